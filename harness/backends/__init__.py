@@ -1,0 +1,1 @@
+"""The ways to run one subagent: envelope in, result out."""

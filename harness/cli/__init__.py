@@ -1,0 +1,1 @@
+"""The `harness` command: one file for each verb."""

@@ -1,0 +1,1 @@
+"""Agents and checks on a Ray cluster."""

@@ -1,0 +1,1 @@
+"""The types, events, errors and protocols that every other layer speaks."""

@@ -1,0 +1,124 @@
+"""A subagent: who it is, what the parent knows, and what it is sent."""
+
+from pathlib import Path
+from typing import Literal
+
+from harness.core.conversation import Message
+from harness.core.model import Model
+from harness.core.results import AgentResult, AgentRole, CheckResult, Fact
+from harness.core.site import Site
+from harness.core.tasks import Task
+
+READ_TOOLS = ("read", "grep", "find", "ls", "git")
+WRITE_TOOLS = ("write", "edit", "bash")
+TOOLS = (*READ_TOOLS, *WRITE_TOOLS, "delegate")
+"""The built-in tools that can be granted. `finish` is always there."""
+
+ContextPolicy = Literal["full-task", "compressed-research", "diff-only", "test-output"]
+
+
+class AgentSpec(Model):
+    """A role file."""
+
+    name: str
+    description: str = ""
+    prompt: str
+    role: AgentRole = AgentRole.IMPLEMENTER
+    """The seat that it takes when the caller names none."""
+    tools: list[str] | None = None
+    """None means the parent's."""
+    denied: list[str] = []
+    model: str | None = None
+    max_turns: int | None = None
+    context: ContextPolicy | None = None
+    """None means its seat's."""
+    source: str = "built-in"
+    overrides: list[str] = []
+    """The sources of the files of this name that it hides."""
+
+
+class Sides(Model):
+    """The two changes that met in a conflict, each as a diff from their base."""
+
+    paths: list[str]
+    ours: str
+    """The task's own change."""
+    theirs: str
+    """What had landed."""
+    intent: str
+    """What the landed change was for."""
+
+
+class Brief(Model):
+    """All that the parent could tell an agent. Its context policy picks what is sent."""
+
+    task: Task
+    instructions: str = ""
+    """AGENTS.md or CLAUDE.md, from the user's checkout."""
+    decisions: list[str] = []
+    facts: list[Fact] = []
+    feedback: str = ""
+    """What went wrong with the last attempt, or what the user said."""
+    commands: list[str] = []
+    """The checks that the work must pass."""
+    checks: list[CheckResult] = []
+    locked: list[str] = []
+    """Patterns of the paths that take a lease."""
+    base: str = ""
+    files: list[str] = []
+    """Every path that the change touches."""
+    diff: str = ""
+    part: tuple[int, int] = (1, 1)
+    """Which part of a large diff this is, and of how many."""
+    risks: list[str] = []
+    sides: Sides | None = None
+    """Set when the diff resolves a conflict."""
+
+
+class TaskEnvelope(Model):
+    """Everything that one start of one agent gets."""
+
+    task: str
+    role: AgentRole
+    system: str
+    """The role's prompt. How to hand back a result is the backend's to add."""
+    prompt: str
+    """The whole request, for an agent that remembers nothing."""
+    followup: str = ""
+    """What is new, for an agent that continues its conversation. Empty when it was only interrupted."""
+    tools: list[str]
+    commands: list[str] = []
+    """The configured checks: all that a tester's shell may run, beside read-only diagnostics."""
+    model: str | None = None
+    max_turns: int
+    site: Site
+    memory: Path
+    """A folder outside the worktree where the backend keeps this agent's conversation. Whatever an
+    earlier start left there is continued. It may not exist yet."""
+    history: list[Message] = []
+    """The turns that a delegated child inherits."""
+
+
+class Child(Model):
+    """One subagent that an agent asks for."""
+
+    prompt: str
+    agent: str = "researcher"
+    id: str | None = None
+    """An earlier child to continue."""
+
+
+class Delegation(Model):
+    children: list[Child] = []
+    background: bool = False
+    wait: list[str] = []
+    """Ids of background children to wait for."""
+    history: list[Message] = []
+
+
+class ChildReport(Model):
+    id: str
+    result: AgentResult | None = None
+    """None while it runs in the background."""
+    note: str = ""
+    """What became of its changes."""

@@ -1,0 +1,51 @@
+"""Typed errors. Each names the cause in its message and the next step in its hint."""
+
+from collections.abc import Iterable
+
+
+class HarnessError(Exception):
+    """A wrong call, setting or repository, or a step that could not be done."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+
+class GitError(HarnessError):
+    """A git command failed. The message holds git's own words."""
+
+
+class HookRejected(HarnessError):
+    """A commit hook refused a writer's change. The message holds the hook's output."""
+
+
+class AgentError(HarnessError):
+    """An agent could not be run to a result. It fails that task alone."""
+
+
+class KeyRefused(AgentError):
+    """A model API refused the key, so no task that uses it can succeed."""
+
+
+class ContextOverflow(AgentError):
+    """A request was larger than the model's window, which is `window` tokens where the server says."""
+
+    window: int | None = None
+
+
+class UsageLimit(AgentError):
+    """A plan's or an account's allowance is used up. The message has the time of the reset, if known."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A hint for an unknown name: the known ones that look like it, else some of all."""
+    import difflib
+
+    choices = list(dict.fromkeys(known))
+    if close := difflib.get_close_matches(name, choices):
+        return f"Did you mean {' or '.join(repr(choice) for choice in close)}?"
+    return f"Choose from: {', '.join(choices[:20])}." if choices else ""

@@ -1,0 +1,30 @@
+"""Where a child process runs, and what it may do there."""
+
+from pathlib import Path
+
+from harness.core.model import Model
+
+
+class Sandbox(Model):
+    """A child can read everything, and write only a private temporary folder, package caches and these."""
+
+    writable: list[Path] = []
+    protected: list[Path] = []
+    """Read-only even inside a writable folder, and visible even under the temporary folder. Where a
+    protected and a writable path hold each other, the deeper one wins."""
+    network: bool = True
+
+
+class Site(Model):
+    """A worktree as a child process meets it."""
+
+    path: Path
+    git_dir: Path | None = None
+    """The worktree's own git folder. The `.git` file is never trusted for this."""
+    env: dict[str, str] = {}
+    """Variables on top of the user's own."""
+    secrets: list[str] = []
+    """Names of further variables that hold model keys, beside the well-known ones."""
+    sandbox: Sandbox | None = None
+    run: str = ""
+    """Marks every child, so that those of a dead run can be found."""

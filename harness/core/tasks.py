@@ -1,0 +1,64 @@
+"""What is to be done, and how it can end."""
+
+from enum import StrEnum
+from typing import Literal
+
+from harness.core.model import Texts, Written
+
+Strategy = Literal["merge", "squash", "rebase"]
+Rung = Literal["git", "rule", "finer", "writer"]
+"""The step of the conflict ladder that combined a task with the target."""
+
+
+class Task(Written):
+    """One piece of work for one agent."""
+
+    prompt: str
+    """What to do."""
+    id: str = ""
+    """The task's name; made from the prompt when left out."""
+    after: Texts = []
+    """Ids of the tasks that must succeed first. This one starts from a tip that contains them."""
+    writes: Texts = []
+    """Gitignore patterns for the task's scope. A change outside it goes back to the writer."""
+    accept: Texts = []
+    """Acceptance criteria, for the writer and the reviewer."""
+    checks: Texts = []
+    """Shell commands that must pass, beside the repository's own."""
+    agent: str | None = None
+    """The role file to use."""
+    tools: Texts | None = None
+    """Narrows the role's tools."""
+    backend: str | None = None
+    """The backend that writes this task."""
+
+    @property
+    def title(self) -> str:
+        """The prompt's first line, short enough for a commit's subject."""
+        line = " ".join(self.prompt.strip().partition("\n")[0].split()).removesuffix(".")
+        return line if len(line) <= 72 else line[:69].rsplit(" ", 1)[0] + "..."
+
+
+class State(StrEnum):
+    """Where a task stands. All but the first two are ends."""
+
+    WAITING = "waiting"
+    RUNNING = "running"
+    MERGED = "merged"
+    READY = "ready"
+    ANSWERED = "answered"
+    REJECTED = "rejected"
+    FAILED = "failed"
+    CONFLICT = "conflict"
+    EMPTY = "empty"
+    BLOCKED = "blocked"
+    STOPPED = "stopped"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (State.WAITING, State.RUNNING)
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the tasks that come after this one may start."""
+        return self in (State.MERGED, State.READY, State.ANSWERED)

@@ -1,0 +1,1 @@
+"""The event store, and a run's state as a fold of its events."""

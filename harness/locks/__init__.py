@@ -1,0 +1,1 @@
+"""The file-mutation lock: the write lock and leases."""

@@ -1,0 +1,62 @@
+"""The write lock: one read-check-write on one file, across tasks, threads and processes.
+
+It is a kernel lock, so a dead holder frees it. `harness lock` starts here, so imports stay light.
+"""
+
+import hashlib
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+POLL_SECONDS = 0.01
+
+
+def lock_name(key: str) -> str:
+    return hashlib.sha256(os.fsencode(key)).hexdigest()[:32]
+
+
+def try_lock(file: Path) -> FileLock | None:
+    """Take a lock if it is free. The caller keeps the result: a dropped lock is released."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(file, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return None
+    return lock
+
+
+@asynccontextmanager
+async def holding(file: Path) -> AsyncIterator[None]:
+    """Hold a lock file without blocking the loop."""
+    import asyncio
+
+    while not (lock := try_lock(file)):
+        await asyncio.sleep(POLL_SECONDS)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def lock_file(path: Path) -> Path:
+    """The file that stands for a path. Inside a repository it is the same for every worktree."""
+    path = Path(os.path.realpath(path))
+    for root in (path, *path.parents):
+        if common := _common_folder(root / ".git"):
+            return common / "harness" / "locks" / lock_name(path.relative_to(root).as_posix())
+    from platformdirs import user_state_path
+
+    return user_state_path("worktree-harness") / "locks" / lock_name(str(path))
+
+
+def _common_folder(git: Path) -> Path | None:
+    """Follows gitrepository-layout(5), since importing GitPython would double the start-up time."""
+    if git.is_file():
+        git = git.parent / os.fsdecode(git.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
+    if (pointer := git / "commondir").is_file():
+        git = git / os.fsdecode(pointer.read_bytes()).rstrip("\r\n")
+    return git.resolve() if (git / "HEAD").exists() else None

@@ -1,0 +1,1 @@
+"""The harness as tools for a chat agent."""

@@ -1,0 +1,1 @@
+"""The scheduler, one task's pipeline and the aggregator."""

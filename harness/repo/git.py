@@ -1,0 +1,107 @@
+"""Running git, the same way whatever the user's settings and wherever the command was started."""
+
+import os
+import tempfile
+from collections.abc import Container, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from harness.core.errors import GitError, HarnessError
+from harness.core.gitenv import LOCATING_VARIABLES
+
+# Hooks and a file-system monitor can be programs in a worktree, which an agent may have written. Commit
+# hooks are run apart, with the writer's rights. A background gc would outlive the command.
+_GUARDS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "color.ui=false",
+    "log.showSignature=false",
+)
+
+
+@dataclass(frozen=True)
+class Output:
+    status: int
+    stdout: bytes
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Git:
+    """Git in one folder. Calls block, and are safe from any thread."""
+
+    path: Path
+    git_dir: Path | None = None
+    """Given for a worktree whose `.git` file an agent could edit."""
+
+    def __call__(self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> str:
+        """The command's output, without its last newline."""
+        return os.fsdecode(self.run(*args, stdin=stdin, env=env).stdout).removesuffix("\n")
+
+    def fields(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return self(*args, env=env).split("\0")[:-1]
+
+    def maybe(self, *args: str) -> str | None:
+        """The output of a command that says "no" by exiting 1."""
+        output = self.run(*args, ok=(0, 1))
+        return None if output.status else os.fsdecode(output.stdout).removesuffix("\n")
+
+    def run(
+        self,
+        *args: str,
+        stdin: bytes | None = None,
+        env: Mapping[str, str] | None = None,
+        ok: Container[int] = (0,),
+        timeout: float | None = None,
+        guarded: bool = True,
+    ) -> Output:
+        """Raises `GitError` for a status that is not `ok`. Only an unguarded call sees the user's hooks."""
+        try:
+            import git
+        except ImportError as error:
+            raise HarnessError("git was not found.", "Install git 2.38 or newer, on your PATH.") from error
+
+        # GitPython falls back to the current folder when this one is missing.
+        if not self.path.is_dir():
+            raise GitError(f"The folder {self.path} is gone.")
+        command = ["git", *(word for guard in _GUARDS if guarded for word in ("-c", guard)), *args]
+        variables: dict[str, str | None] = {name: None for name in LOCATING_VARIABLES if name in os.environ}
+        variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        if self.git_dir:
+            variables |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
+        variables |= env or {}
+        # GitPython can add variables but not take them away, which `env -u` does.
+        if unset := [word for name, value in variables.items() if value is None for word in ("-u", name)]:
+            command = ["env", *unset, *command]
+        with ExitStack() as stack:
+            source = None
+            if stdin is not None:
+                source = stack.enter_context(tempfile.TemporaryFile())
+                source.write(stdin)
+                source.seek(0)
+            status, stdout, stderr = cast(
+                tuple[int, bytes, str],
+                git.Git(self.path).execute(  # type: ignore[call-overload]
+                    command,
+                    istream=source,
+                    env={name: value for name, value in variables.items() if value is not None},
+                    with_extended_output=True,
+                    with_exceptions=False,
+                    stdout_as_string=False,
+                    strip_newline_in_stdout=False,
+                    kill_after_timeout=timeout,
+                    # Ctrl-C reaches the harness alone, which lets a running git command finish.
+                    start_new_session=True,
+                ),
+            )
+        if status not in ok:
+            verb = next((word for word in args if word[0] != "-" and "=" not in word), "")
+            raise GitError(f"git {verb} failed: {stderr.strip() or f'exit status {status}'}")
+        return Output(status, stdout, stderr)

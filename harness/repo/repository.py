@@ -1,0 +1,143 @@
+"""The user's repository: finding it, reading refs and making commits without a checkout."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness.core.errors import GitError, HarnessError
+from harness.repo.git import Git
+
+OLDEST_GIT = (2, 38)  # The first with `merge-tree --write-tree`.
+SIGNING_TIMEOUT = 60
+_NOBODY = {"NAME": "worktree-harness", "EMAIL": "harness@localhost"}
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+    """The checkout in which the command was started, or a bare repository's own folder."""
+    common: Path
+    """The git folder that all worktrees share."""
+
+    @classmethod
+    def find(cls, start: Path) -> "Repository":
+        if not start.is_dir():
+            raise HarnessError(f"{start} is not a folder.", "Name a folder inside a git repository.")
+        git = Git(start)
+        version = git("version")
+        if tuple(int(number) for number in re.findall(r"\d+", version)[:2]) < OLDEST_GIT:
+            raise HarnessError(f"{version} is too old.", "Install git 2.38 or newer.")
+        # Outside a work tree the last option fails, after the first two have printed.
+        found = git.run(
+            "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-toplevel", ok=(0, 128)
+        )
+        paths = [Path(line) for line in os.fsdecode(found.stdout).split("\n")[:-1]]
+        if paths:
+            return cls(root=paths[-1], common=paths[0])
+        if "not a git repository" not in found.stderr:
+            raise GitError(f"git cannot open {start}: {found.stderr}")
+        raise HarnessError(
+            f"{start.resolve()} is not in a git repository.", "Change to one, or run: git init"
+        )
+
+    @cached_property
+    def git(self) -> Git:
+        return Git(self.root)
+
+    @property
+    def state(self) -> Path:
+        """The harness's own folder: the journal and the locks."""
+        return self.common / "harness"
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """Git's settings as they were when first asked for. Sections and keys are in lower case."""
+        entries = (
+            entry.partition("\n")
+            for entry in self.git.run("config", "-z", "-l", guarded=False)
+            .stdout.decode(errors="surrogateescape")
+            .split("\0")[:-1]
+        )
+        return {key: value if has_value else "true" for key, has_value, value in entries}
+
+    def enabled(self, key: str) -> bool:
+        return self.config.get(key, "").lower() in ("true", "yes", "on", "1")
+
+    def resolve(self, name: str) -> str | None:
+        """The commit that a name stands for."""
+        return self.git.maybe("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+    def tip(self, branch: str) -> str:
+        if commit := self.resolve(f"refs/heads/{branch}"):
+            return commit
+        raise HarnessError(f"There is no branch {branch!r}.", "See the branches with: git branch")
+
+    def tree(self, commit: str) -> str:
+        return self.git("rev-parse", f"{commit}^{{tree}}")
+
+    def current_branch(self) -> str | None:
+        ref = self.git.maybe("symbolic-ref", "-q", "HEAD")
+        return ref and ref.removeprefix("refs/heads/")
+
+    def refs(self, *prefixes: str) -> dict[str, str]:
+        """Full names and commits of the refs under these prefixes, without symbolic ones."""
+        lines = self.git("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *prefixes)
+        return {
+            words[0]: words[1] for line in lines.split("\n") if len(words := line.rstrip(" ").split(" ")) == 2
+        }
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self.git.maybe("merge-base", one, other)
+
+    def contains(self, tip: str, commit: str) -> bool:
+        return tip == commit or self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, author: Mapping[str, str] = {}) -> str:
+        """A commit for the user's history: signed when they sign, which `commit-tree` alone ignores."""
+        if not self.enabled("commit.gpgsign"):
+            return self._commit_tree(tree, parents, message, {**self.identity, **author})
+        try:
+            return self._commit_tree(tree, parents, message, {**self.identity, **author}, sign=True)
+        except GitError as error:
+            raise GitError(
+                f"The commit could not be signed, and commit.gpgSign is on. {error.message}",
+                "Make `git commit` work without a prompt, for example by unlocking your signing key.",
+            ) from error
+
+    def scratch_commit(self, tree: str, parents: Sequence[str], message: str = "Snapshot") -> str:
+        """A commit that never lands, so it needs no signer and cannot wait for one."""
+        return self._commit_tree(tree, parents, message, self.identity)
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """Variables that give git a name where the user has set none."""
+        return {
+            f"GIT_{who}_{field}": value
+            for who in ("AUTHOR", "COMMITTER")
+            for field, value in _NOBODY.items()
+            if not (
+                os.environ.get(f"GIT_{who}_{field}")
+                or self.config.get(f"{who}.{field}".lower())
+                or self.config.get(f"user.{field}".lower())
+                or (field == "EMAIL" and os.environ.get("EMAIL"))
+            )
+        }
+
+    def _commit_tree(
+        self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str], sign: bool = False
+    ) -> str:
+        output = self.git.run(
+            "-c",
+            "i18n.commitEncoding=UTF-8",
+            "commit-tree",
+            "-S" if sign else "--no-gpg-sign",
+            *(word for parent in dict.fromkeys(parents) for word in ("-p", parent)),
+            tree,
+            stdin=(message.replace("\0", "").rstrip() + "\n").encode(errors="replace"),
+            env=env,
+            timeout=SIGNING_TIMEOUT if sign else None,
+        )
+        return output.stdout.decode().strip()

@@ -1,0 +1,1 @@
+"""Role files, workflows and the router."""

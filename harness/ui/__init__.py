@@ -1,0 +1,1 @@
+"""Everything that a person sees. Nothing below this layer prints."""

@@ -1,0 +1,1 @@
+"""Ready worktrees and their checks."""

@@ -1,0 +1,67 @@
+"""Every test gets a temporary HOME, and none of the machine's keys, git settings or coding clients."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.project import Project
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+KEPT = re.compile(r"PATH|LANG|LC_.*|TMPDIR|CI|PYTEST_.*|TEST_.*")
+CLIENTS = ("claude", "codex", "pi", "opencode", "gemini", "gh")
+
+
+@pytest.fixture(scope="session")
+def path_without_clients(tmp_path_factory):
+    """The machine's PATH, where a folder that holds a coding client is replaced by links to the rest."""
+    folders = [str(Path(sys.executable).parent)]
+    for folder in map(Path, os.get_exec_path()):
+        if any((folder / client).exists() for client in CLIENTS):
+            links = tmp_path_factory.mktemp("bin")
+            for program in folder.iterdir():
+                if program.name not in CLIENTS:
+                    (links / program.name).symlink_to(program)
+            folder = links
+        folders.append(str(folder))
+    return os.pathsep.join(folders)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch, path_without_clients):
+    home = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if not KEPT.fullmatch(name):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", path_without_clients)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    # No test may find an Ollama that happens to run on this machine: port 0 cannot be connected to.
+    monkeypatch.setenv("OLLAMA_HOST", "127.0.0.1:0")
+    return home
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A real repository on `main`, with one commit that holds a.txt and b.txt."""
+    return Project.create(tmp_path / "project")
+
+
+@pytest.fixture
+def need():
+    """`need("bwrap")` gives a program's path. Without it the test skips, or fails in CI."""
+
+    def find(program):
+        if found := shutil.which(program):
+            return found
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+    return find
