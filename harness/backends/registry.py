@@ -1,0 +1,148 @@
+"""Backends by name, and the choice of one for a user who named none."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from harness.core.errors import HarnessError, nearest
+from harness.core.protocols import Backend, Provider, Tool
+from harness.settings.model import Settings
+
+if TYPE_CHECKING:
+    from harness.providers.registry import Providers
+
+CLIS = {
+    "claude": ("ANTHROPIC_API_KEY",),
+    "codex": ("CODEX_API_KEY",),
+    "pi": (),
+    "opencode": (),
+    "gemini": (),
+}
+"""In order of preference, each with the variables that it bills in place of its login. A name is also
+that of its program and of its module here."""
+
+MAKERS = {"gpt": "codex", "gemini": "gemini"}
+"""The CLI to prefer for a model whose name starts like this."""
+
+
+class Choice(NamedTuple):
+    backend: str
+    model: str | None
+    note: str | None = None
+    """What was chosen and what pays for it. None when the user chose."""
+
+
+def choose(settings: Settings) -> Choice:
+    """The backend and model of a run. Blocks, because it may ask whether Ollama is running."""
+    model = settings.model
+    if settings.backend not in (None, "builtin") or (model and (settings.backend or "/" in model)):
+        return Choice(settings.backend or "builtin", model)
+    if settings.backend is None and (cli := _installed_cli(model or "")):
+        keys = [key for key in CLIS[cli] if os.environ.get(key)]
+        payer = keys[0] if keys else f"the login or key that {cli} is set up with"
+        return Choice(cli, model, f"Using {cli}, paid for by {payer}. Choose another with --backend.")
+    default, payer = _default_model(settings)
+    model = _qualified(model, default)
+    return Choice("builtin", model, f"Using {model}, paid for by {payer}. Choose another with --model.")
+
+
+def _installed_cli(model: str) -> str | None:
+    preferred = [cli for prefix, cli in MAKERS.items() if model.startswith(prefix)]
+    return next((cli for cli in (*preferred, *CLIS) if shutil.which(cli)), None)
+
+
+def _default_model(settings: Settings) -> tuple[str, str]:
+    from harness.providers.registry import default_model
+
+    if found := default_model(settings.providers):
+        return found
+    raise HarnessError(
+        "There is no model to use.",
+        "Set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, start Ollama, "
+        f"or install one of these and use it as the backend: {', '.join(CLIS)}.",
+    )
+
+
+def _qualified(model: str | None, run_model: str) -> str:
+    """An agent's model as provider/model."""
+    from harness.providers.registry import resolve_alias
+
+    if model is None:
+        return run_model
+    return model if "/" in model else resolve_alias(model, run_model)
+
+
+class Backends:
+    """The backends of one run. Each is made when it is first asked for."""
+
+    def __init__(
+        self, settings: Settings, root: Path, tools: Sequence[Tool] = (), provider: Provider | None = None
+    ) -> None:
+        self._settings = settings
+        self._root = root
+        self._tools = tools
+        self._provider = provider
+        self._providers: Providers | None = None
+        self._made: dict[str, Backend] = {}
+
+    def get(self, name: str) -> Backend:
+        if name not in self._made:
+            self._made[name] = self._make(name)
+        return self._made[name]
+
+    def check(self, name: str, model: str | None) -> None:
+        """Refuse what cannot work, before anything starts. A missing program fails only its own tasks."""
+        self.get(name)
+        if name == "builtin" and name not in self._settings.backends:
+            self._provider_for(model)
+
+    async def aclose(self) -> None:
+        if self._providers:
+            await self._providers.aclose()
+
+    def _make(self, name: str) -> Backend:
+        if name in self._settings.backends:
+            return self._configured(name)
+        if name == "builtin":
+            from harness.backends.builtin import BuiltinBackend
+
+            return BuiltinBackend(self._provider_for, self._tools)
+        if name in CLIS:
+            backend: Backend = import_module(f"harness.backends.clis.{name}").backend(self._root)
+            return backend
+        known = ["builtin", *CLIS, *self._settings.backends]
+        raise HarnessError(f"There is no backend named {name!r}.", nearest(name, known))
+
+    def _configured(self, name: str) -> Backend:
+        program = self._settings.backends[name]
+        if program.command and not program.acp:
+            from harness.backends.command import CommandBackend
+
+            return CommandBackend(program.command)
+        if program.acp and not program.command:
+            from harness.backends.clis.acp import configured
+
+            return configured(name, program.acp, self._root)
+        raise HarnessError(
+            f"[backends.{name}] must have either `command` or `acp`.",
+            'For example: command = ["my-agent", "--headless"]',
+        )
+
+    def _provider_for(self, model: str | None) -> Provider:
+        if self._provider:
+            return self._provider
+        if self._providers is None:
+            from harness.providers.registry import Providers
+
+            self._providers = Providers(self._settings.providers)
+        if model and ("/" in model or model == self._settings.model):
+            return self._providers.get(model)
+        return self._providers.get(_qualified(model, self._run_model))
+
+    @cached_property
+    def _run_model(self) -> str:
+        return self._settings.model or _default_model(self._settings)[0]
