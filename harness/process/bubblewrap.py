@@ -1,0 +1,67 @@
+"""The sandbox on Linux."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.process.rights import Rights
+
+_TMP = Path(os.path.realpath("/tmp"))
+_HOST_TMP = _TMP / ".harness-host"
+PRIVATE_TMP = _TMP / ".harness-tmp"
+"""For TMPDIR. It starts empty, unlike /tmp, where a name such as pytest-of-USER may be taken."""
+_MOST_LINKS = 1000
+_MOST_MOUNTS = 32
+
+
+def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]:
+    """`mentioned` are texts, such as the command and its variables, that may name paths under /tmp."""
+    words = ["--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]
+    if not rights.network:
+        words.append("--unshare-net")
+    # The mounts of the system come after a writable "/", and before all else.
+    words += ["--bind" if rights.paths.get(Path("/")) else "--ro-bind", "/", "/"]
+    words += ["--dev", "/dev", "--proc", "/proc"]
+    # Root needs no capability to write the kernel's settings.
+    words += ["--ro-bind", "/proc/sys", "/proc/sys"]
+    folder = folder.resolve()
+    shared = rights.paths.get(_TMP)
+    if not shared:
+        words += _private_tmp([str(folder), *map(str, [*rights.paths, *rights.hidden]), *mentioned])
+    for path, writable in rights.paths.items():
+        if path != Path("/") and (shared or path != _TMP):
+            words += ["--bind" if writable else "--ro-bind", str(path), str(path)]
+    for path in rights.hidden:
+        twins = [_HOST_TMP / path.relative_to(_TMP)] if not shared and path.is_relative_to(_TMP) else []
+        for place in map(str, [path, *twins]):
+            words += ["--tmpfs", place] if path.is_dir() else ["--ro-bind", "/dev/null", place]
+    return [*words, "--chdir", str(folder), *([] if shared else ["--setenv", "TMPDIR", str(PRIVATE_TMP)])]
+
+
+def _private_tmp(mentioned: list[str]) -> list[str]:
+    """A /tmp that takes new files, and shows the machine's own read-only.
+
+    A mount for each entry would be slow, so only those in use get one, which keeps their real path as it
+    is. The others are links into one mount of the whole.
+    """
+    words = ["--tmpfs", str(_TMP), "--ro-bind", str(_TMP), str(_HOST_TMP), "--dir", str(PRIVATE_TMP)]
+    names = set(os.listdir(_TMP)) - {_HOST_TMP.name, PRIVATE_TMP.name}
+    used = re.findall(rf"{re.escape(str(_TMP))}/([^/\0]+)", "\0".join(mentioned))
+    first = [name for name in dict.fromkeys(used) if name in names]
+    mounted = [name for name in first if not os.path.islink(_TMP / name)][:_MOST_MOUNTS]
+    for name in mounted:
+        words += ["--ro-bind-try", f"{_TMP}/{name}", f"{_TMP}/{name}"]
+    rest = list(names.difference(mounted))
+    if len(rest) > _MOST_LINKS:
+        rest.sort(key=lambda name: (name in first, _changed(name)), reverse=True)
+    for name in rest[:_MOST_LINKS]:
+        words += ["--symlink", f"{_HOST_TMP}/{name}", f"{_TMP}/{name}"]
+    return words
+
+
+def _changed(name: str) -> float:
+    try:
+        return os.lstat(f"{_TMP}/{name}").st_mtime
+    except OSError:
+        return 0

@@ -1,0 +1,65 @@
+"""The package caches that a sandboxed command may write. None is on PATH or holds settings."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+# A tool, and where its cache is: the first place whose variable is set.
+_CACHES = (
+    ("pip", "{PIP_CACHE_DIR}", "{cache}/pip"),
+    ("uv", "{UV_CACHE_DIR}", "{XDG_CACHE_HOME}/uv", "{HOME}/.cache/uv"),
+    ("poetry", "{POETRY_CACHE_DIR}/cache", "{cache}/pypoetry/cache"),
+    ("poetry", "{POETRY_CACHE_DIR}/artifacts", "{cache}/pypoetry/artifacts"),
+    ("pre-commit", "{PRE_COMMIT_HOME}", "{XDG_CACHE_HOME}/pre-commit", "{HOME}/.cache/pre-commit"),
+    ("npm", "{npm_config_cache}", "{NPM_CONFIG_CACHE}", "{HOME}/.npm"),
+    ("pnpm", "{PNPM_HOME}/store", "{XDG_DATA_HOME}/pnpm/store", "{data}/pnpm/store"),
+    ("pnpm", "{XDG_CACHE_HOME}/pnpm", "{cache}/pnpm"),
+    ("yarn", "{YARN_CACHE_FOLDER}", "{cache}/yarn"),
+    ("yarn", "{YARN_GLOBAL_FOLDER}", "{XDG_DATA_HOME}/yarn/berry", "{HOME}/.yarn/berry"),
+    ("corepack", "{COREPACK_HOME}", "{XDG_CACHE_HOME}/node/corepack", "{HOME}/.cache/node/corepack"),
+    ("bun", "{BUN_INSTALL_CACHE_DIR}", "{HOME}/.bun/install/cache"),
+    ("cargo", "{CARGO_HOME}/registry", "{HOME}/.cargo/registry"),
+    ("cargo", "{CARGO_HOME}/git", "{HOME}/.cargo/git"),
+    ("go", "{GOCACHE}", "{cache}/go-build"),
+    ("go", "{GOMODCACHE}", "{GOPATH}/pkg/mod", "{HOME}/go/pkg/mod"),
+    ("go", "{GOPATH}/pkg/sumdb", "{HOME}/go/pkg/sumdb"),
+    ("mvn", "{HOME}/.m2/repository"),
+    ("gradle", "{GRADLE_USER_HOME}/caches", "{HOME}/.gradle/caches"),
+)
+
+
+def package_caches(variables: Mapping[str, str]) -> list[Path]:
+    """Those that exist. An installed tool's is made first, which the tool could not do from inside."""
+    home = variables.get("HOME") or str(Path.home())
+    if sys.platform == "darwin":
+        cache, data = f"{home}/Library/Caches", f"{home}/Library"
+    else:
+        cache, data = variables.get("XDG_CACHE_HOME") or f"{home}/.cache", f"{home}/.local/share"
+    names = {name: value for name, value in variables.items() if value.startswith("/")}
+    names |= {"HOME": home, "cache": cache, "data": data}
+    search = variables.get("PATH", os.defpath)
+    found = []
+    for tool, *places in _CACHES:
+        if folder := _first(places, names):
+            if _is_installed(tool, search) and not os.path.isdir(folder):
+                with suppress(OSError):
+                    os.makedirs(folder)
+            if os.path.isdir(folder):
+                found.append(Path(folder))
+    return found
+
+
+def _first(places: list[str], names: Mapping[str, str]) -> str | None:
+    for place in places:
+        with suppress(KeyError):
+            return place.format_map(names)
+    return None
+
+
+@lru_cache(maxsize=256)
+def _is_installed(tool: str, search: str) -> bool:
+    return shutil.which(tool, path=search) is not None

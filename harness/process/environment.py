@@ -1,0 +1,34 @@
+"""The variables that a child gets."""
+
+import os
+
+from harness.core.gitenv import LOCATING_VARIABLES
+from harness.core.site import Site
+from harness.process.secrets import KEY_VARIABLES, key_values
+
+# An install in a worktree would follow these, and change the environment of the user's checkout.
+_VIRTUALENV_VARIABLES = (
+    "PIPENV_ACTIVE",
+    "POETRY_ACTIVE",
+    "UV_PROJECT",
+    "UV_PROJECT_ENVIRONMENT",
+    "VIRTUAL_ENV",
+    "VIRTUAL_ENV_PROMPT",
+)
+
+
+def environment(site: Site, *, keys: bool = False) -> dict[str, str]:
+    """The user's variables, less those that lead back to their checkout, with the site's on top."""
+    dropped = {*LOCATING_VARIABLES, *_VIRTUALENV_VARIABLES, "OLDPWD"}
+    secret: set[str] = set()
+    if not keys:
+        dropped |= {*KEY_VARIABLES, *site.secrets}
+        secret = key_values(site.secrets)
+    variables = {
+        name: value for name, value in os.environ.items() if name not in dropped and value not in secret
+    }
+    if active := os.environ.get("VIRTUAL_ENV"):
+        programs = os.path.realpath(os.path.join(active, "bin"))
+        folders = [folder for folder in os.get_exec_path() if os.path.realpath(folder) != programs]
+        variables["PATH"] = os.pathsep.join(folders) or os.defpath
+    return variables | site.env | {"PWD": str(site.path)}

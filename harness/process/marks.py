@@ -1,0 +1,84 @@
+"""Finding all that a child started, wherever it went.
+
+Descendants inherit two marks. One is a variable, which lists the commands of nested runs too. The other,
+on Linux, is a number in the limit on file locks, which the kernel has ignored since 2.4.25. That one
+outlasts `env -i` and servers that write their title over their environment, and one system call reads it.
+"""
+
+import hashlib
+import os
+import resource
+import secrets
+import shutil
+import sys
+from dataclasses import dataclass, field
+from functools import cache
+
+import psutil
+
+VARIABLE = "HARNESS_MARKS"
+_RLIMIT_LOCKS = 10
+_COMMAND_BITS = 30
+
+
+@cache
+def limit_setter() -> str | None:
+    """util-linux's `prlimit`, where it can set our number. Python could only do so after a slow fork."""
+    if sys.platform == "linux" and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY:
+        return shutil.which("prlimit", path=os.defpath) or shutil.which("prlimit")
+    return None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Stands for one command of a run or, where `command` is None, for all of them."""
+
+    run: str
+    command: int | None = field(default_factory=lambda: secrets.randbits(_COMMAND_BITS))
+
+    @property
+    def _run_number(self) -> int:
+        return int.from_bytes(hashlib.sha256(self.run.encode()).digest()[:4]) | 1 << 32
+
+    def variables(self) -> dict[str, str]:
+        return {VARIABLE: f"{os.environ.get(VARIABLE, '')} {self._run_number}:{self.command}".strip()}
+
+    def launcher(self) -> list[str]:
+        """The words to put before a command."""
+        number = self._run_number << _COMMAND_BITS | (self.command or 0)
+        return [setter, f"--locks={number}:", "--"] if (setter := limit_setter()) else []
+
+    def bearers(self, session: int | None = None) -> list[psutil.Process]:
+        """The live processes that have this mark or are in that session, apart from this one."""
+        run, found = self._run_number, []
+        for pid in psutil.pids():
+            try:
+                if pid != os.getpid() and (os.getsid(pid) == session or self._is_on(pid, run)):
+                    process = psutil.Process(pid)
+                    if is_alive(process):
+                        found.append(process)
+            except (OSError, psutil.Error):
+                continue  # It has just ended, or is another user's.
+        return found
+
+    def _is_on(self, pid: int, run: int) -> bool:
+        if sys.platform == "linux" and limit_setter():
+            number = resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+            if number == resource.RLIM_INFINITY:
+                return False
+            its_run, its_command = divmod(number, 1 << _COMMAND_BITS)
+            if its_run == run:
+                return self.command in (None, its_command)
+        # Another run's number may have replaced ours, if that run was started by our command.
+        marks = (mark.partition(":") for mark in psutil.Process(pid).environ().get(VARIABLE, "").split())
+        return any(r == str(run) and (self.command is None or c == str(self.command)) for r, _, c in marks)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """A zombie has ended, though in a container without an init nobody may ever collect it."""
+    try:
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.Error:
+        return False

@@ -1,0 +1,46 @@
+"""Model keys: where they are kept, and how they are taken out of a text."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+
+KEY_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_OAUTH_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AZURE_OPENAI_API_KEY",
+    "CEREBRAS_API_KEY",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CODEX_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "FIREWORKS_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GOOGLE_GENERATIVE_AI_API_KEY",
+    "GROQ_API_KEY",
+    "MISTRAL_API_KEY",
+    "OLLAMA_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENCODE_API_KEY",
+    "OPENROUTER_API_KEY",
+    "TOGETHER_API_KEY",
+    "XAI_API_KEY",
+)
+SHORTEST_KEY = 8
+"""A shorter value is a placeholder for a local server, such as "none", and would match ordinary words."""
+
+
+def key_values(names: Iterable[str] = (), values: Iterable[str] = ()) -> set[str]:
+    """The keys in the well-known and the named variables, and the given ones."""
+    found = [*(os.environ.get(name, "") for name in (*KEY_VARIABLES, *names)), *values]
+    return {key for key in map(str.strip, found) if len(key) >= SHORTEST_KEY}
+
+
+def redactor(names: Iterable[str] = (), values: Iterable[str] = ()) -> Callable[[str], str]:
+    """A function that replaces those keys in a text."""
+    keys = sorted(key_values(names, values), key=len, reverse=True)
+    if not keys:
+        return lambda text: text
+    pattern = re.compile("|".join(map(re.escape, keys)))
+    return lambda text: pattern.sub("[redacted]", text)
