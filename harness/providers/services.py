@@ -1,0 +1,117 @@
+"""Where each provider is, which format it speaks, and its key."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from harness.core.errors import HarnessError, nearest
+from harness.providers import chat, messages, responses
+from harness.providers.wire import Wire
+from harness.settings.model import Endpoint
+
+
+class Known(NamedTuple):
+    url: str
+    url_variable: str = ""
+    key_variable: str = ""
+    model: str = ""
+    """The one to use when the user names none."""
+
+
+KNOWN = {
+    "anthropic": Known(
+        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "claude-sonnet-5-5"
+    ),
+    "openai": Known("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-5.5"),
+    "openrouter": Known(
+        "https://openrouter.ai/api/v1", "", "OPENROUTER_API_KEY", "anthropic/claude-sonnet-5.5"
+    ),
+    "ollama": Known("127.0.0.1", "OLLAMA_HOST"),
+}
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    url: str
+    wire: Wire
+    key: str = field(default="", repr=False)
+    key_source: str = ""
+    window: int | None = None
+
+    def __str__(self) -> str:
+        # The rest of a URL may hold a password or a token.
+        return f"{self.name} at {urlsplit(self.url).netloc.rpartition('@')[2]}"
+
+    @property
+    def local(self) -> bool:
+        return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "0.0.0.0", "::1")
+
+    def quote(self, text: str) -> str:
+        """A server's words, fit for a message: one short line, without the key."""
+        if len(self.key) > 3:  # A shorter one is a placeholder, and part of many words.
+            text = text.replace(self.key, "[key]")
+        return (
+            " ".join("".join(c if c.isprintable() else " " for c in text[:500]).split()) or "no reason given"
+        )
+
+
+def find_service(name: str, endpoints: Mapping[str, Endpoint]) -> Service:
+    """What the user's file says of a provider wins over the environment, and that over what we know."""
+    if name not in KNOWN and name not in endpoints:
+        raise HarnessError(f"There is no provider named {name!r}.", nearest(name, [*KNOWN, *endpoints]))
+    known, endpoint = KNOWN.get(name, Known("")), endpoints.get(name, Endpoint())
+    own_url = (endpoint.base_url or os.environ.get(known.url_variable, "")).strip()
+    url = _base_url(name, own_url or known.url, "base_url" if endpoint.base_url else known.url_variable)
+    key, source = find_key(name, endpoint)
+    if not key and (endpoint.api_key_env or (known.key_variable and not own_url)):
+        raise HarnessError(
+            f"There is no key for {name}: {source} is not set.", f"Set {source}, or use --model."
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise HarnessError(f"The key in {source} has a character that no key has.", "Copy it again.")
+    wire: Wire = chat
+    if name == "anthropic":
+        wire, url = messages, url.removesuffix("/v1")
+    elif name == "openai" and not own_url:
+        wire = responses
+    return Service(name, url, wire, key, source, endpoint.window)
+
+
+def find_key(name: str, endpoint: Endpoint) -> tuple[str, str]:
+    """The key, which may be empty, and where it is kept."""
+    variable = endpoint.api_key_env or (KNOWN[name].key_variable if name in KNOWN else "")
+    if endpoint.api_key or not variable:
+        key = endpoint.api_key.get_secret_value() if endpoint.api_key else ""
+        return key.strip(), f"api_key under [providers.{name}]"
+    return os.environ.get(variable, "").strip(), variable
+
+
+def _base_url(name: str, url: str, setting: str) -> str:
+    try:
+        url = _ollama_url(url) if name == "ollama" else url
+        parts = urlsplit(url)
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and url.isprintable()
+            and (parts.port or 0) >= 0
+        ):
+            return url.rstrip("/")
+    except ValueError:
+        pass
+    raise HarnessError(
+        f"The provider {name} needs an http or https URL in {setting or 'base_url'}.",
+        "For example: http://localhost:8080/v1",
+    )
+
+
+def _ollama_url(host: str) -> str:
+    """Ollama's own reading of OLLAMA_HOST: without a scheme, the port is 11434 unless given."""
+    if "://" not in host:
+        parts = urlsplit(f"//{host}")
+        name = "" if parts.hostname else "127.0.0.1"
+        host = f"http://{name}{parts.netloc}{':11434' if parts.port is None else ''}{parts.path}"
+    return host.rstrip("/").removesuffix("/v1") + "/v1"
