@@ -9,10 +9,14 @@ from harness.process.rights import Rights
 
 _TMP = Path(os.path.realpath("/tmp"))
 _HOST_TMP = _TMP / ".harness-host"
-PRIVATE_TMP = _TMP / ".harness-tmp"
+_PRIVATE_TMP = _TMP / ".harness-tmp"
 """For TMPDIR. It starts empty, unlike /tmp, where a name such as pytest-of-USER may be taken."""
 _MOST_LINKS = 1000
-_MOST_MOUNTS = 32
+"""Keeps a crowded /tmp from slowing every command. The newest entries are shown."""
+
+
+def is_inside() -> bool:
+    return os.path.ismount(_HOST_TMP)
 
 
 def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]:
@@ -36,7 +40,7 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
         twins = [_HOST_TMP / path.relative_to(_TMP)] if not shared and path.is_relative_to(_TMP) else []
         for place in map(str, [path, *twins]):
             words += ["--tmpfs", place] if path.is_dir() else ["--ro-bind", "/dev/null", place]
-    return [*words, "--chdir", str(folder), *([] if shared else ["--setenv", "TMPDIR", str(PRIVATE_TMP)])]
+    return [*words, "--chdir", str(folder), *([] if shared else ["--setenv", "TMPDIR", str(_PRIVATE_TMP)])]
 
 
 def _private_tmp(mentioned: list[str]) -> list[str]:
@@ -45,23 +49,23 @@ def _private_tmp(mentioned: list[str]) -> list[str]:
     A mount for each entry would be slow, so only those in use get one, which keeps their real path as it
     is. The others are links into one mount of the whole.
     """
-    words = ["--tmpfs", str(_TMP), "--ro-bind", str(_TMP), str(_HOST_TMP), "--dir", str(PRIVATE_TMP)]
-    names = set(os.listdir(_TMP)) - {_HOST_TMP.name, PRIVATE_TMP.name}
-    used = re.findall(rf"{re.escape(str(_TMP))}/([^/\0]+)", "\0".join(mentioned))
-    first = [name for name in dict.fromkeys(used) if name in names]
-    mounted = [name for name in first if not os.path.islink(_TMP / name)][:_MOST_MOUNTS]
-    for name in mounted:
-        words += ["--ro-bind-try", f"{_TMP}/{name}", f"{_TMP}/{name}"]
-    rest = list(names.difference(mounted))
-    if len(rest) > _MOST_LINKS:
-        rest.sort(key=lambda name: (name in first, _changed(name)), reverse=True)
-    for name in rest[:_MOST_LINKS]:
-        words += ["--symlink", f"{_HOST_TMP}/{name}", f"{_TMP}/{name}"]
+    words = ["--tmpfs", str(_TMP), "--ro-bind", str(_TMP), str(_HOST_TMP), "--dir", str(_PRIVATE_TMP)]
+    used = set(re.findall(rf"{re.escape(str(_TMP))}/([^/\0]+)", "\0".join(mentioned)))
+    entries = [entry for entry in os.scandir(_TMP) if entry.name not in (_HOST_TMP.name, _PRIVATE_TMP.name)]
+    if len(entries) > _MOST_LINKS:
+        entries.sort(key=lambda entry: (entry.name in used, _changed(entry)), reverse=True)
+    for entry in entries[: max(_MOST_LINKS, len(used))]:
+        if entry.is_symlink():
+            words += ["--symlink", os.path.realpath(entry), entry.path]
+        elif entry.name in used:
+            words += ["--ro-bind-try", entry.path, entry.path]
+        else:
+            words += ["--symlink", f"{_HOST_TMP}/{entry.name}", entry.path]
     return words
 
 
-def _changed(name: str) -> float:
+def _changed(entry: os.DirEntry[str]) -> float:
     try:
-        return os.lstat(f"{_TMP}/{name}").st_mtime
+        return entry.stat(follow_symlinks=False).st_mtime
     except OSError:
         return 0

@@ -36,12 +36,11 @@ class Child:
     stdin: asyncio.StreamWriter
     _ended: asyncio.Task[int]
 
-    def __init__(self, process: subprocess.Popen[bytes], mark: Mark, *, wrapped: bool) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], mark: Mark) -> None:
         self.pid = process.pid
         self.stdout = asyncio.StreamReader(LINE_LIMIT)
         self._process = process
         self._mark = mark
-        self._wrapped = wrapped
         self._stderr = Excerpt(STDERR_LIMIT)
         self._outputs: list[tuple[IO[bytes], asyncio.ReadTransport, asyncio.Protocol]] = []
         self._leaving = asyncio.Event()
@@ -95,11 +94,11 @@ class Child:
         # A loop that shuts down cancels every task, and this one must still do its work.
         with _on_exit(self._process, self._leaving.set), suppress(asyncio.CancelledError):
             await self._leaving.wait()
-        # bubblewrap answers SIGTERM by killing all inside it, which would leave them no time to clean up.
-        for pause in ending(self.processes, spare=self.pid if self._wrapped else None):
+        for pause in ending(self.processes):
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(pause)
         self._close_pipes()
+        # Collected only now, so that its number, which is also its session's, could not pass to another.
         status = self._process.poll()
         return -signal.SIGKILL if status is None else status
 

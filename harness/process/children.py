@@ -103,7 +103,7 @@ async def spawn(
             )
         except (OSError, ValueError) as error:
             raise AgentError(f"Could not start {argv[0]!r}: {error}.") from error
-        child = Child(process, mark, wrapped=os.path.basename(command[0]) == "bwrap")
+        child = Child(process, mark)
         _running.add(child)
         stack.callback(_running.discard, child)
         try:
@@ -118,18 +118,20 @@ def _locate(program: str, folder: Path, variables: Mapping[str, str]) -> str:
     if not folder.is_dir():
         raise AgentError(f"Could not start {program!r}: the folder {folder} is gone.")
     if os.sep in program:
-        path = folder / program
-        if not shutil.which(path):
-            cause = "is not an executable file" if path.exists() else "was not found"
-            raise AgentError(f"Could not start {program!r}: {path} {cause}.", "Check its path and its mode.")
-        return str(path)
-    search = os.pathsep.join(str(folder / entry) for entry in os.get_exec_path(variables))
-    # An agent may be installed in the user's virtualenv, which its own PATH no longer has.
-    if found := shutil.which(program, path=search) or shutil.which(program):
+        path = folder / os.path.expanduser(program)
+        found = shutil.which(str(path))
+        cause = f"{path} is not an executable file" if os.path.exists(path) else f"{path} was not found"
+    else:
+        search = os.pathsep.join(str(folder / entry) for entry in os.get_exec_path(variables))
+        # An agent may be installed in the user's virtualenv, which its own PATH no longer has.
+        found = shutil.which(program, path=search) or shutil.which(program)
+        cause = "it was not found on PATH"
+    if found:
         return os.path.abspath(found)
-    raise AgentError(
-        f"Could not start {program!r}: it was not found on PATH.", "Install it, or give its full path."
-    )
+    hint = "Install it, or give the full path of a file that you may execute."
+    if " " in program:
+        hint = 'Give each word of the command apart, as in ["my-agent", "--headless"].'
+    raise AgentError(f"Could not start {program!r}: {cause}.", hint)
 
 
 def end_strays(run: str) -> int:

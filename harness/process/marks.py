@@ -19,6 +19,7 @@ import psutil
 VARIABLE = "HARNESS_MARKS"
 _RLIMIT_LOCKS = 10
 _COMMAND_BITS = 30
+_MOST_ROUNDS = 20
 
 
 @cache
@@ -49,16 +50,21 @@ class Mark:
         return [setter, f"--locks={number}:", "--"] if (setter := limit_setter()) else []
 
     def bearers(self, session: int | None = None) -> list[psutil.Process]:
-        """The live processes that have this mark or are in that session, apart from this one."""
-        run, found = self._run_number, []
-        for pid in psutil.pids():
-            try:
-                if pid != os.getpid() and (os.getsid(pid) == session or self._is_on(pid, run)):
-                    process = psutil.Process(pid)
-                    if is_alive(process):
-                        found.append(process)
-            except (OSError, psutil.Error):
-                continue  # It has just ended, or is another user's.
+        """The other live processes that have this mark or are in that session."""
+        run, found, seen = self._run_number, [], {os.getpid()}
+        # One that forks and exits while we look has left a process that was not in the list.
+        for _ in range(_MOST_ROUNDS):
+            if not (pids := set(psutil.pids()) - seen):
+                break
+            seen |= pids
+            for pid in pids:
+                try:
+                    if os.getsid(pid) == session or self._is_on(pid, run):
+                        found.append(psutil.Process(pid))
+                except (OSError, psutil.Error):
+                    continue  # It has just ended, or is another user's.
+            if found := list(filter(is_alive, found)):
+                break
         return found
 
     def _is_on(self, pid: int, run: int) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 LINE_LIMIT = 8 * 2**20
 """Bytes of one line of an agent's output."""
+_SHORT_LINE = 512
 
 
 class Excerpt:
@@ -23,9 +24,14 @@ class Excerpt:
         self._size += len(data)
 
     def __str__(self) -> str:
-        cut = self._size - len(self._head) - len(self._tail)
-        note = f"\n[... {cut:,} bytes left out ...]\n" if cut else ""
-        return (self._head + note.encode() + self._tail).decode(errors="replace")
+        head, tail = self._head, self._tail
+        if self._size == len(head) + len(tail):
+            return (head + tail).decode(errors="replace")
+        # Cut between lines where that costs little: half a key would not be recognised and redacted.
+        head = head[: head.rfind(b"\n", -_SHORT_LINE) + 1 or None].removesuffix(b"\n")
+        tail = tail[tail.find(b"\n", 0, _SHORT_LINE) + 1 :]
+        note = f"\n[... {self._size - len(head) - len(tail):,} bytes left out ...]\n"
+        return (head + note.encode() + tail).decode(errors="replace")
 
 
 async def whole_lines(stream: asyncio.StreamReader) -> AsyncIterator[str]:

@@ -22,20 +22,14 @@ class Rights:
 
     @classmethod
     def of(cls, sandbox: Sandbox, variables: Mapping[str, str]) -> "Rights":
-        protected = _real(sandbox.protected)
-        # A variable can put a cache anywhere, and must not open the user's checkout that way.
-        caches = [cache for cache in _real(package_caches(variables)) if not _in_any(cache, protected)]
-        paths = dict.fromkeys([*caches, *_real(sandbox.writable)], True) | dict.fromkeys(protected, False)
+        paths = dict.fromkeys(_real([*package_caches(variables), *sandbox.writable]), True)
+        paths |= dict.fromkeys(_real(sandbox.protected), False)
         settings = platformdirs.user_config_path("worktree-harness")
         # The file there may be a link into a repository of dotfiles.
         hidden = _real([settings, *(file for file in settings.glob("*") if file.is_symlink())])
-        hidden = [path for path in hidden if not _in_any(path.parent, hidden)]
+        hidden = [path for path in hidden if not any(folder in hidden for folder in path.parents)]
         return cls(dict(sorted(paths.items(), key=lambda item: len(item[0].parts))), hidden, sandbox.network)
 
 
 def _real(paths: list[Path]) -> list[Path]:
     return [Path(os.path.realpath(path)) for path in paths if os.path.exists(path)]
-
-
-def _in_any(path: Path, folders: list[Path]) -> bool:
-    return any(map(path.is_relative_to, folders))

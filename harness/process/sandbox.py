@@ -18,12 +18,10 @@ from harness.process.rights import Rights
 Launch = tuple[list[str], dict[str, str]]
 """A command and its variables."""
 
-_INSIDE = "HARNESS_SANDBOXED"
-
 
 def unavailable() -> str | None:
     """Why no sandbox works here, or None when one does. The first call blocks for a few milliseconds."""
-    if os.environ.get(_INSIDE):
+    if bubblewrap.is_inside():
         return "this command already runs inside the sandbox of another run"
     try:
         return _probe(_program())
@@ -51,7 +49,6 @@ def _program() -> str:
 def _wrapped(
     program: str, command: list[str], folder: Path, variables: dict[str, str], rights: Rights
 ) -> Iterator[Launch]:
-    variables = variables | {_INSIDE: "1"}
     if sys.platform == "darwin":
         with tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True) as temporary:
             options = seatbelt.options(rights, Path(temporary).resolve())

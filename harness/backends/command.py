@@ -1,0 +1,145 @@
+"""Any program as an agent: the prompt goes to its stdin, and a JSON line of its stdout is the result."""
+
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from harness.core.agents import TaskEnvelope
+from harness.core.contract import last_result, parse_result, result_instructions
+from harness.core.errors import HarnessError
+from harness.core.events import Said
+from harness.core.protocols import Emit, Parent
+from harness.core.results import AgentResult, AgentRole
+from harness.process.children import spawn
+from harness.process.output import Excerpt, whole_lines
+from harness.process.secrets import redactor
+
+LIVE_LIMIT = 64 * 2**10
+"""Characters of stdout that reach the transcript as they come. Of the rest, an excerpt follows at the end."""
+_EXCERPT_LIMIT = 32 * 2**10
+_EVENT_COST = 128
+"""Counted against that limit for each event, so that slow, tiny lines cannot flood the journal."""
+_STDERR_TAIL = 2000
+_TELLING_LINE = 16
+"""A shorter line may be in both the prompt and the output by chance."""
+
+
+class CommandBackend:
+    def __init__(self, argv: Sequence[str]) -> None:
+        if not argv:
+            raise HarnessError("A backend's command is empty.", 'Write it as: command = ["my-agent"]')
+        self._argv = list(argv)
+
+    async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
+        complaint = ""
+        for _ in range(2):
+            data, printed = await self._start(envelope, _prompt(envelope, complaint), parent.emit)
+            if data is None:
+                return _without_result(envelope.role, printed)
+            try:
+                return parse_result(envelope.role, data)
+            except HarnessError as error:
+                complaint = error.message
+        return AgentResult(status="failed", role=envelope.role, summary=complaint)
+
+    async def _start(
+        self, envelope: TaskEnvelope, prompt: str, emit: Emit
+    ) -> tuple[dict[str, Any] | None, str]:
+        """Its result, if it gave one, and an excerpt of its stdout."""
+        site = envelope.site
+        if site.sandbox:  # An agent must reach its model.
+            site = site.model_copy(update={"sandbox": site.sandbox.model_copy(update={"network": True})})
+        redact, answer, transcript = redactor(site.secrets), _Answer(prompt), _Transcript(emit)
+        async with spawn(self._argv, site, keys=True) as child:
+            try:
+                await child.send(prompt)
+                async for block in whole_lines(child.stdout):
+                    answer.add(block)
+                    transcript.add(redact(block))
+                status = await child.wait()
+            finally:
+                stderr = redact(child.stderr).strip()
+                transcript.close(stderr)
+        if status:
+            said = stderr or str(transcript.printed).strip()
+            ending = f":\n{said[-_STDERR_TAIL:]}" if said else "."
+            return {"status": "failed", "summary": f"{self._argv[0]} {_cause(status)}{ending}"}, ""
+        return answer.result, str(transcript.printed).strip()
+
+
+def _prompt(envelope: TaskEnvelope, complaint: str) -> str:
+    parts = [envelope.system, envelope.prompt]
+    if envelope.role == AgentRole.IMPLEMENTER:
+        parts.append("Leave your changes in the current folder. They are committed for you.")
+    if envelope.site.sandbox:
+        parts.append("You run in a sandbox where git can only read: you cannot commit, stage or stash.")
+    if complaint:
+        parts.append(f"You were run on this before, and your result was refused. {complaint} Give it again.")
+    parts.append(result_instructions(envelope.role))
+    return "\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+
+
+def _without_result(role: AgentRole, printed: str) -> AgentResult:
+    if role in (AgentRole.REVIEWER, AgentRole.PLANNER):
+        summary = f"The {role} gave no result: no line of its own output was a JSON object with a status."
+        return AgentResult(status="failed", role=role, summary=summary)
+    # A writer's work is its diff. That of the others is what they said.
+    return AgentResult(status="ok", role=role, summary="" if role == AgentRole.IMPLEMENTER else printed)
+
+
+def _cause(status: int) -> str:
+    if status < 0:
+        with suppress(ValueError):
+            return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with status {status}"
+
+
+class _Answer:
+    """The last result in a program's output. If that output echoes the prompt, the prompt's do not count."""
+
+    def __init__(self, prompt: str) -> None:
+        self._prompt = prompt.encode(errors="replace").decode()  # As the program gets it.
+        lines = map(str.strip, self._prompt.split("\n")) if '"status"' in prompt else ()
+        self._telling = {line for line in lines if len(line) >= _TELLING_LINE}
+        self._repeated: set[str] = set()
+        self._last: dict[str, Any] | None = None
+        self._last_own: dict[str, Any] | None = None
+
+    def add(self, block: str) -> None:
+        self._last = last_result(block) or self._last
+        if self._telling:
+            lines = list(map(str.strip, block.split("\n")))
+            self._repeated |= self._telling.intersection(lines)
+            own = (line for line in lines if '"status"' in line and line not in self._prompt)
+            self._last_own = last_result("\n".join(own)) or self._last_own
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        echoed = any(last_result(line) != self._last for line in self._repeated)
+        return self._last_own if echoed else self._last
+
+
+class _Transcript:
+    def __init__(self, emit: Emit) -> None:
+        self.printed = Excerpt(_EXCERPT_LIMIT)
+        self._emit = emit
+        self._room = LIVE_LIMIT
+        self._rest = Excerpt(_EXCERPT_LIMIT)
+
+    def add(self, block: str) -> None:
+        data = f"{block}\n".encode()
+        self.printed.add(data)
+        self._room -= len(block) + _EVENT_COST
+        if self._room >= 0:
+            self._say(block)
+        else:
+            self._rest.add(data)
+
+    def close(self, stderr: str) -> None:
+        self._say(str(self._rest).removesuffix("\n"))
+        self._say(stderr and f"stderr:\n{stderr}")
+
+    def _say(self, text: str) -> None:
+        if text.strip():
+            self._emit(Said(text=text))
