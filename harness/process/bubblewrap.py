@@ -50,7 +50,10 @@ def _private_tmp(mentioned: list[str]) -> list[str]:
     is. The others are links into one mount of the whole.
     """
     words = ["--tmpfs", str(_TMP), "--ro-bind", str(_TMP), str(_HOST_TMP), "--dir", str(_PRIVATE_TMP)]
-    used = set(re.findall(rf"{re.escape(str(_TMP))}/([^/\0]+)", "\0".join(mentioned)))
+    used: set[str] = set()
+    # In a shell command or a PATH, a name ends at a space or a colon. In a plain path it does not.
+    for name in re.findall(rf"(?={re.escape(str(_TMP))}/([^/\0]+))", "\0".join(mentioned)):
+        used |= {name, re.split(r"""[\s:;'")]""", name)[0]}
     entries = [entry for entry in os.scandir(_TMP) if entry.name not in (_HOST_TMP.name, _PRIVATE_TMP.name)]
     if len(entries) > _MOST_LINKS:
         entries.sort(key=lambda entry: (entry.name in used, _changed(entry)), reverse=True)

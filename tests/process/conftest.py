@@ -1,0 +1,23 @@
+import uuid
+
+import pytest
+
+from harness.core.site import Sandbox, Site
+from tests.processes import bwrap, sleepers  # noqa: F401
+
+
+@pytest.fixture
+def plain(tmp_path):
+    (tmp_path / "worktree").mkdir()
+    return Site(path=tmp_path / "worktree", run=uuid.uuid4().hex)
+
+
+@pytest.fixture
+def boxed(plain, request):
+    request.getfixturevalue("bwrap")
+    return plain.model_copy(update={"sandbox": Sandbox(writable=[plain.path])})
+
+
+@pytest.fixture(params=["plain", pytest.param("boxed", marks=pytest.mark.real)])
+def site(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,14 @@
+from harness.process.caches import package_caches
+
+
+def test_only_an_installed_tools_cache_is_made_and_never_its_programs_or_settings(tmp_path):
+    (tmp_path / "cargo").touch(0o755)
+    caches = package_caches({"HOME": str(tmp_path / "home"), "PATH": str(tmp_path)})
+    assert caches == [tmp_path / "home/.cargo/registry", tmp_path / "home/.cargo/git"]
+    assert [path.name for path in (tmp_path / "home").iterdir()] == [".cargo"]
+
+
+def test_a_cache_is_found_where_its_variable_puts_it(tmp_path):
+    (tmp_path / "moved").mkdir()
+    variables = {"HOME": str(tmp_path), "PATH": str(tmp_path), "UV_CACHE_DIR": str(tmp_path / "moved")}
+    assert package_caches(variables | {"GOCACHE": "off"}) == [tmp_path / "moved"]

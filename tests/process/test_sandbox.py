@@ -1,0 +1,172 @@
+import os
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import platformdirs
+import pytest
+
+from harness.core.errors import AgentError
+from harness.core.site import Sandbox
+from harness.process import bubblewrap
+from harness.process.children import execute
+from harness.process.sandbox import unavailable
+from tests.processes import PYTHON
+
+real = pytest.mark.real
+on_linux = pytest.mark.skipif(sys.platform != "linux" or bubblewrap.is_inside(), reason="is about bubblewrap")
+
+
+async def run(command, site):
+    done = await execute(command, site, timeout=60)
+    assert done.status == 0, done.output
+    return done.output.strip()
+
+
+async def refused(command, site):
+    done = await execute(command, site, timeout=60)
+    return done.status != 0 and "read-only" in done.output.lower()
+
+
+@pytest.fixture
+def elsewhere():
+    """A folder straight under /tmp that nothing in a site names."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
+@real
+async def test_only_the_listed_paths_can_be_written(boxed, project, home):
+    await run(f"cat {project.path}/a.txt > copy", boxed)
+    assert (boxed.path / "copy").read_text() == "a\n"
+    for path in (project.path / "a.txt", project.path / ".git/config", home / "new", "../sibling"):
+        assert await refused(f"echo x >> {path}", boxed)
+
+
+@real
+async def test_the_deeper_of_a_writable_and_a_protected_path_wins(boxed, tmp_path):
+    (boxed.path / "closed/open").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(boxed.path / "closed/open")
+    writable = [tmp_path / "link", boxed.path, tmp_path / "missing"]
+    boxed.sandbox = Sandbox(writable=writable, protected=[boxed.path / "closed", tmp_path])
+    await run("touch a closed/open/a", boxed)
+    assert await refused("touch closed/a", boxed)
+
+
+@real
+async def test_git_can_read_but_not_commit(boxed, project):
+    project.git("worktree", "add", "-q", "-b", "task", boxed.path)
+    assert await run("echo new > a.txt; git status --short; git log --format=%s", boxed) == "M a.txt\nStart"
+    assert "+new" in await run("git diff", boxed)
+    for command in ("git commit -am x", "git branch other", "git config user.name Other"):
+        assert await refused(command, boxed)
+
+
+@real
+async def test_a_new_file_in_tmp_is_private_to_its_command(boxed):
+    name = f"/tmp/{boxed.run}"
+    assert await run(f"echo x > {name} && cat {name} && ls -A $TMPDIR && touch $TMPDIR/y", boxed) == "x"
+    assert not os.path.exists(name)
+    await run(f"test ! -e {name} && test ! -e $TMPDIR/y", boxed)
+
+
+@real
+async def test_what_is_already_in_tmp_is_readable_and_not_writable(boxed, elsewhere):
+    (elsewhere / "data").write_text("there")
+    (boxed.path / "where").write_text(str(elsewhere))
+    assert await run("cat $(cat where)/data", boxed) == "there"
+    assert await refused("echo x > $(cat where)/data", boxed)
+    assert await run(f"cd {elsewhere} && pwd -P", boxed) == str(elsewhere)
+
+
+@real
+async def test_a_crowded_tmp_still_shows_what_is_in_use(boxed, elsewhere, monkeypatch):
+    monkeypatch.setattr(bubblewrap, "_MOST_LINKS", 1)
+    os.utime(elsewhere, (0, 0))
+    await run(["touch", "-r", str(elsewhere), "a"], boxed)
+    assert (boxed.path / "a").stat().st_mtime == 0
+
+
+@real
+async def test_tmp_is_shared_when_it_is_listed(boxed, elsewhere, project):
+    boxed.sandbox = Sandbox(writable=[Path("/tmp")], protected=[project.path])
+    await run(f"touch {elsewhere}/a", boxed)
+    assert (elsewhere / "a").exists()
+    assert await refused(f"touch {project.path}/new", boxed)
+
+
+@real
+async def test_a_unix_socket_in_tmp_can_be_reached(boxed, elsewhere):
+    boxed.sandbox.network = False
+    (boxed.path / "talk.py").write_text(
+        f"import socket\ns = socket.socket(socket.AF_UNIX)\ns.connect('{elsewhere}/s')\ns.send(b'hi')"
+    )
+    with socket.create_server(str(elsewhere / "s"), family=socket.AF_UNIX) as server:
+        await run(f"{PYTHON} talk.py", boxed)
+        with server.accept()[0] as connection:
+            assert connection.recv(2) == b"hi"
+
+
+@real
+async def test_without_the_network_a_command_has_only_its_own_loopback(boxed):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        ours = f"import socket; print(socket.socket().connect_ex({server.getsockname()}) == 0)"
+        assert await run([sys.executable, "-c", ours], boxed) == "True"
+        boxed.sandbox.network = False
+        assert await run([sys.executable, "-c", ours], boxed) == "False"
+    own = "from socket import *; s = create_server(('127.0.0.1', 0)); create_connection(s.getsockname())"
+    await run([sys.executable, "-c", own], boxed)
+
+
+@real
+async def test_a_package_cache_is_writable_and_the_tools_programs_are_not(boxed, home):
+    for name in ("registry", "bin"):
+        (home / ".cargo" / name).mkdir(parents=True)
+    await run("touch ~/.cargo/registry/a", boxed)
+    assert (home / ".cargo/registry/a").exists()
+    assert await refused("touch ~/.cargo/bin/a", boxed)
+    assert await refused("touch ~/.cargo/config.toml", boxed)
+
+
+@real
+async def test_even_root_has_no_capabilities_and_sees_no_other_process(boxed):
+    assert (await run("grep CapEff /proc/self/status", boxed)).split() == ["CapEff:", "0" * 16]
+    await run(f"test ! -e /proc/{os.getpid()} && test ! -w /proc/sys/kernel/hostname", boxed)
+
+
+@real
+@pytest.mark.parametrize("linked", [False, True])
+async def test_the_users_own_settings_are_hidden(boxed, plain, home, linked):
+    file = platformdirs.user_config_path("worktree-harness", ensure_exists=True) / "config.toml"
+    if linked:
+        file.symlink_to(home / "dotfile.toml")
+    file.write_text("api_key = 'dummy-key'")
+    search = (
+        f"cat {file}; grep -r api_key {home} /tmp/.harness-host/{os.path.relpath(home, '/tmp')}; echo end"
+    )
+    assert "dummy-key" in await run(search, plain)
+    assert "dummy-key" not in await run(search, boxed)
+
+
+@real
+async def test_the_probe_says_so_inside_a_sandbox(boxed):
+    probe = "from harness.process.sandbox import unavailable; print(unavailable())"
+    assert "already runs inside" in await run([sys.executable, "-c", probe], boxed)
+
+
+@on_linux
+async def test_without_bubblewrap_a_sandboxed_command_is_not_run(plain, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "not installed" in unavailable()
+    plain.sandbox = Sandbox()
+    with pytest.raises(AgentError, match="not installed"):
+        await execute("echo", plain, timeout=60)
+
+
+@on_linux
+def test_the_probe_gives_bubblewraps_own_reason(tmp_path, monkeypatch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "No permissions to create new namespace" in unavailable()
