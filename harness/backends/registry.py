@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from harness.backends.clis.models import maker_of
 from harness.core.errors import HarnessError, nearest
 from harness.core.protocols import Backend, Provider, Tool
 from harness.settings.model import Settings
@@ -23,10 +24,10 @@ CLIS = {
     "gemini": (),
 }
 """In order of preference, each with the variables that it bills in place of its login. A name is also
-that of its program and of its module here."""
+that of its program, and of its module and class in clis/."""
 
-MAKERS = {"gpt": "codex", "gemini": "gemini"}
-"""The CLI to prefer for a model whose name starts like this."""
+MAKERS = {"openai": "codex", "google": "gemini"}
+"""The CLI to prefer for a model of this maker."""
 
 
 class Choice(NamedTuple):
@@ -51,7 +52,7 @@ def choose(settings: Settings) -> Choice:
 
 
 def _installed_cli(model: str) -> str | None:
-    preferred = [cli for prefix, cli in MAKERS.items() if model.startswith(prefix)]
+    preferred = [cli for maker, cli in MAKERS.items() if maker == maker_of(model)]
     return next((cli for cli in (*preferred, *CLIS) if shutil.which(cli)), None)
 
 
@@ -112,7 +113,8 @@ class Backends:
 
             return BuiltinBackend(self._provider_for, self._tools)
         if name in CLIS:
-            backend: Backend = import_module(f"harness.backends.clis.{name}").backend(self._root)
+            cli = getattr(import_module(f"harness.backends.clis.{name}"), name.title())
+            backend: Backend = cli(self._root, self._settings.model)
             return backend
         known = ["builtin", *CLIS, *self._settings.backends]
         raise HarnessError(f"There is no backend named {name!r}.", nearest(name, known))
@@ -124,9 +126,9 @@ class Backends:
 
             return CommandBackend(program.command)
         if program.acp and not program.command:
-            from harness.backends.clis.acp import configured
+            from harness.backends.clis.acp import Configured
 
-            return configured(name, program.acp, self._root)
+            return Configured(self._root, name, program.acp)
         raise HarnessError(
             f"[backends.{name}] must have either `command` or `acp`.",
             'For example: command = ["my-agent", "--headless"]',

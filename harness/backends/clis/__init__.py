@@ -1,0 +1,1 @@
+"""The agent CLIs that people already use, each as a backend."""

@@ -1,0 +1,115 @@
+"""Claude Code."""
+
+import json
+import os
+from pathlib import Path
+
+from harness.backends.clis.hooks import Json, hook_settings
+from harness.backends.clis.job import Job, Launch
+from harness.backends.clis.streaming import Exchange, StreamingCli
+from harness.backends.clis.transcript import TurnLimit, text_of
+from harness.backends.clis.user_setup import checkout_settings, site_with_state, state_folder, unset_keys
+from harness.core.results import Usage
+
+TOOLS = {
+    "read": "Read",
+    "grep": "Grep",
+    "find": "Glob",
+    "ls": "Glob",
+    "write": "Write",
+    "edit": "Edit",
+    "bash": "Bash",
+}
+CODE = ("settings.json", "agents/", "commands/", "plugins/", "skills/")
+CONFIG = ("settings.local.json", "CLAUDE.md", "hooks/", "rules/", "output-styles/", "local/", ".claude.json")
+
+
+class Claude(StreamingCli):
+    name = "claude"
+    maker = "anthropic"
+
+    def __init__(self, root: Path, model: str | None = None) -> None:
+        super().__init__(root, model)
+        self._settings: Json = {"permissions": {"deny": []}}
+        for name in ("settings.json", "settings.local.json"):
+            found = checkout_settings(root / ".claude" / name, "model", "effortLevel", "permissions")
+            match found.pop("permissions", None):
+                case {"deny": list(rules)}:
+                    self._settings["permissions"]["deny"] += rules
+            self._settings |= found
+
+    def launch(self, job: Job) -> Launch:
+        tools = job.tools(TOOLS)
+        hooks = {"hooks": hook_settings(job, "Write|Edit|Bash"), "disableAllHooks": False}
+        argv = ["claude", "-p", "--output-format=stream-json", "--verbose"]
+        argv += ["--setting-sources=user", "--strict-mcp-config", "--disable-slash-commands"]
+        argv += ["--settings", job.file("settings.json", json.dumps(self._settings | hooks))]
+        argv += ["--append-system-prompt-file", job.file("system.md", job.system)]
+        argv += ["--permission-mode", "acceptEdits" if job.gate.writes else "dontAsk"]
+        argv += [f"--tools={','.join(tools)}", f"--max-turns={job.envelope.max_turns}"]
+        argv += ["--allowedTools=Bash"] if "Bash" in tools else []
+        argv += [f"--model={job.model}"] if job.model else []
+        argv += [f"--resume={job.memory.session}"] if job.memory.session else []
+        site = site_with_state(job, state_folder("CLAUDE_CONFIG_DIR", "~/.claude"), code=CODE, config=CONFIG)
+        # It runs this file before each shell command.
+        own = os.environ.get("CLAUDE_ENV_FILE")
+        prelude = ('. "$HARNESS_ENV_FILE"\n' if own else "") + unset_keys(site)
+        env = {"CLAUDE_ENV_FILE": job.file("prelude.sh", prelude)}
+        return Launch(argv, site, env | ({"HARNESS_ENV_FILE": own} if own else {}))
+
+    async def judge(self, job: Job, call: Json) -> str | None:
+        if call["tool_name"] == "Bash":
+            return job.gate.run(call["tool_input"]["command"])
+        path = Path(call["cwd"], os.path.expanduser(call["tool_input"]["file_path"]))
+        return await job.gate.write([os.fspath(path)])
+
+    def read(self, job: Job, event: Json, exchange: Exchange) -> None:
+        match event:
+            case {"type": "system", "subtype": "init"}:
+                exchange.session = event["session_id"]
+            case {"type": "assistant", "message": message}:
+                _assistant(job, message, exchange)
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    if block["type"] == "tool_result":
+                        job.transcript.returned(
+                            block["tool_use_id"], block, failed=bool(block.get("is_error"))
+                        )
+            case {"type": "result"}:
+                _result(job, event, exchange)
+
+
+def _assistant(job: Job, message: Json, exchange: Exchange) -> None:
+    for block in message["content"]:
+        if block["type"] == "tool_use":
+            job.transcript.called(block["id"], block["name"], block["input"])
+        elif block["type"] == "text":
+            job.transcript.said(block["text"])
+    # Each block of a message repeats the usage as it was when the message began.
+    if message["id"] not in exchange.counted:
+        exchange.counted[message["id"]] = _tokens(message["usage"])
+        job.transcript.spent(exchange.counted[message["id"]])
+
+
+def _result(job: Job, event: Json, exchange: Exchange) -> None:
+    exchange.finished = True
+    whole, counted = _tokens(event.get("usage") or {}), sum(exchange.counted.values(), Usage())
+    if exchange.session:
+        rest = Usage(
+            input_tokens=max(0, whole.input_tokens - counted.input_tokens),
+            output_tokens=max(0, whole.output_tokens - counted.output_tokens),
+        )
+        job.transcript.spent(rest + job.memory.added(Usage(cost_usd=event.get("total_cost_usd"))))
+    if event.get("subtype") == "error_max_turns":
+        raise TurnLimit
+    exchange.reply = text_of(event.get("result"))
+    # An API error has the subtype "success".
+    if event.get("is_error") or event.get("subtype") != "success":
+        exchange.error = exchange.reply or text_of(event.get("errors")) or str(event.get("subtype"))
+
+
+def _tokens(usage: Json) -> Usage:
+    inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    return Usage(
+        input_tokens=sum(usage.get(key) or 0 for key in inputs), output_tokens=usage.get("output_tokens") or 0
+    )

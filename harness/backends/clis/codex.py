@@ -1,0 +1,96 @@
+"""Codex."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from harness.backends.clis.hooks import Json, hook_settings
+from harness.backends.clis.job import Job, Launch
+from harness.backends.clis.streaming import Exchange, StreamingCli
+from harness.backends.clis.user_setup import checkout_settings, key_variables, site_with_state, state_folder
+from harness.core.results import Usage
+
+CODE = ("config.toml", "hooks.json", "rules/", "plugins/")
+CONFIG = ("AGENTS.md", "AGENTS.override.md", "prompts/", "skills/", "agents/", "packages/", ".env")
+_OFF = ("apps", "multi_agent", "plugins", "shell_snapshot", "unbounded_connection_retries")
+_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
+
+
+class Codex(StreamingCli):
+    name = "codex"
+    maker = "openai"
+
+    def __init__(self, root: Path, model: str | None = None) -> None:
+        super().__init__(root, model)
+        self._settings = checkout_settings(root / ".codex/config.toml", "model", "model_reasoning_effort")
+
+    def launch(self, job: Job) -> Launch:
+        site = site_with_state(job, state_folder("CODEX_HOME", "~/.codex"), code=CODE, config=CONFIG)
+        # Its shell is also how it reads, so an agent that may not write gets a read-only worktree.
+        writes = job.gate.writes or "bash" in job.envelope.tools
+        mode = "workspace-write" if writes else "read-only"
+        if site.sandbox:
+            mode = "danger-full-access"  # Its own sandbox cannot start inside another.
+            site.sandbox.protected += [] if writes else [site.path]
+        settings = self._settings | {
+            "developer_instructions": job.system,
+            "approval_policy": "never",
+            "web_search": "disabled",
+            "hooks": hook_settings(job, "apply_patch|Bash"),
+            # A worktree would inherit the trust of the checkout, and with it .codex/ would be obeyed.
+            "projects": {os.path.realpath(site.path): {"trust_level": "untrusted"}},
+            "project_doc_max_bytes": 0,
+            "skills.include_instructions": False,
+            "features": {"hooks": True} | dict.fromkeys(_OFF, False),
+            "shell_environment_policy.set": dict.fromkeys(key_variables(site), ""),
+        }
+        argv = ["codex", "exec", "--json", "--sandbox", mode, "--cd", os.fspath(site.path)]
+        argv += ["--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
+        argv += [f"--config={key}={_toml(value)}" for key, value in settings.items()]
+        argv += [f"--model={job.model}"] if job.model else []
+        argv += ["resume", job.memory.session] if job.memory.session else []
+        return Launch([*argv, "-"], site)
+
+    async def judge(self, job: Job, call: Json) -> str | None:
+        command = call["tool_input"]["command"]
+        # A patch may also come as a shell command.
+        if call["tool_name"] == "apply_patch" or "*** Begin Patch" in command:
+            return await job.gate.write([os.fspath(Path(call["cwd"], p)) for p in _PATCHED.findall(command)])
+        return None
+
+    def read(self, job: Job, event: Json, exchange: Exchange) -> None:
+        match event:
+            case {"type": "thread.started"}:
+                exchange.session = event["thread_id"]
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                exchange.reply = text
+                job.transcript.said(text)
+            case {"type": "item.started" | "item.completed", "item": item}:
+                _tool(job, item, ended=event["type"] == "item.completed")
+            case {"type": "turn.completed"}:
+                exchange.finished = True
+                job.transcript.spent(job.memory.added(Usage.model_validate(event["usage"])))
+            case {"type": "turn.failed"}:
+                exchange.error, exchange.finished = event["error"]["message"], True
+
+
+def _tool(job: Job, item: Json, *, ended: bool) -> None:
+    keys = {"command_execution": "command", "file_change": "changes", "mcp_tool_call": "arguments"}
+    if not (key := keys.get(item["type"])):
+        return
+    if not job.transcript.knows(item["id"]):
+        if job.transcript.idle:
+            job.transcript.turn()
+        job.transcript.called(item["id"], item.get("tool") or item["type"], {key: item.get(key)})
+    if ended:
+        output = item.get("aggregated_output") or item.get("result")
+        job.transcript.returned(item["id"], output, failed=item.get("status") != "completed")
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

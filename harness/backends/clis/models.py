@@ -1,0 +1,30 @@
+"""A model's name as a CLI wants it."""
+
+import re
+
+_FAMILIES = {
+    "anthropic": re.compile(r"claude|sonnet|opus|haiku|fable"),
+    "openai": re.compile(r"gpt|codex|o\d"),
+    "google": re.compile(r"gemini"),
+}
+_PROVIDERS = (*_FAMILIES, "openrouter", "ollama")
+
+
+def maker_of(model: str) -> str | None:
+    """The provider of a name such as "gpt-5.5"."""
+    return next((maker for maker, family in _FAMILIES.items() if family.match(model)), None)
+
+
+def translated(model: str | None, maker: str | None) -> str | None:
+    """For a CLI that runs only this maker's models, or anyone's. None when it cannot run that model."""
+    if not model:
+        return None
+    provider, slash, name = model.partition("/")
+    if maker is None:
+        if slash or not maker_of(model):
+            return model
+        # A name without a version is an alias, which only its maker's CLI knows.
+        return f"{maker_of(model)}/{model}" if re.search(r"\d", model) else None
+    if slash and provider in _PROVIDERS:
+        return name if provider == maker else None
+    return model if maker_of(model) in (maker, None) else None

@@ -1,0 +1,46 @@
+// Roots pi's tools in the worktree, and puts each write and command to the harness. See pi.py and hooks.py.
+import { connect } from "node:net";
+import { resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import * as sdk from "@mariozechner/pi-coding-agent";
+
+const { worktree, socket, keys } = JSON.parse(process.env.HARNESS_PI);
+
+async function ask(hook_event_name, event) {
+  const connection = connect(socket);
+  connection.write(`${JSON.stringify({ hook_event_name, tool_name: event.toolName, tool_input: event.input })}\n`);
+  return JSON.parse(await text(connection));
+}
+
+function spawnHook({ command, cwd, env }) {
+  const kept = Object.entries(env).filter(([name]) => !keys.includes(name));
+  return { command, cwd, env: { ...Object.fromEntries(kept), PWD: worktree } };
+}
+
+export default function (pi) {
+  for (const tool of ["Read", "Grep", "Find", "Ls", "Write", "Edit"]) {
+    pi.registerTool(sdk[`create${tool}ToolDefinition`](worktree));
+  }
+  pi.registerTool(sdk.createBashToolDefinition(worktree, { spawnHook }));
+
+  pi.on("before_agent_start", (event) => ({
+    systemPrompt: event.systemPrompt.replaceAll(process.cwd(), () => worktree),
+  }));
+
+  // An error thrown here blocks the call.
+  pi.on("tool_call", async (event) => {
+    if (event.toolName === "write" || event.toolName === "edit") {
+      // An absolute path leaves pi no "~" or "@" to expand after the harness has judged it.
+      event.input.path = resolve(worktree, event.input.path.replace(/^@/, "").replace(/^~(?=\/|$)/, process.env.HOME));
+    } else if (event.toolName !== "bash") {
+      return;
+    }
+    const { refusal } = await ask("PreToolUse", event);
+    if (refusal) return { block: true, reason: refusal };
+  });
+
+  pi.on("tool_result", async (event) => {
+    const { notices } = await ask("PostToolUse", event);
+    if (notices) return { content: [...event.content, { type: "text", text: notices }] };
+  });
+}
