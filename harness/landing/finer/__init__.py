@@ -1,0 +1,1 @@
+"""The finer merge: three versions of a file, merged by syntax where their lines conflict."""

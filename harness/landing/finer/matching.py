@@ -1,0 +1,88 @@
+"""Which child of a side is which child of the base, unchanged or edited."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from difflib import SequenceMatcher
+from itertools import pairwise
+
+from harness.landing.finer.languages import Form
+from harness.landing.finer.names import names_of
+from harness.landing.finer.nodes import Item, Node
+from harness.landing.finer.threeway import Conflict
+
+MAX_COMPARISONS = 250_000
+EDITED = 0.4  # the share of its words that an item keeps, to count as edited rather than replaced
+RENAMED = 0.7  # the same for one whose name changed, counting the new words too
+
+Pairs = list[tuple[int, int]]
+
+
+def match(base: Node, side: Node) -> Pairs:
+    """Positions in the base and the side, both rising. Each step looks between the pairs found so far."""
+    names = {item: names_of(item.node, parent) for parent in (base, side) for item in parent.items}
+
+    def identical(old: Sequence[Item], new: Sequence[Item]) -> Pairs:
+        counts = Counter(names[item] for item in old) | Counter(names[item] for item in new)
+
+        def key(item: Item) -> Hashable:
+            return names[item] if names[item] and counts[names[item]] == 1 else item.node.text
+
+        return common([key(item) for item in old], [key(item) for item in new])
+
+    def likeness(old: Item, new: Item) -> float:
+        if old.node.kind != new.node.kind:
+            return 0
+        shared = (old.node.words & new.node.words).total()
+        mutual = (2 * shared + 1) / (old.node.words.total() + new.node.words.total() + 1)
+        if base.form is Form.PARTS and old.role == new.role:
+            return mutual
+        if names[old] and not set(names[old]) & set(names[new]):
+            return mutual if mutual >= RENAMED else 0
+        return mutual if names[old] or shared >= EDITED * old.node.words.total() else 0
+
+    def edited(old: Sequence[Item], new: Sequence[Item]) -> Pairs:
+        return _best(old, new, likeness)
+
+    # Notes go last, or the `#[test]` of a new function could be taken for that of its old neighbour.
+    pairs: Pairs = []
+    for step, notes in ((identical, False), (edited, False), (identical, True), (edited, True)):
+        for (a, b), (c, d) in pairwise([(-1, -1), *pairs, (len(base.items), len(side.items))]):
+            old = [n for n in range(a + 1, c) if base.items[n].is_note == notes]
+            new = [n for n in range(b + 1, d) if side.items[n].is_note == notes]
+            if old and new:
+                found = step([base.items[n] for n in old], [side.items[n] for n in new])
+                pairs += [(old[i], new[j]) for i, j in found]
+        pairs.sort()
+    return pairs
+
+
+def common(old: Sequence[Hashable], new: Sequence[Hashable]) -> Pairs:
+    """The positions of what two sequences have in common, in order, favouring their ends."""
+    start, end, shortest = 0, 0, min(len(old), len(new))
+    while end < shortest and old[-1 - end] == new[-1 - end]:
+        end += 1
+    while start < shortest - end and old[start] == new[start]:
+        start += 1
+    left, right = old[start : len(old) - end], new[start : len(new) - end]
+    counts = Counter(right)
+    if sum(counts[key] for key in left) > MAX_COMPARISONS:
+        raise Conflict("too many equal items to tell apart")
+    blocks = SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
+    return [
+        *((n, n) for n in range(start)),
+        *((start + i + n, start + j + n) for i, j, size in blocks for n in range(size)),
+        *((len(old) - n, len(new) - n) for n in range(end, 0, -1)),
+    ]
+
+
+def _best(old: Sequence[Item], new: Sequence[Item], likeness: Callable[[Item, Item], float]) -> Pairs:
+    """The likest pairs that do not cross. An item with two equally good partners gets neither."""
+    if len(old) * len(new) > MAX_COMPARISONS:
+        return []
+    scores = [(s, i, j) for i, a in enumerate(old) for j, b in enumerate(new) if (s := likeness(a, b))]
+    rows, columns = Counter((s, i) for s, i, _ in scores), Counter((s, j) for s, _, j in scores)
+    pairs: Pairs = []
+    for score, i, j in sorted(scores, reverse=True):
+        if rows[score, i] == columns[score, j] == 1 and all((i - a) * (j - b) > 0 for a, b in pairs):
+            pairs.append((i, j))
+    return pairs

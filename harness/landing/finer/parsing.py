@@ -1,0 +1,154 @@
+"""From tree-sitter's tree to ours, in which comments and separators have one place in every language."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
+
+import tree_sitter
+from tree_sitter import Node as Syntax
+
+from harness.landing.finer.languages import Form, Language
+from harness.landing.finer.nodes import Body, Item, Node
+from harness.landing.finer.threeway import Conflict
+
+ATOM = re.compile(r".*(string|_scalar|string_literal|char_literal|quoted_key)|regex|jsx_text")
+CLOSERS = (")", "]", "}", ">", "/>")
+SEPARATORS = (",", ";")
+DOCSTRING = re.compile(rb"""(?s)([rRuU]?(?:\"\"\"|'''))(.*?)(\s*(?:\"\"\"|'''))""")
+BLOCK_COMMENT = re.compile(rb"(?s)(/\*[*!]?)(.*?)(\s*\*/)")
+
+Child = tuple[Syntax, str | None]  # with its role
+
+
+def parse(language: Language, source: bytes) -> Node:
+    root = tree_sitter.Parser(_grammar(language.grammar)).parse(source).root_node
+    if root.has_error:
+        raise Conflict("it does not parse")
+    reader = _Reader(language, source)
+    return Node(language, root.type, source, partial(reader.body, root, 0, len(source)))
+
+
+@cache
+def _grammar(name: str) -> tree_sitter.Language:
+    module, function = name.split(".")
+    return tree_sitter.Language(getattr(import_module(module), function)())
+
+
+class _Reader:
+    def __init__(self, language: Language, source: bytes) -> None:
+        self.language = language
+        self.source = source
+        self.comments = language.comments
+        self.remark = language.remark
+
+    def body(self, syntax: Syntax, start: int, end: int) -> Body:
+        children = list(self._children(syntax))
+        is_list = self.language.forms.get(self._kind(syntax), Form.VALUE).is_list
+        at, last = start, end
+        if is_list:
+            if children and children[-1][0].type in CLOSERS and syntax.type not in self.language.unclosed:
+                last = children.pop()[0].start_byte
+            opening = [n for n, (child, _) in enumerate(children) if _is_punctuation(child)]
+            if opening:
+                at = self._after_remark(children[opening[-1]][0].end_byte, last)
+                children = children[opening[-1] + 1 :]
+        elif not children and syntax.parent:
+            return Body()
+        head = self.source[start:at]
+        items: list[Item] = []
+        for index, (child, role) in enumerate(children):
+            limit = children[index + 1][0].start_byte if index + 1 < len(children) else last
+            if is_list and child.type in SEPARATORS and items and not items[-1].separator:
+                stop = child.end_byte
+                items[-1] = replace(items[-1], separator=self.source[at:stop])
+            else:
+                if is_list:
+                    at = self._take_comments(at, self._start(child), items)
+                begin, stop = at if self._owns_gap(child) else self._start(child), self._end(child)
+                node = self._node(child, begin, stop, syntax)
+                items.append(Item(node, self.source[at:begin], role=role))
+            at = self._after_remark(stop, limit)
+            if at > stop:
+                items[-1] = replace(items[-1], remark=self.source[stop:at])
+        if is_list:
+            at = self._take_comments(at, last, items)
+        return Body(tuple(items), head, self.source[at:end])
+
+    def _node(self, syntax: Syntax, start: int, end: int, parent: Syntax) -> Node:
+        syntax = self._innermost(syntax)
+        text = self.source[start:end]
+        if syntax.type == "string" and parent.type in ("module", "block") and DOCSTRING.fullmatch(text):
+            return self._prose("docstring", text, DOCSTRING)
+        return Node(self.language, self._kind(syntax), text, partial(self.body, syntax, start, end))
+
+    def _prose(self, kind: str, text: bytes, delimited: re.Pattern[bytes]) -> Node:
+        if not (found := delimited.fullmatch(text)):
+            return Node(self.language, kind, text)
+        lines = re.findall(rb"(\s*)(\S(?:[^\n]*\S)?)", found[2])
+        items = tuple(Item(Node(self.language, "line", line), gap) for gap, line in lines)
+        return Node(self.language, kind, text, lambda: Body(items, found[1], found[3]), is_prose=True)
+
+    def _take_comments(self, at: int, limit: int, items: list[Item]) -> int:
+        for comment in self.comments.finditer(self.source, at, limit):
+            node = self._prose("comment", comment[0], BLOCK_COMMENT)
+            items.append(Item(node, self.source[at : comment.start()]))
+            at = comment.end()
+        return at
+
+    def _after_remark(self, at: int, limit: int) -> int:
+        return remark.end() if (remark := self.remark.match(self.source, at, limit)) else at
+
+    def _children(self, syntax: Syntax) -> Iterator[Child]:
+        """Without comments, which grammars hang wherever they fall: those are read from the gaps."""
+        if ATOM.fullmatch(syntax.type):
+            return
+        cursor = syntax.walk()
+        more = cursor.goto_first_child()
+        while more and (child := cursor.node):
+            if child.type == "decorated_definition":  # so that a first decorator is one more line
+                yield from self._children(child)
+            elif not child.is_extra and self.source[child.start_byte : child.end_byte].strip():
+                yield child, cursor.field_name
+            more = cursor.goto_next_sibling()
+
+    def _kind(self, syntax: Syntax) -> str:
+        """Rust leaves a macro's input unparsed. Single tokens between commas, as in `derive`, are a list."""
+        if syntax.type == "token_tree":
+            inside = syntax.children[1:-1]
+            if all(token.is_named for token in inside[::2]) and all(c.type == "," for c in inside[1::2]):
+                return "token_list"
+        return syntax.type
+
+    def _innermost(self, syntax: Syntax) -> Syntax:
+        """Past the nodes that only wrap another."""
+        while not self.language.forms.get(syntax.type, Form.VALUE).is_list:
+            children = list(self._children(syntax))
+            if len(children) != 1 or not children[0][0].is_named:
+                break
+            syntax = children[0][0]
+        return syntax
+
+    def _owns_gap(self, syntax: Syntax) -> bool:
+        """An indented block begins right after its header, so that comments above its first line are in it."""
+        syntax = self._innermost(syntax)
+        return syntax.type in self.language.unclosed and syntax.children[0].is_named
+
+    def _start(self, syntax: Syntax) -> int:
+        if self._owns_gap(syntax):
+            return 0  # its comments are its own
+        return syntax.end_byte - len(self.source[syntax.start_byte : syntax.end_byte].lstrip())
+
+    def _end(self, syntax: Syntax) -> int:
+        """The end of its last token, or of the remark after it where that ends an indented block."""
+        unclosed = False
+        while children := list(self._children(syntax)):
+            unclosed |= syntax.type in self.language.unclosed
+            syntax = children[-1][0]
+        end = syntax.start_byte + len(self.source[syntax.start_byte : syntax.end_byte].rstrip())
+        return self._after_remark(end, len(self.source)) if unclosed else end
+
+
+def _is_punctuation(syntax: Syntax) -> bool:
+    return not syntax.is_named and syntax.type not in SEPARATORS

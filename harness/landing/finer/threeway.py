@@ -1,0 +1,49 @@
+"""What every three-way merge of text shares: choosing a side, and leaving a file's encoding as it was."""
+
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Conflict(Exception):
+    """The two sides cannot be combined without a guess. The message says why."""
+
+
+def pick(base: T, ours: T, theirs: T) -> T:
+    """The side that changed. Two different changes are a conflict."""
+    if base != ours != theirs != base:
+        raise Conflict("two different changes to one thing")
+    return prefer(base, ours, theirs)
+
+
+def prefer(base: T, ours: T, theirs: T) -> T:
+    """The side that changed, and ours if both did. Only for layout, which means nothing."""
+    return theirs if ours == base else ours
+
+
+def merge_text(merge: Callable[[bytes, bytes, bytes], bytes], *versions: bytes, limit: int) -> bytes | None:
+    """Runs `merge` on text with no BOM, LF line ends and a final newline, then puts the file's own back."""
+    if any(len(version) > limit or b"\0" in version for version in versions):
+        return None
+    try:
+        merged = merge(*map(_plain, versions))
+    except (Conflict, RecursionError):
+        return None
+    if prefer(*(bool(version) and not version.endswith(b"\n") for version in versions)):
+        merged = merged.removesuffix(b"\n")
+    if prefer(*map(_is_crlf, versions)):
+        merged = merged.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    return BOM_UTF8 + merged if prefer(*(version.startswith(BOM_UTF8) for version in versions)) else merged
+
+
+def _is_crlf(text: bytes) -> bool:
+    return text.count(b"\r\n") == text.count(b"\n") > 0
+
+
+def _plain(text: bytes) -> bytes:
+    text = text.removeprefix(BOM_UTF8)
+    if _is_crlf(text):
+        text = text.replace(b"\r\n", b"\n")
+    return text + b"\n" if text and not text.endswith(b"\n") else text

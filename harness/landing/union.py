@@ -1,0 +1,157 @@
+"""The `union` rule: each side's entries, once, under the right heading."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from difflib import SequenceMatcher
+from itertools import pairwise
+
+from harness.landing.finer.outline import Block, read_outline
+from harness.landing.finer.threeway import Conflict, merge_text, pick, prefer
+
+MAX_BYTES = 8_000_000
+MAX_COMPARISONS = 10_000
+UNRELEASED = re.compile(rb"(?i)unreleased|upcoming|\bv?next\b|\bdev(elopment)?\d*\b")
+
+Key = tuple[bytes, int]  # a block's words, and how many of its siblings above have the same
+Siblings = dict[Key, Block]
+
+
+def merge_union(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    """Both sides' additions, edits and deletions, or None where they disagree about one entry."""
+    return merge_text(_merge_outlines, base, ours, theirs, limit=MAX_BYTES)
+
+
+def _merge_outlines(*versions: bytes) -> bytes:
+    roots, endings = zip(*map(read_outline, versions), strict=True)
+    merged = _merge(*roots)
+    _refuse_contested_moves(merged, *roots)
+    return b"".join(block.gap + block.text for block in merged.walk()) + bytes(prefer(*endings))
+
+
+def _merge(base: Block, ours: Block, theirs: Block) -> Block:
+    if ours == base or theirs in (base, ours):
+        return prefer(base, ours, theirs)
+    old = _keyed(base)
+    left, right = _follow_edits(old, _keyed(ours)), _follow_edits(old, _keyed(theirs))
+    kept = {
+        key: block
+        for key in _order(old, left, right)
+        if (block := _merge_child(old.get(key), left.get(key), right.get(key)))
+    }
+    # A new entry that came after the other side's new heading would fall under it.
+    kept = dict(sorted(kept.items(), key=lambda child: -child[1].depth if child[1].is_heading else -1000))
+    pick(*(block.text.split() for block in (base, ours, theirs)))
+    text = prefer(base.text, ours.text, theirs.text)
+    return replace(ours, text=text, children=_spaced(kept, old, left, right))
+
+
+def _merge_child(base: Block | None, ours: Block | None, theirs: Block | None) -> Block | None:
+    if ours and theirs:
+        return _merge(base or Block(), ours, theirs)
+    survivor = ours or theirs
+    if not base or not survivor:
+        return survivor
+    if survivor.text.split() != base.text.split():
+        raise Conflict("one side edited an entry that the other removed")
+    # What one side added below a heading that the other removed needs that heading still.
+    rest = _merge(base, survivor, replace(base, children=[]))
+    return rest if rest.children else None
+
+
+def _keyed(parent: Block) -> Siblings:
+    seen: Counter[bytes] = Counter()
+    keyed = {}
+    for block in parent.children:
+        words = b" ".join(block.text.split())
+        keyed[words, seen[words]] = block
+        seen[words] += 1
+    return keyed
+
+
+def _follow_edits(base: Siblings, side: Siblings) -> Siblings:
+    """`side`, where a reworded block has the key that it had in the base."""
+    gone, new = [key for key in base if key not in side], [key for key in side if key not in base]
+    if len(gone) * len(new) > MAX_COMPARISONS:
+        return side
+    scores = [(_likeness(base[old], side[key]), old, key) for old in gone for key in new]
+    was: dict[Key, Key] = {}
+    for score, old, key in sorted(scores, reverse=True):
+        if score > 0.6 and key not in was and old not in was.values():
+            was[key] = old
+    return {was.get(key, key): block for key, block in side.items()}
+
+
+def _likeness(old: Block, new: Block) -> float:
+    if old.depth != new.depth:
+        return 0
+    if not old.is_heading:
+        return SequenceMatcher(None, old.text[:500], new.text[:500]).ratio()
+    if UNRELEASED.search(old.text) and not UNRELEASED.search(new.text):
+        return 0  # a release was cut, and what the other side added is not in it
+    before, after = ({block.text for block in heading.walk()} for heading in (old, new))
+    return len(before & after) / max(len(before), 1)
+
+
+def _order(base: Siblings, ours: Siblings, theirs: Siblings) -> list[Key]:
+    """Every key of either side, in the order of the side that reordered. At one place, ours come first."""
+    shared = [[key for key in side if key in base and key in ours and key in theirs] for side in (base, ours)]
+    lead, other = (ours, theirs) if shared[0] != shared[1] else (theirs, ours)
+    if [key for key in lead if key in base and key in other] == shared[0]:
+        lead, other = ours, theirs
+    # Each key that only `other` has waits for the next key that both have.
+    waiting: dict[Key | None, list[Key]] = {}
+    anchor = None
+    for key in other:
+        if key in lead:
+            anchor = key
+        else:
+            waiting.setdefault(anchor, []).append(key)
+    order: list[Key] = []
+    pending = waiting.get(None, [])
+    for key in lead:
+        if key in other:
+            order += [*pending, key]
+            pending = waiting.get(key, [])
+        else:
+            # What `lead` put in the place of an older block goes below that block, if it has to stay.
+            while pending and pending[0] in base:
+                order.append(pending.pop(0))
+            order.append(key)
+    return order + pending
+
+
+def _spaced(kept: Siblings, *versions: Siblings) -> list[Block]:
+    """The blocks, each below as many blank lines as a side had between it and its neighbour."""
+    gaps = [{pair: side[pair[1]].gap for pair in pairwise([None, *side]) if pair[1]} for side in versions]
+    spaced = []
+    for above, key in zip([None, *kept], kept, strict=False):
+        base, ours, theirs = (known.get((above, key)) for known in gaps)
+        if ours is not None and theirs is not None:
+            gap = prefer(base, ours, theirs)
+        elif (gap := theirs if ours is None else ours) is None:
+            gap = _new_gap(kept[above] if above else None, kept[key], versions)
+        spaced.append(replace(kept[key], gap=gap or b""))
+    return spaced
+
+
+def _new_gap(above: Block | None, block: Block, versions: tuple[Siblings, ...]) -> bytes:
+    if above is None:
+        return next(first.gap for side in versions[::-1] for first in side.values())
+    if block.is_heading:
+        return block.gap or b"\n" * any(other.gap for side in versions for other in side.values())
+    neighbours = (pair for side in versions for pair in pairwise(side.values()))
+    alike = (b.gap for a, b in neighbours if (a.text[:1], b.text[:1]) == (above.text[:1], block.text[:1]))
+    later = (b.gap for side in versions for _, b in pairwise(side.values()) if b.text == block.text)
+    return next(alike, next(later, b""))
+
+
+def _refuse_contested_moves(*roots: Block) -> None:
+    """An entry that one side moved, and the other moved or removed, would come back or come twice."""
+    merged, base, ours, theirs = (
+        Counter(block.text for block in root.walk() if not block.is_heading and not block.children)
+        for root in roots
+    )
+    for text, count in base.items():
+        if count in (ours[text], theirs[text]) and merged[text] > prefer(count, ours[text], theirs[text]):
+            raise Conflict("both sides moved or removed one entry")
