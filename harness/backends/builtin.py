@@ -1,0 +1,35 @@
+"""The built-in agent as a backend: a model API and the harness's own tools."""
+
+from collections.abc import Callable, Sequence
+
+from harness.core.agents import TaskEnvelope
+from harness.core.errors import AgentError, HarnessError
+from harness.core.protocols import Parent, Provider, Tool
+from harness.core.results import AgentResult
+from harness.loop.agent import Agent
+from harness.loop.toolbox import ACTIONS, FINISH
+from harness.process.secrets import redactor
+
+
+class BuiltinBackend:
+    def __init__(
+        self,
+        provider_for: Callable[[str | None], Provider],
+        tools: Sequence[Tool] = (),
+        keys: Sequence[str] = (),
+    ) -> None:
+        """`keys` are the model keys that no variable holds, such as those in the user's settings."""
+        names = [*ACTIONS, FINISH, *(tool.name for tool in tools)]
+        if taken := next((name for name in names if names.count(name) > 1), None):
+            raise HarnessError(f"There are two tools named {taken!r}.", "Give yours another name.")
+        self._provider_for, self._tools, self._keys = provider_for, tools, keys
+
+    async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
+        redact = redactor(envelope.site.secrets, self._keys)
+        agent = Agent(envelope, parent, self._provider_for(envelope.model), self._tools, redact)
+        try:
+            return await agent.run()
+        except OSError as error:
+            raise AgentError(
+                f"The agent could not go on: {error}", "Mend that, then run: harness resume"
+            ) from error

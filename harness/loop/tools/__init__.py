@@ -1,0 +1,1 @@
+"""The built-in tools. Each is a class: its docstring and fields are what the model is told."""

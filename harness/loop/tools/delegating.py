@@ -1,0 +1,88 @@
+"""Asking the parent for children, and telling the model what they found."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import NonNegativeInt
+
+from harness.core.agents import Child, ChildReport, Delegation
+from harness.core.conversation import Message
+from harness.core.errors import HarnessError
+from harness.core.model import Texts
+from harness.loop.output import NOTE_BYTES
+from harness.loop.workplace import Action, Workplace
+
+INHERITED = "These are the last turns of the agent that asked for you. Your own task comes after them."
+LEAST_SUMMARY = NOTE_BYTES + 400
+
+
+class Delegate(Action):
+    """Hand work to subagents: one (prompt) or several at once (children). A child that writes gets its own
+    worktree, and its changes are merged into yours."""
+
+    prompt: str | None = None
+    """The task of one child. It knows only this, unless you fork."""
+    agent: str | None = None
+    """Its role. Default: researcher."""
+    id: str | None = None
+    """An earlier child to continue."""
+    children: list[Child] = []
+    background: bool = False
+    """Return the ids at once."""
+    wait: Texts = []
+    """Ids of background children to wait for."""
+    fork: Literal["none", "all"] | NonNegativeInt = "none"
+    """Which of your turns the children start with: none, all, or the last N."""
+
+    async def run(self, place: Workplace) -> str:
+        children = self.children
+        if self.prompt:
+            one = self.model_dump(include={"prompt", "agent", "id"}, exclude_none=True)
+            children = [Child(**one), *children]
+        if not children and not self.wait:
+            raise HarnessError("There is nothing to do.", "Give `prompt`, `children` or `wait`.")
+        history = self._history(place.conversation.turns[:-1])
+        request = Delegation(children=children, background=self.background, wait=self.wait, history=history)
+        reports = await place.parent.delegate(request)
+        room = min(place.window.room(place.conversation.messages) // 2, place.output.limit - NOTE_BYTES)
+        return "\n\n".join(
+            place.output.fit(_told(report), max(room // len(reports), LEAST_SUMMARY)) for report in reports
+        )
+
+    def _history(self, turns: list[list[Message]]) -> list[Message]:
+        if self.fork in ("none", 0):
+            return []
+        replies = [at for at, turn in enumerate(turns) if turn[0].role == "assistant"]
+        if isinstance(self.fork, int) and self.fork <= len(replies):
+            turns = [[Message(role="user", text=INHERITED)], *turns[replies[-self.fork] :]]
+        # Thinking is signed for one model and one conversation, and the child has its own.
+        return [message.model_copy(update={"blocks": []}) for turn in turns for message in turn]
+
+
+def _told(report: ChildReport) -> str:
+    if not (result := report.result):
+        return f"Child {report.id} runs in the background. Get its result with wait. {report.note}".strip()
+    facts = [
+        f"{fact.path}:{fact.line} `{fact.quote}`: {fact.claim}" for fact in result.facts if fact.verified
+    ]
+    if unverified := len(result.facts) - len(facts):
+        facts.append(f"({unverified} more left out: the quote is not at the cited line.)")
+    findings = [
+        f"{one.place} ({one.severity}{'' if one.verified else ', place not verified'}): {one.message}"
+        for one in result.findings
+    ]
+    sections: dict[str, Sequence[str | None]] = {
+        "Verified facts": facts,
+        "Its summary, not verified": [result.summary],
+        "Verdict": [result.verdict],
+        "Findings": findings,
+        "Tasks": [str(task) for task in result.tasks],
+        "Evidence, not verified": result.evidence,
+        "Risks": result.risks,
+        "It suggests": [result.next_action],
+    }
+    lines = [f"Child {report.id}: {result.status}. {report.note}".strip()]
+    for title, items in sections.items():
+        if any(items):
+            lines += [f"{title}:", *(f"- {item}" for item in items)]
+    return "\n".join(lines)

@@ -1,0 +1,97 @@
+"""The `git` tool: reading the worktree's history, without running a program or leaving the worktree."""
+
+import os
+import re
+import shlex
+import tempfile
+
+from harness.core.errors import HarnessError
+from harness.core.results import AgentRole
+from harness.core.threads import in_thread
+from harness.loop.tools.git_options import sort_words
+from harness.loop.workplace import GIT_SECONDS, Action, Workplace
+from harness.repo.git import Git
+
+SETTINGS = {"format.pretty": "medium", "log.diffMerges": "separate", "status.submoduleSummary": "false"}
+MAX_OUTPUT = 4 * 2**20
+ANCESTOR = re.compile(r"(HEAD|@|[0-9a-f]{4,64}|)(?:[~^]\d*)*(?:\^!)?")
+
+
+class History(Action):
+    """Run git log, show, diff, blame, status or ls-files."""
+
+    args: str | list[str]
+    """The words after `git`, such as: log --oneline -5 -- src/app.py"""
+
+    async def run(self, place: Workplace) -> str:
+        return await in_thread(self._run, place) or "[No output]"
+
+    def _run(self, place: Workplace) -> str:
+        command, *words = self._words()
+        split = words.index("--") if "--" in words else len(words)
+        options, operands = sort_words(command, words[:split])
+        revisions: list[str] = []
+        paths = words[split + 1 :]
+        for word in operands:
+            is_path = os.path.lexists(place.inside(word)) or "*" in word or command in ("status", "ls-files")
+            (paths if is_path and "--" not in words else revisions).append(word)
+        paths = [place.name(place.inside(path)) for path in paths]
+        # Blame reads a second word after `--` as a revision.
+        if command == "blame" and len(paths) != 1:
+            raise HarnessError("git blame takes one file.", "Give it after --.")
+        if place.envelope.role is AgentRole.REVIEWER:
+            for revision in revisions:
+                _require_ancestor(place.git, revision)
+        return _output(place, command, [*options, *revisions, "--", *paths])
+
+    def _words(self) -> list[str]:
+        try:
+            words = shlex.split(self.args) if isinstance(self.args, str) else self.args
+        except ValueError as error:
+            raise HarnessError(f"The arguments cannot be split into words: {error}.") from error
+        for prefix in ("git", "--no-pager"):
+            words = words[1:] if words[:1] == [prefix] else words
+        return words or [""]
+
+
+def _output(place: Workplace, command: str, args: list[str]) -> str:
+    """Patches go through a file, so that a long history is never in memory."""
+    with tempfile.NamedTemporaryFile() as file:
+        redirect = [f"--output={file.name}"] if command in ("log", "show", "diff") else []
+        done = place.git.run(
+            command, *redirect, *args, env=_inert(place.git), ok=(0, 1, 2), timeout=GIT_SECONDS
+        )
+        text = (done.stdout + file.read(MAX_OUTPUT)).decode(errors="replace") + done.stderr
+        return text + ("\n[The rest is too long to keep. Ask for less.]" if file.read(1) else "")
+
+
+def _require_ancestor(git: Git, revision: str) -> None:
+    """Other refs hold the writer's commit messages, which a reviewer must not be swayed by."""
+    commits = revision.partition(":")[0].removeprefix("^")
+    if not (commits and all(_in_history(git, end) for end in re.split(r"\.{2,3}", commits))):
+        raise HarnessError(
+            f"{revision} is not in the history of HEAD, which is all that a reviewer can read.",
+            "Name a commit as HEAD, HEAD~1 or by its id, and put paths after --.",
+        )
+
+
+def _in_history(git: Git, name: str) -> bool:
+    if not (match := ANCESTOR.fullmatch(name)):
+        return False
+    start = match[1] or "HEAD"
+    commit = git.maybe("rev-parse", "-q", "--verify", f"{start}^{{commit}}")
+    # An id may be a tag's, or a branch may be named like one.
+    if not commit or not (start in ("HEAD", "@") or commit.startswith(start)):
+        return False
+    return git.maybe("merge-base", "--is-ancestor", commit, "HEAD") is not None
+
+
+def _inert(git: Git) -> dict[str, str]:
+    """Variables that switch off filters, which may be scripts in the worktree, and replaced commits."""
+    filters = git.maybe("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or ""
+    settings = SETTINGS | dict.fromkeys(filters.split("\0")[:-1], "")
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    variables = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings.items(), first):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables
