@@ -1,6 +1,7 @@
 """Real processes that tests start, wait for and look for afterwards."""
 
 import asyncio
+import os
 import shlex
 import sys
 import uuid
@@ -55,7 +56,7 @@ def sleepers():
 def bwrap(need):
     need("bwrap")
     if reason := unavailable():
-        pytest.skip(reason)
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 async def appears(path):

@@ -13,6 +13,7 @@ from pathlib import Path
 from harness.core.errors import AgentError
 from harness.core.site import Site
 from harness.process import bubblewrap, seatbelt
+from harness.process.caches import copying_variables
 from harness.process.rights import Rights
 
 Launch = tuple[list[str], dict[str, str]]
@@ -55,7 +56,7 @@ def _wrapped(
             yield [program, *options, "--", *command], variables | {"TMPDIR": temporary}
     else:
         options = bubblewrap.options(rights, folder, [*command, *variables.values()])
-        yield [program, *options, "--", *command], variables
+        yield [program, *options, "--", *command], copying_variables(variables) | variables
 
 
 @cache
