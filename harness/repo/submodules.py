@@ -1,0 +1,67 @@
+"""Submodules of a worktree, borrowed from the user's own copies: no network, and no change of config."""
+
+import hashlib
+import os
+from collections.abc import Container
+from pathlib import Path
+
+from harness.core.errors import GitError
+from harness.repo.git import Git
+from harness.repo.worktrees import erase, point
+
+
+def submodule_git(top: Git, path: str) -> Git:
+    """Git in a submodule at any depth, with a git folder that lies inside the worktree's own."""
+    assert top.git_dir
+    return Git(top.path / path, top.git_dir / "modules" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16])
+
+
+def fill_submodules(
+    top: Git, checkout: Path, leave: Container[str] = (), under: str = ""
+) -> dict[str, str | None]:
+    """Check each out at the commit that the index names. Gives those commits; None for one left empty."""
+    filled: dict[str, str | None] = {}
+    for name, commit in _gitlinks(submodule_git(top, under) if under else top).items():
+        path = f"{under}/{name}" if under else name
+        if path in leave or not (top.path / path).is_dir():  # The latter is outside a sparse checkout.
+            continue
+        filled[path] = commit if _fill(submodule_git(top, path), checkout / path, commit) else None
+        if filled[path]:
+            filled |= fill_submodules(top, checkout, leave, path)
+    return filled
+
+
+def _gitlinks(git: Git) -> dict[str, str]:
+    if not (git.path / ".gitmodules").is_file():
+        return {}
+    entries = (entry.split("\t", 1) for entry in git.fields("ls-files", "-s", "-z") if entry[:6] == "160000")
+    return {path: facts.split()[1] for facts, path in entries}
+
+
+def _fill(git: Git, source: Path, commit: str) -> bool:
+    assert git.git_dir
+    if (source / ".git").exists():
+        try:
+            if not (git.git_dir.is_dir() and (git.path / ".git").is_file()):
+                _empty(git)
+                git.git_dir.parent.mkdir(exist_ok=True)
+                Git(git.path.parent)(
+                    *("-c", "protocol.file.allow=always", "clone", "-q", "--shared", "--no-checkout"),
+                    *("--separate-git-dir", str(git.git_dir), "--", str(source), str(git.path)),
+                )
+            point(git.path, git.git_dir)
+            erase(git.git_dir / "index")  # With it go any flags that its last user set.
+            git("checkout", "-q", "-f", "--detach", commit, "--")
+            return True
+        except GitError:
+            if Git(source).maybe("rev-parse", "-q", "--verify", f"{commit}^{{commit}}"):
+                raise
+    _empty(git)
+    return False
+
+
+def _empty(git: Git) -> None:
+    assert git.git_dir
+    erase(git.git_dir)
+    erase(git.path)
+    git.path.mkdir()

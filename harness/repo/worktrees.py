@@ -1,0 +1,141 @@
+"""Git's side of a worktree of ours: its own git folder, as gitrepository-layout(5) describes it.
+
+Nothing here prunes or writes config, and nothing reads the worktree's `.git` file.
+"""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from harness.repo.git import Git
+from harness.repo.repository import Repository
+
+# All else in a git folder is left over from its last user: a merge, a rebase, a lock, private refs.
+_LASTING = re.compile(
+    r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree|info|modules|refs|reftable"
+)
+_COMMIT = re.compile(r"[0-9a-f]{40,64}")
+
+
+@dataclass(frozen=True)
+class Head:
+    commit: str | None
+    """None on a branch that does not exist."""
+    branch: str | None
+
+
+def erase(path: Path) -> None:
+    """Remove whatever is at a path, without following a link."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def point(path: Path, git_dir: Path) -> None:
+    """Write a checkout's `.git` file."""
+    erase(path / ".git")
+    (path / ".git").write_bytes(b"gitdir: " + os.fsencode(git_dir) + b"\n")
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A linked worktree. Git names its git folder after the last part of `path`, which must be unique."""
+
+    repo: Repository
+    path: Path
+
+    @property
+    def git_dir(self) -> Path:
+        return self.repo.common / "worktrees" / self.path.name
+
+    @property
+    def git(self) -> Git:
+        return Git(self.path, self.git_dir)
+
+    def add(self, commit: str) -> None:
+        """Register it, without files. Unlocked, one add can trip over another's half-made entry."""
+        with FileLock(self.repo.state / "worktrees.lock"):
+            self.repo.git(
+                *("worktree", "add", "-q", "--no-checkout", "--detach"),
+                *("--lock", "--reason", "worktree-harness: remove it with `harness clean`"),
+                *(str(self.path), commit),
+            )
+
+    def unlist(self) -> None:
+        """Git passes over an entry without `gitdir`, and does not prune it while it is locked."""
+        (self.git_dir / "gitdir").unlink(missing_ok=True)
+
+    def relist(self) -> None:
+        point(self.path, self.git_dir)
+        (self.git_dir / "gitdir.new").write_bytes(os.fsencode(self.path / ".git") + b"\n")
+        (self.git_dir / "gitdir.new").replace(self.git_dir / "gitdir")
+
+    def moved(self) -> Path | None:
+        """Where it is now, if someone ran `git worktree move` on it."""
+        now = (self.git_dir / _line(self.git_dir / "gitdir")).parent
+        return now if not self.path.exists() and (now / ".git").is_file() else None
+
+    def forget(self) -> None:
+        self.unlist()
+        erase(self.git_dir)
+
+    def clear_state(self) -> None:
+        for name in os.listdir(self.git_dir):
+            if not _LASTING.fullmatch(name):
+                erase(self.git_dir / name)
+        for private in ("bisect", "rewritten", "worktree"):
+            if (self.git_dir / "refs" / private).is_dir():
+                erase(self.git_dir / "refs" / private)
+
+    def clear_locks(self, branch: str | None) -> None:
+        """Drop the locks of a git that was killed here. Only for the worktree's one user to call."""
+        for lock in self.git_dir.glob("*.lock"):
+            lock.unlink(missing_ok=True)
+        if branch and (lock := self.repo.common / "refs" / "heads" / f"{branch}.lock").is_file():
+            lock.unlink(missing_ok=True)
+
+    def head(self) -> Head:
+        """Read from the files where they are plain, since this is asked at every step."""
+        text = _line(self.git_dir / "HEAD")
+        if _COMMIT.fullmatch(text):
+            return Head(text, None)
+        ref: str | None = text.removeprefix("ref: ")
+        if not _COMMIT.fullmatch(commit := _line(self.repo.common / str(ref))):
+            git = Git(self.repo.common, self.git_dir)
+            ref = git.maybe("symbolic-ref", "-q", "HEAD")
+            commit = git.maybe("rev-parse", "-q", "--verify", "HEAD") or ""
+        return Head(commit or None, ref and ref.removeprefix("refs/heads/"))
+
+    def detach(self, commit: str) -> None:
+        Git(self.repo.common, self.git_dir)("update-ref", "--no-deref", "HEAD", commit)
+
+    def merging(self) -> list[str]:
+        """The other parents of a merge in progress."""
+        return _COMMIT.findall(_line(self.git_dir / "MERGE_HEAD"))
+
+    def start_merge(self, others: list[str]) -> None:
+        (self.git_dir / "MERGE_MSG").write_text(f"Merge commit '{others[-1][:12]}'\n")
+        (self.git_dir / "MERGE_HEAD").write_text("".join(f"{commit}\n" for commit in others))
+
+    def shape(self) -> list[str]:
+        """What decides how a commit looks once it is checked out here: sparse patterns and settings."""
+        own = _line(self.repo.root / ".git").removeprefix("gitdir: ")
+        folders = (self.git_dir, self.repo.root / own if own else self.repo.common)
+        files = ("config.worktree", "info/sparse-checkout", "info/attributes")
+        return [
+            *(_line(folder / name) for folder in folders for name in files),
+            *(f"{k}={v}" for k, v in self.repo.config.items() if k.startswith(("core.", "filter.", "lfs."))),
+            os.environ.get("GIT_LFS_SKIP_SMUDGE", ""),
+        ]
+
+
+def _line(file: Path) -> str:
+    try:
+        return os.fsdecode(file.read_bytes()).removesuffix("\n")
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return ""

@@ -1,0 +1,45 @@
+"""Why a command that works in the user's checkout may have failed in a worktree."""
+
+import os
+import re
+from pathlib import Path
+
+from harness.workspace.grounds import Grounds
+from harness.workspace.includes import INCLUDE_FILE
+
+_MISSING = re.compile(r"not found|No module named|Cannot find (module|package)|No such file", re.IGNORECASE)
+_INSTALLS = {
+    "uv.lock": 'setup = ["uv sync"] and checks = ["uv run pytest"]',
+    "poetry.lock": 'setup = ["poetry install"] and checks = ["poetry run pytest"]',
+}
+_PIP = (
+    'setup = ["python3 -m venv .venv", ".venv/bin/pip install -e . pytest"] and checks = [".venv/bin/pytest"]'
+)
+
+
+def hints(grounds: Grounds, worktree: Path, output: str) -> str:
+    """Advice for the user, or nothing."""
+    root, settings = grounds.repo.root, grounds.settings
+
+    def lacks(name: str) -> bool:
+        return (root / name).exists() and not os.path.lexists(worktree / name)
+
+    found = []
+    if _MISSING.search(output) and not settings.setup:
+        if active := os.environ.get("VIRTUAL_ENV") or (lacks(".venv") and str(root / ".venv")):
+            own = next((text for file, text in _INSTALLS.items() if (root / file).exists()), _PIP)
+            found.append(
+                f"Your virtualenv is not handed to worktrees. Name its program in full, as in "
+                f'checks = ["{active}/bin/pytest"], or give each worktree its own: {own}.'
+            )
+        if lacks("node_modules"):
+            found.append('A new worktree has no node_modules. Install them with, say: setup = ["npm ci"]')
+    if "Read-only file system" in output:
+        found.append(
+            "The sandbox lets a command write only its worktree. Name further folders in `writable`."
+        )
+    files = sorted(file.name for file in root.glob(".env*") if file.is_file() and lacks(file.name))
+    if files and (ignored := grounds.repo.git.maybe("check-ignore", "--", *files)):
+        names = ", ".join(ignored.split("\n"))
+        found.append(f"Worktrees lack your ignored {names}. If that is needed, list it in {INCLUDE_FILE}.")
+    return "\n".join(found)

@@ -1,0 +1,108 @@
+"""The user's commit hooks. A writer may have edited them, so they run with a writer's rights and no more.
+
+They get a git folder of their own, in which the work is staged. So `git add`, `git write-tree` and even
+`git stash` work inside the sandbox, and none of it reaches the repository.
+"""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from harness.core.errors import HookRejected
+from harness.core.site import Site
+from harness.core.threads import in_thread
+from harness.process.children import execute
+from harness.repo.worktrees import erase
+from harness.workspace.checkout import Checkout
+from harness.workspace.grounds import Grounds
+
+COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
+
+
+def find_hooks(grounds: Grounds, worktree: Path) -> list[Path]:
+    repo = grounds.repo
+    named = os.path.expanduser(repo.config.get("core.hookspath", str(repo.common / "hooks")))
+
+    def within(root: Path) -> list[Path]:
+        return [hook for name in COMMIT_HOOKS if os.access(hook := root / named / name, os.X_OK)]
+
+    hooks = within(worktree)
+    if not hooks and within(repo.root):
+        grounds.warn(
+            f"Your commit hooks do not run: core.hooksPath is {named}, which has none in a worktree. "
+            "Make them in `setup`, or list the folder in .worktreeinclude."
+        )
+    return hooks
+
+
+async def run_hooks(
+    hooks: list[Path],
+    checkout: Checkout,
+    site: Site,
+    tree: str,
+    parents: list[str],
+    message: str,
+    timeout: float,
+) -> tuple[str, str]:
+    """The tree and the message as the hooks leave them."""
+    with tempfile.TemporaryDirectory(prefix="harness-hooks-", ignore_cleanup_errors=True) as temporary:
+        folder = Path(temporary).resolve()
+        await in_thread(_lay_out, checkout, folder, parents)
+        text = folder / "COMMIT_EDITMSG"
+        text.write_text(message.rstrip() + "\n", encoding="utf-8", errors="replace")
+        if site.sandbox:
+            sandbox = site.sandbox.model_copy(update={"writable": [*site.sandbox.writable, folder]})
+            site = site.model_copy(update={"sandbox": sandbox})
+        variables = {"GIT_DIR": folder, "GIT_INDEX_FILE": folder / "index", "GIT_EDITOR": ":"}
+        launch = ["env", *(f"{name}={value}" for name, value in (variables | checkout.repo.identity).items())]
+        arguments = {
+            "pre-commit": [],
+            "prepare-commit-msg": [str(text), "message"],
+            "commit-msg": [str(text)],
+        }
+        for hook in hooks:
+            # A formatter commonly mends the files and then fails, to be run once more.
+            for last in (False, True):
+                await in_thread(_stage, checkout, folder, tree)
+                # Through the shell, because a hook need not have a #! line.
+                command = [*launch, "/bin/sh", "-c", '"$@"', "sh", str(hook), *arguments[hook.name]]
+                done = await execute(command, site, timeout=timeout)
+                staged, tree = tree, (await in_thread(checkout.snapshot)).tree
+                if done.status == 0:
+                    break
+                if last or tree == staged or done.status is None:
+                    how = "refused the commit" if done.status else f"ran past check_timeout, {timeout:g} s"
+                    raise HookRejected(f"The {hook.name} hook {how}.\n{done.output}".strip())
+        return tree, message if text.is_symlink() else text.read_text(encoding="utf-8", errors="replace")
+
+
+def _lay_out(checkout: Checkout, folder: Path, parents: list[str]) -> None:
+    """Done before any hook runs. Afterwards git never runs on this folder with the harness's rights."""
+    repo, branch = checkout.repo, checkout.record.branch
+    refs = repo.refs() | ({f"refs/heads/{branch}": parents[0]} if branch else {})
+    refs.pop("refs/stash", None)
+    shared = str(repo.common / "config").replace("\\", "\\\\").replace('"', '\\"')
+    files = {
+        "HEAD": f"ref: refs/heads/{branch}" if branch else parents[0],
+        "packed-refs": "\n".join(f"{commit} {name}" for name, commit in refs.items()),
+        "objects/info/alternates": str(repo.common / "objects"),
+        "config": f'[include]\npath = "{shared}"\n[core]\nrepositoryFormatVersion = 1\nbare = false\n'
+        f"[extensions]\nobjectFormat = {repo.config.get('extensions.objectformat', 'sha1')}",
+        "MERGE_HEAD": "\n".join(parents[1:]),
+    }
+    for name in ("refs", "objects/info", "info"):
+        (folder / name).mkdir(parents=True)
+    for name, content in files.items():
+        if content:
+            (folder / name).write_bytes(os.fsencode(content) + b"\n")
+    for name in ("shallow", "info/exclude", "info/attributes"):
+        if (repo.common / name).is_file():
+            shutil.copy(repo.common / name, folder / name)
+
+
+def _stage(checkout: Checkout, folder: Path, tree: str) -> None:
+    with checkout.index() as index:
+        index("-c", "core.splitIndex=false", "read-tree", "--reset", tree)
+        erase(folder / "index")
+        shutil.copy2(index.file, folder / "index")

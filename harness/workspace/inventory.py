@@ -1,0 +1,109 @@
+"""What is ours in a repository, for `harness clean` and `harness diff`. Calls block unless they are async."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.core.errors import HarnessError
+from harness.core.threads import in_thread
+from harness.repo.repository import Repository
+from harness.workspace import shelf
+from harness.workspace.contents import SAVED, Contents
+from harness.workspace.pool import Pool
+from harness.workspace.records import Record, Records
+from harness.workspace.retiring import Retirement
+
+State = Literal["live", "idle", "clean", "unsaved", "nested", "missing", "unknown"]
+"""`nested` has changes in a submodule or a nested repository. It stays, as do `live` and `unknown`."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    size: int
+    """Bytes on disk."""
+    state: State
+    branch: str | None = None
+    run: str = ""
+
+    @property
+    def removable(self) -> bool:
+        return self.state not in ("live", "nested", "unknown")
+
+
+@dataclass(frozen=True)
+class Saved:
+    ref: str
+    commit: str
+    time: int
+    subject: str
+
+
+def worktrees(repo: Repository) -> list[Entry]:
+    """Every worktree that the harness made here. Nothing is changed."""
+    records = Records(repo)
+    return [_entry(records, record) for name in records.names() if (record := records.read(name))]
+
+
+async def remove(pool: Pool, entry: Entry) -> Retirement:
+    """Save, tear down and delete. The branch stays."""
+    retirement = await pool.remove(entry.path.name)
+    trees = entry.path.parent.parent if entry.path.parent.name == shelf.IDLE else entry.path.parent
+    await in_thread(shelf.empty_trash, trees, wait=True)
+    return retirement
+
+
+def snapshot(repo: Repository, path: str | Path) -> str | None:
+    """The tree of the work in a worktree of ours, in use or not. None when there is no such worktree."""
+    records = Records(repo)
+    record = records.read(Path(path).name)
+    if record and record.holds_work and Path(record.path).is_dir():
+        return Contents(records, record).snapshot().tree
+    return None
+
+
+def saved(repo: Repository) -> list[Saved]:
+    """Saved work, the oldest first."""
+    form = "--format=%(refname) %(objectname) %(committerdate:unix) %(subject)"
+    lines = repo.git("for-each-ref", "--sort=committerdate", form, SAVED).split("\n")
+    rows = (line.split(" ", 3) for line in lines if line)
+    return [Saved(ref, commit, int(time), subject) for ref, commit, time, subject in rows]
+
+
+def expire(repo: Repository, refs: list[Saved]) -> None:
+    """Delete saved work. Only the user may ask for this."""
+    commands = "".join(f"delete {one.ref} {one.commit}\n" for one in refs)
+    repo.git("update-ref", "--stdin", stdin=os.fsencode(commands))
+
+
+def _entry(records: Records, record: Record) -> Entry:
+    path = idle if (idle := shelf.idle_path(record)).is_dir() else Path(record.path)
+    spare = path == idle
+    return Entry(path, _size(path), _state(records, record), record.branch, "" if spare else record.run)
+
+
+def _state(records: Records, record: Record) -> State:
+    if not (lock := records.lock(record.name)):
+        return "live"
+    lock.release()
+    if not record.holds_work:
+        return "idle"
+    contents = Contents(records, record)
+    if not contents.path.is_dir():
+        return "missing"
+    try:
+        now = contents.snapshot()
+        return "nested" if now.left_out else "unsaved" if contents.unsaved(now.tree) else "clean"
+    except (HarnessError, OSError):
+        return "unknown"
+
+
+def _size(folder: Path) -> int:
+    blocks = 0
+    for parent, _, files in os.walk(folder):
+        for name in files:
+            with suppress(OSError):
+                blocks += os.lstat(os.path.join(parent, name)).st_blocks
+    return blocks * 512

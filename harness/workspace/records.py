@@ -1,0 +1,117 @@
+"""Which worktrees are ours, and who uses them.
+
+Records lie in the repository's git folder, out of a sandboxed agent's reach. A worktree is in use while a
+process holds its kernel lock, so one that a dead run left is simply one whose lock is free.
+"""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+
+from filelock import FileLock
+
+from harness.locks.write_lock import try_lock
+from harness.repo.repository import Repository
+
+
+@dataclass
+class Record:
+    path: str
+    common: str
+    """The git folder of the repository that made it."""
+    run: str = ""
+    branch: str | None = None
+    base: str = ""
+    """The commit at which it was opened."""
+    holds_work: bool = False
+    """Its files may be someone's only copy. Set before a writer gets it, and cleared once all is saved."""
+    slot: int = 0
+    ready: str = ""
+    """A digest of all that its finished setup depended on."""
+    teardown: list[str] = field(default_factory=list)
+    """The commands that it still owes."""
+    shape: str = ""
+    index: list[int] = field(default_factory=list)
+    """The stamp of the index as the harness left it."""
+    submodules: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).name
+
+
+def home() -> Path:
+    """The folder for the worktrees of all repositories."""
+    from platformdirs import user_data_path
+
+    chosen = os.environ.get("HARNESS_HOME")
+    return (Path(chosen).expanduser() if chosen else user_data_path("worktree-harness")).resolve()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def write_json(file: Path, data: object, durable: bool = False) -> None:
+    """A crash or a full disk leaves the old text whole."""
+    draft = file.with_suffix(".new")
+    with draft.open("w") as stream:
+        stream.write(json.dumps(data))
+        if durable:
+            stream.flush()
+            os.fsync(stream.fileno())
+    draft.replace(file)
+    if durable:
+        folder = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+class Records:
+    def __init__(self, repo: Repository) -> None:
+        self.repo = repo
+        self.folder = repo.state / "worktrees"
+        label = re.sub(
+            r"[^\w.-]+", "-", repo.common.parent.name if repo.common.name[0] == "." else repo.common.stem
+        )
+        self.trees = home() / f"{label[:40].strip('.-') or 'repo'}-{digest(str(repo.common))[:8]}"
+        """Where this repository's new worktrees go."""
+
+    def file(self, name: str, kind: str = "json") -> Path:
+        return self.folder / f"{name}.{kind}"
+
+    def names(self) -> list[str]:
+        return sorted(file.stem for file in self.folder.glob("*.json"))
+
+    def new(self) -> Record:
+        return Record(str(self.trees / f"harness-{secrets.token_hex(4)}"), str(self.repo.common))
+
+    def lock(self, name: str) -> FileLock | None:
+        return try_lock(self.file(name, "lock"))
+
+    def read(self, name: str) -> Record | None:
+        """None for one that is gone, unreadable or another repository's. Such a worktree is left alone."""
+        try:
+            data = json.loads(self.file(name).read_bytes())
+            record = Record(**{key.name: data[key.name] for key in fields(Record) if key.name in data})
+        except (OSError, ValueError, TypeError):
+            return None
+        # A copy of a repository has the original's records. One that was moved has the only ones.
+        original = Path(record.common) / self.file(name).relative_to(self.repo.common)
+        copied = original.exists() and not original.samefile(self.file(name))
+        return None if copied or record.name != name else record
+
+    def write(self, record: Record, durable: bool = False) -> None:
+        record.common = str(self.repo.common)
+        write_json(self.file(record.name), asdict(record), durable)
+
+    def delete(self, name: str) -> None:
+        """Its lock file can go too, since a name is never used again."""
+        for kind in ("products", "new", "json", "lock"):
+            self.file(name, kind).unlink(missing_ok=True)

@@ -1,0 +1,137 @@
+"""Making a worktree ready, knowing when it still is, and undoing that."""
+
+import re
+from dataclasses import dataclass
+
+from harness.core.errors import HarnessError
+from harness.core.threads import in_thread
+from harness.process.children import execute
+from harness.workspace.checkout import Checkout
+from harness.workspace.grounds import Grounds
+from harness.workspace.hints import hints
+from harness.workspace.includes import copy_includes
+from harness.workspace.products import Products, Stamps, walk
+from harness.workspace.records import digest
+from harness.workspace.slots import Slot
+
+MANIFESTS = (
+    *(
+        "*.lock",
+        "*.lockb",
+        "*-lock.*",
+        "*.lock.*",
+        "*.lockfile",
+        ".gitmodules",
+        ".tool-versions",
+        "mise.toml",
+    ),
+    *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "**/requirements/*", "Pipfile"),
+    *("constraints*.txt", "environment.y*ml", ".python-version", "uv.toml", "pixi.toml"),
+    *(
+        "package.json",
+        "npm-shrinkwrap.json",
+        "pnpm-workspace.yaml",
+        ".npmrc",
+        ".yarnrc*",
+        ".nvmrc",
+        "deno.json*",
+    ),
+    *("Cargo.toml", "go.mod", "go.sum", "go.work", "Gemfile", "*.gemspec", "composer.json", "mix.exs"),
+    *("pom.xml", "*.gradle", "*.gradle.kts", "*.csproj", "Package.swift", "Package.resolved", "pubspec.yaml"),
+    *("Makefile", "CMakeLists.txt", "justfile"),
+)
+
+
+class SetupFailed(HarnessError):
+    """A setup command failed. The message holds its output."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    grounds: Grounds
+    checkout: Checkout
+    slot: Slot
+
+    def fingerprint(self) -> str:
+        """A digest of all that setup depends on; empty when there is nothing to do. This blocks."""
+        settings, includes = self.grounds.settings, self.grounds.includes
+        if not (settings.setup or settings.teardown):
+            return digest(includes) if includes else ""
+        patterns = settings.setup_inputs
+        if patterns is None:
+            # A file that a command names, such as its script, is an input too.
+            words = re.findall(r"\w[\w./-]*\.\w+|\w[\w.-]*/[\w./-]+", " ".join(settings.setup))
+            patterns = [*MANIFESTS, *(f"/{word}" for word in words)]
+        named = [f"--exclude={pattern.removeprefix('./')}" for pattern in patterns]
+        inputs = self.checkout.git("ls-files", "--stage", "--cached", "--ignored", *named) if named else ""
+        where = (self.slot.number, self.slot.port, self.checkout.record.submodules)
+        return digest(includes, settings.setup, settings.teardown, settings.env, where, inputs)
+
+    def reuse(self, fingerprint: str | None) -> None:
+        """Clear away all of the last user. Products stay only if they are as setup would make them."""
+        checkout, record = self.checkout, self.checkout.record
+        if not (record.ready and fingerprint in (None, record.ready) and checkout.products.intact()):
+            record.ready = ""
+            checkout.products = Products(checkout.path)
+            checkout.records.file(record.name, "products").unlink(missing_ok=True)
+        checkout.sweep(self.grounds.settings.keep)
+
+    async def run(self, fingerprint: str) -> None:
+        """Copy the includes and run the commands, unless that was done with the same fingerprint."""
+        record, settings = self.checkout.record, self.grounds.settings
+        if record.ready == fingerprint:
+            return
+        await self.undo()
+        before = await in_thread(self._begin)
+        try:
+            for command in settings.setup:
+                if failure := await self._failure(command):
+                    advice = hints(self.grounds, self.checkout.path, failure)
+                    raise SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
+            record.ready = fingerprint
+        finally:
+            await in_thread(self._end, before)
+
+    async def undo(self) -> None:
+        """Run the teardown that is owed, if any. A failure is reported and not tried again."""
+        record = self.checkout.record
+        if not record.teardown:
+            return
+        for command in record.teardown:
+            if failure := await self._failure(command):
+                self.grounds.warn(f"Teardown {failure}")
+        record.teardown, record.ready = [], ""
+        self.slot.unreserve()
+        self.checkout.records.write(record, durable=record.holds_work)
+
+    async def _failure(self, command: str) -> str | None:
+        site = self.grounds.site(self.checkout, self.slot, self.checkout.record.base, {})
+        timeout = self.grounds.settings.check_timeout
+        done = await execute(command, site, timeout=timeout)
+        if done.status == 0:
+            return None
+        how = f"exit status {done.status}" if done.status else f"it ran past check_timeout, {timeout:g} s"
+        return f"command `{command}` failed ({how}).\n{done.output[-4000:]}".strip()
+
+    def _begin(self) -> Stamps:
+        checkout, record = self.checkout, self.checkout.record
+        record.ready, record.teardown = "", self.grounds.settings.teardown
+        checkout.records.write(record, durable=record.holds_work)
+        if record.teardown:
+            self.slot.reserve(checkout.records.file(record.name))
+        # Only a writer's worktree has anything that must not be taken for a product.
+        present = [path for paths in self._survey() for path in paths] if record.holds_work else []
+        before = {path: checkout.products.stamp(path) for path in present}
+        checkout.products.copied += copy_includes(self.grounds.includes, checkout.repo.root, checkout.path)
+        return before
+
+    def _end(self, before: Stamps) -> None:
+        checkout, record = self.checkout, self.checkout.record
+        checkout.products.add(before, *self._survey())
+        checkout.products.write(checkout.records.file(record.name, "products"))
+        checkout.records.write(record, durable=record.holds_work)
+
+    def _survey(self) -> tuple[list[str], list[str]]:
+        checkout = self.checkout
+        edited = checkout.listed("ls-files", "--modified")
+        return list(walk(checkout.path, checkout.untracked())), edited

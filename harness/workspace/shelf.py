@@ -1,0 +1,111 @@
+"""Where idle worktrees wait, and how worktrees are removed. All calls block.
+
+An idle worktree is moved aside and taken out of git's list, so to the user it is gone. It comes back under
+its old path, which a virtualenv or a node_modules folder inside it has recorded.
+"""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from harness.workspace.checkout import Checkout
+from harness.workspace.records import Record, Records
+
+IDLE = ".idle"
+TRASH = ".trash"
+# Some caches, such as Go's, make their folders read-only.
+_DELETE = 'rm -rf -- "$@" || { chmod -R u+rwX -- "$@"; rm -rf -- "$@"; }'
+
+
+def idle_path(record: Record) -> Path:
+    return Path(record.path).parent / IDLE / record.name
+
+
+def idle_names(records: Records) -> list[str]:
+    try:
+        return sorted(os.listdir(records.trees / IDLE))
+    except FileNotFoundError:
+        return []
+
+
+def claim(records: Records, name: str) -> tuple[Record, FileLock] | None:
+    """A worktree of ours that no one is using. The record is read under its lock."""
+    if not records.file(name).exists() or not (lock := records.lock(name)):
+        return None
+    if record := records.read(name):
+        return record, lock
+    lock.release()
+    return None
+
+
+def claim_idle(records: Records, ready: bool) -> tuple[Record, FileLock] | None:
+    """An idle worktree; by preference one that is set up, or one that is not."""
+    others = []
+    for name in idle_names(records):
+        if (record := records.read(name)) and bool(record.ready) != ready:
+            others.append(name)
+        elif claimed := _claim_if_idle(records, name):
+            return claimed
+    return next(filter(None, (_claim_if_idle(records, name) for name in others)), None)
+
+
+def _claim_if_idle(records: Records, name: str) -> tuple[Record, FileLock] | None:
+    if claimed := claim(records, name):
+        record, lock = claimed
+        if not record.holds_work and idle_path(record).is_dir() and not idle_path(record).is_symlink():
+            return claimed
+        lock.release()
+    return None
+
+
+def shelve(checkout: Checkout) -> None:
+    """Only for a worktree whose work is saved."""
+    record = checkout.record
+    if (head := checkout.linked.head()).branch:
+        checkout.linked.clear_locks(None)
+        checkout.linked.detach(head.commit or record.base)
+    record.holds_work, record.branch = False, None
+    checkout.records.write(record)
+    checkout.linked.unlist()
+    idle_path(record).parent.mkdir(exist_ok=True)
+    checkout.path.rename(idle_path(record))
+
+
+def unshelve(checkout: Checkout) -> None:
+    idle_path(checkout.record).rename(checkout.path)
+    checkout.linked.relist()
+
+
+def discard(checkout: Checkout) -> None:
+    """Only for a worktree whose work is saved. It needs no free disk space."""
+    trash = checkout.path.parent / TRASH
+    for folder in (checkout.path, idle_path(checkout.record)):
+        if os.path.lexists(folder):
+            try:
+                trash.mkdir(exist_ok=True)
+                folder.rename(trash / folder.name)
+            except OSError:
+                _delete([folder], wait=True)
+    checkout.linked.forget()
+    checkout.records.delete(checkout.record.name)
+
+
+def empty_trash(trees: Path, wait: bool) -> None:
+    with suppress(OSError):
+        if folders := list((trees / TRASH).iterdir()):
+            _delete(folders, wait)
+
+
+def _delete(folders: list[Path], wait: bool) -> None:
+    """Deleting a large tree takes seconds, so it may go on after the command has ended."""
+    subprocess.run(
+        ["/bin/sh", "-c", _DELETE if wait else f"({_DELETE}) &", "sh", *folders],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
+    )

@@ -1,0 +1,83 @@
+"""One worktree while it is in use."""
+
+from filelock import FileLock
+
+from harness.core.site import Site
+from harness.core.threads import in_thread
+from harness.workspace.checkout import Checkout
+from harness.workspace.contents import tree_of
+from harness.workspace.grounds import Grounds
+from harness.workspace.hooks import find_hooks, run_hooks
+from harness.workspace.setup import Setup, SetupFailed
+from harness.workspace.slots import Slot
+
+
+class Worktree:
+    def __init__(self, grounds: Grounds, checkout: Checkout, lock: FileLock, slot: Slot) -> None:
+        self.grounds = grounds
+        self.checkout = checkout
+        self.lock = lock
+        self.setup = Setup(grounds, checkout, slot)
+        self.wants_setup = False
+        self.path = checkout.path
+        self.git = checkout.git
+        self.slot = slot.number
+        self.branch = checkout.record.branch
+
+    def site(self, base: str, **env: str) -> Site:
+        """Where and with what rights a child process runs here."""
+        return self.grounds.site(self.checkout, self.setup.slot, base, env)
+
+    async def head(self) -> str:
+        return await in_thread(self.checkout.head)
+
+    async def snapshot(self) -> str:
+        """The tree of all that is not ignored or made by setup. Safe while an agent works."""
+        snapshot = await in_thread(self.checkout.snapshot)
+        for folder in snapshot.left_out:
+            self.grounds.warn(
+                f"{self.path / folder} is a git repository of its own, so changes in it are not committed. "
+                "The worktree will be kept."
+            )
+        return snapshot.tree
+
+    async def commit(self, tree: str, message: str) -> str:
+        """Commit a snapshot on top of the writer's own commits and of a merge in progress.
+
+        Raises `HookRejected`. With nothing new it gives the commit that is there.
+        """
+        checkout = self.checkout
+        parents = await in_thread(checkout.parents)
+        hooks = find_hooks(self.grounds, self.path)
+        if hooks and (parents[1:] or tree != await in_thread(tree_of, checkout.repo, parents[0])):
+            site, timeout = self.site(checkout.record.base), self.grounds.settings.check_timeout
+            tree, message = await run_hooks(hooks, checkout, site, tree, parents, message, timeout)
+        return await in_thread(checkout.commit, tree, parents, message)
+
+    async def bring(self, onto: str, tree: str) -> None:
+        """Save, then make the files equal `tree`, which is the work merged with `onto`."""
+        await in_thread(self.checkout.bring, onto, tree)
+        await self.refresh()
+
+    async def restore(self, tree: str) -> None:
+        """Save, then make the files equal `tree`. HEAD stays."""
+        await in_thread(self.checkout.become, tree)
+
+    async def refresh(self) -> None:
+        """Run setup again if its inputs have changed.
+
+        A failure is only reported: the work itself may be the cause, and the writer must be able to mend it.
+        """
+        try:
+            if self.wants_setup:
+                await self.setup.run(await in_thread(self.setup.fingerprint))
+        except SetupFailed as error:
+            self.grounds.warn(f"In {self.path}: {error.message}")
+
+    async def save(self) -> str | None:
+        """The ref under which unsaved work now stands, or None when there is none."""
+        return await in_thread(lambda: self.checkout.save(self.checkout.snapshot().tree))
+
+    async def tampered(self, commit: str) -> bool:
+        """Whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
+        return await in_thread(self.checkout.tampered, commit)
