@@ -10,12 +10,14 @@ from harness.providers.wire import Json, Turn, as_object
 PATH = "/v1/messages"
 MAX_TOKENS = 32_000
 """The API requires a limit on the output. Every model since Claude 4 allows this one."""
+VERSION = "2023-06-01"
+"""Anthropic keeps each version working, and this is the one that gateways and local servers imitate."""
 THINKING = ("thinking", "redacted_thinking")
 CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
 def headers(key: str) -> dict[str, str]:
-    return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
+    return {"anthropic-version": VERSION, **({"x-api-key": key} if key else {})}
 
 
 def body(model: str, request: Request) -> Json:

@@ -15,6 +15,8 @@ _NO_ANSWER = (httpx.HTTPError, ValueError, LookupError, TypeError)
 
 
 class OllamaModel(RemoteModel):
+    _loaded = False
+
     async def complete(self, request: Request) -> Reply:
         reply = await super().complete(request)
         if self._told_window is None:
@@ -24,11 +26,13 @@ class OllamaModel(RemoteModel):
                 for model in response.json()["models"]:
                     if model["name"] in (self.name, f"{self.name}:latest"):
                         self._told_window = int(model["context_length"])
+        self._loaded = True
         return reply
 
-    def _assumed_window(self) -> int:
+    def _assumed_window(self) -> int | None:
+        """None before the first reply, so that a guess does not refuse a prompt that would have fitted."""
         length = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
-        return (length.isdecimal() and int(length)) or SMALLEST_WINDOW
+        return (length.isdecimal() and int(length)) or (SMALLEST_WINDOW if self._loaded else None)
 
 
 def newest_model(service: Service) -> str | None:

@@ -24,7 +24,7 @@ class RemoteModel:
         self._refused: set[int] = set()
 
     @property
-    def window(self) -> int:
+    def window(self) -> int | None:
         return self._told_window or self.service.window or self._assumed_window()
 
     async def complete(self, request: Request) -> Reply:
@@ -63,7 +63,7 @@ class RemoteModel:
             request = request.model_copy(update={"messages": messages})
         return self.service.wire.body(self.name, request)
 
-    def _assumed_window(self) -> int:
+    def _assumed_window(self) -> int | None:
         return (self._listing and self._listing.window) or DEFAULT_WINDOW
 
     @cached_property

@@ -1,0 +1,48 @@
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+import pytest
+
+from harness.core.conversation import Message, Request
+from harness.providers import backoff, responses
+from harness.providers.connection import Connection
+from harness.providers.registry import Providers
+from harness.providers.remote import RemoteModel
+from harness.providers.services import find_service
+from harness.settings.model import Endpoint
+from tests.model_server import ModelServer
+
+
+@pytest.fixture(autouse=True)
+def no_delays(monkeypatch):
+    monkeypatch.setattr(backoff, "DELAYS", (0,) * len(backoff.DELAYS))
+
+
+@pytest.fixture(params=["chat", "responses", "messages"])
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def hello():
+    return Request(system="Be brief.", messages=[Message(role="user", text="Hello")])
+
+
+@pytest.fixture
+async def serve():
+    """`serve(api, script)` gives a model and its scripted server. `api` may also name a provider."""
+    async with AsyncExitStack() as stack:
+
+        def start(api, script, name="scripted", pages=None, api_key="sk-secret-123", **settings):
+            server = stack.enter_context(ModelServer(script, pages=pages))
+            provider = {"chat": "openai", "responses": "openai", "messages": "anthropic"}.get(api, api)
+            endpoints = {provider: Endpoint(base_url=f"{server.url}/v1", api_key=api_key, **settings)}
+            if api == "responses":  # By name, this format is spoken only to OpenAI's own address.
+                connection = Connection(replace(find_service(provider, endpoints), wire=responses))
+                stack.push_async_callback(connection.client.aclose)
+                return RemoteModel(connection, name), server
+            providers = Providers(endpoints)
+            stack.push_async_callback(providers.aclose)
+            return providers.get(f"{provider}/{name}"), server
+
+        yield start

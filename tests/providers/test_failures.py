@@ -1,0 +1,69 @@
+import traceback
+
+import pytest
+
+from harness.core.errors import AgentError, ContextOverflow, KeyRefused, UsageLimit
+from tests.model_server import Fail, Raw
+
+
+def failed(code):
+    return Raw([{"type": "response.failed", "response": {"error": {"code": code, "message": "No."}}}])
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind"),
+    [
+        (Fail(401), KeyRefused),
+        (Fail(403), KeyRefused),
+        (Fail(400, "API key not valid. Please pass a valid API key."), KeyRefused),
+        (Fail(403, "Your input was flagged"), AgentError),
+        (Fail(402), UsageLimit),
+        (Fail(429, error={"code": "insufficient_quota"}), UsageLimit),
+        (Fail(400, "Your credit balance is too low to access the Anthropic API."), UsageLimit),
+        (Fail(429, headers={"Retry-After": "inf"}), UsageLimit),
+        (failed("insufficient_quota"), UsageLimit),
+        (Raw([{"error": {"code": 402, "message": "No."}}]), UsageLimit),
+        (Fail(413, body="<html>Too large</html>"), ContextOverflow),
+        (failed("context_length_exceeded"), ContextOverflow),
+        (Raw([{"type": "error", "code": "invalid_prompt", "message": "No."}]), AgentError),
+        (Fail(404, body={"error": "model 'x' not found"}), AgentError),
+    ],
+)
+async def test_a_lasting_failure_has_its_own_error_and_is_not_retried(serve, hello, reply, kind):
+    model, server = serve("responses", [reply])
+    with pytest.raises(AgentError) as raised:
+        await model.complete(hello)
+    assert (type(raised.value), len(server.requests)) == (kind, 1)
+    assert raised.value.hint
+
+
+@pytest.mark.parametrize(
+    ("message", "window"),
+    [
+        ("prompt is too long: 213462 tokens > 200000 maximum", 200_000),
+        ("This model's maximum context length is 32768 tokens. However, you requested 40000 tokens.", 32_768),
+        ("Your input exceeds the context window of this model.", None),
+    ],
+)
+async def test_an_overflow_has_the_window_where_the_server_says_it(serve, hello, message, window):
+    model, _ = serve("chat", [Fail(400, message)])
+    with pytest.raises(ContextOverflow) as raised:
+        await model.complete(hello)
+    assert raised.value.window == window
+
+
+async def test_a_long_retry_after_is_a_usage_limit_with_its_reset(serve, hello):
+    model, _ = serve("chat", [Fail(429, headers={"Retry-After": 7200})])
+    with pytest.raises(UsageLimit, match=r"until \d{4}-\d\d-\d\d \d\d:\d\d"):
+        await model.complete(hello)
+
+
+@pytest.mark.parametrize("status", [400, 401, 402, 413, 500])
+async def test_a_servers_words_come_without_the_key_or_escape_codes(serve, hello, status):
+    model, _ = serve("chat", lambda seen: Fail(status, f"\x1b[2J{seen.headers['authorization']}\n" * 500))
+    with pytest.raises(AgentError, match=r"Bearer \[key\]") as raised:
+        await model.complete(hello)
+    shown = "".join(traceback.format_exception(raised.value)) + repr(model.service)
+    assert "sk-" not in shown
+    assert "\x1b" not in shown
+    assert len(raised.value.message) < 700
