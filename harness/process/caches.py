@@ -3,16 +3,11 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-_PNPM_VARIABLES = ("npm_config_store_dir", "pnpm_config_store_dir")
-_PNPM_STORE = (
-    *(f"{{{name}}}" for name in _PNPM_VARIABLES),
-    *("{PNPM_HOME}/store", "{XDG_DATA_HOME}/pnpm/store", "{data}/pnpm/store"),
-)
 # A tool, and where its cache is: the first place whose variable is set.
 _CACHES = (
     ("pip", "{PIP_CACHE_DIR}", "{cache}/pip"),
@@ -21,7 +16,7 @@ _CACHES = (
     ("poetry", "{POETRY_CACHE_DIR}/artifacts", "{cache}/pypoetry/artifacts"),
     ("pre-commit", "{PRE_COMMIT_HOME}", "{XDG_CACHE_HOME}/pre-commit", "{HOME}/.cache/pre-commit"),
     ("npm", "{npm_config_cache}", "{NPM_CONFIG_CACHE}", "{HOME}/.npm"),
-    ("pnpm", *_PNPM_STORE),
+    ("pnpm", "{PNPM_HOME}/store", "{XDG_DATA_HOME}/pnpm/store", "{data}/pnpm/store"),
     ("pnpm", "{XDG_CACHE_HOME}/pnpm", "{cache}/pnpm"),
     ("yarn", "{YARN_CACHE_FOLDER}", "{cache}/yarn"),
     ("yarn", "{YARN_GLOBAL_FOLDER}", "{XDG_DATA_HOME}/yarn/berry", "{HOME}/.yarn/berry"),
@@ -39,7 +34,15 @@ _CACHES = (
 
 def package_caches(variables: Mapping[str, str]) -> list[Path]:
     """Those that exist. An installed tool's is made first, which the tool could not do from inside."""
-    names, search, found = _names(variables), variables.get("PATH", os.defpath), []
+    home = variables.get("HOME") or str(Path.home())
+    if sys.platform == "darwin":
+        cache, data = f"{home}/Library/Caches", f"{home}/Library"
+    else:
+        cache, data = variables.get("XDG_CACHE_HOME") or f"{home}/.cache", f"{home}/.local/share"
+    names = {name: value for name, value in variables.items() if value.startswith("/")}
+    names |= {"HOME": home, "cache": cache, "data": data}
+    search = variables.get("PATH", os.defpath)
+    found = []
     for tool, *places in _CACHES:
         if folder := _first(places, names):
             if _is_installed(tool, search) and not os.path.isdir(folder):
@@ -50,27 +53,7 @@ def package_caches(variables: Mapping[str, str]) -> list[Path]:
     return found
 
 
-def copying_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    """For where a cache is a mount of its own, so that no hard link to it can be made.
-
-    uv would warn at each install. pnpm would start a new store in the worktree, which would be committed.
-    """
-    store = _first(_PNPM_STORE, _names(variables))
-    pinned = dict.fromkeys(_PNPM_VARIABLES, store) if store and os.path.isdir(store) else {}
-    return {"UV_LINK_MODE": "copy", **pinned}
-
-
-def _names(variables: Mapping[str, str]) -> dict[str, str]:
-    home = variables.get("HOME") or os.path.expanduser("~")
-    if sys.platform == "darwin":
-        cache, data = f"{home}/Library/Caches", f"{home}/Library"
-    else:
-        cache, data = variables.get("XDG_CACHE_HOME") or f"{home}/.cache", f"{home}/.local/share"
-    paths = {name: value for name, value in variables.items() if value.startswith("/")}
-    return paths | {"HOME": home, "cache": cache, "data": data}
-
-
-def _first(places: Iterable[str], names: Mapping[str, str]) -> str | None:
+def _first(places: list[str], names: Mapping[str, str]) -> str | None:
     for place in places:
         with suppress(KeyError):
             return place.format_map(names)

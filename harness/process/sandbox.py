@@ -13,7 +13,6 @@ from pathlib import Path
 from harness.core.errors import AgentError
 from harness.core.site import Site
 from harness.process import bubblewrap, seatbelt
-from harness.process.caches import copying_variables
 from harness.process.rights import Rights
 
 Launch = tuple[list[str], dict[str, str]]
@@ -56,7 +55,8 @@ def _wrapped(
             yield [program, *options, "--", *command], variables | {"TMPDIR": temporary}
     else:
         options = bubblewrap.options(rights, folder, [*command, *variables.values()])
-        yield [program, *options, "--", *command], copying_variables(variables) | variables
+        # No hard link can cross from a cache's mount to the worktree's, and uv would warn at each install.
+        yield [program, *options, "--", *command], {"UV_LINK_MODE": "copy"} | variables
 
 
 @cache

@@ -130,14 +130,6 @@ async def test_a_package_cache_is_writable_and_the_tools_programs_are_not(boxed,
 
 
 @real
-async def test_pnpm_is_told_its_store_so_that_it_makes_none_in_the_worktree(boxed, home):
-    store = home / ".local/share/pnpm/store"
-    store.mkdir(parents=True)
-    await run('touch "${npm_config_store_dir:?}/a"', boxed)
-    assert (store / "a").exists()
-
-
-@real
 async def test_even_root_has_no_capabilities_and_sees_no_other_process(boxed):
     assert (await run("grep CapEff /proc/self/status", boxed)).split() == ["CapEff:", "0" * 16]
     await run(f"test ! -e /proc/{os.getpid()} && test ! -w /proc/sys/kernel/hostname", boxed)
