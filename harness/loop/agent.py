@@ -68,9 +68,7 @@ class Agent:
             self.parent.emit(ToolCalled(name=call.name, arguments=self.output.clean(call.arguments)))
             try:
                 if self.conversation.cut and call is turn.calls[-1]:
-                    raise HarnessError(
-                        "The call was not run: your reply was cut at its length limit.", SMALLER
-                    )
+                    raise HarnessError("The call was not run: your reply reached its length limit.", SMALLER)
                 if call.name == FINISH:
                     return self._finish(call)
                 text, failed = await self.toolbox.call(call, self.place), False
@@ -97,9 +95,7 @@ class Agent:
         try:
             result = parse_result(self.envelope.role, arguments_of(call))
         except HarnessError as error:
-            if self.patience.spent("result"):
-                raise GaveUp(f"Its result did not fit, twice. {error.message}") from error
-            raise HarnessError(error.message, "Call finish again, with a result that fits.") from error
+            raise self.patience.misfit(error) from error
         turn, *answers = self.conversation.turns[-1]
         if call is not turn.calls[-1] or any(answer.failed for answer in answers):
             raise HarnessError("Not finished: read the other results of this turn first, then call finish.")
@@ -116,9 +112,7 @@ class Agent:
                 return self._end(without_finish(text, self.envelope.role, self.conversation))
             reminder = CUT if cut else REMINDER
         except HarnessError as error:
-            if self.patience.spent("result"):
-                raise GaveUp(f"Its result did not fit, twice. {error.message}") from error
-            reminder = f"{error.message}\nCall finish with a result that fits."
+            reminder = str(self.patience.misfit(error))
         notices = await self._notices()
         message = Message(role="user", text="\n\n".join([reminder, *notices]))
         self.conversation.add(Record(messages=[message], asked=notices))

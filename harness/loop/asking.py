@@ -14,6 +14,7 @@ async def ask(provider: Provider, request: Request, place: Workplace) -> Reply:
     """The turn is on disk before any of its calls runs."""
     reply = await _complete(provider, request, place)
     place.conversation.add(Record(messages=[reply.message], reply=True, cut=reply.cut))
+    place.parent.emit(Spent(usage=reply.usage))
     if reply.message.text.strip():
         place.parent.emit(Said(text=place.output.clean(reply.message.text)))
     await in_thread(place.conversation.sync)
@@ -25,13 +26,14 @@ async def _complete(provider: Provider, request: Request, place: Workplace) -> R
     if window.room(conversation.messages) < 0:
         compact(conversation, window, place.output)
     while True:
-        messages = list(conversation.messages)
+        messages, reply = list(conversation.messages), None
         try:
             window.require_fit(messages)
             reply = await provider.complete(request.model_copy(update={"messages": messages}))
-            place.parent.emit(Spent(usage=reply.usage))
             window.require_fit(messages)  # Ollama tells its window only once the model is loaded.
         except ContextOverflow as overflow:
+            if reply:
+                place.parent.emit(Spent(usage=reply.usage))
             overflow.window = overflow.window or window.stated
             window.overflowed(messages, overflow.window)
             if not compact(conversation, window, place.output):

@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 
 from harness.core.conversation import ToolCall
+from harness.core.errors import HarnessError
 
 REPEATED = (
     "You have made this same call before and got this same result. Do something else, or call finish. "
@@ -26,6 +27,12 @@ class Patience:
     def spent(self, fault: object) -> bool:
         """Whether the model was told of this fault in an earlier turn, and so had the chance to mend it."""
         return self._told.setdefault(fault, self.turn) < self.turn
+
+    def misfit(self, error: HarnessError) -> HarnessError:
+        """What to tell the model about a result that does not fit."""
+        if self.spent("result"):
+            raise GaveUp(f"Its result did not fit, twice. {error.message}") from error
+        return HarnessError(error.message, "Call finish with a result that fits.")
 
     def repeats(self, call: ToolCall, result: str) -> bool:
         """Whether this call gave this result before, with nothing new since, as in any circle of calls."""

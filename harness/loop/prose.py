@@ -16,11 +16,13 @@ CUT = "Your reply was cut at its length limit. Go on in smaller steps, and end b
 
 def result_in(text: str, envelope: TaskEnvelope) -> AgentResult | None:
     """A result written as JSON. Raises `HarnessError` for one that does not fit."""
-    data = _closing_object(text) or last_result(text)
-    # A reviewer that echoes its prompt may repeat an approval that the writer planted in the diff.
-    if not data or (envelope.role is AgentRole.REVIEWER and _quoted(data, envelope.prompt)):
-        return None
-    return parse_result(envelope.role, data)
+    data = _closing_object(text)
+    if envelope.role is not AgentRole.REVIEWER:
+        data = data or last_result(text)
+    elif data and _quoted(data, envelope.prompt):
+        # A reviewer may quote or echo an approval that the writer planted. Its own is its last word.
+        data = None
+    return parse_result(envelope.role, data) if data else None
 
 
 def without_finish(text: str, role: AgentRole, conversation: Conversation) -> AgentResult:
@@ -38,7 +40,7 @@ def without_finish(text: str, role: AgentRole, conversation: Conversation) -> Ag
 
 
 def _closing_object(text: str) -> dict[str, object] | None:
-    """An object over several lines that ends the text, perhaps in a code fence."""
+    """An object that ends the text, perhaps in a code fence."""
     text = "\n" + text.strip().removesuffix("```")
     with suppress(ValueError, TypeError):
         if isinstance(data := from_json(text[text.rindex("\n{") :]), dict) and "status" in data:

@@ -67,8 +67,7 @@ def _output(place: Workplace, command: str, args: list[str]) -> str:
 
 def _require_ancestor(git: Git, revision: str) -> None:
     """Other refs hold the writer's commit messages, which a reviewer must not be swayed by."""
-    commits = revision.partition(":")[0].removeprefix("^")
-    if not (commits and all(_in_history(git, end) for end in re.split(r"\.{2,3}", commits))):
+    if not all(_in_history(git, end) for end in re.split(r"\.{2,3}", revision.removeprefix("^"))):
         raise HarnessError(
             f"{revision} is not in the history of HEAD, which is all that a reviewer can read.",
             "Name a commit as HEAD, HEAD~1 or by its id, and put paths after --.",
@@ -76,8 +75,12 @@ def _require_ancestor(git: Git, revision: str) -> None:
 
 
 def _in_history(git: Git, name: str) -> bool:
-    if not (match := ANCESTOR.fullmatch(name)):
+    name_of_commit, colon, _ = name.partition(":")
+    if not (match := ANCESTOR.fullmatch(name_of_commit)):
         return False
+    # Git also reads `:/text`, and a path that ends in -g and an id, as commits.
+    if colon and git.run("cat-file", "-t", name, ok=(0, 128)).stdout.strip() not in (b"blob", b"tree"):
+        raise HarnessError(f"There is no file or folder {name}.")
     start = match[1] or "HEAD"
     commit = git.maybe("rev-parse", "-q", "--verify", f"{start}^{{commit}}")
     # An id may be a tag's, or a branch may be named like one.

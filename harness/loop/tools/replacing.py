@@ -1,6 +1,7 @@
 """Replacing text in a file's bytes. Nothing is decoded, so every byte outside the edit stays."""
 
 import re
+from difflib import SequenceMatcher
 
 from harness.core.errors import HarnessError
 
@@ -32,12 +33,14 @@ def _like_neighbours(new: bytes, match: re.Match[bytes]) -> bytes:
     *lines, rest = ENDING.split(new)
     if not lines:
         return new
-    endings = ENDING.findall(match[0])
-    if len(endings) != len(lines):
-        before = dict(zip(ENDING.split(match[0]), endings, strict=False))
-        ending = _ending_near(match.string, match.start())
-        endings = [ending := before.get(line, ending) for line in lines]
-    return b"".join(line + ending for line, ending in zip(lines, endings, strict=True)) + rest
+    before = ENDING.findall(match[0])
+    known: dict[int, bytes] = {}
+    if len(set(before)) > 1:
+        steps = SequenceMatcher(None, ENDING.split(match[0])[:-1], lines).get_opcodes()
+        for _, start, end, new_start, new_end in steps:
+            known |= zip(range(new_start, new_end), before[start:end], strict=False)
+    ending = _ending_near(match.string, match.start())
+    return b"".join(line + (ending := known.get(at, ending)) for at, line in enumerate(lines)) + rest
 
 
 def _ending_near(data: bytes, position: int) -> bytes:

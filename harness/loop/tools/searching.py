@@ -10,13 +10,14 @@ from harness.loop.output import MAX_LINES
 from harness.loop.workplace import GIT_SECONDS, Action, Workplace
 from harness.repo.git import Git
 
+GREP = ("--literal-pathspecs", "grep", "--no-index", "-zI", "--no-color", "--no-column", "--no-textconv")
 LINE_CHARACTERS = 500
 FILES_AT_ONCE = 200
 MAX_MATCHES = 5 * MAX_LINES
 
 
 class Grep(Action):
-    """Search the text of files that are not ignored. Gives path:line:text."""
+    """Search the text of files, as path:line:text. Ignored files are left out unless `path` names them."""
 
     pattern: str
     """A Perl-style regular expression. Start it with (?i) to ignore case."""
@@ -28,55 +29,50 @@ class Grep(Action):
 
     def _search(self, place: Workplace, path: Path) -> str:
         if not path.is_relative_to(place.root):
-            return "\n".join(self._lines(Git(place.output.folder), "--no-index", [path.name]))
+            return "\n".join(self._lines(Git(place.output.folder), [path.name]))
         # Counting first keeps a pattern that matches everything from reading the repository into memory.
-        counts = self._counts(place, path)
+        counts = self._counts(place, place.name(path))
         files: list[str] = []
         matches = 0
-        for name in sorted(counts):
-            if matches < MAX_MATCHES and len(files) < MAX_LINES:
+        for name in sorted(counts)[:MAX_LINES]:
+            if matches < MAX_MATCHES:
                 files.append(name)
                 matches += counts[name]
-        lines: list[str] = []
-        for at in range(0, len(files), FILES_AT_ONCE):
-            lines += self._lines(place.git, "--no-index", files[at : at + FILES_AT_ONCE])
+        lines = self._lines(place.git, files)
         if (more := sum(counts.values()) - len(lines)) > 0:
             lines.append(f"[{more:,} more matches. Narrow the pattern or the path.]")
         return "\n".join(lines)
 
-    def _counts(self, place: Workplace, path: Path) -> dict[str, int]:
-        name = place.name(path)
-        if path.is_file():
-            found = self._grep(place.git, ["-c", "--no-index"], [name])
+    def _counts(self, place: Workplace, name: str) -> dict[str, int]:
+        git = place.git
+        if name != "." and git.maybe("check-ignore", "-q", "--no-index", f"./{name}") is not None:
+            found = self._grep(git, ["-c"], [name])
         else:
-            found = self._grep(place.git, ["-c", "--untracked"], [name])
-            # `--untracked` skips whatever an ignore rule matches, even if it is tracked.
-            ignored = place.git.fields(
-                "--literal-pathspecs", "ls-files", "-zci", "--exclude-standard", "--", name
-            )
-            for at in range(0, len(ignored), FILES_AT_ONCE):
-                found += self._grep(
-                    place.git, ["-c", "--no-index"], _unlinked(place, ignored[at : at + FILES_AT_ONCE])
-                )
+            # `--exclude-standard` skips whatever an ignore rule matches, even if it is tracked.
+            tracked = git.fields("--literal-pathspecs", "ls-files", "-zci", "--exclude-standard", "--", name)
+            found = self._grep(git, ["-c", "--exclude-standard"], [name])
+            found += self._grep(git, ["-c"], _unlinked(place, tracked))
         return {name: int(count) for name, count in re.findall(r"([^\0]+)\0(\d+)\n", found)}
 
-    def _lines(self, git: Git, scope: str, files: list[str]) -> list[str]:
-        found = self._grep(git, ["-n", f"--max-count={MAX_MATCHES}", scope], files)
+    def _lines(self, git: Git, files: list[str]) -> list[str]:
+        found = self._grep(git, ["-n", f"--max-count={MAX_MATCHES}"], files)
         return [
             f"{name}:{number}:{text[:LINE_CHARACTERS]}{' [...]' * (len(text) > LINE_CHARACTERS)}"
             for name, number, text in re.findall(r"([^\0]+)\0(\d+)\0(.*)\n", found)
         ]
 
     def _grep(self, git: Git, options: list[str], files: list[str]) -> str:
-        if not files:
-            return ""
-        args = ["--literal-pathspecs", "grep", "-zI", "--no-color", "--no-column", "--no-textconv", *options]
+        def run(syntax: str) -> str:
+            args = [*GREP, *options, syntax, "-e", self.pattern, "--"]
+            starts = range(0, len(files), FILES_AT_ONCE)
+            return "".join(_answer(git, [*args, *files[at : at + FILES_AT_ONCE]]) for at in starts)
+
         try:
-            return _answer(git, [*args, "-P", "-e", self.pattern, "--", *files])
+            return run("-P")
         except HarnessError as error:
             if "USE_LIBPCRE" not in error.message:  # Some builds of git have no Perl expressions.
                 raise
-            return _answer(git, [*args, "-E", "-e", self.pattern, "--", *files])
+            return run("-E")
 
 
 class Find(Action):
@@ -91,13 +87,20 @@ class Find(Action):
         folder = place.name(place.inside(str(_existing(place, self.path))))
         pattern = self.pattern.removeprefix(f"{place.root}/")
         glob = re.sub(r"[*?[\\]", r"\\\g<0>", folder) + ("/" if "/" in pattern else "/**/") + pattern
-        args = ["ls-files", "-zco", "--exclude-standard", "--", f":(glob){glob}"]
+        args = ["ls-files", "-zco", "--exclude-standard", "--", *(f":(glob){one}" for one in _choices(glob))]
         return await in_thread(self._present, place, args) or "No files match."
 
     @staticmethod
     def _present(place: Workplace, args: list[str]) -> str:
         names = set(_answer(place.git, args).split("\0")[:-1])
         return "\n".join(sorted(name for name in names if os.path.lexists(place.root / name)))
+
+
+def _choices(glob: str) -> list[str]:
+    """Git's globs have no {a,b}. One such group is spelled out, which is what *.{js,ts} needs."""
+    if match := re.fullmatch(r"([^{]*)\{([^{},]*,[^{}]*)\}(.*)", glob):
+        return [match[1] + choice + match[3] for choice in match[2].split(",")]
+    return [glob]
 
 
 def _existing(place: Workplace, name: str | None) -> Path:
