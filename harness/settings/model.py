@@ -1,15 +1,30 @@
 """Every setting, with its default."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
 
 from harness.core.model import Texts, Written
 from harness.core.patterns import matches
+from harness.settings.fields import (
+    Argv,
+    Command,
+    Commands,
+    NonNegativeInt,
+    Patterns,
+    PositiveFloat,
+    PositiveInt,
+    Prefix,
+    SharedPattern,
+    Url,
+    Value,
+)
+from harness.settings.validation import Unfit
 
 
 class Regenerate(Written):
-    regenerate: str
+    regenerate: Command
     """The shell command that makes the file anew."""
 
 
@@ -19,21 +34,39 @@ SharedRule = Literal["lock", "union"] | Regenerate
 class BackendSettings(Written):
     """A program that acts as an agent. Give one of the two."""
 
-    command: Texts | None = None
+    command: Argv | None = None
     """A program that reads its prompt on stdin."""
-    acp: Texts | None = None
+    acp: Argv | None = None
     """A program that speaks the Agent Client Protocol."""
+
+    @model_validator(mode="after")
+    def _one_program(self) -> Self:
+        if (self.command is None) == (self.acp is None):
+            raise Unfit("needs either `command` or `acp`", 'Write: command = ["my-agent", "--headless"]')
+        return self
 
 
 class Endpoint(Written):
     """A model API. Only the user's own file may name one."""
 
-    base_url: str | None = None
+    base_url: Url | None = None
     api_key_env: str | None = None
     """The variable that holds the key."""
     api_key: SecretStr | None = None
     window: PositiveInt | None = None
     """The context size of its models, in tokens."""
+
+
+def _rule(value: object) -> object:
+    if isinstance(value, dict | Regenerate) or value in ("lock", "union"):
+        return value
+    raise Unfit(f"has the unknown rule {value!r}", 'Use "lock", "union" or { regenerate = "COMMAND" }.')
+
+
+def _variable(name: str) -> str:
+    if name in Settings.model_fields or not re.fullmatch(r"[^\s=\0]+", name):
+        raise Unfit("is not the name of a variable", "Use a name such as DATABASE_URL.")
+    return name
 
 
 class Settings(Written):
@@ -43,15 +76,15 @@ class Settings(Written):
     backend: str | None = None
     """builtin, claude, codex, pi, opencode, gemini, or a name under [backends]."""
     review_backend: str | None = None
-    checks: Texts = []
+    checks: Commands = []
     """Shell commands, run in order at a worktree's root."""
-    setup: Texts = []
+    setup: Commands = []
     """Shell commands that make a worktree ready."""
-    teardown: Texts = []
+    teardown: Commands = []
     """Shell commands that undo `setup`."""
-    setup_inputs: Texts | None = None
+    setup_inputs: Patterns | None = None
     """Patterns of the files whose change makes `setup` run again. Default: lock files and manifests."""
-    keep: Texts = []
+    keep: Patterns = []
     """Patterns of ignored files that stay when a worktree is used again, such as build caches."""
     pool_size: NonNegativeInt = 8
     """How many idle worktrees are kept for later."""
@@ -79,10 +112,11 @@ class Settings(Written):
     """Further folders that a sandboxed command may write."""
     network: bool = True
     """Whether sandboxed shells and checks can reach the network."""
-    branch_prefix: str = "harness/"
-    env: dict[str, str] = {}
+    branch_prefix: Prefix = "harness/"
+    """What the names of the tasks' branches start with."""
+    env: dict[Annotated[str, AfterValidator(_variable)], Value] = {}
     """Variables for setup, checks and agents. {slot} and {port} expand."""
-    shared: dict[str, SharedRule] = {}
+    shared: dict[SharedPattern, Annotated[SharedRule, BeforeValidator(_rule)]] = {}
     """Rules for paths that many tasks change, by gitignore pattern."""
     backends: dict[str, BackendSettings] = {}
     providers: dict[str, Endpoint] = {}

@@ -1,0 +1,93 @@
+"""From a seat, a role file and all that the parent knows, to what one agent is sent and may do. Pure."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from harness.core.agents import READ_TOOLS, TOOLS, AgentSpec, Brief, ContextPolicy, TaskEnvelope
+from harness.core.errors import HarnessError, nearest
+from harness.core.results import AgentRole
+from harness.core.site import Site
+from harness.core.tasks import Task
+from harness.roles import sections
+from harness.roles.seats import seat_rules
+
+BUILTIN_TOOLS: Mapping[str, bool] = {name: name in READ_TOOLS for name in TOOLS}
+"""Each built-in tool, and whether it only reads."""
+
+_GOAL = (sections.criteria, sections.decisions, sections.instructions)
+_WHOLE = (sections.task, *_GOAL, sections.commands, sections.sides)
+_CHANGE = (sections.intent, *_GOAL, sections.files, sections.outputs)
+POLICIES: Mapping[ContextPolicy, tuple[Callable[[Brief], str], ...]] = {
+    "full-task": _WHOLE,
+    "compressed-research": (*_WHOLE, sections.facts),
+    "diff-only": (*_CHANGE, sections.risks, sections.sides, sections.diff),
+    "test-output": (*_CHANGE, sections.commands),
+}
+SEAT_POLICY: Mapping[AgentRole, ContextPolicy] = {
+    AgentRole.RESEARCHER: "full-task",
+    AgentRole.PLANNER: "compressed-research",
+    AgentRole.IMPLEMENTER: "compressed-research",
+    AgentRole.TESTER: "test-output",
+    AgentRole.REVIEWER: "diff-only",
+}
+
+
+def route(
+    role: AgentRole,
+    spec: AgentSpec,
+    brief: Brief,
+    parent_tools: Mapping[str, bool],
+    *,
+    site: Site,
+    memory: Path,
+    model: str | None,
+    max_turns: int,
+) -> TaskEnvelope:
+    policy = spec.context or SEAT_POLICY[role]
+    if role is AgentRole.REVIEWER:
+        # No file can open a reviewer to the writer's side of the story.
+        policy, brief = "diff-only", brief.model_copy(update={"feedback": ""})
+    parts = [*(part(brief) for part in POLICIES[policy]), seat_rules(role, brief, site)]
+    return TaskEnvelope(
+        task=brief.task.id,
+        role=role,
+        system=spec.prompt,
+        prompt="\n\n".join(filter(None, [*parts, sections.feedback(brief)])),
+        followup=brief.feedback,
+        tools=granted(role, spec, brief.task, parent_tools),
+        commands=brief.commands,
+        model=spec.model or model,
+        max_turns=spec.max_turns or max_turns,
+        site=site,
+        memory=memory,
+    )
+
+
+def granted(role: AgentRole, spec: AgentSpec, task: Task, parent_tools: Mapping[str, bool]) -> list[str]:
+    """The tools that the parent, the seat, the role file and the task all allow."""
+    # A task's `tools` bind the agent that does it. They must not blind those who judge it.
+    judges = role in (AgentRole.REVIEWER, AgentRole.TESTER) and task.agent != spec.name
+    limits = [names for names in (spec.tools, None if judges else task.tools) if names is not None]
+    return [
+        name
+        for name, read_only in parent_tools.items()
+        if _seat_allows(role, spec, name, read_only)
+        and name not in spec.denied
+        and all(name in names for names in limits)
+    ]
+
+
+def _seat_allows(role: AgentRole, spec: AgentSpec, name: str, read_only: bool) -> bool:
+    if role is AgentRole.IMPLEMENTER:
+        return True
+    if name == "delegate":
+        return name in (spec.tools or ())
+    # The backend holds a tester's shell to the checks.
+    return read_only or (role is AgentRole.TESTER and name == "bash")
+
+
+def check_tools(names: Iterable[str] | None, known: Iterable[str]) -> None:
+    choices = list(known)
+    for name in names or ():
+        if name not in (*choices, "finish"):
+            raise HarnessError(f"Unknown tool {name!r}.", nearest(name.lower(), choices))

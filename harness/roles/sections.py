@@ -1,0 +1,118 @@
+"""The parts of a prompt. Each turns some fields of a brief into Markdown, or into nothing."""
+
+import re
+from collections.abc import Iterable
+
+from harness.core.agents import Brief
+from harness.core.results import CheckResult, Fact
+
+PASSED_TAIL = 4000
+
+
+def fenced(text: str, kind: str = "text") -> str:
+    """A code block that its content cannot close: the fence is longer than any run of backticks in it."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    body = text.removesuffix("\n")
+    return f"{fence}{kind}\n{body}\n{fence}"
+
+
+def section(title: str, lead: str, body: str) -> str:
+    return "\n\n".join(filter(None, [f"# {title}", lead, body])) if body else ""
+
+
+def bullets(texts: Iterable[str]) -> str:
+    return "\n".join("- " + text.strip().replace("\n", "\n  ") for text in texts)
+
+
+def quoted(texts: Iterable[str]) -> str:
+    return fenced(text) if (text := "\n".join(texts)).strip() else ""
+
+
+def verified(facts: Iterable[Fact]) -> list[str]:
+    return [
+        f"{fact.path}{f':{fact.line}' if fact.line else ''}: {fact.claim}\n    {fact.quote.strip()}".rstrip()
+        for fact in facts
+        if fact.verified
+    ]
+
+
+def task(brief: Brief) -> str:
+    return section("Task", "", brief.task.prompt.strip())
+
+
+def intent(brief: Brief) -> str:
+    """The task as seen by an agent that is not to carry it out. It may be someone's commit messages."""
+    return section("Task", "This is what the change is meant to do.", quoted([brief.task.prompt.strip()]))
+
+
+def criteria(brief: Brief) -> str:
+    return section("Acceptance criteria", "", bullets(brief.task.accept))
+
+
+def decisions(brief: Brief) -> str:
+    return section("Decisions already made", "These are settled.", quoted(brief.decisions))
+
+
+def instructions(brief: Brief) -> str:
+    body = fenced(brief.instructions, "markdown") if brief.instructions else ""
+    return section("The repository's instructions", "They apply to all work here.", body)
+
+
+def facts(brief: Brief) -> str:
+    lead = "Each quote was found at its line. The claim beside it is a researcher's reading."
+    return section("Verified facts", lead, quoted(verified(brief.facts)))
+
+
+def commands(brief: Brief) -> str:
+    return section(
+        "Checks", "The work must pass these, run at the repository's root.", quoted(brief.commands)
+    )
+
+
+def outputs(brief: Brief) -> str:
+    return section("What the checks printed", "", "\n\n".join(map(_output, brief.checks)))
+
+
+def _output(check: CheckResult) -> str:
+    text = check.output
+    if check.passed and len(text) > PASSED_TAIL:
+        text = f"[the first {len(text) - PASSED_TAIL} characters are left out]\n{text[-PASSED_TAIL:]}"
+    if check.passed:
+        outcome = "Passed, but only on a retry" if check.flaky else "Passed"
+    else:
+        outcome = "Did not finish" if check.exit_code is None else f"Failed with status {check.exit_code}"
+    return f"{outcome}:\n\n" + fenced(f"$ {check.command}\n{text}")
+
+
+def files(brief: Brief) -> str:
+    return section("Changed files", "", quoted(brief.files))
+
+
+def risks(brief: Brief) -> str:
+    return section("Risks to look at", "These are claims. Check them against the code.", quoted(brief.risks))
+
+
+def sides(brief: Brief) -> str:
+    if not (met := brief.sides):
+        return ""
+    parts = [
+        ("The paths in conflict", quoted(met.paths)),
+        ("This task's own change", fenced(met.ours, "diff")),
+        ("The change that landed first", fenced(met.theirs, "diff")),
+        ("What that change was for", quoted([met.intent])),
+    ]
+    body = "\n\n".join(f"{title}:\n\n{text}" for title, text in parts if text)
+    return section("Two changes met in a conflict", "The resolution must keep what each side meant.", body)
+
+
+def diff(brief: Brief) -> str:
+    number, parts = brief.part
+    lead = f"The change from commit {brief.base}." if brief.base else ""
+    if parts > 1:
+        lead += f" This is part {number} of {parts}. The others are reviewed apart, so judge only this one."
+    return section("Diff", lead.strip(), fenced(brief.diff, "diff") if brief.diff else "")
+
+
+def feedback(brief: Brief) -> str:
+    lead = "This came back on your earlier work. Deal with it, and keep what was right."
+    return section("Feedback", lead, quoted([brief.feedback]))

@@ -1,0 +1,72 @@
+"""Workflows: chains of agents that run in order inside one task."""
+
+import re
+from pathlib import Path
+
+from pydantic import Field
+
+from harness.core.errors import HarnessError, nearest
+from harness.core.model import Written
+from harness.core.results import AgentResult, AgentRole
+from harness.roles.catalog import BUILT_IN, Catalog
+from harness.roles.sections import fenced, verified
+from harness.settings.documents import read_text
+from harness.settings.validation import validated
+from harness.settings.yaml_text import dump_yaml, parse_yaml
+
+
+class WorkflowStep(Written):
+    agent: str
+    """The role file. Its role is the step's seat."""
+    prompt: str = "{task}"
+    """{task} is the task's prompt, and {previous} the last step's result."""
+
+    def render(self, task: str, previous: str) -> str:
+        """One pass, so that a placeholder inside the task or the result stays as it is."""
+        values = {"task": task, "previous": f"\n{fenced(previous)}\n" if previous else ""}
+        return re.sub(r"\{(task|previous)\}", lambda found: values[found[1]], self.prompt).strip()
+
+
+class Workflow(Written):
+    """Agents that run in order inside one task."""
+
+    name: str = ""
+    """Always the file's name."""
+    description: str = ""
+    steps: list[WorkflowStep] = Field(min_length=1)
+
+
+def read_workflow(root: Path, name: str, catalog: Catalog | None = None) -> Workflow:
+    folders = (BUILT_IN, Path.home() / ".harness", root / ".harness")
+    paths = [path for folder in folders for path in sorted(folder.glob("workflows/*.y*ml"))]
+    files = {path.stem: path for path in paths}
+    if name not in files:
+        raise HarnessError(f"Unknown workflow {name!r}.", nearest(name, files))
+    source = str(files[name])
+    workflow = validated(Workflow, parse_yaml(read_text(files[name]), source) or {}, source)
+    catalog = catalog or Catalog.read(root)
+    for number, step in enumerate(workflow.steps, 1):
+        try:
+            _check_step(step, catalog, first=number == 1)
+        except HarnessError as error:
+            raise HarnessError(f"{source}, step {number}: {error.message}", error.hint) from None
+    return workflow.model_copy(update={"name": name})
+
+
+def handover(result: AgentResult) -> str:
+    """A step's result as the next step's {previous}. Facts that were not verified are left out."""
+    parts = [
+        result.summary,
+        f"Verdict: {result.verdict}" if result.verdict else "",
+        *(f"{finding.place}: {finding.severity}: {finding.message}" for finding in result.findings),
+        *verified(result.facts),
+        dump_yaml({"tasks": result.tasks}).strip() if result.tasks else "",
+    ]
+    return "\n".join(filter(None, parts))
+
+
+def _check_step(step: WorkflowStep, catalog: Catalog, *, first: bool) -> None:
+    reviews = catalog.get(step.agent).role is AgentRole.REVIEWER
+    if "{previous}" in step.prompt and (first or reviews):
+        cause = "Nothing comes before it" if first else "A reviewer is never told what another agent said"
+        raise HarnessError(f"{cause}, so it cannot use {{previous}}.", "Remove {previous} from its prompt.")

@@ -1,0 +1,166 @@
+"""Plans: lists of tasks from a file, a call or a planner, made whole and checked."""
+
+import re
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from harness.core.errors import HarnessError, nearest
+from harness.core.model import Written
+from harness.core.tasks import Task
+from harness.settings.documents import MB, STDIN, parse_json, parse_toml, read_text
+from harness.settings.fields import usable_command, usable_pattern
+from harness.settings.ids import FreshIds, check_id, folded
+from harness.settings.validation import Unfit, validated
+
+MAX_PLAN = 8 * MB
+MAX_TASKS = 20_000
+PLANNER_FIELDS = ("id", "prompt", "after", "writes", "accept")
+FORMATS = {".yaml": "yaml", ".yml": "yaml", ".toml": "toml", ".json": "json", ".md": "md", ".markdown": "md"}
+# Without a known extension, the first line that only one format can have decides.
+MARKS = re.compile(
+    r"(?P<toml>^[ \t]*\[\[ *tasks *\]\]|^tasks *=)|(?P<json>\A\s*[\[{])"
+    r"|(?P<yaml>^(tasks|[ -]*(id|prompt)):)|(?P<md>^[ \t]*([-*+]|\d+[.)]) +\[[ xX]?\])",
+    re.MULTILINE,
+)
+
+
+class Plan(Written):
+    """Tasks to run. Each starts when those that it comes after have succeeded."""
+
+    tasks: list[Task]
+
+
+def read_plan(path: Path) -> list[Task]:
+    source = "stdin" if path == STDIN else str(path)
+    tasks = _parse(read_text(path, MAX_PLAN), FORMATS.get(path.suffix.lower()), source)
+    if not tasks:
+        hint = "List them under `tasks`, each with a `prompt`, or in Markdown as unchecked items: - [ ] ..."
+        raise HarnessError(f"{source} has no tasks to run.", hint)
+    try:
+        return complete(tasks)
+    except HarnessError as error:
+        raise HarnessError(f"{source}: {error.message}", error.hint) from None
+
+
+def complete(tasks: Sequence[Task]) -> list[Task]:
+    """The tasks in their order, each with an id. Refuses a list that could not run to its end."""
+    _check_count(len(tasks))
+    ids = FreshIds(task.id for task in tasks)
+    named = [
+        task.model_copy(
+            update={"id": task.id or ids.make(task.prompt), "after": [*dict.fromkeys(task.after)]}
+        )
+        for task in tasks
+    ]
+    for number, task in enumerate(named, 1):
+        _check_task(number, task)
+    _check_unique(named)
+    _check_order({task.id: task.after for task in named})
+    return named
+
+
+def from_planner(raw: list[dict[str, Any]]) -> tuple[list[Task], list[str]]:
+    """A planner's tasks without the fields that would run commands or grant rights, and warnings of those."""
+    kept = [{key: value for key, value in entry.items() if key in PLANNER_FIELDS} for entry in raw]
+    tasks = complete(_tasks(kept, "The plan"))
+    if not tasks:
+        raise HarnessError("The plan has no tasks.", "Give at least one, with a `prompt`.")
+    warnings = [
+        f"Dropped {', '.join(map(repr, dropped))} from the planner's task {task.id!r}: "
+        f"a planner may set only {', '.join(PLANNER_FIELDS)}."
+        for task, entry in zip(tasks, raw, strict=True)
+        if (
+            dropped := [
+                key for key in entry if key not in PLANNER_FIELDS and entry[key] not in (None, [], "")
+            ]
+        )
+    ]
+    return tasks, warnings
+
+
+def plan_text(tasks: Sequence[Task]) -> str:
+    from harness.settings.yaml_text import dump_yaml
+
+    entries = [task.model_dump(exclude_defaults=True) for task in tasks]
+    return dump_yaml(
+        {"tasks": [{"id": entry["id"]} | entry if "id" in entry else entry for entry in entries]}
+    )
+
+
+def _parse(text: str, kind: str | None, source: str) -> list[Task]:
+    kind = kind or (mark.lastgroup if (mark := MARKS.search(text)) else "yaml")
+    if kind == "md":
+        from harness.settings.checklist import checklist_tasks
+
+        return checklist_tasks(text, source)
+    if kind == "yaml":
+        from harness.settings.yaml_text import parse_yaml
+
+        return _tasks(parse_yaml(text, source), source)
+    return _tasks((parse_toml if kind == "toml" else parse_json)(text, source), source)
+
+
+def _tasks(data: object, source: str) -> list[Task]:
+    """A bare list stands for `tasks`, a single task for a list of one, and a text for a task's prompt."""
+    if isinstance(data, str):
+        raise HarnessError(f"{source} is plain text, not a plan.", "Start each task's line with: - [ ]")
+    plan = dict(data) if isinstance(data, dict) else {"tasks": data}
+    plan.pop("$schema", None)
+    entries = plan.get("tasks") or []
+    entries = entries if isinstance(entries, list) else [entries]
+    _check_count(len(entries))
+    validated(Plan, plan | {"tasks": []}, source)
+    return [validated(Task, _entry(entry), f"{source}, task {n}") for n, entry in enumerate(entries, 1)]
+
+
+def _entry(entry: object) -> object:
+    if isinstance(entry, dict):
+        return {key: value for key, value in entry.items() if value is not None}
+    return {"prompt": entry} if isinstance(entry, str) else entry
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_TASKS:
+        raise HarnessError(f"{count:,} tasks are past the limit of {MAX_TASKS:,}.", "Split the plan.")
+
+
+def _check_task(number: int, task: Task) -> None:
+    if not task.prompt.strip():
+        raise HarnessError(f"Task {number} has an empty prompt.", "Say what it should do.")
+    if "\0" in task.prompt:
+        raise HarnessError(f"Task {task.id!r} has a NUL character in its prompt.", "Remove it.")
+    check_id(task.id)
+    try:
+        for pattern in task.writes:
+            usable_pattern(pattern)
+        for command in task.checks:
+            usable_command(command)
+    except Unfit as unfit:
+        raise HarnessError(f"Task {task.id!r} {unfit.cause}.", unfit.hint) from None
+
+
+def _check_unique(tasks: list[Task]) -> None:
+    numbers: dict[str, int] = {}
+    for number, task in enumerate(tasks, 1):
+        if (first := numbers.setdefault(folded(task.id), number)) != number:
+            raise HarnessError(
+                f"Duplicate id {task.id!r}, in tasks {first} and {number}.",
+                "Give each task an id of its own. Upper and lower case count as the same.",
+            )
+
+
+def _check_order(after: dict[str, list[str]]) -> None:
+    for name, earlier in after.items():
+        for unknown in (other for other in earlier if other not in after):
+            hint = nearest(unknown, (other for other in after if other != name)) or "Remove it from `after`."
+            raise HarnessError(f"Task {name!r} comes after the unknown task {unknown!r}.", hint)
+    try:
+        TopologicalSorter(after).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        shown = cycle if len(cycle) <= 12 else [*cycle[:8], "...", *cycle[-2:]]
+        raise HarnessError(
+            f"Tasks wait for each other in a cycle: {' after '.join(shown)}.", "Remove one of these `after`s."
+        ) from None

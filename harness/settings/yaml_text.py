@@ -1,0 +1,136 @@
+"""YAML in which every value is text as typed, a key stands once, and aliases cannot blow up.
+
+PyYAML parses; the values are built here, because its own loaders make `no` false and `010` eight, let a
+repeated key win silently, and have no limits.
+"""
+
+import re
+from typing import Any
+
+import yaml
+
+from harness.core.errors import HarnessError
+from harness.settings.documents import MAX_NESTING, MB, too_deep, within_nesting
+
+MAX_VALUES = 1_000_000
+MAX_EXPANDED = 64 * MB
+NULLS = ("", "~", "null", "Null", "NULL")
+QUOTE = "Indent with spaces, and put quotes around a text that holds ': ' or ' #' or starts with a symbol."
+
+
+class YamlError(HarnessError):
+    """The text is not YAML that can be read one way only."""
+
+
+def parse_yaml(text: str, source: str, first_line: int = 1) -> object:
+    text = "\n" * (first_line - 1) + text
+    try:
+        return within_nesting(_Builder(text, source).document(), source)
+    except yaml.MarkedYAMLError as error:
+        # An unclosed quote or bracket is noticed far below the line that opened it.
+        opened = error.context and "block" not in error.context
+        mark = error.context_mark if opened else error.problem_mark
+        line = mark.line + 1 if mark else first_line
+        raise YamlError(f"{source}:{line}: not valid YAML: {error.problem}.", QUOTE) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, text.find(chr(error.character))) + 1
+        raise YamlError(f"{source}:{line}: not valid YAML: {error.reason}.", "Remove it.") from None
+
+
+def dump_yaml(data: object) -> str:
+    """For a person to edit: keys keep their order, and a text of several lines is a block."""
+
+    class Dumper(yaml.SafeDumper):
+        def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+            # YAML reads Unicode's further line breaks back as plain ones, unless they are escaped.
+            style = '"' if re.search("[\x85\u2028\u2029]", value) else "|" if "\n" in value else style
+            return super().represent_scalar(tag, value, style)
+
+    return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+class _Builder:
+    def __init__(self, text: str, source: str) -> None:
+        self.source = source
+        self.lines = text.splitlines()
+        self.events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        self.anchors: dict[str, tuple[object, int, int]] = {}
+        self.values = 0
+        self.characters = 0
+
+    def document(self) -> object:
+        found = None
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent) and (value := self.value(event, 0)) is not None:
+                if found is not None:
+                    raise self.error(event, "a second document starts here", "Remove the '---' above it.")
+                found = value
+        return found
+
+    def value(self, event: Any, depth: int) -> object:
+        if depth > MAX_NESTING:
+            raise too_deep(self.source)
+        if isinstance(event, yaml.AliasEvent):
+            return self.alias(event)
+        values, characters = self.values, self.characters
+        self.count(event, 1, len(getattr(event, "value", "")))
+        if event.tag and not event.tag.startswith("tag:yaml.org"):
+            raise self.error(event, f"YAML reads {event.tag!r} as a tag", QUOTE)
+        value: object
+        if isinstance(event, yaml.ScalarEvent):
+            value = self.scalar(event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self.value(item, depth + 1) for item in iter(self.inner, None)]
+        else:
+            value = self.table(depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.values - values, self.characters - characters
+        return value
+
+    def inner(self) -> Any:
+        """The next event inside a list or table, or None at its end."""
+        event = next(self.events)
+        return None if isinstance(event, yaml.CollectionEndEvent) else event
+
+    def scalar(self, event: Any) -> str | None:
+        if event.style:
+            return str(event.value)
+        if event.value in NULLS:
+            return None
+        end = event.end_mark
+        if cut := re.compile(r" #\d+").match(self.lines[end.line], end.column):
+            raise self.error(event, f"YAML would drop {cut[0].strip()!r} as a comment", QUOTE)
+        return str(event.value)
+
+    def table(self, depth: int) -> dict[str, object]:
+        table: dict[str, object] = {}
+        for event in iter(self.inner, None):
+            key = self.value(event, depth)
+            if not isinstance(key, str):
+                raise self.error(event, "a key must be text", QUOTE)
+            if key in table:
+                raise self.error(event, f"the key {key!r} is given twice", "Is a '- ' missing before it?")
+            table[key] = self.value(self.inner(), depth)
+        merged = table.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise self.error(event, "'<<' must name a table", "Write it as <<: *anchor")
+            table = other | table
+        return table
+
+    def alias(self, event: Any) -> object:
+        if event.anchor not in self.anchors:
+            raise self.error(event, f"YAML reads '*{event.anchor}' as an alias, and it has no anchor", QUOTE)
+        value, values, characters = self.anchors[event.anchor]
+        self.count(event, values, characters)
+        return value
+
+    def count(self, event: Any, values: int, characters: int) -> None:
+        self.values += values
+        self.characters += characters
+        if self.values > MAX_VALUES or self.characters > MAX_EXPANDED:
+            limit = f"{MAX_VALUES:,} values or {MAX_EXPANDED // MB} MB"
+            raise self.error(event, f"with its aliases expanded it is past the limit of {limit}", "Split it.")
+
+    def error(self, event: Any, cause: str, hint: str) -> YamlError:
+        return YamlError(f"{self.source}:{event.start_mark.line + 1}: {cause}.", hint)
