@@ -14,7 +14,8 @@ DEFAULT_SECONDS = 600
 
 
 class Bash(Action):
-    """Run a shell command at the worktree's root, with no input. Whatever it starts ends with it."""
+    """Run a shell command at the worktree's root, with no input. Whatever it starts ends with it,
+    and what it puts in the temporary folder may be gone by the next command."""
 
     command: str
     timeout: PositiveFloat | None = None
