@@ -65,6 +65,12 @@ class Index:
         if not sparse:
             self._update([entry[2:] for entry in entries if entry[0] in "Ss"], "--no-skip-worktree")
 
+    def gitlinks(self) -> dict[str, str]:
+        """The commit of each submodule."""
+        entries = self("ls-files", "--stage", "-z").split("\0")
+        links = (entry.split("\t", 1) for entry in entries if entry.startswith("160000"))
+        return {path: facts.split()[1] for facts, path in links}
+
     def tree(self) -> str:
         return self("write-tree")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.core.errors import GitError
 from harness.repo.git import Git
+from harness.repo.snapshot import Index
 from harness.repo.worktrees import erase, point
 
 
@@ -32,10 +33,8 @@ def fill_submodules(
 
 
 def _gitlinks(git: Git) -> dict[str, str]:
-    if not (git.path / ".gitmodules").is_file():
-        return {}
-    entries = (entry.split("\t", 1) for entry in git.fields("ls-files", "-s", "-z") if entry[:6] == "160000")
-    return {path: facts.split()[1] for facts, path in entries}
+    assert git.git_dir
+    return Index(git, git.git_dir / "index").gitlinks() if (git.path / ".gitmodules").is_file() else {}
 
 
 def _fill(git: Git, source: Path, commit: str) -> bool:

@@ -16,7 +16,7 @@ from harness.repo.repository import Repository
 
 # All else in a git folder is left over from its last user: a merge, a rebase, a lock, private refs.
 _LASTING = re.compile(
-    r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree|info|modules|refs|reftable"
+    r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree|git-crypt|info|modules|refs|reftable"
 )
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 
@@ -65,6 +65,10 @@ class Linked:
                 *("--lock", "--reason", "worktree-harness: remove it with `harness clean`"),
                 *(str(self.path), commit),
             )
+        if (
+            keys := self.repo.common / "git-crypt"
+        ).is_dir():  # It looks for them in the worktree's own folder.
+            (self.git_dir / "git-crypt").symlink_to(keys)
 
     def unlist(self) -> None:
         """Git passes over an entry without `gitdir`, and does not prune it while it is locked."""

@@ -15,7 +15,12 @@ class Checkout(Contents):
     def switch(self, *target: str) -> None:
         """`git checkout` a commit or a branch, over whatever is there."""
         self.linked.clear_state()
-        self._own_index()("checkout", "-q", "-f", *target, "--")
+        index, attributes = self._own_index(), stamp(self.path / ".gitattributes")
+        used = index.file.exists()
+        index("checkout", "-q", "-f", *target, "--")
+        if used and attributes != stamp(self.path / ".gitattributes"):
+            index.file.unlink()  # Git would not write the files again whose filter or line endings changed.
+            index("checkout", "-q", "-f")
         self._seal()
         before, self.record.submodules = self.record.submodules, fill_submodules(self.git, self.repo.root)
         for path in before.keys() - self.record.submodules.keys():
@@ -62,6 +67,10 @@ class Checkout(Contents):
         index("read-tree", "--reset", now.tree)
         index("read-tree", "--reset", "-u", now.tree, tree)
         self._seal()
+        if self.products.made:
+            added = ("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", now.tree, tree)
+            self.products.disown(self.git.fields(*added))
+            self.products.write(self.records.file(self.record.name, "products"))
         changed = {path: commit for path, commit in self.record.submodules.items() if path in now.left_out}
         self.record.submodules |= fill_submodules(self.git, self.repo.root, leave=changed)
         self.records.write(self.record, durable=self.record.holds_work)

@@ -15,7 +15,9 @@ async def run_checks(
     worktree: Worktree, commands: Sequence[str], base: str, settings: Settings
 ) -> list[CheckResult]:
     """In order, up to the first that fails."""
-    site = worktree.site(base)
+    if not commands:
+        return []
+    site = worktree.site(base, **await worktree.grounds.imports.redirect(worktree.site(base), commands))
     results = []
     for command in commands:
         results.append(result := await _check(command, site, settings))

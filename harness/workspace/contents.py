@@ -12,7 +12,7 @@ from harness.repo.repository import Repository
 from harness.repo.snapshot import Change, Index, copied_index
 from harness.repo.submodules import submodule_git
 from harness.repo.worktrees import Linked
-from harness.workspace.products import Products, children, stamp, walk
+from harness.workspace.products import Products, children, stamp
 from harness.workspace.records import Record, Records, digest
 
 SAVED = "refs/harness/saved/"
@@ -79,9 +79,8 @@ class Contents:
         label = re.sub(r"[^A-Za-z0-9_]+", "-", self.record.branch or self.record.name)[-100:].strip("-")
         # Named after its contents, so that it never takes the place of other work.
         ref = f"{SAVED}{label}-{digest(tree, parents)[:12]}"
-        durable = ("-c", "core.fsync=loose-object,reference")
         saved = self.repo.scratch_commit(tree, parents, f"Work saved from {self.record.branch or self.path}")
-        self.repo.git(*durable, "update-ref", ref, saved)
+        self.repo.git("update-ref", ref, saved)
         return ref
 
     def listed(self, *command: str) -> list[str]:
@@ -100,6 +99,8 @@ class Contents:
     def trusted(self, index: Index) -> Index:
         if self.index_was_touched():
             index.unflag(sparse=(self.linked.git_dir / "info" / "sparse-checkout").exists())
+            # A nested repository that the agent has staged no longer shows as untracked.
+            self.record.submodules = dict.fromkeys(index.gitlinks()) | self.record.submodules
         return index
 
     @contextmanager
@@ -144,6 +145,6 @@ class Contents:
             if not self._as_filled(path):
                 found[path].append(Change(path, tracked=True))
         for path in self._unfilled():
-            files = walk(self.path, children(self.path, f"{path}/"))
+            files = children(self.path, f"{path}/")
             found[path] = [Change(file, tracked=False) for file in files if not self.products.covers(file)]
         return {path: changes for path, changes in found.items() if changes}

@@ -10,6 +10,7 @@ from harness.process import sandbox
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.workspace.checkout import Checkout
+from harness.workspace.imports import Imports
 from harness.workspace.includes import read_includes
 from harness.workspace.products import Stamps
 from harness.workspace.records import Records
@@ -22,6 +23,7 @@ class Grounds:
         self.settings = settings
         self.run = run
         self.records = Records(repo)
+        self.imports = Imports(repo, self.warn)
         self._notify = notify
         self._said: set[str] = set()
 
@@ -42,11 +44,6 @@ class Grounds:
             for name, value in settings.env.items()
         }
         variables |= {"HARNESS_BASE": base, "HARNESS_SLOT": str(slot.number), "HARNESS_PORT": str(slot.port)}
-        if search := variables.get("PYTHONPATH", os.environ.get("PYTHONPATH")):
-            folders = (
-                self.counterpart(folder, checkout.path) or folder for folder in search.split(os.pathsep)
-            )
-            variables["PYTHONPATH"] = os.pathsep.join(folders)
         return Site(
             path=checkout.path,
             git_dir=checkout.linked.git_dir,
@@ -55,14 +52,6 @@ class Grounds:
             sandbox=self._sandbox(checkout.path),
             run=self.run,
         )
-
-    def counterpart(self, folder: str, worktree: Path) -> str | None:
-        """The worktree's own version of a folder in the user's checkout."""
-        real = Path(os.path.realpath(folder))
-        if not os.path.isabs(folder) or not real.is_relative_to(self.repo.root):
-            return None
-        own = worktree / real.relative_to(self.repo.root)
-        return str(own) if own.exists() else None
 
     def _sandbox(self, worktree: Path) -> Sandbox | None:
         if self.settings.sandbox == "off":

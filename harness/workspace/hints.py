@@ -5,16 +5,10 @@ import re
 from pathlib import Path
 
 from harness.workspace.grounds import Grounds
+from harness.workspace.imports import OWN_VIRTUALENV
 from harness.workspace.includes import INCLUDE_FILE
 
 _MISSING = re.compile(r"not found|No module named|Cannot find (module|package)|No such file", re.IGNORECASE)
-_INSTALLS = {
-    "uv.lock": 'setup = ["uv sync"] and checks = ["uv run pytest"]',
-    "poetry.lock": 'setup = ["poetry install"] and checks = ["poetry run pytest"]',
-}
-_PIP = (
-    'setup = ["python3 -m venv .venv", ".venv/bin/pip install -e . pytest"] and checks = [".venv/bin/pytest"]'
-)
 
 
 def hints(grounds: Grounds, worktree: Path, output: str) -> str:
@@ -27,10 +21,9 @@ def hints(grounds: Grounds, worktree: Path, output: str) -> str:
     found = []
     if _MISSING.search(output) and not settings.setup:
         if active := os.environ.get("VIRTUAL_ENV") or (lacks(".venv") and str(root / ".venv")):
-            own = next((text for file, text in _INSTALLS.items() if (root / file).exists()), _PIP)
             found.append(
                 f"Your virtualenv is not handed to worktrees. Name its program in full, as in "
-                f'checks = ["{active}/bin/pytest"], or give each worktree its own: {own}.'
+                f'checks = ["{active}/bin/pytest"], or give each worktree its own: {OWN_VIRTUALENV}.'
             )
         if lacks("node_modules"):
             found.append('A new worktree has no node_modules. Install them with, say: setup = ["npm ci"]')

@@ -4,6 +4,7 @@ They get a git folder of their own, in which the work is staged. So `git add`, `
 `git stash` work inside the sandbox, and none of it reaches the repository.
 """
 
+import json
 import os
 import shutil
 import tempfile
@@ -18,6 +19,15 @@ from harness.workspace.checkout import Checkout
 from harness.workspace.grounds import Grounds
 
 COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
+_CONFIG = """\
+[include]
+path = {shared}
+[core]
+repositoryFormatVersion = 1
+bare = false
+worktree = {worktree}
+[extensions]
+objectFormat = {hashes}"""
 
 
 def find_hooks(grounds: Grounds, worktree: Path) -> list[Path]:
@@ -82,13 +92,15 @@ def _lay_out(checkout: Checkout, folder: Path, parents: list[str]) -> None:
     repo, branch = checkout.repo, checkout.record.branch
     refs = repo.refs() | ({f"refs/heads/{branch}": parents[0]} if branch else {})
     refs.pop("refs/stash", None)
-    shared = str(repo.common / "config").replace("\\", "\\\\").replace('"', '\\"')
     files = {
         "HEAD": f"ref: refs/heads/{branch}" if branch else parents[0],
         "packed-refs": "\n".join(f"{commit} {name}" for name, commit in refs.items()),
         "objects/info/alternates": str(repo.common / "objects"),
-        "config": f'[include]\npath = "{shared}"\n[core]\nrepositoryFormatVersion = 1\nbare = false\n'
-        f"[extensions]\nobjectFormat = {repo.config.get('extensions.objectformat', 'sha1')}",
+        "config": _CONFIG.format(
+            shared=_quoted(repo.common / "config"),
+            worktree=_quoted(checkout.path),
+            hashes=repo.config.get("extensions.objectformat", "sha1"),
+        ),
         "MERGE_HEAD": "\n".join(parents[1:]),
     }
     for name in ("refs", "objects/info", "info"):
@@ -99,6 +111,10 @@ def _lay_out(checkout: Checkout, folder: Path, parents: list[str]) -> None:
     for name in ("shallow", "info/exclude", "info/attributes"):
         if (repo.common / name).is_file():
             shutil.copy(repo.common / name, folder / name)
+
+
+def _quoted(path: Path) -> str:
+    return json.dumps(str(path), ensure_ascii=False)  # Git's config escapes quotes and backslashes alike.
 
 
 def _stage(checkout: Checkout, folder: Path, tree: str) -> None:

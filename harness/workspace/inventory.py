@@ -44,7 +44,13 @@ class Saved:
 def worktrees(repo: Repository) -> list[Entry]:
     """Every worktree that the harness made here. Nothing is changed."""
     records = Records(repo)
-    return [_entry(records, record) for name in records.names() if (record := records.read(name))]
+    entries = []
+    for name in records.names():
+        if record := records.read(name):
+            entries.append(_entry(records, record))
+        elif (path := records.trees / name).exists():
+            entries.append(Entry(path, _size(path), "unknown"))
+    return entries
 
 
 async def remove(pool: Pool, entry: Entry) -> Retirement:

@@ -35,6 +35,7 @@ class Opening:
         if self.setup:
             await worktree.setup.run(fingerprint)
         if self.work:
+            await worktree.redirect_imports()
             record.holds_work = True
             await in_thread(worktree.checkout.records.write, record, durable=True)
         return True

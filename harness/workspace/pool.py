@@ -30,7 +30,9 @@ class Pool:
         self._in_use: set[Worktree] = set()
 
     async def preflight(self, commit: str) -> None:
+        """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""
         await in_thread(refuse_unusable, self._grounds, commit)
+        await self._trim(size=None)
 
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
         """A clean checkout: detached, on a new branch at `commit`, or on an existing one as it stands."""
@@ -54,6 +56,7 @@ class Pool:
             if not (worktree.path / ".git").is_dir():
                 worktree.checkout.linked.relist()
             await worktree.refresh()
+            await worktree.redirect_imports()
         except BaseException:
             self._let_go(worktree)
             raise
@@ -93,17 +96,16 @@ class Pool:
         return Retirement(kept="it is in use, or its record cannot be read")
 
     async def aclose(self) -> None:
-        """Keep what is still open, remove what dead runs left half-made, and trim the idle ones."""
+        """Keep what is still open, and trim the pool."""
         for worktree in list(self._in_use):
             await (self.keep if worktree.checkout.record.holds_work else self.release)(worktree)
-        spare = list(filter(None, map(self.records.read, self.records.names())))
-        idle = sorted((r for r in spare if shelf.idle_path(r).is_dir()), key=lambda r: not r.ready)
-        staying = {record.name for record in idle[: self._grounds.settings.pool_size]}
-        for record in spare:
-            if record.holds_work or record.name in staying:
-                continue
+        await self._trim(self._grounds.settings.pool_size)
+
+    async def _trim(self, size: int | None) -> None:
+        """Remove the unused worktrees that hold no work, apart from so many idle ones."""
+        for name in shelf.surplus(self.records, size):
             with suppress(HarnessError, OSError):
-                if leaving := self._adopt(record.name, lambda now: not now.holds_work):
+                if leaving := self._adopt(name, lambda record: not record.holds_work):
                     await self._retire(leaving, reuse=False)
         await in_thread(shelf.empty_trash, self.records.trees, wait=False)
 

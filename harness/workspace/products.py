@@ -61,11 +61,19 @@ class Products:
         return stamp(f"{self.root}/{path.removesuffix('/')}")
 
     def covers(self, path: str) -> bool:
-        """Whether a file is setup's, and no part of anyone's work."""
+        """Whether a file, or every file of a folder, is setup's and no part of anyone's work."""
+        if path.endswith("/") and path in self.made:
+            return all(self.covers(inner) for inner in children(self.root, path) if inner != f"{path}.git/")
         return self.made.get(path, self.edited.get(path)) == self.stamp(path) or path in self.copied
 
     def intact(self) -> bool:
         return all(self.stamp(path) == was for path, was in (self.made | self.edited).items())
+
+    def disown(self, paths: Iterable[str]) -> None:
+        """For files that git has begun to track."""
+        tracked = set(paths)
+        self.made = {path: was for path, was in self.made.items() if path not in tracked}
+        self.copied = [path for path in self.copied if path not in tracked]
 
     def add(self, before: Stamps, untracked: Iterable[str], tracked: Iterable[str]) -> None:
         """Note what a setup has changed. A file that was a writer's work before it stays the writer's."""

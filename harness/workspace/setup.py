@@ -9,6 +9,7 @@ from harness.process.children import execute
 from harness.workspace.checkout import Checkout
 from harness.workspace.grounds import Grounds
 from harness.workspace.hints import hints
+from harness.workspace.imports import installed_as_copy
 from harness.workspace.includes import copy_includes
 from harness.workspace.products import Products, Stamps, walk
 from harness.workspace.records import digest
@@ -70,7 +71,8 @@ class Setup:
     def reuse(self, fingerprint: str | None) -> None:
         """Clear away all of the last user. Products stay only if they are as setup would make them."""
         checkout, record = self.checkout, self.checkout.record
-        if not (record.ready and fingerprint in (None, record.ready) and checkout.products.intact()):
+        current = record.ready and fingerprint in (None, record.ready)
+        if not (current and checkout.products.intact() and not installed_as_copy(checkout.products)):
             record.ready = ""
             checkout.products = Products(checkout.path)
             checkout.records.file(record.name, "products").unlink(missing_ok=True)

@@ -31,6 +31,13 @@ def idle_names(records: Records) -> list[str]:
         return []
 
 
+def surplus(records: Records, size: int | None) -> list[str]:
+    """Those that hold no work, apart from so many idle ones, of which the ones that are set up stay first."""
+    spare = [record for name in records.names() if (record := records.read(name)) and not record.holds_work]
+    idle = sorted((record for record in spare if idle_path(record).is_dir()), key=lambda one: not one.ready)
+    return [record.name for record in spare if record not in idle[:size]]
+
+
 def claim(records: Records, name: str) -> tuple[Record, FileLock] | None:
     """A worktree of ours that no one is using. The record is read under its lock."""
     if not records.file(name).exists() or not (lock := records.lock(name)):

@@ -19,6 +19,7 @@ class Worktree:
         self.lock = lock
         self.setup = Setup(grounds, checkout, slot)
         self.wants_setup = False
+        self._env: dict[str, str] = {}
         self.path = checkout.path
         self.git = checkout.git
         self.slot = slot.number
@@ -26,7 +27,12 @@ class Worktree:
 
     def site(self, base: str, **env: str) -> Site:
         """Where and with what rights a child process runs here."""
-        return self.grounds.site(self.checkout, self.setup.slot, base, env)
+        return self.grounds.site(self.checkout, self.setup.slot, base, self._env | env)
+
+    async def redirect_imports(self) -> None:
+        """For a writer, who will run the checks too. A reviewer's own program must not import the change."""
+        if checks := self.grounds.settings.checks:
+            self._env = await self.grounds.imports.redirect(self.site(self.checkout.record.base), checks)
 
     async def head(self) -> str:
         return await in_thread(self.checkout.head)

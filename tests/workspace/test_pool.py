@@ -272,3 +272,34 @@ async def test_a_worktree_in_use_is_not_reopened(project):
         worktree = await one.open(project.head, branch="harness/a")
         with pytest.raises(HarnessError, match="is using"):
             await other.reopen(str(worktree.path), "harness/a")
+
+
+async def test_an_entry_that_a_crash_left_half_made_blocks_nothing(project, orphan):
+    async with pool_for(project) as pool:
+        [half] = [entry.path.name for entry in inventory.worktrees(pool.repo) if entry.state == "idle"]
+        (project.path / ".git/worktrees" / half / "commondir").write_text("")
+        await pool.preflight(project.head)
+        await pool.open(project.head, branch="harness/a")
+        assert listed(project) == 4
+
+
+async def test_a_worktree_with_an_unreadable_record_is_listed_and_kept(project):
+    async with pool_for(project) as pool:
+        worktree = await pool.open(project.head, branch="harness/a")
+    pool.records.file(worktree.path.name).write_text("")
+    async with pool_for(project) as pool:
+        [entry] = inventory.worktrees(pool.repo)
+        assert entry.state == "unknown" and (await inventory.remove(pool, entry)).kept
+    assert worktree.path.is_dir()
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its sandbox is always there")
+async def test_without_a_sandbox_auto_says_so_once_and_required_refuses(project, tmp_path, monkeypatch):
+    (tmp_path / "git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    async with pool_for(project, warnings := [], sandbox="auto") as pool:
+        worktree = await pool.open(project.head)
+        assert worktree.site("").sandbox is worktree.site("").sandbox is None and len(warnings) == 1
+    async with pool_for(project, sandbox="required") as pool:
+        with pytest.raises(HarnessError, match="required"):
+            await pool.preflight(project.head)
