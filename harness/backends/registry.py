@@ -111,7 +111,10 @@ class Backends:
         if name == "builtin":
             from harness.backends.builtin import BuiltinBackend
 
-            return BuiltinBackend(self._provider_for, self._tools)
+            keys = [
+                api.api_key.get_secret_value() for api in self._settings.providers.values() if api.api_key
+            ]
+            return BuiltinBackend(self._provider_for, self._tools, keys)
         if name in CLIS:
             cli = getattr(import_module(f"harness.backends.clis.{name}"), name.title())
             backend: Backend = cli(self._root, self._settings.model)
@@ -121,18 +124,13 @@ class Backends:
 
     def _configured(self, name: str) -> Backend:
         program = self._settings.backends[name]
-        if program.command and not program.acp:
+        if program.command:
             from harness.backends.command import CommandBackend
 
             return CommandBackend(program.command)
-        if program.acp and not program.command:
-            from harness.backends.clis.acp import Configured
+        from harness.backends.clis.acp import Configured
 
-            return Configured(self._root, name, program.acp)
-        raise HarnessError(
-            f"[backends.{name}] must have either `command` or `acp`.",
-            'For example: command = ["my-agent", "--headless"]',
-        )
+        return Configured(self._root, name, program.acp or [])
 
     def _provider_for(self, model: str | None) -> Provider:
         if self._provider:

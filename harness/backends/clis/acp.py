@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import acp
+from acp import schema
 from acp.core import ClientSideConnection
 from pydantic import ValidationError
 
@@ -18,6 +20,7 @@ from harness.backends.clis.base import Cli, Say
 from harness.backends.clis.failures import early_end
 from harness.backends.clis.job import Job, Launch
 from harness.backends.clis.transcript import TurnLimit
+from harness.core.agents import TaskEnvelope
 from harness.core.results import Usage
 from harness.process.child import Child
 from harness.process.children import spawn
@@ -33,11 +36,12 @@ class Acp(Cli):
     takes_system_prompt = False
     """Whether `launch` passes the role's prompt. Otherwise it opens the first message."""
 
+    @abstractmethod
     def launch(self, job: Job) -> Launch:
-        raise NotImplementedError
+        """The command, which speaks the protocol on stdin and stdout."""
 
-    async def configure(self, job: Job, agent: ClientSideConnection, session: str, options: object) -> None:
-        """Set what only the protocol can."""
+    async def configure(self, job: Job, agent: ClientSideConnection, options: Sequence[object]) -> None:
+        """Set what `launch` could not, from the options of a session that has just been opened."""
 
     @asynccontextmanager
     async def converse(self, job: Job) -> AsyncIterator[Say]:
@@ -70,12 +74,12 @@ class Acp(Cli):
             if (session := job.memory.session) and offer and offer.load_session:
                 with suppress(acp.RequestError):
                     loaded = await agent.load_session(folder, session)
-                    await self.configure(job, agent, session, loaded.config_options)
+                    await self.configure(job, agent, loaded.config_options or [])
                     return None
             made = await agent.new_session(folder)
             job.memory.forget()
             job.memory.remember(made.session_id)
-            await self.configure(job, agent, made.session_id, made.config_options)
+            await self.configure(job, agent, made.config_options or [])
         return job.envelope.prompt if self.takes_system_prompt else f"{job.system}\n\n{job.envelope.prompt}"
 
 
@@ -90,11 +94,26 @@ class Configured(Acp):
     def launch(self, job: Job) -> Launch:
         return Launch(self._argv, job.site())
 
+    def model_for(self, envelope: TaskEnvelope) -> str | None:
+        return envelope.model
+
+    async def configure(self, job: Job, agent: ClientSideConnection, options: Sequence[object]) -> None:
+        if not (job.model and job.memory.session):
+            return
+        for option in options:
+            if isinstance(option, schema.SessionConfigOptionSelect) and option.category == "model":
+                choices = [one for entry in option.options for one in getattr(entry, "options", [entry])]
+                for choice in choices:
+                    if choice.value in (job.model, job.model.partition("/")[2]):
+                        await agent.set_config_option(option.id, job.memory.session, choice.value)
+                        return
+        job.transcript.lacks(self.name, job.model)
+
 
 async def _say(job: Job, agent: ClientSideConnection, client: Client, opening: list[str], news: str) -> str:
     assert job.memory.session
     client.listening = True
-    message = acp.text_block(opening.pop() if opening else news)
+    message = schema.TextContentBlock(type="text", text=opening.pop() if opening else news)
     prompt = asyncio.create_task(agent.prompt(job.memory.session, [message]))
     ends: list[asyncio.Future[Any]] = [prompt, client.stopped]
     try:

@@ -12,7 +12,6 @@ from harness.backends.clis.transcript import TurnLimit
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, parse_result, result_instructions
 from harness.core.errors import AgentError, HarnessError
-from harness.core.events import Notice
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
 
@@ -26,8 +25,7 @@ class Cli(ABC):
     """The one provider whose models it runs. None for a CLI that takes provider/model."""
 
     def __init__(self, root: Path, model: str | None = None) -> None:
-        """`root` is the user's checkout. `model` is the run's, for a role whose own this CLI lacks."""
-        self._root = root
+        """`root` is the user's checkout, for its settings. `model` is the run's, to fall back on."""
         self._run_model = model
 
     @abstractmethod
@@ -37,22 +35,23 @@ class Cli(ABC):
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         # Not in `memory`: the path of a socket may have only about 100 bytes.
         with tempfile.TemporaryDirectory(prefix="harness-") as kit:
-            job = Job(self.name, envelope, parent, Path(kit), self._model(envelope, parent))
+            job = Job(self.name, envelope, parent, Path(kit), self.model_for(envelope))
+            if envelope.model and not job.model:
+                job.transcript.lacks(self.name, envelope.model)
             try:
                 async with self.converse(job) as say:
                     return await _result(job, say)
             except TurnLimit:
                 summary = f"{self.name} did not finish within max_turns ({envelope.max_turns})."
                 return AgentResult(status="failed", role=envelope.role, summary=summary)
+            except OSError as error:
+                raise AgentError(f"Could not run {self.name}: {error}.") from error
 
-    def _model(self, envelope: TaskEnvelope, parent: Parent) -> str | None:
+    def model_for(self, envelope: TaskEnvelope) -> str | None:
+        """None leaves the choice to the CLI."""
         if envelope.model is None:
             return None
-        model = translated(envelope.model, self.maker) or translated(self._run_model, self.maker)
-        if model is None:
-            text = f"{self.name} cannot run the model {envelope.model!r}, so it uses its own default."
-            parent.emit(Notice(text=text))
-        return model
+        return translated(envelope.model, self.maker) or translated(self._run_model, self.maker)
 
 
 async def _result(job: Job, say: Say) -> AgentResult:

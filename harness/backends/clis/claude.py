@@ -8,7 +8,14 @@ from harness.backends.clis.hooks import Json, hook_settings
 from harness.backends.clis.job import Job, Launch
 from harness.backends.clis.streaming import Exchange, StreamingCli
 from harness.backends.clis.transcript import TurnLimit, text_of
-from harness.backends.clis.user_setup import checkout_settings, site_with_state, state_folder, unset_keys
+from harness.backends.clis.user_setup import (
+    key_variables,
+    prelude,
+    read_keys,
+    site_with_state,
+    state_folder,
+    unset,
+)
 from harness.core.results import Usage
 
 TOOLS = {
@@ -22,6 +29,12 @@ TOOLS = {
 }
 CODE = ("settings.json", "agents/", "commands/", "plugins/", "skills/")
 CONFIG = ("settings.local.json", "CLAUDE.md", "hooks/", "rules/", "output-styles/", "local/", ".claude.json")
+ENV = {
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    # These two would show a reviewer the writer's notes and commit messages.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
+}
 
 
 class Claude(StreamingCli):
@@ -32,7 +45,7 @@ class Claude(StreamingCli):
         super().__init__(root, model)
         self._settings: Json = {"permissions": {"deny": []}}
         for name in ("settings.json", "settings.local.json"):
-            found = checkout_settings(root / ".claude" / name, "model", "effortLevel", "permissions")
+            found = read_keys(root / ".claude" / name, "model", "effortLevel", "permissions")
             match found.pop("permissions", None):
                 case {"deny": list(rules)}:
                     self._settings["permissions"]["deny"] += rules
@@ -51,11 +64,7 @@ class Claude(StreamingCli):
         argv += [f"--model={job.model}"] if job.model else []
         argv += [f"--resume={job.memory.session}"] if job.memory.session else []
         site = site_with_state(job, state_folder("CLAUDE_CONFIG_DIR", "~/.claude"), code=CODE, config=CONFIG)
-        # It runs this file before each shell command.
-        own = os.environ.get("CLAUDE_ENV_FILE")
-        prelude = ('. "$HARNESS_ENV_FILE"\n' if own else "") + unset_keys(site)
-        env = {"CLAUDE_ENV_FILE": job.file("prelude.sh", prelude)}
-        return Launch(argv, site, env | ({"HARNESS_ENV_FILE": own} if own else {}))
+        return Launch(argv, site, ENV | prelude(job, "CLAUDE_ENV_FILE", unset(key_variables(site))))
 
     async def judge(self, job: Job, call: Json) -> str | None:
         if call["tool_name"] == "Bash":

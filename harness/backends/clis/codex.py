@@ -8,11 +8,13 @@ from pathlib import Path
 from harness.backends.clis.hooks import Json, hook_settings
 from harness.backends.clis.job import Job, Launch
 from harness.backends.clis.streaming import Exchange, StreamingCli
-from harness.backends.clis.user_setup import checkout_settings, key_variables, site_with_state, state_folder
+from harness.backends.clis.user_setup import key_variables, read_keys, site_with_state, state_folder
 from harness.core.results import Usage
+from harness.core.site import Site
 
 CODE = ("config.toml", "hooks.json", "rules/", "plugins/")
 CONFIG = ("AGENTS.md", "AGENTS.override.md", "prompts/", "skills/", "agents/", "packages/", ".env")
+_UNCONFINED = "danger-full-access"
 _OFF = ("apps", "multi_agent", "plugins", "shell_snapshot", "unbounded_connection_retries")
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
 
@@ -23,16 +25,12 @@ class Codex(StreamingCli):
 
     def __init__(self, root: Path, model: str | None = None) -> None:
         super().__init__(root, model)
-        self._settings = checkout_settings(root / ".codex/config.toml", "model", "model_reasoning_effort")
+        self._settings = read_keys(root / ".codex/config.toml", "model", "model_reasoning_effort")
 
     def launch(self, job: Job) -> Launch:
-        site = site_with_state(job, state_folder("CODEX_HOME", "~/.codex"), code=CODE, config=CONFIG)
-        # Its shell is also how it reads, so an agent that may not write gets a read-only worktree.
-        writes = job.gate.writes or "bash" in job.envelope.tools
-        mode = "workspace-write" if writes else "read-only"
-        if site.sandbox:
-            mode = "danger-full-access"  # Its own sandbox cannot start inside another.
-            site.sandbox.protected += [] if writes else [site.path]
+        state = state_folder("CODEX_HOME", "~/.codex")
+        site = site_with_state(job, state, code=CODE, config=CONFIG)
+        mode = _confine(job, site, state)
         settings = self._settings | {
             "developer_instructions": job.system,
             "approval_policy": "never",
@@ -55,7 +53,7 @@ class Codex(StreamingCli):
     async def judge(self, job: Job, call: Json) -> str | None:
         command = call["tool_input"]["command"]
         # A patch may also come as a shell command.
-        if call["tool_name"] == "apply_patch" or "*** Begin Patch" in command:
+        if call["tool_name"] == "apply_patch" or ("*** Begin Patch" in command and "apply_patch" in command):
             return await job.gate.write([os.fspath(Path(call["cwd"], p)) for p in _PATCHED.findall(command)])
         return None
 
@@ -73,6 +71,19 @@ class Codex(StreamingCli):
                 job.transcript.spent(job.memory.added(Usage.model_validate(event["usage"])))
             case {"type": "turn.failed"}:
                 exchange.error, exchange.finished = event["error"]["message"], True
+
+
+def _confine(job: Job, site: Site, state: Path) -> str:
+    """The mode of its own sandbox. It reads through its shell, so a role that may not write keeps that."""
+    writes = job.gate.writes or "bash" in job.envelope.tools
+    if site.sandbox:
+        site.sandbox.protected += [] if writes else [site.path]
+        return _UNCONFINED  # One sandbox may not start inside another.
+    if not writes:
+        return "read-only"
+    # That is how people run it where no sandbox works.
+    chosen = read_keys(state / "config.toml", "sandbox_mode").get("sandbox_mode")
+    return _UNCONFINED if chosen == _UNCONFINED else "workspace-write"
 
 
 def _tool(job: Job, item: Json, *, ended: bool) -> None:

@@ -7,11 +7,13 @@ import shutil
 
 from harness.backends.clis.acp import Acp
 from harness.backends.clis.job import Job, Launch
-from harness.backends.clis.user_setup import site_with_state, state_folder, unset_keys
+from harness.backends.clis.user_setup import key_variables, state_folder, unset
 from harness.core.errors import AgentError
+from harness.core.site import Site
 
 READING = {"read": "read", "grep": "grep", "find": "glob", "ls": "list"}
 ASKING = {"write": "edit", "edit": "edit", "bash": "bash"}
+_IGNORED = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".gitignore")
 
 
 class Opencode(Acp):
@@ -19,41 +21,45 @@ class Opencode(Acp):
     takes_system_prompt = True
 
     def launch(self, job: Job) -> Launch:
-        site = site_with_state(job, state_folder("XDG_DATA_HOME", "~/.local/share") / "opencode")
-        if site.sandbox:
-            cache = state_folder("XDG_CACHE_HOME", "~/.cache") / "opencode"
-            state = state_folder("XDG_STATE_HOME", "~/.local/state") / "opencode"
-            config = state_folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
-            for folder in (cache, state, config):
-                folder.mkdir(parents=True, exist_ok=True)
-            site.sandbox.writable += [cache, state]
+        site = _site(job)
         # The last rule that matches wins.
         permission = {"*": "deny"} | dict.fromkeys(job.tools(READING), "allow")
         permission |= dict.fromkeys(job.tools(ASKING), "ask")
         bash = shlex.quote(shutil.which("bash") or "/bin/sh")
-        shell = job.file("bash", f'#!/bin/sh\n{unset_keys(site)}exec {bash} "$@"\n')
+        keys = unset([*key_variables(site), "OPENCODE_CONFIG_CONTENT"])
+        shell = job.file("bash", f'#!/bin/sh\n{keys}\nexec {bash} "$@"\n')
         os.chmod(shell, 0o700)
-        own = _own_settings()
-        # An agent of its own, because rules that the user gave a built-in one would be merged with these.
-        agent = {"mode": "primary", "permission": permission}
-        settings = own | {
-            "agent": {"harness": agent},
+        settings = _own_settings() | {
+            # An agent of its own, because rules that the user gave a built-in one would be merged with these.
+            "agent": {"harness": {"mode": "primary", "permission": permission}},
             "default_agent": "harness",
             "instructions": [job.file("system.md", job.system)],
             "shell": shell,
             "share": "disabled",
             "snapshot": False,
+            # Formatters and language servers would run what the branch's settings name.
             "formatter": False,
             "lsp": False,
         }
         settings |= {"model": job.model} if job.model else {}
         env = {
-            "OPENCODE_CONFIG_CONTENT": json.dumps(settings),
-            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
-            "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
-            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            f"OPENCODE_DISABLE_{part}": "1" for part in ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "AUTOUPDATE")
         }
+        env["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
         return Launch(["opencode", "acp", "--pure"], site, env)
+
+
+def _site(job: Job) -> Site:
+    """Its settings have a folder of their own, which stays read-only."""
+    places = {"DATA": "~/.local/share", "CACHE": "~/.cache", "STATE": "~/.local/state", "CONFIG": "~/.config"}
+    *state, config = (state_folder(f"XDG_{kind}_HOME", place) / "opencode" for kind, place in places.items())
+    if job.envelope.site.sandbox:
+        for folder in (*state, config):
+            folder.mkdir(parents=True, exist_ok=True)
+        # It does not start unless it finds this file, or can make it.
+        if not (config / ".gitignore").exists():
+            (config / ".gitignore").write_text("\n".join(_IGNORED))
+    return job.site(state)
 
 
 def _own_settings() -> dict[str, object]:

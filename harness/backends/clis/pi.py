@@ -8,7 +8,7 @@ from harness.backends.clis.hooks import Json, socket_path
 from harness.backends.clis.job import Job, Launch
 from harness.backends.clis.streaming import Exchange, StreamingCli
 from harness.backends.clis.transcript import text_of
-from harness.backends.clis.user_setup import checkout_settings, key_variables, site_with_state, state_folder
+from harness.backends.clis.user_setup import key_variables, read_keys, site_with_state, state_folder
 from harness.core.results import Usage
 
 TOOLS = {name: name for name in ("read", "grep", "find", "ls", "write", "edit", "bash")}
@@ -22,7 +22,7 @@ class Pi(StreamingCli):
     def __init__(self, root: Path, model: str | None = None) -> None:
         super().__init__(root, model)
         keys = ("defaultProvider", "defaultModel", "defaultThinkingLevel")
-        self._settings = checkout_settings(root / ".pi/settings.json", *keys)
+        self._settings = read_keys(root / ".pi/settings.json", *keys)
 
     def launch(self, job: Job) -> Launch:
         # No flag keeps pi from obeying .pi/ in the folder where it starts. So it starts in one of ours,

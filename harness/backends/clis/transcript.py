@@ -3,7 +3,7 @@
 import json
 
 from harness.core.agents import TaskEnvelope
-from harness.core.events import Said, Spent, ToolCalled, ToolReturned
+from harness.core.events import Notice, Said, Spent, ToolCalled, ToolReturned
 from harness.core.protocols import Emit
 from harness.core.results import Usage
 from harness.process.secrets import redactor
@@ -53,6 +53,9 @@ class Transcript:
     def spent(self, usage: Usage) -> None:
         if usage.tokens or usage.cost_usd:
             self._emit(Spent(usage=usage))
+
+    def lacks(self, cli: str, model: str) -> None:
+        self._emit(Notice(text=f"{cli} cannot run the model {model!r}, so it uses its own default."))
 
     def restarted(self) -> None:
         """A new process may use the ids of an earlier one."""

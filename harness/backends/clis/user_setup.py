@@ -3,13 +3,14 @@
 import json
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from harness.backends.clis.job import Job
-from harness.core.errors import AgentError, HarnessError
+from harness.core.errors import HarnessError
 from harness.core.site import Site
 from harness.process.environment import environment
 
@@ -25,12 +26,9 @@ def site_with_state(job: Job, folder: Path, *, code: Iterable[str] = (), config:
     so it is first made, empty, where it is missing. A folder's name ends in a slash.
     """
     if job.envelope.site.sandbox:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            for name in code:
-                _provide(folder, name)
-        except OSError as error:
-            raise AgentError(f"Could not prepare {job.name}'s folder {folder}: {error}.") from error
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in code:
+            _provide(folder, name)
     return job.site([folder], [folder / name for name in (*code, *config)])
 
 
@@ -43,10 +41,10 @@ def _provide(folder: Path, name: str) -> None:
         (folder / name).write_text("{}\n" if name.endswith(".json") else "")
 
 
-def checkout_settings(file: Path, *keys: str) -> dict[str, Any]:
-    """These keys of a CLI's settings in the user's checkout.
+def read_keys(file: Path, *keys: str) -> dict[str, Any]:
+    """These keys of a CLI's settings.
 
-    The rest is left out: a hook there would run the branch's scripts, and an endpoint would get the key.
+    A checkout's are never taken whole: a hook would run the branch's scripts, an endpoint get the key.
     """
     try:
         text = file.read_text(encoding="utf-8-sig")
@@ -66,7 +64,12 @@ def key_variables(site: Site) -> list[str]:
     return sorted(name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
 
 
-def unset_keys(site: Site) -> str:
-    """A line of shell that drops them."""
-    names = key_variables(site)
-    return f"unset {' '.join(names)}\n" if names else ""
+def unset(names: Iterable[str]) -> str:
+    """A shell command that drops these variables."""
+    return f"unset {listed}" if (listed := " ".join(names)) else ":"
+
+
+def prelude(job: Job, variable: str, command: str) -> dict[str, str]:
+    """For a variable that names a file to run before each shell command: the user's file, then this."""
+    own = [f". {shlex.quote(file)}"] if (file := os.environ.get(variable)) else []
+    return {variable: job.file("prelude.sh", "\n".join([*own, command, ""]))}
