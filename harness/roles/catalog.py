@@ -8,7 +8,7 @@ from typing import Self
 
 from harness.core.agents import TOOLS, AgentSpec
 from harness.core.errors import HarnessError, nearest
-from harness.roles.role_file import read_role
+from harness.roles.role_file import Dialect, read_role
 from harness.settings.documents import read_text
 
 PACKAGE = Path(__file__).parent.parent
@@ -30,11 +30,10 @@ class Catalog:
         """`tools` names the caller's further tools, which role files may then list."""
         catalog = cls()
         known = (*TOOLS, *tools)
-        for path in sorted(BUILT_IN.glob("*.md")):
-            catalog._add(path, known, ours=True, source="built-in")
-        for folder in _folders(root):
+        for folder, dialect in _folders(root).items():
             for path in _markdown_files(folder):
-                catalog._add(path, known, ours=folder.parent.name == ".harness", source=str(path))
+                name = path.relative_to(folder).with_suffix("").as_posix()
+                catalog._add(path, name, known, dialect)
         catalog._read_instructions(root)
         return catalog
 
@@ -43,14 +42,15 @@ class Catalog:
             return self.specs[name]
         raise self._broken.get(name) or HarnessError(f"Unknown agent {name!r}.", nearest(name, self.specs))
 
-    def _add(self, path: Path, tools: Collection[str], *, ours: bool, source: str) -> None:
+    def _add(self, path: Path, name: str, tools: Collection[str], dialect: Dialect) -> None:
         try:
-            spec = read_role(path, path.stem, tools, ours=ours)
+            spec = read_role(path, name, tools, dialect)
         except HarnessError as error:
             self._report(error)
-            self._broken[path.stem] = error
+            self._broken[name] = error
             return
         if spec:
+            source = "built-in" if path.parent == BUILT_IN else spec.source
             hidden = self.specs.get(spec.name)
             overrides = [hidden.source, *hidden.overrides] if hidden else []
             self.specs[spec.name] = spec.model_copy(update={"source": source, "overrides": overrides})
@@ -66,21 +66,19 @@ class Catalog:
         self.problems.append(f"{error.message} {error.hint}".strip())
 
 
-def _folders(root: Path) -> list[Path]:
-    """Weakest first: the user's before the project's, and in each, other tools' before ours."""
+def _folders(root: Path) -> dict[Path, Dialect]:
+    """Weakest first: built-in, the user's, the project's, and in each, other tools' before ours."""
     home = Path.home()
     opencode = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "opencode"
     claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")
     pi = Path(os.environ.get("PI_CODING_AGENT_DIR") or home / ".pi/agent")
-    user = [
-        opencode / "agent",
-        opencode / "agents",
-        claude / "agents",
-        pi / "agents",
-        home / ".harness/agents",
-    ]
-    project = (".opencode/agent", ".opencode/agents", ".claude/agents", ".pi/agents", ".harness/agents")
-    return list(dict.fromkeys([*user, *(root / folder for folder in project)]))
+    user = (opencode, claude, pi, home / ".harness")
+    project = (root / ".opencode", root / ".claude", root / ".pi", root / ".harness")
+    folders: dict[Path, Dialect] = {BUILT_IN: "harness"}
+    for opencode, claude, pi, harness in (user, project):
+        folders |= {opencode / "agent": "opencode", opencode / "agents": "opencode"}
+        folders |= {claude / "agents": "claude", pi / "agents": "pi", harness / "agents": "harness"}
+    return folders
 
 
 def _markdown_files(folder: Path) -> list[Path]:

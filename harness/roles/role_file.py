@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from harness.core.agents import WRITE_TOOLS, AgentSpec, ContextPolicy
 from harness.core.errors import HarnessError, nearest
@@ -11,8 +11,11 @@ from harness.roles import tool_names
 from harness.roles.front_matter import FrontMatter, plain, read_front_matter
 from harness.settings.documents import read_text
 
+Dialect = Literal["harness", "claude", "pi", "opencode"]
+
 KEYS = ("name", "description", "role", "tools", "disallowed_tools", "model", "max_turns", "context")
-NEEDED = frozenset(map(plain, (*KEYS, "steps", "maxSteps", "permission", "disable")))
+PERMISSIONS = ("permission", "permissions")
+NEEDED = frozenset(map(plain, (*KEYS, *PERMISSIONS, "steps", "maxSteps", "disable", "disabled")))
 # Other tools' keys that mean nothing here. They are no mistake in a file that was copied over.
 IGNORED = frozenset(
     "background color effort hidden hooks isolation mcpservers memory mode permissionmode skills "  # noqa: SIM905
@@ -21,17 +24,21 @@ IGNORED = frozenset(
 SEATS = tuple(role.value for role in AgentRole)
 
 
-def read_role(path: Path, name: str, tools: Collection[str], *, ours: bool) -> AgentSpec | None:
-    """None for a file that is no role. What we do not know is a mistake in `ours`, and dropped elsewhere."""
+def read_role(path: Path, name: str, tools: Collection[str], dialect: Dialect) -> AgentSpec | None:
+    """None for a file that is no role. What we do not know is a mistake in ours, and dropped in others."""
+    ours = dialect == "harness"
     matter = read_front_matter(read_text(path), str(path), NEEDED)
-    is_prose = not matter.values and (path.stem.lower() == "readme" or not matter.body)
-    if is_prose or str(matter.values.get("disable")).lower() == "true":
+    is_prose = not matter.values and (dialect in ("claude", "pi") or path.stem.lower() == "readme")
+    if is_prose or any(str(matter.values.get(key)).lower() == "true" for key in ("disable", "disabled")):
         return None
+    if not matter.values and (ours or not matter.body):
+        hint = "Start it with three lines: ---, description: WHAT IT DOES, ---"
+        raise HarnessError(f"{path}:1: it has no front matter.", hint)
     if ours:
         _check_spelling(matter, tools)
     name = _text(matter, "name") or name
     granted, denied = _tools(matter, tools)
-    model = _text(matter, "model")
+    model = _text(matter, "model").partition("#")[0]  # OpenCode's variant, as in model#high
     policy: Any = _choice(matter, "context", get_args(ContextPolicy), ours)
     return AgentSpec(
         name=name,
@@ -59,12 +66,10 @@ def _check_spelling(matter: FrontMatter, tools: Collection[str]) -> None:
 
 
 def _tools(matter: FrontMatter, known: Collection[str]) -> tuple[list[str] | None, list[str]]:
-    listed, permission = matter.values.get("tools"), matter.values.get("permission") or {}
-    tables = [listed if isinstance(listed, dict) else {}]
-    tables.append(permission if isinstance(permission, dict) else {"*": permission})
-    switches = {name: on for table in tables for name, on in tool_names.switches(table, known).items()}
+    listed = matter.values.get("tools")
+    rules = [listed if isinstance(listed, dict) else None, *map(matter.values.get, PERMISSIONS)]
+    denied = tool_names.switched_off(filter(None, rules), known)
     refused = tool_names.entries(matter.values.get("disallowedtools"))
-    denied = {name for name, on in switches.items() if not on}
     denied.update(filter(None, (tool_names.our_name(entry, known) for entry in refused)))
     names = tool_names.entries(listed)
     inherits = listed is None or isinstance(listed, dict) or "*" in names

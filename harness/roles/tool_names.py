@@ -1,7 +1,7 @@
 """What other agents call our tools, and what their ways of granting them mean here."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
 from harness.core.agents import TOOLS
@@ -9,6 +9,7 @@ from harness.core.agents import TOOLS
 ALIASES = {
     "glob": "find",
     "list": "ls",
+    "shell": "bash",
     "multiedit": "edit",
     "patch": "edit",
     "apply_patch": "edit",
@@ -43,21 +44,32 @@ def allowed(names: Iterable[str], known: Collection[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def switches(table: Mapping[str, object], known: Collection[str]) -> dict[str, bool]:
-    """OpenCode's `tools` and `permission` tables. Keys may be wildcards, and the last that matches wins."""
-    found: dict[str, bool] = {}
-    for key, rule in table.items():
-        ours = our_name(key, known)
-        names = [ours] if ours else [name for name in known if fnmatchcase(name, key)]
+def switched_off(written: Iterable[object], known: Collection[str]) -> set[str]:
+    """The tools that OpenCode's rules do not allow outright. Nobody is there to answer an `ask`."""
+    off: set[str] = set()
+    for value in written:
+        rules = _rules(value)
         # OpenCode has one permission for every way of changing a file.
-        if ours in ("edit", "write"):
-            names = [ours] if {"edit", "write"} <= table.keys() else ["edit", "write"]
-        found |= dict.fromkeys(names, _outright(rule))
-    return found
+        together = not {"edit", "write"} <= {action for action, _, _ in rules}
+        for action, resource, effect in rules:
+            ours = our_name(action, known)
+            names = {ours} if ours else {name for name in known if fnmatchcase(name, action)}
+            if together and ours in ("edit", "write"):
+                names = {"edit", "write"}
+            if str(effect).lower() not in ("true", "yes", "on", "allow"):
+                off |= names
+            elif resource == "*":
+                off -= names
+    return off
 
 
-def _outright(rule: object) -> bool:
-    """Nobody is there to answer an `ask`, so it counts as a no."""
-    if isinstance(rule, dict):
-        return all(map(_outright, rule.values()))
-    return str(rule).lower() in ("true", "yes", "on", "allow")
+def _rules(value: object) -> list[tuple[str, object, object]]:
+    """Action, resource and effect, from any of OpenCode's spellings. The last rule that matches wins."""
+    if isinstance(value, list):
+        tables = [rule if isinstance(rule, dict) else {} for rule in value]
+        return [(str(t.get("action", "*")), t.get("resource", "*"), t.get("effect")) for t in tables]
+    return [
+        (action, resource, effect)
+        for action, rule in (value if isinstance(value, dict) else {"*": value}).items()
+        for resource, effect in (rule if isinstance(rule, dict) else {"*": rule}).items()
+    ]

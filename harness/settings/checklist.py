@@ -12,6 +12,8 @@ from harness.settings.documents import MAX_NESTING, too_deep
 from harness.settings.ids import FreshIds
 
 BOX = re.compile(r"\[\s*([xX]?)\s*\](?![(\[])\s*")
+# To Markdown "-[ ]" starts no item, nor does a no-break space there, and the task would go missing.
+CRAMPED = re.compile(r"^([ \t]*[-*+])\xa0?(?=\[\s?[xX]?\]\s)", re.MULTILINE)
 
 
 @dataclass
@@ -22,8 +24,9 @@ class _Item:
 
 def checklist_tasks(text: str, source: str) -> list[Task]:
     """An item's text and plain sub-items are its prompt. It comes after the unchecked items below it."""
+    text = CRAMPED.sub(r"\1 ", text)
     # A list and its item are two levels. Past its own limit the parser drops text without a word.
-    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_NESTING + 4}).disable("inline")
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_NESTING + 4}).disable(["inline", "lheading"])
     tokens = parser.parse(text)
     if any(token.level > 2 * MAX_NESTING + 1 for token in tokens):
         raise too_deep(source)
@@ -62,7 +65,7 @@ def _boxes(node: SyntaxTreeNode) -> Iterator[tuple[SyntaxTreeNode, re.Match[str]
 
 
 def _own_text(item: SyntaxTreeNode, box: re.Match[str], lines: list[str]) -> str:
-    first, *rest = _lines(item)
+    first, *rest = range(_lines(item[0]).start, _lines(item).stop)
     others = {number for inner, _ in _boxes(item) for number in _lines(inner)}
     indent = lines[first].index("[")
     below = [re.sub(rf"^[\s>]{{0,{indent}}}", "", lines[number]) for number in rest if number not in others]

@@ -5,6 +5,7 @@ them into numbers where a number is meant.
 """
 
 import json
+import re
 import sys
 import tomllib
 from collections import Counter
@@ -15,6 +16,12 @@ from harness.core.errors import HarnessError
 MB = 1024 * 1024
 MAX_NESTING = 32
 STDIN = Path("-")
+# What pasting leaves behind. A parser trips over these without naming them.
+PASTED = {
+    r"^```": "Remove the code fence (```) around the text.",
+    "\xa0": "Replace the no-break space there with a plain one.",
+    "[\u2018\u2019\u201c\u201d]": "Replace the curly quotes there with straight ones.",
+}
 
 
 def read_text(path: Path, limit: int = MB) -> str:
@@ -39,6 +46,11 @@ def too_deep(source: str) -> HarnessError:
     return HarnessError(f"{source} is nested more than {MAX_NESTING} levels deep.", "Flatten it.")
 
 
+def syntax_hint(text: str, line: int, otherwise: str) -> str:
+    near = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
+    return next((hint for mark, hint in PASTED.items() if re.search(mark, near, re.MULTILINE)), otherwise)
+
+
 def parse_toml(text: str, source: str) -> object:
     try:
         return within_nesting(tomllib.loads(text, parse_float=str), source)
@@ -46,6 +58,8 @@ def parse_toml(text: str, source: str) -> object:
         raise too_deep(source) from None
     except ValueError as error:
         hint = "Each key stands once, and text needs straight quotes: \"...\", or '...' around a backslash."
+        if place := re.search(r"at line (\d+)", str(error)):
+            hint = syntax_hint(text, int(place[1]), hint)
         raise HarnessError(f"{source} is not valid TOML: {error}.", hint) from None
 
 
@@ -61,9 +75,10 @@ def parse_json(text: str, source: str) -> object:
     except RecursionError:
         raise too_deep(source) from None
     except json.JSONDecodeError as error:
+        hint = "JSON needs double quotes, and has no comments or trailing commas. A .yaml file allows them."
         raise HarnessError(
             f"{source}:{error.lineno}: not valid JSON at column {error.colno}: {error.msg}.",
-            "JSON needs double quotes, and has no comments or trailing commas. A .yaml file allows them.",
+            syntax_hint(text, error.lineno, hint),
         ) from None
     return within_nesting(data, source)
 

@@ -70,6 +70,8 @@ def _variable(name: str) -> str:
 
 
 class Settings(Written):
+    """The settings of worktree-harness, as harness.toml holds them."""
+
     model: str | None = None
     """provider/model for the built-in agent, or a CLI's own name for a model."""
     review_model: str | None = None

@@ -24,6 +24,7 @@ MARKS = re.compile(
     r"|(?P<yaml>^(tasks|[ -]*(id|prompt)):)|(?P<md>^[ \t]*([-*+]|\d+[.)]) +\[[ xX]?\])",
     re.MULTILINE,
 )
+NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
 class Plan(Written):
@@ -90,6 +91,8 @@ def plan_text(tasks: Sequence[Task]) -> str:
 
 
 def _parse(text: str, kind: str | None, source: str) -> list[Task]:
+    if not text.strip():
+        return []
     kind = kind or (mark.lastgroup if (mark := MARKS.search(text)) else "yaml")
     if kind == "md":
         from harness.settings.checklist import checklist_tasks
@@ -129,8 +132,8 @@ def _check_count(count: int) -> None:
 def _check_task(number: int, task: Task) -> None:
     if not task.prompt.strip():
         raise HarnessError(f"Task {number} has an empty prompt.", "Say what it should do.")
-    if "\0" in task.prompt:
-        raise HarnessError(f"Task {task.id!r} has a NUL character in its prompt.", "Remove it.")
+    if odd := NOT_TEXT.search("".join([task.prompt, *task.accept, *task.writes, *task.checks])):
+        raise HarnessError(f"Task {number} holds {odd[0]!r}, which is not a character of text.", "Remove it.")
     check_id(task.id)
     try:
         for pattern in task.writes:

@@ -43,7 +43,7 @@ def validated(model: type[M], data: object, source: str) -> M:
         cause = f"{name} {expected}" + (
             "" if "providers" in keys else f", not {reprlib.repr(error['input'])}"
         )
-    if len(keys) > 1 and keys[-1] in model.model_fields:
+    if len(keys) > 1 and keys[-1] in model.model_fields and all(isinstance(key, str) for key in keys):
         hint = (
             f"{keys[-1]!r} is a top-level key: move it out of [{_dotted(keys[:-1])}], above the first table."
         )

@@ -10,12 +10,12 @@ from typing import Any
 import yaml
 
 from harness.core.errors import HarnessError
-from harness.settings.documents import MAX_NESTING, MB, too_deep, within_nesting
+from harness.settings.documents import MAX_NESTING, MB, syntax_hint, too_deep, within_nesting
 
 MAX_VALUES = 1_000_000
 MAX_EXPANDED = 64 * MB
 NULLS = ("", "~", "null", "Null", "NULL")
-QUOTE = "Indent with spaces, and put quotes around a text that holds ': ' or ' #' or starts with a symbol."
+QUOTE = "Indent with spaces, not tabs, and quote a text that holds ': ' or ' #' or starts with a symbol."
 
 
 class YamlError(HarnessError):
@@ -31,7 +31,8 @@ def parse_yaml(text: str, source: str, first_line: int = 1) -> object:
         opened = error.context and "block" not in error.context
         mark = error.context_mark if opened else error.problem_mark
         line = mark.line + 1 if mark else first_line
-        raise YamlError(f"{source}:{line}: not valid YAML: {error.problem}.", QUOTE) from None
+        hint = syntax_hint(text, line, QUOTE)
+        raise YamlError(f"{source}:{line}: not valid YAML: {error.problem}.", hint) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(error.character))) + 1
         raise YamlError(f"{source}:{line}: not valid YAML: {error.reason}.", "Remove it.") from None

@@ -1,0 +1,139 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from harness.core.errors import HarnessError
+from harness.core.results import AgentRole
+from harness.core.tasks import Task
+from harness.roles.catalog import Catalog
+from harness.roles.router import BUILTIN_TOOLS, granted
+from tests.project import Project
+
+ALL = "read grep find ls git write edit bash delegate"
+
+
+def role(head="description: x"):
+    return f"---\n{head}\n---\nYou look.\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(files, **options):
+        Project(tmp_path).write(files)
+        return Catalog.read(tmp_path, **options)
+
+    return read
+
+
+def test_each_seat_has_a_built_in_role(read):
+    catalog = read({})
+    assert {name: spec.role for name, spec in catalog.specs.items()} == {seat: seat for seat in AgentRole}
+    assert catalog.get("implementer").tools is None and catalog.problems == []
+
+
+def test_the_projects_file_hides_the_users_which_hides_the_built_in(read, tmp_path, home):
+    users = [".harness/agents", ".pi/agent/agents", ".claude/agents", ".config/opencode/agents"]
+    projects = [".harness/agents", ".pi/agents", ".claude/agents", ".opencode/agents", ".opencode/agent"]
+    files = [f"{tmp_path}/{name}/reviewer.md" for name in projects]
+    files += [f"{home}/{name}/reviewer.md" for name in users]
+    spec = read(dict.fromkeys(files, role())).get("reviewer")
+    assert [spec.source, *spec.overrides] == [*files, "built-in"]
+    assert spec.role is AgentRole.REVIEWER
+
+
+@pytest.mark.parametrize(
+    ("head", "tools"),
+    [
+        ("description: x", ALL),
+        ("tools: '*'", ALL),
+        ("tools: []", ""),
+        ("tools: Read, Glob, MultiEdit, Task, WebFetch, mcp__x__y", "read find edit delegate"),
+        ("tools:\n  - read\n  - Bash", "read bash"),
+        ("tools: Read, Bash(git diff:*), Bash(npm test, x), Write(docs/*)", "read git"),
+        ("disallowedTools: Write, Edit, Bash(rm:*)", "read grep find ls git delegate"),
+        ("tools: {write: false, bash: false}", "read grep find ls git delegate"),
+        ("tools: {write: false, edit: true, task: false}", "read grep find ls git edit bash"),
+        ("tools: {'*': false, read: true, list: true}", "read ls"),
+        ("permission: {edit: ask, bash: {'*': allow, 'rm *': deny}}", "read grep find ls git delegate"),
+        ("permission: {'*': deny, read: allow, bash: {'ls *': allow}}", "read"),
+        ("permissions:\n- {action: shell, resource: '*', effect: deny}", ALL.replace(" bash", "")),
+        ("description: Use when: lost\nuser: 'hi' there\n<example>\nuser: x\ntools: Read", "read"),
+    ],
+)
+def test_another_tools_file_gets_what_it_asked_for_and_never_more(read, head, tools):
+    spec = read({".claude/agents/x.md": role(head)}).get("x")
+    assert granted(AgentRole.IMPLEMENTER, spec, Task(prompt="x"), BUILTIN_TOOLS) == tools.split()
+
+
+def test_other_tools_keys_are_mapped_or_dropped(read):
+    head = "name: scout\ndescription: Use when: lost\nmodel: inherit\nmaxTurns: 7\nrole: Guru\ntools: Read"
+    catalog = read(
+        {
+            ".claude/agents/team/file.md": "\ufeff" + role(head).replace("\n", "\r\n"),
+            ".claude/agents/notes.md": "# No role",
+            ".opencode/agents/team/coder.md": role("steps: 3\nmodel: openai/gpt-5#high"),
+            ".opencode/agents/off.md": role("disable: true"),
+            ".harness/agents/README.md": "# No role",
+        }
+    )
+    scout, coder = catalog.get("scout"), catalog.get("team/coder")
+    assert (scout.description, scout.prompt) == ("Use when: lost", "You look.")
+    assert (scout.model, scout.max_turns, scout.role) == (None, 7, "researcher")
+    assert (coder.model, coder.max_turns, coder.role) == ("openai/gpt-5", 3, "implementer")
+    assert len(catalog.specs) == len(AgentRole) + 2 and catalog.problems == []
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (role("name: bad\ntools: read, grpe"), [":3:", "'grpe'", "'grep'"]),
+        (role("tool: read"), [":2:", "unknown key 'tool'", "'tools'"]),
+        (role("name: bad\nrole: reviwer"), [":3:", "'reviewer'"]),
+        (role("context: diff"), [":2:", "'diff-only'"]),
+        (role("name: bad\ntools: [read, grep\nmodel: x"), [":3:", "not valid YAML"]),
+        (role("tools: read\ntools: bash"), [":3:", "twice"]),
+        (role("max_turns: many"), [":2:", "whole number"]),
+        (role("- a list"), [":2:", "no keys"]),
+        ("---\nname: bad\nYou look.", [":1:", "never closed"]),
+        ("Title\n" + role("tools: read"), [":1:", "no front matter"]),
+        (role().encode("utf-16"), [" is not UTF-8"]),
+    ],
+)
+def test_a_broken_file_is_reported_by_line_and_hides_no_other(read, text, words):
+    catalog = read({".harness/agents/bad.md": text, ".harness/agents/good.md": role()})
+    [problem] = catalog.problems
+    assert all(word in problem for word in ["bad.md" + words[0], *words]), problem
+    assert catalog.get("good").prompt == "You look."
+    with pytest.raises(HarnessError, match=r"bad\.md"):
+        catalog.get("bad")
+
+
+def test_an_unknown_role_names_the_nearest(read):
+    with pytest.raises(HarnessError, match="Did you mean 'reviewer'"):
+        read({}).get("reveiwer")
+
+
+def test_a_file_may_name_the_callers_own_tools(read):
+    catalog = read({".harness/agents/x.md": role("tools: read, queryDb")}, tools=["queryDb"])
+    assert catalog.get("x").tools == ["read", "queryDb"]
+
+
+def test_a_linked_collection_is_read_once_even_if_it_links_back(read, tmp_path):
+    read({"collection/x.md": role(), ".claude/agents/y.md": role()})
+    (tmp_path / ".claude/agents/more").symlink_to(tmp_path / "collection")
+    (tmp_path / "collection/back").symlink_to(tmp_path / ".claude/agents")
+    assert [spec.overrides for spec in read({}).specs.values()] == [[]] * (len(AgentRole) + 2)
+
+
+def test_instructions_come_from_agents_md_else_claude_md(read):
+    assert read({"CLAUDE.md": "Use tabs.\n"}).instructions == "Use tabs."
+    assert read({"AGENTS.md": "Use spaces.\n"}).instructions == "Use spaces."
+
+
+def test_the_manuals_example_loads(read):
+    page = (Path(__file__).parents[2] / "docs/roles.md").read_text()
+    spec = read({".harness/agents/security.md": re.search(r"```markdown\n(.*?)```", page, re.S)[1]}).get(
+        "security"
+    )
+    assert (spec.role, spec.tools, spec.model) == ("reviewer", ["read", "grep", "git"], "opus")
