@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from harness.core.errors import HarnessError
 from harness.core.tasks import Task
 from harness.settings.documents import MAX_NESTING, too_deep
 from harness.settings.ids import FreshIds
 
+MAX_LINES = 20_000
 BOX = re.compile(r"\[\s*([xX]?)\s*\](?![(\[])\s*")
 # To Markdown "-[ ]" starts no item, nor does a no-break space there, and the task would go missing.
 CRAMPED = re.compile(r"^([ \t]*[-*+])\xa0?(?=\[\s?[xX]?\]\s)", re.MULTILINE)
@@ -24,6 +26,8 @@ class _Item:
 
 def checklist_tasks(text: str, source: str) -> list[Task]:
     """An item's text and plain sub-items are its prompt. It comes after the unchecked items below it."""
+    if text.count("\n") > MAX_LINES:
+        raise HarnessError(f"{source} is past the limit of {MAX_LINES:,} lines.", "Split the checklist.")
     text = CRAMPED.sub(r"\1 ", text)
     # A list and its item are two levels. Past its own limit the parser drops text without a word.
     parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_NESTING + 4}).disable(["inline", "lheading"])

@@ -17,7 +17,7 @@ DEAD_PATTERNS = {
     r"^!?\.?/?$": "Write '*' for every path.",
     r"(^|/)\.\.(/|$)|^~/": "Patterns start at the repository's root and stay inside it.",
     r"\\\w": "Separate folders with '/'.",
-    r", |\{[^}]*,": "Give each pattern by itself, in a list.",
+    r", |\{[^{}]*,": "Give each pattern by itself, in a list.",
 }
 # The rules of git-check-ref-format(1), and no leading dash, which git would take for an option.
 BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[./]$")

@@ -131,7 +131,7 @@ class _Builder:
         self.characters += characters
         if self.values > MAX_VALUES or self.characters > MAX_EXPANDED:
             limit = f"{MAX_VALUES:,} values or {MAX_EXPANDED // MB} MB"
-            raise self.error(event, f"with its aliases expanded it is past the limit of {limit}", "Split it.")
+            raise self.error(event, f"it is past the limit of {limit}, aliases expanded", "Split it.")
 
     def error(self, event: Any, cause: str, hint: str) -> YamlError:
         return YamlError(f"{self.source}:{event.start_mark.line + 1}: {cause}.", hint)

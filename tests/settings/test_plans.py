@@ -96,6 +96,7 @@ def test_a_saved_plan_keeps_any_text(text):
         pytest.param("yaml", "[" * 100_000, ["nest"], id="deep yaml"),
         pytest.param("json", "[" * 100_000, ["nested"], id="deep json"),
         pytest.param("md", "> " * 500 + "- [ ] x", ["nested"], id="deep markdown"),
+        pytest.param("md", "- [ ] x\n" * 20_001, ["20,000 lines"], id="long"),
         pytest.param("json", " " * (8 * 2**20 + 1), ["limit of 8 MB"], id="large"),
     ],
 )
