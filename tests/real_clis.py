@@ -97,6 +97,7 @@ class Claude:
 
     def set_up(self, home, url, checkout):
         _save(home / self.config, {"env": {"ANTHROPIC_BASE_URL": url}})
+        _save(home / ".claude.json", {"hasCompletedOnboarding": True})
         return {
             "ANTHROPIC_API_KEY": KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",

@@ -117,7 +117,9 @@ class Backends:
             return BuiltinBackend(self._provider_for, self._tools, keys)
         if name in CLIS:
             cli = getattr(import_module(f"harness.backends.clis.{name}"), name.title())
-            backend: Backend = cli(self._root, self._settings.model)
+            backend: Backend = cli(
+                self._root, self._settings.model if name == self._settings.backend else None
+            )
             return backend
         known = ["builtin", *CLIS, *self._settings.backends]
         raise HarnessError(f"There is no backend named {name!r}.", nearest(name, known))

@@ -5,10 +5,15 @@ import os
 import shlex
 import shutil
 
+from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random
+
 from harness.backends.clis.acp import Acp
 from harness.backends.clis.job import Job, Launch
 from harness.backends.clis.user_setup import key_variables, state_folder, unset
+from harness.core.agents import TaskEnvelope
 from harness.core.errors import AgentError
+from harness.core.protocols import Parent
+from harness.core.results import AgentResult
 from harness.core.site import Site
 
 READING = {"read": "read", "grep": "grep", "find": "glob", "ls": "list"}
@@ -19,6 +24,16 @@ _IGNORED = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".g
 class Opencode(Acp):
     name = "opencode"
     takes_system_prompt = True
+
+    # Copies that start at the same moment can find the database that they share locked.
+    @retry(
+        retry=retry_if_exception_message(match="(?s).*database is locked"),
+        stop=stop_after_attempt(4),
+        wait=wait_random(0, 1),
+        reraise=True,
+    )
+    async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
+        return await super().run(envelope, parent)
 
     def launch(self, job: Job) -> Launch:
         site = _site(job)

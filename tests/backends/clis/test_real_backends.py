@@ -149,10 +149,10 @@ LIMITS = {
         headers={
             "anthropic-ratelimit-unified-status": "rejected",
             "anthropic-ratelimit-unified-representative-claim": "five_hour",
-            "anthropic-ratelimit-unified-reset": 4102444800,
+            "anthropic-ratelimit-unified-reset": 4102531200,
         },
     ),
-    "codex": Fail(429, error={"type": "usage_limit_reached", "resets_at": 4102444800}),
+    "codex": Fail(429, error={"type": "usage_limit_reached", "resets_at": 4102531200}),
 }
 
 
@@ -163,7 +163,7 @@ async def test_a_usage_limit_has_the_time_of_its_reset(cli, model, run, monkeypa
         monkeypatch.delenv("ANTHROPIC_API_KEY")
         monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", KEY)
     model.replies = lambda seen: LIMITS[cli.name]
-    with pytest.raises(UsageLimit, match=r"Jan 1.*2100"):
+    with pytest.raises(UsageLimit, match=r"Jan 2.*2100"):
         await run(Listener())
 
 
