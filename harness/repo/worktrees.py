@@ -6,6 +6,7 @@ Nothing here prunes or writes config, and nothing reads the worktree's `.git` fi
 import os
 import re
 import shutil
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ _LASTING = re.compile(
     r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree|git-crypt|info|modules|refs|reftable"
 )
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
+_ADDING = threading.Lock()  # Threads queue here, since waiting for a file lock means polling.
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Linked:
 
     def add(self, commit: str) -> None:
         """Register it, without files. Unlocked, one add can trip over another's half-made entry."""
-        with FileLock(self.repo.state / "worktrees.lock"):
+        with _ADDING, FileLock(self.repo.state / "worktrees.lock").acquire(poll_interval=0.005):
             self.repo.git(
                 *("worktree", "add", "-q", "--no-checkout", "--detach"),
                 *("--lock", "--reason", "worktree-harness: remove it with `harness clean`"),

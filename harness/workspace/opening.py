@@ -72,3 +72,15 @@ class Opening:
         else:
             worktree.checkout.switch("--no-guess", self.branch)
         return worktree.setup.fingerprint() if self.setup else ""
+
+
+async def resume(worktree: Worktree, setup: bool) -> None:
+    """Take up a worktree that an earlier command kept or died in. Its files stay as they are."""
+    checkout = worktree.checkout
+    checkout.record.run, worktree.wants_setup = worktree.grounds.run, setup
+    await in_thread(checkout.records.write, checkout.record, durable=True)
+    checkout.linked.clear_locks(worktree.branch)
+    if not (worktree.path / ".git").is_dir():
+        checkout.linked.relist()
+    await worktree.refresh()
+    await worktree.redirect_imports()

@@ -1,7 +1,7 @@
 """Handing out worktrees and taking them back. Nothing is reset or removed before its work is under a ref."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -13,7 +13,7 @@ from harness.settings.model import Settings
 from harness.workspace import shelf
 from harness.workspace.checkout import Checkout
 from harness.workspace.grounds import Grounds
-from harness.workspace.opening import Opening
+from harness.workspace.opening import Opening, resume
 from harness.workspace.preflight import refuse_unusable
 from harness.workspace.records import Record, home
 from harness.workspace.retiring import Retirement, retire, save_all
@@ -36,9 +36,10 @@ class Pool:
 
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
         """A clean checkout: detached, on a new branch at `commit`, or on an existing one as it stands."""
-        tip = branch and await in_thread(self.repo.resolve, f"refs/heads/{branch}")
-        if branch and tip:
-            await self._vacate(branch)
+        with _disk_errors():
+            tip = branch and await in_thread(self.repo.resolve, f"refs/heads/{branch}")
+            if branch and tip:
+                await self._vacate(branch)
         return await self._open(Opening(tip or commit, branch, new_branch=not tip, setup=setup, work=True))
 
     async def reopen(self, path: str, branch: str, *, setup: bool = True) -> Worktree:
@@ -50,13 +51,8 @@ class Pool:
         if not (worktree := self._adopt(name)):
             raise HarnessError(f"Run {record.run} is using {path}.", "Wait for it, or run: harness stop")
         try:
-            worktree.checkout.record.run, worktree.wants_setup = self._grounds.run, setup
-            self.records.write(worktree.checkout.record, durable=True)
-            worktree.checkout.linked.clear_locks(branch)
-            if not (worktree.path / ".git").is_dir():
-                worktree.checkout.linked.relist()
-            await worktree.refresh()
-            await worktree.redirect_imports()
+            with _disk_errors():
+                await resume(worktree, setup)
         except BaseException:
             self._let_go(worktree)
             raise
@@ -110,8 +106,9 @@ class Pool:
         await in_thread(shelf.empty_trash, self.records.trees, wait=False)
 
     async def _open(self, opening: Opening) -> Worktree:
-        try:
-            if claimed := shelf.claim_idle(self.records, ready=opening.setup):
+        with _disk_errors():
+            taken = {worktree.path.name for worktree in self._in_use}
+            if claimed := shelf.claim_idle(self.records, opening.setup, taken):
                 worktree = self._hold(*claimed)
                 if await self._fill(worktree, opening, warm=True):
                     return worktree
@@ -119,11 +116,6 @@ class Pool:
             lock = self.records.lock(record.name)
             assert lock
             await self._fill(worktree := self._hold(record, lock), opening, warm=False)
-        except OSError as error:
-            raise HarnessError(
-                f"A worktree could not be made: {error}",
-                "Free some space, for example with `harness clean`, or set HARNESS_HOME to another folder.",
-            ) from error
         return worktree
 
     async def _fill(self, worktree: Worktree, opening: Opening, warm: bool) -> bool:
@@ -184,3 +176,14 @@ class Pool:
             self._in_use.remove(worktree)
             self._slots.free(worktree.setup.slot)
             worktree.lock.release()
+
+
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HarnessError(
+            f"A worktree could not be opened: {error}",
+            "Free some space, for example with `harness clean`, or set HARNESS_HOME to another folder.",
+        ) from error

@@ -17,7 +17,8 @@ _POINTERS_ONLY = (
 
 
 def refuse_unusable(grounds: Grounds, commit: str) -> None:
-    if grounds.settings.sandbox == "required" and (reason := sandbox.unavailable()):
+    reason = grounds.settings.sandbox != "off" and sandbox.unavailable()
+    if reason and grounds.settings.sandbox == "required":
         raise HarnessError(
             f'sandbox = "required", but {reason}.', 'Make the sandbox work, or set sandbox = "auto".'
         )

@@ -24,7 +24,9 @@ def stamp(path: str | Path) -> list[int]:
         return []
     if stat.S_ISDIR(status.st_mode):
         return [stat.S_IFDIR]
-    return [status.st_mode, status.st_size, status.st_mtime_ns, status.st_ino]
+    # No program can set the ctime back. But it also moves when uv or pnpm links the same file elsewhere.
+    ctime = status.st_ctime_ns if status.st_nlink == 1 else 0
+    return [status.st_mode, status.st_size, status.st_mtime_ns, ctime]
 
 
 def children(root: Path, path: str) -> list[str]:

@@ -7,7 +7,7 @@ from harness.core.errors import HarnessError
 from harness.core.threads import in_thread
 from harness.workspace import shelf
 from harness.workspace.checkout import Checkout
-from harness.workspace.contents import Snapshot, tree_of
+from harness.workspace.contents import Snapshot
 from harness.workspace.worktree import Worktree
 
 
@@ -44,7 +44,7 @@ def save_all(checkout: Checkout) -> tuple[str | None, str | None]:
     if checkout.path.is_dir():
         snapshot = checkout.snapshot()
     elif checkout.linked.git_dir.is_dir():
-        snapshot = Snapshot(tree_of(checkout.repo, checkout.head()), [])  # HEAD may be on no branch.
+        snapshot = Snapshot(checkout.tree_of(checkout.head()), [])  # HEAD may be on no branch.
     else:
         return None, None
     saved = checkout.save(snapshot.tree)

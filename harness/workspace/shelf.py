@@ -24,11 +24,11 @@ def idle_path(record: Record) -> Path:
     return Path(record.path).parent / IDLE / record.name
 
 
-def idle_names(records: Records) -> list[str]:
+def _idle_names(records: Records) -> set[str]:
     try:
-        return sorted(os.listdir(records.trees / IDLE))
+        return set(os.listdir(records.trees / IDLE))
     except FileNotFoundError:
-        return []
+        return set()
 
 
 def surplus(records: Records, size: int | None) -> list[str]:
@@ -48,10 +48,10 @@ def claim(records: Records, name: str) -> tuple[Record, FileLock] | None:
     return None
 
 
-def claim_idle(records: Records, ready: bool) -> tuple[Record, FileLock] | None:
+def claim_idle(records: Records, ready: bool, taken: set[str]) -> tuple[Record, FileLock] | None:
     """An idle worktree; by preference one that is set up, or one that is not."""
     others = []
-    for name in idle_names(records):
+    for name in sorted(_idle_names(records) - taken):
         if (record := records.read(name)) and bool(record.ready) != ready:
             others.append(name)
         elif claimed := _claim_if_idle(records, name):

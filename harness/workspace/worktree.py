@@ -5,7 +5,6 @@ from filelock import FileLock
 from harness.core.site import Site
 from harness.core.threads import in_thread
 from harness.workspace.checkout import Checkout
-from harness.workspace.contents import tree_of
 from harness.workspace.grounds import Grounds
 from harness.workspace.hooks import find_hooks, run_hooks
 from harness.workspace.setup import Setup, SetupFailed
@@ -55,7 +54,7 @@ class Worktree:
         checkout = self.checkout
         parents = await in_thread(checkout.parents)
         hooks = find_hooks(self.grounds, self.path)
-        if hooks and (parents[1:] or tree != await in_thread(tree_of, checkout.repo, parents[0])):
+        if hooks and (parents[1:] or tree != await in_thread(checkout.tree_of, parents[0])):
             site, timeout = self.site(checkout.record.base), self.grounds.settings.check_timeout
             tree, message = await run_hooks(hooks, checkout, site, tree, parents, message, timeout)
         return await in_thread(checkout.commit, tree, parents, message)

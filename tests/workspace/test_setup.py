@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -42,6 +43,16 @@ async def test_setup_lasts_across_commands_and_additions_to_it_do_not(project, l
 async def test_altered_products_are_made_anew(project, log, altered):
     await use(project, {"deps/lib": altered})
     assert await use(project) == {"deps/lib": "v1"} and log() == ["up", "up"]
+
+
+async def test_an_alteration_that_keeps_size_and_time_is_noticed(project):
+    async with pool_for(project, setup=[INSTALL]) as pool:
+        async with pool.throwaway(project.head) as worktree:
+            before = (file := worktree.path / "deps/lib").stat()
+            file.write_text("v0")
+            os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        async with pool.throwaway(project.head) as worktree:
+            assert inside(worktree).read("deps/lib") == "v1"
 
 
 @pytest.mark.parametrize(
