@@ -18,6 +18,7 @@ from harness.workspace.preflight import refuse_unusable
 from harness.workspace.records import Record, home
 from harness.workspace.retiring import Retirement, retire, save_all
 from harness.workspace.slots import Slots
+from harness.workspace.watch import Watch
 from harness.workspace.worktree import Worktree
 
 
@@ -28,11 +29,13 @@ class Pool:
         self.records = self._grounds.records
         self._slots = Slots(home())
         self._in_use: set[Worktree] = set()
+        self._watch: Watch | None = None
 
     async def preflight(self, commit: str) -> None:
         """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""
         await in_thread(refuse_unusable, self._grounds, commit)
         await self._trim(size=None)
+        self._watch = await in_thread(Watch.start, self.repo)
 
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
         """A clean checkout: detached, on a new branch at `commit`, or on an existing one as it stands."""
@@ -92,10 +95,13 @@ class Pool:
         return Retirement(kept="it is in use, or its record cannot be read")
 
     async def aclose(self) -> None:
-        """Keep what is still open, and trim the pool."""
+        """Keep what is still open, trim the pool, and report changes to what all worktrees share."""
         for worktree in list(self._in_use):
             await (self.keep if worktree.checkout.record.holds_work else self.release)(worktree)
         await self._trim(self._grounds.settings.pool_size)
+        if self._watch:
+            for warning in await in_thread(self._watch.changes, self._grounds.settings.branch_prefix):
+                self._grounds.warn(warning)
 
     async def _trim(self, size: int | None) -> None:
         """Remove the unused worktrees that hold no work, apart from so many idle ones."""

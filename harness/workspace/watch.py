@@ -1,0 +1,57 @@
+"""All worktrees share git's config, hooks and stash. Without a sandbox a change can only be noticed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from harness.core.errors import GitError
+from harness.repo.repository import Repository
+from harness.workspace.products import Stamps, stamp
+
+
+@dataclass(frozen=True)
+class Watch:
+    """How they stood at one moment. Calls block."""
+
+    repo: Repository
+    config: dict[str, str]
+    hooks: Stamps
+    stash: dict[str, str]
+
+    @classmethod
+    def start(cls, repo: Repository) -> "Watch":
+        now = Repository(repo.root, repo.common)  # A new one, which reads the config again.
+        hooks = {hook.name: stamp(hook) for hook in (repo.common / "hooks").glob("*")}
+        log = repo.git.fields("log", "-g", "-z", "--format=%H %gs", "--ignore-missing", "refs/stash", "--")
+        return cls(repo, now.config, hooks, dict(entry.partition(" ")[::2] for entry in log))
+
+    def changes(self, branch_prefix: str) -> list[str]:
+        """Warnings. Values are left out, since one may be a token."""
+        try:
+            return list(self._compare(Watch.start(self.repo), branch_prefix))
+        except GitError as error:
+            return [f"Git can no longer read this repository. Look at {self.repo.common}: {error.message}"]
+
+    def _compare(self, now: "Watch", branch_prefix: str) -> Iterator[str]:
+        # Everyday commands, such as a push, write a branch's upstream.
+        if keys := [key for key in _differing(self.config, now.config) if not key.startswith("branch.")]:
+            yield (
+                f"Your git config changed during the run: {', '.join(keys)}. "
+                "If that was not you, look at: git config --list --show-origin"
+            )
+        if names := _differing(self.hooks, now.hooks):
+            yield (
+                f"Your git hooks changed during the run: {', '.join(names)}. "
+                f"If that was not you, look at: {self.repo.common / 'hooks'}"
+            )
+        for commit in _differing(self.stash, now.stash):
+            if commit in self.stash:
+                yield (
+                    f"The entry {self.stash[commit]!r} left your stash during the run. "
+                    f"If that was not you, put it back with: git stash store {commit}"
+                )
+            elif f"on {branch_prefix}".lower() in now.stash[commit].lower():
+                yield f"An agent left {now.stash[commit]!r} in your stash. See it with: git stash list"
+
+
+def _differing(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
