@@ -63,12 +63,17 @@ class Source(Model):
 
     commit: str
     base: str
+    files: list[str]
     branch: str | None = None
     run: str | None = None
-    """The run whose writer made it."""
+    """The earlier run that has this task."""
+    by_writer: bool = False
     pinned: bool = False
     """`base` is where its change starts, although git would find another merge base."""
     risks: list[str] = []
+    stacks_on: list[str] = []
+    sides: Sides | None = None
+    """Set when the work resolves a conflict."""
 
 
 class TaskAdded(Event):
@@ -96,15 +101,20 @@ class Based(Event):
     base: str
     stacks_on: list[str] = []
     """The unlanded tasks that the commit contains."""
+    regenerate: list[str] = []
+    """Generated files that both sides touched, to be made anew before the next commit."""
 
 
 class Conflicted(Event):
     """The worktree has conflicts for the writer to resolve."""
 
     sides: Sides
-    ours: str
     marked: str
     """The tree with the markers."""
+    trees: list[str]
+    """The two sides as they were."""
+    paths: list[str]
+    """The paths that the finer merge left."""
 
 
 class AttemptStarted(Event):
@@ -119,11 +129,25 @@ class Answered(Event):
     """Names a step of a workflow or of planning, so that it is not paid for again."""
 
 
+class SetBack(Event):
+    """The work cannot go on as it is. The aggregator decides between rework and this end."""
+
+    state: State
+    reason: str
+    evidence: str = ""
+    check: CheckResult | None = None
+    free: bool = False
+    """Not the writer's fault, so it does not use up a rework round."""
+
+
 class Committed(Event):
     commit: str
+    base: str
     files: list[str]
     by_writer: bool = False
     """The branch has commits whose messages the writer wrote."""
+    setback: SetBack | None = None
+    """Why this commit may not go on. It is part of this event so that no crash can come between the two."""
 
 
 class Checked(Event):
@@ -139,24 +163,14 @@ class Reviewed(Event):
     reviews: list[Review]
 
 
-class SetBack(Event):
-    """The work cannot go on as it is. The aggregator decides between rework and this end."""
-
-    state: State
-    reason: str
-    evidence: str = ""
-    free: bool = False
-    """Not the writer's fault, so it does not use up a rework round."""
-    update: bool = False
-    """The worktree must be brought up to date first."""
-
-
 class SentBack(Event):
     """The writer starts again."""
 
     feedback: str
     cause: Literal["rework", "redo", "idle", "message"]
-    reason: str = ""
+    reason: str
+    mail: int = 0
+    """How many of the user's messages the feedback holds."""
 
 
 class Combined(Event):
@@ -192,7 +206,8 @@ class LandingEnded(Event):
 
 class Undone(Event):
     head: str
-    reverted: bool
+    reverted: list[LandingPart]
+    """Empty when the branch was moved back."""
 
 
 class Proposed(Event):
@@ -206,6 +221,28 @@ class TaskEnded(Event):
 
 class TaskReopened(Event):
     pass
+
+
+class Steered(Event):
+    """A person's wish, written by another process and picked up by the run."""
+
+
+class Told(Steered):
+    text: str
+
+
+class Approved(Steered):
+    commit: str
+
+
+class StopAsked(Steered):
+    pass
+
+
+class MailRead(Event):
+    """The writer was given this many of the oldest messages."""
+
+    count: int
 
 
 class AgentEvent(Event):

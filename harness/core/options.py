@@ -25,6 +25,8 @@ class Options(Model):
     cluster: str | None = None
     flags: list[str] = []
     """Names of the settings that the call itself gave."""
+    insists: list[str] = []
+    """What the call named of `intent`, `backend` and `model`. An approval under others does not count."""
 
     @property
     def lands(self) -> bool:

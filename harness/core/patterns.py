@@ -8,9 +8,10 @@ from pathspec import GitIgnoreSpec
 
 @cache
 def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(
-        pattern.removeprefix(".") if pattern[:2] == "./" else pattern for pattern in patterns
-    )
+    lines = [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns]
+    # People name `app/[id]/page.tsx` as it is spelt, so brackets also stand for themselves.
+    spellings = (dict.fromkeys((line, line.replace("[", r"\[").replace(r"\\[", r"\["))) for line in lines)
+    return GitIgnoreSpec.from_lines(line for both in spellings for line in both)
 
 
 def matches(patterns: Iterable[str], path: str) -> bool:

@@ -8,9 +8,11 @@ from typing import Any, Protocol
 from harness.core.agents import ChildReport, Delegation, TaskEnvelope
 from harness.core.conversation import Reply, Request
 from harness.core.events import Event
-from harness.core.results import AgentResult
+from harness.core.results import AgentResult, CheckResult
 
 Emit = Callable[[Event], None]
+RunChecks = Callable[[str, list[str], str], Awaitable[list[CheckResult]]]
+"""Given a commit, commands and the base, runs them in a fresh worktree, here or on another machine."""
 
 
 class Parent(Protocol):

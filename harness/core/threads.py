@@ -1,7 +1,9 @@
-"""Blocking work beside the one asyncio loop."""
+"""Blocking and concurrent work beside the one asyncio loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -27,3 +29,43 @@ async def finish(work: Awaitable[T]) -> T:
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Like `asyncio.to_thread`, but cleanup never races with a thread that is still at work."""
     return await finish(asyncio.to_thread(function, *args, **kwargs))
+
+
+async def together(work: Iterable[Coroutine[object, object, T]]) -> list[T]:
+    """Run these at once. The first error ends the others, and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(one) for one in work]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]
+
+
+def blocking(function: Callable[P, Coroutine[object, object, T]]) -> Callable[P, T]:
+    """An async function as a plain one, on a loop and a thread of its own.
+
+    So it installs no signal handler and works inside another loop. An exception that interrupts the
+    caller, such as Ctrl-C, cancels the work and waits for its cleanup.
+    """
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        loop = runner.get_loop()
+        task = loop.create_task(function(*args, **kwargs))
+
+        def work() -> None:
+            with runner:
+                runner.run(asyncio.wait([task]))
+
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                thread.submit(work).result()
+            except BaseException:
+                if not task.done():
+                    loop.call_soon_threadsafe(task.cancel)
+                raise
+        return task.result()
+
+    call.__name__ = call.__qualname__ = function.__name__.removeprefix("a")
+    return call

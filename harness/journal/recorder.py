@@ -1,0 +1,56 @@
+"""The one way that a live run's events go: to the journal, into the fold, and only then to onlookers."""
+
+from collections.abc import Callable, Sequence
+
+from harness.core import events
+from harness.core.events import Event
+from harness.core.protocols import Emit
+from harness.journal.run_state import RunState
+from harness.journal.store import Journal
+
+
+class Recorder:
+    def __init__(
+        self, journal: Journal, state: RunState, redact: Callable[[str], str], onlookers: Sequence[Emit]
+    ) -> None:
+        self._journal = journal
+        self._state = state
+        self._redact = redact
+        self._onlookers = onlookers
+
+    def emit(self, *batch: Event) -> None:
+        """A crash keeps all of a batch, or none."""
+        run = {"run": self._state.id}
+        clean = [type(event).model_validate(self._clean(event.model_dump()) | run) for event in batch]
+        self._journal.append(*clean, durable=any(isinstance(event, events.LandingStarted) for event in clean))
+        for event in clean:
+            self._show(event)
+
+    def steering(self) -> list[Event]:
+        """What people have asked of the run since the last look."""
+        kinds = events.Steered.__subclasses__()
+        ((latest,),) = self._journal.query("SELECT max(seq) FROM events")
+        found = self._journal.events(self._state.id, after=self._state.seq, kinds=kinds)
+        self._state.seq = max([latest, *(seq for seq, _ in found)])
+        for _, event in found:
+            self._show(event)
+        return [event for _, event in found]
+
+    def _show(self, event: Event) -> None:
+        self._state.apply(event)
+        for onlooker in self._onlookers:
+            onlooker(event)
+
+    def _clean(self, fields: dict[str, object]) -> dict[str, object]:
+        return {name: self._cleaned(value) for name, value in fields.items()}
+
+    def _cleaned(self, value: object) -> object:
+        """Without keys, and without the lone surrogates that no JSON reader takes."""
+        match value:
+            case str():
+                return self._redact(value).encode(errors="backslashreplace").decode()
+            case list():
+                return [self._cleaned(item) for item in value]
+            case dict():
+                return self._clean(value)
+        return value

@@ -1,0 +1,116 @@
+"""The journal: SQLite, under the repository's common git folder."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from harness.core import events
+from harness.core.errors import HarnessError
+from harness.core.events import Event
+
+FORMAT = 1
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY, run TEXT NOT NULL, task TEXT, kind TEXT NOT NULL,
+    transcript INTEGER NOT NULL, body TEXT NOT NULL
+);
+CREATE INDEX events_of_run ON events (run, transcript, seq);
+CREATE INDEX events_of_kind ON events (kind, task, seq);
+CREATE TABLE verdicts (seq INTEGER PRIMARY KEY, commit_id TEXT NOT NULL, body TEXT NOT NULL);
+CREATE INDEX verdicts_of_commit ON verdicts (commit_id);
+CREATE TABLE passes (key TEXT PRIMARY KEY, body TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class JournalError(HarnessError):
+    """The journal cannot be read or written, so nothing more may happen."""
+
+
+class Journal:
+    def __init__(self, folder: Path | None) -> None:
+        """Open the journal in the harness's folder of a repository, or with None one that is not kept."""
+        self.folder = folder
+        self._file = folder / "journal.sqlite" if folder else ":memory:"
+        with self._explained():
+            if folder is None:
+                self._open()
+            else:
+                folder.mkdir(parents=True, exist_ok=True)
+                with FileLock(folder / "journal.lock"):
+                    self._open()
+
+    @classmethod
+    def existing(cls, folder: Path) -> "Journal":
+        """For reading: where there is no journal yet, an empty one, and none is made."""
+        return cls(folder if (folder / "journal.sqlite").exists() else None)
+
+    def _open(self) -> None:
+        self._db = sqlite3.connect(self._file, timeout=60, isolation_level=None, check_same_thread=False)
+        (found,) = self._db.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            self._db.close()
+            raise JournalError(
+                f"The journal {self._file} has format {found}, from a newer worktree-harness; this one reads "
+                f"format {FORMAT}. It was left as it is.",
+                "Upgrade worktree-harness.",
+            )
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        if not found:
+            self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        with self._explained():
+            return self._db.execute(sql, values).fetchall()
+
+    def append(self, *batch: Event, durable: bool = False) -> None:
+        """All or none. A durable write is on the disk when this returns, so it outlasts a power cut."""
+        rows = [(one.run, one.task, one.kind, one.transcript, json.dumps(one.model_dump())) for one in batch]
+        with self._explained():
+            if durable:
+                self._db.execute("PRAGMA synchronous = FULL")
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+            if durable:
+                self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def events(self, run: str, after: int = 0, kinds: Sequence[type[Event]] = ()) -> list[tuple[int, Event]]:
+        """The events that make a run's state, or those of some kinds, with their numbers."""
+        names = [kind.__name__ for kind in kinds]
+        only = f"AND +kind IN ({', '.join('?' * len(names))})" if names else ""
+        return self.select(f"run = ? AND transcript = 0 AND seq > ? {only} ORDER BY seq", run, after, *names)
+
+    def transcript(self, run: str, task: str, after: int = 0) -> list[tuple[int, Event]]:
+        """Every event of one task."""
+        return self.select(
+            "run = ? AND transcript IN (0, 1) AND seq > ? AND task = ? ORDER BY seq", run, after, task
+        )
+
+    def select(self, condition: str, *values: object) -> list[tuple[int, Event]]:
+        rows = self.query(f"SELECT seq, kind, body FROM events WHERE {condition}", *values)
+        # A later release may add kinds of events to the same format. They are passed over.
+        known = ((seq, getattr(events, kind, None), body) for seq, kind, body in rows)
+        return [(seq, kind.model_validate(json.loads(body))) for seq, kind, body in known if kind]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise JournalError(
+                f"The journal {self._file} cannot be used: {error}.",
+                "If the disk is full, make room and run `harness resume`. If the file is damaged, move it "
+                "away: branches and worktrees do not depend on it.",
+            ) from error

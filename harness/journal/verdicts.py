@@ -1,0 +1,46 @@
+"""What need not be paid for twice: verdicts on commits, and trees that passed their checks."""
+
+import json
+
+from harness.core.model import Model
+from harness.core.results import CheckResult, Review
+from harness.journal.store import Journal
+
+PERSON = "person"
+
+
+class Verdict(Model):
+    """A review, with all that it was given under."""
+
+    review: Review
+    base: str = ""
+    intent: str = ""
+    accept: list[str] = []
+    prompt: str = ""
+    """A digest of the reviewer's role file."""
+    backend: str = ""
+    model: str | None = None
+
+
+def record_verdict(journal: Journal, verdict: Verdict) -> None:
+    journal.query(
+        "INSERT INTO verdicts VALUES (NULL, ?, ?)", verdict.review.commit, json.dumps(verdict.model_dump())
+    )
+
+
+def verdicts_on(journal: Journal, commit: str) -> list[Verdict]:
+    """Newest first."""
+    rows = journal.query("SELECT body FROM verdicts WHERE commit_id = ? ORDER BY seq DESC", commit)
+    return [Verdict.model_validate(json.loads(body)) for (body,) in rows]
+
+
+def record_pass(journal: Journal, key: str, checks: list[CheckResult]) -> None:
+    journal.query(
+        "INSERT OR REPLACE INTO passes VALUES (?, ?)", key, json.dumps([one.model_dump() for one in checks])
+    )
+
+
+def remembered_pass(journal: Journal, key: str) -> list[CheckResult] | None:
+    for (body,) in journal.query("SELECT body FROM passes WHERE key = ?", key):
+        return [CheckResult.model_validate(one | {"remembered": True}) for one in json.loads(body)]
+    return None
