@@ -46,11 +46,17 @@ def lock_file(path: Path) -> Path:
     """The file that stands for a path. Inside a repository it is the same for every worktree."""
     path = Path(os.path.realpath(path))
     for root in (path, *path.parents):
-        if common := _common_folder(root / ".git"):
-            return common / "harness" / "locks" / lock_name(path.relative_to(root).as_posix())
+        if file := worktree_lock_file(root / ".git", path.relative_to(root).as_posix()):
+            return file
     from platformdirs import user_state_path
 
     return user_state_path("worktree-harness") / "locks" / lock_name(str(path))
+
+
+def worktree_lock_file(git_dir: Path, relative: str) -> Path | None:
+    """None where `git_dir` leads to no repository."""
+    common = _common_folder(git_dir)
+    return common and common / "harness" / "locks" / lock_name(relative)
 
 
 def _common_folder(git: Path) -> Path | None:

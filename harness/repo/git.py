@@ -6,7 +6,6 @@ from collections.abc import Container, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.gitenv import LOCATING_VARIABLES
@@ -86,20 +85,17 @@ class Git:
                 source = stack.enter_context(tempfile.TemporaryFile())
                 source.write(stdin)
                 source.seek(0)
-            status, stdout, stderr = cast(
-                tuple[int, bytes, str],
-                git.Git(self.path).execute(  # type: ignore[call-overload]
-                    command,
-                    istream=source,
-                    env={name: value for name, value in variables.items() if value is not None},
-                    with_extended_output=True,
-                    with_exceptions=False,
-                    stdout_as_string=False,
-                    strip_newline_in_stdout=False,
-                    kill_after_timeout=timeout,
-                    # Ctrl-C reaches the harness alone, which lets a running git command finish.
-                    start_new_session=True,
-                ),
+            status, stdout, stderr = git.Git(self.path).execute(
+                command,
+                istream=source,
+                env={name: value for name, value in variables.items() if value is not None},
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                strip_newline_in_stdout=False,
+                kill_after_timeout=timeout,
+                # Ctrl-C reaches the harness alone, which lets a running git command finish.
+                start_new_session=True,
             )
         if status not in ok:
             verb = next((word for word in args if word[0] != "-" and "=" not in word), "")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.core.errors import HarnessError
 from harness.core.threads import in_thread
-from harness.locks.write_lock import holding, lock_file, lock_name
+from harness.locks.write_lock import holding, lock_file, worktree_lock_file
 from harness.loop.output import MAX_LINES, NOTE_BYTES
 from harness.loop.tools.reading import contents, fingerprint, page
 from harness.loop.tools.replacing import replaced
@@ -81,10 +81,8 @@ def _stale(place: Workplace, path: Path, data: bytes | None) -> str | None:
 
 
 def _lock_file(place: Workplace, path: Path) -> Path:
-    if not place.git.git_dir:
-        return lock_file(path)
-    common = place.git("rev-parse", "--path-format=absolute", "--git-common-dir")
-    return Path(common) / "harness" / "locks" / lock_name(place.name(path))
+    trusted = place.git.git_dir and worktree_lock_file(place.git.git_dir, place.name(path))
+    return trusted or lock_file(path)
 
 
 def _replace(path: Path, data: bytes, scratch: Path) -> None:

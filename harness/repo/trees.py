@@ -1,0 +1,82 @@
+"""Reading and editing trees without a checkout."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from harness.repo.git import Git
+
+
+class Blob(NamedTuple):
+    mode: str
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode in ("100644", "100755")
+
+
+class Change(NamedTuple):
+    old: Blob | None
+    new: Blob | None
+
+
+@lru_cache(maxsize=256)
+def changes(git: Git, old: str, new: str) -> Mapping[str, Change]:
+    """What differs between two object ids, by path. A rename is a deletion and an addition."""
+    if old == new:
+        return {}
+    fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
+    found = {}
+    for record, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, _ = record[1:].split()
+        found[path] = Change(_blob(old_mode, old_id), _blob(new_mode, new_id))
+    return found
+
+
+def _blob(mode: str, name: str) -> Blob | None:
+    return Blob(mode, name) if int(mode) else None
+
+
+def tracked(git: Git, commit: str) -> list[str]:
+    return git.fields("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit)
+
+
+def read_blob(git: Git, blob: Blob | None) -> bytes:
+    return git.run("cat-file", "blob", blob.id).stdout if blob else b""
+
+
+def read_file(git: Git, tree: str, path: str) -> bytes | None:
+    if "\0" in path:
+        return None
+    output = git.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128))
+    return None if output.status else output.stdout
+
+
+def write_blob(git: Git, mode: str, content: bytes) -> Blob:
+    return Blob(mode, git("hash-object", "-w", "--no-filters", "--stdin", stdin=content))
+
+
+def edit_tree(git: Git, tree: str, edits: Mapping[str, Blob | None]) -> str:
+    """A tree like this one, with these paths replaced or, for None, removed."""
+    if not edits:
+        return tree
+    gone = Blob("0", "0" * len(tree))
+    lines = "".join(f"{(blob or gone).mode} {(blob or gone).id}\t{path}\0" for path, blob in edits.items())
+    plain = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
+        git(*plain, "read-tree", tree, env=env)
+        git(*plain, "update-index", "-z", "--index-info", stdin=os.fsencode(lines), env=env)
+        return git(*plain, "write-tree", env=env)
+
+
+def attribute(git: Git, name: str, paths: list[str]) -> dict[str, str]:
+    """The paths for which the user's checkout gives a git attribute, with its value."""
+    if not paths:
+        return {}
+    fields = git("check-attr", "-z", "--stdin", name, stdin=os.fsencode("\0".join(paths))).split("\0")
+    pairs = zip(fields[::3], fields[2::3], strict=False)
+    return {path: value for path, value in pairs if value != "unspecified"}
