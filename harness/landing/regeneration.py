@@ -1,0 +1,42 @@
+"""The `regenerate` rule: a generated file is made anew on the merged tree."""
+
+from harness.core.errors import HarnessError
+from harness.core.threads import in_thread
+from harness.process.children import execute
+from harness.repo.repository import Repository
+from harness.repo.trees import changes, edit_tree
+from harness.settings.model import Regenerate, Settings
+from harness.workspace.pool import Pool
+
+
+class RegenerationFailed(HarnessError):
+    pass
+
+
+async def regenerated(
+    repo: Repository, settings: Settings, pool: Pool, tree: str, base: str, paths: list[str]
+) -> str:
+    """The tree after the commands for these paths have run. Only generated files are taken from them."""
+    rules = [rule for path in paths if isinstance(rule := settings.rule_for(path), Regenerate)]
+    commit = await in_thread(repo.scratch_commit, tree, [base])
+
+    async def attempt(setup: bool) -> str:
+        async with pool.throwaway(commit, setup=setup) as worktree:
+            for command in dict.fromkeys(rule.regenerate for rule in rules):
+                done = await execute(command, worktree.site(base), timeout=settings.check_timeout)
+                if done.status != 0:
+                    raise RegenerationFailed(
+                        f"`{command}` failed on the merged tree:\n{done.output[-2000:].strip()}"
+                    )
+            return await worktree.snapshot()
+
+    # Setup often needs the very lock file that is out of date, so it runs only for a command that needs it.
+    try:
+        after = await attempt(setup=False)
+    except RegenerationFailed:
+        if not settings.setup:
+            raise
+        after = await attempt(setup=True)
+    changed = await in_thread(changes, repo.git, tree, after)
+    made = {path: change.new for path, change in changed.items() if settings.rule_for(path) in rules}
+    return await in_thread(edit_tree, repo.git, tree, made)
