@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.crew import Crew
 from tests.project import Project
 
 settings.register_profile(
@@ -53,6 +54,12 @@ def home(tmp_path_factory, monkeypatch, path_without_clients):
 def project(tmp_path):
     """A real repository on `main`, with one commit that holds a.txt and b.txt."""
     return Project.create(tmp_path / "project")
+
+
+@pytest.fixture
+def crew(project, tmp_path):
+    """Scripted agents for `project`."""
+    return Crew(project, tmp_path / "crew")
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ class Project:
     def start(self, *args, **options):
         """`harness ARGS` as a process that is still running."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [sys.executable, "-m", "harness", *map(str, args)]
+        command = [sys.executable, "-P", "-m", "harness", *map(str, args)]
         return subprocess.Popen(command, **{"cwd": self.path, "text": True, **pipes, **options})
 
     def harness(self, *args, status=0, **options):

@@ -53,6 +53,10 @@ class Grounds:
             run=self.run,
         )
 
+    @property
+    def sandboxed(self) -> bool:
+        return self.settings.sandbox != "off" and not self._no_sandbox
+
     def _sandbox(self, worktree: Path) -> Sandbox | None:
         if self.settings.sandbox == "off":
             return None

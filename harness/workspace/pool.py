@@ -35,7 +35,7 @@ class Pool:
         """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""
         await in_thread(refuse_unusable, self._grounds, commit)
         await self._trim(size=None)
-        self._watch = await in_thread(Watch.start, self.repo)
+        self._watch = await in_thread(lambda: Watch.start(self.repo, files=not self._grounds.sandboxed))
 
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
         """A clean checkout: detached, on a new branch at `commit`, or on an existing one as it stands."""

@@ -1,10 +1,11 @@
-"""All worktrees share git's config, hooks and stash. Without a sandbox a change can only be noticed."""
+"""Without a sandbox, a change to git's config, hooks and stash or to the checkout can only be noticed."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from harness.core.errors import GitError
 from harness.repo.repository import Repository
+from harness.repo.target import uncommitted
 from harness.workspace.products import Stamps, stamp
 
 
@@ -16,18 +17,29 @@ class Watch:
     config: dict[str, str]
     hooks: Stamps
     stash: dict[str, str]
+    files: Stamps | None
+    """The user's uncommitted files, where an agent could reach them."""
 
     @classmethod
-    def start(cls, repo: Repository) -> "Watch":
+    def start(cls, repo: Repository, *, files: bool) -> "Watch":
         now = Repository(repo.root, repo.common)  # A new one, which reads the config again.
         hooks = {hook.name: stamp(hook) for hook in (repo.common / "hooks").glob("*")}
         log = repo.git.fields("log", "-g", "-z", "--format=%H %gs", "--ignore-missing", "refs/stash", "--")
-        return cls(repo, now.config, hooks, dict(entry.partition(" ")[::2] for entry in log))
+        stash = dict(entry.partition(" ")[::2] for entry in log)
+        checkout = files and repo.root != repo.common and not now.enabled("core.bare")
+        dirty = uncommitted(repo.git, untracked=True) if checkout else []
+        return cls(
+            repo,
+            now.config,
+            hooks,
+            stash,
+            {name: stamp(repo.root / name) for name in dirty} if files else None,
+        )
 
     def changes(self, branch_prefix: str) -> list[str]:
         """Warnings. Values are left out, since one may be a token."""
         try:
-            return list(self._compare(Watch.start(self.repo), branch_prefix))
+            return list(self._compare(Watch.start(self.repo, files=self.files is not None), branch_prefix))
         except GitError as error:
             return [f"Git can no longer read this repository. Look at {self.repo.common}: {error.message}"]
 
@@ -42,6 +54,13 @@ class Watch:
             yield (
                 f"Your git hooks changed during the run: {', '.join(names)}. "
                 f"If that was not you, look at: {self.repo.common / 'hooks'}"
+            )
+        if names := [
+            name for name in _differing(self.files or {}, now.files or {}) if name in (now.files or {})
+        ]:
+            yield (
+                f"Files in your checkout changed during the run: {', '.join(names[:8])}. "
+                "If that was not you, it was an agent without a sandbox. Look at: git status"
             )
         for commit in _differing(self.stash, now.stash):
             if commit in self.stash:

@@ -1,0 +1,1 @@
+"""The Python API, and the wiring that the command line shares with it."""

@@ -1,0 +1,104 @@
+"""From a call's arguments to a job that is ready to be carried out. Nothing here changes anything."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.core.errors import HarnessError
+from harness.core.options import Command, Options
+from harness.core.protocols import Backend, Provider, Tool
+from harness.core.tasks import Task
+from harness.journal.run_state import RunState
+from harness.parent import intake
+from harness.parent.staffing import choose_backend
+from harness.repo.repository import Repository
+from harness.settings.plans import read_plan
+from harness.settings.validation import validated
+
+FLAGS = {
+    "check": "checks",
+    **{name: name for name in ("jobs", "backend", "review_backend", "model", "review_model")},
+}
+"""The arguments that are settings."""
+INSISTS = {"intent": "intent", "review_backend": "backend", "review_model": "model"}
+
+
+@dataclass
+class Job:
+    order: intake.Order
+    state: RunState
+    """Follows the run while it is carried out."""
+    plugged: dict[str, Backend] = field(default_factory=dict)
+    """The backends that were given as objects."""
+    tools: Sequence[Tool] = ()
+    lacking: HarnessError | None = None
+    """Why there is no backend, should one be needed."""
+
+
+def prepare(command: Command, names: Sequence[str | Task], call: Mapping[str, Any]) -> Job:
+    """Blocks. An argument that is None was not given."""
+    given = {name: value for name, value in call.items() if value is not None}
+    repo = Repository.find(Path(given.get("repo", ".")))
+    tools = given.get("tools", ())
+    plugged = _plug(given, tools)
+    flags = {setting: given[name] for name, setting in FLAGS.items() if name in given}
+    options = _options(command, given)
+    if command in ("run", "ask"):
+        tasks = [name if isinstance(name, Task) else Task(prompt=_text(name)) for name in names]
+        tasks += read_plan(Path(given["plan"])) if "plan" in given else []
+        order = intake.new_work(repo, options, flags, given.get("onto"), tasks)
+    else:
+        order = intake.existing_work(repo, options, flags, given.get("onto"), [str(name) for name in names])
+    order.options.flags = [
+        name for name in order.options.flags if flags.get(name) is None or str(flags[name]) not in plugged
+    ]
+    return Job(order, RunState(id=order.run), plugged, tools, choose_backend(order))
+
+
+def prepare_resume(run: str | None, repo: Path = Path()) -> Job:
+    return Job(*intake.earlier_run(Repository.find(repo), run))
+
+
+def _text(argument: str) -> str:
+    return os.fsencode(argument).decode(errors="replace")
+
+
+def _options(command: Command, given: Mapping[str, Any]) -> Options:
+    chosen = {name: value for name, value in given.items() if name in Options.model_fields}
+    insists = [field for name, field in INSISTS.items() if name in given]
+    options = validated(Options, {**chosen, "command": command, "insists": insists}, "The call")
+    if options.plan_only and not options.goal:
+        raise HarnessError("--plan-only needs a goal to plan.", 'Add: --goal "what you want"')
+    for one, other in (("workflow", "agent"), ("pr", "dry_run"), ("confirm", "no_merge")):
+        if getattr(options, one) and getattr(options, other):
+            both = f"--{one} and --{other}".replace("_", "-")
+            raise HarnessError(f"{both} do not go together.", "Leave one of them out.")
+    return options
+
+
+def _plug(given: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Backend]:
+    """Give each `Backend` or `Provider` object a name, and put that in its place."""
+    plugged: dict[str, Backend] = {}
+    for backend, model in (("backend", "model"), ("review_backend", "review_model")):
+        for argument in (backend, model):
+            if not isinstance(value := given.get(argument, ""), str):
+                del given[argument]
+                given[backend] = name = f"the {backend} object"
+                plugged[name] = _as_backend(argument, value, tools)
+    return plugged
+
+
+def _as_backend(argument: str, value: Any, tools: Sequence[Tool]) -> Backend:
+    if hasattr(value, "complete"):
+        from harness.backends.builtin import BuiltinBackend
+
+        provider: Provider = value
+        return BuiltinBackend(lambda model: provider, tools)
+    if not hasattr(value, "run"):
+        raise HarnessError(
+            f"`{argument}` is neither a name, a Backend nor a Provider.", "See docs/python.md."
+        )
+    backend: Backend = value
+    return backend

@@ -1,0 +1,77 @@
+"""Carries out a job: opens the journal and the backends, runs the parent, and closes them again."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+
+from harness.api.calls import Job
+from harness.backends.registry import Backends
+from harness.core.events import RunResumed, TaskAdded
+from harness.core.protocols import Backend, Emit, RunChecks
+from harness.core.tasks import State
+from harness.core.threads import in_thread
+from harness.journal.recorder import Recorder
+from harness.journal.runs import catch_up, running
+from harness.journal.store import Journal
+from harness.parent.assembly import assemble
+from harness.parent.conducting import conduct, recover
+from harness.parent.planning import EditPlan
+from harness.parent.staffing import check_staff
+from harness.process.secrets import redactor
+
+
+async def carry_out(
+    job: Job, onlookers: Sequence[Emit] = (), *, edit: EditPlan | None = None, record_only: bool = False
+) -> None:
+    """With `record_only` the run is checked and written down, for `harness resume` in another process."""
+    order, state, settings = job.order, job.state, job.order.settings
+    async with AsyncExitStack() as stack:
+        journal = Journal(None if order.options.dry_run else order.repo.state)
+        stack.callback(journal.close)
+        stack.enter_context(running(journal, order.run))
+        catch_up(journal, state)
+        if not order.resumed:
+            state.apply(order.started().model_copy(update={"run": order.run}))
+        endpoints = settings.providers.values()
+        redact = redactor(
+            names=[endpoint.api_key_env for endpoint in endpoints if endpoint.api_key_env],
+            values=[endpoint.api_key.get_secret_value() for endpoint in endpoints if endpoint.api_key],
+        )
+        recorder = Recorder(journal, state, redact, onlookers)
+        backends = Backends(settings, order.repo.root, job.tools)
+        stack.push_async_callback(backends.aclose)
+
+        def backend(name: str) -> Backend:
+            return job.plugged.get(name) or backends.get(name)
+
+        def check(name: str, model: str | None) -> None:
+            if name not in job.plugged and not order.options.cluster:  # Workers have their own keys.
+                backends.check(name, model)
+
+        remote_backend, remote_checks = await _cluster(job, stack, recorder.emit)
+        run = assemble(
+            order, state, journal, recorder.emit, remote_backend or backend, job.tools, remote_checks
+        )
+        await run.pool.preflight(order.base)
+        if not order.options.dry_run:
+            await in_thread(check_staff, run, _unfinished(job), check, job.lacking)
+        if order.resumed:
+            recorder.emit(RunResumed())
+            await recover(run)
+        else:
+            recorder.emit(order.started(), *order.events)
+        if not record_only:
+            await conduct(run, recorder, journal, edit)
+
+
+def _unfinished(job: Job) -> list[TaskAdded]:
+    earlier = (
+        task for task in job.state.tasks.values() if task.state == State.STOPPED or not task.state.ended
+    )
+    added = [event for event in job.order.events if isinstance(event, TaskAdded)]
+    return [*added, *(TaskAdded(spec=task.spec, source=task.source) for task in earlier)]
+
+
+async def _cluster(
+    job: Job, stack: AsyncExitStack, emit: Emit
+) -> tuple[Callable[[str], Backend] | None, RunChecks | None]:
+    return None, None

@@ -1,0 +1,66 @@
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.core.errors import HarnessError
+
+
+def command(
+    words: Annotated[
+        list[str], typer.Argument(metavar="PATH... -- CMD...", help="What to lock, and what to run.")
+    ],
+    timeout: Annotated[
+        float | None, typer.Option(metavar="S", min=0, help="Give up after this many seconds.")
+    ] = None,
+) -> None:
+    """Run a command while holding the write lock on paths.
+
+    A path inside a worktree means that path in every worktree. Exits with the command's status, or with 1
+    when the time runs out.
+
+    \b
+    Example:
+      harness lock CHANGELOG.md -- sh -c 'echo "- Faster start" >> CHANGELOG.md'
+    """
+    from harness.locks.write_lock import POLL_SECONDS, lock_file, try_lock
+
+    # The parser drops the `--` that parts the paths from the command.
+    program = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    paths = words[: len(words) - len(program)]
+    if not (paths and program):
+        raise HarnessError(
+            "Name the paths, then `--`, then the command.", "For example: harness lock a.txt -- make"
+        )
+    deadline = None if timeout is None else time.monotonic() + timeout
+    held = []
+    # Everyone takes them in one order, so no two can wait for each other.
+    for file, path in sorted({lock_file(Path(path)): path for path in paths}.items()):
+        while not (lock := try_lock(file)):
+            if deadline is not None and time.monotonic() >= deadline:
+                typer.echo(
+                    f"{path!r} is still locked after {timeout:g} s. Try again, or raise --timeout.", err=True
+                )
+                raise typer.Exit(1)
+            time.sleep(POLL_SECONDS)
+        held.append(lock)
+    raise typer.Exit(_run(program))
+
+
+def _run(program: list[str]) -> int:
+    """The lock is held until the command has ended, also when a signal ends it."""
+    import signal
+    import subprocess
+
+    try:
+        child = subprocess.Popen(program)
+    except OSError as error:
+        raise HarnessError(
+            f"{program[0]!r} cannot be run: {error.strerror}.", "Check its name and your PATH."
+        ) from None
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, frame: child.send_signal(number))
+    status = child.wait()
+    return 128 - status if status < 0 else status

@@ -1,0 +1,38 @@
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from harness.cli import options
+
+
+def command(
+    context: Context,
+    refs: Annotated[
+        list[str] | None, Argument(metavar="[REF|TASK|PATH]...", help="Default: this worktree.")
+    ] = None,
+    base: Annotated[
+        str | None,
+        Option(
+            metavar="REF",
+            help="What to compare with. Default: the current branch, or for that one the main branch.",
+        ),
+    ] = None,
+    intent: options.Intent = None,
+    check: options.Check = None,
+    jobs: options.Jobs = None,
+    backend: options.Backend = None,
+    review_backend: options.ReviewBackend = None,
+    model: options.Model = None,
+    review_model: options.ReviewModel = None,
+    reviewer: options.Reviewer = None,
+    json: options.Json = False,
+) -> None:
+    """Review branches, tasks or worktrees, each against its merge base.
+
+    \b
+    Example:
+      harness review 'codex/*' --base main
+    """
+    from harness.cli.attending import start
+
+    start("review", refs, context.params | {"onto": base})

@@ -1,0 +1,101 @@
+"""The `commit` step: reading what the writer left, and committing it if it may go on."""
+
+from harness.core.errors import HookRejected
+from harness.core.events import Committed, Notice, SetBack, StepStarted
+from harness.core.patterns import matches
+from harness.core.threads import in_thread
+from harness.journal.task_state import TaskState
+from harness.landing.regeneration import RegenerationFailed, regenerated
+from harness.landing.resolution import one_sided
+from harness.landing.stacking import stale_keys
+from harness.landing.strategies import commit_message
+from harness.locks.keys import lease_keys
+from harness.parent import feedback
+from harness.parent.context import Run
+from harness.parent.desk import Desk
+from harness.repo.diffs import marked_files
+from harness.repo.trees import changes
+from harness.reviewing.evidence import unfounded
+from harness.workspace.worktree import Worktree
+
+
+async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
+    """What a writer that gave up has left is committed too, so that its branch has it."""
+    assert task.attempt.result
+    worktree = await desk.worktree()
+    head, tree = await worktree.head(), await worktree.snapshot()
+    moved = head not in (task.base, task.commit)
+    base = await in_thread(_base, run, task, head) if moved else task.base
+    if marked := await in_thread(marked_files, run.repo.git, base, tree):
+        return feedback.markers_left(marked)
+    if task.attempt.result.status == "ok" and (redo := await _take_leases(run, task, desk, base, tree)):
+        return redo
+    try:
+        if task.regenerate:
+            tree = await regenerated(run.repo, run.settings, run.pool, tree, base, task.regenerate)
+            await worktree.restore(tree)
+        subject, own = _subject(task)
+        made = await worktree.commit(tree, commit_message(subject, task.spec, run.state.id))
+    except HookRejected as error:
+        return feedback.hook_refused(error)
+    except RegenerationFailed as error:
+        return feedback.not_regenerated(error.message)
+    files = list(await in_thread(changes, run.repo.git, base, made))
+    setback = await _objection(run, task, worktree, made, files)
+    run.emit(
+        Committed(task=task.id, commit=made, base=base, files=files, by_writer=moved or own, setback=setback)
+    )
+    return None
+
+
+def _base(run: Run, task: TaskState, head: str) -> str:
+    """A writer with a shell may have merged, rebased or reset. Its change is still only its own."""
+    shared = run.repo.merge_base(head, run.tip())
+    newer = shared and run.repo.contains(shared, task.base)
+    behind = not run.repo.contains(head, task.commit or task.base) and not run.repo.contains(head, task.base)
+    return shared if shared and (newer or behind) else task.base
+
+
+async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: str) -> SetBack | None:
+    """The third row of the lease table: a write that nobody saw takes its lease now."""
+    locked = run.settings.locked
+    keys = lease_keys(locked, await in_thread(changes, run.repo.git, base, tree)) if locked else set()
+    if not keys:
+        return None
+    if wanted := keys - set(desk.holder.held):
+        run.emit(
+            StepStarted(task=task.id, step="waiting", detail=f"for the lease on {feedback.listed(wanted)}")
+        )
+    gave_way = await run.leases.take(desk.holder, keys)
+    onto = await desk.foundation()
+    stale = await in_thread(stale_keys, run.repo, run.settings, base, tree, onto.commit)
+    if not (stale or gave_way):
+        return None
+    update = await desk.prepare(tree, give_up=gave_way)
+    return feedback.stale(update.stale, feedback.GAVE_WAY * gave_way + await desk.apply(update))
+
+
+def _subject(task: TaskState) -> tuple[str, bool]:
+    """The subject, and whether it is the writer's: only when a hook has refused ours."""
+    assert task.attempt.result
+    if task.attempt.feedback.endswith(feedback.OWN_SUBJECT) and (
+        summary := task.attempt.result.summary.strip()
+    ):
+        return summary.splitlines()[0], True
+    return f"{'Rework: ' if task.commit else ''}{task.spec.title}", False
+
+
+async def _objection(
+    run: Run, task: TaskState, worktree: Worktree, made: str, files: list[str]
+) -> SetBack | None:
+    assert task.attempt.result
+    if missing := unfounded(task.attempt.result.artifacts, files, worktree.path):
+        run.emit(
+            Notice(text=f"The writer of {task.id!r} names {feedback.listed(missing)}, which its diff lacks.")
+        )
+    if task.spec.writes and (outside := [path for path in files if not matches(task.spec.writes, path)]):
+        return feedback.out_of_scope(outside, task.spec.writes)
+    if (met := task.conflict) and run.options.no_review:
+        picked = await in_thread(one_sided, run.repo, met.marked, made, met.trees, met.paths)
+        return feedback.one_side_taken(picked) if picked else None
+    return None

@@ -1,0 +1,38 @@
+"""Read-only agents: each works on a checkout that is thrown away."""
+
+import secrets
+from dataclasses import replace
+
+from harness.core.agents import AgentSpec, Brief
+from harness.core.results import AgentResult, AgentRole
+from harness.core.threads import in_thread
+from harness.parent.context import Run
+from harness.parent.delegation import Caller
+from harness.parent.subagents import Assignment
+from harness.reviewing.evidence import marked
+
+
+async def consult(run: Run, assignment: Assignment, commit: str) -> AgentResult:
+    """Run a read-only agent on a throwaway checkout, and check what it cites."""
+    setup = bool(assignment.brief.checks)  # Where the checks have run, it may want to run them too.
+    async with (
+        run.shift(assignment.brief.task.id) as shift,
+        run.pool.throwaway(commit, setup=setup) as worktree,
+    ):
+        result = await Caller(run, assignment, worktree, shift, consult).work()
+        if assignment.role is AgentRole.REVIEWER and await worktree.tampered(commit):
+            return AgentResult(
+                status="failed", summary="it changed tracked files, so its review does not count"
+            )
+    if not (result.facts or result.findings):
+        return result
+    return await in_thread(marked, result, run.repo.git, commit, worktree.path)
+
+
+async def ask(
+    run: Run, role: AgentRole, spec: AgentSpec, brief: Brief, commit: str, attempt: int = 1
+) -> AgentResult:
+    """Consult an agent that starts with no conversation."""
+    backend = run.panel.backend if role is AgentRole.REVIEWER else run.backend_of(brief.task)
+    assignment = Assignment(role, spec, brief, backend, memory=f"{role}-{secrets.token_hex(4)}")
+    return await consult(run, replace(assignment, attempt=max(attempt, 1)), commit)

@@ -1,0 +1,110 @@
+"""The `deliver` step: approved work goes to the queue, and what comes back is made ready for its writer."""
+
+import asyncio
+import shlex
+from functools import partial
+
+from harness.core.events import SetBack, StepStarted, TaskEnded
+from harness.core.tasks import State
+from harness.journal.task_state import TaskState
+from harness.landing.outcomes import Broke, Clash, Entry, Held, Marked, Merged, Red, Stale
+from harness.parent import feedback
+from harness.parent.aggregator import Rules, may_rework
+from harness.parent.context import Run
+from harness.parent.desk import Desk
+from harness.parent.judging import review_merge
+
+POLL_SECONDS = 0.1
+
+
+async def deliver(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBack | TaskEnded | None:
+    if not (run.options.lands or run.options.pr):
+        return TaskEnded(state=State.READY)
+    if run.options.confirm and task.approved != task.commit:
+        await _hold(run, task)
+        return None
+    if below := [name for name in task.stacks_on if run.state.tasks[name].state != State.MERGED]:
+        return _ready(
+            run, task, Held(f"it builds on {feedback.listed(below)}, which has not landed", "Land that")
+        )
+    run.emit(StepStarted(task=task.id, step="queued"))
+    match outcome := await run.lander.land(entry_of(run, task)):
+        case Merged():
+            return None if task.state == State.MERGED else TaskEnded(state=State.MERGED)
+        case Held():
+            return _ready(run, task, outcome)
+        case Red():
+            return TaskEnded(
+                state=State.FAILED,
+                reason=f"through no fault of its own: {feedback.red(run.onto, outcome.check)}",
+            )
+        case Marked():
+            return feedback.markers_left(outcome.paths)
+    return await _send_back(run, task, desk, rules, outcome)
+
+
+def entry_of(run: Run, task: TaskState) -> Entry:
+    """The finer merge is used only where checks or a reviewer confirm it."""
+    assert task.commit
+    reviewed = not run.options.no_review
+    return Entry(
+        task.spec,
+        task.base,
+        task.commit,
+        pinned=bool(task.source and task.source.pinned and task.base == task.source.base),
+        finer=bool(run.panel.backend if reviewed else run.checker.commands(*task.spec.checks)),
+        confirm=partial(review_merge, run, task) if reviewed else None,
+    )
+
+
+def merge_command(run: Run, task: TaskState) -> str:
+    """The one command that lands a `ready` task. Blocks."""
+    ambiguous = task.copied and run.repo.resolve(f"refs/heads/{task.id}")
+    words = ["harness", "merge", task.branch or task.id if ambiguous else task.id]
+    if run.repo.current_branch() != run.onto:
+        words += ["--onto", run.onto]
+    if run.options.strategy != "merge":
+        words += ["--strategy", run.options.strategy]
+    return shlex.join([*words, *["--no-review"] * run.options.no_review])
+
+
+def _ready(run: Run, task: TaskState, held: Held) -> TaskEnded:
+    return TaskEnded(
+        state=State.READY, reason=f"{held.cause}. {held.hint}, then run: {merge_command(run, task)}"
+    )
+
+
+async def _hold(run: Run, task: TaskState) -> None:
+    run.lander.excuse(task.id)
+    run.emit(
+        StepStarted(task=task.id, step="held", detail=f"for your yes: harness approve {shlex.quote(task.id)}")
+    )
+    while task.approved != task.commit and not (task.mail and not task.source):
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _send_back(
+    run: Run, task: TaskState, desk: Desk, rules: Rules, outcome: Clash | Stale | Broke
+) -> SetBack:
+    """A conflict is put into the worktree even when no writer is left for it, so that a person finds it."""
+    assert task.commit
+    rework = may_rework(task, _setback(run, outcome, ""), rules)
+    if isinstance(outcome, Broke) and not (rework or outcome.finer):
+        return _setback(run, outcome, "")
+    if isinstance(outcome, Stale) and rework:
+        await run.leases.take(desk.holder, outcome.keys)
+    doubted = (
+        outcome.finer if isinstance(outcome, Broke) else isinstance(outcome, Clash) and outcome.objection
+    )
+    update = await desk.prepare(task.commit, finer=entry_of(run, task).finer and not doubted)
+    return _setback(run, outcome, await desk.apply(update, setup=rework))
+
+
+def _setback(run: Run, outcome: Clash | Stale | Broke, update: str) -> SetBack:
+    match outcome:
+        case Clash():
+            return feedback.clashed(outcome.paths, run.onto, outcome.objection, update)
+        case Stale():
+            return feedback.stale(outcome.keys, update)
+        case Broke():
+            return feedback.broke(outcome, update)

@@ -1,0 +1,168 @@
+"""What went wrong, in two voices: a line for the report, and the evidence for the writer."""
+
+from collections.abc import Iterable
+
+from harness.core.errors import HookRejected
+from harness.core.events import SetBack
+from harness.core.results import CheckResult, Review
+from harness.core.tasks import State
+from harness.journal.task_state import TaskState
+from harness.landing.outcomes import Broke
+
+LONG_OUTPUT = 8_000
+"""Characters of a failed check's output above which the tester reads it in the writer's place."""
+TAIL = 2_000
+
+NO_CHANGE = (
+    "You finished, but your worktree has no changes. Make the change in the files. If there really is "
+    "nothing to change, or you cannot do it, say why."
+)
+OWN_SUBJECT = "The first line of your next summary will be the commit's subject."
+GAVE_WAY = "You and an older task each waited for a locked path that the other held, so you gave way. "
+
+
+def listed(paths: Iterable[str]) -> str:
+    names = sorted(paths)
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def evidence(setback: SetBack, diagnosis: str | None) -> str:
+    parts = [setback.evidence]
+    if check := setback.check:
+        output = check.output
+        if len(output) > LONG_OUTPUT:
+            parts.append(f"The tester's diagnosis:\n{diagnosis[:LONG_OUTPUT]}" if diagnosis else "")
+            output = f"[only the end of a long output]\n{output[-(TAIL if diagnosis else LONG_OUTPUT) :]}"
+        parts.append(f"$ {check.command}\n{output}")
+    return "\n\n".join(filter(None, parts))
+
+
+def messages(task: TaskState) -> str:
+    """The user's messages, after whatever the writer has not yet heard."""
+    unheard = evidence(task.attempt.setback, task.attempt.diagnosis) if task.attempt.setback else ""
+    return "\n\n".join(filter(None, [unheard, *map(told, task.mail)]))
+
+
+def told(text: str) -> str:
+    return f"A message from the user: {text}"
+
+
+def failed(check: CheckResult) -> str:
+    return f"`{check.command}` {'timed out' if check.exit_code is None else 'failed'}"
+
+
+def check_failed(check: CheckResult) -> SetBack:
+    return SetBack(
+        state=State.FAILED,
+        reason=f"the check {failed(check)}",
+        evidence="A check failed on your change, in a fresh checkout of it. Ignored files are not there.",
+        check=check,
+    )
+
+
+def objections(reviews: list[Review]) -> str:
+    lines = []
+    for review in reviews:
+        if not review.approved:
+            lines.append(f"{review.reviewer} asks for changes. {review.summary}".strip())
+            lines += [
+                f"- {one.place}{'' if one.verified else ' (no such line)'}: {one.severity}: {one.message}"
+                for one in review.findings
+            ]
+    return "\n".join(lines)
+
+
+def changes_requested(reviews: list[Review]) -> SetBack:
+    names = listed(review.reviewer for review in reviews if not review.approved)
+    return SetBack(
+        state=State.REJECTED, reason=f"changes are requested by {names}", evidence=objections(reviews)
+    )
+
+
+def hook_refused(error: HookRejected) -> SetBack:
+    advice = f"\n\n{OWN_SUBJECT}" if "commit-msg" in error.message else ""
+    return SetBack(state=State.FAILED, reason=error.message[-TAIL:], evidence=error.message + advice)
+
+
+def out_of_scope(paths: list[str], writes: list[str]) -> SetBack:
+    return SetBack(
+        state=State.FAILED,
+        reason=f"it changed {listed(paths)}, outside its `writes`",
+        evidence=f"You changed files outside your scope ({', '.join(writes)}). Put them back as they were, "
+        "or delete them if they are new:\n" + "\n".join(paths[:200]),
+    )
+
+
+def markers_left(paths: list[str]) -> SetBack:
+    return SetBack(
+        state=State.CONFLICT,
+        reason=f"there are conflict markers in {listed(paths)}",
+        evidence=f"There are conflict markers in {listed(paths)}. Resolve each, and remove its markers.",
+    )
+
+
+def one_side_taken(paths: list[str]) -> SetBack:
+    return SetBack(
+        state=State.CONFLICT,
+        reason=f"the resolution of {listed(paths)} is one side's version, which needs a reviewer's approval",
+        evidence=f"In {listed(paths)} you kept one side and dropped the other. Keep what both sides meant.",
+    )
+
+
+def conflicts(paths: list[str]) -> str:
+    return (
+        f"Your change conflicts with what has landed meanwhile, in: {listed(paths)}. Between the conflict "
+        "markers there, the first part has landed, the middle part is the common base, and the last part is "
+        "yours. Keep what both sides meant and remove the markers. A file without markers was deleted, "
+        "renamed or replaced by one side."
+        if paths
+        else ""
+    )
+
+
+def clashed(paths: list[str], onto: str, objection: str, update: str) -> SetBack:
+    refusal = f"An automatic merge was refused. {objection}" if objection else ""
+    return SetBack(
+        state=State.CONFLICT,
+        reason=f"it conflicts with {onto} in {listed(paths)}. {refusal}".strip().rstrip("."),
+        evidence="\n\n".join(filter(None, [update, refusal])),
+    )
+
+
+def set_aside(keys: Iterable[str], diff: str) -> str:
+    text = (
+        f"The locked path {listed(keys)} has changed since you started. Your worktree is now up to date and "
+        "you hold the lease. Look at what is there now, and make your change there on top of it."
+    )
+    earlier = f" Your earlier changes to it were set aside:\n\n{diff[:LONG_OUTPUT]}"
+    return text + earlier if diff else text
+
+
+def stale(keys: set[str], update: str) -> SetBack:
+    reason = f"its change to the locked path {listed(keys)} was made from a stale version"
+    return SetBack(state=State.CONFLICT, reason=reason, evidence=update, free=True)
+
+
+def broke(outcome: Broke, update: str) -> SetBack:
+    how = f"passes alone, but together with {outcome.partner} " if outcome.partner else ""
+    where = "" if outcome.partner else " on the merged tree"
+    finer = f", after a finer merge of {listed(outcome.finer)}" if outcome.finer else ""
+    reason = f"{'it ' if how else ''}{how}the check {failed(outcome.check)}{where}{finer}"
+    return SetBack(
+        state=State.CONFLICT if outcome.finer else State.FAILED,
+        reason=reason,
+        evidence=f"Your change could not land: {reason}. {update}",
+        check=outcome.check,
+    )
+
+
+def not_regenerated(message: str) -> SetBack:
+    return SetBack(
+        state=State.CONFLICT, reason=message, evidence=f"A generated file could not be made anew. {message}"
+    )
+
+
+def red(onto: str, check: CheckResult) -> str:
+    return (
+        f"{onto} is already red: the check {failed(check)} there too. Mend it, or merge a branch that does."
+    )

@@ -1,0 +1,176 @@
+"""Everything that is read or refused before a run starts. Nothing here changes anything."""
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from harness.core.errors import HarnessError, nearest
+from harness.core.events import Event, Notice, RunStarted, TaskAdded
+from harness.core.options import Options
+from harness.core.tasks import Task
+from harness.journal.run_state import RunState
+from harness.journal.runs import read_run
+from harness.journal.store import Journal
+from harness.parent.adopting import adopt, with_stacks
+from harness.parent.feedback import listed
+from harness.parent.sources import Sources, Work
+from harness.repo.repository import Repository
+from harness.repo.target import uncommitted
+from harness.settings.model import Settings
+from harness.settings.plans import complete
+from harness.settings.reader import read_settings
+
+INHERITED = ("checks", "backend", "review_backend", "model", "review_model")
+"""The flags of a run that still hold when its tasks are merged later."""
+
+
+@dataclass
+class Order:
+    """A run that is about to start, or to go on."""
+
+    repo: Repository
+    settings: Settings
+    options: Options
+    onto: str | None
+    base: str
+    events: list[Event]
+    """What it begins with, after the event that starts it."""
+    run: str = ""
+    resumed: bool = False
+
+    def started(self) -> RunStarted:
+        stored = self.settings.model_dump(mode="json", exclude={"providers"})
+        return RunStarted(options=self.options, settings=stored, onto=self.onto, base=self.base)
+
+
+def new_work(
+    repo: Repository, options: Options, flags: Mapping[str, object], onto: str | None, tasks: Sequence[Task]
+) -> Order:
+    """For `run` and `ask`."""
+    if bool(tasks) == bool(options.goal):
+        problem = "Give tasks or a goal, not both." if tasks else "There is nothing to do."
+        example = (
+            '"a question"'
+            if options.command == "ask"
+            else '"a task" "another", or --plan FILE, or --goal TEXT'
+        )
+        raise HarnessError(problem, f"For example: harness {options.command} {example}")
+    onto, tip = _target(repo, onto, needed=options.command == "run")
+    events: list[Event] = [TaskAdded(task=task.id, spec=task) for task in (complete(tasks) if tasks else [])]
+    if repo.root != repo.common and (left_out := uncommitted(repo.git, untracked=True)):
+        events.append(Notice(text=f"Your uncommitted changes are left out of this run: {listed(left_out)}"))
+    return _order(repo, options, flags, onto, tip, events)
+
+
+def existing_work(
+    repo: Repository, options: Options, flags: Mapping[str, object], onto: str | None, names: Sequence[str]
+) -> Order:
+    """For `review`, where `onto` is any ref, and `merge`."""
+    journal, reviewing = Journal.existing(repo.state), options.command == "review"
+    try:
+        if reviewing:
+            _head(repo)
+            sources = Sources(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
+            works = sources.find(names or ["."])
+            tip, onto = _review_base(repo, onto, works), None
+        else:
+            onto, tip = _target(repo, onto, needed=True)
+            sources = Sources(repo, journal, exclude=onto)
+            works = with_stacks(sources, sources.find(names) if names else sources.ready())
+        if not works:
+            raise HarnessError(
+                "The latest run has no `ready` task.", "Name what to merge: harness merge BRANCH"
+            )
+        events = adopt(sources, works, tip, options)
+    finally:
+        journal.close()
+    for run, _ in (work.earlier for work in works if work.earlier):
+        kept = [
+            name for name in INHERITED if name in run.options.flags and not (reviewing and name == "checks")
+        ]
+        flags = {**{name: run.settings[name] for name in kept}, **flags}
+    return _order(repo, options, flags, onto, tip, events)
+
+
+def earlier_run(repo: Repository, run: str | None) -> tuple[Order, RunState]:
+    """For `resume`: the run's own settings, with the user's endpoints as they are now."""
+    journal = Journal.existing(repo.state)
+    try:
+        state = read_run(journal, run)
+    finally:
+        journal.close()
+    stored = Settings.model_validate(
+        {name: state.settings[name] for name in Settings.model_fields if name in state.settings}
+    )
+    settings = stored.model_copy(update={"providers": read_settings(repo.root, {}).providers})
+    return Order(repo, settings, state.options, state.onto, state.base, [], state.id, resumed=True), state
+
+
+def depth() -> tuple[int, int | None]:
+    """How many agents stand above this process, and the limit that the first of them was given."""
+    level, _, limit = os.environ.get("HARNESS_DEPTH", "").partition("/")
+    return int(level) if level.isdecimal() else 0, int(limit) if limit.isdecimal() else None
+
+
+def _order(
+    repo: Repository,
+    options: Options,
+    flags: Mapping[str, object],
+    onto: str | None,
+    tip: str,
+    events: list[Event],
+) -> Order:
+    settings = read_settings(repo.root, flags)
+    level, limit = depth()
+    settings.max_depth = min(settings.max_depth, settings.max_depth if limit is None else limit)
+    if level > settings.max_depth:
+        raise HarnessError(
+            f"An agent at depth {level - 1} started this command, and `max_depth` is {settings.max_depth}.",
+            "Do the work in this agent. Only the user can raise max_depth.",
+        )
+    blocking = settings.branch_prefix.rpartition("/")[0]
+    if options.command == "run" and blocking and repo.resolve(f"refs/heads/{blocking}"):
+        raise HarnessError(
+            f"Git cannot make branches under {settings.branch_prefix} while there is a branch {blocking!r}.",
+            'Set another prefix in harness.toml, such as: branch_prefix = "agents/"',
+        )
+    options = options.model_copy(update={"flags": sorted(flags)})
+    return Order(repo, settings, options, onto, tip, events, run=secrets.token_hex(3))
+
+
+def _head(repo: Repository) -> str:
+    if head := repo.resolve("HEAD"):
+        return head
+    raise HarnessError("This repository has no commit yet.", "Make one: git add -A && git commit -m Start")
+
+
+def _target(repo: Repository, onto: str | None, *, needed: bool) -> tuple[str | None, str]:
+    """The branch to land on, and its tip."""
+    if onto is None:
+        head, branch = _head(repo), repo.current_branch()
+        if needed and not branch:
+            raise HarnessError(
+                "HEAD is detached, so there is no branch to land on.", "Name one with --onto BRANCH."
+            )
+        return branch, head
+    branches = {ref.removeprefix("refs/heads/"): commit for ref, commit in repo.refs("refs/heads").items()}
+    if onto not in branches:
+        _head(repo)
+        raise HarnessError(f"There is no local branch {onto!r} to land on.", nearest(onto, branches))
+    return onto, branches[onto]
+
+
+def _review_base(repo: Repository, base: str | None, works: list[Work]) -> str:
+    """The current branch. When that is what is reviewed, the project's main branch."""
+    if base:
+        if commit := repo.resolve(base):
+            return commit
+        known = (ref.split("/", 2)[2] for ref in repo.refs("refs/heads", "refs/remotes"))
+        raise HarnessError(f"There is no branch or commit {base!r} to compare with.", nearest(base, known))
+    current = repo.current_branch()
+    remote = repo.git.maybe("symbolic-ref", "-q", "--short", "refs/remotes/origin/HEAD") or ""
+    mains = [*filter(None, (remote.partition("/")[2], remote)), "main", "master"]
+    if current and current not in mains and any(work.branch == current for work in works):
+        return next(filter(None, map(repo.resolve, mains)), None) or _head(repo)
+    return _head(repo)

@@ -1,0 +1,75 @@
+"""The `check`, `test` and `review` steps."""
+
+from functools import partial
+
+from harness.core.agents import AgentSpec, Brief
+from harness.core.events import Checked, Diagnosed, Notice, Reviewed, StepStarted
+from harness.core.results import AgentResult, AgentRole
+from harness.core.threads import in_thread
+from harness.journal.task_state import TaskState
+from harness.landing.checker import first_failure
+from harness.landing.resolution import sides_of
+from harness.parent import feedback
+from harness.parent.consulting import ask
+from harness.parent.context import Run
+from harness.parent.desk import Desk
+from harness.repo.trees import changes
+
+
+async def check(run: Run, task: TaskState) -> None:
+    assert task.commit
+    commands = run.checker.commands(*task.spec.checks)
+    if commands:
+        run.emit(StepStarted(task=task.id, step="checking"))
+    checks = await run.checker.check(task.commit, commands, task.base)
+    failure = first_failure(checks)
+    last = task.source or task.reworks >= run.settings.max_rework
+    if failure and last and failure.command in run.settings.checks:
+        before = first_failure(await run.checker.check(task.base, run.settings.checks, task.base))
+        if before and before.command == failure.command:
+            run.emit(Notice(text=feedback.red(run.onto, before)))
+    run.emit(Checked(task=task.id, commit=task.commit, checks=checks))
+
+
+async def diagnose(run: Run, task: TaskState, desk: Desk) -> None:
+    """The tester reads an output that is too long for the writer."""
+    assert task.attempt.setback and task.attempt.setback.check
+    run.emit(StepStarted(task=task.id, step="testing"))
+    tree = await (await desk.worktree()).snapshot()
+    commit = await in_thread(run.repo.scratch_commit, tree, [task.base], task.spec.title)
+    brief = run.brief(task.spec, task.base)
+    brief.checks, brief.files = [task.attempt.setback.check], task.files
+    result = await ask(run, AgentRole.TESTER, run.catalog.get("tester"), brief, commit, task.attempts)
+    diagnosis = "\n".join([result.summary, *result.evidence]).strip() if result.status == "ok" else ""
+    run.emit(Diagnosed(task=task.id, text=diagnosis))
+
+
+async def review(run: Run, task: TaskState) -> None:
+    assert task.commit
+    asked_anew = run.options.command == "review"
+    reviews = None if asked_anew else await in_thread(run.panel.approval, task.spec, task.base, task.commit)
+    if reviews is None:
+        run.emit(StepStarted(task=task.id, step="reviewing"))
+        brief = run.brief(task.spec, task.base)
+        brief.files, brief.checks, brief.risks = task.files, task.attempt.checks or [], task.risks
+        brief.sides = task.sides
+        reviews = await run.panel.judge(
+            partial(_reviewer, run, task), brief, task.commit, hide_history=task.by_writer
+        )
+    run.emit(Reviewed(task=task.id, reviews=reviews))
+
+
+async def review_merge(run: Run, task: TaskState, tip: str, tree: str, paths: list[str]) -> str | None:
+    """Review what the finer merge made, with both sides in view. Gives the objection, if there is one."""
+    assert task.commit
+    commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
+    brief = run.brief(task.spec, tip)
+    brief.files = list(await in_thread(changes, run.repo.git, tip, tree))
+    brief.sides = await in_thread(sides_of, run.repo, task.base, task.commit, tip, paths)
+    reviews = await run.panel.judge(partial(_reviewer, run, task), brief, commit, hide_history=False)
+    run.emit(Reviewed(task=task.id, reviews=reviews))
+    return feedback.objections(reviews) or None
+
+
+async def _reviewer(run: Run, task: TaskState, spec: AgentSpec, brief: Brief, commit: str) -> AgentResult:
+    return await ask(run, AgentRole.REVIEWER, spec, brief, commit, task.attempts)

@@ -1,0 +1,155 @@
+"""Running one subagent: envelope in, result out, within its budgets."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+from harness.core.agents import AgentSpec, Brief, ChildReport, Delegation, TaskEnvelope
+from harness.core.conversation import Message
+from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, UsageLimit
+from harness.core.events import AgentEvent, Event, Prompted, Spent
+from harness.core.protocols import Backend, Emit
+from harness.core.results import AgentResult, AgentRole
+from harness.journal.run_state import RunState
+from harness.parent.jobs import Shift
+from harness.roles.router import route
+from harness.settings.model import Settings
+from harness.workspace.worktree import Worktree
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Who is to do what."""
+
+    role: AgentRole
+    spec: AgentSpec
+    brief: Brief
+    backend: str
+    memory: str
+    """Names the conversation, among those of the task. The same name continues it."""
+    attempt: int = 1
+    depth: int = 0
+    """How many callers stand above it in this run."""
+    tools: Mapping[str, bool] | None = None
+    """The caller's tools, for a delegated child."""
+    history: list[Message] = field(default_factory=list)
+
+
+class Attendant:
+    """The parent, as an agent meets it. This one grants nothing; a writer's and a caller's do more."""
+
+    def __init__(self, subagents: "Subagents", assignment: Assignment) -> None:
+        self.subagents = subagents
+        self.assignment = assignment
+
+    def emit(self, event: Event) -> None:
+        if not isinstance(event, AgentEvent):  # An agent does not get to say that it was reviewed, or landed.
+            raise HarnessError(f"A backend cannot emit {event.kind}.")
+        stamp = {"task": self.assignment.brief.task.id, "role": self.assignment.role}
+        self.subagents.emit(event.model_copy(update=stamp))
+        if isinstance(event, Spent):
+            self.subagents.enforce_budgets()
+
+    async def before_write(self, path: str) -> str | None:
+        return None if self.assignment.role is AgentRole.IMPLEMENTER else "Your role may not write."
+
+    async def notices(self) -> list[str]:
+        return []
+
+    async def delegate(self, request: Delegation) -> list[ChildReport]:
+        raise HarnessError("You may not delegate.")
+
+
+@dataclass
+class Subagents:
+    settings: Settings
+    state: RunState
+    emit: Emit
+    backend: Callable[[str], Backend]
+    tools: Mapping[str, bool]
+    """The parent's tools, and whether each only reads."""
+    folder: Path
+    depth: int
+    """How many agents stand above this process."""
+    paused: dict[tuple[str, str | None], KeyRefused | UsageLimit] = field(default_factory=dict)
+    _working: set[Shift] = field(default_factory=set)
+
+    def model_for(self, role: AgentRole, backend: str) -> str | None:
+        """A model's name means something only to the backend that it was given for."""
+        settings = self.settings
+        if role is AgentRole.REVIEWER and settings.review_model:
+            return settings.review_model
+        return settings.model if backend in (settings.backend, "builtin") else None
+
+    def envelope(self, assignment: Assignment, worktree: Worktree) -> TaskEnvelope:
+        task, depth = assignment.brief.task.id, self.depth + assignment.depth
+        tools = dict(self.tools if assignment.tools is None else assignment.tools)
+        if depth >= self.settings.max_depth:
+            tools.pop("delegate", None)
+        site = worktree.site(
+            assignment.brief.base,
+            HARNESS_TASK=task,
+            HARNESS_ROLE=assignment.role.value,
+            HARNESS_ATTEMPT=str(assignment.attempt),
+            HARNESS_DEPTH=f"{depth + 1}/{self.settings.max_depth}",
+        )
+        envelope = route(
+            assignment.role,
+            assignment.spec,
+            assignment.brief,
+            tools,
+            site=site,
+            memory=self.folder / quote(task, safe="")[:150] / quote(assignment.memory, safe=""),
+            model=self.model_for(assignment.role, assignment.backend),
+            max_turns=self.settings.max_turns,
+        )
+        return envelope.model_copy(update={"history": assignment.history})
+
+    async def run(self, attendant: Attendant, envelope: TaskEnvelope, shift: Shift) -> AgentResult:
+        """Raises `KeyRefused` and `UsageLimit`, which are no fault of the task's, and for a reviewer
+        `ContextOverflow`. Any other trouble is a `failed` result."""
+        assignment = attendant.assignment
+        source = (assignment.backend, envelope.model if assignment.backend == "builtin" else None)
+        if source in self.paused:
+            raise self.paused[source]
+        try:
+            result = await self._timed(attendant, envelope, shift)
+        except (KeyRefused, UsageLimit) as error:
+            self.paused[source] = error
+            raise
+        except HarnessError as error:
+            if isinstance(error, ContextOverflow) and envelope.role is AgentRole.REVIEWER:
+                raise
+            result = AgentResult(status="failed", summary=str(error))
+        return result.model_copy(update={"role": envelope.role})
+
+    def enforce_budgets(self) -> None:
+        if self._exhausted():
+            for shift in self._working:
+                shift.end()
+
+    async def _timed(self, attendant: Attendant, envelope: TaskEnvelope, shift: Shift) -> AgentResult:
+        if spent := self._exhausted():
+            raise AgentError(spent)
+        attendant.emit(Prompted(agent=attendant.assignment.spec.name, text=envelope.prompt))
+        backend = self.backend(attendant.assignment.backend)
+        self._working.add(shift)
+        try:
+            async with asyncio.timeout(self.settings.timeout) as shift.clock:
+                return await backend.run(envelope, attendant)
+        except TimeoutError:
+            late = f"it timed out: `timeout` is {self.settings.timeout:g} s"
+            raise AgentError(self._exhausted() or late) from None
+        finally:
+            shift.clock = None
+            self._working.discard(shift)
+
+    def _exhausted(self) -> str | None:
+        usage, settings = self.state.usage, self.settings
+        if settings.max_tokens and usage.tokens >= settings.max_tokens:
+            return f"the run's budget of {settings.max_tokens:,} tokens (`max_tokens`) ran out"
+        if settings.max_cost and (usage.cost_usd or 0) >= settings.max_cost:
+            return f"the run's budget of ${settings.max_cost:g} (`max_cost`) ran out"
+        return None

@@ -1,0 +1,80 @@
+"""A task's writer at work: its leases, its mail and its warnings."""
+
+from harness.core.agents import WRITE_TOOLS
+from harness.core.events import Event, MailRead, StepStarted, ToolReturned
+from harness.core.threads import finish, in_thread
+from harness.journal.task_state import TaskState
+from harness.locks.keys import declared_keys, lease_key
+from harness.parent import feedback
+from harness.parent.consulting import consult
+from harness.parent.context import Run
+from harness.parent.delegation import Caller
+from harness.parent.desk import Desk
+from harness.parent.jobs import Shift
+from harness.parent.subagents import Assignment
+from harness.repo.trees import tracked
+from harness.workspace.worktree import Worktree
+
+
+async def take_declared_leases(run: Run, task: TaskState, desk: Desk) -> None:
+    """The first row of the lease table: what `writes` covers is taken before the task starts."""
+    locked, writes = run.settings.locked, task.spec.writes
+    if locked and writes:
+        async with run.leases.arrival:
+            files = await in_thread(lambda: tracked(run.repo.git, run.tip()))
+        await run.leases.take(desk.holder, declared_keys(locked, writes, files))
+
+
+class Writer(Caller):
+    def __init__(
+        self, run: Run, task: TaskState, desk: Desk, assignment: Assignment, worktree: Worktree, shift: Shift
+    ) -> None:
+        super().__init__(run, assignment, worktree, shift, consult)
+        self._task = task
+        self._desk = desk
+
+    def emit(self, event: Event) -> None:
+        super().emit(event)
+        if isinstance(event, ToolReturned) and event.name in (*WRITE_TOOLS, "delegate"):
+            self.run.lookout.touched(self._task.id)
+
+    async def before_write(self, path: str) -> str | None:
+        """The second row: the lease is taken at the write, and the worktree is brought up to date."""
+        key = lease_key(self.run.settings.locked, path)
+        desk, task = self._desk, self._task
+        async with desk.busy:
+            if key is None or key in desk.holder.held:
+                return None
+            self.run.emit(StepStarted(task=task.id, step="waiting", detail=f"for the lease on {key}"))
+            async with self.shift.paused():
+                gave_way = await self.run.leases.take(desk.holder, {key})
+                refusal = await finish(self._catch_up(key, gave_way))
+            self.run.emit(StepStarted(task=task.id, step="writing"))
+            return refusal
+
+    async def notices(self) -> list[str]:
+        warnings = await self.run.lookout.warnings(self._task)
+        if mail := [feedback.told(text) for text in self._task.mail]:
+            self.run.emit(MailRead(task=self._task.id, count=len(mail)))
+        return [*mail, *warnings]
+
+    async def _catch_up(self, key: str, gave_way: bool) -> str | None:
+        update = await self._desk.prepare(await self.worktree.snapshot(), give_up=gave_way)
+        calm = not (update.stale or gave_way)
+        # Where the locked path is current, conflicts elsewhere can wait until the writer is done.
+        if calm and (update.onto.commit == self._task.base or update.climb.rung in ("finer", "writer")):
+            return None
+        text = await self._desk.apply(update)
+        if calm:
+            return None
+        there = await in_thread(self._there, key)
+        return f"{feedback.GAVE_WAY * gave_way}This write was not made. {text}\n\n{there}"
+
+    def _there(self, key: str) -> str:
+        path = self.worktree.path / key
+        if key.endswith("/"):
+            names = [name for name in tracked(self.run.repo.git, self._task.base) if name.startswith(key)]
+            return f"{key} now has{' these last' if len(names) > 50 else ''}:\n" + "\n".join(names[-50:])
+        if not path.is_file() or path.is_symlink() or path.stat().st_size > feedback.LONG_OUTPUT:
+            return f"Read {key} again."
+        return f"{key} now reads:\n{path.read_text(errors='replace')}"
