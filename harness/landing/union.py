@@ -6,8 +6,8 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from harness.landing.finer.outline import Block, read_outline
-from harness.landing.finer.threeway import Conflict, merge_text, pick, prefer
+from harness.landing.finer.outline import ENTRY, Block, read_outline
+from harness.landing.finer.threeway import Conflict, merge_text, pick_words, prefer
 
 MAX_BYTES = 8_000_000
 MAX_COMPARISONS = 10_000
@@ -32,17 +32,16 @@ def _merge_outlines(*versions: bytes) -> bytes:
 def _merge(base: Block, ours: Block, theirs: Block) -> Block:
     if ours == base or theirs in (base, ours):
         return prefer(base, ours, theirs)
-    old = _keyed(base)
-    left, right = _follow_edits(old, _keyed(ours)), _follow_edits(old, _keyed(theirs))
+    old, left, right = map(_keyed, (base, ours, theirs))
+    left, right = _follow_edits(old, left, right), _follow_edits(old, right, left)
     kept = {
         key: block
         for key in _order(old, left, right)
         if (block := _merge_child(old.get(key), left.get(key), right.get(key)))
     }
     # A new entry that came after the other side's new heading would fall under it.
-    kept = dict(sorted(kept.items(), key=lambda child: -child[1].depth if child[1].is_heading else -1000))
-    pick(*(block.text.split() for block in (base, ours, theirs)))
-    text = prefer(base.text, ours.text, theirs.text)
+    kept = dict(sorted(kept.items(), key=lambda child: -min(child[1].depth, ENTRY)))
+    text = pick_words(base.text, ours.text, theirs.text)
     return replace(ours, text=text, children=_spaced(kept, old, left, right))
 
 
@@ -69,9 +68,10 @@ def _keyed(parent: Block) -> Siblings:
     return keyed
 
 
-def _follow_edits(base: Siblings, side: Siblings) -> Siblings:
+def _follow_edits(base: Siblings, side: Siblings, other: Siblings) -> Siblings:
     """`side`, where a reworded block has the key that it had in the base."""
-    gone, new = [key for key in base if key not in side], [key for key in side if key not in base]
+    gone = [key for key in base if key not in side]
+    new = [key for key in side if key not in base and key not in other]
     if len(gone) * len(new) > MAX_COMPARISONS:
         return side
     scores = [(_likeness(base[old], side[key]), old, key) for old in gone for key in new]
@@ -95,11 +95,12 @@ def _likeness(old: Block, new: Block) -> float:
 
 def _order(base: Siblings, ours: Siblings, theirs: Siblings) -> list[Key]:
     """Every key of either side, in the order of the side that reordered. At one place, ours come first."""
-    shared = [[key for key in side if key in base and key in ours and key in theirs] for side in (base, ours)]
-    lead, other = (ours, theirs) if shared[0] != shared[1] else (theirs, ours)
-    if [key for key in lead if key in base and key in other] == shared[0]:
-        lead, other = ours, theirs
-    # Each key that only `other` has waits for the next key that both have.
+    shared = [
+        [key for key in side if key in base and key in ours and key in theirs]
+        for side in (base, ours, theirs)
+    ]
+    lead, other = (theirs, ours) if shared[0] == shared[1] != shared[2] else (ours, theirs)
+    # Each key that only `other` has waits behind the last key above it that both have.
     waiting: dict[Key | None, list[Key]] = {}
     anchor = None
     for key in other:
@@ -147,11 +148,14 @@ def _new_gap(above: Block | None, block: Block, versions: tuple[Siblings, ...]) 
 
 
 def _refuse_contested_moves(*roots: Block) -> None:
-    """An entry that one side moved, and the other moved or removed, would come back or come twice."""
-    merged, base, ours, theirs = (
-        Counter(block.text for block in root.walk() if not block.is_heading and not block.children)
-        for root in roots
-    )
-    for text, count in base.items():
-        if count in (ours[text], theirs[text]) and merged[text] > prefer(count, ours[text], theirs[text]):
+    """What one side moved, and the other moved, removed or added to, would come back or come twice."""
+    merged, base, ours, theirs = (Counter(block.text for block in root.walk()) for root in roots)
+    outermost = {block.text for block in roots[0].children}
+    for block in roots[1].walk():
+        # These stand once in every release, so they are not told apart by their text.
+        if (block.is_heading and block.text not in outermost) or UNRELEASED.fullmatch(block.text.strip()):
+            continue
+        old, left, right = (counts[block.text] for counts in (base, ours, theirs))
+        allowed = max(prefer(old, left, right), bool(block.is_heading or block.children))
+        if old in (left, right) and merged[block.text] > allowed:
             raise Conflict("both sides moved or removed one entry")

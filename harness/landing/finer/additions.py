@@ -2,20 +2,22 @@
 
 import heapq
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from harness.landing.finer.languages import Form
 from harness.landing.finer.matching import Pairs, common
-from harness.landing.finer.nodes import ATTRIBUTES, Item
+from harness.landing.finer.names import defined_by
+from harness.landing.finer.nodes import ATTRIBUTES, Item, Node
 from harness.landing.finer.threeway import Conflict
 
+IMPORTS = "import_statement import_from_statement import_declaration use_declaration"
 # Kinds that have to stand early or late among their siblings. Any other kind has rank 0.
 RANKS = {
-    -3: "hash_bang_line docstring inner_attribute_item",
+    -3: "docstring",
     -2: "future_import_statement",
-    -1: "import_statement import_from_statement import_declaration use_declaration",
+    -1: IMPORTS,
     1: "keyword_argument table table_array_element switch_default default_case",
     2: "keyword_separator list_splat_pattern dictionary_splat_pattern dictionary_splat rest_pattern"
     " variadic_parameter_declaration base_field_initializer",
@@ -41,12 +43,16 @@ class Slot(NamedTuple):
 Unit = list[Item]  # an item, after the notes that belong to it
 
 
-def weave(ours: Sequence[Item], theirs: Sequence[Item], form: Form) -> list[Slot]:
+def weave(ours: Sequence[Item], theirs: Sequence[Item], form: Form, *, at_top: bool = False) -> list[Slot]:
     """Both runs, each in its own order and ours first, with what they have alike once."""
     if form is Form.PROSE or not (ours and theirs):
         return _weave_lines(ours, theirs)
     (left, our_notes), (right, their_notes) = _units(ours), _units(theirs)
-    alike = common([unit[-1].node.shape for unit in left], [unit[-1].node.shape for unit in right])
+    if at_top and not (left and right) and all(n.node.kind == "comment" for n in our_notes + their_notes):
+        # A licence or a `#!` line belongs to the file, not to what used to come first.
+        header = _weave_lines([] if left else ours, [] if right else theirs)
+        return header + _weave_lines(ours if left else [], theirs if right else [])
+    alike = common(_identities(left, right), _identities(right, left))
     if len(alike) < min(len(left), len(right)):
         _refuse_rivals([unit[-1] for unit in left], [unit[-1] for unit in right], alike, form)
     slots: list[Slot] = []
@@ -67,6 +73,17 @@ def _units(run: Sequence[Item]) -> tuple[list[Unit], list[Item]]:
     return units[:-1], units[-1]
 
 
+def _identities(units: list[Unit], others: list[Unit]) -> list[Hashable]:
+    """Shapes, except that two imports from one module become one if they share a name."""
+    taken = {name for unit in others for name in _imported(unit[-1].node)}
+    nodes = (unit[-1].node for unit in units)
+    return [(node.emptied() if taken & _imported(node) else node).shape for node in nodes]
+
+
+def _imported(node: Node) -> set[bytes]:
+    return set(defined_by(node)) if node.kind in IMPORTS.split() else set()
+
+
 def _refuse_rivals(ours: list[Item], theirs: list[Item], alike: Pairs, form: Form) -> None:
     if form is Form.PARTS and any(item.node.kind not in CLAUSES for item in ours + theirs):
         raise Conflict("both sides added the same part")
@@ -81,12 +98,16 @@ def _refuse_rivals(ours: list[Item], theirs: list[Item], alike: Pairs, form: For
 
 def _by_rank(ours: list[Unit], theirs: list[Unit]) -> Iterator[Slot]:
     def ranked(units: list[Unit]) -> Iterator[tuple[int, Unit]]:
-        return zip(accumulate((RANK.get(unit[-1].node.kind, 0) for unit in units), max), units, strict=True)
+        return zip(accumulate(map(_rank, units), max), units, strict=True)
 
     left = ((rank, [Slot(None, item, None) for item in unit]) for rank, unit in ranked(ours))
     right = ((rank, [Slot(None, None, item) for item in unit]) for rank, unit in ranked(theirs))
     for _, slots in heapq.merge(left, right, key=lambda entry: entry[0]):
         yield from slots
+
+
+def _rank(unit: Unit) -> int:
+    return min(RANKS) - 1 if unit[0].node.text.startswith(b"#!") else RANK.get(unit[-1].node.kind, 0)
 
 
 def _weave_twins(ours: Unit, theirs: Unit) -> list[Slot]:

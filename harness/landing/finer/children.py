@@ -11,11 +11,15 @@ from harness.landing.finer.names import names_of
 from harness.landing.finer.nodes import Item, Node
 from harness.landing.finer.threeway import Conflict
 
+FILES = ("module", "program", "source_file", "document")
 # Nothing after one of these runs: a jump, or a branch that takes everything.
 FINAL = re.compile(
     rb"(return|raise|throw|break|continue|goto)\b|(panic!?|(sys|os|process)\.[eE]xit)\("
     rb"|_\s*=>|case _\s*:|except(\s*:|\s+(Base)?Exception\b)"
 )
+
+
+Rewrite = tuple[range, tuple[Item, ...]]  # a stretch of children, and what came instead
 
 
 @dataclass
@@ -24,9 +28,7 @@ class Changes:
 
     kept: dict[int, Item]
     added: dict[int, tuple[Item, ...]]  # before that position
-    replaced: dict[
-        int, tuple[range, tuple[Item, ...]]
-    ]  # the removed stretch around it, and what came instead
+    replaced: dict[int, Rewrite]  # the one that removed it
 
     @classmethod
     def between(cls, base: Node, side: Node) -> "Changes":
@@ -52,8 +54,9 @@ def arrange(base: Node, ours: Node, theirs: Node) -> list[Slot]:
         _refuse_edits_to_one_row(base, left, right)
     slots: list[Slot] = []
     for position in range(len(base.items) + 1):
-        slots += weave(left.added.get(position, ()), right.added.get(position, ()), base.form)
-        slots += _replacements(left.instead(position), right.instead(position), base.form)
+        at_top = position == 0 and base.kind in FILES
+        slots += weave(left.added.get(position, ()), right.added.get(position, ()), base.form, at_top=at_top)
+        slots += weave(left.instead(position), right.instead(position), base.form)
         if position in left.kept and position in right.kept:
             slots.append(Slot(base.items[position], left.kept[position], right.kept[position]))
     if base.form is Form.PROSE:
@@ -70,7 +73,8 @@ def _refuse_changes_to_removed(base: Node, remover: Changes, other: Changes) -> 
     for position, (removed, new) in remover.replaced.items():
         if position in other.kept and other.kept[position].shape != base.items[position].shape:
             raise Conflict("one side edited what the other removed")
-        if position in other.replaced and new and (removed, True) != _outline(other.replaced[position]):
+        rival = other.replaced.get(position)
+        if new and rival and not _same_rewrite((removed, new), rival):
             raise Conflict("one side rewrote what the other rewrote or removed")
         if (added := other.added.get(position)) and (position > removed.start or added[-1].is_note):
             raise Conflict("one side added to what the other removed")
@@ -78,14 +82,8 @@ def _refuse_changes_to_removed(base: Node, remover: Changes, other: Changes) -> 
         raise Conflict("one side added to a block that the other rewrote")
 
 
-def _outline(replacement: tuple[range, tuple[Item, ...]]) -> tuple[range, bool]:
-    return replacement[0], bool(replacement[1])
-
-
-def _replacements(ours: tuple[Item, ...], theirs: tuple[Item, ...], form: Form) -> list[Slot]:
-    if ours and theirs and [item.shape for item in ours] != [item.shape for item in theirs]:
-        raise Conflict("two different changes to one thing")
-    return weave(ours, theirs, form)
+def _same_rewrite(ours: Rewrite, theirs: Rewrite) -> bool:
+    return ours[0] == theirs[0] and [item.shape for item in ours[1]] == [item.shape for item in theirs[1]]
 
 
 def _refuse_edits_to_one_row(base: Node, ours: Changes, theirs: Changes) -> None:
@@ -93,23 +91,18 @@ def _refuse_edits_to_one_row(base: Node, ours: Changes, theirs: Changes) -> None
 
     def rewrote(side: Changes, position: int) -> bool:
         if position in side.kept:
-            return side.kept[position].node.shape != base.items[position].node.shape
+            old, new = base.items[position].node, side.kept[position].node
+            return old.text != new.text and old.shape != new.shape
         return base.form is Form.ARGUMENTS or bool(side.replaced[position][1])
 
     editors: set[bool] = set()
     for position, item in enumerate(base.items):
         if b"\n" in item.gap:
             editors = set()
-        if _untouched(item, ours, theirs, position) or names_of(item.node, base):
-            continue
-        if (by_us := rewrote(ours, position)) != rewrote(theirs, position):
+        if (by_us := rewrote(ours, position)) != rewrote(theirs, position) and not names_of(item.node, base):
             editors.add(by_us)
         if len(editors) == 2:
             raise Conflict("two different changes to one value")
-
-
-def _untouched(item: Item, ours: Changes, theirs: Changes, position: int) -> bool:
-    return all(position in side.kept and side.kept[position].text == item.text for side in (ours, theirs))
 
 
 def _is_one_sided(slot: Slot) -> bool:

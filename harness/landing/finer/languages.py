@@ -83,9 +83,9 @@ PYTHON = Language(
     b"#",
     _forms(
         lines="module block",
-        commas="parameters list set dictionary import_from_statement future_import_statement"
+        commas="parameters list tuple set dictionary import_from_statement future_import_statement"
         " global_statement nonlocal_statement",
-        arguments="argument_list tuple",
+        arguments="argument_list",
         parts="function_definition class_definition if_statement elif_clause else_clause for_statement"
         " while_statement try_statement except_clause finally_clause with_statement match_statement"
         " case_clause",

@@ -7,7 +7,9 @@ from itertools import pairwise
 from harness.landing.finer.additions import Slot
 from harness.landing.finer.languages import Form
 from harness.landing.finer.nodes import Body, Item, Node
-from harness.landing.finer.threeway import pick, prefer
+from harness.landing.finer.threeway import pick_words, prefer
+
+MEMBERS = ("interface_body", "object_type")  # on one line, these need a `;` between their items
 
 
 def lay_out(slots: Sequence[Slot], items: Sequence[Item], *versions: Node) -> Body:
@@ -15,22 +17,12 @@ def lay_out(slots: Sequence[Slot], items: Sequence[Item], *versions: Node) -> Bo
     spacing = _Spacing(*versions)
     placed = [
         replace(item, gap=spacing.gap(above, slot))
-        for item, (above, slot) in zip(items, _with_previous(slots), strict=True)
+        for item, above, slot in zip(items, [None, *slots], slots, strict=False)
     ]
     if versions[0].form.is_list:
         placed = _separated(placed, *versions)
-    head = merge_spacing(*(node.body.head for node in versions))
-    return Body(tuple(placed), head, merge_spacing(*(node.body.tail for node in versions)))
-
-
-def merge_spacing(base: bytes, ours: bytes, theirs: bytes) -> bytes:
-    """Text that is mostly white space. Whatever else it holds may not be lost."""
-    content = pick(base.split(), ours.split(), theirs.split())
-    return next(text for text in (prefer(base, ours, theirs), ours, theirs) if text.split() == content)
-
-
-def _with_previous(slots: Sequence[Slot]) -> list[tuple[Slot | None, Slot]]:
-    return list(zip([None, *slots], slots, strict=False))
+    head = pick_words(*(node.body.head for node in versions))
+    return Body(tuple(placed), head, pick_words(*(node.body.tail for node in versions)))
 
 
 class _Spacing:
@@ -44,7 +36,7 @@ class _Spacing:
 
     def gap(self, above: Slot | None, slot: Slot) -> bytes:
         if not self.form.is_list:
-            return merge_spacing(*((item or slot.item).gap for item in slot))
+            return pick_words(*((item or slot.item).gap for item in slot))
         if above is None:
             firsts = [node.items[0].gap if node.items else None for node in self.versions]
             return next(gap for gap in (prefer(*firsts), *firsts[1:]) if gap is not None)
@@ -97,9 +89,6 @@ def _separated(items: list[Item], *versions: Node) -> list[Item]:
         if bool(items[code[-1]].separator) != trailing:
             items[code[-1]] = replace(items[code[-1]], separator=usual * trailing)
     return items
-
-
-MEMBERS = ("interface_body", "object_type")
 
 
 def _trailing(node: Node) -> bool:

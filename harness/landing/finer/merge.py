@@ -1,13 +1,13 @@
 """The finer merge of one file. docs/finer-merge.md says what it merges and what it leaves."""
 
 import re
-from dataclasses import replace
 from functools import partial
 
+from harness.landing.finer.calls import refuse_shifted_arguments
 from harness.landing.finer.languages import Language, language_of
-from harness.landing.finer.nodes import Body, Node
+from harness.landing.finer.nodes import Node
 from harness.landing.finer.threeway import Conflict, merge_text
-from harness.landing.finer.trees import merge_trees
+from harness.landing.finer.trees import merge_new, merge_trees
 
 MAX_BYTES = 1_000_000
 # The scanners of indented languages keep their stack of indents in a buffer of fixed size.
@@ -27,7 +27,9 @@ def _merge(language: Language, *sources: bytes) -> bytes:
     if not all(map(_is_source, sources)):
         raise Conflict("it is not UTF-8, or is nested too deeply")
     base, ours, theirs = (parse(language, source) for source in sources)
-    merged = merge_trees(base if base.items else _emptied(ours, base), ours, theirs)
+    merged = merge_trees(base, ours, theirs) if base.items or base.form.is_list else merge_new(ours, theirs)
+    _refuse_contested_moves(merged, base, ours, theirs)
+    refuse_shifted_arguments(merged, ours, theirs)
     if not _reads_as(merged, parse(language, merged.text)):
         raise Conflict("the merged text does not mean what was merged")
     # A file that the strict parser never took is in a dialect, such as JSON with comments or a newer Python.
@@ -44,16 +46,12 @@ def _is_source(source: bytes) -> bool:
     return not TOO_DEEP.search(source)
 
 
-def _emptied(side: Node, base: Node) -> Node:
-    """A base for a data file that both sides created: its outermost mapping, with nothing in it."""
-    if side.form.is_list and side.kind == base.kind:
-        return base
-    if side.form.is_list:
-        return side.holding(replace(side.body, items=()))
-    if len(side.items) != 1:
-        raise Conflict("both sides created the file, with different values")
-    only = side.items[0]
-    return side.holding(Body((replace(only, node=_emptied(only.node, base)),), tail=side.body.tail))
+def _refuse_contested_moves(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
+    """What one side moved to another block, and the other moved or removed, would come twice or come back."""
+    for word, count in base.words.items():
+        fewer, more = sorted((ours.words[word], theirs.words[word]))
+        if count == more == 1 and merged.words[word] > fewer:
+            raise Conflict("one side moved what the other moved or removed")
 
 
 def _reads_as(merged: Node, parsed: Node) -> bool:

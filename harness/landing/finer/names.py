@@ -2,21 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from harness.landing.finer.languages import Form
 from harness.landing.finer.nodes import Node
 from harness.landing.finer.threeway import Conflict
 
-# Nodes in which a bare name is a definition, and which define whatever their children do.
+# Nodes in which a bare name is a definition.
 BINDERS = re.compile(
-    r"(formal_)?parameters|parameter_list|\w+_pattern|pattern_list|expression_list|named_imports|use_list"
-    r"|import_(clause|from_statement)|namespace_import|export_clause|enum_body|field_initializer_list"
+    r"(formal_)?parameters|parameter_list|named_imports|use_list|import_(clause|statement|from_statement)"
+    r"|namespace_import|export_clause|enum_body|field_initializer_list|pattern_list"
+    r"|(object|array|tuple|list|slice|rest|mut|list_splat|dictionary_splat)_pattern"
 )
 # Nodes that define whatever their children do.
 WRAPPERS = re.compile(
-    r"(expression|export|import)_statement|(lexical|variable|import|const|var|type|ambient)_declaration"
-    r"|\w+_spec_list|block_sequence_item"
+    r"(expression|export)_statement|(lexical|variable|import|const|var|type|ambient)_declaration"
+    r"|\w+_spec_list|expression_list"
 )
 ASSIGNMENTS = re.compile(r"assignment(_expression|_statement|_pattern)?|\w+_assignment_pattern|short_var_\w+")
 # Nodes that define the name in their `name` part, or in the like.
@@ -32,11 +33,9 @@ REPEATABLE = (b"_", b"init", b"*", b"")
 
 def names_of(node: Node, parent: Node) -> tuple[bytes, ...]:
     """What one child defines in its parent. Two versions of the child have the same."""
-    if node.kind in ("docstring", "shorthand_property_identifier"):
-        return (b"__doc__" if node.is_prose else node.text,)
     if parent.form is Form.COMMAS and not node.items and node.text[:1] in b"\"'":
         return (requirement[1] if (requirement := REQUIREMENT.fullmatch(_bare(node))) else _bare(node),)
-    return tuple(_targets(node) if BINDERS.fullmatch(parent.kind) else _defined(node))
+    return tuple(defined_by(node, binds=bool(BINDERS.fullmatch(parent.kind))))
 
 
 def refuse_clashes(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
@@ -68,58 +67,52 @@ def _in_scope(scope: Node) -> Iterator[bytes]:
             yield from _in_scope(item.node)
 
 
-def _defined(node: Node) -> Iterator[bytes]:
+def defined_by(node: Node, *, binds: bool = False) -> Iterator[bytes]:
+    """`binds` says that it stands where a name is defined, such as on the left of `=`."""
     kind = node.kind
-    if kind in ("table", "switch_case"):
-        yield b"".join(node.body.head.split(b"#")[0].split())
-    elif kind == "expression_case":
-        yield from (b"case " + value.text for value in node.parts("value"))
-    elif kind == "impl_item":
-        if node.parts("trait"):
-            yield b" for ".join(part.text for part in node.parts("trait", "type"))
-    elif kind == "method_declaration":  # Go: the receiver's type comes last
-        owner = re.findall(rb"\w+", re.sub(rb"\[.*\]", b"", node.parts("receiver")[0].text))[-1]
-        yield owner + b"." + node.parts("name")[0].text
-    elif kind == "import_spec":
-        yield node.items[0].node.text
-    elif kind == "use_declaration":
-        yield from _targets(node.parts("argument")[0])
-    elif kind == "import_statement" and node.parts("name"):  # Python
-        yield from (name for part in node.parts("name") for name in _targets(part))
-    elif BINDERS.fullmatch(kind) and kind != "expression_list":
-        yield from _targets(node)
-    elif WRAPPERS.fullmatch(kind):
-        yield from (name for item in node.items for name in _wrapped(item.node, kind))
-    elif ASSIGNMENTS.fullmatch(kind):
-        yield from (name for part in node.parts("left") for name in _targets(part))
+    if label := _label(node):
+        yield label
+    elif kind in ("use_declaration", "scoped_use_list", "scoped_identifier", "pair_pattern"):
+        yield from _bound(node.parts("argument", "list", "value") or node.parts("name"))
     elif kind in NAMED_FIRST:
-        yield _bare(node.items[0].node)
+        yield from _bound([node.items[0].node])
+    elif ASSIGNMENTS.fullmatch(kind):
+        yield from _bound(node.parts("left"))
+    elif BINDERS.fullmatch(kind):
+        yield from _bound(item.node for item in node.items if item.role != "source")
+    elif WRAPPERS.fullmatch(kind):
+        yield from (name for item in node.items for name in defined_by(item.node, binds=binds))
     elif DEFINITIONS.fullmatch(kind):
-        parts = node.parts("alias") or node.parts("name", "key", "pattern", "property", "field")
-        yield from (name for part in parts for name in _targets(part))
-
-
-def _wrapped(node: Node, wrapper: str) -> Iterator[bytes]:
-    if wrapper == "import_statement" and node.kind == "identifier":  # a default import
-        yield node.text
-    elif node.kind == "default":
-        yield b"export default"
-    else:
-        yield from _defined(node)
-
-
-def _targets(node: Node) -> Iterator[bytes]:
-    """The names in something that stands where a name is defined."""
-    if node.kind in ("scoped_identifier", "scoped_use_list", "pair_pattern"):
-        yield from _targets(node.items[-1].node)
-    elif ASSIGNMENTS.fullmatch(node.kind) or DEFINITIONS.fullmatch(node.kind) or node.kind in NAMED_FIRST:
-        yield from _defined(node)
-    elif BINDERS.fullmatch(node.kind) and node.kind not in ("tuple_struct_pattern", "struct_pattern"):
-        for item in node.items:
-            if item.node.words and not item.is_note and item.node.kind not in ("as", "mutable_specifier"):
-                yield from _targets(item.node)
-    elif node.kind != "comment":
+        yield from _bound(node.parts("alias") or node.parts("name", "key", "pattern", "property", "field"))
+    elif binds and kind not in ("comment", "attribute_item", "mutable_specifier", node.text.decode()):
         yield _bare(node)
+
+
+def _bound(nodes: Iterable[Node]) -> Iterator[bytes]:
+    return (name for node in nodes for name in defined_by(node, binds=True))
+
+
+def _label(node: Node) -> bytes | None:
+    """What has to be unique about a definition that has no name of its own, or more than a name."""
+    match node.kind:
+        case "docstring":
+            return b"__doc__"
+        case "default":
+            return b"default"
+        case "shorthand_property_identifier":
+            return node.text
+        case "table" | "switch_case":
+            return b"".join(node.language.comments.sub(b"", node.body.head).split())
+        case "expression_case":
+            return b"case " + node.parts("value")[0].text
+        case "impl_item" if node.parts("trait"):
+            return b" for ".join(part.text for part in node.parts("trait", "type"))
+        case "method_declaration":  # Go: `(t *T[K])` makes it a method of T
+            owner = re.findall(rb"\w+", node.parts("receiver")[0].text.split(b"[")[0])[-1:]
+            return b".".join([*owner, node.parts("name")[0].text])
+        case "import_spec":
+            return _bare(node.items[0].node).rsplit(b"/")[-1]
+    return None
 
 
 def _bare(node: Node) -> bytes:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness.landing.finer.languages import Form, Language
@@ -60,6 +60,11 @@ class Node:
 
     def holding(self, body: Body) -> "Node":
         return Node(self.language, self.kind, body.text, lambda: body, self.is_prose, is_merged=True)
+
+    def emptied(self) -> "Node":
+        """With nothing in its outermost lists: the base for something that both sides added."""
+        items = () if self.form.is_list else tuple(replace(i, node=i.node.emptied()) for i in self.items)
+        return self.holding(replace(self.body, items=items)) if self.items else self
 
     @property
     def form(self) -> Form:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 RULE = rb"""(?P<mark>[-=~^*+#"'_])(?P=mark){2,}[ \t\r]*\n"""
 BULLET = rb"[ \t]*(?:[-*+]|\d+[.)])[ \t]"
-FENCE = rb"[ \t]*```[^`\n]*\n(?:.*\n)*?[ \t]*```[ \t\r]*\n"
+FENCE = rb"[ \t]*```[^`\n]*\n(?:(?![ \t]*```).*\n)*[ \t]*```[ \t\r]*\n"
 BLANKS = re.compile(rb"(?:[ \t\r]*\n)*")
 HASHED = re.compile(rb"(#{1,6})[ \t].*\n")
 UNDERLINED = re.compile(rb"(?P<over>[-=~^*#]{3,}\r?\n)?(?!%s)(?![-=~^*#]{3}).*\n%s" % (BULLET, RULE))

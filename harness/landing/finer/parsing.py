@@ -1,7 +1,6 @@
 """From tree-sitter's tree to ours, in which comments and separators have one place in every language."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
@@ -13,7 +12,8 @@ from harness.landing.finer.languages import Form, Language
 from harness.landing.finer.nodes import Body, Item, Node
 from harness.landing.finer.threeway import Conflict
 
-ATOM = re.compile(r".*(string|_scalar|string_literal|char_literal|quoted_key)|regex|jsx_text")
+MAX_ITEMS = 20_000
+VISIBLE = re.compile(rb"\S")
 CLOSERS = (")", "]", "}", ">", "/>")
 SEPARATORS = (",", ";")
 DOCSTRING = re.compile(rb"""(?s)([rRuU]?(?:\"\"\"|'''))(.*?)(\s*(?:\"\"\"|'''))""")
@@ -24,10 +24,22 @@ Child = tuple[Syntax, str | None]  # with its role
 
 def parse(language: Language, source: bytes) -> Node:
     root = tree_sitter.Parser(_grammar(language.grammar)).parse(source).root_node
-    if root.has_error:
+    if _is_broken(root):
         raise Conflict("it does not parse")
     reader = _Reader(language, source)
     return Node(language, root.type, source, partial(reader.body, root, 0, len(source)))
+
+
+def _is_broken(syntax: Syntax) -> bool:
+    if syntax.is_error:
+        return not _is_stacked_attribute(syntax)
+    flawed = [child for child in syntax.children if child.has_error] if syntax.has_error else []
+    return any(map(_is_broken, flawed)) if flawed else syntax.has_error
+
+
+def _is_stacked_attribute(syntax: Syntax) -> bool:
+    """Rust allows several attributes on a parameter, but the grammar takes all but one for errors."""
+    return syntax.is_error and [child.type for child in syntax.children] == ["attribute_item"]
 
 
 @cache
@@ -44,7 +56,9 @@ class _Reader:
         self.remark = language.remark
 
     def body(self, syntax: Syntax, start: int, end: int) -> Body:
-        children = list(self._children(syntax))
+        if syntax.named_child_count > MAX_ITEMS:
+            raise Conflict("a list is too long")
+        children = self._children(syntax)
         is_list = self.language.forms.get(self._kind(syntax), Form.VALUE).is_list
         at, last = start, end
         if is_list:
@@ -64,20 +78,22 @@ class _Reader:
                 stop = child.end_byte
                 items[-1] = replace(items[-1], separator=self.source[at:stop])
             else:
-                if is_list:
-                    at = self._take_comments(at, self._start(child), items)
-                begin, stop = at if self._owns_gap(child) else self._start(child), self._end(child)
-                node = self._node(child, begin, stop, syntax)
+                inner = self._innermost(child)
+                if is_list and not self._owns_gap(inner):
+                    at = self._take_comments(at, child.start_byte, items)
+                begin, stop = at if self._owns_gap(inner) else self._start(child), self._end(child)
+                node = self._node(inner, begin, stop, syntax)
                 items.append(Item(node, self.source[at:begin], role=role))
             at = self._after_remark(stop, limit)
             if at > stop:
                 items[-1] = replace(items[-1], remark=self.source[stop:at])
         if is_list:
             at = self._take_comments(at, last, items)
+            if any(item.gap.strip(b" \t\r\n\f\\") for item in items):
+                raise Conflict("the grammar hides text between the items of a list")
         return Body(tuple(items), head, self.source[at:end])
 
     def _node(self, syntax: Syntax, start: int, end: int, parent: Syntax) -> Node:
-        syntax = self._innermost(syntax)
         text = self.source[start:end]
         if syntax.type == "string" and parent.type in ("module", "block") and DOCSTRING.fullmatch(text):
             return self._prose("docstring", text, DOCSTRING)
@@ -100,18 +116,22 @@ class _Reader:
     def _after_remark(self, at: int, limit: int) -> int:
         return remark.end() if (remark := self.remark.match(self.source, at, limit)) else at
 
-    def _children(self, syntax: Syntax) -> Iterator[Child]:
+    def _children(self, syntax: Syntax) -> list[Child]:
         """Without comments, which grammars hang wherever they fall: those are read from the gaps."""
-        if ATOM.fullmatch(syntax.type):
-            return
+        children: list[Child] = []
         cursor = syntax.walk()
-        more = cursor.goto_first_child()
+        more = not _is_atom(syntax.type) and cursor.goto_first_child()
         while more and (child := cursor.node):
-            if child.type == "decorated_definition":  # so that a first decorator is one more line
-                yield from self._children(child)
-            elif not child.is_extra and self.source[child.start_byte : child.end_byte].strip():
-                yield child, cursor.field_name
+            # A decorator stands beside its definition, so that the first one is just one more line.
+            if child.type == "decorated_definition" or _is_stacked_attribute(child):
+                children += self._children(child)
+            elif self._is_code(child):
+                children.append((child, cursor.field_name))
             more = cursor.goto_next_sibling()
+        return children
+
+    def _is_code(self, syntax: Syntax) -> bool:
+        return not syntax.is_extra and bool(VISIBLE.search(self.source, syntax.start_byte, syntax.end_byte))
 
     def _kind(self, syntax: Syntax) -> str:
         """Rust leaves a macro's input unparsed. Single tokens between commas, as in `derive`, are a list."""
@@ -122,32 +142,36 @@ class _Reader:
         return syntax.type
 
     def _innermost(self, syntax: Syntax) -> Syntax:
-        """Past the nodes that only wrap another."""
-        while not self.language.forms.get(syntax.type, Form.VALUE).is_list:
-            children = list(self._children(syntax))
+        """Past the nodes that only wrap another. A Go import stays, to tell it from any other string."""
+        while syntax.type not in self.language.forms and syntax.type != "import_spec":
+            children = self._children(syntax)
             if len(children) != 1 or not children[0][0].is_named:
                 break
             syntax = children[0][0]
         return syntax
 
     def _owns_gap(self, syntax: Syntax) -> bool:
-        """An indented block begins right after its header, so that comments above its first line are in it."""
-        syntax = self._innermost(syntax)
+        """An indented block begins after its header, so the comments above its first line are in it."""
         return syntax.type in self.language.unclosed and syntax.children[0].is_named
 
     def _start(self, syntax: Syntax) -> int:
-        if self._owns_gap(syntax):
-            return 0  # its comments are its own
         return syntax.end_byte - len(self.source[syntax.start_byte : syntax.end_byte].lstrip())
 
     def _end(self, syntax: Syntax) -> int:
         """The end of its last token, or of the remark after it where that ends an indented block."""
         unclosed = False
-        while children := list(self._children(syntax)):
+        while not _is_atom(syntax.type) and (
+            last := next(filter(self._is_code, syntax.children[::-1]), None)
+        ):
             unclosed |= syntax.type in self.language.unclosed
-            syntax = children[-1][0]
+            syntax = last
         end = syntax.start_byte + len(self.source[syntax.start_byte : syntax.end_byte].rstrip())
         return self._after_remark(end, len(self.source)) if unclosed else end
+
+
+def _is_atom(kind: str) -> bool:
+    """Text is one value, whatever the grammar finds inside it."""
+    return kind.endswith(("string", "_scalar", "string_literal", "char_literal", "quoted_key", "regex"))
 
 
 def _is_punctuation(syntax: Syntax) -> bool:

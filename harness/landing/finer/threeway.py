@@ -11,11 +11,12 @@ class Conflict(Exception):
     """The two sides cannot be combined without a guess. The message says why."""
 
 
-def pick(base: T, ours: T, theirs: T) -> T:
-    """The side that changed. Two different changes are a conflict."""
-    if base != ours != theirs != base:
-        raise Conflict("two different changes to one thing")
-    return prefer(base, ours, theirs)
+def pick_words(base: bytes, ours: bytes, theirs: bytes) -> bytes:
+    """The side that changed the words, or else the spacing. Two different changes of words conflict."""
+    old, left, right = base.split(), ours.split(), theirs.split()
+    if old != left != right != old:
+        raise Conflict("two different changes to one text")
+    return prefer(base, ours, theirs) if left == right else theirs if left == old else ours
 
 
 def prefer(base: T, ours: T, theirs: T) -> T:

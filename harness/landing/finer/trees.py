@@ -5,10 +5,10 @@ from dataclasses import replace
 from harness.landing.finer.additions import Slot
 from harness.landing.finer.children import arrange
 from harness.landing.finer.languages import Form
-from harness.landing.finer.layout import lay_out, merge_spacing
+from harness.landing.finer.layout import lay_out
 from harness.landing.finer.names import refuse_clashes
 from harness.landing.finer.nodes import Item, Node
-from harness.landing.finer.threeway import Conflict, prefer
+from harness.landing.finer.threeway import Conflict, pick_words, prefer
 
 
 def merge_trees(base: Node, ours: Node, theirs: Node) -> Node:
@@ -20,7 +20,7 @@ def merge_trees(base: Node, ours: Node, theirs: Node) -> Node:
         return _only_change(base, ours, theirs)
     if base.form is not Form.VALUE:
         slots = arrange(base, ours, theirs)
-    elif _differ_in_one_child(base, ours, theirs):
+    elif _changed_in_one_child(base, ours, theirs):
         slots = list(map(Slot, base.items, ours.items, theirs.items))
     else:
         return _only_change(base, ours, theirs)
@@ -30,13 +30,22 @@ def merge_trees(base: Node, ours: Node, theirs: Node) -> Node:
     return merged
 
 
-def _differ_in_one_child(base: Node, ours: Node, theirs: Node) -> bool:
-    """`f(a, x=1)` and `f(a, y=2)` differ only in their lists. `a + 1` and `b + 2` are two expressions."""
+def merge_new(ours: Node, theirs: Node) -> Node:
+    """Something that both sides added, alike or with other items in its lists."""
+    if ours.shape == theirs.shape:
+        return ours
+    if ours.emptied().shape != theirs.emptied().shape:
+        raise Conflict("both sides added one thing, with different values")
+    return merge_trees(ours.emptied(), ours, theirs)
+
+
+def _changed_in_one_child(base: Node, ours: Node, theirs: Node) -> bool:
+    """`f(a, x=1)` and `f(a, y=2)` share one list. `a + 2` and `b + 1` are two versions of `a + 1`."""
     if not base.items or not len(base.items) == len(ours.items) == len(theirs.items):
         return False
-    pairs = zip(ours.items, theirs.items, strict=True)
-    differing = [(a.node, b.node) for a, b in pairs if a.node.text != b.node.text]
-    return len(differing) < 2 or sum(a.shape != b.shape for a, b in differing) < 2
+    children = zip(base.items, ours.items, theirs.items, strict=True)
+    changed = [child for child in children if len({item.node.text for item in child}) > 1]
+    return len(changed) < 2 or sum(len({item.node.shape for item in child}) > 1 for child in changed) < 2
 
 
 def _only_change(base: Node, ours: Node, theirs: Node) -> Node:
@@ -53,10 +62,12 @@ def _merge_slot(slot: Slot) -> Item:
     if not ours or not theirs:
         return slot.item
     if not base:
-        return replace(ours, remark=merge_spacing(b"", ours.remark, theirs.remark))
+        return replace(
+            ours, node=merge_new(ours.node, theirs.node), remark=pick_words(b"", ours.remark, theirs.remark)
+        )
     return replace(
         ours,
         node=merge_trees(base.node, ours.node, theirs.node),
         separator=prefer(base.separator, ours.separator, theirs.separator),
-        remark=merge_spacing(base.remark, ours.remark, theirs.remark),
+        remark=pick_words(base.remark, ours.remark, theirs.remark),
     )

@@ -1,0 +1,122 @@
+"""Random programs, randomly edited on two sides. Every name, value and comment is a word of its own."""
+
+import itertools
+import random
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from textwrap import indent
+
+import pytest
+
+from harness.landing.finer.merge import merge_finely
+
+ROUNDS = 120
+TOKEN = re.compile(r"\w+|\S")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    values: tuple[str, ...]
+    children: tuple["Entry", ...] = ()
+    comment: str = ""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    leaf: str
+    group: str
+    comment: str | None
+    file: str = "{body}\n"
+    joiner: str = "\n"
+    value: str = "{}"
+    groups_last: bool = False  # in TOML, a key below a table would be in that table
+
+    def write(self, entries):
+        ordered = sorted(entries, key=lambda entry: self.groups_last and bool(entry.children))
+        return self.joiner.join(map(self.entry, ordered))
+
+    def entry(self, entry):
+        text = (self.group if entry.children else self.leaf).format(
+            name=entry.name,
+            values=", ".join(map(self.value.format, entry.values)),
+            body=indent(self.write(entry.children), "  "),
+        )
+        return f"{self.comment} {entry.comment}\n{text}" if entry.comment and self.comment else text
+
+
+DIALECTS = {
+    "a.py": Dialect("{name} = f({values})", "def {name}({values}):\n{body}", "#"),
+    "a.js": Dialect("let {name} = [{values}];", "function {name}({values}) {{\n{body}\n}}", "//"),
+    "a.tsx": Dialect("const {name}: T = f({values});", "function {name}({values}): T {{\n{body}\n}}", "//"),
+    "a.go": Dialect(
+        "var {name} = f({values})", "var {name} = func({values}) {{\n{body}\n}}", "//", "package p\n{body}\n"
+    ),
+    "a.rs": Dialect("const {name}: T = f({values});", "#[a({values})]\nfn {name}() {{\n{body}\n}}", "//"),
+    "a.json": Dialect('"{name}": [{values}]', '"{name}": {{\n{body}\n}}', None, "{{{body}}}", ",\n", '"{}"'),
+    "a.toml": Dialect("{name} = [{values}]", "[{name}]\n{body}", "#", value='"{}"', groups_last=True),
+    "a.yaml": Dialect("{name}: [{values}]", "{name}:\n{body}", "#"),
+}
+
+
+class Author:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.words = (f"w{n}" for n in itertools.count())
+
+    def entry(self, depth):
+        values = tuple(itertools.islice(self.words, self.random.randrange(3)))
+        count = self.random.choice([0, 0, 1, 3]) if depth else 0
+        comment = next(self.words) if self.random.random() < 0.3 else ""
+        return Entry(next(self.words), values, tuple(self.entry(depth - 1) for _ in range(count)), comment)
+
+    def edit(self, entries, spare):
+        entries = list(entries)
+        at = self.random.randrange(len(entries))
+        entry = entries[at]
+        match self.random.choice(["add", "add", "alike", "remove", "move", "values", "comment", "inside"]):
+            case "add":
+                entries.insert(at + self.random.randrange(2), self.entry(1))
+            case "alike" if spare:
+                entries.insert(at, spare.pop())
+            case "remove" if len(entries) > 1:
+                del entries[at]
+            case "move":
+                entries.insert(self.random.randrange(len(entries)), entries.pop(at))
+            case "comment":
+                entries[at] = replace(entry, comment=self.random.choice(["", next(self.words)]))
+            case "inside" if entry.children:
+                entries[at] = replace(entry, children=self.edit(entry.children, []))
+            case _:
+                kept = [value for value in entry.values if self.random.random() < 0.8]
+                kept.insert(self.random.randint(0, len(kept)), next(self.words))
+                entries[at] = replace(entry, values=tuple(kept))
+        return tuple(entries)
+
+    def versions(self):
+        base, shared = tuple(self.entry(2) for _ in range(3)), self.entry(0)
+        yield base
+        for _ in range(2):
+            side, spare = base, [shared]
+            for _ in range(self.random.randint(1, 3)):
+                side = self.edit(side, spare)
+            yield side
+
+
+@pytest.mark.parametrize("path", DIALECTS)
+def test_a_merge_never_loses_or_invents_a_token(path):
+    dialect, merges = DIALECTS[path], 0
+    for seed in range(ROUNDS):
+        texts = [dialect.file.format(body=dialect.write(entries)) for entries in Author(seed).versions()]
+        if (merged := merge_finely(path, *(text.encode() for text in texts))) is None:
+            continue
+        merges += 1
+        base, ours, theirs = (set(TOKEN.findall(text)) for text in texts)
+        found = Counter(TOKEN.findall(merged.decode()))
+        expected = (ours & theirs) | ((ours | theirs) - base)
+        words = {token: count for token, count in found.items() if re.fullmatch(r"w\d+", token)}
+        assert words == {token: 1 for token in expected if re.fullmatch(r"w\d+", token)}, (seed, *texts)
+        assert set(found) <= ours | theirs | {","}, (seed, *texts)
+        assert all(found[left] == found[right] for left, right in ("()", "[]", "{}")), (seed, *texts)
+    assert merges > ROUNDS / 2
