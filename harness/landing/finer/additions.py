@@ -25,7 +25,7 @@ RANKS = {
 RANK = {kind: rank for rank, kinds in RANKS.items() for kind in kinds.split()}
 CLAUSES = ("elif_clause", "except_clause")
 LITERAL = re.compile(rb"""-?\d[\w.]*|["'`].*|[Tt]rue|[Ff]alse""")
-COUNTING = re.compile(rb"[\w.\[\]]+ ?([-+*]=|\+\+|--)")
+UPDATE = re.compile(rb"([\w.\[\]]+) ?([-+*/%&|^]{1,2}=|\+\+|--)")  # its variable and its operator
 
 
 class Slot(NamedTuple):
@@ -87,8 +87,13 @@ def _imported(node: Node) -> set[bytes]:
 def _refuse_rivals(ours: list[Item], theirs: list[Item], alike: Pairs, form: Form) -> None:
     if form is Form.PARTS and any(item.node.kind not in CLAUSES for item in ours + theirs):
         raise Conflict("both sides added the same part")
-    if any(COUNTING.match(ours[i].node.text) for i, _ in alike):
+    if any(UPDATE.match(ours[i].node.text) for i, _ in alike):
         raise Conflict("each side's own step may need its own count")
+    left, right = (
+        [update for item in run if (update := UPDATE.match(item.node.text))] for run in (ours, theirs)
+    )
+    if any(a[1] == b[1] and a[2] != b[2] for a in left for b in right):
+        raise Conflict("the value of a variable would depend on which side came first")
     if form is Form.ARGUMENTS:
         if any(ours[i].node.kind not in RANK for i, _ in alike):
             raise Conflict("keeping a positional argument once would shift the others")

@@ -112,6 +112,12 @@ def _label(node: Node) -> bytes | None:
             return b".".join([*owner, node.parts("name")[0].text])
         case "import_spec":
             return _bare(node.items[0].node).rsplit(b"/")[-1]
+        case "block_sequence_item" if node.items:
+            return _label(node.items[-1].node)
+        case "block_mapping" | "flow_mapping" | "object" | "table_array_element" if not node.language.is_code:
+            pairs = (item.node for item in node.items if item.node.kind.endswith("pair") and item.node.items)
+            naming = next((pair for pair in pairs if _bare(pair.items[0].node) in (b"name", b"id")), None)
+            return node.body.head.strip() + _bare(naming.items[-1].node) if naming else None
     return None
 
 

@@ -1,6 +1,7 @@
 """From tree-sitter's tree to ours, in which comments and separators have one place in every language."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
@@ -59,43 +60,53 @@ class _Reader:
         if syntax.named_child_count > MAX_ITEMS:
             raise Conflict("a list is too long")
         children = self._children(syntax)
-        is_list = self.language.forms.get(self._kind(syntax), Form.VALUE).is_list
-        at, last = start, end
-        if is_list:
-            if children and children[-1][0].type in CLOSERS and syntax.type not in self.language.unclosed:
-                last = children.pop()[0].start_byte
-            opening = [n for n, (child, _) in enumerate(children) if _is_punctuation(child)]
-            if opening:
-                at = self._after_remark(children[opening[-1]][0].end_byte, last)
-                children = children[opening[-1] + 1 :]
-        elif not children and syntax.parent:
+        if self.language.forms.get(self._kind(syntax), Form.VALUE).is_list:
+            return self._list(syntax, children, start, end)
+        if not children and syntax.parent:
             return Body()
+        items: list[Item] = []
+        at = start
+        for (child, role), limit in _with_limits(children, end):
+            at = self._take_child(child, role, at, items)
+            at = self._take_remark(at, limit, items)
+        return Body(tuple(items), tail=self.source[at:end])
+
+    def _list(self, syntax: Syntax, children: list[Child], start: int, end: int) -> Body:
+        at, last = start, end
+        if children and children[-1][0].type in CLOSERS and syntax.type not in self.language.unclosed:
+            last = children.pop()[0].start_byte
+        if opening := [n for n, (child, _) in enumerate(children) if _is_punctuation(child)]:
+            at = self._after_remark(children[opening[-1]][0].end_byte, last)
+            children = children[opening[-1] + 1 :]
         head = self.source[start:at]
         items: list[Item] = []
-        for index, (child, role) in enumerate(children):
-            limit = children[index + 1][0].start_byte if index + 1 < len(children) else last
-            if is_list and child.type in SEPARATORS and items and not items[-1].separator:
-                stop = child.end_byte
-                items[-1] = replace(items[-1], separator=self.source[at:stop])
+        for (child, role), limit in _with_limits(children, last):
+            if child.type in SEPARATORS and items and not items[-1].separator:
+                items[-1] = replace(items[-1], separator=self.source[at : child.end_byte])
+                at = child.end_byte
             else:
-                inner = self._innermost(child)
-                if is_list and not self._owns_gap(inner):
-                    at = self._take_comments(at, child.start_byte, items)
-                begin, stop = at if self._owns_gap(inner) else self._start(child), self._end(child)
-                node = self._node(inner, begin, stop, syntax)
-                items.append(Item(node, self.source[at:begin], role=role))
-            at = self._after_remark(stop, limit)
-            if at > stop:
-                items[-1] = replace(items[-1], remark=self.source[stop:at])
-        if is_list:
-            at = self._take_comments(at, last, items)
-            if any(item.gap.strip(b" \t\r\n\f\\") for item in items):
-                raise Conflict("the grammar hides text between the items of a list")
+                at = self._take_child(child, role, self._take_comments(at, child.start_byte, items), items)
+            at = self._take_remark(at, limit, items)
+        at = self._take_comments(at, last, items)
+        if any(item.gap.strip(b" \t\r\n\f\\") for item in items):
+            raise Conflict("the grammar hides text between the items of a list")
         return Body(tuple(items), head, self.source[at:end])
 
-    def _node(self, syntax: Syntax, start: int, end: int, parent: Syntax) -> Node:
+    def _take_child(self, child: Syntax, role: str | None, at: int, items: list[Item]) -> int:
+        """Like the other `_take` methods, adds to `items` and returns how far it read."""
+        inner = self._innermost(child)
+        start, end = at if self._owns_gap(inner) else self._start(child), self._end(child)
+        items.append(Item(self._node(inner, start, end), self.source[at:start], role=role))
+        return end
+
+    def _take_remark(self, at: int, limit: int, items: list[Item]) -> int:
+        if (end := self._after_remark(at, limit)) > at:
+            items[-1] = replace(items[-1], remark=self.source[at:end])
+        return end
+
+    def _node(self, syntax: Syntax, start: int, end: int) -> Node:
         text = self.source[start:end]
-        if syntax.type == "string" and parent.type in ("module", "block") and DOCSTRING.fullmatch(text):
+        if syntax.type == "string" and DOCSTRING.fullmatch(text) and _is_statement(syntax):
             return self._prose("docstring", text, DOCSTRING)
         return Node(self.language, self._kind(syntax), text, partial(self.body, syntax, start, end))
 
@@ -167,6 +178,15 @@ class _Reader:
             syntax = last
         end = syntax.start_byte + len(self.source[syntax.start_byte : syntax.end_byte].rstrip())
         return self._after_remark(end, len(self.source)) if unclosed else end
+
+
+def _with_limits(children: list[Child], end: int) -> Iterator[tuple[Child, int]]:
+    """Each child, with where the next one begins."""
+    return zip(children, [*(child.start_byte for child, _ in children[1:]), end], strict=False)
+
+
+def _is_statement(syntax: Syntax) -> bool:
+    return syntax.parent is not None and syntax.parent.type in ("expression_statement", "block", "module")
 
 
 def _is_atom(kind: str) -> bool:

@@ -6,7 +6,7 @@ from harness.landing.finer.additions import Slot
 from harness.landing.finer.children import arrange
 from harness.landing.finer.languages import Form
 from harness.landing.finer.layout import lay_out
-from harness.landing.finer.names import refuse_clashes
+from harness.landing.finer.names import defined_by, refuse_clashes
 from harness.landing.finer.nodes import Item, Node
 from harness.landing.finer.threeway import Conflict, pick_words, prefer
 
@@ -16,6 +16,8 @@ def merge_trees(base: Node, ours: Node, theirs: Node) -> Node:
         return theirs
     if theirs.text in (base.text, ours.text):
         return ours
+    if _both_grouped(base, ours, theirs):
+        return merge_new(ours, theirs)
     if not base.kind == ours.kind == theirs.kind or not base.form is ours.form is theirs.form:
         return _only_change(base, ours, theirs)
     if base.form is not Form.VALUE:
@@ -37,6 +39,13 @@ def merge_new(ours: Node, theirs: Node) -> Node:
     if ours.emptied().shape != theirs.emptied().shape:
         raise Conflict("both sides added one thing, with different values")
     return merge_trees(ours.emptied(), ours, theirs)
+
+
+def _both_grouped(base: Node, ours: Node, theirs: Node) -> bool:
+    """Whether both sides made a lone import the start of a group."""
+    if not base.kind != ours.kind == theirs.kind in ("import_spec_list", "scoped_use_list"):
+        return False
+    return all(set(defined_by(base)) <= set(defined_by(side)) for side in (ours, theirs))
 
 
 def _changed_in_one_child(base: Node, ours: Node, theirs: Node) -> bool:

@@ -75,6 +75,8 @@ MERGES = {
     "enum members.ts": "enum E {\n  A,\n«¦  B,\n¦  C = 5,\n¦  B,\n  C = 5,\n»}\n",
     "parameters.ts": "function f(a: A«¦, b?: B¦, c = 1¦, b?: B, c = 1»): void {}\n",
     "imports.go": 'package p\n\nimport (\n\t"a"\n«¦\t"b"\n¦\tc "x/b"\n¦\t"b"\n\tc "x/b"\n»)\n',
+    "a lone import.go": 'package p\nimport «"a"¦(\n"a"\n"b"\n)¦(\n"a"\n"c"\n)¦(\n"a"\n"b"\n"c"\n)»\n',
+    "a lone use.rs": "use a::«b¦{b, c}¦{b, d}¦{b, c, d}»;\n",
     "fields.go": "package p\n\ntype T struct {\n\tA int\n«¦\tB int\n¦\tC int\n¦\tB int\n\tC int\n»}\n",
     "methods of two types.go": "package p\n«¦func (a A) F() {}\n¦func (b *B) F() {}\n¦"
     "func (a A) F() {}\nfunc (b *B) F() {}\n»",
@@ -137,6 +139,7 @@ CONFLICTS = {
     "code far after a raise.py": "def f():\n«¦    raise E\n¦»    a()\n«¦¦    b()\n»",
     "two bodies for a stub.py": "def f():\n    «pass¦a()¦b()»\n",
     "a shared count.py": "n = 0\n«¦a()\nn += 1\n¦b()\nn += 1\n»",
+    "two updates whose order matters.py": "n = 0\n«¦n += 1\n¦n *= 2\n»",
     "one call at two places.py": "«¦x()\n¦»a()\n«¦¦x()\n»",
     "one comment.py": "# «a¦b¦c»\nx = 1\n",
     "a line for a block that was indented anew.py": "if x:\n«  a()\n  b()\n¦    a()\n    b()\n¦"
@@ -162,6 +165,7 @@ CONFLICTS = {
     "one requirement.toml": 'd = [«¦"a>=1"¦"a<1"»]\n',
     "a key and a table.toml": "«¦a.b = 1\n¦[a]\nb = 2\n»",
     "one key.yaml": "«¦k: 1\n¦»a: 0\n«¦¦'k': 2\n»",
+    "one named item.yaml": "- name: A\n«¦- name: B\n  value: 1\n¦- name: B\n  value: 2\n»",
     "a script.yaml": "run: |\n  a\n«¦  b\n¦  c\n»",
     "an alias of a removed anchor.yaml": "«a: &x 1\n¦¦a: &x 1\n»b: 2\n«¦¦c: *x\n»",
     "another language.txt": "a\n«¦b\n¦c\n»",
