@@ -1,0 +1,114 @@
+"""Tasks as Markdown, for a pull request's description.
+
+Whatever a user, an agent or git wrote stands in a code span or a code block. That is the one place where
+GitHub acts on no HTML, link, mention, issue number or closing keyword.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from harness.core.results import CheckResult, Review, Usage
+from harness.journal.run_state import RunState
+from harness.journal.task_state import TaskState
+
+LIMIT = 60_000
+"""GitHub takes 65,536 characters. The rest is left for what people add."""
+BLOCK_LIMIT = 6_000
+SPAN_LIMIT = 1_000
+LIST_LIMIT = 50
+
+
+def describe_task(task: TaskState, summary: str = "", below: Sequence[TaskState] = ()) -> str:
+    """`below` are the tasks whose pull requests this one builds on."""
+    stack = _section("Merge these first", [f"{span(one.id)} {one.pull_request}" for one in below])
+    return _document([*stack, *_task(task, summary), _footer(task.usage)])
+
+
+def describe_run(run: RunState) -> str:
+    head = f"## Run {run.id}" + (f" onto {span(run.onto)}" if run.onto else "")
+    states = [
+        f"{span(task.id)}: **{task.state}**" + (f", {span(task.reason)}" if task.reason else "")
+        for task in run.tasks.values()
+    ]
+    parts = [head, _bullets(states), *_section("Warnings", [*map(span, run.report().warnings)])]
+    for task in run.tasks.values():
+        parts += [f"## {span(task.id)}", *_task(task, task.result.summary if task.result else "")]
+    return _document([*parts, _footer(run.usage)])
+
+
+def _task(task: TaskState, summary: str) -> Iterator[str]:
+    yield from ("### Task", block(task.spec.prompt))
+    yield from _section("Acceptance criteria", [*map(span, task.spec.accept)])
+    if summary.strip():
+        yield from ("### The agent's summary", block(summary))
+    yield from _section("Risks that it names", [*map(span, task.risks)])
+    if not task.commit:
+        return
+    yield from _section("Checks", [*map(_check, task.checks)] or ["None ran."])
+    reviews = task.attempt.reviews or []
+    verdicts = ["A person approved."] * (task.approved == task.commit) + [*map(_verdict, reviews)]
+    yield from _section(f"Review of {task.commit[:12]}", verdicts or ["It was not reviewed."])
+    findings = (finding for review in reviews for finding in review.findings)
+    yield from _section(
+        "Findings", [f"**{one.severity}** {span(one.place)} {span(one.message)}" for one in findings]
+    )
+    yield from _section("Files", [*map(span, task.files)])
+
+
+def _check(check: CheckResult) -> str:
+    outcome = "passed on a retry" if check.flaky else "passed" if check.passed else "**failed**"
+    return f"{span(check.command)} {outcome}"
+
+
+def _verdict(review: Review) -> str:
+    said = "approved" if review.approved else "asks for changes" if review.status == "ok" else "failed"
+    return f"{span(review.reviewer)} {said}. {span(review.summary)}".rstrip()
+
+
+def _footer(usage: Usage) -> str:
+    tokens = f" {usage.tokens:,} tokens." if usage.tokens else ""
+    cost = "" if usage.cost_usd is None else f" ${usage.cost_usd:.2f}."
+    return f"Written by worktree-harness.{tokens}{cost}"
+
+
+def _section(title: str, items: list[str]) -> list[str]:
+    return [f"### {title}", _bullets(items)] if items else []
+
+
+def _bullets(items: list[str]) -> str:
+    more = [f"and {len(items) - LIST_LIMIT:,} more"] if len(items) > LIST_LIMIT else []
+    return "\n".join(f"- {item}" for item in (*items[:LIST_LIMIT], *more))
+
+
+def _document(parts: Iterable[str]) -> str:
+    """It is cut only between parts, since a cut inside code would set the text free."""
+    text = ""
+    for part in parts:
+        if len(text) + len(part) > LIMIT:
+            return text + "The rest does not fit here. See it with `harness report`.\n"
+        text += f"{part}\n\n"
+    return text.removesuffix("\n")
+
+
+def span(text: str) -> str:
+    line = " ".join(_shortened(text, SPAN_LIMIT).split())
+    ticks, pad = _ticks(line, 1), " " * ("`" in line)
+    return f"{ticks}{pad}{line}{pad}{ticks}" if line else ""
+
+
+def block(text: str) -> str:
+    """Wrapped, because GitHub does not wrap a code block."""
+    lines = _shortened(text.strip(), BLOCK_LIMIT).splitlines()
+    body = "\n".join(textwrap.fill(line, 100, break_on_hyphens=False) for line in lines)
+    return f"{_ticks(body, 3)}text\n{body}\n{_ticks(body, 3)}"
+
+
+def _shortened(text: str, limit: int) -> str:
+    """GitHub's parser takes at most 80 backticks for a delimiter, so a longer row of them is cut too."""
+    text = re.sub(r"`{20,}", "`" * 20, re.sub(r"[\x00-\x08\x0e-\x1f\x7f]", "\ufffd", text))
+    return text if len(text) <= limit else text[:limit] + "..."
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(row) + 1 for row in re.findall("`+", text))])

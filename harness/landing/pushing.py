@@ -1,0 +1,71 @@
+"""Putting a commit on a remote branch, and never dropping what someone else put there. All of it blocks."""
+
+from dataclasses import dataclass
+
+from harness.core.errors import HarnessError
+from harness.repo.repository import Repository
+
+TIMEOUT = 120
+PUSH_TIMEOUT = 1800
+"""A pre-push hook may run a whole test suite."""
+PUSHED = "refs/harness/pushed"
+"""Under it stands the last push to each remote branch that the harness made and nobody else has added to."""
+
+
+class Diverged(HarnessError):
+    """The remote's branch has commits that a push would drop."""
+
+
+@dataclass(frozen=True)
+class Remote:
+    repo: Repository
+    name: str
+
+    @classmethod
+    def of(cls, repo: Repository, branch: str) -> "Remote":
+        """The remote that a branch tracks, else `origin`, else the only one."""
+        names = repo.git("remote").split()
+        for name in (repo.config.get(f"branch.{branch}.remote"), "origin", *names[: len(names) == 1]):
+            if name and name in names:
+                return cls(repo, name)
+        if names:
+            raise HarnessError(
+                f"--pr cannot tell which remote {branch!r} belongs to: {', '.join(names)}.",
+                f"Say which: git branch --set-upstream-to REMOTE/{branch} {branch}",
+            )
+        raise HarnessError("--pr needs a remote, and there is none.", "Add one: git remote add origin URL")
+
+    @property
+    def url(self) -> str:
+        return self.repo.git("remote", "get-url", "--", self.name)
+
+    def tip(self, branch: str) -> str | None:
+        """Where a branch stands on the remote now. Its commits are fetched, and no ref here moves."""
+        ref = f"refs/heads/{branch}"
+        lines = self.repo.git.run("ls-remote", "--", self.name, ref, timeout=TIMEOUT).stdout.splitlines()
+        rows = (line.decode(errors="surrogateescape").split("\t") for line in lines)
+        tip = next((commit for commit, name in rows if name == ref), None)
+        if tip and not self.repo.resolve(tip):
+            quietly = ("--no-tags", "--no-write-fetch-head", "--refmap=", "--recurse-submodules=no")
+            self.repo.git.run("fetch", *quietly, "--", self.name, ref, timeout=PUSH_TIMEOUT)
+        return tip
+
+    def push(self, commit: str, branch: str, *, own: bool) -> None:
+        """Make a branch hold the commit. Only an `own` branch that is as the harness left it is rewritten."""
+        repo, ref, record = self.repo, f"refs/heads/{branch}", f"{PUSHED}/{self.name}/{branch}"
+        tip = self.tip(branch)
+        untouched = own and tip in (None, repo.resolve(record))
+        if tip and (tip == commit or (not untouched and repo.contains(tip, commit))):
+            return
+        if tip and not untouched and not repo.contains(commit, tip):
+            raise Diverged(f"{self.name}/{branch} has commits that were not pushed from here by the harness")
+        lease = [f"--force-with-lease={ref}:{tip or ''}"] if untouched else []
+        options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no", *lease)
+        # Unguarded, for the pre-push hook. It is the one in the user's checkout, which no agent wrote.
+        arguments = ("push", *options, "--", self.name, f"{commit}:{ref}")
+        done = repo.git.run(*arguments, guarded=False, ok=range(-64, 256), timeout=PUSH_TIMEOUT)
+        if done.status:
+            said = f"{done.stdout.decode(errors='replace')}{done.stderr}".strip()
+            raise HarnessError(f"git push failed: {said[-4000:]}")
+        if untouched:
+            repo.git("update-ref", record, commit)
