@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from harness.backends.clis.models import maker_of
+from harness.backends.clis.models import MAKERS, lacking, maker_of, translated
 from harness.core.errors import HarnessError, nearest
 from harness.core.protocols import Backend, Provider, Tool
 from harness.settings.model import Settings
@@ -26,22 +26,23 @@ CLIS = {
 """In order of preference, each with the variables that it bills in place of its login. A name is also
 that of its program, and of its module and class in clis/."""
 
-MAKERS = {"openai": "codex", "google": "gemini"}
-"""The CLI to prefer for a model of this maker."""
-
 
 class Choice(NamedTuple):
     backend: str
     model: str | None
     note: str | None = None
-    """What was chosen and what pays for it. None when the user chose."""
+    """What was chosen and what pays for it. None when the user chose, and got what they chose."""
 
 
 def choose(settings: Settings) -> Choice:
     """The backend and model of a run. Blocks, because it may ask whether Ollama is running."""
     model = settings.model
     if settings.backend not in (None, "builtin") or (model and (settings.backend or "/" in model)):
-        return Choice(settings.backend or "builtin", model)
+        name = settings.backend or "builtin"
+        ready = name in CLIS and name not in settings.backends
+        if ready and model and not translated(model, MAKERS.get(name)):
+            return Choice(name, None, lacking(name, model))
+        return Choice(name, model)
     if settings.backend is None and (cli := _installed_cli(model or "")):
         keys = [key for key in CLIS[cli] if os.environ.get(key)]
         payer = keys[0] if keys else f"the login or key that {cli} is set up with"
@@ -52,7 +53,7 @@ def choose(settings: Settings) -> Choice:
 
 
 def _installed_cli(model: str) -> str | None:
-    preferred = [cli for maker, cli in MAKERS.items() if maker == maker_of(model)]
+    preferred = [cli for cli, maker in MAKERS.items() if maker == maker_of(model)]
     return next((cli for cli in (*preferred, *CLIS) if shutil.which(cli)), None)
 
 

@@ -23,6 +23,11 @@ def test_what_the_user_named_wins_and_needs_no_note(installed):
     assert choose(Settings(model="openai/x")) == ("builtin", "openai/x", None)
 
 
+def test_a_model_that_the_named_cli_cannot_run_gets_a_note():
+    choice = choose(Settings(backend="codex", model="sonnet"))
+    assert choice.model is None and "cannot run the model 'sonnet'" in choice.note
+
+
 def test_an_installed_cli_comes_before_a_key(installed, monkeypatch):
     installed("pi", "codex")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "a-secret-key")

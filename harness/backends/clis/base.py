@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from harness.backends.clis.job import Job
-from harness.backends.clis.models import translated
+from harness.backends.clis.models import MAKERS, translated
 from harness.backends.clis.transcript import TurnLimit
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, parse_result, result_instructions
@@ -21,8 +21,6 @@ Say = Callable[[str], Awaitable[str]]
 
 class Cli(ABC):
     name: str
-    maker: str | None = None
-    """The one provider whose models it runs. None for a CLI that takes provider/model."""
 
     def __init__(self, root: Path, model: str | None = None) -> None:
         """`root` is the user's checkout, for its settings. `model` is the run's, to fall back on."""
@@ -51,7 +49,8 @@ class Cli(ABC):
         """None leaves the choice to the CLI."""
         if envelope.model is None:
             return None
-        return translated(envelope.model, self.maker) or translated(self._run_model, self.maker)
+        maker = MAKERS.get(self.name)
+        return translated(envelope.model, maker) or translated(self._run_model, maker)
 
 
 async def _result(job: Job, say: Say) -> AgentResult:

@@ -39,7 +39,6 @@ ENV = {
 
 class Claude(StreamingCli):
     name = "claude"
-    maker = "anthropic"
 
     def __init__(self, root: Path, model: str | None = None) -> None:
         super().__init__(root, model)

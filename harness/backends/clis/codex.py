@@ -21,7 +21,6 @@ _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)
 
 class Codex(StreamingCli):
     name = "codex"
-    maker = "openai"
 
     def __init__(self, root: Path, model: str | None = None) -> None:
         super().__init__(root, model)

@@ -21,7 +21,6 @@ _ASSIGNMENT = re.compile(
 
 class Gemini(Acp):
     name = "gemini"
-    maker = "google"
 
     def launch(self, job: Job) -> Launch:
         folder = state_folder("GEMINI_CLI_HOME", "~") / ".gemini"

@@ -36,7 +36,7 @@ def hook_settings(job: Job, tools: str) -> Json:
         return [{"matcher": matcher, "hooks": [{"type": "command", "command": line, "timeout": _PATIENCE}]}]
 
     # Any other status would allow the call, and so would a refusal with no reason.
-    closed = f"{command} || {{ echo ' The call was not made.' >&2; exit 2; }}"
+    closed = f"{command} || {{ echo ' (Refused.)' >&2; exit 2; }}"
     return {"PreToolUse": hook(tools, closed), "PostToolUse": hook("*", command)}
 
 

@@ -7,6 +7,8 @@ _FAMILIES = {
     "openai": re.compile(r"gpt|codex|o\d"),
     "google": re.compile(r"gemini"),
 }
+MAKERS = {"claude": "anthropic", "codex": "openai", "gemini": "google"}
+"""The CLIs that run only one provider's models. The others take provider/model."""
 _PROVIDERS = (*_FAMILIES, "openrouter", "ollama")
 
 
@@ -28,3 +30,7 @@ def translated(model: str | None, maker: str | None) -> str | None:
     if slash and provider in _PROVIDERS:
         return name if provider == maker else None
     return model if maker_of(model) in (maker, None) else None
+
+
+def lacking(cli: str, model: str) -> str:
+    return f"{cli} cannot run the model {model!r}, so it uses its own default."

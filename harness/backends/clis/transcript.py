@@ -2,8 +2,9 @@
 
 import json
 
+from harness.backends.clis.models import lacking
 from harness.core.agents import TaskEnvelope
-from harness.core.events import Notice, Said, Spent, ToolCalled, ToolReturned
+from harness.core.events import Said, Spent, ToolCalled, ToolReturned
 from harness.core.protocols import Emit
 from harness.core.results import Usage
 from harness.process.secrets import redactor
@@ -55,7 +56,7 @@ class Transcript:
             self._emit(Spent(usage=usage))
 
     def lacks(self, cli: str, model: str) -> None:
-        self._emit(Notice(text=f"{cli} cannot run the model {model!r}, so it uses its own default."))
+        self.said(f"[{lacking(cli, model)}]")
 
     def restarted(self) -> None:
         """A new process may use the ids of an earlier one."""

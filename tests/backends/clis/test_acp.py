@@ -4,7 +4,7 @@ import pytest
 
 from harness.backends.clis import acp
 from harness.core.errors import AgentError, UsageLimit
-from harness.core.events import Notice, Said, ToolCalled, ToolReturned
+from harness.core.events import Said, ToolCalled, ToolReturned
 from tests.cli_agents import APPROVE, DONE, Listener
 
 HELLO = ["answer", {"result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}}]
@@ -90,7 +90,7 @@ async def test_the_model_is_chosen_among_those_on_offer(stand_in, model, values)
     chosen = [["answer", {"result": {"configOptions": []}}] for _ in values]
     await stand_in.run("mine", [HELLO, new, *chosen, *turn(DONE)], parent=(parent := Listener()), model=model)
     assert [params["value"] for params in stand_in.logged("params") if "value" in params] == values
-    assert bool(parent.of(Notice)) == (not values)
+    assert ("cannot run" in parent.of(Said)[0].text) == (not values)
 
 
 async def test_an_agent_is_stopped_after_its_last_turn(stand_in):

@@ -10,7 +10,7 @@ import pytest
 from harness.backends.clis import streaming
 from harness.backends.registry import Backends
 from harness.core.errors import AgentError, HarnessError, UsageLimit
-from harness.core.events import Notice, Said
+from harness.core.events import Said
 from harness.settings.model import Settings
 from tests.cli_agents import APPROVE, DONE, Listener, envelope_for
 
@@ -171,10 +171,10 @@ async def test_only_the_granted_tools_exist(stand_in):
     assert "--tools=Read,Glob" in stand_in.logged("argv")[0] and stand_in.logged("hook") == [2]
 
 
-async def test_a_model_that_the_cli_cannot_run_is_left_out_with_a_notice(stand_in):
+async def test_a_model_that_the_cli_cannot_run_is_left_out_and_the_log_says_so(stand_in):
     await stand_in.run("claude", [INIT, final(DONE)], parent=(parent := Listener()), model="openai/gpt-5.5")
     assert not any("--model" in word for word in stand_in.logged("argv")[0])
-    assert "openai/gpt-5.5" in parent.of(Notice)[0].text
+    assert "openai/gpt-5.5" in parent.of(Said)[0].text
 
 
 async def test_the_checkout_gives_its_model_but_not_its_endpoint(stand_in, tmp_path):
