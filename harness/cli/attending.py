@@ -1,66 +1,149 @@
-"""Carrying out a job in the foreground: progress, Ctrl-C, the report and the exit status."""
+"""Carrying out a job: progress, questions, Ctrl-C, the report and the exit status."""
 
 import asyncio
 import os
 import resource
 import signal
-from collections.abc import Sequence
-from contextlib import suppress
+import sys
+import time
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any, NoReturn
 
 import typer
 
-from harness.api.calls import Job, prepare
+from harness.api.calls import Job, prepare, prepare_resume
+from harness.api.detaching import detach
 from harness.api.wiring import carry_out
+from harness.cli.asking import can_ask
+from harness.cli.confirming import Confirmer
+from harness.cli.planning import edit_plan, save_plan
+from harness.cli.showing import show
+from harness.cli.streams import complain
+from harness.core.errors import HarnessError, KeyRefused
+from harness.core.events import RunResumed
 from harness.core.options import Command
+from harness.core.protocols import Emit
+from harness.core.tasks import State
 from harness.journal.run_state import RunState
+from harness.journal.runs import observe_run
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
 from harness.process.children import kill_all
-from harness.ui.progress import progress
-from harness.ui.summary import print_summary
+from harness.ui.page import Page, open_console
+from harness.ui.progress import Progress, progress
 
 INTERRUPTED = 130
 
 
 def start(command: Command, names: Sequence[str] | None, call: dict[str, Any]) -> NoReturn:
     """`call` has the verb's parameters, under the Python API's names."""
-    attend(prepare(command, names or (), call), as_json=call["json"])
+    form = str(call.get("format", "text"))
+    if call["json"] and form != "text":
+        raise HarnessError("--json and --format do not go together.", "Leave one of them out.")
+    job = prepare(command, names or (), call)
+    (_detach if call.get("detach") else attend)(job, form="json" if call["json"] else form)
 
 
-def attend(job: Job, *, as_json: bool) -> NoReturn:
+def resume(run: str | None, *, detached: bool, form: str) -> NoReturn:
+    job = prepare_resume(run)
+    if _finished(job.state):
+        show(job.state, job.order.repo, form)
+        raise typer.Exit(0 if job.state.ok else 1)
+    (_detach if detached else attend)(job, form=form)
+
+
+def attend(job: Job, *, form: str = "text", as_json: bool = False) -> NoReturn:
+    form = "json" if as_json else form
     _allow_many_files()
-    interrupted = asyncio.run(_attend(job))
-    if job.state.started:
-        show(job.state, as_json=as_json)
-    raise typer.Exit(INTERRUPTED if interrupted else 0 if job.state.ok else 1)
+    state, status, failure = job.state, None, None
+    with progress(state) as onlooker:
+        try:
+            status = INTERRUPTED if asyncio.run(_attend(job, onlooker)) else None
+        except (HarnessError, OSError) as error:
+            if not onlooker.began:
+                raise
+            status, failure = 2 if isinstance(error, KeyRefused) else 1, error
+    if onlooker.began:
+        _close(state)
+        _report(job, form, onlooker.notices)
+    if failure:
+        complain(failure)
+        typer.echo(f"Then run: harness resume {state.id}", err=True)
+    raise typer.Exit(status or (0 if state.ok else 1))
 
 
-def show(state: RunState, *, as_json: bool) -> None:
-    if as_json:
-        typer.echo(state.report().model_dump_json(indent=2))
-    else:
-        print_summary(state)
-
-
-async def _attend(job: Job) -> bool:
+async def _attend(job: Job, onlooker: Progress) -> bool:
     """True when it was interrupted."""
-    with progress(job.state) as onlooker:
-        work = asyncio.create_task(carry_out(job, [onlooker]))
+    options, asking = job.order.options, can_ask()
+    confirmer = Confirmer(job.order.repo, job.state, onlooker)
+    onlookers: list[Emit] = [onlooker, confirmer] if asking else [onlooker]
+    edit = partial(edit_plan, onlooker) if asking and not options.plan_only else None
+    work = asyncio.create_task(carry_out(job, onlookers, edit=edit))
+    questions = asyncio.create_task(confirmer.ask_each())
 
-        def interrupt() -> None:
-            if work.cancelling():
-                kill_all()
-                os._exit(INTERRUPTED)
-            work.cancel()
-            with suppress(OSError):
-                typer.echo("Stopping and saving every worktree. Ctrl-C again ends at once.", err=True)
+    def interrupt() -> None:
+        if work.cancelling():
+            kill_all()
+            os._exit(INTERRUPTED)
+        questions.cancel()
+        work.cancel()
+        onlooker.say("Stopping and saving every worktree. Ctrl-C again ends at once.")
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                asyncio.get_running_loop().add_signal_handler(number, interrupt)
-        await asyncio.wait([work])
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            asyncio.get_running_loop().add_signal_handler(number, interrupt)
+    await asyncio.wait([work])
     if not work.cancelled():
         work.result()
     return work.cancelled()
+
+
+def _report(job: Job, form: str, notices: Collection[str]) -> None:
+    state, repo = job.state, job.order.repo
+    one_reader = os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    if one_reader and form == "text":
+        typer.echo()
+    show(state, repo, form, seen=notices if one_reader else ())
+    if state.options.plan_only and state.planned:
+        with Page(open_console(stderr=form != "text")) as page:
+            save_plan(page, state, repo)
+
+
+def _detach(job: Job, *, form: str) -> NoReturn:
+    order = job.order
+    asyncio.run(detach(job))
+    with progress(job.state) as onlooker:
+        for event in [RunResumed()] if order.resumed else [order.started(), *order.events]:
+            onlooker(event)
+    with Page(open_console(stderr=True)) as page:
+        page.command("It runs in the background. See it", f"harness status {order.run}")
+    if form == "text":
+        typer.echo(order.run)
+    else:
+        with closing(Journal(order.repo.state)) as journal:
+            show(observe_run(journal, order.run), order.repo, form)
+    raise typer.Exit
+
+
+def _finished(state: RunState) -> bool:
+    def open_ended(task: TaskState) -> bool:
+        if task.state == State.MERGED:
+            return task.worktree is not None
+        overruled = task.state == State.READY and task.approved == task.commit and state.options.lands
+        return task.state == State.STOPPED or not task.state.ended or bool(task.mail) or overruled
+
+    unplanned = state.options.goal and not (state.planned or state.tasks)
+    return state.ended is not None and not (unplanned or any(map(open_ended, state.tasks.values())))
+
+
+def _close(state: RunState) -> None:
+    """An error can leave the run without the events that end it."""
+    state.ended = state.ended or time.time()
+    for task in state.tasks.values():
+        if not task.state.ended:
+            task.state, task.reason = State.STOPPED, "its run was cut short"
 
 
 def _allow_many_files() -> None:

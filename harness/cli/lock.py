@@ -34,16 +34,19 @@ def command(
         raise HarnessError(
             "Name the paths, then `--`, then the command.", "For example: harness lock a.txt -- make"
         )
-    deadline = None if timeout is None else time.monotonic() + timeout
+    started, told = time.monotonic(), False
     held = []
     # Everyone takes them in one order, so no two can wait for each other.
     for file, path in sorted({lock_file(Path(path)): path for path in paths}.items()):
         while not (lock := try_lock(file)):
-            if deadline is not None and time.monotonic() >= deadline:
+            if timeout is not None and time.monotonic() >= started + timeout:
                 typer.echo(
                     f"{path!r} is still locked after {timeout:g} s. Try again, or raise --timeout.", err=True
                 )
                 raise typer.Exit(1)
+            if not told and time.monotonic() > started + 1 and sys.stderr.isatty():
+                typer.echo(f"Waiting for the lock on {path!r}.", err=True)
+                told = True
             time.sleep(POLL_SECONDS)
         held.append(lock)
     raise typer.Exit(_run(program))

@@ -1,28 +1,69 @@
-"""The `harness` command. A verb imports what it needs when it runs, so that `--help` is quick."""
+"""The `harness` command. Only the named verb is loaded, and it imports what it needs when it runs."""
 
 import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
 
 import typer
 
-from harness.cli import ask, lock, merge, resume, review, run
+from harness.cli.streams import complain, harden_streams
 from harness.core.errors import HarnessError
-from harness.ui.text import plain
 
-app = typer.Typer(
-    help="Run coding agents in parallel git worktrees, then check, review and merge their work.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+VERBS = (
+    *("run", "review", "merge", "ask", "lock"),
+    *("status", "diff", "log", "path", "overlap", "report"),
+    *("send", "approve", "stop", "resume", "undo", "clean"),
+    *("init", "doctor", "agents", "demo", "mcp"),
 )
-for verb in (run, review, merge, ask, lock, resume):
-    app.command(verb.__name__.rpartition(".")[2])(verb.command)
+"""Each is a module here with a function `command`. The help lists them in this order."""
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"harness {version('worktree-harness')}")
+        raise typer.Exit
+
+
+def _harness(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Run coding agents in parallel git worktrees, then check, review and merge their work.
+
+    \b
+    Example:
+      harness demo
+      harness init
+      harness run "add a --quiet flag" "document the cache"
+    """
+
+
+def application(verbs: Sequence[str] = VERBS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_harness,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for verb in verbs:
+        if find_spec(f"harness.cli.{verb}"):
+            app.command(verb)(import_module(f"harness.cli.{verb}").command)
+    return app
 
 
 def main() -> None:
-    """The one place where an error becomes text."""
     try:
-        app(prog_name="harness")
-    except HarnessError as error:
-        typer.echo(plain(f"error: {error}"), err=True)
+        harden_streams()
+        named = [word for word in sys.argv[1:2] if word in VERBS]
+        application(named or VERBS)(prog_name="harness")
+    except (HarnessError, OSError) as error:
+        complain(error)
         sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -2,13 +2,18 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from harness.cli import options
+from harness.cli import completion, options
 
 
 def command(
     context: Context,
     refs: Annotated[
-        list[str] | None, Argument(metavar="[REF|TASK]...", help="Default: the latest run's ready tasks.")
+        list[str] | None,
+        Argument(
+            metavar="[REF|TASK]...",
+            help="Default: the latest run's ready tasks.",
+            autocompletion=completion.tasks_and_branches,
+        ),
     ] = None,
     strategy: options.Strategy = options.StrategyName.merge,
     dry_run: Annotated[

@@ -3,7 +3,9 @@
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
+
+from harness.cli import completion
 
 
 class StrategyName(StrEnum):
@@ -12,13 +14,25 @@ class StrategyName(StrEnum):
     rebase = "rebase"
 
 
+Run = Annotated[
+    str | None, Argument(metavar="[RUN]", help="Default: the latest.", autocompletion=completion.runs)
+]
+Task = Annotated[
+    str,
+    Argument(metavar="TASK", help="An id, in the latest run that has it.", autocompletion=completion.tasks),
+]
 Check = Annotated[
     list[str] | None,
     Option("--check", metavar="CMD", help="A command that must pass. Repeatable; replaces `checks`."),
 ]
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", help="Agents at once.")]
 Onto = Annotated[
-    str | None, Option(metavar="BRANCH", help="The branch to land on. Default: the current one.")
+    str | None,
+    Option(
+        metavar="BRANCH",
+        help="The branch to land on. Default: the current one.",
+        autocompletion=completion.branches,
+    ),
 ]
 Backend = Annotated[
     str | None, Option(metavar="NAME", help="builtin, claude, codex, pi, opencode, gemini or your own.")

@@ -1,21 +1,15 @@
-from typing import Annotated
-
-from typer import Argument
-
 from harness.cli import options
 
 
-def command(
-    run: Annotated[str | None, Argument(metavar="[RUN]", help="Default: the latest.")] = None,
-    json: options.Json = False,
-) -> None:
-    """Go on with a run that was stopped or died. Finished steps are not repeated.
+def command(run: options.Run = None, detach: options.Detach = False, json: options.Json = False) -> None:
+    """Go on with a run that was stopped or died.
+
+    Finished steps are not repeated, and the run keeps its options. A finished run prints its report.
 
     \b
     Example:
       harness resume
     """
-    from harness.api.calls import prepare_resume
-    from harness.cli.attending import attend
+    from harness.cli.attending import resume
 
-    attend(prepare_resume(run), as_json=json)
+    resume(run, detached=detach, form="json" if json else "text")

@@ -1,20 +1,33 @@
+from enum import StrEnum
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from harness.cli import options
+from harness.cli import completion, options
+
+
+class Format(StrEnum):
+    text = "text"
+    sarif = "sarif"
+    github = "github"
 
 
 def command(
     context: Context,
     refs: Annotated[
-        list[str] | None, Argument(metavar="[REF|TASK|PATH]...", help="Default: this worktree.")
+        list[str] | None,
+        Argument(
+            metavar="[REF|TASK|PATH]...",
+            help="Default: this worktree.",
+            autocompletion=completion.tasks_and_branches,
+        ),
     ] = None,
     base: Annotated[
         str | None,
         Option(
             metavar="REF",
             help="What to compare with. Default: the current branch, or for that one the main branch.",
+            autocompletion=completion.branches,
         ),
     ] = None,
     intent: options.Intent = None,
@@ -25,6 +38,7 @@ def command(
     model: options.Model = None,
     review_model: options.ReviewModel = None,
     reviewer: options.Reviewer = None,
+    format: Annotated[Format, Option(help="Print the findings for CI.")] = Format.text,
     json: options.Json = False,
 ) -> None:
     """Review branches, tasks or worktrees, each against its merge base.

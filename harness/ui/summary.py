@@ -1,13 +1,176 @@
-"""A run's report as text."""
+"""A run's report as text: how each task stands, why, and what to type next."""
 
+import time
+from collections.abc import Collection
+
+from harness.core.results import AgentResult, CheckResult, Review
+from harness.core.tasks import State
 from harness.journal.run_state import UNCHECKED, RunState
-from harness.ui.text import plain
+from harness.journal.task_state import TaskState
+from harness.repo.repository import Repository
+from harness.ui.advice import Advice
+from harness.ui.page import Page
+from harness.ui.plans import list_plan
+from harness.ui.standing import activity, spending, tally, word
+from harness.ui.text import counted, duration
+
+INDENT = 2
+TAIL_LINES = 15
+TAIL_CHARACTERS = 2_000
+RUNGS = {
+    "git": "git's own merge",
+    "rule": "a [shared] rule",
+    "finer": "the finer merge, by syntax",
+    "writer": "a writer's resolution",
+}
 
 
-def print_summary(state: RunState) -> None:
-    for task in state.tasks.values():
-        print(plain(f"{task.id}  {task.state}  {task.reason or ''}"))  # noqa: T201
-        for finding in (finding for review in task.attempt.reviews or [] for finding in review.findings):
-            print(plain(f"  {finding.place}: {finding.severity}: {finding.message}"))  # noqa: T201
-    if state.unchecked:
-        print(UNCHECKED)  # noqa: T201
+def print_summary(state: RunState, repo: Repository | None = None, seen: Collection[str] = ()) -> None:
+    """`seen` has the warnings that the reader has just been shown."""
+    advice = Advice(state, repo)
+    names = min(max(map(len, state.tasks), default=0), 32)
+    with Page() as page:
+        page.line((_heading(state), "bold"))
+        page.gap()
+        for task in state.tasks.values():
+            _task(page, advice, task, names)
+        if state.options.plan_only and state.planned:
+            list_plan(page, state.planned.tasks)
+        page.gap()
+        _totals(page, state)
+        for warning in state.warnings:
+            if warning not in seen:
+                page.line(("warning: ", "yellow"), warning)
+        if state.unchecked and not state.options.dry_run:
+            page.line((UNCHECKED, "yellow"))
+        _next(page, advice)
+
+
+def _heading(state: RunState) -> str:
+    run = f"Run {state.id}" + (f" on {state.onto}" if state.onto else "")
+    counts = tally(state) or ("no tasks were run" if state.planned else "no plan yet")
+    if state.options.dry_run:
+        return f"Dry run on {state.onto}: {counts}."
+    if state.died:
+        return f"{run} has died: {counts}."
+    if state.ended is None:
+        return f"{run} is running, for {duration(time.time() - state.started)}: {counts}."
+    return f"{run} ended after {duration(state.ended - state.started)}: {counts}."
+
+
+def _task(page: Page, advice: Advice, task: TaskState, names: int) -> None:
+    state, (label, style) = advice.state, word(task)
+    notes = [
+        "" if task.state.ended else activity(state, task),
+        counted(len(task.files), "file") if task.files else "",
+        counted(task.attempts, "attempt") if task.attempts > 1 and task.state.ended else "",
+        "approved by you" if task.approved and task.approved == task.commit else "",
+        spending(task.usage),
+    ]
+    page.line((task.id.ljust(names), "bold"), (f"  {label:9} ", style), ", ".join(filter(None, notes)))
+    if task.reason:
+        first, _, rest = task.reason.partition("\n")
+        page.line("why: ", first, indent=INDENT)
+        page.quote(rest, indent=INDENT)
+    if task.state == State.ANSWERED and task.result:
+        _answer(page, task, task.result)
+    _rung(page, task, dry_run=state.options.dry_run)
+    _checks(page, task)
+    for review in task.attempt.reviews or []:
+        _review(page, review, asked=state.options.command == "review")
+    for risk in task.risks:
+        page.line(("risk: ", "yellow"), risk, indent=INDENT)
+    if task.result and task.result.next_action:
+        page.line("its agent suggests: ", task.result.next_action, indent=INDENT)
+    if task.pull_request:
+        page.line("pull request: ", task.pull_request, indent=INDENT)
+    for purpose, command in advice.steps(task):
+        if command:
+            page.command(purpose, command, indent=INDENT)
+        else:
+            page.line(purpose, indent=INDENT)
+
+
+def _answer(page: Page, task: TaskState, result: AgentResult) -> None:
+    page.line("asked: ", task.spec.title, indent=INDENT)
+    page.quote(result.summary, indent=INDENT)
+    for fact in result.facts:
+        if fact.verified:
+            place = f"{fact.path}:{fact.line}" if fact.line else fact.path
+            page.line("- ", (place, "bold"), f": {fact.claim or fact.quote}", indent=INDENT)
+    if doubted := sum(not fact.verified for fact in result.facts):
+        text = f"{counted(doubted, 'claim')} left out as unverified: the cited line does not hold the quote"
+        page.line((text, "yellow"), indent=INDENT)
+    _findings(page, result)
+
+
+def _rung(page: Page, task: TaskState, *, dry_run: bool) -> None:
+    if not task.rung:
+        return
+    how = RUNGS[task.rung] + (f", in {', '.join(task.combined[:8])}" if task.combined else "")
+    if dry_run:
+        page.line("would need: ", how, indent=INDENT)
+    elif task.rung != "git" and task.state != State.CONFLICT:
+        page.line("combined by: ", how, indent=INDENT)
+
+
+def _checks(page: Page, task: TaskState) -> None:
+    for check in task.checks:
+        if check.flaky:
+            page.line(("flaky: ", "yellow"), f"`{check.command}` passed only on a retry", indent=INDENT)
+    if task.state.ended and not task.state.succeeded and (failure := _failure(task)):
+        page.quote(f"$ {failure.command}", indent=INDENT)
+        tail = failure.output.rstrip()[-TAIL_CHARACTERS:].split("\n")[-TAIL_LINES:]
+        page.quote("\n".join(tail), indent=INDENT)
+
+
+def _failure(task: TaskState) -> CheckResult | None:
+    if setback := task.attempt.setback:
+        return setback.check
+    checks = task.checks if task.step == "queued" else task.attempt.checks
+    return next((check for check in checks or [] if not check.passed), None)
+
+
+def _review(page: Page, review: Review, *, asked: bool) -> None:
+    if review.status == "ok" and (asked or review.summary or review.findings):
+        if asked or review.findings or not review.approved:
+            verdict = "approves" if review.approved else "asks for changes"
+            page.line(f"{review.reviewer} {verdict}", indent=INDENT)
+            page.quote(review.summary, indent=INDENT)
+        _findings(page, review)
+
+
+def _findings(page: Page, result: AgentResult) -> None:
+    for finding in result.findings:
+        page.line(
+            "- ",
+            (f"{finding.place}: " if finding.place else "", "bold"),
+            (f"{finding.severity}: ", "yellow" if finding.severity == "minor" else "red"),
+            finding.message,
+            ("" if finding.verified else " (unverified)", "dim"),
+            indent=INDENT,
+        )
+
+
+def _totals(page: Page, state: RunState) -> None:
+    if state.landed:
+        page.line(f"{state.onto} went from {state.base[:8]} to {state.head[:8]}.")
+    if total := spending(state.usage):
+        roles = (f"{role} {text}" for role, usage in state.roles.items() if (text := spending(usage)))
+        page.line(f"Used {total}", (f" ({'; '.join(roles)})", "dim"))
+
+
+def _next(page: Page, advice: Advice) -> None:
+    state = advice.state
+    ready = [task for task in state.tasks.values() if task.state == State.READY]
+    stopped = any(task.state == State.STOPPED for task in state.tasks.values())
+    if state.options.dry_run:
+        page.line("Nothing was changed, checked or reviewed.")
+        page.command("Do it", advice.merge(*state.tasks.values()))
+    elif state.ended is None and not state.died:
+        page.command("Watch it", f"harness status {state.id} --watch")
+        page.command("Stop it", f"harness stop {state.id}")
+    elif state.died or stopped or (state.options.goal and not (state.planned or state.tasks)):
+        page.command("The work so far is kept. Go on with it", f"harness resume {state.id}")
+    elif 1 < len(ready) <= 20 and state.options.no_merge:
+        page.command("Land them all", advice.merge(*ready))

@@ -1,0 +1,51 @@
+"""Stdout and stderr, made so that neither a reader who has left nor an odd character stops a command."""
+
+import errno
+import io
+import os
+import sys
+from typing import Any
+
+from harness.core.errors import HarnessError
+from harness.ui.text import plain
+
+
+class _Outlet(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            # EIO is a terminal that was closed. Results that are lost in any other way are an error.
+            if error.errno in (errno.EPIPE, errno.EIO) or self.fileno() == 2:
+                return len(data)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())  # Or it fails again at exit.
+            raise
+
+
+def harden_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
+        outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+        text = io.TextIOWrapper(outlet, stream.encoding, "backslashreplace", line_buffering=True)
+        setattr(sys, f"__{name}__", stream)
+        setattr(sys, name, text)
+
+
+def reader_left() -> bool:
+    """Whether stdout is a pipe that nobody reads any more."""
+    import select
+
+    watch = select.poll()
+    watch.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    return any(event & (select.POLLERR | select.POLLHUP) for _, event in watch.poll(0))
+
+
+def complain(error: HarnessError | OSError) -> None:
+    """The one place where an error becomes text."""
+    if isinstance(error, OSError):
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        error = HarnessError(
+            f"{cause}.", "Make room, and try again." if full else "Mend that, and try again."
+        )
+    sys.stderr.write(plain(f"error: {error}\n"))

@@ -1,0 +1,131 @@
+"""What a person can type next, for a task that has not landed."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.core.tasks import State
+from harness.journal.run_state import RunState
+from harness.journal.task_state import TaskState
+from harness.repo.repository import Repository
+
+Step = tuple[str, str | Sequence[str]]
+"""What a command is for, and the command."""
+
+FLAGS = ("backend", "review_backend", "model", "review_model")
+
+
+@dataclass
+class Advice:
+    state: RunState
+    repo: Repository | None = None
+    """Without it, the run's target is taken to be checked out, and no branch to have a task's name."""
+
+    def steps(self, task: TaskState) -> list[Step]:
+        """A stopped task has none of its own: the whole run is resumed."""
+        if self.state.options.dry_run or task.pull_request:
+            return []
+        if self.state.options.goal and not self.state.planned:
+            return [("Try again with a clearer goal", 'harness run --goal "..."')]
+        match task.state:
+            case State.READY:
+                return self._ready(task)
+            case State.REJECTED:
+                return [self._mend(task), ("Or overrule the review", ["harness", "approve", self.name(task)])]
+            case State.FAILED:
+                return self._failed(task)
+            case State.CONFLICT:
+                return self._conflict(task)
+            case State.BLOCKED if task.attempts and not task.source:
+                return [("Answer it", _send(task))]
+            case State.BLOCKED | State.EMPTY if task.attempts or task.files:
+                return [self._mend(task)]
+            case State.BLOCKED:
+                return [(f"It starts once {', '.join(task.spec.after)} has succeeded", "")]
+        return []
+
+    def name(self, task: TaskState) -> str:
+        """What the task is called on the command line."""
+        return task.branch or task.id if task.copied and task.id in self._branches else task.id
+
+    def merge(self, *tasks: TaskState, names: Sequence[str] = ()) -> list[str]:
+        options, onto = self.state.options, self.state.onto
+        words = ["harness", "merge", *(names or map(self.name, tasks))]
+        words += ["--onto", onto] if onto and onto != self._current else []
+        words += ["--strategy", options.strategy] if options.strategy != "merge" else []
+        words += ["--no-review"] * options.no_review + ["--pr"] * options.pr
+        # A task of the harness's own brings its run's flags along. A branch from elsewhere does not.
+        return words + self.flags(settings=not all(task.copied for task in tasks))
+
+    def flags(self, *, settings: bool = True) -> list[str]:
+        """The options that make another call judge as this run did."""
+        options, values = self.state.options, self.state.settings
+        pairs = [("reviewer", name) for name in options.reviewer]
+        if settings:
+            checks = values.get("checks") if "checks" in options.flags else None
+            pairs += [("check", check) for check in checks] if isinstance(checks, list) else []
+            pairs += [(name, str(values[name])) for name in FLAGS if name in options.flags]
+            pairs += [("intent", options.intent)] if options.intent else []
+        return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", value)]
+
+    def _ready(self, task: TaskState) -> list[Step]:
+        if task.reason:  # It names what is in the way, and the command.
+            return []
+        if self.state.options.command == "review" and not self._mergeable(task):
+            return []
+        waiting = [one for one in self.state.tasks.values() if task.id in one.spec.after]
+        if self.state.options.lands and any(one.state == State.BLOCKED for one in waiting):
+            return [("Land it, and start what comes after it", ["harness", "resume", self.state.id])]
+        return [("Land it", self.merge(task))]
+
+    def _failed(self, task: TaskState) -> list[Step]:
+        look: Step = ("See what happened", ["harness", "log", task.id])
+        unjudged = any(review.status != "ok" for review in task.attempt.reviews or [])
+        if unjudged or (task.step == "queued" and not task.attempt.setback):  # No fault of the writer's.
+            return [look, ("Mend the cause, then try again", self._again(task))]
+        return [look, self._mend(task)]
+
+    def _conflict(self, task: TaskState) -> list[Step]:
+        if not (task.worktree and task.branch):
+            return [self._mend(task)]
+        paths = task.conflict.paths if task.conflict else []
+        return [
+            (f"1. Resolve {', '.join(paths[:8]) or 'it'} in the kept worktree", [task.worktree]),
+            ("2. Commit there", f"(cd {shlex.quote(task.worktree)} && git commit -a)"),
+            ("3. Land it", self.merge(task, names=[task.branch])),
+        ]
+
+    def _mend(self, task: TaskState) -> Step:
+        if task.source:
+            return f"Change {task.branch or 'it'}, then try again", self._again(task)
+        return "Tell its agent what to do", _send(task)
+
+    def _again(self, task: TaskState) -> list[str]:
+        if self.state.options.command != "review":
+            return self.merge(task)
+        here = task.branch == self._current and not task.copied
+        base = [] if here else ["--base", self.state.base[:12]] * (self._head != self.state.base)
+        return ["harness", "review", *([] if here else [self.name(task)]), *base, *self.flags()]
+
+    def _mergeable(self, task: TaskState) -> bool:
+        """What was reviewed is committed, on a branch other than the one that it would land on."""
+        tip = self._branches.get(task.branch or "")
+        return task.branch is not None and task.branch != self._current and tip in (None, task.commit)
+
+    @cached_property
+    def _current(self) -> str | None:
+        return self.repo.current_branch() if self.repo else self.state.onto
+
+    @cached_property
+    def _head(self) -> str | None:
+        return self.repo.resolve("HEAD") if self.repo else self.state.base
+
+    @cached_property
+    def _branches(self) -> dict[str, str]:
+        refs = self.repo.refs("refs/heads") if self.repo else {}
+        return {ref.removeprefix("refs/heads/"): commit for ref, commit in refs.items()}
+
+
+def _send(task: TaskState) -> str:
+    return f'harness send {shlex.quote(task.id)} "..."'

@@ -1,0 +1,76 @@
+"""A task's events as its log."""
+
+import time
+
+from harness.core import events
+from harness.journal.runs import read_run
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.ui.page import Page
+from harness.ui.standing import word
+
+INDENT = 9
+
+
+def log_earlier_runs(journal: Journal, task: TaskState) -> None:
+    """A task that `merge` or `review` took up was written in another run."""
+    if task.source and task.source.run:
+        log_earlier_runs(journal, read_run(journal, task.source.run).tasks[task.id])
+        log_events(journal, task.source.run, task.id)
+
+
+def log_events(journal: Journal, run: str, task: str, after: int = 0) -> int:
+    """Gives the number of the last event that it has read."""
+    found = journal.transcript(run, task, after)
+    with Page() as page:
+        for _, event in found:
+            if entry := _entry(event):
+                heading, body = entry
+                page.line((time.strftime("%H:%M:%S ", time.localtime(event.time)), "dim"), (heading, "bold"))
+                page.quote(body, indent=INDENT)
+    return found[-1][0] if found else after
+
+
+def log_standing(task: TaskState) -> None:
+    with Page() as page:
+        page.line((f"{task.id}: ", "bold"), word(task), f": {task.reason}" if task.reason else "")
+
+
+def _entry(event: events.Event) -> tuple[str, str] | None:
+    """A heading, and the text under it."""
+    match event:
+        case events.StepStarted():
+            return f"{event.step} {event.detail}", ""
+        case events.Prompted():
+            return f"{event.agent} is sent", event.text
+        case events.Said():
+            return f"{event.role or 'the agent'} says", event.text
+        case events.ToolCalled():
+            return f"{event.role or 'the agent'} calls {event.name}", event.arguments
+        case events.ToolReturned():
+            return f"{event.name} {'fails' if event.failed else 'returns'}", event.text
+        case events.Answered(result=result):
+            return f"{result.role or 'the agent'} ends {result.status}", result.summary
+        case events.Committed():
+            return f"committed {event.commit[:8]}", "\n".join(event.files)
+        case events.Checked() if event.checks:
+            verdict = "pass" if all(check.passed for check in event.checks) else "fail"
+            outputs = (f"$ {check.command}\n{check.output}".rstrip() for check in event.checks)
+            return f"the checks {verdict}", "\n".join(outputs)
+        case events.Reviewed():
+            lines = []
+            for review in event.reviews:
+                lines.append(f"{review.reviewer}: {review.verdict or review.status}. {review.summary}")
+                lines += [f"{one.place}: {one.severity}: {one.message}" for one in review.findings]
+            return "reviewed", "\n".join(lines)
+        case events.SetBack():
+            return f"set back: {event.reason}", event.check.output if event.check else ""
+        case events.SentBack():
+            return f"back to the writer: {event.reason}", ""
+        case events.LeaseChanged():
+            return f"lease on {event.key}: {event.status}", ""
+        case events.Told():
+            return "you say", event.text
+        case events.Approved():
+            return f"you approve {event.commit[:8]}", ""
+    return None

@@ -1,0 +1,86 @@
+"""The table of `harness overlap`: every piece of unlanded work against every other, and against the tip."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+from harness.core.errors import HarnessError, nearest
+from harness.core.tasks import State
+from harness.journal.run_state import RunState
+from harness.journal.runs import observe_run, run_ids
+from harness.journal.store import Journal
+from harness.landing.overlap import Draft, Overlap, overlaps
+from harness.parent.sources import Sources, Work
+from harness.repo.repository import Repository
+from harness.repo.trees import changes
+from harness.settings.reader import read_settings
+from harness.ui.page import Page
+from harness.workspace.records import Records
+
+
+@dataclass(frozen=True)
+class Survey:
+    onto: str
+    compared: list[str]
+    overlaps: list[Overlap]
+
+
+def survey(repo: Repository, journal: Journal, names: Sequence[str], onto: str | None) -> Survey:
+    runs = (observe_run(journal, run) for run in ([] if names else run_ids(journal)))
+    run = next((run for run in runs if run.options.command in ("run", "merge")), RunState())
+    tasks = [task for task in run.tasks.values() if task.branch and task.state != State.MERGED]
+    onto = onto or (run.onto if tasks else None) or repo.current_branch() or "HEAD"
+    if not (tip := repo.resolve(onto)):
+        branches = (ref.removeprefix("refs/heads/") for ref in repo.refs("refs/heads"))
+        raise HarnessError(f"{onto!r} names no commit.", nearest(onto, branches) or "Make a first commit.")
+    sources = Sources(repo, journal, uncommitted=True, exclude=onto)
+    works: list[Work] = sources.find(names or list(_other_worktrees(repo, onto)))
+    for task in tasks:
+        with suppress(HarnessError):  # Its branch is gone.
+            works.append(sources.of_task(run, task))
+    drafts = {
+        work.name: Draft(work.name, base, work.commit)
+        for work in works
+        if (base := repo.merge_base(tip, work.commit))
+    }
+    files = {draft: set(changes(repo.git, draft.base, draft.commit)) for draft in drafts.values()}
+    pairs = [(one, other) for one, other in combinations(files, 2) if files[one] & files[other]]
+    pairs += [(draft, Draft(onto, draft.base, tip)) for draft in files if draft.base != tip]
+    settings = read_settings(repo.root, {})
+    return Survey(onto, list(drafts), [one for pair in pairs for one in overlaps(repo, settings, *pair)])
+
+
+def _other_worktrees(repo: Repository, onto: str) -> Iterator[str]:
+    """Those that have a commit and are neither the harness's own nor the target's checkout here."""
+    ours = set(Records(repo).names())
+    for block in repo.git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
+        entry = dict(field.partition(" ")[::2] for field in block.split("\0"))
+        folder = Path(entry["worktree"])
+        here = folder == repo.root and entry.get("branch") in (f"refs/heads/{onto}", None)
+        if entry.get("HEAD", "").strip("0") and folder.is_dir() and folder.name not in ours and not here:
+            yield str(folder)
+
+
+def print_survey(found: Survey) -> None:
+    with Page() as page:
+        if not found.compared:
+            page.command("There is no unlanded task or other worktree. Name some", "harness overlap REF...")
+            return
+        width = min(max((len(one.path) for one in found.overlaps), default=0), 50)
+        for one in sorted(found.overlaps, key=lambda one: one.path):
+            verdict, style = ("conflict", "red") if one.conflict else ("clean", "green")
+            page.line(
+                (one.path.ljust(width), "bold"),
+                (f"  {verdict:8}  ", "yellow" if one.rule else style),
+                f"{one.one} and {one.other}",
+                (f" (under the rule `{one.rule}`)" if one.rule else "", "dim"),
+            )
+        page.gap()
+        outcome = "." if found.overlaps else ": no file is changed twice."
+        page.line(f"Compared {', '.join(found.compared)} and the tip of {found.onto}{outcome}")
+        if any(one.conflict for one in found.overlaps):
+            page.command(
+                "These are git's conflicts. See what would still land", "harness merge --dry-run REF..."
+            )

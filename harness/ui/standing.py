@@ -1,0 +1,63 @@
+"""Where a run and its tasks stand, in a few words."""
+
+import time
+from collections import Counter
+from itertools import pairwise
+
+from harness.core.results import Usage
+from harness.core.tasks import State
+from harness.journal.run_state import RunState
+from harness.journal.task_state import TaskState
+from harness.ui.text import counted
+
+STYLES = {
+    State.WAITING: "dim",
+    State.RUNNING: "cyan",
+    State.MERGED: "green",
+    State.READY: "green",
+    State.ANSWERED: "green",
+    State.REJECTED: "red",
+    State.FAILED: "red",
+    State.CONFLICT: "red",
+    State.EMPTY: "yellow",
+    State.BLOCKED: "yellow",
+    State.STOPPED: "yellow",
+}
+
+
+def word(task: TaskState) -> tuple[str, str]:
+    """Its state or, while it runs, its step, with a style."""
+    return task.step if task.state == State.RUNNING else task.state.value, STYLES[task.state]
+
+
+def activity(state: RunState, task: TaskState) -> str:
+    """What an unfinished task is doing, or waits for."""
+    if keys := [key for key, status in list(task.leases.items()) if status == "waiting"]:
+        return lease_wait(state, keys[0])
+    if task.state == State.WAITING and not task.detail:
+        before = [name for name in task.spec.after if not state.tasks[name].state.succeeded]
+        return f"for {', '.join(before)}" if before else "for its turn"
+    return task.detail or (f"attempt {task.attempts}" if task.attempts > 1 else "")
+
+
+def lease_wait(state: RunState, key: str) -> str:
+    holders = [task.id for task in list(state.tasks.values()) if task.leases.get(key) == "held"]
+    return f"for the lease on {key}" + (f", which {holders[0]} holds" if holders else "")
+
+
+def tally(state: RunState) -> str:
+    counts = Counter(task.state for task in list(state.tasks.values()))
+    return ", ".join(f"{counts[kind]} {kind}" for kind in State if counts[kind])
+
+
+def seconds(task: TaskState) -> float:
+    """Time on its steps, without the pauses between its ends and its resumptions."""
+    marks = [*task.timeline, *([] if task.state.ended else [(time.time(), None)])]
+    return sum(end - start for (start, step), (end, _) in pairwise(marks) if step)
+
+
+def spending(usage: Usage) -> str:
+    """Empty when nothing was counted."""
+    tokens = [counted(usage.tokens, "token")] if usage.tokens else []
+    cost = usage.cost_usd
+    return ", ".join(tokens + ([] if cost is None else [f"${cost:.{4 if 0 < cost < 0.1 else 2}f}"]))
