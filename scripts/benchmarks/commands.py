@@ -1,0 +1,85 @@
+"""The commands that should feel instant."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from itertools import count, cycle, islice
+
+from harness.core.events import Event, Said, Spent, ToolCalled, ToolReturned
+from harness.core.results import AgentRole, Usage
+from harness.journal.store import Journal
+from harness.repo.repository import Repository
+from scripts.benchmarks.lab import HARNESS, Lab, medians, names, run_all, timed, verify
+from scripts.benchmarks.table import Row
+from tests.project import Project
+
+FEW = 100
+TASKS = names(3)
+
+
+def startup(lab: Lab) -> Iterator[Row]:
+    """`harness --help` and `harness lock` against importing Typer."""
+    project = lab.project()
+    _, said = timed(project, [HARNESS, "lock", "a.txt", "--", "echo", "held"])
+    verify(said == "held\n", "`harness lock` did not run its command")
+    verify("merge" in timed(project, [HARNESS, "--help"])[1], "the help lists no commands")
+
+    def seconds(*command: str) -> float:
+        return timed(project, command)[0]
+
+    calls = ("--help", "lock a.txt -- true")
+    baseline, *figures = medians(
+        lab.size(20, 1),
+        partial(seconds, sys.executable, "-c", "import typer"),
+        *(partial(seconds, str(HARNESS), *call.split()) for call in calls),
+    )
+    for call, figure in zip(calls, figures, strict=True):
+        yield Row(f"`harness {call}`", figure, '`python -c "import typer"`', baseline, 3)
+
+
+def status(lab: Lab) -> Iterator[Row]:
+    """`harness status` with 100,000 events in the journal against 100."""
+    many = lab.size(100_000, 300)
+    projects = (_journal(lab, FEW), _journal(lab, many, earlier_runs=True), _journal(lab, many))
+    trials = (partial(_status, project) for project in projects)
+    baseline, *figures = medians(lab.size(7, 1), *trials)
+    for where, figure in zip(("of earlier runs", "of the run that it shows"), figures, strict=True):
+        yield Row(
+            f"`harness status` with {many:,} events, nearly all {where}", figure, f"with {FEW}", baseline, 2
+        )
+
+
+def _status(project: Project) -> float:
+    seconds, shown = timed(project, [HARNESS, "status"])
+    verify(all(name in shown for name in TASKS), f"status left out a task:\n{shown}")
+    return seconds
+
+
+def _journal(lab: Lab, size: int, *, earlier_runs: bool = False) -> Project:
+    """A real run, padded to `size` events with copies of itself or with its agents' turns."""
+    project = lab.project()
+    run = run_all(project, TASKS).report["run"]
+    with closing(Journal(Repository.find(project.path).state)) as journal:
+        real = [event for _, event in journal.select("run = ? ORDER BY seq", run)]
+        room = size - len(real)
+        verify(room >= 0, f"the run alone has {len(real)} events")
+        copies = range(room // len(real) if earlier_runs else 0)
+        padding = [event.model_copy(update={"run": f"copy-{n}"}) for n in copies for event in real]
+        padding += islice(_turns(padding[-1].run if padding else run), room - len(padding))
+        journal.append(*padding)
+    tokens = sum(event.usage.input_tokens for event in padding if isinstance(event, Spent))
+    report = json.loads(timed(project, [HARNESS, "status", "--json"])[1])
+    verify(report["usage"]["input_tokens"] == tokens, "status did not count every turn")
+    return project
+
+
+def _turns(run: str) -> Iterator[Event]:
+    """The four events that each turn of the built-in agent leaves."""
+    for number, task in zip(count(), cycle(TASKS)):
+        stamp = {"run": run, "task": task, "role": AgentRole.IMPLEMENTER}
+        yield Spent(usage=Usage(input_tokens=1000, output_tokens=50), **stamp)
+        yield Said(text="I will read the next file.", **stamp)
+        yield ToolCalled(name="read", arguments=json.dumps({"path": f"{number}.py"}), **stamp)
+        yield ToolReturned(name="read", text="a line of the file\n" * 50, **stamp)

@@ -1,0 +1,25 @@
+import pytest
+
+from scripts.benchmarks.__main__ import BENCHMARKS, main
+from scripts.benchmarks.table import Figure, Row
+
+
+@pytest.mark.parametrize("name", [name for name in BENCHMARKS if name != "writers-64"])  # As writers-16.
+def test_each_benchmark_does_its_work_at_a_small_size(name, capsys):
+    status = main([name, "--small"])
+    out, err = capsys.readouterr()
+    assert status == 0, err
+    assert "not judged" in out or name == "git" or "No sandbox" in out
+
+
+def test_work_that_did_not_happen_fails_and_gives_no_figure(monkeypatch, capsys):
+    monkeypatch.setattr("scripts.benchmarks.lab.AGENT", "exit 0\n")
+    assert main(["scale", "--small"]) == 1
+    out, err = capsys.readouterr()
+    assert "did not land" in err and "instant" not in out
+
+
+@pytest.mark.parametrize(("seconds", "result"), [(5, "| met |"), (5.01, "| **missed** |")])
+def test_a_ratio_over_its_target_is_missed(seconds, result):
+    row = Row("work", Figure(seconds, "s"), "baseline", Figure(4, "s"), 1.25)
+    assert row.markdown(judged=True).endswith(result)
