@@ -1,0 +1,70 @@
+"""Reading a repository for its first harness.toml."""
+
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.core.patterns import matches
+from harness.repo.repository import Repository
+from harness.repo.trees import tracked
+from harness.settings.detection.draft import Draft
+from harness.settings.detection.folder import Folder
+from harness.settings.detection.shared import hubs, shared_rules
+from harness.settings.detection.toolchains import toolchains
+from harness.settings.reader import FILE
+
+HISTORY = 1000
+INSTALLED = ("node_modules/", "site-packages/", ".venv/", "venv/", "target/")
+"""Other people's code, which a project without a .gitignore has lying about."""
+
+
+def survey(repo: Repository) -> Draft:
+    if repo.root == repo.common:
+        raise HarnessError(
+            "This repository has no checkout here.", "Run `harness init` in one of its worktrees."
+        )
+
+    def ignores(path: Path) -> bool:
+        # Git refuses a path beyond a link, such as a .venv that lives elsewhere.
+        return repo.git.run("check-ignore", "-q", "--no-index", str(path), ok=(0, 1, 128)).status == 0
+
+    head = repo.resolve("HEAD")
+    others = [f"--exclude={pattern}" for pattern in INSTALLED]
+    listed = repo.git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", *others)
+    files = frozenset(path for path in listed if path.isprintable() and "node_modules/" not in path)
+    found = toolchains(Folder(repo.root, files, frozenset(tracked(repo.git, head) if head else ()), ignores))
+    rules = shared_rules(files, found)
+    commits = _commits(repo, head) if head else []
+    changed = {path for commit in commits for path in commit} & files
+    return Draft(
+        found, rules, hubs(commits, {path for path in changed if not matches(rules, path)}), len(commits)
+    )
+
+
+def save(repo: Repository, draft: Draft) -> Path:
+    """Never over a file, nor through a link."""
+    path = repo.root / FILE
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(draft.text())
+    except FileExistsError:
+        raise HarnessError(
+            f"{path} exists already, and is left as it is.",
+            "Copy what you like from the text above, or move the file away and run `harness init` again.",
+        ) from None
+    except OSError as error:
+        raise HarnessError(
+            f"{path} cannot be written: {error.strerror}.", "Mend that, and try again."
+        ) from None
+    return path
+
+
+def _commits(repo: Repository, head: str) -> list[list[str]]:
+    """The files of each recent commit. No path starts with a slash, so that marks where a commit begins."""
+    options = ("-z", f"-{HISTORY}", "--no-merges", "--no-renames", "--name-only", "--format=/")
+    commits: list[list[str]] = []
+    for field in repo.git.fields("log", *options, head, "--"):
+        if field == "/":
+            commits.append([])
+        else:
+            commits[-1].append(field.removeprefix("\n"))
+    return commits

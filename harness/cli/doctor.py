@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from harness.cli import options
+from harness.ui.text import plain
+
+if TYPE_CHECKING:
+    from harness.api.diagnosis import Trial
+
+COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+INDENT = "\n" + " " * 25
+
+
+def command(
+    context: typer.Context,
+    check: options.Check = None,
+    backend: options.Backend = None,
+    review_backend: options.ReviewBackend = None,
+    model: options.Model = None,
+    review_model: options.ReviewModel = None,
+) -> None:
+    """Try all that a run needs, and give a fix for each failure.
+
+    It tries git, the settings, the sandbox, the backend, the model (one small request), and setup and the
+    checks in a fresh worktree.
+
+    \b
+    Example:
+      harness doctor --backend codex
+    """
+    import asyncio
+
+    from harness.api.diagnosis import diagnose
+
+    flags = {"checks" if name == "check" else name: value for name, value in context.params.items() if value}
+    outcomes = set()
+
+    def show(trial: "Trial") -> None:
+        outcomes.add(trial.outcome)
+        text = plain(trial.text.strip() + (f"\nFix: {trial.fix}" if trial.fix else "")).replace("\n", INDENT)
+        typer.echo(f"{typer.style(f'{trial.outcome:9}', fg=COLOURS[trial.outcome])}{trial.subject:16}{text}")
+
+    asyncio.run(diagnose(Path(), flags, show))
+    raise typer.Exit(1 if "failed" in outcomes else 0)

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import typer
+
+from harness.ui.text import plain
+
+
+def command() -> None:
+    """Write a harness.toml from what this project holds.
+
+    It finds setup and checks for Python, Node, Go and Rust, and rules for changelogs, lock files and
+    migrations. It asks nothing and overwrites nothing.
+
+    \b
+    Example:
+      harness init && harness doctor
+    """
+    from harness.api.surveying import save, survey
+    from harness.repo.repository import Repository
+    from harness.repo.target import uncommitted
+
+    repo = Repository.find(Path())
+    draft = survey(repo)
+    typer.echo(draft.text())
+    path = save(repo, draft)
+    kinds = ", ".join(found.name for found in draft.toolchains)
+    lines = [f"Wrote {path}{f' for {kinds}' if kinds else ''}."]
+    if not draft.checks:
+        lines.append("No tests were found, so nothing will be checked until you set `checks` there.")
+    if not repo.resolve("HEAD") or set(uncommitted(repo.git, untracked=True)) - {path.name}:
+        lines.append("Agents start from your last commit, so commit what they should see.")
+    lines.append('Next: harness doctor, then: harness run "a task"')
+    typer.echo(plain("\n".join(lines)), err=True)

@@ -1,0 +1,1 @@
+"""A first harness.toml, from what a project holds."""
