@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 
 from harness.api.calls import Job
 from harness.backends.registry import Backends
+from harness.core.errors import HarnessError
 from harness.core.events import RunResumed, TaskAdded
-from harness.core.protocols import Backend, Emit, RunChecks
+from harness.core.protocols import Backend, Emit
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal.recorder import Recorder
@@ -17,6 +19,9 @@ from harness.parent.conducting import conduct, recover
 from harness.parent.planning import EditPlan
 from harness.parent.staffing import check_staff
 from harness.process.secrets import redactor
+
+if TYPE_CHECKING:
+    from harness.cluster.nodes import Cluster
 
 
 async def carry_out(
@@ -44,23 +49,29 @@ async def carry_out(
             return job.plugged.get(name) or backends.get(name)
 
         def check(name: str, model: str | None) -> None:
-            if name not in job.plugged and not order.options.cluster:  # Workers have their own keys.
+            if name not in job.plugged:
                 backends.check(name, model)
 
-        remote_backend, remote_checks = await _cluster(job, stack, recorder.emit)
-        run = assemble(
-            order, state, journal, recorder.emit, remote_backend or backend, job.tools, remote_checks
-        )
+        cluster = await _cluster(job, stack, redact) if order.options.cluster else None
+        if cluster:
+            run = assemble(order, state, journal, recorder.emit, cluster.backend, (), cluster.run_checks)
+        else:
+            run = assemble(order, state, journal, recorder.emit, backend, job.tools)
         await run.pool.preflight(order.base)
         if not order.options.dry_run:
-            await in_thread(check_staff, run, _unfinished(job), check, job.lacking)
+            await in_thread(
+                check_staff, run, _unfinished(job), cluster.expect if cluster else check, job.lacking
+            )
+        if cluster:
+            await cluster.admit()
         if order.resumed:
             recorder.emit(RunResumed())
             await recover(run)
         else:
             recorder.emit(order.started(), *order.events)
         if not record_only:
-            await conduct(run, recorder, journal, edit)
+            work = conduct(run, recorder, journal, edit)
+            await (cluster.carry(work, recorder.emit) if cluster else work)
 
 
 def _unfinished(job: Job) -> list[TaskAdded]:
@@ -71,7 +82,15 @@ def _unfinished(job: Job) -> list[TaskAdded]:
     return [*added, *(TaskAdded(spec=task.spec, source=task.source) for task in earlier)]
 
 
-async def _cluster(
-    job: Job, stack: AsyncExitStack, emit: Emit
-) -> tuple[Callable[[str], Backend] | None, RunChecks | None]:
-    return None, None
+async def _cluster(job: Job, stack: AsyncExitStack, redact: Callable[[str], str]) -> "Cluster":
+    from harness.cluster.connecting import connected
+
+    if job.plugged or job.tools:
+        raise HarnessError(
+            "Backend, Provider and Tool objects do not travel to a cluster, since they may hold keys.",
+            "Name a backend or a model instead, or leave out `cluster`.",
+        )
+    order = job.order
+    return await stack.enter_async_context(
+        connected(order.options.cluster or "", order.repo, order.settings, order.run, order.base, redact)
+    )

@@ -1,0 +1,78 @@
+"""A node's own bare clone of the user's repository. It lasts from run to run. All calls block."""
+
+import os
+import re
+import socket
+from pathlib import Path
+
+from filelock import FileLock
+
+from harness.cluster.messages import Origin
+from harness.core.errors import HarnessError
+from harness.repo.git import Git
+from harness.repo.repository import Repository
+from harness.workspace.records import digest, home
+
+KNOWN = "refs/harness/known/"
+_REMEMBERED = 16
+
+
+def describe(repo: Repository, commit: str) -> Origin:
+    _refuse_filters(repo, commit)
+    shallow, attributes = _read(repo.common / "shallow"), _read(repo.common / "info" / "attributes")
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+    ignored = [repo.root / os.path.expanduser(repo.config.get("core.excludesfile", usual))]
+    excludes = b"\n".join(map(_read, [*ignored, repo.common / "info" / "exclude"]))
+    label = re.sub(r"[^\w-]+", "-", repo.root.name)[:40]
+    return Origin(
+        name=f"{label}-{digest(socket.gethostname(), str(repo.common), shallow.hex())[:12]}.git",
+        object_format=repo.config.get("extensions.objectformat", "sha1"),
+        config={key: repo.config[key] for key in ("user.name", "user.email") if key in repo.config},
+        files={"shallow": shallow, "info/attributes": attributes, "info/exclude": excludes},
+    )
+
+
+def open_clone(origin: Origin) -> Repository:
+    folder = home() / "clones" / origin.name
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "opening.lock"):
+        git = Git(folder)
+        git("init", "-q", "--bare", "--template=", f"--object-format={origin.object_format}")
+        for key, value in origin.config.items():
+            git("config", "--", key, value)
+        (folder / "info").mkdir(exist_ok=True)
+        for name, contents in origin.files.items():
+            if contents != _read(folder / name):
+                (folder / name).write_bytes(contents)
+    repo = Repository.find(folder)
+    repo.state.mkdir(exist_ok=True)
+    return repo
+
+
+def known(clone: Repository) -> list[str]:
+    """Commits that the clone has, with all their history."""
+    return list(clone.refs(KNOWN).values())
+
+
+def remember(clone: Repository, commit: str) -> None:
+    """Keep a commit for later runs, in place of the oldest one."""
+    with FileLock(clone.common / "opening.lock"):
+        others = clone.git("for-each-ref", "--sort=-committerdate", "--format=%(refname)", KNOWN).split()
+        for ref in others[_REMEMBERED:]:
+            clone.git("update-ref", "-d", ref)
+        clone.git("update-ref", KNOWN + commit, commit)
+
+
+def _refuse_filters(repo: Repository, commit: str) -> None:
+    """A node would see pointers or ciphertext, and commit plain files in their place."""
+    for name in {match[1] for key in repo.config if (match := re.fullmatch(r"filter\.(.+)\.\w+", key))}:
+        where = (commit, "--", ":(glob)**/.gitattributes")
+        if repo.git.maybe("grep", "-q", "-w", "-F", "-e", f"filter={name}", *where) is not None:
+            raise HarnessError(
+                f"This repository uses git's {name!r} filter, whose data does not travel to a cluster.",
+                "Run it without --cluster.",
+            )
+
+
+def _read(file: Path) -> bytes:
+    return file.read_bytes() if file.is_file() else b""

@@ -1,0 +1,135 @@
+"""From `--cluster ADDRESS` to a cluster that a run can use, and back."""
+
+import asyncio
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.util import find_spec
+from typing import IO
+from urllib.parse import urlsplit
+
+from harness.cluster import pipe
+from harness.cluster.clone import describe
+from harness.cluster.messages import Welcome
+from harness.cluster.nodes import Cluster
+from harness.core.errors import HarnessError
+from harness.core.threads import finish, in_thread
+from harness.process.secrets import KEY_VARIABLES
+from harness.repo.repository import Repository
+from harness.settings.model import Settings
+
+REACH_SECONDS = 3
+JOIN_SECONDS = 90
+LEAVE_SECONDS = 90
+# Not `-m`: Ray would put the module's folder on every worker's import path.
+_DRIVER = "import sys; from harness.cluster.driver import main; main(*sys.argv[1:])"
+_HINT = "Give the HOST:PORT that `ray start --head` printed, on a machine of that cluster. Or give: local"
+
+
+@asynccontextmanager
+async def connected(
+    address: str, repo: Repository, settings: Settings, run: str, base: str, redact: Callable[[str], str]
+) -> AsyncIterator[Cluster]:
+    """The nodes are ready once `Cluster.admit` has returned."""
+    if not find_spec("ray"):
+        raise HarnessError("--cluster needs Ray.", "Install it: pip install 'worktree-harness[cluster]'")
+    host = "localhost" if address == "local" else await in_thread(_reach, address)
+    welcome = Welcome(run, _without_keys(settings, redact), await in_thread(describe, repo, base))
+    ours, theirs = socket.socketpair()
+    with ours, tempfile.TemporaryFile() as log:
+        with theirs:
+            driver = _start_driver(address, _variables(address, host), theirs, log)
+        reader, writer = await asyncio.open_connection(sock=ours)
+        cluster = Cluster(repo, base, welcome, redact, partial(pipe.write, writer))
+        listening = asyncio.create_task(_listen(reader, cluster, address, log))
+        try:
+            yield cluster
+        finally:
+            listening.cancel()
+            writer.transport.abort()
+            await finish(_end(driver, patient=cluster.has_workers or address == "local"))
+
+
+def _reach(address: str) -> str:
+    """Ray itself would go on trying for minutes. Gives the host."""
+    try:
+        parts = urlsplit(f"//{address}")
+        if not (parts.hostname and parts.port and parts.netloc == address and "@" not in address):
+            raise ValueError(address)
+        socket.create_connection((parts.hostname, parts.port), REACH_SECONDS).close()
+    except ValueError:
+        raise HarnessError(f"{address!r} is not the address of a cluster.", _HINT) from None
+    except OSError as error:
+        cause = error.strerror or error
+        raise HarnessError(f"The cluster at {address} cannot be reached: {cause}.", _HINT) from error
+    return parts.hostname
+
+
+def _without_keys(settings: Settings, redact: Callable[[str], str]) -> Settings:
+    env = {
+        name: value
+        for name, value in settings.env.items()
+        if name not in KEY_VARIABLES and redact(value) == value
+    }
+    return settings.model_copy(update={"providers": {}, "env": env})
+
+
+def _variables(address: str, host: str) -> dict[str, str]:
+    # Under `uv run`, Ray would upload the current folder and start its workers through uv.
+    variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+    if host in ("localhost", "127.0.0.1", "::1"):
+        # Despite its name it holds on Linux too. Without it Ray swaps loopback for an outside interface.
+        variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    if address == "local":  # Every user of this machine can reach loopback.
+        variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    return variables
+
+
+def _start_driver(
+    address: str, variables: dict[str, str], connection: socket.socket, log: IO[bytes]
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _DRIVER, address, str(connection.fileno())],
+        cwd="/",  # Workers import from the driver's folder.
+        env=os.environ | variables,
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        pass_fds=[connection.fileno()],
+        start_new_session=True,
+    )
+
+
+async def _listen(reader: asyncio.StreamReader, cluster: Cluster, address: str, log: IO[bytes]) -> None:
+    try:
+        async with asyncio.timeout(JOIN_SECONDS) as patience:
+            async for message in pipe.read(reader):
+                if isinstance(message, pipe.Ready):
+                    patience.reschedule(None)
+                cluster.hear(message)
+        cause = _last_line(log)
+    except TimeoutError:
+        cause = f"it did not answer within {JOIN_SECONDS} s."
+    except Exception as error:  # Nobody awaits this task, and the run would wait for ever.
+        cause = repr(error)
+    cluster.lose(HarnessError(f"There is no connection to the cluster at {address}: {cause}", _HINT))
+
+
+def _last_line(log: IO[bytes]) -> str:
+    log.seek(0)
+    return (log.read().decode(errors="replace").strip() or "Ray ended.").splitlines()[-1][-500:]
+
+
+async def _end(driver: subprocess.Popen[bytes], patient: bool) -> None:
+    """It ends by itself when its connection closes, unless it is still trying to join."""
+    try:
+        await in_thread(driver.wait, LEAVE_SECONDS if patient else 0)
+    except subprocess.TimeoutExpired:
+        driver.kill()
+        await in_thread(driver.wait)

@@ -1,0 +1,145 @@
+"""The Ray driver: it keeps a worker on every node, and passes messages between them and the parent.
+
+It is a process of its own because a driver is no guest. Ray takes over its signals, its process group and
+its output, and ends it without notice when the cluster's head dies.
+"""
+
+import asyncio
+import os
+import secrets
+import socket
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from harness.cluster import pipe
+from harness.cluster.actor import Actor
+from harness.cluster.ray_start import joined
+from harness.core.errors import HarnessError
+
+PACKAGE = "worktree-harness"
+POLL_SECONDS = 2
+CLOSE_SECONDS = 60
+
+
+def main(address: str, descriptor: str) -> None:
+    # The descriptor stays open to the very end, so the parent finds Ray's last words in the log.
+    os.set_inheritable(int(descriptor), False)
+    with joined(address):
+        asyncio.run(_serve(socket.socket(fileno=os.dup(int(descriptor)))))
+
+
+async def _serve(connection: socket.socket) -> None:
+    """Until the parent closes the connection, or dies."""
+    reader, writer = await asyncio.open_connection(sock=connection)
+    driver = Driver(partial(pipe.write, writer))
+    async with asyncio.TaskGroup() as group:
+        staffing = group.create_task(driver.staff())
+        async for message in pipe.read(reader):
+            if isinstance(message, pipe.Data) and message.worker in driver.inboxes:
+                driver.inboxes[message.worker].put_nowait(message.data)
+        closing = [actor.close.remote() for actor in driver.actors.values()]
+        if closing:
+            await asyncio.wait(map(asyncio.ensure_future, closing), timeout=CLOSE_SECONDS)
+        staffing.cancel()
+
+
+class Driver:
+    def __init__(self, post: Callable[[pipe.Message], None]) -> None:
+        self.actors: dict[str, Any] = {}
+        self.inboxes: dict[str, asyncio.Queue[bytes]] = {}
+        self._post = post
+        self._seen: set[str] = set()
+
+    async def staff(self) -> None:
+        """A node that comes later is used too, and a worker that dies on a living node is replaced."""
+        async with asyncio.TaskGroup() as self._relays:
+            if not (nodes := await self._new_nodes()):
+                hint = "Add one with: ray start --address=ADDRESS"
+                self._post(pipe.Refused(HarnessError("The cluster has no node with a CPU.", hint)))
+            await asyncio.gather(*map(self._hire, nodes))
+            self._post(pipe.Ready())
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                for node in await self._new_nodes():
+                    self._relays.create_task(self._hire(node))
+
+    async def _new_nodes(self) -> list[dict[str, Any]]:
+        new = [node for key, node in (await _working()).items() if key not in self._seen]
+        self._seen.update(node["NodeID"] for node in new)
+        return new
+
+    async def _hire(self, node: dict[str, Any]) -> None:
+        name, worker = node["NodeName"] or node["NodeManagerAddress"], secrets.token_hex(8)
+        there: Any = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        remote: Any = ray.remote(num_cpus=0, scheduling_strategy=there)
+        try:
+            _refuse_unfit(name, *await remote(_inspection()).remote(PACKAGE))
+            actor = remote(Actor).remote()
+            await actor.start.remote()
+        except HarnessError as error:
+            self._post(pipe.Refused(error))
+        except RayError as error:
+            if node["NodeID"] in await _working():  # Ray takes a while to notice that one has died.
+                cause = str(error).strip().splitlines()[-1]
+                self._post(pipe.Refused(HarnessError(f"No worker could start on node {name}: {cause}")))
+        else:
+            self.actors[worker], self.inboxes[worker] = actor, asyncio.Queue()
+            self._post(pipe.Joined(worker, name, node["Resources"]["CPU"]))
+            self._relays.create_task(self._relay(worker, node["NodeID"]))
+
+    async def _relay(self, worker: str, node: str) -> None:
+        """One call at a time in each direction, since Ray may reorder the calls of an async actor."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._down(worker))
+                group.create_task(self._up(worker))
+        except* RayError:
+            ray.kill(self.actors.pop(worker))  # It may only be out of reach, and must not work on.
+            del self.inboxes[worker]
+            self._post(pipe.Left(worker))
+        await asyncio.sleep(POLL_SECONDS)
+        self._seen.discard(node)
+
+    async def _down(self, worker: str) -> None:
+        inbox = self.inboxes[worker]
+        while True:
+            messages = [await inbox.get(), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
+            await self.actors[worker].put.remote(messages)
+
+    async def _up(self, worker: str) -> None:
+        while True:
+            for data in await self.actors[worker].take.remote():
+                self._post(pipe.Data(worker, data))
+
+
+async def _working() -> dict[str, dict[str, Any]]:
+    nodes = await asyncio.to_thread(ray.nodes)
+    return {node["NodeID"]: node for node in nodes if node["Alive"] and node["Resources"].get("CPU")}
+
+
+def _inspection() -> Callable[[str], tuple[str | None, bool]]:
+    # A nested function travels as code, so it also runs on a node that lacks this module.
+    def inspect(package: str) -> tuple[str | None, bool]:
+        import shutil
+        from importlib.metadata import distributions
+
+        return next((found.version for found in distributions(name=package)), None), bool(shutil.which("git"))
+
+    return inspect
+
+
+def _refuse_unfit(name: str, theirs: str | None, has_git: bool) -> None:
+    if theirs != (ours := version(PACKAGE)):
+        has = f"has {PACKAGE} {theirs}" if theirs else f"does not have {PACKAGE}"
+        raise HarnessError(
+            f"Node {name} {has}, and this is {ours}.",
+            f"Install {PACKAGE}[cluster]=={ours} there, for the Python that runs Ray.",
+        )
+    if not has_git:
+        raise HarnessError(f"Node {name} has no git.", "Install it there, on the PATH that Ray starts with.")

@@ -1,0 +1,196 @@
+"""The nodes of one run: admitting them, giving each job to the least busy, and going on when one is lost."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from harness.cluster.line import Line, Lost
+from harness.cluster.messages import PARENT, WORKER, Welcome
+from harness.cluster.mirror import Mirror
+from harness.cluster.node import Node
+from harness.cluster.pipe import Data, Joined, Left, Message, Ready, Refused
+from harness.core.agents import TaskEnvelope
+from harness.core.errors import AgentError, HarnessError
+from harness.core.events import Event, Notice
+from harness.core.protocols import Backend, Emit, Parent
+from harness.core.results import AgentResult, CheckResult
+from harness.core.threads import finish, together
+from harness.repo.repository import Repository
+
+T = TypeVar("T")
+LOSSES = 3
+"""How many workers may die under one job. It may be what kills them."""
+EMPTY_SECONDS = 60
+"""How long a run waits for a node when it has none left."""
+
+
+@dataclass
+class Cluster:
+    repo: Repository
+    base: str
+    welcome: Welcome
+    redact: Callable[[str], str]
+    post: Callable[[Message], None]
+
+    def __post_init__(self) -> None:
+        self._nodes: dict[str, Node] = {}
+        self._fit: list[Node] = []
+        self._seats: list[tuple[str, str | None]] = []
+        self._admissions: list[asyncio.Task[None]] = []
+        self._serving = ExitStack()
+        self._news = asyncio.Event()
+        self._listed = False
+        self._failure: HarnessError | None = None
+        self._notices: list[Event] = []
+        self._emit: Emit | None = None
+
+    @property
+    def has_workers(self) -> bool:
+        return bool(self._nodes)
+
+    def backend(self, name: str) -> Backend:
+        return _Remote(partial(self._run_agent, name))
+
+    async def run_checks(self, commit: str, commands: list[str], base: str) -> list[CheckResult]:
+        async def job(node: Node) -> list[CheckResult]:
+            await node.send([commit, base])
+            return list(await node.line.call(WORKER, "run_checks", commit, commands, base))
+
+        return await self._place(job)
+
+    def expect(self, backend: str, model: str | None) -> None:
+        """Every node must be able to run this, with its own keys."""
+        self._seats.append((backend, model))
+
+    async def admit(self) -> None:
+        """Refuse the cluster unless every node that it has now is fit for the run."""
+        await self._until(lambda: self._listed or self._failure)
+        if self._failure:
+            raise self._failure
+        await together(self._admit(node) for node in self._nodes.values() if not node.line.closed)
+
+    async def carry(self, run: Coroutine[object, object, None], emit: Emit) -> None:
+        """Await the run, and interrupt it, so that it can be resumed, if the whole cluster is lost."""
+        self._emit = emit
+        for notice in self._notices:
+            emit(notice)
+        for node in self._nodes.values():
+            if node not in self._fit and not node.line.closed:
+                self._admissions.append(asyncio.create_task(self._admit_late(node)))
+        work, loss = asyncio.create_task(run), asyncio.create_task(self._loss())
+        try:
+            done, _ = await asyncio.wait([work, loss], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in (work, loss, *self._admissions):
+                task.cancel()
+            await finish(asyncio.gather(work, loss, *self._admissions, return_exceptions=True))
+            self._emit = None
+            self._serving.close()
+        if work not in done:
+            raise HarnessError(loss.result(), "The work is saved. When it is back, run: harness resume")
+        work.result()
+
+    def hear(self, message: Message) -> None:
+        """Take in what the driver says."""
+        match message:
+            case Data(worker, data):
+                self._nodes[worker].line.receive(data)
+                return
+            case Joined(worker, name, cpus):
+                self._join(worker, name, cpus)
+            case Left(worker):
+                self._leave(self._nodes[worker])
+            case Ready():
+                self._listed = True
+            case Refused(error) if self._listed:
+                self._notify(Notice(text=f"{error.message} It is not used."))
+            case Refused(error):
+                self.lose(error)
+        self._news.set()
+
+    def lose(self, error: HarnessError) -> None:
+        self._failure = self._failure or error
+        for node in self._nodes.values():
+            node.line.close()
+        self._fit.clear()
+        self._news.set()
+
+    async def _run_agent(self, backend: str, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
+        settings = self.welcome.settings
+        return await self._place(
+            lambda node: Mirror(node, self.repo, settings, envelope, parent).run(backend)
+        )
+
+    async def _place(self, job: Callable[[Node], Awaitable[T]]) -> T:
+        for _ in range(LOSSES):
+            await self._until(lambda: self._fit)
+            node = min(self._fit, key=lambda node: (node.jobs + 1) / node.cpus)
+            node.jobs += 1
+            try:
+                return await job(node)
+            except Lost:
+                continue
+            finally:
+                node.jobs -= 1
+        raise AgentError(f"{LOSSES} workers died while they ran this.", "See if it uses up their memory.")
+
+    def _join(self, worker: str, name: str, cpus: float) -> None:
+        line = Line(lambda data: self.post(Data(worker, data)))
+        line.redact = self.redact
+        node = self._nodes[worker] = Node(name, cpus, line, self.repo, self._notify)
+        self._serving.enter_context(line.serving(PARENT, node))
+        if self._emit:
+            self._admissions.append(asyncio.create_task(self._admit_late(node)))
+
+    def _leave(self, node: Node) -> None:
+        node.line.close()
+        if node in self._fit:
+            self._fit.remove(node)
+            self._notify(Notice(text=f"Node {node.name} was lost. Its work goes on from the last save."))
+
+    async def _admit(self, node: Node) -> None:
+        try:
+            await node.prepare(self.welcome, self.base)
+            for seat in self._seats:
+                await node.line.call(WORKER, "check_backend", *seat)
+        except HarnessError as error:
+            raise HarnessError(f"Node {node.name} cannot work: {error.message}", error.hint) from error
+        if not node.line.closed:
+            self._fit.append(node)
+            self._news.set()
+
+    async def _admit_late(self, node: Node) -> None:
+        try:
+            await self._admit(node)
+        except HarnessError as error:
+            self._notify(Notice(text=f"{error.message} It is not used."))
+
+    async def _loss(self) -> str:
+        while not self._failure:
+            await self._until(lambda: not self._fit)
+            try:
+                async with asyncio.timeout(EMPTY_SECONDS):
+                    await self._until(lambda: self._fit or self._failure)
+            except TimeoutError:
+                return f"The cluster has had no node to work on for {EMPTY_SECONDS} s."
+        return self._failure.message
+
+    async def _until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            self._news.clear()
+            await self._news.wait()
+
+    def _notify(self, notice: Event) -> None:
+        """A run that is not in the journal yet cannot be told anything."""
+        (self._emit or self._notices.append)(notice)
+
+
+@dataclass(frozen=True)
+class _Remote:
+    start: Callable[[TaskEnvelope, Parent], Awaitable[AgentResult]]
+
+    async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
+        return await self.start(envelope, parent)
