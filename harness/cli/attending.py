@@ -42,7 +42,10 @@ def start(command: Command, names: Sequence[str] | None, call: dict[str, Any]) -
     form = str(call.get("format", "text"))
     if call["json"] and form != "text":
         raise HarnessError("--json and --format do not go together.", "Leave one of them out.")
-    job = prepare(command, names or (), call)
+    # The parser gives a repeatable option that was left out as empty, which would replace `checks` by none.
+    job = prepare(
+        command, names or (), {name: value for name, value in call.items() if value not in ((), [])}
+    )
     (_detach if call.get("detach") else attend)(job, form="json" if call["json"] else form)
 
 
