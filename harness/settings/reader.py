@@ -26,6 +26,7 @@ STEERS_KEYS = re.compile(
     r"|(HTTPS?|ALL)_PROXY|SSL_CERT_(FILE|DIR)|.*_CA_(CERTS|BUNDLE)|NODE_TLS_.*",
     re.IGNORECASE,
 )
+_INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|node|bun|ruby|perl")
 
 
 def user_file() -> Path:
@@ -37,7 +38,22 @@ def read_settings(root: Path, flags: Mapping[str, object]) -> Settings:
     user, project = _from_file(user_file()), _from_file(root / FILE)
     above = [*_from_variables(), validated(Settings, dict(flags), "The options")]
     _refuse_endpoints(project, root / FILE, _merged([user, *above]))
-    return _merged([user, project, *above])
+    settings = _merged([user, project, *above])
+    for backend in settings.backends.values():
+        for words in filter(None, (backend.command, backend.acp)):
+            _anchor(words, root)
+    return settings
+
+
+def _anchor(words: list[str], root: Path) -> None:
+    """Take an agent's program, or the script that it interprets, from the user's checkout.
+
+    The agent starts in a worktree, where the same relative path is a file that the branch may have changed.
+    """
+    if "/" in words[0]:
+        words[0] = str(root / os.path.expanduser(words[0]))
+    if _INTERPRETER.fullmatch(Path(words[0]).name) and words[1:] and os.path.isfile(root / words[1]):
+        words[1] = str(root / words[1])
 
 
 def _from_file(path: Path) -> Settings:
