@@ -5,6 +5,8 @@ from functools import cache
 
 from pathspec import GitIgnoreSpec
 
+LOCK_FILES = ("*.lock", "*.lockb", "*-lock.*", "*.lock.*", "*.lockfile", "npm-shrinkwrap.json", "go.sum")
+
 
 @cache
 def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from harness.core.patterns import LOCK_FILES, matches
 from harness.core.tasks import Rung
 from harness.landing.union import merge_union
 from harness.repo.merging import BASE, OURS, THEIRS, merge_commits
@@ -18,6 +19,8 @@ class Climb:
     finer: list[str]
     regenerate: list[str]
     conflicts: list[str]
+    unruled: list[str]
+    """Lock files that both sides touched and no rule covers. A clean merge of one can still be wrong."""
 
     @property
     def rung(self) -> Rung:
@@ -29,7 +32,8 @@ def climb(
 ) -> Climb:
     """Combine work with a tip as far as that needs no model. `pinned` makes `base` the merge base."""
     merged = merge_commits(repo, tip, work, base if pinned else None)
-    edits = _generated(repo, settings, tip, work, base)
+    generated = _generated(repo, settings, tip, work, base)
+    edits = {path: blob for path, blob in generated.items() if settings.rule_for(path)}
     regenerate, ruled = list(edits), list(edits)
     refined: list[str] = []
     # A path with a merge driver of its own, or marked binary, has had the only merge that it allows.
@@ -42,16 +46,26 @@ def climb(
             edits[path] = blob
             (ruled if union else refined).append(path)
     conflicts = [path for path in merged.conflicts if path not in edits]
-    return Climb(edit_tree(repo.git, merged.tree, edits), ruled, refined, regenerate, conflicts)
+    return Climb(
+        edit_tree(repo.git, merged.tree, edits),
+        ruled,
+        refined,
+        regenerate,
+        conflicts,
+        [path for path in generated if path not in regenerate],
+    )
 
 
 def _generated(
     repo: Repository, settings: Settings, tip: str, work: str, base: str
 ) -> dict[str, Blob | None]:
     """The tip's version of each generated file that both sides touched, conflict or not."""
-    if not any(isinstance(rule, Regenerate) for rule in settings.shared.values()):
-        return {}
-    ours = [path for path in changes(repo.git, base, work) if isinstance(settings.rule_for(path), Regenerate)]
+    rules = {} if base == tip else {path: settings.rule_for(path) for path in changes(repo.git, base, work)}
+    ours = [
+        path
+        for path, rule in rules.items()
+        if (isinstance(rule, Regenerate) if rule else matches(LOCK_FILES, path))
+    ]
     theirs = changes(repo.git, base, tip) if ours else {}
     return {path: theirs[path].new for path in ours if path in theirs}
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.core.errors import GitError
-from harness.core.events import Checked, Combined
+from harness.core.events import Checked, Combined, Notice
 from harness.core.protocols import Emit
 from harness.core.results import CheckResult
 from harness.core.threads import in_thread, together
 from harness.landing import moving, queue
 from harness.landing.checker import Checker, first_failure
+from harness.landing.ladder import Climb
 from harness.landing.outcomes import Broke, Entry, Held, Merged, Outcome, Red
 from harness.landing.partners import Stop, find_partner
 from harness.landing.queue import Names
@@ -122,10 +123,7 @@ class Lander:
         layers = self._round.layers(names)
         self._report(names, names)
         for name, layer in zip(names, layers, strict=True):
-            if layer.climb.rung != "git":
-                self._emit(
-                    Combined(task=name, rung=layer.climb.rung, paths=layer.climb.finer or layer.climb.ruled)
-                )
+            self._tell(name, layer.climb)
         try:
             await moving.land(self._repo, self._branch, self._round.parts(names), self._emit)
         except TargetMoved:
@@ -147,6 +145,13 @@ class Lander:
                 own = InTheWay(paths, error.checkout)
                 held += self._settle((name,), Held(own.message, own.hint)).names
         return queue.Settled(held)
+
+    def _tell(self, name: str, climb: Climb) -> None:
+        if climb.rung != "git":
+            self._emit(Combined(task=name, rung=climb.rung, paths=climb.finer or climb.ruled))
+        for path in climb.unruled:
+            text = f"Two branches changed {path}, and it was merged as text. Give it a `regenerate` rule in [shared]."
+            self._emit(Notice(text=text))
 
     def _report(self, names: Names, trial: Names) -> None:
         for name in names:

@@ -4,7 +4,7 @@ from harness.core.errors import HarnessError
 from harness.core.threads import in_thread
 from harness.process.children import execute
 from harness.repo.repository import Repository
-from harness.repo.trees import changes, edit_tree
+from harness.repo.snapshot import snapshot_tree
 from harness.settings.model import Regenerate, Settings
 from harness.workspace.pool import Pool
 
@@ -28,15 +28,15 @@ async def regenerated(
                     raise RegenerationFailed(
                         f"`{command}` failed on the merged tree:\n{done.output[-2000:].strip()}"
                     )
-            return await worktree.snapshot()
+            # Not the worktree's own snapshot, which leaves out a file that setup has already made anew.
+            return await in_thread(
+                snapshot_tree, worktree.git, lambda path: settings.rule_for(path) not in rules
+            )
 
     # Setup often needs the very lock file that is out of date, so it runs only for a command that needs it.
     try:
-        after = await attempt(setup=False)
+        return await attempt(setup=False)
     except RegenerationFailed:
         if not settings.setup:
             raise
-        after = await attempt(setup=True)
-    changed = await in_thread(changes, repo.git, tree, after)
-    made = {path: change.new for path, change in changed.items() if settings.rule_for(path) in rules}
-    return await in_thread(edit_tree, repo.git, tree, made)
+    return await attempt(setup=True)
