@@ -71,7 +71,7 @@ def _options(command: Command, given: Mapping[str, Any]) -> Options:
     options = validated(Options, {**chosen, "command": command, "insists": insists}, "The call")
     if options.plan_only and not options.goal:
         raise HarnessError("--plan-only needs a goal to plan.", 'Add: --goal "what you want"')
-    for one, other in (("workflow", "agent"), ("pr", "dry_run"), ("confirm", "no_merge")):
+    for one, other in (("workflow", "agent"), ("pr", "dry_run"), ("pr", "no_merge"), ("confirm", "no_merge")):
         if getattr(options, one) and getattr(options, other):
             both = f"--{one} and --{other}".replace("_", "-")
             raise HarnessError(f"{both} do not go together.", "Leave one of them out.")

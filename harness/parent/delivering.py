@@ -13,6 +13,7 @@ from harness.parent.aggregator import Rules, may_rework
 from harness.parent.context import Run
 from harness.parent.desk import Desk
 from harness.parent.judging import review_merge
+from harness.parent.proposing import propose
 
 POLL_SECONDS = 0.1
 
@@ -23,6 +24,8 @@ async def deliver(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBac
     if run.options.confirm and task.approved != task.commit:
         await _hold(run, task)
         return None
+    if run.options.pr:
+        return await propose(run, task)
     if below := [name for name in task.stacks_on if run.state.tasks[name].state != State.MERGED]:
         return _ready(
             run, task, Held(f"it builds on {feedback.listed(below)}, which has not landed", "Land that")

@@ -47,7 +47,9 @@ class Desk:
         if self._worktree:
             return self._worktree
         if task.copied and task.branch:
-            self._worktree = await run.pool.reopen(task.worktree or "", task.branch, setup=setup)
+            self._worktree = await run.pool.reopen(
+                task.worktree or "", task.branch, commit=task.commit or task.base, setup=setup
+            )
         else:
             if not task.base:  # Stored once, before the branch exists, so a resume judges by the same one.
                 self._based(await self.foundation())
@@ -135,7 +137,9 @@ async def put_away(run: Run, task: TaskState, worktree: Worktree | None = None) 
     """Save a task's worktree and give it back to the pool. False when it has to stay."""
     assert task.worktree and task.branch
     try:
-        worktree = worktree or await run.pool.reopen(task.worktree, task.branch, setup=False)
+        worktree = worktree or await run.pool.reopen(
+            task.worktree, task.branch, commit=task.commit or task.base, setup=False
+        )
         kept = await run.pool.release(worktree)
     except HarnessError as error:
         kept = error.message

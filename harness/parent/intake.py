@@ -23,6 +23,8 @@ from harness.settings.reader import read_settings
 
 INHERITED = ("checks", "backend", "review_backend", "model", "review_model")
 """The flags of a run that still hold when its tasks are merged later."""
+READ_IN_PLACE = ("harness.toml", ".harness/", ".worktreeinclude")
+"""These count as they are in the checkout, committed or not."""
 
 
 @dataclass
@@ -58,7 +60,8 @@ def new_work(
         raise HarnessError(problem, f"For example: harness {options.command} {example}")
     onto, tip = _target(repo, onto, needed=options.command == "run")
     events: list[Event] = [TaskAdded(task=task.id, spec=task) for task in (complete(tasks) if tasks else [])]
-    if repo.root != repo.common and (left_out := uncommitted(repo.git, untracked=True)):
+    dirty = uncommitted(repo.git, untracked=True) if repo.root != repo.common else []
+    if left_out := [path for path in dirty if not path.startswith(READ_IN_PLACE)]:
         events.append(Notice(text=f"Your uncommitted changes are left out of this run: {listed(left_out)}"))
     return _order(repo, options, flags, onto, tip, events)
 

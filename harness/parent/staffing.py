@@ -9,6 +9,7 @@ from harness.core.results import AgentRole
 from harness.core.tasks import Task
 from harness.parent.context import Run
 from harness.parent.intake import Order
+from harness.parent.proposing import refuse_unusable
 from harness.parent.working import seat_of, steps_of
 from harness.roles.router import check_tools
 
@@ -46,6 +47,8 @@ def check_staff(
     lacking: HarnessError | None,
 ) -> None:
     """Raises for an unknown role, tool or backend, and for a backend that has no model or key."""
+    if run.options.pr:
+        refuse_unusable(run.repo, run.onto)
     seats: set[tuple[AgentRole, str, str | None]] = set()
     reviews = False
     for event in added:
