@@ -18,7 +18,10 @@ from tests.project import Project
 PRELUDE = """
 set -e
 signal() { touch "$CREW/gate-$1"; }
-await() { n=0; until [ -e "$CREW/gate-$1" ]; do n=$((n + 1)); [ $n -lt 3000 ] || exit 9; sleep 0.02; done; }
+await() {
+  polls=0
+  until [ -e "$CREW/gate-$1" ]; do [ $((polls += 1)) -lt 3000 ] || exit 9; sleep 0.02; done
+}
 result() { printf '%s\\n' "$1"; }
 approve() { result '{"status": "ok", "verdict": "approve"}'; }
 reject() {
@@ -119,7 +122,7 @@ class Crew:
         until((self.folder / f"gate-{gate}").exists)
 
     def on(self, kind, task, action):
-        """An `on_event` that opens a gate, or calls a function, when a task has an event of this kind or step."""
+        """An `on_event` that opens a gate, or calls a function, at a task's event of this kind or step."""
 
         def listen(event):
             if event.task == task and kind in (

@@ -1,0 +1,243 @@
+from pathlib import Path
+
+import pytest
+
+from harness import HarnessError
+
+NO_BAD = "test ! -e bad.txt"
+FUNCTION = "def f(a):\n    return a\n"
+
+
+def branches(project, *names):
+    return [name for name in names if project.branch(name, {f"{name}.txt": name})]
+
+
+def merge(crew, *names, **options):
+    return crew.merge(*names, no_review=True, **options)
+
+
+def counting(crew, check="true"):
+    """A check, and a function that tells how often it has run."""
+    crew.hire()
+    (log := crew.folder / "checks").touch()
+    return f"echo >> '{log}'; {check}", lambda: len(log.read_text())
+
+
+@pytest.mark.parametrize(
+    ("strategy", "subjects"),
+    [("merge", ["Merge x: First"]), ("squash", ["First"]), ("rebase", ["Second", "First"])],
+)
+def test_each_strategy_lands_the_same_tree_and_leaves_the_branch(project, crew, strategy, subjects):
+    project.git("switch", "-qc", "x")
+    project.commit({"one": "1"}, "First")
+    tip = project.commit({"two": "2"}, "Second")
+    project.git("switch", "-q", "main")
+    moved = project.commit({"a.txt": "moved\n"})
+    assert merge(crew, "x", strategy=strategy).states == {"x": "merged"}
+    assert project.git("log", "--first-parent", "--format=%s", f"{moved}..").split("\n") == subjects
+    assert project.git("diff", "--name-only", moved).split() == ["one", "two"]
+    landed = project.head
+    assert merge(crew, "x", strategy=strategy).states == {"x": "merged"}
+    assert (project.head, project.git("rev-parse", "x")) == (landed, tip)
+
+
+def test_a_squashed_stack_lands_each_change_once(project, crew):
+    crew.hire({"x": "echo x > a.txt", "y": "echo y >> a.txt"})
+    crew.run("x", {"id": "y", "after": "x"}, no_merge=True)
+    assert crew.merge(strategy="squash").states == {"x": "merged", "y": "merged"}
+    assert project.git("log", "--format=%s").split("\n") == ["Do y", "Do x", "Start"]
+    assert project.read("a.txt") == "x\ny\n"
+
+
+def test_a_batch_is_checked_once_and_lands_in_the_order_given(project, crew):
+    check, runs = counting(crew)
+    assert set(merge(crew, *branches(project, "z", "x", "y"), check=check).states.values()) == {"merged"}
+    assert runs() == 1
+    assert [
+        line.split()[1]
+        for line in project.git("log", "--merges", "--first-parent", "--format=%s").split("\n")
+    ] == ["y:", "x:", "z:"]
+
+
+def test_only_the_culprit_of_a_batch_stays_out(project, crew):
+    tasks = merge(crew, *branches(project, "p", "bad", "q", "r"), check=NO_BAD)
+    assert tasks.states == {"p": "merged", "bad": "failed", "q": "merged", "r": "merged"}
+    assert "alone" not in tasks["bad"].reason and not tasks["bad"].checks[-1].passed
+
+
+def test_a_branch_that_passes_alone_is_told_which_it_clashes_with(project, crew):
+    tasks = merge(crew, *branches(project, "p", "q", "r", "s"), check="! test -e q.txt -a -e s.txt")
+    assert tasks["s"].state == "failed" and "together with 'q'" in tasks["s"].reason
+
+
+def test_a_later_task_cannot_break_the_check_of_one_that_has_landed(crew):
+    crew.hire({"y": "await landed; touch y.txt"}, max_rework=0)
+    tasks = crew.run(
+        {"id": "x", "checks": "test ! -e y.txt"}, "y", on_event=crew.on("WorktreeClosed", "x", "landed")
+    )
+    assert tasks.states == {"x": "merged", "y": "failed"} and "together with 'x'" in tasks["y"].reason
+
+
+def test_a_red_target_blames_nobody_and_takes_its_fix(project, crew):
+    project.commit({"bad.txt": ""})
+    task = merge(crew, *branches(project, "p"), check=NO_BAD)["p"]
+    assert task.state == "failed" and "main is already red" in task.reason
+    project.branch("fix", {"bad.txt": None})
+    assert merge(crew, "p", "fix", check=NO_BAD).states == {"p": "merged", "fix": "merged"}
+
+
+def test_a_pass_is_remembered_and_a_failure_is_not(project, crew):
+    check, runs = counting(crew, NO_BAD)
+    crew.hire(checks=[check])
+    assert crew.run("x")["x"].checks[0].remembered and runs() == 1
+    for expected in (2, 3):
+        assert merge(crew, *(branches(project, "bad") if expected == 2 else ["bad"])).states == {
+            "bad": "failed"
+        }
+        assert runs() == expected
+
+
+def test_a_check_that_passes_on_a_retry_is_flaky_and_blames_nobody(project, crew):
+    crew.hire(checks=[f"! mkdir '{crew.folder}/once'"], check_retries=1)
+    tasks = merge(crew, *branches(project, "p"))
+    assert tasks["p"].state == "merged" and tasks["p"].checks[0].flaky and "flaky" in tasks.report.warnings[0]
+
+
+def test_union_keeps_every_line_once(project, crew):
+    project.commit({"CHANGELOG.md": "# Changes\n\n- Start\n"})
+    crew.hire(
+        'signal $HARNESS_TASK; await x; await y; await z; echo "- $HARNESS_TASK" >> CHANGELOG.md',
+        shared={"CHANGELOG.md": "union"},
+    )
+    tasks = crew.run("x", "y", "z")
+    assert sorted(project.read("CHANGELOG.md").splitlines()[2:]) == ["- Start", "- x", "- y", "- z"]
+    assert [len(task.reviews) for task in tasks.values()] == [1, 1, 1]
+
+
+def test_a_generated_file_is_made_anew_even_without_a_conflict(project, crew):
+    lines = "".join(f"{letter}.txt\n" for letter in "abcdefgh")
+    project.commit({"list.lock": lines})
+    project.branch("p", {"p.txt": "", "list.lock": f"p.txt\n{lines}"})
+    project.branch("q", {"q.txt": "", "list.lock": f"{lines}q.txt\n"})
+    crew.hire(shared={"list.lock": {"regenerate": "ls *.txt > list.lock; touch litter"}})
+    assert merge(crew, "p", "q")["q"].rung == "rule"
+    assert project.read("list.lock").split() == ["a.txt", "b.txt", "p.txt", "q.txt"]
+    assert not (project.path / "litter").exists()
+
+
+def test_two_changes_to_a_lock_file_without_a_rule_are_warned_of(project, crew):
+    lines = "".join(f"{number}\n" for number in range(9))
+    project.commit({"uv.lock": lines})
+    project.branch("p", {"uv.lock": f"key\n{lines}"})
+    project.branch("q", {"uv.lock": f"{lines}key\n"})
+    assert "uv.lock" in merge(crew, "p", "q", check="true").report.warnings[0]
+
+
+def test_the_repositorys_own_merge_driver_is_used(project, crew):
+    project.git("config", "merge.both.driver", "cat %B >> %A")
+    project.commit({".gitattributes": "a.txt merge=both\n"})
+    for name in "pq":
+        project.branch(name, {"a.txt": f"{name}\n"})
+    assert merge(crew, "p", "q")["q"].state == "merged" and project.read("a.txt") == "p\nq\n"
+
+
+@pytest.fixture
+def parameters(project):
+    project.commit({"f.py": FUNCTION})
+    for name in "pq":
+        project.branch(name, {"f.py": FUNCTION.replace("(a)", f"(a, {name}=1)")})
+
+
+def test_the_finer_merge_needs_a_check_or_a_reviewer(project, crew, parameters):
+    assert merge(crew, "p", "q")["q"].state == "conflict"
+    assert merge(crew, "q", check="true")["q"].rung == "finer"
+    assert project.read("f.py").startswith("def f(a, p=1, q=1):")
+
+
+@pytest.mark.parametrize(("verdict", "state"), [("approve", "merged"), ("reject no", "conflict")])
+def test_a_finer_merge_is_reviewed_with_both_sides(project, crew, parameters, verdict, state):
+    reviewer = f'if grep -q "met in a conflict" "$PROMPT"; then {verdict}; else approve; fi'
+    crew.hire(reviewer=reviewer, backend=None, review_backend="scripted")
+    assert crew.merge("p", "q").states == {"p": "merged", "q": state}
+    seen = crew.prompts("q", "reviewer")[1]
+    assert all(f"+def f({names}):" in seen for names in ("a, p=1", "a, q=1", "a, p=1, q=1"))
+
+
+@pytest.fixture
+def rivals(project):
+    return [project.branch(name, {"a.txt": f"{name}\n"}) for name in "pq"]
+
+
+def test_a_conflict_is_left_in_a_worktree_for_a_person(project, crew, rivals):
+    task = merge(crew, "p", "q")["q"]
+    file = Path(task.worktree) / "a.txt"
+    assert task.state == "conflict" and "<<<<<<<" in file.read_text() and project.read("a.txt") == "p\n"
+    file.write_text("p and q\n")
+    project.git("-C", task.worktree, "commit", "-qam", "Resolve")
+    assert merge(crew, task.branch).states == {"q": "merged"}
+    assert project.read("a.txt") == "p and q\n" and project.git("rev-parse", "q") == rivals[1]
+    assert not file.exists()
+
+
+def test_a_named_backend_resolves_a_conflict_on_a_copy(project, crew, rivals):
+    crew.hire("echo p and q > a.txt")
+    assert crew.merge("p", "q").states == {"p": "merged", "q": "merged"}
+    assert project.read("a.txt") == "p and q\n" and project.git("rev-parse", "q") == rivals[1]
+    assert "q" in project.git("branch", "--merged").split()
+
+
+@pytest.mark.parametrize("resolver", ["true", "echo q > a.txt", "echo p > a.txt", "git commit -qam Done"])
+def test_markers_or_one_sides_version_never_land(project, crew, rivals, resolver):
+    crew.hire(resolver, max_rework=1)
+    assert merge(crew, "p", "q")["q"].state == "conflict" and project.read("a.txt") == "p\n"
+
+
+def test_a_reviewer_who_saw_both_sides_can_approve_one(project, crew, rivals):
+    crew.hire("echo q > a.txt")
+    assert crew.merge("p", "q")["q"].state == "merged" and "+p\n" in crew.prompts("q", "reviewer")[1]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"f.py": b"\0one"}, {"f.py": b"\0two"}),
+        ({"f.py": None}, {"f.py": FUNCTION + "x = 1\n"}),
+        ({"f.py": None, "g.py": FUNCTION}, {"f.py": None, "h.py": FUNCTION}),
+        ({"f.py": FUNCTION.encode() + b"x = '\xf1'\n"}, {"f.py": FUNCTION + "y = 1\n"}),
+    ],
+    ids=["binary", "deleted", "renamed", "latin-1"],
+)
+def test_what_is_not_plain_text_on_both_sides_climbs_on_unharmed(project, crew, ours, theirs):
+    project.commit({"f.py": FUNCTION})
+    first = project.branch("p", ours)
+    project.branch("q", theirs)
+    assert merge(crew, "p", "q", check="true").states == {"p": "merged", "q": "conflict"}
+    assert project.git("diff", first) == ""
+
+
+def test_a_dry_run_tells_each_rung_and_changes_nothing(project, crew, parameters):
+    project.branch("r", {"f.py": "other = 1\n"})
+    before = project.git("for-each-ref"), project.git("worktree", "list")
+    tasks = merge(crew, "p", "q", "r", check="exit 1", dry_run=True)
+    assert [(task.state, task.rung) for task in tasks.values()] == [
+        ("ready", "git"),
+        ("ready", "finer"),
+        ("conflict", "writer"),
+    ]
+    assert (project.git("for-each-ref"), project.git("worktree", "list")) == before
+
+
+def test_globs_and_remote_branches_are_found(project, crew):
+    branches(project, "codex/x", "codex/y", "other")
+    project.git("update-ref", "refs/remotes/origin/far", "other")
+    assert list(merge(crew, "codex/*", "origin/far")) == ["codex/x", "codex/y", "origin/far"]
+    with pytest.raises(HarnessError, match="codex/x"):
+        merge(crew, "codex/z")
+
+
+def test_a_name_that_is_both_a_branch_and_a_task_is_not_guessed(project, crew):
+    crew.hire()
+    branch = crew.run(*branches(project, "x"), no_merge=True)["x"].branch
+    with pytest.raises(HarnessError, match="both a branch and a task"):
+        crew.merge("x")
+    assert crew.merge(branch).states == {"x": "merged"}
