@@ -57,8 +57,7 @@ def resume(run: str | None, *, detached: bool, form: str) -> NoReturn:
     (_detach if detached else attend)(job, form=form)
 
 
-def attend(job: Job, *, form: str = "text", as_json: bool = False) -> NoReturn:
-    form = "json" if as_json else form
+def attend(job: Job, *, form: str = "text") -> NoReturn:
     _allow_many_files()
     state, status, failure = job.state, None, None
     with progress(state) as onlooker:

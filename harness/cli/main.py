@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from harness.cli.streams import complain, harden_streams
+from harness.cli.usage import Verb
 from harness.core.errors import HarnessError
 
 VERBS = (
@@ -52,8 +52,7 @@ def application(verbs: Sequence[str] = VERBS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for verb in verbs:
-        if find_spec(f"harness.cli.{verb}"):
-            app.command(verb)(import_module(f"harness.cli.{verb}").command)
+        app.command(verb, cls=Verb)(import_module(f"harness.cli.{verb}").command)
     return app
 
 

@@ -49,7 +49,7 @@ Reviewer = Annotated[
 Intent = Annotated[
     str | None, Option(metavar="TEXT", help="What the branch is for. Default: its commit messages.")
 ]
-Strategy = Annotated[StrategyName, Option(help="How the work becomes commits on the branch.")]
+Strategy = Annotated[StrategyName, Option(metavar="NAME", help="merge, squash or rebase.")]
 NoReview = Annotated[bool, Option("--no-review", help="Skip the review.")]
 Pr = Annotated[
     bool, Option("--pr", help="Push each approved branch and open its pull request, in place of landing.")
