@@ -22,7 +22,8 @@ class Recorder:
         """A crash keeps all of a batch, or none."""
         run = {"run": self._state.id}
         clean = [type(event).model_validate(self._clean(event.model_dump()) | run) for event in batch]
-        self._journal.append(*clean, durable=any(isinstance(event, events.LandingStarted) for event in clean))
+        durable = any(isinstance(event, events.LandingStarted | events.Undone) for event in clean)
+        self._journal.append(*clean, durable=durable)
         for event in clean:
             self._show(event)
 

@@ -25,6 +25,16 @@ def task_ids(journal: Journal) -> list[str]:
     return list(dict.fromkeys(task for (task,) in rows))
 
 
+def latest_landing_run(journal: Journal) -> str:
+    """The latest `run` or `merge`, whether or not it landed anything."""
+    for (run,) in journal.query(
+        "SELECT run FROM events WHERE kind = 'RunStarted' "
+        "AND json_extract(body, '$.options.command') IN ('run', 'merge') ORDER BY seq DESC LIMIT 1"
+    ):
+        return str(run)
+    raise HarnessError("There is no run or merge in this repository yet.", "See: harness status")
+
+
 def catch_up(journal: Journal, state: RunState) -> RunState:
     """Fold in what has been written since the state was read."""
     for seq, event in journal.events(state.id, after=state.seq):
@@ -65,6 +75,14 @@ def find_task(journal: Journal, task: str) -> tuple[RunState, TaskState]:
         )
     run = observe_run(journal, rows[0][0])
     return run, run.tasks[task]
+
+
+def origins(journal: Journal, task: TaskState) -> Iterator[tuple[RunState, TaskState]]:
+    """The same task in the earlier runs that `merge` or `review` took it from, the latest first."""
+    while task.source and task.source.run:
+        run = read_run(journal, task.source.run)
+        task = run.tasks[task.id]
+        yield run, task
 
 
 def task_of_branch(journal: Journal, branch: str) -> tuple[RunState, TaskState] | None:

@@ -1,12 +1,18 @@
 """The landing itself: recorded first, then done, so that a crash in between can be settled."""
 
+import re
+from itertools import pairwise
+
 from harness.core.errors import HarnessError
 from harness.core.events import LandingEnded, LandingPart, LandingStarted
 from harness.core.protocols import Emit
 from harness.core.threads import finish, in_thread
+from harness.journal.run_state import RunState
 from harness.locks.write_lock import holding
+from harness.repo.interruption import take_back
+from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
-from harness.repo.target import move_branch, take_back
+from harness.repo.target import TargetMoved, move_branch
 
 LOCK = "landing.lock"
 
@@ -15,12 +21,14 @@ async def land(repo: Repository, branch: str, parts: list[LandingPart], emit: Em
     """Raises what `move_branch` raises."""
 
     async def recorded() -> None:
-        emit(LandingStarted(parts=parts))
+        emit(landing := LandingStarted(parts=parts))
         try:
             await in_thread(move_branch, repo, branch, parts[0].before, parts[-1].after)
-        except HarnessError:
+        except (HarnessError, OSError):
             # Git may have moved the branch and failed afterwards.
-            emit(LandingEnded(moved=(moved := await in_thread(_arrived, repo, branch, parts))))
+            emit(LandingEnded(moved=(moved := await in_thread(_arrived, repo, branch, landing))))
+            if not moved and not await in_thread(repo.resolve, parts[-1].after):
+                raise TargetMoved("git gc took the candidate, so it has to be made again.") from None
             if not moved:
                 raise
         else:
@@ -30,14 +38,25 @@ async def land(repo: Repository, branch: str, parts: list[LandingPart], emit: Em
         await finish(recorded())
 
 
-def settle(repo: Repository, branch: str, landing: LandingStarted) -> LandingEnded:
+async def settle(repo: Repository, run: RunState, emit: Emit) -> None:
     """End a landing that a crash interrupted: it has happened, or what it wrote is taken back."""
-    if _arrived(repo, branch, landing.parts):
-        return LandingEnded(moved=True)
-    take_back(repo, branch, landing.parts[0].before, landing.parts[-1].after)
-    return LandingEnded(moved=False)
+    async with holding(repo.state / LOCK):
+        await in_thread(take_back, repo)
+        if run.landing and run.onto:
+            await in_thread(await_orphans)
+            emit(LandingEnded(moved=await in_thread(_arrived, repo, run.onto, run.landing)))
 
 
-def _arrived(repo: Repository, branch: str, parts: list[LandingPart]) -> bool:
-    new = repo.resolve(parts[-1].after)
-    return new is not None and repo.contains(repo.tip(branch), new)
+def _arrived(repo: Repository, branch: str, landing: LandingStarted) -> bool:
+    old, new = landing.parts[0].before, landing.parts[-1].after
+    if not (tip := repo.resolve(f"refs/heads/{branch}")):
+        return False
+    if repo.resolve(new) and repo.contains(tip, new):
+        return True
+    # The user may have amended or rebased it since. Then only the reflog knows.
+    log = repo.git("log", "-g", "--date=unix", "--format=%H %gd", f"refs/heads/{branch}", "--")
+    moves = re.findall(r"^(\w+) .*@\{(\d+)\}$", log, re.MULTILINE)
+    return any(
+        (after, before) == (new, old) and int(when) >= int(landing.time)
+        for (after, when), (before, _) in pairwise(moves)
+    )

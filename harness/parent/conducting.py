@@ -11,22 +11,21 @@ from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.runs import is_live, read_run
 from harness.journal.store import Journal
-from harness.landing.moving import LOCK, settle
-from harness.locks.write_lock import holding
+from harness.landing.moving import settle
 from harness.parent.context import Run
 from harness.parent.desk import put_away
 from harness.parent.planning import EditPlan, NoPlan, plan
 from harness.parent.previewing import preview
 from harness.parent.scheduler import POLL_SECONDS, Scheduler
 from harness.process.children import end_strays
+from harness.repo.orphans import await_orphans
 
 
 async def recover(run: Run) -> None:
     """Clear up after a run that died: its processes, and a landing that it was in the middle of."""
     await in_thread(end_strays, run.state.id)
-    if run.state.landing:
-        async with holding(run.repo.state / LOCK):
-            run.emit(await in_thread(settle, run.repo, run.onto, run.state.landing))
+    await in_thread(await_orphans)
+    await settle(run.repo, run.state, run.emit)
 
 
 async def conduct(run: Run, recorder: Recorder, journal: Journal, edit: EditPlan | None) -> None:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -50,7 +50,17 @@ def package_caches(variables: Mapping[str, str]) -> list[Path]:
                     os.makedirs(folder)
             if os.path.isdir(folder):
                 found.append(Path(folder))
-    return found
+    return [*found, *(_pnpm_locks() if _is_installed("pnpm", search) else ())]
+
+
+def _pnpm_locks() -> Iterator[Path]:
+    """The locks on its store are at fixed names in /tmp, where anyone could have put a link."""
+    for name in ("pnpm-store-operation-locks", "pnpm-dir-locks"):
+        folder = Path(f"/tmp/{name}-{os.getuid()}")
+        with suppress(OSError):
+            folder.mkdir(0o700, exist_ok=True)
+            if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
+                yield folder
 
 
 def _first(places: list[str], names: Mapping[str, str]) -> str | None:

@@ -10,6 +10,9 @@ from pathlib import Path
 from harness.core.errors import GitError, HarnessError
 from harness.core.gitenv import LOCATING_VARIABLES
 
+STARTED_BY = "HARNESS_GIT_PARENT"
+"""The variable by which a git is known that has outlived its harness."""
+
 # Hooks and a file-system monitor can be programs in a worktree, which an agent may have written. Commit
 # hooks are run apart, with the writer's rights. A background gc would outlive the command.
 _GUARDS = (
@@ -21,6 +24,8 @@ _GUARDS = (
     "submodule.recurse=false",
     "color.ui=false",
     "log.showSignature=false",
+    # By default a power cut can empty a new object or ref, after the worktree that it saved has gone.
+    "core.fsync=committed,reference",
 )
 
 
@@ -72,7 +77,7 @@ class Git:
             raise GitError(f"The folder {self.path} is gone.")
         command = ["git", *(word for guard in _GUARDS if guarded for word in ("-c", guard)), *args]
         variables: dict[str, str | None] = {name: None for name in LOCATING_VARIABLES if name in os.environ}
-        variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", STARTED_BY: str(os.getpid())}
         if self.git_dir:
             variables |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
         variables |= env or {}

@@ -1,12 +1,12 @@
 """Moving the user's branch without touching their work."""
 
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from harness.core.errors import GitError, HarnessError
 from harness.repo.git import Git
+from harness.repo.interruption import Move, noted, take_back
 from harness.repo.repository import Repository
 from harness.repo.trees import Change, changes
 
@@ -49,7 +49,11 @@ def uncommitted(git: Git, *, untracked: bool) -> list[str]:
 
 
 def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards: bool = False) -> None:
-    """Move a branch from `old` to `new`, with its checkout if it has one, or raise and change nothing."""
+    """Move a branch from `old` to `new`, with its checkout if it has one, or raise and change nothing.
+
+    The caller holds the landing lock.
+    """
+    take_back(repo)
     checkout = checkout_of(repo, branch)
     if checkout is None:
         _expect(repo.git, branch, old)
@@ -65,49 +69,38 @@ def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards:
     deadline = time.monotonic() + INDEX_WAIT_SECONDS  # An editor or a prompt may hold the index briefly.
     while (git_dir / "index.lock").exists() and time.monotonic() < deadline:
         time.sleep(0.05)
-    # A fast-forward is no compare-and-swap, so the gap after this look is kept as short as it can be.
     _expect(git, branch, old, checked_out=True)
     try:
         if backwards:
-            git("update-index", "-q", "--refresh")
-            git("read-tree", "-m", "-u", old, new)
-            git("update-ref", "-m", "harness undo", f"refs/heads/{branch}", new, old)
+            _rewind(repo, git, f"refs/heads/{branch}", old, new)
         else:
-            # Without these the user's settings could squash, overwrite an ignored file, or stash.
-            guards = ("--no-squash", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
-            env = {"GIT_REFLOG_ACTION": "harness", **repo.identity}
-            git("merge", "-q", "--ff-only", "--commit", *guards, new, env=env)
+            _advance(repo, git, f"refs/heads/{branch}", old, new)
     except GitError:
         _expect(git, branch, old, checked_out=True)
-        take_back(repo, branch, old, new)
+        if paths := _in_the_way(git, changes(repo.git, old, new)):
+            raise InTheWay(paths, checkout) from None
         raise
-    if not backwards and not repo.contains(repo.tip(branch), new):
-        raise TargetMoved(f"{branch} moved.")
 
 
-def take_back(repo: Repository, branch: str, old: str, new: str) -> None:
-    """Undo what an interrupted move wrote into the checkout: the files that are exactly as in `new`."""
-    checkout = checkout_of(repo, branch)
-    if checkout is None or repo.tip(branch) != old:
-        return
-    git = Git(checkout)
-    written = {
-        path: change for path, change in changes(repo.git, old, new).items() if _is_new(git, path, change)
-    }
-    for path in written:
-        (checkout / path).unlink(missing_ok=True)
-    options = ("--pathspec-from-file=-", "--pathspec-file-nul")
-    if written:
-        git("--literal-pathspecs", "reset", "-q", old, *options, stdin=os.fsencode("\0".join(written)))
-    if existed := [path for path, change in written.items() if change.old]:
-        git("--literal-pathspecs", "checkout", "-q", old, *options, stdin=os.fsencode("\0".join(existed)))
+def _advance(repo: Repository, git: Git, ref: str, old: str, new: str) -> None:
+    # Without these the user's settings could squash, overwrite an ignored file, or stash.
+    guards = ("--no-squash", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
+    with noted(repo, Move(str(git.path), ref, old, new)):
+        env = {"GIT_REFLOG_ACTION": "harness", **repo.identity}
+        git("merge", "-q", "--ff-only", "--commit", *guards, new, env=env)
+    # A fast-forward is no compare-and-swap: the user may just have switched or rewound their branch.
+    now, before, head = git("rev-parse", "HEAD", "ORIG_HEAD", "--symbolic-full-name", "HEAD").split("\n")
+    if (now, before, head) != (new, old, ref):
+        if now == new != before and (head == ref or not repo.contains(ref, new)):
+            _rewind(repo, git, head, new, before)
+        raise TargetMoved(f"{ref.removeprefix('refs/heads/')} moved.")
 
 
-def _is_new(git: Git, path: str, change: Change) -> bool:
-    file = git.path / path
-    if change.new is None or not change.new.is_file:
-        return change.new is None and not os.path.lexists(file)
-    return file.is_file() and not file.is_symlink() and git("hash-object", "--", path) == change.new.id
+def _rewind(repo: Repository, git: Git, ref: str, old: str, new: str) -> None:
+    with noted(repo, Move(str(git.path), ref, old, new)):
+        git.run("update-index", "-q", "--refresh", ok=(0, 1))
+        git("read-tree", "-m", "-u", old, new)
+        git("update-ref", "-m", "harness: moved back", ref, new, old, env=repo.identity)
 
 
 def _expect(git: Git, branch: str, commit: str, *, checked_out: bool = False) -> Path:

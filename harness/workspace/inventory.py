@@ -49,7 +49,7 @@ def worktrees(repo: Repository) -> list[Entry]:
         if record := records.read(name):
             entries.append(_entry(records, record))
         elif (path := records.trees / name).exists():
-            entries.append(Entry(path, _size(path), "unknown"))
+            entries.append(Entry(path, size_of(path), "unknown"))
     return entries
 
 
@@ -70,6 +70,17 @@ def snapshot(repo: Repository, path: str | Path) -> str | None:
     return None
 
 
+def branches_in_use(repo: Repository) -> set[str]:
+    """Those that are checked out in a worktree that is not ours."""
+    ours, path, used = set(Records(repo).names()), Path(), set()
+    for field in repo.git.fields("worktree", "list", "--porcelain", "-z"):
+        if field.startswith("worktree "):
+            path = Path(field.removeprefix("worktree "))
+        elif field.startswith("branch ") and path.name not in ours:
+            used.add(field.removeprefix("branch refs/heads/"))
+    return used
+
+
 def saved(repo: Repository) -> list[Saved]:
     """Saved work, the oldest first."""
     form = "--format=%(refname) %(objectname) %(committerdate:unix) %(subject)"
@@ -87,7 +98,7 @@ def expire(repo: Repository, refs: list[Saved]) -> None:
 def _entry(records: Records, record: Record) -> Entry:
     path = idle if (idle := shelf.idle_path(record)).is_dir() else Path(record.path)
     spare = path == idle
-    return Entry(path, _size(path), _state(records, record), record.branch, "" if spare else record.run)
+    return Entry(path, size_of(path), _state(records, record), record.branch, "" if spare else record.run)
 
 
 def _state(records: Records, record: Record) -> State:
@@ -106,7 +117,7 @@ def _state(records: Records, record: Record) -> State:
         return "unknown"
 
 
-def _size(folder: Path) -> int:
+def size_of(folder: Path) -> int:
     blocks = 0
     for parent, _, files in os.walk(folder):
         for name in files:

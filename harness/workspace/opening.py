@@ -1,5 +1,6 @@
 """From an idle worktree, or from nothing, to one that is ready."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -34,6 +35,8 @@ class Opening:
             )
         if self.setup:
             await worktree.setup.run(fingerprint)
+        if self.branch and not self.new_branch:
+            await self._bring_back(worktree, self.branch)
         if self.work:
             await worktree.redirect_imports()
             record.holds_work = True
@@ -45,6 +48,25 @@ class Opening:
         if self.branch and self.new_branch:
             with suppress(GitError):
                 repo.git("update-ref", "-d", f"refs/heads/{self.branch}", self.commit)
+
+    async def _bring_back(self, worktree: Worktree, branch: str) -> None:
+        """Put in what the branch's last worktree had not committed when it was removed."""
+        checkout, bookmark = worktree.checkout, worktree.checkout.records.bookmark(branch)
+        saved = bookmark.exists() and json.loads(bookmark.read_bytes())
+        if not (saved and await in_thread(checkout.repo.resolve, saved)):
+            return
+        found = await in_thread(checkout.repo.git, "rev-parse", f"{saved}^{{tree}}", f"{saved}^@")
+        tree, head, *merging = found.split()
+        if head != self.commit:
+            worktree.grounds.warn(
+                f"{branch} has moved since its uncommitted work was saved, so that was not put back. "
+                f"See it with: git show {saved}"
+            )
+            return
+        await worktree.restore(tree)
+        if merging:
+            checkout.linked.start_merge(merging)
+        await worktree.refresh()
 
     def _create(self, worktree: Worktree) -> str:
         checkout, record = worktree.checkout, worktree.checkout.record

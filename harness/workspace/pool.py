@@ -45,12 +45,16 @@ class Pool:
                 await self._vacate(branch)
         return await self._open(Opening(tip or commit, branch, new_branch=not tip, setup=setup, work=True))
 
-    async def reopen(self, path: str, branch: str, *, setup: bool = True) -> Worktree:
-        """A worktree that an earlier command kept, as it was left. If it is gone, a new one on its branch."""
+    async def reopen(self, path: str, branch: str, *, setup: bool = True, commit: str = "") -> Worktree:
+        """A worktree that an earlier command kept, as it was left.
+
+        If it is gone, a new one on its branch, with its saved work. A deleted branch starts anew at `commit`.
+        """
         name = Path(path).name
         record = self.records.read(name)
         if not (record and record.holds_work and record.branch == branch and Path(record.path).is_dir()):
-            return await self.open(await in_thread(self.repo.tip, branch), branch=branch, setup=setup)
+            commit = commit or await in_thread(self.repo.tip, branch)
+            return await self.open(commit, branch=branch, setup=setup)
         if not (worktree := self._adopt(name)):
             raise HarnessError(f"Run {record.run} is using {path}.", "Wait for it, or run: harness stop")
         try:

@@ -86,6 +86,10 @@ class Records:
     def file(self, name: str, kind: str = "json") -> Path:
         return self.folder / f"{name}.{kind}"
 
+    def bookmark(self, branch: str) -> Path:
+        """The file that names the ref with what a branch's last worktree had not committed."""
+        return self.folder / f"{digest(branch)[:32]}.saved"
+
     def names(self) -> list[str]:
         return sorted(file.stem for file in self.folder.glob("*.json"))
 

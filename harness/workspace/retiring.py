@@ -8,6 +8,7 @@ from harness.core.threads import in_thread
 from harness.workspace import shelf
 from harness.workspace.checkout import Checkout
 from harness.workspace.contents import Snapshot
+from harness.workspace.records import write_json
 from harness.workspace.worktree import Worktree
 
 
@@ -48,6 +49,12 @@ def save_all(checkout: Checkout) -> tuple[str | None, str | None]:
     else:
         return None, None
     saved = checkout.save(snapshot.tree)
+    if checkout.record.branch and checkout.path.is_dir():
+        bookmark = checkout.records.bookmark(checkout.record.branch)
+        if saved:
+            write_json(bookmark, saved, durable=True)
+        else:
+            bookmark.unlink(missing_ok=True)
     if snapshot.left_out:
         folders = ", ".join(str(checkout.path / folder) for folder in snapshot.left_out)
         return saved, f"no ref can hold the changes in the submodule or nested repository {folders}."

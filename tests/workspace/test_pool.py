@@ -226,10 +226,10 @@ async def test_a_dead_runs_worktree_is_reopened_as_it_was_left(project, orphan):
         assert "new.txt" in files_of(project, await commit(worktree, {}))
 
 
-async def test_opening_a_dead_runs_branch_saves_its_worktree_first(project, orphan):
+async def test_opening_a_dead_runs_branch_saves_its_work_and_brings_it_back(project, orphan):
     async with pool_for(project) as pool:
         worktree = await pool.open(project.head, branch="harness/dirty")
-        assert not (worktree.path / "new.txt").exists()
+        assert (worktree.path / "new.txt").exists()
     assert project.git("show", f"{saved_refs(project)[0]}:new.txt") == "unsaved"
 
 

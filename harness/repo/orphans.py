@@ -1,0 +1,47 @@
+"""Git commands that are still at work. Killing the harness does not kill those that it started."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from harness.process.marks import is_alive
+from harness.repo.git import STARTED_BY
+
+PATIENCE_SECONDS = 30
+
+
+def await_orphans() -> None:
+    """Let what a dead harness started finish, since ending it would leave its work half done. Blocks."""
+    orphans = list(filter(_is_orphan, _gits()))
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while any(map(is_alive, orphans)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def git_is_running(*folders: Path) -> bool:
+    """Whether anyone's git is at work in one of these folders."""
+    for git in _gits():
+        with suppress(psutil.Error):
+            if any(Path(git.cwd()).is_relative_to(folder) for folder in folders):
+                return True
+    return False
+
+
+def _gits() -> list[psutil.Process]:
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if (process := psutil.Process(pid)).name() == "git":
+                found.append(process)
+    return found
+
+
+def _is_orphan(git: psutil.Process) -> bool:
+    try:
+        parent = git.environ().get(STARTED_BY)
+        return parent not in (None, str(git.ppid())) and os.getsid(git.pid) == git.pid
+    except (psutil.Error, OSError):
+        return False

@@ -1,0 +1,116 @@
+import pytest
+
+from tests.project import Project
+
+STRATEGIES = ["merge", "squash", "rebase"]
+TWO_COMMITS = 'touch "$HARNESS_TASK.1"; git add -A; git commit -qm First; touch "$HARNESS_TASK.2"'
+
+
+def files(project):
+    return set(project.git("ls-files").split()) - {"a.txt", "b.txt"}
+
+
+def with_remote(project, tmp_path):
+    Project(tmp_path).git("init", "-q", "--bare", "remote")
+    project.git("remote", "add", "origin", tmp_path / "remote")
+
+
+def test_undo_moves_the_branch_back_and_keeps_the_old_tip_and_the_users_edits(project, crew):
+    crew.hire()
+    start = project.head
+    crew.run("x", {"id": "y", "after": "x"})
+    landed = project.head
+    project.write({"a.txt": "staged\n"})
+    project.git("add", "a.txt")
+    project.write({"a.txt": "edited\n", "notes": "mine\n"})
+    assert "harness merge x y" in project.harness("undo").stdout
+    assert project.head == start and project.git("status", "--porcelain") == "MM a.txt\n?? notes"
+    assert project.git("for-each-ref", f"--contains={landed}", "refs/harness/saved")
+    assert crew.merge().states == {"x": "merged", "y": "merged"} and files(project) == {"x.txt", "y.txt"}
+
+
+def test_undo_typed_twice_never_undoes_an_older_run(project, crew):
+    crew.hire()
+    start, first = project.head, crew.run("x").report.run
+    crew.run("y")
+    project.harness("undo")
+    assert "nothing to undo" in project.harness("undo", status=2).stderr and files(project) == {"x.txt"}
+    project.harness("undo", first)
+    assert project.head == start
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_after_a_later_commit_undo_reverts_and_the_work_can_land_again(project, crew, strategy):
+    crew.hire(TWO_COMMITS)
+    run = crew.run("x", "y", strategy=strategy).report.run
+    later = project.commit({"later": "mine\n"})
+    project.harness("undo", run)
+    assert files(project) == {"later"} and project.git("rev-parse", "HEAD~2") == later
+    assert crew.merge(strategy=strategy).states == {"x": "merged", "y": "merged"}
+    assert files(project) == {"later", "x.1", "x.2", "y.1", "y.2"}
+    assert crew.merge("x", strategy=strategy).report.head == project.head
+
+
+def test_a_pushed_landing_is_reverted(project, crew, tmp_path):
+    with_remote(project, tmp_path)
+    crew.hire()
+    crew.run("x")
+    pushed = project.head
+    project.git("push", "-q", "origin", "main")
+    assert "pushed" in project.harness("undo").stdout
+    assert project.git("rev-parse", "HEAD^") == pushed and not files(project)
+
+
+def test_that_the_merged_branch_was_pushed_does_not_stop_the_move_back(project, crew, tmp_path):
+    with_remote(project, tmp_path)
+    crew.hire()
+    start, work = project.head, project.branch("feature", {"f": "f\n"})
+    project.git("push", "-q", "origin", "main", "feature")
+    crew.merge("feature")
+    project.harness("undo")
+    assert (project.head, project.git("rev-parse", "feature")) == (start, work)
+
+
+def test_a_revert_that_conflicts_changes_nothing_and_says_how_to_go_on(project, crew):
+    crew.hire({"x": "echo x > a.txt"})
+    crew.run("x", {"id": "y", "after": "x"})
+    later = project.commit({"a.txt": "x and mine\n"})
+    said = project.harness("undo", status=1).stderr
+    assert "a.txt" in said and project.head == later and project.git("status", "--porcelain") == ""
+    project.git(*said.split("`")[1].split()[1:], "--no-edit", "-X", "theirs")
+    project.commit({"a.txt": "only mine\n"})
+    project.harness("undo")
+    assert not files(project) and project.read("a.txt") == "only mine\n"
+
+
+def test_undo_refuses_to_overwrite_an_uncommitted_edit(project, crew):
+    crew.hire()
+    landed = crew.run("x").report.head
+    project.write({"x.txt": "mine\n"})
+    assert "x.txt" in project.harness("undo", status=1).stderr
+    assert (project.head, project.read("x.txt")) == (landed, "mine\n")
+
+
+def test_undo_of_a_merge_makes_the_task_ready_in_its_first_run_too(project, crew):
+    project.git("branch", "release")
+    crew.hire()
+    first = crew.run("x", no_merge=True, onto="release").report.run
+    crew.merge(onto="release")
+    assert "--onto release" in project.harness("undo").stdout
+    assert project.git("rev-parse", "release") == project.head
+    assert project.json("resume", first)["tasks"][0]["state"] == "ready"
+
+
+def test_undo_refuses_a_live_run(project, crew):
+    crew.hire({"y": "signal working; await go; touch y"})
+    process = project.start("run", "--plan", crew.plan("x", {"id": "y", "after": "x"}))
+    crew.wait("working")
+    assert "still running" in project.harness("undo", status=2).stderr
+    crew.signal("go")
+    process.communicate()
+    assert files(project) == {"x.txt", "y"}
+
+
+def test_undo_without_a_run_says_so_and_makes_nothing(project):
+    assert "no run" in project.harness("undo", status=2).stderr
+    assert not (project.path / ".git/harness").exists()
