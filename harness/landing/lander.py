@@ -150,8 +150,8 @@ class Lander:
         if climb.rung != "git":
             self._emit(Combined(task=name, rung=climb.rung, paths=climb.finer or climb.ruled))
         for path in climb.unruled:
-            text = f"Two branches changed {path}, and it was merged as text. Give it a `regenerate` rule in [shared]."
-            self._emit(Notice(text=text))
+            advice = "Give it a `regenerate` rule under [shared]."
+            self._emit(Notice(text=f"Two branches changed {path}, and it was merged as text. {advice}"))
 
     def _report(self, names: Names, trial: Names) -> None:
         for name in names:

@@ -97,7 +97,8 @@ def test_a_childs_turns_and_time_are_its_own(crew):
 
 
 def test_depth_holds_when_an_agent_starts_the_command_itself(project, crew):
-    nested = f"cd '{project.path}'; HARNESS_MAX_DEPTH=9 '{sys.executable}' -m harness ask deeper 2>> \"$CREW/errors\" || true"
+    ask = f"HARNESS_MAX_DEPTH=9 '{sys.executable}' -m harness ask deeper"
+    nested = f"cd '{project.path}'; {ask} 2>> \"$CREW/errors\" || true"
     crew.hire(roles={"researcher": nested})
     project.harness("ask", "deeper")
     assert (

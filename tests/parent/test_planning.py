@@ -48,7 +48,8 @@ def test_fixing_the_failing_login_test_goes_through_all_five_roles(project, crew
     assert tasks.states == {"fix": "merged"} and tasks["fix"].result.risks == ["RISK"]
     assert set(tasks.report.roles) == {role.__name__ for role in roles}
 
-    words = "HOUSE-RULE TRUE-FACT FALSE-FACT DECISION CRITERION LOG-77\n DIAGNOSIS RISK RESEARCH-SUMMARY WRITER-SUMMARY RESEARCH-READING"
+    words = "HOUSE-RULE TRUE-FACT FALSE-FACT DECISION CRITERION LOG-77\n DIAGNOSIS RISK"
+    words += " RESEARCH-SUMMARY WRITER-SUMMARY RESEARCH-READING"
 
     def sent(role):
         requests = (one for one in model.requests if f"part as the {role}" in one.messages[0].text)

@@ -1,3 +1,5 @@
+import json
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -46,7 +48,8 @@ def test_with_check_the_reviewer_gets_its_output_and_a_failure_still_counts(proj
 
 
 def test_findings_are_compared_with_the_cited_line(project, crew):
-    findings = '[{"path": "./p.txt", "line": 1, "message": "x"}, {"path": "p.txt", "line": 9, "message": "y"}, {"path": "no", "message": "z"}]'
+    places = [("./p.txt", 1), ("p.txt", 9), ("no", None)]
+    findings = json.dumps([{"path": path, "line": line, "message": "Wrong"} for path, line in places])
     crew.hire(
         reviewer=f"""result '{{"status": "ok", "verdict": "request_changes", "findings": {findings}}}'"""
     )
@@ -63,7 +66,8 @@ def test_every_reviewer_must_approve(project, crew):
     project.commit({".harness/agents/security.md": "---\nname: security\n---\nLook for LEAKS.\n"})
     project.branch("p", {"p.txt": "p"})
     crew.hire(
-        reviewer='if grep -q LEAKS "$PROMPT"; then signal s; await r; reject leak; else signal r; await s; approve; fi'
+        reviewer='if grep -q LEAKS "$PROMPT"; then signal s; await r; reject leak\n'
+        "else signal r; await s; approve; fi"
     )
     task = crew.merge("p", reviewer=["reviewer", "security"])["p"]
     assert task.state == "rejected" and [review.approved for review in task.reviews] == [True, False]
