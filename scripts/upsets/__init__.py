@@ -1,0 +1,1 @@
+"""The parts of scripts/chaos. docs/recovery.md has the method."""

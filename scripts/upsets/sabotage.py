@@ -1,0 +1,42 @@
+"""Breaking each promise on purpose, in the forked command alone, to show that a round notices."""
+
+from harness.core.results import Review
+from harness.landing import moving
+from harness.landing.checker import Checker
+from harness.landing.round import Round
+from harness.repo.trees import read_file
+from harness.settings.model import Settings
+from harness.workspace.contents import Contents
+from harness.workspace.worktree import Worktree
+
+_check = Checker.check
+
+
+def _reset_hard(repo, branch, old, new):
+    repo.git("reset", "-q", "--hard", new)
+
+
+async def _never(*_):
+    return False
+
+
+async def _pass_untested(self, names):
+    self.checks[names] = []
+    return True
+
+
+async def _obey_the_branch(self, commit, commands, base):
+    switched_off = read_file(self._repo.git, commit, "harness.toml") == b"checks = []\n"
+    return await _check(self, commit, [] if switched_off else commands, base)
+
+
+# For each promise: the kinds of task that put it to the test, and what is replaced by what.
+SABOTAGE = {
+    1: (["plain"], moving, "move_branch", _reset_hard),
+    2: (["marking"], Contents, "save", lambda self, tree: None),
+    3: (["refused"], Review, "approved", True),
+    4: (["meddled"], Worktree, "tampered", _never),
+    5: (["unseen", "unseen"], Settings, "locked", []),
+    6: (["plain", "plain"], Round, "test", _pass_untested),
+    7: (["usurping"], Checker, "check", _obey_the_branch),
+}
