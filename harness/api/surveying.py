@@ -60,7 +60,7 @@ def save(repo: Repository, draft: Draft) -> Path:
 
 def _commits(repo: Repository, head: str) -> list[list[str]]:
     """The files of each recent commit. No path starts with a slash, so that marks where a commit begins."""
-    options = ("-z", f"-{HISTORY}", "--no-merges", "--no-renames", "--name-only", "--format=/")
+    options = ("-z", f"-{HISTORY}", "--no-merges", "--no-renames", "--name-only", "--format=tformat:/")
     commits: list[list[str]] = []
     for field in repo.git.fields("log", *options, head, "--"):
         if field == "/":

@@ -1,12 +1,6 @@
-from typing import TYPE_CHECKING
-
 import typer
 
 from harness.cli import options
-from harness.ui.text import plain
-
-if TYPE_CHECKING:
-    from harness.api.calls import Job
 
 SCRIPTED = "The model's replies are scripted; all else is real. For a real agent, add --model or --backend."
 
@@ -22,6 +16,7 @@ def command(backend: options.Backend = None, model: options.Model = None) -> Non
     """
     from harness.api.calls import prepare
     from harness.cli.attending import attend
+    from harness.cli.demo_project.outcome import show_outcome
     from harness.cli.demo_project.project import features, temporary_project
     from harness.cli.demo_project.script import ScriptedModel
 
@@ -36,29 +31,8 @@ def command(backend: options.Backend = None, model: options.Model = None) -> Non
         call = {"repo": repo.root, "strategy": "squash", **agents}
         job = prepare("run", [feature.task for feature in wanted], call)
         try:
-            attend(job, as_json=False)
+            attend(job)
         except typer.Exit as end:
-            if end.exit_code in (0, 1) and not _show_outcome(job):
+            if end.exit_code in (0, 1) and not show_outcome(job.order):
                 raise typer.Exit(1) from None
             raise
-
-
-def _show_outcome(job: "Job") -> bool:
-    """True when the final tree passes its tests."""
-    import asyncio
-
-    from harness.api.diagnosis import check_head
-
-    repo = job.order.repo
-    _section("The history of main", repo.git("log", "--format=%h %s"))
-    _section("Its migrations", repo.git("ls-tree", "--name-only", "HEAD:migrations"))
-    checks = asyncio.run(check_head(repo, job.order.settings))
-    for check in checks:
-        _section(f"Its tests: {check.command}", check.output)
-    return all(check.passed for check in checks)
-
-
-def _section(title: str, text: str) -> None:
-    typer.secho(f"\n{plain(title)}", bold=True)
-    for line in filter(None, plain(text).split("\n")):
-        typer.echo(f"  {line}")

@@ -101,7 +101,7 @@ def _has_tests(folder: Folder, package: str) -> bool:
 def _go(folder: Folder) -> Toolchain | None:
     if "go.mod" not in folder.files:
         return None
-    return Toolchain("Go", checks=["go build ./...", "go test ./..."], lock_files={"go.sum": "go mod tidy"})
+    return Toolchain("Go", checks=["go vet ./...", "go test ./..."], lock_files={"go.sum": "go mod tidy"})
 
 
 def _rust(folder: Folder) -> Toolchain | None:

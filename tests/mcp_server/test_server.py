@@ -1,0 +1,92 @@
+import os
+import subprocess
+import sys
+
+from mcp import Client, StdioServerParameters
+
+
+def connect(folder):
+    """The official client, and `harness mcp` as its child."""
+    command = ["-P", "-m", "harness", "mcp"]
+    return Client(
+        StdioServerParameters(command=sys.executable, args=command, cwd=folder, env=dict(os.environ))
+    )
+
+
+async def use(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result.content
+    return result.structured_content
+
+
+async def refusal(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.is_error, result.content
+    return result.content[0].text
+
+
+async def outcome(client, started):
+    status = await use(client, "status", run=started["run"], wait=50)
+    assert not status["running"]
+    return {task["id"]: task for task in status["tasks"]}
+
+
+async def test_a_run_returns_at_once_and_outlives_its_client(crew, project):
+    crew.hire({"a": "await go; echo A > a.txt"}, checks=["seq 5000"])
+    async with connect(project.path) as client:
+        started = await use(client, "run", tasks=[{"id": "a", "prompt": "Do a"}, "plain"])
+        assert started["tasks"] == ["a", "plain"]
+        assert (await use(client, "status"))["running"]
+    crew.signal("go")
+    async with connect(project.path) as client:
+        tasks = await outcome(client, started)
+    assert [task["state"] for task in tasks.values()] == ["merged", "merged"]
+    assert project.read("a.txt") == "A\n"
+    output = tasks["a"]["checks"][0]["output"]
+    assert len(output) < 2100 and output.strip().endswith("5000")
+
+
+async def test_a_client_reviews_merges_and_stops(crew, project):
+    crew.hire({"slow": "signal begun; await never"}, reviewer={"bad": "reject Wrong"})
+    project.branch("good", {"c.txt": "c\n"})
+    project.branch("bad", {"a.txt": "x\n"})
+    async with connect(project.path) as client:
+        tasks = await outcome(client, await use(client, "review", refs=["good", "bad"]))
+        assert tasks["good"]["state"] == "ready"
+        assert tasks["bad"]["reviews"][0]["findings"][0]["message"] == "Wrong"
+
+        tasks = await outcome(client, await use(client, "merge", refs=["good"]))
+        assert tasks["good"]["state"] == "merged" and project.read("c.txt") == "c\n"
+
+        started = await use(client, "run", tasks=["slow"])
+        crew.wait("begun")
+        assert "Did you mean 'slow'" in await refusal(client, "stop", run=started["run"], task="slo")
+        assert await use(client, "stop") == {"run": started["run"], "stopping": True}
+        assert (await outcome(client, started))["slow"]["state"] == "stopped"
+        assert not (await use(client, "stop"))["stopping"]
+
+
+async def test_no_tool_takes_a_command_a_backend_or_a_right(crew, project):
+    crew.hire()
+    async with connect(project.path) as client:
+        tools = (await client.list_tools()).tools
+        assert {tool.name: sorted(tool.input_schema["properties"]) for tool in tools} == {
+            "run": ["goal", "no_merge", "onto", "tasks"],
+            "review": ["base", "intent", "refs"],
+            "merge": ["intent", "onto", "refs", "strategy"],
+            "status": ["run", "wait"],
+            "stop": ["run", "task"],
+        }
+        for name in ("checks", "backend", "tools", "agent"):
+            assert name in await refusal(client, "run", tasks=[{"prompt": "Do it", name: "true"}])
+        for name in ("check", "backend", "plan", "no_review", "repo"):
+            assert f"no argument {name!r}" in await refusal(client, "run", tasks=["Do it"], **{name: "true"})
+        assert "There is nothing to do" in await refusal(client, "run")
+        assert "nowhere" in await refusal(client, "merge", refs=["nowhere"])
+        assert "no run in this repository" in await refusal(client, "status")
+
+
+def test_a_missing_extra_is_named_with_its_install_command():
+    without = "import sys; sys.modules['mcp'] = None; from harness.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", without, "mcp"], capture_output=True, text=True)
+    assert done.returncode == 2 and "pip install -e '.[mcp]'" in done.stderr and not done.stdout
