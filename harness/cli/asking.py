@@ -8,10 +8,6 @@ from collections.abc import Sequence
 from harness.ui.text import one_line
 
 
-def can_ask() -> bool:
-    return os.isatty(0) and os.isatty(2)
-
-
 async def choose(question: str, answers: Sequence[str]) -> str | None:
     """One of the answers, or None at the end of input. There is no default for a stray Enter to take."""
     choices = ", ".join(f"[{answer[0]}]{answer[1:]}" for answer in answers)

@@ -16,11 +16,10 @@ import typer
 from harness.api.calls import Job, prepare, prepare_resume
 from harness.api.detaching import detach
 from harness.api.wiring import carry_out
-from harness.cli.asking import can_ask
 from harness.cli.confirming import Confirmer
 from harness.cli.planning import edit_plan, save_plan
 from harness.cli.showing import show
-from harness.cli.streams import complain
+from harness.cli.streams import can_ask, complain
 from harness.core.errors import HarnessError, KeyRefused
 from harness.core.events import RunResumed
 from harness.core.options import Command
@@ -28,7 +27,7 @@ from harness.core.protocols import Emit
 from harness.core.tasks import State
 from harness.journal.run_state import RunState
 from harness.journal.runs import observe_run
-from harness.journal.store import Journal
+from harness.journal.store import Journal, JournalError
 from harness.journal.task_state import TaskState
 from harness.process.children import kill_all
 from harness.ui.page import Page, open_console
@@ -72,7 +71,8 @@ def attend(job: Job, *, form: str = "text") -> NoReturn:
         _report(job, form, onlooker.notices)
     if failure:
         complain(failure)
-        typer.echo(f"Then run: harness resume {state.id}", err=True)
+        if "harness resume" not in str(failure):
+            typer.echo(f"Then run: harness resume {state.id}", err=True)
     raise typer.Exit(status or (0 if state.ok else 1))
 
 
@@ -93,6 +93,7 @@ async def _attend(job: Job, onlooker: Progress) -> bool:
         work.cancel()
         onlooker.say("Stopping and saving every worktree. Ctrl-C again ends at once.")
 
+    asyncio.get_running_loop().set_exception_handler(_stray_error)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             asyncio.get_running_loop().add_signal_handler(number, interrupt)
@@ -100,6 +101,12 @@ async def _attend(job: Job, onlooker: Progress) -> bool:
     if not work.cancelled():
         work.result()
     return work.cancelled()
+
+
+def _stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A journal that fails does so for every task at once, and the run itself ends with that error."""
+    if not isinstance(context.get("exception"), JournalError):
+        loop.default_exception_handler(context)
 
 
 def _report(job: Job, form: str, notices: Collection[str]) -> None:

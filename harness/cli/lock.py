@@ -1,7 +1,8 @@
 import sys
 import time
+from itertools import takewhile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -25,11 +26,21 @@ def command(
     Example:
       harness lock CHANGELOG.md -- sh -c 'echo "- Faster start" >> CHANGELOG.md'
     """
-    from harness.locks.write_lock import POLL_SECONDS, lock_file, try_lock
-
     # The parser drops the `--` that parts the paths from the command.
     program = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-    paths = words[: len(words) - len(program)]
+    hold(words[: len(words) - len(program)], program, timeout)
+
+
+def hold_if_plain(words: list[str]) -> None:
+    """A call without options needs no parser, whose validators take as long to load as all the rest."""
+    paths = list(takewhile(lambda word: not word.startswith("-"), words))
+    if words[len(paths) :][:1] == ["--"]:
+        hold(paths, words[len(paths) + 1 :], None)
+
+
+def hold(paths: list[str], program: list[str], timeout: float | None) -> NoReturn:
+    from harness.locks.write_lock import POLL_SECONDS, lock_file, try_lock
+
     if not (paths and program):
         raise HarnessError(
             "Name the paths, then `--`, then the command.", "For example: harness lock a.txt -- make"
@@ -43,13 +54,13 @@ def command(
                 typer.echo(
                     f"{path!r} is still locked after {timeout:g} s. Try again, or raise --timeout.", err=True
                 )
-                raise typer.Exit(1)
+                sys.exit(1)
             if not told and time.monotonic() > started + 1 and sys.stderr.isatty():
                 typer.echo(f"Waiting for the lock on {path!r}.", err=True)
                 told = True
             time.sleep(POLL_SECONDS)
         held.append(lock)
-    raise typer.Exit(_run(program))
+    sys.exit(_run(program))
 
 
 def _run(program: list[str]) -> int:

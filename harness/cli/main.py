@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from harness.cli.lock import hold_if_plain
 from harness.cli.streams import complain, harden_streams
 from harness.cli.usage import Verb
 from harness.core.errors import HarnessError
@@ -60,6 +61,8 @@ def main() -> None:
     try:
         harden_streams()
         named = [word for word in sys.argv[1:2] if word in VERBS]
+        if named == ["lock"]:
+            hold_if_plain(sys.argv[2:])
         application(named or VERBS)(prog_name="harness")
     except (HarnessError, OSError) as error:
         complain(error)

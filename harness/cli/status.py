@@ -19,9 +19,9 @@ def command(
     Example:
       harness status --watch
     """
-    from harness.cli.asking import can_ask
     from harness.cli.looking import look
     from harness.cli.showing import print_json, show
+    from harness.cli.streams import can_ask
     from harness.journal.run_state import RunState
     from harness.journal.runs import observe_run, run_ids
 

@@ -43,6 +43,10 @@ def command(
         run, task = (observe_run(journal, name), None) if name in runs else find_task(journal, name)
         what = f"Task {task.id}" if task else f"Run {run.id}"
         if run.died:
+            from harness.process.children import end_strays
+
+            if left := end_strays(run.id):
+                page.line(f"Ended {left} of its processes, which were still running.")
             page.command(f"Run {run.id} has died. Go on with it", f"harness resume {run.id}")
         elif not ask_to_stop(journal, run, task):
             page.line(f"{what} has ended already.")

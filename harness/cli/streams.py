@@ -31,6 +31,10 @@ def harden_streams() -> None:
         setattr(sys, name, text)
 
 
+def can_ask() -> bool:
+    return os.isatty(0) and os.isatty(2)
+
+
 def reader_left() -> bool:
     """Whether stdout is a pipe that nobody reads any more."""
     import select

@@ -31,6 +31,8 @@ class Advice:
         match task.state:
             case State.READY:
                 return self._ready(task)
+            case State.REJECTED if self.state.options.command == "review" and not self._mergeable(task):
+                return [self._mend(task)]
             case State.REJECTED:
                 return [self._mend(task), ("Or overrule the review", ["harness", "approve", self.name(task)])]
             case State.FAILED:
@@ -47,7 +49,7 @@ class Advice:
 
     def name(self, task: TaskState) -> str:
         """What the task is called on the command line."""
-        return task.branch or task.id if task.copied and task.id in self._branches else task.id
+        return (task.id in self._branches and task.branch) or task.id
 
     def merge(self, *tasks: TaskState, names: Sequence[str] = ()) -> list[str]:
         options, onto = self.state.options, self.state.onto
@@ -81,6 +83,9 @@ class Advice:
 
     def _failed(self, task: TaskState) -> list[Step]:
         look: Step = ("See what happened", ["harness", "log", task.id])
+        if self._spent:  # A resumed run has the same budget, and a new one its own.
+            anew: Step = ("Raise the budget, and start it anew", 'harness run "..."')
+            return [look, ("Judge its work so far in a new run", self._again(task)) if task.files else anew]
         unjudged = any(review.status != "ok" for review in task.attempt.reviews or [])
         if unjudged or (task.step == "queued" and not task.attempt.setback):  # No fault of the writer's.
             return [look, ("Mend the cause, then try again", self._again(task))]
@@ -112,6 +117,13 @@ class Advice:
         """What was reviewed is committed, on a branch other than the one that it would land on."""
         tip = self._branches.get(task.branch or "")
         return task.branch is not None and task.branch != self._current and tip in (None, task.commit)
+
+    @cached_property
+    def _spent(self) -> bool:
+        usage = self.state.usage
+        used = {"max_tokens": usage.tokens, "max_cost": usage.cost_usd or 0}
+        limits = ((self.state.settings.get(name), amount) for name, amount in used.items())
+        return any(isinstance(limit, int | float) and amount >= limit for limit, amount in limits)
 
     @cached_property
     def _current(self) -> str | None:

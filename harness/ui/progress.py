@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
 from rich.live import Live
@@ -72,7 +72,8 @@ class Progress:
                 if not live.is_started:
                     live.start()
                     console.show_cursor()  # A process that is killed could not give it back.
-                live.update(table(self._state, *console.size), refresh=True)
+                with suppress(RuntimeError):  # The state changed while it was read. The next frame has it.
+                    live.update(table(self._state, *console.size), refresh=True)
         live.stop()
         self._tell()
 

@@ -32,7 +32,7 @@ def word(task: TaskState) -> tuple[str, str]:
 
 def activity(state: RunState, task: TaskState) -> str:
     """What an unfinished task is doing, or waits for."""
-    if keys := [key for key, status in list(task.leases.items()) if status == "waiting"]:
+    if keys := [key for key, status in task.leases.items() if status == "waiting"]:
         return lease_wait(state, keys[0])
     if task.state == State.WAITING and not task.detail:
         before = [name for name in task.spec.after if not state.tasks[name].state.succeeded]
@@ -41,12 +41,12 @@ def activity(state: RunState, task: TaskState) -> str:
 
 
 def lease_wait(state: RunState, key: str) -> str:
-    holders = [task.id for task in list(state.tasks.values()) if task.leases.get(key) == "held"]
+    holders = [task.id for task in state.tasks.values() if task.leases.get(key) == "held"]
     return f"for the lease on {key}" + (f", which {holders[0]} holds" if holders else "")
 
 
 def tally(state: RunState) -> str:
-    counts = Counter(task.state for task in list(state.tasks.values()))
+    counts = Counter(task.state for task in state.tasks.values())
     return ", ".join(f"{counts[kind]} {kind}" for kind in State if counts[kind])
 
 
