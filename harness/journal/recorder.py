@@ -15,13 +15,13 @@ class Recorder:
     ) -> None:
         self._journal = journal
         self._state = state
-        self._redact = redact
+        journal.redact = redact
         self._onlookers = onlookers
 
     def emit(self, *batch: Event) -> None:
         """A crash keeps all of a batch, or none."""
         run = {"run": self._state.id}
-        clean = [type(event).model_validate(self._clean(event.model_dump()) | run) for event in batch]
+        clean = [type(one).model_validate(self._journal.cleaned(one.model_dump()) | run) for one in batch]
         durable = any(isinstance(event, events.LandingStarted | events.Undone) for event in clean)
         self._journal.append(*clean, durable=durable)
         for event in clean:
@@ -41,17 +41,3 @@ class Recorder:
         self._state.apply(event)
         for onlooker in self._onlookers:
             onlooker(event)
-
-    def _clean(self, fields: dict[str, object]) -> dict[str, object]:
-        return {name: self._cleaned(value) for name, value in fields.items()}
-
-    def _cleaned(self, value: object) -> object:
-        """Without keys, and without the lone surrogates that no JSON reader takes."""
-        match value:
-            case str():
-                return self._redact(value).encode(errors="backslashreplace").decode()
-            case list():
-                return [self._cleaned(item) for item in value]
-            case dict():
-                return self._clean(value)
-        return value

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ class Journal:
     def __init__(self, folder: Path | None) -> None:
         """Open the journal in the harness's folder of a repository, or with None one that is not kept."""
         self.folder = folder
+        self.redact: Callable[[str], str] = str
         self._file = folder / "journal.sqlite" if folder else ":memory:"
         with self._explained():
             if folder is None:
@@ -73,6 +74,17 @@ class Journal:
     def query(self, sql: str, *values: object) -> list[Any]:
         with self._explained():
             return self._db.execute(sql, values).fetchall()
+
+    def cleaned(self, value: Any) -> Any:
+        """Data as it may be kept: without keys, and without the lone surrogates that no JSON reader takes."""
+        match value:
+            case str():
+                return self.redact(value).encode(errors="backslashreplace").decode()
+            case list():
+                return [self.cleaned(item) for item in value]
+            case dict():
+                return {name: self.cleaned(item) for name, item in value.items()}
+        return value
 
     def append(self, *batch: Event, durable: bool = False) -> None:
         """All or none. A durable write is on the disk when this returns, so it outlasts a power cut."""

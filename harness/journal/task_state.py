@@ -141,7 +141,9 @@ class TaskState:
             case events.MailRead():
                 del self.mail[: event.count]
             case events.Approved():
-                self.approved = event.commit
+                self.approved, setback = event.commit, self.attempt.setback
+                if setback and setback.state == State.REJECTED and event.commit == self.commit:
+                    self.attempt.setback = None
                 if self.state == State.REJECTED and event.commit == self.commit:
                     self.state, self.reason = State.READY, None
             case events.Spent(role=AgentRole() as role):

@@ -23,9 +23,8 @@ class Verdict(Model):
 
 
 def record_verdict(journal: Journal, verdict: Verdict) -> None:
-    journal.query(
-        "INSERT INTO verdicts VALUES (NULL, ?, ?)", verdict.review.commit, json.dumps(verdict.model_dump())
-    )
+    body = json.dumps(journal.cleaned(verdict.model_dump()))
+    journal.query("INSERT INTO verdicts VALUES (NULL, ?, ?)", verdict.review.commit, body)
 
 
 def verdicts_on(journal: Journal, commit: str) -> list[Verdict]:
@@ -35,9 +34,8 @@ def verdicts_on(journal: Journal, commit: str) -> list[Verdict]:
 
 
 def record_pass(journal: Journal, key: str, checks: list[CheckResult]) -> None:
-    journal.query(
-        "INSERT OR REPLACE INTO passes VALUES (?, ?)", key, json.dumps([one.model_dump() for one in checks])
-    )
+    body = json.dumps(journal.cleaned([one.model_dump() for one in checks]))
+    journal.query("INSERT OR REPLACE INTO passes VALUES (?, ?)", key, body)
 
 
 def remembered_pass(journal: Journal, key: str) -> list[CheckResult] | None:
