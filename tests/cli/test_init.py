@@ -62,7 +62,11 @@ def drafted(project):
             ["yarn install --immutable"],
             ["CI=true yarn test"],
         ),
-        ({"Cargo.toml": "", "tool.py": ""}, [], ["cargo test --workspace"]),
+        (
+            {"Cargo.toml": "", "tools/requirements.txt": "", "template/package.json": "{{"},
+            [],
+            ["cargo test --workspace"],
+        ),
         (
             {"my api/go.mod": "", "web/package.json": package(), "docs/requirements.txt": ""},
             ["cd ./web && npm install"],

@@ -33,7 +33,7 @@ class Draft:
         setup = [command for found in self.toolchains for command in found.setup]
         keep = list(dict.fromkeys(pattern for found in self.toolchains for pattern in found.keep))
         env = {name: value for found in self.toolchains for name, value in found.env.items()}
-        remarks = dict.fromkeys(f"# {found.remark}" for found in self.toolchains if found.remark)
+        remarks = dict.fromkeys(f"# {found.untested}" for found in self.toolchains if found.untested)
         checks = _list("checks", self.checks) if self.checks else '# checks = ["make test"]'
         parts = [
             [HEADER],

@@ -1,6 +1,7 @@
 """What a detector looks at, and what it gives back."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,13 +26,12 @@ class Folder:
 
         return Folder(self.path / name, under(self.files), under(self.committed), self.ignores)
 
-    def text(self, name: str) -> str:
-        """Empty for a file that is missing."""
-        return read_text(self.path / name) if name in self.files and (self.path / name).is_file() else ""
+    def holds(self, name: str, pattern: bytes) -> bool:
+        return self._has(name) and bool(re.search(pattern, (self.path / name).read_bytes(), re.MULTILINE))
 
     def table(self, name: str, *keys: str) -> dict[str, Any]:
         """A table in a TOML or JSON file. Empty when it is not there."""
-        text, source = self.text(name), str(self.path / name)
+        text, source = read_text(self.path / name) if self._has(name) else "", str(self.path / name)
         try:
             data = json.loads(text or "{}") if name.endswith(".json") else parse_toml(text, source)
         except ValueError as error:
@@ -48,6 +48,9 @@ class Folder:
             else [f"mkdir -p {name} && echo '*' > {name}/.gitignore"]
         )
 
+    def _has(self, name: str) -> bool:
+        return name in self.files and (self.path / name).is_file()
+
 
 @dataclass
 class Toolchain:
@@ -58,5 +61,5 @@ class Toolchain:
     """Each with the command that makes it anew."""
     keep: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
-    remark: str = ""
-    """A comment for an odd check."""
+    untested: str = ""
+    """Set when the project has no tests yet: what to do once it has."""

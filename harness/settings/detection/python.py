@@ -42,7 +42,7 @@ def _toolchain(folder: Folder) -> Toolchain:
     check = f"{interpreter} {runner}"
     if pytest and not tests:
         check += " || [ $? = 5 ]"
-        found.remark = "pytest exits 5 while there are no tests. Drop the `|| ...` once there are."
+        found.untested = "pytest exits 5 while there are no tests. Drop the `|| ...` once there are."
     found.checks = [check]
     if not folder.ignores(folder.path / "__pycache__" / "x.pyc"):
         found.env["PYTHONDONTWRITEBYTECODE"] = "1"
@@ -54,13 +54,14 @@ def _toolchain(folder: Folder) -> Toolchain:
 def _runner(folder: Folder, tests: list[str]) -> str:
     configured = [PYPROJECT, "setup.cfg", "setup.py", "tox.ini", *_requirements(folder)]
     named = any(PurePosixPath(name).name in ("conftest.py", "pytest.ini") for name in folder.files)
-    if named or any("pytest" in folder.text(name) for name in configured):
+    if named or any(folder.holds(name, b"pytest") for name in configured):
         return "-m pytest -q"
     if "manage.py" in folder.files:
         return "manage.py test --noinput"
     # unittest passes over what it cannot find, so it is chosen only where it finds every test.
-    sources = [(folder.path / name).read_bytes() for name in tests if (folder.path / name).is_file()]
-    classes = all(b"TestCase" in text and not re.search(rb"(?m)^def test|pytest", text) for text in sources)
+    classes = all(
+        folder.holds(one, b"TestCase") and not folder.holds(one, b"^def test|pytest") for one in tests
+    )
     folders = {PurePosixPath(name).parent for name in tests}
     if not (classes and len(folders) == 1 and all(PurePosixPath(name).match("test*") for name in tests)):
         return "-m pytest -q"
@@ -110,7 +111,7 @@ def _is_package(folder: Folder) -> bool:
 
 
 def _declares_pytest(folder: Folder) -> bool:
-    return bool(re.search(r"""["']pytest|^pytest\s*=""", folder.text(PYPROJECT), re.MULTILINE))
+    return folder.holds(PYPROJECT, rb"""["']pytest|^pytest\s*=""")
 
 
 def _requirements(folder: Folder) -> list[str]:

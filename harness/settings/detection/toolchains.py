@@ -1,9 +1,11 @@
 """Node, Go and Rust projects, and the search for all toolchains of a repository."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from harness.core.errors import HarnessError
 from harness.settings.detection.folder import Folder, Toolchain
 from harness.settings.detection.python import bare_python, python
 
@@ -52,11 +54,18 @@ def toolchains(root: Folder) -> list[Toolchain]:
         if here := detect(root):
             found.append(here)
         else:
-            found += [_within(name, one) for name, folder in inner.items() if (one := detect(folder))]
+            found += filter(None, (_part(detect, name, folder) for name, folder in inner.items()))
     return found or list(filter(None, [bare_python(root)]))
 
 
-def _within(name: str, found: Toolchain) -> Toolchain:
+def _part(detect: Callable[[Folder], Toolchain | None], name: str, folder: Folder) -> Toolchain | None:
+    """A folder with a broken manifest is a template, and one with neither tests nor a lock file some tool."""
+    try:
+        found = detect(folder)
+    except HarnessError:
+        return None
+    if not found or (found.untested and not folder.files & found.lock_files.keys()):
+        return None
     enter = f"cd {shlex.quote(f'./{name}')} && "
     return replace(
         found,
@@ -83,18 +92,20 @@ def _node(folder: Folder) -> Toolchain | None:
     workspaces = "workspaces" in folder.table(PACKAGE) or "pnpm-workspace.yaml" in folder.files
     members = (path for path in folder.files if path.endswith(f"/{PACKAGE}"))
     # With CI set, test runners run once and do not watch.
-    if _has_tests(folder, PACKAGE):
+    if _has_tests(folder):
         found.checks.append(f"CI=true {name} test")
-    elif workspaces and any(_has_tests(folder, member) for member in members):
+    elif workspaces and any(
+        folder.holds(member, rb'"test"\s*:(?!.*no test specified)') for member in members
+    ):
         found.checks.append(f"CI=true {manager.test_workspaces}")
     else:
-        found.remark = f'{PACKAGE} has no test script. Once it has, add "{name} test".'
+        found.untested = f'{PACKAGE} has no test script. Once it has, add "{name} test".'
     return found
 
 
-def _has_tests(folder: Folder, package: str) -> bool:
+def _has_tests(folder: Folder) -> bool:
     """`npm init` writes a script that only fails."""
-    script = str(folder.table(package, "scripts").get("test", ""))
+    script = str(folder.table(PACKAGE, "scripts").get("test", ""))
     return bool(script.strip()) and "no test specified" not in script
 
 
