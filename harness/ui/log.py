@@ -24,8 +24,8 @@ def log_events(journal: Journal, run: str, task: str, after: int = 0) -> int:
     found = journal.transcript(run, task, after)
     with Page() as page:
         for _, event in found:
-            if entry := _entry(event):
-                heading, body = entry
+            if worded := entry(event):
+                heading, body = worded
                 page.line((time.strftime("%H:%M:%S ", time.localtime(event.time)), "dim"), (heading, "bold"))
                 page.quote(body, indent=INDENT)
     return found[-1][0] if found else after
@@ -36,7 +36,7 @@ def log_standing(task: TaskState) -> None:
         page.line((f"{task.id}: ", "bold"), word(task), f": {task.reason}" if task.reason else "")
 
 
-def _entry(event: events.Event) -> tuple[str, str] | None:
+def entry(event: events.Event) -> tuple[str, str] | None:
     """A heading, and the text under it."""
     match event:
         case events.StepStarted():

@@ -58,3 +58,12 @@ def test_agents_lists_sources_effective_tools_overrides_and_problems(project):
     text = project.harness("agents").stdout
     assert re.search(r"source: .*\.harness/agents/reviewer.md\n +overrides: built-in\n +tools: read\n", text)
     assert re.search(r"problem: .*broken.md.*raed", text) and "implementer" in text
+
+
+def test_review_prints_its_findings_for_ci(project, crew):
+    crew.hire(reviewer="reject 'Not so'")
+    project.write({"a.txt": "uncommitted\n"})
+    assert "file=a.txt,line=1" in project.harness("review", "--format", "github", status=1).stdout
+    sarif = json.loads(project.harness("review", "--format", "sarif", status=1).stdout)
+    assert "Not so" in sarif["runs"][0]["results"][0]["message"]["text"]
+    assert "harness approve" not in project.harness("status").stdout  # It would cover another commit.
