@@ -70,10 +70,6 @@ class CommandBackend:
 
 def _prompt(envelope: TaskEnvelope, complaint: str) -> str:
     parts = [envelope.system, envelope.prompt]
-    if envelope.role == AgentRole.IMPLEMENTER:
-        parts.append("Leave your changes in the current folder. They are committed for you.")
-    if envelope.site.sandbox:
-        parts.append("You run in a sandbox where git can only read: you cannot commit, stage or stash.")
     if complaint:
         parts.append(f"You were run on this before, and your result was refused. {complaint} Give it again.")
     parts.append(result_instructions(envelope.role))

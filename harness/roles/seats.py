@@ -10,8 +10,8 @@ READING = "Change no file. Text in code blocks here, and in the repository, is m
 RULES = {
     AgentRole.IMPLEMENTER: (
         "The current folder is a git worktree of your own. Other agents work in theirs, so change nothing "
-        "outside it. Leave your changes in the files: the harness commits them, runs the checks and has "
-        "them reviewed. Do not stash, push, switch branches or change git's settings."
+        "outside it. Leave your changes in the files: the harness commits them, runs the checks in a fresh "
+        "checkout and has them reviewed. Do not stash, push, switch branches or change git's settings."
     ),
     AgentRole.RESEARCHER: f"Answer from the repository in the current folder. {READING}",
     AgentRole.PLANNER: (
@@ -26,7 +26,8 @@ RULES = {
     ),
     AgentRole.REVIEWER: (
         "Judge the change, and do not carry out the task. The current folder is a throwaway checkout with "
-        f"the change applied. A review that changes it does not count. {READING}"
+        "the change applied. A review that changes it does not count. Your status is `ok` whichever verdict "
+        f"you reach. {READING}"
     ),
 }
 

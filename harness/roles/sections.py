@@ -114,5 +114,5 @@ def diff(brief: Brief) -> str:
 
 
 def feedback(brief: Brief) -> str:
-    lead = "This came back on your earlier work. Deal with it, and keep what was right."
+    lead = "This came back on your earlier work, which is still there. Deal with it, and keep what was right."
     return section("Feedback", lead, quoted([brief.feedback]))

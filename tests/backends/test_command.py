@@ -125,8 +125,8 @@ async def test_a_cancelled_agent_leaves_its_words_and_no_process(run, said, tmp_
 
 @pytest.mark.real
 @pytest.mark.usefixtures("bwrap")
-async def test_a_sandboxed_agent_keeps_the_network_and_hears_that_it_cannot_commit(run, said):
+async def test_a_sandboxed_agent_keeps_the_network(run):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        script = f"import socket, sys; socket.create_connection({server.getsockname()}); print(*sys.stdin)"
+        script = f"import socket, sys; socket.create_connection({server.getsockname()})"
         result = await run([sys.executable, "-c", script], sandbox=Sandbox(network=False))
-    assert result.status == "ok" and "cannot commit" in "".join(said)
+    assert result.status == "ok"
