@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from harness.cli.main import app
+from harness.cli.main import application
 from harness.settings.plans import read_plan
 from harness.settings.reader import read_settings, user_file
 
@@ -51,7 +51,7 @@ def test_plan_examples_are_read(tmp_path, text):
 
 @pytest.mark.parametrize("text", examples("sh", "^harness "))
 def test_command_examples_parse(text):
-    group = typer.main.get_command(app)
+    group = typer.main.get_command(application())
     for line in re.findall(r"^harness (.*)", text.replace("\\\n", " "), re.M):
         verb, *words = shlex.split(line, comments=True)
         command = group.get_command(typer.Context(group), verb)
@@ -71,6 +71,8 @@ def test_landing_and_lock_examples_run(project, text):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
+def test_links_and_named_files_exist(page):
+    for name in re.findall(r"`((?:harness|tests)/[\w/]+\.py)`", page.read_text()):
+        assert (ROOT / name).exists(), name
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target

@@ -1,0 +1,50 @@
+import pytest
+
+from harness.core import events
+from harness.core.results import AgentResult, CheckResult, Review
+from harness.core.tasks import State, Task
+from harness.journal.task_state import TaskState
+from harness.parent.aggregator import Rules, decide
+
+RULES = Rules(command="run", max_rework=1, checks=True, review=True)
+WRITTEN = [
+    events.Answered(result=AgentResult(status="ok", next_action="merge at once")),
+    events.Committed(commit="c", base="b", files=["a.py"]),
+]
+PASSED = events.Checked(commit="c", checks=[CheckResult(command="test", passed=True)])
+APPROVED = events.Reviewed(reviews=[Review(status="ok", verdict="approve")])
+
+
+def after(*happened):
+    """The decision once these have happened, and any that follow from it without a step."""
+    task = TaskState(Task(id="x", prompt="Do x"))
+    for event in happened:
+        task.apply(event)
+    while isinstance(decision := decide(task, RULES), events.SetBack):
+        task.apply(decision)
+    return decision
+
+
+def failed(output):
+    return events.Checked(commit="c", checks=[CheckResult(command="test", passed=False, output=output)])
+
+
+def test_no_step_is_skipped_whatever_the_writer_advises():
+    history = [*WRITTEN, PASSED, APPROVED]
+    assert [after(*history[:count]) for count in range(5)] == ["work", "commit", "check", "review", "deliver"]
+
+
+def test_a_short_failure_goes_to_the_writer_and_a_long_one_to_the_tester():
+    assert "short" in after(*WRITTEN, failed("short")).feedback
+    assert after(*WRITTEN, failed("long" * 9000)) == "test"
+
+
+@pytest.mark.parametrize(("cause", "ends"), [("rework", True), ("redo", False), ("message", False)])
+def test_only_rework_uses_up_a_round(cause, ends):
+    decision = after(events.SentBack(feedback="", cause=cause, reason=""), *WRITTEN, failed(""))
+    assert isinstance(decision, events.TaskEnded) == ends
+
+
+@pytest.mark.parametrize(("status", "state"), [("blocked", State.BLOCKED), ("failed", State.FAILED)])
+def test_a_writer_that_gives_up_is_not_sent_back(status, state):
+    assert after(events.Answered(result=AgentResult(status=status)), WRITTEN[1]).state == state
