@@ -82,11 +82,10 @@ class Outcome:
     seconds: float
     megabytes: float
     cpu: float
-    child_cpu: float
 
     @property
     def time(self) -> Figure:
-        return Figure(self.seconds, "s", f"CPU: parent {self.cpu:.1f} s, children {self.child_cpu:.1f} s")
+        return Figure(self.seconds, "s", f"the parent's CPU: {self.cpu:.1f} s")
 
     @property
     def memory(self) -> Figure:

@@ -23,6 +23,4 @@ if __name__ == "__main__":
     try:
         runpy.run_module("harness", run_name="__main__")
     finally:
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        used = {"cpu": time.process_time(), "child_cpu": children.ru_utime + children.ru_stime}
-        file.write_text(json.dumps({"megabytes": peak_bytes() / 1e6, **used}))
+        file.write_text(json.dumps({"megabytes": peak_bytes() / 1e6, "cpu": time.process_time()}))

@@ -3,8 +3,10 @@ import pytest
 from scripts.benchmarks.__main__ import BENCHMARKS, main
 from scripts.benchmarks.table import Figure, Row
 
+TWINS = {"writers-64", "queue"}  # They run the code of writers-16 and queue-bad.
 
-@pytest.mark.parametrize("name", [name for name in BENCHMARKS if name != "writers-64"])  # As writers-16.
+
+@pytest.mark.parametrize("name", [name for name in BENCHMARKS if name not in TWINS])
 def test_each_benchmark_does_its_work_at_a_small_size(name, capsys):
     status = main([name, "--small"])
     out, err = capsys.readouterr()
