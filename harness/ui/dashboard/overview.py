@@ -1,0 +1,70 @@
+"""The upper half of the dashboard as text: the run, its tasks, its leases and its queue."""
+
+import time
+from collections.abc import Iterator
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from harness.core.results import Usage
+from harness.core.tasks import State
+from harness.journal.run_state import RunState
+from harness.journal.task_state import TaskState
+from harness.ui.page import styled
+from harness.ui.standing import activity, seconds, spending, tally, word
+from harness.ui.text import duration
+
+NOTE_LIMIT = 300
+
+
+def headline(state: RunState) -> Text:
+    if state.died:
+        standing = (f"died. To go on: harness resume {state.id}", "bold red")
+    elif state.ended:
+        standing = (f"ended after {duration(state.ended - state.started)}", "bold")
+    else:
+        standing = (f"running for {duration(time.time() - state.started)}", "cyan")
+    name = f"Run {state.id}" + (f" onto {state.onto}" if state.onto else "")
+    totals = filter(None, (tally(state) or "planning", spending(state.usage)))
+    return styled((f"{name}  ", "bold"), standing, *(f"  {text}" for text in totals))
+
+
+def table(state: RunState, width: int) -> list[Text]:
+    """The headings, and then a row for each task."""
+    names = min(max(map(cell_len, ["task", *state.tasks])), max(width // 3, 8))
+    rows = [_row(names, "task", ("step", ""), "time", "tokens", "cost", "")]
+    for task in state.tasks.values():
+        took = duration(seconds(task)) if task.timeline else ""
+        note = (task.pull_request or task.reason or "") if task.state.ended else activity(state, task)
+        rows.append(_row(names, task.id, word(task), took, *_spent(task.usage), note[:NOTE_LIMIT]))
+    return rows
+
+
+def _row(names: int, name: str, step: tuple[str, str], took: str, tokens: str, cost: str, note: str) -> Text:
+    figures = f" {took:>6} {tokens:>10} {cost:>7}  "
+    return styled(set_cell_size(name, names), (f"  {step[0]:9}", step[1]), figures, note)
+
+
+def _spent(usage: Usage) -> tuple[str, str]:
+    return f"{usage.tokens:,}" if usage.tokens else "", spending(Usage(cost_usd=usage.cost_usd))
+
+
+def waits(state: RunState) -> Text:
+    """The queue and each lease, with the longest wait first."""
+    tasks = [task for task in state.tasks.values() if not task.state.ended]
+    tasks.sort(key=lambda task: task.timeline[-1][0] if task.timeline else 0)
+    return Text("\n").join([*_queue(tasks), *_leases(tasks)])
+
+
+def _queue(tasks: list[TaskState]) -> Iterator[Text]:
+    for step, title in (("queued", "Queue"), ("held", "Waiting for your yes")):
+        if names := [task.id for task in tasks if task.state == State.RUNNING and task.step == step]:
+            yield styled((f"{title}: ", "bold"), ", ".join(names))
+
+
+def _leases(tasks: list[TaskState]) -> Iterator[Text]:
+    for key in sorted({key for task in tasks for key in task.leases}):
+        holder = next((task.id for task in tasks if task.leases.get(key) == "held"), "another run")
+        waiters = [task.id for task in tasks if task.leases.get(key) == "waiting"]
+        line = (f"; {len(waiters)} waiting: {', '.join(waiters)}" if waiters else "", "yellow")
+        yield styled((f"Lease on {key}: ", "bold"), f"held by {holder}", line)

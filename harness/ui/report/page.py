@@ -1,0 +1,84 @@
+"""Fills in the page. It has no script, loads nothing, and every value in it is escaped."""
+
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from harness.core.errors import GitError
+from harness.core.events import LeaseChanged
+from harness.journal.run_state import RunState
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.repo.diffs import patch
+from harness.repo.repository import Repository
+from harness.ui.changes import task_diff
+from harness.ui.report.annotating import File, Remarks, annotate, files_of
+from harness.ui.report.timeline import PHASES, critical_path, spans
+from harness.ui.standing import spending
+from harness.ui.text import duration, plain
+
+
+@dataclass
+class Chapter:
+    task: TaskState
+    files: list[File]
+    remarks: list[Remarks]
+    problem: str = ""
+
+
+def render(repo: Repository, journal: Journal, run: RunState) -> str:
+    until = run.ended or _last_heard(journal, run)
+    lanes = {task.id: spans(run, task, until) for task in run.tasks.values()}
+    leases = (event for _, event in journal.events(run.id, kinds=[LeaseChanged]))
+    used = {span.phase for lane in lanes.values() for span in lane}
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            run=run,
+            warnings=run.report().warnings,
+            seconds=max(until - run.started, 0.001),
+            lanes=lanes,
+            phases=[phase for phase in dict.fromkeys(PHASES.values()) if phase in used],
+            critical=critical_path(run, lanes, leases),
+            chapters=[_chapter(repo, task) for task in run.tasks.values()],
+        )
+    )
+
+
+def _last_heard(journal: Journal, run: RunState) -> float:
+    ((_, event),) = journal.select("run = ? ORDER BY seq DESC LIMIT 1", run.id)
+    return event.time
+
+
+def _chapter(repo: Repository, task: TaskState) -> Chapter:
+    """The diff is that of the latest commit, which is what the findings are about."""
+    try:
+        diff = patch(repo.git, task.base, task.commit) if task.commit else task_diff(repo, task)
+        files, problem = files_of(diff), ""
+    except GitError as error:  # Git may have collected the commits of an old run.
+        files, problem = [], f"Its diff cannot be shown: {error.message}"
+    return Chapter(task, files, annotate(repo.git, files, task.commit, task.reviews), problem)
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("harness.ui.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        lstrip_blocks=True,
+        finalize=_shown,
+    )
+    environment.filters |= {"duration": _duration, "spending": spending}
+    return environment
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f}s" if seconds < 60 else duration(seconds)
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return plain(value)
+    return "" if value is None else value

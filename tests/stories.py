@@ -1,0 +1,56 @@
+"""Runs that are written straight into a journal, for the tests of what shows them."""
+
+from harness.core import events
+from harness.core.options import Options
+from harness.core.results import Finding, Review
+from harness.core.tasks import Task
+from harness.journal.runs import read_run
+from harness.journal.store import Journal
+from harness.repo.repository import Repository
+
+HOSTILE = (
+    "</td></pre>\"'><script>document.title='owned'</script><img src=x onerror=\"document.title='owned'\">"
+    " [/bold] [link](x) {0} @alice fixes #1 \x1b[2J `\n```\n::error::no\n\n# <b>100%</b>"
+)
+
+
+class Story:
+    """The run `r1`, which began at time 100."""
+
+    def __init__(self, project):
+        self.project, self.repo = project, Repository.find(project.path)
+        self.journal = Journal(self.repo.state)
+        options = Options(command="run")
+        self.tell(
+            None, events.RunStarted(options=options, settings={}, onto="main", base=project.head, time=100)
+        )
+
+    @property
+    def state(self):
+        return read_run(self.journal, "r1")
+
+    def tell(self, task, *batch):
+        self.journal.append(*(event.model_copy(update={"run": "r1", "task": task}) for event in batch))
+
+    def add(self, task, *batch, **fields):
+        spec = Task(**{"id": task, "prompt": f"Do {task}", **fields})
+        self.tell(task, events.TaskAdded(spec=spec), *batch)
+
+    def commit(self, task, files):
+        base = self.state.base
+        self.project.git("switch", "-q", "--detach", base)
+        commit = self.project.commit(files)
+        self.tell(task, events.Committed(commit=commit, base=base, files=list(files)))
+        return commit
+
+    def review(self, task, *findings, summary=""):
+        """Each finding is a dict of its fields."""
+        review = Review(
+            status="ok",
+            verdict="request_changes",
+            reviewer="reviewer",
+            summary=summary,
+            commit=self.state.tasks[task].commit,
+            findings=[Finding(**{"path": "a.txt", "verified": True, **one}) for one in findings],
+        )
+        self.tell(task, events.Reviewed(reviews=[review]))

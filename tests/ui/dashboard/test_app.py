@@ -1,0 +1,97 @@
+import asyncio
+from contextlib import ExitStack, asynccontextmanager
+
+import pytest
+
+from harness.core import events
+from harness.core.results import Usage
+from harness.journal.runs import is_live, running
+from harness.journal.store import Journal
+from harness.ui.dashboard import app
+from harness.ui.dashboard.feed import Feed
+from tests.stories import HOSTILE, Story
+
+
+@pytest.fixture
+def story(project, monkeypatch):
+    """A live run. Closing `story.process` is its death."""
+    monkeypatch.setattr(app, "LOOK_SECONDS", 0.25)
+    story = Story(project)
+    story.add("first", events.AttemptStarted(), events.StepStarted(step="writing"))
+    with ExitStack() as story.process:
+        story.process.enter_context(running(story.journal, "r1"))
+        yield story
+
+
+@asynccontextmanager
+async def watching(story, size=(110, 40)):
+    dashboard = app.Dashboard(story.repo, Feed(Journal(story.repo.state), None))
+    async with dashboard.run_test(size=size, notifications=True) as pilot:
+        yield pilot
+
+
+def screen(pilot):
+    return "\n".join(strip.text for strip in pilot.app.screen._compositor.render_strips())
+
+
+async def sees(pilot, *texts):
+    for _ in range(600):
+        if all(text in screen(pilot) for text in texts):
+            return
+        await asyncio.sleep(0.1)
+    pytest.fail(f"{texts} never came:\n{screen(pilot)}")
+
+
+async def test_it_follows_steps_cost_leases_and_the_queue(story):
+    async with watching(story) as pilot:
+        await sees(pilot, "> first  writing")
+        spent = events.Spent(role="implementer", usage=Usage(input_tokens=12345, cost_usd=1.5))
+        story.tell(
+            "first", spent, events.LeaseChanged(key="m/", status="held"), events.StepStarted(step="queued")
+        )
+        story.add("next", events.LeaseChanged(key="m/", status="waiting"))
+        await sees(pilot, "12,345   $1.50", "Lease on m/: held by first; 1 waiting: next", "Queue: first")
+    assert is_live(story.journal, "r1") and not story.journal.events("r1", kinds=[events.StopAsked])
+
+
+async def test_the_chosen_tasks_transcript_diff_and_findings_stay_text(story):
+    story.add("[red]second", events.Said(text=f"Said {HOSTILE}"))
+    story.commit("[red]second", {"a.txt": f"Wrote {HOSTILE}"})
+    story.review("[red]second", {"line": 1, "message": f"Found {HOSTILE}"})
+    async with watching(story, size=(220, 40)) as pilot:
+        for key, start in (("down", "Said"), ("2", "+Wrote"), ("3", "a.txt:1 Found")):
+            await pilot.press(key)
+            await sees(pilot, "> [red]second", f"{start} </td>", "[/bold]", r"\x1b[2J")
+
+
+async def test_keys_send_approve_and_stop_only_after_a_yes(story):
+    seen = story.commit("first", {"a.txt": "1\n"})
+    async with watching(story) as pilot:
+        await pilot.press("s", "q", "x", "enter", "a")
+        await sees(pilot, f"Approve first at {seen[:8]}")
+        story.commit("first", {"a.txt": "2\n"})
+        await pilot.press("y", "X", "n", "x", "y")
+        await sees(pilot, "Stopping.")
+    told, approved, stop = (
+        one for _, one in story.journal.events("r1", kinds=events.Steered.__subclasses__())
+    )
+    assert (told.text, approved.commit, stop.kind, stop.task) == ("qx", seen, "StopAsked", "first")
+
+
+async def test_it_notices_a_death_and_a_resumption(story):
+    async with watching(story) as pilot:
+        story.process.close()
+        await sees(pilot, "died. To go on: harness resume r1", "first  stopped")
+        await pilot.press("s", "h", "enter")
+        await sees(pilot, "has died")
+        story.process.enter_context(running(story.journal, "r1"))
+        story.tell(None, events.RunResumed())
+        await sees(pilot, "running for", "first  writing")
+
+
+async def test_a_long_list_scrolls_in_a_small_terminal(story):
+    for number in range(64):
+        story.add(f"task-{number}")
+    async with watching(story, size=(40, 14)) as pilot:
+        await pilot.press("end")
+        await sees(pilot, "> task-63")
