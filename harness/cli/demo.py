@@ -33,6 +33,9 @@ def command(backend: options.Backend = None, model: options.Model = None) -> Non
         try:
             attend(job)
         except typer.Exit as end:
-            if end.exit_code in (0, 1) and not show_outcome(job.order):
-                raise typer.Exit(1) from None
-            raise
+            status = end.exit_code
+        if status in (0, 1) and not show_outcome(job.order):
+            status = 1
+    moot = ", so the commands above do not apply" if status else ""
+    typer.echo(f"\nThat project is now deleted{moot}. In one of your own, start with: harness init")
+    raise typer.Exit(status)

@@ -31,8 +31,6 @@ def show_outcome(order: Order) -> bool:
             for line in text.split("\n"):
                 if line.strip("-=. "):
                     page.line(line, indent=2)
-        page.line()
-        page.command("That project is now deleted. In one of your own, start with", "harness init")
     return all(check.passed for check in checks)
 
 
