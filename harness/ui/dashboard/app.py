@@ -38,6 +38,7 @@ class Dashboard(App[HarnessError]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
+        Binding("q,ctrl+c", "quit", "Leave"),
         Binding("s", "send", "Send"),
         Binding("a", "approve", "Approve"),
         Binding("x", "stop", "Stop task"),
@@ -47,7 +48,6 @@ class Dashboard(App[HarnessError]):
         Binding("3", "open('findings')", show=False),
         Binding("pageup", "page(-1)", show=False, priority=True),
         Binding("pagedown", "page(1)", "Scroll", key_display="pgup/pgdn", priority=True),
-        Binding("q,ctrl+c", "quit", "Leave"),
     ]
 
     def __init__(self, repo: Repository, feed: Feed) -> None:
