@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness.api.functions import amerge, areview, arun, merge, review, run
-    from harness.core.agents import TaskEnvelope
+    from harness.core.agents import AgentSpec, TaskEnvelope
     from harness.core.conversation import Message, Reply, Request, ToolCall
     from harness.core.errors import HarnessError
-    from harness.core.events import Event
+    from harness.core.events import Event, Spent
     from harness.core.protocols import Backend, Parent, Provider, Tool
     from harness.core.report import Report, TaskReport
     from harness.core.results import AgentResult, AgentRole, Usage
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AgentResult",
     "AgentRole",
+    "AgentSpec",
     "Backend",
     "Event",
     "HarnessError",
@@ -30,6 +31,7 @@ __all__ = [
     "Reply",
     "Report",
     "Request",
+    "Spent",
     "State",
     "Task",
     "TaskEnvelope",
@@ -49,6 +51,7 @@ _MODULES = (
     "core.errors",
     "core.report",
     "core.conversation",
+    "core.agents",
     "core.protocols",
     "core.events",
     "api.functions",

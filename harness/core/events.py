@@ -95,6 +95,17 @@ class WorktreeClosed(Event):
     pass
 
 
+class SetBack(Event):
+    """The work cannot go on as it is. The aggregator decides between rework and this end."""
+
+    state: State
+    reason: str
+    evidence: str = ""
+    check: CheckResult | None = None
+    free: bool = False
+    """Not the writer's fault, so it does not use up a rework round."""
+
+
 class Based(Event):
     """The task's change is measured from this commit from now on."""
 
@@ -103,6 +114,16 @@ class Based(Event):
     """The unlanded tasks that the commit contains."""
     regenerate: list[str] = []
     """Generated files that both sides touched, to be made anew before the next commit."""
+    moved: list[str] = []
+    """The leases under which something changed since the base before."""
+    tree: str | None = None
+    """What the worktree is about to hold. Until `Updated` follows, a resume brings it there."""
+    setback: SetBack | None = None
+    """Why the task was moved. It is part of this event so that no crash can come between the two."""
+
+
+class Updated(Event):
+    """The worktree stands on its new base."""
 
 
 class Conflicted(Event):
@@ -127,17 +148,6 @@ class Answered(Event):
     result: AgentResult
     stage: str | None = None
     """Names a step of a workflow or of planning, so that it is not paid for again."""
-
-
-class SetBack(Event):
-    """The work cannot go on as it is. The aggregator decides between rework and this end."""
-
-    state: State
-    reason: str
-    evidence: str = ""
-    check: CheckResult | None = None
-    free: bool = False
-    """Not the writer's fault, so it does not use up a rework round."""
 
 
 class Committed(Event):

@@ -43,6 +43,9 @@ class TaskState:
     by_writer: bool = False
     stacks_on: list[str] = field(default_factory=list)
     regenerate: list[str] = field(default_factory=list)
+    moved: set[str] = field(default_factory=set)
+    """The leases whose paths have changed under the writer since it began."""
+    pending_tree: str | None = None
     conflict: events.Conflicted | None = None
     leases: dict[str, str] = field(default_factory=dict)
 
@@ -98,6 +101,10 @@ class TaskState:
             case events.Based():
                 self.base, self.stacks_on = event.base, event.stacks_on
                 self.regenerate = sorted({*self.regenerate, *event.regenerate})
+                self.moved |= set(event.moved)
+                self.pending_tree, self.attempt.setback = event.tree, event.setback
+            case events.Updated():
+                self.pending_tree = None
             case events.Conflicted():
                 self.conflict = event
             case events.AttemptStarted():

@@ -40,7 +40,8 @@ def decide(task: TaskState, rules: Rules) -> Decision:
     if now.commit is None and now.setback is None:
         return "commit"
     if now.result and (end := _gave_up(now.result)):
-        return end
+        # A branch from elsewhere is not at fault when its resolver is.
+        return end.model_copy(update={"state": State.CONFLICT}) if task.source else end
     if now.setback:
         return _after_setback(task, now.setback, rules)
     if not task.files:

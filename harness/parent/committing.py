@@ -28,8 +28,8 @@ async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
     base = await in_thread(_base, run, task, head) if moved else task.base
     if marked := await in_thread(marked_files, run.repo.git, base, tree):
         return feedback.markers_left(marked)
-    if task.attempt.result.status == "ok" and (redo := await _take_leases(run, task, desk, base, tree)):
-        return redo
+    if task.attempt.result.status == "ok" and not await _take_leases(run, task, desk, base, tree):
+        return None
     try:
         if task.regenerate:
             tree = await regenerated(run.repo, run.settings, run.pool, tree, base, task.regenerate)
@@ -56,12 +56,12 @@ def _base(run: Run, task: TaskState, head: str) -> str:
     return shared if shared and (newer or behind) else task.base
 
 
-async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: str) -> SetBack | None:
-    """The third row of the lease table: a write that nobody saw takes its lease now."""
+async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: str) -> bool:
+    """The third row of the lease table: an unseen write takes its lease now. False when it must be redone."""
     locked = run.settings.locked
     keys = lease_keys(locked, await in_thread(changes, run.repo.git, base, tree)) if locked else set()
     if not keys:
-        return None
+        return True
     if wanted := keys - set(desk.holder.held):
         run.emit(
             StepStarted(task=task.id, step="waiting", detail=f"for the lease on {feedback.listed(wanted)}")
@@ -70,9 +70,10 @@ async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: s
     onto = await desk.foundation()
     stale = await in_thread(stale_keys, run.repo, run.settings, base, tree, onto.commit)
     if not (stale or gave_way):
-        return None
+        return True
     update = await desk.prepare(tree, give_up=gave_way)
-    return feedback.stale(update.stale, feedback.GAVE_WAY * gave_way + await desk.apply(update))
+    await desk.apply(update, feedback.stale(update.stale, feedback.GAVE_WAY * gave_way + update.news))
+    return False
 
 
 def _subject(task: TaskState) -> tuple[str, bool]:

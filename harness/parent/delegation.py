@@ -15,7 +15,7 @@ from harness.parent.context import Run
 from harness.parent.feedback import listed
 from harness.parent.jobs import Shift
 from harness.parent.subagents import Assignment, Attendant
-from harness.repo.trees import changes
+from harness.repo.trees import changes, edit_tree
 from harness.workspace.worktree import Worktree
 
 CHILD_LIMIT = 32
@@ -138,12 +138,19 @@ class Caller(Attendant):
             return "It changed nothing."
         if work.result.status != "ok":
             return f"It did not finish, so its changes to {listed(changed)} were saved but not merged."
+        # The child held no lease, so what its shell wrote under one may be stale.
+        locked = {
+            path: change.old for path, change in changed.items() if lease_key(self.run.settings.locked, path)
+        }
+        theirs = await in_thread(edit_tree, repo.git, work.tree, locked)
         mine = await self.worktree.snapshot()
         merged = await in_thread(
-            climb, repo, self.run.settings, mine, work.tree, work.start, pinned=True, finer=False
+            climb, repo, self.run.settings, mine, theirs, work.start, pinned=True, finer=False
         )
         await self.worktree.restore(merged.tree)
         note = f"Its changes to {listed(changed)} are now in your worktree."
+        if locked:
+            note += f" Those to the locked {listed(locked)} are not: make them yourself."
         if merged.regenerate:
             note += f" You both changed the generated {listed(merged.regenerate)}: make it anew."
         if merged.conflicts:

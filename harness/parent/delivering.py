@@ -88,7 +88,7 @@ async def _hold(run: Run, task: TaskState) -> None:
 
 async def _send_back(
     run: Run, task: TaskState, desk: Desk, rules: Rules, outcome: Clash | Stale | Broke
-) -> SetBack:
+) -> SetBack | None:
     """A conflict is put into the worktree even when no writer is left for it, so that a person finds it."""
     assert task.commit
     rework = may_rework(task, _setback(run, outcome, ""), rules)
@@ -100,7 +100,8 @@ async def _send_back(
         outcome.finer if isinstance(outcome, Broke) else isinstance(outcome, Clash) and outcome.objection
     )
     update = await desk.prepare(task.commit, finer=entry_of(run, task).finer and not doubted)
-    return _setback(run, outcome, await desk.apply(update, setup=rework))
+    await desk.apply(update, _setback(run, outcome, update.news), setup=rework)
+    return None
 
 
 def _setback(run: Run, outcome: Clash | Stale | Broke, update: str) -> SetBack:

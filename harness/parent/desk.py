@@ -28,8 +28,16 @@ class Update:
     onto: Foundation
     work: str
     climb: Climb
+    moved: set[str]
     stale: set[str]
     set_aside: str
+
+    @property
+    def news(self) -> str:
+        """What the writer has to know."""
+        aside = self.stale and feedback.set_aside(self.stale, self.set_aside)
+        texts = (aside or "Your worktree now has what has landed.", feedback.conflicts(self.climb.conflicts))
+        return "\n\n".join(filter(None, texts))
 
 
 class Desk:
@@ -52,7 +60,8 @@ class Desk:
             )
         else:
             if not task.base:  # Stored once, before the branch exists, so a resume judges by the same one.
-                self._based(await self.foundation())
+                onto = await self.foundation()
+                run.emit(events.Based(task=task.id, base=onto.commit, stacks_on=onto.stacks_on))
             name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:80] if task.source else task.id
             number = f"{list(run.state.tasks).index(task.id) + 1}-" if name != task.id else ""
             branch = f"{run.settings.branch_prefix}{run.state.id}/{number}{name}"
@@ -82,39 +91,35 @@ class Desk:
         out, and with `give_up` all changes to them."""
         return await in_thread(self._prepare, work, await self.foundation(), finer, give_up)
 
-    async def apply(self, update: Update, *, setup: bool = True) -> str:
-        """Bring the worktree up to date, and say what the writer has to know."""
-        run, task, result = self._run, self._task, update.climb
-        worktree = await self.worktree(setup=setup)
+    async def apply(
+        self, update: Update, setback: events.SetBack | None = None, *, setup: bool = True
+    ) -> None:
+        """Bring the worktree up to date. It is recorded first, so that a resume can finish it."""
+        run, task, result, onto = self._run, self._task, update.climb, update.onto
+        await self.worktree(setup=setup)
         if met := [*result.conflicts, *result.finer]:
-            tip = update.onto.commit
-            sides = await in_thread(sides_of, run.repo, task.base, update.work, tip, met)
-            paths = result.conflicts or result.finer
+            sides = await in_thread(sides_of, run.repo, task.base, update.work, onto.commit, met)
+            trees, left = [onto.commit, update.work], result.conflicts
             run.emit(
-                events.Conflicted(
-                    task=task.id,
-                    sides=sides,
-                    marked=result.tree,
-                    trees=[tip, update.work],
-                    paths=result.conflicts,
-                )
+                events.Conflicted(task=task.id, sides=sides, marked=result.tree, trees=trees, paths=left)
             )
-            run.emit(events.Combined(task=task.id, rung=result.rung, paths=paths))
-        await worktree.bring(update.onto.commit, result.tree)
-        self._based(update.onto, result.regenerate)
-        aside = feedback.set_aside(update.stale, update.set_aside) if update.stale else ""
-        texts = (
-            aside or f"Your worktree now has what has landed on {run.onto}.",
-            feedback.conflicts(result.conflicts),
+            run.emit(events.Combined(task=task.id, rung=result.rung, paths=left or result.finer))
+        based = events.Based(
+            task=task.id,
+            base=onto.commit,
+            stacks_on=onto.stacks_on,
+            regenerate=result.regenerate,
+            moved=sorted(update.moved),
+            tree=result.tree,
+            setback=setback,
         )
-        return "\n\n".join(filter(None, texts))
+        run.emit(based)
+        await self.finish_update()
 
-    def _based(self, onto: Foundation, regenerate: list[str] | None = None) -> None:
-        self._run.emit(
-            events.Based(
-                task=self._task.id, base=onto.commit, stacks_on=onto.stacks_on, regenerate=regenerate or []
-            )
-        )
+    async def finish_update(self) -> None:
+        if tree := self._task.pending_tree:
+            await (await self.worktree()).bring(self._task.base, tree)
+            self._run.emit(events.Updated(task=self._task.id))
 
     def _prepare(self, work: str, onto: Foundation, finer: bool, give_up: bool) -> Update:
         repo, settings, base = self._run.repo, self._run.settings, self._task.base
@@ -130,7 +135,7 @@ class Desk:
             bool(self._run.checker.commands(*self._task.spec.checks)) or not self._run.options.no_review
         )
         result = climb(repo, settings, onto.commit, kept, base, pinned=True, finer=finer and confirmable)
-        return Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
+        return Update(onto, kept, result, moved, stale, patch(repo.git, kept, work) if aside else "")
 
 
 async def put_away(run: Run, task: TaskState, worktree: Worktree | None = None) -> bool:

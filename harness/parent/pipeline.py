@@ -11,7 +11,7 @@ task that was interrupted goes on from where it stood.
 import asyncio
 
 from harness.core.errors import HarnessError, KeyRefused, UsageLimit
-from harness.core.events import Event, TaskEnded
+from harness.core.events import Event, Notice, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import finish
 from harness.journal.store import JournalError
@@ -34,6 +34,7 @@ async def travel(run: Run, task: TaskState) -> None:
             run.emit(event.model_copy(update={"task": task.id}))
 
     try:
+        await desk.finish_update()
         while not task.state.ended:
             record(await _next_step(run, task, desk, rules))
     except asyncio.CancelledError:
@@ -44,6 +45,8 @@ async def travel(run: Run, task: TaskState) -> None:
     except Exception as error:
         record(_ending(error))
     finally:
+        if task.mail and task.state == State.MERGED:
+            run.emit(Notice(text=f"Task {task.id!r} landed before your message reached its writer."))
         run.lander.excuse(task.id)
         await finish(desk.close())
 

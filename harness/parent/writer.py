@@ -60,15 +60,16 @@ class Writer(Caller):
 
     async def _catch_up(self, key: str, gave_way: bool) -> str | None:
         update = await self._desk.prepare(await self.worktree.snapshot(), give_up=gave_way)
-        calm = not (update.stale or gave_way)
+        stale = bool(update.stale or gave_way)
         # Where the locked path is current, conflicts elsewhere can wait until the writer is done.
-        if calm and (update.onto.commit == self._task.base or update.climb.rung in ("finer", "writer")):
+        if stale or (update.onto.commit != self._task.base and update.climb.rung in ("git", "rule")):
+            await self._desk.apply(update)
+        # An earlier update, made for another reason, may have changed the path since the writer looked.
+        if not (stale or key in self._task.moved):
             return None
-        text = await self._desk.apply(update)
-        if calm:
-            return None
+        news = update.news if stale else feedback.set_aside([key], "")
         there = await in_thread(self._there, key)
-        return f"{feedback.GAVE_WAY * gave_way}This write was not made. {text}\n\n{there}"
+        return f"{feedback.GAVE_WAY * gave_way}This write was not made. {news}\n\n{there}"
 
     def _there(self, key: str) -> str:
         path = self.worktree.path / key

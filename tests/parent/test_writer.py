@@ -162,3 +162,19 @@ def test_a_writer_that_is_about_to_collide_is_told_in_its_next_tool_result(crew)
     )
     assert ["will conflict" in text for text in heard] == [False, True, False]
     assert "a.txt" in heard[1] and "Count to one" in heard[1] and tasks.report.ok
+
+
+def test_a_path_that_an_earlier_update_changed_is_still_refused_once(project, crew):
+    heard = []
+
+    def writer():
+        yield call("ls", path="migrations")
+        project.commit({"migrations/2_user": ""})
+        yield call("write", path="other.sql", content="")
+        heard.append((yield call("write", path="migrations/2_x", content="")))
+        yield call("write", path="migrations/3_x", content="")
+        yield DONE
+
+    crew.hire(shared={**LOCK, "other.sql": "lock"})
+    assert crew.run("x", backend=ScriptedAgents({"Do x": writer})).report.ok
+    assert "2_user" in heard[0] and numbers(project) == [1, 2, 3]
