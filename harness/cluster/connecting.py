@@ -19,10 +19,12 @@ from harness.cluster.clone import describe
 from harness.cluster.messages import Welcome
 from harness.cluster.nodes import Cluster
 from harness.core.errors import HarnessError
+from harness.core.events import Notice
 from harness.core.threads import finish, in_thread
 from harness.process.secrets import KEY_VARIABLES
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
+from harness.workspace.includes import INCLUDE_FILE
 
 REACH_SECONDS = 3
 JOIN_SECONDS = 90
@@ -47,6 +49,9 @@ async def connected(
             driver = _start_driver(address, _variables(address, host), theirs, log)
         reader, writer = await asyncio.open_connection(sock=ours)
         cluster = Cluster(repo, base, welcome, redact, partial(pipe.write, writer))
+        if (repo.root / INCLUDE_FILE).is_file():
+            text = f"The files in {INCLUDE_FILE} do not travel to a cluster. Make them in `setup`."
+            cluster.notify(Notice(text=text))
         listening = asyncio.create_task(_listen(reader, cluster, address, log))
         try:
             yield cluster

@@ -106,10 +106,14 @@ class Cluster:
             case Ready():
                 self._listed = True
             case Refused(error) if self._listed:
-                self._notify(Notice(text=f"{error.message} It is not used."))
+                self.notify(Notice(text=f"{error.message} It is not used."))
             case Refused(error):
                 self.lose(error)
         self._news.set()
+
+    def notify(self, notice: Event) -> None:
+        """It waits until the run is in the journal."""
+        (self._emit or self._notices.append)(notice)
 
     def lose(self, error: HarnessError) -> None:
         self._failure = self._failure or error
@@ -140,7 +144,7 @@ class Cluster:
     def _join(self, worker: str, name: str, cpus: float) -> None:
         line = Line(lambda data: self.post(Data(worker, data)))
         line.redact = self.redact
-        node = self._nodes[worker] = Node(name, cpus, line, self.repo, self._notify)
+        node = self._nodes[worker] = Node(name, cpus, line, self.repo, self.notify)
         self._serving.enter_context(line.serving(PARENT, node))
         if self._emit:
             self._admissions.append(asyncio.create_task(self._admit_late(node)))
@@ -149,7 +153,7 @@ class Cluster:
         node.line.close()
         if node in self._fit:
             self._fit.remove(node)
-            self._notify(Notice(text=f"Node {node.name} was lost. Its work goes on from the last save."))
+            self.notify(Notice(text=f"Node {node.name} was lost. Its work goes on from the last save."))
 
     async def _admit(self, node: Node) -> None:
         try:
@@ -166,7 +170,7 @@ class Cluster:
         try:
             await self._admit(node)
         except HarnessError as error:
-            self._notify(Notice(text=f"{error.message} It is not used."))
+            self.notify(Notice(text=f"{error.message} It is not used."))
 
     async def _loss(self) -> str:
         while not self._failure:
@@ -182,10 +186,6 @@ class Cluster:
         while not condition():
             self._news.clear()
             await self._news.wait()
-
-    def _notify(self, notice: Event) -> None:
-        """A run that is not in the journal yet cannot be told anything."""
-        (self._emit or self._notices.append)(notice)
 
 
 @dataclass(frozen=True)

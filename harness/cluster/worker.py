@@ -94,7 +94,8 @@ class Worker:
         try:
             yield worktree
         finally:
-            await finish(self._pool.release(worktree))
+            if kept := await finish(self._pool.release(worktree)):
+                worktree.grounds.warn(f"The worktree of {envelope.task!r} is kept at {worktree.path}: {kept}")
 
 
 def _relative(result: AgentResult, root: str) -> AgentResult:
