@@ -52,6 +52,7 @@ class TaskState:
     attempt: Attempt = field(default_factory=Attempt)
     attempts: int = 0
     reworks: int = 0
+    redos: int = 0
     idled: bool = False
     stages: dict[str, AgentResult] = field(default_factory=dict)
     mail: list[str] = field(default_factory=list)
@@ -133,6 +134,7 @@ class TaskState:
             case events.SentBack():
                 self.attempt = Attempt(feedback=event.feedback)
                 self.reworks += event.cause == "rework"
+                self.redos += event.cause == "redo"
                 self.idled |= event.cause == "idle"
                 del self.mail[: event.mail]
             case events.Combined():

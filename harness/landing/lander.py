@@ -73,11 +73,15 @@ class Lander:
             self._driver = asyncio.create_task(self._drive(action))
 
     async def _drive(self, action: queue.Action | None) -> None:
+        retried: Names = ()
         while action:
             try:
                 event = await self._do(action)
             except Exception as error:  # It belongs to the tasks that wait, not to this unwatched one.
-                event = self._settle(self._queue.waiting, error)
+                # No ref holds a candidate, so `git gc` may have taken it. A new round makes it again.
+                again = isinstance(error, GitError) and retried != self._queue.waiting
+                retried = self._queue.waiting
+                event = queue.Settled() if again else self._settle(retried, error)
             self._queue, action = queue.step(self._queue, event)
 
     async def _do(self, action: queue.Action) -> queue.QueueEvent:

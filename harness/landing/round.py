@@ -1,8 +1,9 @@
 """One round of the queue: the candidates that are built on one tip, and what their checks said."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
-from harness.core.errors import HarnessError
+from harness.core.errors import GitError, HarnessError
 from harness.core.events import LandingPart
 from harness.core.results import CheckResult
 from harness.landing.checker import Checker, first_failure
@@ -62,8 +63,12 @@ class Round:
         ]
 
     async def _extend(self, names: Names, name: str) -> Refusal | HarnessError | None:
+        stack = partial(self.stacker.stack, self.commit(names), self.entries[name], may_review=not names)
         try:
-            layer = await self.stacker.stack(self.commit(names), self.entries[name], may_review=not names)
+            try:
+                layer = await stack()
+            except GitError:  # `git gc` may have taken an object between two of its steps.
+                layer = await stack()
         except HarnessError as error:
             return error
         if not isinstance(layer, Layer):

@@ -16,6 +16,8 @@ from harness.parent import feedback
 
 Action = Literal["work", "commit", "check", "test", "review", "deliver"]
 Decision = Action | SetBack | SentBack | TaskEnded
+MOST_REDOS = 10
+"""A task that holds its lease is stale again only when someone commits past it. That must end too."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def may_rework(task: TaskState, setback: SetBack, rules: Rules) -> bool:
     """Work from elsewhere is changed only so that it can be combined, and never to please a reviewer."""
     if task.source and not (rules.max_rework and (task.attempts or setback.state == State.CONFLICT)):
         return False
-    return setback.free or task.reworks < rules.max_rework
+    return task.redos < MOST_REDOS if setback.free else task.reworks < rules.max_rework
 
 
 def _after_setback(task: TaskState, setback: SetBack, rules: Rules) -> Decision:

@@ -25,7 +25,9 @@ async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
     worktree = await desk.worktree()
     head, tree = await worktree.head(), await worktree.snapshot()
     moved = head not in (task.base, task.commit)
-    base = await in_thread(_base, run, task, head) if moved else task.base
+    # While an update's merge is in progress, HEAD lacks the base although the files have it.
+    astray = moved and task.base not in worktree.checkout.linked.merging()
+    base = await in_thread(_base, run, task, head) if astray else task.base
     if marked := await in_thread(marked_files, run.repo.git, base, tree):
         return feedback.markers_left(marked)
     if task.attempt.result.status == "ok" and not await _take_leases(run, task, desk, base, tree):

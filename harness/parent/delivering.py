@@ -6,10 +6,12 @@ from functools import partial
 
 from harness.core.events import SetBack, StepStarted, TaskEnded
 from harness.core.tasks import State
+from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.landing.outcomes import Broke, Clash, Entry, Held, Marked, Merged, Red, Stale
 from harness.parent import feedback
 from harness.parent.aggregator import Rules, may_rework
+from harness.parent.commands import Commands
 from harness.parent.context import Run
 from harness.parent.desk import Desk
 from harness.parent.judging import review_merge
@@ -27,7 +29,7 @@ async def deliver(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBac
     if run.options.pr:
         return await propose(run, task)
     if below := [name for name in task.stacks_on if run.state.tasks[name].state != State.MERGED]:
-        return _ready(
+        return await _ready(
             run, task, Held(f"it builds on {feedback.listed(below)}, which has not landed", "Land that")
         )
     run.emit(StepStarted(task=task.id, step="queued"))
@@ -35,7 +37,7 @@ async def deliver(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBac
         case Merged():
             return None if task.state == State.MERGED else TaskEnded(state=State.MERGED)
         case Held():
-            return _ready(run, task, outcome)
+            return await _ready(run, task, outcome)
         case Red():
             return TaskEnded(
                 state=State.FAILED,
@@ -60,21 +62,9 @@ def entry_of(run: Run, task: TaskState) -> Entry:
     )
 
 
-def merge_command(run: Run, task: TaskState) -> str:
-    """The one command that lands a `ready` task. Blocks."""
-    ambiguous = task.copied and run.repo.resolve(f"refs/heads/{task.id}")
-    words = ["harness", "merge", task.branch or task.id if ambiguous else task.id]
-    if run.repo.current_branch() != run.onto:
-        words += ["--onto", run.onto]
-    if run.options.strategy != "merge":
-        words += ["--strategy", run.options.strategy]
-    return shlex.join([*words, *["--no-review"] * run.options.no_review])
-
-
-def _ready(run: Run, task: TaskState, held: Held) -> TaskEnded:
-    return TaskEnded(
-        state=State.READY, reason=f"{held.cause}. {held.hint}, then run: {merge_command(run, task)}"
-    )
+async def _ready(run: Run, task: TaskState, held: Held) -> TaskEnded:
+    command = shlex.join(await in_thread(Commands(run.state, run.repo).merge, task))
+    return TaskEnded(state=State.READY, reason=f"{held.cause}. {held.hint}, then run: {command}")
 
 
 async def _hold(run: Run, task: TaskState) -> None:

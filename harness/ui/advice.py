@@ -2,26 +2,17 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from harness.core.tasks import State
-from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
-from harness.repo.repository import Repository
+from harness.parent.commands import Commands
 
 Step = tuple[str, str | Sequence[str]]
 """What a command is for, and the command."""
 
-FLAGS = ("backend", "review_backend", "model", "review_model")
 
-
-@dataclass
-class Advice:
-    state: RunState
-    repo: Repository | None = None
-    """Without it, the run's target is taken to be checked out, and no branch to have a task's name."""
-
+class Advice(Commands):
     def steps(self, task: TaskState) -> list[Step]:
         """A stopped task has none of its own: the whole run is resumed."""
         if self.state.options.dry_run or task.pull_request:
@@ -46,30 +37,6 @@ class Advice:
             case State.BLOCKED:
                 return [(f"It starts once {', '.join(task.spec.after)} has succeeded", "")]
         return []
-
-    def name(self, task: TaskState) -> str:
-        """What the task is called on the command line."""
-        return (task.id in self._branches and task.branch) or task.id
-
-    def merge(self, *tasks: TaskState, names: Sequence[str] = ()) -> list[str]:
-        options, onto = self.state.options, self.state.onto
-        words = ["harness", "merge", *(names or map(self.name, tasks))]
-        words += ["--onto", onto] if onto and onto != self._current else []
-        words += ["--strategy", options.strategy] if options.strategy != "merge" else []
-        words += ["--no-review"] * options.no_review + ["--pr"] * options.pr
-        # A task of the harness's own brings its run's flags along. A branch from elsewhere does not.
-        return words + self.flags(settings=not all(task.copied for task in tasks))
-
-    def flags(self, *, settings: bool = True) -> list[str]:
-        """The options that make another call judge as this run did."""
-        options, values = self.state.options, self.state.settings
-        pairs = [("reviewer", name) for name in options.reviewer]
-        if settings:
-            checks = values.get("checks") if "checks" in options.flags else None
-            pairs += [("check", check) for check in checks] if isinstance(checks, list) else []
-            pairs += [(name, str(values[name])) for name in FLAGS if name in options.flags]
-            pairs += [("intent", options.intent)] if options.intent else []
-        return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", value)]
 
     def _ready(self, task: TaskState) -> list[Step]:
         if task.reason:  # It names what is in the way, and the command.
@@ -126,17 +93,8 @@ class Advice:
         return any(isinstance(limit, int | float) and amount >= limit for limit, amount in limits)
 
     @cached_property
-    def _current(self) -> str | None:
-        return self.repo.current_branch() if self.repo else self.state.onto
-
-    @cached_property
     def _head(self) -> str | None:
         return self.repo.resolve("HEAD") if self.repo else self.state.base
-
-    @cached_property
-    def _branches(self) -> dict[str, str]:
-        refs = self.repo.refs("refs/heads") if self.repo else {}
-        return {ref.removeprefix("refs/heads/"): commit for ref, commit in refs.items()}
 
 
 def _send(task: TaskState) -> str:
