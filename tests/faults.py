@@ -22,7 +22,8 @@ def interrupt(project, crew, *args, by=signal.SIGKILL, gate="working", **options
 def with_git(crew, verb, script):
     """Variables under which a shell script stands in for the first `git VERB`. {go} runs the real one."""
     folder, git = crew.folder / "bin", shutil.which("git")
-    folder.mkdir(exist_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
     go = f"'{git}' \"$@\""
     first = f"case \" $* \" in *' {verb} '*) mkdir '{folder}/once' 2>/dev/null ;; *) false ;; esac"
     lines = ["#!/bin/sh", f"{first} || exec {go}", crew.shell(script.replace("{go}", go))]

@@ -9,7 +9,10 @@ from harness.core.results import AgentResult, AgentRole, Fact, Usage
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 
-UNCHECKED = "No checks are configured, so nothing was tested. Give --check CMD, or run: harness init"
+UNCHECKED = (
+    "No checks are configured, so nothing was tested. "
+    "Give --check CMD, or set `checks` in harness.toml (`harness init` writes one)."
+)
 
 
 @dataclass

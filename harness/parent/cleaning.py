@@ -23,6 +23,7 @@ from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
 from harness.workspace import inventory
 from harness.workspace.pool import Pool
+from harness.workspace.shelf import empty_trash
 
 _STAYS = {
     "live": "a running command uses it",
@@ -61,6 +62,8 @@ class Cleaning:
                 entry = replace(entry, state="live") if entry.run in busy else entry
                 yield (worktree := await self._worktree(entry))
                 staying |= {entry.branch} if worktree.kept else set()
+            if not self.dry_run:
+                await in_thread(empty_trash, self.pool.records.trees, wait=True)
             used = await in_thread(inventory.branches_in_use, self.repo)
             for state in runs.values():
                 self._close_worktrees(state)

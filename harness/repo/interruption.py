@@ -6,32 +6,37 @@ So a move is noted first. While the note is there, whoever next holds the landin
 
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from harness.core.errors import GitError
+from harness.core.model import Model
 from harness.repo.git import Git
 from harness.repo.orphans import await_orphans, git_is_running
 from harness.repo.repository import Repository
 from harness.repo.snapshot import nul_ended
-from harness.repo.trees import Blob, Change, changes, read_blob
+from harness.repo.trees import Blob, Change, changes
 
 _NOTE = "moving.json"
 _SECTOR = 512
+_EDITOR_SECONDS = 1
+"""How long a program with its own git library may hold a lock."""
 
 
-class Move(NamedTuple):
-    checkout: str
+class Move(Model):
+    checkout: Path
     ref: str
     old: str
-    new: str
+    changes: dict[str, Change]
+    """Not the new commit, which `git gc` may take after a crash."""
 
 
 @contextmanager
-def noted(repo: Repository, move: Move) -> Iterator[None]:
+def noted(repo: Repository, checkout: Path, ref: str, old: str, new: str) -> Iterator[None]:
     """Only for a move that none of the user's files is in the way of."""
+    move = {"checkout": str(checkout), "ref": ref, "old": old, "changes": changes(repo.git, old, new)}
     with (repo.state / _NOTE).open("w") as note:
         note.write(json.dumps(move))
         note.flush()
@@ -49,18 +54,23 @@ def take_back(repo: Repository) -> None:
     """Remove what a noted move wrote and no commit has. What the user has changed since stays."""
     note = repo.state / _NOTE
     try:
-        move = Move(*json.loads(note.read_bytes()))
-    except FileNotFoundError:
-        return None
-    except ValueError:  # The note itself is unfinished, so the move never began.
-        return note.unlink()
+        move = Move.model_validate(json.loads(note.read_bytes()))
+    except (FileNotFoundError, ValueError):  # Where the note itself is unfinished, the move never began.
+        return note.unlink(missing_ok=True)
     await_orphans()
-    git = Git(Path(move.checkout))
-    if git.path.is_dir() and repo.resolve(move.new):
-        _drop_locks(repo, git, move.ref, note.stat().st_mtime)
-        committed = changes(repo.git, move.old, git("rev-parse", "HEAD"))
-        moved = changes(repo.git, move.old, move.new)
-        _restore(git, move.old, {path: change for path, change in moved.items() if path not in committed})
+    try:
+        if move.checkout.is_dir():
+            git = Git(move.checkout)
+            _drop_locks(repo, git, move.ref, note.stat().st_mtime)
+            committed = changes(repo.git, move.old, git("rev-parse", "HEAD"))
+            _restore(
+                git, move.old, {path: one for path, one in move.changes.items() if path not in committed}
+            )
+    except GitError as error:
+        raise GitError(
+            f"A landing in {move.checkout} was cut off, and cannot be taken back: {error.message}",
+            f"Mend that. Or put the files right yourself, by `git status`, and delete {note}",
+        ) from error
     return note.unlink()
 
 
@@ -71,8 +81,10 @@ def _drop_locks(repo: Repository, git: Git, ref: str, since: float) -> None:
         lock = Path(f"{locked}.lock")
         with suppress(FileNotFoundError):
             seen = lock.stat()
-            if seen.st_mtime >= since and not git_is_running(git.path, repo.common) and lock.stat() == seen:
-                lock.unlink()
+            if seen.st_mtime >= since and not git_is_running(git.path, repo.common):
+                time.sleep(_EDITOR_SECONDS if time.time() - seen.st_mtime < _EDITOR_SECONDS else 0)
+                if lock.stat() == seen:
+                    lock.unlink()
 
 
 def _restore(git: Git, old: str, moved: Mapping[str, Change]) -> None:
@@ -90,18 +102,24 @@ def _restore(git: Git, old: str, moved: Mapping[str, Change]) -> None:
             with suppress(OSError):  # Up to the first folder that holds something.
                 for folder in Path(path).parents[:-1]:
                     (git.path / folder).rmdir()
-    gone = [path for path, change in ours.items() if change.old and not os.path.lexists(git.path / path)]
-    if gone := [path for path in gone if path not in sparse]:
+    if gone := [path for path, one in ours.items() if one.old and path not in sparse and _vacant(git, path)]:
         git("checkout-index", "-u", "-z", "--stdin", stdin=nul_ended(gone))
+
+
+def _vacant(git: Git, path: str) -> bool:
+    above = (git.path / folder for folder in Path(path).parents[:-1])
+    return not (os.path.lexists(git.path / path) or any(one.is_file() or one.is_symlink() for one in above))
 
 
 def _was_written(git: Git, path: str, blob: Blob) -> bool:
     """Whether a file is this blob, or its start as a cut-off write leaves it: a whole number of sectors."""
     file = git.path / path
     if file.is_symlink():
-        return blob.mode == "120000" and os.fsencode(os.readlink(file)) == read_blob(git, blob)
+        return git("hash-object", "--stdin", stdin=os.fsencode(os.readlink(file))) == blob.id
     if not (file.is_file() and blob.is_file):
         return False
-    whole = git.run("cat-file", "--filters", f"--path={path}", blob.id).stdout
-    found = file.read_bytes()
-    return found == whole or (len(found) % _SECTOR == 0 and whole.startswith(found))
+    if file.stat().st_size % _SECTOR == 0:
+        whole = git.run("cat-file", "--filters", f"--path={path}", blob.id, ok=(0, 128)).stdout
+        if whole.startswith(file.read_bytes()):
+            return True
+    return git("hash-object", "--", path) == blob.id

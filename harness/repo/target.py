@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.core.errors import GitError, HarnessError
 from harness.repo.git import Git
-from harness.repo.interruption import Move, noted, take_back
+from harness.repo.interruption import noted, take_back
 from harness.repo.repository import Repository
 from harness.repo.trees import Change, changes
 
@@ -85,7 +85,7 @@ def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards:
 def _advance(repo: Repository, git: Git, ref: str, old: str, new: str) -> None:
     # Without these the user's settings could squash, overwrite an ignored file, or stash.
     guards = ("--no-squash", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
-    with noted(repo, Move(str(git.path), ref, old, new)):
+    with noted(repo, git.path, ref, old, new):
         env = {"GIT_REFLOG_ACTION": "harness", **repo.identity}
         git("merge", "-q", "--ff-only", "--commit", *guards, new, env=env)
     # A fast-forward is no compare-and-swap: the user may just have switched or rewound their branch.
@@ -97,7 +97,7 @@ def _advance(repo: Repository, git: Git, ref: str, old: str, new: str) -> None:
 
 
 def _rewind(repo: Repository, git: Git, ref: str, old: str, new: str) -> None:
-    with noted(repo, Move(str(git.path), ref, old, new)):
+    with noted(repo, git.path, ref, old, new):
         git.run("update-index", "-q", "--refresh", ok=(0, 1))
         git("read-tree", "-m", "-u", old, new)
         git("update-ref", "-m", "harness: moved back", ref, new, old, env=repo.identity)

@@ -35,7 +35,7 @@ class Opening:
             )
         if self.setup:
             await worktree.setup.run(fingerprint)
-        if self.branch and not self.new_branch:
+        if self.branch:
             await self._bring_back(worktree, self.branch)
         if self.work:
             await worktree.redirect_imports()

@@ -8,6 +8,7 @@ import os
 import select
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -69,6 +70,7 @@ class Command:
             variables = world.variables | {"CHAOS_COMMAND": str(os.getpid()), "TMPDIR": str(world.folder)}
             os.environ.clear()
             os.environ.update(variables)
+            tempfile.tempdir = None
             os.chdir(world.repo)
             signal.signal(signal.SIGINT, signal.default_int_handler)
             sys.argv = ["harness", *args]
