@@ -87,7 +87,7 @@ class Round:
         with closing(Journal.existing(self.world.repo / ".git/harness")) as journal:
             if run_ids(journal):
                 return ["resume", "--json"]
-        return ["run", "--plan", "../plan.json", "--strategy", self._strategy, "--json"]
+        return ["run", "--plan", "../plan.json", "--onto", "main", "--strategy", self._strategy, "--json"]
 
     def _upsets(self, reach: int) -> list[tuple[Point, Fault | None]]:
         """None is an act of the user's. Half of the points are inside a landing."""
