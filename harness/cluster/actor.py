@@ -3,17 +3,21 @@
 import asyncio
 import os
 import signal
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
-from harness.cluster.line import Line
+from harness.cluster.line import Line, Lost
 from harness.cluster.messages import WORKER
 from harness.cluster.worker import Worker
+
+SILENCE_SECONDS = 60
+"""A worker that has not heard from the driver for so long ends its agents: nobody would get their work."""
 
 
 class Actor:
     def __init__(self) -> None:
         self._outgoing: list[bytes] = []
         self._waiting = asyncio.Event()
+        self._heard = asyncio.Event()
         self._line = Line(self._send)
         self._stack = AsyncExitStack()
         self._stack.enter_context(self._line.serving(WORKER, Worker(self._line, self._stack)))
@@ -23,6 +27,13 @@ class Actor:
         for name in [name for name in os.environ if name.startswith("RAY_")]:
             del os.environ[name]
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        self._watching = asyncio.create_task(self._watch())
+
+    async def beat(self) -> None:
+        """The driver's sign of life. It is a call of its own, since a first bundle can take minutes."""
+        if self._line.closed:
+            raise Lost("The worker has given up.")
+        self._heard.set()
 
     async def put(self, messages: list[bytes]) -> None:
         for message in messages:
@@ -37,6 +48,12 @@ class Actor:
     async def close(self) -> None:
         await self._line.hang_up()
         await self._stack.aclose()
+
+    async def _watch(self) -> None:
+        with suppress(TimeoutError):
+            while await asyncio.wait_for(self._heard.wait(), SILENCE_SECONDS):
+                self._heard.clear()
+        await self.close()
 
     def _send(self, message: bytes) -> None:
         self._outgoing.append(message)

@@ -43,10 +43,10 @@ async def _serve(connection: socket.socket) -> None:
         async for message in pipe.read(reader):
             if isinstance(message, pipe.Data) and message.worker in driver.inboxes:
                 driver.inboxes[message.worker].put_nowait(message.data)
+        staffing.cancel()
         closing = [actor.close.remote() for actor in driver.actors.values()]
         if closing:
             await asyncio.wait(map(asyncio.ensure_future, closing), timeout=CLOSE_SECONDS)
-        staffing.cancel()
 
 
 class Driver:
@@ -99,6 +99,7 @@ class Driver:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._down(worker))
                 group.create_task(self._up(worker))
+                group.create_task(self._beat(worker))
         except* RayError:
             ray.kill(self.actors.pop(worker))  # It may only be out of reach, and must not work on.
             del self.inboxes[worker]
@@ -111,6 +112,11 @@ class Driver:
         while True:
             messages = [await inbox.get(), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
             await self.actors[worker].put.remote(messages)
+
+    async def _beat(self, worker: str) -> None:
+        while True:
+            await self.actors[worker].beat.remote()
+            await asyncio.sleep(POLL_SECONDS)
 
     async def _up(self, worker: str) -> None:
         while True:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.cluster import clone, connecting, courier, nodes
+from harness.cluster import actor, clone, connecting, courier, nodes
 from harness.cluster.actor import Actor
 from harness.cluster.messages import Welcome
 from harness.cluster.pipe import Data, Joined, Left, Ready
@@ -32,8 +32,8 @@ class Workers:
         try:
             yield self.cluster
         finally:
-            for actor in self.actors.values():
-                await actor.close()
+            for one in self.actors.values():
+                await one.close()
             for task in self.tasks:
                 task.cancel()
 
@@ -180,6 +180,23 @@ def test_a_writer_resolves_a_conflict_on_a_node(project, crew, workers):
 def test_a_review_does_not_count_when_it_changed_tracked_files_on_its_node(crew, workers, file, counts):
     crew.hire(reviewer=f"echo changed > {file}; approve", max_rework=0)
     assert (crew.run("x", cluster="here")["x"].state == "merged") == counts
+
+
+def test_a_worker_that_hears_nothing_of_the_driver_ends_its_agent(crew, workers, monkeypatch):
+    monkeypatch.setattr(actor, "SILENCE_SECONDS", 0.1)
+    crew.hire(
+        """if mkdir "$CREW/first"; then trap 'signal ended; exit' TERM; signal first; await never; fi
+        echo second > x.txt"""
+    )
+
+    def cut_off():
+        crew.wait("first")
+        asyncio.run_coroutine_threadsafe(workers.actors["first"].start(), workers.loop)
+        crew.wait("ended")
+        workers.replace()
+
+    threading.Thread(target=cut_off).start()
+    assert crew.run("x", cluster="here").states == {"x": "merged"}
 
 
 def test_a_job_that_kills_every_worker_fails(crew, workers):
