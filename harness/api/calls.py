@@ -22,7 +22,7 @@ FLAGS = {
     **{name: name for name in ("jobs", "backend", "review_backend", "model", "review_model")},
 }
 """The arguments that are settings."""
-INSISTS = {"intent": "intent", "review_backend": "backend", "review_model": "model"}
+INSISTS = ("intent", "backend", "model")
 
 
 @dataclass
@@ -67,7 +67,7 @@ def _text(argument: str) -> str:
 
 def _options(command: Command, given: Mapping[str, Any]) -> Options:
     chosen = {name: value for name, value in given.items() if name in Options.model_fields}
-    insists = [field for name, field in INSISTS.items() if name in given]
+    insists = [name for name in INSISTS if name in given or f"review_{name}" in given]
     options = validated(Options, {**chosen, "command": command, "insists": insists}, "The call")
     if options.plan_only and not options.goal:
         raise HarnessError("--plan-only needs a goal to plan.", 'Add: --goal "what you want"')

@@ -28,10 +28,11 @@ def command(
     from harness.core.tasks import State
     from harness.journal.runs import catch_up, find_task, is_live
     from harness.journal.steering import tell
+    from harness.parent.sources import behind_reviews
     from harness.ui.page import Page
 
     with look() as (repo, journal):
-        run, found = find_task(journal, task)
+        run, found = behind_reviews(journal, *find_task(journal, task))
         tell(journal, run, found, os.fsencode(text).decode(errors="replace"))
         # A run that is just ending no longer listens, so wait until it has either reopened the task or gone.
         while (live := is_live(journal, run.id)) and catch_up(journal, run) and found.mail:

@@ -22,7 +22,7 @@ class Attempt:
     diagnosis: str | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class TaskState:
     spec: Task
     source: events.Source | None = None

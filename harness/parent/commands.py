@@ -6,9 +6,8 @@ from functools import cached_property
 
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
+from harness.parent.inheriting import STAFF
 from harness.repo.repository import Repository
-
-FLAGS = ("backend", "review_backend", "model", "review_model")
 
 
 @dataclass
@@ -37,7 +36,7 @@ class Commands:
         if settings:
             checks = values.get("checks") if "checks" in options.flags else None
             pairs += [("check", check) for check in checks] if isinstance(checks, list) else []
-            pairs += [(name, str(values[name])) for name in FLAGS if name in options.flags]
+            pairs += [(name, str(values[name])) for name in STAFF if name in options.flags]
             pairs += [("intent", options.intent)] if options.intent else []
         return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", value)]
 

@@ -39,10 +39,7 @@ async def deliver(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBac
         case Held():
             return await _ready(run, task, outcome)
         case Red():
-            return TaskEnded(
-                state=State.FAILED,
-                reason=f"through no fault of its own: {feedback.red(run.onto, outcome.check)}",
-            )
+            return TaskEnded(state=State.FAILED, reason=feedback.red_already(run.onto, outcome.check).reason)
         case Marked():
             return feedback.markers_left(outcome.paths)
     return await _send_back(run, task, desk, rules, outcome)
@@ -90,7 +87,11 @@ async def _send_back(
         outcome.finer if isinstance(outcome, Broke) else isinstance(outcome, Clash) and outcome.objection
     )
     update = await desk.prepare(task.commit, finer=entry_of(run, task).finer and not doubted)
-    await desk.apply(update, _setback(run, outcome, update.news), setup=rework)
+    setback = _setback(run, outcome, update.news)
+    if update.stale and not rework:
+        shown = shlex.join(["git", "diff", task.base[:12], task.commit[:12], "--", *sorted(update.stale)])
+        setback = feedback.stale(update.stale, update.news, shown)
+    await desk.apply(update, setback, setup=rework)
     return None
 
 

@@ -138,8 +138,11 @@ def set_aside(keys: Iterable[str], diff: str) -> str:
     return text + earlier if diff else text
 
 
-def stale(keys: set[str], update: str) -> SetBack:
+def stale(keys: set[str], update: str, redo: str = "") -> SetBack:
+    """`redo` is the command that shows a person what was set aside, where no writer will redo it."""
     reason = f"its change to the locked path {listed(keys)} was made from a stale version"
+    if redo:
+        reason += f". It is taken out in the kept worktree, so make it again there. See it with: {redo}"
     return SetBack(state=State.CONFLICT, reason=reason, evidence=update, free=True)
 
 
@@ -162,7 +165,18 @@ def not_regenerated(message: str) -> SetBack:
     )
 
 
-def red(onto: str, check: CheckResult) -> str:
-    return (
-        f"{onto} is already red: the check {failed(check)} there too. Mend it, or merge a branch that does."
+def red_already(onto: str, check: CheckResult) -> SetBack:
+    return SetBack(
+        state=State.FAILED,
+        reason=f"{onto} is already red: the check {failed(check)} there too. Merge a fix for that first",
+        evidence="A check failed on your change, and it fails without your change too.",
+        check=check,
     )
+
+
+def red_no_more(check: CheckResult, update: str) -> SetBack:
+    reason = f"the check {failed(check)} on the commit that it started from, which has been mended since"
+    evidence = (
+        f"Your change was not at fault: {reason}. {update} If your work needs nothing more, just finish."
+    )
+    return SetBack(state=State.FAILED, reason=reason, evidence=evidence, free=True)

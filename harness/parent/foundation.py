@@ -28,6 +28,7 @@ async def foundation_of(run: Run, task: TaskState, keys: set[str]) -> Foundation
     named = [tasks[name] for name in (*task.stacks_on, *task.spec.after) if name in tasks]
     holders = [other for other in tasks.values() if keys and other.state == State.READY]
     holders = [other for other in holders if keys & lease_keys(run.settings.locked, other.files)]
+    holders = [other for other in holders if task.id not in other.stacks_on]  # Those came after this one.
     unlanded = {other.id: other for other in (*named, *holders) if other.state == State.READY}
     stacks_on = list(
         dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.id))

@@ -14,6 +14,7 @@ from harness.journal.runs import read_run
 from harness.journal.store import Journal
 from harness.parent.adopting import adopt, with_stacks
 from harness.parent.feedback import listed
+from harness.parent.inheriting import inherit
 from harness.parent.sources import Sources, Work
 from harness.repo.repository import Repository
 from harness.repo.target import uncommitted
@@ -21,8 +22,6 @@ from harness.settings.model import Settings
 from harness.settings.plans import complete
 from harness.settings.reader import read_settings
 
-INHERITED = ("checks", "backend", "review_backend", "model", "review_model")
-"""The flags of a run that still hold when its tasks are merged later."""
 READ_IN_PLACE = ("harness.toml", ".harness/", ".worktreeinclude")
 """These count as they are in the checkout, committed or not."""
 
@@ -85,15 +84,10 @@ def existing_work(
             raise HarnessError(
                 "The latest run has no `ready` task.", "Name what to merge: harness merge BRANCH"
             )
-        events = adopt(sources, works, tip, options)
+        works, options, flags = inherit(works, options, flags)
+        return _order(repo, options, flags, onto, tip, adopt(sources, works, tip, options))
     finally:
         journal.close()
-    for run, _ in (work.earlier for work in works if work.earlier):
-        kept = [
-            name for name in INHERITED if name in run.options.flags and not (reviewing and name == "checks")
-        ]
-        flags = {**{name: run.settings[name] for name in kept}, **flags}
-    return _order(repo, options, flags, onto, tip, events)
 
 
 def earlier_run(repo: Repository, run: str | None) -> tuple[Order, RunState]:

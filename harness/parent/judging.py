@@ -3,8 +3,8 @@
 from functools import partial
 
 from harness.core.agents import AgentSpec, Brief
-from harness.core.events import Checked, Diagnosed, Notice, Reviewed, StepStarted
-from harness.core.results import AgentResult, AgentRole
+from harness.core.events import Checked, Diagnosed, Reviewed, SetBack, StepStarted
+from harness.core.results import AgentResult, AgentRole, CheckResult
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.landing.checker import first_failure
@@ -16,19 +16,38 @@ from harness.parent.desk import Desk
 from harness.repo.trees import changes
 
 
-async def check(run: Run, task: TaskState) -> None:
+async def check(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
     assert task.commit
     commands = run.checker.commands(*task.spec.checks)
     if commands:
         run.emit(StepStarted(task=task.id, step="checking"))
     checks = await run.checker.check(task.commit, commands, task.base)
-    failure = first_failure(checks)
-    last = task.source or task.reworks >= run.settings.max_rework
-    if failure and last and failure.command in run.settings.checks:
-        before = first_failure(await run.checker.check(task.base, run.settings.checks, task.base))
-        if before and before.command == failure.command:
-            run.emit(Notice(text=feedback.red(run.onto, before)))
     run.emit(Checked(task=task.id, commit=task.commit, checks=checks))
+    failure = first_failure(checks)
+    if failure and not task.source and failure.command in run.settings.checks:
+        return await _unless_red(run, task, desk, failure)
+    return None
+
+
+async def _unless_red(run: Run, task: TaskState, desk: Desk, failure: CheckResult) -> SetBack | None:
+    """A check that fails without the task's change too is not the task's fault.
+
+    The base costs a run of the checks, so it is tried only when that can alter what happens next.
+    """
+    assert task.commit
+
+    async def fails(commit: str) -> bool:
+        found = first_failure(await run.checker.check(commit, run.settings.checks, commit))
+        return found is not None and found.command == failure.command
+
+    tip, last = (await desk.foundation()).commit, task.reworks >= run.settings.max_rework
+    if not ((last or tip != task.base) and await fails(task.base)):
+        return None
+    if tip == task.base or await fails(tip):
+        return feedback.red_already(run.onto, failure)
+    update = await desk.prepare(task.commit)
+    await desk.apply(update, feedback.red_no_more(failure, update.news))
+    return None
 
 
 async def diagnose(run: Run, task: TaskState, desk: Desk) -> None:

@@ -58,7 +58,7 @@ async def _next_step(run: Run, task: TaskState, desk: Desk, rules: Rules) -> Eve
         case "commit":
             return await commit(run, task, desk)
         case "check":
-            await judging.check(run, task)
+            return await judging.check(run, task, desk)
         case "test":
             await judging.diagnose(run, task, desk)
         case "review":

@@ -16,7 +16,11 @@ async def preview(run: Run) -> None:
     for task in run.state.tasks.values():
         if task.state.ended:
             continue
-        if not task.files:
+        if lost := [name for name in task.spec.after if not run.state.tasks[name].state.succeeded]:
+            run.emit(
+                TaskEnded(task=task.id, state=State.BLOCKED, reason=f"it builds on {feedback.listed(lost)}")
+            )
+        elif not task.files:
             run.emit(TaskEnded(task=task.id, state=State.EMPTY, reason="it has no changes"))
         else:
             tip = await _try(run, task, tip)

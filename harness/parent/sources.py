@@ -25,6 +25,16 @@ class Work:
     commit: str
     branch: str | None = None
     earlier: tuple[RunState, TaskState] | None = None
+    checks: Sequence[str] = ()
+    """The `--check` of its run, where that cannot hold for all the work that lands with it."""
+
+
+def behind_reviews(journal: Journal, run: RunState, task: TaskState) -> tuple[RunState, TaskState]:
+    """The task that a review looked at. The review's own copy has none of its checks, stack or writer."""
+    while run.options.command == "review" and task.source and task.source.run:
+        run = observe_run(journal, task.source.run)
+        task = run.tasks[task.id]
+    return run, task
 
 
 @dataclass
@@ -34,7 +44,7 @@ class Sources:
     uncommitted: bool = False
     """Whether a worktree may be named, and stands for its files as they are."""
     exclude: str | None = None
-    """A branch that no glob matches."""
+    """A branch that no glob matches, here or on a remote."""
     _tasks: list[str] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -45,23 +55,25 @@ class Sources:
         return list({work.name: work for work in found}.values())
 
     def ready(self) -> list[Work]:
-        """The latest run's `ready` tasks."""
+        """The latest run's `ready` tasks. When it merged some of an earlier run's, the rest of those."""
         runs = (observe_run(self.journal, run) for run in run_ids(self.journal))
         run = next((run for run in runs if run.options.command != "ask"), None)
-        return (
-            [self.of_task(run, task) for task in run.tasks.values() if task.state == State.READY]
-            if run
-            else []
-        )
+        while run and not any(task.state == State.READY for task in run.tasks.values()):
+            origins = (task.source.run for task in run.tasks.values() if task.source and task.source.run)
+            origin = next(origins, None) if run.options.command == "merge" else None
+            run = observe_run(self.journal, origin) if origin else None
+        tasks = run.tasks.values() if run else ()
+        return [self.of_task(run, task) for task in tasks if run and task.state == State.READY]
 
     def of_task(self, run: RunState, task: TaskState) -> Work:
         """Its branch as it stands now, so that a commit added since the review is seen."""
+        run, task = behind_reviews(self.journal, run, task)
         commit = self._branches.get(task.branch or "") or (task.commit and self.repo.resolve(task.commit))
         if not commit:
             raise HarnessError(f"Task {task.id!r} has no commit.", f"See why with: harness status {run.id}")
         if self.uncommitted and task.worktree and (tree := inventory.snapshot(self.repo, task.worktree)):
             commit = self._with_files(commit, tree)
-        return Work(task.id, commit, task.branch, (run, task))
+        return Work(task.id, commit, task.branch, None if run.options.command == "review" else (run, task))
 
     @cached_property
     def _branches(self) -> dict[str, str]:
@@ -74,7 +86,9 @@ class Sources:
     def _matching(self, name: str) -> list[Work]:
         if not set(name) & set("*?[") or (self.uncommitted and Path(name).is_dir()):
             return [self._named(name)]
-        matched = sorted(one for one in self._branches if fnmatchcase(one, name) and one != self.exclude)
+        remotes = self.repo.git("remote").split()
+        target = {self.exclude, *(f"{remote}/{self.exclude}" for remote in remotes)}
+        matched = sorted(one for one in self._branches if fnmatchcase(one, name) and one not in target)
         if not matched:
             raise HarnessError(f"No branch matches {name!r}.", "See the branches with: git branch --all")
         return [self._of_branch(branch) for branch in matched]

@@ -13,6 +13,7 @@ from harness.core.events import AgentEvent, Event, Prompted, Spent
 from harness.core.protocols import Backend, Emit
 from harness.core.results import AgentResult, AgentRole
 from harness.journal.run_state import RunState
+from harness.journal.store import JournalError
 from harness.parent.jobs import Shift
 from harness.roles.router import route
 from harness.settings.model import Settings
@@ -118,6 +119,8 @@ class Subagents:
             result = await self._timed(attendant, envelope, shift)
         except (KeyRefused, UsageLimit) as error:
             self.paused[source] = error
+            raise
+        except JournalError:  # A full disk, most likely. The step is done again on resume.
             raise
         except HarnessError as error:
             if isinstance(error, ContextOverflow) and envelope.role is AgentRole.REVIEWER:

@@ -62,9 +62,11 @@ class Advice(Commands):
         if not (task.worktree and task.branch):
             return [self._mend(task)]
         paths = task.conflict.paths if task.conflict else []
+        mend = f"Resolve {', '.join(paths[:8])}" if paths else "Mend what the reason names"
+        commit = "git commit -a" if paths else "git add -A && git commit"  # A redone file may be a new one.
         return [
-            (f"1. Resolve {', '.join(paths[:8]) or 'it'} in the kept worktree", [task.worktree]),
-            ("2. Commit there", f"(cd {shlex.quote(task.worktree)} && git commit -a)"),
+            (f"1. {mend} in the kept worktree", [task.worktree]),
+            ("2. Commit there", f"(cd {shlex.quote(task.worktree)} && {commit})"),
             ("3. Land it", self.merge(task, names=[task.branch])),
         ]
 

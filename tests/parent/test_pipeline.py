@@ -164,3 +164,13 @@ def test_the_report_says_when_nothing_was_tested(project, crew):
     crew.hire()
     assert "No checks are configured" in project.harness("run", "x").stdout
     assert "No checks" not in project.harness("run", "y", "--check", "true").stdout
+
+
+def test_a_task_is_not_blamed_for_a_red_start(project, crew):
+    project.commit({"bad.txt": ""})
+    crew.hire(
+        {"fix": "rm bad.txt", "y": "await landed; touch y.txt"}, checks=["test ! -e bad.txt"], max_rework=0
+    )
+    assert "main is already red" in crew.run("x")["x"].reason
+    tasks = crew.run("fix", "y", on_event=crew.on("WorktreeClosed", "fix", "landed"))
+    assert tasks.states == {"fix": "merged", "y": "merged"}

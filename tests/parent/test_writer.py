@@ -86,7 +86,10 @@ def test_a_stale_branch_from_elsewhere_is_redone_or_ends_in_conflict(project, cr
     for name in "pq":
         project.branch(name, {f"migrations/2_{name}": name})
     crew.hire(NEXT, shared=LOCK, backend=backend)
-    assert crew.merge("p", "q", no_review=True)["q"].state == state and numbers(project) == landed
+    task = crew.merge("p", "q", no_review=True)["q"]
+    assert task.state == state and numbers(project) == landed
+    if state == "conflict":
+        assert "2_q" in project.git(*task.reason.split("See it with: git ")[1].split())
 
 
 def test_a_users_commit_under_the_lease_makes_the_write_stale(project, crew):
