@@ -41,7 +41,7 @@ class Checker:
         self._journal = journal
         self._run = run
         self._emit = emit
-        self._room = asyncio.Semaphore(settings.check_jobs or settings.jobs)
+        self._room = asyncio.Semaphore(settings.checks_at_once)
 
     def commands(self, *further: str) -> list[str]:
         """The repository's checks, then these."""

@@ -28,7 +28,7 @@ class Lander:
         self._repo = stacker.repo
         self._branch = branch
         self._emit = emit
-        self._queue = queue.Queue(width=stacker.settings.jobs)
+        self._queue = queue.Queue(width=stacker.settings.checks_at_once)
         self._tickets: dict[str, tuple[Entry, asyncio.Future[Outcome]]] = {}
         self._arrivals: list[str] = []
         self._expected: dict[str, bool] = {}

@@ -37,7 +37,7 @@ async def find_partner(
 
     good, bad = -1, len(stops) - 1
     while bad - good > 1:
-        stride = -(-(bad - good - 1) // stacker.settings.jobs)
+        stride = -(-(bad - good - 1) // stacker.settings.checks_at_once)
         trials = range(good + 1, bad, stride)
         results = dict(zip(trials, await together(map(passes, trials)), strict=True))
         bad = min((index for index in trials if not results[index]), default=bad)

@@ -124,6 +124,10 @@ class Settings(Written):
     providers: dict[str, Endpoint] = {}
 
     @property
+    def checks_at_once(self) -> int:
+        return self.check_jobs or self.jobs
+
+    @property
     def locked(self) -> list[str]:
         return [pattern for pattern, rule in self.shared.items() if rule == "lock"]
 
