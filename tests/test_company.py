@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.faults import states, with_git
+from tests.forking import forked  # noqa: F401
 
 # The second check of a task is that of its candidate, once the target has moved.
 AT_THE_CANDIDATE = 'if [ -e first ] && mkdir "$CREW/once" 2>/dev/null; then signal checking; await go; fi'
@@ -94,3 +95,10 @@ def test_eight_writers_start_at_once_beside_a_config_lock_and_leave_the_config_a
 def test_an_agents_change_to_the_config_is_in_the_report(project, crew):
     crew.hire("touch x; git config core.bare true")
     assert any("core.bare" in warning for warning in crew.run("x").report.warnings)
+
+
+def test_the_branch_does_not_move_under_a_merge_in_progress(project, crew):
+    project.branch("upstream", {"a.txt": "theirs\n"})
+    project.commit({"a.txt": "mine\n"})
+    crew.hire(f"touch x; git -C '{project.path}' merge upstream || :")
+    assert crew.run("x").states == {"x": "ready"} and project.git("status", "--porcelain") == "UU a.txt"

@@ -12,6 +12,7 @@ import pytest
 
 from tests.crew import until
 from tests.faults import interrupt, latest, states, with_git
+from tests.forking import forked  # noqa: F401
 from tests.model_server import ModelServer, call
 from tests.processes import bwrap, sleepers  # noqa: F401
 
@@ -202,3 +203,10 @@ def test_a_run_that_fills_the_disk_goes_on_once_there_is_room(project, crew, tmp
         text=True,
     )
     assert done.stdout == "Merge x: x\nStart\nx\n" and "Traceback" not in done.stderr, done.stderr
+
+
+def test_a_stale_write_on_top_of_a_commit_that_the_journal_lacks_is_redone_once(project, crew):
+    crew.hire('[ "$HARNESS_ATTEMPT" -le 2 ]; echo x >> a.txt; touch x', shared={"a.txt": "lock"})
+    project.harness("run", "x", env=with_git(crew, "reset", MOVES["after"]), status=-signal.SIGKILL)
+    project.commit({"a.txt": "mine\n"})
+    assert states(project.json("resume")) == {"x": "merged"} and project.read("a.txt") == "mine\nx\n"

@@ -1,7 +1,8 @@
 """Finding runs and tasks in the journal, and telling a live run from a dead one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from filelock import FileLock, Timeout
 
@@ -77,12 +78,13 @@ def find_task(journal: Journal, task: str) -> tuple[RunState, TaskState]:
     return run, run.tasks[task]
 
 
-def origins(journal: Journal, task: TaskState) -> Iterator[tuple[RunState, TaskState]]:
-    """The same task in the earlier runs that `merge` or `review` took it from, the latest first."""
-    while task.source and task.source.run:
-        run = read_run(journal, task.source.run)
-        task = run.tasks[task.id]
-        yield run, task
+def origins(journal: Journal, tasks: Iterable[TaskState]) -> Iterator[tuple[RunState, TaskState]]:
+    """The same tasks in the earlier runs that `merge` or `review` took them from, unless those are live."""
+    at_rest = cache(lambda run: None if is_live(journal, run) else read_run(journal, run))
+    for task in tasks:
+        while task.source and task.source.run and (run := at_rest(task.source.run)):
+            task = run.tasks[task.id]
+            yield run, task
 
 
 def task_of_branch(journal: Journal, branch: str) -> tuple[RunState, TaskState] | None:

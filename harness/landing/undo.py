@@ -61,10 +61,9 @@ async def _recorded(repo: Repository, journal: Journal, state: RunState, recorde
     except TargetMoved as error:
         raise NotUndone(f"Nothing was undone: {error.message}", f"Run: harness undo {state.id}") from None
     recorder.emit(Undone(head=undoing.new, reverted=state.landed if undoing.why_reverted else []))
-    for name in undoing.tasks:
-        task = state.tasks[name]
-        for earlier, _ in origins(journal, task):
-            journal.append(TaskEnded(run=earlier.id, task=name, state=State.READY, reason=task.reason))
+    for earlier, task in origins(journal, (state.tasks[name] for name in undoing.tasks)):
+        reason = state.tasks[task.id].reason
+        journal.append(TaskEnded(run=earlier.id, task=task.id, state=State.READY, reason=reason))
     return undoing
 
 

@@ -64,10 +64,10 @@ class Cleaning:
                 staying |= {entry.branch} if worktree.kept else set()
             if not self.dry_run:
                 await in_thread(empty_trash, self.pool.records.trees, wait=True)
-            used = await in_thread(inventory.branches_in_use, self.repo)
+            free = await in_thread(inventory.free_branches, self.repo) - staying
             for state in runs.values():
                 self._close_worktrees(state)
-                for leftover in (*self._branches(state, {*used, *staying}), *self._conversations(state)):
+                for leftover in (*self._branches(state, free), *self._conversations(state)):
                     yield leftover
 
     def _claim(self, run: str, stack: ExitStack) -> RunState | None:
@@ -98,10 +98,10 @@ class Cleaning:
             if task.worktree and not Path(task.worktree).exists():
                 self._emit(state)(WorktreeClosed(task=task.id))
 
-    def _branches(self, state: RunState, used: set[str | None]) -> Iterator[Leftover]:
+    def _branches(self, state: RunState, free: set[str]) -> Iterator[Leftover]:
         """Only those that the harness made and the target contains. A stopped task still needs its own."""
         own = {task.branch for task in state.tasks.values() if task.copied and not _resumable(task)}
-        refs = [f"refs/heads/{branch}" for branch in own - used]
+        refs = [f"refs/heads/{branch}" for branch in free & own]
         if not (refs and self.repo.resolve(target := f"refs/heads/{state.onto}")):
             return
         for ref, commit in self.repo.refs(f"--merged={target}", *refs).items():

@@ -8,8 +8,7 @@ from harness.core.errors import KeyRefused, UsageLimit
 from harness.core.tasks import State, Task
 from harness.core.threads import finish, in_thread
 from harness.journal.recorder import Recorder
-from harness.journal.run_state import RunState
-from harness.journal.runs import is_live, read_run
+from harness.journal.runs import origins
 from harness.journal.store import Journal
 from harness.landing.moving import settle
 from harness.parent.context import Run
@@ -88,14 +87,8 @@ async def _end(run: Run, journal: Journal) -> None:
 
 async def _tell_earlier_runs(run: Run, journal: Journal) -> None:
     """A task that `merge` has landed is merged in the runs that it came from too, and their worktrees go."""
-    runs: dict[str, RunState] = {}
-    for task in run.state.tasks.values():
-        source = task.source if task.state == State.MERGED else None
-        while source and source.run and not is_live(journal, source.run):
-            if source.run not in runs:
-                runs[source.run] = read_run(journal, source.run)
-            earlier = runs[source.run].tasks[task.id]
-            journal.append(events.TaskEnded(run=source.run, task=task.id, state=State.MERGED))
-            if earlier.worktree and await put_away(run, earlier):
-                journal.append(events.WorktreeClosed(run=source.run, task=task.id))
-            source = earlier.source
+    merged = [task for task in run.state.tasks.values() if task.state == State.MERGED]
+    for earlier, task in origins(journal, merged):
+        journal.append(events.TaskEnded(run=earlier.id, task=task.id, state=State.MERGED))
+        if task.worktree and await put_away(run, task):
+            journal.append(events.WorktreeClosed(run=earlier.id, task=task.id))

@@ -70,15 +70,15 @@ def snapshot(repo: Repository, path: str | Path) -> str | None:
     return None
 
 
-def branches_in_use(repo: Repository) -> set[str]:
-    """Those that are checked out in a worktree that is not ours."""
+def free_branches(repo: Repository) -> set[str]:
+    """Those that no worktree has checked out, apart from ours."""
     ours, path, used = set(Records(repo).names()), Path(), set()
     for field in repo.git.fields("worktree", "list", "--porcelain", "-z"):
         if field.startswith("worktree "):
             path = Path(field.removeprefix("worktree "))
         elif field.startswith("branch ") and path.name not in ours:
-            used.add(field.removeprefix("branch refs/heads/"))
-    return used
+            used.add(field.removeprefix("branch "))
+    return {ref.removeprefix("refs/heads/") for ref in repo.refs("refs/heads").keys() - used}
 
 
 def saved(repo: Repository) -> list[Saved]:

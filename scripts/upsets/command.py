@@ -26,7 +26,7 @@ PATIENCE_SECONDS = 300
 class Point:
     number: int
     landing: int = 0
-    """With 1 or more, it is counted from the start of that landing."""
+    """With 1 or more, it is counted from that taking of the landing lock."""
 
 
 class Command:

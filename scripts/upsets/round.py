@@ -90,7 +90,7 @@ class Round:
         return ["run", "--plan", "../plan.json", "--onto", "main", "--strategy", self._strategy, "--json"]
 
     def _upsets(self, reach: int) -> list[tuple[Point, Fault | None]]:
-        """None is an act of the user's. Half of the points are inside a landing."""
+        """None is an act of the user's. Half of the points are in or just after a landing."""
         dice = self.dice
         chosen = [*[None] * dice.randint(0, 2), dice.choice(faults.FAULTS)]
         anywhere = [Point(dice.randint(1, reach)) for _ in chosen]
@@ -113,7 +113,7 @@ class Round:
             name = fault.__name__ if fault else f"user_{self.user.act()}"
             if not fault:
                 command.release()
-            self.tally.update([name, *["in_a_landing"] * bool(point.landing)])
+            self.tally.update([name, *["near_a_landing"] * bool(point.landing)])
             self.world.notes.append(f"  {name} at {point}")
         status, stdout, stderr = command.finish()
         self.world.notes += [stderr, f"  exit {status}"]

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 from harness.process.caches import package_caches
 
 
@@ -12,3 +15,11 @@ def test_a_cache_is_found_where_its_variable_puts_it(tmp_path):
     (tmp_path / "moved").mkdir()
     variables = {"HOME": str(tmp_path), "PATH": str(tmp_path), "UV_CACHE_DIR": str(tmp_path / "moved")}
     assert package_caches(variables | {"GOCACHE": "off"}) == [tmp_path / "moved"]
+
+
+def test_pnpms_locks_are_shared_only_where_pnpm_is_installed(tmp_path):
+    variables = {"HOME": str(tmp_path), "PATH": str(tmp_path / "empty")}
+    assert not package_caches(variables)
+    (tmp_path / "pnpm").touch(0o755)
+    caches = package_caches(variables | {"PATH": str(tmp_path)})
+    assert Path(f"/tmp/pnpm-store-operation-locks-{os.getuid()}") in caches
