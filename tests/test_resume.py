@@ -210,3 +210,17 @@ def test_a_stale_write_on_top_of_a_commit_that_the_journal_lacks_is_redone_once(
     project.harness("run", "x", env=with_git(crew, "reset", MOVES["after"]), status=-signal.SIGKILL)
     project.commit({"a.txt": "mine\n"})
     assert states(project.json("resume")) == {"x": "merged"} and project.read("a.txt") == "mine\nx\n"
+
+
+def test_a_message_to_a_task_that_cannot_start_is_tried_once(project, crew):
+    crew.hire(setup=[crew.shell('echo setup >> "$CREW/steps"; [ $(wc -l < "$CREW/steps") -gt 3 ]')])
+    assert crew.run("x").states == {"x": "failed"}
+    project.harness("send", "x", "Try again", status=1)
+    assert steps(crew) == ["setup"] * 2
+
+
+def test_a_blocked_task_starts_once_what_it_comes_after_was_merged_by_hand(project, crew):
+    crew.hire(reviewer={"x": "reject no"}, max_rework=0)
+    run = crew.run("x", {"id": "y", "after": "x"}).report.run
+    crew.merge("x", no_review=True)
+    assert states(project.json("resume", run)) == {"x": "merged", "y": "merged"}

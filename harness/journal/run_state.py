@@ -59,6 +59,12 @@ class RunState:
         planning = self.options.goal is not None and self.planned is None
         return not planning and all(task.state in wanted for task in self.tasks.values())
 
+    def unfinished(self, task: TaskState) -> bool:
+        """Whether `resume` takes it up unasked: it was cut short, or what blocked it has succeeded since."""
+        if task.state == State.BLOCKED and task.result is None:
+            return all(self.tasks[name].state.succeeded for name in task.spec.after)
+        return task.state == State.STOPPED or not task.state.ended
+
     def apply(self, event: events.Event) -> None:
         match event:
             case events.RunStarted():

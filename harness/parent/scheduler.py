@@ -24,6 +24,8 @@ class Scheduler:
         self._travelling: dict[asyncio.Task[None], TaskState] = {}
         self._arrived: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
         self._started: set[str] = set()
+        self._steered: set[str] = set()
+        """Those that were told something on their present journey."""
         self._followers: defaultdict[str, list[TaskState]] = defaultdict(list)
         for task in self._tasks.values():
             for name in task.spec.after:
@@ -32,7 +34,7 @@ class Scheduler:
     async def run(self) -> None:
         self._rank()
         for task in self._tasks.values():
-            if task.state == State.STOPPED or not task.state.ended or self._wanted_again(task):
+            if self._run.state.unfinished(task) or self._wanted_again(task):
                 self._reopen(task)
         if self._run.options.command == "merge":
             self._run.lander.expect(
@@ -74,6 +76,7 @@ class Scheduler:
                 journey.add_done_callback(self._arrived.put_nowait)
                 self._travelling[journey] = task
                 self._started.add(task.id)
+                self._steered.discard(task.id)
 
     def _finished(self, journey: asyncio.Task[None]) -> None:
         task = self._travelling.pop(journey)
@@ -81,7 +84,8 @@ class Scheduler:
         self._halt(task)  # It may have been cancelled before it began.
         if not journey.cancelled():
             journey.result()
-        if self._wanted_again(task):
+        # Older mail may be unread because the task fails before its agent starts, and would again.
+        if task.id in self._steered and self._wanted_again(task):
             self._reopen(task)
             self._start([task])
         self._start(self._followers[task.id])
@@ -94,7 +98,9 @@ class Scheduler:
             task = self._tasks[event.task]
             if isinstance(event, events.StopAsked):
                 self._stop(task)
-            elif task.id not in self._started and self._wanted_again(task):
+            elif task.id in self._started:
+                self._steered.add(task.id)
+            elif self._wanted_again(task):
                 self._reopen(task)
                 self._start([task])
         return True
