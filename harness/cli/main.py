@@ -1,5 +1,7 @@
 """The `harness` command. Only the named verb is loaded, and it imports what it needs when it runs."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -58,6 +60,9 @@ def application(verbs: Sequence[str] = VERBS) -> typer.Typer:
 
 
 def main() -> None:
+    # Searching the freshly imported modules for garbage, and again at exit, is a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         harden_streams()
         named = [word for word in sys.argv[1:2] if word in VERBS]
