@@ -38,7 +38,7 @@ def latest_landing_run(journal: Journal) -> str:
 
 def catch_up(journal: Journal, state: RunState) -> RunState:
     """Fold in what has been written since the state was read."""
-    for seq, event in journal.events(state.id, after=state.seq):
+    for seq, event in journal.condensed(state.id, after=state.seq):
         state.apply(event)
         state.seq = seq
     return state

@@ -12,6 +12,7 @@ from filelock import FileLock
 from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.events import Event
+from harness.core.results import Usage
 
 FORMAT = 1
 
@@ -104,6 +105,18 @@ class Journal:
         only = f"AND +kind IN ({', '.join('?' * len(names))})" if names else ""
         return self.select(f"run = ? AND transcript = 0 AND seq > ? {only} ORDER BY seq", run, after, *names)
 
+    def condensed(self, run: str, after: int) -> list[tuple[int, Event]]:
+        """Like `events`, with one `Spent` for each task and role: the last, which then holds their sum."""
+        sums = (f"'$.usage.{name}', sum(json_extract(body, '$.usage.{name}'))" for name in Usage.model_fields)
+        own = "FROM events WHERE run = ? AND transcript = 0 AND seq > ?"
+        spent = "(kind = 'Spent' AND json_valid(body))"  # A cost of NaN is no JSON to SQLite.
+        return self._read(
+            f"SELECT seq, kind, body {own} AND NOT {spent} UNION ALL "
+            f"SELECT max(seq), kind, json_set(body, {', '.join(sums)}) {own} AND +{spent} "
+            "GROUP BY task, json_extract(body, '$.role') ORDER BY 1",
+            *(run, after) * 2,
+        )
+
     def transcript(self, run: str, task: str, after: int = 0) -> list[tuple[int, Event]]:
         """Every event of one task."""
         return self.select(
@@ -111,7 +124,10 @@ class Journal:
         )
 
     def select(self, condition: str, *values: object) -> list[tuple[int, Event]]:
-        rows = self.query(f"SELECT seq, kind, body FROM events WHERE {condition}", *values)
+        return self._read(f"SELECT seq, kind, body FROM events WHERE {condition}", *values)
+
+    def _read(self, sql: str, *values: object) -> list[tuple[int, Event]]:
+        rows = self.query(sql, *values)
         # A later release may add kinds of events to the same format. They are passed over.
         known = ((seq, getattr(events, kind, None), body) for seq, kind, body in rows)
         return [(seq, kind.model_validate(json.loads(body))) for seq, kind, body in known if kind]
