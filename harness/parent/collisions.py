@@ -65,11 +65,16 @@ class Lookout:
             watched.until = started + FRESH_SECONDS
             base, tree = task.base, await watched.worktree.snapshot()
             if tree != watched.tree:
-                commit = await in_thread(self._repo.scratch_commit, tree, [base])
-                watched.draft, watched.tree = Draft(task.id, base, commit), tree
+                watched.draft, watched.tree = await in_thread(self._drafted, task.id, base, tree), tree
             # In a large tree or on a busy machine, looking takes at most a twentieth of the time.
             watched.until = max(watched.until, started + 20 * (time.monotonic() - started))
         return watched.draft
+
+    def _drafted(self, task: str, base: str, tree: str) -> Draft | None:
+        """None while a writer has changed nothing, since it then collides with nothing."""
+        if tree == self._repo.tree(base):
+            return None
+        return Draft(task, base, self._repo.scratch_commit(tree, [base]))
 
     def _compare(self, mine: Draft, drafts: list[Draft]) -> list[str]:
         onto = self._state.onto or ""
