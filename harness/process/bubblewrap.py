@@ -54,7 +54,8 @@ def _private_tmp(mentioned: list[str]) -> list[str]:
     # In a shell command or a PATH, a name ends at a space or a colon. In a plain path it does not.
     for name in re.findall(rf"(?={re.escape(str(_TMP))}/([^/\0]+))", "\0".join(mentioned)):
         used |= {name, re.split(r"""[\s:;'")]""", name)[0]}
-    entries = [entry for entry in os.scandir(_TMP) if entry.name not in (_HOST_TMP.name, _PRIVATE_TMP.name)]
+    host, ours = str(_HOST_TMP), (_HOST_TMP.name, _PRIVATE_TMP.name)
+    entries = [entry for entry in os.scandir(_TMP) if entry.name not in ours]
     if len(entries) > _MOST_LINKS:
         entries.sort(key=lambda entry: (entry.name in used, _changed(entry)), reverse=True)
     for entry in entries[: max(_MOST_LINKS, len(used))]:
@@ -63,7 +64,7 @@ def _private_tmp(mentioned: list[str]) -> list[str]:
         elif entry.name in used:
             words += ["--ro-bind-try", entry.path, entry.path]
         else:
-            words += ["--symlink", f"{_HOST_TMP}/{entry.name}", entry.path]
+            words += ["--symlink", f"{host}/{entry.name}", entry.path]
     return words
 
 

@@ -15,7 +15,7 @@ from typing import IO
 import psutil
 
 from harness.process.ending import ending
-from harness.process.marks import Mark
+from harness.process.marks import Mark, in_session
 from harness.process.output import LINE_LIMIT, Excerpt, whole_lines
 
 STDERR_LIMIT = 8 * 2**10
@@ -36,11 +36,14 @@ class Child:
     stdin: asyncio.StreamWriter
     _ended: asyncio.Task[int]
 
-    def __init__(self, process: subprocess.Popen[bytes], mark: Mark) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], mark: Mark, *, enclosed: bool) -> None:
+        """An `enclosed` program is bubblewrap, with all that it starts in a pid namespace."""
         self.pid = process.pid
         self.stdout = asyncio.StreamReader(LINE_LIMIT)
         self._process = process
         self._mark = mark
+        self._enclosed = enclosed
+        self._exited = False
         self._stderr = Excerpt(STDERR_LIMIT)
         self._outputs: list[tuple[IO[bytes], asyncio.ReadTransport, asyncio.Protocol]] = []
         self._leaving = asyncio.Event()
@@ -71,6 +74,9 @@ class Child:
         await self.wait()
 
     def processes(self) -> list[psutil.Process]:
+        if self._enclosed and self._exited:
+            # The kernel is killing the namespace. Its first process is in this session, and goes last.
+            return in_session(self.pid)
         return self._mark.bearers(session=self.pid)
 
     async def connect(self) -> None:
@@ -90,9 +96,13 @@ class Child:
         transport, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, pipe)
         self._outputs.append((pipe, transport, protocol))
 
+    def _note_exit(self) -> None:
+        self._exited = True
+        self._leaving.set()
+
     async def _supervise(self) -> int:
         # A loop that shuts down cancels every task, and this one must still do its work.
-        with _on_exit(self._process, self._leaving.set), suppress(asyncio.CancelledError):
+        with _on_exit(self._process, self._note_exit), suppress(asyncio.CancelledError):
             await self._leaving.wait()
         for pause in ending(self.processes):
             with suppress(asyncio.CancelledError):

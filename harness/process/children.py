@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -103,7 +104,7 @@ async def spawn(
             )
         except (OSError, ValueError) as error:
             raise AgentError(f"Could not start {argv[0]!r}: {error}.") from error
-        child = Child(process, mark)
+        child = Child(process, mark, enclosed=bool(site.sandbox) and sys.platform == "linux")
         _running.add(child)
         stack.callback(_running.discard, child)
         try:

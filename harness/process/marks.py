@@ -80,6 +80,18 @@ class Mark:
         return any(r == str(run) and (self.command is None or c == str(self.command)) for r, _, c in marks)
 
 
+def in_session(session: int) -> list[psutil.Process]:
+    """Its live processes, at one look."""
+    found = []
+    for pid in psutil.pids():
+        try:
+            if os.getsid(pid) == session:
+                found.append(psutil.Process(pid))
+        except (OSError, psutil.Error):
+            continue
+    return list(filter(is_alive, found))
+
+
 def is_alive(process: psutil.Process) -> bool:
     """A zombie has ended, though in a container without an init nobody may ever collect it."""
     try:
