@@ -12,6 +12,7 @@ from harness.repo.git import Git
 
 OLDEST_GIT = (2, 38)  # The first with `merge-tree --write-tree`.
 SIGNING_TIMEOUT = 60
+OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
 _NOBODY = {"NAME": "worktree-harness", "EMAIL": "harness@localhost"}
 
 
@@ -76,7 +77,16 @@ class Repository:
         raise HarnessError(f"There is no branch {branch!r}.", "See the branches with: git branch")
 
     def tree(self, commit: str) -> str:
-        return self.git("rev-parse", f"{commit}^{{tree}}")
+        if not (tree := self._trees.get(commit)):
+            tree = self.git("rev-parse", f"{commit}^{{tree}}")
+            if OBJECT_ID.fullmatch(commit):
+                self._trees[commit] = tree
+        return tree
+
+    @cached_property
+    def _trees(self) -> dict[str, str]:
+        """Of the commits that were asked about or made here, by full id, which stands for one for ever."""
+        return {}
 
     def current_branch(self) -> str | None:
         ref = self.git.maybe("symbolic-ref", "-q", "HEAD")
@@ -140,4 +150,7 @@ class Repository:
             env=env,
             timeout=SIGNING_TIMEOUT if sign else None,
         )
-        return output.stdout.decode().strip()
+        commit = output.stdout.decode().strip()
+        if OBJECT_ID.fullmatch(tree):
+            self._trees[commit] = tree
+        return commit

@@ -13,13 +13,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.repo.git import Git
-from harness.repo.repository import Repository
+from harness.repo.repository import OBJECT_ID, Repository
 
 # All else in a git folder is left over from its last user: a merge, a rebase, a lock, private refs.
 _LASTING = re.compile(
     r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree|git-crypt|info|modules|refs|reftable"
 )
-_COMMIT = re.compile(r"[0-9a-f]{40,64}")
 _ADDING = threading.Lock()  # Threads queue here, since waiting for a file lock means polling.
 
 
@@ -108,10 +107,10 @@ class Linked:
     def head(self) -> Head:
         """Read from the files where they are plain, since this is asked at every step."""
         text = _line(self.git_dir / "HEAD")
-        if _COMMIT.fullmatch(text):
+        if OBJECT_ID.fullmatch(text):
             return Head(text, None)
         ref: str | None = text.removeprefix("ref: ")
-        if not _COMMIT.fullmatch(commit := _line(self.repo.common / str(ref))):
+        if not OBJECT_ID.fullmatch(commit := _line(self.repo.common / str(ref))):
             git = Git(self.repo.common, self.git_dir)
             ref = git.maybe("symbolic-ref", "-q", "HEAD")
             commit = git.maybe("rev-parse", "-q", "--verify", "HEAD") or ""
@@ -122,7 +121,7 @@ class Linked:
 
     def merging(self) -> list[str]:
         """The other parents of a merge in progress."""
-        return _COMMIT.findall(_line(self.git_dir / "MERGE_HEAD"))
+        return OBJECT_ID.findall(_line(self.git_dir / "MERGE_HEAD"))
 
     def start_merge(self, others: list[str]) -> None:
         (self.git_dir / "MERGE_MSG").write_text(f"Merge commit '{others[-1][:12]}'\n")

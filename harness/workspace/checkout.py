@@ -41,16 +41,15 @@ class Checkout(Contents):
         if self.record.branch and head.branch != self.record.branch:
             ours = self.repo.resolve(f"refs/heads/{self.record.branch}") or self.record.base
             if not self.repo.contains(tip, ours):
-                self.save(self.tree_of(tip))
+                self.save(self.repo.tree(tip))
                 tip = ours
         return [tip, *self.linked.merging()]
 
     def commit(self, tree: str, parents: list[str], message: str) -> str:
         """Commit a tree if it or a merge is new. The branch and the index follow, and the files stay."""
         commit = parents[0]
-        if parents[1:] or tree != self.tree_of(commit):
+        if parents[1:] or tree != self.repo.tree(commit):
             commit = self.repo.commit(tree, parents, message)
-            self._made_trees[commit] = tree
         index = self._own_index()
         self._attach()
         index("reset", "-q", commit, "--")

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from harness.repo.git import Git
-from harness.repo.repository import Repository
 from harness.repo.snapshot import Change, Index, copied_index
 from harness.repo.submodules import submodule_git
 from harness.repo.worktrees import Linked
@@ -16,8 +15,6 @@ from harness.workspace.products import Products, children, stamp
 from harness.workspace.records import Record, Records, digest
 
 SAVED = "refs/harness/saved/"
-
-_tree_of = lru_cache(maxsize=1024)(Repository.tree)  # Many tasks start from one commit.
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,6 @@ class Contents:
         self.path = Path(record.path)
         self.linked = Linked(self.repo, self.path)
         self.git = self.linked.git
-        self._made_trees: dict[str, str] = {}
 
     @cached_property
     def products(self) -> Products:
@@ -43,9 +39,6 @@ class Contents:
 
     def head(self) -> str:
         return self.linked.head().commit or self.record.base
-
-    def tree_of(self, commit: str) -> str:
-        return self._made_trees.get(commit) or _tree_of(self.repo, commit)
 
     def snapshot(self) -> Snapshot:
         with self.index() as index:
@@ -58,7 +51,7 @@ class Contents:
                 index.drop([path for path in added.split("\0")[:-1] if self.products.covers(path)])
                 tree = index.tree()
             else:
-                tree = index.tree() if changes else self.tree_of(self.head())
+                tree = index.tree() if changes else self.repo.tree(self.head())
         nested = [change.path.removesuffix("/") for change in changes if change.repository]
         replaced = ["."] if (self.path / ".git").is_dir() else []
         return Snapshot(tree, [*replaced, *nested, *self._submodule_changes()])
@@ -74,7 +67,7 @@ class Contents:
         head = self.linked.head()
         commit = head.commit or self.record.base
         held = commit == self.record.base or (head.branch and head.branch == self.record.branch)
-        return not held or tree != self.tree_of(commit)
+        return not held or tree != self.repo.tree(commit)
 
     def save(self, tree: str) -> str | None:
         if not self.unsaved(tree):

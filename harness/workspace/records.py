@@ -41,7 +41,7 @@ class Record:
 
     @property
     def name(self) -> str:
-        return Path(self.path).name
+        return os.path.basename(self.path)
 
 
 def home() -> Path:
@@ -107,9 +107,11 @@ class Records:
         except (OSError, ValueError, TypeError):
             return None
         # A copy of a repository has the original's records. One that was moved has the only ones.
-        original = Path(record.common) / self.file(name).relative_to(self.repo.common)
-        copied = original.exists() and not original.samefile(self.file(name))
-        return None if copied or record.name != name else record
+        if record.common != str(self.repo.common):
+            original = Path(record.common) / self.file(name).relative_to(self.repo.common)
+            if original.exists() and not original.samefile(self.file(name)):
+                return None
+        return record if record.name == name else None
 
     def write(self, record: Record, durable: bool = False) -> None:
         record.common = str(self.repo.common)

@@ -45,7 +45,7 @@ def save_all(checkout: Checkout) -> tuple[str | None, str | None]:
     if checkout.path.is_dir():
         snapshot = checkout.snapshot()
     elif checkout.linked.git_dir.is_dir():
-        snapshot = Snapshot(checkout.tree_of(checkout.head()), [])  # HEAD may be on no branch.
+        snapshot = Snapshot(checkout.repo.tree(checkout.head()), [])  # HEAD may be on no branch.
     else:
         return None, None
     saved = checkout.save(snapshot.tree)

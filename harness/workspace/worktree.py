@@ -54,7 +54,7 @@ class Worktree:
         checkout = self.checkout
         parents = await in_thread(checkout.parents)
         hooks = find_hooks(self.grounds, self.path)
-        if hooks and (parents[1:] or tree != await in_thread(checkout.tree_of, parents[0])):
+        if hooks and (parents[1:] or tree != await in_thread(checkout.repo.tree, parents[0])):
             site, timeout = self.site(checkout.record.base), self.grounds.settings.check_timeout
             tree, message = await run_hooks(hooks, checkout, site, tree, parents, message, timeout)
         return await in_thread(checkout.commit, tree, parents, message)
