@@ -1,6 +1,7 @@
 """From an idle worktree, or from nothing, to one that is ready."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -21,13 +22,14 @@ class Opening:
     work: bool
     """What is written there must be saved."""
 
-    async def fill(self, worktree: Worktree, warm: bool) -> bool:
+    async def fill(self, worktree: Worktree, warm: bool, checked_out: Callable[[], None]) -> bool:
         """False when an idle worktree turns out to be unfit. It holds nothing, so a new one will do."""
         record = worktree.checkout.record
         record.run, record.base, record.branch = worktree.grounds.run, self.commit, self.branch
         worktree.branch, worktree.wants_setup = self.branch, self.setup
         if (fingerprint := await in_thread(self._reuse if warm else self._create, worktree)) is None:
             return False
+        checked_out()
         if empty := [path for path, commit in record.submodules.items() if not commit]:
             worktree.grounds.warn(
                 f"Worktrees get an empty submodule {', '.join(empty)}: your checkout lacks its commit. "

@@ -1,7 +1,9 @@
 """Handing out worktrees and taking them back. Nothing is reset or removed before its work is under a ref."""
 
+import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -30,6 +32,7 @@ class Pool:
         self._slots = Slots(home())
         self._in_use: set[Worktree] = set()
         self._watch: Watch | None = None
+        self._turns = asyncio.Semaphore(max(2, os.cpu_count() or 0))
 
     async def preflight(self, commit: str) -> None:
         """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""
@@ -116,22 +119,25 @@ class Pool:
         await in_thread(shelf.empty_trash, self.records.trees, wait=False)
 
     async def _open(self, opening: Opening) -> Worktree:
-        with _disk_errors():
+        """Checkouts take turns, so that the first are at work early, and the last find idle worktrees."""
+        await self._turns.acquire()
+        with ExitStack() as turn, _disk_errors():
+            turn.callback(self._turns.release)
             taken = {worktree.path.name for worktree in self._in_use}
             if claimed := shelf.claim_idle(self.records, opening.setup, taken):
                 worktree = self._hold(*claimed)
-                if await self._fill(worktree, opening, warm=True):
+                if await self._fill(worktree, opening, turn, warm=True):
                     return worktree
             record = self.records.new()
             lock = self.records.lock(record.name)
             assert lock
-            await self._fill(worktree := self._hold(record, lock), opening, warm=False)
+            await self._fill(worktree := self._hold(record, lock), opening, turn, warm=False)
         return worktree
 
-    async def _fill(self, worktree: Worktree, opening: Opening, warm: bool) -> bool:
+    async def _fill(self, worktree: Worktree, opening: Opening, turn: ExitStack, warm: bool) -> bool:
         filled = False
         try:
-            filled = await opening.fill(worktree, warm)
+            filled = await opening.fill(worktree, warm, checked_out=turn.close)  # Setup needs no turn.
         finally:
             if not filled:
                 worktree.checkout.record.holds_work = False  # No writer has had it.
