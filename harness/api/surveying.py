@@ -9,7 +9,7 @@ from harness.repo.trees import tracked
 from harness.settings.detection.draft import Draft
 from harness.settings.detection.folder import Folder
 from harness.settings.detection.shared import hubs, shared_rules
-from harness.settings.detection.toolchains import toolchains
+from harness.settings.detection.toolchains import find_toolchains
 from harness.settings.reader import FILE
 
 HISTORY = 1000
@@ -31,7 +31,8 @@ def survey(repo: Repository) -> Draft:
     others = [f"--exclude={pattern}" for pattern in INSTALLED]
     listed = repo.git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", *others)
     files = frozenset(path for path in listed if path.isprintable() and "node_modules/" not in path)
-    found = toolchains(Folder(repo.root, files, frozenset(tracked(repo.git, head) if head else ()), ignores))
+    committed = frozenset(tracked(repo.git, head) if head else ())
+    found = find_toolchains(Folder(repo.root, files, committed, ignores))
     rules = shared_rules(files, found)
     commits = _commits(repo, head) if head else []
     changed = {path for commit in commits for path in commit} & files

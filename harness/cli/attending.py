@@ -31,7 +31,7 @@ from harness.journal.store import Journal, JournalError
 from harness.journal.task_state import TaskState
 from harness.process.children import kill_all
 from harness.ui.page import Page, open_console
-from harness.ui.progress import Progress, progress
+from harness.ui.progress import Progress, showing_progress
 
 INTERRUPTED = 130
 
@@ -59,7 +59,7 @@ def resume(run: str | None, *, detached: bool, form: str) -> NoReturn:
 def attend(job: Job, *, form: str = "text") -> NoReturn:
     _allow_many_files()
     state, status, failure = job.state, None, None
-    with progress(state) as onlooker:
+    with showing_progress(state) as onlooker:
         try:
             status = INTERRUPTED if asyncio.run(_attend(job, onlooker)) else None
         except (HarnessError, OSError) as error:
@@ -123,7 +123,7 @@ def _report(job: Job, form: str, notices: Collection[str]) -> None:
 def _detach(job: Job, *, form: str) -> NoReturn:
     order = job.order
     asyncio.run(detach(job))
-    with progress(job.state) as onlooker:
+    with showing_progress(job.state) as onlooker:
         for event in [RunResumed()] if order.resumed else [order.started(), *order.events]:
             onlooker(event)
     with Page(open_console(stderr=True)) as page:

@@ -11,7 +11,7 @@ from harness.core import events
 from harness.journal.run_state import RunState
 from harness.ui.narration import Line, news, steps
 from harness.ui.page import Page, open_console
-from harness.ui.table import table
+from harness.ui.table import live_table
 
 REFRESH_SECONDS = 0.25
 
@@ -73,7 +73,7 @@ class Progress:
                     live.start()
                     console.show_cursor()  # A process that is killed could not give it back.
                 with suppress(RuntimeError):  # The state changed while it was read. The next frame has it.
-                    live.update(table(self._state, *console.size), refresh=True)
+                    live.update(live_table(self._state, *console.size), refresh=True)
         live.stop()
         self._tell()
 
@@ -84,7 +84,7 @@ class Progress:
 
 
 @contextmanager
-def progress(state: RunState) -> Iterator[Progress]:
+def showing_progress(state: RunState) -> Iterator[Progress]:
     onlooker = Progress(state)
     onlooker.start()
     try:

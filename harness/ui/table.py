@@ -16,7 +16,7 @@ from harness.ui.text import duration
 MOST_ROWS = 20
 
 
-def table(state: RunState, width: int, height: int) -> Text:
+def live_table(state: RunState, width: int, height: int) -> Text:
     tasks = list(state.tasks.values())
     room = max(min(height - 4, MOST_ROWS), 1)
     shown = tasks if len(tasks) <= room else heapq.nsmallest(room, tasks, key=_urgency)

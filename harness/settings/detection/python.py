@@ -19,7 +19,7 @@ DEPENDENCIES = (
 )
 
 
-def python(folder: Folder) -> Toolchain | None:
+def declared_python(folder: Folder) -> Toolchain | None:
     declared = folder.files & {PYPROJECT, "setup.py", "manage.py"} or _requirements(folder)
     return _toolchain(folder) if declared else None
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.core.errors import HarnessError
 from harness.settings.detection.folder import Folder, Toolchain
-from harness.settings.detection.python import bare_python, python
+from harness.settings.detection.python import bare_python, declared_python
 
 PACKAGE = "package.json"
 NOT_THE_PRODUCT = {"doc", "docs", "example", "examples", "fixtures", "test", "tests", "third_party", "vendor"}
@@ -45,12 +45,12 @@ YARN_2 = PackageManager(
 )
 
 
-def toolchains(root: Folder) -> list[Toolchain]:
+def find_toolchains(root: Folder) -> list[Toolchain]:
     """Each kind is looked for at the root, and else one folder down, as in backend/ and frontend/."""
     tops = {path.partition("/")[0] for path in root.files if "/" in path} - NOT_THE_PRODUCT
     inner = {name: root.inner(name) for name in sorted(tops) if name.isprintable() and name[0] != "."}
     found = []
-    for detect in (python, _node, _go, _rust):
+    for detect in (declared_python, _node, _go, _rust):
         if here := detect(root):
             found.append(here)
         else:
