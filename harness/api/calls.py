@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.core.errors import HarnessError
+from harness.core.errors import HarnessError, incompatible
 from harness.core.options import Command, Options
 from harness.core.protocols import Backend, Provider, Tool
 from harness.core.tasks import Task
@@ -73,8 +73,7 @@ def _options(command: Command, given: Mapping[str, Any]) -> Options:
         raise HarnessError("--plan-only needs a goal to plan.", 'Add: --goal "what you want"')
     for one, other in (("workflow", "agent"), ("pr", "dry_run"), ("pr", "no_merge"), ("confirm", "no_merge")):
         if getattr(options, one) and getattr(options, other):
-            both = f"--{one} and --{other}".replace("_", "-")
-            raise HarnessError(f"{both} do not go together.", "Leave one of them out.")
+            raise incompatible(one, other)
     return options
 
 

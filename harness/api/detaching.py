@@ -6,7 +6,7 @@ import sys
 
 from harness.api.calls import Job
 from harness.api.wiring import carry_out
-from harness.core.errors import HarnessError
+from harness.core.errors import HarnessError, incompatible
 from harness.core.events import RunResumed
 from harness.journal.store import Journal
 
@@ -16,7 +16,7 @@ POLL_SECONDS = 0.02
 async def detach(job: Job) -> None:
     """Returns once the run is live in a process of its own. A wrong call is refused here, as always."""
     if job.order.options.dry_run:
-        raise HarnessError("--dry-run and --detach do not go together.", "Leave one of them out.")
+        raise incompatible("dry-run", "detach")
     if not job.order.resumed:
         await carry_out(job, record_only=True)
     repo, run = job.order.repo, job.order.run

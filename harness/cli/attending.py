@@ -20,7 +20,7 @@ from harness.cli.confirming import Confirmer
 from harness.cli.planning import edit_plan, save_plan
 from harness.cli.showing import show
 from harness.cli.streams import can_ask, complain
-from harness.core.errors import HarnessError, KeyRefused
+from harness.core.errors import HarnessError, KeyRefused, incompatible
 from harness.core.events import RunResumed
 from harness.core.options import Command
 from harness.core.protocols import Emit
@@ -40,7 +40,7 @@ def start(command: Command, names: Sequence[str] | None, call: dict[str, Any]) -
     """`call` has the verb's parameters, under the Python API's names."""
     form = str(call.get("format", "text"))
     if call["json"] and form != "text":
-        raise HarnessError("--json and --format do not go together.", "Leave one of them out.")
+        raise incompatible("json", "format")
     # The parser gives a repeatable option that was left out as empty, which would replace `checks` by none.
     job = prepare(
         command, names or (), {name: value for name, value in call.items() if value not in ((), [])}

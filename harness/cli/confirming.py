@@ -7,6 +7,7 @@ from harness.cli.asking import choose
 from harness.cli.looking import POLL_SECONDS
 from harness.core import events
 from harness.core.threads import in_thread
+from harness.core.wording import listed
 from harness.journal.run_state import RunState
 from harness.journal.steering import ask_to_stop, give_approval
 from harness.journal.store import Journal
@@ -55,8 +56,7 @@ class Confirmer:
         console = open_console(stderr=True)
         with Page(console) as page:
             page.line((f"{task.id}: ", "bold"), task.spec.title)
-            more = f" and {len(task.files) - 8} more" if len(task.files) > 8 else ""
-            page.line("changes: ", ", ".join(task.files[:8]), more, indent=2)
+            page.line("changes: ", listed(task.files), indent=2)
             for risk in task.risks:
                 page.line(("risk: ", "yellow"), risk, indent=2)
         onto = self._state.onto

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option, echo
 
 from harness.cli import options
-from harness.core.errors import HarnessError
+from harness.core.errors import HarnessError, incompatible
 
 EARLIER_RUNS = 5
 
@@ -26,7 +26,7 @@ def command(
     from harness.journal.runs import observe_run, run_ids
 
     if watch and json:
-        raise HarnessError("--watch and --json do not go together.", "Leave one of them out.")
+        raise incompatible("watch", "json")
     with look() as (repo, journal):
         runs = run_ids(journal)
         state = observe_run(journal, run) if runs or run else None

@@ -49,3 +49,9 @@ def nearest(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name, choices):
         return f"Did you mean {' or '.join(repr(choice) for choice in close)}?"
     return f"Choose from: {', '.join(choices[:20])}." if choices else ""
+
+
+def incompatible(one: str, other: str) -> HarnessError:
+    """For two options of which a call may have only one."""
+    both = f"--{one} and --{other}".replace("_", "-")
+    return HarnessError(f"{both} do not go together.", "Leave one of them out.")

@@ -16,6 +16,10 @@ class AgentRole(StrEnum):
     REVIEWER = "reviewer"
 
 
+def _place(path: str, line: int | None) -> str:
+    return f"{path}:{line}" if line else path
+
+
 class Finding(Model):
     """One thing that a reviewer wants changed."""
 
@@ -28,7 +32,7 @@ class Finding(Model):
 
     @property
     def place(self) -> str:
-        return f"{self.path}:{self.line}" if self.line else self.path
+        return _place(self.path, self.line)
 
 
 class Fact(Model):
@@ -40,6 +44,10 @@ class Fact(Model):
     claim: str = ""
     verified: bool = False
     """Set by the parent: the quote stands at the cited line."""
+
+    @property
+    def place(self) -> str:
+        return _place(self.path, self.line)
 
 
 class AgentResult(Model):

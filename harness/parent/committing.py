@@ -4,6 +4,7 @@ from harness.core.errors import HookRejected
 from harness.core.events import Committed, Notice, SetBack, StepStarted
 from harness.core.patterns import matches
 from harness.core.threads import in_thread
+from harness.core.wording import listed
 from harness.journal.task_state import TaskState
 from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.resolution import one_sided
@@ -65,9 +66,7 @@ async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: s
     if not keys:
         return True
     if wanted := keys - set(desk.holder.held):
-        run.emit(
-            StepStarted(task=task.id, step="waiting", detail=f"for the lease on {feedback.listed(wanted)}")
-        )
+        run.emit(StepStarted(task=task.id, step="waiting", detail=f"for the lease on {listed(wanted)}"))
     gave_way = await run.leases.take(desk.holder, keys)
     onto = await desk.foundation()
     stale = await in_thread(stale_keys, run.repo, run.settings, base, tree, onto.commit)
@@ -93,9 +92,7 @@ async def _objection(
 ) -> SetBack | None:
     assert task.attempt.result
     if missing := unfounded(task.attempt.result.artifacts, files, worktree.path):
-        run.emit(
-            Notice(text=f"The writer of {task.id!r} names {feedback.listed(missing)}, which its diff lacks.")
-        )
+        run.emit(Notice(text=f"The writer of {task.id!r} names {listed(missing)}, which its diff lacks."))
     if task.spec.writes and (outside := [path for path in files if not matches(task.spec.writes, path)]):
         return feedback.out_of_scope(outside, task.spec.writes)
     if (met := task.conflict) and run.options.no_review:

@@ -9,10 +9,10 @@ from harness.core.conversation import Message
 from harness.core.errors import HarnessError, nearest
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import finish, in_thread
+from harness.core.wording import listed
 from harness.landing.ladder import climb
 from harness.locks.keys import lease_key
 from harness.parent.context import Run
-from harness.parent.feedback import listed
 from harness.parent.jobs import Shift
 from harness.parent.subagents import Assignment, Attendant
 from harness.repo.trees import changes, edit_tree

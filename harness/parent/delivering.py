@@ -7,6 +7,7 @@ from functools import partial
 from harness.core.events import SetBack, StepStarted, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import in_thread
+from harness.core.wording import listed
 from harness.journal.task_state import TaskState
 from harness.landing.outcomes import Broke, Clash, Entry, Held, Marked, Merged, Red, Stale
 from harness.parent import feedback
@@ -30,7 +31,7 @@ async def deliver(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBac
         return await propose(run, task)
     if below := [name for name in task.stacks_on if run.state.tasks[name].state != State.MERGED]:
         return await _ready(
-            run, task, Held(f"it builds on {feedback.listed(below)}, which has not landed", "Land that")
+            run, task, Held(f"it builds on {listed(below)}, which has not landed", "Land that")
         )
     run.emit(StepStarted(task=task.id, step="queued"))
     match outcome := await run.lander.land(entry_of(run, task)):

@@ -6,6 +6,7 @@ from harness.core.errors import HookRejected
 from harness.core.events import SetBack
 from harness.core.results import CheckResult, Review
 from harness.core.tasks import State
+from harness.core.wording import listed
 from harness.journal.task_state import TaskState
 from harness.landing.outcomes import Broke
 
@@ -19,11 +20,6 @@ NO_CHANGE = (
 )
 OWN_SUBJECT = "The first line of your next summary will be the commit's subject."
 GAVE_WAY = "You and an older task each waited for a locked path that the other held, so you gave way. "
-
-
-def listed(paths: Iterable[str]) -> str:
-    names = sorted(paths)
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
 def evidence(setback: SetBack, diagnosis: str | None) -> str:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from harness.core.errors import HarnessError
 from harness.core.tasks import State
 from harness.core.threads import in_thread
+from harness.core.wording import listed
 from harness.journal.task_state import TaskState
 from harness.landing.ladder import climb
 from harness.landing.regeneration import regenerated
 from harness.locks.keys import lease_keys
 from harness.parent.context import Run
-from harness.parent.feedback import listed
 
 
 class NoFoundation(HarnessError):

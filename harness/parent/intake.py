@@ -9,11 +9,11 @@ from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, Notice, RunStarted, TaskAdded
 from harness.core.options import Options
 from harness.core.tasks import Task
+from harness.core.wording import listed
 from harness.journal.run_state import RunState
 from harness.journal.runs import read_run
 from harness.journal.store import Journal
 from harness.parent.adopting import adopt, with_stacks
-from harness.parent.feedback import listed
 from harness.parent.inheriting import inherit
 from harness.parent.sources import Sources, Work
 from harness.repo.repository import Repository

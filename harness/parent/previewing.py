@@ -3,6 +3,7 @@
 from harness.core.events import Combined, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import in_thread
+from harness.core.wording import listed
 from harness.journal.task_state import TaskState
 from harness.landing.outcomes import Clash, Marked, Merged, Stale
 from harness.landing.stacking import Layer, combine
@@ -17,9 +18,7 @@ async def preview(run: Run) -> None:
         if task.state.ended:
             continue
         if lost := [name for name in task.spec.after if not run.state.tasks[name].state.succeeded]:
-            run.emit(
-                TaskEnded(task=task.id, state=State.BLOCKED, reason=f"it builds on {feedback.listed(lost)}")
-            )
+            run.emit(TaskEnded(task=task.id, state=State.BLOCKED, reason=f"it builds on {listed(lost)}"))
         elif not task.files:
             run.emit(TaskEnded(task=task.id, state=State.EMPTY, reason="it has no changes"))
         else:

@@ -30,9 +30,7 @@ def quoted(texts: Iterable[str]) -> str:
 
 def verified(facts: Iterable[Fact]) -> list[str]:
     return [
-        f"{fact.path}{f':{fact.line}' if fact.line else ''}: {fact.claim}\n    {fact.quote.strip()}".rstrip()
-        for fact in facts
-        if fact.verified
+        f"{fact.place}: {fact.claim}\n    {fact.quote.strip()}".rstrip() for fact in facts if fact.verified
     ]
 
 

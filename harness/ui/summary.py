@@ -96,8 +96,7 @@ def _answer(page: Page, task: TaskState, result: AgentResult) -> None:
     page.quote(result.summary, indent=INDENT)
     for fact in result.facts:
         if fact.verified:
-            place = f"{fact.path}:{fact.line}" if fact.line else fact.path
-            page.line("- ", (place, "bold"), f": {fact.claim or fact.quote}", indent=INDENT)
+            page.line("- ", (fact.place, "bold"), f": {fact.claim or fact.quote}", indent=INDENT)
     if doubted := sum(not fact.verified for fact in result.facts):
         text = f"{counted(doubted, 'claim')} left out as unverified: the cited line does not hold the quote"
         page.line((text, "yellow"), indent=INDENT)

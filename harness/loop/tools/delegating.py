@@ -62,9 +62,7 @@ class Delegate(Action):
 def _told(report: ChildReport) -> str:
     if not (result := report.result):
         return f"Child {report.id} runs in the background. Get its result with wait. {report.note}".strip()
-    facts = [
-        f"{fact.path}:{fact.line} `{fact.quote}`: {fact.claim}" for fact in result.facts if fact.verified
-    ]
+    facts = [f"{fact.place} `{fact.quote}`: {fact.claim}" for fact in result.facts if fact.verified]
     if unverified := len(result.facts) - len(facts):
         facts.append(f"({unverified} more left out: the quote is not at the cited line.)")
     findings = [
