@@ -36,11 +36,7 @@ async def carry_out(
         catch_up(journal, state)
         if not order.resumed:
             state.apply(order.started().model_copy(update={"run": order.run}))
-        endpoints = settings.providers.values()
-        redact = redactor(
-            names=[endpoint.api_key_env for endpoint in endpoints if endpoint.api_key_env],
-            values=[endpoint.api_key.get_secret_value() for endpoint in endpoints if endpoint.api_key],
-        )
+        redact = redactor(settings.key_variables, settings.written_keys)
         recorder = Recorder(journal, state, redact, onlookers)
         backends = Backends(settings, order.repo.root, job.tools)
         stack.push_async_callback(backends.aclose)

@@ -81,13 +81,10 @@ def _qualified(model: str | None, run_model: str) -> str:
 class Backends:
     """The backends of one run. Each is made when it is first asked for."""
 
-    def __init__(
-        self, settings: Settings, root: Path, tools: Sequence[Tool] = (), provider: Provider | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, root: Path, tools: Sequence[Tool] = ()) -> None:
         self._settings = settings
         self._root = root
         self._tools = tools
-        self._provider = provider
         self._providers: Providers | None = None
         self._made: dict[str, Backend] = {}
 
@@ -112,10 +109,7 @@ class Backends:
         if name == "builtin":
             from harness.backends.builtin import BuiltinBackend
 
-            keys = [
-                api.api_key.get_secret_value() for api in self._settings.providers.values() if api.api_key
-            ]
-            return BuiltinBackend(self._provider_for, self._tools, keys)
+            return BuiltinBackend(self._provider_for, self._tools, self._settings.written_keys)
         if name in CLIS:
             cli = getattr(import_module(f"harness.backends.clis.{name}"), name.title())
             backend: Backend = cli(
@@ -136,8 +130,6 @@ class Backends:
         return Configured(self._root, name, program.acp or [])
 
     def _provider_for(self, model: str | None) -> Provider:
-        if self._provider:
-            return self._provider
         if self._providers is None:
             from harness.providers.registry import Providers
 

@@ -35,10 +35,7 @@ class Worker:
         self._repo = repo = await in_thread(clone.open_clone, welcome.origin)
         endpoints = read_settings(repo.root, {}).providers
         self._settings = welcome.settings.model_copy(update={"providers": endpoints})
-        self._line.redact = redactor(
-            names=[api.api_key_env for api in endpoints.values() if api.api_key_env],
-            values=[api.api_key.get_secret_value() for api in endpoints.values() if api.api_key],
-        )
+        self._line.redact = redactor(self._settings.key_variables, self._settings.written_keys)
         # A mark of its own, since the parent or another worker of the run may be on this machine.
         mark = self._stack.enter_context(guarded(f"{welcome.run}-{secrets.token_hex(4)}"))
         self._pool = Pool(repo, self._settings, mark, lambda text: self._line.tell(PARENT, "warn", text))

@@ -131,6 +131,16 @@ class Settings(Written):
     def locked(self) -> list[str]:
         return [pattern for pattern, rule in self.shared.items() if rule == "lock"]
 
+    @property
+    def key_variables(self) -> list[str]:
+        """The variables in which the endpoints keep their keys."""
+        return [api.api_key_env for api in self.providers.values() if api.api_key_env]
+
+    @property
+    def written_keys(self) -> list[str]:
+        """The keys that stand in the user's own file."""
+        return [api.api_key.get_secret_value() for api in self.providers.values() if api.api_key]
+
     def rule_for(self, path: str) -> SharedRule | None:
         """As in a gitignore file, the last pattern that matches wins."""
         return next(

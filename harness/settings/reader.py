@@ -89,7 +89,7 @@ def _merged(layers: list[Settings]) -> Settings:
 
 
 def _refuse_endpoints(project: Settings, path: Path, trusted: Settings) -> None:
-    keys = {endpoint.api_key_env for endpoint in trusted.providers.values()}
+    keys = trusted.key_variables
     refused = [f"providers.{name}" for name in project.providers]
     refused += [f"env.{name}" for name in project.env if name in keys or STEERS_KEYS.fullmatch(name)]
     if refused:

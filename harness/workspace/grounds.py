@@ -48,7 +48,7 @@ class Grounds:
             path=checkout.path,
             git_dir=checkout.linked.git_dir,
             env=variables | env,
-            secrets=[api.api_key_env for api in settings.providers.values() if api.api_key_env],
+            secrets=settings.key_variables,
             sandbox=self._sandbox(checkout.path),
             run=self.run,
         )
