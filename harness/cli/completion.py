@@ -30,7 +30,7 @@ def _known(*, runs: bool = False, tasks: bool = False, branches: bool = False) -
     try:
         with look() as (repo, journal):
             names = [*(run_ids(journal) if runs else ()), *(task_ids(journal) if tasks else ())]
-            names += [ref.removeprefix("refs/heads/") for ref in repo.refs("refs/heads")] if branches else []
+            names += repo.branches() if branches else []
     except (HarnessError, OSError):
         return []
     return list(dict.fromkeys(names))

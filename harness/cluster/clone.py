@@ -11,6 +11,7 @@ from harness.cluster.messages import Origin
 from harness.core.errors import HarnessError
 from harness.repo.git import Git
 from harness.repo.repository import Repository
+from harness.repo.trees import uses_filter
 from harness.workspace.records import digest, home
 
 KNOWN = "refs/harness/known/"
@@ -66,8 +67,7 @@ def remember(clone: Repository, commit: str) -> None:
 def _refuse_filters(repo: Repository, commit: str) -> None:
     """A node would see pointers or ciphertext, and commit plain files in their place."""
     for name in {match[1] for key in repo.config if (match := re.fullmatch(r"filter\.(.+)\.\w+", key))}:
-        where = (commit, "--", ":(glob)**/.gitattributes")
-        if repo.git.maybe("grep", "-q", "-w", "-F", "-e", f"filter={name}", *where) is not None:
+        if uses_filter(repo.git, commit, name):
             raise HarnessError(
                 f"This repository uses git's {name!r} filter, whose data does not travel to a cluster.",
                 "Run it without --cluster.",

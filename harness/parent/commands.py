@@ -46,5 +46,4 @@ class Commands:
 
     @cached_property
     def _branches(self) -> dict[str, str]:
-        refs = self.repo.refs("refs/heads") if self.repo else {}
-        return {ref.removeprefix("refs/heads/"): commit for ref, commit in refs.items()}
+        return self.repo.branches() if self.repo else {}

@@ -151,7 +151,7 @@ def _target(repo: Repository, onto: str | None, *, needed: bool) -> tuple[str | 
                 "HEAD is detached, so there is no branch to land on.", "Name one with --onto BRANCH."
             )
         return branch, head
-    branches = {ref.removeprefix("refs/heads/"): commit for ref, commit in repo.refs("refs/heads").items()}
+    branches = repo.branches()
     if onto not in branches:
         _head(repo)
         raise HarnessError(f"There is no local branch {onto!r} to land on.", nearest(onto, branches))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from harness.repo.git import Git
-from harness.repo.trees import attribute
+from harness.repo.trees import attribute, read_file
 
 _MARKER = "^(<{7}|>{7})( |\r?$)"
 
@@ -34,7 +34,7 @@ def marked_files(git: Git, old: str, new: str) -> list[str]:
 
 
 def _count(git: Git, tree: str, path: str) -> int:
-    content = git.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128)).stdout
+    content = read_file(git, tree, path) or b""
     return len(re.findall(os.fsencode(_MARKER), content, re.MULTILINE))
 
 

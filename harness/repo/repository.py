@@ -99,6 +99,10 @@ class Repository:
             words[0]: words[1] for line in lines.split("\n") if len(words := line.rstrip(" ").split(" ")) == 2
         }
 
+    def branches(self) -> dict[str, str]:
+        """The local branches by their short names, with their commits."""
+        return {ref.removeprefix("refs/heads/"): commit for ref, commit in self.refs("refs/heads").items()}
+
     def merge_base(self, one: str, other: str) -> str | None:
         return self.git.maybe("merge-base", one, other)
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.core.errors import GitError, HarnessError
+from harness.core.wording import listed
+from harness.repo.checkouts import list_worktrees
 from harness.repo.git import Git
 from harness.repo.interruption import noted, take_back
 from harness.repo.repository import Repository
@@ -21,9 +23,8 @@ class InTheWay(HarnessError):
     """The user's own files would be overwritten."""
 
     def __init__(self, paths: list[str], checkout: Path) -> None:
-        more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
         super().__init__(
-            f"you have uncommitted changes or ignored files in {', '.join(paths[:5])}{more} (in {checkout})",
+            f"you have uncommitted changes or ignored files in {listed(paths, 5)} (in {checkout})",
             "Commit them or move them away",
         )
         self.paths = paths
@@ -34,13 +35,7 @@ def checkout_of(repo: Repository, branch: str) -> Path | None:
     """The worktree that has a branch checked out."""
     if repo.current_branch() == branch and repo.root != repo.common:
         return repo.root
-    path = ""
-    for field in repo.git.fields("worktree", "list", "--porcelain", "-z"):
-        if field.startswith("worktree "):
-            path = field.removeprefix("worktree ")
-        elif field == f"branch refs/heads/{branch}":
-            return Path(path)
-    return None
+    return next((one.path for one in list_worktrees(repo) if one.branch == branch), None)
 
 
 def uncommitted(git: Git, *, untracked: bool) -> list[str]:

@@ -80,3 +80,9 @@ def attribute(git: Git, name: str, paths: list[str]) -> dict[str, str]:
     fields = git("check-attr", "-z", "--stdin", name, stdin=os.fsencode("\0".join(paths))).split("\0")
     pairs = zip(fields[::3], fields[2::3], strict=False)
     return {path: value for path, value in pairs if value != "unspecified"}
+
+
+def uses_filter(git: Git, commit: str, name: str) -> bool:
+    """Whether any .gitattributes of a commit names this filter."""
+    where = (commit, "--", ":(glob)**/.gitattributes")
+    return git.maybe("grep", "-q", "-w", "-F", "-e", f"filter={name}", *where) is not None

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 
 from harness.core.errors import HarnessError, nearest
 from harness.core.tasks import State
@@ -13,6 +12,7 @@ from harness.journal.runs import observe_run, run_ids
 from harness.journal.store import Journal
 from harness.landing.overlap import Draft, Overlap, overlaps
 from harness.parent.sources import Sources, Work
+from harness.repo.checkouts import list_worktrees
 from harness.repo.repository import Repository
 from harness.repo.trees import changes
 from harness.settings.reader import read_settings
@@ -33,8 +33,9 @@ def survey(repo: Repository, journal: Journal, names: Sequence[str], onto: str |
     tasks = [task for task in run.tasks.values() if task.branch and task.state != State.MERGED]
     onto = onto or (run.onto if tasks else None) or repo.current_branch() or "HEAD"
     if not (tip := repo.resolve(onto)):
-        branches = (ref.removeprefix("refs/heads/") for ref in repo.refs("refs/heads"))
-        raise HarnessError(f"{onto!r} names no commit.", nearest(onto, branches) or "Make a first commit.")
+        raise HarnessError(
+            f"{onto!r} names no commit.", nearest(onto, repo.branches()) or "Make a first commit."
+        )
     sources = Sources(repo, journal, uncommitted=True, exclude=onto)
     works: list[Work] = sources.find(names or list(_other_worktrees(repo, onto)))
     for task in tasks:
@@ -55,11 +56,9 @@ def survey(repo: Repository, journal: Journal, names: Sequence[str], onto: str |
 def _other_worktrees(repo: Repository, onto: str) -> Iterator[str]:
     """Those that have a commit and are neither the harness's own nor the target's checkout here."""
     ours = set(Records(repo).names())
-    for block in repo.git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
-        entry = dict(field.partition(" ")[::2] for field in block.split("\0"))
-        folder = Path(entry["worktree"])
-        here = folder == repo.root and entry.get("branch") in (f"refs/heads/{onto}", None)
-        if entry.get("HEAD", "").strip("0") and folder.is_dir() and folder.name not in ours and not here:
+    for folder, commit, branch in list_worktrees(repo):
+        here = folder == repo.root and branch in (onto, None)
+        if commit and folder.is_dir() and folder.name not in ours and not here:
             yield str(folder)
 
 

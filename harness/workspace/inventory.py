@@ -8,6 +8,7 @@ from typing import Literal
 
 from harness.core.errors import HarnessError
 from harness.core.threads import in_thread
+from harness.repo.checkouts import list_worktrees
 from harness.repo.repository import Repository
 from harness.workspace import shelf
 from harness.workspace.contents import SAVED, Contents
@@ -27,10 +28,6 @@ class Entry:
     state: State
     branch: str | None = None
     run: str = ""
-
-    @property
-    def removable(self) -> bool:
-        return self.state not in ("live", "nested", "unknown")
 
 
 @dataclass(frozen=True)
@@ -72,13 +69,8 @@ def snapshot(repo: Repository, path: str | Path) -> str | None:
 
 def free_branches(repo: Repository) -> set[str]:
     """Those that no worktree has checked out, apart from ours."""
-    ours, path, used = set(Records(repo).names()), Path(), set()
-    for field in repo.git.fields("worktree", "list", "--porcelain", "-z"):
-        if field.startswith("worktree "):
-            path = Path(field.removeprefix("worktree "))
-        elif field.startswith("branch ") and path.name not in ours:
-            used.add(field.removeprefix("branch "))
-    return {ref.removeprefix("refs/heads/") for ref in repo.refs("refs/heads").keys() - used}
+    ours = set(Records(repo).names())
+    return repo.branches().keys() - {one.branch for one in list_worktrees(repo) if one.path.name not in ours}
 
 
 def saved(repo: Repository) -> list[Saved]:

@@ -7,6 +7,7 @@ import shutil
 from harness.core.errors import HarnessError
 from harness.process import sandbox
 from harness.repo.repository import Repository
+from harness.repo.trees import uses_filter
 from harness.workspace.grounds import Grounds
 from harness.workspace.records import home
 
@@ -50,7 +51,7 @@ def _refuse_missing_filters(repo: Repository, commit: str) -> None:
         command = repo.config.get(f"filter.{name}.process") or repo.config.get(f"filter.{name}.smudge", "")
         # Only a plain name can be looked up. Anything else is for the shell, and fails at the checkout.
         program = re.match(r"([\w.-]+)(\s|$)", command)
-        if program and not _found(repo, program[1]) and _used(repo, commit, name):
+        if program and not _found(repo, program[1]) and uses_filter(repo.git, commit, name):
             raise HarnessError(
                 f"This repository needs the {name!r} filter, but its program {program[1]} was not found.",
                 _POINTERS_ONLY if name == "lfs" else f"Install {program[1]}, on your PATH.",
@@ -59,8 +60,3 @@ def _refuse_missing_filters(repo: Repository, commit: str) -> None:
 
 def _found(repo: Repository, program: str) -> bool:
     return bool(shutil.which(program) or shutil.which(program, path=repo.git("--exec-path")))
-
-
-def _used(repo: Repository, commit: str, name: str) -> bool:
-    where = (commit, "--", ":(glob)**/.gitattributes")
-    return repo.git.maybe("grep", "-q", "-w", "-F", "-e", f"filter={name}", *where) is not None
