@@ -29,7 +29,8 @@ def command(
 
     from harness.cli.looking import look
     from harness.cli.showing import print_json
-    from harness.ui.overlaps import print_survey, survey
+    from harness.parent.comparing import survey
+    from harness.ui.overlaps import print_survey
 
     with look() as (repo, journal):
         found = survey(repo, journal, refs or [], onto)

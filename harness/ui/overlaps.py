@@ -1,65 +1,7 @@
-"""The table of `harness overlap`: every piece of unlanded work against every other, and against the tip."""
+"""The table of `harness overlap`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import combinations
-
-from harness.core.errors import HarnessError, nearest
-from harness.core.tasks import State
-from harness.journal.run_state import RunState
-from harness.journal.runs import observe_run, run_ids
-from harness.journal.store import Journal
-from harness.landing.overlap import Draft, Overlap, overlaps
-from harness.parent.sources import Sources, Work
-from harness.repo.checkouts import list_worktrees
-from harness.repo.repository import Repository
-from harness.repo.trees import changes
-from harness.settings.reader import read_settings
+from harness.parent.comparing import Survey
 from harness.ui.page import Page
-from harness.workspace.records import Records
-
-
-@dataclass(frozen=True)
-class Survey:
-    onto: str
-    compared: list[str]
-    overlaps: list[Overlap]
-
-
-def survey(repo: Repository, journal: Journal, names: Sequence[str], onto: str | None) -> Survey:
-    runs = (observe_run(journal, run) for run in ([] if names else run_ids(journal)))
-    run = next((run for run in runs if run.options.command in ("run", "merge")), RunState())
-    tasks = [task for task in run.tasks.values() if task.branch and task.state != State.MERGED]
-    onto = onto or (run.onto if tasks else None) or repo.current_branch() or "HEAD"
-    if not (tip := repo.resolve(onto)):
-        raise HarnessError(
-            f"{onto!r} names no commit.", nearest(onto, repo.branches()) or "Make a first commit."
-        )
-    sources = Sources(repo, journal, uncommitted=True, exclude=onto)
-    works: list[Work] = sources.find(names or list(_other_worktrees(repo, onto)))
-    for task in tasks:
-        with suppress(HarnessError):  # Its branch is gone.
-            works.append(sources.of_task(run, task))
-    drafts = {
-        work.name: Draft(work.name, base, work.commit)
-        for work in works
-        if (base := repo.merge_base(tip, work.commit))
-    }
-    files = {draft: set(changes(repo.git, draft.base, draft.commit)) for draft in drafts.values()}
-    pairs = [(one, other) for one, other in combinations(files, 2) if files[one] & files[other]]
-    pairs += [(draft, Draft(onto, draft.base, tip)) for draft in files if draft.base != tip]
-    settings = read_settings(repo.root, {})
-    return Survey(onto, list(drafts), [one for pair in pairs for one in overlaps(repo, settings, *pair)])
-
-
-def _other_worktrees(repo: Repository, onto: str) -> Iterator[str]:
-    """Those that have a commit and are neither the harness's own nor the target's checkout here."""
-    ours = set(Records(repo).names())
-    for folder, commit, branch in list_worktrees(repo):
-        here = folder == repo.root and branch in (onto, None)
-        if commit and folder.is_dir() and folder.name not in ours and not here:
-            yield str(folder)
 
 
 def print_survey(found: Survey) -> None:
