@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from contextlib import closing
 
 from harness.api.calls import Job
 from harness.api.wiring import carry_out
@@ -21,8 +22,7 @@ async def detach(job: Job) -> None:
         await carry_out(job, record_only=True)
     repo, run = job.order.repo, job.order.run
     log = repo.state / "runs" / run / "output"
-    journal = Journal(repo.state)
-    try:
+    with closing(Journal(repo.state)) as journal:
         before = len(journal.events(run, kinds=[RunResumed]))
         with log.open("wb") as output:
             # -P keeps a `harness` folder in the user's project from being imported in our place.
@@ -39,5 +39,3 @@ async def detach(job: Job) -> None:
             if child.poll() is not None and len(journal.events(run, kinds=[RunResumed])) == before:
                 raise HarnessError(f"Run {run} could not start:\n{log.read_text(errors='replace').strip()}")
             await asyncio.sleep(POLL_SECONDS)
-    finally:
-        journal.close()

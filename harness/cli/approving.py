@@ -52,8 +52,7 @@ def _with_task(journal: Journal, work: Work) -> Work:
 
 def _advise(page: Page, advice: Advice, task: TaskState) -> None:
     run = advice.state
-    live = run.ended is None and not run.died
-    if live and (not task.state.ended or (task.state == State.READY and run.options.lands)):
+    if run.live and (not task.state.ended or (task.state == State.READY and run.options.lands)):
         page.command("Its run goes on with it. See it", f"harness status {run.id}")
     elif task.state == State.STOPPED:
         page.command("Go on with its run", f"harness resume {run.id}")

@@ -16,13 +16,11 @@ def command(task: options.Task) -> None:
     import shlex
 
     from harness.cli.looking import look
-    from harness.journal.runs import find_task, read_run
+    from harness.journal.runs import find_task, lineage
 
     with look() as (_, journal):
         _, latest = find_task(journal, task)
-        found = latest
-        while not found.worktree and found.source and found.source.run:
-            found = read_run(journal, found.source.run).tasks[task]
+        found = next((one for one in lineage(journal, latest) if one.worktree), latest)
     if not (found.worktree and os.path.isdir(found.worktree)):
         raise HarnessError(
             f"Task {task!r} is {latest.state}, and has no worktree.",

@@ -40,6 +40,11 @@ class RunState:
     """The last event that was read from the journal."""
 
     @property
+    def live(self) -> bool:
+        """Only `observe_run` finds out whether it has died."""
+        return self.ended is None and not self.died
+
+    @property
     def usage(self) -> Usage:
         return sum(self.roles.values(), Usage())
 

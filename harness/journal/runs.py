@@ -78,6 +78,14 @@ def find_task(journal: Journal, task: str) -> tuple[RunState, TaskState]:
     return run, run.tasks[task]
 
 
+def lineage(journal: Journal, task: TaskState) -> list[TaskState]:
+    """The task, and then itself in each earlier run that `merge` or `review` took it from."""
+    found = [task]
+    while (source := found[-1].source) and source.run:
+        found.append(read_run(journal, source.run).tasks[task.id])
+    return found
+
+
 def origins(journal: Journal, tasks: Iterable[TaskState]) -> Iterator[tuple[RunState, TaskState]]:
     """The same tasks in the earlier runs that `merge` or `review` took them from, unless those are live."""
     at_rest = cache(lambda run: None if is_live(journal, run) else read_run(journal, run))

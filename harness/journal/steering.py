@@ -31,7 +31,7 @@ def tell(journal: Journal, run: RunState, task: TaskState, text: str) -> None:
 
 def ask_to_stop(journal: Journal, run: RunState, task: TaskState | None = None) -> bool:
     """False when there is nothing to stop."""
-    if run.died or run.ended is not None or (task and task.state.ended):
+    if not run.live or (task and task.state.ended):
         return False
     journal.append(StopAsked(run=run.id, task=task.id if task else None))
     return True

@@ -128,7 +128,7 @@ class Tools:
     def _status(self, run: str | None) -> Status:
         with self._journal() as journal:
             state = observe_run(journal, run)
-        status = Status(**dict(state.report()), running=state.ended is None and not state.died)
+        status = Status(**dict(state.report()), running=state.live)
         for check in (check for task in status.tasks for check in task.checks):
             if len(check.output) > OUTPUT_TAIL:
                 check.output = f"[only the end]\n{check.output[-OUTPUT_TAIL:]}"

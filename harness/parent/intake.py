@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError, nearest
@@ -69,9 +70,8 @@ def existing_work(
     repo: Repository, options: Options, flags: Mapping[str, object], onto: str | None, names: Sequence[str]
 ) -> Order:
     """For `review`, where `onto` is any ref, and `merge`."""
-    journal, reviewing = Journal.existing(repo.state), options.command == "review"
-    try:
-        if reviewing:
+    with closing(Journal.existing(repo.state)) as journal:
+        if options.command == "review":
             _head(repo)
             sources = Sources(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
             works = sources.find(names or ["."])
@@ -86,17 +86,12 @@ def existing_work(
             )
         works, options, flags = inherit(works, options, flags)
         return _order(repo, options, flags, onto, tip, adopt(sources, works, tip, options))
-    finally:
-        journal.close()
 
 
 def earlier_run(repo: Repository, run: str | None) -> tuple[Order, RunState]:
     """For `resume`: the run's own settings, with the user's endpoints as they are now."""
-    journal = Journal.existing(repo.state)
-    try:
+    with closing(Journal.existing(repo.state)) as journal:
         state = read_run(journal, run)
-    finally:
-        journal.close()
     stored = Settings.model_validate(
         {name: state.settings[name] for name in Settings.model_fields if name in state.settings}
     )

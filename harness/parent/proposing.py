@@ -10,7 +10,7 @@ from harness.core.errors import HarnessError
 from harness.core.events import Notice, Proposed, StepStarted, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import in_thread
-from harness.journal.runs import read_run
+from harness.journal.runs import lineage
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.landing.description import describe_task
@@ -104,9 +104,9 @@ def _base(run: Run, remote: Remote, below: list[TaskState]) -> str:
 
 def _head(run: Run, remote: Remote, task: TaskState) -> Head:
     """The same in every run of the same task, and another for a task that shares only its id."""
-    lineage = _lineage(run, task)
-    first = lineage[-1]
-    if first.source and (branch := first.source.branch) and not any(one.copied for one in lineage):
+    versions = _lineage(run, task)
+    first = versions[-1]
+    if first.source and (branch := first.source.branch) and not any(one.copied for one in versions):
         if not run.repo.resolve(f"refs/heads/{branch}"):
             branch = branch.removeprefix(f"{remote.name}/")
         if branch != run.onto:
@@ -117,12 +117,8 @@ def _head(run: Run, remote: Remote, task: TaskState) -> Head:
 
 
 def _lineage(run: Run, task: TaskState) -> list[TaskState]:
-    """The task, and then itself in each earlier run that it was taken from."""
-    lineage = [task]
     with closing(Journal.existing(run.repo.state)) as journal:
-        while (source := lineage[-1].source) and source.run:
-            lineage.append(read_run(journal, source.run).tasks[task.id])
-    return lineage
+        return lineage(journal, task)
 
 
 def _unpushed(run: Run, task: TaskState) -> Notice | None:

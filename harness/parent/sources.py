@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.core.errors import HarnessError, nearest
 from harness.core.tasks import State
 from harness.journal.run_state import RunState
-from harness.journal.runs import find_task, observe_run, run_ids, task_ids, task_of_branch
+from harness.journal.runs import find_task, lineage, observe_run, run_ids, task_ids, task_of_branch
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
@@ -97,7 +97,7 @@ class Sources:
         earlier = find_task(self.journal, name) if name in self._tasks else None
         if name in self._branches:
             task = earlier[1] if earlier else None
-            if task and task.state != State.MERGED and task.branch and name not in self._origins(earlier):
+            if task and task.state != State.MERGED and task.branch and name not in self._copied_from(task):
                 raise HarnessError(
                     f"{name!r} is both a branch and a task.",
                     f"Say heads/{name} for the branch, or {task.branch} for the task.",
@@ -113,14 +113,9 @@ class Sources:
         hint = nearest(name, [*self._branches, *self._tasks])
         raise HarnessError(f"There is no branch, commit or task named {name!r}.", hint)
 
-    def _origins(self, earlier: tuple[RunState, TaskState] | None) -> list[str | None]:
+    def _copied_from(self, task: TaskState) -> list[str | None]:
         """The branches that a task has been a copy of."""
-        branches = []
-        while earlier and (source := earlier[1].source):
-            branches.append(source.branch)
-            run = observe_run(self.journal, source.run) if source.run else None
-            earlier = (run, run.tasks[earlier[1].id]) if run else None
-        return branches
+        return [one.source.branch for one in lineage(self.journal, task) if one.source]
 
     def _of_branch(self, branch: str) -> Work:
         if earlier := task_of_branch(self.journal, branch):

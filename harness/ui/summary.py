@@ -166,7 +166,7 @@ def _next(page: Page, advice: Advice) -> None:
     if state.options.dry_run:
         page.line("Nothing was changed, checked or reviewed.")
         page.command("Do it", advice.merge(*state.tasks.values()))
-    elif state.ended is None and not state.died:
+    elif state.live:
         page.command("Watch it", f"harness status {state.id} --watch")
         page.command("Stop it", f"harness stop {state.id}")
     elif state.died or stopped or (state.options.goal and not (state.planned or state.tasks)):

@@ -92,7 +92,7 @@ class Dashboard(App[HarnessError]):
             self.exit(error)
 
     def _tick(self) -> None:
-        if self._feed.live:
+        if self._feed.state.live:
             self._draw()
 
     async def _look(self) -> None:
@@ -154,11 +154,11 @@ class Dashboard(App[HarnessError]):
     def _send(self, task: str, text: str) -> str:
         state = self._feed.state
         steering.tell(self._feed.journal, state, state.tasks[task], text)
-        return "Sent." if self._feed.live else f"Kept. To deliver it: harness resume {state.id}"
+        return "Sent." if self._feed.state.live else f"Kept. To deliver it: harness resume {state.id}"
 
     def _approve(self, task: TaskState, commit: str) -> str:
         steering.give_approval(self._feed.journal, commit, (self._feed.state, task))
-        return "Approved." if self._feed.live else f"Approved. To land it: harness merge {task.id}"
+        return "Approved." if self._feed.state.live else f"Approved. To land it: harness merge {task.id}"
 
     def _stop(self, task: TaskState | None) -> str:
         asked = steering.ask_to_stop(self._feed.journal, self._feed.state, task)

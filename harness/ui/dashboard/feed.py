@@ -10,10 +10,6 @@ class Feed:
         self.journal = journal
         self.state = observe_run(journal, run)
 
-    @property
-    def live(self) -> bool:
-        return self.state.ended is None and not self.state.died
-
     def read(self) -> bool:
         """Fold in new events. True when there were any."""
         seen = self.state.seq
@@ -25,7 +21,7 @@ class Feed:
 
     async def notice_death(self) -> bool:
         """A run that dies writes no event, so its lock is looked at. True when it has just gone."""
-        if not self.live or await in_thread(is_live, self.journal, self.state.id):
+        if not self.state.live or await in_thread(is_live, self.journal, self.state.id):
             return False
         self.state = observe_run(self.journal, self.state.id)
         return True
