@@ -45,7 +45,7 @@ def reader_left() -> bool:
 
 
 def complain(error: HarnessError | OSError) -> None:
-    """The one place where an error becomes text."""
+    """How every error that ends a command with status 2, or cuts a run short, is shown."""
     if isinstance(error, OSError):
         cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)

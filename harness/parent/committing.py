@@ -60,7 +60,7 @@ def _base(run: Run, task: TaskState, head: str) -> str:
 
 
 async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: str) -> bool:
-    """The third row of the lease table: an unseen write takes its lease now. False when it must be redone."""
+    """A write that the harness did not see takes its lease now. False when it must be redone."""
     locked = run.settings.locked
     keys = lease_keys(locked, await in_thread(changes, run.repo.git, base, tree)) if locked else set()
     if not keys:

@@ -17,7 +17,7 @@ from harness.workspace.worktree import Worktree
 
 
 async def take_declared_leases(run: Run, task: TaskState, desk: Desk) -> None:
-    """The first row of the lease table: what `writes` covers is taken before the task starts."""
+    """The leases that `writes` covers are taken before the task starts."""
     locked, writes = run.settings.locked, task.spec.writes
     if locked and writes:
         async with run.leases.arrival:
@@ -39,7 +39,7 @@ class Writer(Caller):
             self.run.lookout.touched(self._task.id)
 
     async def before_write(self, path: str) -> str | None:
-        """The second row: the lease is taken at the write, and the worktree is brought up to date."""
+        """A write that the harness sees takes its lease now, and the worktree is brought up to date."""
         key = lease_key(self.run.settings.locked, path)
         desk, task = self._desk, self._task
         async with desk.busy:
