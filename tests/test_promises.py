@@ -55,6 +55,7 @@ def test_a_file_in_the_way_holds_only_its_task_and_one_command_finishes(project,
     project.write(mine)
     held, other = project.json("run", "x", "other", status=1)["tasks"]
     assert (held["state"], other["state"]) == ("ready", "merged") and theirs in held["reason"]
+    assert f"(in {project.path})" in held["reason"]
     assert all(
         (project.read(name) if (project.path / name).exists() else None) == text
         for name, text in mine.items()

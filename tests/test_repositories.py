@@ -173,3 +173,16 @@ def test_a_command_works_from_a_git_hook(project, crew, tmp_path, hook, call):
         if call == "run x"
         else "+mine" in crew.prompts("topic", "reviewer")[0]
     )
+
+
+def test_a_run_in_one_worktree_of_a_bare_clone_leaves_the_other_working(project, crew):
+    here = KINDS["linked to a bare one"](project)
+    here.git("worktree", "add", "-q", "-b", "other", "../other")
+    config = here.git("config", "-l")
+    crew = Crew(here, crew.folder)
+    crew.hire()
+    assert crew.run("x").states == {"x": "merged"} and here.git("config", "-l") == config
+    assert [one.git("status", "--porcelain") for one in (here, Project(here.path.with_name("other")))] == [
+        "",
+        "",
+    ]

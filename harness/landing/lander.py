@@ -96,8 +96,9 @@ class Lander:
                 return await self._land(names)
             case queue.Blame(name, trial):
                 self._report((name,), trial)
-                finer = self._round.layers(trial)[-1].climb.finer
-                return self._settle((name,), Broke(self._failure(trial), finer))
+                climb = self._round.layers(trial)[-1].climb
+                self._warn_of_lock_files(climb)
+                return self._settle((name,), Broke(self._failure(trial), climb.finer))
             case queue.Excuse(names):
                 if await in_thread(self._repo.tip, self._branch) != self._round.tip:
                     return queue.Settled()
@@ -153,6 +154,9 @@ class Lander:
     def _tell(self, name: str, climb: Climb) -> None:
         if climb.rung != "git":
             self._emit(Combined(task=name, rung=climb.rung, paths=climb.finer or climb.ruled))
+        self._warn_of_lock_files(climb)
+
+    def _warn_of_lock_files(self, climb: Climb) -> None:
         for path in climb.unruled:
             advice = "Give it a `regenerate` rule under [shared]."
             self._emit(Notice(text=f"Two branches changed {path}, and it was merged as text. {advice}"))

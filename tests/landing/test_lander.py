@@ -241,3 +241,13 @@ def test_a_name_that_is_both_a_branch_and_a_task_is_not_guessed(project, crew):
     with pytest.raises(HarnessError, match="both a branch and a task"):
         crew.merge("x")
     assert crew.merge(branch).states == {"x": "merged"}
+
+
+def test_a_key_that_two_branches_add_far_apart_is_caught_on_the_merged_tree(project, crew):
+    lines = "".join(f"{number}\n" for number in range(9))
+    project.commit({"uv.lock": lines})
+    project.branch("p", {"uv.lock": f"key\n{lines}"})
+    project.branch("q", {"uv.lock": f"{lines}key\n"})
+    tasks = merge(crew, "p", "q", check='test -z "$(sort uv.lock | uniq -d)"')
+    assert tasks.states == {"p": "merged", "q": "failed"} and project.read("uv.lock") == f"key\n{lines}"
+    assert any("uv.lock" in warning for warning in tasks.report.warnings)

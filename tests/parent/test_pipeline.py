@@ -174,3 +174,37 @@ def test_a_task_is_not_blamed_for_a_red_start(project, crew):
     assert "main is already red" in crew.run("x")["x"].reason
     tasks = crew.run("fix", "y", on_event=crew.on("WorktreeClosed", "fix", "landed"))
     assert tasks.states == {"fix": "merged", "y": "merged"}
+
+
+def test_a_writer_starts_from_the_users_head_and_not_from_the_remotes(project, crew):
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/main")
+    project.git("switch", "-qc", "ahead")
+    unpushed = project.commit({"unpushed.txt": "mine\n"})
+    crew.hire("cp unpushed.txt seen.txt")
+    assert f"starts from ahead at {unpushed[:8]}" in project.harness("run", "x").stderr
+    assert project.read("seen.txt") == "mine\n"
+
+
+def test_the_users_uncommitted_files_are_left_out_and_named_before_any_agent_starts(project, crew):
+    project.write({"a.txt": "edited\n", "new.txt": "untracked\n"})
+    crew.hire("test ! -e new.txt; cp a.txt seen.txt")
+    before_work = project.harness("run", "x").stderr.partition("x: setup")[0]
+    assert "left out of this run: a.txt, new.txt" in before_work and "writing" not in before_work
+    assert project.read("seen.txt") == "a\n"
+
+
+def test_the_users_commit_to_the_same_file_meanwhile_is_kept(project, crew):
+    middle = "".join(f"{number}\n" for number in range(2, 50))
+    project.commit({"a.txt": f"first\n{middle}"})
+    crew.hire("echo theirs >> a.txt")
+    commit = crew.on("writing", "x", lambda: project.commit({"a.txt": f"mine\n{middle}"}))
+    task = crew.run("x", on_event=commit)["x"]
+    assert (task.state, task.attempts) == ("merged", 1)
+    assert project.read("a.txt") == f"mine\n{middle}theirs\n"
+
+
+def test_a_file_that_was_never_staged_is_reviewed_and_the_reviewed_tree_lands(project, crew):
+    crew.hire("echo fresh > new.py", reviewer='git rev-parse "HEAD^{tree}" > "$CREW/tree"; approve')
+    assert crew.run("x").report.ok and "+fresh" in crew.prompts("x", "reviewer")[0]
+    assert (crew.folder / "tree").read_text().strip() == project.git("rev-parse", "HEAD^{tree}")

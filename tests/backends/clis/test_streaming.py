@@ -166,6 +166,13 @@ async def test_cancelling_gives_up_the_wait_for_a_lease(stand_in):
     assert gave_up.is_set()
 
 
+async def test_codex_is_told_its_worktree_by_its_own_flag(stand_in):
+    with pytest.raises(AgentError):
+        await stand_in.run("codex", [THREAD])
+    (argv,) = stand_in.logged("argv")
+    assert argv[argv.index("--cd") + 1] == str(stand_in.worktree)
+
+
 async def test_only_the_granted_tools_exist(stand_in):
     await stand_in.run("claude", [INIT, write("a.txt"), final(DONE)], tools=["read", "find", "ls", "git"])
     assert "--tools=Read,Glob" in stand_in.logged("argv")[0] and stand_in.logged("hook") == [2]
