@@ -9,7 +9,6 @@ from harness.backends.registry import Backends
 from harness.core.errors import HarnessError
 from harness.core.events import RunResumed, TaskAdded
 from harness.core.protocols import Backend, Emit
-from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal.recorder import Recorder
 from harness.journal.runs import catch_up, running
@@ -71,9 +70,7 @@ async def carry_out(
 
 
 def _unfinished(job: Job) -> list[TaskAdded]:
-    earlier = (
-        task for task in job.state.tasks.values() if task.state == State.STOPPED or not task.state.ended
-    )
+    earlier = filter(job.state.unfinished, job.state.tasks.values())
     added = [event for event in job.order.events if isinstance(event, TaskAdded)]
     return [*added, *(TaskAdded(spec=task.spec, source=task.source) for task in earlier)]
 

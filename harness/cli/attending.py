@@ -141,7 +141,7 @@ def _finished(state: RunState) -> bool:
         if task.state == State.MERGED:
             return task.worktree is not None
         overruled = task.state == State.READY and task.approved == task.commit and state.options.lands
-        return task.state == State.STOPPED or not task.state.ended or bool(task.mail) or overruled
+        return state.unfinished(task) or bool(task.mail) or overruled
 
     unplanned = state.options.goal and not (state.planned or state.tasks)
     return state.ended is not None and not (unplanned or any(map(open_ended, state.tasks.values())))
