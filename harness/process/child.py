@@ -14,7 +14,7 @@ from typing import IO
 
 import psutil
 
-from harness.process.ending import ending
+from harness.process.ending import end_gradually
 from harness.process.marks import Mark, in_session
 from harness.process.output import LINE_LIMIT, Excerpt, whole_lines
 
@@ -104,7 +104,7 @@ class Child:
         # A loop that shuts down cancels every task, and this one must still do its work.
         with _on_exit(self._process, self._note_exit), suppress(asyncio.CancelledError):
             await self._leaving.wait()
-        for pause in ending(self.processes):
+        for pause in end_gradually(self.processes):
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(pause)
         self._close_pipes()

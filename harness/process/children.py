@@ -18,8 +18,8 @@ from harness.core.errors import AgentError
 from harness.core.site import Site
 from harness.core.threads import finish
 from harness.process.child import Child
-from harness.process.ending import ending, send
-from harness.process.environment import environment
+from harness.process.ending import end_gradually, send
+from harness.process.environment import child_variables
 from harness.process.marks import Mark
 from harness.process.output import Excerpt
 from harness.process.sandbox import confined
@@ -86,7 +86,7 @@ async def spawn(
     Only an `agent` has a stdin, and a stderr apart from its stdout. Raises `AgentError` if it cannot start.
     """
     mark = Mark(site.run)
-    variables = environment(site, keys=keys) | dict(env or {}) | mark.variables()
+    variables = child_variables(site, keys=keys) | dict(env or {}) | mark.variables()
     with ExitStack() as stack:
         try:
             command = [_locate(argv[0], site.path, variables), *argv[1:]]
@@ -144,7 +144,7 @@ def end_strays(run: str) -> int:
         seen.update(found)
         return found
 
-    for pause in ending(find):
+    for pause in end_gradually(find):
         time.sleep(pause)
     return len(seen)
 

@@ -15,7 +15,7 @@ _PATIENCE = 5.0
 """Seconds to go on killing. A process that is stuck in the kernel must not hang the run."""
 
 
-def ending(find: Callable[[], list[psutil.Process]]) -> Iterator[float]:
+def end_gradually(find: Callable[[], list[psutil.Process]]) -> Iterator[float]:
     """Ends what `find` finds until it finds nothing, and yields the pauses for its caller to sleep."""
     start = time.monotonic()
 

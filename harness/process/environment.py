@@ -17,7 +17,7 @@ _VIRTUALENV_VARIABLES = (
 )
 
 
-def environment(site: Site, *, keys: bool = False) -> dict[str, str]:
+def child_variables(site: Site, *, keys: bool = False) -> dict[str, str]:
     """The user's variables, less those that lead back to their checkout, with the site's on top."""
     dropped = {*LOCATING_VARIABLES, *_VIRTUALENV_VARIABLES, "OLDPWD"}
     secret: set[str] = set()

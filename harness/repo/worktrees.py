@@ -66,9 +66,8 @@ class Linked:
                 *("--lock", "--reason", "worktree-harness: remove it with `harness clean`"),
                 *(str(self.path), commit),
             )
-        if (
-            keys := self.repo.common / "git-crypt"
-        ).is_dir():  # It looks for them in the worktree's own folder.
+        # git-crypt looks for its keys in the worktree's own git folder.
+        if (keys := self.repo.common / "git-crypt").is_dir():
             (self.git_dir / "git-crypt").symlink_to(keys)
 
     def unlist(self) -> None:

@@ -7,7 +7,7 @@ from harness.core.site import Site
 from harness.core.threads import in_thread
 from harness.process.children import execute
 from harness.settings.model import Settings
-from harness.workspace.hints import hints
+from harness.workspace.hints import likely_causes
 from harness.workspace.worktree import Worktree
 
 
@@ -22,7 +22,7 @@ async def run_checks(
     for command in commands:
         results.append(result := await _check(command, site, settings))
         if not result.passed:
-            if advice := await in_thread(hints, worktree.grounds, worktree.path, result.output):
+            if advice := await in_thread(likely_causes, worktree.grounds, worktree.path, result.output):
                 worktree.grounds.warn(f"The check `{command}` failed. {advice}")
             break
     return results

@@ -11,7 +11,7 @@ from harness.workspace.includes import INCLUDE_FILE
 _MISSING = re.compile(r"not found|No module named|Cannot find (module|package)|No such file", re.IGNORECASE)
 
 
-def hints(grounds: Grounds, worktree: Path, output: str) -> str:
+def likely_causes(grounds: Grounds, worktree: Path, output: str) -> str:
     """Advice for the user, or nothing."""
     root, settings = grounds.repo.root, grounds.settings
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from harness.core.errors import AgentError
 from harness.core.site import Site
 from harness.process.children import execute
-from harness.process.environment import environment
+from harness.process.environment import child_variables
 from harness.repo.repository import Repository
 from harness.workspace.products import Products
 
@@ -50,7 +50,7 @@ class Imports:
 
     async def redirect(self, site: Site, commands: Sequence[str]) -> dict[str, str]:
         """The variables with which these commands import from the worktree."""
-        variables = environment(site)
+        variables = child_variables(site)
         given = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
         folders = [self._counterpart(folder, site.path) or folder for folder in given]
         for python in dict.fromkeys(_interpreters(commands, site.path, variables.get("PATH"))):

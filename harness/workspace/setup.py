@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
+from harness.core.patterns import LOCK_FILES
 from harness.core.threads import in_thread
 from harness.process.children import execute
 from harness.workspace.checkout import Checkout
 from harness.workspace.grounds import Grounds
-from harness.workspace.hints import hints
+from harness.workspace.hints import likely_causes
 from harness.workspace.imports import installed_as_copy
 from harness.workspace.includes import copy_includes
 from harness.workspace.products import Products, Stamps, walk
@@ -16,28 +17,12 @@ from harness.workspace.records import digest
 from harness.workspace.slots import Slot
 
 MANIFESTS = (
-    *(
-        "*.lock",
-        "*.lockb",
-        "*-lock.*",
-        "*.lock.*",
-        "*.lockfile",
-        ".gitmodules",
-        ".tool-versions",
-        "mise.toml",
-    ),
+    *LOCK_FILES,
+    *(".gitmodules", ".tool-versions", "mise.toml"),
     *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "**/requirements/*", "Pipfile"),
     *("constraints*.txt", "environment.y*ml", ".python-version", "uv.toml", "pixi.toml"),
-    *(
-        "package.json",
-        "npm-shrinkwrap.json",
-        "pnpm-workspace.yaml",
-        ".npmrc",
-        ".yarnrc*",
-        ".nvmrc",
-        "deno.json*",
-    ),
-    *("Cargo.toml", "go.mod", "go.sum", "go.work", "Gemfile", "*.gemspec", "composer.json", "mix.exs"),
+    *("package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc*", ".nvmrc", "deno.json*"),
+    *("Cargo.toml", "go.mod", "go.work", "Gemfile", "*.gemspec", "composer.json", "mix.exs"),
     *("pom.xml", "*.gradle", "*.gradle.kts", "*.csproj", "Package.swift", "Package.resolved", "pubspec.yaml"),
     *("Makefile", "CMakeLists.txt", "justfile"),
 )
@@ -88,7 +73,7 @@ class Setup:
         try:
             for command in settings.setup:
                 if failure := await self._failure(command):
-                    advice = hints(self.grounds, self.checkout.path, failure)
+                    advice = likely_causes(self.grounds, self.checkout.path, failure)
                     raise SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
             record.ready = fingerprint
         finally:

@@ -12,7 +12,7 @@ from typing import Any
 from harness.backends.clis.job import Job
 from harness.core.errors import HarnessError
 from harness.core.site import Site
-from harness.process.environment import environment
+from harness.process.environment import child_variables
 
 
 def state_folder(variable: str, default: str) -> Path:
@@ -60,7 +60,7 @@ def read_keys(file: Path, *keys: str) -> dict[str, Any]:
 
 def key_variables(site: Site) -> list[str]:
     """The variables that the CLI gets and its shell commands should not."""
-    names = environment(site, keys=True).keys() - environment(site).keys()
+    names = child_variables(site, keys=True).keys() - child_variables(site).keys()
     return sorted(name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
 
 
