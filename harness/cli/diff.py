@@ -14,14 +14,15 @@ def command(task: options.Task) -> None:
     """
     from harness.cli.looking import look
     from harness.journal.runs import find_task
-    from harness.ui.changes import coloured_diff, task_diff
+    from harness.ui.changes import coloured_diff, task_diff, task_patch
     from harness.ui.page import open_console
 
     with look() as (repo, journal):
         _, found = find_task(journal, task)
-    if not (diff := task_diff(repo, found)):
+    diff = task_diff(repo, found) if sys.stdout.isatty() else task_patch(repo, found)
+    if not diff:
         echo(f"Task {task!r} has no changes{'' if found.state.ended else ' yet'}.", err=True)
-    elif sys.stdout.isatty():
+    elif isinstance(diff, str):
         open_console().print(coloured_diff(diff), soft_wrap=True)
     else:
-        echo(diff.encode(), nl=False)  # As it is, for `git apply`.
+        echo(diff, nl=False)

@@ -12,9 +12,18 @@ _MARKER = "^(<{7}|>{7})( |\r?$)"
 
 
 def patch(git: Git, old: str, new: str, paths: Sequence[str] = ()) -> str:
+    """For a person or a model to read."""
+    return _diff(git, old, new, "--", *paths).decode(errors="replace")
+
+
+def exact_patch(git: Git, old: str, new: str) -> bytes:
+    """For `git apply`: every byte as it is, binary files included."""
+    return _diff(git, "--binary", old, new, "--")
+
+
+def _diff(git: Git, *args: str) -> bytes:
     options = ("-p", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
-    output = git.run("--literal-pathspecs", "diff-tree", *options, old, new, "--", *paths)
-    return output.stdout.decode(errors="replace")
+    return git.run("--literal-pathspecs", "diff-tree", *options, *args).stdout
 
 
 @lru_cache(maxsize=256)

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from harness.journal.task_state import TaskState
-from harness.repo.diffs import patch
+from harness.repo.diffs import exact_patch, patch
 from harness.repo.repository import Repository
 from harness.ui.text import plain
 
@@ -11,11 +11,20 @@ STYLES = {"+++ ": "bold", "--- ": "bold", "diff ": "bold", "@@": "cyan", "+": "g
 
 
 def task_diff(repo: Repository, task: TaskState) -> str:
-    """With what is uncommitted in its worktree, while it has one. Blocks."""
+    """Blocks."""
+    return patch(repo.git, task.base, work) if (work := _work(repo, task)) else ""
+
+
+def task_patch(repo: Repository, task: TaskState) -> bytes:
+    """The same, as `git apply` needs it."""
+    return exact_patch(repo.git, task.base, work) if (work := _work(repo, task)) else b""
+
+
+def _work(repo: Repository, task: TaskState) -> str | None:
+    """With what is uncommitted in its worktree, while it has one."""
     from harness.workspace import inventory
 
-    work = (task.worktree and inventory.snapshot(repo, task.worktree)) or task.commit
-    return patch(repo.git, task.base, work) if work else ""
+    return (task.worktree and inventory.snapshot(repo, task.worktree)) or task.commit
 
 
 def coloured_diff(diff: str) -> Text:

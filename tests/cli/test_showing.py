@@ -67,3 +67,12 @@ def test_review_prints_its_findings_for_ci(project, crew):
     sarif = json.loads(project.harness("review", "--format", "sarif", status=1).stdout)
     assert "Not so" in sarif["runs"][0]["results"][0]["message"]["text"]
     assert "harness approve" not in project.harness("status").stdout  # It would cover another commit.
+
+
+def test_a_diff_into_a_pipe_applies_whatever_its_bytes(project, crew, tmp_path):
+    crew.hire(r"printf 'caf\351\r\n' > a.txt; printf '\0\1\377' > image")
+    commit = crew.run("t", no_merge=True, no_review=True)["t"].commit
+    with (tmp_path / "patch").open("wb") as file:
+        assert project.start("diff", "t", stdout=file, stderr=None).wait() == 0
+    project.git("apply", "--index", "--whitespace=nowarn", tmp_path / "patch")
+    assert project.git("write-tree") == project.git("rev-parse", f"{commit}^{{tree}}")
