@@ -69,6 +69,8 @@ def test_a_further_tool_reaches_the_writer_but_not_the_reviewer(project, crew):
         ({"jobs": 0}, "jobs"),
         ({"strategy": "octopus"}, "strategy"),
         ({"backend": 7}, "neither a name"),
+        ({"model": ScriptedAgents}, "is a class"),
+        ({"tools": [print]}, "harness.Tool"),
         ({"backend": "scripts"}, "'scripted'"),
         ({"agent": "implementor"}, "'implementer'"),
         ({"reviewer": "reviwer"}, "'reviewer'"),
@@ -82,3 +84,15 @@ def test_a_wrong_call_raises_and_changes_nothing(project, crew, options, words):
     with pytest.raises(harness.HarnessError, match=words):
         crew.run("x", **options)
     assert project.git("branch") == "* main" and not crew.prompts("x")
+
+
+def test_a_dict_is_one_task_and_a_path_is_one_worktree(project, crew):
+    crew.hire()
+    with pytest.raises(harness.HarnessError, match="plan=PATH"):
+        harness.run(project.path / "plan.yaml", repo=project.path)
+    with pytest.raises(harness.HarnessError, match="Did you mean 'prompt'"):
+        harness.run([{"promt": "Add x"}], repo=project.path)
+    report = harness.run({"id": "x", "prompt": "Add x"}, repo=project.path)
+    assert [task.id for task in report.tasks] == ["x"]
+    project.write({"a.txt": "uncommitted\n"})
+    assert harness.review(project.path, repo=project.path).tasks[0].state == "ready"

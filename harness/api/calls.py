@@ -1,6 +1,6 @@
 """From a call's arguments to a job that is ready to be carried out. Nothing here changes anything."""
 
-import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,16 +37,18 @@ class Job:
     """Why there is no backend, should one be needed."""
 
 
-def prepare(command: Command, names: Sequence[str | Task], call: Mapping[str, Any]) -> Job:
+def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) -> Job:
     """Blocks. An argument that is None was not given."""
     given = {name: value for name, value in call.items() if value is not None}
     repo = Repository.find(Path(given.get("repo", ".")))
     tools = given.get("tools", ())
+    if not (isinstance(tools, Sequence) and all(isinstance(tool, Tool) for tool in tools)):
+        raise HarnessError("`tools` is not a list of `harness.Tool`.", "See docs/python.md.")
     plugged = _plug(given, tools)
     flags = {setting: given[name] for name, setting in FLAGS.items() if name in given}
     options = _options(command, given)
     if command in ("run", "ask"):
-        tasks = [name if isinstance(name, Task) else Task(prompt=_text(name)) for name in names]
+        tasks = [_task(number, name) for number, name in enumerate(names, 1)]
         tasks += read_plan(Path(given["plan"])) if "plan" in given else []
         order = intake.new_work(repo, options, flags, given.get("onto"), tasks)
     else:
@@ -61,8 +63,14 @@ def prepare_resume(run: str | None, repo: Path = Path()) -> Job:
     return Job(*intake.earlier_run(Repository.find(repo), run))
 
 
-def _text(argument: str) -> str:
-    return os.fsencode(argument).decode(errors="replace")
+def _task(number: int, given: object) -> Task:
+    if isinstance(given, str):
+        return Task(prompt=re.sub("[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", given))
+    if isinstance(given, Task | Mapping):
+        return validated(Task, given, f"Task {number}")
+    raise HarnessError(
+        f"Task {number} is a {type(given).__name__}, not a text or a Task.", "Give a plan file as: plan=PATH"
+    )
 
 
 def _options(command: Command, given: Mapping[str, Any]) -> Options:
@@ -90,6 +98,8 @@ def _plug(given: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Backend]:
 
 
 def _as_backend(argument: str, value: Any, tools: Sequence[Tool]) -> Backend:
+    if isinstance(value, type):
+        raise HarnessError(f"`{argument}` is a class, not an object.", f"Call it: {value.__name__}()")
     if hasattr(value, "complete"):
         from harness.backends.builtin import BuiltinBackend
 

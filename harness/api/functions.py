@@ -1,7 +1,7 @@
 """The functions that `harness` exports."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from harness.api.calls import prepare
@@ -14,6 +14,8 @@ from harness.core.tasks import Strategy, Task
 from harness.core.threads import blocking, in_thread
 
 Names = str | Sequence[str]
+Reviewed = str | os.PathLike[str]
+Work = str | Task | Mapping[str, Any]
 
 
 class ReviewCall(TypedDict, total=False):
@@ -44,7 +46,7 @@ class MergeCall(ReviewCall, total=False):
 
 
 async def arun(
-    tasks: str | Task | Sequence[str | Task] = (),
+    tasks: Work | Sequence[Work] = (),
     *,
     plan: str | os.PathLike[str] | None = None,
     goal: str | None = None,
@@ -58,7 +60,11 @@ async def arun(
 
 
 async def areview(
-    refs: Names = (), *, base: str | None = None, intent: str | None = None, **call: Unpack[ReviewCall]
+    refs: Reviewed | Sequence[Reviewed] = (),
+    *,
+    base: str | None = None,
+    intent: str | None = None,
+    **call: Unpack[ReviewCall],
 ) -> Report:
     """Review branches, tasks or worktrees, each against its merge base."""
     return await _call("review", refs, _known(call, ReviewCall) | {"onto": base, "intent": intent})
@@ -82,8 +88,15 @@ def _known(call: Mapping[str, Any], kind: type) -> dict[str, Any]:
     return dict(call)
 
 
-async def _call(command: Command, names: str | Task | Sequence[str | Task], call: dict[str, Any]) -> Report:
+def _listed(names: object) -> list[object]:
+    """One stands for a list of one, also where Python could walk through its letters or its keys."""
+    if isinstance(names, Iterable) and not isinstance(names, str | bytes | Task | Mapping):
+        return list(names)
+    return [] if names is None else [names]
+
+
+async def _call(command: Command, names: object, call: dict[str, Any]) -> Report:
     on_event = call.pop("on_event", None)
-    job = await in_thread(prepare, command, [names] if isinstance(names, str | Task) else names, call)
+    job = await in_thread(prepare, command, _listed(names), call)
     await carry_out(job, [on_event] if on_event else [])
     return job.state.report()
