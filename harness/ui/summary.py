@@ -100,7 +100,13 @@ def _answer(page: Page, task: TaskState, result: AgentResult) -> None:
     if doubted := sum(not fact.verified for fact in result.facts):
         text = f"{counted(doubted, 'claim')} left out as unverified: the cited line does not hold the quote"
         page.line((text, "yellow"), indent=INDENT)
+    if result.verdict:
+        page.line("verdict: ", result.verdict, indent=INDENT)
     _findings(page, result)
+    if result.tasks:
+        from harness.settings.yaml_text import dump_yaml
+
+        page.quote(dump_yaml({"tasks": result.tasks}), indent=INDENT)
 
 
 def _rung(page: Page, task: TaskState, *, dry_run: bool) -> None:

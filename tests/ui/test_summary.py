@@ -75,3 +75,15 @@ def test_a_spent_budget_is_not_answered_with_a_message_to_the_same_run(summary):
     spent = events.Spent(role="implementer", usage=Usage(input_tokens=1000))
     assert "harness send" in summary(spent, events.TaskEnded(state="failed"), max_tokens=2000)
     assert "harness send" not in summary(spent, events.TaskEnded(state="failed"), max_tokens=1000)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"tasks": [{"prompt": "Add a table"}]}, "prompt: Add a table"),
+        ({"verdict": "approve"}, "verdict: approve"),
+    ],
+)
+def test_an_answer_shows_a_planners_tasks_and_a_reviewers_verdict(summary, fields, words):
+    answered = events.Answered(result=AgentResult(status="ok", **fields))
+    assert words in summary(answered, events.TaskEnded(state="answered"))
