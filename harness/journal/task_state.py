@@ -56,6 +56,8 @@ class TaskState:
     idled: bool = False
     stages: dict[str, AgentResult] = field(default_factory=dict)
     mail: list[str] = field(default_factory=list)
+    heard: list[str] = field(default_factory=list)
+    """The mail that has been delivered."""
     approved: str | None = None
     """The commit that a person approved."""
 
@@ -136,7 +138,7 @@ class TaskState:
                 self.reworks += event.cause == "rework"
                 self.redos += event.cause == "redo"
                 self.idled |= event.cause == "idle"
-                del self.mail[: event.mail]
+                self._hear(event.mail)
             case events.Combined():
                 self.rung, self.combined = event.rung, event.paths
             case events.LeaseChanged(status="released"):
@@ -148,7 +150,7 @@ class TaskState:
             case events.Told():
                 self.mail.append(event.text)
             case events.MailRead():
-                del self.mail[: event.count]
+                self._hear(event.count)
             case events.Approved():
                 self.approved, setback = event.commit, self.attempt.setback
                 if setback and setback.state == State.REJECTED and event.commit == self.commit:
@@ -162,6 +164,10 @@ class TaskState:
                 self.timeline.append((event.time, None))
             case events.TaskReopened():
                 self.state, self.reason, self.step, self.leases = State.WAITING, None, "waiting", {}
+
+    def _hear(self, count: int) -> None:
+        self.heard += self.mail[:count]
+        del self.mail[:count]
 
     def report(self) -> TaskReport:
         return TaskReport(**{name: getattr(self, name) for name in TaskReport.model_fields})

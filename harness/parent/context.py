@@ -11,6 +11,7 @@ from harness.landing.checker import Checker
 from harness.landing.lander import Lander
 from harness.locks.leases import Leases
 from harness.parent.collisions import Lookout
+from harness.parent.feedback import told
 from harness.parent.jobs import Jobs, Rank, Shift
 from harness.parent.subagents import Subagents
 from harness.repo.repository import Repository
@@ -59,11 +60,13 @@ class Run:
 
     def brief(self, task: Task, base: str) -> Brief:
         """What holds for every agent of a task."""
+        planned = self.state.planned.decisions if self.state.planned else []
+        heard = self.state.tasks[task.id].heard if task.id in self.state.tasks else []
         return Brief(
             task=task,
             base=base,
             instructions=self.catalog.instructions,
-            decisions=self.state.planned.decisions if self.state.planned else [],
+            decisions=[*planned, *map(told, heard)],
             facts=self.state.facts,
             commands=self.checker.commands(*task.checks),
             locked=self.settings.locked,

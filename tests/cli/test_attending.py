@@ -176,3 +176,13 @@ def test_a_disk_that_takes_no_more_still_gives_the_report_and_the_way_on(project
     assert re.search(r"(?s)t +stopped.*harness resume", stdout)
     project.harness("resume")
     assert project.read("t.txt") == "half\n"
+
+
+def test_a_message_holds_for_later_attempts_and_for_the_reviewer(project, crew):
+    asks = """result '{"status": "blocked", "summary": "Which?"}'"""
+    writer = f"if [ $HARNESS_ATTEMPT = 1 ]; then {asks}; else echo $HARNESS_ATTEMPT > t.txt; fi"
+    crew.hire(writer, checks=["! grep 2 t.txt"])
+    crew.run("t")
+    project.harness("send", "t", "Postgres")
+    assert ["Postgres" in prompt for prompt in crew.prompts("t")] == [False, True, True]
+    assert "Postgres" in crew.prompts("t", "reviewer")[0]
