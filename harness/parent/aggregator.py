@@ -28,15 +28,19 @@ class Rules:
     review: bool
     read_only: bool = False
     """The task's agent answers, and changes nothing."""
+    chain: bool = False
+    """Several agents take turns at it."""
 
 
 def decide(task: TaskState, rules: Rules) -> Decision:
     now = task.attempt
-    if now.result is None and now.commit is None and now.setback is None:
-        return "work"
-    if task.mail and rules.command in ("run", "ask"):
-        text = feedback.messages(task)
+    unanswered = now.result is None and now.commit is None and now.setback is None
+    # A chain that has not ended hands each step its own prompt, so its mail waits for the writer's turn.
+    if task.mail and rules.command in ("run", "ask") and not (unanswered and rules.chain):
+        text = "\n\n".join(filter(None, [now.feedback * unanswered, feedback.messages(task)]))
         return SentBack(feedback=text, cause="message", reason="a message from the user", mail=len(task.mail))
+    if unanswered:
+        return "work"
     if now.result and rules.read_only:
         return _gave_up(now.result) or TaskEnded(state=State.ANSWERED)
     if now.commit is None and now.setback is None:

@@ -23,7 +23,7 @@ from harness.parent.context import Run
 from harness.parent.delivering import deliver
 from harness.parent.desk import Desk
 from harness.parent.foundation import NoFoundation
-from harness.parent.working import work, writers_of
+from harness.parent.working import steps_of, work, writers_of
 
 
 async def travel(run: Run, task: TaskState) -> None:
@@ -79,6 +79,7 @@ def _rules(run: Run, task: TaskState) -> Rules:
         checks={"review": "checks" in options.flags, "merge": options.pr}.get(options.command, True),
         review=not options.no_review,
         read_only=not (task.source or writers_of(run, task)),
+        chain=len(steps_of(run, task.spec)) > 1,
     )
 
 

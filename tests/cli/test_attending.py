@@ -186,3 +186,13 @@ def test_a_message_holds_for_later_attempts_and_for_the_reviewer(project, crew):
     project.harness("send", "t", "Postgres")
     assert ["Postgres" in prompt for prompt in crew.prompts("t")] == [False, True, True]
     assert "Postgres" in crew.prompts("t", "reviewer")[0]
+
+
+def test_a_stopped_task_starts_again_with_its_message(project, crew):
+    crew.hire("signal started; [ $HARNESS_ATTEMPT != 1 ] || await never; touch t.txt")
+    process = project.start("run", "--plan", crew.plan("t"))
+    crew.wait("started")
+    process.terminate()
+    process.communicate()
+    project.harness("send", "t", "Postgres")
+    assert ["Postgres" in prompt for prompt in crew.prompts("t")] == [False, True]
