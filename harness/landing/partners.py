@@ -35,14 +35,17 @@ async def find_partner(
             return False
         return not first_failure(await checker.check(layer.after, commands, layer.before))
 
-    good, bad = -1, len(stops) - 1
+    # Most fail alone, and one check for that leaves the others' places to the queue.
+    if len(stops) == 1 or not await passes(0):
+        return None
+    good, bad = 0, len(stops) - 1
     while bad - good > 1:
         stride = -(-(bad - good - 1) // stacker.settings.checks_at_once)
         trials = range(good + 1, bad, stride)
         results = dict(zip(trials, await together(map(passes, trials)), strict=True))
         bad = min((index for index in trials if not results[index]), default=bad)
         good = max((index for index in trials if index < bad), default=good)
-    return _name(stops[bad]) if bad else None
+    return _name(stops[bad])
 
 
 def _name(stop: Stop) -> str:
