@@ -124,7 +124,8 @@ class Pool:
         with ExitStack() as turn, _disk_errors():
             turn.callback(self._turns.release)
             taken = {worktree.path.name for worktree in self._in_use}
-            if claimed := shelf.claim_idle(self.records, opening.setup, taken):
+            ready = opening.setup if self._grounds.settings.setup else None
+            if claimed := shelf.claim_idle(self.records, ready, taken):
                 worktree = self._hold(*claimed)
                 if await self._fill(worktree, opening, turn, warm=True):
                     return worktree

@@ -48,11 +48,11 @@ def claim(records: Records, name: str) -> tuple[Record, FileLock] | None:
     return None
 
 
-def claim_idle(records: Records, ready: bool, taken: set[str]) -> tuple[Record, FileLock] | None:
-    """An idle worktree; by preference one that is set up, or one that is not."""
+def claim_idle(records: Records, ready: bool | None, taken: set[str]) -> tuple[Record, FileLock] | None:
+    """An idle worktree; by preference one that is set up, or one that is not, or with None any."""
     others = []
     for name in sorted(_idle_names(records) - taken):
-        if (record := records.read(name)) and bool(record.ready) != ready:
+        if ready is not None and (record := records.read(name)) and bool(record.ready) != ready:
             others.append(name)
         elif claimed := _claim_if_idle(records, name):
             return claimed
