@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from harness.core.threads import together
 from harness.workspace import inventory
 from harness.workspace.setup import SetupFailed
 from tests.pools import commit, files_of, inside, listed, pool_for, saved_refs
@@ -189,3 +190,11 @@ async def test_a_kept_worktree_holds_its_slot_until_clean_tears_it_down(project,
         for entry in inventory.worktrees(pool.repo):
             assert not (await inventory.remove(pool, entry)).kept
     assert log() == ["+app1", "+app2", "-app2", "-app1"] and inventory.worktrees(pool.repo) == []
+
+
+async def test_a_slow_setup_keeps_no_other_worktree_from_opening(project, log, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    meet = 'echo up >> $LOG; until [ "$(wc -l < $LOG)" -ge 4 ]; do sleep 0.02; done'
+    async with pool_for(project, setup=[meet], check_timeout=60) as pool:
+        await together(pool.open(project.head, branch=name) for name in "abcd")
+    assert log() == ["up"] * 4
