@@ -73,6 +73,8 @@ async def read(events: AsyncIterator[Json]) -> Turn | None:
     reason = None
     async for event in events:
         match event.get("type"):
+            case "message":  # The server ignored `stream`.
+                return _turn(event["content"], event.get("stop_reason"), event.get("usage") or {})
             case "message_start":
                 usage = event["message"].get("usage") or {}
             case "content_block_start":

@@ -1,3 +1,5 @@
+import json
+
 from harness.core.conversation import Message, Request, ToolCall
 from tests.model_server import Call, Raw, Say, messages_events
 
@@ -57,3 +59,12 @@ async def test_cache_writes_count_as_input_at_their_own_price(serve, hello):
     model, _ = serve("messages", [Raw([{"type": "something_new"}, *events])], "claude-haiku-4-5")
     usage = (await model.complete(hello)).usage
     assert (usage.input_tokens, usage.cost_usd) == (8100, (100 * 1 + 8000 * 1.25) / 1e6)
+
+
+async def test_a_server_that_ignores_stream_is_understood(serve, hello):
+    content = [{"type": "text", "text": "Hi"}, {"type": "tool_use", "id": "one", "name": "ls", "input": {}}]
+    whole = {"type": "message", "content": content, "stop_reason": "tool_use", "usage": {"input_tokens": 7}}
+    model, _ = serve("messages", [Raw([json.dumps(whole).encode()], "application/json")])
+    reply = await model.complete(hello)
+    assert (reply.message.text, reply.usage.input_tokens) == ("Hi", 7)
+    assert reply.message.calls == [ToolCall(id="one", name="ls", arguments="{}")]
