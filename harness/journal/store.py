@@ -74,13 +74,13 @@ class Journal:
 
     def query(self, sql: str, *values: object) -> list[Any]:
         with self._explained():
-            return self._db.execute(sql, values).fetchall()
+            return self._db.execute(sql, [_storable(value) for value in values]).fetchall()
 
     def cleaned(self, value: Any) -> Any:
-        """Data as it may be kept: without keys, and without the lone surrogates that no JSON reader takes."""
+        """Data as it may be kept: without keys or lone surrogates."""
         match value:
             case str():
-                return self.redact(value).encode(errors="backslashreplace").decode()
+                return _storable(self.redact(value))
             case list():
                 return [self.cleaned(item) for item in value]
             case dict():
@@ -142,3 +142,8 @@ class Journal:
                 "If the disk is full, make room and run `harness resume`. If the file is damaged, move it "
                 "away: branches and worktrees do not depend on it.",
             ) from error
+
+
+def _storable(value: Any) -> Any:
+    """Bytes that are not UTF-8 arrive as lone surrogates, which neither SQLite nor a JSON reader takes."""
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

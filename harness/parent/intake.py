@@ -20,7 +20,7 @@ from harness.parent.sources import Sources, Work
 from harness.repo.repository import Repository
 from harness.repo.target import uncommitted
 from harness.settings.model import Settings
-from harness.settings.plans import complete
+from harness.settings.plans import NOT_TEXT, complete
 from harness.settings.reader import read_settings
 
 READ_IN_PLACE = ("harness.toml", ".harness/", ".worktreeinclude")
@@ -114,6 +114,9 @@ def _order(
     events: list[Event],
 ) -> Order:
     settings = read_settings(repo.root, flags)
+    for name in filter(None, (onto, *(event.task for event in events))):
+        if NOT_TEXT.search(name):  # The journal would keep it under another spelling.
+            raise HarnessError(f"The name {name!r} is not UTF-8.", "Rename the branch: git branch -m OLD NEW")
     level, limit = depth()
     settings.max_depth = min(settings.max_depth, settings.max_depth if limit is None else limit)
     if level > settings.max_depth:

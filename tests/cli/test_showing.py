@@ -1,6 +1,9 @@
 import json
 import os
 import re
+import sys
+
+import pytest
 
 from tests.terminal import Terminal
 
@@ -76,3 +79,13 @@ def test_a_diff_into_a_pipe_applies_whatever_its_bytes(project, crew, tmp_path):
         assert project.start("diff", "t", stdout=file, stderr=None).wait() == 0
     project.git("apply", "--index", "--whitespace=nowarn", tmp_path / "patch")
     assert project.git("write-tree") == project.git("rev-parse", f"{commit}^{{tree}}")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_refused_with_the_cause(project, crew):
+    crew.hire()
+    name = os.fsdecode(b"caf\xe9")
+    assert "no task" in project.harness("diff", name, status=2).stderr
+    project.branch(name, {"new.txt": ""})
+    for call in (["merge", name], ["run", "t", "--onto", name]):
+        assert "not UTF-8" in project.harness(*call, status=2).stderr
