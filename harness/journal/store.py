@@ -1,5 +1,6 @@
 """The journal: SQLite, under the repository's common git folder."""
 
+import errno
 import json
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -137,8 +138,12 @@ class Journal:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
+            cause = f"The journal {self._file} cannot be used: {error}."
+            if isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+                hint = "Run this where you may write to the repository. In an agent's sandbox you may not."
+                raise JournalError(cause, hint) from error
             raise JournalError(
-                f"The journal {self._file} cannot be used: {error}.",
+                cause,
                 "If the disk is full, make room and run `harness resume`. If the file is damaged, move it "
                 "away: branches and worktrees do not depend on it.",
             ) from error

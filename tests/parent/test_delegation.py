@@ -1,6 +1,9 @@
 import asyncio
 import sys
 
+import pytest
+
+from tests.processes import bwrap  # noqa: F401
 from tests.scripted_agent import call
 from tests.scripted_model import DONE, ScriptedAgents
 
@@ -104,3 +107,14 @@ def test_depth_holds_when_an_agent_starts_the_command_itself(project, crew):
     assert (
         len(crew.prompts("deeper", "researcher")) == 2 and "max_depth" in (crew.folder / "errors").read_text()
     )
+
+
+@pytest.mark.real
+def test_a_sandboxed_agent_that_starts_a_run_is_told_why_it_cannot(crew, bwrap):  # noqa: F811
+    nested = f"{sys.executable} -m harness run inner"
+    backends = {"nested": {"command": ["sh", "-c", nested]}}
+    crew.hire(sandbox="required", backend="nested", backends=backends)
+    crew.project.git("add", "-f", "harness.toml")
+    crew.project.git("commit", "-m", "Settings")
+    reason = crew.run("t")["t"].reason
+    assert "sandbox" in reason and "move it away" not in reason
