@@ -77,6 +77,7 @@ def test_a_further_tool_reaches_the_writer_but_not_the_reviewer(project, crew):
         ({"workflow": "implemnt"}, "'implement'"),
         ({"onto": "mian"}, "'main'"),
         ({"goal": "both"}, "not both"),
+        ({"goal": " "}, "goal is empty"),
     ],
 )
 def test_a_wrong_call_raises_and_changes_nothing(project, crew, options, words):

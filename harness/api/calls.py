@@ -77,6 +77,8 @@ def _options(command: Command, given: Mapping[str, Any]) -> Options:
     chosen = {name: value for name, value in given.items() if name in Options.model_fields}
     insists = [name for name in INSISTS if name in given or f"review_{name}" in given]
     options = validated(Options, {**chosen, "command": command, "insists": insists}, "The call")
+    if options.goal is not None and not options.goal.strip():
+        raise HarnessError("The goal is empty.", 'Say what you want: --goal "..."')
     if options.plan_only and not options.goal:
         raise HarnessError("--plan-only needs a goal to plan.", 'Add: --goal "what you want"')
     for one, other in (("workflow", "agent"), ("pr", "dry_run"), ("pr", "no_merge"), ("confirm", "no_merge")):
