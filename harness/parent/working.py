@@ -121,7 +121,8 @@ async def _read(
         brief.checks = await run.checker.check(commit, brief.commands, brief.base)
         run.emit(Checked(task=task.id, commit=commit, checks=brief.checks))
     brief.feedback = task.attempt.feedback
-    if not writers_of(run, task):
+    under_way = task.stages and not task.result  # The steps of a chain are one attempt.
+    if not (writers_of(run, task) or under_way):
         run.emit(AttemptStarted(task=task.id))
     run.emit(StepStarted(task=task.id, step="reading", detail=spec.name))
     return await ask(run, role, spec, brief, commit, task.attempts)

@@ -105,7 +105,8 @@ def test_questions_are_answered_at_once_and_nothing_is_written(project, crew):
 def test_a_workflow_hands_each_result_to_the_next_step(crew):
     planner = answer(tasks=[{"prompt": "STEP-ONE"}])
     crew.hire(roles={"researcher": answer(summary="FOUND-IT"), "planner": planner})
-    assert crew.run("x", workflow="scout-and-plan").states == {"x": "answered"} and not crew.prompts("x")
+    scouted = crew.run("x", workflow="scout-and-plan")["x"]
+    assert (scouted.state, scouted.attempts) == ("answered", 1) and not crew.prompts("x")
     assert crew.run("y", workflow="implement").states == {"y": "merged"}
     assert "FOUND-IT" in crew.prompts("y", "planner")[0] and "STEP-ONE" in crew.prompts("y")[0]
 
