@@ -208,3 +208,11 @@ def test_a_file_that_was_never_staged_is_reviewed_and_the_reviewed_tree_lands(pr
     crew.hire("echo fresh > new.py", reviewer='git rev-parse "HEAD^{tree}" > "$CREW/tree"; approve')
     assert crew.run("x").report.ok and "+fresh" in crew.prompts("x", "reviewer")[0]
     assert (crew.folder / "tree").read_text().strip() == project.git("rev-parse", "HEAD^{tree}")
+
+
+def test_a_prompts_control_characters_stay_out_of_the_history(project, crew):
+    crew.hire()
+    crew.run({"id": "t", "prompt": "Add \x1b]0;x\x07 it\n\n\tand \x9b2J more"}, no_review=True)
+    history = project.git("log", "--format=%B")
+    assert "Add ]0;x it" in history and "and 2J more" in history
+    assert not set(history) & set("\x1b\x07\x9b")
