@@ -92,6 +92,8 @@ def with_filter(project, smudge):
 
 def test_a_missing_filter_is_refused_before_any_agent_starts(project, crew):
     with_filter(project, "not-installed")
+    project.git("config", "filter.needed.clean", "not-installed")
+    project.write({"b.txt": "c\n"})  # So that `git status` fails too.
     crew.hire()
     with pytest.raises(HarnessError, match="not-installed was not found"):
         crew.run("x")

@@ -39,8 +39,14 @@ def checkout_of(repo: Repository, branch: str) -> Path | None:
 
 
 def uncommitted(git: Git, *, untracked: bool) -> list[str]:
+    """With `untracked` it serves a notice, whose failure would hide the refusal of a missing filter."""
     options = ("--porcelain", "-z", "--no-renames", "-unormal" if untracked else "-uno")
-    return [entry[3:] for entry in git.fields("status", *options, "--ignore-submodules=dirty")]
+    try:
+        return [entry[3:] for entry in git.fields("status", *options, "--ignore-submodules=dirty")]
+    except GitError:
+        if untracked:
+            return []
+        raise
 
 
 def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards: bool = False) -> None:
