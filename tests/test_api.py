@@ -97,3 +97,13 @@ def test_a_dict_is_one_task_and_a_path_is_one_worktree(project, crew):
     assert [task.id for task in report.tasks] == ["x"]
     project.write({"a.txt": "uncommitted\n"})
     assert harness.review(project.path, repo=project.path).tasks[0].state == "ready"
+
+
+def test_a_task_may_have_the_name_of_one_of_its_runs_own_files(project, crew):
+    def writer():
+        yield call("write", path="x.txt", content="x")
+        yield DONE
+
+    crew.hire()
+    model = ScriptedAgents({"part as the implementer": writer})
+    assert crew.run("live", model=model).states == {"live": "merged"}

@@ -39,9 +39,8 @@ def assemble(
     pool = Pool(repo, here, order.run, lambda text: emit(Notice(text=text)))
     checker = Checker(repo, settings, journal, remote_checks or partial(check_here, pool, settings), emit)
     granted = {**BUILTIN_TOOLS, **{tool.name: tool.read_only for tool in tools}}
-    subagents = Subagents(
-        settings, state, emit, backend, granted, repo.state / "runs" / order.run, depth()[0]
-    )
+    memories = repo.state / "runs" / order.run / "tasks"  # Apart, since an id can be any file's name.
+    subagents = Subagents(settings, state, emit, backend, granted, memories, depth()[0])
     reviewer = settings.review_backend or settings.backend or ""
     return Run(
         state=state,
