@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from harness.core.agents import Child, ChildReport, Delegation
 from harness.core.conversation import Message
 from harness.core.errors import HarnessError, nearest
+from harness.core.events import Notice
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import finish, in_thread
 from harness.core.wording import listed
@@ -49,12 +50,21 @@ class Caller(Attendant):
         try:
             result = await self.subagents.run(self, self._envelope, self.shift)
             if result.status == "ok":
-                await self._collect(list(self._running))
+                self._warn_of_failed(await self._collect(list(self._running)))
             return result
         finally:
             for child in self._running.values():
                 child.cancel()
             await finish(asyncio.gather(*self._running.values(), return_exceptions=True))
+
+    def _warn_of_failed(self, reports: list[ChildReport]) -> None:
+        """Their caller has finished, so only the user can still hear of it."""
+        for report in reports:
+            if report.result and report.result.status != "ok":
+                child = f"Task {self.assignment.brief.task.id!r} did not wait for its {report.id}"
+                self.run.emit(
+                    Notice(text=f"{child}, which ended {report.result.status}. {report.note}".strip())
+                )
 
     async def before_write(self, path: str) -> str | None:
         if self.assignment.depth and lease_key(self.run.settings.locked, path):

@@ -118,3 +118,16 @@ def test_a_sandboxed_agent_that_starts_a_run_is_told_why_it_cannot(crew, bwrap):
     crew.project.git("commit", "-m", "Settings")
     reason = crew.run("t")["t"].reason
     assert "sandbox" in reason and "move it away" not in reason
+
+
+def test_a_background_child_that_fails_unheard_is_reported(project, crew):
+    def child():
+        yield call("finish", status="failed")
+
+    def caller():
+        yield call("delegate", prompt="One", agent="implementer", background=True)
+        yield call("write", path="mine.txt", content="mine\n")
+        yield DONE
+
+    run(crew, caller, {"One": child})
+    assert "child-1, which ended failed" in " ".join(project.json("status")["warnings"])
