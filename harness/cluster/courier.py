@@ -12,7 +12,7 @@ from harness.cluster.replica import Replica
 from harness.core.agents import ChildReport, Delegation
 from harness.core.errors import GitError
 from harness.core.events import Event
-from harness.core.threads import finish, in_thread
+from harness.core.threads import end_all, finish, in_thread
 from harness.locks.keys import lease_key
 from harness.workspace.worktree import Worktree
 
@@ -56,9 +56,7 @@ class Courier:
             await finish(self._end())
 
     async def _end(self) -> None:
-        for task in self._busy:
-            task.cancel()
-        await asyncio.gather(*self._busy, return_exceptions=True)
+        await end_all(self._busy)
         async with self._turn:
             await self._save()
 

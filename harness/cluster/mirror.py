@@ -15,7 +15,7 @@ from harness.core.events import Event
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
 from harness.core.site import Site
-from harness.core.threads import finish, in_thread
+from harness.core.threads import end_all, in_thread
 from harness.repo.repository import Repository
 from harness.repo.worktrees import Linked
 from harness.settings.model import Settings
@@ -50,9 +50,7 @@ class Mirror:
             await asyncio.gather(*self._busy, return_exceptions=True)
             raise
         finally:
-            for task in self._busy:
-                task.cancel()
-            await finish(asyncio.gather(*self._busy, return_exceptions=True))
+            await end_all(self._busy)
 
     def emit(self, event: Event) -> None:
         try:
@@ -81,8 +79,7 @@ class Mirror:
         try:
             await asyncio.wait([work, self._fault], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            work.cancel()
-            await finish(asyncio.gather(work, return_exceptions=True))
+            await end_all([work])
         if self._fault.done():
             raise self._fault.result()
         result: AgentResult = work.result()

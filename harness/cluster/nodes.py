@@ -17,7 +17,7 @@ from harness.core.errors import AgentError, HarnessError
 from harness.core.events import Event, Notice
 from harness.core.protocols import Backend, Emit, Parent
 from harness.core.results import AgentResult, CheckResult
-from harness.core.threads import finish, together
+from harness.core.threads import end_all, together
 from harness.repo.repository import Repository
 
 T = TypeVar("T")
@@ -84,9 +84,7 @@ class Cluster:
         try:
             done, _ = await asyncio.wait([work, loss], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            for task in (work, loss, *self._admissions):
-                task.cancel()
-            await finish(asyncio.gather(work, loss, *self._admissions, return_exceptions=True))
+            await end_all((work, loss, *self._admissions))
             self._emit = None
             self._serving.close()
         if work not in done:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,6 +24,14 @@ async def finish(work: Awaitable[T]) -> T:
             future.exception()  # Marks it as seen: the cancellation is what the caller gets.
         raise cancelled
     return future.result()
+
+
+async def end_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Cancel these, and wait for their cleanup. Their errors are not raised."""
+    ending = list(tasks)
+    for task in ending:
+        task.cancel()
+    await finish(asyncio.gather(*ending, return_exceptions=True))
 
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -9,7 +9,7 @@ from harness.core.conversation import Message
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import Notice
 from harness.core.results import AgentResult, AgentRole
-from harness.core.threads import finish, in_thread
+from harness.core.threads import end_all, finish, in_thread
 from harness.core.wording import listed
 from harness.landing.ladder import climb
 from harness.locks.keys import lease_key
@@ -53,9 +53,7 @@ class Caller(Attendant):
                 self._warn_of_failed(await self._collect(list(self._running)))
             return result
         finally:
-            for child in self._running.values():
-                child.cancel()
-            await finish(asyncio.gather(*self._running.values(), return_exceptions=True))
+            await end_all(self._running.values())
 
     def _warn_of_failed(self, reports: list[ChildReport]) -> None:
         """Their caller has finished, so only the user can still hear of it."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from harness.backends.clis.job import Job
 from harness.core.errors import AgentError
-from harness.core.threads import finish
+from harness.core.threads import end_all
 
 Json = dict[str, Any]
 Judge = Callable[[Job, Json], Awaitable[str | None]]
@@ -60,9 +60,7 @@ async def answering(job: Job, judge: Judge) -> AsyncIterator[None]:
         yield
     finally:
         server.close()
-        for task in waiting:
-            task.cancel()
-        await finish(asyncio.gather(*waiting, return_exceptions=True))
+        await end_all(waiting)
 
 
 async def _answer(job: Job, judge: Judge, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
