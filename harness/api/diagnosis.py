@@ -47,8 +47,7 @@ async def diagnose(start: Path, flags: dict[str, object], tell: Tell) -> None:
     subject = "git"
     try:
         repo = await in_thread(Repository.find, start)
-        if not (head := await in_thread(repo.resolve, "HEAD")):
-            raise HarnessError("This repository has no commit yet.", "git add -A && git commit -m Start")
+        head = await in_thread(repo.head)
         tell(Trial(subject, "ok", await in_thread(repo.git, "version")))
         subject = "settings"
         settings = await in_thread(_settings, repo, flags, tell)
@@ -67,7 +66,7 @@ async def diagnose(start: Path, flags: dict[str, object], tell: Tell) -> None:
 
 async def check_head(repo: Repository, settings: Settings) -> list[CheckResult]:
     """The checks on the current commit, in a fresh worktree."""
-    head = await in_thread(repo.git, "rev-parse", "HEAD")
+    head = await in_thread(repo.head)
     async with aclosing(Pool(repo, settings, RUN, lambda text: None)) as pool:
         return await check_here(pool, settings, head, settings.checks, head)
 

@@ -37,8 +37,7 @@ def approve(name: str) -> None:
 def _held(journal: Journal, name: str) -> list[Work]:
     """A task that waits for a yes comes before a branch of its name."""
     run, task = find_task(journal, name) if name in task_ids(journal) else (RunState(), None)
-    waits = task and task.step == "held" and not task.state.ended
-    return [Work(name, task.commit, task.branch, (run, task))] if task and waits and task.commit else []
+    return [Work(name, task.commit, task.branch, (run, task))] if task and task.held and task.commit else []
 
 
 def _with_task(journal: Journal, work: Work) -> Work:

@@ -70,4 +70,4 @@ class Confirmer:
 
 
 def _held(task: TaskState, commit: str) -> bool:
-    return task.step == "held" and not task.state.ended and task.commit == commit != task.approved
+    return task.held and task.commit == commit != task.approved

@@ -5,6 +5,9 @@ from typing import Any, Literal
 from harness.core.model import Model
 from harness.core.results import Usage
 
+DEFAULT_WINDOW = 128_000
+"""Tokens, for a model of unknown size. A server with less refuses the request, and most say their size."""
+
 
 class ToolSpec(Model):
     name: str

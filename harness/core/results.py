@@ -92,6 +92,10 @@ class CheckResult(Model):
     """This tree passed it before, so it was not run again."""
 
 
+def first_failure(checks: list[CheckResult]) -> CheckResult | None:
+    return next((check for check in checks if not check.passed), None)
+
+
 class Usage(Model):
     """Tokens and money. Input tokens include cached ones; the cost is None where no price is known."""
 

@@ -1,5 +1,6 @@
-"""Phrases that the messages of several layers share."""
+"""Bits of text that the messages of several layers share."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -7,3 +8,8 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     """The first few in order, and how many more there are."""
     ordered = sorted(names)
     return ", ".join(ordered[:most]) + (f" and {len(ordered) - most} more" if len(ordered) > most else "")
+
+
+def uncoloured(output: str) -> str:
+    """A program's output without its colour codes."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", output)

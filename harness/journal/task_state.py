@@ -80,6 +80,11 @@ class TaskState:
         return self.spec.id
 
     @property
+    def held(self) -> bool:
+        """It waits for the yes of `--confirm`."""
+        return self.step == "held" and not self.state.ended
+
+    @property
     def usage(self) -> Usage:
         return sum(self.roles.values(), Usage())
 

@@ -6,7 +6,7 @@ import json
 
 from harness.core.events import Notice
 from harness.core.protocols import Emit, RunChecks
-from harness.core.results import CheckResult
+from harness.core.results import CheckResult, first_failure
 from harness.core.threads import in_thread
 from harness.journal.store import Journal
 from harness.journal.verdicts import record_pass, remembered_pass
@@ -15,10 +15,6 @@ from harness.settings.model import Settings
 from harness.workspace.checks import run_checks
 from harness.workspace.pool import Pool
 from harness.workspace.setup import SetupFailed
-
-
-def first_failure(checks: list[CheckResult]) -> CheckResult | None:
-    return next((check for check in checks if not check.passed), None)
 
 
 async def check_here(

@@ -7,10 +7,10 @@ from dataclasses import replace
 from harness.core.errors import GitError
 from harness.core.events import Checked, Combined, Notice
 from harness.core.protocols import Emit
-from harness.core.results import CheckResult
+from harness.core.results import CheckResult, first_failure
 from harness.core.threads import in_thread, together
 from harness.landing import moving, queue
-from harness.landing.checker import Checker, first_failure
+from harness.landing.checker import Checker
 from harness.landing.ladder import Climb
 from harness.landing.outcomes import Broke, Entry, Held, Merged, Outcome, Red
 from harness.landing.partners import Stop, find_partner

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from harness.core.results import CheckResult
+from harness.core.results import CheckResult, first_failure
 from harness.core.threads import together
-from harness.landing.checker import Checker, first_failure
+from harness.landing.checker import Checker
 from harness.landing.outcomes import Entry
 from harness.landing.stacking import Layer, Stacker
 

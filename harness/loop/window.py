@@ -6,13 +6,12 @@ the latest turns stay, and the turns between become a list of steps and a file t
 
 import json
 
-from harness.core.conversation import Message, Request
+from harness.core.conversation import DEFAULT_WINDOW, Message, Request
 from harness.core.errors import ContextOverflow
 from harness.core.protocols import Provider
 from harness.loop.conversation import Conversation, Record
 from harness.loop.output import NOTE_BYTES, Output, clip
 
-DEFAULT_TOKENS = 128_000
 BYTES_PER_TOKEN = 4
 SPARE = 0.2
 FULL = 0.9
@@ -43,7 +42,7 @@ class Window:
 
     @property
     def tokens(self) -> int:
-        return min(filter(None, (self.stated or DEFAULT_TOKENS, self._refused)))
+        return min(filter(None, (self.stated or DEFAULT_WINDOW, self._refused)))
 
     def used(self, messages: list[Message]) -> int:
         return int((self._fixed + weight(messages)) / self._density)

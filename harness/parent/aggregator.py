@@ -8,10 +8,9 @@ from typing import Literal
 
 from harness.core.events import SentBack, SetBack, TaskEnded
 from harness.core.options import Command
-from harness.core.results import AgentResult, AgentRole
+from harness.core.results import AgentResult, AgentRole, first_failure
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
-from harness.landing.checker import first_failure
 from harness.parent import feedback
 
 Action = Literal["work", "commit", "check", "test", "review", "deliver"]

@@ -72,7 +72,7 @@ def existing_work(
     """For `review`, where `onto` is any ref, and `merge`."""
     with closing(Journal.existing(repo.state)) as journal:
         if options.command == "review":
-            _head(repo)
+            repo.head()
             sources = Sources(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
             works = sources.find(names or ["."])
             tip, onto = _review_base(repo, onto, works), None
@@ -134,16 +134,10 @@ def _order(
     return Order(repo, settings, options, onto, tip, events, run=secrets.token_hex(3))
 
 
-def _head(repo: Repository) -> str:
-    if head := repo.resolve("HEAD"):
-        return head
-    raise HarnessError("This repository has no commit yet.", "Make one: git add -A && git commit -m Start")
-
-
 def _target(repo: Repository, onto: str | None, *, needed: bool) -> tuple[str | None, str]:
     """The branch to land on, and its tip."""
     if onto is None:
-        head, branch = _head(repo), repo.current_branch()
+        head, branch = repo.head(), repo.current_branch()
         if needed and not branch:
             raise HarnessError(
                 "HEAD is detached, so there is no branch to land on.", "Name one with --onto BRANCH."
@@ -151,7 +145,7 @@ def _target(repo: Repository, onto: str | None, *, needed: bool) -> tuple[str | 
         return branch, head
     branches = repo.branches()
     if onto not in branches:
-        _head(repo)
+        repo.head()
         raise HarnessError(f"There is no local branch {onto!r} to land on.", nearest(onto, branches))
     return onto, branches[onto]
 
@@ -167,5 +161,5 @@ def _review_base(repo: Repository, base: str | None, works: list[Work]) -> str:
     remote = repo.git.maybe("symbolic-ref", "-q", "--short", "refs/remotes/origin/HEAD") or ""
     mains = [*filter(None, (remote.partition("/")[2], remote)), "main", "master"]
     if current and current not in mains and any(work.branch == current for work in works):
-        return next(filter(None, map(repo.resolve, mains)), None) or _head(repo)
-    return _head(repo)
+        return next(filter(None, map(repo.resolve, mains)), None) or repo.head()
+    return repo.head()

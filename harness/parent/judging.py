@@ -4,10 +4,9 @@ from functools import partial
 
 from harness.core.agents import AgentSpec, Brief
 from harness.core.events import Checked, Diagnosed, Reviewed, SetBack, StepStarted
-from harness.core.results import AgentResult, AgentRole, CheckResult
+from harness.core.results import AgentResult, AgentRole, CheckResult, first_failure
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
-from harness.landing.checker import first_failure
 from harness.landing.resolution import sides_of
 from harness.parent import feedback
 from harness.parent.consulting import ask

@@ -3,16 +3,13 @@
 import json
 from functools import cached_property
 
-from harness.core.conversation import Message, Reply, Request
+from harness.core.conversation import DEFAULT_WINDOW, Message, Reply, Request
 from harness.core.errors import AgentError, ContextOverflow
 from harness.core.results import Usage
 from harness.providers.connection import Connection
 from harness.providers.failures import ReasoningRefused
 from harness.providers.prices import Listing, find_listing
 from harness.providers.wire import Json, Turn
-
-DEFAULT_WINDOW = 128_000
-"""For a model that is not listed. A server with less refuses the request, and most then say their size."""
 
 
 class RemoteModel:

@@ -71,6 +71,13 @@ class Repository:
         """The commit that a name stands for."""
         return self.git.maybe("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
+    def head(self) -> str:
+        if commit := self.resolve("HEAD"):
+            return commit
+        raise HarnessError(
+            "This repository has no commit yet.", "Make one: git add -A && git commit -m Start"
+        )
+
     def tip(self, branch: str) -> str:
         if commit := self.resolve(f"refs/heads/{branch}"):
             return commit

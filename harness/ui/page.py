@@ -1,19 +1,17 @@
 """Lines for a person. All text is shown as text: nothing in it is markup, an escape or a line of its own."""
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
 
+from harness.core.wording import uncoloured
 from harness.ui.text import one_line, plain
 
 Part = str | tuple[str, str]
 """Text, or text and its style."""
-
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def open_console(*, stderr: bool = False) -> Console:
@@ -50,7 +48,7 @@ class Page:
     def quote(self, text: str, *, indent: int = 0) -> None:
         """Someone else's lines, behind a bar."""
         bar = " " * indent + "| "
-        for line in plain(_COLOUR_CODE.sub("", text)).strip("\n").split("\n") if text.strip() else ():
+        for line in plain(uncoloured(text)).strip("\n").split("\n") if text.strip() else ():
             self._wrap(Text(line.expandtabs(4)), bar, bar)
 
     def command(self, purpose: str, words: str | Sequence[str], *, indent: int = 0) -> None:

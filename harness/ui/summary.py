@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from harness.core.results import AgentResult, CheckResult, Review
+from harness.core.results import AgentResult, CheckResult, Review, first_failure
 from harness.core.tasks import State
 from harness.journal.run_state import UNCHECKED, RunState
 from harness.journal.task_state import TaskState
@@ -133,7 +133,7 @@ def _failure(task: TaskState) -> CheckResult | None:
     if setback := task.attempt.setback:
         return setback.check
     checks = task.checks if task.step == "queued" else task.attempt.checks
-    return next((check for check in checks or [] if not check.passed), None)
+    return first_failure(checks or [])
 
 
 def _review(page: Page, review: Review, *, asked: bool) -> None:

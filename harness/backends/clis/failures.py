@@ -3,9 +3,9 @@
 import re
 
 from harness.core.errors import AgentError, UsageLimit
+from harness.core.wording import uncoloured
 
 CAUSE_LIMIT = 2000
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _USAGE_LIMIT = re.compile(
     r"usage.limit|hit your [\w' -]*limit|(hour|weekly|session|spend) limit reached|insufficient.quota"
     r"|quota exceeded|(exceeded|exhausted) your [\w ]*(quota|capacity)|credit balance is too low"
@@ -19,7 +19,7 @@ _LOGGED_OUT = re.compile(
 
 def failure(name: str, cause: str) -> AgentError:
     """The CLI's words are kept, and with them the time at which a limit is reset."""
-    cause = _COLOUR.sub("", cause).strip()
+    cause = uncoloured(cause).strip()
     shown = cause if len(cause) <= CAUSE_LIMIT else f"... {cause[-CAUSE_LIMIT:]}"
     if _USAGE_LIMIT.search(cause):
         return UsageLimit(f"{name} is at its usage limit: {shown}", "After the reset, run: harness resume")
