@@ -20,6 +20,6 @@ def command(
     Example:
       harness ask "where are passwords checked?" "what calls send_mail?"
     """
-    from harness.cli.attending import start
+    from harness.cli.starting import start
 
     start("ask", questions, context.params)

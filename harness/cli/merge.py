@@ -42,6 +42,6 @@ def command(
     Example:
       harness merge feature-a feature-b --check "pytest -q"
     """
-    from harness.cli.attending import start
+    from harness.cli.starting import start
 
     start("merge", refs, context.params)

@@ -10,6 +10,6 @@ def command(run: options.Run = None, detach: options.Detach = False, json: optio
     Example:
       harness resume
     """
-    from harness.cli.attending import resume
+    from harness.cli.starting import resume
 
     resume(run, detached=detach, form="json" if json else "text")

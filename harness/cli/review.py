@@ -47,6 +47,6 @@ def command(
     Example:
       harness review 'codex/*' --base main
     """
-    from harness.cli.attending import start
+    from harness.cli.starting import start
 
     start("review", refs, context.params | {"onto": base})

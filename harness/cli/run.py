@@ -44,6 +44,6 @@ def command(
     Example:
       harness run "add a --quiet flag" "document the cache" --check "pytest -q"
     """
-    from harness.cli.attending import start
+    from harness.cli.starting import start
 
     start("run", tasks, context.params)

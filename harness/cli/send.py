@@ -45,7 +45,7 @@ def command(
                 break
             time.sleep(POLL_SECONDS)
     if not live:
-        from harness.cli.attending import resume
+        from harness.cli.starting import resume
 
         resume(run.id, detached=detach, form="json" if json else "text")
     if json:
