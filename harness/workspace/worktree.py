@@ -21,7 +21,6 @@ class Worktree:
         self._env: dict[str, str] = {}
         self.path = checkout.path
         self.git = checkout.git
-        self.slot = slot.number
         self.branch = checkout.record.branch
 
     def site(self, base: str, **env: str) -> Site:
@@ -78,10 +77,6 @@ class Worktree:
                 await self.setup.run(await in_thread(self.setup.fingerprint))
         except SetupFailed as error:
             self.grounds.warn(f"In {self.path}: {error.message}")
-
-    async def save(self) -> str | None:
-        """The ref under which unsaved work now stands, or None when there is none."""
-        return await in_thread(lambda: self.checkout.save(self.checkout.snapshot().tree))
 
     async def tampered(self, commit: str) -> bool:
         """Whether HEAD or a tracked file differs from a commit, apart from what setup changed."""

@@ -174,7 +174,7 @@ async def test_two_commands_open_at_once_with_their_own_slots_and_ports(project)
     async with pool_for(project) as one, pool_for(project) as other:
         opening = [pool.open(project.head, branch=f"harness/{n}") for n, pool in enumerate([one, other] * 4)]
         worktrees = await asyncio.gather(*opening)
-        assert sorted(worktree.slot for worktree in worktrees) == sorted({w.slot for w in worktrees})
+        assert len({worktree.site("").env["HARNESS_SLOT"] for worktree in worktrees}) == len(worktrees)
         ports = [int(worktree.site("").env["HARNESS_PORT"]) for worktree in worktrees]
         assert len({port + n for port in ports for n in range(10)}) == 80
 

@@ -105,7 +105,7 @@ async def test_after_bring_the_next_commit_is_the_merge(project, worktree, by):
 
 async def test_restore_saves_first_and_no_save_replaces_another(project, worktree):
     clean = await worktree.snapshot()
-    assert await worktree.save() is None
+    assert worktree.checkout.save(await worktree.snapshot()) is None
     for text in ("one", "two"):
         inside(worktree).write({"new/file": text, "a.txt": text})
         await worktree.restore(clean)
@@ -115,7 +115,7 @@ async def test_restore_saves_first_and_no_save_replaces_another(project, worktre
 
 async def test_saved_work_outlives_gc_until_it_is_expired(project, pool, worktree):
     inside(worktree).write({"new.txt": "new"})
-    ref = await worktree.save()
+    ref = worktree.checkout.save(await worktree.snapshot())
     project.git("gc", "-q", "--prune=now")
     assert project.git("show", f"{ref}:new.txt") == "new"
     [saved] = inventory.saved(pool.repo)
