@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from harness.core.conversation import Message, Request, ToolSpec
+from harness.core.conversation import DEFAULT_WINDOW, Message, Request, ToolSpec
 from harness.core.errors import AgentError, ContextOverflow
-from harness.providers.remote import DEFAULT_WINDOW
 from tests.model_server import Call, Fail, Raw, Say, call
 
 READ = ToolSpec(name="read", description="Read a file.", parameters={"type": "object", "properties": {}})
