@@ -40,7 +40,9 @@ async def connected(
 ) -> AsyncIterator[Cluster]:
     """The nodes are ready once `Cluster.admit` has returned."""
     if not find_spec("ray"):
-        raise HarnessError("--cluster needs Ray.", "Install it: pip install 'worktree-harness[cluster]'")
+        raise HarnessError(
+            "--cluster needs Ray.", "In your clone of worktree-harness, run: pip install '.[cluster]'"
+        )
     host = "localhost" if address == "local" else await in_thread(_reach, address)
     welcome = Welcome(run, _without_keys(settings, redact), await in_thread(describe, repo, base))
     ours, theirs = socket.socketpair()

@@ -141,7 +141,7 @@ class Subagents:
         self._working.add(shift)
         try:
             async with asyncio.timeout(self.settings.timeout) as shift.clock:
-                return await backend.run(envelope, attendant)
+                return AgentResult.model_validate(await backend.run(envelope, attendant))
         except TimeoutError:
             late = f"it timed out: `timeout` is {self.settings.timeout:g} s"
             raise AgentError(self._exhausted() or late) from None

@@ -112,5 +112,5 @@ def diff(brief: Brief) -> str:
 
 
 def feedback(brief: Brief) -> str:
-    lead = "This came back on your earlier work, which is still there. Deal with it, and keep what was right."
+    lead = "Deal with this. Any earlier work of yours is still there: keep what was right."
     return section("Feedback", lead, quoted([brief.feedback]))

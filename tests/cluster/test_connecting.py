@@ -53,7 +53,7 @@ def test_without_the_option_neither_ray_nor_the_cluster_code_is_imported(project
 
 def test_a_missing_extra_is_named(crew, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    assert "worktree-harness[cluster]" in refusal(crew, cluster="local")
+    assert ".[cluster]" in refusal(crew, cluster="local")
 
 
 def test_a_cluster_that_cannot_be_reached_is_refused_with_the_cause(crew, extra):
