@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.core.conversation import Message
-from harness.core.model import Model
+from harness.core.model import Described, Model
 from harness.core.results import AgentResult, AgentRole, CheckResult, Fact
 from harness.core.site import Site
 from harness.core.tasks import Task
@@ -99,7 +99,7 @@ class TaskEnvelope(Model):
     """The turns that a delegated child inherits."""
 
 
-class Child(Model):
+class Child(Described):
     """One subagent that an agent asks for."""
 
     prompt: str

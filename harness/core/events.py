@@ -3,7 +3,7 @@
 from time import time
 from typing import Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from harness.core.agents import Sides
 from harness.core.model import Model
@@ -16,9 +16,6 @@ Step = Literal["waiting", "setup", "writing", "reading", "checking", "testing", 
 
 class Event(Model):
     """Something that happened. `kind` says what."""
-
-    # No schema shows an event, and finding the docstrings means parsing this file at every start.
-    model_config = ConfigDict(use_attribute_docstrings=False)
 
     transcript: ClassVar[bool] = False
     """Transcript events are shown by `harness log` and play no part in a run's state."""

@@ -7,10 +7,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 class Model(BaseModel):
     # Schemas are built on first use, so that a command pays only for the types that it touches.
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(defer_build=True)
 
 
-class Written(Model):
+class Described(Model):
+    """One whose JSON Schema someone reads. Finding its fields' docstrings means parsing its source."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Written(Described):
     """Something that a person wrote, where an unknown key is a mistake."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)

@@ -10,7 +10,7 @@ from pydantic import ConfigDict
 
 from harness.core.agents import TaskEnvelope
 from harness.core.errors import HarnessError
-from harness.core.model import Model
+from harness.core.model import Described
 from harness.core.protocols import Parent
 from harness.loop.conversation import Conversation
 from harness.loop.output import Output
@@ -76,7 +76,7 @@ class Workplace:
         return self.root / path.relative_to(checkout)
 
 
-class Action(Model):
+class Action(Described):
     """A call of a built-in tool. It raises `HarnessError` with what the model should hear."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)

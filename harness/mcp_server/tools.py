@@ -12,7 +12,7 @@ from pydantic import Field
 from harness.api.calls import prepare
 from harness.api.detaching import detach
 from harness.core.errors import HarnessError, nearest
-from harness.core.model import Model, Texts, Written
+from harness.core.model import Described, Texts, Written
 from harness.core.options import Command
 from harness.core.report import Report
 from harness.core.tasks import Strategy, Task
@@ -47,18 +47,18 @@ class Request(Written):
     """Acceptance criteria, for the writer and the reviewer."""
 
 
-class Started(Model):
+class Started(Described):
     run: str
     """The id to give to `status` and `stop`."""
     tasks: list[str]
 
 
-class Status(Report):
+class Status(Report, Described):
     running: bool
     """While this is true, the states and `ok` are not final."""
 
 
-class Stopping(Model):
+class Stopping(Described):
     run: str
     stopping: bool
     """False when it had ended already."""
