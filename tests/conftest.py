@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +17,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# A shell starts a background job with Ctrl-C ignored, which all that a test starts would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 KEPT = re.compile(r"PATH|LANG|LC_.*|TMPDIR|CI|PYTEST_.*|TEST_.*")
 CLIENTS = ("claude", "codex", "pi", "opencode", "gemini", "gh")

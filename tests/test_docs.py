@@ -62,8 +62,11 @@ def test_command_examples_parse(text):
 
 
 @pytest.mark.parametrize("text", examples("sh", "^harness (merge feature-a|lock )"))
-def test_landing_and_lock_examples_run(project, text):
-    for name in ("feature-a", "feature-b"):
+def test_landing_and_lock_examples_run(project, crew, text):
+    crew.hire()
+    user_file().parent.mkdir(parents=True)
+    (project.path / "harness.toml").rename(user_file())  # An example may start with `init`.
+    for name in ("feature-a", "feature-b", "codex/fix"):
         project.branch(name, {name: ""})
     before = set(project.path.iterdir())
     subprocess.run(["sh", "-ec", text], cwd=project.path, check=True)
