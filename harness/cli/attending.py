@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Collection
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NoReturn
 
@@ -67,11 +68,15 @@ async def _attend(job: Job, onlooker: Progress) -> bool:
         work.cancel()
         onlooker.say("Stopping and saving every worktree. Ctrl-C again ends at once.")
 
-    asyncio.get_running_loop().set_exception_handler(_stray_error)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            asyncio.get_running_loop().add_signal_handler(number, interrupt)
-    await asyncio.wait([work])
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(_stray_error)
+    with ExitStack() as handlers:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                loop.add_signal_handler(number, interrupt)
+                # The loop would close their pipe first, and a signal in between would print a traceback.
+                handlers.callback(loop.remove_signal_handler, number)
+        await asyncio.wait([work])
     if not work.cancelled():
         work.result()
     return work.cancelled()
