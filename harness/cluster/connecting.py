@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.util import find_spec
+from textwrap import shorten
 from typing import IO
 from urllib.parse import urlsplit
 
@@ -130,7 +131,7 @@ async def _listen(reader: asyncio.StreamReader, cluster: Cluster, address: str, 
 
 def _last_line(log: IO[bytes]) -> str:
     log.seek(0)
-    return (log.read().decode(errors="replace").strip() or "Ray ended.").splitlines()[-1][-500:]
+    return shorten((log.read().decode(errors="replace").strip() or "Ray ended.").splitlines()[-1], 1000)
 
 
 async def _end(driver: subprocess.Popen[bytes], patient: bool) -> None:

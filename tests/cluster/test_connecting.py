@@ -75,7 +75,15 @@ def test_objects_are_refused(crew, objects):
 
 
 @pytest.mark.real
+def test_a_missing_token_is_refused_in_rays_own_words(crew, needs_ray, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        assert "AuthenticationError" in refusal(crew, cluster=f"127.0.0.1:{silent.getsockname()[1]}")
+
+
+@pytest.mark.real
 def test_a_server_that_is_not_ray_is_given_up_on(crew, needs_ray, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
     monkeypatch.setattr(connecting, "JOIN_SECONDS", 3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "did not answer" in refusal(crew, cluster=f"127.0.0.1:{silent.getsockname()[1]}")
