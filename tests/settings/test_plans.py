@@ -76,7 +76,7 @@ def test_a_saved_plan_keeps_any_text(text):
         ("yaml", "- prompt: ' '", ["empty prompt"]),
         ("yaml", "- prompt: a\n  prompt: b", [":2:", "'prompt' is given twice"]),
         ("json", '[{"prompt": "a", "prompt": "b"}]', ["'prompt' is given twice"]),
-        ("json", '[{"prompt": "a"},\n]', [":2:", "trailing commas"]),
+        ("json", '[{"prompt": "a"},\n{"prompt": "b"},]', [":2:", "trailing commas"]),
         ("json", '["\\ud800"]', ["Task 1", "not a character"]),
         ("yaml", "- a\n---\n- b", ["second document"]),
         ("yaml", "- a\n- prompt: Fix: this", [":2:", "quote"]),
