@@ -7,9 +7,12 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 
+from harness.journal.runs import observe_run
+from harness.journal.store import Journal
 from tests.crew import until
 from tests.faults import interrupt, latest, states, with_git
 from tests.forking import forked  # noqa: F401
@@ -90,6 +93,20 @@ def test_a_crash_before_the_move_keeps_an_edit_that_equals_the_landing(project, 
     project.harness("run", "x", env=with_git(crew, "-uno", "kill -9 $PPID"), status=-signal.SIGKILL)
     assert latest(project).landing and states(project.json("resume", status=1)) == {"x": "ready"}
     assert project.git("status", "--porcelain") == "D b.txt\n?? x.txt"
+
+
+def test_a_landing_whose_outcome_git_cannot_tell_is_settled_by_resume(project, crew):
+    crew.hire({"x": "await y; echo x > x.txt", "y": "signal y; await mended; echo y > y.txt"})
+    env = with_git(crew, "merge", "{go}; cp .git/config ../config; echo [ > .git/config")
+    process = project.start("run", "--plan", crew.plan("x", "y"), "--json", env=env)
+    crew.wait("y")
+    with closing(Journal(project.path / ".git/harness")) as journal:
+        until(lambda: observe_run(journal).tasks["x"].state.ended)
+    (project.path.parent / "config").replace(project.path / ".git/config")
+    crew.signal("mended")
+    assert states(json.loads(process.communicate()[0])) == {"x": "stopped", "y": "stopped"}
+    assert states(project.json("resume")) == {"x": "merged", "y": "merged"}
+    assert [part.task for part in latest(project).landed] == ["x", "y"]
 
 
 def test_a_landing_that_the_user_amended_after_the_crash_does_not_land_again(project, crew):

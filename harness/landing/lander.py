@@ -34,6 +34,7 @@ class Lander:
         self._expected: dict[str, bool] = {}
         self._history: list[Stop] = []
         self._driver: asyncio.Task[None] | None = None
+        self._unsettled: moving.Unsettled | None = None
 
     def expect(self, names: Sequence[str]) -> None:
         """Start only when each of these has arrived or is excused, and keep them in this order."""
@@ -106,6 +107,8 @@ class Lander:
                 return self._settle(names, Red(self._failure(())))
 
     async def _stack(self, names: Names) -> queue.QueueEvent:
+        if self._unsettled:
+            return self._settle(names, self._unsettled)
         if withdrawn := tuple(name for name in names if self._tickets[name][1].done()):
             return self._settle(withdrawn, Merged())
         tip = await in_thread(self._repo.tip, self._branch)
@@ -131,6 +134,9 @@ class Lander:
             self._tell(name, layer.climb)
         try:
             await moving.land(self._repo, self._branch, self._round.parts(names), self._emit)
+        except moving.Unsettled as error:
+            self._unsettled = error
+            return self._settle(names, error)
         except TargetMoved:
             return queue.Settled()
         except InTheWay as error:

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from harness.core.errors import HarnessError
+from harness.core.errors import GitError, HarnessError
 from harness.core.events import LandingEnded, LandingPart, LandingStarted
 from harness.core.protocols import Emit
 from harness.core.threads import finish, in_thread
@@ -17,16 +17,23 @@ from harness.repo.target import TargetMoved, move_branch
 LOCK = "landing.lock"
 
 
+class Unsettled(HarnessError):
+    """Git cannot say whether a landing has happened. No other may begin until `settle` has found out."""
+
+
 async def land(repo: Repository, branch: str, parts: list[LandingPart], emit: Emit) -> None:
-    """Raises what `move_branch` raises."""
+    """Raises what `move_branch` raises, or `Unsettled`."""
 
     async def recorded() -> None:
         emit(landing := LandingStarted(parts=parts))
         try:
             await in_thread(move_branch, repo, branch, parts[0].before, parts[-1].after)
         except (HarnessError, OSError):
-            # Git may have moved the branch and failed afterwards.
-            emit(LandingEnded(moved=(moved := await in_thread(_arrived, repo, branch, landing))))
+            try:  # Git may have moved the branch and failed afterwards.
+                moved = await in_thread(_arrived, repo, branch, landing)
+            except (GitError, OSError) as error:
+                raise Unsettled(f"it is not known whether {branch} has moved: {error}") from error
+            emit(LandingEnded(moved=moved))
             if not moved and not await in_thread(repo.resolve, parts[-1].after):
                 raise TargetMoved("git gc took the candidate, so it has to be made again.") from None
             if not moved:

@@ -16,6 +16,7 @@ from harness.core.tasks import State
 from harness.core.threads import finish
 from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
+from harness.landing.moving import Unsettled
 from harness.parent import judging
 from harness.parent.aggregator import Rules, decide
 from harness.parent.committing import commit
@@ -86,7 +87,7 @@ def _rules(run: Run, task: TaskState) -> Rules:
 def _ending(error: Exception) -> TaskEnded:
     """One task's trouble, even a bug in a plugged-in backend, does not stop the others."""
     match error:
-        case KeyRefused() | UsageLimit():
+        case KeyRefused() | UsageLimit() | Unsettled():
             return TaskEnded(state=State.STOPPED, reason=str(error))
         case NoFoundation():
             return TaskEnded(state=State.CONFLICT, reason=str(error))
