@@ -68,4 +68,4 @@ class Remote:
             said = f"{done.stdout.decode(errors='replace')}{done.stderr}".strip()
             raise HarnessError(f"git push failed: {said[-4000:]}")
         if untouched:
-            repo.git("update-ref", record, commit)
+            repo.set_own_ref(record, commit)

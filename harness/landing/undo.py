@@ -83,7 +83,7 @@ def _move(repo: Repository, state: RunState) -> Undoing:
     saved = f"{SAVED}undo-{state.id}-{old[:12]}"
     # A commit of its own, since saved work expires by its date.
     keeper = repo.scratch_commit(f"{old}^{{tree}}", [old], f"{state.onto} before run {state.id} was undone")
-    repo.git("update-ref", saved, keeper)
+    repo.set_own_ref(saved, keeper)
     if new != old:
         move_branch(repo, state.onto, old, new, backwards=not why)
     return Undoing(state.id, state.onto, [part.task for part in parts], old, new, why, saved)

@@ -110,6 +110,16 @@ class Repository:
         """The local branches by their short names, with their commits."""
         return {ref.removeprefix("refs/heads/"): commit for ref, commit in self.refs("refs/heads").items()}
 
+    def set_own_ref(self, ref: str, commit: str) -> None:
+        """For a ref under refs/harness/. Git waits for its lock, so one that stays is a killed git's."""
+        try:
+            self.git("update-ref", ref, commit)
+        except GitError:
+            if not (lock := self.common / f"{ref}.lock").is_file():
+                raise
+            lock.unlink(missing_ok=True)
+            self.git("update-ref", ref, commit)
+
     def merge_base(self, one: str, other: str) -> str | None:
         return self.git.maybe("merge-base", one, other)
 

@@ -77,7 +77,7 @@ class Contents:
         # Named after its contents, so that it never takes the place of other work.
         ref = f"{SAVED}{label}-{digest(tree, parents)[:12]}"
         saved = self.repo.scratch_commit(tree, parents, f"Work saved from {self.record.branch or self.path}")
-        self.repo.git("update-ref", ref, saved)
+        self.repo.set_own_ref(ref, saved)
         return ref
 
     def listed(self, *command: str) -> list[str]:

@@ -30,6 +30,14 @@ def test_undo_moves_the_branch_back_and_keeps_the_old_tip_and_the_users_edits(pr
     assert crew.merge().states == {"x": "merged", "y": "merged"} and files(project) == {"x.txt", "y.txt"}
 
 
+def test_the_lock_that_a_killed_undo_left_on_its_ref_does_not_stop_the_next(project, crew):
+    crew.hire()
+    start, run = project.head, crew.run("x").report.run
+    project.write({f".git/refs/harness/saved/undo-{run}-{project.head[:12]}.lock": ""})
+    project.harness("undo")
+    assert project.head == start and not list(project.path.glob(".git/refs/**/*.lock"))
+
+
 def test_undo_typed_twice_never_undoes_an_older_run(project, crew):
     crew.hire()
     start, first = project.head, crew.run("x").report.run
