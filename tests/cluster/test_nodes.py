@@ -100,15 +100,18 @@ def test_a_late_answer_is_ignored(project, crew, workers):
 def test_a_node_that_dies_while_its_agent_waits_for_a_lease_leaves_no_lease_stuck(
     project, crew, workers, model
 ):
-    held, replaced, told = threading.Event(), threading.Event(), []
+    held, replaced, told, worktrees = threading.Event(), threading.Event(), [], {}
     write = call("write", path="db/1.sql", content="second\n")
 
     def listen(event):
+        if event.kind == "WorktreeOpened":
+            worktrees[event.task] = event.path
         if event.kind == "LeaseChanged" and (event.task, event.status) == ("waiter", "waiting"):
             workers.replace()
             replaced.set()
 
     def finish(seen):
+        until(Path(worktrees["holder"], "db/1.sql").exists)  # Else the write dies with the node.
         held.set()
         return replaced.wait(60) and DONE
 
