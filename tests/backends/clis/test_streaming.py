@@ -11,6 +11,7 @@ from harness.backends.clis import streaming
 from harness.backends.registry import Backends
 from harness.core.errors import AgentError, HarnessError, UsageLimit
 from harness.core.events import Said
+from harness.process.marks import is_alive
 from harness.settings.model import Settings
 from tests.cli_agents import APPROVE, DONE, Listener, envelope_for
 
@@ -123,10 +124,11 @@ async def test_cancelling_ends_a_cli_that_hangs(stand_in, name):
     running = asyncio.create_task(stand_in.run(name, [["hang"]]))
     while not stand_in.logged("hanging"):
         await asyncio.sleep(0.01)
+    cli = psutil.Process(stand_in.logged("hanging")[0])
     running.cancel()
     with pytest.raises(asyncio.CancelledError):
         await running
-    assert not psutil.pid_exists(stand_in.logged("hanging")[0])
+    assert not is_alive(cli)
 
 
 async def test_the_hook_refuses_what_is_outside_the_worktree(stand_in, tmp_path):
