@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from harness.cluster.bundles import bundle, unbundle
-from harness.landing.ladder import climb
+from harness.landing.ladder import merge_with_rules
 from harness.repo.snapshot import Index, snapshot_tree
 from harness.repo.worktrees import Linked
 from harness.settings.model import Settings
@@ -69,7 +69,7 @@ class Replica:
 
     def _merged(self, now: State, update: Update) -> str:
         sides = (now.tree, update.after.tree, update.before.carrier)
-        return climb(self._repo, self._settings, *sides, pinned=True, finer=False).tree
+        return merge_with_rules(self._repo, self._settings, *sides, pinned=True, finer=False).tree
 
     def _carried(self, state: State, parent: str) -> State:
         parents = list(filter(None, [state.head, *state.merging, parent]))

@@ -12,29 +12,29 @@ from harness.settings.model import Regenerate, Settings
 
 
 @dataclass(frozen=True)
-class Climb:
+class MergeResult:
     tree: str
     """Holds markers while conflicts are left, and the target's version of what is to be regenerated."""
-    ruled: list[str]
+    by_rule: list[str]
     finer: list[str]
     regenerate: list[str]
     conflicts: list[str]
-    unruled: list[str]
+    lock_files_without_rule: list[str]
     """Lock files that both sides touched and no rule covers. A clean merge of one can still be wrong."""
 
     @property
     def rung(self) -> Rung:
-        return "writer" if self.conflicts else "finer" if self.finer else "rule" if self.ruled else "git"
+        return "writer" if self.conflicts else "finer" if self.finer else "rule" if self.by_rule else "git"
 
 
-def climb(
+def merge_with_rules(
     repo: Repository, settings: Settings, tip: str, work: str, base: str, *, pinned: bool, finer: bool
-) -> Climb:
+) -> MergeResult:
     """Combine work with a tip as far as that needs no model. `pinned` makes `base` the merge base."""
     merged = merge_commits(repo, tip, work, base if pinned else None)
     generated = _generated(repo, settings, tip, work, base)
     edits = {path: blob for path, blob in generated.items() if settings.rule_for(path)}
-    regenerate, ruled = list(edits), list(edits)
+    regenerate, by_rule = list(edits), list(edits)
     refined: list[str] = []
     # A path with a merge driver of its own, or marked binary, has had the only merge that it allows.
     driven = attribute(repo.git, "merge", list(merged.conflicts))
@@ -44,11 +44,11 @@ def climb(
             continue
         if blob := _merge_file(repo, path, stages, union=union):
             edits[path] = blob
-            (ruled if union else refined).append(path)
+            (by_rule if union else refined).append(path)
     conflicts = [path for path in merged.conflicts if path not in edits]
-    return Climb(
+    return MergeResult(
         edit_tree(repo.git, merged.tree, edits),
-        ruled,
+        by_rule,
         refined,
         regenerate,
         conflicts,

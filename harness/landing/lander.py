@@ -11,7 +11,7 @@ from harness.core.results import CheckResult, first_failure
 from harness.core.threads import in_thread, together
 from harness.landing import moving, queue
 from harness.landing.checker import Checker
-from harness.landing.ladder import Climb
+from harness.landing.ladder import MergeResult
 from harness.landing.outcomes import Broke, Entry, Held, Merged, Outcome, Red
 from harness.landing.partners import Stop, find_partner
 from harness.landing.queue import Names
@@ -97,9 +97,9 @@ class Lander:
                 return await self._land(names)
             case queue.Blame(name, trial):
                 self._report((name,), trial)
-                climb = self._round.layers(trial)[-1].climb
-                self._warn_of_lock_files(climb)
-                return self._settle((name,), Broke(self._failure(trial), climb.finer))
+                merge = self._round.layers(trial)[-1].merge
+                self._warn_of_lock_files(merge)
+                return self._settle((name,), Broke(self._failure(trial), merge.finer))
             case queue.Excuse(names):
                 if await in_thread(self._repo.tip, self._branch) != self._round.tip:
                     return queue.Settled()
@@ -131,7 +131,7 @@ class Lander:
         layers = self._round.layers(names)
         self._report(names, names)
         for name, layer in zip(names, layers, strict=True):
-            self._tell(name, layer.climb)
+            self._tell(name, layer.merge)
         try:
             await moving.land(self._repo, self._branch, self._round.parts(names), self._emit)
         except moving.Unsettled as error:
@@ -157,13 +157,13 @@ class Lander:
                 held += self._settle((name,), Held(own.message, own.hint)).names
         return queue.Settled(held)
 
-    def _tell(self, name: str, climb: Climb) -> None:
-        if climb.rung != "git":
-            self._emit(Combined(task=name, rung=climb.rung, paths=climb.finer or climb.ruled))
-        self._warn_of_lock_files(climb)
+    def _tell(self, name: str, merge: MergeResult) -> None:
+        if merge.rung != "git":
+            self._emit(Combined(task=name, rung=merge.rung, paths=merge.finer or merge.by_rule))
+        self._warn_of_lock_files(merge)
 
-    def _warn_of_lock_files(self, climb: Climb) -> None:
-        for path in climb.unruled:
+    def _warn_of_lock_files(self, merge: MergeResult) -> None:
+        for path in merge.lock_files_without_rule:
             advice = "Give it a `regenerate` rule under [shared]."
             self._emit(Notice(text=f"Two branches changed {path}, and it was merged as text. {advice}"))
 

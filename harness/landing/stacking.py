@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from harness.core.errors import HarnessError
 from harness.core.tasks import Strategy
 from harness.core.threads import in_thread
-from harness.landing.ladder import Climb, climb
+from harness.landing.ladder import MergeResult, merge_with_rules
 from harness.landing.outcomes import Clash, Entry, Marked, Merged, Stale
 from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import commit_onto
@@ -24,7 +24,7 @@ class Layer:
     """An entry as it would land."""
 
     entry: Entry
-    climb: Climb
+    merge: MergeResult
     before: str
     after: str = ""
 
@@ -49,7 +49,9 @@ def combine(repo: Repository, settings: Settings, tip: str, entry: Entry) -> Lay
         return Merged()
     if keys := stale_keys(repo, settings, entry.base, entry.commit, tip):
         return Stale(keys)
-    result = climb(repo, settings, tip, entry.commit, entry.base, pinned=entry.pinned, finer=entry.finer)
+    result = merge_with_rules(
+        repo, settings, tip, entry.commit, entry.base, pinned=entry.pinned, finer=entry.finer
+    )
     if result.conflicts:
         return Clash(result.conflicts)
     if marked := marked_files(repo.git, tip, result.tree):
@@ -70,7 +72,7 @@ class Stacker:
         layer = await in_thread(combine, self.repo, self.settings, tip, entry)
         if not isinstance(layer, Layer):
             return layer
-        result, confirm = layer.climb, entry.confirm if layer.climb.finer else None
+        result, confirm = layer.merge, entry.confirm if layer.merge.finer else None
         if confirm and not may_review:
             return Clash(result.finer)
         try:
@@ -82,7 +84,7 @@ class Stacker:
         return replace(layer, after=await in_thread(self._commit, layer.entry, tip, tree))
 
     async def _regenerated(self, layer: Layer) -> str:
-        tree, paths = layer.climb.tree, layer.climb.regenerate
+        tree, paths = layer.merge.tree, layer.merge.regenerate
         if paths:
             tree = await regenerated(self.repo, self.settings, self.pool, tree, layer.before, paths)
             if marked := await in_thread(marked_files, self.repo.git, layer.before, tree):

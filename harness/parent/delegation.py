@@ -11,7 +11,7 @@ from harness.core.events import Notice
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import end_all, finish, in_thread
 from harness.core.wording import listed
-from harness.landing.ladder import climb
+from harness.landing.ladder import merge_with_rules
 from harness.locks.keys import lease_key
 from harness.parent.context import Run
 from harness.parent.jobs import Shift
@@ -153,7 +153,7 @@ class Caller(Attendant):
         theirs = await in_thread(edit_tree, repo.git, work.tree, locked)
         mine = await self.worktree.snapshot()
         merged = await in_thread(
-            climb, repo, self.run.settings, mine, theirs, work.start, pinned=True, finer=False
+            merge_with_rules, repo, self.run.settings, mine, theirs, work.start, pinned=True, finer=False
         )
         await self.worktree.restore(merged.tree)
         note = f"Its changes to {listed(changed)} are now in your worktree."

@@ -9,7 +9,7 @@ from harness.core.errors import HarnessError
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
-from harness.landing.ladder import Climb, climb
+from harness.landing.ladder import MergeResult, merge_with_rules
 from harness.landing.resolution import sides_of
 from harness.locks.keys import lease_key, lease_keys
 from harness.locks.leases import Holder
@@ -27,7 +27,7 @@ class Update:
 
     onto: Foundation
     work: str
-    climb: Climb
+    merge: MergeResult
     moved: set[str]
     stale: set[str]
     set_aside: str
@@ -36,7 +36,7 @@ class Update:
     def news(self) -> str:
         """What the writer has to know."""
         aside = self.stale and feedback.set_aside(self.stale, self.set_aside)
-        texts = (aside or "Your worktree now has what has landed.", feedback.conflicts(self.climb.conflicts))
+        texts = (aside or "Your worktree now has what has landed.", feedback.conflicts(self.merge.conflicts))
         return "\n\n".join(filter(None, texts))
 
 
@@ -95,7 +95,7 @@ class Desk:
         self, update: Update, setback: events.SetBack | None = None, *, setup: bool = True
     ) -> None:
         """Bring the worktree up to date. It is recorded first, so that a resume can finish it."""
-        run, task, result, onto = self._run, self._task, update.climb, update.onto
+        run, task, result, onto = self._run, self._task, update.merge, update.onto
         await self.worktree(setup=setup)
         if met := [*result.conflicts, *result.finer]:
             sides = await in_thread(sides_of, run.repo, task.base, update.work, onto.commit, met)
@@ -134,7 +134,9 @@ class Desk:
         confirmable = (
             bool(self._run.checker.commands(*self._task.spec.checks)) or not self._run.options.no_review
         )
-        result = climb(repo, settings, onto.commit, kept, base, pinned=True, finer=finer and confirmable)
+        result = merge_with_rules(
+            repo, settings, onto.commit, kept, base, pinned=True, finer=finer and confirmable
+        )
         return Update(onto, kept, result, moved, stale, patch(repo.git, kept, work) if aside else "")
 
 

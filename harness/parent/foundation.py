@@ -7,7 +7,7 @@ from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import listed
 from harness.journal.task_state import TaskState
-from harness.landing.ladder import climb
+from harness.landing.ladder import merge_with_rules
 from harness.landing.regeneration import regenerated
 from harness.locks.keys import lease_keys
 from harness.parent.context import Run
@@ -46,7 +46,9 @@ async def foundation_of(run: Run, task: TaskState, keys: set[str]) -> Foundation
 
 
 async def _merged(run: Run, tip: str, work: str, base: str, name: str) -> str:
-    result = await in_thread(climb, run.repo, run.settings, tip, work, base, pinned=False, finer=False)
+    result = await in_thread(
+        merge_with_rules, run.repo, run.settings, tip, work, base, pinned=False, finer=False
+    )
     if result.conflicts:
         raise NoFoundation(
             f"it builds on {name!r}, which conflicts with the rest of its base in {listed(result.conflicts)}",

@@ -29,7 +29,7 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
     """The tip as it would be afterwards."""
     match outcome := await in_thread(combine, run.repo, run.settings, tip, entry_of(run, task)):
         case Layer(entry, result):
-            run.emit(Combined(task=task.id, rung=result.rung, paths=result.finer or result.ruled))
+            run.emit(Combined(task=task.id, rung=result.rung, paths=result.finer or result.by_rule))
             run.emit(TaskEnded(task=task.id, state=State.READY))
             parents = [tip] if entry.pinned else [tip, entry.commit]
             return await in_thread(run.repo.scratch_commit, result.tree, parents)

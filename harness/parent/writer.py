@@ -62,7 +62,7 @@ class Writer(Caller):
         update = await self._desk.prepare(await self.worktree.snapshot(), give_up=gave_way)
         stale = bool(update.stale or gave_way)
         # Where the locked path is current, conflicts elsewhere can wait until the writer is done.
-        if stale or (update.onto.commit != self._task.base and update.climb.rung in ("git", "rule")):
+        if stale or (update.onto.commit != self._task.base and update.merge.rung in ("git", "rule")):
             await self._desk.apply(update)
         # An earlier update, made for another reason, may have changed the path since the writer looked.
         if not (stale or key in self._task.moved):
