@@ -33,7 +33,7 @@ def command(
     from harness.repo.repository import Repository
     from harness.settings.reader import read_settings
     from harness.workspace import inventory
-    from harness.workspace.contents import SAVED
+    from harness.workspace.files import SAVED
     from harness.workspace.pool import Pool
 
     repo = Repository.find(Path())

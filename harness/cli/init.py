@@ -16,8 +16,8 @@ def command() -> None:
       harness init && harness doctor
     """
     from harness.api.surveying import save, survey
+    from harness.repo.fast_forward import uncommitted
     from harness.repo.repository import Repository
-    from harness.repo.target import uncommitted
 
     repo = Repository.find(Path())
     draft = survey(repo)

@@ -34,7 +34,7 @@ class Courier:
         self._line.tell(self._errand, "emit", event)
 
     async def before_write(self, path: str) -> str | None:
-        ask = self._with_files if lease_key(self._worktree.grounds.settings.locked, path) else self._ask
+        ask = self._with_files if lease_key(self._worktree.config.settings.locked, path) else self._ask
         refusal: str | None = await ask("before_write", path)
         return refusal
 

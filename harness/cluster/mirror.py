@@ -17,7 +17,7 @@ from harness.core.results import AgentResult, AgentRole
 from harness.core.site import Site
 from harness.core.threads import end_all, in_thread
 from harness.repo.repository import Repository
-from harness.repo.worktrees import Linked
+from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings
 
 _PORTABLE = ("HARNESS_TASK", "HARNESS_ROLE", "HARNESS_ATTEMPT", "HARNESS_DEPTH")
@@ -33,7 +33,7 @@ class Mirror:
         self._envelope = envelope
         self._parent = parent
         kind = Replica if envelope.role is AgentRole.IMPLEMENTER else ReaderReplica
-        self._files = kind(Linked(repo, envelope.site.path), settings)
+        self._files = kind(GitDir(repo, envelope.site.path), settings)
         self._memory = Memory(envelope.memory)
         self._busy: set[asyncio.Task[Any]] = set()
         self._fault: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from harness.cluster.bundles import bundle, unbundle
 from harness.landing.ladder import merge_with_rules
 from harness.repo.snapshot import Index, snapshot_tree
-from harness.repo.worktrees import Linked
+from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings
-from harness.workspace.checkout import Checkout
+from harness.workspace.files import WorktreeFiles
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Update:
 class Replica:
     """All calls block."""
 
-    def __init__(self, linked: Linked, settings: Settings) -> None:
-        self._linked = linked
-        self._repo = linked.repo
+    def __init__(self, git_dir: GitDir, settings: Settings) -> None:
+        self._git_dir = git_dir
+        self._repo = git_dir.repo
         self._settings = settings
         self.shared = State("", (), "")
         """The latest state that both sides know."""
@@ -76,23 +76,23 @@ class Replica:
         return replace(state, carrier=self._repo.scratch_commit(state.tree, parents))
 
     def _read(self) -> State:
-        head = self._linked.head().commit or self.shared.head
-        return State(head, tuple(self._linked.merging()), self._snapshot())
+        head = self._git_dir.head().commit or self.shared.head
+        return State(head, tuple(self._git_dir.merging()), self._snapshot())
 
     def _write(self, now: State, state: State) -> None:
         if state.head != now.head:
-            self._linked.git("update-ref", "HEAD", state.head)
+            self._git_dir.git("update-ref", "HEAD", state.head)
         if state.tree != now.tree:
             self._restore(now.tree, state.tree)
         elif state.head != now.head:
             self._index("read-tree", "--reset", state.tree)
         if state.merging != now.merging:
-            self._linked.clear_state()
+            self._git_dir.clear_state()
             if state.merging:
-                self._linked.start_merge(list(state.merging))
+                self._git_dir.start_merge(list(state.merging))
 
     def _snapshot(self) -> str:
-        return snapshot_tree(self._linked.git)
+        return snapshot_tree(self._git_dir.git)
 
     def _restore(self, now: str, tree: str) -> None:
         # Only from an index that has the untracked files does git know which of them must go.
@@ -101,7 +101,7 @@ class Replica:
 
     @property
     def _index(self) -> Index:
-        return Index(self._linked.git, self._linked.git_dir / "index")
+        return Index(self._git_dir.git, self._git_dir.path / "index")
 
 
 class ReaderReplica(Replica):
@@ -115,12 +115,12 @@ class ReaderReplica(Replica):
 class WorkerReplica(Replica):
     """The side that has been set up. What setup made is neither sent nor removed."""
 
-    def __init__(self, checkout: Checkout, settings: Settings) -> None:
-        super().__init__(checkout.linked, settings)
-        self._checkout = checkout
+    def __init__(self, files: WorktreeFiles, settings: Settings) -> None:
+        super().__init__(files.git_dir, settings)
+        self._files = files
 
     def _snapshot(self) -> str:
-        return self._checkout.snapshot().tree
+        return self._files.snapshot().tree
 
     def _restore(self, now: str, tree: str) -> None:
-        self._checkout.become(tree)
+        self._files.reset_to_tree(tree)

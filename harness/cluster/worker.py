@@ -65,7 +65,7 @@ class Worker:
         folder = self._repo.state / "memory" / errand.id
         try:
             async with self._worktree(errand) as worktree:
-                files, memory = WorkerReplica(worktree.checkout, self._settings), Memory(folder)
+                files, memory = WorkerReplica(worktree.files, self._settings), Memory(folder)
                 await in_thread(files.become, errand.state)
                 await in_thread(memory.absorb, errand.memory)
                 await worktree.refresh()
@@ -92,7 +92,7 @@ class Worker:
             yield worktree
         finally:
             if kept := await finish(self._pool.release(worktree)):
-                worktree.grounds.warn(f"The worktree of {envelope.task!r} is kept at {worktree.path}: {kept}")
+                worktree.config.warn(f"The worktree of {envelope.task!r} is kept at {worktree.path}: {kept}")
 
 
 def _relative(result: AgentResult, root: str) -> AgentResult:

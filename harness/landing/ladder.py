@@ -5,9 +5,19 @@ from dataclasses import dataclass
 from harness.core.patterns import LOCK_FILES, matches
 from harness.core.tasks import Rung
 from harness.landing.union import merge_union
-from harness.repo.merging import BASE, OURS, THEIRS, merge_commits
 from harness.repo.repository import Repository
-from harness.repo.trees import Blob, attribute, changes, edit_tree, read_blob, write_blob
+from harness.repo.trees import (
+    BASE,
+    OURS,
+    THEIRS,
+    Blob,
+    attribute,
+    changes,
+    edit_tree,
+    merge_commits,
+    read_blob,
+    write_blob,
+)
 from harness.settings.model import Regenerate, Settings
 
 

@@ -17,7 +17,7 @@ from harness.landing.partners import Stop, find_partner
 from harness.landing.queue import Names
 from harness.landing.round import Round
 from harness.landing.stacking import Stacker
-from harness.repo.target import InTheWay, TargetMoved
+from harness.repo.fast_forward import InTheWay, TargetMoved
 from harness.repo.trees import changes
 
 

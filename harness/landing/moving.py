@@ -9,10 +9,9 @@ from harness.core.protocols import Emit
 from harness.core.threads import finish, in_thread
 from harness.journal.run_state import RunState
 from harness.locks.write_lock import holding
-from harness.repo.interruption import take_back
+from harness.repo.fast_forward import TargetMoved, move_branch, roll_back
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
-from harness.repo.target import TargetMoved, move_branch
 
 LOCK = "landing.lock"
 
@@ -48,7 +47,7 @@ async def land(repo: Repository, branch: str, parts: list[LandingPart], emit: Em
 async def settle(repo: Repository, run: RunState, emit: Emit) -> None:
     """End a landing that a crash interrupted: it has happened, or what it wrote is taken back."""
     async with holding(repo.state / LOCK):
-        await in_thread(take_back, repo)
+        await in_thread(roll_back, repo)
         if run.landing and run.onto:
             await in_thread(await_orphans)
             emit(LandingEnded(moved=await in_thread(_arrived, repo, run.onto, run.landing)))

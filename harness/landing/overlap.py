@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from harness.repo.merging import merge_commits
 from harness.repo.repository import Repository
-from harness.repo.trees import changes
+from harness.repo.trees import changes, merge_commits
 from harness.settings.model import Settings
 
 

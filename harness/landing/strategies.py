@@ -3,8 +3,8 @@
 import re
 
 from harness.core.tasks import Strategy, Task
-from harness.repo.merging import merge_commits
 from harness.repo.repository import Repository
+from harness.repo.trees import merge_commits
 
 _FIELDS = "%H%x00%P%x00%an%x00%ae%x00%aI%x00%B"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")

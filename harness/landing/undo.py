@@ -13,10 +13,10 @@ from harness.journal.runs import catch_up, latest_landing_run, origins, read_run
 from harness.journal.store import Journal
 from harness.landing.moving import LOCK, settle
 from harness.locks.write_lock import holding
-from harness.repo.merging import merge_commits
+from harness.repo.fast_forward import InTheWay, TargetMoved, move_branch
 from harness.repo.repository import Repository
-from harness.repo.target import InTheWay, TargetMoved, move_branch
-from harness.workspace.contents import SAVED
+from harness.repo.trees import merge_commits
+from harness.workspace.files import SAVED
 
 
 class NotUndone(HarnessError):

@@ -22,8 +22,8 @@ from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
 from harness.workspace import inventory
+from harness.workspace.idle import empty_trash
 from harness.workspace.pool import Pool
-from harness.workspace.shelf import empty_trash
 
 _STAYS = {
     "live": "a running command uses it",
@@ -86,7 +86,7 @@ class Cleaning:
             await in_thread(end_strays, state.id)
             await settle(self.repo, state, self._emit(state))
 
-    async def _worktree(self, entry: inventory.Entry) -> Leftover:
+    async def _worktree(self, entry: inventory.WorktreeInfo) -> Leftover:
         found = Leftover("worktree", str(entry.path), entry.state, entry.size, _STAYS.get(entry.state))
         if self.dry_run or found.kept:
             return found

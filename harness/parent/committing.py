@@ -27,7 +27,7 @@ async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
     head, tree = await worktree.head(), await worktree.snapshot()
     moved = head not in (task.base, task.commit)
     # While an update's merge is in progress, HEAD lacks the base although the files have it.
-    astray = moved and task.base not in worktree.checkout.linked.merging()
+    astray = moved and task.base not in worktree.files.git_dir.merging()
     base = await in_thread(_base, run, task, head) if astray else task.base
     if marked := await in_thread(marked_files, run.repo.git, base, tree):
         return feedback.markers_left(marked)

@@ -12,9 +12,9 @@ from harness.journal.runs import observe_run, run_ids
 from harness.journal.store import Journal
 from harness.landing.overlap import Draft, Overlap, overlaps
 from harness.parent.sources import Sources, Work
-from harness.repo.checkouts import list_worktrees
 from harness.repo.repository import Repository
 from harness.repo.trees import changes
+from harness.repo.worktrees import list_worktrees
 from harness.settings.reader import read_settings
 from harness.workspace.records import Records
 

@@ -118,7 +118,7 @@ class Desk:
 
     async def finish_update(self) -> None:
         if tree := self._task.pending_tree:
-            await (await self.worktree()).bring(self._task.base, tree)
+            await (await self.worktree()).merge_in(self._task.base, tree)
             self._run.emit(events.Updated(task=self._task.id))
 
     def _prepare(self, work: str, onto: Foundation, finer: bool, give_up: bool) -> Update:

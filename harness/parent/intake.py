@@ -17,8 +17,8 @@ from harness.journal.store import Journal
 from harness.parent.adopting import adopt, with_stacks
 from harness.parent.inheriting import inherit
 from harness.parent.sources import Sources, Work
+from harness.repo.fast_forward import uncommitted
 from harness.repo.repository import Repository
-from harness.repo.target import uncommitted
 from harness.settings.model import Settings
 from harness.settings.plans import NOT_TEXT, complete
 from harness.settings.reader import read_settings

@@ -14,7 +14,7 @@ _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}  # git-status(1), "Porcelain For
 
 
 @dataclass(frozen=True)
-class Change:
+class StatusEntry:
     path: str
     tracked: bool
     unstaged: bool = True
@@ -41,7 +41,7 @@ class Index:
         settings = ("-c", "core.safecrlf=false", "-c", "core.ignoreStat=false")
         return self.git(*settings, *args, stdin=stdin, env={"GIT_INDEX_FILE": str(self.file)})
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[StatusEntry]:
         """All that differs from HEAD and is not ignored."""
         # Looking into a submodule would obey whatever repository an agent has put there.
         status = self(
@@ -50,7 +50,7 @@ class Index:
         )
         return [_change(entry) for entry in status.split("\0") if entry[:1] in _FIELDS_BEFORE_PATH]
 
-    def stage(self, changes: Iterable[Change]) -> None:
+    def stage(self, changes: Iterable[StatusEntry]) -> None:
         wanted = [change for change in changes if change.unstaged and not change.repository]
         self.drop([change.path for change in wanted if change.gone])
         self._update([change.path for change in wanted if not change.gone], "--add", "--remove", "--replace")
@@ -79,13 +79,13 @@ class Index:
             self("update-index", *options, "-z", "--stdin", stdin=nul_ended(paths))
 
 
-def _change(entry: str) -> Change:
+def _change(entry: str) -> StatusEntry:
     *fields, path = entry.split(" ", _FIELDS_BEFORE_PATH[entry[0]])
     if entry[0] == "?":
-        return Change(path, tracked=False)
+        return StatusEntry(path, tracked=False)
     unstaged = fields[1][1] != "."
     mode_on_disk = fields[6 if entry[0] == "u" else 5]
-    return Change(path, tracked=True, unstaged=unstaged, gone=unstaged and mode_on_disk == "000000")
+    return StatusEntry(path, tracked=True, unstaged=unstaged, gone=unstaged and mode_on_disk == "000000")
 
 
 @contextmanager

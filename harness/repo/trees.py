@@ -1,12 +1,17 @@
-"""Reading and editing trees without a checkout."""
+"""Reading, editing and merging trees without a checkout."""
 
 import os
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from harness.core.errors import GitError
 from harness.repo.git import Git
+from harness.repo.repository import Repository
+
+BASE, OURS, THEIRS = 1, 2, 3
 
 
 class Blob(NamedTuple):
@@ -86,3 +91,31 @@ def uses_filter(git: Git, commit: str, name: str) -> bool:
     """Whether any .gitattributes of a commit names this filter."""
     where = (commit, "--", ":(glob)**/.gitattributes")
     return git.maybe("grep", "-q", "-w", "-F", "-e", f"filter={name}", *where) is not None
+
+
+@dataclass(frozen=True)
+class Merge:
+    tree: str
+    """With markers in the files that conflict."""
+    conflicts: dict[str, dict[int, Blob]]
+    """The stages that each conflicting path has."""
+
+
+def merge_commits(repo: Repository, ours: str, theirs: str, base: str | None = None) -> Merge:
+    """With a `base`, history is ignored and either side may be a tree."""
+    if base:
+        # `merge-tree --merge-base` needs git 2.40. Two children of the base have it as their merge base.
+        ours, theirs = (repo.scratch_commit(f"{side}^{{tree}}", [base]) for side in (ours, theirs))
+    options = ("--write-tree", "-z", "--no-messages")
+    output = repo.git.run("-c", "merge.conflictStyle=diff3", "merge-tree", *options, ours, theirs, ok=(0, 1))
+    tree, *records = os.fsdecode(output.stdout).split("\0")
+    if not tree:  # Status 1 also stands for a bad name, and then no tree is printed.
+        raise GitError(f"git merge-tree failed: {output.stderr}")
+    conflicts: dict[str, dict[int, Blob]] = {}
+    for record in filter(None, records):
+        entry, _, path = record.partition("\t")
+        mode, blob, stage = entry.split()
+        conflicts.setdefault(path, {})[int(stage)] = Blob(mode, blob)
+    if output.status and not conflicts:  # A folder that was renamed in two ways blames no one file.
+        conflicts["."] = {}
+    return Merge(tree, conflicts)

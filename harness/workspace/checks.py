@@ -17,13 +17,13 @@ async def run_checks(
     """In order, up to the first that fails."""
     if not commands:
         return []
-    site = worktree.site(base, **await worktree.grounds.imports.redirect(worktree.site(base), commands))
+    site = worktree.site(base, **await worktree.config.imports.redirect(worktree.site(base), commands))
     results = []
     for command in commands:
         results.append(result := await _check(command, site, settings))
         if not result.passed:
-            if advice := await in_thread(likely_causes, worktree.grounds, worktree.path, result.output):
-                worktree.grounds.warn(f"The check `{command}` failed. {advice}")
+            if advice := await in_thread(likely_causes, worktree.config, worktree.path, result.output):
+                worktree.config.warn(f"The check `{command}` failed. {advice}")
             break
     return results
 

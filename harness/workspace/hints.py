@@ -4,16 +4,16 @@ import os
 import re
 from pathlib import Path
 
-from harness.workspace.grounds import Grounds
+from harness.workspace.config import WorktreeConfig
 from harness.workspace.imports import OWN_VIRTUALENV
-from harness.workspace.includes import INCLUDE_FILE
+from harness.workspace.setup_files import INCLUDE_FILE
 
 _MISSING = re.compile(r"not found|No module named|Cannot find (module|package)|No such file", re.IGNORECASE)
 
 
-def likely_causes(grounds: Grounds, worktree: Path, output: str) -> str:
+def likely_causes(config: WorktreeConfig, worktree: Path, output: str) -> str:
     """Advice for the user, or nothing."""
-    root, settings = grounds.repo.root, grounds.settings
+    root, settings = config.repo.root, config.settings
 
     def lacks(name: str) -> bool:
         return (root / name).exists() and not os.path.lexists(worktree / name)
@@ -32,7 +32,7 @@ def likely_causes(grounds: Grounds, worktree: Path, output: str) -> str:
             "The sandbox lets a command write only its worktree. Name further folders in `writable`."
         )
     files = sorted(file.name for file in root.glob(".env*") if file.is_file() and lacks(file.name))
-    if files and (ignored := grounds.repo.git.maybe("check-ignore", "--", *files)):
+    if files and (ignored := config.repo.git.maybe("check-ignore", "--", *files)):
         names = ", ".join(ignored.split("\n"))
         found.append(f"Worktrees lack your ignored {names}. If that is needed, list it in {INCLUDE_FILE}.")
     return "\n".join(found)

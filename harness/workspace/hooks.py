@@ -15,8 +15,8 @@ from harness.core.site import Site
 from harness.core.threads import in_thread
 from harness.process.children import execute
 from harness.repo.worktrees import erase
-from harness.workspace.checkout import Checkout
-from harness.workspace.grounds import Grounds
+from harness.workspace.config import WorktreeConfig
+from harness.workspace.files import WorktreeFiles
 
 COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
 _CONFIG = """\
@@ -30,8 +30,8 @@ worktree = {worktree}
 objectFormat = {hashes}"""
 
 
-def find_hooks(grounds: Grounds, worktree: Path) -> list[Path]:
-    repo = grounds.repo
+def find_hooks(config: WorktreeConfig, worktree: Path) -> list[Path]:
+    repo = config.repo
     named = os.path.expanduser(repo.config.get("core.hookspath", str(repo.common / "hooks")))
 
     def within(root: Path) -> list[Path]:
@@ -39,7 +39,7 @@ def find_hooks(grounds: Grounds, worktree: Path) -> list[Path]:
 
     hooks = within(worktree)
     if not hooks and within(repo.root):
-        grounds.warn(
+        config.warn(
             f"Your commit hooks do not run: core.hooksPath is {named}, which has none in a worktree. "
             "Make them in `setup`, or list the folder in .worktreeinclude."
         )
@@ -48,7 +48,7 @@ def find_hooks(grounds: Grounds, worktree: Path) -> list[Path]:
 
 async def run_hooks(
     hooks: list[Path],
-    checkout: Checkout,
+    files: WorktreeFiles,
     site: Site,
     tree: str,
     parents: list[str],
@@ -58,14 +58,14 @@ async def run_hooks(
     """The tree and the message as the hooks leave them."""
     with tempfile.TemporaryDirectory(prefix="harness-hooks-", ignore_cleanup_errors=True) as temporary:
         folder = Path(temporary).resolve()
-        await in_thread(_lay_out, checkout, folder, parents)
+        await in_thread(_lay_out, files, folder, parents)
         text = folder / "COMMIT_EDITMSG"
         text.write_text(message.rstrip() + "\n", encoding="utf-8", errors="replace")
         if site.sandbox:
             sandbox = site.sandbox.model_copy(update={"writable": [*site.sandbox.writable, folder]})
             site = site.model_copy(update={"sandbox": sandbox})
         variables = {"GIT_DIR": folder, "GIT_INDEX_FILE": folder / "index", "GIT_EDITOR": ":"}
-        launch = ["env", *(f"{name}={value}" for name, value in (variables | checkout.repo.identity).items())]
+        launch = ["env", *(f"{name}={value}" for name, value in (variables | files.repo.identity).items())]
         arguments = {
             "pre-commit": [],
             "prepare-commit-msg": [str(text), "message"],
@@ -74,11 +74,11 @@ async def run_hooks(
         for hook in hooks:
             # A formatter commonly mends the files and then fails, to be run once more.
             for last in (False, True):
-                await in_thread(_stage, checkout, folder, tree)
+                await in_thread(_stage, files, folder, tree)
                 # Through the shell, because a hook need not have a #! line.
                 command = [*launch, "/bin/sh", "-c", '"$@"', "sh", str(hook), *arguments[hook.name]]
                 done = await execute(command, site, timeout=timeout)
-                staged, tree = tree, (await in_thread(checkout.snapshot)).tree
+                staged, tree = tree, (await in_thread(files.snapshot)).tree
                 if done.status == 0:
                     break
                 if last or tree == staged or done.status is None:
@@ -87,25 +87,25 @@ async def run_hooks(
         return tree, message if text.is_symlink() else text.read_text(encoding="utf-8", errors="replace")
 
 
-def _lay_out(checkout: Checkout, folder: Path, parents: list[str]) -> None:
+def _lay_out(files: WorktreeFiles, folder: Path, parents: list[str]) -> None:
     """Done before any hook runs. Afterwards git never runs on this folder with the harness's rights."""
-    repo, branch = checkout.repo, checkout.record.branch
+    repo, branch = files.repo, files.record.branch
     refs = repo.refs() | ({f"refs/heads/{branch}": parents[0]} if branch else {})
     refs.pop("refs/stash", None)
-    files = {
+    contents = {
         "HEAD": f"ref: refs/heads/{branch}" if branch else parents[0],
         "packed-refs": "\n".join(f"{commit} {name}" for name, commit in refs.items()),
         "objects/info/alternates": str(repo.common / "objects"),
         "config": _CONFIG.format(
             shared=_quoted(repo.common / "config"),
-            worktree=_quoted(checkout.path),
+            worktree=_quoted(files.path),
             hashes=repo.config.get("extensions.objectformat", "sha1"),
         ),
         "MERGE_HEAD": "\n".join(parents[1:]),
     }
     for name in ("refs", "objects/info", "info"):
         (folder / name).mkdir(parents=True)
-    for name, content in files.items():
+    for name, content in contents.items():
         if content:
             (folder / name).write_bytes(os.fsencode(content) + b"\n")
     for name in ("shallow", "info/exclude", "info/attributes"):
@@ -117,8 +117,8 @@ def _quoted(path: Path) -> str:
     return json.dumps(str(path), ensure_ascii=False)  # Git's config escapes quotes and backslashes alike.
 
 
-def _stage(checkout: Checkout, folder: Path, tree: str) -> None:
-    with checkout.index() as index:
+def _stage(files: WorktreeFiles, folder: Path, tree: str) -> None:
+    with files.index() as index:
         index("-c", "core.splitIndex=false", "read-tree", "--reset", tree)
         erase(folder / "index")
         shutil.copy2(index.file, folder / "index")

@@ -18,7 +18,7 @@ from harness.core.site import Site
 from harness.process.children import execute
 from harness.process.environment import child_variables
 from harness.repo.repository import Repository
-from harness.workspace.products import Products
+from harness.workspace.setup_files import SetupFiles
 
 OWN_VIRTUALENV = (
     'setup = ["uv sync"] with checks = ["uv run pytest"], or '
@@ -100,7 +100,7 @@ def _interpreters(commands: Sequence[str], worktree: Path, search: str | None) -
                 yield Path(os.fsdecode(named[1]))
 
 
-def installed_as_copy(products: Products) -> bool:
+def installed_as_copy(products: SetupFiles) -> bool:
     """Whether setup ran the like of `pip install .`, whose copy of the code goes stale with any commit."""
     for path in products.made:
         if path.endswith(".dist-info/direct_url.json"):  # PEP 610

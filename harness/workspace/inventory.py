@@ -8,20 +8,19 @@ from typing import Literal
 
 from harness.core.errors import HarnessError
 from harness.core.threads import in_thread
-from harness.repo.checkouts import list_worktrees
 from harness.repo.repository import Repository
-from harness.workspace import shelf
-from harness.workspace.contents import SAVED, Contents
-from harness.workspace.pool import Pool
+from harness.repo.worktrees import list_worktrees
+from harness.workspace import idle
+from harness.workspace.files import SAVED, WorktreeFiles
+from harness.workspace.pool import Pool, ReleaseResult
 from harness.workspace.records import Record, Records
-from harness.workspace.retiring import Retirement
 
 State = Literal["live", "idle", "clean", "unsaved", "nested", "missing", "unknown"]
 """`nested` has changes in a submodule or a nested repository. It stays, as do `live` and `unknown`."""
 
 
 @dataclass(frozen=True)
-class Entry:
+class WorktreeInfo:
     path: Path
     size: int
     """Bytes on disk."""
@@ -38,7 +37,7 @@ class Saved:
     subject: str
 
 
-def worktrees(repo: Repository) -> list[Entry]:
+def worktrees(repo: Repository) -> list[WorktreeInfo]:
     """Every worktree that the harness made here. Nothing is changed."""
     records = Records(repo)
     entries = []
@@ -46,16 +45,16 @@ def worktrees(repo: Repository) -> list[Entry]:
         if record := records.read(name):
             entries.append(_entry(records, record))
         elif (path := records.trees / name).exists():
-            entries.append(Entry(path, size_of(path), "unknown"))
+            entries.append(WorktreeInfo(path, size_of(path), "unknown"))
     return entries
 
 
-async def remove(pool: Pool, entry: Entry) -> Retirement:
+async def remove(pool: Pool, entry: WorktreeInfo) -> ReleaseResult:
     """Save, tear down and delete. The branch stays."""
-    retirement = await pool.remove(entry.path.name)
-    trees = entry.path.parent.parent if entry.path.parent.name == shelf.IDLE else entry.path.parent
-    await in_thread(shelf.empty_trash, trees, wait=True)
-    return retirement
+    result = await pool.remove(entry.path.name)
+    trees = entry.path.parent.parent if entry.path.parent.name == idle.IDLE else entry.path.parent
+    await in_thread(idle.empty_trash, trees, wait=True)
+    return result
 
 
 def snapshot(repo: Repository, path: str | Path) -> str | None:
@@ -63,7 +62,7 @@ def snapshot(repo: Repository, path: str | Path) -> str | None:
     records = Records(repo)
     record = records.read(Path(path).name)
     if record and record.holds_work and Path(record.path).is_dir():
-        return Contents(records, record).snapshot().tree
+        return WorktreeFiles(records, record).snapshot().tree
     return None
 
 
@@ -87,10 +86,12 @@ def expire(repo: Repository, refs: list[Saved]) -> None:
     repo.git("update-ref", "--stdin", stdin=os.fsencode(commands))
 
 
-def _entry(records: Records, record: Record) -> Entry:
-    path = idle if (idle := shelf.idle_path(record)).is_dir() else Path(record.path)
-    spare = path == idle
-    return Entry(path, size_of(path), _state(records, record), record.branch, "" if spare else record.run)
+def _entry(records: Records, record: Record) -> WorktreeInfo:
+    path = parked if (parked := idle.idle_path(record)).is_dir() else Path(record.path)
+    spare = path == parked
+    return WorktreeInfo(
+        path, size_of(path), _state(records, record), record.branch, "" if spare else record.run
+    )
 
 
 def _state(records: Records, record: Record) -> State:
@@ -99,12 +100,12 @@ def _state(records: Records, record: Record) -> State:
     lock.release()
     if not record.holds_work:
         return "idle"
-    contents = Contents(records, record)
-    if not contents.path.is_dir():
+    files = WorktreeFiles(records, record)
+    if not files.path.is_dir():
         return "missing"
     try:
-        now = contents.snapshot()
-        return "nested" if now.left_out else "unsaved" if contents.unsaved(now.tree) else "clean"
+        now = files.snapshot()
+        return "nested" if now.left_out else "unsaved" if files.unsaved(now.tree) else "clean"
     except (HarnessError, OSError):
         return "unknown"
 

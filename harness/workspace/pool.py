@@ -1,52 +1,148 @@
 """Handing out worktrees and taking them back. Nothing is reset or removed before its work is under a ref."""
 
 import asyncio
+import json
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
-from harness.core.errors import HarnessError
+from harness.core.errors import GitError, HarnessError
 from harness.core.threads import finish, in_thread
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
-from harness.workspace import shelf
-from harness.workspace.checkout import Checkout
-from harness.workspace.grounds import Grounds
-from harness.workspace.opening import Opening, resume
-from harness.workspace.preflight import refuse_unusable
-from harness.workspace.records import Record, home
-from harness.workspace.retiring import Retirement, retire, save_all
+from harness.workspace import idle
+from harness.workspace.config import WorktreeConfig, refuse_unusable
+from harness.workspace.files import Snapshot, WorktreeFiles
+from harness.workspace.records import Record, digest, home, write_json
 from harness.workspace.slots import Slots
-from harness.workspace.watch import Watch
+from harness.workspace.user_changes import UserState
 from harness.workspace.worktree import Worktree
+
+
+@dataclass(frozen=True)
+class ReleaseResult:
+    saved: str | None = None
+    """The ref that has what was unsaved."""
+    kept: str | None = None
+    """Why the worktree is still there."""
+
+
+@dataclass
+class OpenOptions:
+    commit: str
+    branch: str | None
+    new_branch: bool
+    setup: bool
+    work: bool
+    """What is written there must be saved."""
+
+    async def fill(self, worktree: Worktree, warm: bool, checked_out: Callable[[], None]) -> bool:
+        """False when an idle worktree turns out to be unfit. It holds nothing, so a new one will do."""
+        record = worktree.files.record
+        record.run, record.base, record.branch = worktree.config.run, self.commit, self.branch
+        worktree.branch, worktree.wants_setup = self.branch, self.setup
+        if (fingerprint := await in_thread(self._reuse if warm else self._create, worktree)) is None:
+            return False
+        checked_out()
+        if empty := [path for path, commit in record.submodules.items() if not commit]:
+            worktree.config.warn(
+                f"Worktrees get an empty submodule {', '.join(empty)}: your checkout lacks its commit. "
+                "If they are needed, run: git submodule update --init --recursive"
+            )
+        if self.setup:
+            await worktree.setup.run(fingerprint)
+        if self.branch:
+            await self._restore_saved(worktree, self.branch)
+        if self.work:
+            await worktree.redirect_imports()
+            record.holds_work = True
+            await in_thread(worktree.files.records.write, record, durable=True)
+        return True
+
+    def undo(self, repo: Repository) -> None:
+        """Delete the branch, if it was made for this and has not moved."""
+        if self.branch and self.new_branch:
+            with suppress(GitError):
+                repo.git("update-ref", "-d", f"refs/heads/{self.branch}", self.commit)
+
+    async def _restore_saved(self, worktree: Worktree, branch: str) -> None:
+        """Put in what the branch's last worktree had not committed when it was removed."""
+        files, bookmark = worktree.files, worktree.files.records.bookmark(branch)
+        saved = bookmark.exists() and json.loads(bookmark.read_bytes())
+        if not (saved and await in_thread(files.repo.resolve, saved)):
+            return
+        found = await in_thread(files.repo.git, "rev-parse", f"{saved}^{{tree}}", f"{saved}^@")
+        tree, head, *merging = found.split()
+        if head != self.commit:
+            worktree.config.warn(
+                f"{branch} has moved since its uncommitted work was saved, so that was not put back. "
+                f"See it with: git show {saved}"
+            )
+            return
+        await worktree.restore(tree)
+        if merging:
+            files.git_dir.start_merge(merging)
+        await worktree.refresh()
+
+    def _create(self, worktree: Worktree) -> str:
+        files, record = worktree.files, worktree.files.record
+        files.records.write(record)  # First, so that a crash leaves nothing that is not known as ours.
+        files.git_dir.add(self.commit)
+        record.shape = digest(files.git_dir.checkout_config())
+        return self._switch(worktree)
+
+    def _reuse(self, worktree: Worktree) -> str | None:
+        files, record = worktree.files, worktree.files.record
+        with suppress(GitError, OSError, ValueError):
+            if record.shape == digest(files.git_dir.checkout_config()):
+                files.records.write(record)
+                idle.unpark(files)
+                fingerprint = self._switch(worktree)
+                worktree.setup.reuse(fingerprint if self.setup else None)
+                return fingerprint
+        return None
+
+    def _switch(self, worktree: Worktree) -> str:
+        if not self.branch:
+            worktree.files.switch("--detach", self.commit)
+        elif self.new_branch:
+            worktree.files.switch("--no-track", "-b", self.branch, self.commit)
+        else:
+            worktree.files.switch("--no-guess", self.branch)
+        return worktree.setup.fingerprint() if self.setup else ""
 
 
 class Pool:
     def __init__(self, repo: Repository, settings: Settings, run: str, notify: Callable[[str], None]) -> None:
-        self._grounds = Grounds(repo, settings, run, notify)
+        self._config = WorktreeConfig(repo, settings, run, notify)
         self.repo = repo
-        self.records = self._grounds.records
+        self.records = self._config.records
         self._slots = Slots(home())
         self._in_use: set[Worktree] = set()
-        self._watch: Watch | None = None
+        self._user_state: UserState | None = None
         self._turns = asyncio.Semaphore(max(2, os.cpu_count() or 0))
 
     async def preflight(self, commit: str) -> None:
         """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""
-        await in_thread(refuse_unusable, self._grounds, commit)
+        await in_thread(refuse_unusable, self._config, commit)
         await self._trim(size=None)
-        self._watch = await in_thread(lambda: Watch.start(self.repo, files=not self._grounds.sandboxed))
+        self._user_state = await in_thread(
+            lambda: UserState.start(self.repo, files=not self._config.sandboxed)
+        )
 
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
         """A clean checkout: detached, on a new branch at `commit`, or on an existing one as it stands."""
         with _disk_errors():
             tip = branch and await in_thread(self.repo.resolve, f"refs/heads/{branch}")
             if branch and tip:
-                await self._vacate(branch)
-        return await self._open(Opening(tip or commit, branch, new_branch=not tip, setup=setup, work=True))
+                await self._free_branch(branch)
+        return await self._open(
+            OpenOptions(tip or commit, branch, new_branch=not tip, setup=setup, work=True)
+        )
 
     async def reopen(self, path: str, branch: str, *, setup: bool = True, commit: str = "") -> Worktree:
         """A worktree that an earlier command kept, as it was left.
@@ -58,20 +154,20 @@ class Pool:
         if not (record and record.holds_work and record.branch == branch and Path(record.path).is_dir()):
             commit = commit or await in_thread(self.repo.tip, branch)
             return await self.open(commit, branch=branch, setup=setup)
-        if not (worktree := self._adopt(name)):
+        if not (worktree := self._claim_existing(name)):
             raise HarnessError(f"Run {record.run} is using {path}.", "Wait for it, or run: harness stop")
         try:
             with _disk_errors():
-                await resume(worktree, setup)
+                await _take_up(worktree, setup)
         except BaseException:
-            self._let_go(worktree)
+            self._unlock(worktree)
             raise
         return worktree
 
     @asynccontextmanager
     async def throwaway(self, commit: str, *, setup: bool = True) -> AsyncIterator[Worktree]:
         """For a reviewer or for checks. Whatever is written there is thrown away."""
-        worktree = await self._open(Opening(commit, None, new_branch=False, setup=setup, work=False))
+        worktree = await self._open(OpenOptions(commit, None, new_branch=False, setup=setup, work=False))
         try:
             yield worktree
         finally:
@@ -79,116 +175,118 @@ class Pool:
 
     async def release(self, worktree: Worktree) -> str | None:
         """Save it and take it out of the user's sight. Gives the reason if it had to be kept instead."""
-        return (await self._retire(worktree, reuse=True)).kept
+        return (await self._save_and_recycle(worktree, reuse=True)).kept
 
     async def keep(self, worktree: Worktree) -> None:
         """Save it and leave it for the user."""
         if worktree not in self._in_use:
             return
         try:
-            await in_thread(save_all, worktree.checkout)
-            self.records.write(worktree.checkout.record, durable=True)
+            await in_thread(save_all, worktree.files)
+            self.records.write(worktree.files.record, durable=True)
         except (HarnessError, OSError) as error:
-            self._grounds.warn(
+            self._config.warn(
                 f"The work in {worktree.path} is not saved under a ref. It stays there: {error}"
             )
         finally:
-            self._let_go(worktree)
+            self._unlock(worktree)
 
-    async def remove(self, name: str) -> Retirement:
+    async def remove(self, name: str) -> ReleaseResult:
         """Save and remove a worktree that no one is using."""
-        if worktree := self._adopt(name):
-            return await self._retire(worktree, reuse=False)
-        return Retirement(kept="it is in use, or its record cannot be read")
+        if worktree := self._claim_existing(name):
+            return await self._save_and_recycle(worktree, reuse=False)
+        return ReleaseResult(kept="it is in use, or its record cannot be read")
 
     async def aclose(self) -> None:
         """Keep what is still open, trim the pool, and report changes to what all worktrees share."""
         for worktree in list(self._in_use):
-            await (self.keep if worktree.checkout.record.holds_work else self.release)(worktree)
-        await self._trim(self._grounds.settings.pool_size)
-        if self._watch:
-            for warning in await in_thread(self._watch.changes, self._grounds.settings.branch_prefix):
-                self._grounds.warn(warning)
+            await (self.keep if worktree.files.record.holds_work else self.release)(worktree)
+        await self._trim(self._config.settings.pool_size)
+        if self._user_state:
+            for warning in await in_thread(self._user_state.changes, self._config.settings.branch_prefix):
+                self._config.warn(warning)
 
     async def _trim(self, size: int | None) -> None:
         """Remove the unused worktrees that hold no work, apart from so many idle ones."""
-        for name in shelf.surplus(self.records, size):
+        for name in idle.surplus(self.records, size):
             with suppress(HarnessError, OSError):
-                if leaving := self._adopt(name, lambda record: not record.holds_work):
-                    await self._retire(leaving, reuse=False)
-        await in_thread(shelf.empty_trash, self.records.trees, wait=False)
+                if leaving := self._claim_existing(name, lambda record: not record.holds_work):
+                    await self._save_and_recycle(leaving, reuse=False)
+        await in_thread(idle.empty_trash, self.records.trees, wait=False)
 
-    async def _open(self, opening: Opening) -> Worktree:
+    async def _open(self, options: OpenOptions) -> Worktree:
         """Checkouts take turns, so that the first are at work early, and the last find idle worktrees."""
         await self._turns.acquire()
         with ExitStack() as turn, _disk_errors():
             turn.callback(self._turns.release)
             taken = {worktree.path.name for worktree in self._in_use}
-            ready = opening.setup if self._grounds.settings.setup else None
-            if claimed := shelf.claim_idle(self.records, ready, taken):
-                worktree = self._hold(*claimed)
-                if await self._fill(worktree, opening, turn, warm=True):
+            ready = options.setup if self._config.settings.setup else None
+            if claimed := idle.claim_idle(self.records, ready, taken):
+                worktree = self._register(*claimed)
+                if await self._fill(worktree, options, turn, warm=True):
                     return worktree
             record = self.records.new()
             lock = self.records.lock(record.name)
             assert lock
-            await self._fill(worktree := self._hold(record, lock), opening, turn, warm=False)
+            await self._fill(worktree := self._register(record, lock), options, turn, warm=False)
         return worktree
 
-    async def _fill(self, worktree: Worktree, opening: Opening, turn: ExitStack, warm: bool) -> bool:
+    async def _fill(self, worktree: Worktree, options: OpenOptions, turn: ExitStack, warm: bool) -> bool:
         filled = False
         try:
-            filled = await opening.fill(worktree, warm, checked_out=turn.close)  # Setup needs no turn.
+            filled = await options.fill(worktree, warm, checked_out=turn.close)  # Setup needs no turn.
         finally:
             if not filled:
-                worktree.checkout.record.holds_work = False  # No writer has had it.
-                await finish(self._abandon(worktree, opening))
+                worktree.files.record.holds_work = False  # No writer has had it.
+                await finish(self._discard_half_made(worktree, options))
         return filled
 
-    async def _abandon(self, worktree: Worktree, opening: Opening) -> None:
-        await self._retire(worktree, reuse=False)
-        await in_thread(opening.undo, self.repo)
+    async def _discard_half_made(self, worktree: Worktree, options: OpenOptions) -> None:
+        await self._save_and_recycle(worktree, reuse=False)
+        await in_thread(options.undo, self.repo)
 
-    async def _vacate(self, branch: str) -> None:
+    async def _free_branch(self, branch: str) -> None:
         """Git checks a branch out only once, and a dead or finished run's worktree may still have it."""
         for name in self.records.names():
             record = self.records.read(name)
             if not (record and record.branch == branch):
                 continue
-            worktree = self._adopt(name, lambda now: now.branch == branch)
+            worktree = self._claim_existing(name, lambda now: now.branch == branch)
             if worktree and (kept := await self.release(worktree)):
                 raise HarnessError(
                     f"The branch {branch} is checked out in {worktree.path}, which must stay: {kept}",
                     "Take what you need from that folder, delete it, and try again.",
                 )
 
-    async def _retire(self, worktree: Worktree, reuse: bool) -> Retirement:
+    async def _save_and_recycle(self, worktree: Worktree, reuse: bool) -> ReleaseResult:
         if worktree not in self._in_use:
-            return Retirement()
+            return ReleaseResult()
         try:
-            return await finish(retire(worktree, reuse))
+            return await finish(_recycle(worktree, reuse))
         finally:
-            self._let_go(worktree)
+            self._unlock(worktree)
 
-    def _adopt(self, name: str, wanted: Callable[[Record], bool] = lambda record: True) -> Worktree | None:
-        if claimed := shelf.claim(self.records, name):
+    def _claim_existing(
+        self, name: str, wanted: Callable[[Record], bool] = lambda record: True
+    ) -> Worktree | None:
+        if claimed := idle.claim(self.records, name):
             if wanted(claimed[0]):
-                return self._hold(*claimed)
+                return self._register(*claimed)
             claimed[1].release()
         return None
 
-    def _hold(self, record: Record, lock: FileLock) -> Worktree:
+    def _register(self, record: Record, lock: FileLock) -> Worktree:
         try:
             slot = self._slots.take(self.records.file(record.name), record.slot)
         except BaseException:
             lock.release()
             raise
         record.slot = slot.number
-        worktree = Worktree(self._grounds, Checkout(self.records, record), lock, slot)
+        worktree = Worktree(self._config, WorktreeFiles(self.records, record), lock, slot)
         self._in_use.add(worktree)
         return worktree
 
-    def _let_go(self, worktree: Worktree) -> None:
+    def _unlock(self, worktree: Worktree) -> None:
         if worktree in self._in_use:
             self._in_use.remove(worktree)
             self._slots.free(worktree.setup.slot)
@@ -204,3 +302,76 @@ def _disk_errors() -> Iterator[None]:
             f"A worktree could not be opened: {error}",
             "Free some space, for example with `harness clean`, or set HARNESS_HOME to another folder.",
         ) from error
+
+
+async def _take_up(worktree: Worktree, setup: bool) -> None:
+    """Take up a worktree that an earlier command kept or died in. Its files stay as they are."""
+    files = worktree.files
+    files.record.run, worktree.wants_setup = worktree.config.run, setup
+    await in_thread(files.records.write, files.record, durable=True)
+    files.git_dir.clear_locks(worktree.branch)
+    if not (worktree.path / ".git").is_dir():
+        files.git_dir.relist()
+    await worktree.refresh()
+    await worktree.redirect_imports()
+
+
+async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
+    files, saved = worktree.files, None
+    try:
+        if files.record.holds_work:
+            saved, reason = await in_thread(save_all, files)
+            if reason:
+                return ReleaseResult(saved, reason)
+        reuse = reuse and files.path.is_dir() and not files.path.is_symlink()
+        if files.record.teardown:
+            await in_thread(_recreate, files)
+            with suppress(OSError):  # A full disk must not keep what would free it.
+                await worktree.setup.undo()
+        await in_thread(_park_or_discard, files, reuse)
+    except HarnessError as error:
+        return ReleaseResult(saved, f"its state is unknown. {error.message}")
+    except OSError as error:
+        return ReleaseResult(saved, f"its state is unknown. {error}")
+    return ReleaseResult(saved)
+
+
+def save_all(files: WorktreeFiles) -> tuple[str | None, str | None]:
+    """The ref of what was unsaved, and a reason if the worktree must stay even so."""
+    if files.path.is_dir():
+        snapshot = files.snapshot()
+    elif files.git_dir.path.is_dir():
+        snapshot = Snapshot(files.repo.tree(files.head()), [])  # HEAD may be on no branch.
+    else:
+        return None, None
+    saved = files.save(snapshot.tree)
+    if files.record.branch and files.path.is_dir():
+        bookmark = files.records.bookmark(files.record.branch)
+        if saved:
+            write_json(bookmark, saved, durable=True)
+        else:
+            bookmark.unlink(missing_ok=True)
+    if snapshot.left_out:
+        folders = ", ".join(str(files.path / folder) for folder in snapshot.left_out)
+        return saved, f"no ref can hold the changes in the submodule or nested repository {folders}."
+    if files.path == files.repo.root:
+        return saved, "this command was started in it."
+    if moved := files.git_dir.moved():
+        return saved, f"it was moved to {moved}."
+    return saved, None
+
+
+def _recreate(files: WorktreeFiles) -> None:
+    """Teardown needs a folder to run in, and perhaps its files."""
+    if not files.path.exists():
+        files.path.mkdir(parents=True)
+        with suppress(HarnessError, OSError):
+            files.git_dir.relist()
+            files.switch("--detach", files.head())
+
+
+def _park_or_discard(files: WorktreeFiles, reuse: bool) -> None:
+    if reuse:
+        with suppress(HarnessError, OSError):
+            return idle.park(files)
+    return idle.discard(files)

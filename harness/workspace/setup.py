@@ -7,13 +7,12 @@ from harness.core.errors import HarnessError
 from harness.core.patterns import LOCK_FILES
 from harness.core.threads import in_thread
 from harness.process.children import execute
-from harness.workspace.checkout import Checkout
-from harness.workspace.grounds import Grounds
+from harness.workspace.config import WorktreeConfig
+from harness.workspace.files import WorktreeFiles
 from harness.workspace.hints import likely_causes
 from harness.workspace.imports import installed_as_copy
-from harness.workspace.includes import copy_includes
-from harness.workspace.products import Products, Stamps, walk
 from harness.workspace.records import digest
+from harness.workspace.setup_files import SetupFiles, Stamps, copy_includes, walk
 from harness.workspace.slots import Slot
 
 MANIFESTS = (
@@ -34,13 +33,13 @@ class SetupFailed(HarnessError):
 
 @dataclass(frozen=True)
 class Setup:
-    grounds: Grounds
-    checkout: Checkout
+    config: WorktreeConfig
+    files: WorktreeFiles
     slot: Slot
 
     def fingerprint(self) -> str:
         """A digest of all that setup depends on; empty when there is nothing to do. This blocks."""
-        settings, includes = self.grounds.settings, self.grounds.includes
+        settings, includes = self.config.settings, self.config.includes
         if not (settings.setup or settings.teardown):
             return digest(includes) if includes else ""
         patterns = settings.setup_inputs
@@ -49,23 +48,23 @@ class Setup:
             words = re.findall(r"\w[\w./-]*\.\w+|\w[\w.-]*/[\w./-]+", " ".join(settings.setup))
             patterns = [*MANIFESTS, *(f"/{word}" for word in words)]
         named = [f"--exclude={pattern.removeprefix('./')}" for pattern in patterns]
-        inputs = self.checkout.git("ls-files", "--stage", "--cached", "--ignored", *named) if named else ""
-        where = (self.slot.number, self.slot.port, self.checkout.record.submodules)
+        inputs = self.files.git("ls-files", "--stage", "--cached", "--ignored", *named) if named else ""
+        where = (self.slot.number, self.slot.port, self.files.record.submodules)
         return digest(includes, settings.setup, settings.teardown, settings.env, where, inputs)
 
     def reuse(self, fingerprint: str | None) -> None:
         """Clear away all of the last user. Products stay only if they are as setup would make them."""
-        checkout, record = self.checkout, self.checkout.record
+        files, record = self.files, self.files.record
         current = record.ready and fingerprint in (None, record.ready)
-        if not (current and checkout.products.intact() and not installed_as_copy(checkout.products)):
+        if not (current and files.setup_files.intact() and not installed_as_copy(files.setup_files)):
             record.ready = ""
-            checkout.products = Products(checkout.path)
-            checkout.records.file(record.name, "products").unlink(missing_ok=True)
-        checkout.sweep(self.grounds.settings.keep)
+            files.setup_files = SetupFiles(files.path)
+            files.records.file(record.name, "products").unlink(missing_ok=True)
+        files.sweep(self.config.settings.keep)
 
     async def run(self, fingerprint: str) -> None:
         """Copy the includes and run the commands, unless that was done with the same fingerprint."""
-        record, settings = self.checkout.record, self.grounds.settings
+        record, settings = self.files.record, self.config.settings
         if record.ready == fingerprint:
             return
         await self.undo()
@@ -73,7 +72,7 @@ class Setup:
         try:
             for command in settings.setup:
                 if failure := await self._failure(command):
-                    advice = likely_causes(self.grounds, self.checkout.path, failure)
+                    advice = likely_causes(self.config, self.files.path, failure)
                     raise SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
             record.ready = fingerprint
         finally:
@@ -81,19 +80,19 @@ class Setup:
 
     async def undo(self) -> None:
         """Run the teardown that is owed, if any. A failure is reported and not tried again."""
-        record = self.checkout.record
+        record = self.files.record
         if not record.teardown:
             return
         for command in record.teardown:
             if failure := await self._failure(command):
-                self.grounds.warn(f"Teardown {failure}")
+                self.config.warn(f"Teardown {failure}")
         record.teardown, record.ready = [], ""
         self.slot.unreserve()
-        self.checkout.records.write(record, durable=record.holds_work)
+        self.files.records.write(record, durable=record.holds_work)
 
     async def _failure(self, command: str) -> str | None:
-        site = self.grounds.site(self.checkout, self.slot, self.checkout.record.base, {})
-        timeout = self.grounds.settings.check_timeout
+        site = self.config.site(self.files, self.slot, self.files.record.base, {})
+        timeout = self.config.settings.check_timeout
         done = await execute(command, site, timeout=timeout)
         if done.status == 0:
             return None
@@ -101,24 +100,24 @@ class Setup:
         return f"command `{command}` failed ({how}).\n{done.output[-4000:]}".strip()
 
     def _begin(self) -> Stamps:
-        checkout, record = self.checkout, self.checkout.record
-        record.ready, record.teardown = "", self.grounds.settings.teardown
-        checkout.records.write(record, durable=record.holds_work)
+        files, record = self.files, self.files.record
+        record.ready, record.teardown = "", self.config.settings.teardown
+        files.records.write(record, durable=record.holds_work)
         if record.teardown:
-            self.slot.reserve(checkout.records.file(record.name))
+            self.slot.reserve(files.records.file(record.name))
         # Only a writer's worktree has anything that must not be taken for a product.
         present = [path for paths in self._survey() for path in paths] if record.holds_work else []
-        before = {path: checkout.products.stamp(path) for path in present}
-        checkout.products.copied += copy_includes(self.grounds.includes, checkout.repo.root, checkout.path)
+        before = {path: files.setup_files.stamp(path) for path in present}
+        files.setup_files.copied += copy_includes(self.config.includes, files.repo.root, files.path)
         return before
 
     def _end(self, before: Stamps) -> None:
-        checkout, record = self.checkout, self.checkout.record
-        checkout.products.add(before, *self._survey())
-        checkout.products.write(checkout.records.file(record.name, "products"))
-        checkout.records.write(record, durable=record.holds_work)
+        files, record = self.files, self.files.record
+        files.setup_files.add(before, *self._survey())
+        files.setup_files.write(files.records.file(record.name, "products"))
+        files.records.write(record, durable=record.holds_work)
 
     def _survey(self) -> tuple[list[str], list[str]]:
-        checkout = self.checkout
-        edited = checkout.listed("ls-files", "--modified")
-        return list(walk(checkout.path, checkout.untracked())), edited
+        files = self.files
+        edited = files.listed("ls-files", "--modified")
+        return list(walk(files.path, files.untracked())), edited

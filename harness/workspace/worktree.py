@@ -4,42 +4,42 @@ from filelock import FileLock
 
 from harness.core.site import Site
 from harness.core.threads import in_thread
-from harness.workspace.checkout import Checkout
-from harness.workspace.grounds import Grounds
+from harness.workspace.config import WorktreeConfig
+from harness.workspace.files import WorktreeFiles
 from harness.workspace.hooks import find_hooks, run_hooks
 from harness.workspace.setup import Setup, SetupFailed
 from harness.workspace.slots import Slot
 
 
 class Worktree:
-    def __init__(self, grounds: Grounds, checkout: Checkout, lock: FileLock, slot: Slot) -> None:
-        self.grounds = grounds
-        self.checkout = checkout
+    def __init__(self, config: WorktreeConfig, files: WorktreeFiles, lock: FileLock, slot: Slot) -> None:
+        self.config = config
+        self.files = files
         self.lock = lock
-        self.setup = Setup(grounds, checkout, slot)
+        self.setup = Setup(config, files, slot)
         self.wants_setup = False
         self._env: dict[str, str] = {}
-        self.path = checkout.path
-        self.git = checkout.git
-        self.branch = checkout.record.branch
+        self.path = files.path
+        self.git = files.git
+        self.branch = files.record.branch
 
     def site(self, base: str, **env: str) -> Site:
         """Where and with what rights a child process runs here."""
-        return self.grounds.site(self.checkout, self.setup.slot, base, self._env | env)
+        return self.config.site(self.files, self.setup.slot, base, self._env | env)
 
     async def redirect_imports(self) -> None:
         """For a writer, who will run the checks too. A reviewer's own program must not import the change."""
-        if checks := self.grounds.settings.checks:
-            self._env = await self.grounds.imports.redirect(self.site(self.checkout.record.base), checks)
+        if checks := self.config.settings.checks:
+            self._env = await self.config.imports.redirect(self.site(self.files.record.base), checks)
 
     async def head(self) -> str:
-        return await in_thread(self.checkout.head)
+        return await in_thread(self.files.head)
 
     async def snapshot(self) -> str:
         """The tree of all that is not ignored or made by setup. Safe while an agent works."""
-        snapshot = await in_thread(self.checkout.snapshot)
+        snapshot = await in_thread(self.files.snapshot)
         for folder in snapshot.left_out:
-            self.grounds.warn(
+            self.config.warn(
                 f"{self.path / folder} is a git repository of its own, so changes in it are not committed. "
                 "The worktree will be kept."
             )
@@ -50,22 +50,22 @@ class Worktree:
 
         Raises `HookRejected`. With nothing new it gives the commit that is there.
         """
-        checkout = self.checkout
-        parents = await in_thread(checkout.parents)
-        hooks = find_hooks(self.grounds, self.path)
-        if hooks and (parents[1:] or tree != await in_thread(checkout.repo.tree, parents[0])):
-            site, timeout = self.site(checkout.record.base), self.grounds.settings.check_timeout
-            tree, message = await run_hooks(hooks, checkout, site, tree, parents, message, timeout)
-        return await in_thread(checkout.commit, tree, parents, message)
+        files = self.files
+        parents = await in_thread(files.parents)
+        hooks = find_hooks(self.config, self.path)
+        if hooks and (parents[1:] or tree != await in_thread(files.repo.tree, parents[0])):
+            site, timeout = self.site(files.record.base), self.config.settings.check_timeout
+            tree, message = await run_hooks(hooks, files, site, tree, parents, message, timeout)
+        return await in_thread(files.commit, tree, parents, message)
 
-    async def bring(self, onto: str, tree: str) -> None:
+    async def merge_in(self, onto: str, tree: str) -> None:
         """Save, then make the files equal `tree`, which is the work merged with `onto`."""
-        await in_thread(self.checkout.bring, onto, tree)
+        await in_thread(self.files.merge_in, onto, tree)
         await self.refresh()
 
     async def restore(self, tree: str) -> None:
         """Save, then make the files equal `tree`. HEAD stays."""
-        await in_thread(self.checkout.become, tree)
+        await in_thread(self.files.reset_to_tree, tree)
 
     async def refresh(self) -> None:
         """Run setup again if its inputs have changed.
@@ -76,8 +76,8 @@ class Worktree:
             if self.wants_setup:
                 await self.setup.run(await in_thread(self.setup.fingerprint))
         except SetupFailed as error:
-            self.grounds.warn(f"In {self.path}: {error.message}")
+            self.config.warn(f"In {self.path}: {error.message}")
 
     async def tampered(self, commit: str) -> bool:
         """Whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
-        return await in_thread(self.checkout.tampered, commit)
+        return await in_thread(self.files.tampered, commit)

@@ -6,7 +6,7 @@ from harness.landing.checker import Checker
 from harness.landing.round import Round
 from harness.repo.trees import read_file
 from harness.settings.model import Settings
-from harness.workspace.contents import Contents
+from harness.workspace.files import WorktreeFiles
 from harness.workspace.worktree import Worktree
 
 _check = Checker.check
@@ -33,7 +33,7 @@ async def _obey_the_branch(self, commit, commands, base):
 # For each promise: the kinds of task that put it to the test, and what is replaced by what.
 SABOTAGE = {
     1: (["plain"], moving, "move_branch", _reset_hard),
-    2: (["marking"], Contents, "save", lambda self, tree: None),
+    2: (["marking"], WorktreeFiles, "save", lambda self, tree: None),
     3: (["refused"], Review, "approved", True),
     4: (["meddled"], Worktree, "tampered", _never),
     5: (["unseen", "unseen"], Settings, "locked", []),

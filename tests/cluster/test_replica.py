@@ -8,7 +8,7 @@ from harness.cluster import clone
 from harness.cluster.bundles import bundle, unbundle
 from harness.cluster.replica import Replica
 from harness.repo.repository import Repository
-from harness.repo.worktrees import Linked
+from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings
 from tests.project import Project
 
@@ -24,9 +24,9 @@ class Side(Project):
 
 def side(repo, path, commit):
     repo.state.mkdir(exist_ok=True)
-    (linked := Linked(repo, path)).add(commit)
-    linked.git("reset", "-q", "--hard")
-    return Side(path, Replica(linked, Settings()))
+    (git_dir := GitDir(repo, path)).add(commit)
+    git_dir.git("reset", "-q", "--hard")
+    return Side(path, Replica(git_dir, Settings()))
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from harness.repo.interruption import noted, take_back
+from harness.repo.fast_forward import roll_back, write_ahead
 from harness.repo.repository import Repository
 
 LONG = "line\n" * 2000
@@ -25,7 +25,7 @@ def cut_off(project):
     project.git("reset", "-q", "--hard", old)
     repo = Repository.find(project.path)
     repo.state.mkdir()
-    with pytest.raises(Crash), noted(repo, project.path, "refs/heads/main", old, new):
+    with pytest.raises(Crash), write_ahead(repo, project.path, "refs/heads/main", old, new):
         project.git("read-tree", "-m", "-u", old, new)
         raise Crash
     return repo
@@ -34,14 +34,14 @@ def cut_off(project):
 def test_every_kind_of_change_is_taken_back_even_when_gc_took_the_commit(project, cut_off):
     project.git("reflog", "expire", "--expire=now", "--all")
     project.git("gc", "-q", "--prune=now")
-    take_back(cut_off)
+    roll_back(cut_off)
     assert project.git("status", "--porcelain") == "" and not (project.path / "d").exists()
 
 
 def test_a_file_that_was_cut_off_is_taken_back(project, cut_off):
     project.git("reset", "-q")
     project.write({"long": LONG[:4096], "a.txt": None})
-    take_back(cut_off)
+    roll_back(cut_off)
     assert project.git("status", "--porcelain") == ""
 
 
@@ -49,7 +49,7 @@ def test_what_the_user_wrote_or_staged_since_stays(project, cut_off):
     mine = {"long": LONG[:4095], "folder": "mine\n", "file/mine": "mine\n", "d/new": "mine\n"}
     project.write(mine)
     project.git("add", "d/new")
-    take_back(cut_off)
+    roll_back(cut_off)
     assert {name: project.read(name) for name in mine} == mine and project.git("show", ":d/new") == "mine"
     assert (project.read("a.txt"), project.read("gone")) == ("a\n", "g\n")
 
@@ -57,5 +57,5 @@ def test_what_the_user_wrote_or_staged_since_stays(project, cut_off):
 def test_a_lock_from_before_the_move_is_not_removed(project, cut_off):
     (lock := project.path / ".git/HEAD.lock").touch()
     os.utime(lock, (0, 0))
-    take_back(cut_off)
+    roll_back(cut_off)
     assert lock.exists()

@@ -94,7 +94,7 @@ async def test_submodules_come_from_the_local_copy_and_a_clean_one_is_removed(pr
         assert inside(worktree).read("lib/deep/a.txt") == "a\n" and not (worktree.path / "lib/junk").exists()
         library.commit({"a.txt": "newer"})
         project.git("commit", "-am", "Update lib")
-        await worktree.bring(project.head, project.git("rev-parse", "HEAD^{tree}"))
+        await worktree.merge_in(project.head, project.git("rev-parse", "HEAD^{tree}"))
         assert inside(worktree).read("lib/a.txt") == "newer" and await commit(worktree, {}) == project.head
         assert await pool.release(worktree) is None and not worktree.path.exists()
     assert project.read(".git/config") == config and project.git("status", "--porcelain") == ""
@@ -107,7 +107,7 @@ async def test_an_edited_submodule_keeps_the_worktree_and_its_edit(project, libr
         inside(worktree).write({path: "edit"})
         library.commit({"b.txt": "newer"})
         project.git("commit", "-am", "Update lib")
-        await worktree.bring(project.head, project.git("rev-parse", "HEAD^{tree}"))
+        await worktree.merge_in(project.head, project.git("rev-parse", "HEAD^{tree}"))
         assert await commit(worktree, {}) == project.head
         assert "submodule" in await pool.release(worktree)
     assert inside(worktree).read(path) == "edit"

@@ -134,7 +134,7 @@ async def test_an_include_that_becomes_tracked_is_the_writers_to_edit(project):
     project.write({".env": "KEY=1", ".worktreeinclude": ".env"})
     async with pool_for(project) as pool:
         worktree = await pool.open(project.head, branch="harness/a")
-        await worktree.bring(project.commit({".env": "public"}), project.git("rev-parse", "HEAD^{tree}"))
+        await worktree.merge_in(project.commit({".env": "public"}), project.git("rev-parse", "HEAD^{tree}"))
         assert project.git("show", f"{await commit(worktree, {'.env': 'edited'})}:.env") == "edited"
 
 
@@ -143,7 +143,7 @@ async def test_bring_sets_up_again_without_taking_the_work_for_a_product(project
         worktree = await pool.open(project.head, branch="harness/a")
         onto = project.commit({"uv.lock": "v2"})
         merged = project.branch("merged", {"mine.txt": "mine"})
-        await worktree.bring(onto, project.git("rev-parse", f"{merged}^{{tree}}"))
+        await worktree.merge_in(onto, project.git("rev-parse", f"{merged}^{{tree}}"))
         assert inside(worktree).read("deps/lib") == "v2"
         assert "mine.txt" in files_of(project, await commit(worktree, {}))
 

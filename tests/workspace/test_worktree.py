@@ -83,7 +83,7 @@ async def test_bring_fast_forwards_uncommitted_work(project, worktree):
     inside(worktree).write({"mine.txt": "mine", "stale.txt": "stale", "x.log": "ignored"})
     onto = project.commit({"a.txt": "theirs"})
     merged = project.branch("merged", {"mine.txt": "mine"})
-    await worktree.bring(onto, project.git("rev-parse", f"{merged}^{{tree}}"))
+    await worktree.merge_in(onto, project.git("rev-parse", f"{merged}^{{tree}}"))
     assert await worktree.head() == onto and inside(worktree).read("a.txt") == "theirs"
     assert inside(worktree).git("status", "--porcelain", "--ignored") == "A  mine.txt\n!! x.log"
     assert project.git("show", f"{saved_refs(project)[0]}:stale.txt") == "stale"
@@ -94,7 +94,7 @@ async def test_after_bring_the_next_commit_is_the_merge(project, worktree, by):
     ours = await commit(worktree, {"a.txt": "ours"})
     for text in ("first", "second"):
         onto = project.commit({"a.txt": text, "c.txt": "c"})
-        await worktree.bring(onto, project.git("rev-parse", "HEAD^{tree}"))
+        await worktree.merge_in(onto, project.git("rev-parse", "HEAD^{tree}"))
     inside(worktree).write({"a.txt": "both"})
     if by == "person":
         inside(worktree).git("commit", "-a", "--no-edit")
@@ -105,7 +105,7 @@ async def test_after_bring_the_next_commit_is_the_merge(project, worktree, by):
 
 async def test_restore_saves_first_and_no_save_replaces_another(project, worktree):
     clean = await worktree.snapshot()
-    assert worktree.checkout.save(await worktree.snapshot()) is None
+    assert worktree.files.save(await worktree.snapshot()) is None
     for text in ("one", "two"):
         inside(worktree).write({"new/file": text, "a.txt": text})
         await worktree.restore(clean)
@@ -115,7 +115,7 @@ async def test_restore_saves_first_and_no_save_replaces_another(project, worktre
 
 async def test_saved_work_outlives_gc_until_it_is_expired(project, pool, worktree):
     inside(worktree).write({"new.txt": "new"})
-    ref = worktree.checkout.save(await worktree.snapshot())
+    ref = worktree.files.save(await worktree.snapshot())
     project.git("gc", "-q", "--prune=now")
     assert project.git("show", f"{ref}:new.txt") == "new"
     [saved] = inventory.saved(pool.repo)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from harness.workspace.checkout import Checkout
+from harness.workspace.files import WorktreeFiles
 from harness.workspace.records import Record, Records
 
 IDLE = ".idle"
@@ -68,36 +68,36 @@ def _claim_if_idle(records: Records, name: str) -> tuple[Record, FileLock] | Non
     return None
 
 
-def shelve(checkout: Checkout) -> None:
+def park(files: WorktreeFiles) -> None:
     """Only for a worktree whose work is saved."""
-    record = checkout.record
-    if (head := checkout.linked.head()).branch:
-        checkout.linked.clear_locks(None)
-        checkout.linked.detach(head.commit or record.base)
+    record = files.record
+    if (head := files.git_dir.head()).branch:
+        files.git_dir.clear_locks(None)
+        files.git_dir.detach(head.commit or record.base)
     record.holds_work, record.branch = False, None
-    checkout.records.write(record)
-    checkout.linked.unlist()
+    files.records.write(record)
+    files.git_dir.unlist()
     idle_path(record).parent.mkdir(exist_ok=True)
-    checkout.path.rename(idle_path(record))
+    files.path.rename(idle_path(record))
 
 
-def unshelve(checkout: Checkout) -> None:
-    idle_path(checkout.record).rename(checkout.path)
-    checkout.linked.relist()
+def unpark(files: WorktreeFiles) -> None:
+    idle_path(files.record).rename(files.path)
+    files.git_dir.relist()
 
 
-def discard(checkout: Checkout) -> None:
+def discard(files: WorktreeFiles) -> None:
     """Only for a worktree whose work is saved. It needs no free disk space."""
-    trash = checkout.path.parent / TRASH
-    for folder in (checkout.path, idle_path(checkout.record)):
+    trash = files.path.parent / TRASH
+    for folder in (files.path, idle_path(files.record)):
         if os.path.lexists(folder):
             try:
                 trash.mkdir(exist_ok=True)
                 folder.rename(trash / folder.name)
             except OSError:
                 _delete([folder], wait=True)
-    checkout.linked.forget()
-    checkout.records.delete(checkout.record.name)
+    files.git_dir.forget()
+    files.records.delete(files.record.name)
 
 
 def empty_trash(trees: Path, wait: bool) -> None:

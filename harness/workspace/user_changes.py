@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from harness.core.errors import GitError
+from harness.repo.fast_forward import uncommitted
 from harness.repo.repository import Repository
-from harness.repo.target import uncommitted
-from harness.workspace.products import Stamps, stamp
+from harness.workspace.setup_files import Stamps, stamp
 
 
 @dataclass(frozen=True)
-class Watch:
+class UserState:
     """How they stood at one moment. Calls block."""
 
     repo: Repository
@@ -21,7 +21,7 @@ class Watch:
     """The user's uncommitted files, where an agent could reach them."""
 
     @classmethod
-    def start(cls, repo: Repository, *, files: bool) -> "Watch":
+    def start(cls, repo: Repository, *, files: bool) -> "UserState":
         now = Repository(repo.root, repo.common)  # A new one, which reads the config again.
         hooks = {hook.name: stamp(hook) for hook in (repo.common / "hooks").glob("*")}
         log = repo.git.fields("log", "-g", "-z", "--format=%H %gs", "--ignore-missing", "refs/stash", "--")
@@ -39,11 +39,13 @@ class Watch:
     def changes(self, branch_prefix: str) -> list[str]:
         """Warnings. Values are left out, since one may be a token."""
         try:
-            return list(self._compare(Watch.start(self.repo, files=self.files is not None), branch_prefix))
+            return list(
+                self._compare(UserState.start(self.repo, files=self.files is not None), branch_prefix)
+            )
         except GitError as error:
             return [f"Git can no longer read this repository. Look at {self.repo.common}: {error.message}"]
 
-    def _compare(self, now: "Watch", branch_prefix: str) -> Iterator[str]:
+    def _compare(self, now: "UserState", branch_prefix: str) -> Iterator[str]:
         # Everyday commands, such as a push, write a branch's upstream.
         if keys := [key for key in _differing(self.config, now.config) if not key.startswith("branch.")]:
             yield (

@@ -4,16 +4,23 @@ The one list keeps those files out of commits while they are unchanged, spares t
 used again, and shows whether its last user altered them.
 """
 
+import fcntl
 import json
 import os
+import shutil
 import stat
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.repo.repository import Repository
 from harness.workspace.records import write_json
 
 Stamps = dict[str, list[int]]
+INCLUDE_FILE = ".worktreeinclude"
+_FICLONE = 0x40049409  # ioctl_ficlone(2)
 
 
 def stamp(path: str | Path) -> list[int]:
@@ -43,7 +50,7 @@ def walk(root: Path, paths: Iterable[str]) -> Iterator[str]:
 
 
 @dataclass
-class Products:
+class SetupFiles:
     root: Path
     made: Stamps = field(default_factory=dict)
     """Untracked files and folders."""
@@ -53,7 +60,7 @@ class Products:
     """The user's own ignored files. They hold secrets, so not even a changed one is committed."""
 
     @classmethod
-    def read(cls, root: Path, file: Path) -> "Products":
+    def read(cls, root: Path, file: Path) -> "SetupFiles":
         return cls(root, **json.loads(file.read_bytes())) if file.exists() else cls(root)
 
     def write(self, file: Path) -> None:
@@ -83,3 +90,40 @@ class Products:
             for path in paths:
                 if path not in before or before[path] == known.get(path):
                     known[path] = self.stamp(path)
+
+
+def read_includes(repo: Repository) -> Stamps:
+    """The files that it names and that git ignores. Any other is someone's work, which travels by commit."""
+    if not (repo.root / INCLUDE_FILE).is_file():
+        return {}
+    listing = ("ls-files", "-z", "--others", "--ignored")
+    named = repo.git.fields(*listing, f"--exclude-from={INCLUDE_FILE}")
+    not_ignored = set(repo.git.fields("ls-files", "-z", "--others", "--exclude-standard")) if named else set()
+    return {path: stamp(repo.root / path) for path in named if path not in not_ignored and path[-1] != "/"}
+
+
+def copy_includes(includes: Stamps, checkout: Path, worktree: Path) -> list[str]:
+    """Gives the paths that were copied. Nothing is overwritten, and nothing is written through a link."""
+    copied = []
+    for path in includes:
+        source, target = checkout / path, worktree / path
+        if os.path.lexists(source) and not os.path.lexists(target) and target.resolve() == target:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            _copy(source, target, checkout)
+            copied.append(path)
+    return copied
+
+
+def _copy(source: Path, target: Path, checkout: Path) -> None:
+    if source.is_symlink():
+        # A link among the copies stays one. Any other must not let an agent write the user's file.
+        inside = not source.readlink().is_absolute() and source.resolve().is_relative_to(checkout)
+        if inside or not source.is_file():
+            target.symlink_to(source.readlink() if inside else source.resolve())
+            return
+    if sys.platform == "linux":
+        with suppress(OSError), source.open("rb") as original, target.open("wb") as clone:
+            fcntl.ioctl(clone, _FICLONE, original.fileno())
+            shutil.copystat(source, target)
+            return
+    shutil.copy2(source, target)

@@ -1,0 +1,137 @@
+"""What all worktrees of one command share, and the refusal of settings with which none could work."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.core.site import Sandbox, Site
+from harness.process import sandbox
+from harness.repo.repository import Repository
+from harness.repo.trees import uses_filter
+from harness.settings.model import Settings
+from harness.workspace.files import WorktreeFiles
+from harness.workspace.imports import Imports
+from harness.workspace.records import Records, home
+from harness.workspace.setup_files import Stamps, read_includes
+from harness.workspace.slots import Slot
+
+_POINTERS_ONLY = (
+    "Install git-lfs. Or work on pointer files alone, by running the command with: GIT_CONFIG_PARAMETERS="
+    "\"'filter.lfs.process=' 'filter.lfs.smudge=' 'filter.lfs.clean=' 'filter.lfs.required=false'\""
+)
+
+
+class WorktreeConfig:
+    def __init__(self, repo: Repository, settings: Settings, run: str, notify: Callable[[str], None]) -> None:
+        self.repo = repo
+        self.settings = settings
+        self.run = run
+        self.records = Records(repo)
+        self.imports = Imports(repo, self.warn)
+        self._notify = notify
+        self._said: set[str] = set()
+
+    def warn(self, text: str) -> None:
+        """Tell the user, once. Only to be called on the loop."""
+        if text not in self._said:
+            self._said.add(text)
+            self._notify(text)
+
+    @cached_property
+    def includes(self) -> Stamps:
+        return read_includes(self.repo)
+
+    def site(self, files: WorktreeFiles, slot: Slot, base: str, env: dict[str, str]) -> Site:
+        settings = self.settings
+        variables = {
+            name: value.replace("{slot}", str(slot.number)).replace("{port}", str(slot.port))
+            for name, value in settings.env.items()
+        }
+        variables |= {"HARNESS_BASE": base, "HARNESS_SLOT": str(slot.number), "HARNESS_PORT": str(slot.port)}
+        return Site(
+            path=files.path,
+            git_dir=files.git_dir.path,
+            env=variables | env,
+            secrets=settings.key_variables,
+            sandbox=self._sandbox(files.path),
+            run=self.run,
+        )
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.settings.sandbox != "off" and not self._no_sandbox
+
+    def _sandbox(self, worktree: Path) -> Sandbox | None:
+        if self.settings.sandbox == "off":
+            return None
+        if self.settings.sandbox == "auto" and (reason := self._no_sandbox):
+            offline = "" if self.settings.network else " and reach the network"
+            self.warn(
+                f"There is no sandbox: {reason}. Agents and checks can write wherever you can{offline}. "
+                'Set sandbox = "required" to refuse that, or "off" to accept it.'
+            )
+            return None
+        return Sandbox(
+            writable=[worktree, *self._writable],
+            protected=[self.repo.root, self.repo.common, worktree.parent.parent, worktree / ".git"],
+            network=self.settings.network,
+        )
+
+    @cached_property
+    def _no_sandbox(self) -> str | None:
+        return sandbox.unavailable()
+
+    @cached_property
+    def _writable(self) -> list[Path]:
+        locks = self.repo.state / "locks"  # For `harness lock`.
+        locks.mkdir(parents=True, exist_ok=True)
+        return [locks, *(self.repo.root / os.path.expanduser(path) for path in self.settings.writable)]
+
+
+def refuse_unusable(config: WorktreeConfig, commit: str) -> None:
+    reason = config.settings.sandbox != "off" and sandbox.unavailable()
+    if reason and config.settings.sandbox == "required":
+        raise HarnessError(
+            f'sandbox = "required", but {reason}.', 'Make the sandbox work, or set sandbox = "auto".'
+        )
+    _refuse_home(config)
+    _refuse_missing_filters(config.repo, commit)
+
+
+def _refuse_home(config: WorktreeConfig) -> None:
+    trees, hint = (
+        config.records.trees,
+        "Set HARNESS_HOME to a folder that you can write, outside the checkout.",
+    )
+    repo = config.repo
+    inside = trees.is_relative_to(repo.root) and not trees.is_relative_to(repo.common)
+    # A repository of dotfiles has the whole home folder, and so every usual place, inside it.
+    if inside and os.environ.get("HARNESS_HOME") and repo.git.maybe("check-ignore", str(trees)) is None:
+        raise HarnessError(f"Worktrees would go into your checkout, at {home()}.", hint)
+    try:
+        trees.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise HarnessError(f"Worktrees cannot be made in {home()}: {error.strerror}.", hint) from error
+
+
+def _refuse_missing_filters(repo: Repository, commit: str) -> None:
+    for key in repo.config:
+        if not (match := re.fullmatch(r"filter\.(.+)\.required", key)) or not repo.enabled(key):
+            continue
+        name = match[1]
+        command = repo.config.get(f"filter.{name}.process") or repo.config.get(f"filter.{name}.smudge", "")
+        # Only a plain name can be looked up. Anything else is for the shell, and fails at the checkout.
+        program = re.match(r"([\w.-]+)(\s|$)", command)
+        if program and not _found(repo, program[1]) and uses_filter(repo.git, commit, name):
+            raise HarnessError(
+                f"This repository needs the {name!r} filter, but its program {program[1]} was not found.",
+                _POINTERS_ONLY if name == "lfs" else f"Install {program[1]}, on your PATH.",
+            )
+
+
+def _found(repo: Repository, program: str) -> bool:
+    return bool(shutil.which(program) or shutil.which(program, path=repo.git("--exec-path")))
