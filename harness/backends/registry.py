@@ -14,7 +14,7 @@ from harness.core.protocols import Backend, Provider, Tool
 from harness.settings.model import Settings
 
 if TYPE_CHECKING:
-    from harness.providers.registry import Providers
+    from harness.providers.models import Providers
 
 CLIS = {
     "claude": ("ANTHROPIC_API_KEY",),
@@ -58,7 +58,7 @@ def _installed_cli(model: str) -> str | None:
 
 
 def _default_model(settings: Settings) -> tuple[str, str]:
-    from harness.providers.registry import default_model
+    from harness.providers.models import default_model
 
     if found := default_model(settings.providers):
         return found
@@ -71,7 +71,7 @@ def _default_model(settings: Settings) -> tuple[str, str]:
 
 def _qualified(model: str | None, run_model: str) -> str:
     """An agent's model as provider/model."""
-    from harness.providers.registry import resolve_alias
+    from harness.providers.models import resolve_alias
 
     if model is None:
         return run_model
@@ -131,7 +131,7 @@ class Backends:
 
     def _provider_for(self, model: str | None) -> Provider:
         if self._providers is None:
-            from harness.providers.registry import Providers
+            from harness.providers.models import Providers
 
             self._providers = Providers(self._settings.providers)
         if model and ("/" in model or model == self._settings.model):

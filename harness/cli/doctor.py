@@ -7,7 +7,7 @@ from harness.cli import options
 from harness.ui.text import plain
 
 if TYPE_CHECKING:
-    from harness.api.diagnosis import Trial
+    from harness.api.doctor import Trial
 
 COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 INDENT = "\n" + " " * 25
@@ -32,7 +32,7 @@ def command(
     """
     import asyncio
 
-    from harness.api.diagnosis import diagnose
+    from harness.api.doctor import diagnose
 
     flags = {"checks" if name == "check" else name: value for name, value in context.params.items() if value}
     outcomes = set()

@@ -1,21 +1,48 @@
-"""A node's own bare clone of the user's repository. It lasts from run to run. All calls block."""
+"""A node's own bare clone of the user's repository, and the incremental bundles that fill it.
+
+The clone lasts from run to run. All calls block.
+"""
 
 import os
 import re
+import secrets
 import socket
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
-from harness.cluster.messages import Origin
 from harness.core.errors import HarnessError
 from harness.repo.git import Git
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
+from harness.settings.model import Settings
 from harness.workspace.records import digest, home
 
 KNOWN = "refs/harness/known/"
 _REMEMBERED = 16
+
+_SMALL = 2**20
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a clone needs of the user's repository, beside commits."""
+
+    name: str
+    object_format: str
+    config: dict[str, str]
+    files: dict[str, bytes]
+    """By their paths in a git folder."""
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    run: str
+    settings: Settings
+    origin: Origin
 
 
 def describe(repo: Repository, commit: str) -> Origin:
@@ -76,3 +103,29 @@ def _refuse_filters(repo: Repository, commit: str) -> None:
 
 def _read(file: Path) -> bytes:
     return file.read_bytes() if file.is_file() else b""
+
+
+def bundle(git: Git, commit: str, known: Iterable[str]) -> bytes:
+    """What a repository that has the `known` commits lacks of this one. Empty when it lacks nothing."""
+    revisions = ("--ignore-missing", "--stdin")
+    without = "".join(f"^{one}\n" for one in known).encode()
+    if not git("rev-list", "-1", commit, *revisions, stdin=without):
+        return b""
+    ref = f"refs/harness/sending/{secrets.token_hex(8)}"  # A bundle can only hold what has a name.
+    git("update-ref", ref, commit)
+    try:
+        return git.run("bundle", "create", "-q", "-", ref, *revisions, stdin=without).stdout
+    finally:
+        git("update-ref", "-d", ref)
+
+
+def unbundle(git: Git, data: bytes) -> None:
+    """Store a bundle's objects. No ref changes."""
+    if len(data) > _SMALL:
+        with tempfile.NamedTemporaryFile(prefix="harness-bundle-") as file:
+            file.write(data)
+            file.flush()
+            git("bundle", "unbundle", file.name)
+    elif data:
+        # As loose objects, since a pack for every save would slow git down. An empty line ends the header.
+        git("unpack-objects", "-q", stdin=data.partition(b"\n\n")[2])

@@ -16,8 +16,7 @@ from typing import IO
 from urllib.parse import urlsplit
 
 from harness.cluster import pipe
-from harness.cluster.clone import describe
-from harness.cluster.messages import Welcome
+from harness.cluster.clone import RunSetup, describe
 from harness.cluster.nodes import Cluster
 from harness.core.errors import HarnessError
 from harness.core.events import Notice
@@ -45,7 +44,7 @@ async def connected(
             "--cluster needs Ray.", "In your clone of worktree-harness, run: pip install '.[cluster]'"
         )
     host = "localhost" if address == "local" else await in_thread(_reach, address)
-    welcome = Welcome(run, _without_keys(settings, redact), await in_thread(describe, repo, base))
+    welcome = RunSetup(run, _without_keys(settings, redact), await in_thread(describe, repo, base))
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile() as log:
         with theirs:

@@ -8,18 +8,20 @@ import asyncio
 import os
 import secrets
 import socket
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.metadata import version
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.cluster import pipe
-from harness.cluster.actor import Actor
-from harness.cluster.ray_start import joined
+from harness.cluster.worker import Actor
 from harness.core.errors import HarnessError
 
 PACKAGE = "worktree-harness"
@@ -39,11 +41,11 @@ async def _serve(connection: socket.socket) -> None:
     reader, writer = await asyncio.open_connection(sock=connection)
     driver = Driver(partial(pipe.write, writer))
     async with asyncio.TaskGroup() as group:
-        staffing = group.create_task(driver.staff())
+        keeping = group.create_task(driver.keep_workers())
         async for message in pipe.read(reader):
             if isinstance(message, pipe.Data) and message.worker in driver.inboxes:
                 driver.inboxes[message.worker].put_nowait(message.data)
-        staffing.cancel()
+        keeping.cancel()
         closing = [actor.close.remote() for actor in driver.actors.values()]
         if closing:
             await asyncio.wait(map(asyncio.ensure_future, closing), timeout=CLOSE_SECONDS)
@@ -56,25 +58,25 @@ class Driver:
         self._post = post
         self._seen: set[str] = set()
 
-    async def staff(self) -> None:
+    async def keep_workers(self) -> None:
         """A node that comes later is used too, and a worker that dies on a living node is replaced."""
         async with asyncio.TaskGroup() as self._relays:
             if not (nodes := await self._new_nodes()):
                 hint = "Add one with: ray start --address=ADDRESS"
                 self._post(pipe.Refused(HarnessError("The cluster has no node with a CPU.", hint)))
-            await asyncio.gather(*map(self._hire, nodes))
+            await asyncio.gather(*map(self._start_worker, nodes))
             self._post(pipe.Ready())
             while True:
                 await asyncio.sleep(POLL_SECONDS)
                 for node in await self._new_nodes():
-                    self._relays.create_task(self._hire(node))
+                    self._relays.create_task(self._start_worker(node))
 
     async def _new_nodes(self) -> list[dict[str, Any]]:
         new = [node for key, node in (await _working()).items() if key not in self._seen]
         self._seen.update(node["NodeID"] for node in new)
         return new
 
-    async def _hire(self, node: dict[str, Any]) -> None:
+    async def _start_worker(self, node: dict[str, Any]) -> None:
         name, worker = node["NodeName"] or node["NodeManagerAddress"], secrets.token_hex(8)
         there: Any = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         remote: Any = ray.remote(num_cpus=0, scheduling_strategy=there)
@@ -149,3 +151,31 @@ def _refuse_unfit(name: str, theirs: str | None, has_git: bool) -> None:
         )
     if not has_git:
         raise HarnessError(f"Node {name} has no git.", "Install it there, on the PATH that Ray starts with.")
+
+
+@contextmanager
+def joined(address: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        if address == "local":
+            # Not in TMPDIR: the path of a socket may have only about 100 bytes.
+            folder = tempfile.TemporaryDirectory(prefix="harness-", dir="/tmp", ignore_cleanup_errors=True)
+            _start(stack.enter_context(folder))
+        else:
+            ray.init(address, log_to_driver=False)
+        stack.callback(ray.shutdown)
+        yield
+
+
+def _start(folder: str) -> None:
+    # With the dashboard and usage statistics both off, Ray still starts the dashboard's process, which asks
+    # the metadata addresses of three clouds where it runs. No option stops that. If Ray renames the method,
+    # this raises and nothing starts.
+    with patch("ray._private.node.Node.start_api_server"):
+        ray.init(
+            "local",
+            num_cpus=1,  # Only the weight of the one node. Ray starts a process for each.
+            resources={"TPU": 0},  # Finding their kind asks a metadata address too.
+            include_dashboard=False,
+            log_to_driver=False,
+            _temp_dir=folder,
+        )

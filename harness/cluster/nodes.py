@@ -1,24 +1,26 @@
 """The nodes of one run: admitting them, giving each job to the least busy, and going on when one is lost."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from harness.cluster.line import Line, Lost
-from harness.cluster.messages import PARENT, WORKER, Welcome
-from harness.cluster.mirror import Mirror
-from harness.cluster.node import Node
+from harness.cluster.clone import RunSetup, bundle
 from harness.cluster.pipe import Data, Joined, Left, Message, Ready, Refused
+from harness.cluster.remote_agent import RemoteAgent
+from harness.cluster.rpc import PARENT, WORKER, ConnectionLost, RpcChannel
 from harness.core.agents import TaskEnvelope
 from harness.core.errors import AgentError, HarnessError
 from harness.core.events import Event, Notice
 from harness.core.protocols import Backend, Emit, Parent
 from harness.core.results import AgentResult, CheckResult
-from harness.core.threads import end_all, together
+from harness.core.threads import end_all, in_thread, together
 from harness.repo.repository import Repository
+
+_RECENT = 64
 
 T = TypeVar("T")
 LOSSES = 3
@@ -27,18 +29,57 @@ EMPTY_SECONDS = 60
 """How long a run waits for a node when it has none left."""
 
 
+class Node:
+    def __init__(self, name: str, cpus: float, channel: RpcChannel, repo: Repository, emit: Emit) -> None:
+        self.name = name
+        self.cpus = cpus
+        self.channel = channel
+        self.jobs = 0
+        self._repo = repo
+        self._emit = emit
+        self._lasting: list[str] = []
+        self._recent: deque[str] = deque(maxlen=_RECENT)
+        self._sending = asyncio.Lock()
+
+    @property
+    def known(self) -> list[str]:
+        """Commits that it has. They need not be all: one that is forgotten is only sent again."""
+        return [*self._lasting, *self._recent]
+
+    def has(self, commit: str) -> None:
+        self._recent.append(commit)
+
+    async def prepare(self, welcome: RunSetup, base: str) -> None:
+        self._lasting = await self.channel.call(WORKER, "welcome", welcome)
+        await self.send([base])
+        self._lasting.append(base)
+        await self.channel.call(WORKER, "prepare", base)
+
+    async def send(self, commits: Iterable[str]) -> None:
+        async with self._sending:  # In turn, so that what two jobs need travels once.
+            for commit in commits:
+                if commit in self.known:
+                    continue
+                if data := await in_thread(bundle, self._repo.git, commit, self.known):
+                    await self.channel.call(WORKER, "receive", data)
+                self.has(commit)
+
+    def warn(self, text: str) -> None:
+        self._emit(Notice(text=f"On node {self.name}: {text}"))
+
+
 @dataclass
 class Cluster:
     repo: Repository
     base: str
-    welcome: Welcome
+    welcome: RunSetup
     redact: Callable[[str], str]
     post: Callable[[Message], None]
 
     def __post_init__(self) -> None:
         self._nodes: dict[str, Node] = {}
         self._fit: list[Node] = []
-        self._seats: list[tuple[str, str | None]] = []
+        self._backends_needed: list[tuple[str, str | None]] = []
         self._admissions: list[asyncio.Task[None]] = []
         self._serving = ExitStack()
         self._news = asyncio.Event()
@@ -57,20 +98,20 @@ class Cluster:
     async def run_checks(self, commit: str, commands: list[str], base: str) -> list[CheckResult]:
         async def job(node: Node) -> list[CheckResult]:
             await node.send([commit, base])
-            return list(await node.line.call(WORKER, "run_checks", commit, commands, base))
+            return list(await node.channel.call(WORKER, "run_checks", commit, commands, base))
 
-        return await self._place(job)
+        return await self._run_on_a_node(job)
 
     def expect(self, backend: str, model: str | None) -> None:
         """Every node must be able to run this, with its own keys."""
-        self._seats.append((backend, model))
+        self._backends_needed.append((backend, model))
 
     async def admit(self) -> None:
         """Refuse the cluster unless every node that it has now is fit for the run."""
         await self._until(lambda: self._listed or self._failure)
         if self._failure:
             raise self._failure
-        await together(self._admit(node) for node in self._nodes.values() if not node.line.closed)
+        await together(self._admit(node) for node in self._nodes.values() if not node.channel.closed)
 
     async def carry(self, run: Coroutine[object, object, None], emit: Emit) -> None:
         """Await the run, and interrupt it, so that it can be resumed, if the whole cluster is lost."""
@@ -78,7 +119,7 @@ class Cluster:
         for notice in self._notices:
             emit(notice)
         for node in self._nodes.values():
-            if node not in self._fit and not node.line.closed:
+            if node not in self._fit and not node.channel.closed:
                 self._admissions.append(asyncio.create_task(self._admit_late(node)))
         work, loss = asyncio.create_task(run), asyncio.create_task(self._loss())
         try:
@@ -95,7 +136,7 @@ class Cluster:
         """Take in what the driver says."""
         match message:
             case Data(worker, data):
-                self._nodes[worker].line.receive(data)
+                self._nodes[worker].channel.receive(data)
                 return
             case Joined(worker, name, cpus):
                 self._join(worker, name, cpus)
@@ -116,39 +157,39 @@ class Cluster:
     def lose(self, error: HarnessError) -> None:
         self._failure = self._failure or error
         for node in self._nodes.values():
-            node.line.close()
+            node.channel.close()
         self._fit.clear()
         self._news.set()
 
     async def _run_agent(self, backend: str, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         settings = self.welcome.settings
-        return await self._place(
-            lambda node: Mirror(node, self.repo, settings, envelope, parent).run(backend)
+        return await self._run_on_a_node(
+            lambda node: RemoteAgent(node, self.repo, settings, envelope, parent).run(backend)
         )
 
-    async def _place(self, job: Callable[[Node], Awaitable[T]]) -> T:
+    async def _run_on_a_node(self, job: Callable[[Node], Awaitable[T]]) -> T:
         for _ in range(LOSSES):
             await self._until(lambda: self._fit)
             node = min(self._fit, key=lambda node: (node.jobs + 1) / node.cpus)
             node.jobs += 1
             try:
                 return await job(node)
-            except Lost:
+            except ConnectionLost:
                 continue
             finally:
                 node.jobs -= 1
         raise AgentError(f"{LOSSES} workers died while they ran this.", "See if it uses up their memory.")
 
     def _join(self, worker: str, name: str, cpus: float) -> None:
-        line = Line(lambda data: self.post(Data(worker, data)))
-        line.redact = self.redact
-        node = self._nodes[worker] = Node(name, cpus, line, self.repo, self.notify)
-        self._serving.enter_context(line.serving(PARENT, node))
+        channel = RpcChannel(lambda data: self.post(Data(worker, data)))
+        channel.redact = self.redact
+        node = self._nodes[worker] = Node(name, cpus, channel, self.repo, self.notify)
+        self._serving.enter_context(channel.serving(PARENT, node))
         if self._emit:
             self._admissions.append(asyncio.create_task(self._admit_late(node)))
 
     def _leave(self, node: Node) -> None:
-        node.line.close()
+        node.channel.close()
         if node in self._fit:
             self._fit.remove(node)
             self.notify(Notice(text=f"Node {node.name} was lost. Its work goes on from the last save."))
@@ -156,11 +197,11 @@ class Cluster:
     async def _admit(self, node: Node) -> None:
         try:
             await node.prepare(self.welcome, self.base)
-            for seat in self._seats:
-                await node.line.call(WORKER, "check_backend", *seat)
+            for needed in self._backends_needed:
+                await node.channel.call(WORKER, "check_backend", *needed)
         except HarnessError as error:
             raise HarnessError(f"Node {node.name} cannot work: {error.message}", error.hint) from error
-        if not node.line.closed:
+        if not node.channel.closed:
             self._fit.append(node)
             self._news.set()
 

@@ -35,7 +35,7 @@ class Ready:
 
 @dataclass(frozen=True)
 class Data:
-    """One message of a worker's line, in either direction."""
+    """One message of a worker's channel, in either direction."""
 
     worker: str
     data: bytes

@@ -1,19 +1,21 @@
-"""What one node does for one run: agents and checks, in worktrees of its own clone."""
+"""What one node does for one run: agents and checks, in worktrees of its own clone, inside a Ray actor."""
 
+import asyncio
+import os
 import secrets
 import shutil
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import signal
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from harness.backends.registry import Backends
 from harness.cluster import clone
-from harness.cluster.bundles import unbundle
-from harness.cluster.courier import Courier
-from harness.cluster.line import Line
-from harness.cluster.memory import Memory
-from harness.cluster.messages import PARENT, Errand, Welcome
-from harness.cluster.orphans import guarded
-from harness.cluster.replica import WorkerReplica
+from harness.cluster.clone import RunSetup, unbundle
+from harness.cluster.remote_agent import AgentRequest, RemoteParent
+from harness.cluster.rpc import PARENT, WORKER, ConnectionLost, RpcChannel
+from harness.cluster.worktree_sync import FolderSync, WorkerSync
 from harness.core.results import AgentResult, AgentRole, CheckResult
 from harness.core.threads import finish, in_thread
 from harness.landing.checker import check_here
@@ -22,23 +24,30 @@ from harness.settings.reader import read_settings
 from harness.workspace.pool import Pool
 from harness.workspace.worktree import Worktree
 
+SILENCE_SECONDS = 60
+"""A worker that has not heard from the driver for so long ends its agents: nobody would get their work."""
+
+# In the background of a shell that exits, so it is no child of the worker: Ray kills those too.
+_WAIT = 'exec 3<&0; (read -r farewell <&3 || exec "$@") &'
+_END = "import sys; from harness.process.children import end_strays; end_strays(sys.argv[1])"
+
 
 class Worker:
     """Its public methods are called over the line, `welcome` first."""
 
-    def __init__(self, line: Line, stack: AsyncExitStack) -> None:
-        self._line = line
+    def __init__(self, channel: RpcChannel, stack: AsyncExitStack) -> None:
+        self._channel = channel
         self._stack = stack
 
-    async def welcome(self, welcome: Welcome) -> list[str]:
+    async def welcome(self, welcome: RunSetup) -> list[str]:
         """Gives the commits that this node has already."""
         self._repo = repo = await in_thread(clone.open_clone, welcome.origin)
         endpoints = read_settings(repo.root, {}).providers
         self._settings = welcome.settings.model_copy(update={"providers": endpoints})
-        self._line.redact = redactor(self._settings.key_variables, self._settings.written_keys)
+        self._channel.redact = redactor(self._settings.key_variables, self._settings.written_keys)
         # A mark of its own, since the parent or another worker of the run may be on this machine.
-        mark = self._stack.enter_context(guarded(f"{welcome.run}-{secrets.token_hex(4)}"))
-        self._pool = Pool(repo, self._settings, mark, lambda text: self._line.tell(PARENT, "warn", text))
+        mark = self._stack.enter_context(ending_orphans(f"{welcome.run}-{secrets.token_hex(4)}"))
+        self._pool = Pool(repo, self._settings, mark, lambda text: self._channel.tell(PARENT, "warn", text))
         self._stack.push_async_callback(self._pool.aclose)
         self._backends = Backends(self._settings, repo.root)
         self._stack.push_async_callback(self._backends.aclose)
@@ -60,34 +69,34 @@ class Worker:
     async def run_checks(self, commit: str, commands: list[str], base: str) -> list[CheckResult]:
         return await check_here(self._pool, self._settings, commit, commands, base)
 
-    async def run_agent(self, errand: Errand) -> AgentResult:
-        backend = self._backends.get(errand.backend)
-        folder = self._repo.state / "memory" / errand.id
+    async def run_agent(self, request: AgentRequest) -> AgentResult:
+        backend = self._backends.get(request.backend)
+        folder = self._repo.state / "memory" / request.id
         try:
-            async with self._worktree(errand) as worktree:
-                files, memory = WorkerReplica(worktree.files, self._settings), Memory(folder)
-                await in_thread(files.become, errand.state)
-                await in_thread(memory.absorb, errand.memory)
+            async with self._worktree(request) as worktree:
+                files, memory = WorkerSync(worktree.files, self._settings), FolderSync(folder)
+                await in_thread(files.become, request.state)
+                await in_thread(memory.absorb, request.memory)
                 await worktree.refresh()
-                site = worktree.site(errand.base, **errand.envelope.site.env)
-                envelope = errand.envelope.model_copy(update={"site": site, "memory": folder})
-                courier = Courier(self._line, errand.id, worktree, files, memory)
-                async with courier.saving():
-                    result = await backend.run(envelope, courier)
+                site = worktree.site(request.base, **request.envelope.site.env)
+                envelope = request.envelope.model_copy(update={"site": site, "memory": folder})
+                parent = RemoteParent(self._channel, request.id, worktree, files, memory)
+                async with parent.saving():
+                    result = await backend.run(envelope, parent)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         return _relative(result, f"{worktree.path}/")
 
     @asynccontextmanager
-    async def _worktree(self, errand: Errand) -> AsyncIterator[Worktree]:
-        envelope, head = errand.envelope, errand.state.head
+    async def _worktree(self, request: AgentRequest) -> AsyncIterator[Worktree]:
+        envelope, head = request.envelope, request.state.head
         if envelope.role is not AgentRole.IMPLEMENTER:
             may_check = bool(envelope.commands) and envelope.role in (AgentRole.REVIEWER, AgentRole.TESTER)
             async with self._pool.throwaway(head, setup=may_check) as worktree:
                 yield worktree
             return
         # Set up at the base, so that a writer whose change broke the setup still gets to mend it.
-        worktree = await self._pool.open(errand.base or head)
+        worktree = await self._pool.open(request.base or head)
         try:
             yield worktree
         finally:
@@ -103,3 +112,64 @@ def _relative(result: AgentResult, root: str) -> AgentResult:
     for finding in result.findings:
         finding.path = finding.path and finding.path.removeprefix(root)
     return result
+
+
+class Actor:
+    def __init__(self) -> None:
+        self._outgoing: list[bytes] = []
+        self._waiting = asyncio.Event()
+        self._heard = asyncio.Event()
+        self._channel = RpcChannel(self._send)
+        self._stack = AsyncExitStack()
+        self._stack.enter_context(self._channel.serving(WORKER, Worker(self._channel, self._stack)))
+
+    async def start(self) -> None:
+        """Agents and checks inherit neither Ray's variables, its token among them, nor its signal mask."""
+        for name in [name for name in os.environ if name.startswith("RAY_")]:
+            del os.environ[name]
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        self._watching = asyncio.create_task(self._watch())
+
+    async def beat(self) -> None:
+        """The driver's sign of life. It is a call of its own, since a first bundle can take minutes."""
+        if self._channel.closed:
+            raise ConnectionLost("The worker has given up.")
+        self._heard.set()
+
+    async def put(self, messages: list[bytes]) -> None:
+        for message in messages:
+            self._channel.receive(message)
+
+    async def take(self) -> list[bytes]:
+        await self._waiting.wait()
+        self._waiting.clear()
+        messages, self._outgoing = self._outgoing, []
+        return messages
+
+    async def close(self) -> None:
+        await self._channel.hang_up()
+        await self._stack.aclose()
+
+    async def _watch(self) -> None:
+        with suppress(TimeoutError):
+            while await asyncio.wait_for(self._heard.wait(), SILENCE_SECONDS):
+                self._heard.clear()
+        await self.close()
+
+    def _send(self, message: bytes) -> None:
+        self._outgoing.append(message)
+        self._waiting.set()
+
+
+@contextmanager
+def ending_orphans(mark: str) -> Iterator[str]:
+    """If this process dies inside the block, all processes with the mark are ended."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _WAIT, "sh", sys.executable, "-P", "-c", _END, mark],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as guard:
+        yield mark
+        guard.communicate(b"\n")

@@ -1,24 +1,27 @@
 """The built-in agent: ask the model, run its calls, and go on until it hands back a result."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import parse_result
-from harness.core.conversation import Message, Request, ToolCall
-from harness.core.errors import HarnessError, KeyRefused, UsageLimit
-from harness.core.events import ToolCalled, ToolReturned
+from harness.core.conversation import Message, Reply, Request, ToolCall
+from harness.core.errors import ContextOverflow, HarnessError, KeyRefused, UsageLimit
+from harness.core.events import Said, Spent, ToolCalled, ToolReturned
 from harness.core.protocols import Parent, Provider, Tool
 from harness.core.results import AgentResult
 from harness.core.threads import in_thread
-from harness.loop.asking import ask
-from harness.loop.conversation import Conversation, Record
+from harness.loop.conversation import Conversation, Record, Window, compact
+from harness.loop.loop_guard import CUT, REMINDER, REPEATED, GaveUp, LoopGuard, result_in, without_finish
 from harness.loop.output import MAX_BYTES, Output
-from harness.loop.patience import REPEATED, GaveUp, Patience
-from harness.loop.prose import CUT, REMINDER, result_in, without_finish
-from harness.loop.starting import pick_up, system_prompt
 from harness.loop.toolbox import FINISH, SMALLER, Toolbox, arguments_of
-from harness.loop.window import Window
-from harness.loop.workplace import Workplace
+from harness.loop.tools.base import ToolContext
+
+INTERRUPTED = (
+    "Interrupted: you were stopped during this call. It may have done none, part or all of its work, so look "
+    "before you repeat it."
+)
+NOT_RUN = "Interrupted: you were stopped before this call, so it was not run."
 
 
 class Agent:
@@ -34,24 +37,24 @@ class Agent:
     ) -> None:
         self.envelope, self.parent, self.provider = envelope, parent, provider
         self.toolbox = Toolbox(envelope, tools)
-        self.patience = Patience()
+        self.guard = LoopGuard()
         self.conversation = Conversation(envelope.memory / "conversation.jsonl", redact)
         self.output = Output(envelope.memory.resolve() / "output", redact)
         system = self.output.clean(system_prompt(envelope))
         self.request = Request(system=system, messages=[], tools=self.toolbox.specs)
         window = Window(provider, self.request)
-        self.place = Workplace(envelope, parent, self.conversation, self.output, window)
+        self.context = ToolContext(envelope, parent, self.conversation, self.output, window)
 
     async def run(self) -> AgentResult:
         await in_thread(self.conversation.load)
-        unheard = pick_up(self.place)
+        unheard = add_request(self.context)
         try:
             result = await self._act() if unheard else self.conversation.last.result
             while not result:
-                if self.patience.turn == self.envelope.max_turns:
+                if self.guard.turn == self.envelope.max_turns:
                     raise GaveUp(f"It used all of its {self.envelope.max_turns} turns (max_turns).")
-                self.patience.turn += 1
-                await ask(self.provider, self.request, self.place)
+                self.guard.turn += 1
+                await ask(self.provider, self.request, self.context)
                 result = await self._act()
         except GaveUp as reason:
             return AgentResult(status="failed", summary=self.output.clean(str(reason)))
@@ -63,7 +66,7 @@ class Agent:
         if not turn.calls:
             return await self._hear(turn.text)
         # One result may take about a quarter of the window.
-        self.output.limit = min(MAX_BYTES, max(self.place.window.tokens, 2000))
+        self.output.limit = min(MAX_BYTES, max(self.context.window.tokens, 2000))
         for call in self.conversation.dangling:
             self.parent.emit(ToolCalled(name=call.name, arguments=self.output.clean(call.arguments)))
             try:
@@ -71,7 +74,7 @@ class Agent:
                     raise HarnessError("The call was not run: your reply reached its length limit.", SMALLER)
                 if call.name == FINISH:
                     return self._finish(call)
-                text, failed = await self.toolbox.call(call, self.place), False
+                text, failed = await self.toolbox.call(call, self.context), False
             except (KeyRefused, UsageLimit):
                 raise
             except HarnessError as error:
@@ -82,20 +85,20 @@ class Agent:
     async def _answer(self, call: ToolCall, text: str, failed: bool) -> None:
         notices: list[str] = []
         try:
-            if self.patience.repeats(call, text):
+            if self.guard.repeats(call, text):
                 text += f"\n\n{REPEATED}"
             notices = await self._notices()
         finally:  # The tool has run, so its result is kept even if the agent is stopped here.
             message = Message(role="tool", call_id=call.id, text="\n\n".join([text, *notices]), failed=failed)
-            self.conversation.add(Record(messages=[message], asked=notices, seen=self.place.shown))
-            self.place.shown = {}
+            self.conversation.add(Record(messages=[message], asked=notices, seen=self.context.shown))
+            self.context.shown = {}
             self.parent.emit(ToolReturned(name=call.name, text=message.text, failed=failed))
 
     def _finish(self, call: ToolCall) -> AgentResult:
         try:
             result = parse_result(self.envelope.role, arguments_of(call))
         except HarnessError as error:
-            raise self.patience.misfit(error) from error
+            raise self.guard.misfit(error) from error
         turn, *answers = self.conversation.turns[-1]
         if call is not turn.calls[-1] or any(answer.failed for answer in answers):
             raise HarnessError("Not finished: read the other results of this turn first, then call finish.")
@@ -108,11 +111,11 @@ class Agent:
         try:
             if not cut and (result := result_in(text, self.envelope)):
                 return self._end(result)
-            if self.patience.spent("cut" if cut else "prose"):
+            if self.guard.spent("cut" if cut else "prose"):
                 return self._end(without_finish(text, self.envelope.role, self.conversation))
             reminder = CUT if cut else REMINDER
         except HarnessError as error:
-            reminder = str(self.patience.misfit(error))
+            reminder = str(self.guard.misfit(error))
         notices = await self._notices()
         message = Message(role="user", text="\n\n".join([reminder, *notices]))
         self.conversation.add(Record(messages=[message], asked=notices))
@@ -124,3 +127,72 @@ class Agent:
 
     async def _notices(self) -> list[str]:
         return [self.output.fit(f"[From the harness] {text}") for text in await self.parent.notices()]
+
+
+def system_prompt(envelope: TaskEnvelope) -> str:
+    return (
+        f"{envelope.system}\n\nYou work in {envelope.site.path}, and paths are relative to it. "
+        "End by calling the finish tool with your result. If you need an answer from a person, "
+        "finish with the status blocked and your question."
+    )
+
+
+def add_request(context: ToolContext) -> bool:
+    """Add what this start brings. True when the model's last turn may be a result that was not heard."""
+    envelope, conversation = context.envelope, context.conversation
+    prompt = context.output.clean(envelope.prompt)
+    mark = hashlib.sha256(prompt.encode()).hexdigest()[:32]
+    if not conversation.replied:
+        opening = [*envelope.history, Message(role="user", text=prompt)]
+        conversation.add(Record(messages=opening, replaces=True, asked=[prompt], prompt=mark))
+        return False
+    news = context.output.clean(envelope.followup)
+    names = [call.name for call in conversation.dangling]
+    if conversation.last.result:
+        # A result answers only the request that it was given for.
+        news = news or (prompt if mark != conversation.prompt else "")
+    elif not news and (names == [FINISH] or (conversation.last.reply and not names)):
+        return True
+    # Calls run in order, so only the first can have started.
+    messages = [
+        Message(role="tool", call_id=call.id, text=NOT_RUN if at else INTERRUPTED, failed=True)
+        for at, call in enumerate(conversation.dangling)
+    ]
+    if news and conversation.messages[-1] != (request := Message(role="user", text=news)):
+        conversation.add(Record(messages=[*messages, request], asked=[news], prompt=mark))
+    elif messages:
+        conversation.add(Record(messages=messages))
+    return False
+
+
+async def ask(provider: Provider, request: Request, context: ToolContext) -> Reply:
+    """The turn is on disk before any of its calls runs."""
+    reply = await _complete(provider, request, context)
+    context.conversation.add(Record(messages=[reply.message], reply=True, cut=reply.cut))
+    context.parent.emit(Spent(usage=reply.usage))
+    if reply.message.text.strip():
+        context.parent.emit(Said(text=context.output.clean(reply.message.text)))
+    await in_thread(context.conversation.sync)
+    return reply
+
+
+async def _complete(provider: Provider, request: Request, context: ToolContext) -> Reply:
+    conversation, window = context.conversation, context.window
+    if window.room(conversation.messages) < 0:
+        compact(conversation, window, context.output)
+    while True:
+        messages, reply = list(conversation.messages), None
+        try:
+            window.require_fit(messages)
+            reply = await provider.complete(request.model_copy(update={"messages": messages}))
+            window.require_fit(messages)  # Ollama tells its window only once the model is loaded.
+        except ContextOverflow as overflow:
+            if reply:
+                context.parent.emit(Spent(usage=reply.usage))
+            overflow.window = overflow.window or window.stated
+            window.overflowed(messages, overflow.window)
+            if not compact(conversation, window, context.output):
+                raise
+        else:
+            window.calibrate(messages, reply.usage.input_tokens)
+            return reply

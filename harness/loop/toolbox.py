@@ -16,14 +16,12 @@ from harness.core.errors import HarnessError
 from harness.core.protocols import Tool
 from harness.core.results import AgentRole
 from harness.core.threads import in_thread
-from harness.loop.tools.delegating import Delegate
-from harness.loop.tools.history import History
-from harness.loop.tools.reading import Ls, Read
-from harness.loop.tools.searching import Find, Grep
-from harness.loop.tools.shell import Bash
-from harness.loop.tools.tester import rules
-from harness.loop.tools.writing import Edit, Write
-from harness.loop.workplace import Action, Workplace
+from harness.loop.tools.base import Action, ToolContext
+from harness.loop.tools.delegate import Delegate
+from harness.loop.tools.files import Edit, Ls, Read, Write
+from harness.loop.tools.git import GitTool
+from harness.loop.tools.search import Find, Grep
+from harness.loop.tools.shell import Bash, tester_rules
 
 ACTIONS: dict[str, type[Action]] = {
     "read": Read,
@@ -33,7 +31,7 @@ ACTIONS: dict[str, type[Action]] = {
     "grep": Grep,
     "find": Find,
     "ls": Ls,
-    "git": History,
+    "git": GitTool,
     "delegate": Delegate,
 }
 FINISH = "finish"
@@ -48,14 +46,14 @@ class Toolbox:
         finish = "Hand back your result. Call it last, when you are done or cannot go on."
         self.specs.append(ToolSpec(name=FINISH, description=finish, parameters=result_schema(envelope.role)))
 
-    async def call(self, call: ToolCall, place: Workplace) -> str:
+    async def call(self, call: ToolCall, context: ToolContext) -> str:
         """Raises `HarnessError` with what the model should hear."""
         if not (tool := self.granted.get(call.name)):
             names = ", ".join(spec.name for spec in self.specs)
             raise HarnessError(f"You have no tool {call.name!r}.", f"Your tools are: {names}.")
         arguments = arguments_of(call)
         if isinstance(tool, Tool):
-            return await _call_further(tool, arguments, place)
+            return await _call_further(tool, arguments, context)
         try:
             # Models often send null for what they mean to leave out.
             action = tool.model_validate(
@@ -67,7 +65,7 @@ class Toolbox:
                 f"{problems}.", f"{call.name} takes: {', '.join(tool.model_fields)}."
             ) from error
         try:
-            return await action.run(place)
+            return await action.run(context)
         except (OSError, ValueError) as error:
             raise HarnessError(f"{call.name} failed: {error}") from error
 
@@ -83,9 +81,9 @@ def arguments_of(call: ToolCall) -> dict[str, Any]:
     return arguments
 
 
-async def _call_further(tool: Tool, arguments: dict[str, Any], place: Workplace) -> str:
+async def _call_further(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> str:
     try:
-        result = await in_thread(tool.call, arguments, place.envelope.site.path)
+        result = await in_thread(tool.call, arguments, context.envelope.site.path)
         return str(await result if inspect.isawaitable(result) else result)
     except Exception as error:
         raise HarnessError(f"{tool.name} failed: {type(error).__name__}: {error}") from error
@@ -97,7 +95,7 @@ def _spec(name: str, tool: type[Action] | Tool, envelope: TaskEnvelope) -> ToolS
     parameters = dict(_schema(tool))
     description = " ".join(parameters.pop("description").split())
     if tool is Bash and envelope.role is AgentRole.TESTER:
-        description = rules(envelope.commands)
+        description = tester_rules(envelope.commands)
     return ToolSpec(name=name, description=description, parameters=parameters)
 
 

@@ -1,17 +1,20 @@
-"""One provider's HTTP client and retries, shared by all agents of a run."""
+"""One provider's HTTP client, shared by all agents of a run: requests, streams, errors and retries."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+import random
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from email.utils import mktime_tz, parsedate_tz
 
 import httpx
 
-from harness.core.errors import AgentError, HarnessError
-from harness.providers import backoff
-from harness.providers.failures import Failure, Passing
+from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, UsageLimit
 from harness.providers.services import Service
-from harness.providers.stream import REPLY_LIMIT, STREAM_LIMIT, TooLarge, read_body, read_events
 from harness.providers.wire import Json, Turn
 
 TIMEOUT = httpx.Timeout(600, connect=10)
@@ -20,11 +23,47 @@ FIRST_CONTACT_TRIES = 3
 """A server that has never answered is more likely a wrong address than a busy one."""
 CHECK_URL = "Check that the endpoint's URL is that of the API. It often ends in /v1."
 
+DELAYS = (0.5, 1, 2, 4, 8, 16)
+"""Seconds before each retry, where the server names none."""
+LONGEST_WAIT = 300
+"""A server that asks for more has not a rate limit to wait out, but a usage limit."""
+
+# Servers agree on no code for these, so their words are all that there is to go by.
+QUOTA = re.compile(
+    r"insufficient[_ ](quota|balance|credits)|billing_error|credit balance|usage.limit|key limit exceeded",
+    re.I,
+)
+BAD_KEY = re.compile(r"(invalid|incorrect)[_ ]api[_ ]key|api key not valid", re.I)
+OVERFLOW = re.compile(
+    r"context[_ ](length|size|window|limit)|(prompt|input) is too long"
+    r"|maximum prompt length|input token count",
+    re.I,
+)
+WINDOW = re.compile(r'(?:"n_ctx": ?|maximum (?:context|prompt) length is |tokens > )(\d{3,9})')
+REASONING = re.compile(r"thinking|thought.signature|encrypted.content|'rs_", re.I)
+
+STATUSES = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+}
+"""For errors that arrive inside a stream, whose own status was 200."""
+
+REPLY_LIMIT = 4_000_000
+"""The size of one reply or one event: some eight times what a model can write in a turn."""
+STREAM_LIMIT = 64_000_000
+"""The bytes that may carry it. A stream wraps every token in some 250 bytes."""
+
 
 class Connection:
     def __init__(self, service: Service) -> None:
         self.service = service
-        self._backoff = backoff.Backoff()
+        self._backoff = Backoff()
         self._answered = False
         try:
             self.client = httpx.AsyncClient(
@@ -49,15 +88,15 @@ class Connection:
             await self._backoff.wait()
             try:
                 return await self._try(content)
-            except Passing as error:
+            except TransientError as error:
                 tries += 1
-                if tries > len(backoff.DELAYS) or (tries >= FIRST_CONTACT_TRIES and not self._answered):
+                if tries > len(DELAYS) or (tries >= FIRST_CONTACT_TRIES and not self._answered):
                     raise AgentError(f"After {tries} tries, {error.message}", error.hint) from None
-                delay = backoff.DELAYS[tries - 1] if error.wait is None else error.wait
+                delay = DELAYS[tries - 1] if error.wait is None else error.wait
                 if error.busy:
                     self._backoff.pause(delay)
                 else:
-                    await asyncio.sleep(backoff.spread(delay))
+                    await asyncio.sleep(spread(delay))
 
     async def _try(self, content: bytes) -> Turn:
         service = self.service
@@ -68,7 +107,7 @@ class Connection:
         except httpx.RequestError as error:
             cause = service.quote(str(error) or type(error).__name__)
             hint = "Check its URL, the network, and that the server is running."
-            raise Passing(f"the connection to {service} failed: {cause}", hint) from None
+            raise TransientError(f"the connection to {service} failed: {cause}", hint) from None
         except TooLarge:
             limits = f"{REPLY_LIMIT // 10**6} MB, or {STREAM_LIMIT // 10**6} MB as a stream"
             hint = "The model may be repeating itself. Try another."
@@ -79,7 +118,7 @@ class Connection:
 
     async def _read(self, response: httpx.Response) -> Turn:
         if not response.is_success:
-            wait = backoff.retry_after(response.headers)
+            wait = retry_after(response.headers)
             raise Failure(response.status_code, await read_body(response), wait).error(self.service)
         if "text/html" in response.headers.get("content-type", ""):
             raise AgentError(f"{self.service} answered with a web page.", CHECK_URL)
@@ -87,7 +126,9 @@ class Connection:
             turn = await self.service.wire.read(self._until_error(events))
             await _drain(events)
         if turn is None:
-            raise Passing(f"the reply of {self.service} ended before it was complete.", "Try again later.")
+            raise TransientError(
+                f"the reply of {self.service} ended before it was complete.", "Try again later."
+            )
         if len(turn.message.text) + sum(len(call.arguments) for call in turn.message.calls) > REPLY_LIMIT:
             raise TooLarge
         return turn
@@ -105,3 +146,145 @@ async def _drain(events: AsyncIterator[Json]) -> None:
         async with asyncio.timeout(0.2):
             async for _ in events:
                 pass
+
+
+class Backoff:
+    """One provider's pause. When it tells one agent to slow down, all of them wait."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    def pause(self, seconds: float) -> None:
+        self._until = max(self._until, time.monotonic() + seconds)
+
+    async def wait(self) -> None:
+        while (left := self._until - time.monotonic()) > 0:
+            await asyncio.sleep(spread(left))
+
+
+def spread(seconds: float) -> float:
+    """A little longer, by chance, so that agents do not all come back in the same instant."""
+    return seconds + random.uniform(0, min(seconds / 4, 2))
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a response asks for: in milliseconds, in seconds, or as a date."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(headers[name]) * unit)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(headers.get("retry-after", "")):
+            return max(0.0, mktime_tz(date) - time.time())
+    return None
+
+
+class TransientError(AgentError):
+    """A failure that another try may not meet."""
+
+    wait: float | None = None
+    """The seconds that the server asked for."""
+    busy = False
+    """The server is short of capacity, so other agents should wait too."""
+
+
+class ReasoningRefused(AgentError):
+    """The server does not take back the reasoning of earlier turns."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    body: str
+    wait: float | None = None
+
+    @classmethod
+    def in_event(cls, event: Json) -> "Failure | None":
+        error = event.get("error") or (event.get("response") or {}).get("error")
+        if not error and event.get("type") not in ("error", "response.failed"):
+            return None
+        fields = error if isinstance(error, dict) else event
+        code = str(fields.get("code"))
+        named = STATUSES.get(code) or STATUSES.get(str(fields.get("type")), 500)
+        return cls(
+            int(code) if re.fullmatch(r"[45]\d\d", code) else named, json.dumps({"error": error or event})
+        )
+
+    def error(self, service: Service) -> AgentError:
+        status, body = self.status, self.body
+        said = f"(HTTP {status}): {service.quote(self._message())}"
+        if status == 402 or QUOTA.search(body) or (self.wait or 0) > LONGEST_WAIT:
+            return UsageLimit(
+                f"{service} has reached its usage limit{self._reset()} {said}",
+                "Wait for the reset or add credit, then run: harness resume",
+            )
+        # OpenRouter also answers 403 to one prompt that its moderation flags.
+        if status == 401 or (status == 403 and "flagged" not in body) or BAD_KEY.search(body):
+            what = f"refused the key in {service.key_source}" if service.key else "wants a key"
+            return KeyRefused(f"{service} {what} {said}", f"Put a valid key in {service.key_source}.")
+        if status == 413 or (status != 429 and OVERFLOW.search(body)):
+            overflow = ContextOverflow(
+                f"The request is too long for the model of {service} {said}",
+                "Use a model with a larger context, or give it a smaller task.",
+            )
+            overflow.window = int(found[1]) if (found := WINDOW.search(body)) else None
+            return overflow
+        if status in (408, 409, 429) or status >= 500:
+            passing = TransientError(f"{service} failed {said}", "Try again later, or with fewer --jobs.")
+            passing.wait, passing.busy = self.wait, status in (429, 503, 529) or self.wait is not None
+            return passing
+        kind = ReasoningRefused if status == 400 and REASONING.search(body) else AgentError
+        return kind(f"{service} refused the request {said}", "Check the model's name and the endpoint's URL.")
+
+    def _message(self) -> str:
+        try:
+            error = json.loads(self.body)["error"]
+            return str(error if isinstance(error, str) else error["message"])
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return self.body
+
+    def _reset(self) -> str:
+        if not self.wait or self.wait > timedelta(days=366).total_seconds():
+            return ""
+        return f" until {(datetime.now() + timedelta(seconds=self.wait)).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+class TooLarge(Exception):
+    """A response passed one of the limits."""
+
+
+async def read_body(response: httpx.Response) -> str:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > REPLY_LIMIT:
+            raise TooLarge
+    return body.decode(errors="replace")
+
+
+async def read_events(response: httpx.Response) -> AsyncGenerator[Json, None]:
+    """Server-sent events, where [DONE] has the type `done`. A plain JSON answer is one event."""
+    if "application/json" in response.headers.get("content-type", ""):
+        yield json.loads(await read_body(response))
+        return
+    data = bytearray()
+    async for line in _lines(response):
+        if line.startswith(b"data:"):
+            data += line[5:] + b"\n"
+            if len(data) > REPLY_LIMIT:
+                raise TooLarge
+        elif not line and (text := data.decode(errors="replace").strip()):
+            data.clear()
+            yield {"type": "done"} if text == "[DONE]" else json.loads(text)
+
+
+async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:
+    """httpx's own lines have no limit, and also end at U+2028, which may stand inside a JSON string."""
+    rest, total = b"", 0
+    async for chunk in response.aiter_bytes():
+        *lines, rest = (rest + chunk).split(b"\n")
+        total += len(chunk)
+        if total > STREAM_LIMIT or len(rest) > REPLY_LIMIT:
+            raise TooLarge
+        for line in lines:
+            yield line.removesuffix(b"\r")
+    yield b""  # Some servers leave out the blank line after their last event.

@@ -3,7 +3,7 @@ import pytest
 from harness.backends.builtin import BuiltinBackend
 from harness.core.errors import AgentError, HarnessError
 from harness.core.protocols import Tool
-from harness.providers.registry import Providers
+from harness.providers.models import Providers
 from tests.model_server import Call, Fail, ModelServer, Say, call
 from tests.scripted_agent import ScriptedAgent
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from harness.cluster import clone
-from harness.cluster.bundles import bundle, unbundle
+from harness.cluster.clone import bundle, unbundle
 from harness.core.errors import HarnessError
 from harness.repo.repository import Repository
 from tests.project import Project

@@ -1,8 +1,8 @@
-from harness.cluster.memory import Memory
+from harness.cluster.worktree_sync import FolderSync
 
 
 def test_only_what_was_added_to_a_conversation_is_sent(tmp_path):
-    here, there = Memory(tmp_path / "here"), Memory(tmp_path / "there")
+    here, there = FolderSync(tmp_path / "here"), FolderSync(tmp_path / "there")
     assert here.changes() == []
     (file := tmp_path / "here" / "deep" / "log").parent.mkdir(parents=True)
     for contents, sent in ((b"one\xc3", "one\udcc3"), (b"one\xc3\xa9", "\udca9"), (b"anew", "anew")):

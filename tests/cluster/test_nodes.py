@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.cluster import actor, clone, connecting, courier, nodes
-from harness.cluster.actor import Actor
-from harness.cluster.messages import Welcome
+from harness.cluster import clone, connecting, nodes, remote_agent, worker
+from harness.cluster.clone import RunSetup
 from harness.cluster.pipe import Data, Joined, Left, Ready
+from harness.cluster.worker import Actor
 from harness.core.errors import HarnessError
 from tests.crew import until
 from tests.model_server import ModelServer, call
@@ -25,7 +25,7 @@ class Workers:
     @asynccontextmanager
     async def connected(self, address, repo, settings, run, base, redact):
         self.loop, self.tasks = asyncio.get_running_loop(), []
-        welcome = Welcome(run, settings, clone.describe(repo, base))
+        welcome = RunSetup(run, settings, clone.describe(repo, base))
         self.cluster = nodes.Cluster(repo, base, welcome, redact, self.post)
         self.join("first")
         self.cluster.hear(Ready())
@@ -63,7 +63,7 @@ class Workers:
 @pytest.fixture
 def workers(monkeypatch):
     monkeypatch.setattr(connecting, "connected", (workers := Workers()).connected)
-    monkeypatch.setattr(courier, "SAVE_SECONDS", 0.1)
+    monkeypatch.setattr(remote_agent, "SAVE_SECONDS", 0.1)
     return workers
 
 
@@ -186,7 +186,7 @@ def test_a_review_does_not_count_when_it_changed_tracked_files_on_its_node(crew,
 
 
 def test_a_worker_that_hears_nothing_of_the_driver_ends_its_agent(crew, workers, monkeypatch):
-    monkeypatch.setattr(actor, "SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(worker, "SILENCE_SECONDS", 0.1)
     crew.hire(
         """if mkdir "$CREW/first"; then trap 'signal ended; exit' TERM; signal first; await never; fi
         echo second > x.txt"""

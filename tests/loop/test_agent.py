@@ -1,7 +1,7 @@
 import pytest
 
 from harness.core.conversation import ToolCall
-from harness.loop.patience import REPEATED
+from harness.loop.loop_guard import REPEATED
 from tests.scripted_agent import DONE, call, turn
 
 LS = call("ls")

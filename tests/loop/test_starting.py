@@ -5,7 +5,7 @@ import pytest
 from harness.core.conversation import Message
 from harness.core.errors import AgentError
 from harness.core.protocols import Tool
-from harness.loop.starting import INTERRUPTED, NOT_RUN
+from harness.loop.agent import INTERRUPTED, NOT_RUN
 from tests.scripted_agent import DONE, call, turn
 
 

@@ -4,10 +4,9 @@ from dataclasses import replace
 import pytest
 
 from harness.core.conversation import Message, Request
-from harness.providers import backoff, responses
-from harness.providers.connection import Connection
-from harness.providers.registry import Providers
-from harness.providers.remote import RemoteModel
+from harness.providers import responses
+from harness.providers.connection import DELAYS, Connection
+from harness.providers.models import Providers, RemoteModel
 from harness.providers.services import find_service
 from harness.settings.model import Endpoint
 from tests.model_server import ModelServer
@@ -15,7 +14,7 @@ from tests.model_server import ModelServer
 
 @pytest.fixture(autouse=True)
 def no_delays(monkeypatch):
-    monkeypatch.setattr(backoff, "DELAYS", (0,) * len(backoff.DELAYS))
+    monkeypatch.setattr("harness.providers.connection.DELAYS", (0,) * len(DELAYS))
 
 
 @pytest.fixture(params=["chat", "responses", "messages"])

@@ -2,7 +2,7 @@ from email.utils import formatdate
 
 import pytest
 
-from harness.providers import backoff
+from harness.providers import connection
 
 
 @pytest.mark.parametrize(
@@ -19,5 +19,5 @@ from harness.providers import backoff
     ],
 )
 def test_retry_after_is_read_in_each_of_its_forms(headers, seconds, monkeypatch):
-    monkeypatch.setattr(backoff.time, "time", lambda: 1_000_000)
-    assert backoff.retry_after(headers) == seconds
+    monkeypatch.setattr(connection.time, "time", lambda: 1_000_000)
+    assert connection.retry_after(headers) == seconds

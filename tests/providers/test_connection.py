@@ -7,8 +7,7 @@ import threading
 import pytest
 
 from harness.core.errors import AgentError
-from harness.providers import backoff, stream
-from harness.providers.registry import Providers
+from harness.providers.models import Providers
 from harness.settings.model import Endpoint
 from tests.model_server import EVENTS, Fail, Raw, call
 
@@ -69,14 +68,15 @@ async def test_one_agents_retry_after_holds_back_the_others(serve, hello, monkey
 
     class Clock:
         monotonic = staticmethod(lambda: now[0])
+        timeout = staticmethod(asyncio.timeout)
 
         @staticmethod
         async def sleep(seconds):
             sleepers.put_nowait(seconds)
             await gate.wait()
 
-    monkeypatch.setattr(backoff, "time", Clock)
-    monkeypatch.setattr(backoff, "asyncio", Clock)
+    monkeypatch.setattr("harness.providers.connection.time", Clock)
+    monkeypatch.setattr("harness.providers.connection.asyncio", Clock)
     model, server = serve("chat", [Fail(429, headers={"Retry-After": 30}), "One.", "Two."])
     agents = []
     for _ in range(2):
@@ -124,7 +124,7 @@ def delta(text):
     ids=["one endless line", "one endless event", "endless events", "a finished reply"],
 )
 async def test_a_reply_past_the_limit_is_refused_and_not_asked_for_again(serve, hello, events, monkeypatch):
-    monkeypatch.setattr(stream, "STREAM_LIMIT", 8_000_000)
+    monkeypatch.setattr("harness.providers.connection.STREAM_LIMIT", 8_000_000)
     model, server = serve("chat", [Raw(events)])
     with pytest.raises(AgentError, match="past the limit of 4 MB"):
         await model.complete(hello)

@@ -1,4 +1,4 @@
-"""Any agent that speaks the Agent Client Protocol."""
+"""Any agent that speaks the Agent Client Protocol, with the harness as its client."""
 
 import asyncio
 import json
@@ -15,15 +15,16 @@ from acp import schema
 from acp.core import ClientSideConnection
 from pydantic import ValidationError
 
-from harness.backends.clis.acp_client import Client, Pipes
 from harness.backends.clis.base import Cli, Say
-from harness.backends.clis.failures import early_end
-from harness.backends.clis.job import Job, Launch
-from harness.backends.clis.transcript import TurnLimit
+from harness.backends.clis.invocation import Invocation, Launch, TurnLimit, early_end, text_of
 from harness.core.agents import TaskEnvelope
 from harness.core.results import Usage
 from harness.process.child import Child
 from harness.process.children import spawn
+from harness.process.output import Excerpt
+
+ToolUpdate = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+Json = dict[str, Any]
 
 START_SECONDS = 120
 EXIT_SECONDS = 5
@@ -32,55 +33,180 @@ EXIT_SECONDS = 5
 logging.getLogger("acp").addHandler(logging.NullHandler())
 
 
+class Pipes:
+    """The package's transport over a child, whose lines are bounded and may be anything."""
+
+    def __init__(self, child: Child) -> None:
+        self.noise = Excerpt(1000)
+        self._child = child
+        self._lines = child.lines()
+
+    async def send(self, message: Json) -> None:
+        if not self._child.stdin.is_closing():
+            self._child.stdin.write(json.dumps(message).encode() + b"\n")
+
+    async def receive(self) -> Json | None:
+        async for line in self._lines:
+            try:
+                message = json.loads(line)
+            except (ValueError, RecursionError):
+                message = None
+            if isinstance(message, dict) and "jsonrpc" in message:
+                return message
+            self.noise.add(f"{line}\n".encode())
+        return None
+
+    async def close(self) -> None:
+        self._child.stdin.close()
+
+
+class Client:
+    """Turns an agent's updates into events, and answers its requests from the role's rights."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self.listening = False
+        """False while the agent replays an earlier conversation."""
+        self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """Done when the agent has gone past its last turn."""
+        self._job = invocation
+        self._text = ""
+        self._calls: dict[str, Json] = {}
+
+    def reply(self) -> str:
+        """What the agent has said since its last tool call."""
+        text, self._text = self._text, ""
+        self._job.transcript.said(text)
+        return text
+
+    async def session_update(self, session_id: str, update: object, **_: object) -> None:
+        if not self.listening:
+            return
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                self._text += text
+            case schema.ToolCallStart() | schema.ToolCallProgress():
+                self._follow(update)
+            case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)) if amount:
+                self._job.transcript.spent(self._job.memory.added(Usage(cost_usd=amount)))
+
+    async def request_permission(
+        self, session_id: str, tool_call: ToolUpdate, options: list[schema.PermissionOption], **_: object
+    ) -> schema.RequestPermissionResponse:
+        call, gate = self._follow(tool_call, asking=True), self._job.gate
+        # Until the agent has heard why it was refused, a second try could come from the same stale text.
+        allowed = not gate.owed and not self.stopped.done()
+        if allowed and (refusal := await self._judge(call)):
+            gate.owed.append(f"The harness refused your call `{call.get('title', '')}`: {refusal}")
+        wanted = "allow_once" if allowed and not gate.owed else "reject_once"
+        for option in options:
+            if option.kind == wanted:
+                chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
+                return schema.RequestPermissionResponse(outcome=chosen)
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+    async def _judge(self, call: Json) -> str | None:
+        gate = self._job.gate
+        match call.get("kind"):
+            case "edit" | "delete" | "move":
+                return await gate.write(_paths(call))
+            case "execute":
+                return gate.run(_command(call))
+            case "read" | "search" | "think":
+                return None
+        return "Your role does not have that tool."
+
+    def _follow(self, update: ToolUpdate, *, asking: bool = False) -> Json:
+        """All that is known of a call, which arrives in parts."""
+        transcript, key = self._job.transcript, update.tool_call_id
+        call = self._calls.setdefault(key, {})
+        call |= {name: value for name, value in update.model_dump(exclude_none=True).items() if value}
+        status = call.get("status", "pending")
+        if not transcript.knows(key) and (asking or status != "pending"):
+            self.reply()
+            self._count_turn()
+            arguments = call.get("raw_input") or {"title": call.get("title")}
+            transcript.called(key, call.get("kind", "tool"), arguments)
+        if status in ("completed", "failed"):
+            transcript.returned(key, text_of(call.get("content")), failed=status == "failed")
+            del self._calls[key]
+        return call
+
+    def _count_turn(self) -> None:
+        try:
+            if self._job.transcript.idle:
+                self._job.transcript.turn()
+        except TurnLimit:
+            if not self.stopped.done():
+                self.stopped.set_result(None)
+
+
+def _paths(call: Json) -> list[str]:
+    parts = [*call.get("locations", []), *call.get("content", [])]
+    return list(dict.fromkeys(part["path"] for part in parts if "path" in part))
+
+
+def _command(call: Json) -> str:
+    match call:
+        case {"raw_input": {"command": str(command)}}:
+            return command
+    return str(call.get("title", ""))
+
+
 class Acp(Cli):
     takes_system_prompt = False
     """Whether `launch` passes the role's prompt. Otherwise it opens the first message."""
 
     @abstractmethod
-    def launch(self, job: Job) -> Launch:
+    def launch(self, invocation: Invocation) -> Launch:
         """The command, which speaks the protocol on stdin and stdout."""
 
-    async def configure(self, job: Job, agent: ClientSideConnection, options: Sequence[object]) -> None:
+    async def configure(
+        self, invocation: Invocation, agent: ClientSideConnection, options: Sequence[object]
+    ) -> None:
         """Set what `launch` could not, from the options of a session that has just been opened."""
 
     @asynccontextmanager
-    async def converse(self, job: Job) -> AsyncIterator[Say]:
-        launch, client = self.launch(job), Client(job)
+    async def converse(self, invocation: Invocation) -> AsyncIterator[Say]:
+        launch, client = self.launch(invocation), Client(invocation)
         async with spawn(launch.argv, launch.site, keys=True, env=launch.env) as child:
             pipes = Pipes(child)
             async with acp.connect_to_agent(cast(acp.Client, client), pipes) as agent:
                 try:
-                    opening = await self._open(job, agent)
-                    yield partial(_say, job, agent, client, [opening] if opening else [])
+                    opening = await self._open(invocation, agent)
+                    yield partial(_say, invocation, agent, client, [opening] if opening else [])
                 except acp.RequestError as error:
                     details = json.dumps(error.data, ensure_ascii=False) if error.data else ""
-                    raise job.failure(f"{error} {details}") from error
+                    raise invocation.failure(f"{error} {details}") from error
                 except ValidationError as error:
-                    raise job.failure(f"its answer does not follow the protocol: {error}") from error
+                    raise invocation.failure(f"its answer does not follow the protocol: {error}") from error
                 except ConnectionError as error:
-                    raise job.failure(
+                    raise invocation.failure(
                         early_end(await _exit(child), child.stderr, str(pipes.noise))
                     ) from error
                 except TimeoutError as error:
                     cause = f"it opened no session in {START_SECONDS} seconds. {pipes.noise}{child.stderr}"
-                    raise job.failure(cause) from error
+                    raise invocation.failure(cause) from error
             await _exit(child)
 
-    async def _open(self, job: Job, agent: ClientSideConnection) -> str | None:
+    async def _open(self, invocation: Invocation, agent: ClientSideConnection) -> str | None:
         """Continue the earlier session, or else start one and give its first message."""
-        folder = str(job.envelope.site.path)
+        folder = str(invocation.envelope.site.path)
         async with asyncio.timeout(START_SECONDS):
             offer = (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities
-            if (session := job.memory.session) and offer and offer.load_session:
+            if (session := invocation.memory.session) and offer and offer.load_session:
                 with suppress(acp.RequestError):
                     loaded = await agent.load_session(folder, session)
-                    await self.configure(job, agent, loaded.config_options or [])
+                    await self.configure(invocation, agent, loaded.config_options or [])
                     return None
             made = await agent.new_session(folder)
-            job.memory.forget()
-            job.memory.remember(made.session_id)
-            await self.configure(job, agent, made.config_options or [])
-        return job.envelope.prompt if self.takes_system_prompt else f"{job.system}\n\n{job.envelope.prompt}"
+            invocation.memory.forget()
+            invocation.memory.remember(made.session_id)
+            await self.configure(invocation, agent, made.config_options or [])
+        return (
+            invocation.envelope.prompt
+            if self.takes_system_prompt
+            else f"{invocation.system}\n\n{invocation.envelope.prompt}"
+        )
 
 
 class Configured(Acp):
@@ -91,30 +217,34 @@ class Configured(Acp):
         self.name = name
         self._argv = list(argv)
 
-    def launch(self, job: Job) -> Launch:
-        return Launch(self._argv, job.site())
+    def launch(self, invocation: Invocation) -> Launch:
+        return Launch(self._argv, invocation.site())
 
     def model_for(self, envelope: TaskEnvelope) -> str | None:
         return envelope.model
 
-    async def configure(self, job: Job, agent: ClientSideConnection, options: Sequence[object]) -> None:
-        if not (job.model and job.memory.session):
+    async def configure(
+        self, invocation: Invocation, agent: ClientSideConnection, options: Sequence[object]
+    ) -> None:
+        if not (invocation.model and invocation.memory.session):
             return
         for option in options:
             if isinstance(option, schema.SessionConfigOptionSelect) and option.category == "model":
                 choices = [one for entry in option.options for one in getattr(entry, "options", [entry])]
                 for choice in choices:
-                    if choice.value in (job.model, job.model.partition("/")[2]):
-                        await agent.set_config_option(option.id, job.memory.session, choice.value)
+                    if choice.value in (invocation.model, invocation.model.partition("/")[2]):
+                        await agent.set_config_option(option.id, invocation.memory.session, choice.value)
                         return
-        job.transcript.lacks(self.name, job.model)
+        invocation.transcript.lacks(self.name, invocation.model)
 
 
-async def _say(job: Job, agent: ClientSideConnection, client: Client, opening: list[str], news: str) -> str:
-    assert job.memory.session
+async def _say(
+    invocation: Invocation, agent: ClientSideConnection, client: Client, opening: list[str], news: str
+) -> str:
+    assert invocation.memory.session
     client.listening = True
     message = schema.TextContentBlock(type="text", text=opening.pop() if opening else news)
-    prompt = asyncio.create_task(agent.prompt(job.memory.session, [message]))
+    prompt = asyncio.create_task(agent.prompt(invocation.memory.session, [message]))
     ends: list[asyncio.Future[Any]] = [prompt, client.stopped]
     try:
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -129,11 +259,11 @@ async def _say(job: Job, agent: ClientSideConnection, client: Client, opening: l
         output = usage.output_tokens + (usage.thought_tokens or 0)
         # Agents differ in whether the input includes what was cached, and the total settles it.
         inputs = min(usage.input_tokens + cached, max(usage.total_tokens - output, usage.input_tokens))
-        job.transcript.spent(Usage(input_tokens=inputs, output_tokens=output))
+        invocation.transcript.spent(Usage(input_tokens=inputs, output_tokens=output))
     if response.stop_reason == "max_turn_requests":
         raise TurnLimit
-    if response.stop_reason != "end_turn" and not job.gate.owed:
-        raise job.failure(f"it stopped with {response.stop_reason!r}. {reply}")
+    if response.stop_reason != "end_turn" and not invocation.gate.owed:
+        raise invocation.failure(f"it stopped with {response.stop_reason!r}. {reply}")
     return reply
 
 

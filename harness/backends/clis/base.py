@@ -1,19 +1,26 @@
-"""What every CLI's backend does: hold one conversation until it has a result that fits."""
+"""What every CLI's backend does: set the CLI up from the user's own, and converse until a result fits."""
 
+import json
+import os
+import re
+import shlex
 import tempfile
+import tomllib
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
+from typing import Any
 
-from harness.backends.clis.job import Job
+from harness.backends.clis.invocation import Invocation, TurnLimit
 from harness.backends.clis.models import MAKERS, translated
-from harness.backends.clis.transcript import TurnLimit
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, parse_result, result_instructions
 from harness.core.errors import AgentError, HarnessError
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
+from harness.core.site import Site
+from harness.process.environment import child_variables
 
 Say = Callable[[str], Awaitable[str]]
 """Tells the agent something and returns its reply. A new conversation gets the whole request instead."""
@@ -27,18 +34,18 @@ class Cli(ABC):
         self._run_model = model
 
     @abstractmethod
-    def converse(self, job: Job) -> AbstractAsyncContextManager[Say]:
+    def converse(self, invocation: Invocation) -> AbstractAsyncContextManager[Say]:
         """Set the CLI up for this job."""
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         # Not in `memory`: the path of a socket may have only about 100 bytes.
-        with tempfile.TemporaryDirectory(prefix="harness-") as kit:
-            job = Job(self.name, envelope, parent, Path(kit), self.model_for(envelope))
-            if envelope.model and not job.model:
-                job.transcript.lacks(self.name, envelope.model)
+        with tempfile.TemporaryDirectory(prefix="harness-") as folder:
+            invocation = Invocation(self.name, envelope, parent, Path(folder), self.model_for(envelope))
+            if envelope.model and not invocation.model:
+                invocation.transcript.lacks(self.name, envelope.model)
             try:
-                async with self.converse(job) as say:
-                    return await _result(job, say)
+                async with self.converse(invocation) as say:
+                    return await _result(invocation, say)
             except TurnLimit:
                 summary = f"{self.name} did not finish within max_turns ({envelope.max_turns})."
                 return AgentResult(status="failed", role=envelope.role, summary=summary)
@@ -53,15 +60,15 @@ class Cli(ABC):
         return translated(envelope.model, maker) or translated(self._run_model, maker)
 
 
-async def _result(job: Job, say: Say) -> AgentResult:
-    envelope = job.envelope
+async def _result(invocation: Invocation, say: Say) -> AgentResult:
+    envelope = invocation.envelope
     # The request is repeated, because the interruption may have come before the CLI had saved it.
     news = envelope.followup or f"You were interrupted. Go on with this request:\n\n{envelope.prompt}"
-    reply = await _reply(job, say, news)
+    reply = await _reply(invocation, say, news)
     try:
         return _parsed(envelope.role, reply)
     except HarnessError as misfit:
-        again = await _reply(job, say, f"{misfit.message}\n\n{result_instructions(envelope.role)}")
+        again = await _reply(invocation, say, f"{misfit.message}\n\n{result_instructions(envelope.role)}")
     if envelope.role == AgentRole.IMPLEMENTER and last_result(f"{reply}\n{again}") is None:
         # The CLI did finish its turn, and what a writer achieved is measured anyway.
         return AgentResult(status="ok", role=envelope.role, summary=reply.strip())
@@ -69,16 +76,16 @@ async def _result(job: Job, say: Say) -> AgentResult:
         return _parsed(envelope.role, again)
     except HarnessError as misfit:
         raise AgentError(
-            f"{job.name} was asked twice and gave no valid result. {misfit.message}",
+            f"{invocation.name} was asked twice and gave no valid result. {misfit.message}",
             f"Read what it said with: harness log {envelope.task}",
         ) from misfit
 
 
-async def _reply(job: Job, say: Say, news: str) -> str:
+async def _reply(invocation: Invocation, say: Say, news: str) -> str:
     """The agent's last reply, once it has heard all that arose while it worked."""
     reply = await say(news)
-    while unheard := await job.gate.unheard():
-        job.transcript.turn()
+    while unheard := await invocation.gate.unheard():
+        invocation.transcript.turn()
         reply = await say(f"{unheard}\n\nGo on with your task, and end with your result.")
     return reply
 
@@ -87,3 +94,65 @@ def _parsed(role: AgentRole, reply: str) -> AgentResult:
     if (data := last_result(reply)) is None:
         raise HarnessError("The reply has no line that is a JSON object with a `status`.")
     return parse_result(role, data)
+
+
+def state_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser()
+
+
+def site_with_state(
+    invocation: Invocation, folder: Path, *, code: Iterable[str] = (), config: Iterable[str] = ()
+) -> Site:
+    """The CLI can write its folder of state, where it renews its login, but not these entries of it.
+
+    Only what exists can be protected. An entry of `code` could make the user's next session run a command,
+    so it is first made, empty, where it is missing. A folder's name ends in a slash.
+    """
+    if invocation.envelope.site.sandbox:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in code:
+            _provide(folder, name)
+    return invocation.site([folder], [folder / name for name in (*code, *config)])
+
+
+def _provide(folder: Path, name: str) -> None:
+    if os.path.lexists(folder / name):
+        return
+    if name.endswith("/"):
+        (folder / name).mkdir(exist_ok=True)
+    else:
+        (folder / name).write_text("{}\n" if name.endswith(".json") else "")
+
+
+def read_keys(file: Path, *keys: str) -> dict[str, Any]:
+    """These keys of a CLI's settings.
+
+    A checkout's are never taken whole: a hook would run the branch's scripts, an endpoint get the key.
+    """
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        settings = tomllib.loads(text) if file.suffix == ".toml" else json.loads(text.strip() or "{}")
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise HarnessError(f"Could not read {file}: {error}.", "Mend or remove that file.") from error
+    if not isinstance(settings, dict):
+        raise HarnessError(f"{file} is not a JSON object.", "Mend or remove that file.")
+    return {key: settings[key] for key in keys if key in settings}
+
+
+def key_variables(site: Site) -> list[str]:
+    """The variables that the CLI gets and its shell commands should not."""
+    names = child_variables(site, keys=True).keys() - child_variables(site).keys()
+    return sorted(name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
+
+
+def unset(names: Iterable[str]) -> str:
+    """A shell command that drops these variables."""
+    return f"unset {listed}" if (listed := " ".join(names)) else ":"
+
+
+def prelude(invocation: Invocation, variable: str, command: str) -> dict[str, str]:
+    """For a variable that names a file to run before each shell command: the user's file, then this."""
+    own = [f". {shlex.quote(file)}"] if (file := os.environ.get(variable)) else []
+    return {variable: invocation.file("prelude.sh", "\n".join([*own, command, ""]))}

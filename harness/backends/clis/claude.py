@@ -4,11 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from harness.backends.clis.hooks import Json, hook_settings
-from harness.backends.clis.job import Job, Launch
-from harness.backends.clis.streaming import Exchange, StreamingCli
-from harness.backends.clis.transcript import TurnLimit, text_of
-from harness.backends.clis.user_setup import (
+from harness.backends.clis.base import (
     key_variables,
     prelude,
     read_keys,
@@ -16,6 +12,8 @@ from harness.backends.clis.user_setup import (
     state_folder,
     unset,
 )
+from harness.backends.clis.invocation import Invocation, Launch, TurnLimit, text_of
+from harness.backends.clis.streaming import Exchange, Json, StreamingCli, hook_settings
 from harness.core.results import Usage
 
 TOOLS = {
@@ -50,56 +48,58 @@ class Claude(StreamingCli):
                     self._settings["permissions"]["deny"] += rules
             self._settings |= found
 
-    def launch(self, job: Job) -> Launch:
-        tools = job.tools(TOOLS)
-        hooks = {"hooks": hook_settings(job, "Write|Edit|Bash"), "disableAllHooks": False}
+    def launch(self, invocation: Invocation) -> Launch:
+        tools = invocation.tools(TOOLS)
+        hooks = {"hooks": hook_settings(invocation, "Write|Edit|Bash"), "disableAllHooks": False}
         argv = ["claude", "-p", "--output-format=stream-json", "--verbose"]
         argv += ["--setting-sources=user", "--strict-mcp-config", "--disable-slash-commands"]
-        argv += ["--settings", job.file("settings.json", json.dumps(self._settings | hooks))]
-        argv += ["--append-system-prompt-file", job.file("system.md", job.system)]
-        argv += ["--permission-mode", "acceptEdits" if job.gate.writes else "dontAsk"]
-        argv += [f"--tools={','.join(tools)}", f"--max-turns={job.envelope.max_turns}"]
+        argv += ["--settings", invocation.file("settings.json", json.dumps(self._settings | hooks))]
+        argv += ["--append-system-prompt-file", invocation.file("system.md", invocation.system)]
+        argv += ["--permission-mode", "acceptEdits" if invocation.gate.writes else "dontAsk"]
+        argv += [f"--tools={','.join(tools)}", f"--max-turns={invocation.envelope.max_turns}"]
         argv += ["--allowedTools=Bash"] if "Bash" in tools else []
-        argv += [f"--model={job.model}"] if job.model else []
-        argv += [f"--resume={job.memory.session}"] if job.memory.session else []
-        site = site_with_state(job, state_folder("CLAUDE_CONFIG_DIR", "~/.claude"), code=CODE, config=CONFIG)
-        return Launch(argv, site, ENV | prelude(job, "CLAUDE_ENV_FILE", unset(key_variables(site))))
+        argv += [f"--model={invocation.model}"] if invocation.model else []
+        argv += [f"--resume={invocation.memory.session}"] if invocation.memory.session else []
+        site = site_with_state(
+            invocation, state_folder("CLAUDE_CONFIG_DIR", "~/.claude"), code=CODE, config=CONFIG
+        )
+        return Launch(argv, site, ENV | prelude(invocation, "CLAUDE_ENV_FILE", unset(key_variables(site))))
 
-    async def judge(self, job: Job, call: Json) -> str | None:
+    async def judge(self, invocation: Invocation, call: Json) -> str | None:
         if call["tool_name"] == "Bash":
-            return job.gate.run(call["tool_input"]["command"])
+            return invocation.gate.run(call["tool_input"]["command"])
         path = Path(call["cwd"], os.path.expanduser(call["tool_input"]["file_path"]))
-        return await job.gate.write([os.fspath(path)])
+        return await invocation.gate.write([os.fspath(path)])
 
-    def read(self, job: Job, event: Json, exchange: Exchange) -> None:
+    def read(self, invocation: Invocation, event: Json, exchange: Exchange) -> None:
         match event:
             case {"type": "system", "subtype": "init"}:
                 exchange.session = event["session_id"]
             case {"type": "assistant", "message": message}:
-                _assistant(job, message, exchange)
+                _assistant(invocation, message, exchange)
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     if block["type"] == "tool_result":
-                        job.transcript.returned(
+                        invocation.transcript.returned(
                             block["tool_use_id"], block, failed=bool(block.get("is_error"))
                         )
             case {"type": "result"}:
-                _result(job, event, exchange)
+                _result(invocation, event, exchange)
 
 
-def _assistant(job: Job, message: Json, exchange: Exchange) -> None:
+def _assistant(invocation: Invocation, message: Json, exchange: Exchange) -> None:
     for block in message["content"]:
         if block["type"] == "tool_use":
-            job.transcript.called(block["id"], block["name"], block["input"])
+            invocation.transcript.called(block["id"], block["name"], block["input"])
         elif block["type"] == "text":
-            job.transcript.said(block["text"])
+            invocation.transcript.said(block["text"])
     # Each block of a message repeats the usage as it was when the message began.
     if message["id"] not in exchange.counted:
         exchange.counted[message["id"]] = _tokens(message["usage"])
-        job.transcript.spent(exchange.counted[message["id"]])
+        invocation.transcript.spent(exchange.counted[message["id"]])
 
 
-def _result(job: Job, event: Json, exchange: Exchange) -> None:
+def _result(invocation: Invocation, event: Json, exchange: Exchange) -> None:
     exchange.finished = True
     whole, counted = _tokens(event.get("usage") or {}), sum(exchange.counted.values(), Usage())
     if exchange.session:
@@ -107,7 +107,9 @@ def _result(job: Job, event: Json, exchange: Exchange) -> None:
             input_tokens=max(0, whole.input_tokens - counted.input_tokens),
             output_tokens=max(0, whole.output_tokens - counted.output_tokens),
         )
-        job.transcript.spent(rest + job.memory.added(Usage(cost_usd=event.get("total_cost_usd"))))
+        invocation.transcript.spent(
+            rest + invocation.memory.added(Usage(cost_usd=event.get("total_cost_usd")))
+        )
     if event.get("subtype") == "error_max_turns":
         raise TurnLimit
     exchange.reply = text_of(event.get("result"))

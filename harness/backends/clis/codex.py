@@ -5,10 +5,9 @@ import os
 import re
 from pathlib import Path
 
-from harness.backends.clis.hooks import Json, hook_settings
-from harness.backends.clis.job import Job, Launch
-from harness.backends.clis.streaming import Exchange, StreamingCli
-from harness.backends.clis.user_setup import key_variables, read_keys, site_with_state, state_folder
+from harness.backends.clis.base import key_variables, read_keys, site_with_state, state_folder
+from harness.backends.clis.invocation import Invocation, Launch
+from harness.backends.clis.streaming import Exchange, Json, StreamingCli, hook_settings
 from harness.core.results import Usage
 from harness.core.site import Site
 
@@ -26,15 +25,15 @@ class Codex(StreamingCli):
         super().__init__(root, model)
         self._settings = read_keys(root / ".codex/config.toml", "model", "model_reasoning_effort")
 
-    def launch(self, job: Job) -> Launch:
+    def launch(self, invocation: Invocation) -> Launch:
         state = state_folder("CODEX_HOME", "~/.codex")
-        site = site_with_state(job, state, code=CODE, config=CONFIG)
-        mode = _confine(job, site, state)
+        site = site_with_state(invocation, state, code=CODE, config=CONFIG)
+        mode = _confine(invocation, site, state)
         settings = self._settings | {
-            "developer_instructions": job.system,
+            "developer_instructions": invocation.system,
             "approval_policy": "never",
             "web_search": "disabled",
-            "hooks": hook_settings(job, "apply_patch|Bash"),
+            "hooks": hook_settings(invocation, "apply_patch|Bash"),
             # A worktree would inherit the trust of the checkout, and with it .codex/ would be obeyed.
             "projects": {os.path.realpath(site.path): {"trust_level": "untrusted"}},
             "project_doc_max_bytes": 0,
@@ -45,36 +44,38 @@ class Codex(StreamingCli):
         argv = ["codex", "exec", "--json", "--sandbox", mode, "--cd", os.fspath(site.path)]
         argv += ["--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
         argv += [f"--config={key}={_toml(value)}" for key, value in settings.items()]
-        argv += [f"--model={job.model}"] if job.model else []
-        argv += ["resume", job.memory.session] if job.memory.session else []
+        argv += [f"--model={invocation.model}"] if invocation.model else []
+        argv += ["resume", invocation.memory.session] if invocation.memory.session else []
         return Launch([*argv, "-"], site)
 
-    async def judge(self, job: Job, call: Json) -> str | None:
+    async def judge(self, invocation: Invocation, call: Json) -> str | None:
         command = call["tool_input"]["command"]
         # A patch may also come as a shell command.
         if call["tool_name"] == "apply_patch" or ("*** Begin Patch" in command and "apply_patch" in command):
-            return await job.gate.write([os.fspath(Path(call["cwd"], p)) for p in _PATCHED.findall(command)])
+            return await invocation.gate.write(
+                [os.fspath(Path(call["cwd"], p)) for p in _PATCHED.findall(command)]
+            )
         return None
 
-    def read(self, job: Job, event: Json, exchange: Exchange) -> None:
+    def read(self, invocation: Invocation, event: Json, exchange: Exchange) -> None:
         match event:
             case {"type": "thread.started"}:
                 exchange.session = event["thread_id"]
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 exchange.reply = text
-                job.transcript.said(text)
+                invocation.transcript.said(text)
             case {"type": "item.started" | "item.completed", "item": item}:
-                _tool(job, item, ended=event["type"] == "item.completed")
+                _tool(invocation, item, ended=event["type"] == "item.completed")
             case {"type": "turn.completed"}:
                 exchange.finished = True
-                job.transcript.spent(job.memory.added(Usage.model_validate(event["usage"])))
+                invocation.transcript.spent(invocation.memory.added(Usage.model_validate(event["usage"])))
             case {"type": "turn.failed"}:
                 exchange.error, exchange.finished = event["error"]["message"], True
 
 
-def _confine(job: Job, site: Site, state: Path) -> str:
+def _confine(invocation: Invocation, site: Site, state: Path) -> str:
     """The mode of its own sandbox. It reads through its shell, so a role that may not write keeps that."""
-    writes = job.gate.writes or "bash" in job.envelope.tools
+    writes = invocation.gate.writes or "bash" in invocation.envelope.tools
     if site.sandbox:
         site.sandbox.protected += [] if writes else [site.path]
         return _UNCONFINED  # One sandbox may not start inside another.
@@ -85,17 +86,17 @@ def _confine(job: Job, site: Site, state: Path) -> str:
     return _UNCONFINED if chosen == _UNCONFINED else "workspace-write"
 
 
-def _tool(job: Job, item: Json, *, ended: bool) -> None:
+def _tool(invocation: Invocation, item: Json, *, ended: bool) -> None:
     keys = {"command_execution": "command", "file_change": "changes", "mcp_tool_call": "arguments"}
     if not (key := keys.get(item["type"])):
         return
-    if not job.transcript.knows(item["id"]):
-        if job.transcript.idle:
-            job.transcript.turn()
-        job.transcript.called(item["id"], item.get("tool") or item["type"], {key: item.get(key)})
+    if not invocation.transcript.knows(item["id"]):
+        if invocation.transcript.idle:
+            invocation.transcript.turn()
+        invocation.transcript.called(item["id"], item.get("tool") or item["type"], {key: item.get(key)})
     if ended:
         output = item.get("aggregated_output") or item.get("result")
-        job.transcript.returned(item["id"], output, failed=item.get("status") != "completed")
+        invocation.transcript.returned(item["id"], output, failed=item.get("status") != "completed")
 
 
 def _toml(value: object) -> str:

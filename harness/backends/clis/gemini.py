@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from harness.backends.clis.acp import Acp
-from harness.backends.clis.job import Job, Launch
-from harness.backends.clis.user_setup import key_variables, prelude, site_with_state, state_folder, unset
+from harness.backends.clis.base import key_variables, prelude, site_with_state, state_folder, unset
+from harness.backends.clis.invocation import Invocation, Launch
 
 READING = {"read": "read_file", "grep": "grep_search", "find": "glob", "ls": "list_directory"}
 ASKING = {"write": "write_file", "edit": "replace", "bash": "run_shell_command"}
@@ -22,22 +22,26 @@ _ASSIGNMENT = re.compile(
 class Gemini(Acp):
     name = "gemini"
 
-    def launch(self, job: Job) -> Launch:
+    def launch(self, invocation: Invocation) -> Launch:
         folder = state_folder("GEMINI_CLI_HOME", "~") / ".gemini"
-        site = site_with_state(job, folder, code=CODE, config=CONFIG)
-        rules = [(["*"], "deny"), (job.tools(READING), "allow"), (job.tools(ASKING), "ask_user")]
+        site = site_with_state(invocation, folder, code=CODE, config=CONFIG)
+        rules = [
+            (["*"], "deny"),
+            (invocation.tools(READING), "allow"),
+            (invocation.tools(ASKING), "ask_user"),
+        ]
         policy = [
             f'[[rule]]\ntoolName = {json.dumps(tools)}\ndecision = "{decision}"\npriority = {priority}\n'
             for priority, (tools, decision) in enumerate(rules, start=990)
             if tools
         ]
         argv = ["gemini", "--acp", "--approval-mode=default"]
-        argv += ["--policy", job.file("policy.toml", "\n".join(policy))]
-        argv += [f"--model={job.model}"] if job.model else []
+        argv += ["--policy", invocation.file("policy.toml", "\n".join(policy))]
+        argv += [f"--model={invocation.model}"] if invocation.model else []
         login = _login(folder)
         keys = unset(sorted({*key_variables(site), "GEMINI_API_KEY", "GOOGLE_API_KEY"}))
         # It sets GEMINI_CLI for its commands. A shell script that only starts it must keep the keys.
-        env = {"GEMINI_CLI": ""} | prelude(job, "BASH_ENV", f'[ -z "${{GEMINI_CLI-}}" ] || {keys}')
+        env = {"GEMINI_CLI": ""} | prelude(invocation, "BASH_ENV", f'[ -z "${{GEMINI_CLI-}}" ] || {keys}')
         # Nothing of an untrusted folder is obeyed.
         return Launch(argv, site, login | env | {"GEMINI_CLI_TRUST_WORKSPACE": "false"})
 

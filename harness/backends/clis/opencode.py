@@ -8,8 +8,8 @@ import shutil
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random
 
 from harness.backends.clis.acp import Acp
-from harness.backends.clis.job import Job, Launch
-from harness.backends.clis.user_setup import key_variables, state_folder, unset
+from harness.backends.clis.base import key_variables, state_folder, unset
+from harness.backends.clis.invocation import Invocation, Launch
 from harness.core.agents import TaskEnvelope
 from harness.core.errors import AgentError
 from harness.core.protocols import Parent
@@ -35,20 +35,20 @@ class Opencode(Acp):
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         return await super().run(envelope, parent)
 
-    def launch(self, job: Job) -> Launch:
-        site = _site(job)
+    def launch(self, invocation: Invocation) -> Launch:
+        site = _site(invocation)
         # The last rule that matches wins.
-        permission = {"*": "deny"} | dict.fromkeys(job.tools(READING), "allow")
-        permission |= dict.fromkeys(job.tools(ASKING), "ask")
+        permission = {"*": "deny"} | dict.fromkeys(invocation.tools(READING), "allow")
+        permission |= dict.fromkeys(invocation.tools(ASKING), "ask")
         bash = shlex.quote(shutil.which("bash") or "/bin/sh")
         keys = unset([*key_variables(site), "OPENCODE_CONFIG_CONTENT"])
-        shell = job.file("bash", f'#!/bin/sh\n{keys}\nexec {bash} "$@"\n')
+        shell = invocation.file("bash", f'#!/bin/sh\n{keys}\nexec {bash} "$@"\n')
         os.chmod(shell, 0o700)
         settings = _own_settings() | {
             # An agent of its own, because rules that the user gave a built-in one would be merged with these.
             "agent": {"harness": {"mode": "primary", "permission": permission}},
             "default_agent": "harness",
-            "instructions": [job.file("system.md", job.system)],
+            "instructions": [invocation.file("system.md", invocation.system)],
             "shell": shell,
             "share": "disabled",
             "snapshot": False,
@@ -56,7 +56,7 @@ class Opencode(Acp):
             "formatter": False,
             "lsp": False,
         }
-        settings |= {"model": job.model} if job.model else {}
+        settings |= {"model": invocation.model} if invocation.model else {}
         env = {
             f"OPENCODE_DISABLE_{part}": "1" for part in ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "AUTOUPDATE")
         }
@@ -64,17 +64,17 @@ class Opencode(Acp):
         return Launch(["opencode", "acp", "--pure"], site, env)
 
 
-def _site(job: Job) -> Site:
+def _site(invocation: Invocation) -> Site:
     """Its settings have a folder of their own, which stays read-only."""
     places = {"DATA": "~/.local/share", "CACHE": "~/.cache", "STATE": "~/.local/state", "CONFIG": "~/.config"}
     *state, config = (state_folder(f"XDG_{kind}_HOME", place) / "opencode" for kind, place in places.items())
-    if job.envelope.site.sandbox:
+    if invocation.envelope.site.sandbox:
         for folder in (*state, config):
             folder.mkdir(parents=True, exist_ok=True)
         # It does not start unless it finds this file, or can make it.
         if not (config / ".gitignore").exists():
             (config / ".gitignore").write_text("\n".join(_IGNORED))
-    return job.site(state)
+    return invocation.site(state)
 
 
 def _own_settings() -> dict[str, object]:

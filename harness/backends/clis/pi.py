@@ -4,11 +4,9 @@ import json
 import os
 from pathlib import Path
 
-from harness.backends.clis.hooks import Json, socket_path
-from harness.backends.clis.job import Job, Launch
-from harness.backends.clis.streaming import Exchange, StreamingCli
-from harness.backends.clis.transcript import text_of
-from harness.backends.clis.user_setup import key_variables, read_keys, site_with_state, state_folder
+from harness.backends.clis.base import key_variables, read_keys, site_with_state, state_folder
+from harness.backends.clis.invocation import Invocation, Launch, text_of
+from harness.backends.clis.streaming import Exchange, Json, StreamingCli, socket_path
 from harness.core.results import Usage
 
 TOOLS = {name: name for name in ("read", "grep", "find", "ls", "write", "edit", "bash")}
@@ -24,19 +22,19 @@ class Pi(StreamingCli):
         keys = ("defaultProvider", "defaultModel", "defaultThinkingLevel")
         self._settings = read_keys(root / ".pi/settings.json", *keys)
 
-    def launch(self, job: Job) -> Launch:
+    def launch(self, invocation: Invocation) -> Launch:
         # No flag keeps pi from obeying .pi/ in the folder where it starts. So it starts in one of ours,
         # and the extension roots its tools in the worktree.
-        folder = job.envelope.memory / "pi"
+        folder = invocation.envelope.memory / "pi"
         settings, session = folder / ".pi/settings.json", folder / "sessions/session.jsonl"
         for file in (settings, session):
             file.parent.mkdir(parents=True, exist_ok=True)
         settings.write_text(json.dumps(self._settings))
-        if job.memory.session is None or not session.exists():
+        if invocation.memory.session is None or not session.exists():
             session.unlink(missing_ok=True)
-            job.memory.forget()
+            invocation.memory.forget()
         state = state_folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
-        site = site_with_state(job, state, code=CODE, config=CONFIG)
+        site = site_with_state(invocation, state, code=CODE, config=CONFIG)
         if site.sandbox:
             # It takes a lock beside the settings that it reads.
             site.sandbox.writable += [session.parent, settings.parent]
@@ -44,43 +42,47 @@ class Pi(StreamingCli):
         argv = ["pi", "-p", "--mode", "json", "--session", os.fspath(session)]
         argv += ["--no-extensions", "--no-skills", "--no-prompt-templates", "--no-context-files"]
         argv += ["--extension", os.fspath(Path(__file__).with_name("pi_extension.ts"))]
-        argv += ["--append-system-prompt", job.file("system.md", job.system)]
-        argv += ["--tools", ",".join(tools)] if (tools := job.tools(TOOLS)) else ["--no-tools"]
-        argv += ["--model", job.model] if job.model else []
-        setup = {"worktree": os.fspath(site.path), "socket": socket_path(job), "keys": key_variables(site)}
+        argv += ["--append-system-prompt", invocation.file("system.md", invocation.system)]
+        argv += ["--tools", ",".join(tools)] if (tools := invocation.tools(TOOLS)) else ["--no-tools"]
+        argv += ["--model", invocation.model] if invocation.model else []
+        setup = {
+            "worktree": os.fspath(site.path),
+            "socket": socket_path(invocation),
+            "keys": key_variables(site),
+        }
         return Launch(argv, site.model_copy(update={"path": folder}), {"HARNESS_PI": json.dumps(setup)})
 
-    async def judge(self, job: Job, call: Json) -> str | None:
+    async def judge(self, invocation: Invocation, call: Json) -> str | None:
         if call["tool_name"] == "bash":
-            return job.gate.run(call["tool_input"]["command"])
-        return await job.gate.write([call["tool_input"]["path"]])
+            return invocation.gate.run(call["tool_input"]["command"])
+        return await invocation.gate.write([call["tool_input"]["path"]])
 
-    def read(self, job: Job, event: Json, exchange: Exchange) -> None:
+    def read(self, invocation: Invocation, event: Json, exchange: Exchange) -> None:
         match event:
             case {"type": "session"}:
                 exchange.session = event["id"]
             case {"type": "turn_start"}:
-                job.transcript.turn()
+                invocation.transcript.turn()
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
-                _assistant(job, message, exchange)
+                _assistant(invocation, message, exchange)
             case {"type": "tool_execution_start"}:
-                job.transcript.called(event["toolCallId"], event["toolName"], event["args"])
+                invocation.transcript.called(event["toolCallId"], event["toolName"], event["args"])
             case {"type": "tool_execution_end"}:
-                job.transcript.returned(event["toolCallId"], event["result"], failed=event["isError"])
+                invocation.transcript.returned(event["toolCallId"], event["result"], failed=event["isError"])
             case {"type": "agent_end"}:
                 exchange.finished = True
             case {"type": "agent_start" | "auto_retry_start" | "compaction_start"}:
                 exchange.finished = False
 
 
-def _assistant(job: Job, message: Json, exchange: Exchange) -> None:
+def _assistant(invocation: Invocation, message: Json, exchange: Exchange) -> None:
     exchange.reply = text_of(message["content"])
     stop = message["stopReason"]
     failed = stop in ("error", "aborted", "length")
     exchange.error = (message.get("errorMessage") or f"the reply ended with {stop!r}") if failed else None
-    job.transcript.said(exchange.reply)
+    invocation.transcript.said(exchange.reply)
     usage = message["usage"]
     inputs = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]
     # A model whose price pi does not know costs 0.
     cost = usage["cost"]["total"] or None
-    job.transcript.spent(Usage(input_tokens=inputs, output_tokens=usage["output"], cost_usd=cost))
+    invocation.transcript.spent(Usage(input_tokens=inputs, output_tokens=usage["output"], cost_usd=cost))

@@ -1,4 +1,4 @@
-// Roots pi's tools in the worktree, and puts each write and command to the harness. See pi.py and hooks.py.
+// Roots pi's tools in the worktree, and puts each write and command to the harness. See pi.py and streaming.py.
 import { connect } from "node:net";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";

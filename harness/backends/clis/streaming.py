@@ -1,23 +1,39 @@
-"""A CLI that is started for each message, prints events as lines of JSON, and asks through hooks."""
+"""A CLI that is started for each message, prints events as lines of JSON, and asks through hooks.
+
+The hooks reach the harness over a socket in the invocation's folder, which the sandbox can reach.
+"""
 
 import asyncio
 import json
+import os
+import shlex
+import sys
 from abc import abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from harness.backends.clis.base import Cli, Say
-from harness.backends.clis.failures import early_end
-from harness.backends.clis.hooks import Json, answering
-from harness.backends.clis.job import Job, Launch
+from harness.backends.clis.invocation import Invocation, Launch, early_end
+from harness.core.errors import AgentError
 from harness.core.results import Usage
+from harness.core.threads import end_all
 from harness.process.children import spawn
 from harness.process.output import Excerpt
 
 EXIT_SECONDS = 10
 """How long a CLI that has finished may take to save its conversation and exit."""
+
+Json = dict[str, Any]
+Judge = Callable[[Invocation, Json], Awaitable[str | None]]
+"""Gets a tool call as the hook saw it, and gives the reason to refuse it."""
+
+CALL_LIMIT = 64 * 2**20
+_PATIENCE = 2_000_000
+"""Seconds. A hook that times out allows the call, and a JavaScript timer holds little more than this."""
 
 
 @dataclass
@@ -35,42 +51,42 @@ class Exchange:
 
 class StreamingCli(Cli):
     @abstractmethod
-    def launch(self, job: Job) -> Launch:
+    def launch(self, invocation: Invocation) -> Launch:
         """The command, which continues `job.memory.session` if there is one and reads stdin."""
 
     @abstractmethod
-    def read(self, job: Job, event: Json, exchange: Exchange) -> None:
+    def read(self, invocation: Invocation, event: Json, exchange: Exchange) -> None:
         """Take in one event."""
 
     @abstractmethod
-    async def judge(self, job: Job, call: Json) -> str | None:
+    async def judge(self, invocation: Invocation, call: Json) -> str | None:
         """Put a tool call, as the hook saw it, to the gate."""
 
     @asynccontextmanager
-    async def converse(self, job: Job) -> AsyncIterator[Say]:
-        async with answering(job, self.judge):
-            yield partial(self._say, job)
+    async def converse(self, invocation: Invocation) -> AsyncIterator[Say]:
+        async with answering(invocation, self.judge):
+            yield partial(self._say, invocation)
 
-    async def _say(self, job: Job, news: str) -> str:
-        continued = job.memory.session is not None
-        exchange = await self._exchange(job, news if continued else job.envelope.prompt)
+    async def _say(self, invocation: Invocation, news: str) -> str:
+        continued = invocation.memory.session is not None
+        exchange = await self._exchange(invocation, news if continued else invocation.envelope.prompt)
         if continued and exchange.session is None:  # The CLI no longer has that conversation.
-            job.memory.forget()
-            exchange = await self._exchange(job, job.envelope.prompt)
+            invocation.memory.forget()
+            exchange = await self._exchange(invocation, invocation.envelope.prompt)
         if exchange.error is not None:
-            raise job.failure(exchange.error)
+            raise invocation.failure(exchange.error)
         return exchange.reply
 
-    async def _exchange(self, job: Job, message: str) -> Exchange:
-        launch, exchange, noise = self.launch(job), Exchange(), Excerpt(1000)
+    async def _exchange(self, invocation: Invocation, message: str) -> Exchange:
+        launch, exchange, noise = self.launch(invocation), Exchange(), Excerpt(1000)
         status = None
-        job.transcript.restarted()
+        invocation.transcript.restarted()
         async with spawn(launch.argv, launch.site, keys=True, env=launch.env) as child:
             await child.send(message)
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as patience:
                     async for line in child.lines():
-                        if not self._understood(job, line, exchange):
+                        if not self._understood(invocation, line, exchange):
                             noise.add(f"{line}\n".encode())
                         deadline = asyncio.get_running_loop().time() + EXIT_SECONDS
                         patience.reschedule((patience.when() or deadline) if exchange.finished else None)
@@ -80,14 +96,77 @@ class StreamingCli(Cli):
             exchange.error = early_end(status, child.stderr, str(noise))
         return exchange
 
-    def _understood(self, job: Job, line: str, exchange: Exchange) -> bool:
+    def _understood(self, invocation: Invocation, line: str, exchange: Exchange) -> bool:
         try:
             event = json.loads(line)
             if "type" not in event:
                 return False
-            self.read(job, event, exchange)
+            self.read(invocation, event, exchange)
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
             return False  # Not JSON, or a known event in a form that is not known.
         if exchange.session:
-            job.memory.remember(exchange.session)
+            invocation.memory.remember(exchange.session)
         return True
+
+
+def socket_path(invocation: Invocation) -> str:
+    return os.fspath(invocation.folder / "gate")
+
+
+def hook_settings(invocation: Invocation, tools: str) -> Json:
+    """Hooks in the form that Claude Code and Codex share: before these tools, and after all."""
+    script = Path(__file__).with_name("hook.py")
+    command = shlex.join(
+        [sys.executable, "-I", "-S", "-X", "utf8", os.fspath(script), socket_path(invocation)]
+    )
+
+    def hook(matcher: str, line: str) -> list[Json]:
+        return [{"matcher": matcher, "hooks": [{"type": "command", "command": line, "timeout": _PATIENCE}]}]
+
+    # Any other status would allow the call, and so would a refusal with no reason.
+    closed = f"{command} || {{ echo ' (Refused.)' >&2; exit 2; }}"
+    return {"PreToolUse": hook(tools, closed), "PostToolUse": hook("*", command)}
+
+
+@asynccontextmanager
+async def answering(invocation: Invocation, judge: Judge) -> AsyncIterator[None]:
+    """One line of JSON comes in and one goes out. A call that gets no answer is refused by its hook."""
+    waiting: set[asyncio.Task[None]] = set()
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(_answer(invocation, judge, reader, writer))
+        waiting.add(task)
+        task.add_done_callback(waiting.discard)
+
+    try:
+        server = await asyncio.start_unix_server(accept, socket_path(invocation), limit=CALL_LIMIT)
+    except OSError as error:
+        raise AgentError(
+            f"Could not make a socket in {invocation.folder}: {error}.",
+            "Set TMPDIR to a folder with a short path.",
+        ) from error
+    try:
+        yield
+    finally:
+        server.close()
+        await end_all(waiting)
+
+
+async def _answer(
+    invocation: Invocation, judge: Judge, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    refusal = notices = None
+    try:
+        try:
+            call = json.loads(await reader.readline())
+            if call["hook_event_name"] == "PreToolUse":
+                refusal = await judge(invocation, call)
+            else:
+                notices = await invocation.gate.unheard()
+        except (KeyError, TypeError, ValueError, ConnectionError) as error:
+            refusal = f"The harness could not read this call: {error!r}."
+        writer.write(json.dumps({"refusal": refusal, "notices": notices}).encode() + b"\n")
+        with suppress(ConnectionError):
+            await writer.drain()
+    finally:
+        writer.close()

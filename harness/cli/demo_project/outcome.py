@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from harness.api.diagnosis import check_head
+from harness.api.doctor import check_head
 from harness.core import events
 from harness.journal.store import Journal
 from harness.parent.intake import Order

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from harness.backends.clis.memory import Memory
+from harness.backends.clis.invocation import SessionFile
 from harness.backends.registry import Backends
 from harness.core.errors import AgentError, UsageLimit
 from harness.core.events import Said, ToolCalled, ToolReturned
@@ -137,7 +137,7 @@ async def test_every_path_of_a_patch_is_asked_for(cli, model, run, worktree):
 @pytest.mark.parametrize("cli", ["claude", "codex"], indirect=True)
 async def test_a_conversation_that_the_cli_has_lost_starts_anew(cli, model, run, worktree):
     memory = envelope_for(worktree).memory / f"{cli.name}.json"
-    Memory(memory, worktree).remember(str(uuid.uuid4()))
+    SessionFile(memory, worktree).remember(str(uuid.uuid4()))
     model.replies = [DONE]
     assert (await run(Listener(), followup="THE FEEDBACK")).status == "ok"
     assert "THE REQUEST" in model.turns[0].prompt

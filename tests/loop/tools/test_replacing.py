@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.core.errors import HarnessError
-from harness.loop.tools.replacing import replaced
+from harness.loop.tools.files import replaced
 
 
 @pytest.mark.parametrize(

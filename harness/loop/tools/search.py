@@ -1,4 +1,4 @@
-"""Searching with git, which knows what is ignored and can be ended when a pattern is slow."""
+"""The `grep` and `find` tools. They use git, which knows what is ignored and can be ended when slow."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.core.errors import GitError, HarnessError
 from harness.core.threads import in_thread
 from harness.loop.output import MAX_LINES
-from harness.loop.workplace import GIT_SECONDS, Action, Workplace
+from harness.loop.tools.base import GIT_SECONDS, Action, ToolContext
 from harness.repo.git import Git
 
 GREP = ("--literal-pathspecs", "grep", "--no-index", "-zI", "--no-color", "--no-column", "--no-textconv")
@@ -24,34 +24,34 @@ class Grep(Action):
     path: str | None = None
     """A file or folder. Default: the whole worktree."""
 
-    async def run(self, place: Workplace) -> str:
-        return await in_thread(self._search, place, _existing(place, self.path)) or "No matches."
+    async def run(self, context: ToolContext) -> str:
+        return await in_thread(self._search, context, _existing(context, self.path)) or "No matches."
 
-    def _search(self, place: Workplace, path: Path) -> str:
-        if not path.is_relative_to(place.root):
-            return "\n".join(self._lines(Git(place.output.folder), [path.name]))
+    def _search(self, context: ToolContext, path: Path) -> str:
+        if not path.is_relative_to(context.root):
+            return "\n".join(self._lines(Git(context.output.folder), [path.name]))
         # Counting first keeps a pattern that matches everything from reading the repository into memory.
-        counts = self._counts(place, place.name(path))
+        counts = self._counts(context, context.name(path))
         files: list[str] = []
         matches = 0
         for name in sorted(counts)[:MAX_LINES]:
             if matches < MAX_MATCHES:
                 files.append(name)
                 matches += counts[name]
-        lines = self._lines(place.git, files)
+        lines = self._lines(context.git, files)
         if (more := sum(counts.values()) - len(lines)) > 0:
             lines.append(f"[{more:,} more matches. Narrow the pattern or the path.]")
         return "\n".join(lines)
 
-    def _counts(self, place: Workplace, name: str) -> dict[str, int]:
-        git = place.git
+    def _counts(self, context: ToolContext, name: str) -> dict[str, int]:
+        git = context.git
         if name != "." and git.maybe("check-ignore", "-q", "--no-index", f"./{name}") is not None:
             found = self._grep(git, ["-c"], [name])
         else:
             # `--exclude-standard` skips whatever an ignore rule matches, even if it is tracked.
             tracked = git.fields("--literal-pathspecs", "ls-files", "-zci", "--exclude-standard", "--", name)
             found = self._grep(git, ["-c", "--exclude-standard"], [name])
-            found += self._grep(git, ["-c"], _unlinked(place, tracked))
+            found += self._grep(git, ["-c"], _unlinked(context, tracked))
         return {name: int(count) for name, count in re.findall(r"([^\0]+)\0(\d+)\n", found)}
 
     def _lines(self, git: Git, files: list[str]) -> list[str]:
@@ -83,17 +83,17 @@ class Find(Action):
     path: str | None = None
     """The folder to look in. Default: the whole worktree."""
 
-    async def run(self, place: Workplace) -> str:
-        folder = place.name(place.inside(str(_existing(place, self.path))))
-        pattern = self.pattern.removeprefix(f"{place.root}/")
+    async def run(self, context: ToolContext) -> str:
+        folder = context.name(context.inside(str(_existing(context, self.path))))
+        pattern = self.pattern.removeprefix(f"{context.root}/")
         glob = re.sub(r"[*?[\\]", r"\\\g<0>", folder) + ("/" if "/" in pattern else "/**/") + pattern
         args = ["ls-files", "-zco", "--exclude-standard", "--", *(f":(glob){one}" for one in _choices(glob))]
-        return await in_thread(self._present, place, args) or "No files match."
+        return await in_thread(self._present, context, args) or "No files match."
 
     @staticmethod
-    def _present(place: Workplace, args: list[str]) -> str:
-        names = set(_answer(place.git, args).split("\0")[:-1])
-        return "\n".join(sorted(name for name in names if os.path.lexists(place.root / name)))
+    def _present(context: ToolContext, args: list[str]) -> str:
+        names = set(_answer(context.git, args).split("\0")[:-1])
+        return "\n".join(sorted(name for name in names if os.path.lexists(context.root / name)))
 
 
 def _choices(glob: str) -> list[str]:
@@ -103,16 +103,16 @@ def _choices(glob: str) -> list[str]:
     return [glob]
 
 
-def _existing(place: Workplace, name: str | None) -> Path:
-    path = place.readable(name or ".")
+def _existing(context: ToolContext, name: str | None) -> Path:
+    path = context.readable(name or ".")
     if not path.exists():
         raise HarnessError(f"There is no file or folder {name}.", "Give a path, not a glob.")
     return path
 
 
-def _unlinked(place: Workplace, names: list[str]) -> list[str]:
+def _unlinked(context: ToolContext, names: list[str]) -> list[str]:
     """A tracked folder may since have become a link that leads out of the worktree."""
-    return [name for name in names if os.path.realpath(place.root / name) == str(place.root / name)]
+    return [name for name in names if os.path.realpath(context.root / name) == str(context.root / name)]
 
 
 def _answer(git: Git, args: list[str]) -> str:

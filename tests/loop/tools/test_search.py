@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from harness.loop.tools import searching
+from harness.loop.tools import search
 from tests.project import Project
 from tests.scripted_agent import call
 
@@ -65,7 +65,7 @@ async def test_find_matches_files_that_are_there_and_not_ignored(agent, tree, ar
 
 
 async def test_a_bad_pattern_is_an_error_and_never_a_hang(agent, monkeypatch):
-    monkeypatch.setattr(searching, "GIT_SECONDS", 0.5)
+    monkeypatch.setattr(search, "GIT_SECONDS", 0.5)
     agent.tree.write({"f": "a" * 200 + "!b\n", "a" * 200: ""})
     for step in (
         call("grep", pattern="("),
@@ -78,7 +78,7 @@ async def test_a_bad_pattern_is_an_error_and_never_a_hang(agent, monkeypatch):
 
 
 async def test_grep_says_how_many_matches_it_left_out(agent, monkeypatch):
-    monkeypatch.setattr(searching, "MAX_MATCHES", 2)
+    monkeypatch.setattr(search, "MAX_MATCHES", 2)
     agent.tree.write({"f": "hit" + "x" * 900 + "\nhit\nhit\n", "g": "hit\n"})
     lines = (await agent.use(call("grep", pattern="hit"))).text.split("\n")
     assert lines[0].endswith("x [...]") and lines[1] == "f:2:hit" and lines[2].startswith("[2 more matches")

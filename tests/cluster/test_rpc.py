@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from harness.cluster.line import Line, Lost
+from harness.cluster.rpc import ConnectionLost, RpcChannel
 from harness.core.errors import HarnessError, UsageLimit
 from harness.core.results import AgentResult
 
@@ -28,8 +28,8 @@ class Far:
 @pytest.fixture
 async def ends():
     soon = asyncio.get_running_loop().call_soon
-    near = Line(lambda message: soon(other.receive, message))
-    other = Line(lambda message: soon(near.receive, message))
+    near = RpcChannel(lambda message: soon(other.receive, message))
+    other = RpcChannel(lambda message: soon(near.receive, message))
     with other.serving("far", far := Far()):
         yield near, far
 
@@ -56,7 +56,7 @@ async def test_an_answer_after_the_loss_is_ignored(ends):
     await far.started.wait()
     far.go.set()
     line.close()
-    with pytest.raises(Lost):
+    with pytest.raises(ConnectionLost):
         await call
 
 

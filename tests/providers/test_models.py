@@ -1,8 +1,7 @@
 import pytest
 
 from harness.core.errors import HarnessError
-from harness.providers.prices import find_listing
-from harness.providers.registry import ALIASES, Providers, default_model, resolve_alias
+from harness.providers.models import ALIASES, Providers, default_model, find_listing, resolve_alias
 from harness.providers.services import KNOWN, find_service
 from harness.settings.model import Endpoint
 from tests.model_server import ModelServer

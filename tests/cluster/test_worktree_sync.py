@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pytest
 
 from harness.cluster import clone
-from harness.cluster.bundles import bundle, unbundle
-from harness.cluster.replica import Replica
+from harness.cluster.clone import bundle, unbundle
+from harness.cluster.worktree_sync import WorktreeSync
 from harness.repo.repository import Repository
 from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings
@@ -15,7 +15,7 @@ from tests.project import Project
 
 @dataclass
 class Side(Project):
-    replica: Replica
+    replica: WorktreeSync
 
     def send(self, other):
         other.replica.absorb(update := self.replica.changes())
@@ -26,7 +26,7 @@ def side(repo, path, commit):
     repo.state.mkdir(exist_ok=True)
     (git_dir := GitDir(repo, path)).add(commit)
     git_dir.git("reset", "-q", "--hard")
-    return Side(path, Replica(git_dir, Settings()))
+    return Side(path, WorktreeSync(git_dir, Settings()))
 
 
 @pytest.fixture

@@ -1,9 +1,14 @@
-"""One worktree that exists on two machines. Each side sends its changes and merges the other's."""
+"""A worktree and an agent's conversation, each kept on two machines. All calls block.
 
+Each side sends its changes and merges the other's.
+"""
+
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from harness.cluster.bundles import bundle, unbundle
+from harness.cluster.clone import bundle, unbundle
 from harness.landing.ladder import merge_with_rules
 from harness.repo.snapshot import Index, snapshot_tree
 from harness.repo.worktrees import GitDir
@@ -12,7 +17,7 @@ from harness.workspace.files import WorktreeFiles
 
 
 @dataclass(frozen=True)
-class State:
+class WorktreeState:
     head: str
     merging: tuple[str, ...]
     tree: str
@@ -22,43 +27,45 @@ class State:
 
 
 @dataclass(frozen=True)
-class Update:
-    before: State
-    after: State
+class WorktreeUpdate:
+    before: WorktreeState
+    after: WorktreeState
     bundle: bytes
 
 
-class Replica:
+class WorktreeSync:
     """All calls block."""
 
     def __init__(self, git_dir: GitDir, settings: Settings) -> None:
         self._git_dir = git_dir
         self._repo = git_dir.repo
         self._settings = settings
-        self.shared = State("", (), "")
+        self.shared = WorktreeState("", (), "")
         """The latest state that both sides know."""
 
-    def start(self, base: str) -> State:
+    def start(self, base: str) -> WorktreeState:
         """The state to make the other replica from."""
         self.shared = self._carried(self._read(), base)
         return self.shared
 
-    def become(self, state: State) -> None:
+    def become(self, state: WorktreeState) -> None:
         self._write(self._read(), state)
         self.shared = state
 
-    def changes(self, known: Iterable[str] = ()) -> Update | None:
+    def changes(self, known: Iterable[str] = ()) -> WorktreeUpdate | None:
         """What has happened here since the shared state. The other side must be given it."""
         before, now = self.shared, self._read()
         if now == before:
             return None
         # With the last carrier as a parent, a file that has not changed since is not sent again.
         after = self._carried(now, before.carrier)
-        update = Update(before, after, bundle(self._repo.git, after.carrier, [before.carrier, *known]))
+        update = WorktreeUpdate(
+            before, after, bundle(self._repo.git, after.carrier, [before.carrier, *known])
+        )
         self.shared = after
         return update
 
-    def absorb(self, update: Update) -> None:
+    def absorb(self, update: WorktreeUpdate) -> None:
         """Whatever has changed on this side meanwhile is kept."""
         unbundle(self._repo.git, update.bundle)
         now, before, after = self._read(), update.before, update.after
@@ -67,19 +74,19 @@ class Replica:
         self._write(now, replace(now if moved else after, tree=tree))
         self.shared = after
 
-    def _merged(self, now: State, update: Update) -> str:
+    def _merged(self, now: WorktreeState, update: WorktreeUpdate) -> str:
         sides = (now.tree, update.after.tree, update.before.carrier)
         return merge_with_rules(self._repo, self._settings, *sides, pinned=True, finer=False).tree
 
-    def _carried(self, state: State, parent: str) -> State:
+    def _carried(self, state: WorktreeState, parent: str) -> WorktreeState:
         parents = list(filter(None, [state.head, *state.merging, parent]))
         return replace(state, carrier=self._repo.scratch_commit(state.tree, parents))
 
-    def _read(self) -> State:
+    def _read(self) -> WorktreeState:
         head = self._git_dir.head().commit or self.shared.head
-        return State(head, tuple(self._git_dir.merging()), self._snapshot())
+        return WorktreeState(head, tuple(self._git_dir.merging()), self._snapshot())
 
-    def _write(self, now: State, state: State) -> None:
+    def _write(self, now: WorktreeState, state: WorktreeState) -> None:
         if state.head != now.head:
             self._git_dir.git("update-ref", "HEAD", state.head)
         if state.tree != now.tree:
@@ -104,7 +111,7 @@ class Replica:
         return Index(self._git_dir.git, self._git_dir.path / "index")
 
 
-class ReaderReplica(Replica):
+class ReaderSync(WorktreeSync):
     """The parent's side for a read-only agent. A file that it adds stays untracked: that is no tampering."""
 
     def _restore(self, now: str, tree: str) -> None:
@@ -112,7 +119,7 @@ class ReaderReplica(Replica):
         self._index("read-tree", "--reset", "HEAD")
 
 
-class WorkerReplica(Replica):
+class WorkerSync(WorktreeSync):
     """The side that has been set up. What setup made is neither sent nor removed."""
 
     def __init__(self, files: WorktreeFiles, settings: Settings) -> None:
@@ -124,3 +131,47 @@ class WorkerReplica(Replica):
 
     def _restore(self, now: str, tree: str) -> None:
         self._files.reset_to_tree(tree)
+
+
+@dataclass(frozen=True)
+class FilePiece:
+    name: str
+    text: str
+    """Text and not bytes, so that keys are taken out on the way."""
+    appended: bool
+
+
+class FolderSync:
+    """All calls block."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._shared: dict[str, bytes] = {}
+
+    def changes(self) -> list[FilePiece]:
+        """What the other side has not been given yet."""
+        pieces = []
+        for file in sorted(self._folder.rglob("*")):
+            name = str(file.relative_to(self._folder))
+            before, now = self._shared.get(name), _contents(file)
+            if now is not None and now != before:
+                kept = len(before) if before and now.startswith(before) else 0
+                pieces.append(FilePiece(name, os.fsdecode(now[kept:]), appended=bool(kept)))
+                self._shared[name] = now
+        return pieces
+
+    def absorb(self, pieces: Iterable[FilePiece]) -> None:
+        for piece in pieces:
+            file, data = self._folder / piece.name, os.fsencode(piece.text)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch(0o600)
+            with file.open("ab" if piece.appended else "wb") as stream:
+                stream.write(data)
+            self._shared[piece.name] = self._shared.get(piece.name, b"") * piece.appended + data
+
+
+def _contents(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes() if file.is_file() and not file.is_symlink() else None
+    except FileNotFoundError:  # The agent is at work.
+        return None

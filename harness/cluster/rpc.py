@@ -12,15 +12,17 @@ from typing import Any
 from harness.core.errors import HarnessError
 from harness.core.threads import finish
 
+WORKER, PARENT = "worker", "parent"
+"""The names under which the two serve a channel."""
 CANCEL_SECONDS = 60
 """How long the other side gets to clean up after a call that was cancelled."""
 
 
-class Lost(HarnessError):
+class ConnectionLost(HarnessError):
     """The other side is gone."""
 
 
-class Line:
+class RpcChannel:
     def __init__(self, send: Callable[[bytes], None]) -> None:
         self.redact: Callable[[str], str] = str
         """Applied to every text in all that is sent."""
@@ -47,7 +49,7 @@ class Line:
     async def call(self, name: str, method: str, *args: object) -> Any:
         """Call an async method. Cancelling this cancels that, and waits for its cleanup."""
         if self.closed:
-            raise Lost("The connection was lost.")
+            raise ConnectionLost("The connection was lost.")
         number = next(self._numbers)
         answer = self._asked[number] = asyncio.get_running_loop().create_future()
         try:
@@ -78,11 +80,11 @@ class Line:
                 self._asked[number].set_result(value)
 
     def close(self) -> None:
-        """Calls that wait raise `Lost`, and nothing more is heard."""
+        """Calls that wait raise `ConnectionLost`, and nothing more is heard."""
         self.closed = True
         for answer in self._asked.values():
             if not answer.done():
-                answer.set_result(Lost("The connection was lost."))
+                answer.set_result(ConnectionLost("The connection was lost."))
 
     async def hang_up(self) -> None:
         """Close, and end the calls that the other side has made."""
@@ -93,7 +95,7 @@ class Line:
 
     async def _run(self, name: str, method: str, args: tuple[object, ...]) -> object:
         if name not in self._served:
-            raise Lost("The call came too late.")
+            raise ConnectionLost("The call came too late.")
         return await getattr(self._served[name], method)(*args)
 
     def _answer(self, number: int, task: asyncio.Task[Any]) -> None:

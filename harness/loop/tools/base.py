@@ -12,16 +12,15 @@ from harness.core.agents import TaskEnvelope
 from harness.core.errors import HarnessError
 from harness.core.model import Described
 from harness.core.protocols import Parent
-from harness.loop.conversation import Conversation
+from harness.loop.conversation import Conversation, Window
 from harness.loop.output import Output
-from harness.loop.window import Window
 from harness.repo.git import Git
 
 GIT_SECONDS = 20
 
 
 @dataclass
-class Workplace:
+class ToolContext:
     envelope: TaskEnvelope
     parent: Parent
     conversation: Conversation
@@ -82,4 +81,4 @@ class Action(Described):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     @abstractmethod
-    async def run(self, place: Workplace) -> str: ...
+    async def run(self, context: ToolContext) -> str: ...

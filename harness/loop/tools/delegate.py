@@ -1,4 +1,4 @@
-"""Asking the parent for children, and telling the model what they found."""
+"""The `delegate` tool: asking the parent for children, and telling the model what they found."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,7 +10,7 @@ from harness.core.conversation import Message
 from harness.core.errors import HarnessError
 from harness.core.model import Texts
 from harness.loop.output import NOTE_BYTES
-from harness.loop.workplace import Action, Workplace
+from harness.loop.tools.base import Action, ToolContext
 
 INHERITED = "These are the last turns of the agent that asked for you. Your own task comes after them."
 LEAST_SUMMARY = NOTE_BYTES + 400
@@ -34,19 +34,19 @@ class Delegate(Action):
     fork: Literal["none", "all"] | NonNegativeInt = "none"
     """Which of your turns the children start with: none, all, or the last N."""
 
-    async def run(self, place: Workplace) -> str:
+    async def run(self, context: ToolContext) -> str:
         children = self.children
         if self.prompt:
             one = self.model_dump(include={"prompt", "agent", "id"}, exclude_none=True)
             children = [Child(**one), *children]
         if not children and not self.wait:
             raise HarnessError("There is nothing to do.", "Give `prompt`, `children` or `wait`.")
-        history = self._history(place.conversation.turns[:-1])
+        history = self._history(context.conversation.turns[:-1])
         request = Delegation(children=children, background=self.background, wait=self.wait, history=history)
-        reports = await place.parent.delegate(request)
-        room = min(place.window.room(place.conversation.messages) // 2, place.output.limit - NOTE_BYTES)
+        reports = await context.parent.delegate(request)
+        room = min(context.window.room(context.conversation.messages) // 2, context.output.limit - NOTE_BYTES)
         return "\n\n".join(
-            place.output.fit(_told(report), max(room // len(reports), LEAST_SUMMARY)) for report in reports
+            context.output.fit(_told(report), max(room // len(reports), LEAST_SUMMARY)) for report in reports
         )
 
     def _history(self, turns: list[list[Message]]) -> list[Message]:

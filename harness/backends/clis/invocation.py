@@ -1,0 +1,271 @@
+"""One start of one agent in a CLI: what it may do, what it said, its saved session and its failures."""
+
+import asyncio
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from harness.backends.clis.models import lacking
+from harness.core.agents import TaskEnvelope
+from harness.core.contract import result_instructions
+from harness.core.errors import AgentError, HarnessError, UsageLimit
+from harness.core.events import Said, Spent, ToolCalled, ToolReturned
+from harness.core.model import Model
+from harness.core.protocols import Emit, Parent
+from harness.core.results import AgentRole, Usage
+from harness.core.site import Site
+from harness.core.wording import uncoloured
+from harness.process.secrets import redactor
+
+TEXT_LIMIT = 20_000
+"""Characters of one call or result that are kept."""
+
+CAUSE_LIMIT = 2000
+_USAGE_LIMIT = re.compile(
+    r"usage.limit|hit your [\w' -]*limit|(hour|weekly|session|spend) limit reached|insufficient.quota"
+    r"|quota exceeded|(exceeded|exhausted) your [\w ]*(quota|capacity)|credit balance is too low"
+    r"|out of (credits|extra usage|usage)|rate.limit",
+    re.IGNORECASE,
+)
+_LOGGED_OUT = re.compile(
+    r"/login|\b(log|sign)(ged|ed)? ?in\b|\b401\b|unauthorized|authenticat|api.key", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    site: Site
+    env: dict[str, str] = field(default_factory=dict)
+
+
+class Invocation:
+    def __init__(
+        self, name: str, envelope: TaskEnvelope, parent: Parent, folder: Path, model: str | None
+    ) -> None:
+        self.name = name
+        self.envelope = envelope
+        self.model = model
+        self.folder = folder
+        """A folder for the files that set the CLI up. In a sandbox the CLI cannot change them."""
+        self.gate = Gate(envelope, parent)
+        self.transcript = Transcript(envelope, parent.emit)
+        self.memory = SessionFile(envelope.memory / f"{name}.json", envelope.site.path)
+
+    @property
+    def system(self) -> str:
+        return f"{self.envelope.system}\n\n{result_instructions(self.envelope.role)}"
+
+    def tools(self, names: Mapping[str, str]) -> list[str]:
+        """The CLI's names for the granted tools. `names` maps ours to its own."""
+        return list(dict.fromkeys(names[tool] for tool in self.envelope.tools if tool in names))
+
+    def file(self, name: str, text: str) -> str:
+        """Put a file in the kit, and give its path."""
+        path = self.folder / name
+        path.write_text(text, encoding="utf-8", errors="replace")
+        return os.fspath(path)
+
+    def site(self, writable: Iterable[Path] = (), protected: Iterable[Path] = ()) -> Site:
+        """The worktree's site, with the network that a CLI needs to reach its model."""
+        site = self.envelope.site.model_copy(deep=True)
+        if site.sandbox:
+            site.sandbox.network = True
+            site.sandbox.writable += writable
+            site.sandbox.protected += [*protected, self.folder]
+        return site
+
+    def failure(self, cause: str) -> AgentError:
+        return failure(self.name, self.transcript.redacted(cause))
+
+
+class Gate:
+    """Each question is answered with None, or with why not, for the agent to read."""
+
+    def __init__(self, envelope: TaskEnvelope, parent: Parent) -> None:
+        self.writes = not {"write", "edit"}.isdisjoint(envelope.tools)
+        self.owed: list[str] = []
+        """Refusals whose reasons the agent has not heard, because its protocol carries none."""
+        self._envelope = envelope
+        self._parent = parent
+        self._worktree = envelope.site.path.resolve()
+        # Taking a lease may change the worktree's files, so the questions of one agent take turns.
+        self._asking = asyncio.Lock()
+
+    async def write(self, paths: Sequence[str]) -> str | None:
+        """Takes the leases that the paths need, which may be a long wait."""
+        if not self.writes:
+            return "Your role may not write files."
+        places = [Path(os.path.realpath(self._worktree / path)) for path in paths]
+        for path, place in zip(paths, places, strict=True):
+            if not place.is_relative_to(self._worktree):
+                return f"{path} is outside your worktree. Write only under {self._worktree}."
+            if ".git" in (part.lower() for part in place.relative_to(self._worktree).parts):
+                return f"{path} is git's own, and may not be written."
+        async with self._asking:
+            for place in places:
+                try:
+                    refusal = await self._parent.before_write(place.relative_to(self._worktree).as_posix())
+                except HarnessError as error:
+                    refusal = error.message
+                if refusal:
+                    return refusal
+        return None
+
+    def run(self, command: str) -> str | None:
+        envelope = self._envelope
+        if "bash" not in envelope.tools:
+            return "Your role may not run commands."
+        if envelope.role == AgentRole.TESTER and command.strip() not in envelope.commands:
+            return "\n".join(
+                ["A tester may run only these commands, exactly as written:", *envelope.commands]
+            )
+        return None
+
+    async def unheard(self) -> str:
+        """All that the agent should be told now. It is handed out once."""
+        texts, self.owed = self.owed, []
+        return "\n\n".join([*texts, *await self._parent.notices()])
+
+
+class TurnLimit(Exception):
+    """The agent went on after its last turn."""
+
+
+class Transcript:
+    def __init__(self, envelope: TaskEnvelope, emit: Emit) -> None:
+        self.redacted = redactor(envelope.site.secrets)
+        self._emit = emit
+        self._turns_left = envelope.max_turns
+        self._running: dict[str, str] = {}
+        self._seen: set[str] = set()
+
+    @property
+    def idle(self) -> bool:
+        """No tool is running, so the next call belongs to a new turn."""
+        return not self._running
+
+    def knows(self, call: str) -> bool:
+        return call in self._seen
+
+    def turn(self) -> None:
+        if self._turns_left == 0:
+            raise TurnLimit
+        self._turns_left -= 1
+
+    def said(self, text: str) -> None:
+        if text.strip():
+            self._emit(Said(text=self.redacted(text)))
+
+    def called(self, call: str, name: str, arguments: object) -> None:
+        self._seen.add(call)
+        self._running[call] = name
+        self._emit(ToolCalled(name=name, arguments=self._excerpt(json.dumps(arguments, ensure_ascii=False))))
+
+    def returned(self, call: str, content: object, *, failed: bool) -> None:
+        if name := self._running.pop(call, None):
+            self._emit(ToolReturned(name=name, text=self._excerpt(text_of(content)), failed=failed))
+
+    def spent(self, usage: Usage) -> None:
+        if usage.tokens or usage.cost_usd:
+            self._emit(Spent(usage=usage))
+
+    def lacks(self, cli: str, model: str) -> None:
+        self.said(f"[{lacking(cli, model)}]")
+
+    def restarted(self) -> None:
+        """A new process may use the ids of an earlier one."""
+        self._seen.clear()
+        self._running.clear()
+
+    def _excerpt(self, text: str) -> str:
+        text = self.redacted(text)
+        return text if len(text) <= TEXT_LIMIT else f"{text[:TEXT_LIMIT]}\n[... the rest is left out]"
+
+
+def text_of(content: object) -> str:
+    """The text in content blocks, which every CLI nests in much the same way."""
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(text_of, content)))
+    if isinstance(content, dict):
+        return text_of(content.get("text") or content.get("content"))
+    return content if isinstance(content, str) else ""
+
+
+class Session(Model):
+    id: str
+    worktree: Path
+    total: Usage = Usage()
+    """The last figure of a CLI that counts over the whole conversation."""
+
+
+class SessionFile:
+    def __init__(self, file: Path, worktree: Path) -> None:
+        self._file = file
+        self._worktree = worktree
+        self._session = self._read()
+
+    @property
+    def session(self) -> str | None:
+        """The id of the conversation to continue."""
+        return self._session.id if self._session else None
+
+    def remember(self, session: str) -> None:
+        if session != self.session:
+            self._session = Session(id=session, worktree=self._worktree)
+            self._write(self._session)
+
+    def forget(self) -> None:
+        """Start anew. The file stays until there is a conversation to take its place."""
+        self._session = None
+
+    def added(self, total: Usage) -> Usage:
+        """What a conversation's running total has grown by."""
+        if self._session is None:
+            return total
+        before, self._session.total = self._session.total, total
+        self._write(self._session)
+        growth = Usage(
+            input_tokens=total.input_tokens - before.input_tokens,
+            output_tokens=total.output_tokens - before.output_tokens,
+            cost_usd=None if total.cost_usd is None else total.cost_usd - (before.cost_usd or 0),
+        )
+        # A CLI that was killed may have lost its count and started again from nothing.
+        return total if min(growth.input_tokens, growth.output_tokens, growth.cost_usd or 0) < 0 else growth
+
+    def _read(self) -> Session | None:
+        try:
+            session = Session.model_validate_json(self._file.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+        # Some CLIs go back to the folder in which a conversation began.
+        return session if session.worktree == self._worktree else None
+
+    def _write(self, session: Session) -> None:
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        self._file.write_text(session.model_dump_json(), encoding="utf-8")
+
+
+def failure(name: str, cause: str) -> AgentError:
+    """The CLI's words are kept, and with them the time at which a limit is reset."""
+    cause = uncoloured(cause).strip()
+    shown = cause if len(cause) <= CAUSE_LIMIT else f"... {cause[-CAUSE_LIMIT:]}"
+    if _USAGE_LIMIT.search(cause):
+        return UsageLimit(f"{name} is at its usage limit: {shown}", "After the reset, run: harness resume")
+    if _LOGGED_OUT.search(cause):
+        return AgentError(f"{name} could not log in: {shown}", f"Start {name} yourself and log in.")
+    return AgentError(f"{name} failed: {shown}")
+
+
+def early_end(status: int | None, stderr: str, noise: str) -> str:
+    """The cause, for a CLI that ended without saying so in its protocol."""
+    ending = "closed its output" if status is None else f"exited with status {status}"
+    printed = "\n".join(filter(None, [noise.strip(), stderr.strip()]))
+    return f"it {ending} before it finished. " + (
+        f"It printed:\n{printed}" if printed else "It printed nothing."
+    )

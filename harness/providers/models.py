@@ -1,0 +1,231 @@
+"""The models that the built-in agent talks to: found by name, asked over HTTP, and priced."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import httpx
+
+from harness.core.conversation import DEFAULT_WINDOW, Message, Reply, Request
+from harness.core.errors import AgentError, ContextOverflow, HarnessError
+from harness.core.results import Usage
+from harness.providers.connection import Connection, ReasoningRefused
+from harness.providers.messages import CACHED
+from harness.providers.services import KNOWN, Service, find_key, find_service
+from harness.providers.wire import Json, Turn
+from harness.settings.model import Endpoint
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+SMALLEST_WINDOW = 4096
+"""Ollama's default on a machine with less than 24 GiB of video memory."""
+_NO_ANSWER = (httpx.HTTPError, ValueError, LookupError, TypeError)
+
+ALIASES = {
+    "sonnet": {"anthropic": "claude-sonnet-5-5", "openrouter": "anthropic/claude-sonnet-5.5"},
+    "opus": {"anthropic": "claude-opus-5-5", "openrouter": "anthropic/claude-opus-5.5"},
+    "haiku": {"anthropic": "claude-haiku-5-5", "openrouter": "anthropic/claude-haiku-5.5"},
+}
+
+
+@dataclass(frozen=True)
+class Listing:
+    provider: "Provider"
+    model: "ModelInfo"
+
+    @property
+    def window(self) -> int | None:
+        return self.model.context_window
+
+    def cost(self, turn: Turn) -> float | None:
+        from genai_prices import Usage
+
+        if not turn.input_tokens and not turn.output_tokens:
+            return None  # The server did not count, which does not make it free.
+        try:
+            usage = Usage(
+                input_tokens=turn.input_tokens,
+                cache_read_tokens=turn.cache_read_tokens,
+                cache_write_tokens=turn.cache_write_tokens,
+                output_tokens=turn.output_tokens,
+            )
+            return float(self.model.calc_price(usage, self.provider).total_price)
+        except ValueError:  # The counts contradict each other.
+            return None
+
+
+def find_listing(service: Service, model: str) -> Listing | None:
+    """By the endpoint's address, else by the provider's name, as for a gateway in front of it."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    for name, url in ((None, service.url), (service.name, None)):
+        with suppress(LookupError):
+            return Listing(*get_snapshot().find_provider_model(model, None, name, url))
+    return None
+
+
+class RemoteModel:
+    def __init__(self, connection: Connection, name: str) -> None:
+        self.connection = connection
+        self.service = connection.service
+        self.name = name
+        self._told_window: int | None = None
+        self._refused: set[int] = set()
+
+    @property
+    def window(self) -> int | None:
+        return self._told_window or self.service.window or self._assumed_window()
+
+    async def complete(self, request: Request) -> Reply:
+        try:
+            turn = await self._ask(request)
+        except ContextOverflow as overflow:
+            self._told_window = overflow.window or self._told_window
+            raise
+        if turn.declined:
+            raise AgentError(
+                f"{self.service} declined to answer, under its content policy.",
+                "Reword the task, or use another model.",
+            )
+        cost = self._listing.cost(turn) if turn.cost_usd is None and self._listing else turn.cost_usd
+        usage = Usage(input_tokens=turn.input_tokens, output_tokens=turn.output_tokens, cost_usd=cost)
+        return Reply(message=_well_formed(turn.message), usage=usage, cut=turn.cut)
+
+    async def _ask(self, request: Request) -> Turn:
+        try:
+            return await self.connection.ask(self._body(request))
+        except ReasoningRefused:
+            # Signed reasoning is bound to its model, its account and all that came before it, so it can
+            # go stale by a compaction, a fork or a new key. The conversation is valid without it.
+            sent = {_mark(message) for message in request.messages if message.blocks}
+            if not sent:
+                raise
+            self._refused |= sent
+            return await self.connection.ask(self._body(request))
+
+    def _body(self, request: Request) -> Json:
+        if self._refused:
+            messages = [
+                message.model_copy(update={"blocks": []}) if _mark(message) in self._refused else message
+                for message in request.messages
+            ]
+            request = request.model_copy(update={"messages": messages})
+        return self.service.wire.body(self.name, request)
+
+    def _assumed_window(self) -> int | None:
+        return (self._listing and self._listing.window) or DEFAULT_WINDOW
+
+    @cached_property
+    def _listing(self) -> Listing | None:
+        return find_listing(self.service, self.name)
+
+
+def _mark(message: Message) -> int:
+    return hash(json.dumps(message.blocks, sort_keys=True))
+
+
+def _well_formed(message: Message) -> Message:
+    """Joins a surrogate pair that two deltas split, and replaces a lone half, which could not be saved."""
+    text = json.dumps(message.model_dump(), ensure_ascii=False)
+    return Message.model_validate(
+        json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    )
+
+
+class OpenRouterModel(RemoteModel):
+    def _body(self, request: Request) -> Json:
+        return super()._body(request) | (CACHED if self.name.startswith("anthropic/") else {})
+
+
+class OllamaModel(RemoteModel):
+    _loaded = False
+
+    async def complete(self, request: Request) -> Reply:
+        reply = await super().complete(request)
+        if self._told_window is None:
+            # Only a model that is loaded has a size, and now it is.
+            with suppress(*_NO_ANSWER):
+                response = await self.connection.client.get(_native(self.service, "ps"), timeout=2)
+                for model in response.json()["models"]:
+                    if model["name"] in (self.name, f"{self.name}:latest"):
+                        self._told_window = int(model["context_length"])
+        self._loaded = True
+        return reply
+
+    def _assumed_window(self) -> int | None:
+        """None before the first reply, so that a guess does not refuse a prompt that would have fitted."""
+        length = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
+        return (length.isdecimal() and int(length)) or (SMALLEST_WINDOW if self._loaded else None)
+
+
+def newest_model(service: Service) -> str | None:
+    """The chat model that was pulled last, if Ollama is running. Blocks."""
+    with suppress(*_NO_ANSWER):
+        headers = service.wire.headers(service.key)
+        response = httpx.get(
+            _native(service, "tags"), headers=headers, timeout=1, trust_env=not service.local
+        )
+        names: list[str] = [model["name"] for model in response.json()["models"]]
+        return next((name for name in names if "embed" not in name), None)
+    return None
+
+
+def _native(service: Service, page: str) -> str:
+    return f"{service.url.removesuffix('/v1')}/api/{page}"
+
+
+class Providers:
+    """The models of one run. Those of one provider share its connections and its back-off."""
+
+    def __init__(self, endpoints: Mapping[str, Endpoint]) -> None:
+        self._endpoints = endpoints
+        self._connections: dict[str, Connection] = {}
+        self._models: dict[str, RemoteModel] = {}
+
+    def get(self, model: str) -> RemoteModel:
+        if model not in self._models:
+            provider, _, name = resolve_alias(model, None).partition("/")
+            if not provider or not name:
+                raise HarnessError(
+                    f"The model {model!r} is not of the form provider/model.",
+                    f"For example: anthropic/{KNOWN['anthropic'].model}. "
+                    f"The providers are {', '.join({**KNOWN, **self._endpoints})}.",
+                )
+            if provider not in self._connections:
+                self._connections[provider] = Connection(find_service(provider, self._endpoints))
+            kind = {"ollama": OllamaModel, "openrouter": OpenRouterModel}.get(provider, RemoteModel)
+            self._models[model] = kind(self._connections[provider], name)
+        return self._models[model]
+
+    async def aclose(self) -> None:
+        for connection in self._connections.values():
+            await connection.client.aclose()
+
+
+def resolve_alias(alias: str, model: str | None) -> str:
+    """What a role's `model` means in a run of `model`. A name that its provider lacks means that model."""
+    if "/" in alias:
+        return alias
+    provider = model.partition("/")[0] if model and "/" in model else "anthropic"
+    if name := ALIASES.get(alias, {}).get(provider):
+        return f"{provider}/{name}"
+    if model and alias.startswith({"anthropic": "claude-", "openai": "gpt-"}.get(provider, ())):
+        return f"{provider}/{alias}"
+    return model or alias
+
+
+def default_model(endpoints: Mapping[str, Endpoint]) -> tuple[str, str] | None:
+    """A model and what pays for it: the first provider with a key, else a running Ollama. Blocks."""
+    for name, known in KNOWN.items():
+        key, source = find_key(name, endpoints.get(name, Endpoint()))
+        if key and known.model:
+            return f"{name}/{known.model}", source
+    ollama = find_service("ollama", endpoints)
+    if model := newest_model(ollama):
+        return f"ollama/{model}", f"your own {ollama}"
+    return None
