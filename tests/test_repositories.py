@@ -104,7 +104,7 @@ def test_a_filter_that_fails_leaves_no_worktree_and_no_branch(project, crew):
     with_filter(project, "false")
     crew.hire()
     task = crew.run("x")["x"]
-    assert task.state == "failed" and "b.txt" in task.reason and not crew.prompts("x")
+    assert task.state == "stopped" and "b.txt" in task.reason and not crew.prompts("x")
     assert project.git("branch") == "* main" and len(project.git("worktree", "list").splitlines()) == 1
 
 

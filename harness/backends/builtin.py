@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from harness.core.agents import TaskEnvelope
-from harness.core.errors import AgentError, HarnessError
+from harness.core.errors import HarnessError, Unavailable
 from harness.core.protocols import Parent, Provider, Tool
 from harness.core.results import AgentResult
 from harness.loop.agent import Agent
@@ -30,6 +30,6 @@ class BuiltinBackend:
         try:
             return await agent.run()
         except OSError as error:
-            raise AgentError(
+            raise Unavailable(
                 f"The agent could not go on: {error}", "Mend that, then run: harness resume"
             ) from error

@@ -19,6 +19,7 @@ from harness.cli.confirming import Confirmer
 from harness.cli.planning import edit_plan, save_plan
 from harness.cli.showing import show
 from harness.cli.streams import can_ask, complain
+from harness.core.clock import run_loop
 from harness.core.errors import HarnessError, KeyRefused
 from harness.core.protocols import Emit
 from harness.core.tasks import State
@@ -36,7 +37,7 @@ def attend(job: Job, *, form: str = "text") -> NoReturn:
     state, status, failure = job.state, None, None
     with showing_progress(state) as onlooker:
         try:
-            status = INTERRUPTED if asyncio.run(_attend(job, onlooker)) else None
+            status = INTERRUPTED if run_loop(_attend(job, onlooker)) else None
         except (HarnessError, OSError) as error:
             if not onlooker.began:
                 raise

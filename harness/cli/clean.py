@@ -24,10 +24,10 @@ def command(
     Example:
       harness clean --dry-run
     """
-    import asyncio
     from contextlib import closing
     from pathlib import Path
 
+    from harness.core.clock import run_loop
     from harness.journal.store import Journal
     from harness.parent.cleaning import Cleaning
     from harness.repo.repository import Repository
@@ -41,7 +41,7 @@ def command(
     # Before anything is removed, so that what this command saves is never what it deletes.
     expired = [] if expire is None else _expire(repo, expire, dry_run)
     with closing(Journal.existing(repo.state)) as journal:
-        if not (asyncio.run(_clean(Cleaning(repo, journal, pool, dry_run))) or expired):
+        if not (run_loop(_clean(Cleaning(repo, journal, pool, dry_run))) or expired):
             _say("There is nothing to clean.")
     if saved := [one for one in inventory.saved(repo) if one.ref not in expired]:
         _say(f"Refs with saved work: {len(saved)}. List them with: git for-each-ref {SAVED}")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from harness.cli import options
+from harness.core.clock import run_loop
 from harness.ui.text import plain
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ def command(
     Example:
       harness doctor --backend codex
     """
-    import asyncio
 
     from harness.api.doctor import diagnose
 
@@ -42,5 +42,5 @@ def command(
         text = plain(trial.text.strip() + (f"\nFix: {trial.fix}" if trial.fix else "")).replace("\n", INDENT)
         typer.echo(f"{typer.style(f'{trial.outcome:9}', fg=COLOURS[trial.outcome])}{trial.subject:16}{text}")
 
-    asyncio.run(diagnose(Path(), flags, show))
+    run_loop(diagnose(Path(), flags, show))
     raise typer.Exit(1 if "failed" in outcomes else 0)

@@ -1,6 +1,5 @@
 """From a verb's arguments to a job, which is attended here or sent to the background."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, NoReturn
@@ -11,6 +10,7 @@ from harness.api.calls import Job, prepare, prepare_resume
 from harness.api.detaching import detach
 from harness.cli.attending import attend
 from harness.cli.showing import show
+from harness.core.clock import run_loop
 from harness.core.errors import incompatible
 from harness.core.events import RunResumed
 from harness.core.options import Command
@@ -45,7 +45,7 @@ def resume(run: str | None, *, detached: bool, form: str) -> NoReturn:
 
 def _detach(job: Job, *, form: str) -> NoReturn:
     order = job.order
-    asyncio.run(detach(job))
+    run_loop(detach(job))
     with showing_progress(job.state) as onlooker:
         for event in [RunResumed()] if order.resumed else [order.started(), *order.events]:
             onlooker(event)

@@ -17,11 +17,11 @@ def command(
     Example:
       harness undo
     """
-    import asyncio
     import shlex
     from contextlib import closing
     from pathlib import Path
 
+    from harness.core.clock import run_loop
     from harness.journal.store import Journal
     from harness.landing.undo import NotUndone, undo_run
     from harness.repo.repository import Repository
@@ -30,7 +30,7 @@ def command(
     repo = Repository.find(Path())
     with closing(Journal.existing(repo.state)) as journal:
         try:
-            done = asyncio.run(undo_run(repo, journal, run))
+            done = run_loop(undo_run(repo, journal, run))
         except NotUndone as error:
             typer.echo(plain(str(error)), err=True)
             raise typer.Exit(1) from None

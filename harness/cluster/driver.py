@@ -22,6 +22,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.cluster import pipe
 from harness.cluster.worker import Actor
+from harness.core.clock import run_loop
 from harness.core.errors import HarnessError
 
 PACKAGE = "worktree-harness"
@@ -33,7 +34,7 @@ def main(address: str, descriptor: str) -> None:
     # The descriptor stays open to the very end, so the parent finds Ray's last words in the log.
     os.set_inheritable(int(descriptor), False)
     with joined(address):
-        asyncio.run(_serve(socket.socket(fileno=os.dup(int(descriptor)))))
+        run_loop(_serve(socket.socket(fileno=os.dup(int(descriptor)))))
 
 
 async def _serve(connection: socket.socket) -> None:

@@ -15,8 +15,12 @@ class HarnessError(Exception):
         return f"{self.message}\n{self.hint}" if self.hint else self.message
 
 
-class GitError(HarnessError):
-    """A git command failed. The message holds git's own words."""
+class MachineError(HarnessError):
+    """The machine is at fault, and not the work. The task stops, uses no attempt, and can be resumed."""
+
+
+class GitError(MachineError):
+    """A git command of ours failed, which is no verdict on the work. The message holds git's own words."""
 
 
 class HookRejected(HarnessError):
@@ -25,6 +29,10 @@ class HookRejected(HarnessError):
 
 class AgentError(HarnessError):
     """An agent could not be run to a result. It fails that task alone."""
+
+
+class Unavailable(AgentError, MachineError):
+    """A program could not be started, or a model's server could not be reached."""
 
 
 class KeyRefused(AgentError):

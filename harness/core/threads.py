@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from harness.core.clock import AwakeLoop
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -58,7 +60,7 @@ def blocking(function: Callable[P, Coroutine[object, object, T]]) -> Callable[P,
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        runner = asyncio.Runner(loop_factory=AwakeLoop)
         loop = runner.get_loop()
         task = loop.create_task(function(*args, **kwargs))
 

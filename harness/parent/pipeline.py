@@ -10,7 +10,7 @@ task that was interrupted goes on from where it stood.
 
 import asyncio
 
-from harness.core.errors import HarnessError, KeyRefused, UsageLimit
+from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit
 from harness.core.events import Event, Notice, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import finish
@@ -87,13 +87,12 @@ def _rules(run: Run, task: TaskState) -> Rules:
 def _ending(error: Exception) -> TaskEnded:
     """One task's trouble, even a bug in a plugged-in backend, does not stop the others."""
     match error:
-        case KeyRefused() | UsageLimit() | Unsettled():
+        case MachineError() | OSError() | KeyRefused() | UsageLimit() | Unsettled():
             return TaskEnded(state=State.STOPPED, reason=str(error))
         case NoFoundation():
             return TaskEnded(state=State.CONFLICT, reason=str(error))
-        case OSError():  # A full disk, most likely. Nothing is wrong with the work.
-            return TaskEnded(state=State.STOPPED, reason=str(error))
+        case MemoryError():
+            return TaskEnded(state=State.STOPPED, reason="the machine ran out of memory")
         case HarnessError():
-            full = "No space left on device" in error.message
-            return TaskEnded(state=State.STOPPED if full else State.FAILED, reason=str(error))
+            return TaskEnded(state=State.FAILED, reason=str(error))
     return TaskEnded(state=State.FAILED, reason=f"{type(error).__name__}: {error}")

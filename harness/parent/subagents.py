@@ -8,13 +8,21 @@ from urllib.parse import quote
 
 from harness.core.agents import AgentSpec, Brief, ChildReport, Delegation, TaskEnvelope
 from harness.core.conversation import Message
-from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, UsageLimit
+from harness.core.errors import (
+    AgentError,
+    ContextOverflow,
+    HarnessError,
+    KeyRefused,
+    MachineError,
+    UsageLimit,
+)
 from harness.core.events import AgentEvent, Event, Prompted, Spent
 from harness.core.protocols import Backend, Emit
 from harness.core.results import AgentResult, AgentRole
 from harness.journal.run_state import RunState
 from harness.journal.store import JournalError
 from harness.parent.jobs import Shift
+from harness.process.machine import check_machine
 from harness.roles.router import route
 from harness.settings.model import Settings
 from harness.workspace.worktree import Worktree
@@ -109,8 +117,8 @@ class Subagents:
         return envelope.model_copy(update={"history": assignment.history})
 
     async def run(self, attendant: Attendant, envelope: TaskEnvelope, shift: Shift) -> AgentResult:
-        """Raises `KeyRefused` and `UsageLimit`, which are no fault of the task's, and for a reviewer
-        `ContextOverflow`. Any other trouble is a `failed` result."""
+        """Raises `MachineError`, `KeyRefused` and `UsageLimit`, which are no fault of the task's, and for a
+        reviewer `ContextOverflow`. Any other trouble is a `failed` result."""
         assignment = attendant.assignment
         source = (assignment.backend, envelope.model if assignment.backend == "builtin" else None)
         if source in self.paused:
@@ -120,12 +128,13 @@ class Subagents:
         except (KeyRefused, UsageLimit) as error:
             self.paused[source] = error
             raise
-        except JournalError:  # A full disk, most likely. The step is done again on resume.
+        except (JournalError, MachineError):  # The step is done again on resume.
             raise
         except HarnessError as error:
             if isinstance(error, ContextOverflow) and envelope.role is AgentRole.REVIEWER:
                 raise
             result = AgentResult(status="failed", summary=str(error))
+        check_machine(envelope.site)  # Even one that says it is done may have left half a file.
         return result.model_copy(update={"role": envelope.role})
 
     def enforce_budgets(self) -> None:

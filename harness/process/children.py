@@ -1,6 +1,7 @@
 """Running commands and agents so that nothing of them is left afterwards."""
 
 import asyncio
+import errno
 import os
 import shutil
 import signal
@@ -14,12 +15,13 @@ from pathlib import Path
 
 import psutil
 
-from harness.core.errors import AgentError
+from harness.core.errors import AgentError, Unavailable
 from harness.core.site import Site
 from harness.core.threads import finish
 from harness.process.child import Child
 from harness.process.ending import end_gradually, send
 from harness.process.environment import child_variables
+from harness.process.machine import check_machine
 from harness.process.marks import Mark
 from harness.process.output import Excerpt
 from harness.process.sandbox import confined
@@ -44,7 +46,10 @@ class Finished:
 async def execute(
     command: str | Sequence[str], site: Site, *, timeout: float, spill: Path | None = None
 ) -> Finished:
-    """Run a command with no input and no model keys. A string is for the shell: bash, or else sh."""
+    """Run a command with no input and no model keys. A string is for the shell: bash, or else sh.
+
+    Raises `MachineError` for a failure that is the machine's fault.
+    """
     argv = [shutil.which("bash") or "/bin/sh", "-c", command] if isinstance(command, str) else command
     output, start = Excerpt(OUTPUT_LIMIT), time.monotonic()
     if spill:
@@ -58,6 +63,8 @@ async def execute(
             async with asyncio.timeout(timeout):
                 status = await child.wait()
     await reading
+    if status != 0:
+        check_machine(site)
     return Finished(status, str(output), time.monotonic() - start)
 
 
@@ -103,7 +110,9 @@ async def spawn(
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            raise AgentError(f"Could not start {argv[0]!r}: {error}.") from error
+            bad_command = isinstance(error, ValueError) or error.errno == errno.E2BIG
+            kind = AgentError if bad_command else Unavailable
+            raise kind(f"Could not start {argv[0]!r}: {error}.") from error
         child = Child(process, mark, enclosed=bool(site.sandbox) and sys.platform == "linux")
         _running.add(child)
         stack.callback(_running.discard, child)
@@ -117,7 +126,7 @@ async def spawn(
 def _locate(program: str, folder: Path, variables: Mapping[str, str]) -> str:
     """Looked up first, because behind a launcher a missing program is only an exit status."""
     if not folder.is_dir():
-        raise AgentError(f"Could not start {program!r}: the folder {folder} is gone.")
+        raise Unavailable(f"Could not start {program!r}: the folder {folder} is gone.")
     if os.sep in program:
         path = folder / os.path.expanduser(program)
         found = shutil.which(str(path))
@@ -132,7 +141,7 @@ def _locate(program: str, folder: Path, variables: Mapping[str, str]) -> str:
     hint = "Install it, or give the full path of a file that you may execute."
     if " " in program:
         hint = 'Give each word of the command apart, as in ["my-agent", "--headless"].'
-    raise AgentError(f"Could not start {program!r}: {cause}.", hint)
+    raise Unavailable(f"Could not start {program!r}: {cause}.", hint)
 
 
 def end_strays(run: str) -> int:

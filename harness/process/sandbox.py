@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from harness.core.errors import AgentError
+from harness.core.errors import Unavailable
 from harness.core.site import Site
 from harness.process import bubblewrap, seatbelt
 from harness.process.rights import Rights
@@ -25,7 +25,7 @@ def unavailable() -> str | None:
         return "this command already runs inside the sandbox of another run"
     try:
         return _probe(_program())
-    except AgentError as error:
+    except Unavailable as error:
         return error.message
 
 
@@ -42,7 +42,7 @@ def _program() -> str:
         return "/usr/bin/sandbox-exec"
     if found := shutil.which("bwrap"):
         return os.path.abspath(found)
-    raise AgentError("bubblewrap (bwrap) is not installed", "Install your system's bubblewrap package.")
+    raise Unavailable("bubblewrap (bwrap) is not installed", "Install your system's bubblewrap package.")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 import httpx
 
-from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, UsageLimit
+from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, Unavailable, UsageLimit
 from harness.providers.services import Service
 from harness.providers.wire import Json, Turn
 
@@ -91,7 +91,7 @@ class Connection:
             except TransientError as error:
                 tries += 1
                 if tries > len(DELAYS) or (tries >= FIRST_CONTACT_TRIES and not self._answered):
-                    raise AgentError(f"After {tries} tries, {error.message}", error.hint) from None
+                    raise Unavailable(f"After {tries} tries, {error.message}", error.hint) from None
                 delay = DELAYS[tries - 1] if error.wait is None else error.wait
                 if error.busy:
                     self._backoff.pause(delay)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from harness.core.errors import GitError, HarnessError
+from harness.core.errors import GitError, HarnessError, MachineError
 from harness.core.threads import finish, in_thread
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
@@ -298,7 +298,7 @@ def _disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise HarnessError(
+        raise MachineError(
             f"A worktree could not be opened: {error}",
             "Free some space, for example with `harness clean`, or set HARNESS_HOME to another folder.",
         ) from error

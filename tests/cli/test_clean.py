@@ -90,7 +90,7 @@ def test_clean_leaves_a_live_run_alone(project, crew):
 def test_a_worktree_that_git_cannot_read_stays_with_its_branch(project, crew):
     crew.hire('touch new.txt; echo junk > "$(git rev-parse --git-dir)/index"')
     task = crew.run("x")["x"]
-    assert task.state == "failed" and "git" in task.reason
+    assert task.state == "stopped" and "git" in task.reason
     assert "git cannot read it" in project.harness("clean").stdout
     assert (Path(task.worktree) / "new.txt").exists() and f"refs/heads/{task.branch}" in refs(project)
 

@@ -16,7 +16,7 @@ from harness.backends.clis.invocation import Invocation, TurnLimit
 from harness.backends.clis.models import MAKERS, translated
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, parse_result, result_instructions
-from harness.core.errors import AgentError, HarnessError
+from harness.core.errors import AgentError, HarnessError, Unavailable
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
 from harness.core.site import Site
@@ -50,7 +50,7 @@ class Cli(ABC):
                 summary = f"{self.name} did not finish within max_turns ({envelope.max_turns})."
                 return AgentResult(status="failed", role=envelope.role, summary=summary)
             except OSError as error:
-                raise AgentError(f"Could not run {self.name}: {error}.") from error
+                raise Unavailable(f"Could not run {self.name}: {error}.") from error
 
     def model_for(self, envelope: TaskEnvelope) -> str | None:
         """None leaves the choice to the CLI."""

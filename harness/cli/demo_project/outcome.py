@@ -1,11 +1,11 @@
 """What the demo's run caught and left, read from its journal and its repository."""
 
-import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from harness.api.doctor import check_head
 from harness.core import events
+from harness.core.clock import run_loop
 from harness.journal.store import Journal
 from harness.parent.intake import Order
 from harness.ui.page import Page
@@ -16,7 +16,7 @@ def show_outcome(order: Order) -> bool:
     repo = order.repo
     with closing(Journal(repo.state)) as journal:
         caught = list(_caught(event for _, event in journal.events(order.run)))
-    checks = asyncio.run(check_head(repo, order.settings))
+    checks = run_loop(check_head(repo, order.settings))
     sections = {
         "Caught on the way": "\n".join(caught),
         "The history of main": repo.git("log", "--format=%h %s"),

@@ -1,0 +1,34 @@
+"""Finding out whether a child failed through the machine's fault, by trying the machine."""
+
+import errno
+import os
+import tempfile
+from pathlib import Path
+
+from harness.core.errors import MachineError
+from harness.core.site import Site
+
+_TRIAL_BYTES = 2**20
+_EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+def check_machine(site: Site) -> None:
+    """Raise `MachineError` if the repository is gone, or a disk that a child writes to takes no more.
+
+    What the child printed is no evidence: a test may print anything.
+    """
+    if site.git_dir and not site.git_dir.is_dir():
+        raise MachineError(
+            f"The repository has been moved or deleted: {site.git_dir} is gone.",
+            "Put it back, then run: harness resume",
+        )
+    for folder in (site.path.parent, Path(tempfile.gettempdir())):
+        try:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                file.write(os.urandom(_TRIAL_BYTES))  # A disk that compresses would find room for zeros.
+        except OSError as error:
+            if error.errno in _EXHAUSTED:
+                raise MachineError(
+                    f"Nothing more can be written in {folder}: {error.strerror}.",
+                    "Make room, for example with `harness clean`, then run: harness resume",
+                ) from error

@@ -1,0 +1,80 @@
+"""The machine's trouble is never the task's: it ends `stopped`, uses no attempt, and resumes."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.faults import states
+from tests.forking import forked  # noqa: F401
+from tests.processes import bwrap  # noqa: F401
+
+STEPS = ["setup", "writer", "check", "reviewer"]
+
+
+def hire(crew, step, script, **settings):
+    """`script` runs at one step of a task that would otherwise land at its first attempt."""
+    at = {name: script if name == step else ":" for name in STEPS}
+    crew.hire(
+        f"{at['writer']}; echo x > x.txt",
+        f"{at['reviewer']}; approve",
+        setup=[crew.shell(at["setup"])],
+        checks=[crew.shell(at["check"])],
+        max_rework=0,
+        **settings,
+    )
+
+
+@pytest.mark.real
+@pytest.mark.usefixtures("bwrap")
+@pytest.mark.parametrize("step", ["start", *STEPS])
+def test_a_full_disk_under_the_worktrees_stops_a_task_and_it_resumes(project, crew, tmp_path, step):
+    (disk := tmp_path / "disk").mkdir()
+    fill = f"cat /dev/zero > {disk}/filler 2>/dev/null"
+    hire(crew, step, f'[ -e "$CREW/room" ] || {fill}')
+    harness = shlex.join([sys.executable, "-P", "-m", "harness"])
+    story = f"""
+        export HARNESS_HOME={disk}/trees; {fill if step == "start" else ":"}
+        {harness} run x; rm {disk}/filler; touch {crew.folder}/room; {harness} resume >&2
+    """
+    done = subprocess.run(
+        ["bwrap", "--dev-bind", "/", "/", "--size", str(2**23), "--tmpfs", disk, "sh", "-c", story],
+        cwd=project.path,
+        capture_output=True,
+        text=True,
+    )
+    assert "stopped" in done.stdout and "No space left" in done.stdout, done.stdout + done.stderr
+    assert project.read("x.txt") == "x\n"
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_repository_that_is_renamed_during_a_run_stops_the_task(project, crew, tmp_path, step):
+    moved = tmp_path / "moved"
+    hire(crew, step, f'if mkdir "$CREW/once"; then mv {project.path} {moved}; git status; fi')
+    report = project.json("run", "x", status=1)
+    assert states(report) == {"x": "stopped"} and str(project.path) in report["tasks"][0]["reason"]
+    moved.rename(project.path)
+    assert states(project.json("resume")) == {"x": "merged"}
+
+
+def test_a_failure_that_only_speaks_of_a_full_disk_is_the_tasks_own(project, crew):
+    hire(crew, "setup", "echo No space left on device; exit 1")
+    assert states(project.json("run", "x", status=1)) == {"x": "failed"}
+
+
+@pytest.mark.parametrize("step", ["writer", "check"])
+def test_time_asleep_counts_for_no_timeout(project, crew, step):
+    hire(crew, step, "signal working; await go", timeout=3, check_timeout=3)
+    process = project.start("run", "x")
+    crew.wait("working")
+    os.kill(process.pid, signal.SIGSTOP)
+    time.sleep(3.2)
+    os.kill(process.pid, signal.SIGCONT)
+    time.sleep(0.1)
+    crew.signal("go")
+    stdout, _ = process.communicate()
+    assert process.returncode == 0, stdout
