@@ -17,13 +17,12 @@ from harness.core.events import Event
 from harness.core.protocols import Backend
 from harness.core.results import AgentRole, CheckResult
 from harness.core.threads import in_thread
-from harness.landing.checker import check_here
 from harness.process import sandbox
 from harness.repo.repository import Repository
 from harness.roles.catalog import Catalog
 from harness.settings.model import Settings
 from harness.settings.reader import FILE, read_settings, user_file
-from harness.workspace.checks import run_checks
+from harness.workspace.checks import check_here, run_checks
 from harness.workspace.pool import Pool
 
 ANSWER_SECONDS = 120

@@ -18,9 +18,9 @@ from harness.cluster.rpc import PARENT, WORKER, ConnectionLost, RpcChannel
 from harness.cluster.worktree_sync import FolderSync, WorkerSync
 from harness.core.results import AgentResult, AgentRole, CheckResult
 from harness.core.threads import finish, in_thread
-from harness.landing.checker import check_here
 from harness.process.secrets import redactor
 from harness.settings.reader import read_settings
+from harness.workspace.checks import check_here
 from harness.workspace.pool import Pool
 from harness.workspace.worktree import Worktree
 

@@ -10,7 +10,6 @@ from harness.core.protocols import Emit
 from harness.core.results import CheckResult, first_failure
 from harness.core.threads import in_thread, together
 from harness.landing import moving, queue
-from harness.landing.checker import Checker
 from harness.landing.ladder import MergeResult
 from harness.landing.outcomes import Broke, Entry, Held, Merged, Outcome, Red
 from harness.landing.partners import Stop, find_partner
@@ -19,6 +18,7 @@ from harness.landing.round import Round
 from harness.landing.stacking import Stacker
 from harness.repo.fast_forward import InTheWay, TargetMoved
 from harness.repo.trees import changes
+from harness.workspace.checks import Checker
 
 
 class Lander:

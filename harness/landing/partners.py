@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from harness.core.results import CheckResult, first_failure
 from harness.core.threads import together
-from harness.landing.checker import Checker
 from harness.landing.outcomes import Entry
 from harness.landing.stacking import Layer, Stacker
+from harness.workspace.checks import Checker
 
 
 @dataclass(frozen=True)

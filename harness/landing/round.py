@@ -6,10 +6,10 @@ from functools import partial
 from harness.core.errors import GitError, HarnessError
 from harness.core.events import LandingPart
 from harness.core.results import CheckResult, first_failure
-from harness.landing.checker import Checker
 from harness.landing.outcomes import Entry
 from harness.landing.queue import Names
 from harness.landing.stacking import Layer, Refusal, Stacker
+from harness.workspace.checks import Checker
 
 
 @dataclass

@@ -7,7 +7,6 @@ from harness.core.events import Notice
 from harness.core.protocols import Backend, Emit, RunChecks, Tool
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
-from harness.landing.checker import Checker, check_here
 from harness.landing.lander import Lander
 from harness.landing.stacking import Stacker
 from harness.locks.leases import Leases
@@ -20,6 +19,7 @@ from harness.reviewing.panel import Panel
 from harness.roles.catalog import Catalog
 from harness.roles.router import BUILTIN_TOOLS
 from harness.roles.workflows import read_workflow
+from harness.workspace.checks import Checker, check_here
 from harness.workspace.pool import Pool
 
 

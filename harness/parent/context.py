@@ -7,7 +7,6 @@ from harness.core.options import Options
 from harness.core.protocols import Emit
 from harness.core.tasks import Task
 from harness.journal.run_state import RunState
-from harness.landing.checker import Checker
 from harness.landing.lander import Lander
 from harness.locks.leases import Leases
 from harness.parent.collisions import Lookout
@@ -19,6 +18,7 @@ from harness.reviewing.panel import Panel
 from harness.roles.catalog import Catalog
 from harness.roles.workflows import Workflow
 from harness.settings.model import Settings
+from harness.workspace.checks import Checker
 from harness.workspace.pool import Pool
 
 

@@ -14,7 +14,7 @@ from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
 from harness.workspace.files import WorktreeFiles
-from harness.workspace.imports import Imports
+from harness.workspace.python_path import Imports
 from harness.workspace.records import Records, home
 from harness.workspace.setup_files import Stamps, read_includes
 from harness.workspace.slots import Slot

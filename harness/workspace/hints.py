@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from harness.workspace.config import WorktreeConfig
-from harness.workspace.imports import OWN_VIRTUALENV
+from harness.workspace.python_path import OWN_VIRTUALENV
 from harness.workspace.setup_files import INCLUDE_FILE
 
 _MISSING = re.compile(r"not found|No module named|Cannot find (module|package)|No such file", re.IGNORECASE)

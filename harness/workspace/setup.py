@@ -10,7 +10,7 @@ from harness.process.children import execute
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.files import WorktreeFiles
 from harness.workspace.hints import likely_causes
-from harness.workspace.imports import installed_as_copy
+from harness.workspace.python_path import installed_as_copy
 from harness.workspace.records import digest
 from harness.workspace.setup_files import SetupFiles, Stamps, copy_includes, walk
 from harness.workspace.slots import Slot

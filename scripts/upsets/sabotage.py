@@ -2,10 +2,10 @@
 
 from harness.core.results import Review
 from harness.landing import moving
-from harness.landing.checker import Checker
 from harness.landing.round import Round
 from harness.repo.trees import read_file
 from harness.settings.model import Settings
+from harness.workspace.checks import Checker
 from harness.workspace.files import WorktreeFiles
 from harness.workspace.worktree import Worktree
 
