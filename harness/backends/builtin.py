@@ -12,6 +12,8 @@ from harness.process.secrets import redactor
 
 
 class BuiltinBackend:
+    """Runs the built-in agent against a model API."""
+
     def __init__(
         self,
         provider_for: Callable[[str | None], Provider],

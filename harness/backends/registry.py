@@ -28,6 +28,8 @@ that of its program, and of its module and class in clis/."""
 
 
 class Choice(NamedTuple):
+    """The backend and model of a run."""
+
     backend: str
     model: str | None
     note: str | None = None
@@ -35,7 +37,7 @@ class Choice(NamedTuple):
 
 
 def choose(settings: Settings) -> Choice:
-    """The backend and model of a run. Blocks, because it may ask whether Ollama is running."""
+    """Choose the backend and model of a run. Blocks, because it may ask whether Ollama is running."""
     model = settings.model
     if settings.backend not in (None, "builtin") or (model and (settings.backend or "/" in model)):
         name = settings.backend or "builtin"
@@ -70,7 +72,7 @@ def _default_model(settings: Settings) -> tuple[str, str]:
 
 
 def _qualified(model: str | None, run_model: str) -> str:
-    """An agent's model as provider/model."""
+    """Return an agent's model as provider/model."""
     from harness.providers.models import resolve_alias
 
     if model is None:

@@ -40,6 +40,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class RunSetup:
+    """What a worker is told once, at the start of a run."""
+
     run: str
     settings: Settings
     origin: Origin
@@ -78,7 +80,7 @@ def open_clone(origin: Origin) -> Repository:
 
 
 def known(clone: Repository) -> list[str]:
-    """Commits that the clone has, with all their history."""
+    """List commits that the clone has, with all their history."""
     return list(clone.refs(KNOWN).values())
 
 
@@ -92,7 +94,10 @@ def remember(clone: Repository, commit: str) -> None:
 
 
 def _refuse_filters(repo: Repository, commit: str) -> None:
-    """A node would see pointers or ciphertext, and commit plain files in their place."""
+    """Refuse a repository that uses a git filter.
+
+    A node would see pointers or ciphertext, and commit plain files in their place.
+    """
     for name in {match[1] for key in repo.config if (match := re.fullmatch(r"filter\.(.+)\.\w+", key))}:
         if uses_filter(repo.git, commit, name):
             raise HarnessError(
@@ -106,7 +111,7 @@ def _read(file: Path) -> bytes:
 
 
 def bundle(git: Git, commit: str, known: Iterable[str]) -> bytes:
-    """What a repository that has the `known` commits lacks of this one. Empty when it lacks nothing."""
+    """Pack what a repository that has the `known` commits lacks of this one. Empty if it lacks nothing."""
     revisions = ("--ignore-missing", "--stdin")
     without = "".join(f"^{one}\n" for one in known).encode()
     if not git("rev-list", "-1", commit, *revisions, stdin=without):

@@ -38,7 +38,7 @@ _HINT = "Give the HOST:PORT that `ray start --head` printed, on a machine of tha
 async def connected(
     address: str, repo: Repository, settings: Settings, run: str, base: str, redact: Callable[[str], str]
 ) -> AsyncIterator[Cluster]:
-    """The nodes are ready once `Cluster.admit` has returned."""
+    """Connect to a cluster for the block. The nodes are ready once `Cluster.admit` has returned."""
     if not find_spec("ray"):
         raise HarnessError(
             "--cluster needs Ray.", "In your clone of worktree-harness, run: pip install '.[cluster]'"
@@ -64,7 +64,7 @@ async def connected(
 
 
 def _reach(address: str) -> str:
-    """Ray itself would go on trying for minutes. Gives the host."""
+    """Check that the address answers, and return its host. Ray itself would go on trying for minutes."""
     try:
         parts = urlsplit(f"//{address}")
         if not (parts.hostname and parts.port and parts.netloc == address and "@" not in address):
@@ -134,7 +134,10 @@ def _last_line(log: IO[bytes]) -> str:
 
 
 async def _end(driver: subprocess.Popen[bytes], patient: bool) -> None:
-    """It ends by itself when its connection closes, unless it is still trying to join."""
+    """Wait for the driver, or kill it.
+
+    It ends by itself when its connection closes, unless it is still trying to join.
+    """
     try:
         await in_thread(driver.wait, LEAVE_SECONDS if patient else 0)
     except subprocess.TimeoutExpired:

@@ -38,7 +38,7 @@ def main(address: str, descriptor: str) -> None:
 
 
 async def _serve(connection: socket.socket) -> None:
-    """Until the parent closes the connection, or dies."""
+    """Pass messages on until the parent closes the connection, or dies."""
     reader, writer = await asyncio.open_connection(sock=connection)
     driver = Driver(partial(pipe.write, writer))
     async with asyncio.TaskGroup() as group:
@@ -53,6 +53,8 @@ async def _serve(connection: socket.socket) -> None:
 
 
 class Driver:
+    """Keeps an actor on every node, and relays its messages."""
+
     def __init__(self, post: Callable[[pipe.Message], None]) -> None:
         self.actors: dict[str, Any] = {}
         self.inboxes: dict[str, asyncio.Queue[bytes]] = {}
@@ -60,7 +62,10 @@ class Driver:
         self._seen: set[str] = set()
 
     async def keep_workers(self) -> None:
-        """A node that comes later is used too, and a worker that dies on a living node is replaced."""
+        """Start a worker on each node.
+
+        A node that comes later is used too, and a worker that dies on a living node is replaced.
+        """
         async with asyncio.TaskGroup() as self._relays:
             if not (nodes := await self._new_nodes()):
                 hint = "Add one with: ray start --address=ADDRESS"
@@ -97,7 +102,10 @@ class Driver:
             self._relays.create_task(self._relay(worker, node["NodeID"]))
 
     async def _relay(self, worker: str, node: str) -> None:
-        """One call at a time in each direction, since Ray may reorder the calls of an async actor."""
+        """Relay a worker's messages until it is lost.
+
+        One call at a time in each direction, since Ray may reorder the calls of an async actor.
+        """
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._down(worker))

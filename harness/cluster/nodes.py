@@ -30,6 +30,8 @@ EMPTY_SECONDS = 60
 
 
 class Node:
+    """One node as the parent sees it: its load, its channel and the commits that it has."""
+
     def __init__(self, name: str, cpus: float, channel: RpcChannel, repo: Repository, emit: Emit) -> None:
         self.name = name
         self.cpus = cpus
@@ -70,6 +72,8 @@ class Node:
 
 @dataclass
 class Cluster:
+    """Runs agents and checks on whichever node is least busy."""
+
     repo: Repository
     base: str
     welcome: RunSetup
@@ -103,7 +107,7 @@ class Cluster:
         return await self._run_on_a_node(job)
 
     def expect(self, backend: str, model: str | None) -> None:
-        """Every node must be able to run this, with its own keys."""
+        """Note a backend and model that every node must be able to run, with its own keys."""
         self._backends_needed.append((backend, model))
 
     async def admit(self) -> None:
@@ -151,8 +155,11 @@ class Cluster:
         self._news.set()
 
     def notify(self, notice: Event) -> None:
-        """It waits until the run is in the journal."""
-        (self._emit or self._notices.append)(notice)
+        """Emit a notice, or keep it until the run is in the journal."""
+        if self._emit:
+            self._emit(notice)
+        else:
+            self._notices.append(notice)
 
     def lose(self, error: HarnessError) -> None:
         self._failure = self._failure or error
@@ -229,6 +236,8 @@ class Cluster:
 
 @dataclass(frozen=True)
 class _Remote:
+    """A backend whose agents run on the cluster."""
+
     start: Callable[[TaskEnvelope, Parent], Awaitable[AgentResult]]
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:

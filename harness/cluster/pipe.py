@@ -11,6 +11,8 @@ from harness.core.errors import HarnessError
 
 @dataclass(frozen=True)
 class Joined:
+    """A worker has started on a node."""
+
     worker: str
     name: str
     cpus: float
@@ -18,6 +20,8 @@ class Joined:
 
 @dataclass(frozen=True)
 class Left:
+    """A worker is lost."""
+
     worker: str
 
 
@@ -51,7 +55,7 @@ def write(stream: asyncio.StreamWriter, message: Message) -> None:
 
 
 async def read(stream: asyncio.StreamReader) -> AsyncIterator[Message]:
-    """Until the other side is gone."""
+    """Yield messages until the other side is gone."""
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
             yield pickle.loads(await stream.readexactly(int.from_bytes(await stream.readexactly(8))))

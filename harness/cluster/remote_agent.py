@@ -54,12 +54,17 @@ class AgentRequest:
 
 @dataclass(frozen=True)
 class Save:
+    """What an agent's conversation and files have gained since the last save."""
+
     memory: list[FilePiece]
     files: WorktreeUpdate | None
 
 
 class RemoteAgent:
-    """The worker's `RemoteParent` calls `emit`, `ask`, `save` and `changes`."""
+    """The parent's side of one agent on one node: its worktree follows the one over there.
+
+    The worker's `RemoteParent` calls `emit`, `ask`, `save` and `changes`.
+    """
 
     def __init__(
         self, node: "Node", repo: Repository, settings: Settings, envelope: TaskEnvelope, parent: Parent
@@ -74,7 +79,10 @@ class RemoteAgent:
         self._fault: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
 
     async def run(self, backend: str) -> AgentResult:
-        """Raises `ConnectionLost` when the node dies. The worktree then holds the last save."""
+        """Run the agent on the node.
+
+        Raises `ConnectionLost` when the node dies. The worktree then holds the last save.
+        """
         request = await in_thread(self._request, backend)
         await self._node.send([request.state.carrier])
         try:
@@ -147,6 +155,8 @@ class RemoteAgent:
 
 
 class RemoteParent:
+    """The parent as an agent on a worker meets it: every request is passed on, and the work is saved."""
+
     def __init__(
         self,
         channel: RpcChannel,
@@ -218,7 +228,10 @@ class RemoteParent:
         return await self._channel.call(self._request_id, "ask", method, *args)
 
     async def _with_files(self, method: str, argument: object) -> Any:
-        """The parent's changes must arrive even when the agent has stopped waiting for the answer."""
+        """Ask the parent, with the files sent before and fetched after.
+
+        The parent's changes must arrive even when the agent has stopped waiting for the answer.
+        """
         self._busy.add(exchange := asyncio.create_task(self._exchange(method, argument)))
         exchange.add_done_callback(self._busy.discard)
         return await asyncio.shield(exchange)
@@ -229,7 +242,8 @@ class RemoteParent:
             try:
                 return await self._ask(method, argument)
             finally:
-                if not ((task := asyncio.current_task()) and task.cancelling()):
+                task = asyncio.current_task()
+                if not (task and task.cancelling()):
                     await self._fetch()
 
     async def _fetch(self) -> None:

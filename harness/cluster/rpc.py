@@ -23,6 +23,8 @@ class ConnectionLost(HarnessError):
 
 
 class RpcChannel:
+    """One end of a connection, which calls the other end's objects and serves its own."""
+
     def __init__(self, send: Callable[[bytes], None]) -> None:
         self.redact: Callable[[str], str] = str
         """Applied to every text in all that is sent."""
@@ -80,7 +82,7 @@ class RpcChannel:
                 self._asked[number].set_result(value)
 
     def close(self) -> None:
-        """Calls that wait raise `ConnectionLost`, and nothing more is heard."""
+        """Close the channel. Calls that wait raise `ConnectionLost`, and nothing more is heard."""
         self.closed = True
         for answer in self._asked.values():
             if not answer.done():
@@ -114,7 +116,7 @@ class RpcChannel:
 
 
 def _portable(error: BaseException) -> HarnessError:
-    """An error that the other side can rebuild: only those of `core` are known to take their own `args`."""
+    """Return an error that the other side can rebuild. Only those of `core` take their own `args`."""
     if not isinstance(error, HarnessError):
         return HarnessError(f"{type(error).__name__}: {error}")
     core = type(error).__module__ == HarnessError.__module__
@@ -127,7 +129,7 @@ class _Pickler(pickle.Pickler):
         self._redact = redact
 
     def persistent_id(self, value: object) -> str | None:
-        """The one hook that sees every text, however deep it lies."""
+        """Redact a text. This is the one hook that sees every text, however deep it lies."""
         return clean if type(value) is str and (clean := self._redact(value)) != value else None
 
 

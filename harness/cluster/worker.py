@@ -33,14 +33,14 @@ _END = "import sys; from harness.process.children import end_strays; end_strays(
 
 
 class Worker:
-    """Its public methods are called over the line, `welcome` first."""
+    """Runs a node's agents and checks. Its public methods are called remotely, `welcome` first."""
 
     def __init__(self, channel: RpcChannel, stack: AsyncExitStack) -> None:
         self._channel = channel
         self._stack = stack
 
     async def welcome(self, welcome: RunSetup) -> list[str]:
-        """Gives the commits that this node has already."""
+        """Open the clone for a run, and return the commits that this node has already."""
         self._repo = repo = await in_thread(clone.open_clone, welcome.origin)
         endpoints = read_settings(repo.root, {}).providers
         self._settings = welcome.settings.model_copy(update={"providers": endpoints})
@@ -105,16 +105,18 @@ class Worker:
 
 
 def _relative(result: AgentResult, root: str) -> AgentResult:
-    """The parent checks the paths that a result names, and does not know this node's."""
+    """Make the paths in a result relative. The parent checks them, and does not know this node's."""
     result.artifacts = [path.removeprefix(root) for path in result.artifacts]
     for fact in result.facts:
         fact.path = fact.path.removeprefix(root)
     for finding in result.findings:
-        finding.path = finding.path and finding.path.removeprefix(root)
+        finding.path = finding.path.removeprefix(root)
     return result
 
 
 class Actor:
+    """The Ray actor that holds a node's worker, and the worker's end of the channel."""
+
     def __init__(self) -> None:
         self._outgoing: list[bytes] = []
         self._waiting = asyncio.Event()
@@ -124,14 +126,17 @@ class Actor:
         self._stack.enter_context(self._channel.serving(WORKER, Worker(self._channel, self._stack)))
 
     async def start(self) -> None:
-        """Agents and checks inherit neither Ray's variables, its token among them, nor its signal mask."""
+        """Start to watch for the driver's silence.
+
+        Agents and checks inherit neither Ray's variables, its token among them, nor its signal mask.
+        """
         for name in [name for name in os.environ if name.startswith("RAY_")]:
             del os.environ[name]
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         self._watching = asyncio.create_task(self._watch())
 
     async def beat(self) -> None:
-        """The driver's sign of life. It is a call of its own, since a first bundle can take minutes."""
+        """Note that the driver is alive. It is a call of its own, since a first bundle can take minutes."""
         if self._channel.closed:
             raise ConnectionLost("The worker has given up.")
         self._heard.set()
@@ -163,7 +168,10 @@ class Actor:
 
 @contextmanager
 def ending_orphans(mark: str) -> Iterator[str]:
-    """If this process dies inside the block, all processes with the mark are ended."""
+    """End all processes with the mark if this process dies inside the block.
+
+    Ray kills a worker once its driver is gone.
+    """
     with subprocess.Popen(
         ["/bin/sh", "-c", _WAIT, "sh", sys.executable, "-P", "-c", _END, mark],
         stdin=subprocess.PIPE,

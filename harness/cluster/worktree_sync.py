@@ -18,6 +18,8 @@ from harness.workspace.files import WorktreeFiles
 
 @dataclass(frozen=True)
 class WorktreeState:
+    """A worktree's HEAD, the commits that it is merging, and its files."""
+
     head: str
     merging: tuple[str, ...]
     tree: str
@@ -28,13 +30,15 @@ class WorktreeState:
 
 @dataclass(frozen=True)
 class WorktreeUpdate:
+    """A change of a worktree's state, with the objects that it needs."""
+
     before: WorktreeState
     after: WorktreeState
     bundle: bytes
 
 
 class WorktreeSync:
-    """All calls block."""
+    """One side of a worktree that exists on two machines."""
 
     def __init__(self, git_dir: GitDir, settings: Settings) -> None:
         self._git_dir = git_dir
@@ -44,7 +48,7 @@ class WorktreeSync:
         """The latest state that both sides know."""
 
     def start(self, base: str) -> WorktreeState:
-        """The state to make the other replica from."""
+        """Return the state to make the other side from."""
         self.shared = self._carried(self._read(), base)
         return self.shared
 
@@ -53,7 +57,7 @@ class WorktreeSync:
         self.shared = state
 
     def changes(self, known: Iterable[str] = ()) -> WorktreeUpdate | None:
-        """What has happened here since the shared state. The other side must be given it."""
+        """Return what has happened here since the shared state. The other side must be given it."""
         before, now = self.shared, self._read()
         if now == before:
             return None
@@ -66,7 +70,7 @@ class WorktreeSync:
         return update
 
     def absorb(self, update: WorktreeUpdate) -> None:
-        """Whatever has changed on this side meanwhile is kept."""
+        """Take in the other side's update. Whatever has changed on this side meanwhile is kept."""
         unbundle(self._repo.git, update.bundle)
         now, before, after = self._read(), update.before, update.after
         moved = (now.head, now.merging) != (before.head, before.merging)
@@ -135,6 +139,8 @@ class WorkerSync(WorktreeSync):
 
 @dataclass(frozen=True)
 class FilePiece:
+    """A file's new contents, or what was appended to it."""
+
     name: str
     text: str
     """Text and not bytes, so that keys are taken out on the way."""
@@ -142,14 +148,14 @@ class FilePiece:
 
 
 class FolderSync:
-    """All calls block."""
+    """One side of the folder that holds an agent's conversation, copied as it grows."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._shared: dict[str, bytes] = {}
 
     def changes(self) -> list[FilePiece]:
-        """What the other side has not been given yet."""
+        """Return what the other side has not been given yet."""
         pieces = []
         for file in sorted(self._folder.rglob("*")):
             name = str(file.relative_to(self._folder))
@@ -167,7 +173,9 @@ class FolderSync:
             file.touch(0o600)
             with file.open("ab" if piece.appended else "wb") as stream:
                 stream.write(data)
-            self._shared[piece.name] = self._shared.get(piece.name, b"") * piece.appended + data
+            if piece.appended:
+                data = self._shared.get(piece.name, b"") + data
+            self._shared[piece.name] = data
 
 
 def _contents(file: Path) -> bytes | None:

@@ -106,7 +106,7 @@ class Agent:
         return self._end(result, Message(role="tool", call_id=call.id, text="Received."))
 
     async def _hear(self, text: str) -> AgentResult | None:
-        """A turn with no call."""
+        """Deal with a turn that has no call: take its result, or remind the model."""
         cut = self.conversation.cut
         try:
             if not cut and (result := result_in(text, self.envelope)):
@@ -150,7 +150,8 @@ def add_request(context: ToolContext) -> bool:
     names = [call.name for call in conversation.dangling]
     if conversation.last.result:
         # A result answers only the request that it was given for.
-        news = news or (prompt if mark != conversation.prompt else "")
+        if not news and mark != conversation.prompt:
+            news = prompt
     elif not news and (names == [FINISH] or (conversation.last.reply and not names)):
         return True
     # Calls run in order, so only the first can have started.
@@ -166,7 +167,7 @@ def add_request(context: ToolContext) -> bool:
 
 
 async def ask(provider: Provider, request: Request, context: ToolContext) -> Reply:
-    """The turn is on disk before any of its calls runs."""
+    """Get the model's next turn. The turn is on disk before any of its calls runs."""
     reply = await _complete(provider, request, context)
     context.conversation.add(Record(messages=[reply.message], reply=True, cut=reply.cut))
     context.parent.emit(Spent(usage=reply.usage))

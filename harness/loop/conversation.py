@@ -101,7 +101,8 @@ class Conversation:
     def _fold(self, record: Record) -> None:
         if record.replaces:
             self.messages = []
-            self.asked = self.asked if self.replied or not record.prompt else []
+            if record.prompt and not self.replied:
+                self.asked = []
         self.messages += record.messages
         self.asked += record.asked
         self.seen |= record.seen
@@ -131,7 +132,7 @@ def _parsed(line: bytes) -> Record | None:
 
 
 def weight(messages: list[Message]) -> int:
-    """Bytes that messages take in a request. Blocks repeat the text and the calls."""
+    """Count the bytes that messages take in a request. Blocks repeat the text and the calls."""
     return sum(
         max(len(_spelled(message).encode()), len(json.dumps(message.blocks, ensure_ascii=False)))
         for message in messages
@@ -139,6 +140,8 @@ def weight(messages: list[Message]) -> int:
 
 
 class Window:
+    """Estimates how much of the model's window a conversation takes."""
+
     def __init__(self, provider: Provider, request: Request) -> None:
         self._provider = provider
         self._fixed = len(request.model_dump_json(exclude={"messages"}).encode())
@@ -147,7 +150,7 @@ class Window:
 
     @property
     def stated(self) -> int | None:
-        """Asked for each time, since a provider may learn it from its server."""
+        """The window that the provider states. It may learn that from its server at any time."""
         return getattr(self._provider, "window", None)
 
     @property
@@ -158,12 +161,12 @@ class Window:
         return int((self._fixed + weight(messages)) / self._density)
 
     def room(self, messages: list[Message]) -> int:
-        """Bytes that can be added before most of what the first message leaves is taken."""
+        """Count the bytes that can be added before most of what the first message leaves is taken."""
         spare = (self.tokens - self.used(messages[:1])) * SPARE
         return int((self.tokens - self.used(messages) - spare) * self._density)
 
     def require_fit(self, messages: list[Message]) -> None:
-        """Some servers cut a long prompt without a word, so the check is not left to them."""
+        """Raise `ContextOverflow` for a prompt that is too long. Some servers cut one without a word."""
         if self.stated and (used := self.used(messages)) > self.stated * FULL:
             raise ContextOverflow(
                 f"The prompt has about {used:,} tokens, too many for the model's window of {self.stated:,}.",
@@ -171,12 +174,15 @@ class Window:
             )
 
     def calibrate(self, messages: list[Message], tokens: int) -> None:
-        """A count can only make the estimate more careful: some servers leave out what they had cached."""
+        """Adjust the estimate to the server's count.
+
+        A count can only make the estimate more careful: some servers leave out what they had cached.
+        """
         if tokens:
             self._density = min(max((self._fixed + weight(messages)) / tokens, 1), BYTES_PER_TOKEN)
 
     def overflowed(self, messages: list[Message], tokens: int | None) -> None:
-        """These messages were refused, so the window is smaller than they are, whatever is stated."""
+        """Note that these messages were refused, so that the window is smaller, whatever is stated."""
         self._refused = min(self.tokens, tokens or self.tokens, self.used(messages))
 
 
@@ -201,7 +207,10 @@ def compact(conversation: Conversation, window: Window, output: Output) -> bool:
 
 
 def _latest(turns: list[list[Message]], room: int, output: Output) -> list[Message]:
-    """As many whole turns as fit. The model has not seen the last one's results, so it stays if it can."""
+    """Keep as many whole turns as fit.
+
+    The model has not seen the last one's results, so it stays if it can.
+    """
     kept: list[Message] = []
     for turn in reversed(turns):
         if (room := room - weight(turn)) < 0:
@@ -226,7 +235,7 @@ def _share(text: str, size: int, output: Output) -> str:
 
 
 def _steps(messages: list[Message], size: int) -> str:
-    """One line for each thing that was said, called or returned, after those of the last compaction."""
+    """List each thing that was said, called or returned, after those of the last compaction."""
     lines = messages[0].text.rpartition(HEADING)[2].split("\n")[1:] if HEADING in messages[0].text else []
     for message in messages[1:]:
         lines += [" ".join(part[:300].split()) for part in _parts(message, 80)]

@@ -27,6 +27,8 @@ class GaveUp(Exception):
 
 
 class LoopGuard:
+    """Remembers an agent's calls, and the faults that it has been told of."""
+
     def __init__(self) -> None:
         self.turn = 0
         self._told: dict[object, int] = {}
@@ -38,7 +40,7 @@ class LoopGuard:
         return self._told.setdefault(fault, self.turn) < self.turn
 
     def misfit(self, error: HarnessError) -> HarnessError:
-        """What to tell the model about a result that does not fit."""
+        """Return what to tell the model about a result that does not fit. The second time, give up."""
         if self.spent("result"):
             raise GaveUp(f"Its result did not fit, twice. {error.message}") from error
         return HarnessError(error.message, "Call finish with a result that fits.")
@@ -62,7 +64,7 @@ class LoopGuard:
 
 
 def result_in(text: str, envelope: TaskEnvelope) -> AgentResult | None:
-    """A result written as JSON. Raises `HarnessError` for one that does not fit."""
+    """Find a result that was written as JSON. Raises `HarnessError` for one that does not fit."""
     data = _closing_object(text)
     if envelope.role is not AgentRole.REVIEWER:
         data = data or last_result(text)
@@ -73,7 +75,10 @@ def result_in(text: str, envelope: TaskEnvelope) -> AgentResult | None:
 
 
 def without_finish(text: str, role: AgentRole, conversation: Conversation) -> AgentResult:
-    """After a reminder. A writer's word is not needed, since the parent measures its diff."""
+    """Judge an agent that still only talks after a reminder.
+
+    A writer's word is not needed, since the parent measures its diff.
+    """
     if conversation.cut:
         raise GaveUp("Its replies were cut at the model's length limit, twice.")
     if not conversation.called:
@@ -87,7 +92,7 @@ def without_finish(text: str, role: AgentRole, conversation: Conversation) -> Ag
 
 
 def _closing_object(text: str) -> dict[str, object] | None:
-    """An object that ends the text, perhaps in a code fence."""
+    """Find an object that ends the text, perhaps in a code fence."""
     text = "\n" + text.strip().removesuffix("```")
     with suppress(ValueError, TypeError):
         if isinstance(data := from_json(text[text.rindex("\n{") :]), dict) and "status" in data:

@@ -16,7 +16,7 @@ WRAP = 1000
 
 
 def clip(text: str, size: int) -> str:
-    """The start and the end of a text, in about `size` bytes and at most MAX_LINES lines."""
+    """Keep the start and the end of a text, in about `size` bytes and at most MAX_LINES lines."""
     data = text.encode()
     if len(data) <= size and data.count(b"\n") <= MAX_LINES:
         return text
@@ -28,17 +28,22 @@ def clip(text: str, size: int) -> str:
 
 @dataclass
 class Output:
+    """Prepares text for the model, and saves whole what it has to cut."""
+
     folder: Path
     """The one place outside the worktree that the agent can read."""
     redact: Callable[[str], str]
     limit: int = MAX_BYTES
 
     def clean(self, text: str) -> str:
-        """File names can hold bytes that are not text, which no API accepts."""
+        """Take keys out of a text, and bytes that are not text, which no API accepts."""
         return self.redact(text).encode(errors="replace").decode()
 
     def fit(self, text: str, limit: int | None = None, source: Path | None = None) -> str:
-        """`source` is a file with the whole of a text that is already an excerpt."""
+        """Clean a text and cut it to the limit.
+
+        `source` is a file with the whole of a text that is already an excerpt.
+        """
         text, limit = self.clean(text), limit or self.limit
         if clip(text, limit) == text:
             return text
@@ -46,7 +51,10 @@ class Output:
         return f"{clip(text, limit - NOTE_BYTES)}\n[Cut. Use read or grep on the whole text: {whole}]"
 
     def save(self, text: str, source: Path | None = None) -> Path:
-        """The same text gives the same name, so that a repeated call still has the same result."""
+        """Save a text where `read` finds it.
+
+        The same text gives the same name, so that a repeated call still has the same result.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
         file = self.folder / f"{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}.txt"
         with source.open(errors="replace", encoding="utf-8") if source else io.StringIO(text) as stream:
@@ -54,7 +62,7 @@ class Output:
         return file
 
     def _write(self, file: Path, stream: TextIO) -> None:
-        """Long lines are wrapped, because `read` pages by lines."""
+        """Write a text with its long lines wrapped, because `read` pages by lines."""
         with file.open("wb") as saved:
             # Whole lines, so that no key is split between two pieces.
             while piece := stream.read(2**18) + stream.readline(2**18):

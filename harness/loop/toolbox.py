@@ -39,6 +39,8 @@ SMALLER = "Send it again. Write a long file in smaller parts: write its start, t
 
 
 class Toolbox:
+    """The tools that one agent is granted."""
+
     def __init__(self, envelope: TaskEnvelope, further: Sequence[Tool]) -> None:
         known: dict[str, type[Action] | Tool] = {**ACTIONS, **{tool.name: tool for tool in further}}
         self.granted = {name: tool for name, tool in known.items() if name in envelope.tools}
@@ -47,7 +49,7 @@ class Toolbox:
         self.specs.append(ToolSpec(name=FINISH, description=finish, parameters=result_schema(envelope.role)))
 
     async def call(self, call: ToolCall, context: ToolContext) -> str:
-        """Raises `HarnessError` with what the model should hear."""
+        """Run one call and return its text. Raises `HarnessError` with what the model should hear."""
         if not (tool := self.granted.get(call.name)):
             names = ", ".join(spec.name for spec in self.specs)
             raise HarnessError(f"You have no tool {call.name!r}.", f"Your tools are: {names}.")
@@ -71,7 +73,10 @@ class Toolbox:
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:
-    """Broken JSON is never repaired: half of a file's text would look like all of it."""
+    """Parse a call's arguments.
+
+    Broken JSON is never repaired: half of a file's text would look like all of it.
+    """
     try:
         arguments = from_json(call.arguments.strip() or "{}")
     except (ValueError, TypeError) as error:
@@ -107,7 +112,7 @@ def _schema(action: type[Action]) -> dict[str, Any]:
 
 
 class _Plain(GenerateJsonSchema):
-    """Without titles, nulls and defaults, which every request would pay for."""
+    """Makes schemas without titles, nulls and defaults, which every request would pay for."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False

@@ -93,7 +93,10 @@ class _Draft:
             self._add_call(piece)
 
     def _add_call(self, piece: Json) -> None:
-        """A piece continues the last call that its index and id fit. Servers repeat or omit either."""
+        """Add a piece of a tool call.
+
+        A piece continues the last call that its index and id fit. Servers repeat or omit either.
+        """
         index, call_id, function = piece.get("index"), piece.get("id"), piece.get("function") or {}
         fitting = (c for c in reversed(self.calls) if index in (None, c.index) and (call_id or c.id) == c.id)
         if (call := next(fitting, None)) is None:
@@ -104,7 +107,10 @@ class _Draft:
             call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
 
     def _add_detail(self, detail: Json) -> None:
-        """OpenRouter streams a reasoning block in pieces, the signature last, and wants it back whole."""
+        """Add a piece of reasoning.
+
+        OpenRouter streams a reasoning block in pieces, the signature last, and wants it back whole.
+        """
         last = self.details[-1] if self.details else {}
         key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
         if key and all(last.get(name) == detail.get(name) for name in ("type", "index")):

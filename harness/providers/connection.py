@@ -61,6 +61,8 @@ STREAM_LIMIT = 64_000_000
 
 
 class Connection:
+    """Sends one provider's requests, and tries again where that may help."""
+
     def __init__(self, service: Service) -> None:
         self.service = service
         self._backoff = Backoff()
@@ -80,7 +82,7 @@ class Connection:
             ) from None
 
     async def ask(self, body: Json) -> Turn:
-        """One whole turn. Nothing of a try that failed is kept."""
+        """Get one whole turn. Nothing of a try that failed is kept."""
         # A file's name can bring in a lone surrogate, which no server accepts.
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         tries = 0
@@ -141,7 +143,7 @@ class Connection:
 
 
 async def _drain(events: AsyncIterator[Json]) -> None:
-    """A connection serves the next turn only if it was read to its end. That is worth a moment."""
+    """Read a response to its end, if that is quick. Only then does its connection serve the next turn."""
     with suppress(TimeoutError, httpx.RequestError, ValueError):
         async with asyncio.timeout(0.2):
             async for _ in events:
@@ -163,12 +165,12 @@ class Backoff:
 
 
 def spread(seconds: float) -> float:
-    """A little longer, by chance, so that agents do not all come back in the same instant."""
+    """Lengthen a wait a little, by chance, so that agents do not all come back in the same instant."""
     return seconds + random.uniform(0, min(seconds / 4, 2))
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a response asks for: in milliseconds, in seconds, or as a date."""
+    """Read the seconds that a response asks for, given in milliseconds, in seconds, or as a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             return max(0.0, float(headers[name]) * unit)
@@ -193,6 +195,8 @@ class ReasoningRefused(AgentError):
 
 @dataclass(frozen=True)
 class Failure:
+    """A server's error, which `error` turns into one of ours."""
+
     status: int
     body: str
     wait: float | None = None
@@ -262,7 +266,7 @@ async def read_body(response: httpx.Response) -> str:
 
 
 async def read_events(response: httpx.Response) -> AsyncGenerator[Json, None]:
-    """Server-sent events, where [DONE] has the type `done`. A plain JSON answer is one event."""
+    """Yield server-sent events, where [DONE] has the type `done`. A plain JSON answer is one event."""
     if "application/json" in response.headers.get("content-type", ""):
         yield json.loads(await read_body(response))
         return
@@ -278,7 +282,10 @@ async def read_events(response: httpx.Response) -> AsyncGenerator[Json, None]:
 
 
 async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:
-    """httpx's own lines have no limit, and also end at U+2028, which may stand inside a JSON string."""
+    """Yield a response's lines.
+
+    httpx's own lines have no limit, and also end at U+2028, which may stand inside a JSON string.
+    """
     rest, total = b"", 0
     async for chunk in response.aiter_bytes():
         *lines, rest = (rest + chunk).split(b"\n")

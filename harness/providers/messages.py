@@ -42,7 +42,7 @@ def body(model: str, request: Request) -> Json:
 
 
 def _turns(messages: list[Message]) -> list[Json]:
-    """The roles alternate: all results of one turn, and any text after them, are one user turn."""
+    """Group messages so that the roles alternate: a turn's results and any text after them are one."""
     turns: list[Json] = []
     for message in messages:
         role = "assistant" if message.role == "assistant" else "user"
@@ -117,11 +117,12 @@ def _message(blocks: list[Json]) -> Message:
             calls.append(ToolCall(id=block["id"], name=block["name"], arguments=arguments))
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     kept = list(filter(_accepted, blocks))
-    thought = (text.strip() or calls) and any(block["type"] in THINKING for block in kept)
-    return Message(role="assistant", text=text, calls=calls, blocks=kept if thought else [])
+    if (text.strip() or calls) and any(block["type"] in THINKING for block in kept):
+        return Message(role="assistant", text=text, calls=calls, blocks=kept)
+    return Message(role="assistant", text=text, calls=calls)
 
 
 def _accepted(block: Json) -> bool:
-    """The API does not take back blank text, or thinking that was cut off before its signature."""
+    """Whether the API takes this block back. It refuses blank text, and thinking with no signature."""
     needed = {"text": "text", "thinking": "signature"}.get(block["type"])
     return needed is None or bool(block.get(needed, "").strip())

@@ -35,6 +35,8 @@ ALIASES = {
 
 @dataclass(frozen=True)
 class Listing:
+    """A model's prices and context size, from the figures that ship in genai-prices."""
+
     provider: "Provider"
     model: "ModelInfo"
 
@@ -60,7 +62,7 @@ class Listing:
 
 
 def find_listing(service: Service, model: str) -> Listing | None:
-    """By the endpoint's address, else by the provider's name, as for a gateway in front of it."""
+    """Look a model up by the endpoint's address, else by the provider's name, as for a gateway."""
     from genai_prices.data_snapshot import get_snapshot
 
     for name, url in ((None, service.url), (service.name, None)):
@@ -70,6 +72,8 @@ def find_listing(service: Service, model: str) -> Listing | None:
 
 
 class RemoteModel:
+    """A model behind an HTTP API: the `Provider` that the built-in agent talks to."""
+
     def __init__(self, connection: Connection, name: str) -> None:
         self.connection = connection
         self.service = connection.service
@@ -92,7 +96,9 @@ class RemoteModel:
                 f"{self.service} declined to answer, under its content policy.",
                 "Reword the task, or use another model.",
             )
-        cost = self._listing.cost(turn) if turn.cost_usd is None and self._listing else turn.cost_usd
+        cost = turn.cost_usd
+        if cost is None and self._listing:
+            cost = self._listing.cost(turn)
         usage = Usage(input_tokens=turn.input_tokens, output_tokens=turn.output_tokens, cost_usd=cost)
         return Reply(message=_well_formed(turn.message), usage=usage, cut=turn.cut)
 
@@ -118,7 +124,9 @@ class RemoteModel:
         return self.service.wire.body(self.name, request)
 
     def _assumed_window(self) -> int | None:
-        return (self._listing and self._listing.window) or DEFAULT_WINDOW
+        if self._listing and self._listing.window:
+            return self._listing.window
+        return DEFAULT_WINDOW
 
     @cached_property
     def _listing(self) -> Listing | None:
@@ -130,7 +138,7 @@ def _mark(message: Message) -> int:
 
 
 def _well_formed(message: Message) -> Message:
-    """Joins a surrogate pair that two deltas split, and replaces a lone half, which could not be saved."""
+    """Join a surrogate pair that two deltas split, and replace a lone half, which cannot be saved."""
     text = json.dumps(message.model_dump(), ensure_ascii=False)
     return Message.model_validate(
         json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
@@ -138,11 +146,15 @@ def _well_formed(message: Message) -> Message:
 
 
 class OpenRouterModel(RemoteModel):
+    """A model at OpenRouter, which caches a prompt for Anthropic's models only when asked to."""
+
     def _body(self, request: Request) -> Json:
         return super()._body(request) | (CACHED if self.name.startswith("anthropic/") else {})
 
 
 class OllamaModel(RemoteModel):
+    """A model at Ollama, which cuts a long prompt without a word, so its window must be asked for."""
+
     _loaded = False
 
     async def complete(self, request: Request) -> Reply:
@@ -158,9 +170,11 @@ class OllamaModel(RemoteModel):
         return reply
 
     def _assumed_window(self) -> int | None:
-        """None before the first reply, so that a guess does not refuse a prompt that would have fitted."""
+        """Guess the window, but not before the first reply: a prompt that fits must not be refused."""
         length = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
-        return (length.isdecimal() and int(length)) or (SMALLEST_WINDOW if self._loaded else None)
+        if length.isdecimal() and int(length):
+            return int(length)
+        return SMALLEST_WINDOW if self._loaded else None
 
 
 def newest_model(service: Service) -> str | None:
@@ -208,7 +222,10 @@ class Providers:
 
 
 def resolve_alias(alias: str, model: str | None) -> str:
-    """What a role's `model` means in a run of `model`. A name that its provider lacks means that model."""
+    """Return what a role's `model` means in a run of `model`.
+
+    A name that its provider lacks means that model.
+    """
     if "/" in alias:
         return alias
     provider = model.partition("/")[0] if model and "/" in model else "anthropic"
@@ -220,7 +237,7 @@ def resolve_alias(alias: str, model: str | None) -> str:
 
 
 def default_model(endpoints: Mapping[str, Endpoint]) -> tuple[str, str] | None:
-    """A model and what pays for it: the first provider with a key, else a running Ollama. Blocks."""
+    """Choose a model and say what pays for it: the first provider with a key, else Ollama. Blocks."""
     for name, known in KNOWN.items():
         key, source = find_key(name, endpoints.get(name, Endpoint()))
         if key and known.model:

@@ -13,6 +13,8 @@ from harness.settings.model import Endpoint
 
 
 class Known(NamedTuple):
+    """A built-in provider's address and variables."""
+
     url: str
     url_variable: str = ""
     key_variable: str = ""
@@ -34,6 +36,8 @@ KNOWN = {
 
 @dataclass(frozen=True)
 class Service:
+    """A provider as this run reaches it."""
+
     name: str
     url: str
     wire: Wire
@@ -50,7 +54,7 @@ class Service:
         return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 
     def quote(self, text: str) -> str:
-        """A server's words, fit for a message: one short line, without the key."""
+        """Make a server's words fit for a message: one short line, without the key."""
         if len(self.key) > 3:  # A shorter one is a placeholder, and part of many words.
             text = text.replace(self.key, "[key]")
         return (
@@ -59,7 +63,10 @@ class Service:
 
 
 def find_service(name: str, endpoints: Mapping[str, Endpoint]) -> Service:
-    """What the user's file says of a provider wins over the environment, and that over what we know."""
+    """Work out how to reach a provider.
+
+    What the user's file says of a provider wins over the environment, and that over what we know.
+    """
     if name not in KNOWN and name not in endpoints:
         raise HarnessError(f"There is no provider named {name!r}.", nearest(name, [*KNOWN, *endpoints]))
     known, endpoint = KNOWN.get(name, Known("")), endpoints.get(name, Endpoint())
@@ -81,7 +88,7 @@ def find_service(name: str, endpoints: Mapping[str, Endpoint]) -> Service:
 
 
 def find_key(name: str, endpoint: Endpoint) -> tuple[str, str]:
-    """The key, which may be empty, and where it is kept."""
+    """Return a provider's key, which may be empty, and where it is kept."""
     variable = endpoint.api_key_env or (KNOWN[name].key_variable if name in KNOWN else "")
     if endpoint.api_key or not variable:
         key = endpoint.api_key.get_secret_value() if endpoint.api_key else ""
@@ -109,7 +116,7 @@ def _base_url(name: str, url: str, setting: str) -> str:
 
 
 def _ollama_url(host: str) -> str:
-    """Ollama's own reading of OLLAMA_HOST: without a scheme, the port is 11434 unless given."""
+    """Read OLLAMA_HOST as Ollama does: without a scheme, the port is 11434 unless given."""
     if "://" not in host:
         parts = urlsplit(f"//{host}")
         name = "" if parts.hostname else "127.0.0.1"

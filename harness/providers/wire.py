@@ -37,7 +37,7 @@ class Wire(Protocol):
     def body(self, model: str, request: Request) -> Json: ...
 
     async def read(self, events: AsyncIterator[Json]) -> Turn | None:
-        """None when the events end before the turn does."""
+        """Assemble a turn from its events. None when they end before the turn does."""
 
 
 def bearer(key: str) -> dict[str, str]:
@@ -45,7 +45,7 @@ def bearer(key: str) -> dict[str, str]:
 
 
 def as_object(arguments: str) -> Json:
-    """A past call's arguments. Servers refuse a history that holds broken ones, so those become {}."""
+    """Parse a past call's arguments. Servers refuse a history with broken ones, so those become {}."""
     try:
         parsed = json.loads(arguments)
     except (ValueError, RecursionError):

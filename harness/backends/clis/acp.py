@@ -73,7 +73,7 @@ class Client:
         self._calls: dict[str, Json] = {}
 
     def reply(self) -> str:
-        """What the agent has said since its last tool call."""
+        """Record and return what the agent has said since its last tool call."""
         text, self._text = self._text, ""
         self._job.transcript.said(text)
         return text
@@ -116,7 +116,7 @@ class Client:
         return "Your role does not have that tool."
 
     def _follow(self, update: ToolUpdate, *, asking: bool = False) -> Json:
-        """All that is known of a call, which arrives in parts."""
+        """Record an update of a tool call, which arrives in parts, and return all that is known of it."""
         transcript, key = self._job.transcript, update.tool_call_id
         call = self._calls.setdefault(key, {})
         call |= {name: value for name, value in update.model_dump(exclude_none=True).items() if value}
@@ -153,12 +153,14 @@ def _command(call: Json) -> str:
 
 
 class Acp(Cli):
+    """The base of the backends that keep one process and speak the protocol with it."""
+
     takes_system_prompt = False
     """Whether `launch` passes the role's prompt. Otherwise it opens the first message."""
 
     @abstractmethod
     def launch(self, invocation: Invocation) -> Launch:
-        """The command, which speaks the protocol on stdin and stdout."""
+        """Return the command, which speaks the protocol on stdin and stdout."""
 
     async def configure(
         self, invocation: Invocation, agent: ClientSideConnection, options: Sequence[object]

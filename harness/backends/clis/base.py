@@ -27,6 +27,8 @@ Say = Callable[[str], Awaitable[str]]
 
 
 class Cli(ABC):
+    """The base of every CLI's backend. A subclass says how to converse with its CLI."""
+
     name: str
 
     def __init__(self, root: Path, model: str | None = None) -> None:
@@ -35,7 +37,7 @@ class Cli(ABC):
 
     @abstractmethod
     def converse(self, invocation: Invocation) -> AbstractAsyncContextManager[Say]:
-        """Set the CLI up for this job."""
+        """Set the CLI up for this invocation, and yield the function that talks to it."""
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         # Not in `memory`: the path of a socket may have only about 100 bytes.
@@ -53,7 +55,7 @@ class Cli(ABC):
                 raise Unavailable(f"Could not run {self.name}: {error}.") from error
 
     def model_for(self, envelope: TaskEnvelope) -> str | None:
-        """None leaves the choice to the CLI."""
+        """Return the model's name as this CLI wants it. None leaves the choice to the CLI."""
         if envelope.model is None:
             return None
         maker = MAKERS.get(self.name)
@@ -82,7 +84,7 @@ async def _result(invocation: Invocation, say: Say) -> AgentResult:
 
 
 async def _reply(invocation: Invocation, say: Say, news: str) -> str:
-    """The agent's last reply, once it has heard all that arose while it worked."""
+    """Tell the agent the news, and all that arises while it works, and return its last reply."""
     reply = await say(news)
     while unheard := await invocation.gate.unheard():
         invocation.transcript.turn()
@@ -103,10 +105,11 @@ def state_folder(variable: str, default: str) -> Path:
 def site_with_state(
     invocation: Invocation, folder: Path, *, code: Iterable[str] = (), config: Iterable[str] = ()
 ) -> Site:
-    """The CLI can write its folder of state, where it renews its login, but not these entries of it.
+    """Return the site in which the CLI can write its folder of state, but not these entries of it.
 
-    Only what exists can be protected. An entry of `code` could make the user's next session run a command,
-    so it is first made, empty, where it is missing. A folder's name ends in a slash.
+    It renews its login there. Only what exists can be protected. An entry of `code` could make the user's
+    next session run a command, so it is first made, empty, where it is missing. A folder's name ends in a
+    slash.
     """
     if invocation.envelope.site.sandbox:
         folder.mkdir(parents=True, exist_ok=True)
@@ -125,9 +128,9 @@ def _provide(folder: Path, name: str) -> None:
 
 
 def read_keys(file: Path, *keys: str) -> dict[str, Any]:
-    """These keys of a CLI's settings.
+    """Read these keys of a CLI's settings file.
 
-    A checkout's are never taken whole: a hook would run the branch's scripts, an endpoint get the key.
+    A checkout's settings are never taken whole: a hook would run the branch's scripts.
     """
     try:
         text = file.read_text(encoding="utf-8-sig")
@@ -142,17 +145,17 @@ def read_keys(file: Path, *keys: str) -> dict[str, Any]:
 
 
 def key_variables(site: Site) -> list[str]:
-    """The variables that the CLI gets and its shell commands should not."""
+    """Name the variables that the CLI gets and its shell commands should not."""
     names = child_variables(site, keys=True).keys() - child_variables(site).keys()
     return sorted(name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
 
 
 def unset(names: Iterable[str]) -> str:
-    """A shell command that drops these variables."""
+    """Return a shell command that drops these variables."""
     return f"unset {listed}" if (listed := " ".join(names)) else ":"
 
 
 def prelude(invocation: Invocation, variable: str, command: str) -> dict[str, str]:
-    """For a variable that names a file to run before each shell command: the user's file, then this."""
+    """Set a variable that names a file to run before each shell command: the user's file, then this."""
     own = [f". {shlex.quote(file)}"] if (file := os.environ.get(variable)) else []
     return {variable: invocation.file("prelude.sh", "\n".join([*own, command, ""]))}

@@ -36,6 +36,8 @@ ENV = {
 
 
 class Claude(StreamingCli):
+    """Runs `claude -p`."""
+
     name = "claude"
 
     def __init__(self, root: Path, model: str | None = None) -> None:
@@ -57,9 +59,12 @@ class Claude(StreamingCli):
         argv += ["--append-system-prompt-file", invocation.file("system.md", invocation.system)]
         argv += ["--permission-mode", "acceptEdits" if invocation.gate.writes else "dontAsk"]
         argv += [f"--tools={','.join(tools)}", f"--max-turns={invocation.envelope.max_turns}"]
-        argv += ["--allowedTools=Bash"] if "Bash" in tools else []
-        argv += [f"--model={invocation.model}"] if invocation.model else []
-        argv += [f"--resume={invocation.memory.session}"] if invocation.memory.session else []
+        if "Bash" in tools:
+            argv += ["--allowedTools=Bash"]
+        if invocation.model:
+            argv += [f"--model={invocation.model}"]
+        if invocation.memory.session:
+            argv += [f"--resume={invocation.memory.session}"]
         site = site_with_state(
             invocation, state_folder("CLAUDE_CONFIG_DIR", "~/.claude"), code=CODE, config=CONFIG
         )

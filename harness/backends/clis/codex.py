@@ -19,6 +19,8 @@ _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)
 
 
 class Codex(StreamingCli):
+    """Runs `codex exec`."""
+
     name = "codex"
 
     def __init__(self, root: Path, model: str | None = None) -> None:
@@ -44,8 +46,10 @@ class Codex(StreamingCli):
         argv = ["codex", "exec", "--json", "--sandbox", mode, "--cd", os.fspath(site.path)]
         argv += ["--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
         argv += [f"--config={key}={_toml(value)}" for key, value in settings.items()]
-        argv += [f"--model={invocation.model}"] if invocation.model else []
-        argv += ["resume", invocation.memory.session] if invocation.memory.session else []
+        if invocation.model:
+            argv += [f"--model={invocation.model}"]
+        if invocation.memory.session:
+            argv += ["resume", invocation.memory.session]
         return Launch([*argv, "-"], site)
 
     async def judge(self, invocation: Invocation, call: Json) -> str | None:
@@ -74,10 +78,14 @@ class Codex(StreamingCli):
 
 
 def _confine(invocation: Invocation, site: Site, state: Path) -> str:
-    """The mode of its own sandbox. It reads through its shell, so a role that may not write keeps that."""
+    """Choose the mode of Codex's own sandbox.
+
+    It reads through its shell, so a role that may not write keeps a shell that only reads.
+    """
     writes = invocation.gate.writes or "bash" in invocation.envelope.tools
     if site.sandbox:
-        site.sandbox.protected += [] if writes else [site.path]
+        if not writes:
+            site.sandbox.protected.append(site.path)
         return _UNCONFINED  # One sandbox may not start inside another.
     if not writes:
         return "read-only"

@@ -20,6 +20,8 @@ _ASSIGNMENT = re.compile(
 
 
 class Gemini(Acp):
+    """Runs `gemini --acp`."""
+
     name = "gemini"
 
     def launch(self, invocation: Invocation) -> Launch:
@@ -37,7 +39,8 @@ class Gemini(Acp):
         ]
         argv = ["gemini", "--acp", "--approval-mode=default"]
         argv += ["--policy", invocation.file("policy.toml", "\n".join(policy))]
-        argv += [f"--model={invocation.model}"] if invocation.model else []
+        if invocation.model:
+            argv += [f"--model={invocation.model}"]
         login = _login(folder)
         keys = unset(sorted({*key_variables(site), "GEMINI_API_KEY", "GOOGLE_API_KEY"}))
         # It sets GEMINI_CLI for its commands. A shell script that only starts it must keep the keys.
@@ -47,7 +50,10 @@ class Gemini(Acp):
 
 
 def _login(folder: Path) -> dict[str, str]:
-    """Untrusted, it skips the user's .env, yet takes what is not set from the branch's."""
+    """Return the variables of the user's login.
+
+    In an untrusted folder Gemini skips the user's .env, yet takes what is not set from the branch's.
+    """
     found = dict.fromkeys(LOGIN, "")
     if file := next(filter(Path.is_file, [folder / ".env", folder.parent / ".env"]), None):
         lines = _ASSIGNMENT.finditer(file.read_text(encoding="utf-8-sig", errors="replace"))

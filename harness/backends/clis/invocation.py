@@ -39,12 +39,16 @@ _LOGGED_OUT = re.compile(
 
 @dataclass(frozen=True)
 class Launch:
+    """A CLI's command line, where it runs, and its further variables."""
+
     argv: list[str]
     site: Site
     env: dict[str, str] = field(default_factory=dict)
 
 
 class Invocation:
+    """One start of one agent in a CLI, with all that a backend needs while it lasts."""
+
     def __init__(
         self, name: str, envelope: TaskEnvelope, parent: Parent, folder: Path, model: str | None
     ) -> None:
@@ -62,17 +66,17 @@ class Invocation:
         return f"{self.envelope.system}\n\n{result_instructions(self.envelope.role)}"
 
     def tools(self, names: Mapping[str, str]) -> list[str]:
-        """The CLI's names for the granted tools. `names` maps ours to its own."""
+        """Return the CLI's names for the granted tools. `names` maps ours to its own."""
         return list(dict.fromkeys(names[tool] for tool in self.envelope.tools if tool in names))
 
     def file(self, name: str, text: str) -> str:
-        """Put a file in the kit, and give its path."""
+        """Put a file in the invocation's folder, and return its path."""
         path = self.folder / name
         path.write_text(text, encoding="utf-8", errors="replace")
         return os.fspath(path)
 
     def site(self, writable: Iterable[Path] = (), protected: Iterable[Path] = ()) -> Site:
-        """The worktree's site, with the network that a CLI needs to reach its model."""
+        """Return the worktree's site, with the network that a CLI needs to reach its model."""
         site = self.envelope.site.model_copy(deep=True)
         if site.sandbox:
             site.sandbox.network = True
@@ -85,7 +89,10 @@ class Invocation:
 
 
 class Gate:
-    """Each question is answered with None, or with why not, for the agent to read."""
+    """Decides what an agent's tools may do, whichever way its CLI asks.
+
+    Each question is answered with None, or with why not, for the agent to read.
+    """
 
     def __init__(self, envelope: TaskEnvelope, parent: Parent) -> None:
         self.writes = not {"write", "edit"}.isdisjoint(envelope.tools)
@@ -98,7 +105,7 @@ class Gate:
         self._asking = asyncio.Lock()
 
     async def write(self, paths: Sequence[str]) -> str | None:
-        """Takes the leases that the paths need, which may be a long wait."""
+        """Judge a write, and take the leases that the paths need, which may be a long wait."""
         if not self.writes:
             return "Your role may not write files."
         places = [Path(os.path.realpath(self._worktree / path)) for path in paths]
@@ -128,7 +135,7 @@ class Gate:
         return None
 
     async def unheard(self) -> str:
-        """All that the agent should be told now. It is handed out once."""
+        """Return all that the agent should be told now. It is handed out once."""
         texts, self.owed = self.owed, []
         return "\n\n".join([*texts, *await self._parent.notices()])
 
@@ -138,6 +145,8 @@ class TurnLimit(Exception):
 
 
 class Transcript:
+    """Turns what a CLI says, does and spends into events, and counts its turns."""
+
     def __init__(self, envelope: TaskEnvelope, emit: Emit) -> None:
         self.redacted = redactor(envelope.site.secrets)
         self._emit = emit
@@ -147,7 +156,7 @@ class Transcript:
 
     @property
     def idle(self) -> bool:
-        """No tool is running, so the next call belongs to a new turn."""
+        """Whether no tool is running, so that the next call belongs to a new turn."""
         return not self._running
 
     def knows(self, call: str) -> bool:
@@ -179,7 +188,7 @@ class Transcript:
         self.said(f"[{lacking(cli, model)}]")
 
     def restarted(self) -> None:
-        """A new process may use the ids of an earlier one."""
+        """Forget the ids of tool calls, since a new process may use them again."""
         self._seen.clear()
         self._running.clear()
 
@@ -189,7 +198,7 @@ class Transcript:
 
 
 def text_of(content: object) -> str:
-    """The text in content blocks, which every CLI nests in much the same way."""
+    """Return the text in content blocks, which every CLI nests in much the same way."""
     if isinstance(content, list):
         return "\n".join(filter(None, map(text_of, content)))
     if isinstance(content, dict):
@@ -198,6 +207,8 @@ def text_of(content: object) -> str:
 
 
 class Session(Model):
+    """A conversation of a CLI, and the worktree in which it began."""
+
     id: str
     worktree: Path
     total: Usage = Usage()
@@ -205,6 +216,8 @@ class Session(Model):
 
 
 class SessionFile:
+    """Keeps the id of a CLI's conversation between its starts. The CLI keeps the words itself."""
+
     def __init__(self, file: Path, worktree: Path) -> None:
         self._file = file
         self._worktree = worktree
@@ -225,7 +238,7 @@ class SessionFile:
         self._session = None
 
     def added(self, total: Usage) -> Usage:
-        """What a conversation's running total has grown by."""
+        """Store a conversation's running total, and return what it has grown by."""
         if self._session is None:
             return total
         before, self._session.total = self._session.total, total
@@ -252,7 +265,10 @@ class SessionFile:
 
 
 def failure(name: str, cause: str) -> AgentError:
-    """The CLI's words are kept, and with them the time at which a limit is reset."""
+    """Turn a CLI's words for a failure into the error that the parent acts on.
+
+    The words are kept, and with them the time at which a limit is reset.
+    """
     cause = uncoloured(cause).strip()
     shown = cause if len(cause) <= CAUSE_LIMIT else f"... {cause[-CAUSE_LIMIT:]}"
     if _USAGE_LIMIT.search(cause):
@@ -263,7 +279,7 @@ def failure(name: str, cause: str) -> AgentError:
 
 
 def early_end(status: int | None, stderr: str, noise: str) -> str:
-    """The cause, for a CLI that ended without saying so in its protocol."""
+    """Word the cause, for a CLI that ended without saying so in its protocol."""
     ending = "closed its output" if status is None else f"exited with status {status}"
     printed = "\n".join(filter(None, [noise.strip(), stderr.strip()]))
     return f"it {ending} before it finished. " + (

@@ -13,12 +13,15 @@ _PROVIDERS = (*_FAMILIES, "openrouter", "ollama")
 
 
 def maker_of(model: str) -> str | None:
-    """The provider of a name such as "gpt-5.5"."""
+    """Return the provider of a name such as "gpt-5.5"."""
     return next((maker for maker, family in _FAMILIES.items() if family.match(model)), None)
 
 
 def translated(model: str | None, maker: str | None) -> str | None:
-    """For a CLI that runs only this maker's models, or anyone's. None when it cannot run that model."""
+    """Return the model's name for a CLI that runs only this maker's models, or with no maker anyone's.
+
+    None when it cannot run that model.
+    """
     if not model:
         return None
     provider, slash, name = model.partition("/")

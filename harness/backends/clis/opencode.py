@@ -22,6 +22,8 @@ _IGNORED = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".g
 
 
 class Opencode(Acp):
+    """Runs `opencode acp`."""
+
     name = "opencode"
     takes_system_prompt = True
 
@@ -65,7 +67,10 @@ class Opencode(Acp):
 
 
 def _site(invocation: Invocation) -> Site:
-    """Its settings have a folder of their own, which stays read-only."""
+    """Return the site in which it can write its state.
+
+    Its settings have a folder of their own, which stays read-only.
+    """
     places = {"DATA": "~/.local/share", "CACHE": "~/.cache", "STATE": "~/.local/state", "CONFIG": "~/.config"}
     *state, config = (state_folder(f"XDG_{kind}_HOME", place) / "opencode" for kind, place in places.items())
     if invocation.envelope.site.sandbox:
@@ -78,7 +83,7 @@ def _site(invocation: Invocation) -> Site:
 
 
 def _own_settings() -> dict[str, object]:
-    """What the user has in the variable that this backend needs too."""
+    """Read what the user has in the variable that this backend needs too."""
     try:
         return dict(json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}"))
     except (TypeError, ValueError) as error:

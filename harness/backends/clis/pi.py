@@ -15,6 +15,8 @@ CONFIG = ("models.json", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md", "skills/"
 
 
 class Pi(StreamingCli):
+    """Runs `pi -p`, with the extension in pi_extension.ts."""
+
     name = "pi"
 
     def __init__(self, root: Path, model: str | None = None) -> None:
@@ -44,7 +46,8 @@ class Pi(StreamingCli):
         argv += ["--extension", os.fspath(Path(__file__).with_name("pi_extension.ts"))]
         argv += ["--append-system-prompt", invocation.file("system.md", invocation.system)]
         argv += ["--tools", ",".join(tools)] if (tools := invocation.tools(TOOLS)) else ["--no-tools"]
-        argv += ["--model", invocation.model] if invocation.model else []
+        if invocation.model:
+            argv += ["--model", invocation.model]
         setup = {
             "worktree": os.fspath(site.path),
             "socket": socket_path(invocation),

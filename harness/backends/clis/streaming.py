@@ -32,8 +32,8 @@ Judge = Callable[[Invocation, Json], Awaitable[str | None]]
 """Gets a tool call as the hook saw it, and gives the reason to refuse it."""
 
 CALL_LIMIT = 64 * 2**20
-_PATIENCE = 2_000_000
-"""Seconds. A hook that times out allows the call, and a JavaScript timer holds little more than this."""
+_HOOK_SECONDS = 2_000_000
+"""A hook that times out allows the call, and a JavaScript timer holds little more than this."""
 
 
 @dataclass
@@ -50,9 +50,11 @@ class Exchange:
 
 
 class StreamingCli(Cli):
+    """The base of the backends that start a process for each message and read its events."""
+
     @abstractmethod
     def launch(self, invocation: Invocation) -> Launch:
-        """The command, which continues `job.memory.session` if there is one and reads stdin."""
+        """Return the command, which continues the saved session if there is one, and reads stdin."""
 
     @abstractmethod
     def read(self, invocation: Invocation, event: Json, exchange: Exchange) -> None:
@@ -84,12 +86,14 @@ class StreamingCli(Cli):
         async with spawn(launch.argv, launch.site, keys=True, env=launch.env) as child:
             await child.send(message)
             with suppress(TimeoutError):
-                async with asyncio.timeout(None) as patience:
+                async with asyncio.timeout(None) as limit:
                     async for line in child.lines():
                         if not self._understood(invocation, line, exchange):
                             noise.add(f"{line}\n".encode())
-                        deadline = asyncio.get_running_loop().time() + EXIT_SECONDS
-                        patience.reschedule((patience.when() or deadline) if exchange.finished else None)
+                        if not exchange.finished:
+                            limit.reschedule(None)
+                        elif limit.when() is None:
+                            limit.reschedule(asyncio.get_running_loop().time() + EXIT_SECONDS)
                 async with asyncio.timeout(EXIT_SECONDS):
                     status = await child.wait()
         if not exchange.finished and exchange.error is None:
@@ -114,14 +118,16 @@ def socket_path(invocation: Invocation) -> str:
 
 
 def hook_settings(invocation: Invocation, tools: str) -> Json:
-    """Hooks in the form that Claude Code and Codex share: before these tools, and after all."""
+    """Return hooks in the form that Claude Code and Codex share: before these tools, and after all."""
     script = Path(__file__).with_name("hook.py")
     command = shlex.join(
         [sys.executable, "-I", "-S", "-X", "utf8", os.fspath(script), socket_path(invocation)]
     )
 
     def hook(matcher: str, line: str) -> list[Json]:
-        return [{"matcher": matcher, "hooks": [{"type": "command", "command": line, "timeout": _PATIENCE}]}]
+        return [
+            {"matcher": matcher, "hooks": [{"type": "command", "command": line, "timeout": _HOOK_SECONDS}]}
+        ]
 
     # Any other status would allow the call, and so would a refusal with no reason.
     closed = f"{command} || {{ echo ' (Refused.)' >&2; exit 2; }}"
@@ -130,7 +136,10 @@ def hook_settings(invocation: Invocation, tools: str) -> Json:
 
 @asynccontextmanager
 async def answering(invocation: Invocation, judge: Judge) -> AsyncIterator[None]:
-    """One line of JSON comes in and one goes out. A call that gets no answer is refused by its hook."""
+    """Answer the CLI's hooks while the block runs.
+
+    One line of JSON comes in and one goes out. A call that gets no answer is refused by its hook.
+    """
     waiting: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -21,6 +21,8 @@ GIT_SECONDS = 20
 
 @dataclass
 class ToolContext:
+    """What a tool works with: the agent's request, its parent, its conversation and its worktree."""
+
     envelope: TaskEnvelope
     parent: Parent
     conversation: Conversation
@@ -41,12 +43,12 @@ class ToolContext:
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     def readable(self, name: str) -> Path:
-        """A path in the worktree, or a saved output."""
+        """Resolve a path that is in the worktree or is a saved output. Refuse any other."""
         path = self._resolved(name)
         return path if path.is_relative_to(self.output.folder) else self.inside(name)
 
     def inside(self, name: str) -> Path:
-        """A path in the worktree, with its links resolved."""
+        """Resolve a path in the worktree, links included. Refuse any other."""
         path = self._resolved(name)
         if not path.is_relative_to(self.root):
             raise HarnessError(
@@ -70,7 +72,7 @@ class ToolContext:
         return path
 
     def _counterpart(self, path: Path) -> Path:
-        """The same file in this worktree, for a path in another checkout."""
+        """Return the same file in this worktree, for a path in another checkout."""
         checkout = next((folder for folder in path.parents if os.path.lexists(folder / ".git")), path.parent)
         return self.root / path.relative_to(checkout)
 

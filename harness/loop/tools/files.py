@@ -75,7 +75,7 @@ def _listed(entry: os.DirEntry[str]) -> str:
 
 
 def contents(path: Path) -> bytes | None:
-    """A regular file's bytes, or None if it is missing. Opening a pipe would wait for ever."""
+    """Read a regular file, or return None if it is missing. Opening a pipe would wait for ever."""
     try:
         status = path.lstat()
     except FileNotFoundError:
@@ -97,7 +97,7 @@ def fingerprint(data: bytes | None) -> str:
 
 
 def page(data: bytes, size: int, first: int = 1, count: int = MAX_LINES) -> str:
-    """Numbered lines that fit in `size` bytes, and at least one. Lines end where git says they do."""
+    """Number the lines that fit in `size` bytes, and at least one. Lines end where git says they do."""
     if not data:
         return "The file is empty."
     total = data.count(b"\n") + (not data.endswith(b"\n"))
@@ -116,11 +116,13 @@ def page(data: bytes, size: int, first: int = 1, count: int = MAX_LINES) -> str:
 
 
 class Change(Action):
+    """The base of the tools that change a file."""
+
     path: str
 
     @abstractmethod
     def changed(self, data: bytes | None) -> tuple[bytes, str]:
-        """The file's new bytes, and what to tell the model."""
+        """Return the file's new bytes, and what to tell the model."""
 
     async def run(self, context: ToolContext) -> str:
         path = context.inside(self.path)
@@ -165,7 +167,9 @@ class Edit(Change):
         if data is None:
             raise HarnessError(f"There is no file {self.path}.", "Make it with write.")
         data, count = replaced(data, self.old.encode(), self.new.encode(), bool(self.all))
-        return data, f"Edited {self.path}{f' at {count} places' if count > 1 else ''}."
+        if count > 1:
+            return data, f"Edited {self.path} at {count} places."
+        return data, f"Edited {self.path}."
 
 
 def _stale(context: ToolContext, path: Path, data: bytes | None) -> str | None:
@@ -185,9 +189,10 @@ def _lock_file(context: ToolContext, path: Path) -> Path:
 
 
 def _replace(path: Path, data: bytes, scratch: Path) -> None:
-    """A new file takes the old one's place: no one sees half of it, and a hard link is not written through.
+    """Put a new file in the old one's place.
 
-    It is made outside the worktree where that can be, so that no snapshot or crash ever finds it there.
+    No one sees half of it, and a hard link is not written through. It is made outside the worktree where that
+    can be, so that no snapshot or crash ever finds it there.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = scratch / f".harness-{secrets.token_hex(8)}"
@@ -205,7 +210,10 @@ def _replace(path: Path, data: bytes, scratch: Path) -> None:
 
 
 def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool) -> tuple[bytes, int]:
-    """The new bytes, and at how many places they changed. A line ending in `old` matches LF and CRLF."""
+    """Return the new bytes, and at how many places they changed.
+
+    A line ending in `old` matches LF and CRLF.
+    """
     if not old:
         raise HarnessError("`old` is empty.", "Give the text to replace, or make the file with write.")
     # The look-behind keeps a match from starting between a CR and its LF.
@@ -225,7 +233,10 @@ def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool) -> tuple[byt
 
 
 def _like_neighbours(new: bytes, match: re.Match[bytes]) -> bytes:
-    """A line that stays keeps its ending. Any other gets that of the line it replaces or follows."""
+    """Choose the line endings of the new text.
+
+    A line that stays keeps its ending. Any other gets that of the line it replaces or follows.
+    """
     *lines, rest = ENDING.split(new)
     if not lines:
         return new
@@ -241,7 +252,8 @@ def _like_neighbours(new: bytes, match: re.Match[bytes]) -> bytes:
 
 def _ending_near(data: bytes, position: int) -> bytes:
     at = data.find(b"\n", position)
-    at = data.rfind(b"\n") if at < 0 else at
+    if at < 0:
+        at = data.rfind(b"\n")
     return b"\r\n" if at > 0 and data[at - 1 : at] == b"\r" else b"\n"
 
 

@@ -22,6 +22,8 @@ ANCESTOR = re.compile(r"(HEAD|@|[0-9a-f]{4,64}|)(?:[~^]\d*)*(?:\^!)?")
 
 @dataclass(frozen=True)
 class Grammar:
+    """The options that one git command may be given."""
+
     forced: str
     """Options that switch off what the user's settings or the worktree's attributes would run."""
     switches: str
@@ -61,7 +63,7 @@ COMMANDS = {
 
 
 def sort_words(command: str, words: list[str]) -> tuple[list[str], list[str]]:
-    """The options to run with, each as one word, and the operands."""
+    """Split a command's words into the options to run with, each as one word, and the operands."""
     if not (grammar := COMMANDS.get(command)):
         raise HarnessError(
             f"git {command} is not available.", f"This tool only reads: {', '.join(COMMANDS)}."
@@ -105,7 +107,10 @@ class GitTool(Action):
             is_path = (
                 os.path.lexists(context.inside(word)) or "*" in word or command in ("status", "ls-files")
             )
-            (paths if is_path and "--" not in words else revisions).append(word)
+            if is_path and "--" not in words:
+                paths.append(word)
+            else:
+                revisions.append(word)
         paths = [context.name(context.inside(path)) for path in paths]
         # Blame reads a second word after `--` as a revision.
         if command == "blame" and len(paths) != 1:
@@ -121,12 +126,13 @@ class GitTool(Action):
         except ValueError as error:
             raise HarnessError(f"The arguments cannot be split into words: {error}.") from error
         for prefix in ("git", "--no-pager"):
-            words = words[1:] if words[:1] == [prefix] else words
+            if words[:1] == [prefix]:
+                words = words[1:]
         return words or [""]
 
 
 def _output(context: ToolContext, command: str, args: list[str]) -> str:
-    """Patches go through a file, so that a long history is never in memory."""
+    """Run the command. Patches go through a file, so that a long history is never in memory."""
     with tempfile.NamedTemporaryFile() as file:
         redirect = [f"--output={file.name}"] if command in ("log", "show", "diff") else []
         done = context.git.run(
@@ -137,7 +143,10 @@ def _output(context: ToolContext, command: str, args: list[str]) -> str:
 
 
 def _require_ancestor(git: Git, revision: str) -> None:
-    """Other refs hold the writer's commit messages, which a reviewer must not be swayed by."""
+    """Refuse a revision outside the history of HEAD.
+
+    Other refs hold the writer's commit messages, which a reviewer must not be swayed by.
+    """
     if not all(_in_history(git, end) for end in re.split(r"\.{2,3}", revision.removeprefix("^"))):
         raise HarnessError(
             f"{revision} is not in the history of HEAD, which is all that a reviewer can read.",
@@ -161,7 +170,7 @@ def _in_history(git: Git, name: str) -> bool:
 
 
 def _inert(git: Git) -> dict[str, str]:
-    """Variables that switch off filters, which may be scripts in the worktree, and replaced commits."""
+    """Return variables that switch off replaced commits, and filters, which may be the worktree's scripts."""
     filters = git.maybe("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or ""
     settings = SETTINGS | dict.fromkeys(filters.split("\0")[:-1], "")
     first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)

@@ -97,7 +97,7 @@ class Find(Action):
 
 
 def _choices(glob: str) -> list[str]:
-    """Git's globs have no {a,b}. One such group is spelled out, which is what *.{js,ts} needs."""
+    """Spell out one {a,b} group, which git's globs lack and *.{js,ts} needs."""
     if match := re.fullmatch(r"([^{]*)\{([^{},]*,[^{}]*)\}(.*)", glob):
         return [match[1] + choice + match[3] for choice in match[2].split(",")]
     return [glob]
@@ -111,7 +111,7 @@ def _existing(context: ToolContext, name: str | None) -> Path:
 
 
 def _unlinked(context: ToolContext, names: list[str]) -> list[str]:
-    """A tracked folder may since have become a link that leads out of the worktree."""
+    """Drop the names that lead through a link. A tracked folder may since have become one."""
     return [name for name in names if os.path.realpath(context.root / name) == str(context.root / name)]
 
 

@@ -69,7 +69,10 @@ def tester_rules(commands: list[str]) -> str:
 
 
 def permitted(command: str, context: ToolContext) -> str:
-    """The command to run. What the model added is quoted anew, so that the shell reads it as text."""
+    """Return a tester's command as it is to run, or refuse it.
+
+    What the model added is quoted anew, so that the shell reads it as text.
+    """
     command, checks = command.strip(), [check.strip() for check in context.envelope.commands]
     if command in checks:
         return command
@@ -89,7 +92,10 @@ def _words(text: str) -> list[str]:
 
 
 def _narrowing(check: str, words: list[str], context: ToolContext) -> list[str]:
-    """Added words go to the check's last program, which must be the one that runs the tests."""
+    """Check the words that were added to a check.
+
+    Added words go to the check's last program, which must be the one that runs the tests.
+    """
     last = check.rpartition("&&")[2]
     if re.search(f"[{OPERATORS}#\n]", last) or TASK_RUNNERS & {Path(word).name for word in last.split()}:
         raise ValueError("this check can only be run as it is")
@@ -105,7 +111,7 @@ def _narrowing(check: str, words: list[str], context: ToolContext) -> list[str]:
 
 
 def _is_test_path(word: str, context: ToolContext) -> bool:
-    """Also pytest's file::name, RSpec's file:line and Go's folder/..."""
+    """Whether the word is a path in the worktree, also as file::name, file:line or folder/..."""
     return word[:1] not in "-@" and context.inside(word.partition(":")[0].removesuffix("...")).exists()
 
 
