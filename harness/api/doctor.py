@@ -75,10 +75,10 @@ def _warner(subject: str, tell: Tell) -> Callable[[str], None]:
 
 
 def _settings(repo: Repository, flags: dict[str, object], tell: Tell) -> Settings:
-    settings = read_settings(repo.root, flags)
+    settings = read_settings(repo.inputs, flags)
     files = [str(file) for file in (repo.root / FILE, user_file()) if file.exists()]
     tell(Trial("settings", "ok", ", ".join(files) or "the defaults"))
-    for problem in Catalog.read(repo.root).problems:
+    for problem in Catalog.read(repo.inputs).problems:
         tell(Trial("roles", "warning", problem))
     return settings
 
@@ -103,7 +103,7 @@ async def _agents(pool: Pool, settings: Settings, head: str) -> AsyncIterator[Tr
     seats = {(name, model): ""}
     seats.setdefault((reviewer, review_model), "review ")
     chosen = settings.model_copy(update={"backend": name, "model": model})
-    async with aclosing(Backends(chosen, pool.repo.root)) as backends:
+    async with aclosing(Backends(chosen, pool.repo.inputs)) as backends:
         for (name, model), seat in seats.items():
             subject = f"{seat}backend"
             try:

@@ -37,7 +37,7 @@ async def carry_out(
             state.apply(order.started().model_copy(update={"run": order.run}))
         redact = redactor(settings.key_variables, settings.written_keys)
         recorder = Recorder(journal, state, redact, onlookers)
-        backends = Backends(settings, order.repo.root, job.tools)
+        backends = Backends(settings, order.repo.inputs, job.tools)
         stack.push_async_callback(backends.aclose)
 
         def backend(name: str) -> Backend:

@@ -3,14 +3,16 @@
 import os
 import shutil
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness.backends.clis.models import MAKERS, lacking, maker_of, translated
+from harness.backends.configured import ConfiguredBackend
 from harness.core.errors import HarnessError, nearest
 from harness.core.protocols import Backend, Provider, Tool
+from harness.settings.inputs import Inputs
 from harness.settings.model import Settings
 
 if TYPE_CHECKING:
@@ -83,9 +85,10 @@ def _qualified(model: str | None, run_model: str) -> str:
 class Backends:
     """The backends of one run. Each is made when it is first asked for."""
 
-    def __init__(self, settings: Settings, root: Path, tools: Sequence[Tool] = ()) -> None:
+    def __init__(self, settings: Settings, source: Inputs | Path, tools: Sequence[Tool] = ()) -> None:
         self._settings = settings
-        self._root = root
+        self._inputs = Inputs.of(source)
+        self._root = self._inputs.folder
         self._tools = tools
         self._providers: Providers | None = None
         self._made: dict[str, Backend] = {}
@@ -113,6 +116,7 @@ class Backends:
 
             return BuiltinBackend(self._provider_for, self._tools, self._settings.written_keys)
         if name in CLIS:
+            self._inputs.path(f".{name}")  # The project's settings for it.
             cli = getattr(import_module(f"harness.backends.clis.{name}"), name.title())
             backend: Backend = cli(
                 self._root, self._settings.model if name == self._settings.backend else None
@@ -126,10 +130,10 @@ class Backends:
         if program.command:
             from harness.backends.command import CommandBackend
 
-            return CommandBackend(program.command)
+            return ConfiguredBackend(program.command, self._inputs, CommandBackend)
         from harness.backends.clis.acp import Configured
 
-        return Configured(self._root, name, program.acp or [])
+        return ConfiguredBackend(program.acp or [], self._inputs, partial(Configured, self._root, name))
 
     def _provider_for(self, model: str | None) -> Provider:
         if self._providers is None:

@@ -17,7 +17,7 @@ def command(json: options.Json = False) -> None:
     from harness.roles.router import BUILTIN_TOOLS, granted
     from harness.ui.page import Page
 
-    catalog = Catalog.read(Repository.find(Path()).root)
+    catalog = Catalog.read(Repository.find(Path()).inputs)
     specs = [
         spec.model_copy(update={"tools": granted(spec.role, spec, Task(prompt=""), BUILTIN_TOOLS)})
         for _, spec in sorted(catalog.specs.items())

@@ -37,7 +37,7 @@ def command(
     from harness.workspace.pool import Pool
 
     repo = Repository.find(Path())
-    pool = Pool(repo, read_settings(repo.root, {}), "clean", lambda text: _say(text, err=True))
+    pool = Pool(repo, read_settings(repo.inputs, {}), "clean", lambda text: _say(text, err=True))
     # Before anything is removed, so that what this command saves is never what it deletes.
     expired = [] if expire is None else _expire(repo, expire, dry_run)
     with closing(Journal.existing(repo.state)) as journal:

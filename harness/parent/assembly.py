@@ -34,7 +34,7 @@ def assemble(
 ) -> Run:
     """With `remote_checks`, agents and checks run elsewhere, and the worktrees here only hold their files."""
     repo, settings, options = order.repo, order.settings, order.options
-    catalog = Catalog.read(repo.root, tools=[tool.name for tool in tools])
+    catalog = Catalog.read(repo.inputs, tools=[tool.name for tool in tools])
     here = settings.model_copy(update={"setup": [], "teardown": []}) if remote_checks else settings
     pool = Pool(repo, here, order.run, lambda text: emit(Notice(text=text)))
     checker = Checker(repo, settings, journal, remote_checks or partial(check_here, pool, settings), emit)
@@ -48,7 +48,7 @@ def assemble(
         repo=repo,
         settings=settings,
         catalog=catalog,
-        workflow=read_workflow(repo.root, options.workflow, catalog) if options.workflow else None,
+        workflow=read_workflow(options.workflow, catalog) if options.workflow else None,
         pool=pool,
         leases=Leases(repo.state / "leases", order.run, emit),
         jobs=Jobs(settings.jobs),

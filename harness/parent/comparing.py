@@ -48,7 +48,7 @@ def survey(repo: Repository, journal: Journal, names: Sequence[str], onto: str |
     files = {draft: set(changes(repo.git, draft.base, draft.commit)) for draft in drafts.values()}
     pairs = [(one, other) for one, other in combinations(files, 2) if files[one] & files[other]]
     pairs += [(draft, Draft(onto, draft.base, tip)) for draft in files if draft.base != tip]
-    settings = read_settings(repo.root, {})
+    settings = read_settings(repo.inputs, {})
     return Survey(onto, list(drafts), [one for pair in pairs for one in overlaps(repo, settings, *pair)])
 
 

@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import replace
 
+from harness.backends.configured import refusal_to_review
 from harness.core.agents import AgentSpec, Brief
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import in_thread
@@ -34,5 +35,9 @@ async def ask(
 ) -> AgentResult:
     """Consult an agent that starts with no conversation."""
     backend = run.panel.backend if role is AgentRole.REVIEWER else run.backend_of(brief.task)
+    if role is AgentRole.REVIEWER:
+        change = (brief.base, commit, bool(run.options.cluster))
+        if refusal := await in_thread(refusal_to_review, run.repo, run.settings, backend, *change):
+            return refusal
     assignment = Assignment(role, spec, brief, backend, memory=f"{role}-{secrets.token_hex(4)}")
     return await consult(run, replace(assignment, attempt=max(attempt, 1)), commit)

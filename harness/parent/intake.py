@@ -85,6 +85,7 @@ def existing_work(
                 "The latest run has no `ready` task.", "Name what to merge: harness merge BRANCH"
             )
         works, options, flags = inherit(works, options, flags)
+        repo = repo.judging(tip, [work.commit for work in works])
         return _order(repo, options, flags, onto, tip, adopt(sources, works, tip, options))
 
 
@@ -92,10 +93,11 @@ def earlier_run(repo: Repository, run: str | None) -> tuple[Order, RunState]:
     """For `resume`: the run's own settings, with the user's endpoints as they are now."""
     with closing(Journal.existing(repo.state)) as journal:
         state = read_run(journal, run)
+    repo = repo.judging(state.base, [task.commit for task in state.tasks.values() if task.commit])
     stored = Settings.model_validate(
         {name: state.settings[name] for name in Settings.model_fields if name in state.settings}
     )
-    settings = stored.model_copy(update={"providers": read_settings(repo.root, {}).providers})
+    settings = stored.model_copy(update={"providers": read_settings(repo.inputs, {}).providers})
     return Order(repo, settings, state.options, state.onto, state.base, [], state.id, resumed=True), state
 
 
@@ -113,7 +115,7 @@ def _order(
     tip: str,
     events: list[Event],
 ) -> Order:
-    settings = read_settings(repo.root, flags)
+    settings = read_settings(repo.inputs, flags, lambda text: events.append(Notice(text=text)))
     for name in filter(None, (onto, *(event.task for event in events))):
         if NOT_TEXT.search(name):  # The journal would keep it under another spelling.
             raise HarnessError(f"The name {name!r} is not UTF-8.", "Rename the branch: git branch -m OLD NEW")

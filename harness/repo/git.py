@@ -27,6 +27,7 @@ _GUARDS = (
     # By default a power cut can empty a new object or ref, after the worktree that it saved has gone.
     "core.fsync=committed,reference",
 )
+_READ_ATTRIBUTES = ("check-attr", "diff-tree", "merge-tree")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Git:
     path: Path
     git_dir: Path | None = None
     """Given for a worktree whose `.git` file an agent could edit."""
+    attributes: "Git | None" = None
+    """The git that compares and merges commits instead, where this folder's attributes must not count."""
 
     def __call__(self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> str:
         """The command's output, without its last newline."""
@@ -67,6 +70,9 @@ class Git:
         guarded: bool = True,
     ) -> Output:
         """Raises `GitError` for a status that is not `ok`. Only an unguarded call sees the user's hooks."""
+        verb = next((word for word in args if word[:1] != "-" and "=" not in word), "")
+        if self.attributes and verb in _READ_ATTRIBUTES:
+            return self.attributes.run(*args, stdin=stdin, env=env, ok=ok, timeout=timeout, guarded=guarded)
         try:
             import git
         except ImportError as error:
@@ -103,6 +109,5 @@ class Git:
                 start_new_session=True,
             )
         if status not in ok:
-            verb = next((word for word in args if word[0] != "-" and "=" not in word), "")
             raise GitError(f"git {verb} failed: {stderr.strip() or f'exit status {status}'}")
         return Output(status, stdout, stderr)

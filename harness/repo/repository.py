@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import GitError, HarnessError
 from harness.repo.git import Git
+from harness.repo.inputs import BaseInputs, CheckoutInputs, holds_any
+from harness.settings.inputs import Inputs
 
 OLDEST_GIT = (2, 38)  # The first with `merge-tree --write-tree`.
 SIGNING_TIMEOUT = 60
@@ -22,6 +24,8 @@ class Repository:
     """The checkout in which the command was started, or a bare repository's own folder."""
     common: Path
     """The git folder that all worktrees share."""
+    base_inputs: BaseInputs | None = field(default=None, compare=False, repr=False)
+    """Set by `judging`."""
 
     @classmethod
     def find(cls, start: Path) -> "Repository":
@@ -46,7 +50,20 @@ class Repository:
 
     @cached_property
     def git(self) -> Git:
-        return Git(self.root)
+        return Git(self.root, attributes=self.base_inputs.attributes() if self.base_inputs else None)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """Where our settings, roles, instructions and a backend's programs are read from."""
+        if self.root == self.common:
+            return Inputs(self.root)
+        return self.base_inputs or CheckoutInputs(self.git)
+
+    def judging(self, base: str, commits: Iterable[str]) -> "Repository":
+        """Return this repository with inputs and git attributes that these commits have no say in."""
+        if self.root == self.common or not holds_any(self.git, base, commits):
+            return self
+        return replace(self, base_inputs=BaseInputs(Git(self.root), base))
 
     @property
     def state(self) -> Path:
@@ -146,14 +163,14 @@ class Repository:
     def identity(self) -> dict[str, str]:
         """Variables that give git a name where the user has set none."""
         return {
-            f"GIT_{who}_{field}": value
+            f"GIT_{who}_{part}": value
             for who in ("AUTHOR", "COMMITTER")
-            for field, value in _NOBODY.items()
+            for part, value in _NOBODY.items()
             if not (
-                os.environ.get(f"GIT_{who}_{field}")
-                or self.config.get(f"{who}.{field}".lower())
-                or self.config.get(f"user.{field}".lower())
-                or (field == "EMAIL" and os.environ.get("EMAIL"))
+                os.environ.get(f"GIT_{who}_{part}")
+                or self.config.get(f"{who}.{part}".lower())
+                or self.config.get(f"user.{part}".lower())
+                or (part == "EMAIL" and os.environ.get("EMAIL"))
             )
         }
 

@@ -1,4 +1,4 @@
-"""Every role file that applies to a repository, read once from the user's own checkout."""
+"""Every role file that applies to a repository, read once from its inputs."""
 
 import os
 from collections.abc import Collection, Iterable
@@ -10,6 +10,7 @@ from harness.core.agents import TOOLS, AgentSpec
 from harness.core.errors import HarnessError, nearest
 from harness.roles.role_file import Dialect, read_role
 from harness.settings.documents import read_text
+from harness.settings.inputs import Inputs
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel has them inside the package, a checkout beside it.
@@ -19,6 +20,7 @@ INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
 
 @dataclass
 class Catalog:
+    inputs: Inputs
     specs: dict[str, AgentSpec] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """One line for each file that could not be used."""
@@ -26,15 +28,15 @@ class Catalog:
     _broken: dict[str, HarnessError] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def read(cls, root: Path, tools: Iterable[str] = ()) -> Self:
-        """`tools` names the caller's further tools, which role files may then list."""
-        catalog = cls()
+    def read(cls, source: Inputs | Path, tools: Iterable[str] = ()) -> Self:
+        """Read the role files and instructions. `tools` are further ones that role files may list."""
+        catalog = cls(Inputs.of(source))
         known = (*TOOLS, *tools)
-        for folder, dialect in _folders(root).items():
-            for path in _markdown_files(folder):
+        for folder, dialect in _folders(catalog.inputs).items():
+            for path in catalog._markdown_files(folder):
                 name = path.relative_to(folder).with_suffix("").as_posix()
                 catalog._add(path, name, known, dialect)
-        catalog._read_instructions(root)
+        catalog._read_instructions()
         return catalog
 
     def get(self, name: str) -> AgentSpec:
@@ -44,6 +46,7 @@ class Catalog:
 
     def _add(self, path: Path, name: str, tools: Collection[str], dialect: Dialect) -> None:
         try:
+            self.inputs.check(path)
             spec = read_role(path, name, tools, dialect)
         except HarnessError as error:
             self._report(error)
@@ -55,37 +58,42 @@ class Catalog:
             overrides = [hidden.source, *hidden.overrides] if hidden else []
             self.specs[spec.name] = spec.model_copy(update={"source": source, "overrides": overrides})
 
-    def _read_instructions(self, root: Path) -> None:
-        if path := next((root / name for name in INSTRUCTIONS if (root / name).is_file()), None):
+    def _read_instructions(self) -> None:
+        if name := next((name for name in INSTRUCTIONS if self.inputs.path(name).is_file()), None):
             try:
-                self.instructions = read_text(path).strip()
+                self.instructions = read_text(self.inputs.file(name)).strip()
             except HarnessError as error:
                 self._report(error)
+
+    def _markdown_files(self, folder: Path) -> list[Path]:
+        """List a folder's role files. Collections are often linked in, so links are followed, each once."""
+        files, seen = [], set()
+        for current, inner, names in os.walk(folder, followlinks=True):
+            try:
+                self.inputs.check(Path(current))
+            except HarnessError as error:
+                self._report(error)
+                inner.clear()
+                continue
+            seen.add(os.path.realpath(current))
+            inner[:] = [n for n in inner if n[0] != "." and os.path.realpath(Path(current, n)) not in seen]
+            files += [Path(current, n) for n in names if n.lower().endswith(".md") and n[0] != "."]
+        return sorted(files)
 
     def _report(self, error: HarnessError) -> None:
         self.problems.append(f"{error.message} {error.hint}".strip())
 
 
-def _folders(root: Path) -> dict[Path, Dialect]:
+def _folders(inputs: Inputs) -> dict[Path, Dialect]:
     """Weakest first: built-in, the user's, the project's, and in each, other tools' before ours."""
     home = Path.home()
     opencode = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "opencode"
     claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")
     pi = Path(os.environ.get("PI_CODING_AGENT_DIR") or home / ".pi/agent")
-    user = (opencode, claude, pi, home / ".harness")
-    project = (root / ".opencode", root / ".claude", root / ".pi", root / ".harness")
-    folders: dict[Path, Dialect] = {BUILT_IN: "harness"}
-    for opencode, claude, pi, harness in (user, project):
-        folders |= {opencode / "agent": "opencode", opencode / "agents": "opencode"}
-        folders |= {claude / "agents": "claude", pi / "agents": "pi", harness / "agents": "harness"}
+    folders: dict[Path, Dialect] = {BUILT_IN: "harness", opencode / "agent": "opencode"}
+    folders |= {opencode / "agents": "opencode", claude / "agents": "claude", pi / "agents": "pi"}
+    folders[home / ".harness/agents"] = "harness"
+    folders[inputs.path(".opencode/agent")] = "opencode"
+    dialects: tuple[Dialect, ...] = ("opencode", "claude", "pi", "harness")
+    folders |= {inputs.path(f".{dialect}/agents"): dialect for dialect in dialects}
     return folders
-
-
-def _markdown_files(folder: Path) -> list[Path]:
-    """Collections are often linked in, so links are followed, each folder once."""
-    files, seen = [], set()
-    for current, inner, names in os.walk(folder, followlinks=True):
-        seen.add(os.path.realpath(current))
-        inner[:] = [n for n in inner if n[0] != "." and os.path.realpath(Path(current, n)) not in seen]
-        files += [Path(current, n) for n in names if n.lower().endswith(".md") and n[0] != "."]
-    return sorted(files)

@@ -36,15 +36,16 @@ class Workflow(Written):
     steps: list[WorkflowStep] = Field(min_length=1)
 
 
-def read_workflow(root: Path, name: str, catalog: Catalog | None = None) -> Workflow:
-    folders = (BUILT_IN, Path.home() / ".harness", root / ".harness")
-    paths = [path for folder in folders for path in sorted(folder.glob("workflows/*.y*ml"))]
+def read_workflow(name: str, catalog: Catalog) -> Workflow:
+    own = catalog.inputs.path(".harness/workflows")
+    folders = (BUILT_IN / "workflows", Path.home() / ".harness/workflows", own)
+    paths = [path for folder in folders for path in sorted(folder.glob("*.y*ml"))]
     files = {path.stem: path for path in paths}
     if name not in files:
         raise HarnessError(f"Unknown workflow {name!r}.", nearest(name, files))
+    catalog.inputs.check(files[name])
     source = str(files[name])
     workflow = validated(Workflow, parse_yaml(read_text(files[name]), source) or {}, source)
-    catalog = catalog or Catalog.read(root)
     for number, step in enumerate(workflow.steps, 1):
         try:
             _check_step(step, catalog, first=number == 1)

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from platformdirs import user_config_path
 
 from harness.core.errors import HarnessError
 from harness.settings.documents import parse_toml, read_text
+from harness.settings.inputs import Inputs
 from harness.settings.model import Settings
+from harness.settings.programs import anchored
 from harness.settings.validation import validated
 
 FILE = "harness.toml"
@@ -26,39 +28,78 @@ STEERS_KEYS = re.compile(
     r"|(HTTPS?|ALL)_PROXY|SSL_CERT_(FILE|DIR)|.*_CA_(CERTS|BUNDLE)|NODE_TLS_.*",
     re.IGNORECASE,
 )
-_INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|node|bun|ruby|perl")
+_STRICTNESS = ("off", "auto", "required")
 
 
 def user_file() -> Path:
     return user_config_path("worktree-harness") / FILE
 
 
-def read_settings(root: Path, flags: Mapping[str, object]) -> Settings:
-    """Each source is validated alone, so that a message names the one that is wrong."""
-    user, project = _from_file(user_file()), _from_file(root / FILE)
+def read_settings(
+    source: Inputs | Path, flags: Mapping[str, object], warn: Callable[[str], None] | None = None
+) -> Settings:
+    """Return the settings in force. Each layer is validated alone, so that a message names the wrong one."""
+    inputs = Inputs.of(source)
+    user, project = _from_file(user_file()), _from_repository(inputs)
     above = [*_from_variables(), validated(Settings, dict(flags), "The options")]
-    _refuse_endpoints(project, root / FILE, _merged([user, *above]))
+    own = _merged([user, *above])
+    _refuse_endpoints(project, inputs.checkout / FILE, own)
     settings = _merged([user, project, *above])
+    if warn and (loosened := _loosened(user, own, settings)):
+        warn(
+            f"The repository's {FILE} loosens the sandbox that {user_file()} asks for: "
+            f"{', '.join(loosened)}. To overrule it, use a variable, such as HARNESS_SANDBOX=required."
+        )
     for backend in settings.backends.values():
         for words in filter(None, (backend.command, backend.acp)):
-            _anchor(words, root)
+            words[:] = anchored(words, inputs)
+    if warn and (notice := inputs.notice()):
+        warn(notice)
     return settings
 
 
-def _anchor(words: list[str], root: Path) -> None:
-    """Take an agent's program, or the script that it interprets, from the user's checkout.
+def _loosened(user: Settings, own: Settings, settings: Settings) -> list[str]:
+    """Return the settings by which the repository allows more than the user's `own` would."""
+    if own.sandbox == "off" or not user.model_fields_set & {"sandbox", "network", "writable"}:
+        return []
+    found = []
+    if _STRICTNESS.index(settings.sandbox) < _STRICTNESS.index(own.sandbox):
+        found.append(f'sandbox = "{settings.sandbox}"')
+    if settings.network and not own.network:
+        found.append("network = true")
+    if added := [folder for folder in settings.writable if folder not in own.writable]:
+        found.append(f"writable = {json.dumps(added, ensure_ascii=False)}")
+    return found
 
-    The agent starts in a worktree, where the same relative path is a file that the branch may have changed.
-    """
-    if "/" in words[0]:
-        words[0] = str(root / os.path.expanduser(words[0]))
-    if _INTERPRETER.fullmatch(Path(words[0]).name) and words[1:] and os.path.isfile(root / words[1]):
-        words[1] = str(root / words[1])
+
+def _from_repository(inputs: Inputs) -> Settings:
+    path = inputs.file(FILE)
+    if not (edits := inputs.edits(FILE)):
+        return _from_file(path)
+    source = str(inputs.checkout / FILE)
+    before, after = (parse_toml(text, source) for text in edits)
+    return validated(Settings, _with_edits(_table(path), before, after), source)
+
+
+def _with_edits(base: object, before: object, after: object) -> object:
+    """Return the base's table with the keys that differ between `before` and `after` as they are after."""
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return after
+    table = dict(base) if isinstance(base, dict) else {}
+    for key in before.keys() - after.keys():
+        table.pop(key, None)
+    for key, value in after.items():
+        if value != before.get(key):
+            table[key] = _with_edits(table.get(key), before.get(key, {}), value)
+    return table
+
+
+def _table(path: Path) -> object:
+    return parse_toml(read_text(path), str(path)) if os.path.lexists(path) else {}
 
 
 def _from_file(path: Path) -> Settings:
-    data = parse_toml(read_text(path), str(path)) if os.path.lexists(path) else {}
-    return validated(Settings, data, str(path))
+    return validated(Settings, _table(path), str(path))
 
 
 def _from_variables() -> Iterator[Settings]:

@@ -94,10 +94,11 @@ class SetupFiles:
 
 def read_includes(repo: Repository) -> Stamps:
     """The files that it names and that git ignores. Any other is someone's work, which travels by commit."""
-    if not (repo.root / INCLUDE_FILE).is_file():
+    file = repo.inputs.file(INCLUDE_FILE)
+    if not file.is_file():
         return {}
     listing = ("ls-files", "-z", "--others", "--ignored")
-    named = repo.git.fields(*listing, f"--exclude-from={INCLUDE_FILE}")
+    named = repo.git.fields(*listing, f"--exclude-from={file}")
     not_ignored = set(repo.git.fields("ls-files", "-z", "--others", "--exclude-standard")) if named else set()
     return {path: stamp(repo.root / path) for path in named if path not in not_ignored and path[-1] != "/"}
 

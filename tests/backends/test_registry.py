@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from harness.backends.command import CommandBackend
+from harness.backends.configured import ConfiguredBackend
 from harness.backends.registry import Backends, choose
 from harness.core.errors import HarnessError
 from harness.settings.model import BackendSettings, Settings
@@ -76,7 +76,7 @@ def test_a_missing_key_is_refused_before_anything_starts(tmp_path):
 
 def test_a_configured_backend_hides_a_ready_name(tmp_path):
     backends = Backends(Settings(backends={"claude": BackendSettings(command="mine")}), tmp_path)
-    assert isinstance(backends.get("claude"), CommandBackend)
+    assert isinstance(backends.get("claude"), ConfiguredBackend)
 
 
 def test_a_backend_imports_only_what_it_needs(tmp_path):

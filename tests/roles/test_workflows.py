@@ -5,6 +5,7 @@ import pytest
 
 from harness.core.errors import HarnessError
 from harness.core.results import AgentResult, Fact, Finding
+from harness.roles.catalog import Catalog
 from harness.roles.workflows import WorkflowStep, handover, read_workflow
 from tests.project import Project
 
@@ -12,7 +13,7 @@ PAGE = (Path(__file__).parents[2] / "docs/roles.md").read_text()
 
 
 def agents(root, name):
-    return ", ".join(step.agent for step in read_workflow(root, name).steps)
+    return ", ".join(step.agent for step in read_workflow(name, Catalog.read(root)).steps)
 
 
 @pytest.mark.parametrize("name", ["implement", "scout-and-plan", "implement-and-review"])
@@ -29,7 +30,7 @@ def test_the_projects_workflow_hides_a_built_in_one(tmp_path):
 
 def test_an_unknown_workflow_names_the_nearest(tmp_path):
     with pytest.raises(HarnessError, match="Did you mean 'scout-and-plan'"):
-        read_workflow(tmp_path, "scout-plan")
+        read_workflow("scout-plan", Catalog.read(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_an_unknown_workflow_names_the_nearest(tmp_path):
 def test_a_mistake_names_the_file_and_the_cause(tmp_path, text, words):
     Project(tmp_path).write({".harness/workflows/mine.yaml": text})
     with pytest.raises(HarnessError) as error:
-        read_workflow(tmp_path, "mine")
+        read_workflow("mine", Catalog.read(tmp_path))
     assert all(word in str(error.value) for word in ["mine.yaml", *words]), error.value
 
 

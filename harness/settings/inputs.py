@@ -1,0 +1,47 @@
+"""Where a repository's own inputs to the harness are read from: settings, roles, instructions, programs."""
+
+from pathlib import Path
+
+
+class Inputs:
+    """The files of a plain folder, as they are. `harness.repo.inputs` has the kinds that know of git."""
+
+    is_checkout = False
+    """False for a bare repository too, which has none of the project's files."""
+
+    def __init__(self, checkout: Path) -> None:
+        self.checkout = checkout
+        self.folder = checkout
+        """What `path` gives paths under. Another than the checkout may be filled only as it is asked."""
+
+    @staticmethod
+    def of(source: "Inputs | Path") -> "Inputs":
+        return source if isinstance(source, Inputs) else Inputs(source)
+
+    def path(self, name: str) -> Path:
+        """Return where to read the file or folder that has this path from the root. It may not exist."""
+        return self.folder / name
+
+    def file(self, name: str) -> Path:
+        """Like `path`, for a file whose text we read ourselves, and so with `check`."""
+        path = self.path(name)
+        self.check(path)
+        return path
+
+    def check(self, path: Path, *, committed: bool = False) -> None:
+        """Raise if the repository leads us, by this path, to a file that is not its own.
+
+        `committed` says that the path itself comes from a committed file, as an import does.
+        """
+
+    def is_committed(self, path: Path) -> bool:
+        """Return whether a file comes with the repository, and is not one that the user put there."""
+        return False
+
+    def edits(self, name: str) -> tuple[str, str] | None:
+        """Return a file's text before and after uncommitted edits that `path` leaves out, if it has any."""
+        return None
+
+    def notice(self) -> str | None:
+        """Return what the user should know of where the inputs come from."""
+        return None

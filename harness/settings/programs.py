@@ -1,0 +1,235 @@
+"""The command of a backend under [backends], and which of the repository's files it runs.
+
+An agent starts in a worktree, where a relative path is a file that the branch may have changed. Where the
+command's words tell its program, that is taken from the inputs. Where they do not, we find what it may run.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.core.patterns import matches
+from harness.settings.inputs import Inputs
+
+_PYTHON = r"(python|pypy)[\d.]*"
+_SHELL = r"(ba|da|k|z)?sh|fish"
+_INTERPRETERS = {
+    _PYTHON: r"-[A-Za-z]*?[cm].*",
+    _SHELL: r"-[A-Za-z]*[cs][A-Za-z]*",
+    r"node|bun|deno|tsx|ruby|perl|php|lua": r"-[A-Za-z]*[eEpr].*|--eval.*|--print.*",
+}
+"""Each with the options that give it code in place of a script."""
+_WRAPPERS = ("env", "nice", "nohup", "stdbuf", "time", "timeout")
+_SHELL_FILES = ("", ".sh", ".bash", ".zsh", ".mk", ".json")
+"""The suffixes of files that hold shell commands, as a Makefile and package.json do."""
+_SCRIPTS = (".py", ".sh", ".bash", ".zsh", ".mk", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".lua")
+_MODULES = ("", *_SCRIPTS, ".pyc", "/__init__.py", "/__main__.py", "/index.js", "/package.json")
+_NODE = ("/package.json", "/.npmrc", "/.yarnrc*", "/.yarn/", "/.pnpmfile.*", "/bunfig.toml", "/node_modules/")
+_PROJECT = ("/pyproject.toml", "/setup.py", "/.python-version", "/.venv/")
+_RUNNERS = {
+    **dict.fromkeys(("npm", "npx", "pnpm", "yarn", "bun", "bunx"), _NODE),
+    **{name: (*_PROJECT, f"/{name}.*") for name in ("uv", "poetry", "pdm", "hatch", "tox")},
+    "make": ("/Makefile", "/makefile", "/GNUmakefile"),
+    "just": ("/justfile", "/Justfile", "/.justfile"),
+    "nox": ("/noxfile.py",),
+    "bundle": ("/Gemfile*", "/.bundle/"),
+    "mise": ("/mise.toml", "/.mise.toml", "/.tool-versions"),
+    "go": ("*.go", "/go.*"),
+    "cargo": ("*.rs", "Cargo.*", "/.cargo/", "/rust-toolchain*"),
+}
+"""Programs that find what to run in the current folder, with patterns of the files in which they find it."""
+_TASK_FILES = (*_RUNNERS["make"], *_RUNNERS["just"], "/package.json", "/pyproject.toml", "/noxfile.py")
+_WORD = re.compile(r"[\w.+/-]+")
+_COMMENT = re.compile(r"^\s*(#|//).*", re.MULTILINE)
+# For -m and -c, Python puts the current folder first on its path, as the empty text.
+_IMPORT_FROM = "import sys; sys.path[:] = [entry or {!r} for entry in sys.path]; "
+_RUN = {"m": "import runpy; runpy.run_module({!r}, None, '__main__', True)", "c": "exec({!r})"}
+
+
+def anchored(words: Sequence[str], inputs: Inputs) -> list[str]:
+    """Return a command whose program and script, if their paths are relative, are the checkout's."""
+    found = list(words)
+    for place in _file_places(words, inputs):
+        found[place] = str(inputs.checkout / os.path.expanduser(words[place]))
+    return found
+
+
+def runnable(words: Sequence[str], inputs: Inputs, *, reviews: bool) -> list[str]:
+    """Return an anchored command as it is started, with the inputs' files in place of the checkout's.
+
+    A reviewer's `python -m` or `-c` also imports from there. A writer's may mean to import what it works on.
+    """
+    found = list(words)
+    for place in _file_places(words, inputs):
+        name = _name(words[place], inputs)
+        if name and inputs.path(name).resolve().is_relative_to(inputs.folder):
+            found[place] = str(inputs.path(".") / name)  # All of it: a program uses the files around it.
+    if reviews and (inline := _inline_python(words)):
+        place, flags, kind = inline
+        code = _IMPORT_FROM.format(str(inputs.path("."))) + _RUN[kind].format(words[place + 1])
+        found[place : place + 2] = [f"{flags}c", code]
+    return found
+
+
+@dataclass
+class Reach:
+    """The files of a worktree that a reviewer's command may run: those it names, and those they name."""
+
+    inputs: Inputs
+    files: Collection[str]
+    """The paths of the base and of the change."""
+    executables: Collection[str]
+    read: Callable[[str], str]
+    """Gives a file's text in the base."""
+    _found: set[str] = field(default_factory=set)
+    _patterns: set[str] = field(default_factory=set)
+    _unread: list[str] = field(default_factory=list)
+
+    def follow(self, words: Sequence[str], variables: Sequence[str], *, relocated: bool) -> None:
+        """Follow an anchored command and its variables. `relocated`: it starts as `runnable` gives it."""
+        program, places = _program(words), _file_places(words, self.inputs)
+        inline = _inline_python(words) if relocated else None
+        is_shell = bool(re.fullmatch(_SHELL, os.path.basename(words[program])))
+        for place, word in enumerate(words):
+            name = _name(word, self.inputs) if place in places else None
+            if name and not relocated and self.inputs.folder != self.inputs.checkout:
+                self._add(name)
+            elif name:
+                self._scan(_text(self.inputs.path(name)), shell=Path(name).suffix in _SHELL_FILES)
+            elif inline and place == inline[0] + 1:
+                self._scan(word, shell=False)
+            elif inline and place == program:
+                continue
+            elif place not in places:
+                launches = is_shell or place == program or _is_launcher(words[program])
+                self._scan(word, shell=launches, modules="" if launches else None)
+        self._scan(" ".join(variables), shell=False)
+        while self._unread:
+            name = self._unread.pop()
+            self._scan(
+                self.read(name), shell=Path(name).suffix in _SHELL_FILES, modules=os.path.dirname(name)
+            )
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._found or matches(sorted(self._patterns), path)
+
+    def _scan(self, text: str, *, shell: bool, modules: str | None = None) -> None:
+        """Note what a text names. `modules` is the folder in the worktree from which it imports, if any."""
+        text = _COMMENT.sub("", text).replace(f"{self.inputs.checkout}/", "./")
+        for word in set(_WORD.findall(text)):
+            program = os.path.basename(word)
+            if shell and program in _RUNNERS:
+                self._patterns.update(_RUNNERS[program])
+                for pattern in set(_TASK_FILES).intersection(_RUNNERS[program]):
+                    self._add(pattern[1:])
+            if shell and re.fullmatch(_PYTHON, program) and re.search(r"\s-\w*[cm]\b|^\S+$", text):
+                self._shadow("")
+            for name in _meanings(word, "" if shell and modules is None else modules):
+                if name.endswith((*_SCRIPTS, ".pyc")) or name in self.executables:
+                    self._add(name)
+            if shell and "/" not in word:
+                for folder in _path_folders(self.inputs):
+                    self._add(os.path.normpath(f"{folder}/{word}"))
+
+    def _add(self, name: str) -> None:
+        if name in self.files and name not in self._found:
+            self._found.add(name)
+            self._unread.append(name)
+            if name.endswith(".py") and os.path.join(os.path.dirname(name), "__init__.py") not in self.files:
+                self._shadow(os.path.dirname(name))
+
+    def _shadow(self, folder: str) -> None:
+        """Note the files that would hide Python's own modules, when this folder is first on its path."""
+        for module in sys.stdlib_module_names - {"test"}:
+            for ending in (".py", ".pyc", "/__init__.py"):
+                if (name := os.path.join(folder, module + ending)) in self.files:
+                    self._found.add(name)
+
+
+def _meanings(word: str, modules: str | None) -> Iterator[str]:
+    """Yield the paths that a word may stand for: itself, and where modules are imported, those too."""
+    yield os.path.normpath(word)
+    if modules is None:
+        return
+    dotted = word.strip(".").split(".")
+    packages = ("/".join(dotted[:length]) for length in range(1, len(dotted) + 1))
+    names = [word] if word.endswith(_SCRIPTS) else [word, *packages]
+    for name in names:
+        for folder in {"", modules, "src" if "/" in name else ""}:
+            yield from (os.path.normpath(os.path.join(folder, name) + ending) for ending in _MODULES)
+
+
+def _path_folders(inputs: Inputs) -> list[str]:
+    """Return the folders of PATH that are relative, or in the checkout, and so stand for a worktree's."""
+    return [name for folder in os.get_exec_path() if (name := _name(folder or ".", inputs))]
+
+
+def _name(word: str, inputs: Inputs) -> str | None:
+    """Return a path as from the repository's root, or None for one outside it."""
+    path = Path(os.path.normpath(inputs.checkout / os.path.expanduser(word)))
+    return path.relative_to(inputs.checkout).as_posix() if path.is_relative_to(inputs.checkout) else None
+
+
+def _text(file: Path) -> str:
+    """Return a script's text. A compiled program, which names all manner of things, has none."""
+    if not file.is_file() or file.stat().st_size > 2**20 or b"\0" in (content := file.read_bytes()):
+        return ""
+    return os.fsdecode(content)
+
+
+def _is_launcher(word: str) -> bool:
+    name = os.path.basename(word)
+    return name in _RUNNERS or any(re.fullmatch(interpreter, name) for interpreter in _INTERPRETERS)
+
+
+def _program(words: Sequence[str]) -> int:
+    """Return the place of the program, behind `env`, `nice` and their kind."""
+    if os.path.basename(words[0]) in _WRAPPERS:
+        for place, word in enumerate(words):
+            if os.path.basename(word) not in _WRAPPERS and not re.match(r"[-\d]|\w+=|[A-Z_]+$", word):
+                return place
+    return 0
+
+
+def _file_places(words: Sequence[str], inputs: Inputs) -> list[int]:
+    """Return the places of the words that are surely files to run: programs, and an interpreter's script."""
+    program = _program(words)
+    places = [0] if "/" in words[0] else []
+    if program and "/" in words[program] and " " not in words[program]:  # `env -S` takes a whole command.
+        places.append(program)
+    for place in _interpreters_own(words):
+        name = _name(words[place], inputs)
+        if os.path.isfile(inputs.path(name) if name else inputs.checkout / words[place]):
+            return [*places, place]
+    return places
+
+
+def _interpreters_own(words: Sequence[str]) -> range:
+    """Return the places of an interpreter's options and script. They end before an option that gives code."""
+    program = _program(words)
+    name = os.path.basename(words[program])
+    gives_code = next((option for kind, option in _INTERPRETERS.items() if re.fullmatch(kind, name)), None)
+    if gives_code is None:
+        return range(0)
+    for place in range(program + 1, len(words)):
+        if re.fullmatch(gives_code, words[place]):
+            return range(program + 1, place)
+        if not (words[place].startswith("-") or words[place - 1].startswith("-") or words[place] == "run"):
+            return range(program + 1, place + 1)
+        if words[place].endswith(_SCRIPTS):
+            return range(program + 1, place + 1)
+    return range(program + 1, len(words))
+
+
+def _inline_python(words: Sequence[str]) -> tuple[int, str, str] | None:
+    """Return the place of Python's -m or -c, the flags that are joined to it, and its letter."""
+    if not re.fullmatch(_PYTHON, os.path.basename(words[_program(words)])):
+        return None
+    own = _interpreters_own(words)
+    if own and words[own[-1]].endswith(_SCRIPTS):
+        return None
+    option = re.fullmatch(r"(-[A-Za-z]*?)([cm])", words[own.stop]) if words[own.stop + 1 :] else None
+    return (own.stop, option[1], option[2]) if option else None
