@@ -31,7 +31,7 @@ BENCHMARKS = {
     "dashboard": dashboard.waiting,
     "prompt": prompts.research,
 }
-PROGRAMS = ("pairs", "cluster", "simulation")
+PROGRAMS = ("pairs", "replay", "cluster", "simulation")
 """These take arguments of their own, and print their own results."""
 
 
