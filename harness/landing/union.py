@@ -6,8 +6,8 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from harness.landing.finer.outline import ENTRY, Block, read_outline
 from harness.landing.finer.threeway import Conflict, merge_text, pick_words, prefer
+from harness.landing.outline import ENTRY, Block, read_outline
 
 MAX_BYTES = 8_000_000
 MAX_COMPARISONS = 10_000

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from harness.landing.finer.languages import Form
+from harness.landing.finer.language import Form
 from harness.landing.finer.matching import Pairs, common
 from harness.landing.finer.names import defined_by
 from harness.landing.finer.nodes import ATTRIBUTES, Item, Node

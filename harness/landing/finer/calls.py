@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.landing.finer.languages import Form
+from harness.landing.finer.language import Form
 from harness.landing.finer.names import names_of
 from harness.landing.finer.nodes import WORD, Node
 from harness.landing.finer.threeway import Conflict

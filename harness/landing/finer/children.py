@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from harness.landing.finer.additions import Slot, weave
-from harness.landing.finer.languages import Form
+from harness.landing.finer.language import Form
 from harness.landing.finer.matching import match
 from harness.landing.finer.names import names_of
 from harness.landing.finer.nodes import Item, Node

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from harness.landing.finer.languages import Form
+from harness.landing.finer.language import Form
 from harness.landing.finer.names import names_of
 from harness.landing.finer.nodes import Item, Node
 from harness.landing.finer.threeway import Conflict

@@ -4,7 +4,8 @@ import re
 from functools import partial
 
 from harness.landing.finer.calls import refuse_shifted_arguments
-from harness.landing.finer.languages import Language, language_of
+from harness.landing.finer.language import Language
+from harness.landing.finer.languages import language_of
 from harness.landing.finer.nodes import Node
 from harness.landing.finer.threeway import Conflict, merge_text
 from harness.landing.finer.trees import merge_new, merge_trees

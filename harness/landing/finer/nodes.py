@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from harness.landing.finer.languages import Form, Language
+from harness.landing.finer.language import Form, Language
 
 WORD = re.compile(rb"[\w\x80-\xff]+")
 ATTRIBUTES = ("decorator", "attribute_item")

@@ -9,7 +9,7 @@ from importlib import import_module
 import tree_sitter
 from tree_sitter import Node as Syntax
 
-from harness.landing.finer.languages import Form, Language
+from harness.landing.finer.language import Form, Language
 from harness.landing.finer.nodes import Body, Item, Node
 from harness.landing.finer.threeway import Conflict
 

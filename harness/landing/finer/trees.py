@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from harness.landing.finer.additions import Slot
 from harness.landing.finer.children import arrange
-from harness.landing.finer.languages import Form
-from harness.landing.finer.layout import lay_out
+from harness.landing.finer.language import Form
 from harness.landing.finer.names import defined_by, refuse_clashes
 from harness.landing.finer.nodes import Item, Node
+from harness.landing.finer.spacing import lay_out
 from harness.landing.finer.threeway import Conflict, pick_words, prefer
 
 

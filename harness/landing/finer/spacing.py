@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from harness.landing.finer.additions import Slot
-from harness.landing.finer.languages import Form
+from harness.landing.finer.language import Form
 from harness.landing.finer.nodes import Body, Item, Node
 from harness.landing.finer.threeway import pick_words, prefer
 
