@@ -70,6 +70,8 @@ class Brief(Model):
     diff: str = ""
     part: tuple[int, int] = (1, 1)
     """Which part of a large diff this is, and of how many."""
+    notes: list[str] = []
+    """What the parent found in the change that needs a second look, or that the diff does not show."""
     risks: list[str] = []
     sides: Sides | None = None
     """Set when the diff resolves a conflict."""

@@ -7,7 +7,7 @@ from harness.core.threads import in_thread
 from harness.core.wording import listed
 from harness.journal.task_state import TaskState
 from harness.landing.regeneration import RegenerationFailed, regenerated
-from harness.landing.resolution import one_sided
+from harness.landing.resolution import markers_kept, one_sided
 from harness.landing.stacking import stale_keys
 from harness.landing.strategies import commit_message
 from harness.locks.keys import lease_keys
@@ -16,7 +16,9 @@ from harness.parent.context import Run
 from harness.parent.desk import Desk
 from harness.repo.diffs import marked_files
 from harness.repo.trees import changes
+from harness.reviewing import guards
 from harness.reviewing.evidence import unfounded
+from harness.reviewing.history import next_parents
 from harness.workspace.worktree import Worktree
 
 
@@ -29,8 +31,8 @@ async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
     # While an update's merge is in progress, HEAD lacks the base although the files have it.
     astray = moved and task.base not in worktree.files.git_dir.merging()
     base = await in_thread(_base, run, task, head) if astray else task.base
-    if marked := await in_thread(marked_files, run.repo.git, base, tree):
-        return feedback.markers_left(marked)
+    if setback := await in_thread(_unfit, run, task, base, tree):
+        return setback
     if task.attempt.result.status == "ok" and not await _take_leases(run, task, desk, base, tree):
         return None
     try:
@@ -38,13 +40,14 @@ async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
             tree = await regenerated(run.repo, run.settings, run.pool, tree, base, task.regenerate)
             await worktree.restore(tree)
         subject, own = _subject(task)
-        made = await worktree.commit(tree, commit_message(subject, task.spec, run.state.id))
+        parents = await in_thread(_parents, run, task, worktree, base, tree)
+        made = await worktree.commit(tree, commit_message(subject, task.spec, run.state.id), parents)
     except HookRejected as error:
         return feedback.hook_refused(error)
     except RegenerationFailed as error:
         return feedback.not_regenerated(error.message)
     files = list(await in_thread(changes, run.repo.git, base, made))
-    setback = await _objection(run, task, worktree, made, files)
+    setback = await _objection(run, task, worktree, base, made, files)
     run.emit(
         Committed(task=task.id, commit=made, base=base, files=files, by_writer=moved or own, setback=setback)
     )
@@ -57,6 +60,34 @@ def _base(run: Run, task: TaskState, head: str) -> str:
     newer = shared and run.repo.contains(shared, task.base)
     behind = not run.repo.contains(head, task.commit or task.base) and not run.repo.contains(head, task.base)
     return shared if shared and (newer or behind) else task.base
+
+
+def _unfit(run: Run, task: TaskState, base: str, tree: str) -> SetBack | None:
+    """Return why these files may not even be committed, if so."""
+    assert task.attempt.result
+    repo, met = run.repo, task.conflict
+    marked = marked_files(repo.git, base, tree)
+    if met and not marked and not (task.commit and repo.contains(task.commit, task.base)):
+        marked = markers_kept(repo, met.marked, tree, met.trees, met.paths)
+    if marked:
+        return feedback.markers_left(marked)
+    # Said once, since the task may be to commit such a folder, and before .gitignore comes too late for it.
+    if task.attempt.result.status == "ok" and not task.redos:
+        folders = guards.dependency_folders(repo.git, base, tree)
+        if new := [name for name in folders if not any(path.startswith(f"{name}/") for path in task.files)]:
+            return feedback.dependency_folders(new)
+    return None
+
+
+def _parents(run: Run, task: TaskState, worktree: Worktree, base: str, tree: str) -> list[str]:
+    """Return the next commit's parents. Commits that are someone else's or published are never folded."""
+    fixed = [run.tip()]
+    if task.source:
+        fixed.append(task.source.commit)
+    if task.pull_request:
+        fixed.append("--remotes")
+    heads = worktree.files.parents()
+    return next_parents(run.repo, worktree.branch or task.id, heads, tree, base, task.commit, fixed)
 
 
 async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: str) -> bool:
@@ -84,17 +115,22 @@ def _subject(task: TaskState) -> tuple[str, bool]:
         summary := task.attempt.result.summary.strip()
     ):
         return summary.splitlines()[0], True
-    return f"{'Rework: ' if task.commit else ''}{task.spec.title}", False
+    return task.spec.title, False
 
 
 async def _objection(
-    run: Run, task: TaskState, worktree: Worktree, made: str, files: list[str]
+    run: Run, task: TaskState, worktree: Worktree, base: str, made: str, files: list[str]
 ) -> SetBack | None:
     assert task.attempt.result
     if missing := unfounded(task.attempt.result.artifacts, files, worktree.path):
         run.emit(Notice(text=f"The writer of {task.id!r} names {listed(missing)}, which its diff lacks."))
     if task.spec.writes and (outside := [path for path in files if not matches(task.spec.writes, path)]):
         return feedback.out_of_scope(outside, task.spec.writes)
+    git, checkouts = run.repo.git, [run.repo.root, run.repo.common]
+    if links := await in_thread(guards.local_links, git, base, made, worktree.path, checkouts):
+        return feedback.local_links(links)
+    if nested := await in_thread(guards.unlisted_submodules, git, base, made):
+        return feedback.unlisted_submodules(nested)
     if (met := task.conflict) and run.options.no_review:
         picked = await in_thread(one_sided, run.repo, met.marked, made, met.trees, met.paths)
         return feedback.one_side_taken(picked) if picked else None

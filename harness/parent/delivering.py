@@ -15,13 +15,14 @@ from harness.parent.aggregator import Rules, may_rework
 from harness.parent.commands import Commands
 from harness.parent.context import Run
 from harness.parent.desk import Desk
-from harness.parent.judging import review_merge
+from harness.parent.judging import review_merge, tell_user
 from harness.parent.proposing import propose
 
 POLL_SECONDS = 0.1
 
 
 async def deliver(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBack | TaskEnded | None:
+    await tell_user(run, task)
     if not (run.options.lands or run.options.pr):
         return TaskEnded(state=State.READY)
     if run.options.confirm and task.approved != task.commit:

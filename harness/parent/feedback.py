@@ -97,6 +97,35 @@ def markers_left(paths: list[str]) -> SetBack:
     )
 
 
+def local_links(paths: list[str]) -> SetBack:
+    return SetBack(
+        state=State.FAILED,
+        reason=f"the link {listed(paths)} leads to a worktree or the checkout, which no other clone has",
+        evidence=f"The link {listed(paths)} leads out of the repository's files, into a folder that only "
+        "this machine has. Commit the file itself, or a relative link to a file that is committed.",
+    )
+
+
+def unlisted_submodules(paths: list[str]) -> SetBack:
+    return SetBack(
+        state=State.FAILED,
+        reason=f"it commits {listed(paths)} as a nested repository, whose files no clone would get",
+        evidence=f"{listed(paths)} is committed as a nested git repository that .gitmodules does not list, "
+        "so none of its files would land. Run `git rm --cached` on it, and delete the `.git` inside it.",
+    )
+
+
+def dependency_folders(folders: list[str]) -> SetBack:
+    return SetBack(
+        state=State.FAILED,
+        reason=f"it adds {listed(folders)}, which looks like dependencies or build output",
+        evidence=f"Your change adds the folder {listed(folders)}, which looks like dependencies or build "
+        "output. Add it to .gitignore, and if you have staged it, run `git rm -r --cached` on it. If the "
+        "task needs it committed, leave it as it is and finish.",
+        free=True,
+    )
+
+
 def one_side_taken(paths: list[str]) -> SetBack:
     return SetBack(
         state=State.CONFLICT,

@@ -3,7 +3,7 @@
 from functools import partial
 
 from harness.core.agents import AgentSpec, Brief
-from harness.core.events import Checked, Diagnosed, Reviewed, SetBack, StepStarted
+from harness.core.events import Checked, Diagnosed, Notice, Reviewed, SetBack, StepStarted
 from harness.core.results import AgentResult, AgentRole, CheckResult, first_failure
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
@@ -13,6 +13,7 @@ from harness.parent.consulting import ask
 from harness.parent.context import Run
 from harness.parent.desk import Desk
 from harness.repo.trees import changes
+from harness.reviewing.notes import notes_on
 
 
 async def check(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
@@ -75,6 +76,14 @@ async def review(run: Run, task: TaskState) -> None:
             partial(_reviewer, run, task), brief, task.commit, hide_history=task.by_writer
         )
     run.emit(Reviewed(task=task.id, reviews=reviews))
+
+
+async def tell_user(run: Run, task: TaskState) -> None:
+    """Tell the user what a reviewer is told beside the diff, whether or not there was one."""
+    assert task.commit
+    history = run.options.pr or run.options.strategy != "squash"
+    for note in await in_thread(notes_on, run.repo, task.base, task.commit, history=history):
+        run.emit(Notice(text=f"Task {task.id!r} {note.text}", warning=note.warning))
 
 
 async def review_merge(run: Run, task: TaskState, tip: str, tree: str, paths: list[str]) -> str | None:

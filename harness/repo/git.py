@@ -1,11 +1,13 @@
 """Running git, the same way whatever the user's settings and wherever the command was started."""
 
 import os
+import subprocess
 import tempfile
-from collections.abc import Container, Mapping
-from contextlib import ExitStack
+from collections.abc import Container, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.gitenv import LOCATING_VARIABLES
@@ -24,6 +26,8 @@ _GUARDS = (
     "submodule.recurse=false",
     "color.ui=false",
     "log.showSignature=false",
+    # `git replace` would show a reviewer one file, while another lands.
+    "core.useReplaceRefs=false",
     # By default a power cut can empty a new object or ref, after the worktree that it saved has gone.
     "core.fsync=committed,reference",
 )
@@ -78,6 +82,57 @@ class Git:
         except ImportError as error:
             raise HarnessError("git was not found.", "Install git 2.38 or newer, on your PATH.") from error
 
+        command, variables = self._command(args, env, guarded)
+        with ExitStack() as stack:
+            source = None
+            if stdin is not None:
+                source = stack.enter_context(tempfile.TemporaryFile())
+                source.write(stdin)
+                source.seek(0)
+            status, stdout, stderr = git.Git(self.path).execute(
+                command,
+                istream=source,
+                env=variables,
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                strip_newline_in_stdout=False,
+                kill_after_timeout=timeout,
+                # Ctrl-C reaches the harness alone, which lets a running git command finish.
+                start_new_session=True,
+            )
+        if status not in ok:
+            raise GitError(f"git {verb} failed: {stderr.strip() or f'exit status {status}'}")
+        return Output(status, stdout, stderr)
+
+    @contextmanager
+    def stream(self, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
+        """Yield the output of a command that only reads, as it comes. The reader may stop early."""
+        command, variables = self._command(args, None, guarded=True)
+        with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
+            source.write(stdin)
+            source.seek(0)
+            with subprocess.Popen(
+                command,
+                cwd=self.path,
+                env=os.environ | variables,
+                stdin=source,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                start_new_session=True,
+            ) as process:
+                assert process.stdout
+                yield process.stdout
+                if process.stdout.read(1):
+                    process.kill()
+                elif process.wait():
+                    errors.seek(0)
+                    raise GitError(f"git failed: {errors.read().decode(errors='replace').strip()}")
+
+    def _command(
+        self, args: tuple[str, ...], env: Mapping[str, str] | None, guarded: bool
+    ) -> tuple[list[str], dict[str, str]]:
+        """Return the words to run, and the variables to add."""
         # GitPython falls back to the current folder when this one is missing.
         if not self.path.is_dir():
             raise GitError(f"The folder {self.path} is gone.")
@@ -90,24 +145,4 @@ class Git:
         # GitPython can add variables but not take them away, which `env -u` does.
         if unset := [word for name, value in variables.items() if value is None for word in ("-u", name)]:
             command = ["env", *unset, *command]
-        with ExitStack() as stack:
-            source = None
-            if stdin is not None:
-                source = stack.enter_context(tempfile.TemporaryFile())
-                source.write(stdin)
-                source.seek(0)
-            status, stdout, stderr = git.Git(self.path).execute(
-                command,
-                istream=source,
-                env={name: value for name, value in variables.items() if value is not None},
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                strip_newline_in_stdout=False,
-                kill_after_timeout=timeout,
-                # Ctrl-C reaches the harness alone, which lets a running git command finish.
-                start_new_session=True,
-            )
-        if status not in ok:
-            raise GitError(f"git {verb} failed: {stderr.strip() or f'exit status {status}'}")
-        return Output(status, stdout, stderr)
+        return command, {name: value for name, value in variables.items() if value is not None}

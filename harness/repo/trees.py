@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from harness.repo.git import Git
 from harness.repo.repository import Repository
 
 BASE, OURS, THEIRS = 1, 2, 3
+EXECUTABLE, SYMLINK, GITLINK = "100755", "120000", "160000"
 
 
 class Blob(NamedTuple):
@@ -51,6 +52,32 @@ def tracked(git: Git, commit: str) -> list[str]:
 
 def read_blob(git: Git, blob: Blob | None) -> bytes:
     return git.run("cat-file", "blob", blob.id).stdout if blob else b""
+
+
+def blob_starts(git: Git, ids: Iterable[str], length: int) -> Iterator[tuple[str, int, bytes]]:
+    """Yield each blob's id, its size and its first bytes, without holding any blob whole."""
+    if not (wanted := list(dict.fromkeys(ids))):
+        return
+    with git.stream("cat-file", "--batch", "--buffer", stdin="\n".join(wanted).encode()) as output:
+        for name in wanted:
+            header = output.readline().split()
+            if len(header) != 3:
+                raise GitError(f"git cannot read the object {name}.", "See what is missing with: git fsck")
+            size = int(header[2])
+            start = output.read(min(size, length))
+            rest = size - len(start) + 1  # A newline follows the content.
+            while rest and (skipped := output.read(min(rest, 2**20))):
+                rest -= len(skipped)
+            yield name, size, start
+
+
+@lru_cache(maxsize=16)
+def symlinks(git: Git, tree: str) -> Mapping[str, str]:
+    """Return the target of each symbolic link in a tree or a commit, given by its id."""
+    entries = (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", tree))
+    ids = {path: facts.split()[2] for facts, path in entries if facts.startswith(SYMLINK)}
+    targets = {name: os.fsdecode(start) for name, _, start in blob_starts(git, ids.values(), 4096)}
+    return {path: targets[name].partition("\0")[0] for path, name in ids.items()}
 
 
 def read_file(git: Git, tree: str, path: str) -> bytes | None:

@@ -11,14 +11,14 @@ from harness.core.tasks import Task
 from harness.core.threads import in_thread, together
 from harness.journal.store import Journal
 from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_on
-from harness.repo.diffs import patch
+from harness.repo.diffs import DIFF_LIMIT, patch
 from harness.repo.repository import Repository
+from harness.reviewing.notes import notes_on
 from harness.reviewing.parts import split_diff
 
 PART_LIMIT = 120_000
 """Characters of diff in one prompt, about 30,000 tokens. It shrinks when a model cannot take that."""
 SMALLEST_PART = 1_500
-DIFF_LIMIT = 20_000_000
 
 Consult = Callable[[AgentSpec, Brief, str], Coroutine[object, object, AgentResult]]
 """Runs a reviewer on a throwaway checkout of a commit."""
@@ -46,9 +46,11 @@ class Panel:
         diff = await in_thread(patch, self.repo.git, brief.base, commit)
         if len(diff) > DIFF_LIMIT:
             raise HarnessError(
-                f"The diff has {len(diff):,} characters, and at most {DIFF_LIMIT:,} are reviewed.",
-                "Split the change, or mark generated files with `-diff` in .gitattributes.",
+                f"The diff has more than {DIFF_LIMIT:,} characters, which is the most that is reviewed.",
+                "Split the change, or first commit a .gitattributes that marks generated files with `-diff`.",
             )
+        notes = await in_thread(notes_on, self.repo, brief.base, commit)
+        brief = brief.model_copy(update={"notes": [f"The change {note.text}" for note in notes]})
         shown = commit
         if hide_history:  # The writer's own commit messages must not reach its reviewer.
             shown = await in_thread(

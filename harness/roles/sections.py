@@ -7,6 +7,8 @@ from harness.core.agents import Brief
 from harness.core.results import CheckResult, Fact
 
 PASSED_TAIL = 4000
+MOST_PATHS = 200
+"""Paths in one list. Each part of a large diff repeats the list, so it must not grow with the diff."""
 
 
 def fenced(text: str, kind: str = "text") -> str:
@@ -83,7 +85,17 @@ def _output(check: CheckResult) -> str:
 
 
 def files(brief: Brief) -> str:
-    return section("Changed files", "", quoted(brief.files))
+    return section("Changed files", "", _paths(brief.files))
+
+
+def _paths(paths: list[str]) -> str:
+    rest = len(paths) - MOST_PATHS
+    return quoted(paths[:MOST_PATHS]) + (f"\n\nAnd {rest:,} more." if rest > 0 else "")
+
+
+def notes(brief: Brief) -> str:
+    lead = "The harness found these. They are part of the change, so judge whether the task calls for them."
+    return section("What the diff does not show, or needs a second look", lead, quoted(brief.notes))
 
 
 def risks(brief: Brief) -> str:
@@ -94,7 +106,7 @@ def sides(brief: Brief) -> str:
     if not (met := brief.sides):
         return ""
     parts = [
-        ("The paths in conflict", quoted(met.paths)),
+        ("The paths in conflict", _paths(met.paths)),
         ("This task's own change", fenced(met.ours, "diff")),
         ("The change that landed first", fenced(met.theirs, "diff")),
         ("What that change was for", quoted([met.intent])),

@@ -17,7 +17,7 @@ def task_diff(repo: Repository, task: TaskState) -> str:
 
 def task_patch(repo: Repository, task: TaskState) -> bytes:
     """The same, as `git apply` needs it."""
-    return exact_patch(repo.git, task.base, work) if (work := _work(repo, task)) else b""
+    return b"".join(exact_patch(repo.git, task.base, work)) if (work := _work(repo, task)) else b""
 
 
 def _work(repo: Repository, task: TaskState) -> str | None:

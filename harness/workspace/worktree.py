@@ -45,13 +45,13 @@ class Worktree:
             )
         return snapshot.tree
 
-    async def commit(self, tree: str, message: str) -> str:
-        """Commit a snapshot on top of the writer's own commits and of a merge in progress.
+    async def commit(self, tree: str, message: str, parents: list[str] | None = None) -> str:
+        """Commit a snapshot on top of the writer's own commits and of a merge in progress, or of `parents`.
 
         Raises `HookRejected`. With nothing new it gives the commit that is there.
         """
         files = self.files
-        parents = await in_thread(files.parents)
+        parents = parents or await in_thread(files.parents)
         hooks = find_hooks(self.config, self.path)
         if hooks and (parents[1:] or tree != await in_thread(files.repo.tree, parents[0])):
             site, timeout = self.site(files.record.base), self.config.settings.check_timeout

@@ -1,0 +1,107 @@
+"""Finds what a commit holds by mistake: links that work only here, and folders that are not source."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from harness.repo.git import Git
+from harness.repo.trees import GITLINK, SYMLINK, changes, symlinks
+
+MOST_HOPS = 40
+"""Linux follows no more links than this for one path."""
+MANY_FILES = 1000
+"""A new folder with this many files was most likely filled by a program."""
+_MADE_BY_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")
+"""Files by which a virtual environment and a cache mark their folder."""
+
+
+def destination(links: Mapping[str, str], path: str) -> PurePosixPath:
+    """Follow a path through a tree's links. The result is absolute, or starts with `..`, if it leaves."""
+    here, ahead, hops = PurePosixPath(), list(PurePosixPath(path).parts), 0
+    while ahead and hops <= MOST_HOPS:
+        name = ahead.pop(0)
+        if name.startswith("/") or (name == ".." and not here.parts):
+            return PurePosixPath(name, *ahead)
+        if name == "..":
+            here = here.parent
+        elif target := links.get(str(here / name)):
+            ahead[:0] = PurePosixPath(target).parts
+            hops += 1
+        else:
+            here /= name
+    return here
+
+
+def outward_links(git: Git, base: str, tree: str) -> dict[str, PurePosixPath]:
+    """Return the links that lead out of the tree because of this change, with where they lead."""
+    if not any(change.new and change.new.mode == SYMLINK for change in changes(git, base, tree).values()):
+        return {}
+    before, after = symlinks(git, base), symlinks(git, tree)
+    ends = {path: destination(after, path) for path in after}
+    return {
+        path: end
+        for path, end in ends.items()
+        if (end.is_absolute() or end.parts[:1] == ("..",)) and end != destination(before, path)
+    }
+
+
+def local_links(git: Git, base: str, tree: str, worktree: Path, checkouts: Sequence[Path]) -> list[str]:
+    """Return the new links that leave the tree for a worktree beside this one, or for one of `checkouts`."""
+    if not (links := outward_links(git, base, tree)):
+        return []
+    # The folder of worktrees is not itself a root: `../shared` means a neighbour of the user's checkout.
+    beside = worktree.parent.glob("harness-*")
+    roots = [os.path.realpath(root) for root in (worktree, *beside, *checkouts)]
+    found = []
+    for path, end in links.items():
+        # Its last part may be a link that leads on, as a virtual environment's `python` does.
+        places = [Path(os.path.realpath(place)) for place in (worktree / end, (worktree / end).parent)]
+        if any(place.is_relative_to(root) for place in places for root in roots):
+            found.append(path)
+    return found
+
+
+def unlisted_submodules(git: Git, base: str, tree: str) -> list[str]:
+    """Return the new gitlinks for which .gitmodules gives no source, so that no clone can fill them."""
+    added = [
+        path
+        for path, (old, new) in changes(git, base, tree).items()
+        if new and new.mode == GITLINK and not (old and old.mode == GITLINK)
+    ]
+    if not added:
+        return []
+    asked = ("config", "-z", "--no-includes", "--blob", f"{tree}:.gitmodules", "--list")
+    entries = os.fsdecode(git.run(*asked, ok=(0, 1, 128)).stdout).split("\0")
+    config = dict(entry.split("\n", 1) for entry in entries if "\n" in entry)
+    with_source = {
+        path.rstrip("/")
+        for key, path in config.items()
+        if key.endswith(".path") and config.get(key.removesuffix("path") + "url")
+    }
+    return [path for path in added if path not in with_source]
+
+
+def dependency_folders(git: Git, base: str, tree: str) -> list[str]:
+    """Return the new folders that look as if a package manager or a build had filled them."""
+    added = [path for path, change in changes(git, base, tree).items() if not change.old and "/" in path]
+    if not added:
+        return []
+    existing = set(git.fields("ls-tree", "-r", "-d", "-z", "--name-only", "--full-tree", base))
+    marked, counts = set(), Counter[str]()
+    for path in added:
+        parts = path.split("/")
+        folders = ["/".join(parts[:depth]) for depth in range(1, len(parts))]
+        if not (new := [folder for folder in folders if folder not in existing]):
+            continue
+        if "node_modules" in parts[:-1]:
+            marked.add(folders[parts.index("node_modules")])
+        elif parts[-1] in _MADE_BY_TOOLS:
+            marked.add(folders[-1])
+        else:
+            counts[new[0]] += 1
+    marked -= existing
+    for folder, count in counts.items():
+        if count >= MANY_FILES and not any(inner.startswith(f"{folder}/") for inner in marked):
+            marked.add(folder)
+    return sorted(marked)

@@ -1,0 +1,97 @@
+"""Keeps what no reviewer saw out of the history that lands with a change. All of it blocks."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from harness.repo.repository import Repository
+from harness.repo.trees import changes, read_file
+
+ATTEMPTS = "refs/harness/attempts/"
+"""Under it stand the commits that were folded away, by branch."""
+MOST_COMPARED = 50
+"""Earlier versions of files that are compared line by line. Any further one counts as different."""
+
+
+class Version(NamedTuple):
+    """A file as one commit has it."""
+
+    commit: str
+    path: str
+    blob: str
+
+
+def next_parents(
+    repo: Repository,
+    branch: str,
+    heads: list[str],
+    tree: str,
+    base: str,
+    last_attempt: str | None,
+    fixed: Sequence[str],
+) -> list[str]:
+    """Return the parents for a writer's next commit, which has `tree` and would follow `heads`.
+
+    They are `heads`, unless those hold `last_attempt` or content that the tree lacks. Then the commits since
+    `base` are folded away, and kept under a ref. What `fixed` names, as `git rev-list` takes it, stays.
+    """
+    if heads == [base] or (heads == [last_attempt] and tree == repo.tree(heads[0])):
+        return heads
+    listed = repo.git("rev-list", "--boundary", *heads, "--not", base, *fixed, "--").split()
+    own = [commit for commit in listed if not commit.startswith("-")]
+    if last_attempt not in own and not unseen_versions(repo, heads, tree, base, fixed):
+        return heads
+    for head in heads:
+        if head in own:
+            repo.set_own_ref(f"{ATTEMPTS}{branch}/{head[:12]}", head)
+    kept = [commit.removeprefix("-") for commit in (*heads, *listed, base) if commit not in own]
+    independent = repo.git("merge-base", "--independent", *kept).split()
+    return sorted(independent, key=lambda commit: commit == base)
+
+
+def unseen_versions(
+    repo: Repository, heads: Sequence[str], tree: str, base: str, fixed: Sequence[str] = ()
+) -> list[Version]:
+    """Return, for each path, a version in the history of `heads` that the diff from `base` does not show.
+
+    A version is shown if the diff has the file, and each of its lines is on one side of the diff.
+    """
+    changed = changes(repo.git, base, tree)
+    final = {change.new.id for change in changed.values() if change.new}
+    earlier = [one for one in _new_versions(repo, [*heads, "--not", base, *fixed]) if one.blob not in final]
+    found: dict[str, Version] = {}
+    for number, version in enumerate(earlier):
+        if version.path in found:
+            continue
+        if (
+            version.path not in changed
+            or number >= MOST_COMPARED
+            or _has_other_lines(repo, version, base, tree)
+        ):
+            found[version.path] = version
+    return list(found.values())
+
+
+def _new_versions(repo: Repository, revisions: list[str]) -> list[Version]:
+    """Return the files that these commits bring into the history, oldest first."""
+    commits = repo.git("rev-list", "--reverse", *revisions, "--")
+    if not commits:
+        return []
+    objects = set(repo.git("rev-list", "--objects", "--no-object-names", *revisions, "--").split())
+    # With -c, a merge has the files that differ from every parent: those that it brings itself.
+    options = ("--stdin", "-r", "-c", "-z", "--root", "--no-renames", "--no-abbrev")
+    fields = iter(repo.git("diff-tree", *options, stdin=os.fsencode(f"{commits}\n")).split("\0"))
+    commit, versions = "", []
+    for field in fields:
+        if field.startswith(":"):
+            versions.append(Version(commit, path=next(fields), blob=field.split()[-2]))
+        else:
+            commit = field
+    return [version for version in versions if version.blob in objects]
+
+
+def _has_other_lines(repo: Repository, version: Version, base: str, tree: str) -> bool:
+    def lines(where: str) -> set[bytes]:
+        return {line.strip() for line in (read_file(repo.git, where, version.path) or b"").split(b"\n")}
+
+    return bool(lines(version.commit) - lines(tree) - lines(base))

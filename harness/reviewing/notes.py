@@ -1,0 +1,147 @@
+"""What the reviewer and the user are told about a change, beside its diff."""
+
+import mimetypes
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from harness.core.patterns import matches
+from harness.core.wording import listed
+from harness.repo.diffs import left_out
+from harness.repo.repository import Repository
+from harness.repo.trees import EXECUTABLE, GITLINK, changes, symlinks
+from harness.reviewing.guards import destination, outward_links, unlisted_submodules
+from harness.reviewing.history import unseen_versions
+
+MOST_NAMED = 20
+# In lower case, since macOS finds a file by any case. With no closing slash, since a folder may be a link.
+GOVERNING = {
+    "settings": ("/harness.toml", "/.worktreeinclude", ".gitattributes", "/.gitmodules", "/.mcp.json"),
+    "agents' roles or instructions": (
+        *("/.harness", ".claude", "/.codex", "/.gemini", "/.opencode", "/opencode.json*", "/.pi"),
+        *("agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md"),
+    ),
+    "git hooks": ("/.husky", "/.githooks", "/.pre-commit-config.y*ml", "/lefthook*", "/.lefthook*"),
+    "CI": (
+        *("/.github/workflows", "/.github/actions", "/.gitea/workflows", "/.forgejo/workflows"),
+        *(
+            "/.gitlab-ci.yml",
+            "/.gitlab/ci",
+            "/.circleci",
+            "/.buildkite",
+            "/.ci",
+            "/.woodpecker*",
+            "/.drone.yml",
+        ),
+        *("/.travis.yml", "/azure-pipelines.yml", "/bitbucket-pipelines.yml", "jenkinsfile", "codeowners"),
+    ),
+}
+"""The files that decide how later changes are made and judged."""
+_MEDIA = ("image/", "audio/", "video/", "font/", "application/pdf")
+_NEWER_MEDIA = (".webp", ".woff", ".woff2", ".ttf", ".otf", ".eot", ".ogg", ".flac")
+"""Python's own table of types lacks these."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """One thing to know about a change."""
+
+    text: str
+    """Goes on from "The change" or a task's name."""
+    warning: bool = True
+    """False for what ordinary work brings, such as an image."""
+
+
+def notes_on(repo: Repository, base: str, commit: str, *, history: bool = True) -> list[Note]:
+    """Return what needs a second look, and what the diff does not show. Blocking.
+
+    `history` says that the commits since `base` land too, and not only their sum.
+    """
+    notes = [
+        *_governing(repo, base, commit),
+        *_leading_out(repo, base, commit),
+        *_left_out(repo, base, commit),
+    ]
+    if history:
+        notes += _only_in_history(repo, base, commit)
+    return notes
+
+
+def _note(text: str, names: Iterable[str], *, warning: bool = True) -> list[Note]:
+    named = listed(names, MOST_NAMED)
+    return [Note(f"{text}: {named}", warning)] if named else []
+
+
+def _governing(repo: Repository, base: str, commit: str) -> list[Note]:
+    changed, links = changes(repo.git, base, commit), symlinks(repo.git, commit)
+    notes = []
+    for kind, usual in GOVERNING.items():
+        patterns = [*usual, *_hooks_path(repo)] if kind == "git hooks" else list(usual)
+        # What such a file links to governs in its place.
+        linked = [link for link in links if matches(patterns, link.lower())]
+        patterns += [f"/{destination(links, link)}".lower() for link in linked]
+        notes += _note(f"changes {kind}", (path for path in changed if matches(patterns, path.lower())))
+    return notes
+
+
+def _hooks_path(repo: Repository) -> list[str]:
+    if not (folder := repo.config.get("core.hookspath")):
+        return []
+    return [f"/{os.path.relpath(repo.root / os.path.expanduser(folder), repo.root)}".lower()]
+
+
+def _leading_out(repo: Repository, base: str, commit: str) -> list[Note]:
+    links = (f"{path} -> {end}" for path, end in outward_links(repo.git, base, commit).items())
+    unlisted = unlisted_submodules(repo.git, base, commit)
+    moved = [
+        path
+        for path, (_, new) in changes(repo.git, base, commit).items()
+        if new and new.mode == GITLINK and path not in unlisted
+    ]
+    return [
+        *_note("adds links that lead out of the repository", links),
+        *_note(
+            "adds nested repositories that .gitmodules lacks, so that a clone gets none of their files",
+            unlisted,
+        ),
+        *_note("points submodules at commits whose files the diff does not show", moved),
+    ]
+
+
+def _left_out(repo: Repository, base: str, commit: str) -> list[Note]:
+    changed, omitted = changes(repo.git, base, commit), left_out(repo.git, base, commit)
+    known = {change.old for change in changed.values()}
+    ordinary, other = [], []
+    for path, why in omitted.items():
+        if (new := changed[path].new) is None or new in known:  # Deleted or moved: nothing new comes in.
+            continue
+        if why.by_attribute or (_is_media(path) and new.mode != EXECUTABLE):
+            ordinary.append(path)
+        else:
+            other.append(path)
+    return [
+        *_note("has binary files that the diff does not show", other),
+        *_note("has media or generated files that the diff does not show", ordinary, warning=False),
+    ]
+
+
+def _is_media(path: str) -> bool:
+    suffix = os.path.splitext(path)[1].lower()
+    return suffix in _NEWER_MEDIA or mimetypes.types_map.get(suffix, "").startswith(_MEDIA)
+
+
+@lru_cache(maxsize=64)
+def _only_in_history(repo: Repository, base: str, commit: str) -> list[Note]:
+    changed = changes(repo.git, base, commit)
+    lacking, revised = [], []
+    for version in unseen_versions(repo, [commit], commit, base):
+        name = f"{version.path} in {version.commit[:8]}"
+        if version.path in changed:
+            revised.append(name)
+        else:
+            lacking.append(name)
+    return [
+        *_note("has files in its commits that its diff lacks, and that stay in the history", lacking),
+        *_note("has earlier versions in its commits, with lines that its diff lacks", revised, warning=False),
+    ]

@@ -1,0 +1,86 @@
+"""What lands is what was reviewed, history included."""
+
+import pytest
+
+KEY = "KEY-$((6 * 7))"
+REFUSE_KEY = 'if grep -q "^+.*KEY-42" "$PROMPT"; then reject leak; else approve; fi'
+
+
+def attempts(first, later):
+    return f'if [ "$HARNESS_ATTEMPT" = 1 ]; then {first}; else {later}; fi'
+
+
+def history(project, ref="main"):
+    return project.git("log", "-p", "-m", "--text", ref)
+
+
+@pytest.mark.parametrize("strategy", ["merge", "rebase", "squash"])
+def test_an_attempt_that_was_sent_back_does_not_land_and_stays_under_a_ref(project, crew, strategy):
+    crew.hire(attempts(f"echo {KEY} | tee .env app.py", "rm .env; echo ok > app.py"), REFUSE_KEY)
+    project.harness("run", "x", "--strategy", strategy)
+    assert project.read("app.py") == "ok\n" and "KEY-42" not in history(project)
+    assert "KEY-42" in history(project, "--glob=refs/harness/attempts")
+
+
+def test_an_attempt_that_the_user_sent_back_does_not_land(project, crew):
+    crew.hire(attempts(f"echo {KEY} > app.py", "echo ok > app.py"))
+    project.harness("run", "x", "--no-merge")
+    project.harness("send", "x", "Take the key out")
+    project.harness("merge", "x")
+    assert project.read("app.py") == "ok\n" and "KEY-42" not in history(project)
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [
+        "git add -f .env; git commit -qm mine",
+        f"echo {KEY} > app.py; git add app.py; git commit -qm mine",
+        f"echo {KEY} >> a.txt; git commit -qam mine; git revert --no-edit HEAD",
+        f"git switch -qc side; echo {KEY} > k; git add k; git commit -qm k; git switch -q -"
+        "; git merge -s ours side",
+        "git switch -qc side; git commit -q --allow-empty -m side; git switch -q -; git merge --no-ff -n side"
+        f"; echo {KEY} > k; git add k; git commit -q --amend --no-edit; git rm -q k",
+    ],
+    ids=["included file", "earlier version", "reverted", "side branch", "inside a merge"],
+)
+def test_a_writers_own_commits_are_folded_when_they_hold_what_the_diff_lacks(project, crew, writer):
+    project.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    project.write({".env": "KEY-42\n"})
+    crew.hire(f"{writer}; echo ok > app.py")
+    project.harness("run", "x")
+    assert project.read("app.py") == "ok\n" and "KEY-42" not in history(project)
+
+
+def test_a_writers_own_commits_stay_when_the_diff_shows_all_that_they_hold(project, crew):
+    crew.hire(
+        "echo 1 >> a.txt; git commit -qam One; echo 2 >> a.txt; git mv b.txt c.txt; git commit -qam Two"
+    )
+    project.harness("run", "x")
+    assert project.git("log", "--format=%s", "main^2").split() == ["Two", "One", "Start"]
+
+
+def test_a_refused_resolution_is_folded_and_the_branchs_own_commits_stay(project, crew):
+    theirs = project.branch("p", {"a.txt": "p\n"})
+    project.commit({"a.txt": "main\n"})
+    crew.hire(attempts(f"echo both {KEY} > a.txt", "echo both > a.txt"), REFUSE_KEY)
+    project.harness("merge", "p")
+    assert project.read("a.txt") == "both\n" and "KEY-42" not in history(project)
+    assert theirs in project.git("rev-list", "main")
+
+
+def test_a_file_that_only_a_branchs_history_holds_is_named_to_reviewer_and_user(project, crew):
+    leak = project.branch("p", {".env": "KEY\n", "draft.py": "x = 1\n", "app.py": "first\n"})
+    project.git("switch", "-q", "p")
+    project.commit({".env": None, "draft.py": None, "final.py": "x = 1\n", "app.py": "second\n"})
+    project.git("switch", "-q", "main")
+    crew.hire(checks=["true"])
+    (warning,) = project.json("merge", "p")["warnings"]
+    assert warning.endswith(f": .env in {leak[:8]}")
+    (seen,) = crew.prompts("p", "reviewer")
+    assert f".env in {leak[:8]}" in seen and f"app.py in {leak[:8]}" in seen
+
+
+def test_a_replaced_object_does_not_stand_in_for_what_lands(project, crew):
+    swap = "git replace $(git hash-object -w app.py) $(echo harmless | git hash-object -w --stdin)"
+    crew.hire(f"echo {KEY} > app.py; {swap}", REFUSE_KEY, max_rework=0)
+    assert project.json("run", "x", status=1)["tasks"][0]["state"] == "rejected"
