@@ -15,14 +15,14 @@ def command() -> None:
     Example:
       harness init && harness doctor
     """
-    from harness.api.surveying import save, survey
+    from harness.api.init import draft_settings, save_draft
     from harness.repo.fast_forward import uncommitted
     from harness.repo.repository import Repository
 
     repo = Repository.find(Path())
-    draft = survey(repo)
+    draft = draft_settings(repo)
     typer.echo(draft.text())
-    path = save(repo, draft)
+    path = save_draft(repo, draft)
     kinds = ", ".join(found.name for found in draft.toolchains)
     lines = [f"Wrote {path}{f' for {kinds}' if kinds else ''}."]
     if not draft.checks:

@@ -24,14 +24,14 @@ class AgentSpec(Model):
     description: str = ""
     prompt: str
     role: AgentRole = AgentRole.IMPLEMENTER
-    """The seat that it takes when the caller names none."""
+    """The role that it takes when the caller names none."""
     tools: list[str] | None = None
     """None means the parent's."""
     denied: list[str] = []
     model: str | None = None
     max_turns: int | None = None
     context: ContextPolicy | None = None
-    """None means its seat's."""
+    """None means its role's."""
     source: str = "built-in"
     overrides: list[str] = []
     """The sources of the files of this name that it hides."""

@@ -7,7 +7,7 @@ from harness.core.model import Model, Texts
 
 
 class AgentRole(StrEnum):
-    """A seat. It fixes an agent's context, its output contract and the most that it may do."""
+    """An agent's part in a run. It fixes its context, its output contract and the most that it may do."""
 
     PLANNER = "planner"
     RESEARCHER = "researcher"

@@ -20,6 +20,8 @@ INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
 
 @dataclass
 class Catalog:
+    """The role files and instructions of one repository."""
+
     inputs: Inputs
     specs: dict[str, AgentSpec] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -85,7 +87,10 @@ class Catalog:
 
 
 def _folders(inputs: Inputs) -> dict[Path, Dialect]:
-    """Weakest first: built-in, the user's, the project's, and in each, other tools' before ours."""
+    """Return the folders of role files, weakest first: built-in, the user's, then the project's.
+
+    In each, other tools' come before ours.
+    """
     home = Path.home()
     opencode = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "opencode"
     claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")

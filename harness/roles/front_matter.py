@@ -14,6 +14,8 @@ PROSE = ("name", "description")
 
 @dataclass
 class FrontMatter:
+    """A Markdown file, split into its keys and its body."""
+
     body: str
     values: dict[str, object] = field(default_factory=dict)
     """By key, in lower case and without `_` or `-`, so that maxTurns and max_turns are one."""
@@ -21,12 +23,12 @@ class FrontMatter:
     """For each key, its file:line and its spelling there."""
 
 
-def plain(key: str) -> str:
+def normal_key(key: str) -> str:
     return re.sub("[_-]", "", key.lower())
 
 
 def read_front_matter(text: str, source: str, needed: frozenset[str]) -> FrontMatter:
-    """Where the whole is not YAML, the `needed` keys are read one at a time, and the rest is prose."""
+    """Split off the front matter. Where it is not YAML as a whole, the `needed` keys are read singly."""
     if not (opening := OPENING.match(text)):
         return FrontMatter(text.strip())
     first = opening[0].count("\n") + 1
@@ -49,13 +51,13 @@ def read_front_matter(text: str, source: str, needed: frozenset[str]) -> FrontMa
     lines = {key: line for key, line, _ in reversed(entries)}
     return FrontMatter(
         text[closing.end() :].strip(),
-        {plain(key): value for key, value in data.items()},
-        {plain(key): (f"{source}:{lines.get(key, first)}", key) for key in data},
+        {normal_key(key): value for key, value in data.items()},
+        {normal_key(key): (f"{source}:{lines.get(key, first)}", key) for key in data},
     )
 
 
 def _entries(head: str, line: int) -> list[tuple[str, int, str]]:
-    """Each top-level key with its line number and the text after its colon."""
+    """List each top-level key with its line number and the text after its colon."""
     before, *parts = KEY.split(head)
     entries = []
     for key, rest in zip(parts[::2], parts[1::2], strict=True):
@@ -70,7 +72,7 @@ def _one_by_one(
 ) -> dict[str, object]:
     data: dict[str, object] = {}
     for key, line, rest in entries:
-        if plain(key) not in needed:
+        if normal_key(key) not in needed:
             data[key] = None
         elif key in data:
             raise HarnessError(f"{source}:{line}: the key {key!r} is given twice.", "Keep one of them.")
@@ -84,7 +86,7 @@ def _value(key: str, rest: str, source: str, line: int) -> object:
         data = parse_yaml(f"{key}: {rest}", source, line)
     except YamlError:
         # A key that grants tools is never guessed at.
-        if plain(key) not in PROSE:
+        if normal_key(key) not in PROSE:
             raise
         return " ".join(rest.split())
     return data[key] if isinstance(data, dict) else None

@@ -1,31 +1,48 @@
-"""One role file, ours or another tool's, as an `AgentSpec`."""
+"""One role file, ours or another tool's, as an `AgentSpec`, with that tool's names for our tools."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from harness.core.agents import WRITE_TOOLS, AgentSpec, ContextPolicy
+from harness.core.agents import TOOLS, WRITE_TOOLS, AgentSpec, ContextPolicy
 from harness.core.errors import HarnessError, nearest
 from harness.core.results import AgentRole
-from harness.roles import tool_names
-from harness.roles.front_matter import FrontMatter, plain, read_front_matter
+from harness.roles.front_matter import FrontMatter, normal_key, read_front_matter
 from harness.settings.documents import read_text
 
 Dialect = Literal["harness", "claude", "pi", "opencode"]
 
 KEYS = ("name", "description", "role", "tools", "disallowed_tools", "model", "max_turns", "context")
 PERMISSIONS = ("permission", "permissions")
-NEEDED = frozenset(map(plain, (*KEYS, *PERMISSIONS, "steps", "maxSteps", "disable", "disabled")))
+NEEDED = frozenset(map(normal_key, (*KEYS, *PERMISSIONS, "steps", "maxSteps", "disable", "disabled")))
 # Other tools' keys that mean nothing here. They are no mistake in a file that was copied over.
 IGNORED = frozenset(
     "background color effort hidden hooks isolation mcpservers memory mode permissionmode skills "  # noqa: SIM905
     "temperature thinking topp".split()
 )
-SEATS = tuple(role.value for role in AgentRole)
+ROLES = tuple(role.value for role in AgentRole)
+TOOL_ALIASES = {
+    "glob": "find",
+    "list": "ls",
+    "shell": "bash",
+    "multiedit": "edit",
+    "patch": "edit",
+    "apply_patch": "edit",
+    "task": "delegate",
+    "agent": "delegate",
+    "subagent": "delegate",
+}
+# A name, with Claude Code's optional rule in brackets: Bash(git diff:*)
+TOOL_ENTRY = re.compile(r"[^\s,(]+(?:\([^)]*\))?")
 
 
 def read_role(path: Path, name: str, tools: Collection[str], dialect: Dialect) -> AgentSpec | None:
-    """None for a file that is no role. What we do not know is a mistake in ours, and dropped in others."""
+    """Read a role file, or return None for a file that is none.
+
+    What we do not know is a mistake in our own files, and is dropped in other tools'.
+    """
     ours = dialect == "harness"
     matter = read_front_matter(read_text(path), str(path), NEEDED)
     is_prose = not matter.values and (dialect in ("claude", "pi") or path.stem.lower() == "readme")
@@ -44,7 +61,7 @@ def read_role(path: Path, name: str, tools: Collection[str], dialect: Dialect) -
         name=name,
         description=" ".join(str(matter.values.get("description") or "").split()),
         prompt=matter.body,
-        role=AgentRole(_choice(matter, "role", SEATS, ours) or _seat(name, granted, denied, ours)),
+        role=AgentRole(_choice(matter, "role", ROLES, ours) or _default_role(name, granted, denied, ours)),
         tools=granted,
         denied=denied,
         model=None if model.lower() in ("", "inherit") else model,
@@ -60,25 +77,26 @@ def _check_spelling(matter: FrontMatter, tools: Collection[str]) -> None:
             raise HarnessError(f"{place}: unknown key {written!r}.", nearest(written, KEYS))
     for key in ("tools", "disallowedtools"):
         value = matter.values.get(key)
-        for entry in tool_names.entries([*value] if isinstance(value, dict) else value):
-            if entry not in ("*", "finish") and not tool_names.our_name(entry, tools):
+        for entry in _tool_entries([*value] if isinstance(value, dict) else value):
+            if entry not in ("*", "finish") and not _our_tool(entry, tools):
                 raise _error(matter, key, f"has the unknown tool {entry!r}", nearest(entry.lower(), tools))
 
 
 def _tools(matter: FrontMatter, known: Collection[str]) -> tuple[list[str] | None, list[str]]:
+    """Return the tools that a file grants, or None for all, and those that it denies."""
     listed = matter.values.get("tools")
     rules = [listed if isinstance(listed, dict) else None, *map(matter.values.get, PERMISSIONS)]
-    denied = tool_names.switched_off(filter(None, rules), known)
-    refused = tool_names.entries(matter.values.get("disallowedtools"))
-    denied.update(filter(None, (tool_names.our_name(entry, known) for entry in refused)))
-    names = tool_names.entries(listed)
+    denied = _denied_by_rules(filter(None, rules), known)
+    refused = _tool_entries(matter.values.get("disallowedtools"))
+    denied.update(filter(None, (_our_tool(entry, known) for entry in refused)))
+    names = _tool_entries(listed)
     inherits = listed is None or isinstance(listed, dict) or "*" in names
-    return None if inherits else tool_names.allowed(names, known), [name for name in known if name in denied]
+    return None if inherits else _allowed_tools(names, known), [name for name in known if name in denied]
 
 
-def _seat(name: str, granted: list[str] | None, denied: list[str], ours: bool) -> str:
-    """Other tools have no seats, so there a file that cannot write is taken for a researcher."""
-    if name in SEATS:
+def _default_role(name: str, granted: list[str] | None, denied: list[str], ours: bool) -> str:
+    """Choose the role of a file that names none. Another tool's that cannot write is a researcher."""
+    if name in ROLES:
         return name
     writes = set(WRITE_TOOLS if granted is None else granted).intersection(WRITE_TOOLS).difference(denied)
     return AgentRole.IMPLEMENTER if writes or ours else AgentRole.RESEARCHER
@@ -110,3 +128,57 @@ def _turns(matter: FrontMatter) -> int | None:
 def _error(matter: FrontMatter, key: str, cause: str, hint: str) -> HarnessError:
     place, written = matter.places[key]
     return HarnessError(f"{place}: {written} {cause}.", hint)
+
+
+def _tool_entries(value: object) -> list[str]:
+    """List the tools in a list, or in one text with commas or blanks between them."""
+    texts = value if isinstance(value, list) else [value]
+    return [entry for text in texts if text for entry in TOOL_ENTRY.findall(str(text))]
+
+
+def _our_tool(entry: str, known: Collection[str] = TOOLS) -> str | None:
+    name = entry.partition("(")[0]
+    ours = name if name in known else TOOL_ALIASES.get(name.lower(), name.lower())
+    return ours if ours in known else None
+
+
+def _allowed_tools(names: Iterable[str], known: Collection[str]) -> list[str]:
+    """Return our names for these tools, less those granted only in part, which we could not enforce."""
+    found = []
+    for entry in names:
+        if re.match(r"bash\(git\b", entry, re.IGNORECASE):
+            found.append("git")
+        elif "(" not in entry.removesuffix("(*)") and (name := _our_tool(entry, known)):
+            found.append(name)
+    return list(dict.fromkeys(found))
+
+
+def _denied_by_rules(written: Iterable[object], known: Collection[str]) -> set[str]:
+    """Return the tools that OpenCode's rules do not allow outright. Nobody is there to answer `ask`."""
+    off: set[str] = set()
+    for value in written:
+        rules = _opencode_rules(value)
+        # OpenCode has one permission for every way of changing a file.
+        together = not {"edit", "write"} <= {action for action, _, _ in rules}
+        for action, resource, effect in rules:
+            ours = _our_tool(action, known)
+            names = {ours} if ours else {name for name in known if fnmatchcase(name, action)}
+            if together and ours in ("edit", "write"):
+                names = {"edit", "write"}
+            if str(effect).lower() not in ("true", "yes", "on", "allow"):
+                off |= names
+            elif resource == "*":
+                off -= names
+    return off
+
+
+def _opencode_rules(value: object) -> list[tuple[str, object, object]]:
+    """Return action, resource and effect, from any of OpenCode's spellings. The last match wins."""
+    if isinstance(value, list):
+        tables = [rule if isinstance(rule, dict) else {} for rule in value]
+        return [(str(t.get("action", "*")), t.get("resource", "*"), t.get("effect")) for t in tables]
+    return [
+        (action, resource, effect)
+        for action, rule in (value if isinstance(value, dict) else {"*": value}).items()
+        for resource, effect in (rule if isinstance(rule, dict) else {"*": rule}).items()
+    ]

@@ -1,4 +1,4 @@
-"""From a seat, a role file and all that the parent knows, to what one agent is sent and may do. Pure."""
+"""From a role, a role file and all that the parent knows, to what one agent is sent and may do. Pure."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from harness.core.results import AgentRole
 from harness.core.site import Site
 from harness.core.tasks import Task
 from harness.roles import sections
-from harness.roles.seats import seat_rules
+from harness.roles.role_rules import role_rules
 
 BUILTIN_TOOLS: Mapping[str, bool] = {name: name in READ_TOOLS for name in TOOLS}
 """Each built-in tool, and whether it only reads."""
@@ -23,7 +23,7 @@ POLICIES: Mapping[ContextPolicy, tuple[Callable[[Brief], str], ...]] = {
     "diff-only": (*_CHANGE, sections.notes, sections.risks, sections.sides, sections.diff),
     "test-output": (*_CHANGE, sections.commands),
 }
-SEAT_POLICY: Mapping[AgentRole, ContextPolicy] = {
+DEFAULT_POLICY: Mapping[AgentRole, ContextPolicy] = {
     AgentRole.RESEARCHER: "full-task",
     AgentRole.PLANNER: "compressed-research",
     AgentRole.IMPLEMENTER: "compressed-research",
@@ -43,11 +43,11 @@ def route(
     model: str | None,
     max_turns: int,
 ) -> TaskEnvelope:
-    policy = spec.context or SEAT_POLICY[role]
+    policy = spec.context or DEFAULT_POLICY[role]
     if role is AgentRole.REVIEWER:
         # No file can open a reviewer to the writer's side of the story.
         policy, brief = "diff-only", brief.model_copy(update={"feedback": ""})
-    parts = [*(part(brief) for part in POLICIES[policy]), seat_rules(role, brief, site)]
+    parts = [*(part(brief) for part in POLICIES[policy]), role_rules(role, brief, site)]
     return TaskEnvelope(
         task=brief.task.id,
         role=role,
@@ -64,20 +64,20 @@ def route(
 
 
 def granted(role: AgentRole, spec: AgentSpec, task: Task, parent_tools: Mapping[str, bool]) -> list[str]:
-    """The tools that the parent, the seat, the role file and the task all allow."""
+    """The tools that the parent, the role, the role file and the task all allow."""
     # A task's `tools` bind the agent that does it. They must not blind those who judge it.
     judges = role in (AgentRole.REVIEWER, AgentRole.TESTER) and task.agent != spec.name
     limits = [names for names in (spec.tools, None if judges else task.tools) if names is not None]
     return [
         name
         for name, read_only in parent_tools.items()
-        if _seat_allows(role, spec, name, read_only)
+        if _role_allows(role, spec, name, read_only)
         and name not in spec.denied
         and all(name in names for names in limits)
     ]
 
 
-def _seat_allows(role: AgentRole, spec: AgentSpec, name: str, read_only: bool) -> bool:
+def _role_allows(role: AgentRole, spec: AgentSpec, name: str, read_only: bool) -> bool:
     if role is AgentRole.IMPLEMENTER:
         return True
     if name == "delegate":

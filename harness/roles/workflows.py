@@ -16,13 +16,15 @@ from harness.settings.yaml_text import dump_yaml, parse_yaml
 
 
 class WorkflowStep(Written):
+    """One agent of a workflow, and what it is asked."""
+
     agent: str
-    """The role file. Its role is the step's seat."""
+    """The role file, which also gives the step its role."""
     prompt: str = "{task}"
     """{task} is the task's prompt, and {previous} the last step's result."""
 
     def render(self, task: str, previous: str) -> str:
-        """One pass, so that a placeholder inside the task or the result stays as it is."""
+        """Fill in the prompt, in one pass, so that a placeholder in the task or the result stays."""
         values = {"task": task, "previous": f"\n{fenced(previous)}\n" if previous else ""}
         return re.sub(r"\{(task|previous)\}", lambda found: values[found[1]], self.prompt).strip()
 
@@ -37,6 +39,7 @@ class Workflow(Written):
 
 
 def read_workflow(name: str, catalog: Catalog) -> Workflow:
+    """Read the workflow of this name: the project's, else the user's, else the built-in one."""
     own = catalog.inputs.path(".harness/workflows")
     folders = (BUILT_IN / "workflows", Path.home() / ".harness/workflows", own)
     paths = [path for folder in folders for path in sorted(folder.glob("*.y*ml"))]
@@ -55,7 +58,7 @@ def read_workflow(name: str, catalog: Catalog) -> Workflow:
 
 
 def handover(result: AgentResult) -> str:
-    """A step's result as the next step's {previous}. Facts that were not verified are left out."""
+    """Write a step's result as the next step's {previous}. Facts that were not verified are left out."""
     parts = [
         result.summary,
         f"Verdict: {result.verdict}" if result.verdict else "",

@@ -25,7 +25,7 @@ PASTED = {
 
 
 def read_text(path: Path, limit: int = MB) -> str:
-    """At most `limit` characters of UTF-8, with Unix line ends."""
+    """Read at most `limit` characters of UTF-8, with Unix line ends."""
     try:
         file = sys.stdin.fileno() if path == STDIN else path
         with open(file, encoding="utf-8-sig", closefd=path != STDIN) as stream:
@@ -47,6 +47,7 @@ def too_deep(source: str) -> HarnessError:
 
 
 def syntax_hint(text: str, line: int, otherwise: str) -> str:
+    """Name what pasting left near this line, or else return the general hint."""
     near = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
     return next((hint for mark, hint in PASTED.items() if re.search(mark, near, re.MULTILINE)), otherwise)
 
@@ -84,6 +85,7 @@ def parse_json(text: str, source: str) -> object:
 
 
 def within_nesting(data: object, source: str) -> object:
+    """Return the data, or raise if it is nested too deeply."""
     level = [data]
     for _ in range(MAX_NESTING + 1):
         level = [

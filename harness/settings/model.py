@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
 
 from harness.core.model import Texts, Written
 from harness.core.patterns import matches
-from harness.settings.fields import (
+from harness.settings.validation import (
     Argv,
     Command,
     Commands,
@@ -17,10 +17,10 @@ from harness.settings.fields import (
     PositiveInt,
     Prefix,
     SharedPattern,
+    Unfit,
     Url,
     Value,
 )
-from harness.settings.validation import Unfit
 
 
 class Regenerate(Written):
@@ -142,7 +142,7 @@ class Settings(Written):
         return [api.api_key.get_secret_value() for api in self.providers.values() if api.api_key]
 
     def rule_for(self, path: str) -> SharedRule | None:
-        """As in a gitignore file, the last pattern that matches wins."""
+        """Return a path's rule under [shared]. As in a gitignore file, the last match wins."""
         return next(
             (rule for pattern, rule in reversed(self.shared.items()) if matches([pattern], path)), None
         )

@@ -1,7 +1,9 @@
-"""Plans: lists of tasks from a file, a call or a planner, made whole and checked."""
+"""Plans: lists of tasks from a file, a call or a planner, given ids and checked."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,7 @@ from harness.core.errors import HarnessError, nearest
 from harness.core.model import Written
 from harness.core.tasks import Task
 from harness.settings.documents import MB, STDIN, parse_json, parse_toml, read_text
-from harness.settings.fields import usable_command, usable_pattern
-from harness.settings.ids import FreshIds, check_id, folded
-from harness.settings.validation import Unfit, validated
+from harness.settings.validation import BAD_REF, Unfit, usable_command, usable_pattern, validated
 
 MAX_PLAN = 8 * MB
 MAX_TASKS = 20_000
@@ -25,6 +25,10 @@ MARKS = re.compile(
     re.MULTILINE,
 )
 NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
+MAX_ID = 60
+SLUG_WORDS = 4
+SLUG_LENGTH = 32
+FILLERS = frozenset({"a", "an", "and", "at", "for", "in", "of", "on", "please", "that", "the", "to", "with"})
 
 
 class Plan(Written):
@@ -34,6 +38,7 @@ class Plan(Written):
 
 
 def read_plan(path: Path) -> list[Task]:
+    """Read a plan file in any of its formats, and return its tasks completed."""
     source = "stdin" if path == STDIN else str(path)
     tasks = _parse(read_text(path, MAX_PLAN), FORMATS.get(path.suffix.lower()), source)
     if not tasks:
@@ -46,7 +51,7 @@ def read_plan(path: Path) -> list[Task]:
 
 
 def complete(tasks: Sequence[Task]) -> list[Task]:
-    """The tasks in their order, each with an id. Refuses a list that could not run to its end."""
+    """Return the tasks in their order, each with an id. Raises for a list that could not run to its end."""
     _check_count(len(tasks))
     ids = FreshIds(task.id for task in tasks)
     named = [
@@ -63,7 +68,7 @@ def complete(tasks: Sequence[Task]) -> list[Task]:
 
 
 def from_planner(raw: list[dict[str, Any]]) -> tuple[list[Task], list[str]]:
-    """A planner's tasks without the fields that would run commands or grant rights, and warnings of those."""
+    """Return a planner's tasks without fields that run commands or grant rights, and warnings of those."""
     kept = [{key: value for key, value in entry.items() if key in PLANNER_FIELDS} for entry in raw]
     tasks = complete(_tasks(kept, "The plan"))
     if not tasks:
@@ -82,6 +87,7 @@ def from_planner(raw: list[dict[str, Any]]) -> tuple[list[Task], list[str]]:
 
 
 def plan_text(tasks: Sequence[Task]) -> str:
+    """Write tasks as the YAML of a plan file."""
     from harness.settings.yaml_text import dump_yaml
 
     entries = [task.model_dump(exclude_defaults=True) for task in tasks]
@@ -106,7 +112,7 @@ def _parse(text: str, kind: str | None, source: str) -> list[Task]:
 
 
 def _tasks(data: object, source: str) -> list[Task]:
-    """A bare list stands for `tasks`, a single task for a list of one, and a text for a task's prompt."""
+    """Read parsed data as tasks. A list stands for `tasks`, one task for a list, and a text for a prompt."""
     if isinstance(data, str):
         raise HarnessError(f"{source} is plain text, not a plan.", "Start each task's line with: - [ ]")
     plan = dict(data) if isinstance(data, dict) else {"tasks": data}
@@ -147,7 +153,7 @@ def _check_task(number: int, task: Task) -> None:
 def _check_unique(tasks: list[Task]) -> None:
     numbers: dict[str, int] = {}
     for number, task in enumerate(tasks, 1):
-        if (first := numbers.setdefault(folded(task.id), number)) != number:
+        if (first := numbers.setdefault(_casefolded(task.id), number)) != number:
             raise HarnessError(
                 f"Duplicate id {task.id!r}, in tasks {first} and {number}.",
                 "Give each task an id of its own. Upper and lower case count as the same.",
@@ -167,3 +173,45 @@ def _check_order(after: dict[str, list[str]]) -> None:
         raise HarnessError(
             f"Tasks wait for each other in a cycle: {' after '.join(shown)}.", "Remove one of these `after`s."
         ) from None
+
+
+def check_id(name: str) -> None:
+    """Raise for an id that cannot be part of a branch's name and of a folder's."""
+    if not re.fullmatch(r"\w[\w.+-]*", name) or BAD_REF.search(name) or len(name) > MAX_ID:
+        raise HarnessError(
+            f"The id {name[: 2 * MAX_ID]!r} cannot name a branch and a folder.",
+            f"Use at most {MAX_ID} letters, digits, '-', '_' and '.', such as {slug(name)!r}.",
+        )
+
+
+def _casefolded(name: str) -> str:
+    """Return an id without its case. Two that differ only in that would share a folder on macOS."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def slug(prompt: str) -> str:
+    """Make an id from a prompt's first words."""
+    line = prompt.strip().partition("\n")[0][:200]
+    plain = re.sub("['\u2019\u0300-\u036f]", "", unicodedata.normalize("NFKD", line.casefold()))
+    words = re.findall(r"[a-z0-9]+", plain)
+    # A last word is never a filler: "Add A" and "Add B" stay apart.
+    words = ([word for word in words[:-1] if word not in FILLERS] + words[-1:])[:SLUG_WORDS]
+    while len(words) > 1 and len("-".join(words)) > SLUG_LENGTH:
+        words.pop()
+    return "-".join(words)[:SLUG_LENGTH] or "task"
+
+
+class FreshIds:
+    """Makes ids from prompts, each different from the given ones and from those made before."""
+
+    def __init__(self, given: Iterable[str]) -> None:
+        self._taken = set(map(_casefolded, given))
+        self._uses: Counter[str] = Counter()
+
+    def make(self, prompt: str) -> str:
+        name = stem = slug(prompt)
+        while name in self._taken:
+            self._uses[stem] += 1
+            name = f"{stem}-{self._uses[stem] + 1}"
+        self._taken.add(name)
+        return name

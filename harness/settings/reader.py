@@ -110,7 +110,7 @@ def _from_variables() -> Iterator[Settings]:
 
 
 def _variable_value(text: str) -> object:
-    """A list or table in JSON, else the text itself: `[ -f x ] && make` is a command."""
+    """Read a list or table in JSON, else return the text itself: `[ -f x ] && make` is a command."""
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(text, parse_float=str), list | dict):
             return value
@@ -130,6 +130,7 @@ def _merged(layers: list[Settings]) -> Settings:
 
 
 def _refuse_endpoints(project: Settings, path: Path, trusted: Settings) -> None:
+    """Raise if the repository's file sets what could send the user's key elsewhere."""
     keys = trusted.key_variables
     refused = [f"providers.{name}" for name in project.providers]
     refused += [f"env.{name}" for name in project.env if name in keys or STEERS_KEYS.fullmatch(name)]

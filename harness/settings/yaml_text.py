@@ -39,7 +39,7 @@ def parse_yaml(text: str, source: str, first_line: int = 1) -> object:
 
 
 def dump_yaml(data: object) -> str:
-    """For a person to edit: keys keep their order, and a text of several lines is a block."""
+    """Write YAML for a person to edit: keys keep their order, and a text of several lines is a block."""
 
     class Dumper(yaml.SafeDumper):
         def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
@@ -51,6 +51,8 @@ def dump_yaml(data: object) -> str:
 
 
 class _Builder:
+    """Builds plain values from the parser's events, and counts them against the limits."""
+
     def __init__(self, text: str, source: str) -> None:
         self.source = source
         self.lines = text.splitlines()
@@ -89,7 +91,7 @@ class _Builder:
         return value
 
     def inner(self) -> Any:
-        """The next event inside a list or table, or None at its end."""
+        """Return the next event inside a list or table, or None at its end."""
         event = next(self.events)
         return None if isinstance(event, yaml.CollectionEndEvent) else event
 

@@ -20,7 +20,7 @@ from pathlib import Path, PurePosixPath
 from harness.core.patterns import LOCK_FILES, matches
 from harness.landing.finer.merge import merge_finely
 from harness.landing.union import merge_union
-from harness.settings.detection.shared import shared_rules
+from harness.settings.detection.draft import shared_rules
 
 MAX_FILES = 25
 VERDICTS = ("as the maintainers", "different", "declined")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.api.surveying import survey
+from harness.api.init import draft_settings
 from harness.core.errors import HarnessError
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
@@ -24,7 +24,7 @@ def package(test="node --test", **fields):
 
 
 def drafted(project):
-    return Settings.model_validate(tomllib.loads(survey(Repository.find(project.path)).text()))
+    return Settings.model_validate(tomllib.loads(draft_settings(Repository.find(project.path)).text()))
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_a_file_that_changes_beside_many_others_is_suggested_and_not_set(project
         project.commit({hub: number, f"page{number}.ts": "", "CHANGELOG.md": number})
         project.commit({"pair.c": number, "pair_test.c": number})
     project.git("commit", "--allow-empty", "-m", "Nothing")
-    text = survey(Repository.find(project.path)).text()
+    text = draft_settings(Repository.find(project.path)).text()
     (suggestion,) = re.findall(r"# (.*)  # in 5 of the last 12 commits", text)
     assert drafted(project).rule_for(hub) is None
     assert Settings.model_validate(tomllib.loads(text + suggestion)).rule_for(hub) == "lock"

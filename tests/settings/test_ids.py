@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from harness.core.errors import HarnessError
 from harness.core.tasks import Task
-from harness.settings.ids import check_id, slug
-from harness.settings.plans import complete
+from harness.settings.plans import check_id, complete, slug
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
-"""What was found, as the text of a harness.toml."""
+"""A first harness.toml: its text, and the rules for the paths that parallel tasks are likely to meet in."""
 
 import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.settings.detection.folder import Toolchain
-from harness.settings.detection.shared import pattern_of
 from harness.settings.model import Regenerate, SharedRule
 
 HEADER = "# Settings for worktree-harness. Try them with: harness doctor"
@@ -15,15 +17,21 @@ REASONS = {
     "PYTHONDONTWRITEBYTECODE": "no .gitignore keeps __pycache__ out of commits",
     "POETRY_VIRTUALENVS_IN_PROJECT": "one virtualenv for each worktree",
 }
+CHANGELOG = re.compile(
+    r"(changelog|changes|history|news|release[-_]notes)(\.(md|rst|txt|adoc))?", re.IGNORECASE
+)
+MIGRATIONS = re.compile(r"(?:^|/)(migrations/|Migrations/|db/migrat(?:e|ion)/|alembic/versions/)")
+SWEEPING = 30
+"""A commit of more files than this is a reformatting or an import, and says nothing."""
 
 
 @dataclass(frozen=True)
 class Draft:
     toolchains: list[Toolchain]
     shared: dict[str, SharedRule]
-    hubs: list[tuple[str, int]]
+    often_changed: list[tuple[str, int]]
     commits: int
-    """How many commits were read for the hubs."""
+    """How many commits were read for `often_changed`."""
 
     @property
     def checks(self) -> list[str]:
@@ -47,15 +55,15 @@ class Draft:
 
     def _shared(self) -> list[str]:
         lines = [RULES, "[shared]", *(f"{_text(key)} = {_rule(rule)}" for key, rule in self.shared.items())]
-        if self.hubs:
+        if self.often_changed:
             lines.append(
                 "# These often change together with other files. Lock one if tasks keep clashing there."
             )
-        for path, count in self.hubs:
+        for path, count in self.often_changed:
             lines.append(
                 f'# {_text(pattern_of(path))} = "lock"  # in {count} of the last {self.commits} commits'
             )
-        return lines if self.shared or self.hubs else [*lines, '# "migrations/" = "lock"']
+        return lines if self.shared or self.often_changed else [*lines, '# "migrations/" = "lock"']
 
 
 def _text(text: str) -> str:
@@ -76,3 +84,38 @@ def _variable(name: str, value: str) -> str:
 
 def _rule(rule: SharedRule) -> str:
     return f"{{ regenerate = {_text(rule.regenerate)} }}" if isinstance(rule, Regenerate) else _text(rule)
+
+
+def shared_rules(files: Collection[str], toolchains: Iterable[Toolchain]) -> dict[str, SharedRule]:
+    rules: dict[str, SharedRule] = {}
+    for path in sorted(files):
+        if found := MIGRATIONS.search(path):
+            # A pattern with a slash inside holds only at the root, unless it says otherwise.
+            rules[found[1] if found[1].count("/") == 1 else f"**/{found[1]}"] = "lock"
+        elif CHANGELOG.fullmatch(name := path.rpartition("/")[2]) and (name == path or name[:4].isupper()):
+            rules[name if "." in name else pattern_of(path)] = "union"  # A bare name would match folders.
+    for toolchain in toolchains:
+        for path, command in toolchain.lock_files.items():
+            if path in files:
+                rules[pattern_of(path)] = Regenerate(regenerate=command)
+    return rules
+
+
+def often_changed(commits: Sequence[Collection[str]], candidates: Collection[str]) -> list[tuple[str, int]]:
+    """The files that change most often beside others, each with its number of such commits.
+
+    A module that changes only with its test does not count: the company must vary.
+    """
+    counts: Counter[str] = Counter()
+    company: dict[str, set[str]] = {}
+    for files in (files for files in commits if 1 < len(files) <= SWEEPING):
+        for path in (path for path in files if path in candidates and path.isprintable()):
+            counts[path] += 1
+            company.setdefault(path, set()).update(files)
+    often = max(4, len(commits) // 20)
+    return [(path, n) for path, n in counts.most_common() if n >= often and len(company[path]) > 4][:5]
+
+
+def pattern_of(path: str) -> str:
+    """A gitignore pattern for this path alone."""
+    return "/" + re.sub(r"[\\*?\[]| $", r"\\\g<0>", path)

@@ -6,9 +6,8 @@ from harness.core.errors import HarnessError
 from harness.core.patterns import matches
 from harness.repo.repository import Repository
 from harness.repo.trees import tracked
-from harness.settings.detection.draft import Draft
+from harness.settings.detection.draft import Draft, often_changed, shared_rules
 from harness.settings.detection.folder import Folder
-from harness.settings.detection.shared import hubs, shared_rules
 from harness.settings.detection.toolchains import find_toolchains
 from harness.settings.reader import FILE
 
@@ -17,7 +16,8 @@ INSTALLED = ("node_modules/", "site-packages/", ".venv/", "venv/", "target/")
 """Other people's code, which a project without a .gitignore has lying about."""
 
 
-def survey(repo: Repository) -> Draft:
+def draft_settings(repo: Repository) -> Draft:
+    """Draft a harness.toml from the checkout's files and history."""
     if repo.root == repo.common:
         raise HarnessError(
             "This repository has no checkout here.", "Run `harness init` in one of its worktrees."
@@ -37,12 +37,15 @@ def survey(repo: Repository) -> Draft:
     commits = _commits(repo, head) if head else []
     changed = {path for commit in commits for path in commit} & files
     return Draft(
-        found, rules, hubs(commits, {path for path in changed if not matches(rules, path)}), len(commits)
+        found,
+        rules,
+        often_changed(commits, {path for path in changed if not matches(rules, path)}),
+        len(commits),
     )
 
 
-def save(repo: Repository, draft: Draft) -> Path:
-    """Never over a file, nor through a link."""
+def save_draft(repo: Repository, draft: Draft) -> Path:
+    """Write the draft as harness.toml, never over a file or through a link."""
     path = repo.root / FILE
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -60,7 +63,7 @@ def save(repo: Repository, draft: Draft) -> Path:
 
 
 def _commits(repo: Repository, head: str) -> list[list[str]]:
-    """The files of each recent commit. No path starts with a slash, so that marks where a commit begins."""
+    """List the files of each recent commit. No path starts with a slash, so that marks a commit's start."""
     options = ("-z", f"-{HISTORY}", "--no-merges", "--no-renames", "--name-only", "--format=tformat:/")
     commits: list[list[str]] = []
     for field in repo.git.fields("log", *options, head, "--"):

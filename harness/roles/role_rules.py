@@ -1,4 +1,4 @@
-"""What an agent must know of its seat. It is in the prompt, because any file can fill any seat."""
+"""What an agent must know of its role. It is in the prompt, because any role file can take any role."""
 
 from harness.core.agents import Brief
 from harness.core.results import AgentRole
@@ -32,7 +32,7 @@ RULES = {
 }
 
 
-def seat_rules(role: AgentRole, brief: Brief, site: Site) -> str:
+def role_rules(role: AgentRole, brief: Brief, site: Site) -> str:
     parts = [RULES[role]]
     if role is AgentRole.IMPLEMENTER:
         if site.sandbox:
