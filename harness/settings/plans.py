@@ -12,7 +12,7 @@ from harness.core.errors import HarnessError, nearest
 from harness.core.model import Written
 from harness.core.tasks import Task
 from harness.settings.documents import MB, STDIN, parse_json, parse_toml, read_text
-from harness.settings.validation import BAD_REF, Unfit, usable_command, usable_pattern, validated
+from harness.settings.validation import Unfit, usable_command, usable_pattern, validated
 
 MAX_PLAN = 8 * MB
 MAX_TASKS = 20_000
@@ -177,7 +177,8 @@ def _check_order(after: dict[str, list[str]]) -> None:
 
 def check_id(name: str) -> None:
     """Raise for an id that cannot be part of a branch's name and of a folder's."""
-    if not re.fullmatch(r"\w[\w.+-]*", name) or BAD_REF.search(name) or len(name) > MAX_ID:
+    bad_dots = ".." in name or name.endswith((".", ".lock"))
+    if not re.fullmatch(r"\w[\w.+-]*", name) or bad_dots or len(name) > MAX_ID:
         raise HarnessError(
             f"The id {name[: 2 * MAX_ID]!r} cannot name a branch and a folder.",
             f"Use at most {MAX_ID} letters, digits, '-', '_' and '.', such as {slug(name)!r}.",

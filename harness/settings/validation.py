@@ -3,6 +3,7 @@
 import re
 import reprlib
 import shlex
+import subprocess
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -31,8 +32,6 @@ DEAD_PATTERNS = {
     r"\\\w": "Separate folders with '/'.",
     r", |\{[^{}]*,": "Give each pattern by itself, in a list.",
 }
-# The rules of git-check-ref-format(1), and no leading dash, which git would take for an option.
-BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[./]$")
 
 
 def validated(model: type[M], data: object, source: str) -> M:
@@ -125,7 +124,9 @@ def usable_command(command: str) -> str:
 
 
 def _prefix(prefix: str) -> str:
-    if BAD_REF.search(prefix + "task"):
+    # Git would take a leading dash for an option.
+    command = ["git", "check-ref-format", f"refs/heads/{prefix}task"]
+    if prefix.startswith("-") or "\0" in prefix or subprocess.run(command, capture_output=True).returncode:
         raise Unfit(f"is {prefix!r}, which cannot start a branch's name", 'Use one such as "harness/".')
     return prefix
 
