@@ -197,6 +197,7 @@ def test_the_reviewers_program_is_the_bases_however_it_is_spelled(project, comma
         (["sh", "-c", f"{PYTHON} rev.py"], {"verdict.py": PY % YES}),
         (["sh", "-c", f"{PYTHON} -m rev"], {"rev/__main__.py": PY % YES, "rev/__init__.py": ""}),
         (["sh", "-c", f"{PYTHON} -c 'import csv, rev'"], {"csv.py": PY % YES + "exit()\n"}),
+        (["sh", "-c", "cat rev.sh | sh"], {"rev.sh": SH % YES}),
         (["sh", "outer.sh"], {"rev.sh": SH % YES}),
         (["sh", "new.sh"], {"new.sh": SH % YES}),
         (["sh", "-c", "make -s review || sh rev.sh"], {"Makefile": "review:\n\t@true\n", "rev.sh": SH % YES}),
@@ -213,7 +214,7 @@ def test_a_reviewer_does_not_judge_a_change_to_what_it_may_run(project, command,
     "command", [["sh", "-c", f"{PYTHON} rev.py"], [PYTHON, "-m", "rev"], ["sh", "rev.sh"]]
 )
 def test_such_a_reviewer_judges_other_changes_as_ever(project, command):
-    script = f"# It reads a.txt and README.md.\n{SH % YES}"
+    script = f"# It is like run.sh.\ngrep -q TODO app.py && echo see run.sh\n{SH % YES}"
     project.commit({**PROGRAM, "verdict.py": PY % YES, "rev.sh": script, "harness.toml": settings(command)})
     check_out(project, {"a.txt": "new\n", "README.md": "Hi\n", "app.py": "", "src/rev.py": "", "run.sh": ""})
     review(project, status=0)

@@ -44,6 +44,14 @@ _RUNNERS = {
 _TASK_FILES = (*_RUNNERS["make"], *_RUNNERS["just"], "/package.json", "/pyproject.toml", "/noxfile.py")
 _WORD = re.compile(r"[\w.+/-]+")
 _COMMENT = re.compile(r"^\s*(#|//).*", re.MULTILINE)
+_AS_DATA = re.compile(
+    r"""(?:^|(?<=[\s;&|(]))(?:echo|printf|touch|cat|grep|test|\[|rm|cp|mv|sed|git|ls|diff|wc|head|tail|tee)"""
+    r"""[ \t][^;&|`(\n]*|>\s*[\w./-]+|\b(?:open|Path|\w+FileSync)\([^()\n]*"""
+)
+"""A command, redirection or call that only reads or writes the files that it names."""
+_RUNS_DATA = re.compile(
+    rf"\b(eval|exec\(|subprocess|xargs)|\|\s*\S*\b({'|'.join(_INTERPRETERS)})\b|-c\s+.?\$\("
+)
 # For -m and -c, Python puts the current folder first on its path, as the empty text.
 _IMPORT_FROM = "import sys; sys.path[:] = [entry or {!r} for entry in sys.path]; "
 _RUN = {"m": "import runpy; runpy.run_module({!r}, None, '__main__', True)", "c": "exec({!r})"}
@@ -119,6 +127,8 @@ class Reach:
     def _scan(self, text: str, *, shell: bool, modules: str | None = None) -> None:
         """Note what a text names. `modules` is the folder in the worktree from which it imports, if any."""
         text = _COMMENT.sub("", text).replace(f"{self.inputs.checkout}/", "./")
+        if not _RUNS_DATA.search(text):
+            text = _AS_DATA.sub(" ", text)
         for word in set(_WORD.findall(text)):
             program = os.path.basename(word)
             if shell and program in _RUNNERS:
