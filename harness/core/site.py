@@ -23,6 +23,9 @@ class Site(Model):
     """The worktree's own git folder. The `.git` file is never trusted for this."""
     env: dict[str, str] = {}
     """Variables on top of the user's own."""
+    command_env: dict[str, str] = {}
+    """Variables on top of those, for a command and not for an agent's own program. They lead to the worktree
+    where the user's lead to a checkout. A writer has most of them in `env` too; a reviewer must not."""
     secrets: list[str] = []
     """Names of further variables that hold model keys, beside the well-known ones."""
     sandbox: Sandbox | None = None

@@ -96,7 +96,9 @@ async def spawn(
     variables = child_variables(site, keys=keys) | dict(env or {}) | mark.variables()
     with ExitStack() as stack:
         try:
-            command = [_locate(argv[0], site.path, variables), *argv[1:]]
+            # A PATH that was turned to the worktree must not choose the agent's own program.
+            search = os.environ if agent and "PATH" in site.command_env else variables
+            command = [_locate(argv[0], site.path, search), *argv[1:]]
             if site.sandbox:
                 command, variables = stack.enter_context(confined(command, site, variables))
             process = subprocess.Popen(

@@ -31,4 +31,4 @@ def child_variables(site: Site, *, keys: bool = False) -> dict[str, str]:
         programs = os.path.realpath(os.path.join(active, "bin"))
         folders = [folder for folder in os.get_exec_path() if os.path.realpath(folder) != programs]
         variables["PATH"] = os.pathsep.join(folders) or os.defpath
-    return variables | site.env | {"PWD": str(site.path)}
+    return variables | site.env | ({} if keys else site.command_env) | {"PWD": str(site.path)}

@@ -1,8 +1,8 @@
 """Checking a commit: in a fresh worktree, a few at a time, and never a tree that has passed before."""
 
 import asyncio
-import hashlib
-import json
+import os
+import re
 from collections.abc import Sequence
 
 from harness.core.events import Notice
@@ -17,11 +17,18 @@ from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.workspace.hints import likely_causes
 from harness.workspace.pool import Pool
+from harness.workspace.records import digest
+from harness.workspace.redirects import BUILD_VARIABLE
 from harness.workspace.setup import SetupFailed
+from harness.workspace.setup_files import read_includes
 from harness.workspace.worktree import Worktree
+
+_SEEN_SETTINGS = {"setup", "env", "keep", "sandbox", "writable", "network", "check_retries"}
 
 
 class Checker:
+    """Checks commits for one command, and remembers each pass in the journal."""
+
     def __init__(
         self, repo: Repository, settings: Settings, journal: Journal, run: RunChecks, emit: Emit
     ) -> None:
@@ -39,9 +46,9 @@ class Checker:
     async def check(self, commit: str, commands: list[str], base: str) -> list[CheckResult]:
         if not commands:
             return []
-        tree = await in_thread(self._repo.tree, commit)
-        conditions = [tree, commands, self._settings.setup, self._settings.env]
-        key = hashlib.sha256(json.dumps(conditions).encode()).hexdigest()
+        any_base = await in_thread(self._pass_key, commit, commands)
+        # A commit is its own base only when we ask whether the target is green. Nothing lands on that answer.
+        key = any_base if commit == base else digest(any_base, base)
         if passed := remembered_pass(self._journal, key):
             return passed
         async with self._room:
@@ -50,8 +57,19 @@ class Checker:
             if check.flaky:
                 self._emit(Notice(text=f"The check `{check.command}` is flaky: it passed only on a retry."))
         if not first_failure(checks):
-            record_pass(self._journal, key, checks)
+            for one in {key, any_base}:
+                record_pass(self._journal, one, checks)
         return checks
+
+    def _pass_key(self, commit: str, commands: list[str]) -> str:
+        """Return a digest of all that we give a check, apart from the base. Blocking.
+
+        It has the tree and not the commit, so that a task is not checked again for its merge commit.
+        """
+        settings = self._settings.model_dump(mode="json", include=_SEEN_SETTINGS)
+        named = re.findall(r"\$\{?(\w+)", " ".join([*commands, *self._settings.setup]))
+        variables = {name: os.environ.get(name) for name in named if name != "PWD"}
+        return digest(self._repo.tree(commit), commands, settings, variables, read_includes(self._repo))
 
 
 async def check_here(
@@ -72,6 +90,7 @@ async def run_checks(
     if not commands:
         return []
     site = worktree.site(base, **await worktree.config.imports.redirect(worktree.site(base), commands))
+    _warn_of_shared_files(worktree, commands)
     results = []
     for command in commands:
         results.append(result := await _check(command, site, settings))
@@ -80,6 +99,23 @@ async def run_checks(
                 worktree.config.warn(f"The check `{command}` failed. {advice}")
             break
     return results
+
+
+def _warn_of_shared_files(worktree: Worktree, commands: Sequence[str]) -> None:
+    """Say where the user's own settings lead a check out of its worktree. Those are not overruled."""
+    config = worktree.config
+    for command in commands:
+        for path in config.redirects.named_in(command, worktree.path):
+            config.warn(
+                f"The check `{command}` names {path}, so it tests your checkout, and not the change. "
+                "Give the path from the repository's root, where checks start."
+            )
+    for name, value in config.settings.env.items():
+        if BUILD_VARIABLE.fullmatch(name) and os.path.isabs(value) and "{slot}" not in value:
+            config.warn(
+                f"All worktrees share {name}, so a check may pass on another's build. "
+                "Give [env] a relative path for it, or one with {slot}."
+            )
 
 
 async def _check(command: str, site: Site, settings: Settings) -> CheckResult:

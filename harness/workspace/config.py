@@ -10,12 +10,14 @@ from pathlib import Path
 from harness.core.errors import HarnessError
 from harness.core.site import Sandbox, Site
 from harness.process import sandbox
+from harness.process.environment import child_variables
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
 from harness.workspace.files import WorktreeFiles
 from harness.workspace.python_path import Imports
 from harness.workspace.records import Records, home
+from harness.workspace.redirects import Redirects, is_login
 from harness.workspace.setup_files import Stamps, read_includes
 from harness.workspace.slots import Slot
 
@@ -31,7 +33,8 @@ class WorktreeConfig:
         self.settings = settings
         self.run = run
         self.records = Records(repo)
-        self.imports = Imports(repo, self.warn)
+        self.redirects = Redirects(self.records)
+        self.imports = Imports(self.redirects, self.warn)
         self._notify = notify
         self._said: set[str] = set()
 
@@ -52,7 +55,7 @@ class WorktreeConfig:
             for name, value in settings.env.items()
         }
         variables |= {"HARNESS_BASE": base, "HARNESS_SLOT": str(slot.number), "HARNESS_PORT": str(slot.port)}
-        return Site(
+        site = Site(
             path=files.path,
             git_dir=files.git_dir.path,
             env=variables | env,
@@ -60,6 +63,10 @@ class WorktreeConfig:
             sandbox=self._sandbox(files.path),
             run=self.run,
         )
+        site.command_env = self.redirects.variables(child_variables(site), set(site.env), site.path)
+        if files.record.holds_work:
+            site.env |= {name: value for name, value in site.command_env.items() if not is_login(name)}
+        return site
 
     @property
     def sandboxed(self) -> bool:

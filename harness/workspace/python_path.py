@@ -1,7 +1,7 @@
 """No false green: Python in a worktree must import the worktree's code.
 
-An editable install or PYTHONPATH can lead it back to the user's checkout, where the checks would pass
-whatever the writer did. PYTHONPATH comes before an editable install, so the harness can put that right.
+An editable install can lead it back to the user's checkout, where the checks would pass whatever the
+writer did. PYTHONPATH comes before an editable install, so the harness can put that right.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from harness.core.errors import AgentError
 from harness.core.site import Site
 from harness.process.children import execute
 from harness.process.environment import child_variables
-from harness.repo.repository import Repository
+from harness.workspace.redirects import Redirects
 from harness.workspace.setup_files import SetupFiles
 
 OWN_VIRTUALENV = (
@@ -41,35 +41,29 @@ _PROBE_TIMEOUT = 30
 
 
 class Imports:
-    def __init__(self, repo: Repository, warn: Callable[[str], None]) -> None:
-        # The command may have started in a linked worktree, with the project installed from the main one.
-        self._checkouts = [repo.root, *([repo.common.parent] if repo.common.name == ".git" else [])]
+    """Asks the Pythons that commands may start where they import the project from."""
+
+    def __init__(self, redirects: Redirects, warn: Callable[[str], None]) -> None:
+        self._redirects = redirects
         self._warn = warn
         self._installed: dict[Path, list[str]] = {}
         self._probing = asyncio.Lock()
 
     async def redirect(self, site: Site, commands: Sequence[str]) -> dict[str, str]:
-        """The variables with which these commands import from the worktree."""
+        """Return the variables with which these commands import from the worktree."""
         variables = child_variables(site)
         given = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
-        folders = [self._counterpart(folder, site.path) or folder for folder in given]
+        folders = list(given)
         for python in dict.fromkeys(_interpreters(commands, site.path, variables.get("PATH"))):
             for folder in await self._search_path(python, site):
-                if own := self._counterpart(folder, site.path):
-                    folders.append(own)
+                if (own := self._redirects.counterpart(folder, site.path)) and own.exists():
+                    folders.append(str(own))
                     self._warn(
                         f"{python} imports this project from your checkout, at {folder}, so the worktree's "
                         "own code is put first on PYTHONPATH. A deleted top-level module would still be "
                         f"found. A virtualenv for each worktree is safer: {OWN_VIRTUALENV}."
                     )
         return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(folders))} if folders != given else {}
-
-    def _counterpart(self, folder: str, worktree: Path) -> str | None:
-        real = Path(os.path.realpath(folder))
-        for checkout in self._checkouts if os.path.isabs(folder) else []:
-            if real.is_relative_to(checkout) and (own := worktree / real.relative_to(checkout)).exists():
-                return str(own)
-        return None
 
     async def _search_path(self, python: Path, site: Site) -> list[str]:
         """Asked once of each interpreter. One that cannot answer cannot run a check either."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.core.errors import HarnessError
 from harness.core.patterns import LOCK_FILES
 from harness.core.threads import in_thread
+from harness.core.wording import listed
 from harness.process.children import execute
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.files import WorktreeFiles
@@ -76,7 +77,12 @@ class Setup:
                     raise SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
             record.ready = fingerprint
         finally:
-            await in_thread(self._end, before)
+            shared = await in_thread(self._end, before)
+        if shared:
+            self.config.warn(
+                f"Worktrees get {listed(shared)} as a link into your checkout. A check may find your code "
+                "through it, and not the task's. Have `setup` make or copy it."
+            )
 
     async def undo(self) -> None:
         """Run the teardown that is owed, if any. A failure is reported and not tried again."""
@@ -111,11 +117,14 @@ class Setup:
         files.setup_files.copied += copy_includes(self.config.includes, files.repo.root, files.path)
         return before
 
-    def _end(self, before: Stamps) -> None:
+    def _end(self, before: Stamps) -> list[str]:
+        """Note what setup made. Return its links to folders that it shares with a checkout."""
         files, record = self.files, self.files.record
         files.setup_files.add(before, *self._survey())
+        shared = self.config.redirects.relink(files.setup_files)
         files.setup_files.write(files.records.file(record.name, "products"))
         files.records.write(record, durable=record.holds_work)
+        return shared
 
     def _survey(self) -> tuple[list[str], list[str]]:
         files = self.files

@@ -7,6 +7,7 @@ from harness.core.threads import in_thread
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.files import WorktreeFiles
 from harness.workspace.hooks import find_hooks, run_hooks
+from harness.workspace.redirects import ignore_builds
 from harness.workspace.setup import Setup, SetupFailed
 from harness.workspace.slots import Slot
 
@@ -37,6 +38,7 @@ class Worktree:
 
     async def snapshot(self) -> str:
         """The tree of all that is not ignored or made by setup. Safe while an agent works."""
+        ignore_builds(self.path)  # Again, in case of a `git clean`.
         snapshot = await in_thread(self.files.snapshot)
         for folder in snapshot.left_out:
             self.config.warn(
