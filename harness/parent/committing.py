@@ -15,10 +15,10 @@ from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.desk import Desk
 from harness.repo.diffs import marked_files
+from harness.repo.history import next_parents
 from harness.repo.trees import changes
 from harness.reviewing import guards
 from harness.reviewing.evidence import unfounded
-from harness.reviewing.history import next_parents
 from harness.workspace.worktree import Worktree
 
 

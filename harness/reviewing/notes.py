@@ -9,10 +9,10 @@ from functools import lru_cache
 from harness.core.patterns import matches
 from harness.core.wording import listed
 from harness.repo.diffs import left_out
+from harness.repo.history import unseen_versions
 from harness.repo.repository import Repository
 from harness.repo.trees import EXECUTABLE, GITLINK, changes, symlinks
 from harness.reviewing.guards import destination, outward_links, unlisted_submodules
-from harness.reviewing.history import unseen_versions
 
 MOST_NAMED = 20
 # In lower case, since macOS finds a file by any case. With no closing slash, since a folder may be a link.
