@@ -3,6 +3,7 @@
 import re
 
 from harness.core.tasks import Strategy, Task
+from harness.repo.history import as_reviewed
 from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
 
@@ -27,6 +28,8 @@ def commit_onto(
     repo: Repository, strategy: Strategy, task: Task, run: str, *, tip: str, base: str, work: str, tree: str
 ) -> str:
     """A descendant of `tip` that has exactly this tree."""
+    if strategy != "squash":
+        work = as_reviewed(repo, task.id, base, work)
     if strategy == "merge":
         return repo.commit(
             tree, [tip, work], commit_message(f"Merge {task.id}: {task.title}", task, run, body=False)

@@ -15,7 +15,7 @@ from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.desk import Desk
 from harness.repo.diffs import marked_files
-from harness.repo.history import next_parents
+from harness.repo.history import PUBLISHED, next_parents
 from harness.repo.trees import changes
 from harness.reviewing import guards
 from harness.reviewing.evidence import unfounded
@@ -85,9 +85,9 @@ def _parents(run: Run, task: TaskState, worktree: Worktree, base: str, tree: str
     if task.source:
         fixed.append(task.source.commit)
     if task.pull_request:
-        fixed.append("--remotes")
+        fixed += PUBLISHED
     heads = worktree.files.parents()
-    return next_parents(run.repo, worktree.branch or task.id, heads, tree, base, task.commit, fixed)
+    return next_parents(run.repo, heads, tree, base, task.commit, fixed)
 
 
 async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: str) -> bool:

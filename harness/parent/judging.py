@@ -82,7 +82,7 @@ async def tell_user(run: Run, task: TaskState) -> None:
     """Tell the user what a reviewer is told beside the diff, whether or not there was one."""
     assert task.commit
     history = run.options.pr or run.options.strategy != "squash"
-    for note in await in_thread(notes_on, run.repo, task.base, task.commit, history=history):
+    for note in await in_thread(notes_on, run.repo, task.id, task.base, task.commit, history=history):
         run.emit(Notice(text=f"Task {task.id!r} {note.text}", warning=note.warning))
 
 

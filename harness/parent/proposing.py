@@ -18,6 +18,7 @@ from harness.landing.pull_requests import PullRequests
 from harness.landing.pushing import Diverged, Remote
 from harness.locks.write_lock import holding
 from harness.parent.context import Run
+from harness.repo.history import for_push
 from harness.repo.repository import Repository
 
 LOCK = "proposing.lock"
@@ -65,10 +66,11 @@ def _publish(run: Run, task: TaskState) -> str:
     remote = Remote.of(run.repo, run.onto)
     requests, head = PullRequests(remote), _head(run, remote, task)
     earlier = requests.of(head.branch)
-    if merged := next((one for one in earlier if one.state == "MERGED" and one.commit == task.commit), None):
+    commit = for_push(run.repo, task.id, task.base, task.commit, run.tip())
+    if merged := next((one for one in earlier if one.state == "MERGED" and one.commit == commit), None):
         return merged.url
     try:
-        remote.push(task.commit, head.branch, own=head.own)
+        remote.push(commit, head.branch, own=head.own)
     except Diverged as error:
         pull = shlex.join(["git", "pull", "--no-rebase", remote.name, head.branch])
         raise Diverged(

@@ -1,14 +1,18 @@
 """Keeps what no reviewer saw out of the history that lands with a change. All of it blocks."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from harness.core.errors import HarnessError
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, read_file
 
 ATTEMPTS = "refs/harness/attempts/"
-"""Under it stand the commits that were folded away, by branch."""
+"""Under it stand the commits that were folded away."""
+PUBLISHED = ("--remotes", "--glob=refs/harness/pushed")
+"""What has been pushed, as `git rev-list` takes it."""
 MOST_COMPARED = 50
 """Earlier versions of files that are compared line by line. Any further one counts as different."""
 
@@ -23,7 +27,6 @@ class Version(NamedTuple):
 
 def next_parents(
     repo: Repository,
-    branch: str,
     heads: list[str],
     tree: str,
     base: str,
@@ -37,13 +40,55 @@ def next_parents(
     """
     if heads == [base] or (heads == [last_attempt] and tree == repo.tree(heads[0])):
         return heads
-    listed = repo.git("rev-list", "--boundary", *heads, "--not", base, *fixed, "--").split()
-    own = [commit for commit in listed if not commit.startswith("-")]
+    own = repo.git("rev-list", *heads, "--not", base, *fixed, "--").split()
     if last_attempt not in own and not unseen_versions(repo, heads, tree, base, fixed):
         return heads
-    for head in heads:
-        if head in own:
-            repo.set_own_ref(f"{ATTEMPTS}{branch}/{head[:12]}", head)
+    return _fold(repo, heads, base, fixed)
+
+
+def as_reviewed(repo: Repository, task: str, base: str, work: str, fixed: Sequence[str] = ()) -> str:
+    """Return the commit to land or push for `work`: itself, or one with the same tree and less history.
+
+    A person may have mended a refused attempt with a commit on top. A branch from elsewhere is left as it is.
+    """
+    first = first_attempt(repo, task, base, work)
+    if first in (None, work) or not unseen_versions(repo, [work], work, base, fixed):
+        return work
+    asked = ("log", "-1", "--encoding=UTF-8", "--format=%an%x00%ae%x00%B", str(first), "--")
+    name, email, message = repo.git(*asked).split("\0", 2)
+    # With these fixed, the same work gives the same commit, and is not pushed again.
+    date = repo.git("log", "-1", "--format=%cI", work, "--")
+    who = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
+    when = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
+    return repo.commit(repo.tree(work), _fold(repo, [work], base, fixed), message, who | when)
+
+
+def for_push(repo: Repository, task: str, base: str, work: str, tip: str) -> str:
+    """Return the commit to push for `work`. A push takes the base's history along, so that is checked too."""
+    unpublished = set(repo.git("rev-list", base, "--not", tip, *PUBLISHED, "--").split())
+    if unpublished and unpublished & set(repo.git("rev-list", f"--glob={ATTEMPTS}", "--not", tip).split()):
+        raise HarnessError(
+            f"Task {task!r} builds on an attempt that was replaced since, and that must not be pushed.",
+            f"In its worktree, run `git rebase --onto NEW {base[:12]}`, where NEW is what replaced it. "
+            f"Then run: harness merge --pr {shlex.quote(task)}",
+        )
+    return as_reviewed(repo, task, base, work, PUBLISHED)
+
+
+def first_attempt(repo: Repository, task: str, base: str, work: str) -> str | None:
+    """Return the oldest commit since `base`, if the harness made it for this task."""
+    form = "--format=%H %(trailers:key=Harness-Task,valueonly,separator=%x20)"
+    lines = repo.git("log", "--first-parent", form, f"{base}..{work}", "--")
+    commit, _, named = lines.rpartition("\n")[2].partition(" ")
+    return commit if named == task else None
+
+
+def _fold(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -> list[str]:
+    """Put the commits since `base` under a ref, and return the parents of the one that replaces them."""
+    listed = repo.git("rev-list", "--boundary", *heads, "--not", base, *fixed, "--").split()
+    own = {commit for commit in listed if not commit.startswith("-")}
+    for head in own.intersection(heads):
+        repo.set_own_ref(f"{ATTEMPTS}{head}", head)
     kept = [commit.removeprefix("-") for commit in (*heads, *listed, base) if commit not in own]
     independent = repo.git("merge-base", "--independent", *kept).split()
     return sorted(independent, key=lambda commit: commit == base)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from harness.core.patterns import matches
 from harness.core.wording import listed
 from harness.repo.diffs import left_out
-from harness.repo.history import unseen_versions
+from harness.repo.history import first_attempt, unseen_versions
 from harness.repo.repository import Repository
 from harness.repo.trees import EXECUTABLE, GITLINK, changes, symlinks
 from harness.reviewing.guards import destination, outward_links, unlisted_submodules
@@ -53,7 +53,7 @@ class Note:
     """False for what ordinary work brings, such as an image."""
 
 
-def notes_on(repo: Repository, base: str, commit: str, *, history: bool = True) -> list[Note]:
+def notes_on(repo: Repository, task: str, base: str, commit: str, *, history: bool = True) -> list[Note]:
     """Return what needs a second look, and what the diff does not show. Blocking.
 
     `history` says that the commits since `base` land too, and not only their sum.
@@ -64,7 +64,7 @@ def notes_on(repo: Repository, base: str, commit: str, *, history: bool = True) 
         *_left_out(repo, base, commit),
     ]
     if history:
-        notes += _only_in_history(repo, base, commit)
+        notes += _only_in_history(repo, task, base, commit)
     return notes
 
 
@@ -132,7 +132,9 @@ def _is_media(path: str) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _only_in_history(repo: Repository, base: str, commit: str) -> list[Note]:
+def _only_in_history(repo: Repository, task: str, base: str, commit: str) -> list[Note]:
+    if first_attempt(repo, task, base, commit):  # What its diff lacks is folded away when it lands.
+        return []
     changed = changes(repo.git, base, commit)
     lacking, revised = [], []
     for version in unseen_versions(repo, [commit], commit, base):

@@ -49,7 +49,7 @@ class Panel:
                 f"The diff has more than {DIFF_LIMIT:,} characters, which is the most that is reviewed.",
                 "Split the change, or first commit a .gitattributes that marks generated files with `-diff`.",
             )
-        notes = await in_thread(notes_on, self.repo, brief.base, commit)
+        notes = await in_thread(notes_on, self.repo, brief.task.id, brief.base, commit)
         brief = brief.model_copy(update={"notes": [f"The change {note.text}" for note in notes]})
         shown = commit
         if hide_history:  # The writer's own commit messages must not reach its reviewer.

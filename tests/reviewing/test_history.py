@@ -1,6 +1,13 @@
 """What lands is what was reviewed, history included."""
 
+# ruff: noqa: F811
+
+from pathlib import Path
+
 import pytest
+
+from tests.parent.test_proposing import hub  # noqa: F401
+from tests.project import Project
 
 KEY = "KEY-$((6 * 7))"
 REFUSE_KEY = 'if grep -q "^+.*KEY-42" "$PROMPT"; then reject leak; else approve; fi'
@@ -84,3 +91,44 @@ def test_a_replaced_object_does_not_stand_in_for_what_lands(project, crew):
     swap = "git replace $(git hash-object -w app.py) $(echo harmless | git hash-object -w --stdin)"
     crew.hire(f"echo {KEY} > app.py; {swap}", REFUSE_KEY, max_rework=0)
     assert project.json("run", "x", status=1)["tasks"][0]["state"] == "rejected"
+
+
+def mend_by_hand(project, crew):
+    """Leave task x refused for a key, which a person then takes out in a commit of their own."""
+    crew.hire(f"echo {KEY} > app.py", REFUSE_KEY, max_rework=0, checks=["true"])
+    project.harness("run", "x", status=1)
+    Project(Path(project.harness("path", "x").stdout.strip())).commit({"app.py": "ok\n"})
+
+
+@pytest.mark.parametrize("strategy", ["merge", "rebase"])
+def test_a_refused_attempt_that_a_person_mended_does_not_land(project, crew, strategy):
+    mend_by_hand(project, crew)
+    assert project.json("merge", "x", "--strategy", strategy)["warnings"] == []
+    assert project.read("app.py") == "ok\n" and "KEY-42" not in history(project)
+    landed = project.head
+    project.harness("merge", "x")
+    assert project.head == landed
+
+
+def test_a_refused_attempt_that_a_person_mended_is_not_pushed(project, crew, hub):
+    mend_by_hand(project, crew)
+    project.harness("merge", "x", "--pr")
+    pushed = hub.tip(1)
+    assert "+ok" in history(hub, pushed) and "KEY-42" not in history(hub, "--all")
+    project.harness("merge", "x", "--pr")
+    assert hub.tip(1) == pushed
+
+
+def test_an_attempt_that_was_sent_back_is_not_pushed(project, crew, hub):
+    crew.hire(attempts(f"echo {KEY} > app.py", "echo ok > app.py"), REFUSE_KEY)
+    project.harness("run", "x", "--pr")
+    assert "+ok" in history(hub, "--all") and "KEY-42" not in history(hub, "--all")
+
+
+def test_a_task_that_builds_on_a_replaced_attempt_neither_pushes_nor_lands_it(project, crew, hub):
+    crew.hire({"x": attempts(f"echo {KEY} > app.py", "echo ok > app.py")})
+    project.harness("run", "--plan", crew.plan("x", {"id": "y", "after": ["x"]}), "--no-merge")
+    project.harness("send", "x", "Take the key out")
+    assert "git rebase --onto" in project.harness("merge", "y", "--pr", status=1).stdout
+    project.harness("merge", "y")
+    assert project.read("y.txt") == "y\n" and "KEY-42" not in history(project) + history(hub, "--all")
