@@ -26,6 +26,10 @@ class Project:
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
+    def shell(self, command):
+        done = subprocess.run(command, shell=True, cwd=self.path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
     def write(self, files):
         """Text or bytes for each path; None deletes it."""
         for name, content in files.items():

@@ -142,7 +142,7 @@ class Lander:
         except InTheWay as error:
             return await self._hold(names, error)
         except GitError as error:
-            return self._settle(names, Held(error.message.rstrip("."), "Mend that"))
+            return self._settle(names, Held(error.message.rstrip("."), error.hint or "Mend that"))
         self._history += [Stop(layer.after, layer.entry) for layer in layers]
         self._settle(names, Merged())
         return queue.Landed(names)

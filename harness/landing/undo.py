@@ -13,7 +13,7 @@ from harness.journal.runs import catch_up, latest_landing_run, origins, read_run
 from harness.journal.store import Journal
 from harness.landing.moving import LOCK, settle
 from harness.locks.write_lock import holding
-from harness.repo.fast_forward import InTheWay, TargetMoved, move_branch
+from harness.repo.fast_forward import InProgress, InTheWay, TargetMoved, move_branch
 from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
 from harness.workspace.files import SAVED
@@ -54,7 +54,7 @@ async def undo_run(repo: Repository, journal: Journal, run: str | None) -> Undoi
 async def _recorded(repo: Repository, journal: Journal, state: RunState, recorder: Recorder) -> Undoing:
     try:
         undoing = await in_thread(_move, repo, state)
-    except InTheWay as error:
+    except (InProgress, InTheWay) as error:
         raise NotUndone(
             f"Nothing was undone: {error.message}.", f"{error.hint}, then run: harness undo {state.id}"
         ) from None

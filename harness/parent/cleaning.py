@@ -87,7 +87,9 @@ class Cleaning:
             await settle(self.repo, state, self._emit(state))
 
     async def _worktree(self, entry: inventory.WorktreeInfo) -> Leftover:
-        found = Leftover("worktree", str(entry.path), entry.state, entry.size, _STAYS.get(entry.state))
+        found = Leftover(
+            "worktree", str(entry.path), entry.state, entry.size, _STAYS.get(entry.state, entry.stays)
+        )
         if self.dry_run or found.kept:
             return found
         retirement = await inventory.remove(self.pool, entry)

@@ -17,9 +17,9 @@ from harness.core.wording import listed
 from harness.repo.git import Git
 from harness.repo.orphans import await_orphans, git_is_running
 from harness.repo.repository import Repository
-from harness.repo.snapshot import nul_ended
+from harness.repo.snapshot import copied_index, nul_ended, stamp
 from harness.repo.trees import Blob, Change, changes
-from harness.repo.worktrees import list_worktrees
+from harness.repo.worktrees import branches_in_operations, is_privately_bare, list_worktrees, operation_in
 
 INDEX_WAIT_SECONDS = 3
 _NOTE = "moving.json"
@@ -30,6 +30,13 @@ _EDITOR_SECONDS = 1
 
 class TargetMoved(HarnessError):
     """The branch is no longer where the caller saw it."""
+
+
+class InProgress(GitError):
+    """The user is in the middle of a git operation that a move of the branch would spoil."""
+
+    def __init__(self, operation: str, checkout: Path) -> None:
+        super().__init__(f"you are in the middle of {operation} (in {checkout})", "Finish or abort that")
 
 
 class InTheWay(HarnessError):
@@ -71,18 +78,21 @@ def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards:
     checkout = checkout_of(repo, branch)
     if checkout is None:
         _expect(repo.git, branch, old)
+        if busy := branches_in_operations(repo).get(branch):
+            raise InProgress(*busy)
         # Unlike update-ref, fetch refuses a branch that is checked out or being rebased.
         options = ("-q", "--no-write-fetch-head", "--no-tags", "--no-recurse-submodules", "--no-prune")
         refspec = f"{'+' * backwards}{new}:refs/heads/{branch}"
-        repo.git("-c", "protocol.file.allow=always", "fetch", *options, "--update-shallow", ".", refspec)
+        # Seen from a linked worktree, a bare repository can seem to have a branch checked out.
+        git = Git(repo.common) if is_privately_bare(repo) else repo.git
+        git("-c", "protocol.file.allow=always", "fetch", *options, "--update-shallow", ".", refspec)
         return
     git = Git(checkout)
     git_dir = _expect(git, branch, old, checked_out=True)
-    if paths := _in_the_way(git, changes(repo.git, old, new)):
-        raise InTheWay(paths, checkout)
     deadline = time.monotonic() + INDEX_WAIT_SECONDS  # An editor or a prompt may hold the index briefly.
     while (git_dir / "index.lock").exists() and time.monotonic() < deadline:
         time.sleep(0.05)
+    _refuse_harm(git, git_dir, changes(repo.git, old, new))
     _expect(git, branch, old, checked_out=True)
     try:
         if backwards:
@@ -91,8 +101,7 @@ def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards:
             _advance(repo, git, f"refs/heads/{branch}", old, new)
     except GitError:
         _expect(git, branch, old, checked_out=True)
-        if paths := _in_the_way(git, changes(repo.git, old, new)):
-            raise InTheWay(paths, checkout) from None
+        _refuse_harm(git, git_dir, changes(repo.git, old, new))
         raise
 
 
@@ -127,14 +136,28 @@ def _expect(git: Git, branch: str, commit: str, *, checked_out: bool = False) ->
     return Path(git_dir)
 
 
-def _in_the_way(git: Git, changed: Mapping[str, Change]) -> list[str]:
-    """Git would refuse most of these itself, but it brings a deleted file back, and names them in prose."""
-    edited = set(uncommitted(git, untracked=False))
-    return [
+def _refuse_harm(git: Git, git_dir: Path, changed: Mapping[str, Change]) -> None:
+    """Raise if these changes to a checkout would spoil an operation or a file of the user's.
+
+    Git refuses much of this itself, but in prose. It also brings a deleted file back, and rewinds a branch
+    under a merge, whose commit then drops what the branch had.
+    """
+    if operation := operation_in(git, git_dir):
+        raise InProgress(operation, git.path)
+    with copied_index(git, git_dir) as index:
+        tags = {entry[2:]: entry[0] for entry in index("ls-files", "-v", "-z").split("\0")[:-1]}
+        if "M" in tags.values():
+            raise InProgress("resolving conflicts", git.path)
+        if any(tags.get(path, "H") != "H" for path in changed):
+            index.unflag(sparse=git.maybe("config", "--type=bool", "core.sparseCheckout") == "true")
+        edited = {change.path for change in index.changes(untracked=False)}
+    paths = [
         path
         for path, change in changed.items()
         if path in edited or (change.old is None and _occupied(git.path, path, changed))
     ]
+    if paths:
+        raise InTheWay(paths, git.path)
 
 
 def _occupied(root: Path, path: str, changed: Mapping[str, Change]) -> bool:
@@ -148,17 +171,23 @@ def _occupied(root: Path, path: str, changed: Mapping[str, Change]) -> bool:
 
 
 class Move(Model):
+    """The note of a move that has begun."""
+
     checkout: Path
     ref: str
     old: str
     changes: dict[str, Change]
     """Not the new commit, which `git gc` may take after a crash."""
+    stamps: dict[str, list[int]] = {}
+    """Of each file before the move. One that still has its stamp was not written."""
 
 
 @contextmanager
 def write_ahead(repo: Repository, checkout: Path, ref: str, old: str, new: str) -> Iterator[None]:
-    """Only for a move that none of the user's files is in the way of."""
-    move = {"checkout": str(checkout), "ref": ref, "old": old, "changes": changes(repo.git, old, new)}
+    """Note a move for as long as it takes, and roll it back if git fails."""
+    changed = changes(repo.git, old, new)
+    stamps = {path: stamp(checkout / path) for path in changed}
+    move = {"checkout": str(checkout), "ref": ref, "old": old, "changes": changed, "stamps": stamps}
     with (repo.state / _NOTE).open("w") as note:
         note.write(json.dumps(move))
         note.flush()
@@ -185,9 +214,7 @@ def roll_back(repo: Repository) -> None:
             git = Git(move.checkout)
             _drop_locks(repo, git, move.ref, note.stat().st_mtime)
             committed = changes(repo.git, move.old, git("rev-parse", "HEAD"))
-            _restore(
-                git, move.old, {path: one for path, one in move.changes.items() if path not in committed}
-            )
+            _restore(git, move, {path: one for path, one in move.changes.items() if path not in committed})
     except GitError as error:
         raise GitError(
             f"A landing in {move.checkout} was cut off, and cannot be taken back: {error.message}",
@@ -209,15 +236,17 @@ def _drop_locks(repo: Repository, git: Git, ref: str, since: float) -> None:
                     lock.unlink()
 
 
-def _restore(git: Git, old: str, moved: Mapping[str, Change]) -> None:
+def _restore(git: Git, move: Move, moved: Mapping[str, Change]) -> None:
+    """Put the old version back in the index and in the files, wherever git wrote the new one."""
     entries = [entry.split("\t", 1) for entry in git.fields("ls-files", "--stage", "-t", "-z")]
     index = {path: Blob(*facts.split()[1:3]) for facts, path in entries}
-    sparse = {path for facts, path in entries if facts[0] == "S"}
+    sparse = {path for facts, path in entries if facts[0] == "S" and not move.stamps.get(path)}
     # Anything else in the index is the user's, and then so is the file.
     ours = {path: change for path, change in moved.items() if index.get(path) in change}
     if staged := [path for path, change in ours.items() if index.get(path) == change.new]:
         options = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        git("--literal-pathspecs", "reset", "-q", old, *options, stdin=nul_ended(staged))
+        git("--literal-pathspecs", "reset", "-q", move.old, *options, stdin=nul_ended(staged))
+    ours = {path: change for path, change in ours.items() if stamp(git.path / path) != move.stamps.get(path)}
     for path, change in ours.items():
         if change.new and _was_written(git, path, change.new):
             (git.path / path).unlink()
@@ -225,7 +254,7 @@ def _restore(git: Git, old: str, moved: Mapping[str, Change]) -> None:
                 for folder in Path(path).parents[:-1]:
                     (git.path / folder).rmdir()
     if gone := [path for path, one in ours.items() if one.old and path not in sparse and _vacant(git, path)]:
-        git("checkout-index", "-u", "-z", "--stdin", stdin=nul_ended(gone))
+        git("checkout-index", "--ignore-skip-worktree-bits", "-u", "-z", "--stdin", stdin=nul_ended(gone))
 
 
 def _vacant(git: Git, path: str) -> bool:

@@ -1,7 +1,9 @@
 """What a worktree holds now, read through a copy of its index so that the real one stays as it is."""
 
 import os
+import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,17 +11,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.repo.git import Git
+from harness.repo.trees import Blob
 
+# The first would refuse a file for its line endings, the others would stop looking at files.
+_EXACT = (
+    *("-c", "core.safecrlf=false", "-c", "core.ignoreStat=false"),
+    *("-c", "sparse.expectFilesOutsideOfPatterns=false"),
+)
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}  # git-status(1), "Porcelain Format Version 2".
+# Git only warns of what it cannot look into, and goes on as if nothing were there.
+_UNREADABLE = re.compile(
+    r"^(?:warning: could not open directory '(.*)/'|(?!warning)(.*)): Permission denied$", re.M
+)
 
 
 @dataclass(frozen=True)
 class StatusEntry:
+    """A path that `git status` lists."""
+
     path: str
     tracked: bool
     unstaged: bool = True
     """The file differs from the index, and not only from HEAD."""
     gone: bool = False
+    staged_only: Blob | None = None
+    """What the index has, where that is neither HEAD's version nor the file's."""
+    readable: bool = True
 
     @property
     def repository(self) -> bool:
@@ -33,37 +50,44 @@ def nul_ended(paths: Iterable[str]) -> bytes:
 
 @dataclass(frozen=True)
 class Index:
+    """An index file, and git commands that work on it."""
+
     git: Git
     file: Path
 
     def __call__(self, *args: str, stdin: bytes | None = None) -> str:
-        # The first would refuse a file for its line endings, the second would stop looking at files.
-        settings = ("-c", "core.safecrlf=false", "-c", "core.ignoreStat=false")
-        return self.git(*settings, *args, stdin=stdin, env={"GIT_INDEX_FILE": str(self.file)})
+        return self.git(*_EXACT, *args, stdin=stdin, env={"GIT_INDEX_FILE": str(self.file)})
 
-    def changes(self) -> list[StatusEntry]:
-        """All that differs from HEAD and is not ignored."""
-        # Looking into a submodule would obey whatever repository an agent has put there.
-        status = self(
-            *("status", "--porcelain=v2", "-z", "--no-renames"),
-            *("--untracked-files=all", "--ignore-submodules=dirty"),
+    def changes(self, untracked: bool = True) -> list[StatusEntry]:
+        """List all that differs from HEAD and is not ignored."""
+        status = self.git.run(
+            *(*_EXACT, "status", "--porcelain=v2", "-z", "--no-renames", "-uall" if untracked else "-uno"),
+            # Looking into a submodule would obey whatever repository an agent has put there.
+            "--ignore-submodules=dirty",
+            env={"GIT_INDEX_FILE": str(self.file), "LC_ALL": "C"},
         )
-        return [_change(entry) for entry in status.split("\0") if entry[:1] in _FIELDS_BEFORE_PATH]
+        entries = os.fsdecode(status.stdout).split("\0")
+        changes = [_status_entry(entry) for entry in entries if entry[:1] in _FIELDS_BEFORE_PATH]
+        for folder, file in _UNREADABLE.findall(status.stderr):
+            changes.append(StatusEntry(folder or file, tracked=False, unstaged=False, readable=False))
+        return changes
 
     def stage(self, changes: Iterable[StatusEntry]) -> None:
         wanted = [change for change in changes if change.unstaged and not change.repository]
         self.drop([change.path for change in wanted if change.gone])
-        self._update([change.path for change in wanted if not change.gone], "--add", "--remove", "--replace")
+        self.update([change.path for change in wanted if not change.gone], "--add", "--remove", "--replace")
 
     def drop(self, paths: list[str]) -> None:
-        self._update(paths, "--force-remove")
+        self.update(paths, "--force-remove")
 
     def unflag(self, sparse: bool) -> None:
-        """Clear the flags that make git overlook an edit. A sparse checkout looks after its own."""
+        """Clear the flags that make git overlook an edit. What a sparse checkout leaves out keeps its own."""
         entries = self("ls-files", "-v", "-z").split("\0")[:-1]
-        self._update([entry[2:] for entry in entries if entry[0] in "hs"], "--no-assume-unchanged")
-        if not sparse:
-            self._update([entry[2:] for entry in entries if entry[0] in "Ss"], "--no-skip-worktree")
+        self.update([entry[2:] for entry in entries if entry[0] in "hs"], "--no-assume-unchanged")
+        skipped = [entry[2:] for entry in entries if entry[0] in "Ss"]
+        if sparse:
+            skipped = [path for path in skipped if os.path.lexists(f"{self.git.path}/{path}")]
+        self.update(skipped, "--no-skip-worktree")
 
     def gitlinks(self) -> dict[str, str]:
         """The commit of each submodule."""
@@ -74,23 +98,31 @@ class Index:
     def tree(self) -> str:
         return self("write-tree")
 
-    def _update(self, paths: list[str], *options: str) -> None:
+    def update(self, paths: list[str], *options: str) -> None:
         if paths:
             self("update-index", *options, "-z", "--stdin", stdin=nul_ended(paths))
 
 
-def _change(entry: str) -> StatusEntry:
+def _status_entry(entry: str) -> StatusEntry:
     *fields, path = entry.split(" ", _FIELDS_BEFORE_PATH[entry[0]])
     if entry[0] == "?":
         return StatusEntry(path, tracked=False)
-    unstaged = fields[1][1] != "."
-    mode_on_disk = fields[6 if entry[0] == "u" else 5]
-    return StatusEntry(path, tracked=True, unstaged=unstaged, gone=unstaged and mode_on_disk == "000000")
+    staged, unstaged = fields[1][0] not in ".D", fields[1][1] != "."
+    if entry[0] == "u":
+        return StatusEntry(path, tracked=True, gone=fields[6] == "000000")
+    return StatusEntry(
+        path,
+        tracked=True,
+        unstaged=unstaged,
+        gone=unstaged and fields[5] == "000000",
+        staged_only=Blob(fields[4], fields[7]) if staged and unstaged else None,
+    )
 
 
 @contextmanager
-def copied_index(git: Git) -> Iterator[Index]:
-    git_dir = git.git_dir or Path(git("rev-parse", "--absolute-git-dir"))
+def copied_index(git: Git, git_dir: Path | None = None) -> Iterator[Index]:
+    """Yield a temporary copy of a checkout's index."""
+    git_dir = git_dir or git.git_dir or Path(git("rev-parse", "--absolute-git-dir"))
     with tempfile.TemporaryDirectory(prefix="harness-index-") as folder:
         index = Index(git, Path(folder, "index"))
         with suppress(FileNotFoundError):
@@ -104,3 +136,16 @@ def snapshot_tree(git: Git, leave_out: Callable[[str], bool] = lambda path: Fals
     with copied_index(git) as index:
         index.stage(change for change in index.changes() if not leave_out(change.path))
         return index.tree()
+
+
+def stamp(path: str | Path) -> list[int]:
+    """Return enough to tell that a file has changed. A folder has only its mode, a missing file nothing."""
+    try:
+        status = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    if stat.S_ISDIR(status.st_mode):
+        return [status.st_mode]
+    # No program can set the ctime back. But it also moves when uv or pnpm links the same file elsewhere.
+    ctime = status.st_ctime_ns if status.st_nlink == 1 else 0
+    return [status.st_mode, status.st_size, status.st_mtime_ns, ctime]

@@ -32,6 +32,12 @@ def fill_submodules(
     return filled
 
 
+def has_own_objects(git: Git) -> bool:
+    """Say whether anything was staged, stashed or committed in a submodule, which starts with none."""
+    assert git.git_dir
+    return any(git.git_dir.glob("objects/??/*"))
+
+
 def _gitlinks(git: Git) -> dict[str, str]:
     assert git.git_dir
     return Index(git, git.git_dir / "index").gitlinks() if (git.path / ".gitmodules").is_file() else {}
@@ -41,10 +47,10 @@ def _fill(git: Git, source: Path, commit: str) -> bool:
     assert git.git_dir
     if (source / ".git").exists():
         try:
-            if not (git.git_dir.is_dir() and (git.path / ".git").is_file()):
+            if has_own_objects(git) or not (git.git_dir.is_dir() and (git.path / ".git").is_file()):
                 _empty(git)
                 git.git_dir.parent.mkdir(exist_ok=True)
-                Git(git.path.parent)(
+                Git(git.git_dir.parent)(
                     *("-c", "protocol.file.allow=always", "clone", "-q", "--shared", "--no-checkout"),
                     *("--separate-git-dir", str(git.git_dir), "--", str(source), str(git.path)),
                 )

@@ -6,8 +6,9 @@ Nothing here prunes or writes config, and nothing reads the worktree's `.git` fi
 import os
 import re
 import shutil
+import subprocess
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,28 @@ from harness.repo.repository import OBJECT_ID, Repository
 _LASTING = re.compile(
     r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree|git-crypt|info|modules|refs|reftable"
 )
+# The first name that a git folder has tells what its user is in the middle of.
+_OPERATIONS = {
+    "rebase-merge": "a rebase",
+    "rebase-apply/applying": "git am",
+    "rebase-apply": "a rebase",
+    "MERGE_HEAD": "a merge",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+    "sequencer": "a cherry-pick or a revert",
+    "BISECT_START": "a bisect",
+}
+# The files of a git folder that can hold the only name of a commit.
+_HOLDERS = {
+    "refs/**/*": "a ref of the worktree's own",
+    "CHERRY_PICK_HEAD": "a cherry-pick in progress",
+    "rebase-*/orig-head": "a rebase in progress",
+    "rebase-*/autostash": "an autostash",
+    "MERGE_AUTOSTASH": "an autostash",
+}
+REFLOG = "a commit that is on no branch"
+_REFLOG_ENTRY = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [^\t\n]*\t(.+)$", re.MULTILINE)
+_REWRITE = re.compile(r"commit \(amend\)|(rebase|pull)[^:]*\(")
 _ADDING = threading.Lock()  # Threads queue here, since waiting for a file lock means polling.
 
 
@@ -30,10 +53,54 @@ class Head:
     branch: str | None
 
 
+@dataclass
+class HeldCommits:
+    """The commits that a worktree's state names, and that may go when that state does."""
+
+    named: dict[str, str] = field(default_factory=dict)
+    """Each with words for what holds it."""
+    rewritten: set[str] = field(default_factory=set)
+    """Those that an amend or a rebase has replaced on purpose."""
+
+    def read_state(self, git_dir: Path) -> None:
+        for pattern, what in _HOLDERS.items():
+            for file in git_dir.glob(pattern):
+                self.add(read_text(file), what)
+
+    def read_reflog(self, file: Path, what: str) -> None:
+        for old, new, message in _REFLOG_ENTRY.findall(read_text(file)):
+            if not message.startswith(("checkout:", "reset:")):
+                self.named.setdefault(new, what)
+            if _REWRITE.match(message):
+                self.rewritten.add(old)
+
+    def add(self, text: str, what: str) -> None:
+        self.named |= dict.fromkeys(OBJECT_ID.findall(text), what)
+
+    def unreachable(self, git: Git, kept: list[str]) -> dict[str, str]:
+        """Return the newest of those that neither `kept` nor a ref that outlasts the worktree leads to."""
+        if not (wanted := self.named.keys() - set(kept)):
+            return {}
+        replaced = [one for one in self.rewritten if self.named.get(one, REFLOG) == REFLOG]
+        names = [*wanted, *(f"^{commit}" for commit in (*kept, *replaced))]
+        lasting = ("--branches", "--tags", "--remotes", "--glob=refs/harness")
+        listing = git(
+            *("rev-list", "--ignore-missing", "--parents", "--stdin", "--not", *lasting),
+            stdin="\n".join(names).encode(),
+        )
+        rows = [line.split() for line in listing.splitlines()]
+        tips = {row[0] for row in rows} - {parent for row in rows for parent in row[1:]}
+        return {commit: self.named.get(commit, REFLOG) for commit in sorted(tips)}
+
+
 def erase(path: Path) -> None:
     """Remove whatever is at a path, without following a link."""
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
+        try:
+            shutil.rmtree(path)
+        except PermissionError:  # Some caches, such as Go's, make their folders read-only.
+            subprocess.run(["chmod", "-R", "u+rwX", path], capture_output=True)
+            shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
 
@@ -82,7 +149,7 @@ class GitDir:
 
     def moved(self) -> Path | None:
         """Where it is now, if someone ran `git worktree move` on it."""
-        now = (self.path / _line(self.path / "gitdir")).parent
+        now = (self.path / read_text(self.path / "gitdir")).parent
         return now if not self.worktree.exists() and (now / ".git").is_file() else None
 
     def forget(self) -> None:
@@ -106,11 +173,11 @@ class GitDir:
 
     def head(self) -> Head:
         """Read from the files where they are plain, since this is asked at every step."""
-        text = _line(self.path / "HEAD")
+        text = read_text(self.path / "HEAD")
         if OBJECT_ID.fullmatch(text):
             return Head(text, None)
         ref: str | None = text.removeprefix("ref: ")
-        if not OBJECT_ID.fullmatch(commit := _line(self.repo.common / str(ref))):
+        if not OBJECT_ID.fullmatch(commit := read_text(self.repo.common / str(ref))):
             git = Git(self.repo.common, self.path)
             ref = git.maybe("symbolic-ref", "-q", "HEAD")
             commit = git.maybe("rev-parse", "-q", "--verify", "HEAD") or ""
@@ -121,7 +188,17 @@ class GitDir:
 
     def merging(self) -> list[str]:
         """The other parents of a merge in progress."""
-        return OBJECT_ID.findall(_line(self.path / "MERGE_HEAD"))
+        return OBJECT_ID.findall(read_text(self.path / "MERGE_HEAD"))
+
+    def held_commits(self) -> HeldCommits:
+        held = HeldCommits()
+        held.read_reflog(self.path / "logs/HEAD", REFLOG)
+        held.read_state(self.path)
+        if (self.path / "reftable").is_dir():
+            git = Git(self.repo.common, self.path)
+            held.add(git("for-each-ref", "--format=%(objectname)", "refs/worktree"), _HOLDERS["refs/**/*"])
+            held.add(git.maybe("rev-parse", "-q", "--verify", "MERGE_AUTOSTASH") or "", "an autostash")
+        return held
 
     def start_merge(self, others: list[str]) -> None:
         (self.path / "MERGE_MSG").write_text(f"Merge commit '{others[-1][:12]}'\n")
@@ -129,21 +206,46 @@ class GitDir:
 
     def checkout_config(self) -> list[str]:
         """What decides how a commit looks once it is checked out here: sparse patterns and settings."""
-        own = _line(self.repo.root / ".git").removeprefix("gitdir: ")
+        own = read_text(self.repo.root / ".git").removeprefix("gitdir: ")
         folders = (self.path, self.repo.root / own if own else self.repo.common)
         files = ("config.worktree", "info/sparse-checkout", "info/attributes")
         return [
-            *(_line(folder / name) for folder in folders for name in files),
+            *(read_text(folder / name) for folder in folders for name in files),
             *(f"{k}={v}" for k, v in self.repo.config.items() if k.startswith(("core.", "filter.", "lfs."))),
             os.environ.get("GIT_LFS_SKIP_SMUDGE", ""),
         ]
 
 
-def _line(file: Path) -> str:
+def read_text(file: Path) -> str:
+    """Return a file's text without its last newline, or nothing where there is no plain file."""
     try:
-        return os.fsdecode(file.read_bytes()).removesuffix("\n")
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return os.fsdecode(file.read_bytes()).removesuffix("\n") if file.is_file() else ""
+    except FileNotFoundError:
         return ""
+
+
+def operation_in(git: Git, git_dir: Path) -> str | None:
+    """Name the merge, rebase or the like that is waiting for a checkout's user."""
+    reftable = (git_dir / "reftable").is_dir()  # It has refs in place of some of these files.
+    for name, operation in _OPERATIONS.items():
+        if (git_dir / name).exists():
+            return operation
+        if reftable and name.endswith("_HEAD") and git.maybe("rev-parse", "-q", "--verify", name):
+            return operation
+    return None
+
+
+def branches_in_operations(repo: Repository) -> dict[str, tuple[str, Path]]:
+    """Return the branches that a rebase or a bisect will come back to, each with which it is, and where."""
+    found = {}
+    for git_dir in (repo.common, *repo.common.glob("worktrees/*")):
+        checkout = (git_dir / read_text(git_dir / "gitdir")).parent
+        for name in ("rebase-merge/head-name", "rebase-merge/update-refs", "rebase-apply/head-name"):
+            for branch in re.findall(r"^refs/heads/(.+)", read_text(git_dir / name), re.MULTILINE):
+                found[branch] = ("a rebase", checkout)
+        if branch := read_text(git_dir / "BISECT_START"):
+            found[branch] = ("a bisect", checkout)
+    return found
 
 
 class Listed(NamedTuple):
@@ -154,9 +256,20 @@ class Listed(NamedTuple):
 
 
 def list_worktrees(repo: Repository) -> list[Listed]:
+    """Return the worktrees that git knows of, whoever made them."""
     found = []
     for block in repo.git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
-        fields = dict(field.partition(" ")[::2] for field in block.split("\0"))
+        fields = dict(line.partition(" ")[::2] for line in block.split("\0"))
         head, branch = fields.get("HEAD", ""), fields.get("branch", "").removeprefix("refs/heads/")
         found.append(Listed(Path(fields["worktree"]), head if head.strip("0") else None, branch or None))
+    if is_privately_bare(repo):
+        found[0] = Listed(repo.common, None, None)
     return found
+
+
+def is_privately_bare(repo: Repository) -> bool:
+    """Say whether config.worktree makes the repository bare, which git overlooks in a linked worktree."""
+    file = repo.common / "config.worktree"
+    if not (file.is_file() and repo.enabled("extensions.worktreeconfig")):
+        return False
+    return repo.git.maybe("config", "--file", str(file), "--type=bool", "core.bare") == "true"

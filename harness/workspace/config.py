@@ -18,7 +18,7 @@ from harness.workspace.files import WorktreeFiles
 from harness.workspace.python_path import Imports
 from harness.workspace.records import Records, home
 from harness.workspace.redirects import Redirects, is_login
-from harness.workspace.setup_files import Stamps, read_includes
+from harness.workspace.setup_files import INCLUDE_FILE, Stamps, leads_out, read_includes
 from harness.workspace.slots import Slot
 
 _POINTERS_ONLY = (
@@ -47,6 +47,18 @@ class WorktreeConfig:
     @cached_property
     def includes(self) -> Stamps:
         return read_includes(self.repo)
+
+    def linked_includes(self) -> list[str]:
+        """Warn of each included link through which an agent could write the user's own files. Blocking."""
+        if self.sandboxed:
+            return []
+        root = self.repo.root
+        return [
+            f"{INCLUDE_FILE} names {path}, a link to what is missing or too large to copy, so worktrees get "
+            f"the link. Without a sandbox, agents and checks can change {os.path.realpath(root / path)}."
+            for path in self.includes
+            if leads_out(root, path) and not (root / path).is_file()
+        ]
 
     def site(self, files: WorktreeFiles, slot: Slot, base: str, env: dict[str, str]) -> Site:
         settings = self.settings

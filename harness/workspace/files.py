@@ -1,19 +1,21 @@
 """Reading, saving and changing the files, the index and HEAD of a worktree of ours. All calls block."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from harness.core.patterns import matches
 from harness.repo.git import Git
-from harness.repo.snapshot import Index, StatusEntry, copied_index
-from harness.repo.submodules import fill_submodules, submodule_git
+from harness.repo.snapshot import Index, StatusEntry, copied_index, stamp
+from harness.repo.submodules import fill_submodules, has_own_objects, submodule_git
+from harness.repo.trees import edit_tree
 from harness.repo.worktrees import GitDir, erase
 from harness.workspace.records import Record, Records, digest
-from harness.workspace.setup_files import SetupFiles, children, stamp
+from harness.workspace.setup_files import SetupFiles, children
 
 SAVED = "refs/harness/saved/"
 
@@ -21,11 +23,16 @@ SAVED = "refs/harness/saved/"
 @dataclass(frozen=True)
 class Snapshot:
     tree: str
-    left_out: list[str]
+    left_out: list[str] = field(default_factory=list)
     """Changed submodules and nested repositories, whose files no tree of this repository can hold."""
+    unreadable: list[str] = field(default_factory=list)
+    staged: str | None = None
+    """The tree with the staged versions that no file or commit has, if there are any."""
 
 
 class WorktreeFiles:
+    """The blocking half of a worktree: what it holds, and each way in which the harness changes that."""
+
     def __init__(self, records: Records, record: Record) -> None:
         self.records = records
         self.record = record
@@ -33,6 +40,8 @@ class WorktreeFiles:
         self.path = Path(record.path)
         self.git_dir = GitDir(self.repo, self.path)
         self.git = self.git_dir.git
+        self.notices: list[str] = []
+        """What the user has yet to be told."""
 
     @cached_property
     def setup_files(self) -> SetupFiles:
@@ -41,9 +50,10 @@ class WorktreeFiles:
     def head(self) -> str:
         return self.git_dir.head().commit or self.record.base
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, deletions: bool = True) -> Snapshot:
+        """Write the tree of all that is neither ignored nor setup's. The worktree stays as it is."""
         with self.index() as index:
-            changes = self._changes(index)
+            changes = [change for change in self._changes(index) if deletions or not change.gone]
             index.stage(changes)
             if self.setup_files.made and self.index_was_touched():
                 added = index(
@@ -55,7 +65,14 @@ class WorktreeFiles:
                 tree = index.tree() if changes else self.repo.tree(self.head())
         nested = [change.path.removesuffix("/") for change in changes if change.repository]
         replaced = ["."] if (self.path / ".git").is_dir() else []
-        return Snapshot(tree, [*replaced, *nested, *self._submodule_changes()])
+        unreadable = [change.path for change in changes if not change.readable]
+        staged = {change.path: change.staged_only for change in changes if change.staged_only}
+        return Snapshot(
+            tree,
+            [*replaced, *nested, *self._submodule_changes()],
+            unreadable,
+            edit_tree(self.git, tree, staged) if staged and self.index_was_touched() else None,
+        )
 
     def tampered(self, commit: str) -> bool:
         with self.index() as index:
@@ -71,15 +88,47 @@ class WorktreeFiles:
         return not held or tree != self.repo.tree(commit)
 
     def save(self, tree: str) -> str | None:
+        """Put a tree under a ref, unless HEAD has it. Return the ref."""
         if not self.unsaved(tree):
             return None
-        parents = [self.head(), *self.git_dir.merging()]
+        return self.save_commit(tree, [self.head(), *self.git_dir.merging()])
+
+    def save_commit(self, tree: str, parents: list[str]) -> str:
         label = re.sub(r"[^A-Za-z0-9_]+", "-", self.record.branch or self.record.name)[-100:].strip("-")
         # Named after its contents, so that it never takes the place of other work.
         ref = f"{SAVED}{label}-{digest(tree, parents)[:12]}"
         saved = self.repo.scratch_commit(tree, parents, f"Work saved from {self.record.branch or self.path}")
         self.repo.set_own_ref(ref, saved)
         return ref
+
+    def held_commits(self) -> dict[str, str]:
+        """Return the commits that only git's state for this worktree has, with what holds each."""
+        kept = [self.record.base, self.head(), *self.git_dir.merging()]
+        return self.git_dir.held_commits().unreachable(self.repo.git, kept)
+
+    def save_held_commits(self) -> None:
+        for commit, what in self.held_commits().items():
+            self.tell_saved(what, self.save_commit(self.repo.tree(commit), [commit]))
+
+    def tell_saved(self, what: str, ref: str) -> None:
+        self.notices.append(
+            f"The worktree of {self.record.branch or self.path} held {what}. It is saved. "
+            f"Get it back with: git switch -c rescued {ref}"
+        )
+
+    def emptied(self) -> bool:
+        """Say whether the files went by something that is no edit, such as a cleaner of temporary folders."""
+        names = os.listdir(self.path)
+        if ".git" not in names:
+            return bool(self.git("ls-files", "--deleted"))
+        if any(name[0] != "." for name in names):
+            return False
+        return any(name[0] != "." for name in self.git.fields("ls-tree", "-z", "--name-only", self.head()))
+
+    def mark_handed_out(self) -> None:
+        """Note the time from which a change to a file is its user's."""
+        os.utime(self.path)
+        self.record.handed_out = self.path.stat().st_ctime_ns
 
     def listed(self, *command: str) -> list[str]:
         """The paths that a git command lists, here and in the submodules."""
@@ -140,7 +189,7 @@ class WorktreeFiles:
         for path, git in self._submodules().items():
             with copied_index(git) as index:
                 found[path] = self._changes(index, f"{path}/")
-            if not self._as_filled(path):
+            if has_own_objects(git) or not self._as_filled(path):
                 found[path].append(StatusEntry(path, tracked=True))
         for path in self._unfilled():
             files = children(self.path, f"{path}/")
@@ -187,9 +236,12 @@ class WorktreeFiles:
         commit = parents[0]
         if parents[1:] or tree != self.repo.tree(commit):
             commit = self.repo.commit(tree, parents, message)
+        if self.index_was_touched() and (staged := self.snapshot().staged):
+            self.save(staged)
         index = self._own_index()
         self._attach()
         index("reset", "-q", commit, "--")
+        self.save_held_commits()
         self.git_dir.clear_state()
         self._record_index_stamp()
         return commit
@@ -199,6 +251,8 @@ class WorktreeFiles:
         now = self.snapshot()
         if self.record.holds_work:
             self.save(now.tree)
+            if now.staged:
+                self.save(now.staged)
         index = self._own_index()
         # Only from an index that has the untracked files does git know which of them must go.
         index("read-tree", "--reset", now.tree)
@@ -222,6 +276,7 @@ class WorktreeFiles:
         elif not self.repo.contains(tip, onto):
             others.append(onto)
         self._attach()
+        self.save_held_commits()
         self.git_dir.clear_state()
         self.git("update-ref", "HEAD", tip)
         if others:

@@ -6,11 +6,13 @@ its old path, which a virtualenv or a node_modules folder inside it has recorded
 
 import os
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
+from harness.repo.worktrees import erase
 from harness.workspace.files import WorktreeFiles
 from harness.workspace.records import Record, Records
 
@@ -27,14 +29,15 @@ def idle_path(record: Record) -> Path:
 def _idle_names(records: Records) -> set[str]:
     try:
         return set(os.listdir(records.trees / IDLE))
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return set()
 
 
 def surplus(records: Records, size: int | None) -> list[str]:
-    """Those that hold no work, apart from so many idle ones, of which the ones that are set up stay first."""
+    """List the worktrees that hold no work, apart from `size` idle ones. Those that are set up stay first."""
     spare = [record for name in records.names() if (record := records.read(name)) and not record.holds_work]
-    idle = sorted((record for record in spare if idle_path(record).is_dir()), key=lambda one: not one.ready)
+    usable = _idle_names(records)  # One in an earlier home is never handed out again.
+    idle = sorted((record for record in spare if record.name in usable), key=lambda one: not one.ready)
     return [record.name for record in spare if record not in idle[:size]]
 
 
@@ -86,6 +89,49 @@ def unpark(files: WorktreeFiles) -> None:
     files.git_dir.relist()
 
 
+def remove_traces(files: WorktreeFiles) -> bool:
+    """Remove what the last user left that git does not see. False when only a new worktree will do.
+
+    Each tracked file that it touched in any way is deleted, for the checkout to write anew. That covers
+    modes, hard links, extended attributes, times, and line endings that git takes for the same.
+    """
+    tracked = set(files.listed("ls-files"))
+    folders = {""}
+    for folder in {path.rpartition("/")[0] for path in tracked}:
+        while folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
+    usual, waiting = _properties(idle_path(files.record).parent), [""]
+    while waiting:
+        folder = waiting.pop()
+        if _properties(files.path / folder) != usual:
+            return False
+        prefix = f"{folder}/" if folder else ""
+        for entry in list(os.scandir(files.path / folder)):
+            path = prefix + entry.name
+            if entry.name == ".git":
+                if folder and folder not in files.record.submodules:
+                    erase(files.path / path)
+            elif entry.is_dir(follow_symlinks=False):
+                if path in folders:
+                    waiting.append(path)
+            elif path in tracked:
+                if entry.stat(follow_symlinks=False).st_ctime_ns >= files.record.handed_out:
+                    os.unlink(entry)
+            elif not (entry.is_symlink() or entry.is_file()):  # A pipe or a socket.
+                os.unlink(entry)
+    return True
+
+
+def _properties(folder: Path) -> tuple[int, list[str]]:
+    """Return a folder's mode and the names of its extended attributes, where Python can list them."""
+    names = []
+    if sys.platform == "linux":
+        with suppress(OSError):  # The file system has none.
+            names = sorted(os.listxattr(folder))
+    return folder.stat().st_mode, names
+
+
 def discard(files: WorktreeFiles) -> None:
     """Only for a worktree whose work is saved. It needs no free disk space."""
     trash = files.path.parent / TRASH
@@ -98,6 +144,8 @@ def discard(files: WorktreeFiles) -> None:
                 _delete([folder], wait=True)
     files.git_dir.forget()
     files.records.delete(files.record.name)
+    if files.path.parent != files.records.trees:  # No later command looks into an earlier home.
+        empty_trash(files.path.parent, wait=False)
 
 
 def empty_trash(trees: Path, wait: bool) -> None:

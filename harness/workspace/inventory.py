@@ -9,11 +9,12 @@ from typing import Literal
 from harness.core.errors import HarnessError
 from harness.core.threads import in_thread
 from harness.repo.repository import Repository
-from harness.repo.worktrees import list_worktrees
+from harness.repo.worktrees import branches_in_operations, list_worktrees
 from harness.workspace import idle
 from harness.workspace.files import SAVED, WorktreeFiles
-from harness.workspace.pool import Pool, ReleaseResult
+from harness.workspace.pool import Pool
 from harness.workspace.records import Record, Records
+from harness.workspace.saving import ReleaseResult, read_work, reason_to_stay
 
 State = Literal["live", "idle", "clean", "unsaved", "nested", "missing", "unknown"]
 """`nested` has changes in a submodule or a nested repository. It stays, as do `live` and `unknown`."""
@@ -27,6 +28,8 @@ class WorktreeInfo:
     state: State
     branch: str | None = None
     run: str = ""
+    stays: str | None = None
+    """Why it cannot be removed, where its state does not say."""
 
 
 @dataclass(frozen=True)
@@ -62,14 +65,16 @@ def snapshot(repo: Repository, path: str | Path) -> str | None:
     records = Records(repo)
     record = records.read(Path(path).name)
     if record and record.holds_work and Path(record.path).is_dir():
-        return WorktreeFiles(records, record).snapshot().tree
+        return read_work(WorktreeFiles(records, record)).tree
     return None
 
 
 def free_branches(repo: Repository) -> set[str]:
     """Those that no worktree has checked out, apart from ours."""
     ours = set(Records(repo).names())
-    return repo.branches().keys() - {one.branch for one in list_worktrees(repo) if one.path.name not in ours}
+    used = {one.branch for one in list_worktrees(repo) if one.path.name not in ours}
+    used |= {branch for branch, (_, path) in branches_in_operations(repo).items() if path.name not in ours}
+    return repo.branches().keys() - used
 
 
 def saved(repo: Repository) -> list[Saved]:
@@ -87,27 +92,30 @@ def expire(repo: Repository, refs: list[Saved]) -> None:
 
 
 def _entry(records: Records, record: Record) -> WorktreeInfo:
-    path = parked if (parked := idle.idle_path(record)).is_dir() else Path(record.path)
-    spare = path == parked
-    return WorktreeInfo(
-        path, size_of(path), _state(records, record), record.branch, "" if spare else record.run
-    )
+    path, run = Path(record.path), record.run
+    if idle.idle_path(record).is_dir():
+        path, run = idle.idle_path(record), ""
+    state, stays = _state(records, record)
+    return WorktreeInfo(path, size_of(path), state, record.branch, run, stays)
 
 
-def _state(records: Records, record: Record) -> State:
+def _state(records: Records, record: Record) -> tuple[State, str | None]:
     if not (lock := records.lock(record.name)):
-        return "live"
+        return "live", None
     lock.release()
     if not record.holds_work:
-        return "idle"
+        return "idle", None
     files = WorktreeFiles(records, record)
     if not files.path.is_dir():
-        return "missing"
+        return "missing", None
     try:
-        now = files.snapshot()
-        return "nested" if now.left_out else "unsaved" if files.unsaved(now.tree) else "clean"
+        now = read_work(files)
+        if now.left_out:
+            return "nested", None
+        unsaved = files.unsaved(now.tree) or now.staged or files.held_commits()
+        return "unsaved" if unsaved else "clean", reason_to_stay(files, now)
     except (HarnessError, OSError):
-        return "unknown"
+        return "unknown", None
 
 
 def size_of(folder: Path) -> int:

@@ -16,19 +16,12 @@ from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.workspace import idle
 from harness.workspace.config import WorktreeConfig, refuse_unusable
-from harness.workspace.files import Snapshot, WorktreeFiles
-from harness.workspace.records import Record, digest, home, write_json
+from harness.workspace.files import WorktreeFiles
+from harness.workspace.records import Record, digest, home
+from harness.workspace.saving import ReleaseResult, read_work, save_all, save_files
 from harness.workspace.slots import Slots
 from harness.workspace.user_changes import UserState
 from harness.workspace.worktree import Worktree
-
-
-@dataclass(frozen=True)
-class ReleaseResult:
-    saved: str | None = None
-    """The ref that has what was unsaved."""
-    kept: str | None = None
-    """Why the worktree is still there."""
 
 
 @dataclass
@@ -55,6 +48,7 @@ class OpenOptions:
             )
         if self.setup:
             await worktree.setup.run(fingerprint)
+        worktree.files.mark_handed_out()
         if self.branch:
             await self._restore_saved(worktree, self.branch)
         if self.work:
@@ -101,6 +95,8 @@ class OpenOptions:
             if record.shape == digest(files.git_dir.checkout_config()):
                 files.records.write(record)
                 idle.unpark(files)
+                if not idle.remove_traces(files):
+                    return None
                 fingerprint = self._switch(worktree)
                 worktree.setup.reuse(fingerprint if self.setup else None)
                 return fingerprint
@@ -130,6 +126,8 @@ class Pool:
         """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""
         await in_thread(refuse_unusable, self._config, commit)
         await self._trim(size=None)
+        for warning in await in_thread(self._config.linked_includes):
+            self._config.warn(warning)
         self._user_state = await in_thread(
             lambda: UserState.start(self.repo, files=not self._config.sandboxed)
         )
@@ -147,11 +145,12 @@ class Pool:
     async def reopen(self, path: str, branch: str, *, setup: bool = True, commit: str = "") -> Worktree:
         """A worktree that an earlier command kept, as it was left.
 
-        If it is gone, a new one on its branch, with its saved work. A deleted branch starts anew at `commit`.
+        If it is gone or was emptied, a new one on its branch, with its saved work. A deleted branch starts
+        anew at `commit`.
         """
         name = Path(path).name
         record = self.records.read(name)
-        if not (record and record.holds_work and record.branch == branch and Path(record.path).is_dir()):
+        if not (record and record.branch == branch and await in_thread(self._is_as_left, record)):
             commit = commit or await in_thread(self.repo.tip, branch)
             return await self.open(commit, branch=branch, setup=setup)
         if not (worktree := self._claim_existing(name)):
@@ -182,7 +181,7 @@ class Pool:
         if worktree not in self._in_use:
             return
         try:
-            await in_thread(save_all, worktree.files)
+            await worktree.call(_keep, worktree.files)
             self.records.write(worktree.files.record, durable=True)
         except (HarnessError, OSError) as error:
             self._config.warn(
@@ -205,6 +204,10 @@ class Pool:
         if self._user_state:
             for warning in await in_thread(self._user_state.changes, self._config.settings.branch_prefix):
                 self._config.warn(warning)
+
+    def _is_as_left(self, record: Record) -> bool:
+        files = WorktreeFiles(self.records, record)
+        return record.holds_work and files.path.is_dir() and not files.emptied()
 
     async def _trim(self, size: int | None) -> None:
         """Remove the unused worktrees that hold no work, apart from so many idle ones."""
@@ -316,13 +319,21 @@ async def _take_up(worktree: Worktree, setup: bool) -> None:
     await worktree.redirect_imports()
 
 
+def _keep(files: WorktreeFiles) -> None:
+    """Save the files of a worktree that stays, in case its folder is lost."""
+    if files.git_dir.path.is_dir() or files.path.is_dir():
+        save_files(files, read_work(files))
+
+
 async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
+    """Save a worktree, tear it down, and only then park or remove it."""
     files, saved = worktree.files, None
     try:
         if files.record.holds_work:
-            saved, reason = await in_thread(save_all, files)
-            if reason:
-                return ReleaseResult(saved, reason)
+            result = await worktree.call(save_all, files)
+            if result.kept:
+                return result
+            saved = result.saved
         reuse = reuse and files.path.is_dir() and not files.path.is_symlink()
         if files.record.teardown:
             await in_thread(_recreate, files)
@@ -334,31 +345,6 @@ async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
     except OSError as error:
         return ReleaseResult(saved, f"its state is unknown. {error}")
     return ReleaseResult(saved)
-
-
-def save_all(files: WorktreeFiles) -> tuple[str | None, str | None]:
-    """The ref of what was unsaved, and a reason if the worktree must stay even so."""
-    if files.path.is_dir():
-        snapshot = files.snapshot()
-    elif files.git_dir.path.is_dir():
-        snapshot = Snapshot(files.repo.tree(files.head()), [])  # HEAD may be on no branch.
-    else:
-        return None, None
-    saved = files.save(snapshot.tree)
-    if files.record.branch and files.path.is_dir():
-        bookmark = files.records.bookmark(files.record.branch)
-        if saved:
-            write_json(bookmark, saved, durable=True)
-        else:
-            bookmark.unlink(missing_ok=True)
-    if snapshot.left_out:
-        folders = ", ".join(str(files.path / folder) for folder in snapshot.left_out)
-        return saved, f"no ref can hold the changes in the submodule or nested repository {folders}."
-    if files.path == files.repo.root:
-        return saved, "this command was started in it."
-    if moved := files.git_dir.moved():
-        return saved, f"it was moved to {moved}."
-    return saved, None
 
 
 def _recreate(files: WorktreeFiles) -> None:

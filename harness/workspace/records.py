@@ -37,6 +37,8 @@ class Record:
     shape: str = ""
     index: list[int] = field(default_factory=list)
     """The stamp of the index as the harness left it."""
+    handed_out: int = 0
+    """When its last user got it, by the file system's clock, in nanoseconds."""
     submodules: dict[str, str | None] = field(default_factory=dict)
 
     @property
@@ -45,11 +47,13 @@ class Record:
 
 
 def home() -> Path:
-    """The folder for the worktrees of all repositories."""
-    from platformdirs import user_data_path
+    """Return the folder for the worktrees of all repositories."""
+    # Also on macOS, whose own data folder holds the settings too, and has a space that breaks build tools.
+    from platformdirs.unix import Unix
 
-    chosen = os.environ.get("HARNESS_HOME")
-    return (Path(chosen).expanduser() if chosen else user_data_path("worktree-harness")).resolve()
+    if chosen := os.environ.get("HARNESS_HOME"):
+        return Path(chosen).expanduser().resolve()
+    return Unix("worktree-harness").user_data_path.resolve()
 
 
 def digest(*parts: object) -> str:

@@ -8,7 +8,6 @@ import fcntl
 import json
 import os
 import shutil
-import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,24 +15,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.repo.repository import Repository
+from harness.repo.snapshot import stamp
 from harness.workspace.records import write_json
 
 Stamps = dict[str, list[int]]
 INCLUDE_FILE = ".worktreeinclude"
+# A linked folder is copied for each worktree, up to these limits.
+_MOST_BYTES = 500 * 10**6
+_MOST_FILES = 20_000
 _FICLONE = 0x40049409  # ioctl_ficlone(2)
-
-
-def stamp(path: str | Path) -> list[int]:
-    """Enough to tell that a file has changed. A folder has only its kind, and a missing file nothing."""
-    try:
-        status = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    if stat.S_ISDIR(status.st_mode):
-        return [stat.S_IFDIR]
-    # No program can set the ctime back. But it also moves when uv or pnpm links the same file elsewhere.
-    ctime = status.st_ctime_ns if status.st_nlink == 1 else 0
-    return [status.st_mode, status.st_size, status.st_mtime_ns, ctime]
 
 
 def children(root: Path, path: str) -> list[str]:
@@ -100,7 +90,44 @@ def read_includes(repo: Repository) -> Stamps:
     listing = ("ls-files", "-z", "--others", "--ignored")
     named = repo.git.fields(*listing, f"--exclude-from={file}")
     not_ignored = set(repo.git.fields("ls-files", "-z", "--others", "--exclude-standard")) if named else set()
-    return {path: stamp(repo.root / path) for path in named if path not in not_ignored and path[-1] != "/"}
+    includes: Stamps = {}
+    for path in named:
+        if path not in not_ignored and not path.endswith("/"):
+            includes |= _behind_link(repo.root, path) or {path: stamp(repo.root / path)}
+    return includes
+
+
+def leads_out(checkout: Path, path: str) -> bool:
+    """Say whether a path is a link whose copy would lead to the user's own files, and not to other copies."""
+    link = checkout / path
+    if not link.is_symlink():
+        return False
+    target = Path(os.path.realpath(link))
+    within = any(target.is_relative_to(os.path.realpath(checkout / folder)) for folder in Path(path).parents)
+    return link.readlink().is_absolute() or not within
+
+
+def _behind_link(checkout: Path, link: str) -> Stamps:
+    """List what a link leads out to, under the link's own path. Nothing, where that is too much to copy."""
+    if not leads_out(checkout, link):
+        return {}
+    found: Stamps = {}
+    size, waiting = 0, [link]
+    while waiting:
+        source = checkout / (path := waiting.pop())
+        if source.is_symlink() and not (leads_out(checkout, path) and source.exists()):
+            found[path] = stamp(source)
+        elif not os.access(source, os.R_OK):
+            return {}
+        elif source.is_dir():
+            found[f"{path}/"] = []
+            waiting += [f"{path}/{name}" for name in os.listdir(source)]
+        elif source.is_file():
+            found[path] = stamp(source.resolve())
+            size += source.stat().st_size
+        if len(found) > 1 and (size > _MOST_BYTES or len(found) > _MOST_FILES):
+            return {}
+    return found
 
 
 def copy_includes(includes: Stamps, checkout: Path, worktree: Path) -> list[str]:
@@ -110,18 +137,22 @@ def copy_includes(includes: Stamps, checkout: Path, worktree: Path) -> list[str]
         source, target = checkout / path, worktree / path
         if os.path.lexists(source) and not os.path.lexists(target) and target.resolve() == target:
             target.parent.mkdir(parents=True, exist_ok=True)
-            _copy(source, target, checkout)
+            _copy(checkout, path, target)
             copied.append(path)
     return copied
 
 
-def _copy(source: Path, target: Path, checkout: Path) -> None:
-    if source.is_symlink():
-        # A link among the copies stays one. Any other must not let an agent write the user's file.
-        inside = not source.readlink().is_absolute() and source.resolve().is_relative_to(checkout)
-        if inside or not source.is_file():
-            target.symlink_to(source.readlink() if inside else source.resolve())
-            return
+def _copy(checkout: Path, path: str, target: Path) -> None:
+    source = checkout / path
+    if path.endswith("/"):
+        target.mkdir()
+        return
+    if source.is_symlink() and not leads_out(checkout, path):
+        target.symlink_to(source.readlink())
+        return
+    if not source.is_file():
+        target.symlink_to(os.path.realpath(source))
+        return
     if sys.platform == "linux":
         with suppress(OSError), source.open("rb") as original, target.open("wb") as clone:
             fcntl.ioctl(clone, _FICLONE, original.fileno())

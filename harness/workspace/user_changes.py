@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from harness.core.errors import GitError
 from harness.repo.fast_forward import uncommitted
 from harness.repo.repository import Repository
-from harness.workspace.setup_files import Stamps, stamp
+from harness.repo.snapshot import stamp
+from harness.workspace.setup_files import Stamps
 
 
 @dataclass(frozen=True)

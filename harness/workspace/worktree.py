@@ -1,5 +1,8 @@
 """One worktree while it is in use."""
 
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
 from filelock import FileLock
 
 from harness.core.site import Site
@@ -11,8 +14,13 @@ from harness.workspace.redirects import ignore_builds
 from harness.workspace.setup import Setup, SetupFailed
 from harness.workspace.slots import Slot
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 
 class Worktree:
+    """What the rest of the harness holds of a worktree: async calls over its `WorktreeFiles`."""
+
     def __init__(self, config: WorktreeConfig, files: WorktreeFiles, lock: FileLock, slot: Slot) -> None:
         self.config = config
         self.files = files
@@ -33,6 +41,14 @@ class Worktree:
         if checks := self.config.settings.checks:
             self._env = await self.config.imports.redirect(self.site(self.files.record.base), checks)
 
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a blocking function on the files, and tell the user of what it had to save."""
+        try:
+            return await in_thread(function, *args, **kwargs)
+        finally:
+            while self.files.notices:
+                self.config.warn(self.files.notices.pop(0))
+
     async def head(self) -> str:
         return await in_thread(self.files.head)
 
@@ -44,6 +60,10 @@ class Worktree:
             self.config.warn(
                 f"{self.path / folder} is a git repository of its own, so changes in it are not committed. "
                 "The worktree will be kept."
+            )
+        for path in snapshot.unreadable:
+            self.config.warn(
+                f"{self.path / path} cannot be read, so it is not committed. The worktree will be kept."
             )
         return snapshot.tree
 
@@ -58,11 +78,11 @@ class Worktree:
         if hooks and (parents[1:] or tree != await in_thread(files.repo.tree, parents[0])):
             site, timeout = self.site(files.record.base), self.config.settings.check_timeout
             tree, message = await run_hooks(hooks, files, site, tree, parents, message, timeout)
-        return await in_thread(files.commit, tree, parents, message)
+        return await self.call(files.commit, tree, parents, message)
 
     async def merge_in(self, onto: str, tree: str) -> None:
         """Save, then make the files equal `tree`, which is the work merged with `onto`."""
-        await in_thread(self.files.merge_in, onto, tree)
+        await self.call(self.files.merge_in, onto, tree)
         await self.refresh()
 
     async def restore(self, tree: str) -> None:
