@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from harness.backends.verdicts import own_result
 from harness.core.agents import TaskEnvelope
-from harness.core.contract import last_result, parse_result, result_instructions
+from harness.core.contract import last_result, result_instructions
 from harness.core.errors import HarnessError
 from harness.core.events import Said
 from harness.core.protocols import Emit, Parent
@@ -38,7 +39,7 @@ class CommandBackend:
             if data is None:
                 return _without_result(envelope.role, printed)
             try:
-                return parse_result(envelope.role, data)
+                return await own_result(envelope, data, printed)
             except HarnessError as error:
                 complaint = error.message
         return AgentResult(status="failed", role=envelope.role, summary=complaint)

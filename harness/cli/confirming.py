@@ -12,9 +12,8 @@ from harness.journal.run_state import RunState
 from harness.journal.steering import ask_to_stop, give_approval
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.repo.diffs import patch
 from harness.repo.repository import Repository
-from harness.ui.changes import coloured_diff
+from harness.ui.changes import print_diff
 from harness.ui.page import Page, open_console
 from harness.ui.progress import Progress
 
@@ -64,8 +63,7 @@ class Confirmer:
             f"Open a pull request for {task.id}?" if self._state.options.pr else f"Land {task.id} on {onto}?"
         )
         while (answer := await choose(question, ("yes", "no", "diff"))) == "diff":
-            diff = await in_thread(patch, self._repo.git, task.base, commit)
-            console.print(coloured_diff(diff), soft_wrap=True)
+            await in_thread(print_diff, console, self._repo.git, task.base, commit)
         return answer == "yes"
 
 

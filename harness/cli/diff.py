@@ -14,15 +14,18 @@ def command(task: options.Task) -> None:
     """
     from harness.cli.looking import look
     from harness.journal.runs import find_task
-    from harness.ui.changes import coloured_diff, task_diff, task_patch
+    from harness.repo.diffs import exact_patch
+    from harness.repo.trees import changes
+    from harness.ui.changes import current_work, print_diff
     from harness.ui.page import open_console
 
     with look() as (repo, journal):
         _, found = find_task(journal, task)
-    diff = task_diff(repo, found) if sys.stdout.isatty() else task_patch(repo, found)
-    if not diff:
+    work = current_work(repo, found)
+    if not changes(repo.git, found.base, work):
         echo(f"Task {task!r} has no changes{'' if found.state.ended else ' yet'}.", err=True)
-    elif isinstance(diff, str):
-        open_console().print(coloured_diff(diff), soft_wrap=True)
+    elif sys.stdout.isatty():
+        print_diff(open_console(), repo.git, found.base, work)
     else:
-        echo(diff, nl=False)
+        for piece in exact_patch(repo.git, found.base, work):
+            echo(piece, nl=False)

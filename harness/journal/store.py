@@ -118,11 +118,10 @@ class Journal:
             *(run, after) * 2,
         )
 
-    def transcript(self, run: str, task: str, after: int = 0) -> list[tuple[int, Event]]:
-        """Every event of one task."""
-        return self.select(
-            "run = ? AND transcript IN (0, 1) AND seq > ? AND task = ? ORDER BY seq", run, after, task
-        )
+    def transcript(self, run: str, task: str, after: int, limit: int) -> list[tuple[int, Event]]:
+        """Return the next events of one task, of every kind."""
+        condition = "run = ? AND transcript IN (0, 1) AND seq > ? AND task = ? ORDER BY seq LIMIT ?"
+        return self.select(condition, run, after, task, limit)
 
     def select(self, condition: str, *values: object) -> list[tuple[int, Event]]:
         return self._read(f"SELECT seq, kind, body FROM events WHERE {condition}", *values)

@@ -71,6 +71,8 @@ def patch_lines(git: Git, old: str, new: str, paths: Sequence[str] = ()) -> Iter
     Text is shown as text whatever git calls it, and invisible characters as escapes. Each file that is left
     out has a heading and a line that says why.
     """
+    if old == new:
+        return
     changed, contents = changes(git, old, new), _contents(git, old, new)
     omitted = left_out(git, old, new)
     # A binary file that became text is shown as a new file.

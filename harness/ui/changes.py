@@ -1,35 +1,49 @@
 """A task's diff as it stands."""
 
+from rich.color import ColorSystem
+from rich.console import Console
+from rich.style import Style
 from rich.text import Text
 
 from harness.journal.task_state import TaskState
-from harness.repo.diffs import exact_patch, patch
+from harness.repo.diffs import patch, patch_lines
+from harness.repo.git import Git
 from harness.repo.repository import Repository
 from harness.ui.text import plain
 
+SCREEN_LIMIT = 2_000_000
+"""Characters of a diff that the dashboard reads."""
 STYLES = {"+++ ": "bold", "--- ": "bold", "diff ": "bold", "@@": "cyan", "+": "green", "-": "red"}
 
 
 def task_diff(repo: Repository, task: TaskState) -> str:
-    """Blocks."""
-    return patch(repo.git, task.base, work) if (work := _work(repo, task)) else ""
+    """Return the start of a task's diff, for a screen that shows no more. Blocking."""
+    return patch(repo.git, task.base, current_work(repo, task), limit=SCREEN_LIMIT)
 
 
-def task_patch(repo: Repository, task: TaskState) -> bytes:
-    """The same, as `git apply` needs it."""
-    return b"".join(exact_patch(repo.git, task.base, work)) if (work := _work(repo, task)) else b""
-
-
-def _work(repo: Repository, task: TaskState) -> str | None:
-    """With what is uncommitted in its worktree, while it has one."""
+def current_work(repo: Repository, task: TaskState) -> str:
+    """Return a task's commit, or while it has a worktree, the tree with what is uncommitted there."""
     from harness.workspace import inventory
 
-    return (task.worktree and inventory.snapshot(repo, task.worktree)) or task.commit
+    return (task.worktree and inventory.snapshot(repo, task.worktree)) or task.commit or task.base
+
+
+def print_diff(console: Console, git: Git, old: str, new: str) -> None:
+    """Print a coloured diff as it is read, so that one of any size needs little memory. Blocking."""
+    style, at_start = Style(), True
+    colours = ColorSystem.STANDARD if console.color_system else None
+    for piece in patch_lines(git, old, new):
+        if at_start:
+            style = Style.parse(_style(piece))
+        text, at_start = plain(piece), piece.endswith("\n")
+        console.file.write(style.render(text.removesuffix("\n"), color_system=colours) + "\n" * at_start)
+    console.file.flush()
+
+
+def _style(line: str) -> str:
+    return next((style for start, style in STYLES.items() if line.startswith(start)), "none")
 
 
 def coloured_diff(diff: str) -> Text:
     lines = plain(diff).removesuffix("\n").split("\n")
-    return Text("\n").join(
-        Text(line, next((style for start, style in STYLES.items() if line.startswith(start)), ""))
-        for line in lines
-    )
+    return Text("\n").join(Text(line, _style(line)) for line in lines)

@@ -2,14 +2,17 @@
 
 import time
 
+from rich.console import Console
+
 from harness.core import events
 from harness.journal.runs import read_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.ui.page import Page
+from harness.ui.page import Page, open_console, quoted_lines
 from harness.ui.standing import word
 
 INDENT = 9
+EVENTS_AT_ONCE = 20
 
 
 def log_earlier_runs(journal: Journal, task: TaskState) -> None:
@@ -20,15 +23,25 @@ def log_earlier_runs(journal: Journal, task: TaskState) -> None:
 
 
 def log_events(journal: Journal, run: str, task: str, after: int = 0) -> int:
-    """Gives the number of the last event that it has read."""
-    found = journal.transcript(run, task, after)
-    with Page() as page:
+    """Print a task's events, a few at a time, and return the number of the last."""
+    console = open_console()
+    while found := journal.transcript(run, task, after, limit=EVENTS_AT_ONCE):
         for _, event in found:
             if worded := entry(event):
-                heading, body = worded
-                page.line((time.strftime("%H:%M:%S ", time.localtime(event.time)), "dim"), (heading, "bold"))
-                page.quote(body, indent=INDENT)
-    return found[-1][0] if found else after
+                _print_entry(console, event.time, *worded)
+        after = found[-1][0]
+    return after
+
+
+def _print_entry(console: Console, when: float, heading: str, body: str) -> None:
+    with Page(console) as page:
+        page.line((time.strftime("%H:%M:%S ", time.localtime(when)), "dim"), (heading, "bold"))
+        if console.is_terminal:
+            page.quote(body, indent=INDENT)
+    if not console.is_terminal:  # Nothing is wrapped or styled here, and laying out each line is slow.
+        for line in quoted_lines(body):
+            console.file.write(f"{' ' * INDENT}| {line.rstrip()}\n")
+        console.file.flush()
 
 
 def log_standing(task: TaskState) -> None:

@@ -23,6 +23,13 @@ def styled(*parts: Part) -> Text:
     return Text.assemble(*((one_line(text), style) for text, style in pairs))
 
 
+def quoted_lines(text: str) -> list[str]:
+    """Return someone else's text as lines that are safe to print."""
+    if not text.strip():
+        return []
+    return plain(uncoloured(text)).strip("\n").expandtabs(4).split("\n")
+
+
 class Page:
     """Prints what it was given when its `with` block ends. Only a terminal gets its long lines wrapped."""
 
@@ -48,8 +55,8 @@ class Page:
     def quote(self, text: str, *, indent: int = 0) -> None:
         """Someone else's lines, behind a bar."""
         bar = " " * indent + "| "
-        for line in plain(uncoloured(text)).strip("\n").split("\n") if text.strip() else ():
-            self._wrap(Text(line.expandtabs(4)), bar, bar)
+        for line in quoted_lines(text):
+            self._wrap(Text(line), bar, bar)
 
     def command(self, purpose: str, words: str | Sequence[str], *, indent: int = 0) -> None:
         """A command is never wrapped, so that it can be copied."""

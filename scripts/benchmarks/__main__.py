@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from scripts.benchmarks import commands, dashboard, prompts, queues, runs, streaming, worktrees
+from scripts.benchmarks import commands, dashboard, prompts, queues, runs, sizes, streaming, worktrees
 from scripts.benchmarks.lab import ROOT, NotDone, laboratory
 from scripts.benchmarks.table import HEADER, machine
 
@@ -29,6 +29,7 @@ BENCHMARKS = {
     "startup": commands.startup,
     "status": commands.status,
     "dashboard": dashboard.waiting,
+    "sizes": sizes.large_change,
     "prompt": prompts.research,
 }
 PROGRAMS = ("pairs", "replay", "cluster", "simulation")

@@ -14,8 +14,9 @@ from typing import Any
 
 from harness.backends.clis.invocation import Invocation, TurnLimit
 from harness.backends.clis.models import MAKERS, translated
+from harness.backends.verdicts import own_result
 from harness.core.agents import TaskEnvelope
-from harness.core.contract import last_result, parse_result, result_instructions
+from harness.core.contract import last_result, result_instructions
 from harness.core.errors import AgentError, HarnessError, Unavailable
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
@@ -68,14 +69,14 @@ async def _result(invocation: Invocation, say: Say) -> AgentResult:
     news = envelope.followup or f"You were interrupted. Go on with this request:\n\n{envelope.prompt}"
     reply = await _reply(invocation, say, news)
     try:
-        return _parsed(envelope.role, reply)
+        return await _parsed(envelope, reply)
     except HarnessError as misfit:
         again = await _reply(invocation, say, f"{misfit.message}\n\n{result_instructions(envelope.role)}")
     if envelope.role == AgentRole.IMPLEMENTER and last_result(f"{reply}\n{again}") is None:
         # The CLI did finish its turn, and what a writer achieved is measured anyway.
         return AgentResult(status="ok", role=envelope.role, summary=reply.strip())
     try:
-        return _parsed(envelope.role, again)
+        return await _parsed(envelope, again)
     except HarnessError as misfit:
         raise AgentError(
             f"{invocation.name} was asked twice and gave no valid result. {misfit.message}",
@@ -92,10 +93,10 @@ async def _reply(invocation: Invocation, say: Say, news: str) -> str:
     return reply
 
 
-def _parsed(role: AgentRole, reply: str) -> AgentResult:
+async def _parsed(envelope: TaskEnvelope, reply: str) -> AgentResult:
     if (data := last_result(reply)) is None:
         raise HarnessError("The reply has no line that is a JSON object with a `status`.")
-    return parse_result(role, data)
+    return await own_result(envelope, data, reply)
 
 
 def state_folder(variable: str, default: str) -> Path:

@@ -10,10 +10,10 @@ from harness.core.events import LeaseChanged
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.repo.diffs import patch
+from harness.repo.diffs import patch_lines
 from harness.repo.repository import Repository
-from harness.ui.changes import task_diff
-from harness.ui.report.annotating import File, Remarks, annotate, files_of
+from harness.ui.changes import current_work
+from harness.ui.report.annotating import FILE_LIMIT, File, Remarks, annotate, files_of
 from harness.ui.report.timeline import PHASES, critical_path, spans
 from harness.ui.standing import spending
 from harness.ui.text import duration, plain
@@ -55,10 +55,13 @@ def _last_heard(journal: Journal, run: RunState) -> float:
 def _chapter(repo: Repository, task: TaskState) -> Chapter:
     """The diff is that of the latest commit, which is what the findings are about."""
     try:
-        diff = patch(repo.git, task.base, task.commit) if task.commit else task_diff(repo, task)
-        files, problem = files_of(diff), ""
+        work = task.commit or current_work(repo, task)
+        files, problem = files_of(patch_lines(repo.git, task.base, work)), ""
     except GitError as error:  # Git may have collected the commits of an old run.
         files, problem = [], f"Its diff cannot be shown: {error.message}"
+    if len(files) > FILE_LIMIT:
+        problem = f"Only {FILE_LIMIT:,} of {len(files):,} files follow. See all with: harness diff {task.id}"
+        del files[FILE_LIMIT:]
     return Chapter(task, files, annotate(repo.git, files, task.commit, task.reviews), problem)
 
 

@@ -1,11 +1,11 @@
-from harness.repo.diffs import patch
+from harness.repo.diffs import patch_lines
 from harness.ui.report.annotating import LINE_LIMIT, annotate, files_of
 from tests.stories import Story
 
 
 def annotated(story):
     task, git = story.state.tasks["t"], story.repo.git
-    files = files_of(patch(git, task.base, task.commit))
+    files = files_of(patch_lines(git, task.base, task.commit))
     return files, annotate(git, files, task.commit, task.reviews)
 
 
