@@ -60,7 +60,7 @@ def assemble(
             reviewers=[catalog.get(name) for name in dict.fromkeys(options.reviewer or ["reviewer"])],
             backend=reviewer,
             model=settings.review_model or settings.model,
-            insists=frozenset(options.insists),
+            explicit_fields=frozenset(options.insists),
         ),
         lander=Lander(
             Stacker(repo, settings, pool, options.strategy, order.run), checker, order.onto or "", emit

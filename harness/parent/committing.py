@@ -18,7 +18,7 @@ from harness.repo.diffs import marked_files
 from harness.repo.history import PUBLISHED, next_parents
 from harness.repo.trees import changes
 from harness.reviewing import guards
-from harness.reviewing.evidence import unfounded
+from harness.reviewing.evidence import missing_artifacts
 from harness.workspace.worktree import Worktree
 
 
@@ -122,7 +122,7 @@ async def _objection(
     run: Run, task: TaskState, worktree: Worktree, base: str, made: str, files: list[str]
 ) -> SetBack | None:
     assert task.attempt.result
-    if missing := unfounded(task.attempt.result.artifacts, files, worktree.path):
+    if missing := missing_artifacts(task.attempt.result.artifacts, files, worktree.path):
         run.emit(Notice(text=f"The writer of {task.id!r} names {listed(missing)}, which its diff lacks."))
     if task.spec.writes and (outside := [path for path in files if not matches(task.spec.writes, path)]):
         return feedback.out_of_scope(outside, task.spec.writes)

@@ -10,7 +10,7 @@ from harness.core.threads import in_thread
 from harness.parent.context import Run
 from harness.parent.delegation import Caller
 from harness.parent.subagents import Assignment
-from harness.reviewing.evidence import marked
+from harness.reviewing.evidence import verify_citations
 
 
 async def consult(run: Run, assignment: Assignment, commit: str) -> AgentResult:
@@ -27,7 +27,7 @@ async def consult(run: Run, assignment: Assignment, commit: str) -> AgentResult:
             )
     if not (result.facts or result.findings):
         return result
-    return await in_thread(marked, result, run.repo.git, commit, worktree.path)
+    return await in_thread(verify_citations, result, run.repo.git, commit, worktree.path)
 
 
 async def ask(

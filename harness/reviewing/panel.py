@@ -1,7 +1,8 @@
 """The reviewers of a run. Each judges the whole diff, and only an explicit approval from all is one."""
 
 import hashlib
-from collections.abc import Callable, Coroutine, Sequence
+import re
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.core.agents import AgentSpec, Brief
@@ -14,7 +15,6 @@ from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_o
 from harness.repo.diffs import DIFF_LIMIT, patch
 from harness.repo.repository import Repository
 from harness.reviewing.notes import notes_on
-from harness.reviewing.parts import split_diff
 
 PART_LIMIT = 120_000
 """Characters of diff in one prompt, about 30,000 tokens. It shrinks when a model cannot take that."""
@@ -26,23 +26,26 @@ Consult = Callable[[AgentSpec, Brief, str], Coroutine[object, object, AgentResul
 
 @dataclass(frozen=True)
 class Panel:
+    """Has each reviewer judge a change, and finds the approvals that need not be paid for again."""
+
     repo: Repository
     journal: Journal
     reviewers: Sequence[AgentSpec]
     backend: str
     model: str | None
-    insists: frozenset[str]
+    explicit_fields: frozenset[str]
     """The fields of a verdict that the call itself named, so that an approval under others does not count."""
 
     def approval(self, task: Task, base: str, commit: str) -> list[Review] | None:
-        """The approvals that already cover this change, if a person's or every reviewer's does."""
+        """Return the approvals that already cover this change: a person's, or every reviewer's."""
         verdicts = verdicts_on(self.journal, commit)
         if person := [verdict.review for verdict in verdicts if verdict.review.reviewer == PERSON]:
             return person[:1]
-        found = [self._earlier(spec, task, base, verdicts) for spec in self.reviewers]
+        found = [self._earlier_approval(spec, task, base, verdicts) for spec in self.reviewers]
         return [review for review in found if review] if all(found) else None
 
     async def judge(self, consult: Consult, brief: Brief, commit: str, *, hide_history: bool) -> list[Review]:
+        """Run all reviewers at once on the change from the brief's base, and record their verdicts."""
         diff = await in_thread(patch, self.repo.git, brief.base, commit)
         if len(diff) > DIFF_LIMIT:
             raise HarnessError(
@@ -57,13 +60,13 @@ class Panel:
                 self.repo.scratch_commit, f"{commit}^{{tree}}", [brief.base], brief.task.title
             )
 
-        async def one(spec: AgentSpec) -> Review:
-            result = await _read(consult, spec, brief, diff, shown)
+        async def review_by(spec: AgentSpec) -> Review:
+            result = await _review_in_parts(consult, spec, brief, diff, shown)
             review = Review(**dict(result), reviewer=spec.name, commit=commit)
             record_verdict(self.journal, self._verdict(spec, brief.task, brief.base, review))
             return review
 
-        return await together(map(one, self.reviewers))
+        return await together(map(review_by, self.reviewers))
 
     def _verdict(self, spec: AgentSpec, task: Task, base: str, review: Review) -> Verdict:
         return Verdict(
@@ -76,21 +79,26 @@ class Panel:
             model=self.model,
         )
 
-    def _earlier(self, spec: AgentSpec, task: Task, base: str, verdicts: list[Verdict]) -> Review | None:
-        """This reviewer's latest word on the commit, if it is an approval of at least this much."""
+    def _earlier_approval(
+        self, spec: AgentSpec, task: Task, base: str, verdicts: list[Verdict]
+    ) -> Review | None:
+        """Return this reviewer's latest word on the commit, if it is an approval of at least this much."""
         for verdict in verdicts:
             if verdict.review.reviewer == spec.name and verdict.review.status == "ok":
                 now = self._verdict(spec, task, base, verdict.review)
                 same = all(
                     getattr(now, name) == getattr(verdict, name)
-                    for name in ("accept", "prompt", *self.insists)
+                    for name in ("accept", "prompt", *self.explicit_fields)
                 )
                 covers = same and verdict.review.approved and self.repo.contains(base, verdict.base)
                 return verdict.review if covers else None
         return None
 
 
-async def _read(consult: Consult, spec: AgentSpec, brief: Brief, diff: str, commit: str) -> AgentResult:
+async def _review_in_parts(
+    consult: Consult, spec: AgentSpec, brief: Brief, diff: str, commit: str
+) -> AgentResult:
+    """Have one reviewer read a diff, in smaller parts each time that its model cannot take one."""
     limit = PART_LIMIT
     while True:
         parts = split_diff(diff, limit)
@@ -99,7 +107,7 @@ async def _read(consult: Consult, spec: AgentSpec, brief: Brief, diff: str, comm
             for number, part in enumerate(parts, 1)
         ]
         try:
-            return _overall(await together(consult(spec, one, commit) for one in briefs))
+            return _join_results(await together(consult(spec, one, commit) for one in briefs))
         except ContextOverflow as error:
             # About one character for each token of the window leaves two thirds of it for the rest.
             limit = min(max(map(len, parts)) // 2, error.window or limit)
@@ -107,8 +115,8 @@ async def _read(consult: Consult, spec: AgentSpec, brief: Brief, diff: str, comm
                 raise
 
 
-def _overall(results: list[AgentResult]) -> AgentResult:
-    """One reviewer's result for all parts. A blocker outweighs an approval, and no verdict is a failure."""
+def _join_results(results: list[AgentResult]) -> AgentResult:
+    """Join the results for all parts. A blocker outweighs an approval, and no verdict is a failure."""
     for result in results:
         if result.status != "ok" or result.verdict is None:
             summary = result.summary if result.status != "ok" else "It gave no verdict."
@@ -126,3 +134,26 @@ def _overall(results: list[AgentResult]) -> AgentResult:
         risks=[text for result in results for text in result.risks],
         next_action=results[0].next_action,
     )
+
+
+def split_diff(diff: str, limit: int) -> list[str]:
+    """Split a diff into parts of about `limit` characters at most. A file stays whole where it fits."""
+    parts = [""]
+    for file in re.split(r"^(?=diff --git )", diff, flags=re.MULTILINE):
+        for piece in _split_file(file, limit):
+            if parts[-1] and len(parts[-1]) + len(piece) > limit:
+                parts.append("")
+            parts[-1] += piece
+    return parts
+
+
+def _split_file(file: str, limit: int) -> Iterator[str]:
+    """Cut one file's diff at the ends of lines, with its name on every piece."""
+    start = 0
+    heading = file.partition("\n")[0][:200] + "\n[continued from the part before]\n"
+    while start < len(file):
+        end = start + limit
+        if end < len(file):
+            end = file.rfind("\n", start, end) + 1 or end
+        yield (heading if start else "") + file[start:end]
+        start = end

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from harness import AgentResult
 from harness.core.errors import ContextOverflow
-from harness.reviewing.parts import split_diff
+from harness.reviewing.panel import split_diff
 
 
 def test_several_branches_are_reviewed_at_once_from_their_merge_base(project, crew):
