@@ -172,3 +172,11 @@ def test_a_pass_counts_only_under_what_the_check_could_see(project, crew, monkey
         monkeypatch.setenv("STRICT", "1")
     project.harness("merge", "b")
     assert (crew.folder / "runs").read_text().count("\n") == (1 if changed == "nothing" else 2)
+
+
+def test_a_relative_entry_of_path_serves_the_writer_and_not_the_reviewer(
+    project, crew, selftest, monkeypatch
+):
+    monkeypatch.setenv("PATH", "bin", prepend=os.pathsep)
+    crew.hire("selftest; touch x", "command -v selftest || approve", checks=["selftest"])
+    assert states(project.json("run", "x")) == {"x": "merged"}

@@ -88,7 +88,7 @@ def _sandbox(settings: Settings) -> Trial:
         return Trial("sandbox", "warning", "off: agents can write wherever you can", 'Set sandbox = "auto".')
     if not (reason := sandbox.unavailable()):
         return Trial("sandbox", "ok", "sandbox-exec" if sys.platform == "darwin" else "bubblewrap")
-    fix = "Install bubblewrap, and allow it to make user namespaces. See docs/sandbox.md."
+    fix = sandbox.remedy()
     return Trial("sandbox", "failed" if settings.sandbox == "required" else "warning", reason, fix)
 
 

@@ -13,6 +13,9 @@ class Sandbox(Model):
     """Read-only even inside a writable folder, and visible even under the temporary folder. Where a
     protected and a writable path hold each other, the deeper one wins."""
     network: bool = True
+    sealed: bool = False
+    """For code that nobody has approved. It has no network, whatever `network` says, cannot read the usual
+    files, variables and sockets of keys and logins, and cannot write the package caches."""
 
 
 class Site(Model):

@@ -90,14 +90,15 @@ def existing_work(
 
 
 def earlier_run(repo: Repository, run: str | None) -> tuple[Order, RunState]:
-    """For `resume`: the run's own settings, with the user's endpoints as they are now."""
+    """For `resume`: the run's own settings, with the user's endpoints and `writable` as they are now."""
     with closing(Journal.existing(repo.state)) as journal:
         state = read_run(journal, run)
     repo = repo.judging(state.base, [task.commit for task in state.tasks.values() if task.commit])
     stored = Settings.model_validate(
         {name: state.settings[name] for name in Settings.model_fields if name in state.settings}
     )
-    settings = stored.model_copy(update={"providers": read_settings(repo.inputs, {}).providers})
+    now = read_settings(repo.inputs, {})
+    settings = stored.model_copy(update={"providers": now.providers, "writable": now.writable})
     return Order(repo, settings, state.options, state.onto, state.base, [], state.id, resumed=True), state
 
 

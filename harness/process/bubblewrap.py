@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from harness.process.rights import Rights
@@ -13,14 +14,34 @@ _PRIVATE_TMP = _TMP / ".harness-tmp"
 """For TMPDIR. It starts empty, unlike /tmp, where a name such as pytest-of-USER may be taken."""
 _MOST_LINKS = 1000
 """Keeps a crowded /tmp from slowing every command. The newest entries are shown."""
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/var/run/secrets/kubernetes.io")
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 def is_inside() -> bool:
     return os.path.ismount(_HOST_TMP)
 
 
+def remedy() -> str:
+    """Say how to let bubblewrap make its namespaces on this machine."""
+    if any(map(os.path.exists, _CONTAINER_MARKS)):
+        return (
+            "This is a container. Start it with `--security-opt seccomp=unconfined --security-opt "
+            'apparmor=unconfined --security-opt systempaths=unconfined`, or set sandbox = "off" if the '
+            "container is confinement enough."
+        )
+    with suppress(OSError):
+        if _APPARMOR_SWITCH.read_text().strip() == "1":
+            return (
+                "AppArmor forbids it user namespaces. Run: sudo apt install apparmor-profiles && sudo "
+                "install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d && "
+                "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+            )
+    return "Allow user namespaces, by sysctl: user.max_user_namespaces, kernel.unprivileged_userns_clone."
+
+
 def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]:
-    """`mentioned` are texts, such as the command and its variables, that may name paths under /tmp."""
+    """Return bubblewrap's options. `mentioned` are the texts that may name paths under /tmp."""
     words = ["--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]
     if not rights.network:
         words.append("--unshare-net")
@@ -40,11 +61,13 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
         twins = [_HOST_TMP / path.relative_to(_TMP)] if not shared and path.is_relative_to(_TMP) else []
         for place in map(str, [path, *twins]):
             words += ["--tmpfs", place] if path.is_dir() else ["--ro-bind", "/dev/null", place]
+    if rights.sealed:  # The package caches are read-only, and some tools do not start without one.
+        words += ["--setenv", "XDG_CACHE_HOME", str(_PRIVATE_TMP / "cache")]
     return [*words, "--chdir", str(folder), *([] if shared else ["--setenv", "TMPDIR", str(_PRIVATE_TMP)])]
 
 
 def _private_tmp(mentioned: list[str]) -> list[str]:
-    """A /tmp that takes new files, and shows the machine's own read-only.
+    """Return the options for a /tmp that takes new files, and shows the machine's own read-only.
 
     A mount for each entry would be slow, so only those in use get one, which keeps their real path as it
     is. The others are links into one mount of the whole.

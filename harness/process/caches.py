@@ -1,4 +1,4 @@
-"""The package caches that a sandboxed command may write. None is on PATH or holds settings."""
+"""The package caches that a sandboxed command may write. None is on PATH."""
 
 import os
 import shutil
@@ -18,6 +18,8 @@ _CACHES = (
     ("npm", "{npm_config_cache}", "{NPM_CONFIG_CACHE}", "{HOME}/.npm"),
     ("pnpm", "{PNPM_HOME}/store", "{XDG_DATA_HOME}/pnpm/store", "{data}/pnpm/store"),
     ("pnpm", "{XDG_CACHE_HOME}/pnpm", "{cache}/pnpm"),
+    ("pnpm", "{PNPM_HOME}/.tools", "{XDG_DATA_HOME}/pnpm/.tools", "{data}/pnpm/.tools"),  # Pinned versions.
+    ("npm", "{npm_config_devdir}", "{cache}/node-gyp"),
     ("yarn", "{YARN_CACHE_FOLDER}", "{cache}/yarn"),
     ("yarn", "{YARN_GLOBAL_FOLDER}", "{XDG_DATA_HOME}/yarn/berry", "{HOME}/.yarn/berry"),
     ("corepack", "{COREPACK_HOME}", "{XDG_CACHE_HOME}/node/corepack", "{HOME}/.cache/node/corepack"),
@@ -27,13 +29,17 @@ _CACHES = (
     ("go", "{GOCACHE}", "{cache}/go-build"),
     ("go", "{GOMODCACHE}", "{GOPATH}/pkg/mod", "{HOME}/go/pkg/mod"),
     ("go", "{GOPATH}/pkg/sumdb", "{HOME}/go/pkg/sumdb"),
+    ("golangci-lint", "{GOLANGCI_LINT_CACHE}", "{cache}/golangci-lint"),
+    ("ccache", "{CCACHE_DIR}", "{XDG_CACHE_HOME}/ccache", "{cache}/ccache"),
+    ("ccache", "{CCACHE_TEMPDIR}", "{XDG_RUNTIME_DIR}/ccache-tmp"),
+    ("", "{HOME}/.ccache"),  # Its older place, which it takes only if that is there.
     ("mvn", "{HOME}/.m2/repository"),
     ("gradle", "{GRADLE_USER_HOME}/caches", "{HOME}/.gradle/caches"),
 )
 
 
 def package_caches(variables: Mapping[str, str]) -> list[Path]:
-    """Those that exist. An installed tool's is made first, which the tool could not do from inside."""
+    """Return the caches that exist, and those that an installed tool would make."""
     home = variables.get("HOME") or str(Path.home())
     if sys.platform == "darwin":
         cache, data = f"{home}/Library/Caches", f"{home}/Library"
@@ -44,17 +50,14 @@ def package_caches(variables: Mapping[str, str]) -> list[Path]:
     search = variables.get("PATH", os.defpath)
     found = []
     for tool, *places in _CACHES:
-        if folder := _first(places, names):
-            if _is_installed(tool, search) and not os.path.isdir(folder):
-                with suppress(OSError):
-                    os.makedirs(folder)
-            if os.path.isdir(folder):
-                found.append(Path(folder))
+        folder = _first(places, names)
+        if folder and (os.path.isdir(folder) or _is_installed(tool, search)):
+            found.append(Path(folder))
     return [*found, *(_pnpm_locks() if _is_installed("pnpm", search) else ())]
 
 
 def _pnpm_locks() -> Iterator[Path]:
-    """The locks on its store are at fixed names in /tmp, where anyone could have put a link."""
+    """Yield the folders of the locks on its store. They are in /tmp, where anyone could have put a link."""
     for name in ("pnpm-store-operation-locks", "pnpm-dir-locks"):
         folder = Path(f"/tmp/{name}-{os.getuid()}")
         with suppress(OSError):

@@ -4,7 +4,7 @@ import os
 
 from harness.core.gitenv import LOCATING_VARIABLES
 from harness.core.site import Site
-from harness.process.secrets import KEY_VARIABLES, key_values
+from harness.process.secrets import KEY_VARIABLES, key_values, looks_secret
 
 # An install in a worktree would follow these, and change the environment of the user's checkout.
 _VIRTUALENV_VARIABLES = (
@@ -18,12 +18,14 @@ _VIRTUALENV_VARIABLES = (
 
 
 def child_variables(site: Site, *, keys: bool = False) -> dict[str, str]:
-    """The user's variables, less those that lead back to their checkout, with the site's on top."""
+    """Return the user's variables, less those that lead back to their checkout, with the site's on top."""
     dropped = {*LOCATING_VARIABLES, *_VIRTUALENV_VARIABLES, "OLDPWD"}
     secret: set[str] = set()
     if not keys:
         dropped |= {*KEY_VARIABLES, *site.secrets}
         secret = key_values(site.secrets)
+    if site.sandbox and site.sandbox.sealed:
+        dropped |= {name for name, value in os.environ.items() if looks_secret(name, value)}
     variables = {
         name: value for name, value in os.environ.items() if name not in dropped and value not in secret
     }
@@ -31,4 +33,6 @@ def child_variables(site: Site, *, keys: bool = False) -> dict[str, str]:
         programs = os.path.realpath(os.path.join(active, "bin"))
         folders = [folder for folder in os.get_exec_path() if os.path.realpath(folder) != programs]
         variables["PATH"] = os.pathsep.join(folders) or os.defpath
+    if keys and "PATH" in variables:  # Through a relative entry, a branch could replace its reviewer's tools.
+        variables["PATH"] = os.pathsep.join(filter(os.path.isabs, variables["PATH"].split(os.pathsep)))
     return variables | site.env | ({} if keys else site.command_env) | {"PWD": str(site.path)}

@@ -1,8 +1,10 @@
 """What a sandboxed command may read and write, in a form that both sandboxes take."""
 
+import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import platformdirs
@@ -10,26 +12,161 @@ import platformdirs
 from harness.core.site import Sandbox
 from harness.process.caches import package_caches
 
+_APP = "worktree-harness"
+_MOST_LINKS = 40
+"""In one path. The kernel follows no more either."""
+
+# Where keys and logins usually are, from the home folder, and from the folder of settings.
+_LOGINS = (
+    *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".password-store", ".pgpass", ".my.cnf"),
+    *(".aws", ".azure", ".oci", ".kube", ".docker", ".terraform.d", ".vault-token", ".boto", ".s3cfg"),
+    *(
+        ".npmrc",
+        ".yarnrc.yml",
+        ".pypirc",
+        ".gem/credentials",
+        ".cargo/credentials",
+        ".cargo/credentials.toml",
+    ),
+    *(".m2/settings.xml", ".gradle/gradle.properties", ".cache/huggingface/token"),
+    *(".claude", ".claude.json", ".codex", ".gemini", ".pi", ".local/share/opencode/auth.json"),
+    *(".bash_history", ".zsh_history", ".local/share/keyrings", ".mozilla"),
+    *("Library/Keychains", "Library/Cookies", "Library/Application Support/Google/Chrome"),
+    "Library/Application Support/Firefox",
+)
+_SETTINGS_WITH_LOGINS = (
+    *("gh", "hub", "glab-cli", "git/credentials", "github-copilot", "gcloud", "doctl", "rclone", "op"),
+    *("sops", "containers/auth.json", "pypoetry/auth.toml", "opencode", "google-chrome", "chromium"),
+)
+# Variables that move one of those, or name a socket that acts for the user.
+_LOGIN_VARIABLES = (
+    *(
+        "SSH_AUTH_SOCK",
+        "XDG_RUNTIME_DIR",
+        "GNUPGHOME",
+        "NETRC",
+        "KUBECONFIG",
+        "DOCKER_CONFIG",
+        "GH_CONFIG_DIR",
+    ),
+    *("AWS_SHARED_CREDENTIALS_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR"),
+)
+_SERVICES = ("/var/run/docker.sock", "/run/podman", "/run/containerd", "/run/dbus", "/run/secrets")
+
 
 @dataclass(frozen=True)
 class Rights:
-    """All paths are real and exist."""
+    """The paths and the network that a sandbox allows. All paths are real and exist."""
 
     paths: dict[Path, bool]
     """Whether each is writable. Shallow ones come first, so that a later one overrides an earlier."""
     hidden: list[Path]
     network: bool
+    sealed: bool = False
+    refused: list[Path] = field(default_factory=list)
+    """Folders that were to be writable, but lie behind a link that a command could have made."""
 
     @classmethod
-    def of(cls, sandbox: Sandbox, variables: Mapping[str, str]) -> "Rights":
-        paths = dict.fromkeys(_real([*package_caches(variables), *sandbox.writable]), True)
-        paths |= dict.fromkeys(_real(sandbox.protected), False)
-        settings = platformdirs.user_config_path("worktree-harness")
+    def of(cls, sandbox: Sandbox, variables: Mapping[str, str], shared: Sequence[Path] = ()) -> "Rights":
+        """Work out a sandbox's rights. `shared` are the folders that every sandbox of its kind may write."""
+        caches = [] if sandbox.sealed else package_caches(variables)
+        wanted = [*sandbox.writable, *caches]
+        open_folders = [*_real([*wanted, *shared]), *_opened_before()]
+        refused = [
+            path for path in wanted if any(_inside(link.parent, open_folders) for link in links_in(path))
+        ]
+        for cache in set(caches) - set(refused):
+            with suppress(OSError):  # The tool could not make it from inside.
+                cache.mkdir(parents=True, exist_ok=True)
+        writable = _real(path for path in wanted if path not in refused)
+        _remember(set(writable) - set(_real(caches)), _real(sandbox.protected))
+        paths = dict.fromkeys(writable, True) | dict.fromkeys(_real(sandbox.protected), False)
+        settings = platformdirs.user_config_path(_APP)
+        if _inside(settings.resolve(), writable):
+            settings.mkdir(parents=True, exist_ok=True)  # Or a command could, with settings of its own.
         # The file there may be a link into a repository of dotfiles.
-        hidden = _real([settings, *(file for file in settings.glob("*") if file.is_symlink())])
-        hidden = [path for path in hidden if not any(folder in hidden for folder in path.parents)]
-        return cls(dict(sorted(paths.items(), key=lambda item: len(item[0].parts))), hidden, sandbox.network)
+        secret = [settings, *(file for file in settings.glob("*") if file.is_symlink())]
+        hidden = _hidden(_real([*secret, *(_logins() if sandbox.sealed else [])]), paths)
+        if _inside(_history().resolve(), writable):
+            paths |= dict.fromkeys(_real([_history()]), False)
+        network = sandbox.network and not sandbox.sealed
+        return cls(_without_repeats(paths), hidden, network, sandbox.sealed, refused)
 
 
-def _real(paths: list[Path]) -> list[Path]:
+def links_in(path: Path) -> list[Path]:
+    """Return every link that is followed on the way to a path, each at its real place."""
+    links: list[Path] = []
+    here, parts = Path("/"), list(path.absolute().parts)
+    while parts and len(links) < _MOST_LINKS:
+        step = Path(os.path.normpath(here / parts.pop(0)))
+        if os.path.islink(step):
+            links.append(step)
+            parts[:0] = step.readlink().parts
+        else:
+            here = step
+    return links
+
+
+def _history() -> Path:
+    return platformdirs.user_state_path(_APP) / "writable.jsonl"
+
+
+def _opened_before() -> list[Path]:
+    """Return the folders that any sandbox could ever write. A link made then outlasts the setting."""
+    folders = []
+    with suppress(OSError):
+        for line in _history().read_bytes().splitlines():
+            with suppress(ValueError):
+                folders.append(Path(json.loads(line)))
+    return folders
+
+
+def _remember(writable: set[Path], protected: list[Path]) -> None:
+    """Add to those folders, apart from worktrees and our temporary folders, which soon go."""
+    ours = {path for path in writable if path.name.startswith("harness-") or _inside(path, protected)}
+    if new := writable - ours - set(_opened_before()):
+        with suppress(OSError):
+            _history().parent.mkdir(parents=True, exist_ok=True)
+            with _history().open("a") as file:
+                file.writelines(f"{json.dumps(str(path))}\n" for path in new)
+
+
+def _without_repeats(paths: dict[Path, bool]) -> dict[Path, bool]:
+    """Sort by depth, and drop a writable folder inside another: a command could swap it for a link."""
+    kept: dict[Path, bool] = {}
+    for path in sorted(paths, key=lambda path: len(path.parts)):
+        holder = next((folder for folder in path.parents if folder in kept), None)
+        if not (paths[path] and holder and kept[holder] and holder != Path("/")):
+            kept[path] = paths[path]
+    return kept
+
+
+def _hidden(secret: list[Path], needed: Iterable[Path]) -> list[Path]:
+    """Return what to hide. Of a folder that also holds a worktree, that is only its files."""
+    found = []
+    for path in dict.fromkeys(secret):
+        if path.is_dir() and any(other.is_relative_to(path) for other in needed):
+            found += _real(file for file in path.iterdir() if not file.is_dir())
+        else:
+            found.append(path)
+    return [path for path in dict.fromkeys(found) if not any(folder in found for folder in path.parents)]
+
+
+def _logins() -> list[Path]:
+    home = Path.home()
+    settings = {home / ".config", Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")}
+    moved = [path for name in _LOGIN_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]
+    return [
+        *(home / name for name in _LOGINS),
+        *(folder / name for folder in settings for name in _SETTINGS_WITH_LOGINS),
+        *map(Path, [*moved, *_SERVICES, f"/run/user/{os.getuid()}"]),
+    ]
+
+
+def _inside(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _real(paths: Iterable[Path]) -> list[Path]:
     return [Path(os.path.realpath(path)) for path in paths if os.path.exists(path)]

@@ -1,11 +1,12 @@
 """Putting a command in this machine's sandbox, and finding out whether it has one."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -17,10 +18,15 @@ from harness.process.rights import Rights
 
 Launch = tuple[list[str], dict[str, str]]
 """A command and its variables."""
+DENIED = re.compile(
+    "Operation not permitted|EPERM" if sys.platform == "darwin" else "Read-only file system|EROFS",
+    re.IGNORECASE,
+)
+"""How programs tell of a write that the sandbox refused."""
 
 
 def unavailable() -> str | None:
-    """Why no sandbox works here, or None when one does. The first call blocks for a few milliseconds."""
+    """Say why no sandbox starts here, or None when one does. The first call blocks for a moment."""
     if bubblewrap.is_inside():
         return "this command already runs inside the sandbox of another run"
     try:
@@ -29,11 +35,24 @@ def unavailable() -> str | None:
         return error.message
 
 
+def remedy() -> str:
+    """Say what to do about a sandbox that does not work."""
+    if bubblewrap.is_inside() or sys.platform == "darwin":
+        return 'No sandbox starts inside another. Run this outside any, or set sandbox = "off".'
+    if not shutil.which("bwrap"):
+        return "Install your system's bubblewrap package."
+    return bubblewrap.remedy()
+
+
+def rights_of(site: Site, variables: Mapping[str, str]) -> Rights:
+    assert site.sandbox
+    return Rights.of(site.sandbox, variables, seatbelt.shared_folders() if sys.platform == "darwin" else [])
+
+
 @contextmanager
 def confined(command: list[str], site: Site, variables: dict[str, str]) -> Iterator[Launch]:
-    """The same command, in the site's sandbox."""
-    assert site.sandbox
-    with _wrapped(_program(), command, site.path, variables, Rights.of(site.sandbox, variables)) as launch:
+    """Give the same command, in the site's sandbox."""
+    with _wrapped(_program(), command, site.path, variables, rights_of(site, variables)) as launch:
         yield launch
 
 
@@ -50,9 +69,11 @@ def _wrapped(
     program: str, command: list[str], folder: Path, variables: dict[str, str], rights: Rights
 ) -> Iterator[Launch]:
     if sys.platform == "darwin":
-        with tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True) as temporary:
-            options = seatbelt.options(rights, Path(temporary).resolve())
-            yield [program, *options, "--", *command], variables | {"TMPDIR": temporary}
+        # In /tmp, since a socket's whole path has 104 bytes, and the user's own folder takes half of them.
+        with tempfile.TemporaryDirectory(prefix="harness-", dir="/tmp", ignore_cleanup_errors=True) as name:
+            temporary = Path(name).resolve()
+            options = seatbelt.options(rights, temporary)
+            yield [program, *options, "--", *command], variables | seatbelt.variables(rights, temporary)
     else:
         options = bubblewrap.options(rights, folder, [*command, *variables.values()])
         # No hard link can cross from a cache's mount to the worktree's, and uv would warn at each install.

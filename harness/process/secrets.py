@@ -29,6 +29,17 @@ KEY_VARIABLES = (
 )
 SHORTEST_KEY = 8
 """A shorter value is a placeholder for a local server, such as "none", and would match ordinary words."""
+_SECRET_NAME = re.compile(
+    r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|AUTH|PASS|PAT)(_|$)", re.I
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s@]*:[^/\s@]+@")
+
+
+def looks_secret(name: str, value: str) -> bool:
+    """Tell whether a variable is named like a key or a password of any service, or holds a URL with one."""
+    if name.startswith("GIT_CONFIG_KEY_"):  # The name of a setting, without which git does not start.
+        return False
+    return bool(_SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
 
 
 def key_values(names: Iterable[str] = (), values: Iterable[str] = ()) -> set[str]:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from harness.core.errors import MachineError
 from harness.core.events import Notice
 from harness.core.protocols import Emit, RunChecks
 from harness.core.results import CheckResult, first_failure
@@ -15,7 +16,7 @@ from harness.journal.verdicts import record_pass, remembered_pass
 from harness.process.children import execute
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
-from harness.workspace.hints import likely_causes
+from harness.workspace.hints import Obstacle, find_obstacle, likely_causes
 from harness.workspace.pool import Pool
 from harness.workspace.records import digest
 from harness.workspace.redirects import BUILD_VARIABLE
@@ -23,6 +24,7 @@ from harness.workspace.setup import SetupFailed
 from harness.workspace.setup_files import read_includes
 from harness.workspace.worktree import Worktree
 
+_SHOWN_LINES = 8
 _SEEN_SETTINGS = {"setup", "env", "keep", "sandbox", "writable", "network", "check_retries"}
 
 
@@ -75,12 +77,40 @@ class Checker:
 async def check_here(
     pool: Pool, settings: Settings, commit: str, commands: list[str], base: str
 ) -> list[CheckResult]:
+    """Check a commit on this machine.
+
+    Raises `MachineError` for a failure that the sandbox, a missing program or the worktree's place caused.
+    The base tells which it is: what stops the checks there too is not the change's doing.
+    """
+    results, obstacle = await _try_commit(pool, settings, commit, commands, base)
+    if not obstacle:
+        return results
+    if commit != base:
+        on_base, same = await _try_commit(pool, settings, base, commands[: len(results)], base)
+        if same != obstacle and not (obstacle.plain and first_failure(on_base)):
+            return results
+    tail = "\n".join(results[-1].output.strip().split("\n")[-_SHOWN_LINES:])
+    raise MachineError(
+        f"`{results[-1].command}` cannot pass here, with or without the change: {obstacle.cause}. "
+        f"{obstacle.hint}",
+        tail,
+    )
+
+
+async def _try_commit(
+    pool: Pool, settings: Settings, commit: str, commands: list[str], base: str
+) -> tuple[list[CheckResult], Obstacle | None]:
     """A setup that fails counts as a failed check, since the change may be what broke it."""
     try:
         async with pool.throwaway(commit) as worktree:
-            return await run_checks(worktree, commands, base, settings)
+            results = await run_checks(worktree, commands, base, settings)
+            if not (failure := first_failure(results)):
+                return results, None
+            return results, find_obstacle(
+                worktree.config, worktree.site(base), failure.command, failure.output
+            )
     except SetupFailed as error:
-        return [CheckResult(command="setup", passed=False, exit_code=1, output=error.message)]
+        return [CheckResult(command="setup", passed=False, exit_code=1, output=error.message)], error.obstacle
 
 
 async def run_checks(
@@ -95,7 +125,7 @@ async def run_checks(
     for command in commands:
         results.append(result := await _check(command, site, settings))
         if not result.passed:
-            if advice := await in_thread(likely_causes, worktree.config, worktree.path, result.output):
+            if advice := await in_thread(likely_causes, worktree.config, site, result.output):
                 worktree.config.warn(f"The check `{command}` failed. {advice}")
             break
     return results

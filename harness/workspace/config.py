@@ -11,6 +11,7 @@ from harness.core.errors import HarnessError
 from harness.core.site import Sandbox, Site
 from harness.process import sandbox
 from harness.process.environment import child_variables
+from harness.process.rights import links_in
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
@@ -82,16 +83,17 @@ class WorktreeConfig:
 
     @property
     def sandboxed(self) -> bool:
-        return self.settings.sandbox != "off" and not self._no_sandbox
+        return self.settings.sandbox != "off" and not self.no_sandbox
 
     def _sandbox(self, worktree: Path) -> Sandbox | None:
         if self.settings.sandbox == "off":
             return None
-        if self.settings.sandbox == "auto" and (reason := self._no_sandbox):
+        if self.settings.sandbox == "auto" and (reason := self.no_sandbox):
             offline = "" if self.settings.network else " and reach the network"
+            remedy = f" {sandbox.remedy()}" if sandbox.unavailable() else ""
             self.warn(
                 f"There is no sandbox: {reason}. Agents and checks can write wherever you can{offline}. "
-                'Set sandbox = "required" to refuse that, or "off" to accept it.'
+                f'Set sandbox = "required" to refuse that, or "off" to accept it.{remedy}'
             )
             return None
         return Sandbox(
@@ -101,22 +103,35 @@ class WorktreeConfig:
         )
 
     @cached_property
-    def _no_sandbox(self) -> str | None:
+    def no_sandbox(self) -> str | None:
+        """Why there is no sandbox. A trial in a real worktree may find a further reason."""
         return sandbox.unavailable()
 
     @cached_property
     def _writable(self) -> list[Path]:
         locks = self.repo.state / "locks"  # For `harness lock`.
         locks.mkdir(parents=True, exist_ok=True)
-        return [locks, *(self.repo.root / os.path.expanduser(path) for path in self.settings.writable)]
+        writable = [locks]
+        for path in (self.repo.root / os.path.expanduser(name) for name in self.settings.writable):
+            # A writer can make a link in the checkout too, by having it land.
+            links = [str(link) for link in links_in(path) if link.is_relative_to(self.repo.root)]
+            if links and self.repo.git("--literal-pathspecs", "ls-files", "--", *links):
+                self.refuse_link(path)
+            else:
+                writable.append(path)
+        return writable
+
+    def refuse_link(self, path: Path) -> None:
+        self.warn(
+            f"{path} is not writable in the sandbox: it leads to {os.path.realpath(path)} through a link "
+            "that an agent or a check could have made. If it is yours, list that folder in `writable`."
+        )
 
 
 def refuse_unusable(config: WorktreeConfig, commit: str) -> None:
     reason = config.settings.sandbox != "off" and sandbox.unavailable()
     if reason and config.settings.sandbox == "required":
-        raise HarnessError(
-            f'sandbox = "required", but {reason}.', 'Make the sandbox work, or set sandbox = "auto".'
-        )
+        raise HarnessError(f'sandbox = "required", but {reason}.', sandbox.remedy())
     _refuse_home(config)
     _refuse_missing_filters(config.repo, commit)
 

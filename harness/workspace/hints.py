@@ -2,21 +2,73 @@
 
 import os
 import re
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
+from harness.core.site import Site
+from harness.process.environment import child_variables
+from harness.process.sandbox import DENIED
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.python_path import OWN_VIRTUALENV
 from harness.workspace.setup_files import INCLUDE_FILE
 
 _MISSING = re.compile(r"not found|No module named|Cannot find (module|package)|No such file", re.IGNORECASE)
+# In the words of the shells, and of make and env.
+_NO_PROGRAM = re.compile(
+    r": ([\w.+-]+): (?:command )?not found$|^(?:\S*make\S*|\S*env): \W?([\w.+-]+)\W?: No such file",
+    re.MULTILINE,
+)
+_OFFLINE = re.compile(r"Network is unreachable|ENETUNREACH|EAI_AGAIN|ENOTFOUND|not resolve|name resolution")
+_PATH = re.compile(r"""(?<![\w.])(?:\.\.)?/[^\s:;,'"`)]+""")
 
 
-def likely_causes(config: WorktreeConfig, worktree: Path, output: str) -> str:
-    """Advice for the user, or nothing."""
+@dataclass(frozen=True)
+class Obstacle:
+    """Something of the machine's or of ours that seems to have stopped a command.
+
+    It is read from the output, so it is only a suspicion until the command has failed without the change too.
+    """
+
+    cause: str
+    hint: str
+    plain: bool = False
+    """No change is likely to have caused it, so any failure without the change confirms it."""
+
+
+def find_obstacle(config: WorktreeConfig, site: Site, command: str, output: str) -> Obstacle | None:
+    """Look in a failure's output for the sandbox, a missing program or the worktree's place."""
+    if site.sandbox and DENIED.search(output):
+        return Obstacle(
+            "the sandbox let it write only its worktree",
+            "Add the folder that it needs to `writable` in harness.toml. That folder must exist.",
+            plain=True,
+        )
+    if site.sandbox and not site.sandbox.network and _OFFLINE.search(output):
+        return Obstacle("the sandbox gave it no network", "Set network = true in harness.toml.")
+    search = os.pathsep.join(str(site.path / folder) for folder in os.get_exec_path(child_variables(site)))
+    for match in _NO_PROGRAM.finditer(output):
+        program = match[1] or match[2]
+        if not shutil.which(program, path=search):
+            hint = "Install it, or have `setup` in harness.toml install it."
+            return Obstacle(f"the program {program} was not found", hint, plain=program in command.split())
+    for path in _PATH.findall(output):
+        relative = os.path.relpath(site.path / path, site.path)
+        original = Path(os.path.normpath(config.repo.root / relative))
+        if relative.startswith("../") and original.exists() and not (site.path / relative).exists():
+            return Obstacle(
+                f"it looked for {relative}, which lies beside your checkout and not beside a worktree",
+                f"Name it by its full path, {original}, or make it a submodule.",
+            )
+    return None
+
+
+def likely_causes(config: WorktreeConfig, site: Site, output: str) -> str:
+    """Return advice for the user on what a worktree lacks, or nothing. Blocking."""
     root, settings = config.repo.root, config.settings
 
     def lacks(name: str) -> bool:
-        return (root / name).exists() and not os.path.lexists(worktree / name)
+        return (root / name).exists() and not os.path.lexists(site.path / name)
 
     found = []
     if _MISSING.search(output) and not settings.setup:
@@ -27,12 +79,21 @@ def likely_causes(config: WorktreeConfig, worktree: Path, output: str) -> str:
             )
         if lacks("node_modules"):
             found.append('A new worktree has no node_modules. Install them with, say: setup = ["npm ci"]')
-    if "Read-only file system" in output:
+    if _MISSING.search(output) and (names := _leading_nowhere(site)):
         found.append(
-            "The sandbox lets a command write only its worktree. Name further folders in `writable`."
+            f"In a worktree, {', '.join(names)} leads to its own files and not to yours. Have `setup` make "
+            f"them, list them in {INCLUDE_FILE}, or give the value that you want under [env]."
         )
     files = sorted(file.name for file in root.glob(".env*") if file.is_file() and lacks(file.name))
     if files and (ignored := config.repo.git.maybe("check-ignore", "--", *files)):
-        names = ", ".join(ignored.split("\n"))
-        found.append(f"Worktrees lack your ignored {names}. If that is needed, list it in {INCLUDE_FILE}.")
+        listed = ", ".join(ignored.split("\n"))
+        found.append(f"Worktrees lack your ignored {listed}. If that is needed, list it in {INCLUDE_FILE}.")
     return "\n".join(found)
+
+
+def _leading_nowhere(site: Site) -> list[str]:
+    """Return the variables that were turned to a path that the worktree lacks."""
+    own = re.compile(f"{re.escape(str(site.path))}[^\\s:]*")
+    return [
+        name for name, value in site.command_env.items() if not all(map(os.path.exists, own.findall(value)))
+    ]

@@ -17,6 +17,7 @@ from harness.settings.model import Settings
 from harness.workspace import idle
 from harness.workspace.config import WorktreeConfig, refuse_unusable
 from harness.workspace.files import WorktreeFiles
+from harness.workspace.preflight import link_neighbours, try_sandbox
 from harness.workspace.records import Record, digest, home
 from harness.workspace.saving import ReleaseResult, read_work, save_all, save_files
 from harness.workspace.slots import Slots
@@ -128,6 +129,11 @@ class Pool:
         await self._trim(size=None)
         for warning in await in_thread(self._config.linked_includes):
             self._config.warn(warning)
+        if self._config.sandboxed:
+            with suppress(MachineError):  # The task that meets it will stop for it.
+                async with self.throwaway(commit, setup=False) as worktree:
+                    await try_sandbox(worktree)
+        await link_neighbours(self._config, commit)
         self._user_state = await in_thread(
             lambda: UserState.start(self.repo, files=not self._config.sandboxed)
         )

@@ -66,7 +66,7 @@ class Redirects:
         ignore_builds(worktree)
         folders = turned.get("PATH", given.get("PATH", "")).split(os.pathsep)
         search = [str(entry) for folder in folders for entry in self._with_stand_ins(folder, worktree)]
-        if search != folders:
+        if "PATH" in given and search != folders:
             turned |= {"PATH": os.pathsep.join(search), "HARNESS_WORKTREE": str(worktree)}
         return turned
 
@@ -138,8 +138,8 @@ class Redirects:
         return re.compile(f"(?P<before>{_BEFORE_PATH})(?P<path>(?:{starts}){_REST_OF_PATH})")
 
     def _with_stand_ins(self, folder: str, worktree: Path) -> list[str | Path]:
-        if not os.path.isabs(folder) or Path(folder).is_relative_to(worktree):
-            return [folder]
+        if (whole := worktree / os.path.expanduser(folder)).is_relative_to(worktree):
+            return [whole]
         if folder not in self._stand_ins:
             self._stand_ins[folder] = self._write_stand_ins(dict(self._linked_programs(folder, worktree)))
         stand_ins = self._stand_ins[folder]
@@ -147,7 +147,7 @@ class Redirects:
 
     def _linked_programs(self, folder: str, worktree: Path) -> Iterator[tuple[str, str]]:
         """Yield each link in a folder of PATH to a tracked file, as `npm link` makes them, with that file."""
-        with suppress(OSError), os.scandir(folder) as entries:
+        with suppress(OSError), os.scandir(os.path.expanduser(folder)) as entries:
             for entry in entries:
                 if entry.is_symlink() and (own := self._tracked(os.path.realpath(entry), worktree)):
                     yield entry.name, own

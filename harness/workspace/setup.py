@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from harness.core.errors import HarnessError
+from harness.core.errors import HarnessError, MachineError
 from harness.core.patterns import LOCK_FILES
 from harness.core.threads import in_thread
 from harness.core.wording import listed
 from harness.process.children import execute
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.files import WorktreeFiles
-from harness.workspace.hints import likely_causes
+from harness.workspace.hints import Obstacle, find_obstacle, likely_causes
 from harness.workspace.python_path import installed_as_copy
 from harness.workspace.records import digest
 from harness.workspace.setup_files import SetupFiles, Stamps, copy_includes, walk
@@ -30,6 +30,12 @@ MANIFESTS = (
 
 class SetupFailed(HarnessError):
     """A setup command failed. The message holds its output."""
+
+    obstacle: Obstacle | None = None
+
+
+class SetupBlocked(SetupFailed, MachineError):
+    """It failed on an obstacle that is the machine's or ours."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +79,7 @@ class Setup:
         try:
             for command in settings.setup:
                 if failure := await self._failure(command):
-                    advice = likely_causes(self.config, self.files.path, failure)
-                    raise SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
+                    raise self._explained(command, failure)
             record.ready = fingerprint
         finally:
             shared = await in_thread(self._end, before)
@@ -95,6 +100,17 @@ class Setup:
         record.teardown, record.ready = [], ""
         self.slot.unreserve()
         self.files.records.write(record, durable=record.holds_work)
+
+    def _explained(self, command: str, failure: str) -> SetupFailed:
+        site = self.config.site(self.files, self.slot, self.files.record.base, {})
+        advice = likely_causes(self.config, site, failure)
+        if not (obstacle := find_obstacle(self.config, site, command, failure)):
+            return SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
+        error = SetupBlocked(
+            f"Setup {failure}", f"It seems that {obstacle.cause}. {obstacle.hint} {advice}".strip()
+        )
+        error.obstacle = obstacle
+        return error
 
     async def _failure(self, command: str) -> str | None:
         site = self.config.site(self.files, self.slot, self.files.record.base, {})

@@ -1,12 +1,14 @@
 import os
 from pathlib import Path
 
+from harness.core.site import Sandbox
 from harness.process.caches import package_caches
+from harness.process.rights import Rights
 
 
 def test_only_an_installed_tools_cache_is_made_and_never_its_programs_or_settings(tmp_path):
     (tmp_path / "cargo").touch(0o755)
-    caches = package_caches({"HOME": str(tmp_path / "home"), "PATH": str(tmp_path)})
+    caches = list(Rights.of(Sandbox(), {"HOME": str(tmp_path / "home"), "PATH": str(tmp_path)}).paths)
     assert caches == [tmp_path / "home/.cargo/registry", tmp_path / "home/.cargo/git"]
     assert [path.name for path in (tmp_path / "home").iterdir()] == [".cargo"]
 

@@ -11,7 +11,7 @@ from harness.core.errors import AgentError
 from harness.core.site import Sandbox
 from harness.process import bubblewrap
 from harness.process.children import execute
-from harness.process.sandbox import unavailable
+from harness.process.sandbox import DENIED, unavailable
 from tests.processes import PYTHON
 
 real = pytest.mark.real
@@ -26,7 +26,7 @@ async def run(command, site):
 
 async def refused(command, site):
     done = await execute(command, site, timeout=60)
-    return done.status != 0 and "read-only" in done.output.lower()
+    return done.status != 0 and DENIED.search(done.output)
 
 
 @pytest.fixture
@@ -170,3 +170,62 @@ def test_the_probe_gives_bubblewraps_own_reason(tmp_path, monkeypatch):
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "No permissions to create new namespace" in unavailable()
+
+
+@real
+async def test_a_sealed_command_finds_no_keys_or_logins(boxed, home, monkeypatch):
+    files = [".ssh/id_ed25519", ".aws/credentials", ".netrc", ".config/gh/hosts.yml", "moved/kube"]
+    for name in files:
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text("dummy-login\n")
+    monkeypatch.setenv("KUBECONFIG", str(home / "moved/kube"))
+    monkeypatch.setenv("GITHUB_TOKEN", "dummy-login")
+    monkeypatch.setenv("DATABASE_URL", "postgres://me:dummy-login@localhost/db")
+    search = f"cd; cat {' '.join(files)}; env"
+    assert (await run(search, boxed)).count("dummy-login") == len(files) + 2
+    boxed.sandbox.sealed = True
+    assert "dummy-login" not in await run(search, boxed)
+
+
+@real
+async def test_a_sealed_command_reaches_no_server_and_no_key_agent(boxed, elsewhere, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", agent := str(elsewhere / "agent"))
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_server(agent, family=socket.AF_UNIX):
+        tries = f"socket().connect_ex({server.getsockname()}), socket(AF_UNIX).connect_ex({agent!r})"
+        command = [sys.executable, "-c", f"from socket import *; print([{tries}].count(0))"]
+        assert await run(command, boxed) == "2"
+        boxed.sandbox.sealed = True
+        assert await run(command, boxed) == "0"
+
+
+@real
+async def test_a_sealed_command_leaves_nothing_in_the_package_caches(boxed, home):
+    (home / ".cargo/registry").mkdir(parents=True)
+    boxed.sandbox.sealed = True
+    await run('touch own; mkdir -p "$XDG_CACHE_HOME/tool"', boxed)
+    assert await refused("touch ~/.cargo/registry/a", boxed)
+
+
+@real
+async def test_a_command_cannot_write_settings_for_a_user_who_has_none(boxed):
+    folder = platformdirs.user_config_path("worktree-harness")
+    folder.parent.mkdir(parents=True)
+    boxed.sandbox.writable.append(folder.parent)
+    await run(f"mkdir -p '{folder}'; touch '{folder}/config.toml'; :", boxed)
+    assert not (folder / "config.toml").exists()
+
+
+@real
+@pytest.mark.parametrize("shell", ["sh", "bash", "zsh"])
+async def test_a_long_here_document_works(boxed, need, shell):
+    (boxed.path / "script").write_text(f"wc -c <<END\n{'x' * 99_999}\nEND\n")
+    assert await run([need(shell), "script"], boxed) == "100000"
+
+
+@pytest.mark.parametrize(("mark", "fix"), [("container", "--security-opt"), ("switch", "apparmor_parser")])
+def test_the_remedy_fits_the_machine(tmp_path, monkeypatch, mark, fix):
+    monkeypatch.setattr(bubblewrap, "_CONTAINER_MARKS", [tmp_path / "container"])
+    monkeypatch.setattr(bubblewrap, "_APPARMOR_SWITCH", tmp_path / "switch")
+    assert "sysctl" in bubblewrap.remedy()
+    (tmp_path / mark).write_text("1\n")
+    assert fix in bubblewrap.remedy()
