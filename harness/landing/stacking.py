@@ -39,7 +39,8 @@ def stale_keys(repo: Repository, settings: Settings, base: str, work: str, tip: 
 
 def combine(repo: Repository, settings: Settings, tip: str, entry: Entry) -> Layer | Refusal:
     """How an entry meets a tip, as far as no command or model is needed to tell."""
-    shared = repo.merge_base(tip, entry.commit)
+    bases = (repo.git.maybe("merge-base", "--all", tip, entry.commit) or "").split()
+    shared = entry.base if entry.base in bases else next(iter(bases), None)
     if shared and not entry.pinned and repo.contains(shared, entry.base):
         entry = replace(entry, base=shared)
     else:
@@ -49,9 +50,9 @@ def combine(repo: Repository, settings: Settings, tip: str, entry: Entry) -> Lay
         return Merged()
     if keys := stale_keys(repo, settings, entry.base, entry.commit, tip):
         return Stale(keys)
-    result = merge_with_rules(
-        repo, settings, tip, entry.commit, entry.base, pinned=entry.pinned, finer=entry.finer
-    )
+    # From several bases git makes one of its own, and the change from that is not the reviewed diff.
+    pinned = entry.pinned or len(bases) > 1
+    result = merge_with_rules(repo, settings, tip, entry.commit, entry.base, pinned=pinned, finer=entry.finer)
     if result.conflicts:
         return Clash(result.conflicts)
     if marked := marked_files(repo.git, tip, result.tree):

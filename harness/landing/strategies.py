@@ -1,15 +1,11 @@
 """How a merged tree becomes commits on the target: a merge commit, one commit, or the branch's own."""
 
-import re
-
 from harness.core.tasks import Strategy, Task
-from harness.repo.history import as_reviewed
+from harness.repo.history import CONTROL, as_reviewed
 from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
 
 _FIELDS = "%H%x00%P%x00%an%x00%ae%x00%aI%x00%B"
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-"""A planner writes prompts too, and `git log` would hand these to every reader's terminal."""
 
 
 def commit_message(subject: str, task: Task, run: str, *, body: bool = True) -> str:
@@ -21,7 +17,7 @@ def commit_message(subject: str, task: Task, run: str, *, body: bool = True) -> 
         else prompt
     )
     paragraphs = (subject, text.strip() if body else "", f"Harness-Task: {task.id}\nHarness-Run: {run}")
-    return _CONTROL.sub("", "\n\n".join(filter(None, paragraphs)))
+    return CONTROL.sub("", "\n\n".join(filter(None, paragraphs)))
 
 
 def commit_onto(

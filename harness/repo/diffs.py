@@ -40,7 +40,9 @@ _DIFF = (
     "--ignore-submodules=none",
 )
 _MARKER = "^(<{7}|>{7})( |\r?$)|^[|]{7} "
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_LFS_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:[0-9a-f]{64}\nsize \d+\n"
+)
 _NOT_TEXT = re.compile("\0+|[\x01-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
 # Controls, a carriage return that ends no line, what turns text round, and Unicode's invisible tags.
 _INVISIBLE = re.compile(
@@ -151,7 +153,7 @@ def _contents(git: Git, old: str, new: str) -> Mapping[str, _Content]:
 
 def _opaque(start: bytes, size: int) -> str:
     """Say what a file is if it is not text. One NUL is enough for git, yet a shell runs such a file."""
-    if start.startswith(_LFS_POINTER) and size < 1024 and start.count(b"\n") == 3:
+    if _LFS_POINTER.fullmatch(start):
         return "kept in Git LFS"
     if b"\0" not in start:
         return ""

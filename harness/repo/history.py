@@ -1,6 +1,7 @@
 """Keeps what no reviewer saw out of the history that lands with a change. All of it blocks."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,8 @@ ATTEMPTS = "refs/harness/attempts/"
 """Under it stand the commits that were folded away."""
 PUBLISHED = ("--remotes", "--glob=refs/harness/pushed")
 """What has been pushed, as `git rev-list` takes it."""
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+"""What no message of an agent may hold, since `git log` would hand it to every reader's terminal."""
 MOST_COMPARED = 50
 """Earlier versions of files that are compared line by line. Any further one counts as different."""
 
@@ -35,15 +38,21 @@ def next_parents(
 ) -> list[str]:
     """Return the parents for a writer's next commit, which has `tree` and would follow `heads`.
 
-    They are `heads`, unless those hold `last_attempt` or content that the tree lacks. Then the commits since
-    `base` are folded away, and kept under a ref. What `fixed` names, as `git rev-list` takes it, stays.
+    They are `heads`, unless those hold `last_attempt`, content that the tree lacks or a message with control
+    characters. Then the commits since `base` are folded away, and kept under a ref. What `fixed` names, as
+    `git rev-list` takes it, stays.
     """
-    if heads == [base] or (heads == [last_attempt] and tree == repo.tree(heads[0])):
+    if heads == [last_attempt] and tree == repo.tree(heads[0]):
         return heads
-    own = repo.git("rev-list", *heads, "--not", base, *fixed, "--").split()
-    if last_attempt not in own and not unseen_versions(repo, heads, tree, base, fixed):
+    if last_attempt and last_attempt not in (base, *fixed):  # Even if the writer has reset its branch.
+        repo.set_own_ref(f"{ATTEMPTS}{last_attempt}", last_attempt)
+    if heads == [base]:
         return heads
-    return _fold(repo, heads, base, fixed)
+    listed = repo.git.fields("log", "-z", "--format=%H %an %ae %B", *heads, "--not", base, *fixed, "--")
+    sent_back = any(entry.partition(" ")[0] == last_attempt for entry in listed)
+    if sent_back or any(map(CONTROL.search, listed)) or unseen_versions(repo, heads, tree, base, fixed):
+        return _fold(repo, heads, base, fixed)
+    return heads
 
 
 def as_reviewed(repo: Repository, task: str, base: str, work: str, fixed: Sequence[str] = ()) -> str:

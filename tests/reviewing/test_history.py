@@ -132,3 +132,29 @@ def test_a_task_that_builds_on_a_replaced_attempt_neither_pushes_nor_lands_it(pr
     assert "git rebase --onto" in project.harness("merge", "y", "--pr", status=1).stdout
     project.harness("merge", "y")
     assert project.read("y.txt") == "y\n" and "KEY-42" not in history(project) + history(hub, "--all")
+
+
+def test_a_branch_with_two_merge_bases_cannot_take_back_what_its_diff_does_not_show(project, crew):
+    fixes = [project.branch(name, {f"{name}.txt": "fixed\n"}) for name in ("one", "two")]
+    project.git("merge", "-q", "--no-ff", "--no-edit", *fixes)
+    # Git names one of the two as the base. The branch has both as parents, and the files of only that one.
+    both = project.git("commit-tree", "main^{tree}", "-p", fixes[0], "-p", fixes[1], "-m", "Join")
+    base = project.git("merge-base", "main", both)
+    joined = project.git("commit-tree", f"{base}^{{tree}}", "-p", fixes[0], "-p", fixes[1], "-m", "Join")
+    work = project.branch("p", {"p.txt": "p\n"}, start=joined)
+    crew.hire()
+    project.harness("merge", "p")
+    assert "deleted file" not in crew.prompts("p", "reviewer")[0] and work in project.git("rev-list", "main")
+    assert project.git("diff", "--name-only", "main~1") == "p.txt"
+
+
+def test_an_attempt_that_its_writer_threw_away_stays_under_a_ref(project, crew):
+    crew.hire(attempts(f"echo {KEY} > app.py", "git reset -q --hard HEAD~1; echo ok > app.py"), REFUSE_KEY)
+    project.harness("run", "x")
+    assert "KEY-42" in history(project, "--glob=refs/harness/attempts")
+
+
+def test_a_writers_commit_message_brings_no_control_characters_into_the_history(project, crew):
+    crew.hire(r"""echo 1 >> a.txt; git commit -qam "$(printf 'Mine \033]0;title\007')" """)
+    project.harness("run", "x")
+    assert "\x1b" not in history(project)
