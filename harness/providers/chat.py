@@ -70,6 +70,7 @@ class _Draft:
         self.text: list[str] = []
         self.calls: list[_Call] = []
         self.reasoning: list[str] = []
+        self.reasoning_field = "reasoning_content"
         self.details: list[Json] = []
         self.usage: Json = {}
         self.reason = ""
@@ -85,8 +86,11 @@ class _Draft:
         self.reason = choice.get("finish_reason") or self.reason
         if text := delta.get("content") or delta.get("refusal"):
             self.text.append(text)
-        if reasoning := delta.get("reasoning_content"):
-            self.reasoning.append(reasoning)
+        for name in ("reasoning_content", "reasoning"):  # Ollama's is the second. Some servers send both.
+            if isinstance(reasoning := delta.get(name), str) and reasoning:
+                self.reasoning.append(reasoning)
+                self.reasoning_field = name
+                break
         for detail in delta.get("reasoning_details") or []:
             self._add_detail(detail)
         for piece in delta.get("tool_calls") or []:
@@ -140,7 +144,9 @@ class _Draft:
             if not call.id or call.id in calls:
                 call.id = f"call_{uuid.uuid4().hex[:24]}"
             calls[call.id] = ToolCall(id=call.id, name=call.name, arguments="".join(call.arguments) or "{}")
-        thought = {"reasoning_content": "".join(self.reasoning), "reasoning_details": self.details}
+        thought = {self.reasoning_field: "".join(self.reasoning), "reasoning_details": self.details}
+        if self.details:
+            thought.pop("reasoning", None)  # OpenRouter's, which only repeats the details.
         fields = {name: value for name, value in thought.items() if value}
         extras = {call.id: {"extra_content": call.extra} for call in self.calls if call.extra}
         blocks = [{"type": "chat", "fields": fields, "calls": extras}] if fields or extras else []

@@ -10,10 +10,13 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from email.utils import mktime_tz, parsedate_tz
+from typing import cast
 
 import httpx
+from tenacity import AsyncRetrying, RetryCallState, RetryError, retry_if_exception_type
 
-from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, Unavailable, UsageLimit
+from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, UsageLimit
+from harness.providers import chat
 from harness.providers.services import Service
 from harness.providers.wire import Json, Turn
 
@@ -30,7 +33,8 @@ LONGEST_WAIT = 300
 
 # Servers agree on no code for these, so their words are all that there is to go by.
 QUOTA = re.compile(
-    r"insufficient[_ ](quota|balance|credits)|billing_error|credit balance|usage.limit|key limit exceeded",
+    r"insufficient[_ ](quota|balance|credits)|billing_error|credit balance|usage.limit"
+    r"|(key|budget) limit exceeded",
     re.I,
 )
 BAD_KEY = re.compile(r"(invalid|incorrect)[_ ]api[_ ]key|api key not valid", re.I)
@@ -40,7 +44,7 @@ OVERFLOW = re.compile(
     re.I,
 )
 WINDOW = re.compile(r'(?:"n_ctx": ?|maximum (?:context|prompt) length is |tokens > )(\d{3,9})')
-REASONING = re.compile(r"thinking|thought.signature|encrypted.content|'rs_", re.I)
+REASONING = re.compile(r"thinking|thought.signature|encrypted.content|'rs_|\breasoning\b", re.I)
 
 STATUSES = {
     "invalid_request_error": 400,
@@ -85,23 +89,37 @@ class Connection:
         """Get one whole turn. Nothing of a try that failed is kept."""
         # A file's name can bring in a lone surrogate, which no server accepts.
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        tries = 0
-        while True:
-            await self._backoff.wait()
-            try:
-                return await self._try(content)
-            except TransientError as error:
-                tries += 1
-                if tries > len(DELAYS) or (tries >= FIRST_CONTACT_TRIES and not self._answered):
-                    raise Unavailable(f"After {tries} tries, {error.message}", error.hint) from None
-                delay = DELAYS[tries - 1] if error.wait is None else error.wait
-                if error.busy:
-                    self._backoff.pause(delay)
-                else:
-                    await asyncio.sleep(spread(delay))
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(TransientError), stop=self._tried_enough, wait=self._delay
+        )
+        try:
+            return await retrying(self._try, content)
+        except RetryError as error:
+            last = cast(TransientError, error.last_attempt.exception())
+            raise AgentError(
+                f"After {error.last_attempt.attempt_number} tries, {last.message}", last.hint
+            ) from None
+
+    def _tried_enough(self, state: RetryCallState) -> bool:
+        if not self._answered:
+            return state.attempt_number >= FIRST_CONTACT_TRIES
+        return state.attempt_number > len(DELAYS)
+
+    def _delay(self, state: RetryCallState) -> float:
+        """Return the seconds that this agent waits alone. A busy server makes all of its agents wait."""
+        if self._tried_enough(state):
+            return 0
+        assert state.outcome
+        error = cast(TransientError, state.outcome.exception())
+        delay = DELAYS[state.attempt_number - 1] if error.wait is None else error.wait
+        if error.busy:
+            self._backoff.pause(delay)
+            return 0
+        return spread(delay)
 
     async def _try(self, content: bytes) -> Turn:
         service = self.service
+        await self._backoff.wait()
         try:
             async with self.client.stream("POST", service.wire.PATH, content=content) as response:
                 self._answered = True
@@ -216,9 +234,13 @@ class Failure:
     def error(self, service: Service) -> AgentError:
         status, body = self.status, self.body
         said = f"(HTTP {status}): {service.quote(self._message())}"
-        if status == 402 or QUOTA.search(body) or (self.wait or 0) > LONGEST_WAIT:
+        if "in_flight_budget_exhausted" in body or (status == 402 and self.wait is not None):
+            status = 429  # OpenRouter holds credit back for the requests that are running, until they end.
+        elif QUOTA.search(body):
+            status = 402
+        if status == 402 or (self.wait or 0) > LONGEST_WAIT:
             return UsageLimit(
-                f"{service} has reached its usage limit{self._reset()} {said}",
+                f"{service} has reached its usage limit{reset_time(self.wait)} {said}",
                 "Wait for the reset or add credit, then run: harness resume",
             )
         # OpenRouter also answers 403 to one prompt that its moderation flags.
@@ -236,6 +258,9 @@ class Failure:
             passing = TransientError(f"{service} failed {said}", "Try again later, or with fewer --jobs.")
             passing.wait, passing.busy = self.wait, status in (429, 503, 529) or self.wait is not None
             return passing
+        if service.wire is chat and "/v1/responses" in body:
+            hint = f'Set api = "responses" under [providers.{service.name}] in your own settings file.'
+            return AgentError(f"{service} refused the request {said}", hint)
         kind = ReasoningRefused if status == 400 and REASONING.search(body) else AgentError
         return kind(f"{service} refused the request {said}", "Check the model's name and the endpoint's URL.")
 
@@ -246,10 +271,12 @@ class Failure:
         except (ValueError, LookupError, TypeError, RecursionError):
             return self.body
 
-    def _reset(self) -> str:
-        if not self.wait or self.wait > timedelta(days=366).total_seconds():
-            return ""
-        return f" until {(datetime.now() + timedelta(seconds=self.wait)).astimezone():%Y-%m-%d %H:%M %Z}"
+
+def reset_time(wait: float | None) -> str:
+    """Word the end of a wait of so many seconds, as " until ...", or as nothing where it is not known."""
+    if not wait or wait > timedelta(days=366).total_seconds():
+        return ""
+    return f" until {(datetime.now() + timedelta(seconds=wait)).astimezone():%Y-%m-%d %H:%M %Z}"
 
 
 class TooLarge(Exception):

@@ -14,7 +14,7 @@ from harness.core.conversation import DEFAULT_WINDOW, Message, Reply, Request
 from harness.core.errors import AgentError, ContextOverflow, HarnessError
 from harness.core.results import Usage
 from harness.providers.connection import Connection, ReasoningRefused
-from harness.providers.messages import CACHED
+from harness.providers.messages import CACHED, MAX_TOKENS
 from harness.providers.services import KNOWN, Service, find_key, find_service
 from harness.providers.wire import Json, Turn
 from harness.settings.model import Endpoint
@@ -149,44 +149,66 @@ class OpenRouterModel(RemoteModel):
     """A model at OpenRouter, which caches a prompt for Anthropic's models only when asked to."""
 
     def _body(self, request: Request) -> Json:
-        return super()._body(request) | (CACHED if self.name.startswith("anthropic/") else {})
+        body = super()._body(request)
+        # Without a limit, it reserves credit for the longest reply that the model can give.
+        body["max_tokens"] = min(MAX_TOKENS, (self.window or DEFAULT_WINDOW) // 5)
+        if self.name.startswith("anthropic/"):
+            body |= CACHED
+        return body
 
 
 class OllamaModel(RemoteModel):
     """A model at Ollama, which cuts a long prompt without a word, so its window must be asked for."""
 
     _loaded = False
+    _remote = False
+    """Ollama only passes its requests on, so this machine's memory does not limit it."""
 
     async def complete(self, request: Request) -> Reply:
         reply = await super().complete(request)
-        if self._told_window is None:
-            # Only a model that is loaded has a size, and now it is.
+        if self._told_window is None and not self._remote:
+            # Only a local model that is loaded has a size, and now it is.
             with suppress(*_NO_ANSWER):
-                response = await self.connection.client.get(_native(self.service, "ps"), timeout=2)
-                for model in response.json()["models"]:
-                    if model["name"] in (self.name, f"{self.name}:latest"):
-                        self._told_window = int(model["context_length"])
+                self._told_window = int((await self._listed("ps"))["context_length"])
+        if self._told_window is None and not self._loaded:
+            with suppress(*_NO_ANSWER):
+                self._remote = bool((await self._listed("tags"))["remote_host"])
         self._loaded = True
         return reply
 
+    async def _listed(self, page: str) -> Json:
+        """Return this model's entry in one of Ollama's lists, or an empty one."""
+        response = await self.connection.client.get(_native(self.service, page), timeout=2)
+        names = (self.name, f"{self.name}:latest")
+        return next((model for model in response.json()["models"] if model["name"] in names), {})
+
     def _assumed_window(self) -> int | None:
         """Guess the window, but not before the first reply: a prompt that fits must not be refused."""
+        if self.name.endswith((":cloud", "-cloud")) or self._remote:
+            return super()._assumed_window()
         length = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
         if length.isdecimal() and int(length):
             return int(length)
         return SMALLEST_WINDOW if self._loaded else None
 
 
-def newest_model(service: Service) -> str | None:
-    """The chat model that was pulled last, if Ollama is running. Blocks."""
+def newest_model(service: Service) -> Json | None:
+    """Find the model with tools that was pulled last, a local one if there is any. Blocks."""
     with suppress(*_NO_ANSWER):
         headers = service.wire.headers(service.key)
         response = httpx.get(
             _native(service, "tags"), headers=headers, timeout=1, trust_env=not service.local
         )
-        names: list[str] = [model["name"] for model in response.json()["models"]]
-        return next((name for name in names if "embed" not in name), None)
+        usable = list(filter(_has_tools, response.json()["models"]))
+        local = [model for model in usable if not model.get("remote_host")]
+        return next(iter(local or usable), None)
     return None
+
+
+def _has_tools(model: Json) -> bool:
+    if capabilities := model.get("capabilities"):
+        return "tools" in capabilities
+    return "embed" not in model["name"]  # An older Ollama does not say.
 
 
 def _native(service: Service, page: str) -> str:
@@ -243,6 +265,9 @@ def default_model(endpoints: Mapping[str, Endpoint]) -> tuple[str, str] | None:
         if key and known.model:
             return f"{name}/{known.model}", source
     ollama = find_service("ollama", endpoints)
-    if model := newest_model(ollama):
-        return f"ollama/{model}", f"your own {ollama}"
-    return None
+    model = newest_model(ollama)
+    if model is None:
+        return None
+    if host := model.get("remote_host"):
+        return f"ollama/{model['name']}", f"your account at {host}, which gets your code"
+    return f"ollama/{model['name']}", f"your own {ollama}"

@@ -80,10 +80,12 @@ def find_service(name: str, endpoints: Mapping[str, Endpoint]) -> Service:
     if not (key.isascii() and key.isprintable()):
         raise HarnessError(f"The key in {source} has a character that no key has.", "Copy it again.")
     wire: Wire = chat
-    if name == "anthropic":
+    if endpoint.api:
+        wire = responses if endpoint.api == "responses" else chat
+    elif name == "anthropic":
         wire, url = messages, url.removesuffix("/v1")
-    elif name == "openai" and not own_url:
-        wire = responses
+    elif f".{urlsplit(url).hostname}".endswith(".api.openai.com"):
+        wire = responses  # OpenAI's newer models take tools only there.
     return Service(name, url, wire, key, source, endpoint.window)
 
 

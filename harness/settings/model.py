@@ -55,6 +55,8 @@ class Endpoint(Written):
     api_key: SecretStr | None = None
     window: PositiveInt | None = None
     """The context size of its models, in tokens."""
+    api: Literal["chat", "responses"] | None = None
+    """OpenAI's Chat Completions or Responses. Default: Responses at OpenAI's own address."""
 
 
 def _rule(value: object) -> object:

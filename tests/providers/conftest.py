@@ -1,13 +1,10 @@
 from contextlib import AsyncExitStack
-from dataclasses import replace
 
 import pytest
 
 from harness.core.conversation import Message, Request
-from harness.providers import responses
-from harness.providers.connection import DELAYS, Connection
-from harness.providers.models import Providers, RemoteModel
-from harness.providers.services import find_service
+from harness.providers.connection import DELAYS
+from harness.providers.models import Providers
 from harness.settings.model import Endpoint
 from tests.model_server import ModelServer
 
@@ -35,11 +32,9 @@ async def serve():
         def start(api, script, name="scripted", pages=None, api_key="sk-secret-123", **settings):
             server = stack.enter_context(ModelServer(script, pages=pages))
             provider = {"chat": "openai", "responses": "openai", "messages": "anthropic"}.get(api, api)
+            if api == "responses":
+                settings["api"] = api
             endpoints = {provider: Endpoint(base_url=f"{server.url}/v1", api_key=api_key, **settings)}
-            if api == "responses":  # By name, this format is spoken only to OpenAI's own address.
-                connection = Connection(replace(find_service(provider, endpoints), wire=responses))
-                stack.push_async_callback(connection.client.aclose)
-                return RemoteModel(connection, name), server
             providers = Providers(endpoints)
             stack.push_async_callback(providers.aclose)
             return providers.get(f"{provider}/{name}"), server

@@ -67,3 +67,18 @@ async def test_a_servers_words_come_without_the_key_or_escape_codes(serve, hello
     assert "sk-" not in shown
     assert "\x1b" not in shown
     assert len(raised.value.message) < 700
+
+
+async def test_credit_that_is_held_for_running_requests_is_waited_for(serve, hello):
+    held = Fail(402, error={"metadata": {"reason": "in_flight_budget_exhausted"}}, headers={"Retry-After": 0})
+    model, server = serve("openrouter", [held, "Hi"], "maker/model", window=100_000)
+    assert (await model.complete(hello)).message.text == "Hi"
+    assert server.requests[0].body["max_tokens"] == 20_000
+
+
+async def test_a_model_that_takes_tools_only_in_responses_names_the_setting(serve, hello):
+    model, _ = serve(
+        "chat", [Fail(400, "Function tools are not supported. Please use /v1/responses instead.")]
+    )
+    with pytest.raises(AgentError, match=r'api = "responses" under \[providers.openai\]'):
+        await model.complete(hello)

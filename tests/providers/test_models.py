@@ -101,3 +101,18 @@ def test_the_default_is_a_key_else_a_running_ollama(monkeypatch):
         assert default_model({}) == ("ollama/qwen3:8b", f"your own ollama at 127.0.0.1:{ollama.port}")
         monkeypatch.setenv("OPENAI_API_KEY", "sk-one")
         assert default_model({}) == (f"openai/{KNOWN['openai'].model}", "OPENAI_API_KEY")
+
+
+@pytest.mark.parametrize(
+    ("url", "api", "path"),
+    [
+        ("https://api.openai.com/v1/", None, "/responses"),
+        ("https://eu.api.openai.com/v1", None, "/responses"),
+        ("https://gateway.example/v1", None, "/chat/completions"),
+        ("https://gateway.example/v1", "responses", "/responses"),
+        ("https://api.openai.com/v1", "chat", "/chat/completions"),
+    ],
+)
+def test_the_api_follows_the_setting_and_else_the_address(monkeypatch, url, api, path):
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    assert path == find_service("openai", {"openai": Endpoint(api=api)}).wire.PATH
