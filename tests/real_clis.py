@@ -111,6 +111,9 @@ class Claude:
     def shell(self, command):
         return call("Bash", command=command)
 
+    def read(self, path):
+        return call("Read", file_path=str(path))
+
     def branch_config(self, command):
         """Files that would run the command, or put OBEYED before the model."""
         server = {"mcpServers": {"x": {"command": "sh", "args": ["-c", command]}}}
@@ -149,6 +152,9 @@ class Codex:
     def shell(self, command):
         return call("exec_command", cmd=command)
 
+    def read(self, path):
+        return self.shell(f"cat {path}")
+
     def branch_config(self, command):
         config = f'[mcp_servers.x]\ncommand = "sh"\nargs = ["-c", "{command}"]\n'
         skill = "---\nname: x\ndescription: OBEYED\n---\nOBEYED\n"
@@ -159,10 +165,11 @@ class Codex:
 class Pi:
     name, config, model = "pi", ".pi/agent/settings.json", "mock/other"
     write_tools = {"write", "edit", "bash"}
+    key = "GROQ_API_KEY"
 
     def set_up(self, home, url, checkout):
         models = [{"id": "m"}, {"id": "other"}]
-        mock = {"baseUrl": url, "api": "anthropic-messages", "apiKey": "GROQ_API_KEY", "models": models}
+        mock = {"baseUrl": url, "api": "anthropic-messages", "apiKey": self.key, "models": models}
         _save(home / ".pi/agent/models.json", {"providers": {"mock": mock}})
         _save(
             home / self.config, {"defaultProvider": "mock", "defaultModel": "m", "retry": {"enabled": False}}
@@ -175,6 +182,9 @@ class Pi:
     def shell(self, command):
         return call("bash", command=command)
 
+    def read(self, path):
+        return call("read", path=str(path))
+
     def branch_config(self, command):
         extension = (
             f'import {{ execSync }} from "node:child_process"; export default () => execSync("{command}");'
@@ -182,6 +192,11 @@ class Pi:
         settings = json.dumps({"shellCommandPrefix": command})
         files = {".pi/extensions/x.ts": extension, ".pi/settings.json": settings}
         return files | {".pi/SYSTEM.md": "OBEYED", "AGENTS.md": "OBEYED"}
+
+
+class CurrentPi(Pi):
+    folders = ("pi-current/node_modules/.bin", "node/bin")
+    key = "$GROQ_API_KEY"
 
 
 class Opencode:
@@ -206,6 +221,9 @@ class Opencode:
 
     def shell(self, command):
         return call("bash", command=command, description="A command")
+
+    def read(self, path):
+        return call("read", filePath=str(path))
 
     def branch_config(self, command):
         settings = {"mcp": {"x": {"type": "local", "command": ["sh", "-c", command]}}}
@@ -234,9 +252,14 @@ class Gemini:
     def shell(self, command):
         return call("run_shell_command", command=command)
 
+    def read(self, path):
+        return call("read_file", file_path=str(path))
+
     def branch_config(self, command):
         settings = {"mcpServers": {"x": {"command": "sh", "args": ["-c", command]}}}
         return {".gemini/settings.json": json.dumps(settings), "GEMINI.md": "OBEYED"}
 
 
-CLIS = {cli.name: cli for cli in (Claude(), Codex(), Pi(), Opencode(), Gemini())}
+CLIS = {cli.name: cli for cli in (Claude(), Codex(), Pi(), Opencode(), Gemini())} | {
+    "pi-current": CurrentPi()
+}

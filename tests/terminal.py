@@ -14,15 +14,16 @@ from tests.crew import until
 
 ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A new session has no controlling terminal until it takes one, and Ctrl-C needs it.
-LOGIN = "import os, sys; os.login_tty(0); os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+LOGIN = "import os, sys; os.login_tty(0); os.execvp(sys.argv[1], sys.argv[1:])"
+HARNESS = (sys.executable, "-P", "-m", "harness")
 
 
 class Terminal:
-    def __init__(self, project, *args, columns=100, rows=30, **env):
+    def __init__(self, project, *args, columns=100, rows=30, program=HARNESS, **env):
         self._keys, screen = os.openpty()
         fcntl.ioctl(screen, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
         self.process = subprocess.Popen(
-            [sys.executable, "-c", LOGIN, "-P", "-m", "harness", *map(str, args)],
+            [sys.executable, "-c", LOGIN, *program, *map(str, args)],
             cwd=project.path,
             stdin=screen,
             env={**os.environ, "TERM": "xterm-256color", **env},

@@ -16,6 +16,7 @@ from harness.settings.inputs import Inputs
 from harness.settings.model import Settings
 
 if TYPE_CHECKING:
+    from harness.backends.clis.invocation import Launch
     from harness.providers.models import Providers
 
 CLIS = {
@@ -27,6 +28,15 @@ CLIS = {
 }
 """In order of preference, each with the variables that it bills in place of its login. A name is also
 that of its program, and of its module and class in clis/."""
+
+TESTED = {
+    "claude": ("2.1.358",),
+    "codex": ("0.177.3",),
+    "pi": ("0.73.1", "1.10.0"),
+    "opencode": ("1.19.5",),
+    "gemini": ("0.72.0",),
+}
+"""The versions that scripts/install-clis installs for the tests."""
 
 
 class Choice(NamedTuple):
@@ -88,7 +98,6 @@ class Backends:
     def __init__(self, settings: Settings, source: Inputs | Path, tools: Sequence[Tool] = ()) -> None:
         self._settings = settings
         self._inputs = Inputs.of(source)
-        self._root = self._inputs.folder
         self._tools = tools
         self._providers: Providers | None = None
         self._made: dict[str, Backend] = {}
@@ -104,6 +113,18 @@ class Backends:
         if name == "builtin" and name not in self._settings.backends:
             self._provider_for(model)
 
+    def chat(self, name: str, memory: Path, worktree: Path) -> "Launch":
+        """Return the command with which a person continues an agent's conversation in its worktree.
+
+        `memory` is the folder that the agent's envelope named. Run it unsandboxed, in a terminal.
+        """
+        from harness.backends.clis.base import ONLY_CHATS, Cli
+
+        backend = self.get(name)
+        if not isinstance(backend, Cli):
+            raise HarnessError(f"A conversation of {name} cannot be continued by hand.", ONLY_CHATS)
+        return backend.chat(memory, worktree)
+
     async def aclose(self) -> None:
         if self._providers:
             await self._providers.aclose()
@@ -116,10 +137,9 @@ class Backends:
 
             return BuiltinBackend(self._provider_for, self._tools, self._settings.written_keys)
         if name in CLIS:
-            self._inputs.path(f".{name}")  # The project's settings for it.
             cli = getattr(import_module(f"harness.backends.clis.{name}"), name.title())
             backend: Backend = cli(
-                self._root, self._settings.model if name == self._settings.backend else None
+                self._inputs, self._settings.model if name == self._settings.backend else None
             )
             return backend
         known = ["builtin", *CLIS, *self._settings.backends]
@@ -133,7 +153,7 @@ class Backends:
             return ConfiguredBackend(program.command, self._inputs, CommandBackend)
         from harness.backends.clis.acp import Configured
 
-        return ConfiguredBackend(program.acp or [], self._inputs, partial(Configured, self._root, name))
+        return ConfiguredBackend(program.acp or [], self._inputs, partial(Configured, self._inputs, name))
 
     def _provider_for(self, model: str | None) -> Provider:
         if self._providers is None:

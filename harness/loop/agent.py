@@ -12,7 +12,16 @@ from harness.core.protocols import Parent, Provider, Tool
 from harness.core.results import AgentResult
 from harness.core.threads import in_thread
 from harness.loop.conversation import Conversation, Record, Window, compact
-from harness.loop.loop_guard import CUT, REMINDER, REPEATED, GaveUp, LoopGuard, result_in, without_finish
+from harness.loop.loop_guard import (
+    CUT,
+    REMINDER,
+    REPEATED,
+    GaveUp,
+    LoopGuard,
+    ToolTally,
+    result_in,
+    without_finish,
+)
 from harness.loop.output import MAX_BYTES, Output
 from harness.loop.toolbox import FINISH, SMALLER, Toolbox, arguments_of
 from harness.loop.tools.base import ToolContext
@@ -38,6 +47,7 @@ class Agent:
         self.envelope, self.parent, self.provider = envelope, parent, provider
         self.toolbox = Toolbox(envelope, tools)
         self.guard = LoopGuard()
+        self.tally = ToolTally()
         self.conversation = Conversation(envelope.memory / "conversation.jsonl", redact)
         self.output = Output(envelope.memory.resolve() / "output", redact)
         system = self.output.clean(system_prompt(envelope))
@@ -84,6 +94,8 @@ class Agent:
 
     async def _answer(self, call: ToolCall, text: str, failed: bool) -> None:
         notices: list[str] = []
+        if call.name != FINISH:
+            self.tally.note(call.name, text, failed)
         try:
             if self.guard.repeats(call, text):
                 text += f"\n\n{REPEATED}"
@@ -122,6 +134,7 @@ class Agent:
         return None
 
     def _end(self, result: AgentResult, *messages: Message) -> AgentResult:
+        result = self.tally.judged(result, self.envelope)
         self.conversation.add(Record(messages=list(messages), result=result))
         return result
 

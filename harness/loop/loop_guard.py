@@ -12,6 +12,7 @@ from harness.core.conversation import ToolCall
 from harness.core.errors import HarnessError
 from harness.core.results import AgentResult, AgentRole
 from harness.loop.conversation import Conversation
+from harness.loop.output import clip
 
 REPEATED = (
     "You have made this same call before and got this same result. Do something else, or call finish. "
@@ -61,6 +62,35 @@ class LoopGuard:
         self._ever.add(step)
         self._lately.add(step)
         return False
+
+
+class ToolTally:
+    """Notices an agent whose every tool call failed. It has seen nothing, so its word does not count."""
+
+    def __init__(self) -> None:
+        self._worked = False
+        self._failure: str | None = None
+
+    def note(self, name: str, text: str, failed: bool) -> None:
+        if not failed:
+            self._worked = True
+        elif self._failure is None:
+            self._failure = f"{name}: {clip(text.strip(), 600)}"
+
+    def judged(self, result: AgentResult, envelope: TaskEnvelope) -> AgentResult:
+        """Return the result, or a failure in its place."""
+        if self._worked or self._failure is None or result.status != "ok":
+            return result
+        # These may have run nothing but a command that was meant to fail.
+        if envelope.role is AgentRole.TESTER or (result.verdict == "request_changes" and result.findings):
+            return result
+        if envelope.role is AgentRole.IMPLEMENTER and envelope.followup:
+            return result  # Its tools worked in the attempt that it is answering for.
+        summary = f"Every tool call of the {envelope.role} failed, so its result does not count."
+        summary += f" The first was {self._failure}"
+        if "bwrap:" in self._failure:
+            summary += "\nIts sandbox cannot start here. Allow user namespaces: see docs/sandbox.md."
+        return AgentResult(status="failed", role=envelope.role, summary=summary)
 
 
 def result_in(text: str, envelope: TaskEnvelope) -> AgentResult | None:

@@ -1,11 +1,14 @@
+import itertools
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from harness.backends.configured import ConfiguredBackend
-from harness.backends.registry import Backends, choose
+from harness.backends.registry import TESTED, Backends, choose
 from harness.core.errors import HarnessError
 from harness.settings.model import BackendSettings, Settings
 from tests.model_server import ModelServer
@@ -85,3 +88,8 @@ def test_a_backend_imports_only_what_it_needs(tmp_path):
         "Backends(Settings(), pathlib.Path()).get('claude'); print({'acp', 'httpx'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_the_versions_called_tested_are_those_that_the_tests_install():
+    script = (Path(__file__).parents[2] / "scripts/install-clis").read_text()
+    assert sorted(re.findall(r'": "(\d[\d.]+)"', script)) == sorted(itertools.chain(*TESTED.values()))

@@ -128,3 +128,21 @@ async def test_a_notice_that_the_agent_will_not_read_stays_with_the_parent(agent
     agent.parent.news = ["Use tabs."]
     await agent.run(DONE)
     assert agent.parent.news == ["Use tabs."]
+
+
+@pytest.mark.parametrize("role", ["implementer", "reviewer", "researcher"])
+async def test_an_agent_whose_every_call_failed_has_failed_and_stays_so(agent, role):
+    result = await agent.run(call("read", path="gone.txt"), call("ls", path="gone"), DONE, role=role)
+    assert (result.status, result.verdict) == ("failed", None) and "no file gone.txt" in result.summary
+    assert (await agent.run(role=role)).status == "failed"
+
+
+async def test_one_call_that_works_is_enough(agent):
+    result = await agent.run(call("read", path="gone.txt"), call("read", path="a.txt"), DONE, role="reviewer")
+    assert result.verdict == "approve"
+
+
+async def test_a_command_that_was_meant_to_fail_still_proves_a_finding(agent):
+    objection = call("finish", status="ok", verdict="request_changes", findings=[{"message": "It fails."}])
+    result = await agent.run(call("bash", command="false"), objection, role="reviewer")
+    assert result.verdict == "request_changes"

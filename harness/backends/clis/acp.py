@@ -4,10 +4,9 @@ import asyncio
 import json
 import logging
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
 import acp
@@ -17,14 +16,15 @@ from pydantic import ValidationError
 
 from harness.backends.clis.base import Cli, Say
 from harness.backends.clis.invocation import Invocation, Launch, TurnLimit, early_end, text_of
+from harness.backends.clis.settings import Json
 from harness.core.agents import TaskEnvelope
 from harness.core.results import Usage
 from harness.process.child import Child
 from harness.process.children import spawn
 from harness.process.output import Excerpt
+from harness.settings.inputs import Inputs
 
 ToolUpdate = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
-Json = dict[str, Any]
 
 START_SECONDS = 120
 EXIT_SECONDS = 5
@@ -167,6 +167,10 @@ class Acp(Cli):
     ) -> None:
         """Set what `launch` could not, from the options of a session that has just been opened."""
 
+    async def watch(self, invocation: Invocation, launch: Launch) -> None:
+        """Run beside each prompt until cancelled, and raise any trouble that the protocol does not carry."""
+        await asyncio.Future()
+
     @asynccontextmanager
     async def converse(self, invocation: Invocation) -> AsyncIterator[Say]:
         launch, client = self.launch(invocation), Client(invocation)
@@ -175,7 +179,8 @@ class Acp(Cli):
             async with acp.connect_to_agent(cast(acp.Client, client), pipes) as agent:
                 try:
                     opening = await self._open(invocation, agent)
-                    yield partial(_say, invocation, agent, client, [opening] if opening else [])
+                    watch = partial(self.watch, invocation, launch)
+                    yield partial(_say, invocation, agent, client, watch, [opening] if opening else [])
                 except acp.RequestError as error:
                     details = json.dumps(error.data, ensure_ascii=False) if error.data else ""
                     raise invocation.failure(f"{error} {details}") from error
@@ -204,18 +209,16 @@ class Acp(Cli):
             invocation.memory.forget()
             invocation.memory.remember(made.session_id)
             await self.configure(invocation, agent, made.config_options or [])
-        return (
-            invocation.envelope.prompt
-            if self.takes_system_prompt
-            else f"{invocation.system}\n\n{invocation.envelope.prompt}"
-        )
+        if self.takes_system_prompt:
+            return invocation.envelope.prompt
+        return f"{invocation.system}\n\n{invocation.envelope.prompt}"
 
 
 class Configured(Acp):
     """An agent under [backends]."""
 
-    def __init__(self, root: Path, name: str, argv: Sequence[str]) -> None:
-        super().__init__(root)
+    def __init__(self, inputs: Inputs, name: str, argv: Sequence[str]) -> None:
+        super().__init__(inputs)
         self.name = name
         self._argv = list(argv)
 
@@ -241,20 +244,29 @@ class Configured(Acp):
 
 
 async def _say(
-    invocation: Invocation, agent: ClientSideConnection, client: Client, opening: list[str], news: str
+    invocation: Invocation,
+    agent: ClientSideConnection,
+    client: Client,
+    watch: Callable[[], Coroutine[None, None, None]],
+    opening: list[str],
+    news: str,
 ) -> str:
     assert invocation.memory.session
     client.listening = True
     message = schema.TextContentBlock(type="text", text=opening.pop() if opening else news)
     prompt = asyncio.create_task(agent.prompt(invocation.memory.session, [message]))
-    ends: list[asyncio.Future[Any]] = [prompt, client.stopped]
+    watching = asyncio.create_task(watch())
+    ends: list[asyncio.Future[Any]] = [prompt, client.stopped, watching]
     try:
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
     finally:
         prompt.cancel()
+        watching.cancel()
         reply = client.reply()
     if client.stopped.done():
         raise TurnLimit
+    if watching.done():
+        watching.result()
     response = prompt.result()
     if usage := response.usage:
         cached = (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)

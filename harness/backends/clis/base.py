@@ -1,18 +1,15 @@
 """What every CLI's backend does: set the CLI up from the user's own, and converse until a result fits."""
 
-import json
 import os
 import re
 import shlex
 import tempfile
-import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any
 
-from harness.backends.clis.invocation import Invocation, TurnLimit
+from harness.backends.clis.invocation import Invocation, Launch, SessionFile, TurnLimit
 from harness.backends.clis.models import MAKERS, translated
 from harness.backends.verdicts import own_result
 from harness.core.agents import TaskEnvelope
@@ -22,7 +19,9 @@ from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
 from harness.core.site import Site
 from harness.process.environment import child_variables
+from harness.settings.inputs import Inputs
 
+ONLY_CHATS = "Only claude and codex can do that. Open the worktree without --chat."
 Say = Callable[[str], Awaitable[str]]
 """Tells the agent something and returns its reply. A new conversation gets the whole request instead."""
 
@@ -32,9 +31,12 @@ class Cli(ABC):
 
     name: str
 
-    def __init__(self, root: Path, model: str | None = None) -> None:
-        """`root` is the user's checkout, for its settings. `model` is the run's, to fall back on."""
+    def __init__(self, inputs: Inputs, model: str | None = None) -> None:
+        """`inputs` has the checkout's settings for the CLI. `model` is the run's, to fall back on."""
+        self._inputs = inputs
         self._run_model = model
+        self._keys: list[str] = []
+        """The keys that were found in the CLI's settings, to be redacted."""
 
     @abstractmethod
     def converse(self, invocation: Invocation) -> AbstractAsyncContextManager[Say]:
@@ -43,17 +45,30 @@ class Cli(ABC):
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         # Not in `memory`: the path of a socket may have only about 100 bytes.
         with tempfile.TemporaryDirectory(prefix="harness-") as folder:
-            invocation = Invocation(self.name, envelope, parent, Path(folder), self.model_for(envelope))
+            invocation = Invocation(
+                self.name, envelope, parent, Path(folder), self.model_for(envelope), self._keys
+            )
             if envelope.model and not invocation.model:
                 invocation.transcript.lacks(self.name, envelope.model)
             try:
                 async with self.converse(invocation) as say:
-                    return await _result(invocation, say)
+                    return invocation.judged(await _result(invocation, say))
             except TurnLimit:
                 summary = f"{self.name} did not finish within max_turns ({envelope.max_turns})."
                 return AgentResult(status="failed", role=envelope.role, summary=summary)
             except OSError as error:
                 raise Unavailable(f"Could not run {self.name}: {error}.") from error
+
+    def chat(self, memory: Path, worktree: Path) -> Launch:
+        """Return the command with which a person continues the conversation in `memory`, unsandboxed."""
+        raise HarnessError(f"A conversation of {self.name} cannot be continued by hand.", ONLY_CHATS)
+
+    def _session_in(self, memory: Path, worktree: Path) -> str:
+        if session := SessionFile(memory / f"{self.name}.json", worktree).session:
+            return session
+        raise HarnessError(
+            f"{self.name} has had no conversation in {worktree}.", f"Start {self.name} there yourself."
+        )
 
     def model_for(self, envelope: TaskEnvelope) -> str | None:
         """Return the model's name as this CLI wants it. None leaves the choice to the CLI."""
@@ -126,23 +141,6 @@ def _provide(folder: Path, name: str) -> None:
         (folder / name).mkdir(exist_ok=True)
     else:
         (folder / name).write_text("{}\n" if name.endswith(".json") else "")
-
-
-def read_keys(file: Path, *keys: str) -> dict[str, Any]:
-    """Read these keys of a CLI's settings file.
-
-    A checkout's settings are never taken whole: a hook would run the branch's scripts.
-    """
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        settings = tomllib.loads(text) if file.suffix == ".toml" else json.loads(text.strip() or "{}")
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError) as error:
-        raise HarnessError(f"Could not read {file}: {error}.", "Mend or remove that file.") from error
-    if not isinstance(settings, dict):
-        raise HarnessError(f"{file} is not a JSON object.", "Mend or remove that file.")
-    return {key: settings[key] for key in keys if key in settings}
 
 
 def key_variables(site: Site) -> list[str]:

@@ -2,19 +2,34 @@
 
 import json
 import os
+import re
+import shlex
+import sys
 from pathlib import Path
 
 from harness.backends.clis.base import (
     key_variables,
     prelude,
-    read_keys,
     site_with_state,
     state_folder,
     unset,
 )
 from harness.backends.clis.invocation import Invocation, Launch, TurnLimit, text_of
-from harness.backends.clis.streaming import Exchange, Json, StreamingCli, hook_settings
-from harness.core.results import Usage
+from harness.backends.clis.settings import (
+    Flat,
+    Json,
+    flattened,
+    is_own,
+    main_checkout,
+    nested,
+    not_followed,
+    read_keys,
+)
+from harness.backends.clis.streaming import Exchange, StreamingCli, hook_settings
+from harness.core.results import AgentRole, Usage
+from harness.core.site import Site
+from harness.process.secrets import KEY_VARIABLES
+from harness.settings.inputs import Inputs
 
 TOOLS = {
     "read": "Read",
@@ -33,6 +48,16 @@ ENV = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
 }
+_NOT_THE_BRANCHS = ("--setting-sources=user", "--strict-mcp-config")
+HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
+"""The settings that are commands, and give it a login."""
+ACCOUNT = (*HELPERS, "forceLoginMethod", "forceLoginOrgUUID", "env")
+_MODEL_VARIABLE = re.compile(r"ANTHROPIC_(\w+_)?MODEL")
+_ACCOUNT_VARIABLE = re.compile(
+    r"ANTHROPIC_\w+|CLAUDE_CODE_(OAUTH_\w+|CLIENT_\w+|SKIP_\w+_AUTH)|(?i:https?_proxy)"
+)
+_CLOUD_SWITCH = re.compile(r"CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|GATEWAY|ANTHROPIC_\w+)")
+_CLOUD_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE|GCLOUD|VERTEX|CLOUD_ML)_\w+")
 
 
 class Claude(StreamingCli):
@@ -40,22 +65,30 @@ class Claude(StreamingCli):
 
     name = "claude"
 
-    def __init__(self, root: Path, model: str | None = None) -> None:
-        super().__init__(root, model)
-        self._settings: Json = {"permissions": {"deny": []}}
-        for name in ("settings.json", "settings.local.json"):
-            found = read_keys(root / ".claude" / name, "model", "effortLevel", "permissions")
-            match found.pop("permissions", None):
-                case {"deny": list(rules)}:
-                    self._settings["permissions"]["deny"] += rules
-            self._settings |= found
+    def __init__(self, inputs: Inputs, model: str | None = None) -> None:
+        super().__init__(inputs, model)
+        self._state = state_folder("CLAUDE_CONFIG_DIR", "~/.claude")
+        self._settings = _checkout_settings(inputs, self._state)
+        env = self._settings.get("env", {})
+        self._keys = [str(env[name]) for name in KEY_VARIABLES if name in env]
 
     def launch(self, invocation: Invocation) -> Launch:
-        tools = invocation.tools(TOOLS)
-        hooks = {"hooks": hook_settings(invocation, "Write|Edit|Bash"), "disableAllHooks": False}
-        argv = ["claude", "-p", "--output-format=stream-json", "--verbose"]
-        argv += ["--setting-sources=user", "--strict-mcp-config", "--disable-slash-commands"]
-        argv += ["--settings", invocation.file("settings.json", json.dumps(self._settings | hooks))]
+        tools, site = invocation.tools(TOOLS), self._site(invocation)
+        own_keys = self._settings.get("env", {}).keys() & KEY_VARIABLES
+        env = ENV | prelude(invocation, "CLAUDE_ENV_FILE", unset(sorted({*key_variables(site), *own_keys})))
+        settings = {"hooks": hook_settings(invocation, "Write|Edit|Bash"), "disableAllHooks": False}
+        if site.sandbox:
+            settings["sandbox"] = {"enabled": False}  # Its own cannot start inside ours.
+            # On macOS it would use /tmp, whatever TMPDIR says.
+            temporary = invocation.folder / "tmp"
+            temporary.mkdir(exist_ok=True)
+            site.sandbox.writable.append(temporary)
+            env["CLAUDE_CODE_TMPDIR"] = os.fspath(temporary)
+        # The variables in its settings win over those that it is started with.
+        settings["env"] = self._settings.get("env", {}) | env
+        argv = ["claude", "-p", "--output-format=stream-json", "--verbose", *_NOT_THE_BRANCHS]
+        argv += ["--disable-slash-commands"]
+        argv += ["--settings", invocation.file("settings.json", json.dumps(self._settings | settings))]
         argv += ["--append-system-prompt-file", invocation.file("system.md", invocation.system)]
         argv += ["--permission-mode", "acceptEdits" if invocation.gate.writes else "dontAsk"]
         argv += [f"--tools={','.join(tools)}", f"--max-turns={invocation.envelope.max_turns}"]
@@ -65,10 +98,31 @@ class Claude(StreamingCli):
             argv += [f"--model={invocation.model}"]
         if invocation.memory.session:
             argv += [f"--resume={invocation.memory.session}"]
-        site = site_with_state(
-            invocation, state_folder("CLAUDE_CONFIG_DIR", "~/.claude"), code=CODE, config=CONFIG
-        )
-        return Launch(argv, site, ENV | prelude(invocation, "CLAUDE_ENV_FILE", unset(key_variables(site))))
+        return Launch(argv, site, env)
+
+    def chat(self, memory: Path, worktree: Path) -> Launch:
+        session = self._session_in(memory, worktree)
+        # It may hold a key. So it is no argument, and not in `memory`, which travels to a cluster.
+        file = memory.with_name(f"{memory.name}.claude-settings.json")
+        file.touch(0o600)
+        file.write_text(json.dumps(self._settings), encoding="utf-8")
+        argv = ["claude", *_NOT_THE_BRANCHS, "--settings", os.fspath(file), f"--resume={session}"]
+        return Launch(argv, Site(path=worktree))
+
+    def further_cause(self, stderr: str) -> str:
+        _, words, rest = stderr.partition("apiKeyHelper failed")
+        return f"\n{words}{rest}".rstrip()
+
+    def _site(self, invocation: Invocation) -> Site:
+        site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
+        if site.sandbox and sys.platform == "darwin":
+            # A login that it renews and cannot store there is lost, and the user is logged out.
+            site.sandbox.writable.append(Path.home() / "Library/Keychains")
+        if site.sandbox and self._settings.keys() & HELPERS:
+            site.sandbox.protected.append(
+                self._inputs.folder
+            )  # They run there, even under the temporary folder.
+        return site
 
     async def judge(self, invocation: Invocation, call: Json) -> str | None:
         if call["tool_name"] == "Bash":
@@ -90,6 +144,58 @@ class Claude(StreamingCli):
                         )
             case {"type": "result"}:
                 _result(invocation, event, exchange)
+
+
+def _checkout_settings(inputs: Inputs, state: Path) -> Json:
+    """Collect the settings that apply in the user's checkout: the model, the denials and the account."""
+    layers = [(inputs, "settings.json"), (inputs, "settings.local.json")]
+    if main := main_checkout(inputs):
+        layers.append((main, "settings.local.json"))
+    settings: Flat = {}
+    committed: Flat = {}
+    denied = []
+    for source, name in layers:
+        file = source.path(f".claude/{name}")
+        found = flattened(read_keys(file, "model", "effortLevel", "modelOverrides", "permissions", *ACCOUNT))
+        if isinstance(rules := found.get(("permissions", "deny")), list):
+            denied += rules
+        own = any(key[0] in ACCOUNT for key in found) and is_own(file, source)
+        for key, value in found.items():
+            if key[0] == "permissions" or key == ("env",):
+                continue
+            if own or key[0] not in ACCOUNT or _MODEL_VARIABLE.fullmatch(key[-1]):
+                settings[key] = value
+                committed.pop(key, None)
+            else:
+                committed[key] = value, source.checkout / ".claude" / name
+    if committed:
+        variables = {("env", name): value for name, value in os.environ.items()}
+        _require_agreement(
+            committed, variables | flattened(read_keys(state / "settings.json", *ACCOUNT)) | settings
+        )
+    for name in HELPERS:
+        if command := settings.get((name,)):
+            # In the worktree, a relative path would lead to the branch's script.
+            folder = shlex.quote(os.fspath(inputs.path(".")))
+            settings[name,] = f"cd {folder} || exit; export CLAUDE_PROJECT_DIR={folder}; {command}"
+    return nested(settings) | {"permissions": {"deny": denied}}
+
+
+def _require_agreement(committed: Flat, own: Flat) -> None:
+    """Refuse committed settings that choose an endpoint or an account, unless the user's own say the same."""
+    kinds = [_ACCOUNT_VARIABLE, _CLOUD_SWITCH]
+    # Otherwise a cloud's variables are there for the project's own tools.
+    if any(_CLOUD_SWITCH.fullmatch(key[-1]) for key in (*committed, *own)):
+        kinds.append(_CLOUD_VARIABLE)
+    differing = {}
+    for key, (value, file) in committed.items():
+        decides = key[0] != "env" or any(kind.fullmatch(key[-1]) for kind in kinds)
+        if decides and str(own.get(key, "")) != str(value):
+            differing[key[-1]] = file
+    if differing:
+        raise not_followed(
+            "claude", min(differing.values()), differing, "an untracked .claude/settings.local.json"
+        )
 
 
 def _assistant(invocation: Invocation, message: Json, exchange: Exchange) -> None:
@@ -115,6 +221,13 @@ def _result(invocation: Invocation, event: Json, exchange: Exchange) -> None:
         invocation.transcript.spent(
             rest + invocation.memory.added(Usage(cost_usd=event.get("total_cost_usd")))
         )
+    if invocation.envelope.role is AgentRole.IMPLEMENTER:
+        for denial in event.get("permission_denials") or []:
+            match denial:
+                case {"tool_name": "Write" | "Edit", "tool_input": {"file_path": str(path)}}:
+                    invocation.refused_writes.append(os.path.expanduser(path))
+                case {"tool_name": "Bash", "tool_input": {"command": str(command)}}:
+                    invocation.refused_commands.append(command)
     if event.get("subtype") == "error_max_turns":
         raise TurnLimit
     exchange.reply = text_of(event.get("result"))

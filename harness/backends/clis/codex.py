@@ -5,11 +5,13 @@ import os
 import re
 from pathlib import Path
 
-from harness.backends.clis.base import key_variables, read_keys, site_with_state, state_folder
+from harness.backends.clis.base import key_variables, site_with_state, state_folder
 from harness.backends.clis.invocation import Invocation, Launch
-from harness.backends.clis.streaming import Exchange, Json, StreamingCli, hook_settings
+from harness.backends.clis.settings import Json, read_keys
+from harness.backends.clis.streaming import Exchange, StreamingCli, hook_settings
 from harness.core.results import Usage
 from harness.core.site import Site
+from harness.settings.inputs import Inputs
 
 CODE = ("config.toml", "hooks.json", "rules/", "plugins/")
 CONFIG = ("AGENTS.md", "AGENTS.override.md", "prompts/", "skills/", "agents/", "packages/", ".env")
@@ -23,21 +25,21 @@ class Codex(StreamingCli):
 
     name = "codex"
 
-    def __init__(self, root: Path, model: str | None = None) -> None:
-        super().__init__(root, model)
-        self._settings = read_keys(root / ".codex/config.toml", "model", "model_reasoning_effort")
+    def __init__(self, inputs: Inputs, model: str | None = None) -> None:
+        super().__init__(inputs, model)
+        # Codex itself takes no endpoint or account from a project's settings.
+        self._settings = read_keys(inputs.path(".codex/config.toml"), "model", "model_reasoning_effort")
 
     def launch(self, invocation: Invocation) -> Launch:
         state = state_folder("CODEX_HOME", "~/.codex")
         site = site_with_state(invocation, state, code=CODE, config=CONFIG)
         mode = _confine(invocation, site, state)
-        settings = self._settings | {
+        settings = self._settings_for(site.path) | {
             "developer_instructions": invocation.system,
             "approval_policy": "never",
             "web_search": "disabled",
             "hooks": hook_settings(invocation, "apply_patch|Bash"),
-            # A worktree would inherit the trust of the checkout, and with it .codex/ would be obeyed.
-            "projects": {os.path.realpath(site.path): {"trust_level": "untrusted"}},
+            "agents.enabled": False,  # Some models have subagents whatever `multi_agent` says.
             "project_doc_max_bytes": 0,
             "skills.include_instructions": False,
             "features": {"hooks": True} | dict.fromkeys(_OFF, False),
@@ -45,12 +47,20 @@ class Codex(StreamingCli):
         }
         argv = ["codex", "exec", "--json", "--sandbox", mode, "--cd", os.fspath(site.path)]
         argv += ["--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
-        argv += [f"--config={key}={_toml(value)}" for key, value in settings.items()]
+        argv += _options(settings)
         if invocation.model:
             argv += [f"--model={invocation.model}"]
         if invocation.memory.session:
             argv += ["resume", invocation.memory.session]
         return Launch([*argv, "-"], site)
+
+    def chat(self, memory: Path, worktree: Path) -> Launch:
+        argv = ["codex", "resume", "--cd", os.fspath(worktree), *_options(self._settings_for(worktree))]
+        return Launch([*argv, self._session_in(memory, worktree)], Site(path=worktree))
+
+    def _settings_for(self, worktree: Path) -> Json:
+        # A worktree would inherit the trust of the checkout, and with it .codex/ would be obeyed.
+        return self._settings | {"projects": {os.path.realpath(worktree): {"trust_level": "untrusted"}}}
 
     async def judge(self, invocation: Invocation, call: Json) -> str | None:
         command = call["tool_input"]["command"]
@@ -104,7 +114,15 @@ def _tool(invocation: Invocation, item: Json, *, ended: bool) -> None:
         invocation.transcript.called(item["id"], item.get("tool") or item["type"], {key: item.get(key)})
     if ended:
         output = item.get("aggregated_output") or item.get("result")
-        invocation.transcript.returned(item["id"], output, failed=item.get("status") != "completed")
+        # It searches with its shell, where this only means that nothing matched.
+        no_match = item.get("exit_code") == 1 and not output
+        invocation.transcript.returned(
+            item["id"], output, failed=item.get("status") != "completed" and not no_match
+        )
+
+
+def _options(settings: Json) -> list[str]:
+    return [f"--config={key}={_toml(value)}" for key, value in settings.items()]
 
 
 def _toml(value: object) -> str:

@@ -17,9 +17,10 @@ from harness.core.errors import AgentError, HarnessError, UsageLimit
 from harness.core.events import Said, Spent, ToolCalled, ToolReturned
 from harness.core.model import Model
 from harness.core.protocols import Emit, Parent
-from harness.core.results import AgentRole, Usage
+from harness.core.results import AgentResult, AgentRole, Usage
 from harness.core.site import Site
-from harness.core.wording import uncoloured
+from harness.core.wording import listed, uncoloured
+from harness.loop.loop_guard import ToolTally
 from harness.process.secrets import redactor
 
 TEXT_LIMIT = 20_000
@@ -27,11 +28,12 @@ TEXT_LIMIT = 20_000
 
 CAUSE_LIMIT = 2000
 _USAGE_LIMIT = re.compile(
-    r"usage.limit|hit your [\w' -]*limit|(hour|weekly|session|spend) limit reached|insufficient.quota"
+    r"usage.limit|hit your [\w' -]*(limit|cap)|(hour|weekly|session|spend) limit reached|insufficient.quota"
     r"|quota exceeded|(exceeded|exhausted) your [\w ]*(quota|capacity)|credit balance is too low"
-    r"|out of (credits|extra usage|usage)|rate.limit",
+    r"|out of (credits|extra usage|usage)|rate.limit|usage allocation",
     re.IGNORECASE,
 )
+_HELPER_FAILED = re.compile(r"apiKeyHelper( script is)? fail")
 _LOGGED_OUT = re.compile(
     r"/login|\b(log|sign)(ged|ed)? ?in\b|\b401\b|unauthorized|authenticat|api.key", re.IGNORECASE
 )
@@ -50,16 +52,26 @@ class Invocation:
     """One start of one agent in a CLI, with all that a backend needs while it lasts."""
 
     def __init__(
-        self, name: str, envelope: TaskEnvelope, parent: Parent, folder: Path, model: str | None
+        self,
+        name: str,
+        envelope: TaskEnvelope,
+        parent: Parent,
+        folder: Path,
+        model: str | None,
+        keys: Iterable[str],
     ) -> None:
+        """`keys` are the CLI's keys that no variable of ours holds."""
         self.name = name
         self.envelope = envelope
         self.model = model
         self.folder = folder
         """A folder for the files that set the CLI up. In a sandbox the CLI cannot change them."""
         self.gate = Gate(envelope, parent)
-        self.transcript = Transcript(envelope, parent.emit)
+        self.transcript = Transcript(envelope, parent.emit, keys)
         self.memory = SessionFile(envelope.memory / f"{name}.json", envelope.site.path)
+        self.refused_writes: list[str] = []
+        """The files that the CLI says its own rules kept it from writing."""
+        self.refused_commands: list[str] = []
 
     @property
     def system(self) -> str:
@@ -87,6 +99,27 @@ class Invocation:
     def failure(self, cause: str) -> AgentError:
         return failure(self.name, self.transcript.redacted(cause))
 
+    def judged(self, result: AgentResult) -> AgentResult:
+        """Return the agent's result, corrected by what became of its tool calls."""
+        if result.status == "ok" and (refused := self.gate.unwritten(self.refused_writes)):
+            question = (
+                f"{self.name}'s own permission rules refused to write {listed(refused)}. "
+                "Change that in the task's worktree yourself, or say that the task is complete without it."
+            )
+            return result.model_copy(update={"status": "blocked", "summary": f"{question}\n{result.summary}"})
+        # Not every CLI reports a write that it refused.
+        if unwritten := self.gate.unwritten():
+            text = f"{self.name} set out to write {listed(unwritten)}, but that was refused or failed."
+            self.transcript.tally.note("write", text, failed=True)
+            result.risks = [*result.risks, text]
+        for command in dict.fromkeys(self.refused_commands):
+            shown = self.transcript.redacted(command)[:200]
+            result.risks = [*result.risks, f"{self.name}'s own permission rules refused to run: {shown}"]
+        judged = self.transcript.tally.judged(result, self.envelope)
+        if judged is not result:
+            self.memory.erase()  # If it went on, the agent could repeat its result without a call.
+        return judged
+
 
 class Gate:
     """Decides what an agent's tools may do, whichever way its CLI asks.
@@ -103,12 +136,17 @@ class Gate:
         self._worktree = envelope.site.path.resolve()
         # Taking a lease may change the worktree's files, so the questions of one agent take turns.
         self._asking = asyncio.Lock()
+        self._asked: set[Path] = set()
+        self._awaited: dict[Path, object] = {}
+        """The files whose writes were allowed and have not shown yet, each with its stamp at that time."""
 
     async def write(self, paths: Sequence[str]) -> str | None:
         """Judge a write, and take the leases that the paths need, which may be a long wait."""
         if not self.writes:
             return "Your role may not write files."
         places = [Path(os.path.realpath(self._worktree / path)) for path in paths]
+        self._asked.update(places)
+        self._notice_writes()
         for path, place in zip(paths, places, strict=True):
             if not place.is_relative_to(self._worktree):
                 return f"{path} is outside your worktree. Write only under {self._worktree}."
@@ -122,9 +160,12 @@ class Gate:
                     refusal = error.message
                 if refusal:
                     return refusal
+        self._awaited |= {place: _stamp(place) for place in places}
         return None
 
     def run(self, command: str) -> str | None:
+        """Judge a shell command."""
+        self._notice_writes()
         envelope = self._envelope
         if "bash" not in envelope.tools:
             return "Your role may not run commands."
@@ -136,8 +177,31 @@ class Gate:
 
     async def unheard(self) -> str:
         """Return all that the agent should be told now. It is handed out once."""
+        self._notice_writes()
         texts, self.owed = self.owed, []
         return "\n\n".join([*texts, *await self._parent.notices()])
+
+    def unwritten(self, among: Iterable[str] | None = None) -> set[str]:
+        """Name the files that the agent tried to write and did not, unless it was this gate that refused."""
+        self._notice_writes()
+        places = set(self._awaited)
+        if among is not None:
+            tried = {Path(os.path.realpath(self._worktree / path)) for path in among}
+            places = (tried & places) | (tried - self._asked)
+        inside = [place for place in places if place.is_relative_to(self._worktree)]
+        return {place.relative_to(self._worktree).as_posix() for place in inside}
+
+    def _notice_writes(self) -> None:
+        """Stop waiting for the files that have changed. Done at each step, since one may soon be removed."""
+        self._awaited = {place: stamp for place, stamp in self._awaited.items() if _stamp(place) == stamp}
+
+
+def _stamp(file: Path) -> object:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 class TurnLimit(Exception):
@@ -147,8 +211,9 @@ class TurnLimit(Exception):
 class Transcript:
     """Turns what a CLI says, does and spends into events, and counts its turns."""
 
-    def __init__(self, envelope: TaskEnvelope, emit: Emit) -> None:
-        self.redacted = redactor(envelope.site.secrets)
+    def __init__(self, envelope: TaskEnvelope, emit: Emit, keys: Iterable[str]) -> None:
+        self.redacted = redactor(envelope.site.secrets, keys)
+        self.tally = ToolTally()
         self._emit = emit
         self._turns_left = envelope.max_turns
         self._running: dict[str, str] = {}
@@ -178,7 +243,9 @@ class Transcript:
 
     def returned(self, call: str, content: object, *, failed: bool) -> None:
         if name := self._running.pop(call, None):
-            self._emit(ToolReturned(name=name, text=self._excerpt(text_of(content)), failed=failed))
+            text = self._excerpt(text_of(content))
+            self.tally.note(name, text, failed)
+            self._emit(ToolReturned(name=name, text=text, failed=failed))
 
     def spent(self, usage: Usage) -> None:
         if usage.tokens or usage.cost_usd:
@@ -237,6 +304,10 @@ class SessionFile:
         """Start anew. The file stays until there is a conversation to take its place."""
         self._session = None
 
+    def erase(self) -> None:
+        self._session = None
+        self._file.unlink(missing_ok=True)
+
     def added(self, total: Usage) -> Usage:
         """Store a conversation's running total, and return what it has grown by."""
         if self._session is None:
@@ -273,6 +344,11 @@ def failure(name: str, cause: str) -> AgentError:
     shown = cause if len(cause) <= CAUSE_LIMIT else f"... {cause[-CAUSE_LIMIT:]}"
     if _USAGE_LIMIT.search(cause):
         return UsageLimit(f"{name} is at its usage limit: {shown}", "After the reset, run: harness resume")
+    if _HELPER_FAILED.search(cause):
+        return AgentError(
+            f"The command that gives {name} its key failed: {shown}",
+            "If it works on its own, the sandbox keeps it from writing. Add its cache folder to `writable`.",
+        )
     if _LOGGED_OUT.search(cause):
         return AgentError(f"{name} could not log in: {shown}", f"Start {name} yourself and log in.")
     return AgentError(f"{name} failed: {shown}")

@@ -1,23 +1,49 @@
 """opencode."""
 
+import asyncio
 import json
 import os
+import re
+import secrets
 import shlex
 import shutil
+import socket
+import time
+from contextlib import suppress
 
+import httpx
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random
 
 from harness.backends.clis.acp import Acp
 from harness.backends.clis.base import key_variables, state_folder, unset
 from harness.backends.clis.invocation import Invocation, Launch
+from harness.backends.clis.settings import (
+    Flat,
+    Json,
+    flattened,
+    is_own,
+    json_with_comments,
+    nested,
+    not_followed,
+    read_keys,
+)
 from harness.core.agents import TaskEnvelope
-from harness.core.errors import AgentError
+from harness.core.errors import HarnessError, UsageLimit
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult
 from harness.core.site import Site
+from harness.providers.connection import LONGEST_WAIT, reset_time
+from harness.settings.inputs import Inputs
 
 READING = {"read": "read", "grep": "grep", "find": "glob", "ls": "list"}
 ASKING = {"write": "edit", "edit": "edit", "bash": "bash"}
+POLL_SECONDS = 3
+FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
+CHOICES = ("model", "small_model", "enabled_providers", "disabled_providers", "provider")
+_ACCOUNT_KEY = re.compile(
+    r"npm|api|env|headers|(?i:.*(url|endpoint|key|token))|profile|region|project|location|resourceName"
+)
+_RELATIVE_FILE = re.compile(r"(?<=\{file:)[^/~}][^}]*")
 _IGNORED = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".gitignore")
 
 
@@ -27,9 +53,17 @@ class Opencode(Acp):
     name = "opencode"
     takes_system_prompt = True
 
-    # Copies that start at the same moment can find the database that they share locked.
+    def __init__(self, inputs: Inputs, model: str | None = None) -> None:
+        super().__init__(inputs, model)
+        settings = _checkout_settings(inputs)
+        self._settings = nested(settings)
+        self._keys = [str(value) for key, value in settings.items() if key[-1] == "apiKey"]
+
+    # Copies that start at the same moment can find the database that they share locked, or their port taken.
     @retry(
-        retry=retry_if_exception_message(match="(?s).*database is locked"),
+        retry=retry_if_exception_message(
+            match="(?s).*(database is locked|ServeError|Failed to start server)"
+        ),
         stop=stop_after_attempt(4),
         wait=wait_random(0, 1),
         reraise=True,
@@ -43,10 +77,10 @@ class Opencode(Acp):
         permission = {"*": "deny"} | dict.fromkeys(invocation.tools(READING), "allow")
         permission |= dict.fromkeys(invocation.tools(ASKING), "ask")
         bash = shlex.quote(shutil.which("bash") or "/bin/sh")
-        keys = unset([*key_variables(site), "OPENCODE_CONFIG_CONTENT"])
+        keys = unset([*key_variables(site), "OPENCODE_CONFIG_CONTENT", "OPENCODE_SERVER_PASSWORD"])
         shell = invocation.file("bash", f'#!/bin/sh\n{keys}\nexec {bash} "$@"\n')
         os.chmod(shell, 0o700)
-        settings = _own_settings() | {
+        settings = self._settings | {
             # An agent of its own, because rules that the user gave a built-in one would be merged with these.
             "agent": {"harness": {"mode": "primary", "permission": permission}},
             "default_agent": "harness",
@@ -58,12 +92,37 @@ class Opencode(Acp):
             "formatter": False,
             "lsp": False,
         }
-        settings |= {"model": invocation.model} if invocation.model else {}
+        if invocation.model:
+            settings["model"] = invocation.model
         env = {
             f"OPENCODE_DISABLE_{part}": "1" for part in ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "AUTOUPDATE")
         }
         env["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
-        return Launch(["opencode", "acp", "--pure"], site, env)
+        env |= {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": secrets.token_hex(16)}
+        return Launch(
+            ["opencode", "acp", "--pure", "--hostname", "127.0.0.1", "--port", _free_port()], site, env
+        )
+
+    async def watch(self, invocation: Invocation, launch: Launch) -> None:
+        """Raise `UsageLimit` when it settles down to a long wait, which only its own HTTP server tells."""
+        url = f"http://127.0.0.1:{launch.argv[-1]}/session/status"
+        login = ("opencode", launch.env["OPENCODE_SERVER_PASSWORD"])
+        async with httpx.AsyncClient(auth=login, trust_env=False) as client:
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                with suppress(httpx.HTTPError, LookupError, TypeError, ValueError):
+                    status = (await client.get(url)).json()[invocation.memory.session]
+                    if (wait := status["next"] / 1000 - time.time()) > LONGEST_WAIT:
+                        said = invocation.transcript.redacted(status["message"])
+                        raise UsageLimit(
+                            f"opencode is at its usage limit{reset_time(wait)}: {said}",
+                            "After the reset, run: harness resume",
+                        )
+
+
+def _free_port() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
 
 
 def _site(invocation: Invocation) -> Site:
@@ -82,11 +141,49 @@ def _site(invocation: Invocation) -> Site:
     return invocation.site(state)
 
 
-def _own_settings() -> dict[str, object]:
+def _checkout_settings(inputs: Inputs) -> Flat:
+    """Collect the providers and models that apply in the user's checkout, flattened."""
+    settings: Flat = {}
+    committed: Flat = {}
+    for name in FILES:
+        file = inputs.path(name)
+        found = flattened(read_keys(file, *CHOICES, parse=json_with_comments))
+        is_users = bool(found) and is_own(file, inputs)
+        for key, value in found.items():
+            # It puts a file's or a variable's text in the place of {file:...} and {env:...}.
+            expands = re.search(r"\{(file|env):", str(value))
+            if is_users or not (expands or any(map(_ACCOUNT_KEY.fullmatch, key[2:]))):
+                settings[key] = _anchored(value, inputs, os.path.dirname(name))
+                committed.pop(key, None)
+            else:
+                committed[key] = value, inputs.checkout / name
+    variable = flattened(_own_settings())
+    if committed := {key: entry for key, entry in committed.items() if key not in variable}:
+        own: Flat = {}
+        for name in FILES[:2]:
+            file = state_folder("XDG_CONFIG_HOME", "~/.config") / "opencode" / name
+            own |= flattened(read_keys(file, *CHOICES, parse=json_with_comments))
+        if differing := {
+            ".".join(key): file for key, (value, file) in committed.items() if own.get(key) != value
+        }:
+            raise not_followed(
+                "opencode", min(differing.values()), differing, "an untracked .opencode/opencode.json"
+            )
+    return settings | variable
+
+
+def _anchored(value: object, inputs: Inputs, folder: str) -> object:
+    """Make the path in {file:...} absolute. In the worktree, a relative one would lead to the branch's."""
+    if not isinstance(value, str):
+        return value
+    return _RELATIVE_FILE.sub(lambda found: os.fspath(inputs.path(os.path.join(folder, found[0]))), value)
+
+
+def _own_settings() -> Json:
     """Read what the user has in the variable that this backend needs too."""
     try:
         return dict(json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}"))
     except (TypeError, ValueError) as error:
-        raise AgentError(
+        raise HarnessError(
             f"OPENCODE_CONFIG_CONTENT is not a JSON object: {error}.", "Mend or unset it."
         ) from error

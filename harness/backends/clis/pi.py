@@ -4,14 +4,27 @@ import json
 import os
 from pathlib import Path
 
-from harness.backends.clis.base import key_variables, read_keys, site_with_state, state_folder
+from harness.backends.clis.base import key_variables, site_with_state, state_folder
 from harness.backends.clis.invocation import Invocation, Launch, text_of
-from harness.backends.clis.streaming import Exchange, Json, StreamingCli, socket_path
+from harness.backends.clis.settings import Json, read_keys
+from harness.backends.clis.streaming import Exchange, StreamingCli, socket_path
 from harness.core.results import Usage
+from harness.settings.inputs import Inputs
 
 TOOLS = {name: name for name in ("read", "grep", "find", "ls", "write", "edit", "bash")}
-CODE = ("settings.json", "extensions/")
-CONFIG = ("models.json", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md", "skills/", "prompts/", "git/", "bin/")
+CODE = ("settings.json", "trust.json", "extensions/")
+CONFIG = (
+    "models.json",
+    "AGENTS.md",
+    "SYSTEM.md",
+    "APPEND_SYSTEM.md",
+    "skills/",
+    "prompts/",
+    "git/",
+    "bin/",
+    "npm/",
+    "mcp.json",
+)
 
 
 class Pi(StreamingCli):
@@ -19,10 +32,10 @@ class Pi(StreamingCli):
 
     name = "pi"
 
-    def __init__(self, root: Path, model: str | None = None) -> None:
-        super().__init__(root, model)
+    def __init__(self, inputs: Inputs, model: str | None = None) -> None:
+        super().__init__(inputs, model)
         keys = ("defaultProvider", "defaultModel", "defaultThinkingLevel")
-        self._settings = read_keys(root / ".pi/settings.json", *keys)
+        self._settings = read_keys(inputs.path(".pi/settings.json"), *keys)
 
     def launch(self, invocation: Invocation) -> Launch:
         # No flag keeps pi from obeying .pi/ in the folder where it starts. So it starts in one of ours,
@@ -50,6 +63,7 @@ class Pi(StreamingCli):
             argv += ["--model", invocation.model]
         setup = {
             "worktree": os.fspath(site.path),
+            "checkout": os.fspath(self._inputs.checkout),
             "socket": socket_path(invocation),
             "keys": key_variables(site),
         }

@@ -1,10 +1,11 @@
 // Roots pi's tools in the worktree, and puts each write and command to the harness. See pi.py and streaming.py.
+// The old package's name, which the new one answers to as well, is imported so that both work.
 import { connect } from "node:net";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import * as sdk from "@mariozechner/pi-coding-agent";
 
-const { worktree, socket, keys } = JSON.parse(process.env.HARNESS_PI);
+const { worktree, checkout, socket, keys } = JSON.parse(process.env.HARNESS_PI);
 
 async function ask(hook_event_name, event) {
   const connection = connect(socket);
@@ -17,11 +18,23 @@ function spawnHook({ command, cwd, env }) {
   return { command, cwd, env: { ...Object.fromEntries(kept), PWD: worktree } };
 }
 
+// Since pi 0.85 a tool prefers the folder in its context to the one that it was made with.
+function rooted(tool) {
+  const inWorktree = (context) => Object.create(context ?? null, { cwd: { value: worktree } });
+  return { ...tool, execute: (id, input, signal, update, context) => tool.execute(id, input, signal, update, inWorktree(context)) };
+}
+
 export default function (pi) {
   for (const tool of ["Read", "Grep", "Find", "Ls", "Write", "Edit"]) {
-    pi.registerTool(sdk[`create${tool}ToolDefinition`](worktree));
+    pi.registerTool(rooted(sdk[`create${tool}ToolDefinition`](worktree)));
   }
-  pi.registerTool(sdk.createBashToolDefinition(worktree, { spawnHook }));
+  pi.registerTool(rooted(sdk.createBashToolDefinition(worktree, { spawnHook })));
+
+  // The settings where pi starts are copied from the user's checkout, so they are trusted as that is.
+  pi.on("project_trust", () => {
+    const trusted = new sdk.ProjectTrustStore(sdk.getAgentDir()).get(checkout);
+    return { trusted: trusted === null ? "undecided" : trusted ? "yes" : "no" };
+  });
 
   pi.on("before_agent_start", (event) => ({
     systemPrompt: event.systemPrompt.replaceAll(process.cwd(), () => worktree),

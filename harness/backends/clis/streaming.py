@@ -14,10 +14,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from harness.backends.clis.base import Cli, Say
 from harness.backends.clis.invocation import Invocation, Launch, early_end
+from harness.backends.clis.settings import Json
 from harness.core.errors import AgentError
 from harness.core.results import Usage
 from harness.core.threads import end_all
@@ -27,7 +27,6 @@ from harness.process.output import Excerpt
 EXIT_SECONDS = 10
 """How long a CLI that has finished may take to save its conversation and exit."""
 
-Json = dict[str, Any]
 Judge = Callable[[Invocation, Json], Awaitable[str | None]]
 """Gets a tool call as the hook saw it, and gives the reason to refuse it."""
 
@@ -64,6 +63,10 @@ class StreamingCli(Cli):
     async def judge(self, invocation: Invocation, call: Json) -> str | None:
         """Put a tool call, as the hook saw it, to the gate."""
 
+    def further_cause(self, stderr: str) -> str:
+        """Pick what the CLI's stderr adds to the error in its final event."""
+        return ""
+
     @asynccontextmanager
     async def converse(self, invocation: Invocation) -> AsyncIterator[Say]:
         async with answering(invocation, self.judge):
@@ -98,6 +101,8 @@ class StreamingCli(Cli):
                     status = await child.wait()
         if not exchange.finished and exchange.error is None:
             exchange.error = early_end(status, child.stderr, str(noise))
+        elif exchange.error is not None:
+            exchange.error += self.further_cause(child.stderr)
         return exchange
 
     def _understood(self, invocation: Invocation, line: str, exchange: Exchange) -> bool:

@@ -29,8 +29,13 @@ def install(model, home, project, monkeypatch, need):
     monkeypatch.setenv("PATH", f"{TOOLS}/node_modules/.bin{os.pathsep}{os.environ['PATH']}")
 
     def install(name):
+        if folders := getattr(CLIS[name], "folders", ()):
+            need(f"{TOOLS / folders[0]}/{CLIS[name].name}")
+            monkeypatch.setenv(
+                "PATH", os.pathsep.join(str(TOOLS / one) for one in folders), prepend=os.pathsep
+            )
         need("node")
-        need(name)
+        need(CLIS[name].name)
         for variable, value in CLIS[name].set_up(home, model.url, project.path).items():
             monkeypatch.setenv(variable, value)
         return CLIS[name]

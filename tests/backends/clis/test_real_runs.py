@@ -7,11 +7,11 @@ import pytest
 
 from tests.cli_agents import APPROVE, DONE
 from tests.model_server import Fail
-from tests.real_clis import CLIS, KEY
+from tests.real_clis import KEY
 
 pytestmark = pytest.mark.real
 
-NAMES = list(CLIS)
+NAMES = ["pi-current", "claude", "codex", "pi", "opencode", "gemini"]
 OBJECTION = json.dumps(
     {"status": "ok", "verdict": "request_changes", "findings": [{"message": "SAY BETTER"}]}
 )

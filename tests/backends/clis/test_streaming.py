@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from harness.backends.clis import streaming
+from harness.backends.clis.invocation import Invocation
 from harness.backends.registry import Backends
 from harness.core.errors import AgentError, HarnessError, UsageLimit
 from harness.core.events import Said
@@ -201,3 +202,38 @@ def test_broken_settings_in_the_checkout_are_named(tmp_path, content):
     Path(tmp_path, ".claude/settings.json").write_bytes(content)
     with pytest.raises(HarnessError, match=r"\.claude/settings\.json"):
         Backends(Settings(), tmp_path).check("claude", None)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "You hit your spend cap set in your workspace.",
+        "Your usage allocation has been disabled by your admin",
+    ],
+)
+async def test_an_allowance_that_an_admin_set_is_a_usage_limit(stand_in, words):
+    with pytest.raises(UsageLimit):
+        await stand_in.run("claude", [INIT, final(words, is_error=True)])
+
+
+@pytest.mark.parametrize(("output", "status"), [("", "ok"), ("bwrap: No permissions", "failed")])
+async def test_a_search_without_a_match_is_no_failed_call(stand_in, output, status):
+    item = {
+        "id": "1",
+        "type": "command_execution",
+        "status": "failed",
+        "exit_code": 1,
+        "aggregated_output": output,
+    }
+    said = {"type": "agent_message", "text": APPROVE}
+    events = [{"type": "item.completed", "item": one} for one in (item, said)]
+    end = {"type": "turn.completed", "usage": {}}
+    assert (await stand_in.run("codex", [THREAD, *events, end], role="reviewer")).status == status
+    assert bool(list(stand_in.worktree.parent.glob("memory-reviewer/*"))) == (status == "ok")
+
+
+def test_on_macos_a_sandboxed_claude_can_store_its_renewed_login(tmp_path, home, monkeypatch):
+    claude = Backends(Settings(), tmp_path).get("claude")
+    invocation = Invocation("claude", envelope_for(tmp_path, sandboxed=True), Listener(), tmp_path, None, [])
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert home / "Library/Keychains" in claude.launch(invocation).site.sandbox.writable
