@@ -8,8 +8,8 @@ from harness.ui.text import plain
 def command() -> None:
     """Write a harness.toml from what this project holds.
 
-    It finds setup and checks for Python, Node, Go and Rust, and rules for changelogs, lock files and
-    migrations. It asks nothing and overwrites nothing.
+    It finds setup, linters, type checks and tests for Python, Node, Go, Rust, Maven, Gradle and make, and
+    rules for changelogs, lock files and migrations. It asks nothing and overwrites nothing.
 
     \b
     Example:
@@ -23,10 +23,14 @@ def command() -> None:
     draft = draft_settings(repo)
     typer.echo(draft.text())
     path = save_draft(repo, draft)
-    kinds = ", ".join(found.name for found in draft.toolchains)
+    kinds = ", ".join(found.name for found in draft.toolchains if found.name)
     lines = [f"Wrote {path}{f' for {kinds}' if kinds else ''}."]
     if not draft.checks:
-        lines.append("No tests were found, so nothing will be checked until you set `checks` there.")
+        lines.append("No tests that run here were found, so nothing is checked until you set `checks` there.")
+    if any(found.doubtful for found in draft.toolchains):
+        lines.append(
+            "Checks that are slow or may not pass here stand there as comments, each with its reason."
+        )
     if not repo.resolve("HEAD") or set(uncommitted(repo.git, untracked=True)) - {path.name}:
         lines.append("Agents start from your last commit, so commit what they should see.")
     lines.append('Next: harness doctor, then: harness run "a task"')

@@ -1,6 +1,8 @@
 import json
 import re
+import shutil
 import subprocess
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -17,6 +19,22 @@ UNITTEST = "import unittest, app\nclass T(unittest.TestCase):\n    def test_ok(s
 PYTEST = {"tests/test_a.py": "def test_a(): pass\n"}
 PACKAGE = '[build-system]\n[project]\nname = "a"\noptional-dependencies.test = ["pytest"]\n'
 VENV, PIP = "python3 -m venv .venv", ".venv/bin/pip install -q "
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """Make these programs, and git, all that `init` finds. It starts none of them."""
+    git = shutil.which("git")
+
+    def install(*programs):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        (folder / "git").symlink_to(git)
+        for program in programs:
+            (folder / program).touch(0o755)
+        monkeypatch.setenv("PATH", str(folder))
+
+    install("uv", "poetry", "npm", "npx", "pnpm", "yarn", "go", "cargo", "cargo-fmt", "make", "mvn", "java")
+    return install
 
 
 def package(test="node --test", **fields):
@@ -78,10 +96,122 @@ def drafted(project):
         ),
     ],
 )
-def test_setup_and_checks_fit_the_project(project, files, setup, checks):
+def test_setup_and_checks_fit_the_project(project, installed, files, setup, checks):
     project.commit(IGNORED | files)
     settings = drafted(project)
     assert (settings.setup, settings.checks) == (setup, checks)
+
+
+def suggested(project):
+    """The checks that stand as comments, each with its reason."""
+    text = draft_settings(Repository.find(project.path)).text()
+    return {json.loads(check): why for check, why in re.findall(r'^  # (".*"),  # (.*)', text, re.M)}
+
+
+LOCK = "".join(f'[[package]]\nname = "{name}"\nversion = "1.2"\n' for name in ("mypy", "pytest", "ruff"))
+GROUPS = '[build-system]\n[dependency-groups]\ndev = ["pytest", "ruff"]\ntyping = ["mypy>=1"]\n'
+LOCKED = IGNORED | PYTEST | {"uv.lock": LOCK, "pyproject.toml": GROUPS}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".github/workflows/ci.yml": "jobs:\n a:\n  steps:\n  - run: uvx ruff check src && mypy src"},
+        {"Makefile": "S = src\nfix:\n\truff check --fix\nall:\n\t@ruff check $(S)\n\tpython -m mypy $(S)"},
+        {"justfile": 'dir := "src"\nall:\n  uv run --group a ruff check {{dir}}\n  mypy {{ dir }}\n'},
+        {"tox.ini": "[testenv:a]\ncommands =\n  ruff check {posargs:src}\n  types: mypy src {posargs}\n"},
+        {"tox.toml": '[env.a]\ncommands = [["ruff", "check", "src"], ["mypy", "src", {}]]'},
+        {"noxfile.py": 's.run("ruff", "check", "src", *session.posargs)\ns.run("mypy", "src")\n'},
+        {"scripts/check": 'export F="src"\nmypy . || true\nruff check $F\nmypy ${F}\n'},
+    ],
+)
+def test_linters_are_run_as_the_project_runs_them(project, installed, files):
+    project.commit(LOCKED | files)
+    settings = drafted(project)
+    assert settings.setup == ["uv sync --group typing"]
+    assert settings.checks == [
+        "uv run ruff check --no-fix src",
+        "uv run mypy src",
+        "uv run python -m pytest -q",
+    ]
+
+
+def test_without_uv_pip_installs_the_versions_that_the_project_pins(project, installed):
+    installed()
+    hook = f"repos:\n- rev: {'a' * 40}  # frozen: v0.9.1\n  hooks:\n  - id: ruff-format\n"
+    project.commit(LOCKED | {".pre-commit-config.yaml": hook, "Makefile": "types:\n\tmypy\n"})
+    settings = drafted(project)
+    assert settings.setup[-1] == PIP + "-e . --group dev pytest==1.2 ruff==0.9.1 mypy==1.2"
+    assert settings.checks[:2] == [".venv/bin/ruff format --check .", ".venv/bin/mypy"]
+    assert settings.rule_for("uv.lock") is None
+    assert suggested(project)["make types"] == "make is not installed"
+
+
+def test_a_linter_that_is_not_pinned_is_only_suggested(project, installed):
+    project.commit(
+        IGNORED | PYTEST | {"setup.py": "", "tox.ini": "[testenv]\ndeps = mock\ncommands = flake8"}
+    )
+    settings = drafted(project)
+    assert (settings.setup[-1], settings.checks) == (
+        PIP + "-e . pytest mock",
+        [".venv/bin/python -m pytest -q"],
+    )
+    assert "not pinned" in suggested(project)[f"{PIP}flake8 && .venv/bin/flake8 --extend-exclude=.venv"]
+
+
+@pytest.mark.parametrize(
+    ("scripts", "checks", "comments"),
+    [
+        ({"types": "tsc", "lint": "eslint .", "format": "prettier -w ."}, ["lint", "types", "test"], []),
+        ({"types": "wrangler types", "lint": "biome lint --write"}, ["test"], ["lint"]),
+        ({"lint": "eslint --fix", "lint:check": "eslint"}, ["lint:check", "test"], []),
+        (
+            {"test": "run-s test:*", "test:types": "tsc", "pretest": "npm run lint", "lint": "xo"},
+            ["test"],
+            [],
+        ),
+        ({"test": "playwright test", "test:unit": "vitest"}, ["test:unit"], []),
+    ],
+)
+def test_scripts_that_only_check_are_run_once_each(project, installed, scripts, checks, comments):
+    project.commit(
+        IGNORED | {"package.json": package(scripts={"test": "jest"} | scripts), "package-lock.json": ""}
+    )
+    assert [check.split()[-1] for check in drafted(project).checks] == checks
+    assert [check.split()[-1] for check in suggested(project)] == comments
+
+
+def test_a_missing_package_manager_comes_through_npx(project, installed):
+    installed("npm", "npx")
+    project.commit(IGNORED | {"package.json": package(packageManager="pnpm@10.1.0+sha512.ab")})
+    assert drafted(project).checks == ["CI=true npx --yes pnpm@10.1.0 test"]
+
+
+@pytest.mark.parametrize(
+    ("files", "programs", "checks"),
+    [
+        ({"pom.xml": "", "build.gradle": ""}, ["mvn", "gradle"], ["mvn -B -q test"]),
+        ({"pom.xml": "", "build.gradle": ""}, ["gradle"], ["gradle --no-daemon -q -g .gradle/home check"]),
+        ({"Makefile": "check: all\nlint:\n", "tools/x.py": ""}, ["make"], ["make check"]),
+        ({"go.mod": "", "Makefile": "test:\n\tgo test\n"}, ["make"], []),
+        (
+            {"Cargo.toml": "", "justfile": "a:\n  cargo fmt --all -- --check\n  cargo clippy\n"},
+            ["cargo", "cargo-fmt", "cargo-clippy"],
+            ["cargo fmt --all -- --check", "cargo test --workspace"],
+        ),
+    ],
+)
+def test_only_programs_that_are_installed_become_checks(project, installed, files, programs, checks):
+    installed(*programs)
+    project.commit(files)
+    assert drafted(project).checks == checks
+
+
+@pytest.mark.parametrize("name", ["tox.ini", "noxfile.py", ".pre-commit-config.yaml", ".gitlab-ci.yml"])
+@pytest.mark.parametrize("text", [b"[\xff{", b"repos: [1, {hooks: [{args: x}]}]\nrun: [a, [b]]"])
+def test_a_task_file_that_cannot_be_read_does_not_stop_it(project, installed, name, text):
+    project.commit(LOCKED | {name: text})
+    assert drafted(project).checks == ["uv run python -m pytest -q"]
 
 
 @pytest.mark.parametrize(
@@ -100,20 +230,20 @@ def test_setup_and_checks_fit_the_project(project, files, setup, checks):
         ),
     ],
 )
-def test_the_manuals_recipes_are_what_init_writes(project, heading, files):
+def test_the_manuals_recipes_are_what_init_writes(project, installed, heading, files):
     page = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
     recipe = re.search(rf"(?s)## {heading}\n.*?```toml\n(.*?)```", page)[1]
     project.commit(IGNORED | files)
     assert drafted(project) == Settings.model_validate(tomllib.loads(recipe))
 
 
-def test_a_lock_file_that_worktrees_will_lack_is_not_required(project):
+def test_a_lock_file_that_worktrees_will_lack_is_not_required(project, installed):
     project.write({"package.json": package(), "package-lock.json": "", "node_modules/a/CHANGELOG.md": ""})
     settings = drafted(project)
     assert settings.setup[0] == "npm install" and "CHANGELOG.md" not in settings.shared
 
 
-def test_changelogs_migrations_and_lock_files_get_rules(project):
+def test_changelogs_migrations_and_lock_files_get_rules(project, installed):
     rules = {
         "CHANGELOG.md": "union",
         "NEWS": "union",

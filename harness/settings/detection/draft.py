@@ -27,6 +27,8 @@ SWEEPING = 30
 
 @dataclass(frozen=True)
 class Draft:
+    """What was found in a project, as the text of a harness.toml."""
+
     toolchains: list[Toolchain]
     shared: dict[str, SharedRule]
     often_changed: list[tuple[str, int]]
@@ -42,16 +44,23 @@ class Draft:
         keep = list(dict.fromkeys(pattern for found in self.toolchains for pattern in found.keep))
         env = {name: value for found in self.toolchains for name, value in found.env.items()}
         remarks = dict.fromkeys(f"# {found.untested}" for found in self.toolchains if found.untested)
-        checks = _list("checks", self.checks) if self.checks else '# checks = ["make test"]'
         parts = [
             [HEADER],
             setup and ["# Makes a fresh worktree ready.", _list("setup", setup)],
-            ["# Must pass, in a fresh worktree, before anything lands.", *remarks, checks],
+            ["# Must pass, in a fresh worktree, before anything lands.", *remarks, self._checks()],
             keep and ["# Build caches that stay when a worktree is used again.", _list("keep", keep)],
             env and ["[env]", *(_variable(name, value) for name, value in env.items())],
             self._shared(),
         ]
         return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
+
+    def _checks(self) -> str:
+        doubtful = {check: why for found in self.toolchains for check, why in found.doubtful.items()}
+        if not doubtful:
+            return _list("checks", self.checks) if self.checks else '# checks = ["make test"]'
+        lines = [f"  {_text(check)}," for check in self.checks]
+        lines += [f"  # {_text(check)},  # {why}" for check, why in doubtful.items()]
+        return "\n".join(["checks = [", *lines, "]"])
 
     def _shared(self) -> list[str]:
         lines = [RULES, "[shared]", *(f"{_text(key)} = {_rule(rule)}" for key, rule in self.shared.items())]
@@ -67,7 +76,7 @@ class Draft:
 
 
 def _text(text: str) -> str:
-    """A JSON string is a TOML string too."""
+    """Quote a text. A JSON string is a TOML string too."""
     return json.dumps(text, ensure_ascii=False)
 
 
@@ -87,6 +96,7 @@ def _rule(rule: SharedRule) -> str:
 
 
 def shared_rules(files: Collection[str], toolchains: Iterable[Toolchain]) -> dict[str, SharedRule]:
+    """Return the rules for changelogs, migrations and lock files."""
     rules: dict[str, SharedRule] = {}
     for path in sorted(files):
         if found := MIGRATIONS.search(path):
@@ -102,7 +112,7 @@ def shared_rules(files: Collection[str], toolchains: Iterable[Toolchain]) -> dic
 
 
 def often_changed(commits: Sequence[Collection[str]], candidates: Collection[str]) -> list[tuple[str, int]]:
-    """The files that change most often beside others, each with its number of such commits.
+    """List the files that change most often beside others, each with its number of such commits.
 
     A module that changes only with its test does not count: the company must vary.
     """
@@ -117,5 +127,5 @@ def often_changed(commits: Sequence[Collection[str]], candidates: Collection[str
 
 
 def pattern_of(path: str) -> str:
-    """A gitignore pattern for this path alone."""
+    """Return a gitignore pattern for this path alone."""
     return "/" + re.sub(r"[\\*?\[]| $", r"\\\g<0>", path)

@@ -1,7 +1,9 @@
 """What a detector looks at, and what it gives back."""
 
 import json
+import os
 import re
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +12,13 @@ from typing import Any
 from harness.core.errors import HarnessError
 from harness.settings.documents import parse_toml, read_text
 
+UNPINNED = "its version is not pinned, and a newer one may find fault with old code"
+
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder of the project, as git sees it."""
+
     path: Path
     files: frozenset[str]
     """All under it that git does not ignore."""
@@ -29,8 +35,20 @@ class Folder:
     def holds(self, name: str, pattern: bytes) -> bool:
         return self._has(name) and bool(re.search(pattern, (self.path / name).read_bytes(), re.MULTILINE))
 
+    def text(self, name: str) -> str:
+        """Return a file's text, to look for commands in. Empty when it is not there."""
+        return (self.path / name).read_text("utf-8-sig", "replace") if self._has(name) else ""
+
+    def installed(self, program: str) -> bool:
+        """Return whether a worktree here will find this program: on PATH, or committed as in ./gradlew."""
+        if program.startswith("./"):
+            return program[2:] in self.committed and os.access(self.path / program, os.X_OK)
+        found = shutil.which(program)
+        active = os.environ.get("VIRTUAL_ENV")  # Checks do not get the user's active virtualenv.
+        return bool(found and not (active and Path(found).is_relative_to(active)))
+
     def table(self, name: str, *keys: str) -> dict[str, Any]:
-        """A table in a TOML or JSON file. Empty when it is not there."""
+        """Return a table of a TOML or JSON file. Empty when it is not there."""
         text, source = read_text(self.path / name) if self._has(name) else "", str(self.path / name)
         try:
             data = json.loads(text or "{}") if name.endswith(".json") else parse_toml(text, source)
@@ -41,7 +59,7 @@ class Folder:
         return data if isinstance(data, dict) else {}
 
     def hiding(self, name: str) -> list[str]:
-        """A setup command that keeps a tool's folder out of commits, where no .gitignore does."""
+        """Return a setup command that keeps a tool's folder out of commits, where no .gitignore does."""
         return (
             []
             if self.ignores(self.path / name / "x")
@@ -54,6 +72,8 @@ class Folder:
 
 @dataclass
 class Toolchain:
+    """How one language's part of a project is set up and checked."""
+
     name: str
     setup: list[str] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
@@ -63,3 +83,13 @@ class Toolchain:
     env: dict[str, str] = field(default_factory=dict)
     untested: str = ""
     """Set when the project has no tests yet: what to do once it has."""
+    doubtful: dict[str, str] = field(default_factory=dict)
+    """Checks that are only suggested, each with the reason."""
+    needs: str = ""
+    """The program without which none of this runs."""
+
+    def add(self, check: str, doubt: str | None) -> None:
+        if doubt:
+            self.doubtful[check] = doubt
+        else:
+            self.checks.append(check)

@@ -1,67 +1,77 @@
-"""Node, Go and Rust projects, and the search for all toolchains of a repository."""
+"""The search for all toolchains of a repository, and the simpler ones: Go, Rust, Maven, Gradle and make."""
 
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 from harness.core.errors import HarnessError
-from harness.settings.detection.folder import Folder, Toolchain
+from harness.settings.detection.commands import own_commands, targets
+from harness.settings.detection.folder import UNPINNED, Folder, Toolchain
+from harness.settings.detection.node import node
 from harness.settings.detection.python import bare_python, declared_python
 
-PACKAGE = "package.json"
-NOT_THE_PRODUCT = {"doc", "docs", "example", "examples", "fixtures", "test", "tests", "third_party", "vendor"}
-
-
-class PackageManager(NamedTuple):
-    lock_file: str
-    install_locked: str
-    relock: str
-    test_workspaces: str
-
-
-MANAGERS = {
-    "pnpm": PackageManager(
-        "pnpm-lock.yaml",
-        "pnpm install --frozen-lockfile",
-        "pnpm install --lockfile-only --no-frozen-lockfile",
-        "pnpm -r test",
-    ),
-    "yarn": PackageManager(
-        "yarn.lock",
-        "yarn install --frozen-lockfile",
-        "yarn install --ignore-scripts",
-        "yarn workspaces run test",
-    ),
-    "npm": PackageManager(
-        "package-lock.json", "npm ci", "npm install --package-lock-only", "npm test --workspaces --if-present"
-    ),
+NOT_THE_PRODUCT = {
+    *("doc", "docs", "website", "example", "examples", "bench", "benchmark", "benchmarks"),
+    *("fixtures", "fuzz", "test", "tests", "third_party", "vendor"),
 }
-YARN_2 = PackageManager(
-    "yarn.lock",
-    "yarn install --immutable",
-    "yarn install --mode=update-lockfile",
-    "yarn workspaces foreach --all run test",
-)
+GRADLE_FILES = {"build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"}
 
 
 def find_toolchains(root: Folder) -> list[Toolchain]:
-    """Each kind is looked for at the root, and else one folder down, as in backend/ and frontend/."""
+    """Find each kind at the root, or else one folder down, as in backend/ and frontend/."""
     tops = {path.partition("/")[0] for path in root.files if "/" in path} - NOT_THE_PRODUCT
     inner = {name: root.inner(name) for name in sorted(tops) if name.isprintable() and name[0] != "."}
     found = []
-    for detect in (declared_python, _node, _go, _rust):
-        if here := detect(root):
+    for detect in (declared_python, node, _go, _rust, _java):
+        if here := _if_installed(detect(root), root):
             found.append(here)
         else:
             found += filter(None, (_part(detect, name, folder) for name, folder in inner.items()))
-    return found or list(filter(None, [bare_python(root)]))
+    tested = any(not toolchain.untested for toolchain in found)
+    runner = _task_runner(root, tested)
+    if not (found or runner.checks):
+        found += filter(None, [_if_installed(_cmake(root), root) or bare_python(root)])
+    return [*found, runner] if runner.checks or runner.doubtful else found
+
+
+def _if_installed(found: Toolchain | None, folder: Folder) -> Toolchain | None:
+    """Return a toolchain as it is, or with its checks only suggested where its program is missing."""
+    if not found or not found.needs or folder.installed(found.needs):
+        return found
+    commands = [" && ".join([*found.setup[:1], check]) for check in found.checks]
+    doubtful = dict.fromkeys(commands, f"{found.needs} is not installed")
+    return Toolchain(found.name, doubtful=doubtful, untested=found.untested)
+
+
+def _task_runner(folder: Folder, tested: bool) -> Toolchain:
+    """Suggest the project's named gates. `make test` is a check where no toolchain has tests."""
+    found = Toolchain("")
+    named = targets(folder)
+    usual = (f"{program} {name}" for name in ("test", "check", "tests") for program in ("make", "just"))
+    tests = next((command for command in usual if command in named and not tested), None)
+    for command, name in named.items():
+        program = command.split()[0]
+        if not folder.installed(program):
+            doubt = f"{program} is not installed"
+        elif program in ("make", "just"):
+            doubt = "it may need programs that `setup` does not install"
+        else:
+            doubt = "slow: it makes environments of its own"
+        if command == tests and folder.installed(program):
+            found.name, found.checks = program, [command]
+        elif command == tests or not name.startswith("test"):
+            found.doubtful[command] = doubt
+    return found
 
 
 def _part(detect: Callable[[Folder], Toolchain | None], name: str, folder: Folder) -> Toolchain | None:
-    """A folder with a broken manifest is a template, and one with neither tests nor a lock file some tool."""
+    """Return a folder's toolchain, with commands that start at the root.
+
+    A folder with a broken manifest is a template, and one with neither tests nor a lock file some tool.
+    """
     try:
-        found = detect(folder)
+        found = _if_installed(detect(folder), folder)
     except HarnessError:
         return None
     if not found or (found.untested and not folder.files & found.lock_files.keys()):
@@ -72,47 +82,21 @@ def _part(detect: Callable[[Folder], Toolchain | None], name: str, folder: Folde
         name=f"{found.name} in {name}/",
         setup=[enter + command for command in found.setup],
         checks=[enter + command for command in found.checks],
+        doubtful={enter + command: doubt for command, doubt in found.doubtful.items()},
         lock_files={f"{name}/{file}": enter + command for file, command in found.lock_files.items()},
     )
-
-
-def _node(folder: Folder) -> Toolchain | None:
-    if PACKAGE not in folder.files:
-        return None
-    name, _, version = str(folder.table(PACKAGE).get("packageManager", "")).partition("@")
-    if name not in MANAGERS:
-        locked = (name for name, manager in MANAGERS.items() if manager.lock_file in folder.files)
-        name = "pnpm" if "pnpm-workspace.yaml" in folder.files else next(locked, "npm")
-    modern = name == "yarn" and (".yarnrc.yml" in folder.files or (version and not version.startswith("1.")))
-    manager = YARN_2 if modern else MANAGERS[name]
-    install = manager.install_locked if manager.lock_file in folder.committed else f"{name} install"
-    found = Toolchain(f"Node ({name})", [install, *folder.hiding("node_modules")])
-    found.lock_files[manager.lock_file] = manager.relock
-    found.checks = [f"{name} run typecheck"] if "typecheck" in folder.table(PACKAGE, "scripts") else []
-    workspaces = "workspaces" in folder.table(PACKAGE) or "pnpm-workspace.yaml" in folder.files
-    members = (path for path in folder.files if path.endswith(f"/{PACKAGE}"))
-    # With CI set, test runners run once and do not watch.
-    if _has_tests(folder):
-        found.checks.append(f"CI=true {name} test")
-    elif workspaces and any(
-        folder.holds(member, rb'"test"\s*:(?!.*no test specified)') for member in members
-    ):
-        found.checks.append(f"CI=true {manager.test_workspaces}")
-    else:
-        found.untested = f'{PACKAGE} has no test script. Once it has, add "{name} test".'
-    return found
-
-
-def _has_tests(folder: Folder) -> bool:
-    """`npm init` writes a script that only fails."""
-    script = str(folder.table(PACKAGE, "scripts").get("test", ""))
-    return bool(script.strip()) and "no test specified" not in script
 
 
 def _go(folder: Folder) -> Toolchain | None:
     if "go.mod" not in folder.files:
         return None
-    return Toolchain("Go", checks=["go vet ./...", "go test ./..."], lock_files={"go.sum": "go mod tidy"})
+    found = Toolchain("Go", checks=["go vet ./..."], lock_files={"go.sum": "go mod tidy"}, needs="go")
+    if any(name.startswith(".golangci.") for name in folder.files):
+        found.add(
+            "golangci-lint run", UNPINNED if folder.installed("golangci-lint") else "it is not installed"
+        )
+    found.checks.append("go test ./...")
+    return found
 
 
 def _rust(folder: Folder) -> Toolchain | None:
@@ -120,4 +104,53 @@ def _rust(folder: Folder) -> Toolchain | None:
         return None
     # Unlike `cargo generate-lockfile`, this keeps the versions that are locked already.
     lock_files = {"Cargo.lock": "cargo update --workspace"}
-    return Toolchain("Rust", folder.hiding("target"), ["cargo test --workspace"], lock_files, ["target/"])
+    found = Toolchain("Rust", folder.hiding("target"), [], lock_files, ["target/"], needs="cargo")
+    pinned = any(
+        folder.holds(name, rb"\d\.\d+|nightly-\d") for name in ("rust-toolchain", "rust-toolchain.toml")
+    )
+    commands = own_commands(folder)
+    for tool, form in (("fmt", r"cargo fmt [\w -]*--check"), ("clippy", r"cargo clippy[\w :=-]*")):
+        if command := next((command for command in commands if re.fullmatch(form, command)), None):
+            doubt = None if pinned or tool == "fmt" else UNPINNED  # A stable rustfmt keeps its format.
+            found.add(command, doubt if folder.installed(f"cargo-{tool}") else "it is not installed")
+    found.checks.append("cargo test --workspace")
+    return found
+
+
+def _java(folder: Folder) -> Toolchain | None:
+    """Return Maven or Gradle. A project that has both gets the one that is installed."""
+    options = list(filter(None, (_maven(folder), _gradle(folder))))
+    usable = [found for found in options if folder.installed(found.needs)]
+    return next(iter(usable or options), None)
+
+
+def _maven(folder: Folder) -> Toolchain | None:
+    if "pom.xml" not in folder.files:
+        return None
+    found = Toolchain("Maven", folder.hiding("target"), needs="mvn")
+    maven = "mvn -B -q"
+    if not folder.installed("mvn") and folder.installed("./mvnw"):
+        # It downloads Maven, and the sandbox does not let it write the home folder.
+        maven = "MAVEN_USER_HOME=$PWD/target/m2 ./mvnw -B -q -Dmaven.repo.local=target/m2/repository"
+        found.needs, found.keep = "java", ["target/m2/"]
+    found.checks = [f"{maven} test"]
+    if folder.holds("pom.xml", rb"(checkstyle|spotless|spotbugs|pmd|failsafe)-(maven-)?plugin"):
+        found.doubtful[f"{maven} verify -Dgpg.skip"] = "slow: it adds linters or integration tests"
+    return found
+
+
+def _gradle(folder: Folder) -> Toolchain | None:
+    if not folder.files & GRADLE_FILES:
+        return None
+    wrapped = folder.installed("./gradlew")
+    # Gradle writes all over its home folder, which the sandbox does not allow.
+    check = f"{'./gradlew' if wrapped else 'gradle'} --no-daemon -q -g .gradle/home check"
+    setup = [*folder.hiding(".gradle"), *folder.hiding("build")]
+    return Toolchain("Gradle", setup, [check], keep=[".gradle/"], needs="java" if wrapped else "gradle")
+
+
+def _cmake(folder: Folder) -> Toolchain | None:
+    if not folder.holds("CMakeLists.txt", rb"(?i)enable_testing|include *\( *CTest"):
+        return None
+    check = "cmake -B build && cmake --build build && ctest --test-dir build --output-on-failure"
+    return Toolchain("CMake", folder.hiding("build"), [check], keep=["build/"], needs="cmake")
