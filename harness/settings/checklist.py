@@ -1,4 +1,4 @@
-"""A Markdown checklist as a plan: a task for each unchecked item."""
+"""A Markdown checklist as a plan: a task for each open item, with its headings and its criteria."""
 
 import re
 from collections.abc import Iterator
@@ -13,68 +13,227 @@ from harness.settings.documents import MAX_NESTING, too_deep
 from harness.settings.plans import FreshIds
 
 MAX_LINES = 20_000
-BOX = re.compile(r"\[\s*([xX]?)\s*\](?![(\[])\s*")
-# To Markdown "-[ ]" starts no item, nor does a no-break space there, and the task would go missing.
-CRAMPED = re.compile(r"^([ \t]*[-*+])\xa0?(?=\[\s?[xX]?\]\s)", re.MULTILINE)
+OPEN = ("", "~", "/", "!", "☐", "⬜")
+"""What stands in the box of an item that is to do, or begun."""
+DONE = ("x", "X", "✓", "✔", "☑", "☒", "✅")
+BOX = re.compile(r"(?:\[\s*([xX]|[^\w\s\]]?)\ufe0f?\s*\](?![(\[])|([☐⬜☑☒✅])\ufe0f?)\s*")
+# To Markdown "-[ ]" starts no item, and the task would go missing.
+CRAMPED = re.compile(r"^([ \t]*(?:[-*+]|\d+[.)]))(?=\[\s?[xX~/]?\]\s)", re.MULTILINE)
+FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n(?:[ \t].*\n)*)+---\n")
+CRITERIA = re.compile(
+    r"[\W\d]*((acceptance|success|exit|completion) criteri(a|on)( \(.*\))?|criteria|acceptance"
+    r"|definition of done|done when)\W*",
+    re.IGNORECASE,
+)
+SAYS_NOTHING = re.compile(r"\W*(to.?dos?( list)?|tasks?( list)?|checklist|plan|backlog)\W*", re.IGNORECASE)
+LABEL = re.compile(r"\*\*[^\n]+\*\*:?|__[^\n]+__:?|[^\n]{1,100}:")
+"""A paragraph that heads the list below it."""
+BELOW_HEADINGS = 7
+SHARED = "Its acceptance criteria are those of several tasks. They bind this one as far as they concern it."
 
 
 @dataclass
 class _Item:
+    """An open item."""
+
     text: str
+    under: list[str]
+    """The headings and other items that it stands under."""
     parts: list["_Item"] = field(default_factory=list)
+    accept: list[str] = field(default_factory=list)
+    shares_criteria: bool = False
+
+
+@dataclass
+class _Section:
+    """A heading, with the blocks and the sections under it."""
+
+    title: str
+    level: int
+    start: int
+    stop: int
+    blocks: list[SyntaxTreeNode] = field(default_factory=list)
+    sections: list["_Section"] = field(default_factory=list)
+
+    def all_blocks(self) -> Iterator[SyntaxTreeNode]:
+        yield from self.blocks
+        for section in self.sections:
+            yield from section.all_blocks()
 
 
 def checklist_tasks(text: str, source: str) -> list[Task]:
-    """An item's text and plain sub-items are its prompt. It comes after the unchecked items below it."""
+    """Return a task for each open item. It comes after the open items below it."""
     if text.count("\n") > MAX_LINES:
         raise HarnessError(f"{source} is past the limit of {MAX_LINES:,} lines.", "Split the checklist.")
-    text = CRAMPED.sub(r"\1 ", text)
+    text = text.replace("\xa0", " ")  # A pasted one keeps a line from being an item or a heading.
+    text = CRAMPED.sub(r"\1 ", FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text))
     # A list and its item are two levels. Past its own limit the parser drops text without a word.
-    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_NESTING + 4}).disable(["inline", "lheading"])
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_NESTING + 4}).disable("inline")
     tokens = parser.parse(text)
     if any(token.level > 2 * MAX_NESTING + 1 for token in tokens):
         raise too_deep(source)
-    items = _open_items(SyntaxTreeNode(tokens), text.split("\n"))
-    ids = FreshIds([])
+    reader, ids = _Reader(text.split("\n"), source), FreshIds([])
+    items = reader.section_items(reader.outline(SyntaxTreeNode(tokens)), [])
     return [task for item in items for task in _tasks(item, "", ids)]
 
 
 def _tasks(item: _Item, whole: str, ids: FreshIds) -> list[Task]:
     name = ids.make(item.text)
     parts = [_tasks(part, item.text.partition("\n")[0], ids) for part in item.parts]
-    prompt = f"{item.text}\n\nThis is one part of: {whole}" if whole else item.text
-    own = Task(id=name, prompt=prompt, after=[tasks[0].id for tasks in parts])
+    paragraphs = [item.text]
+    if whole:
+        paragraphs.append(f"This is one part of: {whole}")
+    if under := [title for title in item.under if title and not SAYS_NOTHING.fullmatch(title)]:
+        paragraphs.append(f"It is listed under: {' > '.join(under)}")
+    if item.shares_criteria:
+        paragraphs.append(SHARED)
+    after = [tasks[0].id for tasks in parts]
+    own = Task(id=name, prompt="\n\n".join(paragraphs), after=after, accept=item.accept)
     return [own, *(task for tasks in parts for task in tasks)]
 
 
-def _open_items(node: SyntaxTreeNode, lines: list[str]) -> list[_Item]:
-    items = []
-    for child, box in _boxes(node):
-        parts = _open_items(child, lines)
-        if not box[1] and (text := _own_text(child, box, lines)):
-            items.append(_Item(text, parts))
-        else:
-            items += parts
-    return items
+@dataclass
+class _Reader:
+    """Finds the open items and the criteria of one document."""
+
+    lines: list[str]
+    source: str
+
+    def outline(self, root: SyntaxTreeNode) -> _Section:
+        """Group the document's blocks by their headings."""
+        path = [_Section("", 0, 0, len(self.lines))]
+        for block in root.children:
+            level, title = self._heading(block)
+            # A label heads one list, and no more.
+            ends_label = path[-1].level == BELOW_HEADINGS and path[-1].blocks and not _is_list(block)
+            while path[-1].level >= (level or (BELOW_HEADINGS if ends_label else BELOW_HEADINGS + 1)):
+                path.pop().stop = _lines(block).start
+            if level:
+                path[-1].sections.append(_Section(title, level, _lines(block).start, len(self.lines)))
+                path.append(path[-1].sections[-1])
+            else:
+                path[-1].blocks.append(block)
+        return path[0]
+
+    def section_items(self, section: _Section, under: list[str]) -> list[_Item]:
+        """Return a section's open items. Criteria go to the items of the section that they stand in."""
+        groups = [(_lines(block).start, self._items(block, under)) for block in section.blocks]
+        criteria = [inner for inner in section.sections if CRITERIA.fullmatch(inner.title)]
+        others = [inner for inner in section.sections if not CRITERIA.fullmatch(inner.title)]
+        groups += [(inner.start, self.section_items(inner, [*under, inner.title])) for inner in others]
+        groups.sort(key=lambda group: group[0])
+        blocks = [*section.blocks, *(block for inner in others for block in inner.all_blocks())]
+        has_boxes = any(_box(node) for block in blocks for node in block.walk())
+        start, described = section.start, []
+        for inner in criteria:
+            entries = [entry for block in inner.all_blocks() for entry in _entries(block)]
+            stop = inner.start if len(criteria) > 1 else section.stop
+            items = [item for line, group in groups if start <= line < stop for item in group]
+            # Prose with open boxes only in its criteria, as an issue has, describes one task.
+            if not has_boxes and any(self._is_open(entry) for entry in entries):
+                prose = [*self.lines[start : inner.start], *self.lines[inner.stop : stop]]
+                if text := re.sub(r"\A#+ *", "", "\n".join(prose).strip()):
+                    items = [_Item(text, under[:-1])]
+                    described += items
+            for item in items:
+                item.accept += map(_criterion, entries)
+                item.shares_criteria = len(items) > 1
+            start = inner.stop
+        return [*described, *(item for _, group in groups for item in group)]
+
+    def _heading(self, block: SyntaxTreeNode) -> tuple[int, str]:
+        """Return a block's level as a heading, or 0, and its title."""
+        if block.type == "heading":
+            return int(block.tag[1]), _title(block[0].content)
+        if block.type != "paragraph":
+            return 0, ""
+        text, following = block[0].content, block.next_sibling
+        heads_list = LABEL.fullmatch(text) or CRITERIA.fullmatch(text)
+        return (BELOW_HEADINGS if heads_list and following and _is_list(following) else 0), _title(text)
+
+    def _items(self, node: SyntaxTreeNode, under: list[str]) -> list[_Item]:
+        """Return the outermost open items at or below a node."""
+        if node.type != "list_item" or not (text := _first_paragraph(node)):
+            return [item for child in node.children for item in self._items(child, under)]
+        criteria = _criteria_in(node)
+        inner = [one for child in node.children for one in child.children if one not in criteria]
+        own = self._own_text(node, criteria) if self._is_open(node) else ""
+        below = under if own else [*under, _title(BOX.sub("", text, count=1) if _box(node) else text)]
+        parts = [item for child in inner for item in self._items(child, below)]
+        items = [_Item(own, under, parts)] if own else parts
+        for item in items:
+            item.accept += [
+                _criterion(entry) for one in criteria for entry in _entries(one) if _is_criterion(entry)
+            ]
+            item.shares_criteria |= bool(criteria) and len(items) > 1
+        return items
+
+    def _is_open(self, item: SyntaxTreeNode) -> bool:
+        if not (box := _box(item)):
+            return False
+        mark = box[1] or box[2] or ""
+        if mark not in (*OPEN, *DONE):
+            raise HarnessError(
+                f"{self.source}:{_lines(item).start + 1}: [{mark}] may mean that this item is to do, or not.",
+                "Write [ ] to have it done, or [x] to leave it out.",
+            )
+        struck_out = re.fullmatch(r"~~[^~]+~~", box.string[box.end() :].partition("\n")[0])
+        return mark in OPEN and not struck_out
+
+    def _own_text(self, item: SyntaxTreeNode, criteria: list[SyntaxTreeNode]) -> str:
+        """Return an item's text, without its box, the boxes below it and its criteria."""
+        box = _box(item)
+        assert box
+        first, *rest = range(_lines(item[0]).start, _lines(item).stop)
+        apart = [*criteria, *(node for node in item.walk(include_self=False) if _box(node))]
+        others = {number for node in apart for number in _lines(node)}
+        margin = re.compile(rf"^[\s>]{{0,{self.lines[first].index(box[0][0])}}}")
+        below = [margin.sub("", self.lines[number]) for number in rest if number not in others]
+        title = box.string[box.end() :].partition("\n")[0] if "\n" not in box[0] else ""
+        below = [line for line in below if not (criteria and CRITERIA.fullmatch(line))]
+        return "\n".join(line.rstrip() for line in [title, *below]).strip()
 
 
-def _boxes(node: SyntaxTreeNode) -> Iterator[tuple[SyntaxTreeNode, re.Match[str]]]:
-    """The outermost list items below a node that start with a box."""
-    for child in node.children:
-        starts_with_text = child.type == "list_item" and child.children and child[0].type == "paragraph"
-        if starts_with_text and (box := BOX.match(child[0][0].content)):
-            yield child, box
-        else:
-            yield from _boxes(child)
+def _criteria_in(item: SyntaxTreeNode) -> list[SyntaxTreeNode]:
+    """Return the items directly below this one that are labelled as criteria, or hold them."""
+    found = []
+    for child in filter(_is_list, item.children):
+        before = child.previous_sibling
+        label = before[0].content.rpartition("\n")[2] if before and before.type == "paragraph" else ""
+        labelled = CRITERIA.fullmatch(label) and label != _first_paragraph(item)
+        found += [one for one in child.children if labelled or not _is_criterion(one)]
+    return found
 
 
-def _own_text(item: SyntaxTreeNode, box: re.Match[str], lines: list[str]) -> str:
-    first, *rest = range(_lines(item[0]).start, _lines(item).stop)
-    others = {number for inner, _ in _boxes(item) for number in _lines(inner)}
-    indent = lines[first].index("[")
-    below = [re.sub(rf"^[\s>]{{0,{indent}}}", "", lines[number]) for number in rest if number not in others]
-    title = box.string[box.end() :].partition("\n")[0] if "\n" not in box[0] else ""
-    return "\n".join(line.rstrip() for line in [title, *below]).strip()
+def _is_criterion(entry: SyntaxTreeNode) -> bool:
+    """Return False for an item that only says that criteria follow."""
+    return bool(_box(entry)) or not CRITERIA.fullmatch(_first_paragraph(entry))
+
+
+def _entries(node: SyntaxTreeNode) -> list[SyntaxTreeNode]:
+    return [one for one in node.walk() if one.type == "list_item" and _criterion(one)]
+
+
+def _criterion(entry: SyntaxTreeNode) -> str:
+    text, box = _first_paragraph(entry), _box(entry)
+    return " ".join(text[box.end() if box else 0 :].split())
+
+
+def _box(node: SyntaxTreeNode) -> re.Match[str] | None:
+    return BOX.match(_first_paragraph(node)) if node.type == "list_item" else None
+
+
+def _first_paragraph(item: SyntaxTreeNode) -> str:
+    """Return an item's first text, which a line of dashes below it may have turned into a heading."""
+    return item[0][0].content if item.children and item[0].type in ("paragraph", "heading") else ""
+
+
+def _title(text: str) -> str:
+    return text.partition("\n")[0].strip("*_: \t")
+
+
+def _is_list(node: SyntaxTreeNode) -> bool:
+    return node.type in ("bullet_list", "ordered_list")
 
 
 def _lines(node: SyntaxTreeNode) -> range:
