@@ -5,6 +5,7 @@ from typing import Literal
 
 from harness.core.conversation import Message
 from harness.core.model import Described, Model
+from harness.core.patterns import matches
 from harness.core.results import AgentResult, AgentRole, CheckResult, Fact
 from harness.core.site import Site
 from harness.core.tasks import Task
@@ -49,12 +50,35 @@ class Sides(Model):
     """What the landed change was for."""
 
 
+class Instruction(Model):
+    """One file of a project's instructions for agents, such as an AGENTS.md."""
+
+    file: str
+    text: str
+    paths: list[str] = []
+    """Patterns of the paths that it is for. With none it is for all work."""
+    imported: bool = False
+
+    def governs(self, path: str) -> bool:
+        return matches(self.paths, path)
+
+    @property
+    def heading(self) -> str:
+        return f"From {self.file}" + (f", for {', '.join(self.paths)}:" if self.paths else ":")
+
+    @property
+    def labelled(self) -> str:
+        return f"{self.heading}\n\n{self.text}"
+
+
 class Brief(Model):
     """All that the parent could tell an agent. Its context policy picks what is sent."""
 
     task: Task
     instructions: str = ""
-    """AGENTS.md or CLAUDE.md, from the user's checkout."""
+    """The project's instructions for all work."""
+    local_instructions: list[Instruction] = []
+    """Those for some of its paths."""
     decisions: list[str] = []
     facts: list[Fact] = []
     feedback: str = ""
@@ -99,6 +123,8 @@ class TaskEnvelope(Model):
     earlier start left there is continued. It may not exist yet."""
     history: list[Message] = []
     """The turns that a delegated child inherits."""
+    local_instructions: list[Instruction] = []
+    """The instructions for paths that the prompt does not cover, to show when the agent gets there."""
 
 
 class Child(Described):

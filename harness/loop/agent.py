@@ -99,7 +99,8 @@ class Agent:
         try:
             if self.guard.repeats(call, text):
                 text += f"\n\n{REPEATED}"
-            notices = await self._notices()
+            notices = self._local_instructions()
+            notices += await self._notices()
         finally:  # The tool has run, so its result is kept even if the agent is stopped here.
             message = Message(role="tool", call_id=call.id, text="\n\n".join([text, *notices]), failed=failed)
             self.conversation.add(Record(messages=[message], asked=notices, seen=self.context.shown))
@@ -137,6 +138,16 @@ class Agent:
         result = self.tally.judged(result, self.envelope)
         self.conversation.add(Record(messages=list(messages), result=result))
         return result
+
+    def _local_instructions(self) -> list[str]:
+        """Return the project's instructions for the files that this call is the first to read or write."""
+        found = []
+        for one in self.envelope.local_instructions:
+            lead = f"[From the harness] The project has instructions for this path. {one.heading}"
+            is_new = not any(text.startswith(lead) for text in self.conversation.asked)
+            if is_new and any(map(one.governs, self.context.shown)):
+                found.append(f"{lead}\n\n{self.output.fit(one.text)}")
+        return found
 
     async def _notices(self) -> list[str]:
         return [self.output.fit(f"[From the harness] {text}") for text in await self.parent.notices()]

@@ -66,6 +66,8 @@ class Run:
             task=task,
             base=base,
             instructions=self.catalog.instructions,
+            local_instructions=self.catalog.local_instructions,
+            files=self.state.tasks[task.id].files if task.id in self.state.tasks else [],
             decisions=[*planned, *map(told, heard)],
             facts=self.state.facts,
             commands=self.checker.commands(*task.checks),

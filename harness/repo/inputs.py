@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +36,10 @@ class CheckoutInputs(Inputs):
         super().__init__(git.path)
         self._git = git
 
+    def find(self, globs: Sequence[str]) -> list[str]:
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return self._git.fields(*listing, "--", *(f":(glob)**/{glob}" for glob in globs))
+
     def check(self, path: Path, *, committed: bool = False) -> None:
         link = next(filter(self.is_committed, _links_on_the_way(path, set())), None)
         if not (link or committed):
@@ -54,13 +58,21 @@ class CheckoutInputs(Inputs):
                 f"{self._name(link)} is a committed link to {target}, which {cause}, so it is not read.",
                 "Commit that file in its place, or keep the link out of git.",
             )
-        raise HarnessError(f"{target} {cause}, so it is not read.", "Commit a copy, and name that.")
+        raise HarnessError(
+            f"{target} {cause}, so it is not read.", "Import it from CLAUDE.local.md, or commit it."
+        )
 
     def is_committed(self, path: Path) -> bool:
         name = self._name(path)
         if name is None:
             return False
-        return not self._git.fields("--literal-pathspecs", "ls-files", "-z", "--others", "--", name)
+        # A file in a submodule is in neither list.
+        untracked = ("--literal-pathspecs", "ls-files", "-z", "--others", "--", name)
+        return name in self._tracked or not self._git.fields(*untracked)
+
+    @cached_property
+    def _tracked(self) -> set[str]:
+        return set(self._git.fields("ls-files", "-z"))
 
     def _name(self, path: Path) -> str | None:
         for root in (self.folder, self.checkout):
@@ -93,6 +105,15 @@ class BaseInputs(CheckoutInputs):
                 self._asked.add(name)
                 self._copy([path for path in self._uncopied if _overlap(name, path)])
         return self.folder / name
+
+    def find(self, globs: Sequence[str]) -> list[str]:
+        patterns = [f"**/{glob}" for glob in globs]
+        with self._lock:
+            known = {*super().find(globs), *(name for name in self._differing if matches(patterns, name))}
+            uncopied = [name for name in known if name in self._uncopied]
+            self._asked.update(uncopied)
+            self._copy(uncopied)  # At once, as there may be many.
+        return [name for name in known if os.path.lexists(self.path(name))]
 
     def edits(self, name: str) -> tuple[str, str] | None:
         file = self.checkout / name

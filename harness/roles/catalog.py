@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from harness.core.agents import TOOLS, AgentSpec
+from harness.core.agents import TOOLS, AgentSpec, Instruction
 from harness.core.errors import HarnessError, nearest
+from harness.roles.instructions import joined, read_instructions
 from harness.roles.role_file import Dialect, read_role
-from harness.settings.documents import read_text
 from harness.settings.inputs import Inputs
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel has them inside the package, a checkout beside it.
 BUILT_IN = PACKAGE / "agents" if (PACKAGE / "agents").is_dir() else PACKAGE.parent / "agents"
-INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
 
 
 @dataclass
@@ -27,6 +26,9 @@ class Catalog:
     problems: list[str] = field(default_factory=list)
     """One line for each file that could not be used."""
     instructions: str = ""
+    """The project's instructions for all work."""
+    local_instructions: list[Instruction] = field(default_factory=list)
+    """Those for some of its paths. `governing` picks from them."""
     _broken: dict[str, HarnessError] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -38,7 +40,9 @@ class Catalog:
             for path in catalog._markdown_files(folder):
                 name = path.relative_to(folder).with_suffix("").as_posix()
                 catalog._add(path, name, known, dialect)
-        catalog._read_instructions()
+        found = read_instructions(catalog.inputs, catalog._report)
+        catalog.instructions = joined([one for one in found if not one.paths])
+        catalog.local_instructions = [one for one in found if one.paths]
         return catalog
 
     def get(self, name: str) -> AgentSpec:
@@ -59,13 +63,6 @@ class Catalog:
             hidden = self.specs.get(spec.name)
             overrides = [hidden.source, *hidden.overrides] if hidden else []
             self.specs[spec.name] = spec.model_copy(update={"source": source, "overrides": overrides})
-
-    def _read_instructions(self) -> None:
-        if name := next((name for name in INSTRUCTIONS if self.inputs.path(name).is_file()), None):
-            try:
-                self.instructions = read_text(self.inputs.file(name)).strip()
-            except HarnessError as error:
-                self._report(error)
 
     def _markdown_files(self, folder: Path) -> list[Path]:
         """List a folder's role files. Collections are often linked in, so links are followed, each once."""

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from harness.core.agents import READ_TOOLS, TOOLS, AgentSpec, Brief, ContextPolicy, TaskEnvelope
+from harness.core.agents import READ_TOOLS, TOOLS, AgentSpec, Brief, ContextPolicy, Instruction, TaskEnvelope
 from harness.core.errors import HarnessError, nearest
 from harness.core.results import AgentRole
 from harness.core.site import Site
 from harness.core.tasks import Task
 from harness.roles import sections
+from harness.roles.instructions import governing, joined, pointer_to
 from harness.roles.role_rules import role_rules
 
 BUILTIN_TOOLS: Mapping[str, bool] = {name: name in READ_TOOLS for name in TOOLS}
@@ -47,6 +48,7 @@ def route(
     if role is AgentRole.REVIEWER:
         # No file can open a reviewer to the writer's side of the story.
         policy, brief = "diff-only", brief.model_copy(update={"feedback": ""})
+    brief, unseen = _with_local_instructions(role, brief)
     parts = [*(part(brief) for part in POLICIES[policy]), role_rules(role, brief, site)]
     return TaskEnvelope(
         task=brief.task.id,
@@ -60,7 +62,18 @@ def route(
         max_turns=spec.max_turns or max_turns,
         site=site,
         memory=memory,
+        local_instructions=unseen,
     )
+
+
+def _with_local_instructions(role: AgentRole, brief: Brief) -> tuple[Brief, list[Instruction]]:
+    """Add the instructions for the paths that the task is known to touch, and return the others too."""
+    given = governing(brief.local_instructions, [*brief.task.writes, *brief.files])
+    unseen = [one for one in brief.local_instructions if one not in given]
+    # In a reviewer's worktree those files are the change's own.
+    pointer = "" if role is AgentRole.REVIEWER else pointer_to(unseen)
+    text = "\n\n".join(filter(None, [brief.instructions, joined(given), pointer]))
+    return brief.model_copy(update={"instructions": text}), unseen
 
 
 def granted(role: AgentRole, spec: AgentSpec, task: Task, parent_tools: Mapping[str, bool]) -> list[str]:

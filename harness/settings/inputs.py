@@ -1,5 +1,6 @@
 """Where a repository's own inputs to the harness are read from: settings, roles, instructions, programs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -27,6 +28,10 @@ class Inputs:
         path = self.path(name)
         self.check(path)
         return path
+
+    def find(self, globs: Sequence[str]) -> list[str]:
+        """List the project's files, in any folder, that match one of these. It takes git to know them."""
+        return []
 
     def check(self, path: Path, *, committed: bool = False) -> None:
         """Raise if the repository leads us, by this path, to a file that is not its own.

@@ -126,9 +126,10 @@ def test_a_linked_collection_is_read_once_even_if_it_links_back(read, tmp_path):
     assert [spec.overrides for spec in read({}).specs.values()] == [[]] * (len(AgentRole) + 2)
 
 
-def test_instructions_come_from_agents_md_else_claude_md(read):
+def test_instructions_come_from_agents_md_and_claude_md(read):
     assert read({"CLAUDE.md": "Use tabs.\n"}).instructions == "Use tabs."
-    assert read({"AGENTS.md": "Use spaces.\n"}).instructions == "Use spaces."
+    both = read({"AGENTS.md": "Use spaces.\n"}).instructions
+    assert both == "From AGENTS.md:\n\nUse spaces.\n\nFrom CLAUDE.md:\n\nUse tabs."
 
 
 def test_the_manuals_example_loads(read):

@@ -31,7 +31,7 @@ BRIEF = Brief(
 ROWS = {
     "The task and its criteria": ["<task>", "<criterion>"],
     "Decisions already made": ["<decision>"],
-    "`AGENTS.md`, else `CLAUDE.md`": ["<instructions>"],
+    "The project's [instructions](#instructions)": ["<instructions>"],
     "Verified facts": ["<fact>"],
     "Unverified facts": ["<guess>"],
     "The task's scope": ["<scope>"],
@@ -58,7 +58,7 @@ def send(role, brief=BRIEF, sandbox=None, **fields):
 
 
 @pytest.mark.parametrize("role", AgentRole)
-def test_a_seat_is_sent_what_the_manual_says_and_nothing_else(role):
+def test_a_role_is_sent_what_the_manual_says_and_nothing_else(role):
     page = (Path(__file__).parents[2] / "docs/roles.md").read_text()
     table = re.search(r"^\| \| researcher.*?\n\n", page, re.S | re.M)[0].strip().splitlines()
     head, _, *rows = [[cell.strip() for cell in line.split("|")] for line in table]
