@@ -53,8 +53,17 @@ def sleepers():
 
 
 @pytest.fixture
-def bwrap(need):
-    need("bwrap")
+def sandboxed():
+    """For a test that needs this system's sandbox."""
+    if reason := unavailable():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def bwrap():
+    """For a test that needs bubblewrap itself."""
+    if sys.platform != "linux":
+        pytest.skip("is about bubblewrap")
     if reason := unavailable():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

@@ -2,17 +2,16 @@
 
 import os
 import shutil
-import sys
 
 import pytest
 
 from tests.faults import states
 from tests.forking import forked  # noqa: F401
 from tests.pools import script
-from tests.processes import bwrap  # noqa: F401
+from tests.processes import bwrap, sandboxed  # noqa: F401
 
 real = pytest.mark.real
-boxed = pytest.mark.usefixtures("bwrap")
+boxed = pytest.mark.usefixtures("sandboxed")
 
 
 def hire(crew, writer=None, writable=(), **settings):
@@ -70,7 +69,7 @@ def test_worktrees_work_in_the_folder_of_the_settings_whose_file_stays_hidden(
         monkeypatch.setenv(name, str(folder))
     monkeypatch.setenv("HARNESS_HOME", str(folder / "worktree-harness"))
     (folder / "worktree-harness").mkdir(parents=True)
-    (file := folder / "worktree-harness/config.toml").write_text("jobs = 2\n")
+    (file := folder / "worktree-harness/harness.toml").write_text("jobs = 2\n")
     hire(crew, checks=[f"test -s x.txt && ! grep jobs '{file}'"])
     assert only_task(project, status=0)["state"] == "merged"
 
@@ -78,8 +77,6 @@ def test_worktrees_work_in_the_folder_of_the_settings_whose_file_stays_hidden(
 @pytest.fixture
 def stingy(tmp_path, monkeypatch, request):
     """A bubblewrap that starts, but grants no writing."""
-    if sys.platform != "linux":
-        pytest.skip("is about bubblewrap")
     request.getfixturevalue("bwrap")
     swap = 'for word; do shift; [ "$word" = --bind ] && word=--ro-bind; set -- "$@" "$word"; done'
     script(tmp_path / "bin/bwrap", f'{swap}; exec {shutil.which("bwrap")} "$@"')
@@ -163,7 +160,7 @@ def test_a_program_that_the_writer_misspelt_is_its_own_fault_even_on_a_red_base(
 @pytest.mark.parametrize("sandbox", ["off", pytest.param("required", marks=real)])
 def test_a_dependency_beside_the_checkout_is_found(project, crew, tmp_path, request, sandbox):
     if sandbox != "off":
-        request.getfixturevalue("bwrap")
+        request.getfixturevalue("sandboxed")
     script(tmp_path / "shared/test", ":")
     project.commit({"app/Cargo.toml": 'shared = { path = "../../shared" }\n', "test.sh": "../shared/test\n"})
     hire(crew, checks=["sh test.sh"], sandbox=sandbox)

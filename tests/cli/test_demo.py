@@ -4,12 +4,13 @@ import re
 from harness.cli.demo_project import script
 from harness.cli.demo_project.project import features
 from harness.core.conversation import Message, Request, ToolSpec
+from harness.settings.reader import user_file
 from tests.project import Project
 
 
 def test_the_demo_shows_a_lease_a_failed_check_and_a_finding_and_leaves_nothing(tmp_path, home):
     # Neither a reviewer that costs money nor a signer may be called for the user.
-    own = {".config/worktree-harness/harness.toml": 'review_backend = "codex"\nchecks = ["false"]\n'}
+    own = {user_file(): 'review_backend = "codex"\nchecks = ["false"]\n'}
     Project(home).write(own | {".gitconfig": "[commit]\ngpgSign = true\n[gpg]\nprogram = false\n"})
     done = Project(tmp_path).harness("demo", env=os.environ | {"TMPDIR": str(tmp_path)})
     assert "scripted" in done.stdout.splitlines()[0]
@@ -27,7 +28,7 @@ def test_the_demo_shows_a_lease_a_failed_check_and_a_finding_and_leaves_nothing(
 
 def test_a_named_backend_does_the_work_in_place_of_the_script(tmp_path, home):
     idle = '[backends.idle]\ncommand = ["true"]\n'
-    Project(home).write({".config/worktree-harness/harness.toml": idle})
+    Project(home).write({user_file(): idle})
     done = Project(tmp_path).harness("demo", "--backend", "idle", status=1)
     assert "scripted" not in done.stdout and "empty" in done.stdout and "0002" not in done.stdout
 

@@ -12,6 +12,7 @@ from harness.api.init import draft_settings
 from harness.core.errors import HarnessError
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
+from harness.settings.reader import user_file
 from tests.project import Project
 
 IGNORED = {".gitignore": ".venv/\n__pycache__/\nnode_modules/\n/target\n"}
@@ -298,7 +299,7 @@ def init_and_run(project, home, good, bad):
         reviewer:*) echo '{{"status": "ok", "verdict": "approve"}}'; exit;; *:good) {good};; *:bad) {bad};;
     esac; {checks}; true"""
     own = f'backend = "s"\nmax_rework = 0\nbackends.s.command = {json.dumps(["sh", "-c", script])}\n'
-    Project(home).write({".config/worktree-harness/harness.toml": own})
+    Project(home).write({user_file(): own})
     start = project.head
     report = project.json("run", "good", "bad", status=1)
     assert [task["state"] for task in report["tasks"]] == ["merged", "failed"]

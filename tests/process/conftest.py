@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from harness.core.site import Sandbox, Site
-from tests.processes import bwrap, sleepers  # noqa: F401
+from tests.processes import bwrap, sandboxed, sleepers  # noqa: F401
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def plain(tmp_path):
 
 @pytest.fixture
 def boxed(plain, request):
-    request.getfixturevalue("bwrap")
+    request.getfixturevalue("sandboxed")
     return plain.model_copy(update={"sandbox": Sandbox(writable=[plain.path])})
 
 

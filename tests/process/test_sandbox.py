@@ -64,6 +64,7 @@ async def test_git_can_read_but_not_commit(boxed, project):
 
 
 @real
+@on_linux
 async def test_a_new_file_in_tmp_is_private_to_its_command(boxed):
     name = f"/tmp/{boxed.run}"
     assert await run(f"echo x > {name} && cat {name} && ls -A $TMPDIR && touch $TMPDIR/y", boxed) == "x"
@@ -72,6 +73,7 @@ async def test_a_new_file_in_tmp_is_private_to_its_command(boxed):
 
 
 @real
+@on_linux
 async def test_what_is_already_in_tmp_is_readable_and_not_writable(boxed, elsewhere):
     (elsewhere / "data").write_text("there")
     (boxed.path / "where").write_text(str(elsewhere))
@@ -81,6 +83,7 @@ async def test_what_is_already_in_tmp_is_readable_and_not_writable(boxed, elsewh
 
 
 @real
+@on_linux
 async def test_a_crowded_tmp_still_shows_what_is_in_use(boxed, elsewhere, monkeypatch):
     monkeypatch.setattr(bubblewrap, "_MOST_LINKS", 1)
     os.utime(elsewhere, (0, 0))
@@ -109,6 +112,7 @@ async def test_a_unix_socket_in_tmp_can_be_reached(boxed, elsewhere):
 
 
 @real
+@on_linux
 async def test_without_the_network_a_command_has_only_its_own_loopback(boxed):
     with socket.create_server(("127.0.0.1", 0)) as server:
         ours = f"import socket; print(socket.socket().connect_ex({server.getsockname()}) == 0)"
@@ -130,6 +134,7 @@ async def test_a_package_cache_is_writable_and_the_tools_programs_are_not(boxed,
 
 
 @real
+@on_linux
 async def test_even_root_has_no_capabilities_and_sees_no_other_process(boxed):
     assert (await run("grep CapEff /proc/self/status", boxed)).split() == ["CapEff:", "0" * 16]
     await run(f"test ! -e /proc/{os.getpid()} && test ! -w /proc/sys/kernel/hostname", boxed)
@@ -150,6 +155,7 @@ async def test_the_users_own_settings_are_hidden(boxed, plain, home, linked):
 
 
 @real
+@on_linux
 async def test_the_probe_says_so_inside_a_sandbox(boxed):
     probe = "from harness.process.sandbox import unavailable; print(unavailable())"
     assert "already runs inside" in await run([sys.executable, "-c", probe], boxed)
