@@ -1,13 +1,15 @@
 """Nothing leads a check or a writer to files other than its own, and a pass counts only where it was made."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
 from tests.faults import states
 from tests.forking import forked  # noqa: F401
 from tests.pools import script
-from tests.processes import bwrap  # noqa: F401
+from tests.processes import bwrap, sandboxed  # noqa: F401
 
 BREAK = "echo 'exit 1' >> bin/selftest"
 SANDBOXES = ["off", pytest.param("required", marks=pytest.mark.real)]
@@ -24,7 +26,7 @@ def selftest(project):
 @pytest.fixture(params=SANDBOXES)
 def sandbox(request):
     if request.param != "off":
-        request.getfixturevalue("bwrap")
+        request.getfixturevalue("sandboxed")
     return request.param
 
 
@@ -180,3 +182,29 @@ def test_a_relative_entry_of_path_serves_the_writer_and_not_the_reviewer(
     monkeypatch.setenv("PATH", "bin", prepend=os.pathsep)
     crew.hire("selftest; touch x", "command -v selftest || approve", checks=["selftest"])
     assert states(project.json("run", "x")) == {"x": "merged"}
+
+
+@pytest.mark.real
+@pytest.mark.usefixtures("bwrap")
+def test_the_checkout_is_known_under_another_spelling(project, crew, selftest, tmp_path):
+    (twin := tmp_path / "twin").mkdir()
+    crew.hire(BREAK, checks=['"$TOOL"'], max_rework=0)
+    mounted = [
+        "bwrap",
+        "--dev-bind",
+        "/",
+        "/",
+        "--bind",
+        project.path,
+        twin,
+        "--setenv",
+        "TOOL",
+        twin / "bin/selftest",
+    ]
+    done = subprocess.run(
+        [*mounted, sys.executable, "-Pm", "harness", "run", "x"],
+        cwd=project.path,
+        capture_output=True,
+        text=True,
+    )
+    assert "failed" in done.stdout and project.read("bin/selftest") == "#!/bin/sh\n"

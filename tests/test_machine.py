@@ -9,9 +9,12 @@ import time
 
 import pytest
 
+from harness.core.errors import GitError
+from harness.repo.git import Git
+from tests.crew import until
 from tests.faults import states
 from tests.forking import forked  # noqa: F401
-from tests.processes import bwrap  # noqa: F401
+from tests.processes import bwrap, sleepers  # noqa: F401
 
 STEPS = ["setup", "writer", "check", "reviewer"]
 
@@ -66,15 +69,34 @@ def test_a_failure_that_only_speaks_of_a_full_disk_is_the_tasks_own(project, cre
     assert states(project.json("run", "x", status=1)) == {"x": "failed"}
 
 
-@pytest.mark.parametrize("step", ["writer", "check"])
-def test_time_asleep_counts_for_no_timeout(project, crew, step):
-    hire(crew, step, "signal working; await go", timeout=3, check_timeout=3)
-    process = project.start("run", "x")
+def sleep_through_a_timeout(process, crew):
     crew.wait("working")
     os.kill(process.pid, signal.SIGSTOP)
     time.sleep(3.2)
     os.kill(process.pid, signal.SIGCONT)
     time.sleep(0.1)
     crew.signal("go")
+
+
+@pytest.mark.parametrize("step", ["writer", "check"])
+def test_time_asleep_counts_for_no_timeout(project, crew, step):
+    hire(crew, step, "signal working; await go", timeout=3, check_timeout=3)
+    process = project.start("run", "x")
+    sleep_through_a_timeout(process, crew)
     stdout, _ = process.communicate()
     assert process.returncode == 0, stdout
+
+
+def test_time_asleep_counts_for_no_timeout_of_a_blocking_call(project, crew):
+    crew.hire()
+    wait = f"alias.wait=!{crew.shell('signal working; await go')}"
+    call = f"from harness.repo.git import *; Git(Path()).run('-c', {wait!r}, 'wait', timeout=3)"
+    with subprocess.Popen([sys.executable, "-c", call], cwd=project.path) as process:
+        sleep_through_a_timeout(process, crew)
+    assert process.returncode == 0
+
+
+def test_a_git_command_that_times_out_leaves_no_process(project, sleepers):  # noqa: F811
+    with pytest.raises(GitError, match="no answer"):
+        Git(project.path).run("-c", f"alias.wait=!{sleepers.command()}; sleep 60", "wait", timeout=1)
+    until(lambda: not sleepers.alive())

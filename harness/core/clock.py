@@ -1,9 +1,15 @@
 """A clock that stands still while the process does, so that time asleep counts for no timeout."""
 
 import asyncio
+import os
+import signal
 import subprocess
+import tempfile
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -50,12 +56,27 @@ def run_loop(work: Coroutine[Any, Any, T]) -> T:
         return runner.run(work)
 
 
-def communicate(process: subprocess.Popen[Any], timeout: float) -> tuple[Any, Any]:
-    """Do what `Popen.communicate` does, and count only time awake. Blocking."""
-    clock = AwakeClock()
-    while True:
-        try:
-            return process.communicate(timeout=TICK)
-        except subprocess.TimeoutExpired:
-            if clock.seconds() >= timeout:
-                raise
+def run_timed(
+    command: Sequence[str], *, timeout: float, stdin: bytes = b"", cwd: Path, env: Mapping[str, str]
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a program for at most `timeout` seconds awake, and return its output. Blocking.
+
+    After that, all of its process group is killed and `TimeoutExpired` is raised.
+    """
+    with tempfile.TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        with subprocess.Popen(
+            command, cwd=cwd, env=env, stdin=source, stdout=PIPE, stderr=PIPE, start_new_session=True
+        ) as process:
+            clock = AwakeClock()
+            try:
+                while clock.seconds() < timeout:
+                    with suppress(subprocess.TimeoutExpired):
+                        stdout, stderr = process.communicate(timeout=TICK)
+                        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+            finally:
+                if process.returncode is None:
+                    with suppress(OSError):
+                        os.killpg(process.pid, signal.SIGKILL)
+    raise subprocess.TimeoutExpired(command, timeout)

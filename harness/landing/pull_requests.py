@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from harness.core.clock import run_timed
 from harness.core.errors import HarnessError
 from harness.core.gitenv import LOCATING_VARIABLES
 from harness.core.model import Model
@@ -58,17 +59,13 @@ class PullRequests:
     def _gh(self, *args: str, stdin: str = "") -> str:
         kept = {name: os.environ[name] for name in os.environ.keys() - {*LOCATING_VARIABLES, *_COLOURING}}
         try:
-            done = subprocess.run(
+            done = run_timed(
                 ["gh", "pr", *args],
                 cwd=self.remote.repo.root,
                 # Left to itself, gh prefers a remote named `upstream` to the one that was pushed to.
                 env={"GH_REPO": self.remote.url, **kept, "GH_PROMPT_DISABLED": "1"},
-                input=stdin,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
+                stdin=stdin.encode(errors="replace"),
                 timeout=TIMEOUT,
-                start_new_session=True,
             )
         except FileNotFoundError:
             raise HarnessError(
@@ -80,10 +77,10 @@ class PullRequests:
             raise HarnessError("--pr needs gh to be logged in.", "Run `gh auth login`, or set GH_TOKEN.")
         if done.returncode:
             raise HarnessError(
-                f"gh pr {args[0]} failed: {done.stderr.strip()}",
+                f"gh pr {args[0]} failed: {done.stderr.decode(errors='replace').strip()}",
                 f"See that {self.remote.name} is on GitHub, and what `gh auth status` says.",
             )
-        return done.stdout.strip()
+        return done.stdout.decode(errors="replace").strip()
 
 
 def _marked(description: str) -> str:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from harness.core.clock import run_timed
 from harness.core.errors import Unavailable
 from harness.core.site import Site
 from harness.process import bubblewrap, seatbelt
@@ -85,9 +86,7 @@ def _probe(program: str) -> str | None:
     rights = Rights(paths={}, hidden=[], network=True)
     try:
         with _wrapped(program, ["/bin/sh", "-c", ":"], Path("/"), {}, rights) as (argv, variables):
-            done = subprocess.run(
-                argv, env=variables, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
-            )
+            done = run_timed(argv, cwd=Path("/"), env=variables, timeout=20)
     except subprocess.TimeoutExpired:
         return f"{program} hangs"
     except OSError as error:

@@ -1,6 +1,7 @@
 """Running git, the same way whatever the user's settings and wherever the command was started."""
 
 import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import Container, Iterator, Mapping
@@ -77,12 +78,21 @@ class Git:
         verb = next((word for word in args if word[:1] != "-" and "=" not in word), "")
         if self.attributes and verb in _READ_ATTRIBUTES:
             return self.attributes.run(*args, stdin=stdin, env=env, ok=ok, timeout=timeout, guarded=guarded)
+        command, variables = self._command(args, env, guarded)
+        if timeout is None:
+            output = self._execute(command, variables, stdin)
+        else:
+            output = self._execute_timed(command, variables, stdin, timeout)
+        if output.status not in ok:
+            raise GitError(f"git {verb} failed: {output.stderr.strip() or f'exit status {output.status}'}")
+        return output
+
+    def _execute(self, command: list[str], variables: dict[str, str], stdin: bytes | None) -> Output:
         try:
             import git
         except ImportError as error:
             raise HarnessError("git was not found.", "Install git 2.38 or newer, on your PATH.") from error
 
-        command, variables = self._command(args, env, guarded)
         with ExitStack() as stack:
             source = None
             if stdin is not None:
@@ -97,13 +107,23 @@ class Git:
                 with_exceptions=False,
                 stdout_as_string=False,
                 strip_newline_in_stdout=False,
-                kill_after_timeout=timeout,
                 # Ctrl-C reaches the harness alone, which lets a running git command finish.
                 start_new_session=True,
             )
-        if status not in ok:
-            raise GitError(f"git {verb} failed: {stderr.strip() or f'exit status {status}'}")
         return Output(status, stdout, stderr)
+
+    def _execute_timed(
+        self, command: list[str], variables: dict[str, str], stdin: bytes | None, timeout: float
+    ) -> Output:
+        """GitPython's own timeout counts time asleep, and needs GNU's ps to find what git has started."""
+        from harness.core.clock import run_timed
+
+        env = os.environ | {"LC_ALL": "C", "LANGUAGE": "C"} | variables  # As GitPython sets them.
+        try:
+            done = run_timed(command, timeout=timeout, stdin=stdin or b"", cwd=self.path, env=env)
+        except subprocess.TimeoutExpired:
+            return Output(-signal.SIGKILL, b"", f"it gave no answer in {timeout:g} s")
+        return Output(done.returncode, done.stdout, done.stderr.decode(errors="replace").removesuffix("\n"))
 
     @contextmanager
     def stream(self, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:

@@ -108,8 +108,8 @@ class Redirects:
         for place in places:
             if place.is_relative_to(worktree) or place.is_relative_to(self._repo.common):
                 return None
-            for checkout in self._checkouts:
-                if place.is_relative_to(checkout):
+            for checkout in (place, *place.parents):
+                if self._is_checkout(checkout):
                     own = worktree / place.relative_to(checkout)
                     # A repository of dotfiles holds all of the user's tools, and tracks few of them.
                     return own if own.exists() or not Path.home().resolve().is_relative_to(checkout) else None
@@ -124,6 +124,17 @@ class Redirects:
             return f"{match['before']}{own}{slash}"
 
         return self._paths.sub(turn, value)
+
+    def _is_checkout(self, folder: Path) -> bool:
+        """Tell by the disk and not by the spelling: the disk may ignore case, or be mounted twice."""
+        identity = _identity(folder)
+        known = self._identities.get(identity) if identity else None
+        # One that was deleted since has left its number to another folder.
+        return known is not None and _identity(known) == identity
+
+    @cached_property
+    def _identities(self) -> dict[tuple[int, int] | None, Path]:
+        return {_identity(checkout): checkout for checkout in self._checkouts}
 
     @cached_property
     def _checkouts(self) -> list[Path]:
@@ -180,6 +191,14 @@ def ignore_builds(worktree: Path) -> None:
     if not (worktree / BUILDS).is_symlink():
         with suppress(OSError), (worktree / BUILDS / ".gitignore").open("x") as file:
             file.write("*\n")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _cargo_folders(repo: Repository, variables: Mapping[str, str]) -> dict[str, str]:
