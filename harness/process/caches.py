@@ -75,4 +75,6 @@ def _first(places: list[str], names: Mapping[str, str]) -> str | None:
 
 @lru_cache(maxsize=256)
 def _is_installed(tool: str, search: str) -> bool:
+    if tool in ("pnpm", "yarn", "bun") and shutil.which("npx", path=search):
+        return True  # `init` has npx fetch one that is missing.
     return shutil.which(tool, path=search) is not None
