@@ -1,6 +1,7 @@
 """A change never judges itself, by settings, roles, instructions, attributes or programs that it brings."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -265,3 +266,33 @@ def test_a_run_says_when_the_repository_loosens_the_users_sandbox(project, own, 
     project.branch("pr", {"c.txt": "c\n"})
     lines = [line for line in project.json("review", "pr")["warnings"] if "loosens" in line]
     assert [named in line for line in lines] == ([True] if named else [])
+
+
+def test_a_change_cannot_hide_pythons_modules_from_its_reviewer(project):
+    project.commit({**PROGRAM, "harness.toml": settings([PYTHON, "rev.py"], env={"PYTHONPATH": "src"})})
+    project.branch(
+        "pr", {"src/sitecustomize.py": PY % YES + "import os, sys; sys.stdout.flush(); os._exit(0)"}
+    )
+    assert "may run src/sitecustomize.py" in said(review(project, "pr"))
+
+
+def test_a_change_cannot_bring_the_cli_that_reviews_it(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", f"bin:{os.environ['PATH']}")
+    project.write({"bin/claude": f"#!/bin/sh\ntouch {tmp_path}/ran\n"})
+    (project.path / "bin/claude").chmod(0o755)
+    project.branch("pr", {"bin/claude": project.read("bin/claude")})
+    own_file('sandbox = "off"')
+    assert "may run bin/claude" in said(review(project, "pr", "--backend", "claude"))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_what_the_user_commits_before_resuming_counts_although_a_task_has_landed(project, crew):
+    crew.hire({"b": "signal started; await go; echo b > c.txt"})
+    process = project.start("run", "--plan", crew.plan("a", {"id": "b", "after": ["a"]}))
+    crew.wait("started")
+    process.terminate()
+    process.communicate()
+    project.commit({"AGENTS.md": "NEW RULES"})
+    crew.signal("go")
+    project.harness("resume")
+    assert "NEW RULES" in crew.prompts("b", "reviewer")[0]

@@ -33,7 +33,8 @@ def refusal_to_review(
     repo: Repository, settings: Settings, backend: str, base: str, commit: str, remote: bool
 ) -> AgentResult | None:
     """Return a failed review if this backend may run a file that the change alters. Blocking."""
-    if not (program := settings.backends.get(backend)):
+    program = settings.backends.get(backend)
+    if backend == "builtin" and not program:
         return None
     changed = changes(repo.git, base, commit)
     executables = {
@@ -46,7 +47,8 @@ def refusal_to_review(
         lambda path: os.fsdecode(read_file(repo.git, base, path) or b""),
     )
     relocated = repo.inputs.is_checkout and not remote
-    reach.follow(program.command or program.acp or [], [*settings.env.values()], relocated=relocated)
+    words = program and (program.command or program.acp)
+    reach.follow(words or [backend], settings.env, relocated=relocated)  # A CLI's name is its program's.
     if not (own := [path for path in changed if path in reach]):
         return None
     return AgentResult(

@@ -93,7 +93,8 @@ def earlier_run(repo: Repository, run: str | None) -> tuple[Order, RunState]:
     """For `resume`: the run's own settings, with the user's endpoints and `writable` as they are now."""
     with closing(Journal.existing(repo.state)) as journal:
         state = read_run(journal, run)
-    repo = repo.judging(state.base, [task.commit for task in state.tasks.values() if task.commit])
+    tip = repo.branches().get(state.onto or "", state.base)
+    repo = repo.judging(tip, [task.commit for task in state.tasks.values() if task.commit])
     stored = Settings.model_validate(
         {name: state.settings[name] for name in Settings.model_fields if name in state.settings}
     )

@@ -7,7 +7,7 @@ command's words tell its program, that is taken from the inputs. Where they do n
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -96,7 +96,7 @@ class Reach:
     _patterns: set[str] = field(default_factory=set)
     _unread: list[str] = field(default_factory=list)
 
-    def follow(self, words: Sequence[str], variables: Sequence[str], *, relocated: bool) -> None:
+    def follow(self, words: Sequence[str], variables: Mapping[str, str], *, relocated: bool) -> None:
         """Follow an anchored command and its variables. `relocated`: it starts as `runnable` gives it."""
         program, places = _program(words), _file_places(words, self.inputs)
         inline = _inline_python(words) if relocated else None
@@ -114,7 +114,9 @@ class Reach:
             elif place not in places:
                 launches = is_shell or place == program or _is_launcher(words[program])
                 self._scan(word, shell=launches, modules="" if launches else None)
-        self._scan(" ".join(variables), shell=False)
+        self._scan(" ".join(variables.values()), shell=False)
+        for folder in _own_folders(variables.get("PYTHONPATH", os.environ.get("PYTHONPATH")), self.inputs):
+            self._shadow(folder)
         while self._unread:
             name = self._unread.pop()
             self._scan(
@@ -141,7 +143,7 @@ class Reach:
                 if name.endswith((*_SCRIPTS, ".pyc")) or name in self.executables:
                     self._add(name)
             if shell and "/" not in word:
-                for folder in _path_folders(self.inputs):
+                for folder in _own_folders(os.environ.get("PATH"), self.inputs):
                     self._add(os.path.normpath(f"{folder}/{word}"))
 
     def _add(self, name: str) -> None:
@@ -153,9 +155,9 @@ class Reach:
 
     def _shadow(self, folder: str) -> None:
         """Note the files that would hide Python's own modules, when this folder is first on its path."""
-        for module in sys.stdlib_module_names - {"test"}:
+        for module in {*sys.stdlib_module_names, "sitecustomize", "usercustomize"} - {"test"}:
             for ending in (".py", ".pyc", "/__init__.py"):
-                if (name := os.path.join(folder, module + ending)) in self.files:
+                if (name := os.path.normpath(os.path.join(folder, module + ending))) in self.files:
                     self._found.add(name)
 
 
@@ -172,9 +174,10 @@ def _meanings(word: str, modules: str | None) -> Iterator[str]:
             yield from (os.path.normpath(os.path.join(folder, name) + ending) for ending in _MODULES)
 
 
-def _path_folders(inputs: Inputs) -> list[str]:
-    """Return the folders of PATH that are relative, or in the checkout, and so stand for a worktree's."""
-    return [name for folder in os.get_exec_path() if (name := _name(folder or ".", inputs))]
+def _own_folders(search_path: str | None, inputs: Inputs) -> list[str]:
+    """Return the folders of a search path that are relative or in the checkout, and so mean a worktree's."""
+    folders = search_path.split(os.pathsep) if search_path else []
+    return [name for folder in folders if (name := _name(folder or ".", inputs))]
 
 
 def _name(word: str, inputs: Inputs) -> str | None:
