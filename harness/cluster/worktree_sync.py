@@ -130,6 +130,14 @@ class WorkerSync(WorktreeSync):
         super().__init__(files.git_dir, settings)
         self._files = files
 
+    def _read(self) -> WorktreeState:
+        self._files.private.take(self._files.record.branch)
+        return super()._read()
+
+    def _write(self, now: WorktreeState, state: WorktreeState) -> None:
+        super()._write(now, state)
+        self._files.update_private_git()
+
     def _snapshot(self) -> str:
         return self._files.snapshot().tree
 

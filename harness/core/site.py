@@ -12,6 +12,8 @@ class Sandbox(Model):
     protected: list[Path] = []
     """Read-only even inside a writable folder, and visible even under the temporary folder. Where a
     protected and a writable path hold each other, the deeper one wins."""
+    replaced: dict[Path, Path] = {}
+    """Files in whose place the child reads another, where the sandbox can mount one."""
     network: bool = True
     sealed: bool = False
     """For code that nobody has approved. It has no network, whatever `network` says, cannot read the usual

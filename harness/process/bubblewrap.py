@@ -57,6 +57,9 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
     for path, writable in rights.paths.items():
         if path != Path("/") and (shared or path != _TMP):
             words += ["--bind" if writable else "--ro-bind", str(path), str(path)]
+    for path, other in rights.replaced.items():
+        if path.is_file() and not path.is_symlink():
+            words += ["--ro-bind-try", str(other), str(path)]
     for path in rights.hidden:
         twins = [_HOST_TMP / path.relative_to(_TMP)] if not shared and path.is_relative_to(_TMP) else []
         for place in map(str, [path, *twins]):

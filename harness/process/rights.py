@@ -66,6 +66,7 @@ class Rights:
     sealed: bool = False
     refused: list[Path] = field(default_factory=list)
     """Folders that were to be writable, but lie behind a link that a command could have made."""
+    replaced: dict[Path, Path] = field(default_factory=dict)
 
     @classmethod
     def of(cls, sandbox: Sandbox, variables: Mapping[str, str], shared: Sequence[Path] = ()) -> "Rights":
@@ -91,7 +92,7 @@ class Rights:
         if _inside(_history().resolve(), writable):
             paths |= dict.fromkeys(_real([_history()]), False)
         network = sandbox.network and not sandbox.sealed
-        return cls(_without_repeats(paths), hidden, network, sandbox.sealed, refused)
+        return cls(_without_repeats(paths), hidden, network, sandbox.sealed, refused, sandbox.replaced)
 
 
 def links_in(path: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Running git, the same way whatever the user's settings and wherever the command was started."""
 
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -15,6 +16,9 @@ from harness.core.gitenv import LOCATING_VARIABLES
 
 STARTED_BY = "HARNESS_GIT_PARENT"
 """The variable by which a git is known that has outlived its harness."""
+PRIVATE_GIT = "private/checkout/.git"
+"""Where in a worktree's own git folder its private repository lies."""
+_PRIVATE_POINTER = re.compile(rf"gitdir: (.+/worktrees/([^/]+))/{re.escape(PRIVATE_GIT)}/worktrees/\2\n")
 
 # Hooks and a file-system monitor can be programs in a worktree, which an agent may have written. Commit
 # hooks are run apart, with the writer's rights. A background gc would outlive the command.
@@ -161,8 +165,23 @@ class Git:
         variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", STARTED_BY: str(os.getpid())}
         if self.git_dir:
             variables |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
+        else:
+            variables |= _past_private_git(self.path)
         variables |= env or {}
         # GitPython can add variables but not take them away, which `env -u` does.
         if unset := [word for name, value in variables.items() if value is None for word in ("-u", name)]:
             command = ["env", *unset, *command]
         return command, {name: value for name, value in variables.items() if value is not None}
+
+
+def _past_private_git(start: Path) -> dict[str, str]:
+    """Return the variables for the real repository, where a `.git` file leads to a private one."""
+    start = start.resolve()
+    for folder in (start, *start.parents):
+        if os.path.isfile(folder / ".git"):
+            if match := _PRIVATE_POINTER.fullmatch(os.fsdecode((folder / ".git").read_bytes())):
+                return {"GIT_DIR": match[1], "GIT_WORK_TREE": str(folder)}
+            break
+        if os.path.isdir(folder / ".git"):
+            break
+    return {}

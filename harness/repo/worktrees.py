@@ -18,8 +18,9 @@ from harness.repo.git import Git
 from harness.repo.repository import OBJECT_ID, Repository
 
 # All else in a git folder is left over from its last user: a merge, a rebase, a lock, private refs.
-_LASTING = re.compile(
-    r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree|git-crypt|info|modules|refs|reftable"
+LASTING = re.compile(
+    r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree"
+    r"|git-crypt|info|modules|private|refs|reftable"
 )
 # The first name that a git folder has tells what its user is in the middle of.
 _OPERATIONS = {
@@ -77,7 +78,7 @@ class HeldCommits:
     def add(self, text: str, what: str) -> None:
         self.named |= dict.fromkeys(OBJECT_ID.findall(text), what)
 
-    def unreachable(self, git: Git, kept: list[str]) -> dict[str, str]:
+    def unreachable(self, git: Git, kept: list[str], env: dict[str, str] | None = None) -> dict[str, str]:
         """Return the newest of those that neither `kept` nor a ref that outlasts the worktree leads to."""
         if not (wanted := self.named.keys() - set(kept)):
             return {}
@@ -87,6 +88,7 @@ class HeldCommits:
         listing = git(
             *("rev-list", "--ignore-missing", "--parents", "--stdin", "--not", *lasting),
             stdin="\n".join(names).encode(),
+            env=env,
         )
         rows = [line.split() for line in listing.splitlines()]
         tips = {row[0] for row in rows} - {parent for row in rows for parent in row[1:]}
@@ -158,7 +160,7 @@ class GitDir:
 
     def clear_state(self) -> None:
         for name in os.listdir(self.path):
-            if not _LASTING.fullmatch(name):
+            if not LASTING.fullmatch(name):
                 erase(self.path / name)
         for private in ("bisect", "rewritten", "worktree"):
             if (self.path / "refs" / private).is_dir():

@@ -73,7 +73,7 @@ class WorktreeConfig:
             git_dir=files.git_dir.path,
             env=variables | env,
             secrets=settings.key_variables,
-            sandbox=self._sandbox(files.path),
+            sandbox=self._sandbox(files),
             run=self.run,
         )
         site.command_env = self.redirects.variables(child_variables(site), set(site.env), site.path)
@@ -85,7 +85,7 @@ class WorktreeConfig:
     def sandboxed(self) -> bool:
         return self.settings.sandbox != "off" and not self.no_sandbox
 
-    def _sandbox(self, worktree: Path) -> Sandbox | None:
+    def _sandbox(self, files: WorktreeFiles) -> Sandbox | None:
         if self.settings.sandbox == "off":
             return None
         if self.settings.sandbox == "auto" and (reason := self.no_sandbox):
@@ -96,9 +96,11 @@ class WorktreeConfig:
                 f'Set sandbox = "required" to refuse that, or "off" to accept it.{remedy}'
             )
             return None
+        worktree = files.path
         return Sandbox(
-            writable=[worktree, *self._writable],
+            writable=[worktree, files.private.common, *self._writable],
             protected=[self.repo.root, self.repo.common, worktree.parent.parent, worktree / ".git"],
+            replaced={worktree / ".git": files.private.pointer},
             network=self.settings.network,
         )
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -10,10 +12,11 @@ from pathlib import Path
 
 from harness.core.patterns import matches
 from harness.repo.git import Git
+from harness.repo.private_git import PrivateGit
 from harness.repo.snapshot import Index, StatusEntry, copied_index, stamp
 from harness.repo.submodules import fill_submodules, has_own_objects, submodule_git
 from harness.repo.trees import edit_tree
-from harness.repo.worktrees import GitDir, erase
+from harness.repo.worktrees import GitDir, Head, erase, point
 from harness.workspace.records import Record, Records, digest
 from harness.workspace.setup_files import SetupFiles, children
 
@@ -33,13 +36,17 @@ class Snapshot:
 class WorktreeFiles:
     """The blocking half of a worktree: what it holds, and each way in which the harness changes that."""
 
-    def __init__(self, records: Records, record: Record) -> None:
+    def __init__(self, records: Records, record: Record, sandboxed: bool = False) -> None:
         self.records = records
         self.record = record
         self.repo = records.repo
         self.path = Path(record.path)
         self.git_dir = GitDir(self.repo, self.path)
         self.git = self.git_dir.git
+        self.private = PrivateGit(self.git_dir)
+        self.sandboxed = sandboxed
+        self.lock = threading.Lock()
+        """Held from the taking of a writer's git state to the end of the work that needs it."""
         self.notices: list[str] = []
         """What the user has yet to be told."""
 
@@ -103,12 +110,74 @@ class WorktreeFiles:
 
     def held_commits(self) -> dict[str, str]:
         """Return the commits that only git's state for this worktree has, with what holds each."""
-        kept = [self.record.base, self.head(), *self.git_dir.merging()]
-        return self.git_dir.held_commits().unreachable(self.repo.git, kept)
+        return self._held_by_real_git() | self.private.held_commits(self._kept(), everything=True)
 
-    def save_held_commits(self) -> None:
-        for commit, what in self.held_commits().items():
+    def save_held_commits(self, real: bool = True, everything: bool = True) -> None:
+        """Put those commits under refs. Without `everything`, a private stash or branch stays where it is."""
+        if held := self.private.held_commits(self._kept(), everything):
+            self.private.fetch(held, self.record.base)
+        if real:
+            held |= self._held_by_real_git()
+        for commit, what in held.items():
             self.tell_saved(what, self.save_commit(self.repo.tree(commit), [commit]))
+
+    def _held_by_real_git(self) -> dict[str, str]:
+        return self.git_dir.held_commits().unreachable(self.repo.git, self._kept())
+
+    def _kept(self) -> list[str]:
+        return [self.record.base, self.head(), *self.git_dir.merging()]
+
+    def use_private_git(
+        self, head: Head | None = None, merging: Sequence[str] = (), index: Path | None = None
+    ) -> None:
+        """Have commands use the private git, freshly configured, with this state or else the real one's.
+
+        Nothing that they do there is taken back, until `restore_git`.
+        """
+        with self.lock:
+            self.private.take(self.record.branch)
+            self.private.configure()
+            if head and index:
+                self.private.give(head, list(merging), index)
+            else:
+                self._give()
+            # On Linux the sandbox mounts a `.git` file, so that a person's git there stays the real one.
+            if not (self.sandboxed and sys.platform == "linux"):
+                self._point(self.private.path)
+
+    def restore_git(self) -> None:
+        """Give an agent the git that is its due: the private one in a sandbox, and else the real one."""
+        if self.sandboxed:
+            self.use_private_git()
+            self._start_taking()
+        else:
+            self.use_real_git()
+
+    def use_real_git(self) -> None:
+        if self.private.common.is_dir():
+            self._point(self.git_dir.path)
+
+    def update_private_git(self) -> None:
+        """Show a sandboxed agent what the harness has just done to HEAD and the index."""
+        if self.sandboxed and self.private.common.is_dir():
+            self._give()
+            self._start_taking()
+
+    def _give(self) -> None:
+        self.private.give(self.git_dir.head(), self.git_dir.merging(), self.git_dir.path / "index")
+
+    def _start_taking(self) -> None:
+        if self.record.holds_work:  # What a reviewer or a check does is thrown away.
+            self.private.start_taking(self.record.branch)
+
+    def _point(self, git_dir: Path) -> None:
+        if (self.path / ".git").is_file():  # A folder there is an agent's repository, which may hold work.
+            point(self.path, git_dir)
+
+    def _clear_state(self) -> None:
+        self.save_held_commits(everything=False)
+        self.git_dir.clear_state()
+        self.private.clear_state()
 
     def tell_saved(self, what: str, ref: str) -> None:
         self.notices.append(
@@ -201,6 +270,7 @@ class WorktreeFiles:
     def switch(self, *target: str) -> None:
         """`git checkout` a commit or a branch, over whatever is there."""
         self.git_dir.clear_state()
+        self.private.reset()
         index, attributes = self._own_index(), stamp(self.path / ".gitattributes")
         used = index.file.exists()
         index("checkout", "-q", "-f", *target, "--")
@@ -241,9 +311,9 @@ class WorktreeFiles:
         index = self._own_index()
         self._attach()
         index("reset", "-q", commit, "--")
-        self.save_held_commits()
-        self.git_dir.clear_state()
+        self._clear_state()
         self._record_index_stamp()
+        self.update_private_git()
         return commit
 
     def reset_to_tree(self, tree: str) -> None:
@@ -265,6 +335,7 @@ class WorktreeFiles:
         changed = {path: commit for path, commit in self.record.submodules.items() if path in now.left_out}
         self.record.submodules |= fill_submodules(self.git, self.repo.root, leave=changed)
         self.records.write(self.record, durable=self.record.holds_work)
+        self.update_private_git()
 
     def merge_in(self, onto: str, tree: str) -> None:
         """`onto` joins the branch: at once where that is a fast-forward, else with the next commit."""
@@ -276,11 +347,11 @@ class WorktreeFiles:
         elif not self.repo.contains(tip, onto):
             others.append(onto)
         self._attach()
-        self.save_held_commits()
-        self.git_dir.clear_state()
+        self._clear_state()
         self.git("update-ref", "HEAD", tip)
         if others:
             self.git_dir.start_merge(others)
+        self.update_private_git()
 
     def _sweep(self, path: str, keep: Sequence[str]) -> None:
         made = path in self.setup_files.made

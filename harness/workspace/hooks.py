@@ -1,82 +1,41 @@
 """The user's commit hooks. A writer may have edited them, so they run with a writer's rights and no more.
 
-They get a git folder of their own, in which the work is staged. So `git add`, `git write-tree` and even
-`git stash` work inside the sandbox, and none of it reaches the repository.
+Their git is the worktree's private one, in which the work is staged.
 """
 
-import json
 import os
-import shutil
-import tempfile
 from pathlib import Path
 
 from harness.core.errors import HookRejected
 from harness.core.site import Site
-from harness.core.threads import in_thread
+from harness.core.threads import finish, in_thread
 from harness.process.children import execute
-from harness.repo.worktrees import erase
-from harness.workspace.config import WorktreeConfig
+from harness.repo.worktrees import Head, erase
 from harness.workspace.files import WorktreeFiles
-
-COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
-_CONFIG = """\
-[include]
-path = {shared}
-[core]
-repositoryFormatVersion = 1
-bare = false
-worktree = {worktree}
-[extensions]
-objectFormat = {hashes}"""
-
-
-def find_hooks(config: WorktreeConfig, worktree: Path) -> list[Path]:
-    repo = config.repo
-    named = os.path.expanduser(repo.config.get("core.hookspath", str(repo.common / "hooks")))
-
-    def within(root: Path) -> list[Path]:
-        return [hook for name in COMMIT_HOOKS if os.access(hook := root / named / name, os.X_OK)]
-
-    hooks = within(worktree)
-    if not hooks and within(repo.root):
-        config.warn(
-            f"Your commit hooks do not run: core.hooksPath is {named}, which has none in a worktree. "
-            "Make them in `setup`, or list the folder in .worktreeinclude."
-        )
-    return hooks
+from harness.workspace.setup_files import COMMIT_HOOKS
 
 
 async def run_hooks(
-    hooks: list[Path],
-    files: WorktreeFiles,
-    site: Site,
-    tree: str,
-    parents: list[str],
-    message: str,
-    timeout: float,
+    files: WorktreeFiles, site: Site, tree: str, parents: list[str], message: str, timeout: float
 ) -> tuple[str, str]:
-    """The tree and the message as the hooks leave them."""
-    with tempfile.TemporaryDirectory(prefix="harness-hooks-", ignore_cleanup_errors=True) as temporary:
-        folder = Path(temporary).resolve()
-        await in_thread(_lay_out, files, folder, parents)
-        text = folder / "COMMIT_EDITMSG"
-        text.write_text(message.rstrip() + "\n", encoding="utf-8", errors="replace")
-        if site.sandbox:
-            sandbox = site.sandbox.model_copy(update={"writable": [*site.sandbox.writable, folder]})
-            site = site.model_copy(update={"sandbox": sandbox})
-        variables = {"GIT_DIR": folder, "GIT_INDEX_FILE": folder / "index", "GIT_EDITOR": ":"}
-        launch = ["env", *(f"{name}={value}" for name, value in (variables | files.repo.identity).items())]
-        arguments = {
-            "pre-commit": [],
-            "prepare-commit-msg": [str(text), "message"],
-            "commit-msg": [str(text)],
-        }
+    """Run the hooks that `git commit` would. Return the tree and the message as they leave them."""
+    if not (hooks := await in_thread(_find_hooks, files)):
+        return tree, message
+    start = await in_thread(_before_own_commits, files, parents)
+    private, text = files.private, files.private.path / "COMMIT_EDITMSG"
+    variables = {"GIT_DIR": private.path, "GIT_INDEX_FILE": private.path / "index", "GIT_EDITOR": ":"}
+    launch = ["env", *(f"{name}={value}" for name, value in variables.items())]
+    arguments = {"pre-commit": [], "prepare-commit-msg": [str(text), "message"], "commit-msg": [str(text)]}
+    try:
         for hook in hooks:
+            compared = start if hook.name == "pre-commit" else parents[0]
+            if not parents[1:] and tree == await in_thread(files.repo.tree, compared):
+                continue
+            # Through the shell, because a hook need not have a #! line.
+            command = [*launch, "/bin/sh", "-c", '"$@"', "sh", str(hook), *arguments[hook.name]]
             # A formatter commonly mends the files and then fails, to be run once more.
             for last in (False, True):
-                await in_thread(_stage, files, folder, tree)
-                # Through the shell, because a hook need not have a #! line.
-                command = [*launch, "/bin/sh", "-c", '"$@"', "sh", str(hook), *arguments[hook.name]]
+                await in_thread(_stage, files, tree, [compared, *parents[1:]], message)
                 done = await execute(command, site, timeout=timeout)
                 staged, tree = tree, (await in_thread(files.snapshot)).tree
                 if done.status == 0:
@@ -84,41 +43,45 @@ async def run_hooks(
                 if last or tree == staged or done.status is None:
                     how = "refused the commit" if done.status else f"ran past check_timeout, {timeout:g} s"
                     raise HookRejected(f"The {hook.name} hook {how}.\n{done.output}".strip())
-        return tree, message if text.is_symlink() else text.read_text(encoding="utf-8", errors="replace")
+            if arguments[hook.name] and text.is_file() and text.resolve() == text:
+                message = text.read_text(encoding="utf-8", errors="replace")
+    finally:
+        await finish(in_thread(files.restore_git))
+    return tree, message
 
 
-def _lay_out(files: WorktreeFiles, folder: Path, parents: list[str]) -> None:
-    """Done before any hook runs. Afterwards git never runs on this folder with the harness's rights."""
-    repo, branch = files.repo, files.record.branch
-    refs = repo.refs() | ({f"refs/heads/{branch}": parents[0]} if branch else {})
-    refs.pop("refs/stash", None)
-    contents = {
-        "HEAD": f"ref: refs/heads/{branch}" if branch else parents[0],
-        "packed-refs": "\n".join(f"{commit} {name}" for name, commit in refs.items()),
-        "objects/info/alternates": str(repo.common / "objects"),
-        "config": _CONFIG.format(
-            shared=_quoted(repo.common / "config"),
-            worktree=_quoted(files.path),
-            hashes=repo.config.get("extensions.objectformat", "sha1"),
-        ),
-        "MERGE_HEAD": "\n".join(parents[1:]),
-    }
-    for name in ("refs", "objects/info", "info"):
-        (folder / name).mkdir(parents=True)
-    for name, content in contents.items():
-        if content:
-            (folder / name).write_bytes(os.fsencode(content) + b"\n")
-    for name in ("shallow", "info/exclude", "info/attributes"):
-        if (repo.common / name).is_file():
-            shutil.copy(repo.common / name, folder / name)
+def _find_hooks(files: WorktreeFiles) -> list[Path]:
+    """Return the commit hooks that the user's config and the worktree's setup give."""
+    repo, private = files.repo, files.private
+    settings = repo.config | dict(private.setup_config())
+    named = os.path.expanduser(settings.get("core.hookspath", str(repo.common / "hooks")))
+    in_checkout = Path(os.path.normpath(repo.root / named))
+    if in_checkout == repo.common / "hooks":
+        return [private.common / "hooks" / name for name in COMMIT_HOOKS if private.has_hook(name)]
+    folder = files.path / named if in_checkout.is_relative_to(repo.root) else in_checkout
+    return [folder / name for name in COMMIT_HOOKS if os.access(folder / name, os.X_OK)]
 
 
-def _quoted(path: Path) -> str:
-    return json.dumps(str(path), ensure_ascii=False)  # Git's config escapes quotes and backslashes alike.
+def _before_own_commits(files: WorktreeFiles, parents: list[str]) -> str:
+    """Return the commit before the writer's own, which it may have made with --no-verify.
+
+    Across a merge that would show the hooks other people's changes, so then it is the first parent.
+    """
+    if parents[1:] or parents[0] == files.record.base:
+        return parents[0]
+    others = (files.record.base, f"--exclude={files.record.branch}", "--branches", "--remotes")
+    listing = files.repo.git("rev-list", "--topo-order", "--parents", parents[0], "--not", *others, "--")
+    rows = [line.split() for line in listing.splitlines()]
+    if rows and all(len(row) == 2 for row in rows):
+        return rows[-1][1]
+    return parents[0]
 
 
-def _stage(files: WorktreeFiles, folder: Path, tree: str) -> None:
+def _stage(files: WorktreeFiles, tree: str, parents: list[str], message: str) -> None:
+    """Make the private git look as git's own does while it commits this tree."""
     with files.index() as index:
-        index("-c", "core.splitIndex=false", "read-tree", "--reset", tree)
-        erase(folder / "index")
-        shutil.copy2(index.file, folder / "index")
+        index("read-tree", "--reset", tree)
+        files.use_private_git(Head(parents[0], files.record.branch), parents[1:], index.file)
+    text = files.private.path / "COMMIT_EDITMSG"
+    erase(text)
+    text.write_text(message.rstrip() + "\n", encoding="utf-8", errors="replace")

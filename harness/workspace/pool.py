@@ -53,9 +53,11 @@ class OpenOptions:
         if self.branch:
             await self._restore_saved(worktree, self.branch)
         if self.work:
-            await worktree.redirect_imports()
             record.holds_work = True
             await in_thread(worktree.files.records.write, record, durable=True)
+        await in_thread(worktree.files.restore_git)
+        if self.work:
+            await worktree.redirect_imports()
         return True
 
     def undo(self, repo: Repository) -> None:
@@ -187,6 +189,7 @@ class Pool:
         if worktree not in self._in_use:
             return
         try:
+            await in_thread(worktree.files.use_real_git)
             await worktree.call(_keep, worktree.files)
             self.records.write(worktree.files.record, durable=True)
         except (HarnessError, OSError) as error:
@@ -291,7 +294,8 @@ class Pool:
             lock.release()
             raise
         record.slot = slot.number
-        worktree = Worktree(self._config, WorktreeFiles(self.records, record), lock, slot)
+        files = WorktreeFiles(self.records, record, self._config.sandboxed)
+        worktree = Worktree(self._config, files, lock, slot)
         self._in_use.add(worktree)
         return worktree
 
@@ -321,14 +325,18 @@ async def _take_up(worktree: Worktree, setup: bool) -> None:
     files.git_dir.clear_locks(worktree.branch)
     if not (worktree.path / ".git").is_dir():
         files.git_dir.relist()
+    await worktree.call(files.private.stop_taking)
+    await in_thread(files.restore_git)
     await worktree.refresh()
     await worktree.redirect_imports()
 
 
 def _keep(files: WorktreeFiles) -> None:
-    """Save the files of a worktree that stays, in case its folder is lost."""
+    """Save the files of a worktree that stays, and what only its private git has."""
+    files.private.stop_taking()
     if files.git_dir.path.is_dir() or files.path.is_dir():
         save_files(files, read_work(files))
+        files.save_held_commits(real=False)
 
 
 async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
@@ -336,6 +344,7 @@ async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
     files, saved = worktree.files, None
     try:
         if files.record.holds_work:
+            await in_thread(files.use_real_git)
             result = await worktree.call(save_all, files)
             if result.kept:
                 return result

@@ -1,6 +1,8 @@
 """Making a worktree ready, knowing when it still is, and undoing that."""
 
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError, MachineError
@@ -67,6 +69,7 @@ class Setup:
             record.ready = ""
             files.setup_files = SetupFiles(files.path)
             files.records.file(record.name, "products").unlink(missing_ok=True)
+            files.private.forget_setup()
         files.sweep(self.config.settings.keep)
 
     async def run(self, fingerprint: str) -> None:
@@ -77,9 +80,12 @@ class Setup:
         await self.undo()
         before = await in_thread(self._begin)
         try:
-            for command in settings.setup:
-                if failure := await self._failure(command):
-                    raise self._explained(command, failure)
+            async with self._private_git(settings.setup):
+                for command in settings.setup:
+                    if failure := await self._failure(command):
+                        raise self._explained(command, failure)
+                if settings.setup:
+                    await in_thread(self.files.private.keep_setup)
             record.ready = fingerprint
         finally:
             shared = await in_thread(self._end, before)
@@ -94,9 +100,10 @@ class Setup:
         record = self.files.record
         if not record.teardown:
             return
-        for command in record.teardown:
-            if failure := await self._failure(command):
-                self.config.warn(f"Teardown {failure}")
+        async with self._private_git(record.teardown):
+            for command in record.teardown:
+                if failure := await self._failure(command):
+                    self.config.warn(f"Teardown {failure}")
         record.teardown, record.ready = [], ""
         self.slot.unreserve()
         self.files.records.write(record, durable=record.holds_work)
@@ -112,6 +119,18 @@ class Setup:
         error.obstacle = obstacle
         return error
 
+    @asynccontextmanager
+    async def _private_git(self, commands: list[str]) -> AsyncIterator[None]:
+        """Keep these commands from the user's config and hooks, which many an installer writes."""
+        if not (commands and self.files.git_dir.path.is_dir()):
+            yield
+            return
+        try:
+            await in_thread(self.files.use_private_git)
+            yield
+        finally:
+            await in_thread(self.files.restore_git)
+
     async def _failure(self, command: str) -> str | None:
         site = self.config.site(self.files, self.slot, self.files.record.base, {})
         timeout = self.config.settings.check_timeout
@@ -125,6 +144,7 @@ class Setup:
         files, record = self.files, self.files.record
         record.ready, record.teardown = "", self.config.settings.teardown
         files.records.write(record, durable=record.holds_work)
+        files.private.forget_setup()
         if record.teardown:
             self.slot.reserve(files.records.file(record.name))
         # Only a writer's worktree has anything that must not be taken for a product.

@@ -20,6 +20,7 @@ from harness.workspace.records import write_json
 
 Stamps = dict[str, list[int]]
 INCLUDE_FILE = ".worktreeinclude"
+COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
 # A linked folder is copied for each worktree, up to these limits.
 _MOST_BYTES = 500 * 10**6
 _MOST_FILES = 20_000
@@ -83,18 +84,35 @@ class SetupFiles:
 
 
 def read_includes(repo: Repository) -> Stamps:
-    """The files that it names and that git ignores. Any other is someone's work, which travels by commit."""
+    """Return the files of the user's that each worktree gets a copy of.
+
+    Those are their untracked hooks, and what `.worktreeinclude` names and git ignores. Any other file is
+    someone's work, which travels by commit.
+    """
+    includes = {path: stamp(repo.root / path) for path in _untracked_hooks(repo)}
     file = repo.inputs.file(INCLUDE_FILE)
     if not file.is_file():
-        return {}
+        return includes
     listing = ("ls-files", "-z", "--others", "--ignored")
     named = repo.git.fields(*listing, f"--exclude-from={file}")
     not_ignored = set(repo.git.fields("ls-files", "-z", "--others", "--exclude-standard")) if named else set()
-    includes: Stamps = {}
     for path in named:
         if path not in not_ignored and not path.endswith("/"):
             includes |= _behind_link(repo.root, path) or {path: stamp(repo.root / path)}
     return includes
+
+
+def _untracked_hooks(repo: Repository) -> list[str]:
+    """List the untracked files in the checkout's folder of commit hooks, such as those that husky makes."""
+    folder = os.path.normpath(repo.config.get("core.hookspath", "."))
+    if Path(folder).parts[:1] in ((), ("/",), ("..",), (".git",)):
+        return []
+    if not any(os.access(repo.root / folder / name, os.X_OK) for name in COMMIT_HOOKS):
+        return []
+    listing = ("--literal-pathspecs", "ls-files", "-z", "--others")
+    ignored = repo.git.fields(*listing, "--ignored", "--exclude-standard", "--", folder)
+    hooks = repo.git.fields(*listing, "--", *(f"{folder}/{name}" for name in COMMIT_HOOKS))
+    return [path for path in (*ignored, *hooks) if not path.endswith("/")]
 
 
 def leads_out(checkout: Path, path: str) -> bool:

@@ -9,7 +9,7 @@ from harness.core.site import Site
 from harness.core.threads import in_thread
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.files import WorktreeFiles
-from harness.workspace.hooks import find_hooks, run_hooks
+from harness.workspace.hooks import run_hooks
 from harness.workspace.redirects import ignore_builds
 from harness.workspace.setup import Setup, SetupFailed
 from harness.workspace.slots import Slot
@@ -42,20 +42,26 @@ class Worktree:
             self._env = await self.config.imports.redirect(self.site(self.files.record.base), checks)
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run a blocking function on the files, and tell the user of what it had to save."""
+        """Run a blocking function on the files, once they have what a sandboxed writer did with its git."""
+
+        def work() -> T:
+            with self.files.lock:
+                self.files.private.take(self.files.record.branch)
+                return function(*args, **kwargs)
+
         try:
-            return await in_thread(function, *args, **kwargs)
+            return await in_thread(work)
         finally:
             while self.files.notices:
                 self.config.warn(self.files.notices.pop(0))
 
     async def head(self) -> str:
-        return await in_thread(self.files.head)
+        return await self.call(self.files.head)
 
     async def snapshot(self) -> str:
         """The tree of all that is not ignored or made by setup. Safe while an agent works."""
         ignore_builds(self.path)  # Again, in case of a `git clean`.
-        snapshot = await in_thread(self.files.snapshot)
+        snapshot = await self.call(self.files.snapshot)
         for folder in snapshot.left_out:
             self.config.warn(
                 f"{self.path / folder} is a git repository of its own, so changes in it are not committed. "
@@ -73,11 +79,9 @@ class Worktree:
         Raises `HookRejected`. With nothing new it gives the commit that is there.
         """
         files = self.files
-        parents = parents or await in_thread(files.parents)
-        hooks = find_hooks(self.config, self.path)
-        if hooks and (parents[1:] or tree != await in_thread(files.repo.tree, parents[0])):
-            site, timeout = self.site(files.record.base), self.config.settings.check_timeout
-            tree, message = await run_hooks(hooks, files, site, tree, parents, message, timeout)
+        parents = parents or await self.call(files.parents)
+        site, timeout = self.site(files.record.base), self.config.settings.check_timeout
+        tree, message = await run_hooks(files, site, tree, parents, message, timeout)
         return await self.call(files.commit, tree, parents, message)
 
     async def merge_in(self, onto: str, tree: str) -> None:
@@ -87,7 +91,7 @@ class Worktree:
 
     async def restore(self, tree: str) -> None:
         """Save, then make the files equal `tree`. HEAD stays."""
-        await in_thread(self.files.reset_to_tree, tree)
+        await self.call(self.files.reset_to_tree, tree)
 
     async def refresh(self) -> None:
         """Run setup again if its inputs have changed.

@@ -50,17 +50,6 @@ async def test_no_hook_runs_when_there_is_nothing_to_commit(project):
     assert await committed(project, {}) == project.head
 
 
-async def test_hooks_that_a_worktree_lacks_are_named(project):
-    project.commit({".gitignore": ".husky/\n"})
-    script(project.path / ".husky/_/pre-commit", "exit 1")
-    project.git("config", "core.hooksPath", ".husky/_")
-    await committed(project, {"new.txt": ""}, warnings=(warnings := []))
-    assert "core.hooksPath is .husky/_" in warnings[0]
-    project.write({".worktreeinclude": ".husky/"})
-    with pytest.raises(HookRejected):
-        await committed(project, {"other.txt": ""})
-
-
 @pytest.mark.real
 async def test_a_hook_that_the_writer_edited_has_only_the_writers_rights(project, need):
     need("bwrap")

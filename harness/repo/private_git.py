@@ -1,0 +1,391 @@
+"""A private repository for the commands that run in a worktree, so that their git can write.
+
+It is laid out like the user's, with the worktree linked to it. It borrows the user's objects and has copies
+of the refs, the config and the hooks. Commands reach it through the worktree's `.git` file, since tools drop
+git's variables.
+
+Whatever is in it may be an agent's. So the harness reads it as data, never runs git with its config, and
+follows no link when it writes there. All calls block.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from harness.repo.git import PRIVATE_GIT, Git
+from harness.repo.repository import OBJECT_ID
+from harness.repo.snapshot import Index, copied_index, stamp
+from harness.repo.worktrees import LASTING, REFLOG, GitDir, Head, HeldCommits, erase, read_text
+
+_SETTINGS = {
+    "core.logAllRefUpdates": "true",  # The reflog shows the commits that a writer left behind.
+    "core.splitIndex": "false",
+    "core.fsmonitor": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+_COPIED = ("HEAD", "shallow", "info/exclude", "info/attributes")
+_COPIED_FOR_WORKTREE = ("config.worktree", "info/sparse-checkout")
+_SUBMODULE = "160000"
+
+
+@dataclass
+class Agreed:
+    """The private repository's state when it last agreed with the real one."""
+
+    head: list[str | None]
+    """Its commit, its branch, the tip of the task's branch, and the other parents of a merge."""
+    index: list[int]
+    real_commit: str | None
+
+
+class PrivateGit:
+    """One worktree's private repository. It lies in the real git folder, and goes when that does."""
+
+    def __init__(self, real: GitDir) -> None:
+        self._real = real
+        self._repo = real.repo
+        self.common = real.path / PRIVATE_GIT
+        """All that a command may write."""
+        self.path = self.common / "worktrees" / real.path.name
+        self.folder = self.common.parent.parent
+        self.pointer = self.folder / "dot-git"
+        """A `.git` file that leads here."""
+        self._agreed = self.folder / "agreed.json"
+        self._given_refs = self.folder / "refs"
+        self._from_setup = self.folder / "setup"
+        self._objects = {"GIT_OBJECT_DIRECTORY": str(self.common / "objects")}
+
+    def configure(self) -> None:
+        """Give it the user's config and hooks, with what setup added and nothing that a writer did."""
+        self._lay_out()
+        self._write(self.common / "config", self._config(self.setup_config()))
+        with self._opened(self.common) as folder:
+            _remove(folder, "hooks")
+        hooks = self.common / "hooks"
+        hooks.mkdir()
+        for hook in (self._repo.common / "hooks").glob("*"):
+            if hook.is_symlink() or hook.is_dir():
+                (hooks / hook.name).symlink_to(os.path.realpath(hook))
+            elif hook.suffix != ".sample":
+                shutil.copy2(hook, hooks)
+        for hook in self._from_setup.glob("hooks/*"):
+            erase(hooks / hook.name)
+            shutil.copy2(hook, hooks, follow_symlinks=False)
+
+    def keep_setup(self) -> None:
+        """Keep what setup has added to the config and the hooks, for each later `configure`."""
+        (self._from_setup / "hooks").mkdir(parents=True, exist_ok=True)
+        config, before, now = self.folder / "config", self._config([]), read_text(self.common / "config")
+        entries = []
+        if now != before:
+            for text in (before, now):
+                config.write_bytes(os.fsencode(text))
+                entries.append(self._repo.git.fields("config", "--file", str(config), "--list", "-z"))
+            added = [entry for entry in entries[1] if entry not in entries[0]]
+            (self._from_setup / "config.json").write_text(json.dumps(added))
+        for hook in (self.common / "hooks").glob("*"):
+            if not hook.is_file() or read_text(hook) == read_text(self._repo.common / "hooks" / hook.name):
+                continue
+            if hook.is_symlink():
+                (self._from_setup / "hooks" / hook.name).symlink_to(hook.resolve())
+            elif hook.resolve() == hook:
+                shutil.copy2(hook, self._from_setup / "hooks")
+
+    def setup_config(self) -> list[tuple[str, str]]:
+        """Return the settings that setup added."""
+        entries = json.loads(read_text(self._from_setup / "config.json") or "[]")
+        parts = (entry.partition("\n") for entry in entries)
+        return [(key, value if has_value else "true") for key, has_value, value in parts]
+
+    def has_hook(self, name: str) -> bool:
+        """Say whether `configure` gives it this hook."""
+        folders = (self._repo.common, self._from_setup)
+        return any(os.access(folder / "hooks" / name, os.X_OK) for folder in folders)
+
+    def forget_setup(self) -> None:
+        erase(self._from_setup)
+
+    def reset(self) -> None:
+        """Remove all of the worktree's last user."""
+        self._agreed.unlink(missing_ok=True)
+        erase(self.common.parent)
+
+    def give(self, head: Head, merging: list[str], index: Path) -> None:
+        """Set its HEAD, its index and the user's refs. A stash or a branch that was made here stays."""
+        self.stop_taking()
+        refs = self._user_refs()
+        if head.branch and head.commit:
+            refs[f"refs/heads/{head.branch}"] = head.commit
+        packed = {name: target for name, target in refs.items() if OBJECT_ID.fullmatch(target)}
+        self._write(self.common / "packed-refs", _packed(self._own_refs() | packed))
+        self._given_refs.write_bytes(os.fsencode(_packed(packed)))
+        for name in refs.keys() - packed.keys():
+            self._write(self.common / name, f"ref: {refs[name]}")
+        if head.branch:
+            self._write(self.common / "refs/heads" / head.branch, head.commit)
+            self._write(self.common / "refs/heads" / f"{head.branch}.lock", None)
+        self._write(self.path / "HEAD", f"ref: refs/heads/{head.branch}" if head.branch else head.commit)
+        self._write(self.path / "MERGE_HEAD", "\n".join(merging))
+        for lock in self.path.glob("*.lock"):
+            self._write(self.path / lock.name, None)
+        for file in (*self._real.path.glob("sharedindex.*"), index):
+            self._copy(file, self.path / file.name)
+
+    def start_taking(self, branch: str | None) -> None:
+        """From now on, what changes here is a writer's work."""
+        self._agree(self._head(branch), stamp(self.path / "index"))
+
+    def stop_taking(self) -> None:
+        self._agreed.unlink(missing_ok=True)
+
+    def take(self, branch: str | None) -> None:
+        """Bring a writer's commits, HEAD and index into the real repository, if they have changed."""
+        if not (text := read_text(self._agreed)):
+            return
+        agreed, index, head = Agreed(**json.loads(text)), stamp(self.path / "index"), self._head(branch)
+        # If a person has committed meanwhile, that stands. The writer's commits are saved from the reflog.
+        if (head, index) == (agreed.head, agreed.index) or self._real.head().commit != agreed.real_commit:
+            return
+        self._borrow_objects()
+        commit, current, tip, *merging = head
+        git = self._real.git if self._real.worktree.is_dir() else Git(self._repo.common, self._real.path)
+        if head != agreed.head:
+            self.fetch(filter(None, (commit, tip, *merging)), agreed.real_commit)
+        if index != agreed.index:
+            self._take_index(git)
+        if head != agreed.head and commit:
+            if branch and tip:
+                git("update-ref", f"refs/heads/{branch}", tip)
+            if branch and current == branch:
+                git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+            else:
+                self._real.detach(commit)
+            (self._real.path / "MERGE_HEAD").unlink(missing_ok=True)
+            if merging:
+                self._real.start_merge(list(filter(None, merging)))
+        self._agree(head, index)
+
+    def fetch(self, objects: Iterable[str], known: str | None = None) -> None:
+        """Copy objects and all that they need into the real repository, which checks each one."""
+        names = [*objects, *([f"^{known}"] if known else [])]
+        pack = self._repo.git.run(
+            *("pack-objects", "--revs", "--local", "--missing=allow-any", "--window=0", "--stdout", "-q"),
+            stdin="".join(f"{name}\n" for name in names).encode(),
+            env=self._objects,
+        )
+        self._repo.git("unpack-objects", "--strict", "-q", stdin=pack.stdout)
+        for file in self.common.glob("lfs/objects/??/??/*"):
+            target = self._repo.common / file.relative_to(self.common)
+            if not target.exists() and file.is_file():
+                _copy_lfs_object(file, target)
+
+    def held_commits(self, kept: list[str], everything: bool) -> dict[str, str]:
+        """Return the commits that only this repository has: in its passing state, or else anywhere."""
+        if not self.common.is_dir():
+            return {}
+        self._borrow_objects()
+        held = HeldCommits()
+        if everything:
+            held.read_reflog(self.path / "logs/HEAD", REFLOG)
+            for line in read_text(self.common / "logs/refs/stash").splitlines():
+                held.add(" ".join(line.split()[1:2]), "a stash")
+            for name, commit in self._own_refs().items():
+                if name.startswith("refs/heads/"):
+                    held.add(commit, f"the branch {name.removeprefix('refs/heads/')}")
+        held.read_state(self.path)
+        return held.unreachable(self._repo.git, kept, self._objects)
+
+    def clear_state(self) -> None:
+        """End a merge, a rebase or the like that is in progress here."""
+        if self.common.is_dir():
+            with self._opened(self.path) as folder:
+                for name in os.listdir(folder):
+                    if name != "logs" and not LASTING.fullmatch(name):
+                        _remove(folder, name)
+
+    def _lay_out(self) -> None:
+        real, beside = self._repo.common, self.common.parent
+        if not beside.is_dir():
+            beside.mkdir(parents=True)
+            # Hooks look beside the common git folder for what a worktree lacks, such as node_modules.
+            for entry in real.parent.iterdir() if real.name.startswith(".") else ():
+                if entry.name != ".git":
+                    (beside / entry.name).symlink_to(entry)
+        if read_text(self.pointer) != f"gitdir: {self.path}":  # A running agent has it mounted.
+            self.pointer.write_bytes(os.fsencode(f"gitdir: {self.path}\n"))
+        self._borrow_objects()
+        self._write(self.path / "commondir", "../..")
+        self._write(self.path / "gitdir", str(self._real.worktree / ".git"))
+        with self._opened(self.common / "refs/heads"):
+            pass
+        for name in _COPIED:
+            self._write(self.common / name, read_text(real / name))
+        for name in _COPIED_FOR_WORKTREE:
+            self._write(self.path / name, read_text(self._real.path / name))
+        for link, target in (
+            (self.common / "harness", self._repo.state),  # For `harness lock`.
+            (self.path / "git-crypt", real / "git-crypt"),
+        ):
+            with self._opened(link.parent) as folder, suppress(FileExistsError):
+                if target.exists():
+                    os.symlink(target, link.name, dir_fd=folder)
+
+    def _borrow_objects(self) -> None:
+        """Name the real objects, also after the repository has moved."""
+        self._write(self.common / "objects/info/alternates", str(self._repo.common / "objects"))
+
+    def _config(self, added: list[tuple[str, str]]) -> str:
+        """Return a copy of the user's config, not an include: `git config --local` follows none."""
+        settings = [*added, *_SETTINGS.items()]
+        if "extensions.refstorage" in self._repo.config:
+            settings.append(("extensions.refStorage", "files"))
+        for variable, value in self._repo.identity.items():  # GIT_AUTHOR_NAME stands for author.name.
+            settings.append((variable.removeprefix("GIT_").replace("_", ".").lower(), value))
+        lines = [read_text(self._repo.common / "config")]
+        for key, value in settings:
+            section, *middle, name = key.split(".")
+            if middle:
+                section += " " + _quoted(".".join(middle))
+            lines.append(f"[{section}]\n\t{name} = {_quoted(value)}")
+        return "\n".join(lines)
+
+    def _user_refs(self) -> dict[str, str]:
+        """Return the refs to copy, each with its commit or with the ref that it names."""
+        form = "--format=%(refname) %(if)%(symref)%(then)%(symref)%(else)%(objectname)%(end)"
+        lines = self._repo.git("for-each-ref", form, "refs/heads", "refs/tags", "refs/remotes", "refs/notes")
+        return dict(line.partition(" ")[::2] for line in lines.split("\n") if line)
+
+    def _own_refs(self) -> dict[str, str]:
+        """Return the refs that a command has made or moved here."""
+        refs = _unpacked(self.common / "packed-refs")
+        for file in self.common.glob("refs/**/*"):
+            if OBJECT_ID.fullmatch(commit := read_text(file)) and file.suffix != ".lock":
+                refs[file.relative_to(self.common).as_posix()] = commit
+        given = _unpacked(self._given_refs)
+        return {name: commit for name, commit in refs.items() if given.get(name) != commit}
+
+    def _head(self, branch: str | None) -> list[str | None]:
+        text = read_text(self.path / "HEAD")
+        merging = OBJECT_ID.findall(read_text(self.path / "MERGE_HEAD"))
+        if OBJECT_ID.fullmatch(text):
+            return [text, None, self._tip(branch), *merging]
+        current = text.removeprefix("ref: refs/heads/")
+        return [self._tip(current), current, self._tip(branch), *merging]
+
+    def _tip(self, branch: str | None) -> str | None:
+        if not branch:
+            return None
+        if OBJECT_ID.fullmatch(commit := read_text(self.common / f"refs/heads/{branch}")):
+            return commit
+        return _unpacked(self.common / "packed-refs").get(f"refs/heads/{branch}")
+
+    def _agree(self, head: list[str | None], index: list[int]) -> None:
+        draft = self._agreed.with_suffix(".new")
+        draft.write_text(json.dumps(asdict(Agreed(head, index, self._real.head().commit))))
+        draft.replace(self._agreed)
+
+    def _take_index(self, git: Git) -> None:
+        """Copy the entries that differ. Not the file, since git checks a path only when it is added."""
+        if not (self.path / "index").is_file():
+            return
+        self._real.clear_locks(None)
+        real, listing = Index(git, self._real.path / "index"), ("ls-files", "--stage", "-t", "-z")
+        with copied_index(git, self.path) as copy:
+            for shared in filter(Path.is_file, self.path.glob("sharedindex.*")):
+                shutil.copy(shared, copy.file.parent)
+            theirs = set(git.fields(*listing, env=self._objects | {"GIT_INDEX_FILE": str(copy.file)}))
+        paths = {entry.partition("\t")[2] for entry in theirs ^ set(git.fields(*listing))}
+        if not paths:
+            return
+        entries = [entry for entry in theirs if entry.partition("\t")[2] in paths]
+        self.fetch(entry.split()[2] for entry in entries if entry.split()[1] != _SUBMODULE)
+        real.drop(sorted(paths))
+        lines = "".join(f"{entry[2:]}\0" for entry in entries)
+        real("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
+        # What a sparse checkout left out was not deleted.
+        if patterns := read_text(self.path / "info/sparse-checkout"):
+            (self._real.path / "info").mkdir(exist_ok=True)
+            (self._real.path / "info/sparse-checkout").write_bytes(os.fsencode(patterns) + b"\n")
+            real.update([entry.partition("\t")[2] for entry in entries if entry[0] == "S"], "--skip-worktree")
+
+    def _write(self, file: Path, text: str | None) -> None:
+        """Replace a file. With no text it is only removed."""
+        if text and read_text(file) == text and file.resolve() == file:
+            return  # An agent's git may be reading it.
+        with self._opened(file.parent) as folder:
+            _remove(folder, file.name)
+            if text:
+                with open(_create(folder, file.name), "wb") as stream:
+                    stream.write(os.fsencode(text) + b"\n")
+
+    def _copy(self, source: Path, file: Path) -> None:
+        """Replace a file, and keep the time, by which git knows an edit within the index's own second."""
+        with self._opened(file.parent) as folder:
+            _remove(folder, file.name)
+            with suppress(FileNotFoundError), source.open("rb") as original:
+                with open(_create(folder, file.name), "wb") as stream:
+                    shutil.copyfileobj(original, stream)
+                time = os.fstat(original.fileno()).st_mtime_ns
+                os.utime(file.name, ns=(time, time), dir_fd=folder, follow_symlinks=False)
+
+    @contextmanager
+    def _opened(self, path: Path) -> Iterator[int]:
+        """Yield a descriptor of a folder in here, which is made if need be. A link in its way is removed."""
+        folder = os.open(self.common.parent, os.O_RDONLY)
+        try:
+            for name in path.relative_to(self.common.parent).parts:
+                with suppress(OSError):  # It is a folder, or not there.
+                    os.unlink(name, dir_fd=folder)
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+                inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                os.close(folder)
+                folder = inner
+            yield folder
+        finally:
+            os.close(folder)
+
+
+def _create(folder: int, name: str) -> int:
+    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+
+
+def _remove(folder: int, name: str) -> None:
+    try:
+        os.unlink(name, dir_fd=folder)
+    except FileNotFoundError:
+        pass
+    except (IsADirectoryError, PermissionError):  # The latter is macOS's word for the former.
+        shutil.rmtree(name, dir_fd=folder)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)  # Git's config escapes quotes and backslashes alike.
+
+
+def _packed(refs: dict[str, str]) -> str:
+    return "\n".join(f"{commit} {name}" for name, commit in sorted(refs.items()))
+
+
+def _unpacked(file: Path) -> dict[str, str]:
+    lines = (line.partition(" ") for line in read_text(file).split("\n"))
+    return {name: commit for commit, _, name in lines if name and OBJECT_ID.fullmatch(commit)}
+
+
+def _copy_lfs_object(file: Path, target: Path) -> None:
+    """Copy a file that git-lfs has stored, if it is named after its contents."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f"{target.name}-{os.getpid()}")
+    shutil.copyfile(file, draft)
+    with draft.open("rb") as stream:
+        sound = hashlib.file_digest(stream, "sha256").hexdigest() == target.name
+    if sound:
+        draft.replace(target)
+    else:
+        draft.unlink()
