@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -142,7 +143,13 @@ def test_without_uv_pip_installs_the_versions_that_the_project_pins(project, ins
     hook = f"repos:\n- rev: {'a' * 40}  # frozen: v0.9.1\n  hooks:\n  - id: ruff-format\n"
     project.commit(LOCKED | {".pre-commit-config.yaml": hook, "Makefile": "types:\n\tmypy\n"})
     settings = drafted(project)
-    assert settings.setup[-1] == PIP + "-e . --group dev pytest==1.2 ruff==0.9.1 mypy==1.2"
+    assert settings.setup[-2:] == [
+        PIP + "-c .venv/locked.txt -e . --group dev pytest mypy",
+        PIP + "ruff==0.9.1",
+    ]
+    project.write({".venv/x": "", "uv.lock": LOCK + '[[package]]\nname = "ruff"\nversion = "2"\n'})
+    subprocess.run(settings.setup[-3], shell=True, cwd=project.path, env={"PATH": os.defpath}, check=True)
+    assert sorted(project.read(".venv/locked.txt").split()) == ["mypy==1.2", "pytest==1.2"]
     assert settings.checks[:2] == [".venv/bin/ruff format --check .", ".venv/bin/mypy"]
     assert settings.rule_for("uv.lock") is None
     assert suggested(project)["make types"] == "make is not installed"
@@ -180,6 +187,13 @@ def test_scripts_that_only_check_are_run_once_each(project, installed, scripts, 
     )
     assert [check.split()[-1] for check in drafted(project).checks] == checks
     assert [check.split()[-1] for check in suggested(project)] == comments
+
+
+def test_a_script_that_is_passed_on_is_judged_by_those_of_the_workspaces(project, installed):
+    root = package(scripts={"test": "jest", "lint": "npm run lint --workspaces"}, workspaces=["ui"])
+    files = {"package.json": root, "ui/package.json": package(scripts={"lint": "eslint --fix"})}
+    project.commit(IGNORED | files | {"package-lock.json": ""})
+    assert suggested(project) == {"npm run lint": "changes files"}
 
 
 def test_a_missing_package_manager_comes_through_npx(project, installed):

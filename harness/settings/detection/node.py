@@ -1,8 +1,10 @@
 """Node projects: npm, pnpm, Yarn or Bun, with the scripts of package.json."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
+from harness.core.errors import HarnessError
 from harness.settings.detection.commands import ci_scripts
 from harness.settings.detection.folder import UNPINNED, Folder, Toolchain
 
@@ -16,6 +18,8 @@ GATES = (
 """The names of the scripts that check the format, lint, check types, or do all that."""
 CHECKS_FORMAT = re.compile(r"--check|--list-different| -[cl]\b|dprint check|biome (ci|check|format)")
 CHECKS_TYPES = re.compile(r"\b(tsc|tsgo|tsd|flow|svelte-check|type-?check|check-types|turbo|nx)\b")
+PASSES_ON = re.compile(r" -r\b|--(recursive|filter|workspaces?)\b|\b(workspaces?|turbo|nx|lerna) ")
+NO_PRODUCT = re.compile(r"example|fixture|template|playground")
 UNFIT = {
     r"--(fix|write|apply)\b(?!-dry)|prettier[^&;]* -w\b": "changes files",
     r"--watch(All)?\b(?!=false)": "never ends",
@@ -60,9 +64,9 @@ def node(folder: Folder) -> Toolchain | None:
     install = f"{program} {manager.install_locked if locked else 'install'}"
     found = Toolchain(f"Node ({name})", [install, *folder.hiding("node_modules")], needs=program.split()[0])
     found.lock_files[manager.lock_file] = f"{program} {manager.relock}"
-    scripts = {key: str(text) for key, text in folder.table(PACKAGE, "scripts").items()}
     workspaces = "workspaces" in folder.table(PACKAGE) or "pnpm-workspace.yaml" in folder.files
     members = [path for path in folder.files if workspaces and path.endswith(f"/{PACKAGE}")]
+    scripts = _scripts(folder, members)
     test = _test_script(scripts)
     chosen = [*_gates(scripts), *filter(None, [test])]
     fit = [script for script in chosen if not _objection(script, scripts)]
@@ -109,6 +113,16 @@ def _manager(folder: Folder) -> tuple[str, str, PackageManager]:
             (major for major, mark in formats.items() if folder.holds(manager.lock_file, mark)), "10"
         )
     return name, f"npx --yes {name}@{version or 'latest'}", manager
+
+
+def _scripts(folder: Folder, members: list[str]) -> dict[str, str]:
+    """Return the scripts by name. One that is passed on to workspaces also has the text of theirs."""
+    scripts = {name: str(text) for name, text in folder.table(PACKAGE, "scripts").items()}
+    for name in [name for name, text in scripts.items() if PASSES_ON.search(text)]:
+        for member in sorted(path for path in members if not NO_PRODUCT.search(path)):
+            with suppress(HarnessError):  # A template's manifest need not be JSON.
+                scripts[name] += f" ; {folder.table(member, 'scripts').get(name, '')}"
+    return scripts
 
 
 def _test_script(scripts: dict[str, str]) -> str:

@@ -30,9 +30,14 @@ LAUNCHER = (
     r"(?:\w+=\S* |(?:uv|poetry|pdm|hatch|pipx|just) run(?: --\S+(?: \w+)??)* |uvx "
     r"|\S*python3? -I?m |\S*/bin/)*"
 )
-NOT_FOR_TESTS = re.compile(r"python$|sphinx|furo|mkdocs|pre-commit|tox|jupyter|ipython")
+NOT_FOR_TESTS = re.compile(r"python$|sphinx|furo|mkdocs|pre-commit|tox|jupyter|ipython|towncrier")
 TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test)\.py")
 PIP = ".venv/bin/pip install -q"
+# pip reads no lock file of uv or Poetry. This lists the packages that one holds in a single version.
+CONSTRAINTS = (
+    r"""awk -F'"' '/^\[\[package\]\]/ { getline; p = $2; getline; if (/^version/) { n[p]++; v[p] = $2 } }"""
+    r""" END { for (p in n) if (n[p] == 1) print p "==" v[p] }'"""
+)
 # For an application that is not a package, which `pip install .` would try to build.
 DEPENDENCIES = (
     """.venv/bin/python -c 'import tomllib; """
@@ -180,7 +185,7 @@ def _uv(folder: Folder, pytest: bool, linters: list[Linter], locked: dict[str, s
         added = "" if present else f" --with {_pinned(linter.package, linter.version)}"
         found.add(f"uv run{added} {linter.command}", linter.doubt)
     options = [f"--extra {name}" for name in extras] + [f"--group {name}" for name in groups if name != "dev"]
-    found.setup = [" ".join(["uv sync", *options])]
+    found.setup = [" ".join(["uv sync", *options, *(["--all-packages"] if _members(folder) else [])])]
     lacking = " --with pytest" if pytest and not _declares_pytest(folder) else ""
     return found, f"uv run{lacking} python"
 
@@ -215,24 +220,25 @@ def _pip(
     if groups:
         before.append(f"{PIP} 'pip>=25.1'")  # The first with --group.
         wanted += [f"--group {name}" for name in groups]
-    # pip reads neither Poetry's groups nor a lock file, and a newer pytest often fails old tests.
-    names = sorted(name for name in _declared(folder, groups, extras) if name.startswith("pytest-"))
-    names = [name for name in names if name in locked and folder.files & LOCK_FILES]
-    names = [
-        *_poetry_packages(folder, whole=not _is_package(folder)),
-        *names,
-        *(["pytest"] if pytest else []),
-    ]
-    wanted += [_pinned(name, locked.get(name) if folder.files & LOCK_FILES else None) for name in names]
+    wanted += [f"-e {shlex.quote(member)}" for member in _members(folder)]
+    wanted += _poetry_packages(folder, whole=not _is_package(folder)) + (["pytest"] if pytest else [])
     if not (extras or groups or _uses_poetry(folder)):
         needs = tox_needs(folder, "deps")
         wanted += [
             re.sub(r"^-([rc]) ?", r"-\1 ", one) if one[0] == "-" else shlex.quote(one) for one in needs
         ]
-    wanted += _add_linters(found, linters, linters, ".venv/bin/", PIP)
+    tools = _add_linters(found, linters, linters, ".venv/bin/", PIP)
     if not (wanted or before or linters):
         return Toolchain("Python"), "python3"
-    install = [" ".join([PIP, *dict.fromkeys(wanted)])] if wanted else []
+    if wanted and (lock_file := min(folder.committed & LOCK_FILES, default=None)):
+        before.append(f"{CONSTRAINTS} {lock_file} > .venv/locked.txt")
+        wanted.insert(0, "-c .venv/locked.txt")
+        pins = {_pinned(*pin) for pin in locked.items()}
+        tools = [tool.partition("==")[0] if tool in pins else tool for tool in tools]
+        wanted += [tool for tool in tools if "==" not in tool]
+    # Apart, since pre-commit may pin another version than the rest of the project does.
+    tools = [tool for tool in tools if tool not in wanted]
+    install = [" ".join([PIP, *dict.fromkeys(words)]) for words in (wanted, tools) if words]
     found.setup = ["python3 -m venv .venv", *folder.hiding(".venv"), *before, *install]
     return found, ".venv/bin/python"
 
@@ -253,6 +259,17 @@ def _is_package(folder: Folder) -> bool:
         return False
     laid_out = "project" in pyproject and any(name.startswith("src/") for name in folder.files)
     return "setup.py" in folder.files or "build-system" in pyproject or laid_out
+
+
+def _members(folder: Folder) -> list[str]:
+    """List the folders of the packages in a uv workspace."""
+    workspace = folder.table(PYPROJECT, "tool", "uv", "workspace")
+    names = (name.removesuffix(f"/{PYPROJECT}") for name in folder.files if name.endswith(f"/{PYPROJECT}"))
+
+    def named(name: str, key: str) -> bool:
+        return any(PurePosixPath("/", name).match(f"/{glob}") for glob in workspace.get(key, ()))
+
+    return sorted(f"./{name}" for name in names if named(name, "members") and not named(name, "exclude"))
 
 
 def _uses_poetry(folder: Folder) -> bool:
