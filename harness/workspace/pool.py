@@ -1,6 +1,7 @@
 """Handing out worktrees and taking them back. Nothing is reset or removed before its work is under a ref."""
 
 import asyncio
+import errno
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -311,10 +312,10 @@ def _disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise MachineError(
-            f"A worktree could not be opened: {error}",
-            "Free some space, for example with `harness clean`, or set HARNESS_HOME to another folder.",
-        ) from error
+        hint = "Free some space, for example with `harness clean`, or set HARNESS_HOME to another folder."
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            hint = "Lower --jobs, or raise the limit with `ulimit -n`."
+        raise MachineError(f"A worktree could not be opened: {error}.", hint) from error
 
 
 async def _take_up(worktree: Worktree, setup: bool) -> None:
