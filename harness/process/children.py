@@ -1,4 +1,7 @@
-"""Running commands and agents so that nothing of them is left afterwards."""
+"""Running commands and agents so that nothing of them is left afterwards.
+
+asyncio's own subprocesses take a thread each on Python 3.11, and wait for whoever holds their pipes.
+"""
 
 import asyncio
 import errno
@@ -7,23 +10,23 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import psutil
 
 from harness.core.errors import AgentError, Unavailable
 from harness.core.site import Site
 from harness.core.threads import finish
-from harness.process.child import Child
-from harness.process.ending import end_gradually, send
 from harness.process.environment import child_variables
 from harness.process.machine import check_machine
-from harness.process.marks import Mark
-from harness.process.output import Excerpt
+from harness.process.marks import Mark, end_gradually, in_session, send_signal
+from harness.process.output import LINE_LIMIT, Excerpt, whole_lines
 from harness.process.sandbox import confined
 
 OUTPUT_LIMIT = 64 * 2**10
@@ -31,11 +34,143 @@ OUTPUT_LIMIT = 64 * 2**10
 SPILL_LIMIT = 64 * 2**20
 """Bytes of it that are written to a file."""
 
-_running: set[Child] = set()
+_running: set["Child"] = set()
+
+STDERR_LIMIT = 8 * 2**10
+_LARGEST_PIPE = 2**20
+
+
+class _CallbackProtocol(asyncio.Protocol):
+    def __init__(self, receive: Callable[[bytes], None]) -> None:
+        self._receive = receive
+
+    def data_received(self, data: bytes) -> None:
+        self._receive(data)
+
+
+class Child:
+    """A program that `spawn` started. When it exits, all that it started is ended and its output ends."""
+
+    stdin: asyncio.StreamWriter
+    _ended: asyncio.Task[int]
+
+    def __init__(self, process: subprocess.Popen[bytes], mark: Mark, *, enclosed: bool) -> None:
+        """Wrap a started process. An `enclosed` one is bubblewrap, with a pid namespace of its own."""
+        self.pid = process.pid
+        self.stdout = asyncio.StreamReader(LINE_LIMIT)
+        self._process = process
+        self._mark = mark
+        self._enclosed = enclosed
+        self._exited = False
+        self._stderr = Excerpt(STDERR_LIMIT)
+        self._outputs: list[tuple[IO[bytes], asyncio.ReadTransport, asyncio.Protocol]] = []
+        self._should_end = asyncio.Event()
+
+    @property
+    def stderr(self) -> str:
+        """The start and the end of what it has written there so far."""
+        return str(self._stderr)
+
+    async def send(self, text: str) -> None:
+        """Write all of its input. This does not wait for the child to read it."""
+        self.stdin.write(text.encode(errors="replace"))
+        self.stdin.close()
+
+    async def lines(self) -> AsyncIterator[str]:
+        """Yield the lines of its stdout, without the newlines."""
+        async for block in whole_lines(self.stdout):
+            for line in block.split("\n"):
+                yield line
+
+    async def wait(self) -> int:
+        """Wait for its exit status, which is negative for a signal."""
+        return await asyncio.shield(self._ended)
+
+    async def end(self) -> None:
+        """End it and all that it started."""
+        self._should_end.set()
+        await self.wait()
+
+    def processes(self) -> list[psutil.Process]:
+        """Return it and all that it started, as far as they are alive."""
+        if self._enclosed and self._exited:
+            # The kernel is killing the namespace. Its first process is in this session, and goes last.
+            return in_session(self.pid)
+        return self._mark.find_processes(session=self.pid)
+
+    async def connect(self) -> None:
+        try:
+            if self._process.stdout:
+                await self._read(self._process.stdout, asyncio.StreamReaderProtocol(self.stdout))
+            if self._process.stderr:
+                await self._read(self._process.stderr, _CallbackProtocol(self._stderr.add))
+            if self._process.stdin:
+                loop, flow = asyncio.get_running_loop(), asyncio.StreamReaderProtocol(asyncio.StreamReader())
+                transport, _ = await loop.connect_write_pipe(lambda: flow, self._process.stdin)
+                self.stdin = asyncio.StreamWriter(transport, flow, None, loop)
+        finally:
+            self._ended = asyncio.create_task(self._supervise())
+
+    async def _read(self, pipe: IO[bytes], protocol: asyncio.Protocol) -> None:
+        transport, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, pipe)
+        self._outputs.append((pipe, transport, protocol))
+
+    def _note_exit(self) -> None:
+        self._exited = True
+        self._should_end.set()
+
+    async def _supervise(self) -> int:
+        # A loop that shuts down cancels every task, and this one must still do its work.
+        with _on_exit(self._process, self._note_exit), suppress(asyncio.CancelledError):
+            await self._should_end.wait()
+        for pause in end_gradually(self.processes):
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(pause)
+        self._close_pipes()
+        # Collected only now, so that its number, which is also its session's, could not pass to another.
+        status = self._process.poll()
+        return -signal.SIGKILL if status is None else status
+
+    def _close_pipes(self) -> None:
+        """Close the pipes, with what is in them. To wait for their end could take for ever."""
+        for pipe, transport, protocol in self._outputs:
+            if not transport.is_closing():
+                with suppress(BlockingIOError):
+                    protocol.data_received(os.read(pipe.fileno(), _LARGEST_PIPE))
+                transport.close()
+        if hasattr(self, "stdin"):
+            writing = self.stdin.transport
+            if writing.get_write_buffer_size() or not writing.is_closing():
+                writing.abort()
+
+
+@contextmanager
+def _on_exit(process: subprocess.Popen[bytes], callback: Callable[[], None]) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+    try:
+        handle = os.pidfd_open(process.pid)
+    except (AttributeError, OSError):  # macOS, and Linux before 5.3
+
+        def watch() -> None:
+            process.wait()
+            with suppress(RuntimeError):  # The loop is closed.
+                loop.call_soon_threadsafe(callback)
+
+        threading.Thread(target=watch, daemon=True).start()
+        yield
+        return
+    loop.add_reader(handle, callback)
+    try:
+        yield
+    finally:
+        loop.remove_reader(handle)
+        os.close(handle)
 
 
 @dataclass(frozen=True)
 class Finished:
+    """How a command ended."""
+
     status: int | None
     """None when it timed out."""
     output: str
@@ -126,7 +261,7 @@ async def spawn(
 
 
 def _locate(program: str, folder: Path, variables: Mapping[str, str]) -> str:
-    """Looked up first, because behind a launcher a missing program is only an exit status."""
+    """Return a program's full path, or raise. Behind a launcher, a missing one is only an exit status."""
     if not folder.is_dir():
         raise Unavailable(f"Could not start {program!r}: the folder {folder} is gone.")
     if os.sep in program:
@@ -151,7 +286,7 @@ def end_strays(run: str) -> int:
     seen: set[psutil.Process] = set()
 
     def find() -> list[psutil.Process]:
-        found = Mark(run, None).bearers() if run else []
+        found = Mark(run, None).find_processes() if run else []
         seen.update(found)
         return found
 
@@ -165,4 +300,4 @@ def kill_all() -> None:
     for child in tuple(_running):
         # The second round gets what was forked during the first.
         for _ in range(2):
-            send(signal.SIGKILL, child.processes())
+            send_signal(signal.SIGKILL, child.processes())

@@ -1,4 +1,4 @@
-"""Finding all that a child started, wherever it went.
+"""Finding all that a child started, wherever it went, and ending it: first asked, then killed.
 
 Descendants inherit two marks. One is a variable, which lists the commands of nested runs too. The other,
 on Linux, is a number in the limit on file locks, which the kernel has ignored since 2.4.25. That one
@@ -10,7 +10,11 @@ import os
 import resource
 import secrets
 import shutil
+import signal
 import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -21,10 +25,15 @@ _RLIMIT_LOCKS = 10
 _COMMAND_BITS = 30
 _MOST_ROUNDS = 20
 
+GRACE = 2.0
+"""Seconds between SIGTERM and SIGKILL."""
+_KILL_SECONDS = 5.0
+"""Seconds to go on killing. A process that is stuck in the kernel must not hang the run."""
+
 
 @cache
-def limit_setter() -> str | None:
-    """util-linux's `prlimit`, where it can set our number. Python could only do so after a slow fork."""
+def find_prlimit() -> str | None:
+    """Find util-linux's `prlimit`, if it can set our number. Python could only do so after a slow fork."""
     if sys.platform == "linux" and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY:
         return shutil.which("prlimit", path=os.defpath) or shutil.which("prlimit")
     return None
@@ -45,12 +54,12 @@ class Mark:
         return {VARIABLE: f"{os.environ.get(VARIABLE, '')} {self._run_number}:{self.command}".strip()}
 
     def launcher(self) -> list[str]:
-        """The words to put before a command."""
+        """Return the words to put before a command."""
         number = self._run_number << _COMMAND_BITS | (self.command or 0)
-        return [setter, f"--locks={number}:", "--"] if (setter := limit_setter()) else []
+        return [setter, f"--locks={number}:", "--"] if (setter := find_prlimit()) else []
 
-    def bearers(self, session: int | None = None) -> list[psutil.Process]:
-        """The other live processes that have this mark or are in that session."""
+    def find_processes(self, session: int | None = None) -> list[psutil.Process]:
+        """Return the other live processes that have this mark or are in that session."""
         run, found, seen = self._run_number, [], {os.getpid()}
         # One that forks and exits while we look has left a process that was not in the list.
         for _ in range(_MOST_ROUNDS):
@@ -68,7 +77,7 @@ class Mark:
         return found
 
     def _is_on(self, pid: int, run: int) -> bool:
-        if sys.platform == "linux" and limit_setter():
+        if sys.platform == "linux" and find_prlimit():
             number = resource.prlimit(pid, _RLIMIT_LOCKS)[0]
             if number == resource.RLIM_INFINITY:
                 return False
@@ -81,7 +90,7 @@ class Mark:
 
 
 def in_session(session: int) -> list[psutil.Process]:
-    """Its live processes, at one look."""
+    """Return a session's live processes, at one look."""
     found = []
     for pid in psutil.pids():
         try:
@@ -93,10 +102,48 @@ def in_session(session: int) -> list[psutil.Process]:
 
 
 def is_alive(process: psutil.Process) -> bool:
-    """A zombie has ended, though in a container without an init nobody may ever collect it."""
+    """Tell whether a process runs. A zombie does not, though without an init nobody may collect it."""
     try:
         return process.is_running() and (
             process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
         )
     except psutil.Error:
         return False
+
+
+def end_gradually(find: Callable[[], list[psutil.Process]]) -> Iterator[float]:
+    """End what `find` finds until it finds nothing, and yield the pauses for its caller to sleep."""
+    start = time.monotonic()
+
+    def waited() -> float:
+        return time.monotonic() - start
+
+    def pause() -> float:
+        return min(0.05, 0.001 + waited() / 4)
+
+    while waited() < GRACE + _KILL_SECONDS and (processes := find()):
+        if waited() >= GRACE:
+            send_signal(signal.SIGKILL, processes)
+            yield 0.005
+            continue
+        asked = [process for process in processes if not _is_bubblewrap(process)]
+        send_signal(signal.SIGTERM, asked)
+        send_signal(signal.SIGCONT, asked)  # A stopped process could not act on it.
+        yield pause()
+        # What they start while they clean up is left alone until they are gone.
+        while waited() < GRACE and any(map(is_alive, asked)):
+            yield pause()
+
+
+def _is_bubblewrap(process: psutil.Process) -> bool:
+    """Tell bubblewrap, which ends with its command. At SIGTERM it would kill all inside at once."""
+    try:
+        return process.name() == "bwrap"
+    except psutil.Error:
+        return False
+
+
+def send_signal(number: signal.Signals, processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):  # psutil also refuses a pid that has passed to another process.
+            process.send_signal(number)

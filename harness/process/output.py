@@ -35,7 +35,7 @@ class Excerpt:
 
 
 async def whole_lines(stream: asyncio.StreamReader) -> AsyncIterator[str]:
-    """As many whole lines as have arrived, without the last newline. A line past the limit is cut."""
+    """Yield as many whole lines as have arrived, without the last newline. A line past the limit is cut."""
     line = bytearray()
     while data := await stream.read(2**16):
         end, newline, rest = data.partition(b"\n")

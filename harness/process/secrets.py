@@ -43,13 +43,13 @@ def looks_secret(name: str, value: str) -> bool:
 
 
 def key_values(names: Iterable[str] = (), values: Iterable[str] = ()) -> set[str]:
-    """The keys in the well-known and the named variables, and the given ones."""
+    """Return the keys in the well-known and the named variables, and the given ones."""
     found = [*(os.environ.get(name, "") for name in (*KEY_VARIABLES, *names)), *values]
     return {key for key in map(str.strip, found) if len(key) >= SHORTEST_KEY}
 
 
 def redactor(names: Iterable[str] = (), values: Iterable[str] = ()) -> Callable[[str], str]:
-    """A function that replaces those keys in a text."""
+    """Return a function that replaces those keys in a text."""
     keys = sorted(key_values(names, values), key=len, reverse=True)
     if not keys:
         return lambda text: text

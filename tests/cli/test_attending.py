@@ -150,7 +150,7 @@ def test_a_dead_run_is_called_dead_and_takes_no_message(project, crew):
     assert re.search(r"(?s)has died.*harness resume", project.harness("status").stdout)
     assert re.search(r"has died.*\n.*harness resume", project.harness("send", "t", "hi", status=2).stderr)
     assert "harness resume" in project.harness("stop").stdout
-    assert not Mark(project.json("status")["run"], None).bearers()
+    assert not Mark(project.json("status")["run"], None).find_processes()
 
 
 @pytest.mark.parametrize("flags", [[], ["--detach"]])

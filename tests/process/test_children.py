@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from harness.core.errors import AgentError
-from harness.process import children, ending, marks
+from harness.process import children, marks
 from harness.process.children import OUTPUT_LIMIT, end_strays, execute, kill_all, spawn
 from harness.process.output import LINE_LIMIT
 from tests.processes import appears
@@ -53,13 +53,13 @@ async def test_a_detached_process_is_found_without_its_environment(site, sleeper
 
 async def test_children_are_ended_on_a_system_without_pidfd_or_prlimit(plain, sleepers, monkeypatch):
     monkeypatch.delattr(os, "pidfd_open", raising=False)
-    monkeypatch.setattr(marks, "limit_setter", lambda: None)
+    monkeypatch.setattr(marks, "find_prlimit", lambda: None)
     done = await execute(f"{sleepers.command('detached')} && exit 4", plain, timeout=60)
     assert (done.status, sleepers.alive()) == (4, [])
 
 
 async def test_a_process_that_escaped_cannot_hang_us_with_the_pipe(plain, sleepers, monkeypatch):
-    monkeypatch.setattr(marks, "limit_setter", lambda: None)
+    monkeypatch.setattr(marks, "find_prlimit", lambda: None)
     done = await execute(f"env -i {sleepers.command('detached')}; echo done", plain, timeout=60)
     assert (done.status, done.output) == (0, "done\n")
     assert sleepers.alive()
@@ -77,7 +77,7 @@ async def test_a_child_may_clean_up_before_it_is_killed(site):
 
 
 async def test_repeated_cancellation_still_ends_a_process_that_ignores_sigterm(site, sleepers, monkeypatch):
-    monkeypatch.setattr(ending, "GRACE", 0.1)
+    monkeypatch.setattr(marks, "GRACE", 0.1)
     command = f"{sleepers.command('detached', 'stubborn')}; touch ready; sleep 120"
     task = asyncio.create_task(execute(command, site, timeout=60))
     await appears(site.path / "ready")

@@ -19,8 +19,7 @@ from harness.backends.clis.invocation import Invocation, Launch, TurnLimit, earl
 from harness.backends.clis.settings import Json
 from harness.core.agents import TaskEnvelope
 from harness.core.results import Usage
-from harness.process.child import Child
-from harness.process.children import spawn
+from harness.process.children import Child, spawn
 from harness.process.output import Excerpt
 from harness.settings.inputs import Inputs
 

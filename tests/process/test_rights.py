@@ -2,8 +2,7 @@ import os
 from pathlib import Path
 
 from harness.core.site import Sandbox
-from harness.process.caches import package_caches
-from harness.process.rights import Rights
+from harness.process.rights import Rights, package_caches
 
 
 def test_only_an_installed_tools_cache_is_made_and_never_its_programs_or_settings(tmp_path):
