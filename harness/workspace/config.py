@@ -100,7 +100,7 @@ class WorktreeConfig:
         return Sandbox(
             writable=[worktree, files.private.common, *self._writable],
             protected=[self.repo.root, self.repo.common, worktree.parent.parent, worktree / ".git"],
-            replaced={worktree / ".git": files.private.pointer},
+            replaced=files.mounts(),
             network=self.settings.network,
         )
 

@@ -21,6 +21,8 @@ from harness.workspace.records import Record, Records, digest
 from harness.workspace.setup_files import SetupFiles, children
 
 SAVED = "refs/harness/saved/"
+SANDBOX_MOUNTS = sys.platform == "linux"
+"""Then the sandbox alone sees the `.git` file of the private git, and a person's git stays the real one."""
 
 
 @dataclass(frozen=True)
@@ -141,8 +143,7 @@ class WorktreeFiles:
                 self.private.give(head, list(merging), index)
             else:
                 self._give()
-            # On Linux the sandbox mounts a `.git` file, so that a person's git there stays the real one.
-            if not (self.sandboxed and sys.platform == "linux"):
+            if not (self.sandboxed and SANDBOX_MOUNTS):
                 self._point(self.private.path)
 
     def restore_git(self) -> None:
@@ -156,6 +157,10 @@ class WorktreeFiles:
     def use_real_git(self) -> None:
         if self.private.common.is_dir():
             self._point(self.git_dir.path)
+
+    def mounts(self) -> dict[Path, Path]:
+        """Return the files that a sandbox is to replace, each with what it shows instead."""
+        return {self.path / ".git": self.private.pointer} if SANDBOX_MOUNTS else {}
 
     def update_private_git(self) -> None:
         """Show a sandboxed agent what the harness has just done to HEAD and the index."""
@@ -180,10 +185,7 @@ class WorktreeFiles:
         self.private.clear_state()
 
     def tell_saved(self, what: str, ref: str) -> None:
-        self.notices.append(
-            f"The worktree of {self.record.branch or self.path} held {what}. It is saved. "
-            f"Get it back with: git switch -c rescued {ref}"
-        )
+        self.notices.append(saved_notice(self.record.branch or str(self.path), what, ref))
 
     def emptied(self) -> bool:
         """Say whether the files went by something that is no edit, such as a cleaner of temporary folders."""
@@ -381,3 +383,9 @@ class WorktreeFiles:
 
     def _record_index_stamp(self) -> None:
         self.record.index = stamp(self.git_dir.path / "index")
+
+
+def saved_notice(owner: str, what: str, ref: str) -> str:
+    return (
+        f"The worktree of {owner} held {what}. That is saved. Get it back with: git switch -c rescued {ref}"
+    )

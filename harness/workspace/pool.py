@@ -17,7 +17,7 @@ from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.workspace import idle
 from harness.workspace.config import WorktreeConfig, refuse_unusable
-from harness.workspace.files import WorktreeFiles
+from harness.workspace.files import WorktreeFiles, saved_notice
 from harness.workspace.preflight import link_neighbours, try_sandbox
 from harness.workspace.records import Record, digest, home
 from harness.workspace.saving import ReleaseResult, read_work, save_all, save_files
@@ -183,7 +183,10 @@ class Pool:
 
     async def release(self, worktree: Worktree) -> str | None:
         """Save it and take it out of the user's sight. Gives the reason if it had to be kept instead."""
-        return (await self._save_and_recycle(worktree, reuse=True)).kept
+        result = await self._save_and_recycle(worktree, reuse=True)
+        if result.saved and worktree.branch:  # Without one, its files are handed on in another way.
+            self._config.warn(saved_notice(worktree.branch, "uncommitted changes", result.saved))
+        return result.kept
 
     async def keep(self, worktree: Worktree) -> None:
         """Save it and leave it for the user."""
@@ -265,7 +268,7 @@ class Pool:
             if not (record and record.branch == branch):
                 continue
             worktree = self._claim_existing(name, lambda now: now.branch == branch)
-            if worktree and (kept := await self.release(worktree)):
+            if worktree and (kept := (await self._save_and_recycle(worktree, reuse=True)).kept):
                 raise HarnessError(
                     f"The branch {branch} is checked out in {worktree.path}, which must stay: {kept}",
                     "Take what you need from that folder, delete it, and try again.",

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from harness.process.children import execute
+from harness.workspace import files
 from tests.faults import interrupt, states
 from tests.forking import forked  # noqa: F401
-from tests.pools import saved_refs, script
+from tests.pools import commit, pool_for, saved_refs, script
 from tests.project import Project
 from tests.real_clis import TOOLS
+from tests.repositories import KINDS
 
 real = pytest.mark.real
 # Refuses a file that says "forbidden", and mends one that says "messy".
@@ -163,9 +166,28 @@ def test_a_run_that_is_killed_in_a_hook_resumes(project, crew, hire, sandbox):
 
 @real
 class TestInASandbox:
-    @pytest.fixture(autouse=True)
-    def bubblewrap(self, need):
+    @pytest.fixture(autouse=True, params=[True, False], ids=["mounted", "as on macOS"])
+    def mounted(self, request, need, monkeypatch):
         need("bwrap")
+        monkeypatch.setattr(files, "SANDBOX_MOUNTS", request.param)
+        return request.param
+
+    @pytest.mark.parametrize("kind", KINDS)
+    async def test_a_writer_commits_in_any_kind_of_repository(self, project, kind):
+        project.commit({"far/file": "far\n"})
+        project = KINDS[kind](project)
+        script(
+            Path(project.git("rev-parse", "--path-format=absolute", "--git-path", "hooks/pre-commit")),
+            "git diff HEAD",
+        )
+        async with pool_for(project, sandbox="required") as pool:
+            worktree = await pool.open(base := project.head, branch="harness/a")
+            command = "printf x > a.txt && git stash && git stash pop && git commit -m Own a.txt && touch new"
+            done = await execute(command, worktree.site(base), timeout=60)
+            assert done.status == 0, done.output
+            made = await commit(worktree, {})
+        assert project.git("log", "--format=%s", f"{base}..{made}") == "Work\nOwn"
+        assert project.git("diff-tree", "-r", "--name-only", base, made) == "a.txt\nnew"
 
     def test_a_writer_uses_git_as_anywhere_and_its_commits_land(self, project, hire):
         project.commit({".gitignore": "*.log\n"})
@@ -226,14 +248,17 @@ class TestInASandbox:
         assert project.git("diff", "--name-status", "HEAD^") == "M\ta.txt"
 
     def test_git_outside_the_sandbox_obeys_nothing_that_the_writer_configured(
-        self, project, crew, hire, home
+        self, project, crew, hire, home, mounted
     ):
         program = f"touch {home}/ran; cat"
         configure = f"git config filter.x.clean '{program}'; git config core.fsmonitor '{program}'"
         hire(f"{configure}; echo '* filter=x' > .gitattributes; echo x > a.txt; signal working; await go")
         run = project.start("run", "x")
         crew.wait("working")
-        Project(Path(project.harness("path", "x").stdout.strip())).git("diff")
+        inside = Project(Path(project.harness("path", "x").stdout.strip()))
+        assert "+x" in inside.harness("diff", "x").stdout
+        if mounted:
+            inside.git("diff")
         crew.signal("go")
         assert "x: merged" in run.communicate()[1] and not (home / "ran").exists()
 

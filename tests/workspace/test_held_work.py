@@ -72,6 +72,14 @@ def test_ordinary_use_of_git_leaves_nothing_to_save(project, kept, command):
     assert not kept.path.exists() and "saved" not in done.stdout + done.stderr
 
 
+def test_what_was_written_after_the_commit_is_named_when_the_task_lands(project, crew):
+    crew.hire(
+        'echo task > a.txt; pwd > "$CREW/path"',
+        reviewer='echo precious > "$(cat "$CREW/path")/b.txt"; approve',
+    )
+    assert saved_texts(project, project.harness("run", "x").stderr) == {"precious"}
+
+
 def test_the_next_commit_saves_the_state_that_it_clears(project, crew):
     crew.hire(f"git switch -q --detach; {COMMIT}; git switch -q -; echo task > a.txt")
     assert saved_texts(project, project.harness("run", "x").stderr) == {"precious"}
