@@ -52,14 +52,17 @@ class InTheWay(HarnessError):
 
 
 def checkout_of(repo: Repository, branch: str) -> Path | None:
-    """The worktree that has a branch checked out."""
+    """Return the worktree that has a branch checked out."""
     if repo.current_branch() == branch and repo.root != repo.common:
         return repo.root
     return next((one.path for one in list_worktrees(repo) if one.branch == branch), None)
 
 
 def uncommitted(git: Git, *, untracked: bool) -> list[str]:
-    """With `untracked` it serves a notice, whose failure would hide the refusal of a missing filter."""
+    """List a checkout's uncommitted paths.
+
+    With `untracked` a failure gives none: it serves a notice, and must not hide a missing filter's refusal.
+    """
     options = ("--porcelain", "-z", "--no-renames", "-unormal" if untracked else "-uno")
     try:
         return [entry[3:] for entry in git.fields("status", *options, "--ignore-submodules=dirty")]
@@ -82,7 +85,9 @@ def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards:
             raise InProgress(*busy)
         # Unlike update-ref, fetch refuses a branch that is checked out or being rebased.
         options = ("-q", "--no-write-fetch-head", "--no-tags", "--no-recurse-submodules", "--no-prune")
-        refspec = f"{'+' * backwards}{new}:refs/heads/{branch}"
+        refspec = f"{new}:refs/heads/{branch}"
+        if backwards:
+            refspec = f"+{refspec}"
         # Seen from a linked worktree, a bare repository can seem to have a branch checked out.
         git = Git(repo.common) if is_privately_bare(repo) else repo.git
         git("-c", "protocol.file.allow=always", "fetch", *options, "--update-shallow", ".", refspec)
@@ -161,7 +166,7 @@ def _refuse_harm(git: Git, git_dir: Path, changed: Mapping[str, Change]) -> None
 
 
 def _occupied(root: Path, path: str, changed: Mapping[str, Change]) -> bool:
-    """Whether a file that the move does not remove stands at, above or below a new path."""
+    """Say whether a file that the move does not remove stands at, above or below a new path."""
     file = root / path
     nearby = [file, *(root / parent for parent in Path(path).parents[:-1])]
     if file.is_dir() and not file.is_symlink() and (new := changed[path].new) and new.mode != "160000":
@@ -207,7 +212,8 @@ def roll_back(repo: Repository) -> None:
     try:
         move = Move.model_validate(json.loads(note.read_bytes()))
     except (FileNotFoundError, ValueError):  # Where the note itself is unfinished, the move never began.
-        return note.unlink(missing_ok=True)
+        note.unlink(missing_ok=True)
+        return
     await_orphans()
     try:
         if move.checkout.is_dir():
@@ -220,18 +226,19 @@ def roll_back(repo: Repository) -> None:
             f"A landing in {move.checkout} was cut off, and cannot be taken back: {error.message}",
             f"Mend that. Or put the files right yourself, by `git status`, and delete {note}",
         ) from error
-    return note.unlink()
+    note.unlink()
 
 
 def _drop_locks(repo: Repository, git: Git, ref: str, since: float) -> None:
-    """Those of a git that was killed: made since the note, and with no git left that could hold them."""
+    """Remove the locks of a killed git: those made since the note, with no git left that could hold them."""
     git_dir = Path(git("rev-parse", "--absolute-git-dir"))
     for locked in (git_dir / "index", git_dir / "HEAD", git_dir / "ORIG_HEAD", repo.common / ref):
         lock = Path(f"{locked}.lock")
         with suppress(FileNotFoundError):
             seen = lock.stat()
             if seen.st_mtime >= since and not git_is_running(git.path, repo.common):
-                time.sleep(_EDITOR_SECONDS if time.time() - seen.st_mtime < _EDITOR_SECONDS else 0)
+                if time.time() - seen.st_mtime < _EDITOR_SECONDS:
+                    time.sleep(_EDITOR_SECONDS)
                 if lock.stat() == seen:
                     lock.unlink()
 

@@ -41,6 +41,8 @@ _READ_ATTRIBUTES = ("check-attr", "diff-tree", "merge-tree")
 
 @dataclass(frozen=True)
 class Output:
+    """What a git command ended with."""
+
     status: int
     stdout: bytes
     stderr: str
@@ -57,15 +59,15 @@ class Git:
     """The git that compares and merges commits instead, where this folder's attributes must not count."""
 
     def __call__(self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> str:
-        """The command's output, without its last newline."""
+        """Run a command and return its output, without the last newline."""
         return os.fsdecode(self.run(*args, stdin=stdin, env=env).stdout).removesuffix("\n")
 
     def fields(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Run a command that was given `-z`, and return its fields."""
         return self(*args, env=env).split("\0")[:-1]
 
     def maybe(self, *args: str) -> str | None:
-        """The output of a command that says "no" by exiting 1."""
+        """Return the output of a command, or None where it says "no" by exiting 1."""
         output = self.run(*args, ok=(0, 1))
         return None if output.status else os.fsdecode(output.stdout).removesuffix("\n")
 
@@ -78,7 +80,10 @@ class Git:
         timeout: float | None = None,
         guarded: bool = True,
     ) -> Output:
-        """Raises `GitError` for a status that is not `ok`. Only an unguarded call sees the user's hooks."""
+        """Run a command, and raise `GitError` for a status that is not `ok`.
+
+        Only an unguarded call sees the user's hooks.
+        """
         verb = next((word for word in args if word[:1] != "-" and "=" not in word), "")
         if self.attributes and verb in _READ_ATTRIBUTES:
             return self.attributes.run(*args, stdin=stdin, env=env, ok=ok, timeout=timeout, guarded=guarded)

@@ -20,6 +20,8 @@ _NOBODY = {"NAME": "worktree-harness", "EMAIL": "harness@localhost"}
 
 @dataclass(frozen=True)
 class Repository:
+    """The user's repository, as seen from the folder in which the command was started."""
+
     root: Path
     """The checkout in which the command was started, or a bare repository's own folder."""
     common: Path
@@ -85,7 +87,7 @@ class Repository:
         return self.config.get(key, "").lower() in ("true", "yes", "on", "1")
 
     def resolve(self, name: str) -> str | None:
-        """The commit that a name stands for."""
+        """Return the commit that a name stands for."""
         return self.git.maybe("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     def head(self) -> str:
@@ -109,7 +111,7 @@ class Repository:
 
     @cached_property
     def _trees(self) -> dict[str, str]:
-        """Of the commits that were asked about or made here, by full id, which stands for one for ever."""
+        """The trees of the commits that were asked about or made here, by the commit's full id."""
         return {}
 
     def current_branch(self) -> str | None:
@@ -117,18 +119,18 @@ class Repository:
         return ref and ref.removeprefix("refs/heads/")
 
     def refs(self, *prefixes: str) -> dict[str, str]:
-        """Full names and commits of the refs under these prefixes, without symbolic ones."""
+        """Return the full names and commits of the refs under these prefixes, without symbolic ones."""
         lines = self.git("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *prefixes)
         return {
             words[0]: words[1] for line in lines.split("\n") if len(words := line.rstrip(" ").split(" ")) == 2
         }
 
     def branches(self) -> dict[str, str]:
-        """The local branches by their short names, with their commits."""
+        """Return the local branches by their short names, with their commits."""
         return {ref.removeprefix("refs/heads/"): commit for ref, commit in self.refs("refs/heads").items()}
 
     def set_own_ref(self, ref: str, commit: str) -> None:
-        """For a ref under refs/harness/. Git waits for its lock, so one that stays is a killed git's."""
+        """Set a ref under refs/harness/. Git waits for its lock, so one that stays is a killed git's."""
         try:
             self.git("update-ref", ref, commit)
         except GitError:
@@ -144,7 +146,7 @@ class Repository:
         return tip == commit or self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
 
     def commit(self, tree: str, parents: Sequence[str], message: str, author: Mapping[str, str] = {}) -> str:
-        """A commit for the user's history: signed when they sign, which `commit-tree` alone ignores."""
+        """Make a commit for the user's history: signed when they sign, which `commit-tree` alone ignores."""
         if not self.enabled("commit.gpgsign"):
             return self._commit_tree(tree, parents, message, {**self.identity, **author})
         try:
@@ -156,7 +158,7 @@ class Repository:
             ) from error
 
     def scratch_commit(self, tree: str, parents: Sequence[str], message: str = "Snapshot") -> str:
-        """A commit that never lands, so it needs no signer and cannot wait for one."""
+        """Make a commit that never lands, so it needs no signer and cannot wait for one."""
         return self._commit_tree(tree, parents, message, self.identity)
 
     @cached_property

@@ -40,7 +40,7 @@ class StatusEntry:
 
     @property
     def repository(self) -> bool:
-        """A nested repository, whose files no tree of this one can hold."""
+        """Whether this is a nested repository, whose files no tree of this one can hold."""
         return self.path.endswith("/")
 
 
@@ -90,7 +90,7 @@ class Index:
         self.update(skipped, "--no-skip-worktree")
 
     def gitlinks(self) -> dict[str, str]:
-        """The commit of each submodule."""
+        """Return the commit of each submodule."""
         entries = self("ls-files", "--stage", "-z").split("\0")
         links = (entry.split("\t", 1) for entry in entries if entry.startswith("160000"))
         return {path: facts.split()[1] for facts, path in links}
@@ -132,7 +132,7 @@ def copied_index(git: Git, git_dir: Path | None = None) -> Iterator[Index]:
 
 
 def snapshot_tree(git: Git, leave_out: Callable[[str], bool] = lambda path: False) -> str:
-    """The tree of all that is not ignored, staged or not."""
+    """Write the tree of all that is not ignored, staged or not."""
     with copied_index(git) as index:
         index.stage(change for change in index.changes() if not leave_out(change.path))
         return index.tree()

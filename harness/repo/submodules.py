@@ -12,7 +12,7 @@ from harness.repo.worktrees import erase, point
 
 
 def submodule_git(top: Git, path: str) -> Git:
-    """Git in a submodule at any depth, with a git folder that lies inside the worktree's own."""
+    """Return git in a submodule at any depth. Its git folder lies inside the worktree's own."""
     assert top.git_dir
     return Git(top.path / path, top.git_dir / "modules" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16])
 

@@ -16,6 +16,8 @@ EXECUTABLE, SYMLINK, GITLINK = "100755", "120000", "160000"
 
 
 class Blob(NamedTuple):
+    """A tree's entry for one path."""
+
     mode: str
     id: str
 
@@ -25,13 +27,15 @@ class Blob(NamedTuple):
 
 
 class Change(NamedTuple):
+    """One path's entry before and after. None where it does not exist."""
+
     old: Blob | None
     new: Blob | None
 
 
 @lru_cache(maxsize=256)
 def changes(git: Git, old: str, new: str) -> Mapping[str, Change]:
-    """What differs between two object ids, by path. A rename is a deletion and an addition."""
+    """Return what differs between two object ids, by path. A rename is a deletion and an addition."""
     if old == new:
         return {}
     fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
@@ -92,7 +96,7 @@ def write_blob(git: Git, mode: str, content: bytes) -> Blob:
 
 
 def edit_tree(git: Git, tree: str, edits: Mapping[str, Blob | None]) -> str:
-    """A tree like this one, with these paths replaced or, for None, removed."""
+    """Write a tree like this one, with these paths replaced or, for None, removed."""
     if not edits:
         return tree
     gone = Blob("0", "0" * len(tree))
@@ -106,7 +110,7 @@ def edit_tree(git: Git, tree: str, edits: Mapping[str, Blob | None]) -> str:
 
 
 def attribute(git: Git, name: str, paths: list[str]) -> dict[str, str]:
-    """The paths for which the user's checkout gives a git attribute, with its value."""
+    """Return the paths for which the user's checkout gives a git attribute, with its value."""
     if not paths:
         return {}
     fields = git("check-attr", "-z", "--stdin", name, stdin=os.fsencode("\0".join(paths))).split("\0")
@@ -115,13 +119,15 @@ def attribute(git: Git, name: str, paths: list[str]) -> dict[str, str]:
 
 
 def uses_filter(git: Git, commit: str, name: str) -> bool:
-    """Whether any .gitattributes of a commit names this filter."""
+    """Say whether any .gitattributes of a commit names this filter."""
     where = (commit, "--", ":(glob)**/.gitattributes")
     return git.maybe("grep", "-q", "-w", "-F", "-e", f"filter={name}", *where) is not None
 
 
 @dataclass(frozen=True)
 class Merge:
+    """The outcome of git's three-way merge."""
+
     tree: str
     """With markers in the files that conflict."""
     conflicts: dict[str, dict[int, Blob]]
@@ -129,7 +135,7 @@ class Merge:
 
 
 def merge_commits(repo: Repository, ours: str, theirs: str, base: str | None = None) -> Merge:
-    """With a `base`, history is ignored and either side may be a tree."""
+    """Merge two commits in memory. With a `base`, history is ignored and either side may be a tree."""
     if base:
         # `merge-tree --merge-base` needs git 2.40. Two children of the base have it as their merge base.
         ours, theirs = (repo.scratch_commit(f"{side}^{{tree}}", [base]) for side in (ours, theirs))

@@ -49,6 +49,8 @@ _ADDING = threading.Lock()  # Threads queue here, since waiting for a file lock 
 
 @dataclass(frozen=True)
 class Head:
+    """Where a worktree's HEAD stands."""
+
     commit: str | None
     """None on a branch that does not exist."""
     branch: str | None
@@ -141,7 +143,7 @@ class GitDir:
             (self.path / "git-crypt").symlink_to(keys)
 
     def unlist(self) -> None:
-        """Git passes over an entry without `gitdir`, and does not prune it while it is locked."""
+        """Hide the worktree from git, which skips an entry without `gitdir` and prunes no locked one."""
         (self.path / "gitdir").unlink(missing_ok=True)
 
     def relist(self) -> None:
@@ -150,7 +152,7 @@ class GitDir:
         (self.path / "gitdir.new").replace(self.path / "gitdir")
 
     def moved(self) -> Path | None:
-        """Where it is now, if someone ran `git worktree move` on it."""
+        """Return where it is now, if someone ran `git worktree move` on it."""
         now = (self.path / read_text(self.path / "gitdir")).parent
         return now if not self.worktree.exists() and (now / ".git").is_file() else None
 
@@ -174,7 +176,7 @@ class GitDir:
             lock.unlink(missing_ok=True)
 
     def head(self) -> Head:
-        """Read from the files where they are plain, since this is asked at every step."""
+        """Return HEAD. It is read from the files where they are plain, since this is asked at every step."""
         text = read_text(self.path / "HEAD")
         if OBJECT_ID.fullmatch(text):
             return Head(text, None)
@@ -189,7 +191,7 @@ class GitDir:
         Git(self.repo.common, self.path)("update-ref", "--no-deref", "HEAD", commit)
 
     def merging(self) -> list[str]:
-        """The other parents of a merge in progress."""
+        """Return the other parents of a merge in progress."""
         return OBJECT_ID.findall(read_text(self.path / "MERGE_HEAD"))
 
     def held_commits(self) -> HeldCommits:
@@ -207,7 +209,7 @@ class GitDir:
         (self.path / "MERGE_HEAD").write_text("".join(f"{commit}\n" for commit in others))
 
     def checkout_config(self) -> list[str]:
-        """What decides how a commit looks once it is checked out here: sparse patterns and settings."""
+        """Return the sparse patterns and settings that decide how a commit looks when checked out here."""
         own = read_text(self.repo.root / ".git").removeprefix("gitdir: ")
         folders = (self.path, self.repo.root / own if own else self.repo.common)
         files = ("config.worktree", "info/sparse-checkout", "info/attributes")
@@ -251,6 +253,8 @@ def branches_in_operations(repo: Repository) -> dict[str, tuple[str, Path]]:
 
 
 class Listed(NamedTuple):
+    """A worktree as `git worktree list` gives it."""
+
     path: Path
     commit: str | None
     """None for a bare repository, and on a branch that has no commit yet."""

@@ -29,6 +29,8 @@ _POINTERS_ONLY = (
 
 
 class WorktreeConfig:
+    """The settings that one command's worktrees share, and its way to warn the user."""
+
     def __init__(self, repo: Repository, settings: Settings, run: str, notify: Callable[[str], None]) -> None:
         self.repo = repo
         self.settings = settings

@@ -27,6 +27,8 @@ SANDBOX_MOUNTS = sys.platform == "linux"
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A worktree's files as a tree, and what that tree lacks."""
+
     tree: str
     left_out: list[str] = field(default_factory=list)
     """Changed submodules and nested repositories, whose files no tree of this repository can hold."""
@@ -70,8 +72,10 @@ class WorktreeFiles:
                 )
                 index.drop([path for path in added.split("\0")[:-1] if self.setup_files.covers(path)])
                 tree = index.tree()
+            elif changes:
+                tree = index.tree()
             else:
-                tree = index.tree() if changes else self.repo.tree(self.head())
+                tree = self.repo.tree(self.head())
         nested = [change.path.removesuffix("/") for change in changes if change.repository]
         replaced = ["."] if (self.path / ".git").is_dir() else []
         unreadable = [change.path for change in changes if not change.readable]
@@ -84,13 +88,14 @@ class WorktreeFiles:
         )
 
     def tampered(self, commit: str) -> bool:
+        """Say whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
         with self.index() as index:
             changes = self._changes(index)
         changes += [change for inner in self._submodule_changes().values() for change in inner]
         return self.git_dir.head().commit != commit or any(change.tracked for change in changes)
 
     def unsaved(self, tree: str) -> bool:
-        """Whether a snapshot holds anything that neither our branch nor the base has."""
+        """Say whether a snapshot holds anything that neither our branch nor the base has."""
         head = self.git_dir.head()
         commit = head.commit or self.record.base
         held = commit == self.record.base or (head.branch and head.branch == self.record.branch)
@@ -155,6 +160,7 @@ class WorktreeFiles:
             self.use_real_git()
 
     def use_real_git(self) -> None:
+        """Lead the worktree's `.git` file to the user's repository again."""
         if self.private.common.is_dir():
             self._point(self.git_dir.path)
 
@@ -202,12 +208,12 @@ class WorktreeFiles:
         self.record.handed_out = self.path.stat().st_ctime_ns
 
     def listed(self, *command: str) -> list[str]:
-        """The paths that a git command lists, here and in the submodules."""
+        """Return the paths that a git command lists, here and in the submodules."""
         trees = {"": self.git} | {f"{path}/": git for path, git in self._submodules().items()}
         return [prefix + path for prefix, git in trees.items() for path in git.fields(*command, "-z")]
 
     def untracked(self) -> list[str]:
-        """The topmost untracked files and folders, ignored or not."""
+        """List the topmost untracked files and folders, ignored or not."""
         hidden = [path for empty in self._unfilled() for path in children(self.path, f"{empty}/")]
         return self.listed("ls-files", "--others", "--directory") + hidden
 
@@ -215,6 +221,7 @@ class WorktreeFiles:
         return stamp(self.git_dir.path / "index") != self.record.index
 
     def trusted(self, index: Index) -> Index:
+        """Clear the flags that an agent may have set in an index, and note the repositories it staged."""
         if self.index_was_touched():
             index.unflag(sparse=(self.git_dir.path / "info" / "sparse-checkout").exists())
             # A nested repository that the agent has staged no longer shows as untracked.
@@ -223,7 +230,7 @@ class WorktreeFiles:
 
     @contextmanager
     def index(self) -> Iterator[Index]:
-        """A copy of the index that overlooks no edit."""
+        """Yield a copy of the index that overlooks no edit."""
         with copied_index(self.git) as index:
             if not index.file.exists():
                 index("read-tree", self.head())  # Else tracked files that are ignored would seem deleted.
@@ -238,7 +245,7 @@ class WorktreeFiles:
         ]
 
     def _as_filled(self, path: str) -> bool:
-        """Whether this is a submodule that stands where the harness put it."""
+        """Say whether this is a submodule that stands where the harness put it."""
         git = self._submodules().get(path)
         return git is not None and git("rev-parse", "HEAD") == self.record.submodules[path]
 
@@ -270,7 +277,7 @@ class WorktreeFiles:
         return {path: changes for path, changes in found.items() if changes}
 
     def switch(self, *target: str) -> None:
-        """`git checkout` a commit or a branch, over whatever is there."""
+        """Check out a commit or a branch, over whatever is there."""
         self.git_dir.clear_state()
         self.private.reset()
         index, attributes = self._own_index(), stamp(self.path / ".gitattributes")
@@ -289,11 +296,12 @@ class WorktreeFiles:
         """Remove all that is untracked, except what setup made and the ignored files that `keep` names."""
         for path in self.untracked():
             self._sweep(path, keep)
-        for path in self.listed("ls-files", "--others", "--exclude-standard") if keep else []:
-            self._sweep(path, ())
+        if keep:
+            for path in self.listed("ls-files", "--others", "--exclude-standard"):
+                self._sweep(path, ())
 
     def parents(self) -> list[str]:
-        """Of the next commit: HEAD, unless the agent took that to another line of work, and a merge's."""
+        """Return the next commit's parents: HEAD, unless an agent took it elsewhere, and those of a merge."""
         head = self.git_dir.head()
         tip = head.commit or self.record.base
         if self.record.branch and head.branch != self.record.branch:
@@ -340,7 +348,7 @@ class WorktreeFiles:
         self.update_private_git()
 
     def merge_in(self, onto: str, tree: str) -> None:
-        """`onto` joins the branch: at once where that is a fast-forward, else with the next commit."""
+        """Join `onto` to the branch: at once where that is a fast-forward, else with the next commit."""
         tip, *others = self.parents()
         self.reset_to_tree(tree)
         others = [other for other in others if not self.repo.contains(onto, other)]

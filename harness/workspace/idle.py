@@ -42,7 +42,7 @@ def surplus(records: Records, size: int | None) -> list[str]:
 
 
 def claim(records: Records, name: str) -> tuple[Record, FileLock] | None:
-    """A worktree of ours that no one is using. The record is read under its lock."""
+    """Lock a worktree of ours that no one is using, and read its record under that lock."""
     if not records.file(name).exists() or not (lock := records.lock(name)):
         return None
     if record := records.read(name):
@@ -52,7 +52,7 @@ def claim(records: Records, name: str) -> tuple[Record, FileLock] | None:
 
 
 def claim_idle(records: Records, ready: bool | None, taken: set[str]) -> tuple[Record, FileLock] | None:
-    """An idle worktree; by preference one that is set up, or one that is not, or with None any."""
+    """Lock an idle worktree: by preference one that is set up, or one that is not, or with None any."""
     others = []
     for name in sorted(_idle_names(records) - taken):
         if ready is not None and (record := records.read(name)) and bool(record.ready) != ready:
@@ -72,7 +72,7 @@ def _claim_if_idle(records: Records, name: str) -> tuple[Record, FileLock] | Non
 
 
 def park(files: WorktreeFiles) -> None:
-    """Only for a worktree whose work is saved."""
+    """Move a worktree aside and out of git's list. Its work must be saved."""
     record = files.record
     if (head := files.git_dir.head()).branch:
         files.git_dir.clear_locks(None)
@@ -85,6 +85,7 @@ def park(files: WorktreeFiles) -> None:
 
 
 def unpark(files: WorktreeFiles) -> None:
+    """Bring an idle worktree back under its old path."""
     idle_path(files.record).rename(files.path)
     files.git_dir.relist()
 
@@ -133,7 +134,7 @@ def _properties(folder: Path) -> tuple[int, list[str]]:
 
 
 def discard(files: WorktreeFiles) -> None:
-    """Only for a worktree whose work is saved. It needs no free disk space."""
+    """Remove a worktree whose work is saved. That needs no free disk space."""
     trash = files.path.parent / TRASH
     for folder in (files.path, idle_path(files.record)):
         if os.path.lexists(folder):
@@ -155,7 +156,7 @@ def empty_trash(trees: Path, wait: bool) -> None:
 
 
 def _delete(folders: list[Path], wait: bool) -> None:
-    """Deleting a large tree takes seconds, so it may go on after the command has ended."""
+    """Delete folders. A large tree takes seconds, so that may go on after the command has ended."""
     subprocess.run(
         ["/bin/sh", "-c", _DELETE if wait else f"({_DELETE}) &", "sh", *folders],
         stdin=subprocess.DEVNULL,

@@ -22,6 +22,8 @@ State = Literal["live", "idle", "clean", "unsaved", "nested", "missing", "unknow
 
 @dataclass(frozen=True)
 class WorktreeInfo:
+    """A worktree of ours, as `harness clean` lists it."""
+
     path: Path
     size: int
     """Bytes on disk."""
@@ -34,6 +36,8 @@ class WorktreeInfo:
 
 @dataclass(frozen=True)
 class Saved:
+    """A ref with saved work."""
+
     ref: str
     commit: str
     time: int
@@ -41,7 +45,7 @@ class Saved:
 
 
 def worktrees(repo: Repository) -> list[WorktreeInfo]:
-    """Every worktree that the harness made here. Nothing is changed."""
+    """List every worktree that the harness made here. Nothing is changed."""
     records = Records(repo)
     entries = []
     for name in records.names():
@@ -61,7 +65,7 @@ async def remove(pool: Pool, entry: WorktreeInfo) -> ReleaseResult:
 
 
 def snapshot(repo: Repository, path: str | Path) -> str | None:
-    """The tree of the work in a worktree of ours, in use or not. None when there is no such worktree."""
+    """Return the tree of the work in a worktree of ours, in use or not, or None if there is none."""
     records = Records(repo)
     record = records.read(Path(path).name)
     if record and record.holds_work and Path(record.path).is_dir():
@@ -70,7 +74,7 @@ def snapshot(repo: Repository, path: str | Path) -> str | None:
 
 
 def free_branches(repo: Repository) -> set[str]:
-    """Those that no worktree has checked out, apart from ours."""
+    """Return the branches that no worktree is using, apart from ours."""
     ours = set(Records(repo).names())
     used = {one.branch for one in list_worktrees(repo) if one.path.name not in ours}
     used |= {branch for branch, (_, path) in branches_in_operations(repo).items() if path.name not in ours}

@@ -28,6 +28,8 @@ from harness.workspace.worktree import Worktree
 
 @dataclass
 class OpenOptions:
+    """What a worktree is opened for, and the steps that make it ready."""
+
     commit: str
     branch: str | None
     new_branch: bool
@@ -36,11 +38,12 @@ class OpenOptions:
     """What is written there must be saved."""
 
     async def fill(self, worktree: Worktree, warm: bool, checked_out: Callable[[], None]) -> bool:
-        """False when an idle worktree turns out to be unfit. It holds nothing, so a new one will do."""
+        """Check out and set up. Return False when an idle worktree turns out to be unfit."""
         record = worktree.files.record
         record.run, record.base, record.branch = worktree.config.run, self.commit, self.branch
         worktree.branch, worktree.wants_setup = self.branch, self.setup
-        if (fingerprint := await in_thread(self._reuse if warm else self._create, worktree)) is None:
+        fingerprint = await in_thread(self._reuse if warm else self._create, worktree)
+        if fingerprint is None:
             return False
         checked_out()
         if empty := [path for path, commit in record.submodules.items() if not commit]:
@@ -117,6 +120,8 @@ class OpenOptions:
 
 
 class Pool:
+    """One command's worktrees. Each is locked from its opening until it is released or kept."""
+
     def __init__(self, repo: Repository, settings: Settings, run: str, notify: Callable[[str], None]) -> None:
         self._config = WorktreeConfig(repo, settings, run, notify)
         self.repo = repo
@@ -142,7 +147,7 @@ class Pool:
         )
 
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
-        """A clean checkout: detached, on a new branch at `commit`, or on an existing one as it stands."""
+        """Open a clean worktree: detached, on a new branch at `commit`, or on an existing branch's tip."""
         with _disk_errors():
             tip = branch and await in_thread(self.repo.resolve, f"refs/heads/{branch}")
             if branch and tip:
@@ -152,7 +157,7 @@ class Pool:
         )
 
     async def reopen(self, path: str, branch: str, *, setup: bool = True, commit: str = "") -> Worktree:
-        """A worktree that an earlier command kept, as it was left.
+        """Open a worktree that an earlier command kept, as it was left.
 
         If it is gone or was emptied, a new one on its branch, with its saved work. A deleted branch starts
         anew at `commit`.
@@ -174,7 +179,7 @@ class Pool:
 
     @asynccontextmanager
     async def throwaway(self, commit: str, *, setup: bool = True) -> AsyncIterator[Worktree]:
-        """For a reviewer or for checks. Whatever is written there is thrown away."""
+        """Yield a worktree for a reviewer or for checks. Whatever is written there is thrown away."""
         worktree = await self._open(OpenOptions(commit, None, new_branch=False, setup=setup, work=False))
         try:
             yield worktree
@@ -212,7 +217,10 @@ class Pool:
     async def aclose(self) -> None:
         """Keep what is still open, trim the pool, and report changes to what all worktrees share."""
         for worktree in list(self._in_use):
-            await (self.keep if worktree.files.record.holds_work else self.release)(worktree)
+            if worktree.files.record.holds_work:
+                await self.keep(worktree)
+            else:
+                await self.release(worktree)
         await self._trim(self._config.settings.pool_size)
         if self._user_state:
             for warning in await in_thread(self._user_state.changes, self._config.settings.branch_prefix):
@@ -231,7 +239,10 @@ class Pool:
         await in_thread(idle.empty_trash, self.records.trees, wait=False)
 
     async def _open(self, options: OpenOptions) -> Worktree:
-        """Checkouts take turns, so that the first are at work early, and the last find idle worktrees."""
+        """Fill an idle worktree or a new one.
+
+        Checkouts take turns, so that the first are at work early, and the last find idle worktrees.
+        """
         await self._turns.acquire()
         with ExitStack() as turn, _disk_errors():
             turn.callback(self._turns.release)
@@ -262,7 +273,7 @@ class Pool:
         await in_thread(options.undo, self.repo)
 
     async def _free_branch(self, branch: str) -> None:
-        """Git checks a branch out only once, and a dead or finished run's worktree may still have it."""
+        """Release the dead or finished run's worktree that has a branch, which git checks out only once."""
         for name in self.records.names():
             record = self.records.read(name)
             if not (record and record.branch == branch):
@@ -367,7 +378,7 @@ async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
 
 
 def _recreate(files: WorktreeFiles) -> None:
-    """Teardown needs a folder to run in, and perhaps its files."""
+    """Make a lost worktree again, since teardown needs a folder to run in and perhaps its files."""
     if not files.path.exists():
         files.path.mkdir(parents=True)
         with suppress(HarnessError, OSError):
@@ -378,5 +389,6 @@ def _recreate(files: WorktreeFiles) -> None:
 def _park_or_discard(files: WorktreeFiles, reuse: bool) -> None:
     if reuse:
         with suppress(HarnessError, OSError):
-            return idle.park(files)
-    return idle.discard(files)
+            idle.park(files)
+            return
+    idle.discard(files)

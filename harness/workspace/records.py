@@ -20,6 +20,8 @@ from harness.repo.repository import Repository
 
 @dataclass
 class Record:
+    """What is stored about one worktree. Released versions have written these fields."""
+
     path: str
     common: str
     """The git folder of the repository that made it."""
@@ -61,7 +63,7 @@ def digest(*parts: object) -> str:
 
 
 def write_json(file: Path, data: object, durable: bool = False) -> None:
-    """A crash or a full disk leaves the old text whole."""
+    """Replace a file, so that a crash or a full disk leaves the old text whole."""
     draft = file.with_suffix(".new")
     with draft.open("w") as stream:
         stream.write(json.dumps(data))
@@ -78,6 +80,8 @@ def write_json(file: Path, data: object, durable: bool = False) -> None:
 
 
 class Records:
+    """The files that hold a repository's records, and their locks."""
+
     def __init__(self, repo: Repository) -> None:
         self.repo = repo
         self.folder = repo.state / "worktrees"
@@ -91,7 +95,7 @@ class Records:
         return self.folder / f"{name}.{kind}"
 
     def bookmark(self, branch: str) -> Path:
-        """The file that names the ref with what a branch's last worktree had not committed."""
+        """Return the file that names the ref with what a branch's last worktree had not committed."""
         return self.folder / f"{digest(branch)[:32]}.saved"
 
     def names(self) -> list[str]:
@@ -104,7 +108,7 @@ class Records:
         return try_lock(self.file(name, "lock"))
 
     def read(self, name: str) -> Record | None:
-        """None for one that is gone, unreadable or another repository's. Such a worktree is left alone."""
+        """Return a record, or None for one that is gone, unreadable or another repository's."""
         try:
             data = json.loads(self.file(name).read_bytes())
             record = Record(**{key.name: data[key.name] for key in fields(Record) if key.name in data})
@@ -122,6 +126,6 @@ class Records:
         write_json(self.file(record.name), asdict(record), durable)
 
     def delete(self, name: str) -> None:
-        """Its lock file can go too, since a name is never used again."""
+        """Delete a record. Its lock file can go too, since a name is never used again."""
         for kind in ("products", "new", "json", "lock"):
             self.file(name, kind).unlink(missing_ok=True)

@@ -42,12 +42,14 @@ class SetupBlocked(SetupFailed, MachineError):
 
 @dataclass(frozen=True)
 class Setup:
+    """The includes, `setup` and `teardown` of one worktree."""
+
     config: WorktreeConfig
     files: WorktreeFiles
     slot: Slot
 
     def fingerprint(self) -> str:
-        """A digest of all that setup depends on; empty when there is nothing to do. This blocks."""
+        """Return a digest of all that setup depends on, or nothing when there is nothing to do. Blocking."""
         settings, includes = self.config.settings, self.config.includes
         if not (settings.setup or settings.teardown):
             return digest(includes) if includes else ""

@@ -28,9 +28,9 @@ _FICLONE = 0x40049409  # ioctl_ficlone(2)
 
 
 def children(root: Path, path: str) -> list[str]:
-    """What is in a folder. A folder's path ends in a slash; a link to one is not a folder."""
+    """List a folder. A folder's path ends in a slash; a link to one is not a folder."""
     with os.scandir(f"{root}/{path}") as entries:
-        return [path + entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
+        return [path + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "") for entry in entries]
 
 
 def walk(root: Path, paths: Iterable[str]) -> Iterator[str]:
@@ -42,6 +42,8 @@ def walk(root: Path, paths: Iterable[str]) -> Iterator[str]:
 
 @dataclass
 class SetupFiles:
+    """The files that setup made, edited or copied, each with its stamp."""
+
     root: Path
     made: Stamps = field(default_factory=dict)
     """Untracked files and folders."""
@@ -61,7 +63,7 @@ class SetupFiles:
         return stamp(f"{self.root}/{path.removesuffix('/')}")
 
     def covers(self, path: str) -> bool:
-        """Whether a file, or every file of a folder, is setup's and no part of anyone's work."""
+        """Say whether a file, or every file of a folder, is setup's and no part of anyone's work."""
         if path.endswith("/") and path in self.made:
             return all(self.covers(inner) for inner in children(self.root, path) if inner != f"{path}.git/")
         return self.made.get(path, self.edited.get(path)) == self.stamp(path) or path in self.copied
@@ -70,7 +72,7 @@ class SetupFiles:
         return all(self.stamp(path) == was for path, was in (self.made | self.edited).items())
 
     def disown(self, paths: Iterable[str]) -> None:
-        """For files that git has begun to track."""
+        """Forget the files that git has begun to track."""
         tracked = set(paths)
         self.made = {path: was for path, was in self.made.items() if path not in tracked}
         self.copied = [path for path in self.copied if path not in tracked]
@@ -149,7 +151,7 @@ def _behind_link(checkout: Path, link: str) -> Stamps:
 
 
 def copy_includes(includes: Stamps, checkout: Path, worktree: Path) -> list[str]:
-    """Gives the paths that were copied. Nothing is overwritten, and nothing is written through a link."""
+    """Copy the includes and return their paths. Nothing is overwritten, or written through a link."""
     copied = []
     for path in includes:
         source, target = checkout / path, worktree / path

@@ -20,6 +20,8 @@ SLOTS = 1200
 
 @dataclass(frozen=True)
 class Slot:
+    """A number and the first of its ports, held under a lock."""
+
     number: int
     port: int
     lock: FileLock
@@ -35,6 +37,8 @@ class Slot:
 
 
 class Slots:
+    """Hands out the slots that no worktree of this user's has."""
+
     def __init__(self, home: Path) -> None:
         self._folder = home / "slots"
         # Two users of one machine share no locks, so they start at different ports.

@@ -33,11 +33,11 @@ class Worktree:
         self.branch = files.record.branch
 
     def site(self, base: str, **env: str) -> Site:
-        """Where and with what rights a child process runs here."""
+        """Return where and with what rights a child process runs here."""
         return self.config.site(self.files, self.setup.slot, base, self._env | env)
 
     async def redirect_imports(self) -> None:
-        """For a writer, who will run the checks too. A reviewer's own program must not import the change."""
+        """Have a writer's Python import from this worktree. A reviewer's own program must not."""
         if checks := self.config.settings.checks:
             self._env = await self.config.imports.redirect(self.site(self.files.record.base), checks)
 
@@ -59,7 +59,7 @@ class Worktree:
         return await self.call(self.files.head)
 
     async def snapshot(self) -> str:
-        """The tree of all that is not ignored or made by setup. Safe while an agent works."""
+        """Write the tree of all that is not ignored or made by setup. Safe while an agent works."""
         ignore_builds(self.path)  # Again, in case of a `git clean`.
         snapshot = await self.call(self.files.snapshot)
         for folder in snapshot.left_out:
@@ -105,5 +105,5 @@ class Worktree:
             self.config.warn(f"In {self.path}: {error.message}")
 
     async def tampered(self, commit: str) -> bool:
-        """Whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
+        """Say whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
         return await in_thread(self.files.tampered, commit)
