@@ -79,6 +79,7 @@ def park(files: WorktreeFiles) -> None:
         files.git_dir.detach(head.commit or record.base)
     record.holds_work, record.branch = False, None
     files.records.write(record)
+    files.private.reset()
     files.git_dir.unlist()
     idle_path(record).parent.mkdir(exist_ok=True)
     files.path.rename(idle_path(record))
