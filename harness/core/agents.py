@@ -123,6 +123,8 @@ class TaskEnvelope(Model):
     earlier start left there is continued. It may not exist yet."""
     history: list[Message] = []
     """The turns that a delegated child inherits."""
+    roles: dict[str, str] = {}
+    """The role files that it may delegate to, each with its description."""
     local_instructions: list[Instruction] = []
     """The instructions for paths that the prompt does not cover, to show when the agent gets there."""
 

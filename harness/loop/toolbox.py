@@ -17,7 +17,7 @@ from harness.core.protocols import Tool
 from harness.core.results import AgentRole
 from harness.core.threads import in_thread
 from harness.loop.tools.base import Action, ToolContext
-from harness.loop.tools.delegate import Delegate
+from harness.loop.tools.delegate import Delegate, roles_offered
 from harness.loop.tools.files import Edit, Ls, Read, Write
 from harness.loop.tools.git import GitTool
 from harness.loop.tools.search import Find, Grep
@@ -101,6 +101,8 @@ def _spec(name: str, tool: type[Action] | Tool, envelope: TaskEnvelope) -> ToolS
     description = " ".join(parameters.pop("description").split())
     if tool is Bash and envelope.role is AgentRole.TESTER:
         description = tester_rules(envelope.commands)
+    if tool is Delegate and envelope.roles:
+        description += f" Agents:{roles_offered(envelope.roles)}"
     return ToolSpec(name=name, description=description, parameters=parameters)
 
 

@@ -40,7 +40,7 @@ def assemble(
     checker = Checker(repo, settings, journal, remote_checks or partial(check_here, pool, settings), emit)
     granted = {**BUILTIN_TOOLS, **{tool.name: tool.read_only for tool in tools}}
     memories = repo.state / "runs" / order.run / "tasks"  # Apart, since an id can be any file's name.
-    subagents = Subagents(settings, state, emit, backend, granted, memories, depth()[0])
+    subagents = Subagents(settings, state, emit, backend, granted, memories, depth()[0], catalog)
     reviewer = settings.review_backend or settings.backend or ""
     return Run(
         state=state,

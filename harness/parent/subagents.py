@@ -23,6 +23,7 @@ from harness.journal.run_state import RunState
 from harness.journal.store import JournalError
 from harness.parent.jobs import Shift
 from harness.process.machine import check_machine
+from harness.roles.catalog import Catalog
 from harness.roles.router import route
 from harness.settings.model import Settings
 from harness.workspace.worktree import Worktree
@@ -82,6 +83,7 @@ class Subagents:
     folder: Path
     depth: int
     """How many agents stand above this process."""
+    catalog: Catalog
     paused: dict[tuple[str, str | None], KeyRefused | UsageLimit] = field(default_factory=dict)
     _working: set[Shift] = field(default_factory=set)
 
@@ -114,7 +116,8 @@ class Subagents:
             model=self.model_for(assignment.role, assignment.backend),
             max_turns=self.settings.max_turns,
         )
-        return envelope.model_copy(update={"history": assignment.history})
+        roles = self.catalog.offered_to(assignment.role) if "delegate" in envelope.tools else {}
+        return envelope.model_copy(update={"history": assignment.history, "roles": roles})
 
     async def run(self, attendant: Attendant, envelope: TaskEnvelope, shift: Shift) -> AgentResult:
         """Raises `MachineError`, `KeyRefused` and `UsageLimit`, which are no fault of the task's, and for a

@@ -8,6 +8,7 @@ from typing import Self
 
 from harness.core.agents import TOOLS, AgentSpec, Instruction
 from harness.core.errors import HarnessError, nearest
+from harness.core.results import AgentRole
 from harness.roles.instructions import joined, read_instructions
 from harness.roles.role_file import Dialect, read_role
 from harness.settings.inputs import Inputs
@@ -49,6 +50,14 @@ class Catalog:
         if name in self.specs:
             return self.specs[name]
         raise self._broken.get(name) or HarnessError(f"Unknown agent {name!r}.", nearest(name, self.specs))
+
+    def offered_to(self, caller: AgentRole) -> dict[str, str]:
+        """Describe the agents that this role may delegate to. Only a writer can start a writer."""
+        return {
+            name: spec.description
+            for name, spec in self.specs.items()
+            if caller is AgentRole.IMPLEMENTER or spec.role is not AgentRole.IMPLEMENTER
+        }
 
     def _add(self, path: Path, name: str, tools: Collection[str], dialect: Dialect) -> None:
         try:

@@ -131,3 +131,14 @@ def test_a_background_child_that_fails_unheard_is_reported(project, crew):
 
     run(crew, caller, {"One": child})
     assert "child-1, which ended failed" in " ".join(project.json("status")["warnings"])
+
+
+def test_an_agent_is_told_the_roles_that_it_may_start(project, crew):
+    project.commit({".claude/agents/scout.md": "---\nname: scout\ndescription: Finds things.\n---\nLook.\n"})
+
+    def caller():
+        yield DONE
+
+    _, model = run(crew, caller, {})
+    (tool,) = [spec for spec in model.requests[0].tools if spec.name == "delegate"]
+    assert "\nscout: Finds things." in tool.description and "\nresearcher: " in tool.description

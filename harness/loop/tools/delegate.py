@@ -1,9 +1,11 @@
 """The `delegate` tool: asking the parent for children, and telling the model what they found."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from textwrap import shorten
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
 
 from harness.core.agents import Child, ChildReport, Delegation
 from harness.core.conversation import Message
@@ -13,26 +15,28 @@ from harness.loop.output import NOTE_BYTES
 from harness.loop.tools.base import Action, ToolContext
 
 INHERITED = "These are the last turns of the agent that asked for you. Your own task comes after them."
+ROLE_CHARACTERS = 100
 LEAST_SUMMARY = NOTE_BYTES + 400
 
 
 class Delegate(Action):
-    """Hand work to subagents: one (prompt) or several at once (children). A child that writes gets its own
-    worktree, and its changes are merged into yours."""
+    """Hand a task to a subagent, and get its result. A writer's changes are merged into yours."""
 
     prompt: str | None = None
-    """The task of one child. It knows only this, unless you fork."""
+    """All that it knows."""
     agent: str | None = None
-    """Its role. Default: researcher."""
+    """Default: researcher."""
     id: str | None = None
     """An earlier child to continue."""
-    children: list[Child] = []
+    children: SkipJsonSchema[
+        list[Child]
+    ] = []  # Not offered, since `background` does the same in fewer words.
     background: bool = False
-    """Return the ids at once."""
+    """Return its id at once, so that several can work."""
     wait: Texts = []
-    """Ids of background children to wait for."""
-    fork: Literal["none", "all"] | NonNegativeInt = "none"
-    """Which of your turns the children start with: none, all, or the last N."""
+    """Ids to wait for."""
+    fork: Annotated[Literal["none", "all"] | NonNegativeInt, WithJsonSchema({"type": "string"})] = "none"
+    """Your turns that it starts with: all, or the last N."""
 
     async def run(self, context: ToolContext) -> str:
         children = self.children
@@ -40,7 +44,7 @@ class Delegate(Action):
             one = self.model_dump(include={"prompt", "agent", "id"}, exclude_none=True)
             children = [Child(**one), *children]
         if not children and not self.wait:
-            raise HarnessError("There is nothing to do.", "Give `prompt`, `children` or `wait`.")
+            raise HarnessError("There is nothing to do.", "Give `prompt` or `wait`.")
         history = self._history(context.conversation.turns[:-1])
         request = Delegation(children=children, background=self.background, wait=self.wait, history=history)
         reports = await context.parent.delegate(request)
@@ -57,6 +61,14 @@ class Delegate(Action):
             turns = [[Message(role="user", text=INHERITED)], *turns[replies[-self.fork] :]]
         # Thinking is signed for one model and one conversation, and the child has its own.
         return [message.model_copy(update={"blocks": []}) for turn in turns for message in turn]
+
+
+def roles_offered(roles: Mapping[str, str]) -> str:
+    """List the roles for the tool's description, each with the first words of its own."""
+    return "".join(
+        f"\n{name}: {shorten(text.partition('. ')[0], ROLE_CHARACTERS, placeholder='...')}"
+        for name, text in roles.items()
+    )
 
 
 def _told(report: ChildReport) -> str:

@@ -36,21 +36,28 @@ class Read(Action):
     """The first line, from 1."""
     limit: PositiveInt | None = None
     """How many lines."""
+    at_base: bool = False
+    """Read the file as it was before this task's change."""
 
     async def run(self, context: ToolContext) -> str:
         return await in_thread(self._read, context)
 
     def _read(self, context: ToolContext) -> str:
+        if self.at_base:
+            return self._page(context, _contents_at_base(context, self.path))
         path = context.readable(self.path)
         data = contents(path)
         if data is None:
             context.shown[context.name(path)] = fingerprint(None)
             raise HarnessError(f"There is no file {self.path}.", "Look for it with find or ls.")
-        if b"\0" in data[:8000]:  # Git's own test.
-            raise HarnessError(f"{self.path} is binary or UTF-16 ({len(data):,} bytes), not UTF-8 text.")
-        text = page(data, context.output.limit, self.offset or 1, self.limit or MAX_LINES)
+        text = self._page(context, data)
         context.shown[context.name(path)] = fingerprint(data)
         return text
+
+    def _page(self, context: ToolContext, data: bytes) -> str:
+        if b"\0" in data[:8000]:  # Git's own test.
+            raise HarnessError(f"{self.path} is binary or UTF-16 ({len(data):,} bytes), not UTF-8 text.")
+        return page(data, context.output.limit, self.offset or 1, self.limit or MAX_LINES)
 
 
 class Ls(Action):
@@ -90,6 +97,19 @@ def contents(path: Path) -> bytes | None:
             "Search it with grep.",
         )
     return path.read_bytes()
+
+
+def _contents_at_base(context: ToolContext, path: str) -> bytes:
+    base = context.envelope.site.env.get("HARNESS_BASE") or "HEAD"
+    name = context.name(context.inside(path))
+    match context.git("--literal-pathspecs", "ls-tree", "-l", base, "--", name).split(maxsplit=4):
+        case [_, "blob", blob, size, _] if name != ".":
+            if int(size) > MAX_FILE_BYTES:
+                raise HarnessError(
+                    f"{path} had {int(size):,} bytes, and the limit is {MAX_FILE_BYTES // 2**20} MB."
+                )
+            return context.git.run("cat-file", "blob", blob).stdout
+    raise HarnessError(f"The base has no file {path}.", "It is new, or had another name there.")
 
 
 def fingerprint(data: bytes | None) -> str:

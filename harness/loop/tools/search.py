@@ -2,9 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
+from pydantic import NonNegativeInt, PositiveInt
+
 from harness.core.errors import GitError, HarnessError
+from harness.core.patterns import matches
 from harness.core.threads import in_thread
 from harness.loop.output import MAX_LINES
 from harness.loop.tools.base import GIT_SECONDS, Action, ToolContext
@@ -14,6 +19,7 @@ GREP = ("--literal-pathspecs", "grep", "--no-index", "-zI", "--no-color", "--no-
 LINE_CHARACTERS = 500
 FILES_AT_ONCE = 200
 MAX_MATCHES = 5 * MAX_LINES
+MAX_CONTEXT = 100
 
 
 class Grep(Action):
@@ -23,25 +29,45 @@ class Grep(Action):
     """A Perl-style regular expression. Start it with (?i) to ignore case."""
     path: str | None = None
     """A file or folder. Default: the whole worktree."""
+    glob: str | None = None
+    """Only such files, as in *.{js,ts}. A leading ! leaves them out."""
+    context: NonNegativeInt = 0
+    """Lines to show around each match."""
+    files_only: bool = False
+    """List each file with its number of matches."""
+    limit: PositiveInt = 100
+    """The most matches or files. Default: 100."""
 
     async def run(self, context: ToolContext) -> str:
         return await in_thread(self._search, context, _existing(context, self.path)) or "No matches."
 
     def _search(self, context: ToolContext, path: Path) -> str:
-        if not path.is_relative_to(context.root):
-            return "\n".join(self._lines(Git(context.output.folder), [path.name]))
         # Counting first keeps a pattern that matches everything from reading the repository into memory.
-        counts = self._counts(context, context.name(path))
-        files: list[str] = []
-        matches = 0
-        for name in sorted(counts)[:MAX_LINES]:
-            if matches < MAX_MATCHES:
-                files.append(name)
-                matches += counts[name]
-        lines = self._lines(context.git, files)
-        if (more := sum(counts.values()) - len(lines)) > 0:
-            lines.append(f"[{more:,} more matches. Narrow the pattern or the path.]")
+        if path.is_relative_to(context.root):
+            git, counts = context.git, self._counts(context, context.name(path))
+            counts = {name: counts[name] for name in counts if self._wanted(name, context.name(path))}
+        else:
+            git = Git(context.output.folder)
+            counts = _counted(self._grep(git, ["-c"], [path.name]))
+        limit = min(self.limit, MAX_MATCHES)
+        if self.files_only:
+            lines = [f"{name}: {counts[name]}" for name in sorted(counts)[:limit]]
+            more, noun = len(counts) - len(lines), "files"
+        else:
+            found = self._matches(git, counts, limit)
+            lines = [line for name, numbers in found.items() for line in self._shown(git, name, numbers)]
+            more, noun = sum(counts.values()) - sum(map(len, found.values())), "matches"
+        if more > 0:
+            lines.append(f"[{more:,} more {noun}. Narrow the search, or raise `limit`.]")
         return "\n".join(lines)
+
+    def _wanted(self, name: str, folder: str) -> bool:
+        """Whether the glob keeps a file. It may start at the root or at the folder that is searched."""
+        if not self.glob:
+            return True
+        patterns = _choices(self.glob.removeprefix("!"))
+        fits = matches(patterns, name) or matches(patterns, name.removeprefix(f"{folder}/"))
+        return not fits if self.glob.startswith("!") else fits
 
     def _counts(self, context: ToolContext, name: str) -> dict[str, int]:
         git = context.git
@@ -52,14 +78,38 @@ class Grep(Action):
             tracked = git.fields("--literal-pathspecs", "ls-files", "-zci", "--exclude-standard", "--", name)
             found = self._grep(git, ["-c", "--exclude-standard"], [name])
             found += self._grep(git, ["-c"], _unlinked(context, tracked))
-        return {name: int(count) for name, count in re.findall(r"([^\0]+)\0(\d+)\n", found)}
+        return _counted(found)
 
-    def _lines(self, git: Git, files: list[str]) -> list[str]:
-        found = self._grep(git, ["-n", f"--max-count={MAX_MATCHES}"], files)
-        return [
-            f"{name}:{number}:{text[:LINE_CHARACTERS]}{' [...]' * (len(text) > LINE_CHARACTERS)}"
-            for name, number, text in re.findall(r"([^\0]+)\0(\d+)\0(.*)\n", found)
-        ]
+    def _matches(self, git: Git, counts: dict[str, int], limit: int) -> dict[str, dict[int, str]]:
+        """Find the first matching lines, by file and by number."""
+        files, total = [], 0
+        for name in sorted(counts):
+            if total < limit:
+                files.append(name)
+                total += counts[name]
+        printed = self._grep(git, ["-n", f"--max-count={limit}"], files)
+        found: dict[str, dict[int, str]] = {}
+        for name, number, text in re.findall(r"([^\0]+)\0(\d+)\0(.*)\n", printed)[:limit]:
+            found.setdefault(name, {})[int(number)] = text
+        return found
+
+    def _shown(self, git: Git, name: str, found: dict[int, str]) -> Iterator[str]:
+        """Yield a file's matches. Context has dashes for colons, and `--` starts each group."""
+        if not self.context:
+            yield from (f"{name}:{number}:{_cut(text)}" for number, text in found.items())
+            return
+        around = min(self.context, MAX_CONTEXT)
+        wanted = {near for number in found for near in range(number - around, number + around + 1)}
+        with (git.path / name).open("rb") as file:
+            for number, line in enumerate(islice(file, max(wanted)), 1):
+                if number in wanted:
+                    if number - 1 not in wanted or number == 1:
+                        yield "--"
+                    mark, text = (
+                        ":" if number in found else "-",
+                        line.removesuffix(b"\n").decode(errors="replace"),
+                    )
+                    yield f"{name}{mark}{number}{mark}{_cut(text)}"
 
     def _grep(self, git: Git, options: list[str], files: list[str]) -> str:
         def run(syntax: str) -> str:
@@ -94,6 +144,14 @@ class Find(Action):
     def _present(context: ToolContext, args: list[str]) -> str:
         names = set(_answer(context.git, args).split("\0")[:-1])
         return "\n".join(sorted(name for name in names if os.path.lexists(context.root / name)))
+
+
+def _counted(printed: str) -> dict[str, int]:
+    return {name: int(count) for name, count in re.findall(r"([^\0]+)\0(\d+)\n", printed)}
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= LINE_CHARACTERS else f"{line[:LINE_CHARACTERS]} [...]"
 
 
 def _choices(glob: str) -> list[str]:

@@ -73,3 +73,9 @@ async def test_a_refusal_goes_to_the_model_and_a_refused_key_to_the_parent(agent
     assert (await agent.use(call("delegate", prompt="Look."))).text == "Too deep."
     with pytest.raises(KeyRefused):
         await agent.use(call("delegate", prompt="Look."))
+
+
+async def test_the_tool_lists_the_roles_in_few_words(agent):
+    await agent.run(DONE, roles={"scout": "Finds things. Example: " + "words " * 500, "sage": "word " * 500})
+    (tool,) = [spec for spec in agent.model.requests[0].tools if spec.name == "delegate"]
+    assert "\nscout: Finds things\nsage: word" in tool.description and len(tool.model_dump_json()) < 1000

@@ -47,3 +47,15 @@ async def test_ls_marks_folders_and_links(agent):
     agent.tree.write({"src/x": ""})
     (agent.tree.path / "link").symlink_to("src")
     assert (await agent.use(call("ls"))).text == "a.txt\nb.txt\nlink -> src\nsrc/"
+
+
+async def test_lines_are_read_as_they_were_at_the_base_even_of_a_deleted_file(agent):
+    agent.tree.commit({"src/f.py": "one\ntwo\nthree\n"})
+    agent.site.env["HARNESS_BASE"] = agent.tree.git("rev-parse", "HEAD")
+    agent.tree.git("rm", "src/f.py")
+    agent.tree.commit({"new.py": "new\n"})
+    answer = await agent.use(call("read", path="src/f.py", offset=2, limit=1, at_base=True))
+    assert answer.text.startswith("2\ttwo\n[Lines 2-2 of 3")
+    for path in ("new.py", "src", "."):
+        assert "The base has no file" in (await agent.use(call("read", path=path, at_base=True))).text
+    assert not (await agent.use(call("write", path="src/f.py", content="again\n"))).failed

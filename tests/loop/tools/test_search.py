@@ -77,8 +77,29 @@ async def test_a_bad_pattern_is_an_error_and_never_a_hang(agent, monkeypatch):
     assert "aaa\n" not in (await agent.use(call("find", pattern="*a" * 30 + "b"))).text
 
 
-async def test_grep_says_how_many_matches_it_left_out(agent, monkeypatch):
-    monkeypatch.setattr(search, "MAX_MATCHES", 2)
+async def test_grep_says_how_many_matches_it_left_out(agent):
     agent.tree.write({"f": "hit" + "x" * 900 + "\nhit\nhit\n", "g": "hit\n"})
-    lines = (await agent.use(call("grep", pattern="hit"))).text.split("\n")
+    lines = (await agent.use(call("grep", pattern="hit", limit=2))).text.split("\n")
     assert lines[0].endswith("x [...]") and lines[1] == "f:2:hit" and lines[2].startswith("[2 more matches")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lines"),
+    [
+        ({"glob": "*.{js,ts}"}, ["src/a.js:1:hit", "src/deep/b.ts:1:hit"]),
+        ({"glob": "!src/"}, ["f.py:1:hit", "f.py:3:hit", "f.py:8:hit"]),
+        ({"glob": "deep/*.ts", "path": "src"}, ["src/deep/b.ts:1:hit"]),
+        ({"glob": "*.rs"}, ["No matches."]),
+        (
+            {"files_only": True, "limit": 2},
+            ["f.py: 3", "src/a.js: 1", "[1 more files. Narrow the search, or raise `limit`.]"],
+        ),
+        (
+            {"path": "f.py", "context": 1},
+            ["--", "f.py:1:hit", "f.py-2-b", "f.py:3:hit", "f.py-4-d", "--", "f.py-7-g", "f.py:8:hit"],
+        ),
+    ],
+)
+async def test_grep_narrows_and_widens_what_it_shows(agent, arguments, lines):
+    agent.tree.write({"f.py": "hit\nb\nhit\nd\ne\nf\ng\nhit", "src/a.js": "hit\n", "src/deep/b.ts": "hit\n"})
+    assert (await agent.use(call("grep", pattern="hit", **arguments))).text.split("\n") == lines
