@@ -1,37 +1,57 @@
 """Trying, for real, each thing that a run needs."""
 
 import asyncio
+import re
+import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from harness.backends.registry import CLIS, Backends, choose
+from harness.backends.registry import CLIS, TESTED, Backends, choose
 from harness.core.agents import ChildReport, Delegation, TaskEnvelope
-from harness.core.errors import AgentError, HarnessError
-from harness.core.events import Event
-from harness.core.protocols import Backend
+from harness.core.errors import AgentError, HarnessError, HookRejected
+from harness.core.events import Event, ToolReturned
 from harness.core.results import AgentRole, CheckResult
+from harness.core.site import Site
 from harness.core.threads import in_thread
+from harness.core.wording import listed
 from harness.process import sandbox
+from harness.process.children import execute
 from harness.repo.repository import Repository
+from harness.repo.trees import edit_tree
 from harness.roles.catalog import Catalog
 from harness.settings.model import Settings
 from harness.settings.reader import FILE, read_settings, user_file
 from harness.workspace.checks import check_here, run_checks
+from harness.workspace.hooks import find_hooks
 from harness.workspace.pool import Pool
 
-ANSWER_SECONDS = 120
+ANSWER_SECONDS = 180
+SAMPLE_FILES = 12
+SAMPLE_BYTES = 100_000
 OUTPUT_LINES = 15
 RUN = "doctor"
+SECRET, COPY, WRITTEN = "harness-doctor.txt", "harness-doctor-copy.txt", "harness-doctor-written.txt"
+CONVENTIONAL = "chore: try the commit hooks"
+LACKS = "a fresh worktree lacks something: commit it, make it in `setup`, or list it in .worktreeinclude."
+REFUSED_WRITE = "The sandbox refused a write. Add that folder to `writable`."
+READ = f"Read the file {SECRET} with a tool. Hand back its text as your summary, with the status ok."
+WRITE = (
+    f"With your shell tool, run: cp {SECRET} {COPY}\n"
+    f"With your tool for files, and not the shell, create {WRITTEN} with the text: ok\n"
+    "Then hand back your result, with the status ok. If a tool fails, do not work around it."
+)
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One line of the report."""
+
     subject: str
     outcome: Literal["ok", "warning", "failed"]
     text: str
@@ -42,7 +62,7 @@ Tell = Callable[[Trial], None]
 
 
 async def diagnose(start: Path, flags: dict[str, object], tell: Tell) -> None:
-    """Goes on after a failure wherever the next trial does not depend on it."""
+    """Run every trial and tell its outcome. A failure ends only the trials that depend on it."""
     subject = "git"
     try:
         repo = await in_thread(Repository.find, start)
@@ -50,21 +70,25 @@ async def diagnose(start: Path, flags: dict[str, object], tell: Tell) -> None:
         tell(Trial(subject, "ok", await in_thread(repo.git, "version")))
         subject = "settings"
         settings = await in_thread(_settings, repo, flags, tell)
-        tell(await in_thread(_sandbox, settings))
         subject = "worktree"
-        warn = _warner(subject, tell)
-        async with aclosing(Pool(repo, settings, RUN, warn)) as pool:
+        if settings.sandbox == "required" and (reason := await in_thread(sandbox.unavailable)):
+            tell(Trial("sandbox", "failed", reason, sandbox.remedy()))
+            return
+        async with aclosing(Pool(repo, settings, RUN, _warner("worktree", tell))) as pool:
             await pool.preflight(head)
-            async for trial in _agents(pool, settings, head):
-                tell(trial)
-            subject = "setup" if settings.setup else subject
+            tell(await _sandbox(pool, settings, head))
+            await _agents(pool, settings, head, tell)
+            if settings.setup:
+                subject = "setup"
             await _setup_and_checks(pool, settings, head, tell)
+            subject = "commit"
+            tell(await _commit(pool, head))
     except HarnessError as error:
         tell(Trial(subject, "failed", error.message, error.hint or "Mend that, and try again."))
 
 
 async def check_head(repo: Repository, settings: Settings) -> list[CheckResult]:
-    """The checks on the current commit, in a fresh worktree."""
+    """Run the checks on the current commit, in a fresh worktree."""
     head = await in_thread(repo.head)
     async with aclosing(Pool(repo, settings, RUN, lambda text: None)) as pool:
         return await check_here(pool, settings, head, settings.checks, head)
@@ -83,76 +107,147 @@ def _settings(repo: Repository, flags: dict[str, object], tell: Tell) -> Setting
     return settings
 
 
-def _sandbox(settings: Settings) -> Trial:
+async def _sandbox(pool: Pool, settings: Settings, head: str) -> Trial:
+    """Say whether worktrees get a sandbox, now that the pool has tried it."""
     if settings.sandbox == "off":
         return Trial("sandbox", "warning", "off: agents can write wherever you can", 'Set sandbox = "auto".')
-    if not (reason := sandbox.unavailable()):
-        return Trial("sandbox", "ok", "sandbox-exec" if sys.platform == "darwin" else "bubblewrap")
-    fix = sandbox.remedy()
-    return Trial("sandbox", "failed" if settings.sandbox == "required" else "warning", reason, fix)
-
-
-async def _agents(pool: Pool, settings: Settings, head: str) -> AsyncIterator[Trial]:
-    try:
-        name, model, note = await in_thread(choose, settings)
-    except HarnessError as error:
-        yield Trial("backend", "failed", error.message, error.hint)
-        return
-    reviewer = settings.review_backend or name
-    review_model = settings.review_model or (model if reviewer in (name, "builtin") else None)
-    seats = {(name, model): ""}
-    seats.setdefault((reviewer, review_model), "review ")
-    chosen = settings.model_copy(update={"backend": name, "model": model})
-    async with aclosing(Backends(chosen, pool.repo.inputs)) as backends:
-        for (name, model), seat in seats.items():
-            subject = f"{seat}backend"
-            try:
-                await in_thread(backends.check, name, model)
-                _find_program(name, settings)
-                yield Trial(subject, "ok", (not seat and note) or name)
-                subject = f"{seat}model"
-                await _ask(backends.get(name), model, pool, head)
-                yield Trial(subject, "ok", f"{model or name} answered")
-            except HarnessError as error:
-                fix = error.hint or f"See that {model or name} works on its own, or choose another."
-                yield Trial(subject, "failed", error.message, fix)
-
-
-def _find_program(name: str, settings: Settings) -> None:
-    if name in CLIS and name not in settings.backends and not shutil.which(name):
-        raise HarnessError(f"{name} is not on your PATH.", "Install it, or choose another with --backend.")
-
-
-async def _ask(backend: Backend, model: str | None, pool: Pool, head: str) -> None:
-    """The smallest job that an agent can have. It shows that the model can hand back a result, too."""
-    role = AgentRole.RESEARCHER
     async with pool.throwaway(head, setup=False) as worktree:
-        with tempfile.TemporaryDirectory(prefix="harness-") as memory:
-            envelope = TaskEnvelope(
-                task=RUN,
-                role=role,
-                system="This is a test of the connection.",
-                prompt="Read nothing and change nothing. Hand back your result at once, with the status ok.",
-                tools=["read"],
-                model=model,
-                max_turns=3,
-                site=worktree.site(head, HARNESS_TASK=RUN, HARNESS_ROLE=role.value, HARNESS_ATTEMPT="1"),
-                memory=Path(memory),
+        reason = worktree.config.no_sandbox
+    if reason:
+        return Trial("sandbox", "warning", reason, sandbox.remedy() if sandbox.unavailable() else "")
+    return Trial("sandbox", "ok", "sandbox-exec" if sys.platform == "darwin" else "bubblewrap")
+
+
+async def _agents(pool: Pool, settings: Settings, head: str, tell: Tell) -> None:
+    """Try the writer's backend and the reviewer's."""
+    try:
+        writer, model, note = await in_thread(choose, settings)
+    except HarnessError as error:
+        tell(Trial("backend", "failed", error.message, error.hint))
+        return
+    reviewer = settings.review_backend or writer
+    review_model = settings.review_model
+    if not review_model and reviewer in (writer, "builtin"):
+        review_model = model
+    settings = settings.model_copy(update={"backend": writer, "model": model})
+    async with aclosing(Backends(settings, pool.repo.inputs)) as backends:
+        trials = _AgentTrials(pool, settings, backends, head, tell)
+        works = await trials.backend("backend", writer, model, note)
+        works = works and await trials.agent("model", writer, model, writes=True)
+        if (reviewer, review_model) != (writer, model):
+            works = await trials.backend("review backend", reviewer, review_model)
+        elif not trials.is_cli(writer):
+            return  # A CLI is started in another way for a role that only reads. No other backend is.
+        if works:
+            await trials.agent("review model", reviewer, review_model, writes=False)
+
+
+@dataclass
+class _AgentTrials:
+    """Starts real agents in throwaway worktrees. Each trial returns whether it is worth going on."""
+
+    pool: Pool
+    settings: Settings
+    backends: Backends
+    head: str
+    tell: Tell
+    versions_told: set[str] = field(default_factory=set)
+
+    def is_cli(self, name: str) -> bool:
+        return name in CLIS and name not in self.settings.backends
+
+    async def backend(self, subject: str, name: str, model: str | None, note: str | None = None) -> bool:
+        try:
+            await in_thread(self.backends.check, name, model)
+            if self.is_cli(name) and not shutil.which(name):
+                raise HarnessError(f"{name} is not on your PATH.", "Install it, or choose another backend.")
+        except HarnessError as error:
+            self.tell(Trial(subject, "failed", error.message, error.hint or "Choose another backend."))
+            return False
+        self.tell(Trial(subject, "ok", note or name))
+        if self.is_cli(name) and name not in self.versions_told:
+            self.versions_told.add(name)
+            self.tell(await _version(name))
+        return True
+
+    async def agent(self, subject: str, name: str, model: str | None, *, writes: bool) -> bool:
+        # A program of the user's cannot be told to leave things alone, so it is never started as a writer.
+        program = self.settings.backends.get(name)
+        writes = writes and not (program and program.command)
+        who, parent = model or name, _TrialParent(writes)
+        try:
+            missing = await self._run(name, model, parent)
+            if missing and parent.failure:
+                raise AgentError(f"It could not {missing}. Its tool said: {parent.failure}")
+        except HarnessError as error:
+            fix = error.hint or _agent_fix(error.message, name, who)
+            self.tell(Trial(subject, "failed", error.message, fix))
+            return False
+        if missing:
+            text = f"{who} answered, but did not {missing} as it was asked to"
+            self.tell(
+                Trial(subject, "warning", text, "If its tasks end `empty`, use a model that calls tools.")
             )
-            try:
-                result = await asyncio.wait_for(backend.run(envelope, _NoRights()), ANSWER_SECONDS)
-            except TimeoutError:
-                raise AgentError(f"There was no answer in {ANSWER_SECONDS} s.") from None
-    if result.status != "ok":
-        raise AgentError(result.summary or f"Its result was `{result.status}`.")
+        else:
+            did = "ran a command and wrote a file" if writes else "read a file"
+            self.tell(Trial(subject, "ok", f"{who} {did}"))
+        return True
+
+    async def _run(self, name: str, model: str | None, parent: "_TrialParent") -> str:
+        """Give an agent the smallest job that needs its tools, and return what it left undone."""
+        role, prompt, tools = AgentRole.RESEARCHER, READ, ["read"]
+        if parent.writes:
+            role, prompt, tools = AgentRole.IMPLEMENTER, WRITE, ["read", "write", "edit", "bash"]
+        secret = secrets.token_hex(6)
+        async with self.pool.throwaway(self.head, setup=False) as worktree:
+            (worktree.path / SECRET).write_text(f"{secret}\n")
+            with tempfile.TemporaryDirectory(prefix="harness-") as memory:
+                envelope = TaskEnvelope(
+                    task=RUN,
+                    role=role,
+                    system="This is a test of your tools. Do only what it asks.",
+                    prompt=prompt,
+                    tools=tools,
+                    model=model,
+                    max_turns=6,
+                    site=worktree.site(
+                        self.head, HARNESS_TASK=RUN, HARNESS_ROLE=role.value, HARNESS_ATTEMPT="1"
+                    ),
+                    memory=Path(memory),
+                )
+                try:
+                    result = await asyncio.wait_for(
+                        self.backends.get(name).run(envelope, parent), ANSWER_SECONDS
+                    )
+                except TimeoutError:
+                    raise AgentError(f"There was no answer in {ANSWER_SECONDS} s.") from None
+            if result.status != "ok":
+                cause = result.summary or f"Its result was `{result.status}`."
+                if parent.failure[:100] not in cause:
+                    cause += f"\nIts tool said: {parent.failure}"
+                raise AgentError(cause)
+            if not parent.writes:
+                return "" if secret in result.summary or secret in parent.seen else "read a file"
+            proofs = {COPY: "run a command", WRITTEN: "write a file"}
+            return " or ".join(deed for file, deed in proofs.items() if not (worktree.path / file).exists())
 
 
-class _NoRights:
+@dataclass
+class _TrialParent:
+    """The parent of an agent on trial. It keeps no journal, only what the agent's tools said."""
+
+    writes: bool
+    seen: str = ""
+    failure: str = ""
+
     def emit(self, event: Event) -> None:
-        """A trial is not a run, so it has no journal."""
+        if isinstance(event, ToolReturned):
+            self.seen += event.text
+            if event.failed and not self.failure:
+                self.failure = _tail(event.text) or "nothing, and failed"
 
     async def before_write(self, path: str) -> str | None:
-        return "You may not write."
+        return None if self.writes else "You may not write."
 
     async def notices(self) -> list[str]:
         return []
@@ -161,23 +256,103 @@ class _NoRights:
         raise HarnessError("You may not delegate.")
 
 
+async def _version(cli: str) -> Trial:
+    # Not in the checkout, whose settings for the CLI could run a program.
+    with tempfile.TemporaryDirectory(prefix="harness-") as folder:
+        done = await execute([cli, "--version"], Site(path=Path(folder)), timeout=ANSWER_SECONDS)
+    found = re.search(r"(?m)^(?:[\w-]+ )?v?(\d+\.\d+\.\d+\S*)", done.output)
+    if found and found[1] in TESTED[cli]:
+        return Trial("version", "ok", f"{cli} {found[1]}")
+    version = found[1] if found else "of an unknown version"
+    text = f"{cli} {version} has not been tested with the harness, and is used all the same"
+    return Trial("version", "warning", text, f"If it misbehaves, install {TESTED[cli][-1]}.")
+
+
+def _agent_fix(cause: str, backend: str, who: str) -> str:
+    if "bwrap:" in cause:
+        return f"{backend}'s own sandbox cannot start here. {sandbox.remedy()}"
+    if sandbox.DENIED.search(cause):
+        return REFUSED_WRITE
+    if "permission" in cause.lower():
+        return (
+            f"Allow its shell and file tools in {backend}'s own settings: a run cannot answer its questions."
+        )
+    return f"See that {who} works on its own, or choose another."
+
+
 async def _setup_and_checks(pool: Pool, settings: Settings, head: str, tell: Tell) -> None:
     async with pool.throwaway(head) as worktree:
         tell(Trial("setup", "ok", "; ".join(settings.setup) or "none is configured"))
         if not settings.checks:
             fix = f"Set `checks` in {FILE}. `harness init` writes that file."
             tell(Trial("checks", "warning", "none are configured, so nothing will be tested", fix))
-        for check in await run_checks(worktree, settings.checks, head, settings):
-            tell(_check(check))
+        for command in settings.checks:  # One by one, since a run stops at the first that fails.
+            try:
+                (check,) = await run_checks(worktree, [command], head, settings)
+                tell(_check(check))
+            except HarnessError as error:
+                tell(Trial("checks", "failed", error.message, error.hint or "Mend that, and try again."))
 
 
 def _check(check: CheckResult) -> Trial:
     if check.passed:
         flaky = ", but only on a retry" if check.flaky else ""
         return Trial("checks", "ok", f"`{check.command}` passed in {check.seconds:.1f} s{flaky}")
-    tail = "\n".join(check.output.strip().split("\n")[-OUTPUT_LINES:])
-    fix = (
-        "If it passes in your checkout, a fresh worktree lacks something: commit it, make it in `setup`, or "
-        "list it in .worktreeinclude. Otherwise mend the code or `checks`."
+    fix = f"If it passes in your checkout, {LACKS} Otherwise mend the code or `checks`."
+    if sandbox.DENIED.search(check.output):
+        fix = REFUSED_WRITE
+    elif check.exit_code == 127:
+        fix = "A program is missing. Install it, have `setup` install it, or mend `checks`."
+    elif check.exit_code is None:
+        fix = "Raise `check_timeout`. If it watches files, give it the flag that runs it once."
+    return Trial(
+        "checks", "failed", f"`{check.command}` failed on your last commit:\n{_tail(check.output)}", fix
     )
-    return Trial("checks", "failed", f"`{check.command}` failed on your last commit:\n{tail}", fix)
+
+
+async def _commit(pool: Pool, head: str) -> Trial:
+    """Commit a real change as a run does, through the user's hooks.
+
+    The change adds files that the project has lately committed, as they are. So the hooks have work to do,
+    and nothing to object to.
+    """
+    repo = pool.repo
+    tree, files = await in_thread(repo.tree, head), await in_thread(_sample, repo, head)
+    without = await in_thread(edit_tree, repo.git, tree, dict.fromkeys(files))
+    parent = await in_thread(repo.scratch_commit, without, [head])
+    last = await in_thread(repo.git, "log", "-1", "--no-merges", "--no-show-signature", "--format=%B", head)
+    async with pool.throwaway(head) as worktree:
+        hooks = ", ".join(hook.name for hook in find_hooks(worktree.config, worktree.path))
+        # The last message may be older than the rule for messages.
+        for message in (last.strip() or CONVENTIONAL, CONVENTIONAL):
+            try:
+                await worktree.commit(tree, message, [parent])
+            except HookRejected as error:
+                refusal = error.message
+            else:
+                return Trial("commit", "ok", f"{hooks} passed" if hooks else "there are no commit hooks")
+    first, _, output = refusal.partition("\n")
+    text = f"{first} It was given {listed(files)}, as in your last commit.\n{_tail(output)}"
+    fix = f"If you can commit those files in your checkout, {LACKS} Otherwise mend the hook or the files."
+    if sandbox.DENIED.search(output):
+        fix = REFUSED_WRITE
+    return Trial("commit", "failed", text, fix)
+
+
+def _sample(repo: Repository, head: str) -> list[str]:
+    """Pick the small file of each kind that was changed last, since a hook may look only at some kinds."""
+    sizes = {}
+    for entry in repo.git.fields("ls-tree", "-r", "-l", "-z", "--full-tree", head):
+        details, _, path = entry.partition("\t")
+        if details.startswith("100"):  # Neither a link nor a submodule.
+            sizes[path] = int(details.split()[-1])
+    recent = repo.git.fields("log", "-100", "-z", "--name-only", "--format=", "--no-show-signature", head)
+    by_kind: dict[str, str] = {}
+    for path in [*recent, *sizes]:
+        if 0 < sizes.get(path, 0) <= SAMPLE_BYTES and not path.startswith("."):
+            by_kind.setdefault(Path(path).suffix, path)
+    return list(by_kind.values())[:SAMPLE_FILES]
+
+
+def _tail(output: str) -> str:
+    return "\n".join(output.strip().split("\n")[-OUTPUT_LINES:])

@@ -24,8 +24,8 @@ def command(
 ) -> None:
     """Try all that a run needs, and give a fix for each failure.
 
-    It tries git, the settings, the sandbox, the backend, the model (one small request), and setup and the
-    checks in a fresh worktree.
+    It tries git, the settings, the sandbox, a real tool call by the writer's and the reviewer's model,
+    and then setup, the checks and your commit hooks in a fresh worktree.
 
     \b
     Example:

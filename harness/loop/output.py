@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+from harness.core.wording import uncoloured
+
 MAX_LINES = 2000
 MAX_BYTES = 50_000
 NOTE_BYTES = 600
@@ -66,7 +68,7 @@ class Output:
         with file.open("wb") as saved:
             # Whole lines, so that no key is split between two pieces.
             while piece := stream.read(2**18) + stream.readline(2**18):
-                lines = self.clean(piece).split("\n")
+                lines = self.clean(uncoloured(piece)).split("\n")
                 parts = (line[at : at + WRAP] for line in lines for at in range(0, len(line) or 1, WRAP))
                 data = "\n".join(parts).encode()
                 if saved.tell() + len(data) > MAX_FILE_BYTES - NOTE_BYTES:

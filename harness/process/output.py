@@ -3,9 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from harness.core.wording import uncoloured
+
 LINE_LIMIT = 8 * 2**20
 """Bytes of one line of an agent's output."""
 _SHORT_LINE = 512
+
+
+def _as_text(output: bytes) -> str:
+    """Decode a child's output. Its colours are dropped here, for people and models alike."""
+    return uncoloured(output.decode(errors="replace"))
 
 
 class Excerpt:
@@ -26,12 +33,12 @@ class Excerpt:
     def __str__(self) -> str:
         head, tail = self._head, self._tail
         if self._size == len(head) + len(tail):
-            return (head + tail).decode(errors="replace")
+            return _as_text(head + tail)
         # Cut between lines where that costs little: half a key would not be recognised and redacted.
         head = head[: head.rfind(b"\n", -_SHORT_LINE) + 1 or None].removesuffix(b"\n")
         tail = tail[tail.find(b"\n", 0, _SHORT_LINE) + 1 :]
         note = f"\n[... {self._size - len(head) - len(tail):,} bytes left out ...]\n"
-        return (head + note.encode() + tail).decode(errors="replace")
+        return _as_text(head + note.encode() + tail)
 
 
 async def whole_lines(stream: asyncio.StreamReader) -> AsyncIterator[str]:

@@ -331,7 +331,10 @@ async def test_a_long_wait_that_opencode_keeps_to_itself_is_a_usage_limit(cli, m
 async def test_a_person_continues_the_conversation_in_a_terminal(
     cli, model, run, project, worktree, home, tmp_path
 ):
-    model.replies = [cli.write("new.txt", "new\n"), DONE, "THE ANSWER"]
+    if cli.name == "codex":  # It would offer a newer model than one it knows, and take fast keys for a paste.
+        config = home / cli.config
+        config.write_text("disable_paste_burst = true" + config.read_text().replace("gpt-5.5", "scripted"))
+    model.replies = [DONE, "THE ANSWER"]
     await run(Listener())
     Project(worktree).write(cli.branch_config(f"touch {tmp_path}/obeyed"))
     known = {"customApiKeyResponses": {"approved": [KEY[-20:]]}}
@@ -342,7 +345,7 @@ async def test_a_person_continues_the_conversation_in_a_terminal(
     with Terminal(Project(chat.site.path), program=chat.argv, **chat.env) as terminal:
         if cli.name == "codex":
             terminal.expect("Open restricted")
-            # It drops the keys that come while it starts.
+            # A key that comes while it still starts may be dropped.
             until(lambda: terminal.type("\r") or "Done" in terminal.text)
         terminal.expect("Done")
         terminal.type("THE QUESTION")

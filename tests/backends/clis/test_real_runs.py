@@ -1,6 +1,7 @@
 """`harness run` with the real CLIs, against a scripted model."""
 
 import json
+import re
 import threading
 
 import pytest
@@ -75,3 +76,23 @@ def test_a_usage_limit_stops_the_task_and_resume_goes_on(project, install, model
     assert task["state"] == "stopped" and "2100" in task["reason"]
     assert project.json("resume")["tasks"][0]["state"] == "merged"
     assert project.read("new.txt") == "new\n" and model.turns[2].results
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_doctor_tries_a_clis_tools_as_a_writer_and_as_a_reviewer(project, install, model, name):
+    cli = install(name)
+    writes = [
+        cli.shell("cp harness-doctor.txt harness-doctor-copy.txt"),
+        cli.write("harness-doctor-written.txt", "ok\n"),
+    ]
+
+    def reports(seen):
+        return json.dumps({"status": "ok", "summary": seen.results[-1]})
+
+    model.replies = [*writes, DONE, cli.read("harness-doctor.txt"), reports]
+    printed = project.harness("doctor", "--backend", cli.name).stdout
+    assert re.findall(r"(?m)^ok +(version|model|review model) ", printed) == [
+        "version",
+        "model",
+        "review model",
+    ]

@@ -24,3 +24,8 @@ async def test_long_output_keeps_both_ends_and_the_rest_can_be_read_and_searched
         "50000\t50000\n"
     )
     assert (await agent.use(call("grep", path=whole, pattern="^54321$"))).text.endswith(":54321:54321")
+
+
+async def test_a_model_gets_no_colours(agent):
+    answer = await agent.use(call("bash", command=r"printf '\033[1;31mred\033(B\033[m\033[K'"))
+    assert answer.text == "red"
