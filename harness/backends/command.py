@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from pydantic import BaseModel, Field, ValidationError
+
 from harness.backends.verdicts import own_result
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, result_instructions
 from harness.core.errors import HarnessError
-from harness.core.events import Said
+from harness.core.events import Said, Spent
 from harness.core.protocols import Emit, Parent
-from harness.core.results import AgentResult, AgentRole
+from harness.core.results import AgentResult, AgentRole, Usage
+from harness.core.wording import uncoloured
 from harness.process.children import spawn
 from harness.process.output import Excerpt, whole_lines
 from harness.process.secrets import redactor
@@ -26,7 +29,17 @@ _TELLING_LINE = 16
 """A shorter line may be in both the prompt and the output by chance."""
 
 
+class _Reported(BaseModel):
+    """The `usage` in a program's result."""
+
+    input_tokens: int | None = Field(None, ge=0, lt=2**48)
+    output_tokens: int | None = Field(None, ge=0, lt=2**48)
+    cost_usd: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
 class CommandBackend:
+    """Runs a program once for each start of an agent, and once more if its result does not fit."""
+
     def __init__(self, argv: Sequence[str]) -> None:
         if not argv:
             raise HarnessError("A backend's command is empty.", 'Write it as: command = ["my-agent"]')
@@ -42,12 +55,14 @@ class CommandBackend:
                 return await own_result(envelope, data, printed)
             except HarnessError as error:
                 complaint = error.message
+            finally:  # Last, so that a budget which this uses up does not throw the result away.
+                _count_usage(data, parent.emit)
         return AgentResult(status="failed", role=envelope.role, summary=complaint)
 
     async def _start(
         self, envelope: TaskEnvelope, prompt: str, emit: Emit
     ) -> tuple[dict[str, Any] | None, str]:
-        """Its result, if it gave one, and an excerpt of its stdout."""
+        """Run the program, and return its result, if it gave one, and an excerpt of its stdout."""
         site = envelope.site
         if site.sandbox:  # An agent must reach its model.
             site = site.model_copy(update={"sandbox": site.sandbox.model_copy(update={"network": True})})
@@ -65,8 +80,24 @@ class CommandBackend:
         if status:
             said = stderr or str(transcript.printed).strip()
             ending = f":\n{said[-_STDERR_TAIL:]}" if said else "."
-            return {"status": "failed", "summary": f"{self._argv[0]} {_cause(status)}{ending}"}, ""
+            summary = f"{self._argv[0]} {_cause(status)}{ending}"
+            return {"status": "failed", "summary": summary, "usage": (answer.result or {}).get("usage")}, ""
         return answer.result, str(transcript.printed).strip()
+
+
+def _count_usage(result: dict[str, Any], emit: Emit) -> None:
+    if result.get("usage") is None:
+        return
+    try:
+        reported = _Reported.model_validate(result["usage"])
+    except ValidationError:
+        emit(
+            Said(
+                text="[Its `usage` is not counted: give input_tokens, output_tokens and cost_usd, from 0 up.]"
+            )
+        )
+    else:
+        emit(Spent(usage=Usage(**reported.model_dump(exclude_none=True))))
 
 
 def _prompt(envelope: TaskEnvelope, complaint: str) -> str:
@@ -93,7 +124,7 @@ def _cause(status: int) -> str:
 
 
 class _Answer:
-    """The last result in a program's output. If that output echoes the prompt, the prompt's do not count."""
+    """Finds the last result in a program's output. If that echoes the prompt, the prompt's do not count."""
 
     def __init__(self, prompt: str) -> None:
         self._prompt = prompt.encode(errors="replace").decode()  # As the program gets it.
@@ -118,6 +149,8 @@ class _Answer:
 
 
 class _Transcript:
+    """Turns a program's output into events, within a limit."""
+
     def __init__(self, emit: Emit) -> None:
         self.printed = Excerpt(_EXCERPT_LIMIT)
         self._emit = emit
@@ -135,8 +168,9 @@ class _Transcript:
 
     def close(self, stderr: str) -> None:
         self._say(str(self._rest).removesuffix("\n"))
-        self._say(stderr and f"stderr:\n{stderr}")
+        if stderr:
+            self._say(f"stderr:\n{stderr}")
 
     def _say(self, text: str) -> None:
         if text.strip():
-            self._emit(Said(text=text))
+            self._emit(Said(text=uncoloured(text)))

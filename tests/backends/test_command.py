@@ -130,3 +130,20 @@ async def test_a_sandboxed_agent_keeps_the_network(run):
         script = f"import socket, sys; socket.create_connection({server.getsockname()})"
         result = await run([sys.executable, "-c", script], sandbox=Sandbox(network=False))
     assert result.status == "ok"
+
+
+@pytest.mark.parametrize(("ending", "state"), [("", "merged"), ("; exit 1", "failed")])
+def test_the_usage_in_a_result_counts_also_when_the_program_fails(crew, project, ending, state):
+    line = '{"status": "ok", "usage": {"input_tokens": 70, "output_tokens": 3, "cost_usd": 0.25}}'
+    crew.hire(roles={"implementer": f"echo x > x.txt; echo '{line}'{ending}"})
+    report = project.json("run", "Add x", "--no-review", status=int(state == "failed"))
+    assert report["tasks"][0]["state"] == state
+    assert report["usage"] == {"input_tokens": 70, "output_tokens": 3, "cost_usd": 0.25}
+
+
+@pytest.mark.parametrize(
+    "usage", ['{"cost_usd": -5}', '{"cost_usd": NaN}', '{"input_tokens": "many"}', "[1]"]
+)
+async def test_a_usage_that_makes_no_sense_is_named_and_does_not_fail_the_agent(run, said, usage):
+    assert (await run(f"""echo '{{"status": "ok", "usage": {usage}}}'""")).status == "ok"
+    assert "`usage` is not counted" in said[-1]
