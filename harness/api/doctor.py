@@ -319,10 +319,12 @@ async def _commit(pool: Pool, head: str) -> Trial:
     repo = pool.repo
     tree, files = await in_thread(repo.tree, head), await in_thread(_sample, repo, head)
     without = await in_thread(edit_tree, repo.git, tree, dict.fromkeys(files))
-    parent = await in_thread(repo.scratch_commit, without, [head])
+    # With no parent of its own, or it would count as a writer's commit, which the hooks look past.
+    parent = await in_thread(repo.scratch_commit, without, [])
     last = await in_thread(repo.git, "log", "-1", "--no-merges", "--no-show-signature", "--format=%B", head)
     async with pool.throwaway(head) as worktree:
-        hooks = ", ".join(hook.name for hook in find_hooks(worktree.config, worktree.path))
+        found = await in_thread(find_hooks, worktree.files)
+        hooks = ", ".join(hook.name for hook in found)
         # The last message may be older than the rule for messages.
         for message in (last.strip() or CONVENTIONAL, CONVENTIONAL):
             try:
@@ -349,7 +351,7 @@ def _sample(repo: Repository, head: str) -> list[str]:
     recent = repo.git.fields("log", "-100", "-z", "--name-only", "--format=", "--no-show-signature", head)
     by_kind: dict[str, str] = {}
     for path in [*recent, *sizes]:
-        if 0 < sizes.get(path, 0) <= SAMPLE_BYTES and not path.startswith("."):
+        if 0 < sizes.get(path, 0) <= SAMPLE_BYTES:
             by_kind.setdefault(Path(path).suffix, path)
     return list(by_kind.values())[:SAMPLE_FILES]
 

@@ -19,7 +19,7 @@ async def run_hooks(
     files: WorktreeFiles, site: Site, tree: str, parents: list[str], message: str, timeout: float
 ) -> tuple[str, str]:
     """Run the hooks that `git commit` would. Return the tree and the message as they leave them."""
-    if not (hooks := await in_thread(_find_hooks, files)):
+    if not (hooks := await in_thread(find_hooks, files)):
         return tree, message
     start = await in_thread(_before_own_commits, files, parents)
     private, text = files.private, files.private.path / "COMMIT_EDITMSG"
@@ -50,7 +50,7 @@ async def run_hooks(
     return tree, message
 
 
-def _find_hooks(files: WorktreeFiles) -> list[Path]:
+def find_hooks(files: WorktreeFiles) -> list[Path]:
     """Return the commit hooks that the user's config and the worktree's setup give."""
     repo, private = files.repo, files.private
     settings = repo.config | dict(private.setup_config())
