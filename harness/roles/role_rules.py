@@ -33,6 +33,7 @@ RULES = {
 
 
 def role_rules(role: AgentRole, brief: Brief, site: Site) -> str:
+    """Write the section of a prompt that tells an agent its role."""
     parts = [RULES[role]]
     if role is AgentRole.IMPLEMENTER:
         if site.sandbox:

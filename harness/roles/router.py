@@ -44,6 +44,7 @@ def route(
     model: str | None,
     max_turns: int,
 ) -> TaskEnvelope:
+    """Build one agent's request: its prompt, by its context policy, and its tools."""
     policy = spec.context or DEFAULT_POLICY[role]
     if role is AgentRole.REVIEWER:
         # No file can open a reviewer to the writer's side of the story.
@@ -77,7 +78,7 @@ def _with_local_instructions(role: AgentRole, brief: Brief) -> tuple[Brief, list
 
 
 def granted(role: AgentRole, spec: AgentSpec, task: Task, parent_tools: Mapping[str, bool]) -> list[str]:
-    """The tools that the parent, the role, the role file and the task all allow."""
+    """List the tools that the parent, the role, the role file and the task all allow."""
     # A task's `tools` bind the agent that does it. They must not blind those who judge it.
     judges = role in (AgentRole.REVIEWER, AgentRole.TESTER) and task.agent != spec.name
     limits = [names for names in (spec.tools, None if judges else task.tools) if names is not None]
@@ -100,6 +101,7 @@ def _role_allows(role: AgentRole, spec: AgentSpec, name: str, read_only: bool) -
 
 
 def check_tools(names: Iterable[str] | None, known: Iterable[str]) -> None:
+    """Raise for a tool that does not exist."""
     choices = list(known)
     for name in names or ():
         if name not in (*choices, "finish"):

@@ -12,13 +12,14 @@ MOST_PATHS = 200
 
 
 def fenced(text: str, kind: str = "text") -> str:
-    """A code block that its content cannot close: the fence is longer than any run of backticks in it."""
+    """Put a text in a code block that it cannot close: the fence outdoes its longest run of backticks."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     body = text.removesuffix("\n")
     return f"{fence}{kind}\n{body}\n{fence}"
 
 
 def section(title: str, lead: str, body: str) -> str:
+    """Return a section of a prompt, or nothing if it has no body."""
     return "\n\n".join(filter(None, [f"# {title}", lead, body])) if body else ""
 
 
@@ -27,10 +28,12 @@ def bullets(texts: Iterable[str]) -> str:
 
 
 def quoted(texts: Iterable[str]) -> str:
+    """Put lines in one code block, or return nothing if there are none."""
     return fenced(text) if (text := "\n".join(texts)).strip() else ""
 
 
 def verified(facts: Iterable[Fact]) -> list[str]:
+    """List the facts whose quotes were found, each with its place."""
     return [
         f"{fact.place}: {fact.claim}\n    {fact.quote.strip()}".rstrip() for fact in facts if fact.verified
     ]
@@ -41,7 +44,7 @@ def task(brief: Brief) -> str:
 
 
 def intent(brief: Brief) -> str:
-    """The task as seen by an agent that is not to carry it out. It may be someone's commit messages."""
+    """Give the task to an agent that is not to carry it out. It may be someone's commit messages."""
     return section("Task", "This is what the change is meant to do.", quoted([brief.task.prompt.strip()]))
 
 

@@ -23,6 +23,7 @@ class YamlError(HarnessError):
 
 
 def parse_yaml(text: str, source: str, first_line: int = 1) -> object:
+    """Parse one YAML document. `first_line` is the line of its file on which the text starts."""
     text = "\n" * (first_line - 1) + text
     try:
         return within_nesting(_Builder(text, source).document(), source)

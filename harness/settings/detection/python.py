@@ -47,6 +47,7 @@ DEPENDENCIES = (
 
 
 def declared_python(folder: Folder) -> Toolchain | None:
+    """Return the toolchain of a folder that has a manifest or a requirements file."""
     declared = folder.files & {PYPROJECT, "setup.py", "manage.py"} or _requirements(folder)
     return _toolchain(folder) if declared else None
 
