@@ -12,13 +12,14 @@ import secrets
 import shutil
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
 import psutil
+
+from harness.core.clock import AwakeClock
 
 VARIABLE = "HARNESS_MARKS"
 _RLIMIT_LOCKS = 10
@@ -113,10 +114,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 def end_gradually(find: Callable[[], list[psutil.Process]]) -> Iterator[float]:
     """End what `find` finds until it finds nothing, and yield the pauses for its caller to sleep."""
-    start = time.monotonic()
-
-    def waited() -> float:
-        return time.monotonic() - start
+    waited = AwakeClock().seconds
 
     def pause() -> float:
         return min(0.05, 0.001 + waited() / 4)
