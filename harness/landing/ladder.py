@@ -1,9 +1,11 @@
 """The conflict ladder's first three rungs: git's merge, the path's rule, and the finer merge."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from harness.core.patterns import LOCK_FILES, matches
 from harness.core.tasks import Rung
+from harness.landing.outline import has_misplaced_entry
 from harness.landing.union import merge_union
 from harness.repo.repository import Repository
 from harness.repo.trees import (
@@ -16,13 +18,28 @@ from harness.repo.trees import (
     edit_tree,
     merge_commits,
     read_blob,
+    read_file,
     write_blob,
 )
 from harness.settings.model import Regenerate, Settings
 
+Stages = dict[int, Blob]
+
+
+@dataclass(frozen=True)
+class ChosenOrder:
+    """Lines where the finer merge put one side's addition before the other's, and the order may matter."""
+
+    path: str
+    first_line: int
+    last_line: int
+    text: str
+
 
 @dataclass(frozen=True)
 class MergeResult:
+    """A merged tree, and which rung dealt with each path that git's merge was not enough for."""
+
     tree: str
     """Holds markers while conflicts are left, and the target's version of what is to be regenerated."""
     by_rule: list[str]
@@ -31,6 +48,8 @@ class MergeResult:
     conflicts: list[str]
     lock_files_without_rule: list[str]
     """Lock files that both sides touched and no rule covers. A clean merge of one can still be wrong."""
+    orders: list[ChosenOrder]
+    """Empty where no order in `finer` can matter."""
 
     @property
     def rung(self) -> Rung:
@@ -43,33 +62,75 @@ def merge_with_rules(
     """Combine work with a tip as far as that needs no model. `pinned` makes `base` the merge base."""
     merged = merge_commits(repo, tip, work, base if pinned else None)
     generated = _generated(repo, settings, tip, work, base)
-    edits = {path: blob for path, blob in generated.items() if settings.rule_for(path)}
-    regenerate, by_rule = list(edits), list(edits)
-    refined: list[str] = []
-    # A path with a merge driver of its own, or marked binary, has had the only merge that it allows.
-    driven = attribute(repo.git, "merge", list(merged.conflicts))
-    for path, stages in merged.conflicts.items():
-        union = settings.rule_for(path) == "union"
-        if path in edits or not (union or (finer and driven.get(path, "text") in ("text", "set"))):
-            continue
-        if blob := _merge_file(repo, path, stages, union=union):
-            edits[path] = blob
-            (by_rule if union else refined).append(path)
-    conflicts = [path for path in merged.conflicts if path not in edits]
+    regenerated = {path: blob for path, blob in generated.items() if settings.rule_for(path)}
+    left = {path: stages for path, stages in merged.conflicts.items() if path not in regenerated}
+    mergeable = {path: stages for path, stages in left.items() if _is_content(stages)}
+    unions = {path: stages for path, stages in mergeable.items() if settings.rule_for(path) == "union"}
+    others = {path: stages for path, stages in mergeable.items() if path not in unions}
+
+    joined = _merge_unions(repo, unions)
+    touched = _changed_unions(repo, settings, tip, work, base, pinned=pinned)
+    clean = {path: stages for path, stages in touched.items() if path not in left}
+    corrected, marked = _correct_unions(repo, merged.tree, clean)
+    refined, orders = _merge_finely(repo, others if finer else {})
     return MergeResult(
-        edit_tree(repo.git, merged.tree, edits),
-        by_rule,
-        refined,
-        regenerate,
-        conflicts,
-        [path for path in generated if path not in regenerate],
+        tree=edit_tree(repo.git, merged.tree, {**regenerated, **joined, **corrected, **marked, **refined}),
+        by_rule=[*regenerated, *joined, *corrected],
+        finer=list(refined),
+        regenerate=list(regenerated),
+        conflicts=[path for path in (*left, *marked) if path not in joined and path not in refined],
+        lock_files_without_rule=[path for path in generated if path not in regenerated],
+        orders=orders,
     )
+
+
+def _merge_unions(repo: Repository, files: dict[str, Stages]) -> dict[str, Blob]:
+    merged = {}
+    for path, stages in files.items():
+        if (content := merge_union(*_read(repo, stages))) is not None:
+            merged[path] = write_blob(repo.git, stages[OURS].mode, content)
+    return merged
+
+
+def _correct_unions(
+    repo: Repository, tree: str, files: dict[str, Stages]
+) -> tuple[dict[str, Blob], dict[str, Blob]]:
+    """Run `union` on files that git merged cleanly. Return those that it merges otherwise, and new conflicts.
+
+    Where the rule declines, git's merge stands unless it has put a new entry under the wrong heading.
+    """
+    corrected, marked = {}, {}
+    for path, stages in files.items():
+        by_git, versions = read_file(repo.git, tree, path), _read(repo, stages)
+        content = merge_union(*versions)
+        if by_git is None or content == by_git:
+            continue
+        if content is not None:
+            corrected[path] = write_blob(repo.git, stages[OURS].mode, content)
+        elif has_misplaced_entry(by_git, *versions):
+            marked[path] = write_blob(repo.git, stages[OURS].mode, _with_markers(*versions))
+    return corrected, marked
+
+
+def _merge_finely(repo: Repository, files: dict[str, Stages]) -> tuple[dict[str, Blob], list[ChosenOrder]]:
+    merged, orders = {}, []
+    # A path with a merge driver of its own, or marked binary, has had the only merge that it allows.
+    drivers = attribute(repo.git, "merge", list(files))
+    for path, stages in files.items():
+        from harness.landing.finer.merge import merge_finely  # loads tree-sitter
+
+        if drivers.get(path, "text") in ("text", "set") and (
+            file := merge_finely(path, *_read(repo, stages))
+        ):
+            merged[path] = write_blob(repo.git, stages[OURS].mode, file.content)
+            orders += [_chosen_order(path, file.content, lines) for lines in file.orders]
+    return merged, orders
 
 
 def _generated(
     repo: Repository, settings: Settings, tip: str, work: str, base: str
 ) -> dict[str, Blob | None]:
-    """The tip's version of each generated file that both sides touched, conflict or not."""
+    """Return the tip's version of each generated file that both sides touched, conflict or not."""
     rules = {} if base == tip else {path: settings.rule_for(path) for path in changes(repo.git, base, work)}
     ours = [
         path
@@ -80,16 +141,48 @@ def _generated(
     return {path: theirs[path].new for path in ours if path in theirs}
 
 
-def _merge_file(repo: Repository, path: str, stages: dict[int, Blob], *, union: bool) -> Blob | None:
-    """Only the content of a regular file that both sides kept, with one mode, can be merged."""
-    modes = {blob.mode for blob in stages.values()}
-    if not ({OURS, THEIRS} <= set(stages) and len(modes) == 1 and stages[OURS].is_file):
-        return None
-    base, ours, theirs = (read_blob(repo.git, stages.get(stage)) for stage in (BASE, OURS, THEIRS))
-    if union:
-        content = merge_union(base, ours, theirs)
-    else:
-        from harness.landing.finer.merge import merge_finely
+def _changed_unions(
+    repo: Repository, settings: Settings, tip: str, work: str, base: str, *, pinned: bool
+) -> dict[str, Stages]:
+    """Return the versions of each `union` file that both sides changed. Git may merge one wrongly."""
+    if base == tip or not any(settings.rule_for(path) == "union" for path in changes(repo.git, base, work)):
+        return {}
+    if not pinned:
+        base = repo.merge_base(tip, work) or base
+    ours, theirs = changes(repo.git, base, tip), changes(repo.git, base, work)
+    found = {}
+    for path in (path for path in theirs if path in ours and settings.rule_for(path) == "union"):
+        blobs = {BASE: ours[path].old, OURS: ours[path].new, THEIRS: theirs[path].new}
+        if _is_content(stages := {stage: blob for stage, blob in blobs.items() if blob}):
+            found[path] = stages
+    return found
 
-        content = merge_finely(path, base, ours, theirs)
-    return None if content is None else write_blob(repo.git, stages[OURS].mode, content)
+
+def _is_content(stages: Stages) -> bool:
+    """Tell whether both sides kept it as a regular file with one mode, so that only its content differs."""
+    modes = {blob.mode for blob in stages.values()}
+    return {OURS, THEIRS} <= set(stages) and len(modes) == 1 and stages[OURS].is_file
+
+
+def _read(repo: Repository, stages: Stages) -> list[bytes]:
+    return [read_blob(repo.git, stages.get(stage)) for stage in (BASE, OURS, THEIRS)]
+
+
+def _with_markers(*versions: bytes) -> bytes:
+    """Write all from the first changed line to the last as one conflict, in git's style."""
+    files = [version.removesuffix(b"\n").split(b"\n") for version in versions]
+    start = _shared_lines(files)
+    end = _shared_lines([lines[start:][::-1] for lines in files])
+    base, ours, theirs = (lines[start : len(lines) - end] for lines in files)
+    conflict = [b"<<<<<<< target", *ours, b"||||||| base", *base, b"=======", *theirs, b">>>>>>> task"]
+    return b"\n".join([*files[0][:start], *conflict, *files[0][len(files[0]) - end :], b""])
+
+
+def _shared_lines(files: list[list[bytes]]) -> int:
+    """Count the lines with which all the files begin."""
+    return len(list(takewhile(lambda lines: len(set(lines)) == 1, zip(*files, strict=False))))
+
+
+def _chosen_order(path: str, content: bytes, lines: range) -> ChosenOrder:
+    text = b"\n".join(content.split(b"\n")[lines[0] - 1 : lines[-1]])
+    return ChosenOrder(path, lines[0], lines[-1], text.decode())

@@ -1,12 +1,13 @@
-"""A changelog or a plain list as a tree: headings hold entries, and entries hold what is indented below."""
+"""A document or a plain list as a tree: headings hold entries, and entries hold what is indented below."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 RULE = rb"""(?P<mark>[-=~^*+#"'_])(?P=mark){2,}[ \t\r]*\n"""
 BULLET = rb"[ \t]*(?:[-*+]|\d+[.)])[ \t]"
-FENCE = rb"[ \t]*```[^`\n]*\n(?:(?![ \t]*```).*\n)*[ \t]*```[ \t\r]*\n"
+FENCE = rb"[ \t]*(?P<fence>`{3,}+|~{3,}+(?=[a-z])|~~~(?=\n\S))[^`\n]*\n(?:.*\n)*?[ \t]*(?P=fence)[`~ \t\r]*\n"
 BLANKS = re.compile(rb"(?:[ \t\r]*\n)*")
 HASHED = re.compile(rb"(#{1,6})[ \t].*\n")
 UNDERLINED = re.compile(rb"(?P<over>[-=~^*#]{3,}\r?\n)?(?!%s)(?![-=~^*#]{3}).*\n%s" % (BULLET, RULE))
@@ -16,11 +17,19 @@ BULLETED = re.compile(
     % (BULLET, FENCE, BULLET, RULE, BULLET)
 )
 LINE = re.compile(FENCE + rb"|.*\n")
+# A paragraph goes on up to a blank line, or to a block that needs none above it.
+PARAGRAPH = re.compile(
+    rb"%s|.*\n(?:(?!%s|#{1,6}[ \t]|[ \t]*```)[ \t]*\S.*\n)*" % (FENCE, BULLET),
+)
+FRONT_MATTER = re.compile(rb"(---|\+\+\+)\n(?:.*[:=].*\n)(?:.*\n)*?\1\n")
+UNRELEASED = re.compile(rb"(?i)unreleased|upcoming|\bv?next\b|\bdev(elopment)?\d*\b")
 ENTRY = 100  # the depth of an entry with no indent: below every heading
 
 
 @dataclass
 class Block:
+    """A heading or an entry, with what stands under it."""
+
     text: bytes = b""
     gap: bytes = b""  # the blank lines above
     depth: int = 0
@@ -35,11 +44,20 @@ class Block:
             yield child
             yield from child.walk()
 
+    def entries(self, above: tuple[bytes, ...] = ()) -> Iterator[tuple[bytes, tuple[bytes, ...]]]:
+        """Yield the text of each entry below this block, with the headings that it stands under."""
+        for child in self.children:
+            if child.is_heading:
+                yield from child.entries((*above, child.text))
+            else:
+                yield child.text, above
+                yield from child.entries(above)
 
-def read_outline(text: bytes) -> tuple[Block, bytes]:
-    """The tree, and the blank lines that end the file."""
+
+def read_outline(text: bytes, entry: re.Pattern[bytes] = LINE) -> tuple[Block, bytes]:
+    """Return the tree, and the blank lines that end the file. `entry` finds one that has no bullet."""
     path = [Block()]
-    for block in _blocks(text):
+    for block in _blocks(text, entry):
         if not block.text:
             return path[0], block.gap
         while path[-1].depth >= block.depth:
@@ -49,19 +67,45 @@ def read_outline(text: bytes) -> tuple[Block, bytes]:
     return path[0], b""
 
 
-def _blocks(text: bytes) -> Iterator[Block]:
+def has_misplaced_entry(merged: bytes, base: bytes, *sides: bytes) -> bool:
+    """Tell whether a side's new entry has left its heading, as when the other side cut a release there."""
+    result, old, *others = (read_outline(text + b"\n")[0] for text in (merged, base, *sides))
+    places: dict[bytes, list[set[bytes]]] = {}
+    for text, headings in result.entries():
+        places.setdefault(text, []).append(set(headings))
+    standing = {block.text for block in result.walk()}
+    known = {block.text for block in old.walk()}
+    for side in others:
+        gone = known - {block.text for block in side.walk()}
+        for text, headings in side.entries():
+            if text in known or text not in places:
+                continue
+            # A heading that is gone was only reworded, unless it stood for what is not released yet.
+            needed = {heading for heading in headings if heading in standing or UNRELEASED.search(heading)}
+            if not any(needed <= place for place in places[text]) and not _is_edit(text, gone):
+                return True
+    return False
+
+
+def _is_edit(entry: bytes, removed: set[bytes]) -> bool:
+    return bool(get_close_matches(entry[:200], [text[:200] for text in sorted(removed)[:100]], cutoff=0.8))
+
+
+def _blocks(text: bytes, entry: re.Pattern[bytes]) -> Iterator[Block]:
     styles: list[tuple[bool, bytes]] = []  # reST ranks underlines in the order in which they first appear
     at = 0
     while at < len(text):
         gap = blanks[0] if (blanks := BLANKS.match(text, at)) else b""
         at += len(gap)
-        if found := HASHED.match(text, at):
+        if at == 0 and (found := FRONT_MATTER.match(text)):
+            depth = ENTRY
+        elif found := HASHED.match(text, at):
             depth = len(found[1])
         elif found := UNDERLINED.match(text, at):
             if (style := (bool(found["over"]), found["mark"])) not in styles:
                 styles.append(style)
             depth = styles.index(style) + 1
-        elif found := BULLETED.match(text, at) or LINE.match(text, at):
+        elif found := BULLETED.match(text, at) or entry.match(text, at):
             depth = ENTRY + len(found[0]) - len(found[0].lstrip())
         else:
             yield Block(gap=gap)

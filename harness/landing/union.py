@@ -7,18 +7,17 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 
 from harness.landing.finer.threeway import Conflict, merge_text, pick_words, prefer
-from harness.landing.outline import ENTRY, Block, read_outline
+from harness.landing.outline import ENTRY, UNRELEASED, Block, read_outline
 
 MAX_BYTES = 8_000_000
 MAX_COMPARISONS = 10_000
-UNRELEASED = re.compile(rb"(?i)unreleased|upcoming|\bv?next\b|\bdev(elopment)?\d*\b")
 
 Key = tuple[bytes, int]  # a block's words, and how many of its siblings above have the same
 Siblings = dict[Key, Block]
 
 
 def merge_union(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-    """Both sides' additions, edits and deletions, or None where they disagree about one entry."""
+    """Return both sides' additions, edits and deletions, or None where they disagree about one entry."""
     return merge_text(_merge_outlines, base, ours, theirs, limit=MAX_BYTES)
 
 
@@ -26,6 +25,7 @@ def _merge_outlines(*versions: bytes) -> bytes:
     roots, endings = zip(*map(read_outline, versions), strict=True)
     merged = _merge(*roots)
     _refuse_contested_moves(merged, *roots)
+    _refuse_doubled_sections(merged, *roots)
     return b"".join(block.gap + block.text for block in merged.walk()) + bytes(prefer(*endings))
 
 
@@ -69,7 +69,7 @@ def _keyed(parent: Block) -> Siblings:
 
 
 def _follow_edits(base: Siblings, side: Siblings, other: Siblings) -> Siblings:
-    """`side`, where a reworded block has the key that it had in the base."""
+    """Return `side`, where a reworded block has the key that it had in the base."""
     gone = [key for key in base if key not in side]
     new = [key for key in side if key not in base and key not in other]
     if len(gone) * len(new) > MAX_COMPARISONS:
@@ -94,7 +94,7 @@ def _likeness(old: Block, new: Block) -> float:
 
 
 def _order(base: Siblings, ours: Siblings, theirs: Siblings) -> list[Key]:
-    """Every key of either side, in the order of the side that reordered. At one place, ours come first."""
+    """List every key, in the order of the side that reordered. At one place, ours come first."""
     shared = [
         [key for key in side if key in base and key in ours and key in theirs]
         for side in (base, ours, theirs)
@@ -123,7 +123,7 @@ def _order(base: Siblings, ours: Siblings, theirs: Siblings) -> list[Key]:
 
 
 def _spaced(kept: Siblings, *versions: Siblings) -> list[Block]:
-    """The blocks, each below as many blank lines as a side had between it and its neighbour."""
+    """Return the blocks, each below as many blank lines as a side had between it and its neighbour."""
     gaps = [{pair: side[pair[1]].gap for pair in pairwise([None, *side]) if pair[1]} for side in versions]
     spaced = []
     for above, key in zip([None, *kept], kept, strict=False):
@@ -148,7 +148,7 @@ def _new_gap(above: Block | None, block: Block, versions: tuple[Siblings, ...]) 
 
 
 def _refuse_contested_moves(*roots: Block) -> None:
-    """What one side moved, and the other moved, removed or added to, would come back or come twice."""
+    """Refuse what one side moved and the other moved, removed or added to: it would come back or twice."""
     merged, base, ours, theirs = (Counter(block.text for block in root.walk()) for root in roots)
     outermost = {block.text for block in roots[0].children}
     for block in roots[1].walk():
@@ -159,3 +159,23 @@ def _refuse_contested_moves(*roots: Block) -> None:
         allowed = max(prefer(old, left, right), bool(block.is_heading or block.children))
         if old in (left, right) and merged[block.text] > allowed:
             raise Conflict("both sides moved or removed one entry")
+
+
+def _refuse_doubled_sections(merged: Block, base: Block, ours: Block, theirs: Block) -> None:
+    """Refuse a section that both sides added, under headings that differ in level or in wording."""
+    result, old, left, right = map(_sections, (merged, base, ours, theirs))
+    for key, count in result.items():
+        if not old[key] and left[key] and right[key] and count > max(left[key], right[key]):
+            raise Conflict("both sides added one section, under different headings")
+
+
+def _sections(root: Block) -> Counter[tuple[bytes, ...]]:
+    """Count sections by its entries as a whole, and by its title with each entry."""
+    found: Counter[tuple[bytes, ...]] = Counter()
+    for section in (block for block in root.walk() if block.is_heading):
+        title = b" ".join(re.findall(rb"\w+", section.text.lower()))
+        entries = [b" ".join(block.text.split()) for block in section.children if not block.is_heading]
+        found.update((title, entry) for entry in entries)
+        if len(entries) > 1:
+            found[tuple(sorted(entries))] += 1
+    return found

@@ -102,7 +102,8 @@ def replay(clone: Clone, file: ConflictedFile, save: Path | None) -> Outcome:
     if "union" in shared_rules([file.path], []).values():
         kind, result = "union", merge_union(*sides)
     else:
-        kind, result = suffix or "no suffix", merge_finely(file.path, *sides)
+        merged = merge_finely(file.path, *sides)
+        kind, result = suffix or "no suffix", merged.content if merged else None
     seconds = time.process_time() - start
     if result is None:
         return Outcome(file, kind, "declined", seconds)

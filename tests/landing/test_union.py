@@ -1,3 +1,4 @@
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -108,6 +109,10 @@ def test_lists_merge_as_people_save_them(base, ours, theirs, expected):
         pytest.param(LOG, LOG.replace("Unreleased", "1.1"), LOG.replace("Unreleased", "2.0"), id="two cuts"),
         pytest.param(LOG, LOG.replace("Unreleased", "1.1"), LOG.replace("- Export.\n", ""), id="moved, gone"),
         pytest.param("## A\n- a\n", "# Log\n## A\n- a\n", "## A\n- a\n- b\n", id="new outline"),
+        pytest.param(
+            "# Log\n", "# Log\n## New\n- a\n", "# Log\n### New\n- a\n", id="one section, two levels"
+        ),
+        pytest.param("# L\n", "# L\n## 1.1\n- a\n- b\n", "# L\n## v1.1.0\n- a\n- b\n", id="two titles"),
         pytest.param("a\0\n", "a\0\nb\n", "a\0\nc\n", id="binary"),
     ],
 )
@@ -133,7 +138,7 @@ def test_every_entry_stands_once_under_its_own_heading(base, ours, theirs):
     def log(entries):
         sections = {}
         for heading, number in dict.fromkeys(entries):
-            sections.setdefault(heading, []).append(f"- Change {number}.\n")
+            sections.setdefault(heading, []).append(f"- {heading} {number}.\n")
         return "".join(f"## {heading}\n\n{''.join(lines)}\n" for heading, lines in sections.items())
 
     found, heading = [], None
@@ -143,3 +148,31 @@ def test_every_entry_stands_once_under_its_own_heading(base, ours, theirs):
         elif line:
             found.append((heading, int(line[-2])))
     assert sorted(found) == sorted({*base, *ours, *theirs})
+
+
+LONG = "# Changelog\n\n## Unreleased\n\n- Export to a file.\n- Tags.\n- Search.\n- Colours.\n"
+CUT = LONG.replace("## Unreleased", "## Unreleased\n\n## 1.1.0")
+
+
+def land_after_a_release(project, crew, changelog):
+    project.commit({"CHANGELOG.md": LONG})
+    project.branch("feature", {"CHANGELOG.md": changelog})
+    project.commit({"CHANGELOG.md": CUT})
+    crew.hire(shared={"CHANGELOG.md": "union"})
+    return crew.merge("feature", no_review=True)["feature"]
+
+
+def test_an_entry_stays_unreleased_though_git_sees_no_conflict(project, crew):
+    assert land_after_a_release(project, crew, LONG + "- New.\n").rung == "rule"
+    assert project.read("CHANGELOG.md") == CUT.replace("## 1.1.0", "- New.\n\n## 1.1.0")
+
+
+def test_a_corrected_entry_of_that_release_lands_as_git_merges_it(project, crew):
+    assert land_after_a_release(project, crew, LONG.replace("Colours", "Colors")).state == "merged"
+    assert project.read("CHANGELOG.md") == CUT.replace("Colours", "Colors")
+
+
+def test_an_entry_that_neither_git_nor_the_rule_can_place_is_a_conflict(project, crew):
+    task = land_after_a_release(project, crew, LONG.replace("Colours", "Colors") + "- New.\n")
+    assert (task.state, project.read("CHANGELOG.md")) == ("conflict", CUT)
+    assert "- New.\n>>>>>>> " in Path(task.worktree, "CHANGELOG.md").read_text()

@@ -1,4 +1,4 @@
-"""The order of what both sides added at one place."""
+"""The order of what both sides added at one place, and what of it is kept only once."""
 
 import heapq
 import re
@@ -6,26 +6,16 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from harness.landing.finer.language import Form
+from harness.landing.finer.language import LITERAL, Form, Rank
 from harness.landing.finer.matching import Pairs, common
-from harness.landing.finer.names import defined_by
-from harness.landing.finer.nodes import ATTRIBUTES, Item, Node
+from harness.landing.finer.names import defined_by, names_of
+from harness.landing.finer.nodes import REQUIREMENT, Item, Node
 from harness.landing.finer.threeway import Conflict
 
-IMPORTS = "import_statement import_from_statement import_declaration use_declaration"
-# Kinds that have to stand early or late among their siblings. Any other kind has rank 0.
-RANKS = {
-    -3: "docstring",
-    -2: "future_import_statement",
-    -1: IMPORTS,
-    1: "keyword_argument table table_array_element switch_default default_case",
-    2: "keyword_separator list_splat_pattern dictionary_splat_pattern dictionary_splat rest_pattern"
-    " variadic_parameter_declaration base_field_initializer",
-}
-RANK = {kind: rank for rank, kinds in RANKS.items() for kind in kinds.split()}
-CLAUSES = ("elif_clause", "except_clause")
-LITERAL = re.compile(rb"""-?\d[\w.]*|["'`].*|[Tt]rue|[Ff]alse""")
-UPDATE = re.compile(rb"([\w.\[\]]+) ?([-+*/%&|^]{1,2}=|\+\+|--)")  # its variable and its operator
+JUMP = re.compile(rb"\b(return|break|continue|goto)\b|\bnext (if|unless)\b")
+EXIT = re.compile(rb"(return|raise|throw|break|continue|goto)\b|(panic!?|((sys|os|process)\.)?[eE]xit)\(")
+UPDATE = re.compile(rb"([$@\w.\[\]>-]+?) ?([-+*/%&|^]{1,2}=|\+\+|--)")  # its variable and its operator
+SHORT = 3  # the most words in a step that two different additions may share by chance
 
 
 class Slot(NamedTuple):
@@ -43,18 +33,16 @@ class Slot(NamedTuple):
 Unit = list[Item]  # an item, after the notes that belong to it
 
 
-def weave(ours: Sequence[Item], theirs: Sequence[Item], form: Form, *, at_top: bool = False) -> list[Slot]:
-    """Both runs, each in its own order and ours first, with what they have alike once."""
-    if form is Form.PROSE or not (ours and theirs):
+def weave(ours: Sequence[Item], theirs: Sequence[Item], parent: Node, *, at_top: bool = False) -> list[Slot]:
+    """Join two additions to `parent`, each whole and in its own order, and as a rule ours first."""
+    if parent.form is Form.COMMENT or not (ours and theirs):
         return _weave_lines(ours, theirs)
     (left, our_notes), (right, their_notes) = _units(ours), _units(theirs)
     if at_top and not (left and right) and all(n.node.kind == "comment" for n in our_notes + their_notes):
         # A licence or a `#!` line belongs to the file, not to what used to come first.
         header = _weave_lines([] if left else ours, [] if right else theirs)
         return header + _weave_lines(ours if left else [], theirs if right else [])
-    alike = common(_identities(left, right), _identities(right, left))
-    if len(alike) < min(len(left), len(right)):
-        _refuse_rivals([unit[-1] for unit in left], [unit[-1] for unit in right], alike, form)
+    alike = _kept_once([unit[-1].node for unit in left], [unit[-1].node for unit in right], parent)
     slots: list[Slot] = []
     for (a, b), (c, d) in pairwise([(-1, -1), *alike, (len(left), len(right))]):
         slots += _by_rank(left[a + 1 : c], right[b + 1 : d])
@@ -63,8 +51,20 @@ def weave(ours: Sequence[Item], theirs: Sequence[Item], form: Form, *, at_top: b
     return slots + _weave_lines(our_notes, their_notes)
 
 
+def is_declaration(node: Node, parent: Node) -> bool:
+    """Tell whether it would be an error to have this new child twice, as with an import or a key."""
+    language = parent.language
+    if node.kind in language.imports or parent.kind in language.sets:
+        return True
+    if node.kind in language.atoms and node.kind != "docstring":
+        return not language.is_code and bool(REQUIREMENT.fullmatch(node.unquoted))
+    # One more assignment to a name that was there is a step, like any other statement.
+    names = set(names_of(node, parent))
+    return bool(names) and not any(names.intersection(names_of(item.node, parent)) for item in parent.items)
+
+
 def _units(run: Sequence[Item]) -> tuple[list[Unit], list[Item]]:
-    """The units, and the notes left at the end, which belong to an older item."""
+    """Return the units, and the notes left at the end, which belong to an older item."""
     units: list[Unit] = [[]]
     for item in run:
         units[-1].append(item)
@@ -73,62 +73,114 @@ def _units(run: Sequence[Item]) -> tuple[list[Unit], list[Item]]:
     return units[:-1], units[-1]
 
 
-def _identities(units: list[Unit], others: list[Unit]) -> list[Hashable]:
-    """Shapes, except that two imports from one module become one if they share a name."""
-    taken = {name for unit in others for name in _imported(unit[-1].node)}
-    nodes = (unit[-1].node for unit in units)
-    return [(node.emptied() if taken & _imported(node) else node).shape for node in nodes]
+def _kept_once(ours: list[Node], theirs: list[Node], parent: Node) -> Pairs:
+    """Pair what stands once in the result: all of two equal additions, or else their declarations."""
+    if [node.shape for node in ours] == [node.shape for node in theirs]:
+        return [(n, n) for n in range(len(ours))]
+    if not (ours and theirs):
+        return []
+    _refuse_unplaceable(ours, theirs, parent)
+    alike = common(_identities(ours, theirs, parent), _identities(theirs, ours, parent))
+    steps = [[node for node in run if not is_declaration(node, parent)] for run in (ours, theirs)]
+    for node in (ours[i] for i, _ in alike if ours[i].kind not in parent.language.imports):
+        if all(any(step.words.keys() & set(defined_by(node)) for step in run) for run in steps):
+            raise Conflict("each side's own steps may need their own variable")
+    return alike
 
 
-def _imported(node: Node) -> set[bytes]:
-    return set(defined_by(node)) if node.kind in IMPORTS.split() else set()
+def _identities(nodes: list[Node], others: list[Node], parent: Node) -> list[Hashable]:
+    """Give each node a value that is equal for the two sides' versions of one declaration."""
+    language = parent.language
+    imported = {name for node in others if node.kind in language.imports for name in defined_by(node)}
+    shapes = {node.shape for node in others}
+    identities: list[Hashable] = []
+    for position, node in enumerate(nodes):
+        if node.kind in language.imports and imported.intersection(defined_by(node)):
+            identities.append(node.emptied().shape)  # two imports from one module become one
+        elif node.kind in language.joined and (position == 0 or names_of(node, parent)):
+            identities.append(node.emptied().shape)
+        elif node.shape in shapes and is_declaration(node, parent):
+            identities.append(node.shape)
+        else:
+            identities.append(node)
+    return identities
 
 
-def _refuse_rivals(ours: list[Item], theirs: list[Item], alike: Pairs, form: Form) -> None:
-    if form is Form.PARTS and any(item.node.kind not in CLAUSES for item in ours + theirs):
+def _refuse_unplaceable(ours: list[Node], theirs: list[Node], parent: Node) -> None:
+    """Refuse two additions that cannot stand side by side, in either order."""
+    if parent.form is Form.PARTS and not all(node.is_arm for node in ours + theirs):
         raise Conflict("both sides added the same part")
-    if any(UPDATE.match(ours[i].node.text) for i, _ in alike):
-        raise Conflict("each side's own step may need its own count")
-    left, right = (
-        [update for item in run if (update := UPDATE.match(item.node.text))] for run in (ours, theirs)
-    )
-    if any(a[1] == b[1] and a[2] != b[2] for a in left for b in right):
-        raise Conflict("the value of a variable would depend on which side came first")
-    if form is Form.ARGUMENTS:
-        if any(ours[i].node.kind not in RANK for i, _ in alike):
-            raise Conflict("keeping a positional argument once would shift the others")
-        if all(LITERAL.fullmatch(run[0].node.text) for run in (ours, theirs)):
-            raise Conflict("two literals at one position are likely two values for one parameter")
+    if any(node.kind in parent.language.opaque for node in ours + theirs):
+        raise Conflict("a macro, a preprocessor branch or a here-document is in the way")
+    if parent.language.is_code:
+        left, right = (
+            [found for node in run if (found := UPDATE.match(node.text))] for run in (ours, theirs)
+        )
+        if any(a[1] == b[1] and a[2] != b[2] for a in left for b in right):
+            raise Conflict("the value of a variable would depend on which side came first")
+
+
+def may_stand_twice(node: Node, parent: Node) -> bool:
+    """Tell whether two different additions may well each need this child, such as `newline()` or `"5"`."""
+    if parent.form.has_commas:
+        return bool(re.fullmatch(LITERAL, node.text))
+    return node.words.total() <= SHORT
 
 
 def _by_rank(ours: list[Unit], theirs: list[Unit]) -> Iterator[Slot]:
-    def ranked(units: list[Unit]) -> Iterator[tuple[int, Unit]]:
+    def ranked(units: list[Unit]) -> Iterator[tuple[Rank, Unit]]:
         return zip(accumulate(map(_rank, units), max), units, strict=True)
 
     left = ((rank, [Slot(None, item, None) for item in unit]) for rank, unit in ranked(ours))
     right = ((rank, [Slot(None, None, item) for item in unit]) for rank, unit in ranked(theirs))
-    for _, slots in heapq.merge(left, right, key=lambda entry: entry[0]):
+    # A step that may leave early goes last, where it cannot skip the other side's, which may be a guard.
+    runs = (right, left) if _may_leave(ours) and not _may_leave(theirs) else (left, right)
+    for _, slots in heapq.merge(*runs, key=lambda entry: entry[0]):
         yield from slots
 
 
-def _rank(unit: Unit) -> int:
-    return min(RANKS) - 1 if unit[0].node.text.startswith(b"#!") else RANK.get(unit[-1].node.kind, 0)
+def _may_leave(units: list[Unit]) -> bool:
+    """Tell whether a statement among these jumps under some condition."""
+    statements = (unit[-1].node for unit in units)
+    return any(_has_jump(node) for node in statements if not (node.is_arm or always_leaves(node)))
+
+
+def always_leaves(node: Node) -> bool:
+    """Tell whether nothing after this statement can run."""
+    return bool(EXIT.match(node.text)) and not node.parts("condition")
+
+
+def _has_jump(node: Node) -> bool:
+    if not node.language.is_code or not JUMP.search(node.code):
+        return False
+    if node.kind in node.language.unordered or node.parts("parameters"):  # a function's jumps stay in it
+        return False
+    return bool(JUMP.match(node.text)) or any(_has_jump(item.node) for item in node.items)
+
+
+def _rank(unit: Unit) -> Rank:
+    node = unit[-1].node
+    if unit[0].node.text.startswith(b"#!"):
+        return Rank.FIRST
+    if node.kind in node.language.imports:
+        return Rank.IMPORT
+    if node.kind in node.language.markers or (node.is_arm and node.text.startswith(b"default")):
+        return Rank.LATE
+    return node.language.ranks.get(node.kind, Rank.ANYWHERE)
 
 
 def _weave_twins(ours: Unit, theirs: Unit) -> list[Slot]:
-    left, right = (
-        [item.node.shape for item in unit if item.node.kind in ATTRIBUTES] for unit in (ours, theirs)
-    )
+    left, right = ([item.node.shape for item in unit if item.node.is_decorator] for unit in (ours, theirs))
     if left != right:
-        raise Conflict("both sides added one definition, with different attributes")
+        raise Conflict("both sides added one definition, with different decorators")
     return [*_weave_lines(ours[:-1], theirs[:-1]), Slot(None, ours[-1], theirs[-1])]
 
 
 def _weave_lines(ours: Sequence[Item], theirs: Sequence[Item]) -> list[Slot]:
-    """Two different texts keep a line that they share by chance, unless it heads both, as `Args:` does."""
+    """Join two texts. Each keeps a line that they share by chance, unless it heads both, as `Args:` does."""
     alike = common([item.node.shape for item in ours], [item.node.shape for item in theirs])
     if len(alike) < min(len(ours), len(theirs)):
-        alike = [(i, j) for n, (i, j) in enumerate(alike) if n == i == j or ours[i].node.kind in ATTRIBUTES]
+        alike = [(i, j) for n, (i, j) in enumerate(alike) if n == i == j or ours[i].node.is_decorator]
     slots = []
     for (a, b), (c, d) in pairwise([(-1, -1), *alike, (len(ours), len(theirs))]):
         slots += [Slot(None, item, None) for item in ours[a + 1 : c]]

@@ -1,68 +1,28 @@
 """Which children a merged node has, and in what order."""
 
-import re
-from dataclasses import dataclass
-from itertools import pairwise
-
-from harness.landing.finer.additions import Slot, weave
+from harness.landing.finer.additions import Slot, is_declaration, weave
 from harness.landing.finer.language import Form
-from harness.landing.finer.matching import match
+from harness.landing.finer.matching import Changes, Rewrite
 from harness.landing.finer.names import names_of
-from harness.landing.finer.nodes import Item, Node
+from harness.landing.finer.nodes import Node
 from harness.landing.finer.threeway import Conflict
 
-FILES = ("module", "program", "source_file", "document")
-# Nothing after one of these runs: a jump, or a branch that takes everything.
-FINAL = re.compile(
-    rb"(return|raise|throw|break|continue|goto)\b|(panic!?|(sys|os|process)\.[eE]xit)\("
-    rb"|_\s*=>|case _\s*:|except(\s*:|\s+(Base)?Exception\b)"
-)
 
-
-Rewrite = tuple[range, tuple[Item, ...]]  # a stretch of children, and what came instead
-
-
-@dataclass
-class Changes:
-    """What one side did to the base's children, by their position in the base."""
-
-    kept: dict[int, Item]
-    added: dict[int, tuple[Item, ...]]  # before that position
-    replaced: dict[int, Rewrite]  # the one that removed it
-
-    @classmethod
-    def between(cls, base: Node, side: Node) -> "Changes":
-        pairs = match(base, side)
-        changes = cls({old: side.items[new] for old, new in pairs}, {}, {})
-        for (a, b), (c, d) in pairwise([(-1, -1), *pairs, (len(base.items), len(side.items))]):
-            if removed := range(a + 1, c):
-                changes.replaced |= dict.fromkeys(removed, (removed, side.items[b + 1 : d]))
-            elif b + 1 < d:
-                changes.added[c] = side.items[b + 1 : d]
-        return changes
-
-    def instead(self, position: int) -> tuple[Item, ...]:
-        removed, new = self.replaced.get(position, (range(0), ()))
-        return new if position == removed.start else ()
-
-
-def arrange(base: Node, ours: Node, theirs: Node) -> list[Slot]:
-    left, right = Changes.between(base, ours), Changes.between(base, theirs)
+def arrange(base: Node, left: Changes, right: Changes, *, is_file: bool) -> list[Slot]:
+    """List the merged node's children, given what we and they did to the base's."""
     _refuse_changes_to_removed(base, left, right)
     _refuse_changes_to_removed(base, right, left)
     if base.form.has_commas:
         _refuse_edits_to_one_row(base, left, right)
     slots: list[Slot] = []
     for position in range(len(base.items) + 1):
-        at_top = position == 0 and base.kind in FILES
-        slots += weave(left.added.get(position, ()), right.added.get(position, ()), base.form, at_top=at_top)
-        slots += weave(left.instead(position), right.instead(position), base.form)
+        at_top = is_file and position == 0
+        slots += weave(left.added.get(position, ()), right.added.get(position, ()), base, at_top=at_top)
+        slots += weave(left.instead(position), right.instead(position), base)
         if position in left.kept and position in right.kept:
             slots.append(Slot(base.items[position], left.kept[position], right.kept[position]))
-    if base.form is Form.PROSE:
+    if base.form is Form.COMMENT:
         return slots
-    if base.language.is_code and not base.form.has_commas:
-        _refuse_dead_code(slots)
     removed = {base.items[position].node.text for position in left.replaced.keys() & right.replaced.keys()}
     if any(slot.item.node.text in removed for slot in slots if _is_one_sided(slot)):
         raise Conflict("one side moved what the other moved or removed")
@@ -78,7 +38,13 @@ def _refuse_changes_to_removed(base: Node, remover: Changes, other: Changes) -> 
             raise Conflict("one side rewrote what the other rewrote or removed")
         if (added := other.added.get(position)) and (position > removed.start or added[-1].is_note):
             raise Conflict("one side added to what the other removed")
-    if base.form is Form.LINES and base.items and not remover.kept and other.added:
+    if (
+        base.form is Form.LINES
+        and base.items
+        and base.kind not in base.language.sets
+        and not remover.kept
+        and other.added
+    ):
         raise Conflict("one side added to a block that the other rewrote")
 
 
@@ -87,7 +53,7 @@ def _same_rewrite(ours: Rewrite, theirs: Rewrite) -> bool:
 
 
 def _refuse_edits_to_one_row(base: Node, ours: Changes, theirs: Changes) -> None:
-    """Items with no names on one line, as in `range(0, 10)` or `[1, 2, 0]`, make one value together."""
+    """Refuse two edits to unnamed items on one line, which make one value, as in `range(0, 10)`."""
 
     def rewrote(side: Changes, position: int) -> bool:
         if position in side.kept:
@@ -109,32 +75,14 @@ def _is_one_sided(slot: Slot) -> bool:
     return not (slot.ours and slot.theirs) and not slot.item.is_note
 
 
-def _refuse_dead_code(slots: list[Slot]) -> None:
-    ended_by: set[bool] = set()
-    for slot in filter(_is_one_sided, slots):
-        if (not slot.ours) in ended_by:
-            raise Conflict("one side's addition would never run after the other's")
-        if FINAL.match(slot.item.node.text):
-            ended_by.add(bool(slot.ours))
-
-
 def _without_repeats(slots: list[Slot], parent: Node) -> list[Slot]:
-    """What the sides added alike at different places stays at the first, if its place does not matter."""
+    """Keep only the first of a declaration that the sides added alike at different places."""
     first: dict[object, Slot] = {}
     kept: list[Slot] = []
     for slot in slots:
         earlier = first.setdefault(slot.item.node.shape, slot) if _is_one_sided(slot) else slot
-        if bool(earlier.ours) == bool(slot.ours):
+        if bool(earlier.ours) == bool(slot.ours) or not is_declaration(slot.item.node, parent):
             kept.append(slot)
-            continue
-        is_step = parent.language.is_code and parent.form is not Form.COMMAS
-        has_notes = kept[-1].item.is_note and not kept[-1].base
-        if has_notes or slot.item.shape != earlier.item.shape or (is_step and not _is_declared(slot, parent)):
-            raise Conflict("both sides added the same thing, at different places")
+        elif (kept[-1].item.is_note and not kept[-1].base) or slot.item.shape != earlier.item.shape:
+            raise Conflict("both sides added the same thing, at different places and with different notes")
     return kept
-
-
-def _is_declared(slot: Slot, parent: Node) -> bool:
-    """Whether it defines a name, and is not one more assignment to a name that was there."""
-    names = set(names_of(slot.item.node, parent))
-    return bool(names) and not any(names.intersection(names_of(item.node, parent)) for item in parent.items)

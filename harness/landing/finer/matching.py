@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import cached_property
 from itertools import pairwise
 
 from harness.landing.finer.language import Form
@@ -17,8 +19,46 @@ RENAMED = 0.7  # the same for one whose name changed, counting the new words too
 Pairs = list[tuple[int, int]]
 
 
+Rewrite = tuple[range, tuple[Item, ...]]  # a stretch of children, and what came instead
+
+
+@dataclass
+class Changes:
+    """What one side did to the base's children, by their position in the base."""
+
+    side: Node
+    kept: dict[int, Item]
+    added: dict[int, tuple[Item, ...]]  # before that position
+    replaced: dict[int, Rewrite]  # the one that removed it
+
+    @classmethod
+    def between(cls, base: Node, side: Node) -> "Changes":
+        pairs = match(base, side)
+        changes = cls(side, {old: side.items[new] for old, new in pairs}, {}, {})
+        for (a, b), (c, d) in pairwise([(-1, -1), *pairs, (len(base.items), len(side.items))]):
+            if removed := range(a + 1, c):
+                changes.replaced |= dict.fromkeys(removed, (removed, side.items[b + 1 : d]))
+            elif b + 1 < d:
+                changes.added[c] = side.items[b + 1 : d]
+        return changes
+
+    @cached_property
+    def new(self) -> list[Item]:
+        """Return the side's children that are no version of one in the base."""
+        kept = set(self.kept.values())
+        return [item for item in self.side.items if item not in kept]
+
+    @cached_property
+    def new_texts(self) -> set[bytes]:
+        return {item.node.text for item in self.new}
+
+    def instead(self, position: int) -> tuple[Item, ...]:
+        removed, new = self.replaced.get(position, (range(0), ()))
+        return new if position == removed.start else ()
+
+
 def match(base: Node, side: Node) -> Pairs:
-    """Positions in the base and the side, both rising. Each step looks between the pairs found so far."""
+    """Pair positions in the base and the side, both rising. Each step looks between earlier pairs."""
     names = {item: names_of(item.node, parent) for parent in (base, side) for item in parent.items}
 
     def identical(old: Sequence[Item], new: Sequence[Item]) -> Pairs:
@@ -57,7 +97,7 @@ def match(base: Node, side: Node) -> Pairs:
 
 
 def common(old: Sequence[Hashable], new: Sequence[Hashable]) -> Pairs:
-    """The positions of what two sequences have in common, in order, favouring their ends."""
+    """Pair the positions of what two sequences have in common, in order, favouring their ends."""
     start, end, shortest = 0, 0, min(len(old), len(new))
     while end < shortest and old[-1 - end] == new[-1 - end]:
         end += 1
@@ -76,7 +116,7 @@ def common(old: Sequence[Hashable], new: Sequence[Hashable]) -> Pairs:
 
 
 def _best(old: Sequence[Item], new: Sequence[Item], likeness: Callable[[Item, Item], float]) -> Pairs:
-    """The likest pairs that do not cross. An item with two equally good partners gets neither."""
+    """Find the likest pairs that do not cross. An item with two equally good partners gets neither."""
     if len(old) * len(new) > MAX_COMPARISONS:
         return []
     scores = [(s, i, j) for i, a in enumerate(old) for j, b in enumerate(new) if (s := likeness(a, b))]

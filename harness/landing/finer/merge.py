@@ -1,42 +1,90 @@
 """The finer merge of one file. docs/finer-merge.md says what it merges and what it leaves."""
 
 import re
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-from harness.landing.finer.calls import refuse_shifted_arguments
 from harness.landing.finer.language import Language
-from harness.landing.finer.languages import language_of
+from harness.landing.finer.languages import languages_of
+from harness.landing.finer.languages.prose import PROSE
 from harness.landing.finer.nodes import Node
-from harness.landing.finer.threeway import Conflict, merge_text
-from harness.landing.finer.trees import merge_new, merge_trees
+from harness.landing.finer.orders import chosen_orders
+from harness.landing.finer.parsing import parse
+from harness.landing.finer.rivals import refuse_rivals
+from harness.landing.finer.threeway import Conflict, apply_clean_hunks, merge_text
+from harness.landing.finer.trees import MergedNode, TreeMerge, trace_merge
+from harness.landing.finer.uses import refuse_stale_uses
+from harness.landing.outline import has_misplaced_entry
 
 MAX_BYTES = 1_000_000
 # The scanners of indented languages keep their stack of indents in a buffer of fixed size.
 TOO_DEEP = re.compile(rb"(?m)^(?:[ \t]|[-?:] ){200}")
 
 
-def merge_finely(path: str, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-    """The file with both sides' changes, ours first, or None where that would take a guess."""
-    if not (language := language_of(path)):
-        return None
-    return merge_text(partial(_merge, language), base, ours, theirs, limit=MAX_BYTES)
+class MergedFile(NamedTuple):
+    content: bytes
+    orders: list[range]
+    """The lines of each place where one side's addition was put before the other's, and that may matter."""
 
 
-def _merge(language: Language, *sources: bytes) -> bytes:
-    from harness.landing.finer.parsing import parse  # loads tree-sitter
+def merge_finely(path: str, base: bytes, ours: bytes, theirs: bytes) -> MergedFile | None:
+    """Return the file with both sides' changes, or None where that would take a guess."""
+    orders: list[range] = []
 
+    def merge(*sources: bytes) -> bytes:
+        merged = _merge(*_parse_all(path, sources))
+        orders.extend(merged.orders)
+        return merged.content
+
+    content = merge_text(merge, base, ours, theirs, limit=MAX_BYTES)
+    return None if content is None else MergedFile(content, orders)
+
+
+def _parse_all(path: str, sources: Sequence[bytes]) -> list[Node]:
+    """Parse the versions in the first language that the path allows and that they are all written in."""
     if not all(map(_is_source, sources)):
         raise Conflict("it is not UTF-8, or is nested too deeply")
-    base, ours, theirs = (parse(language, source) for source in sources)
-    merged = merge_trees(base, ours, theirs) if base.items or base.form.is_list else merge_new(ours, theirs)
-    _refuse_contested_moves(merged, base, ours, theirs)
-    refuse_shifted_arguments(merged, ours, theirs)
-    if not _reads_as(merged, parse(language, merged.text)):
+    for language in languages_of(path):
+        with suppress(Conflict):
+            return [parse(language, source) for source in sources]
+    raise Conflict("it is in no language that we know, or does not parse")
+
+
+def _merge(base: Node, ours: Node, theirs: Node) -> MergedFile:
+    language = base.language
+    if language is PROSE and not base.items:
+        raise Conflict("the sides wrote two versions of one document")
+    try:
+        merge, is_whole = TreeMerge(base, ours, theirs), True
+    except Conflict:
+        # What the trees cannot merge may be in lines that git can.
+        rest = apply_clean_hunks(base.text, ours.text, theirs.text)
+        if rest[0] == base.text:
+            raise
+        merge, is_whole = TreeMerge(*(parse(language, text) for text in rest)), False
+    result = parse(language, merge.tree.text)
+    if not _reads_as(merge.tree, result):
         raise Conflict("the merged text does not mean what was merged")
+    _refuse_unsafe(merge.tree, base, ours, theirs, merge.merged)
+    if not is_whole:  # The tests must also see what git merged.
+        _refuse_unsafe(result, base, ours, theirs, trace_merge(result, base, ours, theirs))
     # A file that the strict parser never took is in a dialect, such as JSON with comments or a newer Python.
-    if not _is_valid(language, merged.text) and any(_is_valid(language, text) for text in sources[1:]):
+    if not _is_valid(language, result.text) and any(
+        _is_valid(language, side.text) for side in (ours, theirs)
+    ):
         raise Conflict("the result is not valid")
-    return merged.text
+    return MergedFile(result.text, chosen_orders(merge.tree, merge.merged))
+
+
+def _refuse_unsafe(result: Node, base: Node, ours: Node, theirs: Node, merged: list[MergedNode]) -> None:
+    for node in merged:
+        refuse_rivals(node)
+    _refuse_contested_moves(result, base, ours, theirs)
+    if base.language is not PROSE:
+        refuse_stale_uses(result, base, ours, theirs, merged)
+    elif has_misplaced_entry(result.text, base.text, ours.text, theirs.text):
+        raise Conflict("one side's addition would fall under the other's heading")
 
 
 def _is_source(source: bytes) -> bool:
@@ -48,7 +96,7 @@ def _is_source(source: bytes) -> bool:
 
 
 def _refuse_contested_moves(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
-    """What one side moved to another block, and the other moved or removed, would come twice or come back."""
+    """Refuse what one side moved and the other moved or removed, which would come twice or come back."""
     for word, count in base.words.items():
         fewer, more = sorted((ours.words[word], theirs.words[word]))
         if count == more == 1 and merged.words[word] > fewer:
@@ -56,7 +104,7 @@ def _refuse_contested_moves(merged: Node, base: Node, ours: Node, theirs: Node) 
 
 
 def _reads_as(merged: Node, parsed: Node) -> bool:
-    """Whether parsing gave the merged tree back: no line changed its block, or fell into a comment."""
+    """Tell whether parsing gave the merged tree back: no line changed its block, or fell into a comment."""
     if (merged.kind, merged.text) != (parsed.kind, parsed.text):
         return False
     if not merged.is_merged:

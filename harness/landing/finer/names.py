@@ -1,125 +1,111 @@
 """The names that a piece of syntax defines, so that the two sides never both define one."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from harness.landing.finer.language import Form
-from harness.landing.finer.nodes import Node
+from harness.landing.finer.nodes import REQUIREMENT, Node
 from harness.landing.finer.threeway import Conflict
 
-# Nodes in which a bare name is a definition.
-BINDERS = re.compile(
-    r"(formal_)?parameters|parameter_list|named_imports|use_list|import_(clause|statement|from_statement)"
-    r"|namespace_import|export_clause|enum_body|field_initializer_list|pattern_list"
-    r"|(object|array|tuple|list|slice|rest|mut|list_splat|dictionary_splat)_pattern"
-)
-# Nodes that define whatever their children do.
-WRAPPERS = re.compile(
-    r"(expression|export)_statement|(lexical|variable|import|const|var|type|ambient)_declaration"
-    r"|\w+_spec_list|expression_list"
-)
-ASSIGNMENTS = re.compile(r"assignment(_expression|_statement|_pattern)?|\w+_assignment_pattern|short_var_\w+")
-# Nodes that define the name in their `name` part, or in the like.
-DEFINITIONS = re.compile(
-    r"\w+_(definition|declaration|declarator|item|parameter|signature|specifier|spec|elem)|parameter"
-    r"|(\w+_)?pair|keyword_argument|keyed_element|enum_(variant|assignment)|field_initializer|aliased_import"
-    r"|use_as_clause|match_arm"
-)
-NAMED_FIRST = ("pair", "typed_parameter", "jsx_attribute")
-REQUIREMENT = re.compile(rb"([A-Za-z][\w.-]*)(\[[\w, -]*\])? ?[<>=~!]=?.*")
 REPEATABLE = (b"_", b"init", b"*", b"")
+# The roles of a word that is no variable, as in `a.x` and `f(x=1)`.
+MEMBER_ROLES = ("attribute", "property", "field", "name", "key", "method")
 
 
 def names_of(node: Node, parent: Node) -> tuple[bytes, ...]:
-    """What one child defines in its parent. Two versions of the child have the same."""
-    if parent.form is Form.COMMAS and not node.items and node.text[:1] in b"\"'":
-        return (requirement[1] if (requirement := REQUIREMENT.fullmatch(_bare(node))) else _bare(node),)
-    return tuple(defined_by(node, binds=bool(BINDERS.fullmatch(parent.kind))))
+    """Return what one child defines in its parent. Two versions of the child define the same."""
+    if parent.form is Form.COMMAS and node.kind in node.language.atoms and node.text[:1] in b"\"'":
+        requirement = REQUIREMENT.fullmatch(node.unquoted)
+        name = requirement[1] if requirement else node.unquoted
+        return () if name[:1].isdigit() else (name,)
+    binds = parent.kind in parent.language.binders
+    if binds not in node.names:
+        node.names[binds] = tuple(defined_by(node, binds=binds))
+    return node.names[binds]
+
+
+def defined_by(node: Node, *, binds: bool = False) -> Iterator[bytes]:
+    """Yield the names that a node defines. `binds` says that a bare name would be one, as left of `=`."""
+    language, kind = node.language, node.kind
+    if label := language.label(node):
+        yield label
+    elif kind in language.cases:
+        yield node.heading
+    elif kind in language.named:
+        targets = _name_parts(node, language.named[kind])
+        if not (kind in language.assignments and _is_update(node, targets)):
+            yield from _bound(targets)
+    elif kind in language.binders:
+        yield from _bound(item.node for item in node.items if item.role != "source")
+    elif kind in language.wrappers:
+        yield from (name for item in node.items for name in defined_by(item.node, binds=binds))
+    elif binds and not node.is_decorator and kind not in ("comment", node.text.decode()):
+        yield node.unquoted
+
+
+def parameters_of(node: Node) -> Node | None:
+    """Return a function's list of parameters, which C keeps in its declarator."""
+    if found := node.parts("parameters"):
+        return found[0]
+    return next(map(parameters_of, node.parts("declarator")), None)
 
 
 def refuse_clashes(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
-    """Raises if both sides defined one name in this scope, or one removed a name that the other took up."""
+    """Refuse a name that both sides defined in this scope, or that one removed and the other took up."""
     result, old, left, right = (Counter(_in_scope(node)) for node in (merged, base, ours, theirs))
     for name, count in result.items():
         if count > max(left[name], right[name]) and name not in REPEATABLE:
             raise Conflict(f"both sides define {name!r}")
     if merged.language.is_code:
         for name in old.keys() - result.keys():
-            if merged.words[name] and not (ours.words[name] and theirs.words[name]):
+            word = name.lstrip(b"$@")
+            if merged.words[word] and not (ours.words[word] and theirs.words[word]):
                 raise Conflict(f"one side removed {name!r}, which the other uses")
 
 
-def _in_scope(scope: Node) -> Iterator[bytes]:
-    if scope.form is Form.PARTS and scope.parts("parameters"):  # a function's parameters and its variables
-        for part in scope.parts("parameters", "body"):
-            yield from _in_scope(part)
-        return
-    for item in scope.items:
-        if names := names_of(item.node, scope):
-            yield from names
-        elif item.node.kind == "impl_item":
-            owner = b"".join(part.text for part in item.node.parts("type"))
-            yield from (owner + b"." + name for body in item.node.parts("body") for name in _in_scope(body))
-        elif item.node.kind == "statement_list" or (
-            not scope.language.block_scoped and item.node.form in (Form.PARTS, Form.LINES)
-        ):
-            yield from _in_scope(item.node)
-
-
-def defined_by(node: Node, *, binds: bool = False) -> Iterator[bytes]:
-    """`binds` says that it stands where a name is defined, such as on the left of `=`."""
-    kind = node.kind
-    if label := _label(node):
-        yield label
-    elif kind in ("use_declaration", "scoped_use_list", "scoped_identifier", "pair_pattern"):
-        yield from _bound(node.parts("argument", "list", "value") or node.parts("name"))
-    elif kind in NAMED_FIRST:
-        yield from _bound([node.items[0].node])
-    elif ASSIGNMENTS.fullmatch(kind):
-        yield from _bound(node.parts("left"))
-    elif BINDERS.fullmatch(kind):
-        yield from _bound(item.node for item in node.items if item.role != "source")
-    elif WRAPPERS.fullmatch(kind):
-        yield from (name for item in node.items for name in defined_by(item.node, binds=binds))
-    elif DEFINITIONS.fullmatch(kind):
-        yield from _bound(node.parts("alias") or node.parts("name", "key", "pattern", "property", "field"))
-    elif binds and kind not in ("comment", "attribute_item", "mutable_specifier", node.text.decode()):
-        yield _bare(node)
+def _name_parts(node: Node, roles: str) -> list[Node]:
+    if roles in ("FIRST", "LAST"):
+        children = [item.node for item in node.items]
+        return children[:1] if roles == "FIRST" else children[-1:]
+    return next(filter(None, map(node.parts, roles.split("_or_"))), [])
 
 
 def _bound(nodes: Iterable[Node]) -> Iterator[bytes]:
     return (name for node in nodes for name in defined_by(node, binds=True))
 
 
-def _label(node: Node) -> bytes | None:
-    """What has to be unique about a definition that has no name of its own, or more than a name."""
-    match node.kind:
-        case "docstring":
-            return b"__doc__"
-        case "default":
-            return b"default"
-        case "shorthand_property_identifier":
-            return node.text
-        case "table" | "switch_case":
-            return b"".join(node.language.comments.sub(b"", node.body.head).split())
-        case "expression_case":
-            return b"case " + node.parts("value")[0].text
-        case "impl_item" if node.parts("trait"):
-            return b" for ".join(part.text for part in node.parts("trait", "type"))
-        case "method_declaration":  # Go: `(t *T[K])` makes it a method of T
-            owner = re.findall(rb"\w+", node.parts("receiver")[0].text.split(b"[")[0])[-1:]
-            return b".".join([*owner, node.parts("name")[0].text])
-        case "import_spec":
-            return _bare(node.items[0].node).rsplit(b"/")[-1]
-        case "block_sequence_item" if node.items:
-            return _label(node.items[-1].node)
-        case "block_mapping" | "flow_mapping" | "object" | "table_array_element" if not node.language.is_code:
-            pairs = (item.node for item in node.items if item.node.kind.endswith("pair") and item.node.items)
-            naming = next((pair for pair in pairs if _bare(pair.items[0].node) in (b"name", b"id")), None)
-            return node.body.head.strip() + _bare(naming.items[-1].node) if naming else None
-    return None
+def _is_update(assignment: Node, targets: list[Node]) -> bool:
+    """Tell whether it builds on the value that it replaces, as `x = f(x)` does, and so defines nothing."""
+    values = assignment.parts("right", "value")
+    return bool(targets and values) and _reads(values[0], targets[0].text)
 
 
-def _bare(node: Node) -> bytes:
-    return node.text.strip(b"\"'")
+def _reads(node: Node, variable: bytes) -> bool:
+    if node.text == variable:
+        return True
+    inside = (item.node for item in node.items if item.role not in MEMBER_ROLES)
+    return variable in node.text and any(_reads(child, variable) for child in inside)
+
+
+def _in_scope(scope: Node) -> Iterator[bytes]:
+    language = scope.language
+    if scope.form is Form.PARTS and (parameters := parameters_of(scope)):
+        for part in (parameters, *scope.parts("body")):
+            yield from _in_scope(part)
+        return
+    for item in scope.items:
+        node = item.node
+        if names := names_of(node, scope):
+            yield from names
+        elif node.kind in language.extensions:
+            owner = b"".join(part.text for part in node.parts("type"))
+            yield from (owner + b"." + name for body in node.parts("body") for name in _in_scope(body))
+        elif language.is_code and _shares_scope(node):
+            yield from _in_scope(node)
+
+
+def _shares_scope(node: Node) -> bool:
+    """Tell whether the names in an unnamed child belong to its parent's scope."""
+    if node.language.is_block_scoped:
+        return node.kind in node.language.unclosed
+    return node.form in (Form.PARTS, Form.LINES)

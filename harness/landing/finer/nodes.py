@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from harness.landing.finer.language import Form, Language
 
 WORD = re.compile(rb"[\w\x80-\xff]+")
-ATTRIBUTES = ("decorator", "attribute_item")
+REQUIREMENT = re.compile(rb"([A-Za-z][\w.-]*)(\[[\w, -]*\])? ?[<>=~!]=?.*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,17 @@ class Item:
 
     @property
     def is_note(self) -> bool:
-        """Whether it belongs to the item below, as a comment, an attribute or a shared `case` label does."""
+        """Tell whether it belongs to the item below, as a comment, a decorator or a shared `case` does."""
         node = self.node
-        return node.kind in ("comment", *ATTRIBUTES) or (node.kind == "switch_case" and not node.items)
+        if node.kind in node.language.cases:
+            return not node.items
+        return node.kind == "comment" or node.is_decorator
 
 
 @dataclass(frozen=True)
 class Body:
+    """The children of a node, and the text before and after them."""
+
     items: tuple[Item, ...] = ()
     head: bytes = b""  # a list's opening bracket, with any keywords before it
     tail: bytes = b""
@@ -50,25 +54,28 @@ class Body:
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A piece of syntax. Two nodes are equal only if they are the same one."""
+
     language: Language
     kind: str
     text: bytes
     # Children are read on demand, since a merge only looks into what both sides changed.
     read: Callable[[], Body] = Body
-    is_prose: bool = False
+    is_comment: bool = False
     is_merged: bool = False
+    names: dict[bool, tuple[bytes, ...]] = field(default_factory=dict)  # what `names_of` has found
 
     def holding(self, body: Body) -> "Node":
-        return Node(self.language, self.kind, body.text, lambda: body, self.is_prose, is_merged=True)
+        return Node(self.language, self.kind, body.text, lambda: body, self.is_comment, is_merged=True)
 
     def emptied(self) -> "Node":
-        """With nothing in its outermost lists: the base for something that both sides added."""
+        """Return it with nothing in its outermost lists: the base for something that both sides added."""
         items = () if self.form.is_list else tuple(replace(i, node=i.node.emptied()) for i in self.items)
         return self.holding(replace(self.body, items=items)) if self.items else self
 
     @property
     def form(self) -> Form:
-        return Form.PROSE if self.is_prose else self.language.forms.get(self.kind, Form.VALUE)
+        return Form.COMMENT if self.is_comment else self.language.forms.get(self.kind, Form.VALUE)
 
     @cached_property
     def body(self) -> Body:
@@ -80,7 +87,7 @@ class Node:
 
     @cached_property
     def shape(self) -> Hashable:
-        """Equal for two nodes that differ only in layout."""
+        """Return a value that is equal for two nodes that differ only in layout."""
         if self.body == Body():
             return self.kind, self.text
         return self.kind, b"".join(self.body.head.split()), *(item.shape for item in self.items)
@@ -88,6 +95,42 @@ class Node:
     @cached_property
     def words(self) -> Counter[bytes]:
         return Counter(WORD.findall(self.text))
+
+    @cached_property
+    def code(self) -> bytes:
+        """Return the text without its comments, and with its strings emptied."""
+        return self.language.strings_and_comments.sub(lambda found: b'""' if found[1] else b"", self.text)
+
+    @cached_property
+    def code_words(self) -> Counter[bytes]:
+        return Counter(WORD.findall(self.code))
+
+    @property
+    def unquoted(self) -> bytes:
+        return self.text.strip(b"\"'")
+
+    @property
+    def heading(self) -> bytes:
+        """Return what stands before a list's items, without spaces and comments."""
+        return b"".join(self.language.comments.sub(b"", self.body.head).split())
+
+    @property
+    def is_decorator(self) -> bool:
+        return self.kind in self.language.decorators
+
+    @property
+    def is_arm(self) -> bool:
+        """Tell whether it is one of several branches, of which the first that matches is taken."""
+        language = self.language
+        return self.kind in language.arms or self.kind in language.cases or self.kind in language.catches
+
+    def with_child(self, path: Sequence[int], child: "Node") -> "Node":
+        """Return a copy in which `child` replaces the node that these positions lead to."""
+        if not path:
+            return child
+        items = list(self.items)
+        items[path[0]] = replace(items[path[0]], node=items[path[0]].node.with_child(path[1:], child))
+        return self.holding(replace(self.body, items=tuple(items)))
 
     def parts(self, *roles: str) -> list["Node"]:
         return [item.node for item in self.items if item.role in roles]

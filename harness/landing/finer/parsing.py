@@ -10,6 +10,7 @@ import tree_sitter
 from tree_sitter import Node as Syntax
 
 from harness.landing.finer.language import Form, Language
+from harness.landing.finer.languages.prose import PROSE, read_prose
 from harness.landing.finer.nodes import Body, Item, Node
 from harness.landing.finer.threeway import Conflict
 
@@ -24,23 +25,22 @@ Child = tuple[Syntax, str | None]  # with its role
 
 
 def parse(language: Language, source: bytes) -> Node:
+    if language is PROSE:
+        return read_prose(source)
+    if language.foreign and source and re.search(language.foreign, source):
+        raise Conflict("it holds another language")
     root = tree_sitter.Parser(_grammar(language.grammar)).parse(source).root_node
-    if _is_broken(root):
+    if _is_broken(root, language):
         raise Conflict("it does not parse")
     reader = _Reader(language, source)
     return Node(language, root.type, source, partial(reader.body, root, 0, len(source)))
 
 
-def _is_broken(syntax: Syntax) -> bool:
+def _is_broken(syntax: Syntax, language: Language) -> bool:
     if syntax.is_error:
-        return not _is_stacked_attribute(syntax)
+        return language.kind_of(syntax) == syntax.type
     flawed = [child for child in syntax.children if child.has_error] if syntax.has_error else []
-    return any(map(_is_broken, flawed)) if flawed else syntax.has_error
-
-
-def _is_stacked_attribute(syntax: Syntax) -> bool:
-    """Rust allows several attributes on a parameter, but the grammar takes all but one for errors."""
-    return syntax.is_error and [child.type for child in syntax.children] == ["attribute_item"]
+    return any(_is_broken(child, language) for child in flawed) if flawed else syntax.has_error
 
 
 @cache
@@ -50,6 +50,8 @@ def _grammar(name: str) -> tree_sitter.Language:
 
 
 class _Reader:
+    """Reads the children of one node at a time, keeping every byte between them."""
+
     def __init__(self, language: Language, source: bytes) -> None:
         self.language = language
         self.source = source
@@ -60,7 +62,7 @@ class _Reader:
         if syntax.named_child_count > MAX_ITEMS:
             raise Conflict("a list is too long")
         children = self._children(syntax)
-        if self.language.forms.get(self._kind(syntax), Form.VALUE).is_list:
+        if self.language.forms.get(self.language.kind_of(syntax), Form.VALUE).is_list:
             return self._list(syntax, children, start, end)
         if not children and syntax.parent:
             return Body()
@@ -73,15 +75,15 @@ class _Reader:
 
     def _list(self, syntax: Syntax, children: list[Child], start: int, end: int) -> Body:
         at, last = start, end
-        if children and children[-1][0].type in CLOSERS and syntax.type not in self.language.unclosed:
+        while children and self._closes(syntax, children[-1][0]):
             last = children.pop()[0].start_byte
-        if opening := [n for n, (child, _) in enumerate(children) if _is_punctuation(child)]:
+        if opening := [n for n, (child, _) in enumerate(children) if self._is_punctuation(child)]:
             at = self._after_remark(children[opening[-1]][0].end_byte, last)
             children = children[opening[-1] + 1 :]
         head = self.source[start:at]
         items: list[Item] = []
         for (child, role), limit in _with_limits(children, last):
-            if child.type in SEPARATORS and items and not items[-1].separator:
+            if self._is_separator(child) and items and not items[-1].separator:
                 items[-1] = replace(items[-1], separator=self.source[at : child.end_byte])
                 at = child.end_byte
             else:
@@ -93,7 +95,7 @@ class _Reader:
         return Body(tuple(items), head, self.source[at:end])
 
     def _take_child(self, child: Syntax, role: str | None, at: int, items: list[Item]) -> int:
-        """Like the other `_take` methods, adds to `items` and returns how far it read."""
+        """Add a child to `items`. Like the other `_take` methods, return how far it read."""
         inner = self._innermost(child)
         start, end = at if self._owns_gap(inner) else self._start(child), self._end(child)
         items.append(Item(self._node(inner, start, end), self.source[at:start], role=role))
@@ -106,20 +108,20 @@ class _Reader:
 
     def _node(self, syntax: Syntax, start: int, end: int) -> Node:
         text = self.source[start:end]
-        if syntax.type == "string" and DOCSTRING.fullmatch(text) and _is_statement(syntax):
-            return self._prose("docstring", text, DOCSTRING)
-        return Node(self.language, self._kind(syntax), text, partial(self.body, syntax, start, end))
+        if (kind := self.language.kind_of(syntax)) == "docstring":
+            return self._comment(kind, text, DOCSTRING)
+        return Node(self.language, kind, text, partial(self.body, syntax, start, end))
 
-    def _prose(self, kind: str, text: bytes, delimited: re.Pattern[bytes]) -> Node:
+    def _comment(self, kind: str, text: bytes, delimited: re.Pattern[bytes]) -> Node:
         if not (found := delimited.fullmatch(text)):
             return Node(self.language, kind, text)
         lines = re.findall(rb"(\s*)(\S(?:[^\n]*\S)?)", found[2])
         items = tuple(Item(Node(self.language, "line", line), gap) for gap, line in lines)
-        return Node(self.language, kind, text, lambda: Body(items, found[1], found[3]), is_prose=True)
+        return Node(self.language, kind, text, lambda: Body(items, found[1], found[3]), is_comment=True)
 
     def _take_comments(self, at: int, limit: int, items: list[Item]) -> int:
         for comment in self.comments.finditer(self.source, at, limit):
-            node = self._prose("comment", comment[0], BLOCK_COMMENT)
+            node = self._comment("comment", comment[0], BLOCK_COMMENT)
             items.append(Item(node, self.source[at : comment.start()]))
             at = comment.end()
         return at
@@ -128,13 +130,12 @@ class _Reader:
         return remark.end() if (remark := self.remark.match(self.source, at, limit)) else at
 
     def _children(self, syntax: Syntax) -> list[Child]:
-        """Without comments, which grammars hang wherever they fall: those are read from the gaps."""
+        """List the children without comments, which grammars hang anywhere: those are read from the gaps."""
         children: list[Child] = []
         cursor = syntax.walk()
-        more = not _is_atom(syntax.type) and cursor.goto_first_child()
+        more = not self._is_atom(syntax) and cursor.goto_first_child()
         while more and (child := cursor.node):
-            # A decorator stands beside its definition, so that the first one is just one more line.
-            if child.type == "decorated_definition" or _is_stacked_attribute(child):
+            if self.language.spliced and self.language.kind_of(child) in self.language.spliced:
                 children += self._children(child)
             elif self._is_code(child):
                 children.append((child, cursor.field_name))
@@ -142,19 +143,32 @@ class _Reader:
         return children
 
     def _is_code(self, syntax: Syntax) -> bool:
-        return not syntax.is_extra and bool(VISIBLE.search(self.source, syntax.start_byte, syntax.end_byte))
+        if self.language.skipped and self.language.kind_of(syntax) in self.language.skipped:
+            return False
+        if syntax.is_extra and syntax.type not in self.language.opaque:
+            return False
+        return bool(VISIBLE.search(self.source, syntax.start_byte, syntax.end_byte))
 
-    def _kind(self, syntax: Syntax) -> str:
-        """Rust leaves a macro's input unparsed. Single tokens between commas, as in `derive`, are a list."""
-        if syntax.type == "token_tree":
-            inside = syntax.children[1:-1]
-            if all(token.is_named for token in inside[::2]) and all(c.type == "," for c in inside[1::2]):
-                return "token_list"
-        return syntax.type
+    def _is_atom(self, syntax: Syntax) -> bool:
+        if syntax.type in self.language.opaque:
+            return self.language.kind_of(syntax) == syntax.type
+        return syntax.type in self.language.atoms
+
+    def _closes(self, parent: Syntax, child: Syntax) -> bool:
+        is_closer = child.type in CLOSERS or child.type in self.language.closers
+        return is_closer and parent.type not in self.language.unclosed
+
+    def _is_separator(self, syntax: Syntax) -> bool:
+        if syntax.type == ":" and (before := syntax.prev_sibling):
+            return before.type in self.language.markers
+        return syntax.type in SEPARATORS
+
+    def _is_punctuation(self, syntax: Syntax) -> bool:
+        return not syntax.is_named and not self._is_separator(syntax)
 
     def _innermost(self, syntax: Syntax) -> Syntax:
-        """Past the nodes that only wrap another. A Go import stays, to tell it from any other string."""
-        while syntax.type not in self.language.forms and syntax.type != "import_spec":
+        """Skip the nodes that only wrap another. An import stays, to tell it from any other string."""
+        while syntax.type not in self.language.forms and syntax.type not in self.language.imports:
             children = self._children(syntax)
             if len(children) != 1 or not children[0][0].is_named:
                 break
@@ -162,16 +176,18 @@ class _Reader:
         return syntax
 
     def _owns_gap(self, syntax: Syntax) -> bool:
-        """An indented block begins after its header, so the comments above its first line are in it."""
-        return syntax.type in self.language.unclosed and syntax.children[0].is_named
+        """Tell whether it is an indented block, which has the comments above its first line in it."""
+        if syntax.type not in self.language.unclosed or syntax.type in self.language.cases:
+            return False
+        return syntax.children[0].is_named
 
     def _start(self, syntax: Syntax) -> int:
         return syntax.end_byte - len(self.source[syntax.start_byte : syntax.end_byte].lstrip())
 
     def _end(self, syntax: Syntax) -> int:
-        """The end of its last token, or of the remark after it where that ends an indented block."""
+        """Find the end of its last token, or of the remark after it where that ends an indented block."""
         unclosed = False
-        while not _is_atom(syntax.type) and (
+        while not self._is_atom(syntax) and (
             last := next(filter(self._is_code, syntax.children[::-1]), None)
         ):
             unclosed |= syntax.type in self.language.unclosed
@@ -181,18 +197,5 @@ class _Reader:
 
 
 def _with_limits(children: list[Child], end: int) -> Iterator[tuple[Child, int]]:
-    """Each child, with where the next one begins."""
+    """Pair each child with where the next one begins."""
     return zip(children, [*(child.start_byte for child, _ in children[1:]), end], strict=False)
-
-
-def _is_statement(syntax: Syntax) -> bool:
-    return syntax.parent is not None and syntax.parent.type in ("expression_statement", "block", "module")
-
-
-def _is_atom(kind: str) -> bool:
-    """Text is one value, whatever the grammar finds inside it."""
-    return kind.endswith(("string", "_scalar", "string_literal", "char_literal", "quoted_key", "regex"))
-
-
-def _is_punctuation(syntax: Syntax) -> bool:
-    return not syntax.is_named and syntax.type not in SEPARATORS

@@ -9,11 +9,9 @@ from harness.landing.finer.language import Form
 from harness.landing.finer.nodes import Body, Item, Node
 from harness.landing.finer.threeway import pick_words, prefer
 
-MEMBERS = ("interface_body", "object_type")  # on one line, these need a `;` between their items
-
 
 def lay_out(slots: Sequence[Slot], items: Sequence[Item], *versions: Node) -> Body:
-    """`items` are the merged children, one for each slot."""
+    """Give the merged children, one for each slot, their gaps and separators."""
     spacing = _Spacing(*versions)
     placed = [
         replace(item, gap=spacing.gap(above, slot))
@@ -26,6 +24,8 @@ def lay_out(slots: Sequence[Slot], items: Sequence[Item], *versions: Node) -> Bo
 
 
 class _Spacing:
+    """Finds the gap between two merged children in the three versions of their parent."""
+
     def __init__(self, *versions: Node) -> None:
         self.versions = versions
         self.form = versions[0].form
@@ -50,13 +50,13 @@ class _Spacing:
         if gap is None:
             gap = self._junction(above, slot)
         flat = b"\n" not in gap and not all(_is_tall(n) for n in self.versions[1:])
-        return self._usual() if flat and self.is_tall and self.form is not Form.PROSE else gap
+        return self._usual() if flat and self.is_tall and self.form is not Form.COMMENT else gap
 
     def _junction(self, above: Slot, slot: Slot) -> bytes:
-        """Between two items that no side has together: the wider of the gaps that each had there."""
+        """Return the wider of the gaps that each had there, for two items that no side has together."""
         before = [item.gap for item in slot[1:] if item in self.above and item]
         after = [self.below[item].gap for item in above[1:] if item in self.below and item]
-        if self.form is Form.PROSE and before:  # each line has an indent of its own
+        if self.form is Form.COMMENT and before:  # each line has an indent of its own
             return before[0]
         return max(before + after, key=lambda gap: gap.count(b"\n"), default=self._usual())
 
@@ -71,7 +71,7 @@ class _Spacing:
 
 
 def _is_tall(node: Node) -> bool:
-    """Whether it has an item a line."""
+    """Tell whether it has an item a line."""
     items = node.items[1:] or node.items
     return bool(items) and all(b"\n" in item.gap for item in items)
 
@@ -80,14 +80,16 @@ def _separated(items: list[Item], *versions: Node) -> list[Item]:
     code = [n for n, item in enumerate(items) if not item.is_note]
     has_commas = versions[0].form.has_commas
     seen = (item.separator[-1:] for node in versions for item in node.items if item.separator)
-    usual = next(seen, b"," if has_commas else b";" if versions[0].kind in MEMBERS else b"")
+    usual = next(
+        seen, b"," if has_commas else b";" if versions[0].kind in versions[0].language.members else b""
+    )
     for n in code[:-1]:
         if not items[n].separator and (has_commas or b"\n" not in items[n + 1].gap):
             items[n] = replace(items[n], separator=usual)
     if code and has_commas:
         trailing = prefer(*map(_trailing, versions))
         if bool(items[code[-1]].separator) != trailing:
-            items[code[-1]] = replace(items[code[-1]], separator=usual * trailing)
+            items[code[-1]] = replace(items[code[-1]], separator=usual if trailing else b"")
     return items
 
 

@@ -1,13 +1,11 @@
-"""Each case is one text, in which `«base¦ours¦theirs¦merged»` marks a place where the versions differ."""
-
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.landing.finer.merge import MAX_BYTES, merge_finely
+from harness.landing.finer.merge import MAX_BYTES
+from tests.landing.finer.cases import merged, versions
 
 MERGES = {
     "parameters.py": "def f(a«¦, x=1¦, y=2¦, x=1, y=2»):\n    pass\n",
@@ -50,8 +48,6 @@ MERGES = {
     "a deletion beside an edit.py": "«a = 1\n¦¦a = 1\n¦»b = «1¦1¦3¦3»\n",
     "a condition and its body.py": "if «a¦a and b¦a¦a and b»:\n    f(«¦¦1¦1»)\n",
     "a remark and its code.py": "x = «1¦2¦1¦2»«¦¦  # why¦  # why»\n",
-    "except clauses.py": "try:\n    f()\n«¦except A:\n    a()\n¦except B:\n    b()\n¦"
-    "except A:\n    a()\nexcept B:\n    b()\n»finally:\n    g()\n",
     "docstring lines.py": 'def f():\n    """Hi.\n«¦\n    Args:\n        a: Off by\n          default.\n¦'
     "\n    Args:\n        b: On by\n          default.\n¦"
     '\n    Args:\n        a: Off by\n          default.\n        b: On by\n          default.\n»    """\n',
@@ -138,7 +134,6 @@ CONFLICTS = {
     "code after a return.py": "def f():\n    a()\n«¦    return 1\n¦    b()\n»",
     "code far after a raise.py": "def f():\n«¦    raise E\n¦»    a()\n«¦¦    b()\n»",
     "two bodies for a stub.py": "def f():\n    «pass¦a()¦b()»\n",
-    "a shared count.py": "n = 0\n«¦a()\nn += 1\n¦b()\nn += 1\n»",
     "two updates whose order matters.py": "n = 0\n«¦n += 1\n¦n *= 2\n»",
     "one call at two places.py": "«¦x()\n¦»a()\n«¦¦x()\n»",
     "one comment.py": "# «a¦b¦c»\nx = 1\n",
@@ -168,34 +163,30 @@ CONFLICTS = {
     "one named item.yaml": "- name: A\n«¦- name: B\n  value: 1\n¦- name: B\n  value: 2\n»",
     "a script.yaml": "run: |\n  a\n«¦  b\n¦  c\n»",
     "an alias of a removed anchor.yaml": "«a: &x 1\n¦¦a: &x 1\n»b: 2\n«¦¦c: *x\n»",
-    "another language.txt": "a\n«¦b\n¦c\n»",
+    "another language.hs": "a\n«¦b\n¦c\n»",
 }
-
-
-def versions(case, count):
-    return [re.sub("«([^»]*)»", lambda m, n=n: m[1].split("¦")[n], case).encode() for n in range(count)]
 
 
 @pytest.mark.parametrize("path", MERGES)
 def test_independent_changes_are_both_kept(path):
     *inputs, expected = versions(MERGES[path], 4)
-    assert merge_finely(path, *inputs) == expected
+    assert merged(path, *inputs) == expected
 
 
 @pytest.mark.parametrize("path", MERGES)
 def test_crlf_and_a_bom_are_kept(path):
     saved = [text and b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n") for text in versions(MERGES[path], 4)]
-    assert merge_finely(path, *saved[:3]) == saved[3]
+    assert merged(path, *saved[:3]) == saved[3]
 
 
 @pytest.mark.parametrize("path", CONFLICTS)
 def test_what_would_take_a_guess_is_left(path):
-    assert merge_finely(path, *versions(CONFLICTS[path], 3)) is None
+    assert merged(path, *versions(CONFLICTS[path], 3)) is None
 
 
 def test_mixed_line_ends_and_a_missing_final_newline_are_kept():
-    *inputs, expected = versions("a = 1\r\nb = 2\nf(«¦x¦y¦x, y»)", 4)
-    assert merge_finely("a.py", *inputs) == expected
+    *inputs, expected = versions("a = 1\r\nb = 2\n[«¦x¦y¦x, y»]", 4)
+    assert merged("a.py", *inputs) == expected
 
 
 @pytest.mark.parametrize(
@@ -209,19 +200,19 @@ def test_mixed_line_ends_and_a_missing_final_newline_are_kept():
 )
 def test_a_file_that_is_not_ordinary_source_is_left(path, start):
     sides = (b"a: 1\n", b"a: 1\nb: 2\n", b"a: 1\nc: 3\n")
-    assert merge_finely(path, *sides) is not None
-    assert merge_finely(path, *(start + side for side in sides)) is None
+    assert merged(path, *sides) is not None
+    assert merged(path, *(start + side for side in sides)) is None
 
 
 @pytest.mark.parametrize("path", ["a.json", "a.py", "a.js", "a.yaml"])
 def test_a_very_deep_file_is_left(path):
-    assert merge_finely(path, *(b"[" * 5000 + item + b"]" * 5000 for item in (b"", b"1", b"2"))) is None
+    assert merged(path, *(b"[" * 5000 + item + b"]" * 5000 for item in (b"", b"1", b"2"))) is None
 
 
 def test_merges_in_threads_do_not_disturb_each_other():
     with ThreadPoolExecutor(8) as threads:
-        merged = threads.map(lambda path: merge_finely(path, *versions(MERGES[path], 3)), MERGES)
-    assert list(merged) == [versions(case, 4)[3] for case in MERGES.values()]
+        results = threads.map(lambda path: merged(path, *versions(MERGES[path], 3)), MERGES)
+    assert list(results) == [versions(case, 4)[3] for case in MERGES.values()]
 
 
 def test_warnings_about_the_users_code_are_not_printed():

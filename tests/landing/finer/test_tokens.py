@@ -113,7 +113,7 @@ def test_a_merge_never_loses_or_invents_a_token(path):
             continue
         merges += 1
         base, ours, theirs = (set(TOKEN.findall(text)) for text in texts)
-        found = Counter(TOKEN.findall(merged.decode()))
+        found = Counter(TOKEN.findall(merged.content.decode()))
         expected = (ours & theirs) | ((ours | theirs) - base)
         words = {token: count for token, count in found.items() if re.fullmatch(r"w\d+", token)}
         assert words == {token: 1 for token in expected if re.fullmatch(r"w\d+", token)}, (seed, *texts)

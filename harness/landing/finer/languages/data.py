@@ -3,7 +3,8 @@
 import json
 import tomllib
 
-from harness.landing.finer.language import Language, forms
+from harness.landing.finer.language import Language, forms, kinds, named, ranks
+from harness.landing.finer.nodes import Node
 
 
 def _parse_yaml(text: str) -> None:
@@ -20,22 +21,57 @@ def _parse_yaml(text: str) -> None:
         raise ValueError(error) from error
 
 
+def _label(node: Node) -> bytes | None:
+    """Name a table by its header, and a mapping in a list by its `name` or `id`."""
+    match node.kind:
+        case "table":
+            return node.heading
+        case "block_sequence_item" if node.items:
+            return _label(node.items[-1].node)
+        case "block_mapping" | "flow_mapping" | "object" | "table_array_element":
+            for pair in (item.node for item in node.items if item.node.kind in node.language.named):
+                if pair.items and pair.items[0].node.unquoted in (b"name", b"id"):
+                    return node.body.head.strip() + pair.items[-1].node.unquoted
+    return None
+
+
 JSON = Language(
-    "tree_sitter_json.language", b"//", forms(commas="object array"), strict=json.loads, is_code=False
+    ".json .jsonc",
+    forms(commas="object array"),
+    grammar="tree_sitter_json.language",
+    is_code=False,
+    strict=json.loads,
+    atoms=kinds("string"),
+    named=named(FIRST="pair"),
+    label=_label,
+    unordered=kinds("pair"),
 )
 TOML = Language(
-    "tree_sitter_toml.language",
-    b"#",
+    ".toml",
     forms(lines="document table table_array_element", commas="array inline_table"),
-    unclosed=frozenset({"table", "table_array_element"}),
-    strict=tomllib.loads,
+    grammar="tree_sitter_toml.language",
+    line_comment=b"#",
+    has_block_comments=False,
     is_code=False,
+    strict=tomllib.loads,
+    atoms=kinds("string quoted_key"),
+    unclosed=kinds("table table_array_element"),
+    named=named(FIRST="pair"),
+    label=_label,
+    ranks=ranks(late="table table_array_element"),
+    unordered=kinds("pair table"),
 )
 YAML = Language(
-    "tree_sitter_yaml.language",
-    b"#",
+    ".yaml .yml",
     forms(lines="block_mapping block_sequence", commas="flow_mapping flow_sequence", parts="stream"),
-    unclosed=frozenset({"block_mapping", "block_sequence"}),
-    strict=_parse_yaml,
+    grammar="tree_sitter_yaml.language",
+    line_comment=b"#",
+    has_block_comments=False,
     is_code=False,
+    strict=_parse_yaml,
+    atoms=kinds("plain_scalar block_scalar single_quote_scalar double_quote_scalar"),
+    unclosed=kinds("block_mapping block_sequence"),
+    named=named(key="block_mapping_pair flow_pair"),
+    label=_label,
+    unordered=kinds("block_mapping_pair flow_pair"),
 )

@@ -1,0 +1,214 @@
+"""Refuses additions that can each stand in the result, but compete for one job, number or case."""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import pairwise, product
+
+from harness.landing.finer.additions import always_leaves, is_declaration, may_stand_twice
+from harness.landing.finer.language import STRING, Form
+from harness.landing.finer.languages.prose import PROSE
+from harness.landing.finer.matching import MAX_COMPARISONS, Changes
+from harness.landing.finer.names import names_of, refuse_clashes
+from harness.landing.finer.nodes import WORD, Node
+from harness.landing.finer.threeway import Conflict
+from harness.landing.finer.trees import MergedNode
+
+NUMBER = re.compile(rb"(?<![\w.])-?(?:0[xXbB][\da-fA-F_]+|\d[\d_]*)(?![\d.])")
+# A call or a row that begins with a string, which says what it is for: `get("/health", ...)`.
+KEYED = re.compile(rb"[\w.$>:-]*[ (\[{]\s*(?:%s)(?=\s*,| do\b)" % STRING)
+REWORDED = 0.75  # the share of their words that two versions of one passage have alike
+
+
+def refuse_rivals(merged: MergedNode) -> None:
+    """Apply to one merged node each rule on what the sides may both add."""
+    base = merged.base
+    if base.form in (Form.VALUE, Form.COMMENT):
+        return
+    refuse_clashes(merged.node, base, merged.ours.side, merged.theirs.side)
+    ours, theirs = _only_in(merged.ours, merged.theirs), _only_in(merged.theirs, merged.ours)
+    if len(ours) * len(theirs) > MAX_COMPARISONS:
+        raise Conflict("too many additions to compare")
+    for left, right in product(ours, theirs):
+        if left.is_arm and right.is_arm:
+            if _may_overlap(left, right):
+                raise Conflict("two new branches may match the same thing")
+        elif _are_versions(left, right, base):
+            raise Conflict("the sides added two versions of one thing")
+    if merged.is_new and base.language is PROSE and all(map(_has_paragraph, (ours, theirs))):
+        raise Conflict("the sides wrote two versions of one section")
+    _refuse_repeats(merged)
+    _refuse_one_number(merged, ours, theirs)
+    _refuse_decorators(merged)
+    _refuse_new_marker(merged)
+    if base.language.is_code and not base.form.has_commas:
+        _refuse_changed_flow(merged)
+
+
+def _only_in(side: Changes, other: Changes) -> list[Node]:
+    """List what one side added and the other did not, without comments and decorators."""
+    shapes = {item.node.shape for item in other.new} if side.new else set()
+    added = (item.node for item in side.new if item.node.kind != "comment" and not item.node.is_decorator)
+    return [node for node in added if not shapes or node.shape not in shapes]
+
+
+def _has_paragraph(nodes: list[Node]) -> bool:
+    return any(node.kind == "paragraph" for node in nodes)
+
+
+def _are_versions(ours: Node, theirs: Node, parent: Node) -> bool:
+    """Tell whether two additions look like one, written twice: `Waker()` and `Waker(conf)`."""
+    language = parent.language
+    if ours.kind in language.imports or ours.kind in language.joined:
+        return False
+    if language is PROSE:
+        return ours.kind == theirs.kind and _is_reworded(ours.text, theirs.text)
+    if names_of(ours, parent) or names_of(theirs, parent):
+        return False
+    if (key := KEYED.match(ours.text)) and (other := KEYED.match(theirs.text)):
+        return key[0].split() == other[0].split()
+    shorter, longer = sorted((WORD.findall(ours.text), WORD.findall(theirs.text)), key=len)
+    return bool(shorter) and shorter[0] == longer[0] and _is_within(shorter, longer)
+
+
+def _is_within(shorter: list[bytes], longer: list[bytes]) -> bool:
+    rest = iter(longer)
+    return all(word in rest for word in shorter)
+
+
+def _is_reworded(ours: bytes, theirs: bytes) -> bool:
+    """Tell whether two passages say nearly the same. Those that quote different code do not."""
+    left, right = (set(re.findall(rb"`+([^`]+)`", text)) for text in (ours, theirs))
+    if left - right and right - left:
+        return False
+    shorter, longer = sorted((WORD.findall(ours.lower()), WORD.findall(theirs.lower())), key=len)
+    if len(shorter) > 2 and 2 * len(shorter) >= len(longer) and _is_within(shorter, longer):
+        return True
+    matcher = SequenceMatcher(None, shorter[:200], longer[:200], autojunk=False)
+    return len(shorter) > 7 and matcher.quick_ratio() >= REWORDED and matcher.ratio() >= REWORDED
+
+
+def _refuse_repeats(merged: MergedNode) -> None:
+    """Refuse what both sides added and now stands twice, unless each addition plainly needs its own."""
+    ours, theirs, base = merged.ours, merged.theirs, merged.base
+    if not (ours.new and theirs.new):
+        return
+    shared = {item.node.shape for item in ours.new} & {item.node.shape for item in theirs.new}
+    for node in (item.node for item in ours.new if item.node.shape in shared and not item.is_note):
+        versions = (merged.node, ours.side, theirs.side)
+        count, *counts = (sum(item.node.words == node.words for item in v.items) for v in versions)
+        if count > max(counts) and (
+            is_declaration(node, base)
+            or not may_stand_twice(node, base)
+            or not all(_follows_own_step(node, side, shared) for side in (ours, theirs))
+        ):
+            raise Conflict("both sides added the same thing, and it would stand twice")
+
+
+def _follows_own_step(node: Node, side: Changes, shared: set[object]) -> bool:
+    """Tell whether, in this side's addition, it comes after something that the other side does not have."""
+    for run in side.added.values():
+        shapes = [item.node.shape for item in run if not item.is_note]
+        if node.shape in shapes and shapes[0] in shared:
+            return False
+    return True
+
+
+def _refuse_one_number(merged: MergedNode, ours: list[Node], theirs: list[Node]) -> None:
+    """Refuse one number in two new members of a list in which each has its own, such as an enum."""
+    base = merged.base
+    if base.form is Form.ARGUMENTS or base.language is PROSE or not (ours and theirs):
+        return
+    left, right = ({_numbers(node, base) for node in nodes} - {()} for nodes in (ours, theirs))
+    if not left & right:
+        return
+    numbered = [item.node for item in base.items if _numbers(item.node, base)]
+    has_constants = all(
+        name.isupper() for node in ours + theirs if _numbers(node, base) for name in names_of(node, base)
+    )
+    # A list that has many a number twice already does not number its members.
+    is_numbered = 5 * len({_numbers(node, base) for node in numbered}) > 4 * len(numbered)
+    if is_numbered and (has_constants or "enum" in base.kind or len(numbered) > 1):
+        raise Conflict("both sides claimed one number")
+
+
+def _numbers(node: Node, parent: Node) -> tuple[bytes, ...]:
+    """Return the numbers of a member that takes one line."""
+    if b"\n" in node.text or not (names_of(node, parent) or (parent.form is Form.COMMAS and node.items)):
+        return ()
+    return tuple(NUMBER.findall(node.code))
+
+
+def _may_overlap(ours: Node, theirs: Node) -> bool:
+    """Tell whether one value may match two branches: always, unless both test for different constants."""
+    if any(node.text.startswith(b"default") for node in (ours, theirs)):
+        return ours.text.startswith(b"default") == theirs.text.startswith(b"default")
+    left, right = _tested(ours), _tested(theirs)
+    return not left or not right or left[0] != right[0] or bool(left[1] & right[1])
+
+
+def _tested(arm: Node) -> tuple[bytes, set[bytes]] | None:
+    """Return what a branch compares, if it says so, and the constants that it compares that with."""
+    language = arm.language
+    one = rb"(?:%s)\s*(?:%s)?" % (language.constant, language.payload)
+    pattern = (
+        rb"(?:(?:elif|else ?if|case)[\s(]+([$\w.>\[\]'\"-]+)\s*===?\s*|(?:case|when|in)\s+)?"
+        rb"(%s(?:\s*[|,]\s*%s)*)\s*(?:\)|:(?!:)|=>|->|if\b|then\b|(?<=\n))(?!\s*(?:\|\||or\b))" % (one, one)
+    )
+    if arm.kind in language.catches or not (found := re.match(pattern, arm.text)):
+        return None
+    constants = re.findall(rb"(%s)\s*(?:%s)?" % (language.constant, language.payload), found[2])
+    return found[1] or b"", {re.split(rb"::|\.(?!\d)", constant.strip(b"\"'"))[-1] for constant in constants}
+
+
+def _refuse_decorators(merged: MergedNode) -> None:
+    """Refuse new decorators from both sides on one definition, since each wraps those below it."""
+    sides: list[Changes] = []
+    for item in merged.node.items:
+        if not item.is_note:
+            sides = []
+        elif item.node.is_decorator and (side := merged.added_by(item)):
+            sides.append(side)
+            if side is not sides[0]:
+                raise Conflict("both sides decorated one definition")
+
+
+def _refuse_new_marker(merged: MergedNode) -> None:
+    """Refuse an addition that falls under the other side's `private`, or the like."""
+    if not merged.base.language.markers:
+        return
+    result = set(_with_markers(merged.node))
+    for side in (merged.ours, merged.theirs):
+        for text, marker in _with_markers(side.side):
+            if text in side.new_texts and (text, marker) not in result:
+                raise Conflict("an addition would fall under another marker")
+
+
+def _with_markers(parent: Node) -> Iterator[tuple[bytes, bytes]]:
+    marker = b""
+    for item in parent.items:
+        if item.node.kind in parent.language.markers:
+            marker = item.node.text
+        elif not item.is_note and item.node.kind not in parent.language.imports:
+            yield item.node.text, marker
+
+
+def _refuse_changed_flow(merged: MergedNode) -> None:
+    """Refuse an addition that would never run after the other side's, or that the other's would run into."""
+    children = [(item.node, merged.added_by(item)) for item in merged.node.items if not item.is_note]
+    ended_by = None
+    for node, side in children:
+        if side and ended_by and side is not ended_by:
+            raise Conflict("one side's addition would never run after the other's")
+        if side and always_leaves(node):
+            ended_by = side
+    for (node, side), (_, below) in pairwise(children):
+        if side and below and side is not below and node.kind in node.language.cases and _runs_on(node):
+            raise Conflict("one side's new case would run on into the other's")
+
+
+def _runs_on(case: Node) -> bool:
+    last = next((item.node for item in reversed(case.items) if not item.is_note), None)
+    if last and last.form is Form.LINES:
+        return _runs_on(last)
+    return not (last and always_leaves(last))
