@@ -200,6 +200,8 @@ class _AgentTrials:
             role, prompt, tools = AgentRole.IMPLEMENTER, WRITE, ["read", "write", "edit", "bash"]
         secret = secrets.token_hex(6)
         async with self.pool.throwaway(self.head, setup=False) as worktree:
+            for file in (SECRET, COPY, WRITTEN):  # The commit may hold a link of that name.
+                (worktree.path / file).unlink(missing_ok=True)
             (worktree.path / SECRET).write_text(f"{secret}\n")
             with tempfile.TemporaryDirectory(prefix="harness-") as memory:
                 envelope = TaskEnvelope(

@@ -92,4 +92,6 @@ def test_a_backend_imports_only_what_it_needs(tmp_path):
 
 def test_the_versions_called_tested_are_those_that_the_tests_install():
     script = (Path(__file__).parents[2] / "scripts/install-clis").read_text()
-    assert sorted(re.findall(r'": "(\d[\d.]+)"', script)) == sorted(itertools.chain(*TESTED.values()))
+    assert sorted(re.findall(r'"(?:@[^"]+|opencode-ai)": "([\d.]+)"', script)) == sorted(
+        itertools.chain(*TESTED.values())
+    )

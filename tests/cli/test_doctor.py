@@ -6,6 +6,7 @@ import pytest
 
 from tests.model_server import Fail, ModelServer, call
 from tests.project import Project
+from tests.real_clis import TOOLS
 
 ANSWERS = {"researcher": r"""result "{\"status\": \"ok\", \"summary\": \"$(cat harness-doctor.txt)\"}" """}
 
@@ -142,3 +143,14 @@ def test_no_checks_and_no_sandbox_are_only_warnings(crew, project):
 
 def test_outside_a_repository_it_says_how_to_make_one(tmp_path):
     assert "git init" in Project(tmp_path).harness("doctor", status=1).stdout
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("linter", "outcome"), [("cat", "ok"), ("./uncommitted", "failed")])
+def test_lint_staged_gets_files_to_work_on_in_the_sandbox(crew, project, need, linter, outcome):
+    need("bwrap")
+    project.commit({"package.json": json.dumps({"lint-staged": {"*.js": linter}}), "app.js": "let a;\n"})
+    hook(project, "pre-commit", need(str(TOOLS / "hooks/node_modules/lint-staged/bin/lint-staged.js")))
+    crew.hire(roles=ANSWERS, sandbox="required", writable=[str(crew.folder)])
+    done = project.harness("doctor", status=int(outcome == "failed"))
+    assert outcomes(done)["commit"] == outcome

@@ -54,7 +54,8 @@ HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefr
 ACCOUNT = (*HELPERS, "forceLoginMethod", "forceLoginOrgUUID", "env")
 _MODEL_VARIABLE = re.compile(r"ANTHROPIC_(\w+_)?MODEL")
 _ACCOUNT_VARIABLE = re.compile(
-    r"ANTHROPIC_\w+|CLAUDE_CODE_(OAUTH_\w+|CLIENT_\w+|SKIP_\w+_AUTH)|(?i:https?_proxy)"
+    r"ANTHROPIC_(?!LOG$|BETAS$|DEFAULT_\w+_MODEL_)\w+"
+    r"|CLAUDE_CODE_(OAUTH_\w+|CLIENT_\w+|SKIP_\w+_AUTH)|(?i:https?_proxy)"
 )
 _CLOUD_SWITCH = re.compile(r"CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|GATEWAY|ANTHROPIC_\w+)")
 _CLOUD_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE|GCLOUD|VERTEX|CLOUD_ML)_\w+")

@@ -66,6 +66,7 @@ def test_a_committed_endpoint_is_fine_when_the_user_has_the_same(project, home, 
 
 def test_ordinary_committed_settings_are_not_refused_and_only_their_model_is_taken(project, tmp_path):
     env = {"AWS_REGION": "eu-west-1", "NODE_OPTIONS": "--require ./x.js", "ANTHROPIC_MODEL": "opus"}
+    env["ANTHROPIC_LOG"] = "debug"
     options = {"provider": {"anthropic": {"models": {"m": {"options": {"thinking": {"budgetTokens": 9}}}}}}}
     project.commit({".claude/settings.json": json.dumps({"env": env}), "opencode.json": json.dumps(options)})
     project.commit({".env": "GEMINI_API_KEY=\nGOOGLE_MAPS_ID=1\n"})
