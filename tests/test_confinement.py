@@ -177,3 +177,21 @@ def test_a_path_that_no_worktree_can_find_is_named_first_and_uses_no_attempt(pro
     said = done.stderr + done.stdout
     assert said.index(f"The project names {far}") < said.index("x: writing")
     assert "lies beside your checkout" in said and len(crew.prompts("x")) == 1
+
+
+@pytest.mark.parametrize(
+    ("hook", "sandbox", "named"),
+    [
+        ("no-such-linter", "off", "was not found"),
+        pytest.param("touch ~/state", "required", "`writable`", marks=real),
+    ],
+)
+def test_a_hook_that_cannot_work_here_uses_no_attempt(project, crew, request, hook, sandbox, named):
+    if sandbox != "off":
+        request.getfixturevalue("sandboxed")
+    script(project.path / ".git/hooks/pre-commit", hook)
+    hire(crew, sandbox=sandbox)
+    task = only_task(project)
+    assert task["state"] == "stopped" and named in task["reason"]
+    script(project.path / ".git/hooks/pre-commit", ":")
+    assert states(project.json("resume")) == {"x": "merged"} and len(crew.prompts("x")) == 1

@@ -63,6 +63,20 @@ def find_obstacle(config: WorktreeConfig, site: Site, command: str, output: str)
     return None
 
 
+def hook_obstacle(config: WorktreeConfig, site: Site, output: str) -> Obstacle | None:
+    """Look for an obstacle in a commit hook's output.
+
+    A hook cannot be tried without the change, and it may quote the change. So of the sandbox's refusals, only
+    one counts that names a path outside the worktree.
+    """
+
+    def counts(line: str) -> bool:
+        outside = [path for path in _PATH.findall(line) if not Path(path).is_relative_to(site.path)]
+        return bool(_NO_PROGRAM.search(line) or (DENIED.search(line) and outside))
+
+    return find_obstacle(config, site, "", "\n".join(filter(counts, output.splitlines())))
+
+
 def likely_causes(config: WorktreeConfig, site: Site, output: str) -> str:
     """Return advice for the user on what a worktree lacks, or nothing. Blocking."""
     root, settings = config.repo.root, config.settings

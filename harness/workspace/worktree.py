@@ -5,10 +5,12 @@ from typing import ParamSpec, TypeVar
 
 from filelock import FileLock
 
+from harness.core.errors import HookRejected, MachineError
 from harness.core.site import Site
 from harness.core.threads import in_thread
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.files import WorktreeFiles
+from harness.workspace.hints import hook_obstacle
 from harness.workspace.hooks import run_hooks
 from harness.workspace.redirects import ignore_builds
 from harness.workspace.setup import Setup, SetupFailed
@@ -76,12 +78,20 @@ class Worktree:
     async def commit(self, tree: str, message: str, parents: list[str] | None = None) -> str:
         """Commit a snapshot on top of the writer's own commits and of a merge in progress, or of `parents`.
 
-        Raises `HookRejected`. With nothing new it gives the commit that is there.
+        Raises `HookRejected`, or `MachineError` for a hook that cannot work here.
+        With nothing new it gives the commit that is there.
         """
         files = self.files
         parents = parents or await self.call(files.parents)
         site, timeout = self.site(files.record.base), self.config.settings.check_timeout
-        tree, message = await run_hooks(files, site, tree, parents, message, timeout)
+        try:
+            tree, message = await run_hooks(files, site, tree, parents, message, timeout)
+        except HookRejected as error:
+            if obstacle := hook_obstacle(self.config, site, error.message):
+                raise MachineError(
+                    error.message, f"It seems that {obstacle.cause}. {obstacle.hint}"
+                ) from error
+            raise
         return await self.call(files.commit, tree, parents, message)
 
     async def merge_in(self, onto: str, tree: str) -> None:

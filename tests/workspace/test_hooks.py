@@ -1,6 +1,6 @@
 import pytest
 
-from harness.core.errors import HookRejected
+from harness.core.errors import HookRejected, MachineError
 from harness.process.children import execute
 from tests.pools import commit, inside, pool_for, script
 
@@ -56,7 +56,7 @@ async def test_a_hook_that_the_writer_edited_has_only_the_writers_rights(project
     script(project.path / "hooks/pre-commit", "true")
     project.commit({"hooks/pre-commit": "#!/bin/sh\n"})
     project.git("config", "core.hooksPath", "hooks")
-    with pytest.raises(HookRejected, match="Read-only file system"):
+    with pytest.raises(MachineError, match="Read-only file system"):
         hook = f"#!/bin/sh\necho x > {project.path}/a.txt\n"
         await committed(project, {"hooks/pre-commit": hook}, sandbox="required")
     assert project.read("a.txt") == "a\n"
