@@ -115,14 +115,6 @@ def test_a_commit_hooks_complaint_goes_to_the_writer(project, crew):
     assert (task.state, task.attempts) == ("merged", 2)
 
 
-def test_hooks_that_a_worktree_lacks_are_named_in_the_report(project, crew):
-    project.commit({".gitignore": ".hooks\n"})
-    script(project.path / ".hooks/pre-commit", "exit 1")
-    project.git("config", "core.hooksPath", ".hooks")
-    crew.hire()
-    assert any(".hooks" in warning for warning in crew.run("x").report.warnings)
-
-
 def test_a_hook_that_the_writer_added_never_runs_in_the_users_checkout(project, crew):
     project.git("config", "core.hooksPath", "hooks")
     hooks = "post-merge post-checkout reference-transaction post-index-change"

@@ -20,7 +20,7 @@ from pathlib import Path
 from harness.repo.git import PRIVATE_GIT, Git
 from harness.repo.repository import OBJECT_ID
 from harness.repo.snapshot import Index, copied_index, stamp
-from harness.repo.worktrees import LASTING, REFLOG, GitDir, Head, HeldCommits, erase, read_text
+from harness.repo.worktrees import LASTING, GitDir, Head, HeldCommits, erase, read_text
 
 _SETTINGS = {
     "core.logAllRefUpdates": "true",  # The reflog shows the commits that a writer left behind.
@@ -192,7 +192,7 @@ class PrivateGit:
         self._borrow_objects()
         held = HeldCommits()
         if everything:
-            held.read_reflog(self.path / "logs/HEAD", REFLOG)
+            held.read_reflog(self.path / "logs/HEAD")
             for line in read_text(self.common / "logs/refs/stash").splitlines():
                 held.add(" ".join(line.split()[1:2]), "a stash")
             for name, commit in self._own_refs().items():

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import threading
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ _HOLDERS = {
     "rebase-*/autostash": "an autostash",
     "MERGE_AUTOSTASH": "an autostash",
 }
-REFLOG = "a commit that is on no branch"
+_REFLOG = "a commit that is on no branch"
 _REFLOG_ENTRY = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [^\t\n]*\t(.+)$", re.MULTILINE)
 _REWRITE = re.compile(r"commit \(amend\)|(rebase|pull)[^:]*\(")
 _ADDING = threading.Lock()  # Threads queue here, since waiting for a file lock means polling.
@@ -70,12 +71,24 @@ class HeldCommits:
             for file in git_dir.glob(pattern):
                 self.add(read_text(file), what)
 
-    def read_reflog(self, file: Path, what: str) -> None:
+    def read_reflog(self, file: Path) -> None:
         for old, new, message in _REFLOG_ENTRY.findall(read_text(file)):
-            if not message.startswith(("checkout:", "reset:")):
-                self.named.setdefault(new, what)
-            if _REWRITE.match(message):
-                self.rewritten.add(old)
+            self.add_move(old, new, message)
+
+    def read_reftable(self, git: Git) -> None:
+        """Ask git for what it keeps in a reftable, in place of files."""
+        log = [line.partition(" ") for line in git("log", "-g", "--format=%H %gs", "HEAD", "--").splitlines()]
+        for (new, _, message), (old, _, _) in pairwise([*log, ("", "", "")]):
+            self.add_move(old, new, message)
+        self.add(git("for-each-ref", "--format=%(objectname)", "refs/worktree"), _HOLDERS["refs/**/*"])
+        self.add(git.maybe("rev-parse", "-q", "--verify", "MERGE_AUTOSTASH") or "", "an autostash")
+
+    def add_move(self, old: str, new: str, message: str) -> None:
+        """Note an entry of HEAD's reflog. One without a message is the harness's own."""
+        if message and not message.startswith(("checkout:", "reset:")):
+            self.named.setdefault(new, _REFLOG)
+        if _REWRITE.match(message):
+            self.rewritten.add(old)
 
     def add(self, text: str, what: str) -> None:
         self.named |= dict.fromkeys(OBJECT_ID.findall(text), what)
@@ -84,7 +97,7 @@ class HeldCommits:
         """Return the newest of those that neither `kept` nor a ref that outlasts the worktree leads to."""
         if not (wanted := self.named.keys() - set(kept)):
             return {}
-        replaced = [one for one in self.rewritten if self.named.get(one, REFLOG) == REFLOG]
+        replaced = [one for one in self.rewritten if self.named.get(one, _REFLOG) == _REFLOG]
         names = [*wanted, *(f"^{commit}" for commit in (*kept, *replaced))]
         lasting = ("--branches", "--tags", "--remotes", "--glob=refs/harness")
         listing = git(
@@ -94,7 +107,7 @@ class HeldCommits:
         )
         rows = [line.split() for line in listing.splitlines()]
         tips = {row[0] for row in rows} - {parent for row in rows for parent in row[1:]}
-        return {commit: self.named.get(commit, REFLOG) for commit in sorted(tips)}
+        return {commit: self.named.get(commit, _REFLOG) for commit in sorted(tips)}
 
 
 def erase(path: Path) -> None:
@@ -167,6 +180,14 @@ class GitDir:
         for private in ("bisect", "rewritten", "worktree"):
             if (self.path / "refs" / private).is_dir():
                 erase(self.path / "refs" / private)
+        if (self.path / "reftable").is_dir():
+            git = Git(self.repo.common, self.path)
+            refs = git(
+                "for-each-ref", "--format=%(refname)", "refs/bisect", "refs/rewritten", "refs/worktree"
+            )
+            commands = "".join(f"delete {ref}\n" for ref in (*refs.split(), "MERGE_AUTOSTASH"))
+            git("update-ref", "--stdin", stdin=os.fsencode(commands))
+            git.run("reflog", "expire", "--expire=all", "HEAD", ok=(0, 255))  # It may have no reflog.
 
     def clear_locks(self, branch: str | None) -> None:
         """Drop the locks of a git that was killed here. Only for the worktree's one user to call."""
@@ -196,12 +217,10 @@ class GitDir:
 
     def held_commits(self) -> HeldCommits:
         held = HeldCommits()
-        held.read_reflog(self.path / "logs/HEAD", REFLOG)
+        held.read_reflog(self.path / "logs/HEAD")
+        if (self.path / "reftable").is_dir() and self.head().commit:
+            held.read_reftable(Git(self.repo.common, self.path))
         held.read_state(self.path)
-        if (self.path / "reftable").is_dir():
-            git = Git(self.repo.common, self.path)
-            held.add(git("for-each-ref", "--format=%(objectname)", "refs/worktree"), _HOLDERS["refs/**/*"])
-            held.add(git.maybe("rev-parse", "-q", "--verify", "MERGE_AUTOSTASH") or "", "an autostash")
         return held
 
     def start_merge(self, others: list[str]) -> None:
