@@ -11,5 +11,5 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 
 
 def uncoloured(output: str) -> str:
-    """Return a program's output without the codes for colours, links and the cursor."""
-    return re.sub(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\(B)", "", output)
+    """Return a program's output without the codes for colours, links and progress lines."""
+    return re.sub(r"\x1b(\[[0-9;:]*[mKG]|\[\?25[hl]|\]8;[^\x07\x1b\n]*(\x07|\x1b\\)|\(B)", "", output)

@@ -94,7 +94,7 @@ class Agent:
 
     async def _answer(self, call: ToolCall, text: str, failed: bool) -> None:
         notices: list[str] = []
-        if call.name != FINISH:
+        if call.name in self.toolbox.granted:
             self.tally.note(call.name, text, failed)
         try:
             if self.guard.repeats(call, text):

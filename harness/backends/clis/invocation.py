@@ -214,6 +214,8 @@ class Transcript:
     def __init__(self, envelope: TaskEnvelope, emit: Emit, keys: Iterable[str]) -> None:
         self.redacted = redactor(envelope.site.secrets, keys)
         self.tally = ToolTally()
+        self._lacking = {"write", "edit", "bash"}.difference(envelope.tools)
+        """A call of a tool that the role lacks says nothing of whether its own tools work."""
         self._emit = emit
         self._turns_left = envelope.max_turns
         self._running: dict[str, str] = {}
@@ -244,7 +246,8 @@ class Transcript:
     def returned(self, call: str, content: object, *, failed: bool) -> None:
         if name := self._running.pop(call, None):
             text = self._excerpt(text_of(content))
-            self.tally.note(name, text, failed)
+            if name.lower() not in self._lacking:
+                self.tally.note(name, text, failed)
             self._emit(ToolReturned(name=name, text=text, failed=failed))
 
     def spent(self, usage: Usage) -> None:
