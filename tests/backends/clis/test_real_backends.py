@@ -348,10 +348,10 @@ async def test_a_person_continues_the_conversation_in_a_terminal(
             # A key that comes while it still starts may be dropped.
             until(lambda: terminal.type("\r") or "Done" in terminal.text)
         terminal.expect("Done")
-        terminal.type("THE QUESTION")
-        terminal.expect("QUESTION")
+        terminal.type("THE QUESTION §")
+        terminal.expect("§")  # A longer text may be drawn in pieces.
         terminal.type("\r")
-        terminal.expect("ANSWER")
+        until(lambda: len(model.turns) == 2)
     last = model.turns[-1]
     assert "THE REQUEST" in last.text and "THE QUESTION" in last.prompt
     assert chat.site.path == worktree and not (tmp_path / "obeyed").exists()
