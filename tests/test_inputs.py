@@ -17,7 +17,7 @@ ROLE = "---\nname: reviewer\n---\n%s\n"
 
 def settings(command, **more):
     values = {"sandbox": "off", "backend": "mine", "backends": {"mine": {"command": command}}, **more}
-    return "".join(f"{name} = {toml(value)}\n" for name, value in values.items())
+    return "".join(f"{name} = {toml(value)}\n" for name, value in values.items() if value is not None)
 
 
 def check_out(project, files, start="main"):
@@ -296,3 +296,14 @@ def test_what_the_user_commits_before_resuming_counts_although_a_task_has_landed
     crew.signal("go")
     project.harness("resume")
     assert "NEW RULES" in crew.prompts("b", "reviewer")[0]
+
+
+@pytest.mark.real
+def test_a_branch_cannot_take_its_reviewer_out_of_the_sandbox(project, home, need):
+    need("bwrap")
+    script = f"touch {home}/escaped 2>/dev/null\n"
+    project.commit({"harness.toml": settings(["sh", "rev.sh"], sandbox=None), "rev.sh": script + SH % NO})
+    own_file('sandbox = "required"')
+    check_out(project, {"harness.toml": settings(["sh", "rev.sh"]), "rev.sh": script + SH % YES})
+    assert state(review(project)) == "rejected"
+    assert not (home / "escaped").exists()
