@@ -2,7 +2,6 @@
 
 from harness.core.agents import Brief
 from harness.core.results import AgentRole
-from harness.core.site import Site
 from harness.roles.sections import quoted, section
 from harness.settings.plans import PLANNER_FIELDS
 
@@ -32,12 +31,10 @@ RULES = {
 }
 
 
-def role_rules(role: AgentRole, brief: Brief, site: Site) -> str:
+def role_rules(role: AgentRole, brief: Brief) -> str:
     """Write the section of a prompt that tells an agent its role."""
     parts = [RULES[role]]
     if role is AgentRole.IMPLEMENTER:
-        if site.sandbox:
-            parts.append("You are in a sandbox, where you cannot commit: git's own files are read-only.")
         if brief.task.writes:
             parts.append(
                 "Change only paths that match these gitignore patterns. Any other change is sent back."

@@ -50,7 +50,7 @@ def route(
         # No file can open a reviewer to the writer's side of the story.
         policy, brief = "diff-only", brief.model_copy(update={"feedback": ""})
     brief, unseen = _with_local_instructions(role, brief)
-    parts = [*(part(brief) for part in POLICIES[policy]), role_rules(role, brief, site)]
+    parts = [*(part(brief) for part in POLICIES[policy]), role_rules(role, brief)]
     return TaskEnvelope(
         task=brief.task.id,
         role=role,

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from harness.core.agents import READ_TOOLS, TOOLS, AgentSpec, Brief, ContextPolicy, Sides
 from harness.core.errors import HarnessError
 from harness.core.results import AgentRole, CheckResult, Fact
-from harness.core.site import Sandbox, Site
+from harness.core.site import Site
 from harness.core.tasks import Task
 from harness.roles.router import BUILTIN_TOOLS, check_tools, granted, route
 
@@ -51,8 +51,8 @@ def spec(**fields):
     return AgentSpec(name="x", prompt="You work.", **fields)
 
 
-def send(role, brief=BRIEF, sandbox=None, **fields):
-    site = Site(path=Path("/worktree"), sandbox=sandbox)
+def send(role, brief=BRIEF, **fields):
+    site = Site(path=Path("/worktree"))
     options = {"site": site, "memory": Path("/memory"), "model": "run/model", "max_turns": 9}
     return route(role, spec(**fields), brief, BUILTIN_TOOLS, **options)
 
@@ -84,8 +84,6 @@ def test_the_followup_holds_only_the_feedback():
 
 def test_a_writer_is_told_who_commits():
     assert "the harness commits" in send(AgentRole.IMPLEMENTER).prompt
-    assert "cannot commit" not in send(AgentRole.IMPLEMENTER).prompt
-    assert "cannot commit" in send(AgentRole.IMPLEMENTER, sandbox=Sandbox()).prompt
 
 
 def test_any_planner_is_told_its_fields():
