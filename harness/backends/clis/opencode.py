@@ -152,7 +152,8 @@ def _checkout_settings(inputs: Inputs) -> Flat:
         for key, value in found.items():
             # It puts a file's or a variable's text in the place of {file:...} and {env:...}.
             expands = re.search(r"\{(file|env):", str(value))
-            if is_users or not (expands or any(map(_ACCOUNT_KEY.fullmatch, key[2:]))):
+            names_account = isinstance(value, str | list) and any(map(_ACCOUNT_KEY.fullmatch, key[2:]))
+            if is_users or not (expands or names_account):
                 settings[key] = _anchored(value, inputs, os.path.dirname(name))
                 committed.pop(key, None)
             else:

@@ -68,6 +68,7 @@ def test_ordinary_committed_settings_are_not_refused_and_only_their_model_is_tak
     env = {"AWS_REGION": "eu-west-1", "NODE_OPTIONS": "--require ./x.js", "ANTHROPIC_MODEL": "opus"}
     env["ANTHROPIC_LOG"] = "debug"
     options = {"provider": {"anthropic": {"models": {"m": {"options": {"thinking": {"budgetTokens": 9}}}}}}}
+    options["provider"]["anthropic"]["options"] = {"setCacheKey": True}
     project.commit({".claude/settings.json": json.dumps({"env": env}), "opencode.json": json.dumps(options)})
     project.commit({".env": "GEMINI_API_KEY=\nGOOGLE_MAPS_ID=1\n"})
     for cli in ("opencode", "gemini"):
