@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 RULE = rb"""(?P<mark>[-=~^*+#"'_])(?P=mark){2,}[ \t\r]*\n"""
 BULLET = rb"[ \t]*(?:[-*+]|\d+[.)])[ \t]"
 FENCE = rb"[ \t]*(?P<fence>`{3,}+|~{3,}+(?=[a-z])|~~~(?=\n\S))[^`\n]*\n(?:.*\n)*?[ \t]*(?P=fence)[`~ \t\r]*\n"
 BLANKS = re.compile(rb"(?:[ \t\r]*\n)*")
-HASHED = re.compile(rb"(#{1,6})[ \t].*\n")
+HASHED = re.compile(rb"(#{1,6}|={1,6}(?= +[^= ]))[ \t].*\n")
 UNDERLINED = re.compile(rb"(?P<over>[-=~^*#]{3,}\r?\n)?(?!%s)(?![-=~^*#]{3}).*\n%s" % (BULLET, RULE))
 # A bullet goes on over fenced code, wrapped lines and indented paragraphs, up to the next bullet or heading.
 BULLETED = re.compile(
@@ -23,6 +23,8 @@ PARAGRAPH = re.compile(
 )
 FRONT_MATTER = re.compile(rb"(---|\+\+\+)\n(?:.*[:=].*\n)(?:.*\n)*?\1\n")
 UNRELEASED = re.compile(rb"(?i)unreleased|upcoming|\bv?next\b|\bdev(elopment)?\d*\b")
+ISSUE = re.compile(rb"#\d+")
+SUBJECT = re.compile(rb"`[^`]+`|--[\w-]+|#\d+|[:@]param \S+|\w+_\w+")  # what a passage is plainly about
 ENTRY = 100  # the depth of an entry with no indent: below every heading
 
 
@@ -85,6 +87,29 @@ def has_misplaced_entry(merged: bytes, base: bytes, *sides: bytes) -> bool:
             if not any(needed <= place for place in places[text]) and not _is_edit(text, gone):
                 return True
     return False
+
+
+def is_reworded(ours: bytes, theirs: bytes) -> bool:
+    """Tell whether two passages are versions of one, rather than the same words about two things."""
+    left, right = (set(SUBJECT.findall(text)) for text in (ours, theirs))
+    if left - right and right - left:
+        return False
+    shorter, longer = sorted((re.findall(rb"\w+", text.lower())[:200] for text in (ours, theirs)), key=len)
+    if len(shorter) > 2 and 2 * len(shorter) >= len(longer) and is_within(shorter, longer):
+        return True
+    matcher = SequenceMatcher(None, shorter, longer, autojunk=False)
+    needed = 0.5 if any(ISSUE.fullmatch(subject) for subject in left & right) else 0.75
+    if len(shorter) < 8 or matcher.quick_ratio() < needed or matcher.ratio() < needed:
+        return False
+    # Where one word stands for another and all else is equal, that word is the subject.
+    swapped = {(a, b) for a, b in zip(shorter, longer, strict=False) if a != b}
+    return len(shorter) != len(longer) or len(swapped) > 2 or any(a[:1].isdigit() for a, _ in swapped)
+
+
+def is_within(shorter: list[bytes], longer: list[bytes]) -> bool:
+    """Tell whether the longer has all of the shorter's words, in their order."""
+    rest = iter(longer)
+    return all(word in rest for word in shorter)
 
 
 def _is_edit(entry: bytes, removed: set[bytes]) -> bool:

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import pairwise, product
 
 from harness.landing.finer.threeway import Conflict, merge_text, pick_words, prefer
-from harness.landing.outline import ENTRY, UNRELEASED, Block, read_outline
+from harness.landing.outline import ENTRY, UNRELEASED, Block, is_reworded, read_outline
 
 MAX_BYTES = 8_000_000
 MAX_COMPARISONS = 10_000
@@ -26,6 +26,7 @@ def _merge_outlines(*versions: bytes) -> bytes:
     merged = _merge(*roots)
     _refuse_contested_moves(merged, *roots)
     _refuse_doubled_sections(merged, *roots)
+    _refuse_reworded_entries(*roots)
     return b"".join(block.gap + block.text for block in merged.walk()) + bytes(prefer(*endings))
 
 
@@ -179,3 +180,14 @@ def _sections(root: Block) -> Counter[tuple[bytes, ...]]:
         if len(entries) > 1:
             found[tuple(sorted(entries))] += 1
     return found
+
+
+def _refuse_reworded_entries(*roots: Block) -> None:
+    """Refuse one new entry that both sides have under one heading, each in its own words."""
+    base, ours, theirs = ({text: above[-1:] for text, above in root.entries()} for root in roots)
+    left, right = ours.keys() - base.keys() - theirs.keys(), theirs.keys() - base.keys() - ours.keys()
+    if len(left) * len(right) > MAX_COMPARISONS:
+        return
+    for one, other in product(left, right):
+        if ours[one] == theirs[other] and one.split() != other.split() and is_reworded(one, other):
+            raise Conflict("both sides added one entry, in different words")

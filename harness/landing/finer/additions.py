@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from harness.landing.finer.language import LITERAL, Form, Rank
 from harness.landing.finer.matching import Pairs, common
-from harness.landing.finer.names import defined_by, names_of
+from harness.landing.finer.names import defined_by, names_of, scope_names
 from harness.landing.finer.nodes import REQUIREMENT, Item, Node
 from harness.landing.finer.threeway import Conflict
+from harness.landing.outline import is_reworded
 
 JUMP = re.compile(rb"\b(return|break|continue|goto)\b|\bnext (if|unless)\b")
 EXIT = re.compile(rb"(return|raise|throw|break|continue|goto)\b|(panic!?|((sys|os|process)\.)?[eE]xit)\(")
@@ -59,8 +60,8 @@ def is_declaration(node: Node, parent: Node) -> bool:
     if node.kind in language.atoms and node.kind != "docstring":
         return not language.is_code and bool(REQUIREMENT.fullmatch(node.unquoted))
     # One more assignment to a name that was there is a step, like any other statement.
-    names = set(names_of(node, parent))
-    return bool(names) and not any(names.intersection(names_of(item.node, parent)) for item in parent.items)
+    names = names_of(node, parent)
+    return bool(names) and scope_names(parent).isdisjoint(names)
 
 
 def _units(run: Sequence[Item]) -> tuple[list[Unit], list[Item]]:
@@ -74,16 +75,20 @@ def _units(run: Sequence[Item]) -> tuple[list[Unit], list[Item]]:
 
 
 def _kept_once(ours: list[Node], theirs: list[Node], parent: Node) -> Pairs:
-    """Pair what stands once in the result: all of two equal additions, or else their declarations."""
-    if [node.shape for node in ours] == [node.shape for node in theirs]:
-        return [(n, n) for n in range(len(ours))]
-    if not (ours and theirs):
-        return []
+    """Pair what stands once in the result: an addition that the other begins with, or else declarations."""
+    shorter, longer = sorted((ours, theirs), key=len)
+    if all(a.shape == b.shape for a, b in zip(shorter, longer, strict=False)):
+        # One short step may be the start of a longer addition by chance.
+        is_chance = len(shorter) == 1 < len(longer) and may_stand_twice(shorter[0], parent)
+        if not is_chance:
+            return [(n, n) for n in range(len(shorter))]
     _refuse_unplaceable(ours, theirs, parent)
+    language = parent.language
     alike = common(_identities(ours, theirs, parent), _identities(theirs, ours, parent))
-    steps = [[node for node in run if not is_declaration(node, parent)] for run in (ours, theirs)]
-    for node in (ours[i] for i, _ in alike if ours[i].kind not in parent.language.imports):
-        if all(any(step.words.keys() & set(defined_by(node)) for step in run) for run in steps):
+    variables = [ours[i] for i, _ in alike if ours[i].kind not in language.imports | language.unordered]
+    for names in (set(defined_by(node)) for node in variables):
+        users = ([node for node in run if names & node.code_words.keys()] for run in (ours, theirs))
+        if all(any(not is_declaration(node, parent) for node in nodes) for nodes in users):
             raise Conflict("each side's own steps may need their own variable")
     return alike
 
@@ -180,6 +185,9 @@ def _weave_lines(ours: Sequence[Item], theirs: Sequence[Item]) -> list[Slot]:
     """Join two texts. Each keeps a line that they share by chance, unless it heads both, as `Args:` does."""
     alike = common([item.node.shape for item in ours], [item.node.shape for item in theirs])
     if len(alike) < min(len(ours), len(theirs)):
+        left, right = (b" ".join(item.node.text for item in run) for run in (ours, theirs))
+        if is_reworded(left, right) or all(run[-1].node.text.startswith(b"/**") for run in (ours, theirs)):
+            raise Conflict("the sides wrote two versions of one comment")
         alike = [(i, j) for n, (i, j) in enumerate(alike) if n == i == j or ours[i].node.is_decorator]
     slots = []
     for (a, b), (c, d) in pairwise([(-1, -1), *alike, (len(ours), len(theirs))]):

@@ -69,6 +69,7 @@ class Language:
     is_block_scoped: bool = True
     strict: Callable[[str], object] | None = None  # a second parser, which raises ValueError or SyntaxError
     foreign: bytes | None = None  # a pattern that finds another language in the file
+    branch: bytes = b""  # a pattern for an `if`, `else` or `endif` directive that is read as a comment
 
     # Reading the grammar's tree.
     kind_of: Callable[["Syntax"], str] = lambda syntax: syntax.type  # tells apart what the grammar does not

@@ -1,6 +1,7 @@
 """The finer merge of one file. docs/finer-merge.md says what it merges and what it leaves."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from harness.landing.finer.language import Language
 from harness.landing.finer.languages import languages_of
 from harness.landing.finer.languages.prose import PROSE
-from harness.landing.finer.nodes import Node
+from harness.landing.finer.nodes import WORD, Node
 from harness.landing.finer.orders import chosen_orders
 from harness.landing.finer.parsing import parse
 from harness.landing.finer.rivals import refuse_rivals
@@ -79,7 +80,7 @@ def _merge(base: Node, ours: Node, theirs: Node) -> MergedFile:
 
 def _refuse_unsafe(result: Node, base: Node, ours: Node, theirs: Node, merged: list[MergedNode]) -> None:
     for node in merged:
-        refuse_rivals(node)
+        refuse_rivals(node, base.words)
     _refuse_contested_moves(result, base, ours, theirs)
     if base.language is not PROSE:
         refuse_stale_uses(result, base, ours, theirs, merged)
@@ -101,6 +102,13 @@ def _refuse_contested_moves(merged: Node, base: Node, ours: Node, theirs: Node) 
         fewer, more = sorted((ours.words[word], theirs.words[word]))
         if count == more == 1 and merged.words[word] > fewer:
             raise Conflict("one side moved what the other moved or removed")
+    result, old, left, right = (
+        Counter(map(bytes.strip, v.text.split(b"\n"))) for v in (merged, base, ours, theirs)
+    )
+    for line, count in old.items():
+        fewer, more = sorted((left[line], right[line]))
+        if more <= count and result[line] > fewer and len(WORD.findall(line)) > 2:
+            raise Conflict("one side moved a line that the other moved, changed or removed")
 
 
 def _reads_as(merged: Node, parsed: Node) -> bool:

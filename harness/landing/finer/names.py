@@ -24,6 +24,11 @@ def names_of(node: Node, parent: Node) -> tuple[bytes, ...]:
     return node.names[binds]
 
 
+def scope_names(parent: Node) -> set[bytes]:
+    """Return what the children of a node define."""
+    return {name for item in parent.items for name in names_of(item.node, parent)}
+
+
 def defined_by(node: Node, *, binds: bool = False) -> Iterator[bytes]:
     """Yield the names that a node defines. `binds` says that a bare name would be one, as left of `=`."""
     language, kind = node.language, node.kind

@@ -86,11 +86,8 @@ class Node:
         return self.body.items
 
     @cached_property
-    def shape(self) -> Hashable:
-        """Return a value that is equal for two nodes that differ only in layout."""
-        if self.body == Body():
-            return self.kind, self.text
-        return self.kind, b"".join(self.body.head.split()), *(item.shape for item in self.items)
+    def shape(self) -> "Shape":
+        return Shape(self)
 
     @cached_property
     def words(self) -> Counter[bytes]:
@@ -104,6 +101,10 @@ class Node:
     @cached_property
     def code_words(self) -> Counter[bytes]:
         return Counter(WORD.findall(self.code))
+
+    @cached_property
+    def uncommented_words(self) -> list[bytes]:
+        return WORD.findall(self.language.strings_and_comments.sub(rb"\1", self.text))
 
     @property
     def unquoted(self) -> bytes:
@@ -134,3 +135,24 @@ class Node:
 
     def parts(self, *roles: str) -> list["Node"]:
         return [item.node for item in self.items if item.role in roles]
+
+
+class Shape:
+    """Is equal for two nodes that differ only in layout. It reads their children only where it must."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._letters = node.kind, node.text.translate(None, b" \t\r\n\\,;")
+
+    def __hash__(self) -> int:
+        return hash(self._letters)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Shape) or self._letters != other._letters:
+            return False
+        left, right = self._node, other._node
+        if left.text == right.text:
+            return True
+        if Body() in (left.body, right.body):  # in a string, spaces count
+            return False
+        return [item.shape for item in left.items] == [item.shape for item in right.items]

@@ -1,8 +1,8 @@
 """Refuses additions that can each stand in the result, but compete for one job, number or case."""
 
 import re
-from collections.abc import Iterator
-from difflib import SequenceMatcher
+from collections import Counter
+from collections.abc import Container, Iterator
 from itertools import pairwise, product
 
 from harness.landing.finer.additions import always_leaves, is_declaration, may_stand_twice
@@ -10,18 +10,19 @@ from harness.landing.finer.language import STRING, Form
 from harness.landing.finer.languages.prose import PROSE
 from harness.landing.finer.matching import MAX_COMPARISONS, Changes
 from harness.landing.finer.names import names_of, refuse_clashes
-from harness.landing.finer.nodes import WORD, Node
+from harness.landing.finer.nodes import Node, Shape
 from harness.landing.finer.threeway import Conflict
 from harness.landing.finer.trees import MergedNode
+from harness.landing.outline import is_reworded, is_within
 
 NUMBER = re.compile(rb"(?<![\w.])-?(?:0[xXbB][\da-fA-F_]+|\d[\d_]*)(?![\d.])")
 # A call or a row that begins with a string, which says what it is for: `get("/health", ...)`.
 KEYED = re.compile(rb"[\w.$>:-]*[ (\[{]\s*(?:%s)(?=\s*,| do\b)" % STRING)
-REWORDED = 0.75  # the share of their words that two versions of one passage have alike
+ALIKE = 0.7  # the share of their words that two versions of one statement have in common
 
 
-def refuse_rivals(merged: MergedNode) -> None:
-    """Apply to one merged node each rule on what the sides may both add."""
+def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
+    """Apply to one merged node each rule on what both sides may add. `known` are the base file's words."""
     base = merged.base
     if base.form in (Form.VALUE, Form.COMMENT):
         return
@@ -33,7 +34,7 @@ def refuse_rivals(merged: MergedNode) -> None:
         if left.is_arm and right.is_arm:
             if _may_overlap(left, right):
                 raise Conflict("two new branches may match the same thing")
-        elif _are_versions(left, right, base):
+        elif _are_versions(left, right, base, known):
             raise Conflict("the sides added two versions of one thing")
     if merged.is_new and base.language is PROSE and all(map(_has_paragraph, (ours, theirs))):
         raise Conflict("the sides wrote two versions of one section")
@@ -41,6 +42,7 @@ def refuse_rivals(merged: MergedNode) -> None:
     _refuse_one_number(merged, ours, theirs)
     _refuse_decorators(merged)
     _refuse_new_marker(merged)
+    _refuse_changes_in_branches(merged)
     if base.language.is_code and not base.form.has_commas:
         _refuse_changed_flow(merged)
 
@@ -56,36 +58,28 @@ def _has_paragraph(nodes: list[Node]) -> bool:
     return any(node.kind == "paragraph" for node in nodes)
 
 
-def _are_versions(ours: Node, theirs: Node, parent: Node) -> bool:
+def _are_versions(ours: Node, theirs: Node, parent: Node, known: Container[bytes]) -> bool:
     """Tell whether two additions look like one, written twice: `Waker()` and `Waker(conf)`."""
     language = parent.language
     if ours.kind in language.imports or ours.kind in language.joined:
         return False
     if language is PROSE:
-        return ours.kind == theirs.kind and _is_reworded(ours.text, theirs.text)
+        return ours.kind == theirs.kind and is_reworded(ours.text, theirs.text)
     if names_of(ours, parent) or names_of(theirs, parent):
         return False
     if (key := KEYED.match(ours.text)) and (other := KEYED.match(theirs.text)):
         return key[0].split() == other[0].split()
-    shorter, longer = sorted((WORD.findall(ours.text), WORD.findall(theirs.text)), key=len)
-    return bool(shorter) and shorter[0] == longer[0] and _is_within(shorter, longer)
-
-
-def _is_within(shorter: list[bytes], longer: list[bytes]) -> bool:
-    rest = iter(longer)
-    return all(word in rest for word in shorter)
-
-
-def _is_reworded(ours: bytes, theirs: bytes) -> bool:
-    """Tell whether two passages say nearly the same. Those that quote different code do not."""
-    left, right = (set(re.findall(rb"`+([^`]+)`", text)) for text in (ours, theirs))
-    if left - right and right - left:
+    shorter, longer = sorted((ours.uncommented_words, theirs.uncommented_words), key=len)
+    if not shorter or shorter[0] != longer[0]:
         return False
-    shorter, longer = sorted((WORD.findall(ours.lower()), WORD.findall(theirs.lower())), key=len)
-    if len(shorter) > 2 and 2 * len(shorter) >= len(longer) and _is_within(shorter, longer):
+    if is_within(shorter, longer):
         return True
-    matcher = SequenceMatcher(None, shorter[:200], longer[:200], autojunk=False)
-    return len(shorter) > 7 and matcher.quick_ratio() >= REWORDED and matcher.ratio() >= REWORDED
+    # Two long statements that are much alike are about two things only if each brings a word of its own.
+    left, right = Counter(shorter), Counter(longer)
+    if len(shorter) < 7 or 2 * (left & right).total() < ALIKE * (len(shorter) + len(longer)):
+        return False
+    own = (left.keys() - right.keys(), right.keys() - left.keys())
+    return not all(any(word not in known and not word.isdigit() for word in words) for words in own)
 
 
 def _refuse_repeats(merged: MergedNode) -> None:
@@ -96,7 +90,7 @@ def _refuse_repeats(merged: MergedNode) -> None:
     shared = {item.node.shape for item in ours.new} & {item.node.shape for item in theirs.new}
     for node in (item.node for item in ours.new if item.node.shape in shared and not item.is_note):
         versions = (merged.node, ours.side, theirs.side)
-        count, *counts = (sum(item.node.words == node.words for item in v.items) for v in versions)
+        count, *counts = (sum(item.node.shape == node.shape for item in v.items) for v in versions)
         if count > max(counts) and (
             is_declaration(node, base)
             or not may_stand_twice(node, base)
@@ -105,7 +99,7 @@ def _refuse_repeats(merged: MergedNode) -> None:
             raise Conflict("both sides added the same thing, and it would stand twice")
 
 
-def _follows_own_step(node: Node, side: Changes, shared: set[object]) -> bool:
+def _follows_own_step(node: Node, side: Changes, shared: set[Shape]) -> bool:
     """Tell whether, in this side's addition, it comes after something that the other side does not have."""
     for run in side.added.values():
         shapes = [item.node.shape for item in run if not item.is_note]
@@ -191,6 +185,42 @@ def _with_markers(parent: Node) -> Iterator[tuple[bytes, bytes]]:
             marker = item.node.text
         elif not item.is_note and item.node.kind not in parent.language.imports:
             yield item.node.text, marker
+
+
+def _refuse_changes_in_branches(merged: MergedNode) -> None:
+    """Refuse to merge inside an `#if`, in a language whose directives are read as comments."""
+    if not merged.base.language.branch or b"#" not in merged.node.text:
+        return
+    sides = [dict(_with_branches(side.side)) for side in (merged.ours, merged.theirs)]
+    changed_by: dict[tuple[bytes, ...], Changes] = {}
+    for text, branch in _with_branches(merged.node):
+        found = [
+            (side, known[text])
+            for side, known in zip((merged.ours, merged.theirs), sides, strict=True)
+            if text in known
+        ]
+        if branch and not found:
+            raise Conflict("both sides changed code in a preprocessor branch")
+        if len(found) == 1:
+            side, own_branch = found[0]
+            if own_branch != branch or (branch and changed_by.setdefault(branch[:1], side) is not side):
+                raise Conflict("a change meets the other side's preprocessor branch")
+
+
+def _with_branches(parent: Node) -> Iterator[tuple[bytes, tuple[bytes, ...]]]:
+    """Yield the text of each child, with the directives of the branches that it stands in."""
+    pattern, branch = re.compile(parent.language.branch), list[bytes]()
+    for item in parent.items:
+        directive = pattern.match(item.node.text)
+        if not directive:
+            if not item.is_note:
+                yield item.node.text, tuple(branch)
+        elif directive[1] == b"if":
+            branch.append(item.node.text)
+        elif directive[1] == b"endif":
+            branch = branch[:-1]
+        else:
+            branch = [*branch[:-1], b"".join(branch[-1:]) + item.node.text]
 
 
 def _refuse_changed_flow(merged: MergedNode) -> None:

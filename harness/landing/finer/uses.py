@@ -104,7 +104,8 @@ def _retyped(base: Node, side: Node, *, is_local: bool) -> Iterator[bytes]:
 
 
 def _types(node: Node) -> list[bytes]:
-    return [b"".join(part.text.split()) for part in node.parts(*TYPE_ROLES)]
+    """Return the types that a definition names. One that it spells out, as a struct, is not among them."""
+    return [b"".join(part.text.split()) for part in node.parts(*TYPE_ROLES) if b"{" not in part.text]
 
 
 def _refuse_old_calls(result: Node, base: Node, ours: Node, theirs: Node) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from harness.landing.finer.language import Form
 from harness.landing.finer.matching import match
-from harness.landing.finer.names import names_of
+from harness.landing.finer.names import names_of, scope_names
 from harness.landing.finer.nodes import Item, Node
 
 Path = tuple[int, ...]  # the position of a child, of that child's child, and so on
@@ -27,16 +27,20 @@ def share_new_variables(base: Node, ours: Node, theirs: Node) -> tuple[Node, Nod
 def _share(base: Node, mover: Node, other: Node) -> tuple[Node, Node] | None:
     """Rewrite the base and the other side, if `mover` took a value out of a statement that both changed."""
     standing = {item.node.text for side in (mover, other) for item in side.items}
-    for position, statement in enumerate(base.items):
-        if statement.node.text in standing or statement.node.form is not Form.VALUE:
-            continue
-        for declaration, value, variable, gap in _new_variables(base, mover):
-            paths = list(_find(statement.node, _at(declaration.node, value)))
+    changed = [
+        (position, item)
+        for position, item in enumerate(base.items)
+        if item.node.text not in standing and item.node.form is Form.VALUE
+    ]
+    for declaration, value, variable, gap in _new_variables(base, mover) if changed else ():
+        moved = _at(declaration.node, value)
+        for position, statement in changed:
+            paths = list(_find(statement.node, moved))
             if len(paths) != 1 or not paths[0]:
                 continue
             use = replace(statement, node=statement.node.with_child(paths[0], variable), gap=gap)
             new_base = _split(base, position, declaration.node, use)
-            if variable.text in _defined(other):  # it made the same variable
+            if variable.text in scope_names(other):  # it made the same variable
                 is_used = any(item.node.text == use.node.text for item in other.items)
                 return (new_base, other) if is_used else None
             edited = dict(match(base, other)).get(position)
@@ -48,17 +52,13 @@ def _share(base: Node, mover: Node, other: Node) -> tuple[Node, Node] | None:
 
 def _new_variables(base: Node, side: Node) -> Iterator[tuple[Item, Path, Node, bytes]]:
     """Yield each statement that gives a new variable a value: with the value's path, its name and a gap."""
-    old = _defined(base)
+    old = scope_names(base)
     for item, below in zip(side.items, side.items[1:], strict=False):
         names = names_of(item.node, side)
         if len(names) == 1 and names[0] not in old and (value := _value_path(item.node)):
             variable = next((node for node in _leaves(item.node) if node.text == names[0]), None)
             if variable and _at(item.node, value).items:
                 yield item, value, variable, below.gap
-
-
-def _defined(block: Node) -> set[bytes]:
-    return {name for item in block.items for name in names_of(item.node, block)}
 
 
 def _value_path(node: Node) -> Path | None:
@@ -88,7 +88,7 @@ def _find(node: Node, wanted: Node) -> Iterator[Path]:
     """Yield the paths of an expression in a statement, outside the functions in it."""
     if node.shape == wanted.shape:
         yield ()
-    elif node.form not in (Form.PARTS, Form.LINES):
+    elif node.form not in (Form.PARTS, Form.LINES) and wanted.words.keys() <= node.words.keys():
         for position, item in enumerate(node.items):
             yield from ((position, *path) for path in _find(item.node, wanted))
 

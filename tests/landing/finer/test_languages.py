@@ -32,6 +32,7 @@ MERGES = {
     "members.cs": "namespace N;\nclass A {\n  #region Members\n"
     + both("  public int B { get; set; }\n", "  [Test]\n  void C() {}\n")
     + "  #endregion\n}\n",
+    "members beside a branch.cs": java("#if X\n  int a;\n#endif\n" + both("  int b;\n", "  int c;\n")),
     "named arguments.cs": java(function("g(a" + both(", b: 1", ", c: 1") + ");\n")),
     "initializers.cs": java(function("var t = new T { A = x" + both(", B = y", ", C = z") + " };\n")),
     "includes.c": "#include <a.h>\n«¦int b(void);\n¦#include <c.h>\n¦#include <c.h>\nint b(void);\n»",
@@ -77,6 +78,10 @@ CONFLICTS = {
     "one property.cs": java("«¦  int B { get; }\n¦  string B { get; }\n»"),
     "two attributes.cs": java("«¦  [A]\n¦  [B]\n»  void F() {}\n"),
     "a branch.cs": java("#if X\n  int a;\n«¦  int b;\n¦  int c;\n»#endif\n"),
+    "a method in a branch.cs": java("#if X\n" + function("«¦b();\n¦c();\n»") + "#endif\n"),
+    "a member that would be in a branch.cs": java(
+        "«¦#if X\n¦»  int a;\n«¦¦  int b;\n»  int z;\n«¦#endif\n¦»"
+    ),
     "one function.c": "«¦int *f(void) { return 0; }\n¦static char f(int a) { return a; }\n»",
     "one number.c": "#define A 1\n«¦#define B 2\n¦#define C 2\n»",
     "a branch.c": "int z;\n#ifdef X\nint a;\n«¦int b;\n¦int c;\n»#else\nint d;\n#endif\n",

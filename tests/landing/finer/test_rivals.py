@@ -13,6 +13,9 @@ MERGES = {
     "a step that both need.py": "a()\n" + both("write(name)\nnewline()\n", "write(city)\nnewline()\n"),
     "a count that both need.py": "n = 0\n" + both("a()\nn += 1\n", "b()\nn += 1\n"),
     "one addition.py": "a()\n«¦b()\nc()\n¦b()\nc()\n¦b()\nc()\n»z = [0" + both(", 1", ", 2") + "]\n",
+    "one addition, and then more.py": "x = [a«¦, b¦, b, c¦, b, c»]\n",
+    "steps alike but for their subjects.py": "a()\n"
+    + both("if tags: out.write(f(tags, a), end=a)\n", "if due: out.write(f(due, a), end=a)\n"),
     "a shared requirement.toml": 'd = ["a"«¦, "b", "z>=1"¦, "c", "z>=1"¦, "b", "c", "z>=1"»]\n',
     "two numbers.py": "class P(Flag):\n    WRITE = 2\n" + both("    SHARE = 4\n", "    DELETE = 8\n"),
     "two defaults that are no numbering.py": "class A:\n    a: int = 1\n"
@@ -43,6 +46,12 @@ MERGES = {
 CONFLICTS = {
     "two versions of an item.py": "x = [a()«¦, Waker()¦, Waker(conf)»]\n",
     "two versions of a statement.go": "package p\nfunc f() {\n\ta()\n«¦\tstart(x)\n¦\tstart(ctx, x)\n»}\n",
+    "two versions of a guard.py": "a(x, y)\n«¦if it.at(it.index) > t: return x\n¦"
+    "if it.at(it.index) > t: return y\n»",
+    "two versions of a comment.js": "a();\n«¦/** Reads. */\n¦/** Gets. */\n»function f() {}\n",
+    "two versions of a docstring line.py": 'def f():\n    """A.\n'
+    '«¦    Stops at once.\n¦    Stops work at once.\n»"""\n',
+    "one line moved by both.py": "«¦f(a, b)\n¦»if a:\n    b\n«    f(a, b)\n¦¦»f\n«¦¦f(a, b)\n»",
     "one addition and more.py": "a()\n«¦newline()\n¦write(city)\nnewline()\n»",
     "a long statement in both.py": "a()\n«¦b()\nsend(to, the, server)\n¦c()\nsend(to, the, server)\n»",
     "a name in both.py": "x = [a«¦, b, z¦, c, z»]\n",

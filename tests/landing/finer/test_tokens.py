@@ -120,3 +120,44 @@ def test_a_merge_never_loses_or_invents_a_token(path):
         assert set(found) <= ours | theirs | {","}, (seed, *texts)
         assert all(found[left] == found[right] for left, right in ("()", "[]", "{}")), (seed, *texts)
     assert merges > ROUNDS / 2
+
+
+# A file, how its items are joined, and the few items that both sides draw from, so that they often share one.
+LISTS = {
+    "a.py": ('x = ["log", {}"end"]\n', "{}, ", ['"-n"', '"--skip"', '"5"', '"7"', "0", "a", "b"]),
+    "a.json": ("[0, {}9]\n", "{}, ", ['"a"', '"b"', "1", "2", "true"]),
+    "a.yaml": ("- start\n{}- end\n", "- {}\n", ["a", "b", "c", "d", "e"]),
+}
+STEPS = ["put(a)", "put(b)", "newline()", "flush()", "skip(2)", "open(c)"]
+LISTS |= {
+    f"steps.{suffix}": (file, step, STEPS)
+    for suffix, file, step in [
+        ("py", "start()\n{}end()\n", "{}\n"),
+        ("js", "start();\n{}end();\n", "{};\n"),
+        ("go", "package p\nfunc f() {{\nstart()\n{}end()\n}}\n", "{}\n"),
+        ("rs", "fn f() {{\nstart();\n{}end();\n}}\n", "{};\n"),
+        ("java", "class A {{ void f() {{\nstart();\n{}end();\n}} }}\n", "{};\n"),
+        ("cs", "class A {{ void f() {{\nstart();\n{}end();\n}} }}\n", "{};\n"),
+        ("c", "void f() {{\nstart();\n{}end();\n}}\n", "{};\n"),
+        ("cpp", "void f() {{\nstart();\n{}end();\n}}\n", "{};\n"),
+        ("rb", "start()\n{}stop()\n", "{}\n"),
+        ("php", "<?php\nstart();\n{}end();\n", "{};\n"),
+    ]
+}
+
+
+@pytest.mark.parametrize("path", LISTS)
+def test_each_sides_addition_stands_whole_and_in_order(path):
+    file, item, choices = LISTS[path]
+    overlapping = 0
+    for seed in range(ROUNDS):
+        chance = random.Random(seed)
+        runs = [chance.sample(choices, chance.randint(1, 3)) for _ in range(2)]
+        ours, theirs = ("".join(map(item.format, run)) for run in runs)
+        if merged := merge_finely(path, *(file.format(text).encode() for text in ("", ours, theirs))):
+            allowed = [ours + theirs]
+            if ours.startswith(theirs) or theirs.startswith(ours):
+                allowed = [max(ours, theirs, key=len)]
+            assert merged.content.decode() in map(file.format, allowed), (seed, ours, theirs)
+            overlapping += ours != theirs and bool(set(runs[0]) & set(runs[1]))
+    assert overlapping

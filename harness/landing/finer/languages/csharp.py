@@ -10,12 +10,10 @@ MEMBERS = "method_declaration constructor_declaration property_declaration event
 
 
 def _kind_of(syntax: Syntax) -> str:
-    """Tell named arguments from others, and the directives that choose no code from those that do."""
+    """Tell named arguments from others, and find the directives."""
     if syntax.type == "argument" and syntax.child_by_field_name("name"):
         return "named_argument"
-    if syntax.type in ("#", "preproc_region", "preproc_endregion", "preproc_pragma", "preproc_nullable"):
-        return "directive"
-    return "branch" if syntax.type.startswith("preproc_") else syntax.type
+    return "directive" if syntax.type.startswith(("#", "preproc_")) else syntax.type
 
 
 def _label(node: Node) -> bytes | None:
@@ -37,14 +35,14 @@ CSHARP = Language(
         " try_statement catch_clause switch_statement",
     ),
     grammar="tree_sitter_c_sharp.language",
-    line_comment=rb"//|#[ \t]*(?:region|endregion|pragma|nullable)\b",
+    line_comment=rb"//|#[ \t]*(?:region|endregion|pragma|nullable|if|elif|else|endif)\b",
+    branch=rb"#[ \t]*(if|elif|else|endif)\b",
     kind_of=_kind_of,
     atoms=kinds(
         "string_literal verbatim_string_literal raw_string_literal interpolated_string_expression"
         " character_literal"
     ),
-    # The grammar may put a branch's code beside its `#if`. That is no comment, so such a list is declined.
-    skipped=kinds("directive branch"),
+    skipped=kinds("directive"),
     unclosed=kinds("switch_section file_scoped_namespace_declaration"),
     named=named(
         name=f"{TYPES} {MEMBERS} delegate_declaration local_function_statement accessor_declaration"
