@@ -41,5 +41,9 @@ def latest(project):
         journal.close()
 
 
+def task_of(run, task):
+    return run.tasks[f"{run.id}/{task}"]
+
+
 def states(report):
     return {task["id"]: task["state"] for task in report["tasks"]}

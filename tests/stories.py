@@ -1,7 +1,7 @@
 """Runs that are written straight into a journal, for the tests of what shows them."""
 
 from harness.core import events
-from harness.core.options import Options
+from harness.core.options import Options, Policy
 from harness.core.results import Finding, Review
 from harness.core.tasks import Task
 from harness.journal.runs import read_run
@@ -12,6 +12,19 @@ HOSTILE = (
     "</td></pre>\"'><script>document.title='owned'</script><img src=x onerror=\"document.title='owned'\">"
     " [/bold] [link](x) {0} @alice fixes #1 \x1b[2J `\n```\n::error::no\n\n# <b>100%</b>"
 )
+
+
+def added(task, command="run", **fields):
+    """The event by which the run `r1` makes a task."""
+    spec = Task(**{"id": task, "prompt": f"Do {task}", **fields})
+    return events.TaskAdded(run="r1", spec=spec, policy=Policy(command=command, backend="any")).of(
+        f"r1/{task}"
+    )
+
+
+def in_r1(task, event):
+    event = event.model_copy(update={"run": "r1"})
+    return event.of(f"r1/{task}") if task else event
 
 
 class Story:
@@ -30,11 +43,10 @@ class Story:
         return read_run(self.journal, "r1")
 
     def tell(self, task, *batch):
-        self.journal.append(*(event.model_copy(update={"run": "r1", "task": task}) for event in batch))
+        self.journal.append(*(in_r1(task, event) for event in batch))
 
     def add(self, task, *batch, **fields):
-        spec = Task(**{"id": task, "prompt": f"Do {task}", **fields})
-        self.tell(task, events.TaskAdded(spec=spec), *batch)
+        self.tell(task, added(task, **fields), *batch)
 
     def commit(self, task, files):
         base = self.state.base
@@ -50,7 +62,7 @@ class Story:
             verdict="request_changes",
             reviewer="reviewer",
             summary=summary,
-            commit=self.state.tasks[task].commit,
+            commit=self.state.tasks[f"r1/{task}"].commit,
             findings=[Finding(**{"path": "a.txt", "verified": True, **one}) for one in findings],
         )
         self.tell(task, events.Reviewed(reviews=[review]))

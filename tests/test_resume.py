@@ -14,7 +14,7 @@ import pytest
 from harness.journal.runs import observe_run
 from harness.journal.store import Journal
 from tests.crew import until
-from tests.faults import interrupt, latest, states, with_git
+from tests.faults import interrupt, latest, states, task_of, with_git
 from tests.forking import forked  # noqa: F401
 from tests.model_server import ModelServer, call
 from tests.processes import bwrap, sleepers  # noqa: F401
@@ -46,7 +46,7 @@ def test_only_the_interrupted_step_is_done_again(project, crew, step, by):
     hire(crew, step)
     assert interrupt(project, crew, "run", "x", by=by) == (-by if by == signal.SIGKILL else 130)
     run = latest(project)
-    assert (run.tasks["x"].state, run.died) == ("stopped", by == signal.SIGKILL)
+    assert (task_of(run, "x").state, run.died) == ("stopped", by == signal.SIGKILL)
     assert states(project.json("resume")) == {"x": "merged"}
     assert steps(crew) == sorted([*STEPS, step], key=STEPS.index)
     assert project.read("x.txt") == "x\n" * steps(crew).count("writing")
@@ -95,17 +95,16 @@ def test_a_crash_before_the_move_keeps_an_edit_that_equals_the_landing(project, 
     assert project.git("status", "--porcelain") == "D b.txt\n?? x.txt"
 
 
-def test_a_landing_whose_outcome_git_cannot_tell_is_settled_by_resume(project, crew):
+def test_a_landing_whose_outcome_git_cannot_tell_is_settled_before_the_next(project, crew):
     crew.hire({"x": "await y; echo x > x.txt", "y": "signal y; await mended; echo y > y.txt"})
     env = with_git(crew, "merge", "{go}; cp .git/config ../config; echo [ > .git/config")
     process = project.start("run", "--plan", crew.plan("x", "y"), "--json", env=env)
     crew.wait("y")
     with closing(Journal(project.path / ".git/harness")) as journal:
-        until(lambda: observe_run(journal).tasks["x"].state.ended)
+        until(lambda: task_of(observe_run(journal), "x").state.ended)
     (project.path.parent / "config").replace(project.path / ".git/config")
     crew.signal("mended")
-    assert states(json.loads(process.communicate()[0])) == {"x": "stopped", "y": "stopped"}
-    assert states(project.json("resume")) == {"x": "merged", "y": "merged"}
+    assert states(json.loads(process.communicate()[0])) == {"x": "merged", "y": "merged"}
     assert [part.task for part in latest(project).landed] == ["x", "y"]
 
 
@@ -173,7 +172,7 @@ def test_a_second_ctrl_c_ends_at_once_and_loses_nothing(project, crew, sleepers)
 def test_a_deleted_worktree_and_branch_are_made_again_with_the_saved_work(project, crew):
     crew.hire(f'[ "$HARNESS_ATTEMPT" != 1 ] || touch begun; {STALL}; pwd > where')
     interrupt(project, crew, "run", "x", by=signal.SIGINT)
-    task = latest(project).tasks["x"]
+    task = task_of(latest(project), "x")
     shutil.rmtree(task.worktree)
     project.git("update-ref", "-d", f"refs/heads/{task.branch}")
     assert states(project.json("resume")) == {"x": "merged"}

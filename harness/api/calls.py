@@ -1,8 +1,7 @@
-"""From a call's arguments to a job that is ready to be carried out. Nothing here changes anything."""
+"""From a call's arguments to the request of its run. Nothing here changes anything."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,7 @@ from harness.core.errors import HarnessError, incompatible
 from harness.core.options import Command, Options
 from harness.core.protocols import Backend, Provider, Tool
 from harness.core.tasks import Task
-from harness.journal.run_state import RunState
-from harness.parent import intake
-from harness.parent.staffing import choose_backend
+from harness.parent.request import OBJECT_SUFFIX, RunRequest, for_branches, for_tasks
 from harness.repo.repository import Repository
 from harness.settings.plans import read_plan
 from harness.settings.validation import validated
@@ -25,20 +22,8 @@ FLAGS = {
 INSISTS = ("intent", "backend", "model")
 
 
-@dataclass
-class Job:
-    order: intake.Order
-    state: RunState
-    """Follows the run while it is carried out."""
-    plugged: dict[str, Backend] = field(default_factory=dict)
-    """The backends that were given as objects."""
-    tools: Sequence[Tool] = ()
-    lacking: HarnessError | None = None
-    """Why there is no backend, should one be needed."""
-
-
-def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) -> Job:
-    """Blocks. An argument that is None was not given."""
+def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) -> RunRequest:
+    """Make a call's request. Blocking. An argument that is None was not given."""
     given = {name: value for name, value in call.items() if value is not None}
     repo = Repository.find(Path(given.get("repo", ".")))
     tools = given.get("tools", ())
@@ -50,17 +35,11 @@ def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) 
     if command in ("run", "ask"):
         tasks = [_task(number, name) for number, name in enumerate(names, 1)]
         tasks += read_plan(Path(given["plan"])) if "plan" in given else []
-        order = intake.new_work(repo, options, flags, given.get("onto"), tasks)
+        request = for_tasks(repo, options, flags, given.get("onto"), tasks)
     else:
-        order = intake.existing_work(repo, options, flags, given.get("onto"), [str(name) for name in names])
-    order.options.flags = [
-        name for name in order.options.flags if flags.get(name) is None or str(flags[name]) not in plugged
-    ]
-    return Job(order, RunState(id=order.run), plugged, tools, choose_backend(order))
-
-
-def prepare_resume(run: str | None, repo: Path = Path()) -> Job:
-    return Job(*intake.earlier_run(Repository.find(repo), run))
+        request = for_branches(repo, options, flags, given.get("onto"), [str(name) for name in names])
+    request.plugged, request.tools = plugged, tools
+    return request
 
 
 def _task(number: int, given: object) -> Task:
@@ -94,7 +73,7 @@ def _plug(given: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Backend]:
         for argument in (backend, model):
             if not isinstance(value := given.get(argument, ""), str):
                 del given[argument]
-                given[backend] = name = f"the {backend} object"
+                given[backend] = name = f"the {backend.removesuffix('backend')}{OBJECT_SUFFIX}"
                 plugged[name] = _as_backend(argument, value, tools)
     return plugged
 

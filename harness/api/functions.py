@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from harness.api.calls import prepare
-from harness.api.wiring import carry_out
+from harness.api.detaching import carry_out
 from harness.core.errors import HarnessError, nearest
 from harness.core.options import Command
 from harness.core.protocols import Backend, Emit, Provider, Tool
@@ -52,10 +52,11 @@ async def arun(
     goal: str | None = None,
     workflow: str | None = None,
     no_merge: bool = False,
+    after: Names | None = None,
     **call: Unpack[MergeCall],
 ) -> Report:
     """Implement tasks in parallel, then check, review and merge them."""
-    own = {"plan": plan, "goal": goal, "workflow": workflow, "no_merge": no_merge}
+    own = {"plan": plan, "goal": goal, "workflow": workflow, "no_merge": no_merge, "after": after}
     return await _call("run", tasks, _known(call, MergeCall) | own)
 
 
@@ -97,6 +98,6 @@ def _listed(names: object) -> list[object]:
 
 async def _call(command: Command, names: object, call: dict[str, Any]) -> Report:
     on_event = call.pop("on_event", None)
-    job = await in_thread(prepare, command, _listed(names), call)
-    await carry_out(job, [on_event] if on_event else [])
-    return job.state.report()
+    request = await in_thread(prepare, command, _listed(names), call)
+    await carry_out(request, [on_event] if on_event else [])
+    return request.state.report()

@@ -20,6 +20,21 @@ def command(
     Example:
       harness approve api
     """
-    from harness.cli.approving import approve
+    from harness.api.control import approve
+    from harness.cli.looking import here
+    from harness.cli.streams import print_note
+    from harness.ui.advice import NextSteps
+    from harness.ui.page import Page
 
-    approve(ref)
+    repo = here()
+    with Page() as page:
+        for done in approve(repo, ref, print_note):
+            if done.landed:
+                page.line(f"{done.ref.id} has landed already.")
+                continue
+            page.line(f"You approved {done.ref.id} at {done.ref.commit[:8]}.")
+            if done.run:
+                step = NextSteps(done.run, repo).after_approval(done.run.tasks[done.ref.key])
+                page.command(step.purpose, step.command)
+            else:
+                page.command("Land it", ["harness", "merge", done.ref.id])

@@ -1,4 +1,4 @@
-"""Carrying out a job: progress, questions, Ctrl-C, the report and the exit status."""
+"""Carrying out a request: progress, questions, Ctrl-C, the report and the exit status."""
 
 import asyncio
 import os
@@ -13,8 +13,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from harness.api.calls import Job
-from harness.api.wiring import carry_out
+from harness.api.detaching import carry_out
 from harness.cli.confirming import Confirmer
 from harness.cli.planning import edit_plan, save_plan
 from harness.cli.showing import show
@@ -25,6 +24,7 @@ from harness.core.protocols import Emit
 from harness.core.tasks import State
 from harness.journal.run_state import RunState
 from harness.journal.store import JournalError
+from harness.parent.request import RunRequest
 from harness.process.children import kill_all
 from harness.ui.page import Page, open_console
 from harness.ui.progress import Progress, showing_progress
@@ -32,19 +32,19 @@ from harness.ui.progress import Progress, showing_progress
 INTERRUPTED = 130
 
 
-def attend(job: Job, *, form: str = "text") -> NoReturn:
+def attend(request: RunRequest, *, form: str = "text") -> NoReturn:
     _allow_many_files()
-    state, status, failure = job.state, None, None
+    state, status, failure = request.state, None, None
     with showing_progress(state) as onlooker:
         try:
-            status = INTERRUPTED if run_loop(_attend(job, onlooker)) else None
+            status = INTERRUPTED if run_loop(_attend(request, onlooker)) else None
         except (HarnessError, OSError) as error:
             if not onlooker.began:
                 raise
             status, failure = 2 if isinstance(error, KeyRefused) else 1, error
     if onlooker.began:
         _close(state)
-        _report(job, form, onlooker.notices)
+        _report(request, form, onlooker.notices)
     if failure:
         complain(failure)
         if "harness resume" not in str(failure):
@@ -52,13 +52,13 @@ def attend(job: Job, *, form: str = "text") -> NoReturn:
     raise typer.Exit(status or (0 if state.ok else 1))
 
 
-async def _attend(job: Job, onlooker: Progress) -> bool:
+async def _attend(request: RunRequest, onlooker: Progress) -> bool:
     """True when it was interrupted."""
-    options, asking = job.order.options, can_ask()
-    confirmer = Confirmer(job.order.repo, job.state, onlooker)
+    options, asking = request.state.options, can_ask()
+    confirmer = Confirmer(request.repo, request.state, onlooker)
     onlookers: list[Emit] = [onlooker, confirmer] if asking else [onlooker]
     edit = partial(edit_plan, onlooker) if asking and not options.plan_only else None
-    work = asyncio.create_task(carry_out(job, onlookers, edit=edit))
+    work = asyncio.create_task(carry_out(request, onlookers, edit=edit))
     questions = asyncio.create_task(confirmer.ask_each())
 
     def interrupt() -> None:
@@ -89,8 +89,8 @@ def _stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> No
         loop.default_exception_handler(context)
 
 
-def _report(job: Job, form: str, notices: Collection[str]) -> None:
-    state, repo = job.state, job.order.repo
+def _report(request: RunRequest, form: str, notices: Collection[str]) -> None:
+    state, repo = request.state, request.repo
     one_reader = os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
     if one_reader and form == "text":
         typer.echo()

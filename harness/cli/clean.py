@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from harness.parent.cleaning import Cleaning, Leftover
+    from harness.api.clean import Cleaning, Leftover
     from harness.repo.repository import Repository
 
 DAY = 24 * 60 * 60
@@ -27,9 +27,9 @@ def command(
     from contextlib import closing
     from pathlib import Path
 
+    from harness.api.clean import Cleaning
     from harness.core.clock import run_loop
     from harness.journal.store import Journal
-    from harness.parent.cleaning import Cleaning
     from harness.repo.repository import Repository
     from harness.settings.reader import read_settings
     from harness.workspace import inventory
@@ -59,7 +59,7 @@ async def _clean(cleaning: "Cleaning") -> bool:
 def _expire(repo: "Repository", days: int, dry_run: bool) -> list[str]:
     import time
 
-    from harness.parent.cleaning import Leftover
+    from harness.api.clean import Leftover
     from harness.workspace import inventory
 
     old = [one for one in inventory.saved(repo) if one.time <= time.time() - days * DAY]

@@ -25,11 +25,15 @@ def tasks_and_branches() -> list[str]:
 
 def _known(*, runs: bool = False, tasks: bool = False, branches: bool = False) -> list[str]:
     from harness.cli.looking import look
-    from harness.journal.runs import run_ids, task_ids
+    from harness.journal.runs import run_ids
+    from harness.journal.tasks import open_names, task_ids
 
     try:
         with look() as (repo, journal):
-            names = [*(run_ids(journal) if runs else ()), *(task_ids(journal) if tasks else ())]
+            names = [
+                *(run_ids(journal) if runs else ()),
+            ]
+            names += [*task_ids(journal), *open_names(journal)] if tasks else []
             names += repo.branches() if branches else []
     except (HarnessError, OSError):
         return []

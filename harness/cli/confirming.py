@@ -1,16 +1,14 @@
 """`--confirm` on a terminal: one question for each task that is held."""
 
 import asyncio
-from contextlib import closing
 
+from harness.api import control
 from harness.cli.asking import choose
 from harness.cli.looking import POLL_SECONDS
 from harness.core import events
 from harness.core.threads import in_thread
 from harness.core.wording import listed
 from harness.journal.run_state import RunState
-from harness.journal.steering import ask_to_stop, give_approval
-from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.ui.changes import print_diff
@@ -26,8 +24,8 @@ class Confirmer:
         self._held: asyncio.Queue[TaskState] = asyncio.Queue()
 
     def __call__(self, event: events.Event) -> None:
-        if isinstance(event, events.StepStarted) and event.step == "held" and event.task:
-            self._held.put_nowait(self._state.tasks[event.task])
+        if isinstance(event, events.StepStarted) and event.step == "held" and event.task_name:
+            self._held.put_nowait(self._state.tasks[event.task_name])
 
     async def ask_each(self) -> None:
         while task := await self._held.get():
@@ -44,12 +42,14 @@ class Confirmer:
         finally:
             question.cancel()
             await asyncio.wait([question])
-        if not question.cancelled():
-            with closing(Journal(self._repo.state)) as journal:
-                if question.result():
-                    give_approval(journal, commit, (self._state, task))
-                else:
-                    ask_to_stop(journal, self._state, task)
+        if question.cancelled():
+            return
+        if question.result():
+            await in_thread(control.approve, self._repo, task.name, self._progress.say, commit=commit)
+        else:
+            await in_thread(
+                control.stop, self._repo, self._state.id, task.name, self._progress.say, wait=False
+            )
 
     async def _ask(self, task: TaskState, commit: str) -> bool:
         console = open_console(stderr=True)

@@ -29,12 +29,12 @@ def command(backend: options.Backend = None, model: options.Model = None) -> Non
     typer.echo("Four agents add to a small expense ledger at once, in a temporary folder.\n")
     with temporary_project() as repo:
         call = {"repo": repo.root, "strategy": "squash", **agents}
-        job = prepare("run", [feature.task for feature in wanted], call)
+        request = prepare("run", [feature.task for feature in wanted], call)
         try:
-            attend(job)
+            attend(request)
         except typer.Exit as end:
             status = end.exit_code
-        if status in (0, 1) and not show_outcome(job.order):
+        if status in (0, 1) and not show_outcome(request):
             status = 1
     moot = ", so the commands above do not apply" if status else ""
     typer.echo(f"\nThat project is now deleted{moot}. In one of your own, start with: harness init")

@@ -12,15 +12,14 @@ def command(task: options.Task) -> None:
     Example:
       harness diff api
     """
-    from harness.cli.looking import look
-    from harness.journal.runs import find_task
+    from harness.cli.looking import look, look_up
     from harness.repo.diffs import exact_patch
     from harness.repo.trees import changes
     from harness.ui.changes import current_work, print_diff
     from harness.ui.page import open_console
 
     with look() as (repo, journal):
-        _, found = find_task(journal, task)
+        _, found = look_up(journal, task)
     work = current_work(repo, found)
     if not changes(repo.git, found.base, work):
         echo(f"Task {task!r} has no changes{'' if found.state.ended else ' yet'}.", err=True)

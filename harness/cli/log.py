@@ -16,18 +16,20 @@ def command(
     Example:
       harness log api --follow
     """
-    from harness.cli.looking import POLL_SECONDS, look
+    from harness.cli.looking import POLL_SECONDS, look, look_up
     from harness.cli.streams import reader_left
-    from harness.journal.runs import catch_up, find_task, is_live, observe_run
-    from harness.ui.log import log_earlier_runs, log_events, log_standing
+    from harness.journal.runs import catch_up, is_live, observe_run
+    from harness.ui.log import log_events, log_standing
 
     with look() as (_, journal):
-        run, found = find_task(journal, task)
-        log_earlier_runs(journal, found)
-        seq = log_events(journal, run.id, task)
+        run, found = look_up(journal, task)
+        seq = log_events(journal, found.name)
         while follow and not found.state.ended and not reader_left():
             time.sleep(POLL_SECONDS)
-            run = catch_up(journal, run) if is_live(journal, run.id) else observe_run(journal, run.id)
-            found = run.tasks[task]
-            seq = log_events(journal, run.id, task, after=seq)
+            if is_live(journal, run.id):
+                catch_up(journal, run)
+            else:
+                run = observe_run(journal, run.id)
+            found = run.tasks[found.name]
+            seq = log_events(journal, found.name, after=seq)
         log_standing(found)

@@ -16,8 +16,8 @@ from harness.core.errors import HarnessError
 
 VERBS = (
     *("run", "review", "merge", "ask", "lock"),
-    *("status", "diff", "log", "path", "overlap", "report"),
-    *("send", "approve", "stop", "resume", "undo", "clean"),
+    *("list", "status", "diff", "log", "path", "overlap", "report"),
+    *("send", "approve", "stop", "resume", "drop", "undo", "clean"),
     *("init", "doctor", "agents", "demo", "mcp"),
 )
 """Each is a module here with a function `command`. The help lists them in this order."""

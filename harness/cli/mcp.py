@@ -7,7 +7,7 @@ from harness.core.errors import HarnessError
 
 
 def command() -> None:
-    """Serve run, review, merge, status and stop to a chat agent, over MCP on stdio.
+    """Serve the harness's verbs to a chat agent, over MCP on stdio.
 
     \b
     Example:

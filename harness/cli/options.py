@@ -19,7 +19,11 @@ Run = Annotated[
 ]
 Task = Annotated[
     str,
-    Argument(metavar="TASK", help="An id, in the latest run that has it.", autocompletion=completion.tasks),
+    Argument(
+        metavar="TASK",
+        help="RUN/ID, or an id for the latest task that has it.",
+        autocompletion=completion.tasks,
+    ),
 ]
 Check = Annotated[
     list[str] | None,

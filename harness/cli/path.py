@@ -15,15 +15,14 @@ def command(task: options.Task) -> None:
     """
     import shlex
 
-    from harness.cli.looking import look
-    from harness.journal.runs import find_task, lineage
+    from harness.cli.looking import look, look_up
+    from harness.journal.tasks import read_task
 
     with look() as (_, journal):
-        _, latest = find_task(journal, task)
-        found = next((one for one in lineage(journal, latest) if one.worktree), latest)
+        found = read_task(journal, look_up(journal, task)[1].name)
     if not (found.worktree and os.path.isdir(found.worktree)):
         raise HarnessError(
-            f"Task {task!r} is {latest.state}, and has no worktree.",
-            f"See its change with: harness diff {shlex.quote(task)}",
+            f"Task {task!r} is {found.state}, and has no worktree.",
+            f"See its change with: harness diff {shlex.quote(found.typed_name)}",
         )
     echo(os.fsencode(found.worktree))

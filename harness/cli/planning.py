@@ -13,7 +13,6 @@ from harness.core.tasks import Task
 from harness.journal.run_state import RunState
 from harness.repo.repository import Repository
 from harness.settings.plans import plan_text, read_plan
-from harness.ui.advice import Advice
 from harness.ui.page import Page, open_console
 from harness.ui.plans import list_plan
 from harness.ui.progress import Progress
@@ -69,5 +68,6 @@ def save_plan(page: Page, state: RunState, repo: Repository) -> None:
     with file.open("x", encoding="utf-8") as stream:
         stream.write(text)
     onto = ["--onto", state.onto] if state.onto and state.onto != repo.current_branch() else []
-    words = ["harness", "run", "--plan", str(file), *onto, *Advice(state, repo).flags()]
+    words = ["harness", "run", "--plan", str(file), *onto, *state.policy.flag_words()]
+    words += [word for name in state.options.after for word in ("--after", name)]
     page.command(f"The plan is saved as {file}. Run it", words)

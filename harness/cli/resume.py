@@ -1,7 +1,16 @@
+from typing import Annotated
+
+from typer import Exit, Option
+
 from harness.cli import options
 
 
-def command(run: options.Run = None, detach: options.Detach = False, json: options.Json = False) -> None:
+def command(
+    run: options.Run = None,
+    detach: options.Detach = False,
+    json: options.Json = False,
+    messages_only: Annotated[bool, Option("--messages-only", hidden=True)] = False,  # For `send --detach`.
+) -> None:
     """Go on with a run that was stopped or died.
 
     Finished steps are not repeated, and the run keeps its options. A finished run prints its report.
@@ -10,6 +19,15 @@ def command(run: options.Run = None, detach: options.Detach = False, json: optio
     Example:
       harness resume
     """
-    from harness.cli.starting import resume
+    from harness.api.control import resume
+    from harness.cli.looking import here
+    from harness.cli.showing import show
+    from harness.cli.starting import carry_on
+    from harness.journal.run_state import RunState
 
-    resume(run, detached=detach, form="json" if json else "text")
+    repo, form = here(), "json" if json else "text"
+    found = resume(repo, run, messages_only=messages_only)
+    if not isinstance(found, RunState):
+        carry_on(found, detached=detach, form=form)
+    show(found, repo, form)
+    raise Exit(0 if found.ok or messages_only else 1)

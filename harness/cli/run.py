@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from harness.cli import options
+from harness.cli import completion, options
 
 
 def command(
@@ -20,6 +20,14 @@ def command(
         bool, Option("--plan-only", help="Save the goal's plan as a file, and run nothing.")
     ] = False,
     workflow: Annotated[str | None, Option(metavar="NAME", help="A chain of agents for each task.")] = None,
+    after: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TASK",
+            help="Start when this task has succeeded. Repeatable.",
+            autocompletion=completion.tasks,
+        ),
+    ] = None,
     check: options.Check = None,
     jobs: options.Jobs = None,
     onto: options.Onto = None,

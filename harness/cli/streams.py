@@ -53,3 +53,8 @@ def complain(error: HarnessError | OSError) -> None:
             f"{cause}.", "Make room, and try again." if full else "Mend that, and try again."
         )
     sys.stderr.write(plain(f"error: {error}\n"))
+
+
+def print_note(text: str) -> None:
+    """Print a line for the person on stderr, apart from the result."""
+    sys.stderr.write(plain(f"{text}\n"))

@@ -1,13 +1,14 @@
 """Everything that happens in a run. Events are stored by class name, so names and fields only grow."""
 
 from time import time
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from harness.core.agents import Sides
+from harness.core.landing import Outcome, QueueEntry
 from harness.core.model import Model
-from harness.core.options import Options
+from harness.core.options import Options, Policy
 from harness.core.results import AgentResult, AgentRole, CheckResult, Review, Usage
 from harness.core.tasks import Rung, State, Task
 
@@ -21,12 +22,19 @@ class Event(Model):
     """Transcript events are shown by `harness log` and play no part in a run's state."""
 
     run: str = ""
+    """The call in which it happened."""
     task: str | None = None
+    task_name: str | None = None
+    """The task's RUN/ID, which is the same in every run that takes it up."""
     time: float = Field(default_factory=time)
 
     @property
     def kind(self) -> str:
         return type(self).__name__
+
+    def of(self, task_name: str) -> Self:
+        """Return a copy that is an event of this task."""
+        return self.model_copy(update={"task_name": task_name, "task": task_name.partition("/")[2]})
 
 
 class RunStarted(Event):
@@ -34,10 +42,11 @@ class RunStarted(Event):
     settings: dict[str, Any]
     onto: str | None
     base: str
+    pid: int | None = None
 
 
 class RunResumed(Event):
-    pass
+    pid: int | None = None
 
 
 class RunEnded(Event):
@@ -59,14 +68,14 @@ class Planned(Event):
 
 
 class Source(Model):
-    """Work that exists before its task does: a branch, a worktree or a task of an earlier run."""
+    """Work that exists already, as a run takes it up: a branch, a worktree or the task's own commit."""
 
     commit: str
     base: str
     files: list[str]
     branch: str | None = None
     run: str | None = None
-    """The earlier run that has this task."""
+    """The run that had this task before."""
     by_writer: bool = False
     pinned: bool = False
     """`base` is where its change starts, although git would find another merge base."""
@@ -74,11 +83,18 @@ class Source(Model):
     stacks_on: list[str] = []
     sides: Sides | None = None
     """Set when the work resolves a conflict."""
+    edited: bool = False
+    """The task's worktree has changes beyond the commit, which are to be committed first."""
 
 
 class TaskAdded(Event):
+    """A run makes a task, or takes up one that exists. From here on the task is that run's to drive."""
+
     spec: Task
+    policy: Policy
     source: Source | None = None
+    follows: str | None = None
+    """The landed task that this one is a follow-up to."""
 
 
 class StepStarted(Event):
@@ -171,6 +187,8 @@ class Diagnosed(Event):
 
 class Reviewed(Event):
     reviews: list[Review]
+    merge: str | None = None
+    """The digest of the finer merge that was reviewed, where it was not the task's commit."""
 
 
 class SentBack(Event):
@@ -195,8 +213,24 @@ class LeaseChanged(Event):
     status: Literal["waiting", "held", "released"]
 
 
+class Queued(Event):
+    """The task joins its target's queue. Its next event of a kind in `LEAVES_QUEUE` takes it out."""
+
+    entry: QueueEntry
+
+
+class Dequeued(Event):
+    """The task leaves the queue without landing."""
+
+    outcome: Outcome | None = None
+    """None when its own run took it out."""
+
+
 class LandingPart(Model):
     task: str
+    task_name: str = ""
+    checks: list[str] = []
+    """The task's own checks, which the other tasks of its run must not break."""
     base: str
     commit: str
     before: str
@@ -208,16 +242,33 @@ class LandingStarted(Event):
     """Written before the target moves, so that a crash in between can be finished or taken back."""
 
     parts: list[LandingPart]
+    """Those of this run. Each other run with a task in the batch gets such an event too."""
+    onto: str
+    move: tuple[str, str]
+    """The target's commits before and after the whole batch."""
 
 
 class LandingEnded(Event):
     moved: bool
 
 
+class Landed(Event):
+    """The task's change is on this branch."""
+
+    onto: str
+    part: LandingPart
+
+
 class Undone(Event):
+    """Landings of this run were taken back. Each one's task gets a `LandingUndone`."""
+
     head: str
     reverted: list[LandingPart]
     """Empty when the branch was moved back."""
+
+
+class LandingUndone(Event):
+    part: LandingPart
 
 
 class Proposed(Event):
@@ -253,6 +304,9 @@ class MailRead(Event):
     """The writer was given this many of the oldest messages."""
 
     count: int
+
+
+LEAVES_QUEUE = (Dequeued, Told, TaskEnded, TaskReopened, TaskAdded)
 
 
 class AgentEvent(Event):

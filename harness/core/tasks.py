@@ -18,7 +18,7 @@ class Task(Written):
     id: str = ""
     """The task's name; made from the prompt when left out."""
     after: Texts = []
-    """Ids of the tasks that must succeed first. This one starts from a tip that contains them."""
+    """The tasks that must succeed first, by id or as RUN/ID. This one starts from a tip that has them."""
     writes: Texts = []
     """Gitignore patterns for the task's scope. A change outside it goes back to the writer."""
     accept: Texts = []
@@ -53,10 +53,16 @@ class State(StrEnum):
     EMPTY = "empty"
     BLOCKED = "blocked"
     STOPPED = "stopped"
+    DROPPED = "dropped"
 
     @property
     def ended(self) -> bool:
         return self not in (State.WAITING, State.RUNNING)
+
+    @property
+    def closed(self) -> bool:
+        """Whether nothing is left to do about the task. Until then it is open."""
+        return self in (State.MERGED, State.ANSWERED, State.EMPTY, State.DROPPED)
 
     @property
     def succeeded(self) -> bool:

@@ -1,17 +1,99 @@
-"""What earlier runs landed, and what `undo` reverted."""
+"""The queue and the landings, as the events of all runs have them."""
 
-from harness.core.events import LandingPart, LandingStarted, Undone
-from harness.journal.store import Journal
+from pathlib import Path
+
+from harness.core import events
+from harness.core.events import Event, LandingPart, LandingStarted
+from harness.core.landing import QueueEntry
+from harness.core.tasks import State
+from harness.journal.runs import REVIEW_RUNS, is_held
+from harness.journal.store import Journal, placeholders
 
 History = list[tuple[LandingPart, str | None]]
+_LEAVING = [kind.__name__ for kind in (events.Queued, *events.LEAVES_QUEUE)]
+
+
+def waiting_lock(folder: Path, run: str) -> Path:
+    """Return the lock that a run's process holds while it stands behind its entries."""
+    return folder / "runs" / run / "waiting"
+
+
+class QueueReader:
+    """Follows who waits to land on one branch."""
+
+    def __init__(self, journal: Journal, onto: str) -> None:
+        self._journal = journal
+        self._onto = onto
+        self._entries: dict[str, QueueEntry] = {}
+        self._seq = 0
+
+    def waiting(self) -> dict[str, QueueEntry]:
+        """Return the entries for which a process waits by name, the oldest first.
+
+        An entry is the same object for as long as it stays in the queue.
+        """
+        self._read()
+        folder, runs = self._journal.folder, {entry.run for entry in self._entries.values()}
+        live = {run for run in runs if folder and is_held(waiting_lock(folder, run))}
+        return {name: entry for name, entry in self._entries.items() if entry.run in live}
+
+    def _read(self) -> None:
+        journal, latest = self._journal, self._journal.latest()
+        # A review of a task that waits has events of its own, which leave the entry as it is.
+        leaving = f"+kind IN {placeholders(_LEAVING)} AND +run NOT IN ({REVIEW_RUNS})"
+        if self._seq:
+            condition = f"seq > {self._seq} AND {leaving}"
+        else:
+            later = "task_name = this.task_name AND transcript = 0 AND seq > this.seq"
+            condition = f"kind = 'Queued' AND NOT EXISTS (SELECT 1 FROM events WHERE {later} AND {leaving})"
+        rows = journal.query(
+            f"SELECT seq, task_name, kind FROM events AS this WHERE {condition} AND seq <= ? ORDER BY seq",
+            *(*_LEAVING, latest),
+        )
+        for seq, name, kind in rows:
+            self._entries.pop(name, None)
+            for _, event in journal.select("seq = ?", seq) if kind == "Queued" else ():
+                if isinstance(event, events.Queued) and event.entry.onto == self._onto:
+                    self._entries[name] = event.entry
+        self._seq = latest
+
+
+def unfinished_landings(journal: Journal) -> list[LandingStarted]:
+    """Return the landings that have begun and not ended."""
+    found = journal.select(
+        "seq IN (SELECT seq FROM (SELECT max(seq) AS seq, kind FROM events "
+        "WHERE kind IN ('LandingStarted', 'LandingEnded') GROUP BY +run) WHERE kind = 'LandingStarted')"
+    )
+    return [event for _, event in found if isinstance(event, LandingStarted)]
+
+
+def landing_end(landing: LandingStarted, *, moved: bool) -> list[Event]:
+    """Return the events that end a landing, for its run and for each of its tasks."""
+    ending: list[Event] = [events.LandingEnded(run=landing.run, moved=moved)]
+    for part in landing.parts if moved else ():
+        ending.append(events.Landed(run=landing.run, onto=landing.onto, part=part).of(part.task_name))
+        ending.append(events.TaskEnded(run=landing.run, state=State.MERGED).of(part.task_name))
+    return ending
+
+
+def standing_landings(journal: Journal, onto: str, *, with_checks: bool = False) -> list[events.Landed]:
+    """Return the landings on a branch that were not undone, the oldest first."""
+    only = "AND json_array_length(body, '$.part.checks') > 0" if with_checks else ""
+    standing: dict[tuple[str | None, str], events.Landed] = {}
+    for _, event in journal.select(f"kind IN ('Landed', 'LandingUndone') {only} ORDER BY seq"):
+        if isinstance(event, events.LandingUndone):
+            standing.pop((event.task_name, event.part.after), None)
+        elif isinstance(event, events.Landed) and event.onto == onto:
+            standing[event.task_name, event.part.after] = event
+    return list(standing.values())
 
 
 def landing_history(journal: Journal) -> History:
-    """Each landing that was begun, newest first. One that `undo` reverted comes again, with that commit."""
+    """Return each landing that was begun, newest first. A reverted one comes again, with that commit."""
     history: History = []
     for _, event in journal.select("kind IN ('LandingStarted', 'Undone') ORDER BY seq DESC"):
         if isinstance(event, LandingStarted):
             history += [(part, None) for part in reversed(event.parts)]
-        elif isinstance(event, Undone):
+        elif isinstance(event, events.Undone):
             history += [(part, event.head) for part in event.reverted]
     return history

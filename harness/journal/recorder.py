@@ -1,43 +1,85 @@
-"""The one way that a live run's events go: to the journal, into the fold, and only then to onlookers."""
+"""The one way that a live run's events go: to the journal, into the fold, and only then to listeners."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from harness.core import events
 from harness.core.events import Event
 from harness.core.protocols import Emit
 from harness.journal.run_state import RunState
+from harness.journal.runs import catch_up
 from harness.journal.store import Journal
 
 
 class Recorder:
-    def __init__(
-        self, journal: Journal, state: RunState, redact: Callable[[str], str], onlookers: Sequence[Emit]
-    ) -> None:
-        self._journal = journal
-        self._state = state
-        journal.redact = redact
-        self._onlookers = onlookers
+    """Keeps a run's state equal to the fold of the journal, whichever process wrote to that."""
 
-    def emit(self, *batch: Event) -> None:
-        """A crash keeps all of a batch, or none."""
-        run = {"run": self._state.id}
-        clean = [type(one).model_validate(self._journal.cleaned(one.model_dump()) | run) for one in batch]
-        durable = any(isinstance(event, events.LandingStarted | events.Undone) for event in clean)
-        self._journal.append(*clean, durable=durable)
-        for event in clean:
-            self._show(event)
+    def __init__(self, journal: Journal, state: RunState, listeners: Sequence[Emit] = ()) -> None:
+        self.journal = journal
+        self.state = state
+        self._listeners = listeners
+        self._unpolled: list[Event] = []
+        self._changed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
-    def steering(self) -> list[Event]:
-        """What people have asked of the run since the last look."""
-        kinds = events.Steered.__subclasses__()
-        ((latest,),) = self._journal.query("SELECT max(seq) FROM events")
-        found = self._journal.events(self._state.id, after=self._state.seq, kinds=kinds)
-        self._state.seq = max([latest, *(seq for seq, _ in found)])
-        for _, event in found:
-            self._show(event)
-        return [event for _, event in found]
+    def start(self, *batch: Event, check: Callable[[], None]) -> None:
+        """Write a run's first events, unless `check` raises. The state gains its tasks' earlier lives."""
+        stored = [self._stored(event) for event in batch]
+        with self.journal.transaction():
+            check()
+            self.journal.append(*stored)
+            self.state.seq, self.state.started = 0, 0
+            catch_up(self.journal, self.state)
+        self._tell(stored)
 
-    def _show(self, event: Event) -> None:
-        self._state.apply(event)
-        for onlooker in self._onlookers:
-            onlooker(event)
+    def emit(self, *batch: Event, provided: Callable[[], bool] = lambda: True) -> bool:
+        """Write events, all or none, if a condition holds. No other process writes between the two.
+
+        An event that names no run is this one's.
+        """
+        stored = [self._stored(event) for event in batch]
+        durable = any(isinstance(event, events.LandingStarted | events.Undone) for event in stored)
+        with self.journal.transaction(durable=durable):
+            news = catch_up(self.journal, self.state)
+            self._unpolled += news
+            if written := provided():
+                self.journal.append(*stored)
+            latest = self.journal.latest()
+        self.state.seq = latest
+        if written:
+            for event in stored:
+                if event.run == self.state.id or event.task_name in self.state.tasks:
+                    self.state.apply(event)
+            news += stored
+        self._tell(news)
+        return written
+
+    def refresh(self) -> None:
+        """Fold in what other processes have written."""
+        news = catch_up(self.journal, self.state)
+        self._unpolled += news
+        self._tell(news)
+
+    def poll(self) -> list[Event]:
+        """Return what other processes have written about this run and its tasks since the last poll."""
+        self.refresh()
+        news, self._unpolled = self._unpolled, []
+        return news
+
+    async def until(self, task_name: str, condition: Callable[[], object]) -> None:
+        """Wait for a condition that only an event of this task can change."""
+        while not condition():
+            self._changed[task_name].clear()
+            await self._changed[task_name].wait()
+
+    def _stored(self, event: Event) -> Event:
+        fields = self.journal.cleaned(event.model_dump())
+        return type(event).model_validate(fields | {"run": event.run or self.state.id})
+
+    def _tell(self, news: Sequence[Event]) -> None:
+        for event in news:
+            if changed := self._changed.get(event.task_name or ""):
+                changed.set()
+            if event.run == self.state.id:
+                for listener in self._listeners:
+                    listener(event)

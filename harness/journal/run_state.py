@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from harness.core import events
-from harness.core.options import Options
+from harness.core.options import Options, Policy
 from harness.core.report import Report
 from harness.core.results import AgentResult, AgentRole, Fact, Usage
 from harness.core.tasks import State
@@ -17,6 +17,8 @@ UNCHECKED = (
 
 @dataclass
 class RunState:
+    """One call: its options, its budget and what it landed, and the tasks that it made or took up."""
+
     id: str = ""
     options: Options = field(default_factory=lambda: Options(command="run"))
     settings: dict[str, object] = field(default_factory=dict)
@@ -26,7 +28,13 @@ class RunState:
     started: float = 0
     ended: float | None = None
     died: bool = False
+    pid: int | None = None
     tasks: dict[str, TaskState] = field(default_factory=dict)
+    """By name, each as it stands now. A review has them as it found and left them."""
+    earlier_run: str | None = None
+    """The run that had the first task which this one took up."""
+    superseded: set[str] = field(default_factory=set)
+    """Landed branches from elsewhere that a later run has taken up with new commits."""
     warnings: list[str] = field(default_factory=list)
     roles: dict[AgentRole, Usage] = field(default_factory=dict)
 
@@ -64,55 +72,74 @@ class RunState:
         planning = self.options.goal is not None and self.planned is None
         return not planning and all(task.state in wanted for task in self.tasks.values())
 
-    def unfinished(self, task: TaskState) -> bool:
-        """Whether `resume` takes it up unasked: it was cut short, or what blocked it has succeeded since."""
-        if task.state == State.BLOCKED and task.result is None:
-            return all(self.tasks[name].state.succeeded for name in task.spec.after)
-        return task.state == State.STOPPED or not task.state.ended
+    @property
+    def policy(self) -> Policy:
+        """The policy of the tasks that this run makes."""
+        return Policy.of(self.options, self.settings, self.onto)
+
+    def label(self, name: str) -> str:
+        """Return what a task is called in this run's report: its id, unless another has that too."""
+        task = self.tasks.get(name)
+        if task is None:
+            return name.removeprefix(f"{self.id}/")
+        if self.options.command in ("run", "ask"):
+            return task.id
+        shared = any(other.id == task.id and other is not task for other in self.tasks.values())
+        return name if shared else task.id
 
     def apply(self, event: events.Event) -> None:
+        """Fold in an event of this run, or one that another run has added to one of its tasks."""
+        own = event.run == self.id
+        if own:
+            self._apply_own(event)
+        if not (name := event.task_name) or (self.options.command == "review" and not own):
+            return
+        task = self.tasks.get(name)
+        if isinstance(event, events.TaskAdded):
+            if task is None:
+                self.tasks[name] = TaskState(event)
+                return
+            if own:  # The tasks stand in the order of this run, not in that of their making.
+                self.tasks[name] = self.tasks.pop(name)
+            elif self.started and self._supersedes(event, task):
+                self.superseded.add(name)
+        if task and (own or name not in self.superseded):
+            task.apply(event)
+
+    def _supersedes(self, event: events.TaskAdded, task: TaskState) -> bool:
+        new_work = event.source is not None and event.source.commit != task.commit
+        return new_work and task.state == State.MERGED and event.policy.command != "review"
+
+    def _apply_own(self, event: events.Event) -> None:
         match event:
             case events.RunStarted():
-                self.id, self.options, self.settings = event.run, event.options, event.settings
+                self.options, self.settings, self.pid = event.options, event.settings, event.pid
                 self.onto, self.base, self.head, self.started = event.onto, event.base, event.base, event.time
             case events.RunResumed():
-                self.ended = None
+                self.ended, self.pid = None, event.pid
             case events.RunEnded():
                 self.head, self.ended = event.head, event.time
             case events.Notice(warning=True) if event.text not in self.warnings:
                 self.warnings.append(event.text)
             case events.Planned():
                 self.planned = event
-            case events.TaskAdded():
-                self.tasks[event.spec.id] = TaskState(event.spec, event.source)
-            case events.Answered(stage=str(stage)) if event.task not in self.tasks:
+            case events.TaskAdded(source=events.Source(run=str(earlier))):
+                self.earlier_run = self.earlier_run or earlier
+            case events.Answered(stage=str(stage)) if event.task_name not in self.tasks:
                 self.stages[stage] = event.result
             case events.Spent(role=AgentRole() as role):
                 self.roles[role] = self.roles.get(role, Usage()) + event.usage
             case events.LandingStarted():
                 self.landing = event
             case events.LandingEnded():
-                self._end_landing(event)
+                self.landing = None
+            case events.Landed():
+                self.landed.append(event.part)
+                self.head = event.part.after
             case events.Undone():
-                self._undo(event)
-        if event.task in self.tasks:
-            self.tasks[event.task].apply(event)
-
-    def _end_landing(self, event: events.LandingEnded) -> None:
-        for part in self.landing.parts if self.landing and event.moved else ():
-            self.landed.append(part)
-            self.head = part.after
-            self.tasks[part.task].apply(events.TaskEnded(state=State.MERGED, time=event.time))
-        self.landing = None
-
-    def _undo(self, event: events.Undone) -> None:
-        for part in self.landed:
-            task = self.tasks[part.task]
-            task.state, task.reason = (
-                State.READY,
-                f"its landing was undone. To land it again: harness merge {task.id}",
-            )
-        self.head, self.landed = event.head, []
+                self.head = event.head
+            case events.LandingUndone():
+                self.landed = [part for part in self.landed if part.task_name != event.task_name]
 
     def report(self) -> Report:
         return Report(

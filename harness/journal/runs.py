@@ -1,132 +1,144 @@
-"""Finding runs and tasks in the journal, and telling a live run from a dead one."""
+"""Reading runs from the journal, and telling a live run from a dead one."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache
+import fcntl
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from harness.core.errors import HarnessError, nearest
+from harness.core.events import Event, RunStarted
 from harness.core.tasks import State
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 
+REVIEW_RUNS = (
+    "SELECT run FROM events WHERE kind = 'RunStarted' AND json_extract(body, '$.options.command') = 'review'"
+)
+
+
+class RunIsLive(HarnessError):
+    """Another process carries out the run."""
+
 
 def run_ids(journal: Journal) -> list[str]:
-    """Newest first."""
+    """Return the ids of all runs, the newest first."""
     return [
         run for (run,) in journal.query("SELECT run FROM events WHERE kind = 'RunStarted' ORDER BY seq DESC")
     ]
 
 
-def task_ids(journal: Journal) -> list[str]:
-    """Newest first."""
-    rows = journal.query("SELECT task FROM events WHERE kind = 'TaskAdded' ORDER BY seq DESC")
-    return list(dict.fromkeys(task for (task,) in rows))
-
-
-def latest_landing_run(journal: Journal) -> str:
-    """The latest `run` or `merge`, whether or not it landed anything."""
-    for (run,) in journal.query(
-        "SELECT run FROM events WHERE kind = 'RunStarted' "
-        "AND json_extract(body, '$.options.command') IN ('run', 'merge') ORDER BY seq DESC LIMIT 1"
-    ):
-        return str(run)
-    raise HarnessError("There is no run or merge in this repository yet.", "See: harness status")
-
-
-def catch_up(journal: Journal, state: RunState) -> RunState:
-    """Fold in what has been written since the state was read."""
-    for seq, event in journal.condensed(state.id, after=state.seq):
-        state.apply(event)
-        state.seq = seq
-    return state
+def latest_run(journal: Journal, *commands: str) -> str | None:
+    """Return the id of the newest run of one of these commands."""
+    rows = journal.query(
+        "SELECT run, json_extract(body, '$.options.command') FROM events WHERE kind = 'RunStarted' "
+        "ORDER BY seq DESC"
+    )
+    return next((run for run, command in rows if command in commands), None)
 
 
 def read_run(journal: Journal, run: str | None = None) -> RunState:
-    """A run as its events have it. The default is the latest."""
-    known = run_ids(journal)
-    if not known:
+    """Return a run as its events have it. The default is the latest."""
+    run = run or next(iter(run_ids(journal)), None)
+    if run is None:
         raise HarnessError("There is no run in this repository yet.", 'Start one with: harness run "a task"')
-    if run is not None and run not in known:
-        raise HarnessError(f"There is no run {run!r}.", nearest(run, known))
-    return catch_up(journal, RunState(id=run or known[0]))
-
-
-def observe_run(journal: Journal, run: str | None = None) -> RunState:
-    """A run as it should be shown: the unfinished tasks of a dead one are `stopped`."""
-    state = read_run(journal, run)
-    if state.ended is None and not is_live(journal, state.id) and catch_up(journal, state).ended is None:
-        state.died = True
-        for task in state.tasks.values():
-            if not task.state.ended:
-                task.state, task.reason, task.leases = State.STOPPED, "its run died", {}
+    state = RunState(id=run)
+    catch_up(journal, state)
+    if not state.started:
+        hint = nearest(run, run_ids(journal)) or 'There is no run yet. Start one with: harness run "a task"'
+        raise HarnessError(f"There is no run {run!r}.", hint)
     return state
 
 
-def find_task(journal: Journal, task: str) -> tuple[RunState, TaskState]:
-    """A task, in the latest run that has it."""
+def catch_up(journal: Journal, state: RunState) -> list[Event]:
+    """Fold in what has been written since the state was read, and return it."""
+    if (latest := journal.latest()) == state.seq:
+        return []
+    news = _since(journal, state, latest) if state.seq else _from_the_start(journal, state, latest)
+    for event in news:
+        state.apply(event)
+    state.seq = latest
+    return news
+
+
+def _from_the_start(journal: Journal, state: RunState, latest: int) -> list[Event]:
+    """Return the run's events, and those that other runs added to its tasks before or since."""
+    own = "run = ? AND transcript = 0 AND seq <= ?"
+    found = journal.condensed(own, state.id, latest)
+    if any(isinstance(event, RunStarted) and event.options.command != "review" for _, event in found):
+        tasks = "SELECT task_name FROM events WHERE run = ? AND transcript = 0 AND +kind = 'TaskAdded'"
+        others = f"task_name IN ({tasks}) AND transcript = 0 AND seq <= ? AND run != ?"
+        found += journal.condensed(others, state.id, latest, state.id)
+    return [event for _, event in sorted(found, key=lambda one: one[0])]
+
+
+def _since(journal: Journal, state: RunState, latest: int) -> list[Event]:
     rows = journal.query(
-        "SELECT run FROM events WHERE kind = 'TaskAdded' AND task = ? ORDER BY seq DESC", task
+        "SELECT seq, run, task_name FROM events WHERE seq > ? AND seq <= ? AND +transcript = 0 ORDER BY seq",
+        *(state.seq, latest),
     )
-    if not rows:
-        raise HarnessError(
-            f"There is no task {task!r}.", nearest(task, task_ids(journal)) or "See: harness status"
-        )
-    run = observe_run(journal, rows[0][0])
-    return run, run.tasks[task]
+    wanted = (seq for seq, run, name in rows if run == state.id or name in state.tasks)
+    return [event for seq in wanted for _, event in journal.select("seq = ?", seq)]
 
 
-def lineage(journal: Journal, task: TaskState) -> list[TaskState]:
-    """The task, and then itself in each earlier run that `merge` or `review` took it from."""
-    found = [task]
-    while (source := found[-1].source) and source.run:
-        found.append(read_run(journal, source.run).tasks[task.id])
-    return found
+def observe_run(journal: Journal, run: str | None = None) -> RunState:
+    """Return a run as it should be shown: a task that a dead run left unfinished is `stopped`."""
+    state = read_run(journal, run)
+    drivers = {task.run for task in state.tasks.values() if not task.state.ended}
+    if state.ended is None:
+        drivers.add(state.id)
+    if dead := {one for one in drivers if not is_live(journal, one)}:
+        catch_up(journal, state)  # It may have ended just now.
+        state.died = state.ended is None and state.id in dead
+        for task in state.tasks.values():
+            if task.run in dead:
+                show_as_stopped(task)
+    return state
 
 
-def origins(journal: Journal, tasks: Iterable[TaskState]) -> Iterator[tuple[RunState, TaskState]]:
-    """The same tasks in the earlier runs that `merge` or `review` took them from, unless those are live."""
-    at_rest = cache(lambda run: None if is_live(journal, run) else read_run(journal, run))
-    for task in tasks:
-        while task.source and task.source.run and (run := at_rest(task.source.run)):
-            task = run.tasks[task.id]
-            yield run, task
+def show_as_stopped(task: TaskState) -> None:
+    """End an unfinished task of a dead run, in this state alone."""
+    if not task.state.ended:
+        task.state, task.reason, task.leases = State.STOPPED, "its run died", {}
 
 
-def task_of_branch(journal: Journal, branch: str) -> tuple[RunState, TaskState] | None:
-    """The task for which the harness made a branch."""
-    rows = journal.query(
-        "SELECT run, task FROM events WHERE kind = 'WorktreeOpened' AND json_extract(body, '$.branch') = ?",
-        branch,
-    )
-    for run_id, task in rows[-1:]:
-        run = observe_run(journal, run_id)
-        return run, run.tasks[task]
-    return None
+def hold_run(journal: Journal, run: str, patience: float = 1) -> FileLock | None:
+    """Mark a run as live until the lock is released or the process ends, however that ends.
 
-
-@contextmanager
-def running(journal: Journal, run: str, patience: float = 1) -> Iterator[None]:
-    """Mark a run as live. The mark is a kernel lock, so it ends with the process, however that ends."""
+    A journal that is not kept needs no lock. Raises `RunIsLive`.
+    """
     if journal.folder is None:
-        yield
-        return
+        return None
     lock = FileLock(journal.folder / "runs" / run / "live", thread_local=False)
     try:
-        lock.acquire(timeout=patience)  # An onlooker holds it for an instant to see whether it is free.
+        lock.acquire(timeout=patience, poll_interval=0.01)  # `is_live` holds it for an instant.
     except Timeout:
-        raise HarnessError(f"Run {run} is still running.", f"See it with: harness status {run}") from None
-    try:
-        yield
-    finally:
-        lock.release()
+        raise RunIsLive(f"Run {run} is still running.", f"See it with: harness status {run}") from None
+    return lock
 
 
 def is_live(journal: Journal, run: str) -> bool:
+    """Whether a process carries out the run."""
+    return journal.folder is not None and is_held(journal.folder / "runs" / run / "live")
+
+
+def has_died(journal: Journal, run: str) -> bool:
+    """Whether a run's process went without ending it."""
+    rows = journal.query(
+        "SELECT kind FROM events WHERE run = ? AND transcript = 0 "
+        "AND +kind IN ('RunStarted', 'RunResumed', 'RunEnded') ORDER BY seq DESC LIMIT 1",
+        run,
+    )
+    return rows != [("RunEnded",)] and not is_live(journal, run)
+
+
+def is_held(lock: Path) -> bool:
+    """Whether someone holds a lock file. Two who ask at once do not take each other for its holder."""
     try:
-        with running(journal, run, patience=0.06):
-            return False
-    except HarnessError:
+        with lock.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
         return True
+    except FileNotFoundError:
+        pass
+    return False

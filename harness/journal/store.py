@@ -15,22 +15,26 @@ from harness.core.errors import HarnessError
 from harness.core.events import Event
 from harness.core.results import Usage
 
-FORMAT = 1
+FORMAT = 2
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE events (
-    seq INTEGER PRIMARY KEY, run TEXT NOT NULL, task TEXT, kind TEXT NOT NULL,
-    transcript INTEGER NOT NULL, body TEXT NOT NULL
-);
-CREATE INDEX events_of_run ON events (run, transcript, seq);
-CREATE INDEX events_of_kind ON events (kind, task, seq);
-CREATE TABLE verdicts (seq INTEGER PRIMARY KEY, commit_id TEXT NOT NULL, body TEXT NOT NULL);
-CREATE INDEX verdicts_of_commit ON verdicts (commit_id);
-CREATE TABLE passes (key TEXT PRIMARY KEY, body TEXT NOT NULL);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+EVENTS_TABLE = (
+    """CREATE TABLE events (
+        seq INTEGER PRIMARY KEY, run TEXT NOT NULL, task TEXT, task_name TEXT, kind TEXT NOT NULL,
+        transcript INTEGER NOT NULL, body TEXT NOT NULL
+    )""",
+    "CREATE INDEX events_of_run ON events (run, transcript, seq)",
+    "CREATE INDEX events_of_task ON events (task_name, transcript, seq)",
+    "CREATE INDEX events_of_kind ON events (kind, task, seq)",
+)
+_OTHER_TABLES = (
+    "CREATE TABLE verdicts (seq INTEGER PRIMARY KEY, commit_id TEXT NOT NULL, body TEXT NOT NULL)",
+    "CREATE INDEX verdicts_of_commit ON verdicts (commit_id)",
+    "CREATE TABLE passes (key TEXT PRIMARY KEY, body TEXT NOT NULL)",
+)
+INSERT_EVENT = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+
+Numbered = list[tuple[int, Event]]
+"""Events with their places in the journal."""
 
 
 class JournalError(HarnessError):
@@ -38,6 +42,8 @@ class JournalError(HarnessError):
 
 
 class Journal:
+    """One connection to a repository's events, verdicts and passes."""
+
     def __init__(self, folder: Path | None) -> None:
         """Open the journal in the harness's folder of a repository, or with None one that is not kept."""
         self.folder = folder
@@ -67,8 +73,17 @@ class Journal:
                 "Upgrade worktree-harness.",
             )
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        if not found:
-            self._db.executescript(_SCHEMA)
+        if found == FORMAT:
+            return
+        with self.transaction(durable=bool(found)):
+            if found:
+                from harness.journal.migration import upgrade
+
+                upgrade(self._db, Path(self._file))
+            else:
+                for statement in (*EVENTS_TABLE, *_OTHER_TABLES):
+                    self._db.execute(statement)
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def close(self) -> None:
         self._db.close()
@@ -88,45 +103,63 @@ class Journal:
                 return {name: self.cleaned(item) for name, item in value.items()}
         return value
 
-    def append(self, *batch: Event, durable: bool = False) -> None:
-        """All or none. A durable write is on the disk when this returns, so it outlasts a power cut."""
-        rows = [(one.run, one.task, one.kind, one.transcript, json.dumps(one.model_dump())) for one in batch]
+    @contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        """Keep all other writers out, and write all or nothing. A durable one outlasts a power cut."""
+        if self._db.in_transaction:
+            yield
+            return
         with self._explained():
             if durable:
                 self._db.execute("PRAGMA synchronous = FULL")
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
-                self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+                yield
             if durable:
                 self._db.execute("PRAGMA synchronous = NORMAL")
 
-    def events(self, run: str, after: int = 0, kinds: Sequence[type[Event]] = ()) -> list[tuple[int, Event]]:
-        """The events that make a run's state, or those of some kinds, with their numbers."""
-        names = [kind.__name__ for kind in kinds]
-        only = f"AND +kind IN ({', '.join('?' * len(names))})" if names else ""
-        return self.select(f"run = ? AND transcript = 0 AND seq > ? {only} ORDER BY seq", run, after, *names)
+    def append(self, *batch: Event, durable: bool = False) -> None:
+        """Write all of these events, or none."""
+        rows = [
+            (one.run, one.task, one.task_name, one.kind, one.transcript, json.dumps(one.model_dump()))
+            for one in batch
+        ]
+        with self.transaction(durable=durable):
+            self._db.executemany(INSERT_EVENT, rows)
 
-    def condensed(self, run: str, after: int) -> list[tuple[int, Event]]:
-        """Like `events`, with one `Spent` for each task and role: the last, which then holds their sum."""
+    def latest(self) -> int:
+        """Return the number of the newest event, or 0."""
+        ((seq,),) = self.query("SELECT max(seq) FROM events")
+        return int(seq or 0)
+
+    def events(self, run: str, kinds: Sequence[type[Event]] = ()) -> Numbered:
+        """Return a run's own events without its transcripts, or only those of some kinds."""
+        names = [kind.__name__ for kind in kinds]
+        only = f"AND +kind IN {placeholders(names)}" if names else ""
+        return self.select(f"run = ? AND transcript = 0 {only} ORDER BY seq", run, *names)
+
+    def condensed(self, condition: str, *values: object) -> Numbered:
+        """Like `select`, with one `Spent` for each run, task and role: the last, which holds their sum."""
         sums = (f"'$.usage.{name}', sum(json_extract(body, '$.usage.{name}'))" for name in Usage.model_fields)
-        own = "FROM events WHERE run = ? AND transcript = 0 AND seq > ?"
         spent = "(kind = 'Spent' AND json_valid(body))"  # A cost of NaN is no JSON to SQLite.
         return self._read(
-            f"SELECT seq, kind, body {own} AND NOT {spent} UNION ALL "
-            f"SELECT max(seq), kind, json_set(body, {', '.join(sums)}) {own} AND +{spent} "
-            "GROUP BY task, json_extract(body, '$.role') ORDER BY 1",
-            *(run, after) * 2,
+            f"SELECT seq, kind, body FROM events WHERE {condition} AND NOT {spent} UNION ALL "
+            f"SELECT max(seq), kind, json_set(body, {', '.join(sums)}) FROM events "
+            f"WHERE {condition} AND +{spent} "
+            "GROUP BY run, task_name, json_extract(body, '$.role') ORDER BY 1",
+            *values * 2,
         )
 
-    def transcript(self, run: str, task: str, after: int, limit: int) -> list[tuple[int, Event]]:
-        """Return the next events of one task, of every kind."""
-        condition = "run = ? AND transcript IN (0, 1) AND seq > ? AND task = ? ORDER BY seq LIMIT ?"
-        return self.select(condition, run, after, task, limit)
+    def transcript(self, task_name: str, after: int, limit: int) -> Numbered:
+        """Return the next events of one task, of every kind and in all runs."""
+        condition = "task_name = ? AND transcript IN (0, 1) AND seq > ? ORDER BY seq LIMIT ?"
+        return self.select(condition, task_name, after, limit)
 
-    def select(self, condition: str, *values: object) -> list[tuple[int, Event]]:
+    def select(self, condition: str, *values: object) -> Numbered:
+        """Return the events for which an SQL condition holds."""
         return self._read(f"SELECT seq, kind, body FROM events WHERE {condition}", *values)
 
-    def _read(self, sql: str, *values: object) -> list[tuple[int, Event]]:
+    def _read(self, sql: str, *values: object) -> Numbered:
         rows = self.query(sql, *values)
         # A later release may add kinds of events to the same format. They are passed over.
         known = ((seq, getattr(events, kind, None), body) for seq, kind, body in rows)
@@ -146,6 +179,11 @@ class Journal:
                 "If the disk is full, make room and run `harness resume`. If the file is damaged, move it "
                 "away: branches and worktrees do not depend on it.",
             ) from error
+
+
+def placeholders(values: Sequence[object]) -> str:
+    """Return the SQL for a list of this many values."""
+    return f"({', '.join('?' * len(values))})"
 
 
 def _storable(value: Any) -> Any:

@@ -1,12 +1,20 @@
-"""One task's state, as a fold of its events."""
+"""One task's state, as a fold of its events in all the runs that have had it."""
 
 from dataclasses import dataclass, field
 
 from harness.core import events
 from harness.core.agents import Sides
+from harness.core.landing import Outcome
+from harness.core.options import Policy
 from harness.core.report import TaskReport
 from harness.core.results import AgentResult, AgentRole, CheckResult, Review, Usage
 from harness.core.tasks import Rung, State, Task
+
+
+def reference(name: str, other: str) -> str:
+    """Return what stands for the other task in this one's `after` and `stacks_on`: a sibling's id will do."""
+    sibling = other.removeprefix(f"{name.partition('/')[0]}/")
+    return other if "/" in sibling else sibling
 
 
 @dataclass(slots=True)
@@ -20,12 +28,30 @@ class Attempt:
     reviews: list[Review] | None = None
     setback: events.SetBack | None = None
     diagnosis: str | None = None
+    edited: bool = False
+    """A person, not a writer, left what is to be committed."""
+    queued: bool = False
+    outcome: Outcome | None = None
+    """Why the queue gave the commit back."""
+    approved_merge: str | None = None
 
 
 @dataclass(slots=True, eq=False)
 class TaskState:
-    spec: Task
+    """All that is known of one task."""
+
+    origin: events.TaskAdded
+    """The event that made it."""
+    spec: Task = field(init=False)
+    policy: Policy = field(init=False)
+    run: str = ""
+    """The run that has it now. While that is live, no other process drives it."""
     source: events.Source | None = None
+    """The work as that run took it up. None in the run that wrote it."""
+    as_given: bool = False
+    """The work is to be judged as it was taken up. A writer changes it only so that it can be combined."""
+    review_runs: set[str] = field(default_factory=set)
+    """The reviews of it. They do not take it from a run that writes or lands it."""
     state: State = State.WAITING
     reason: str | None = None
     step: events.Step = "waiting"
@@ -34,17 +60,26 @@ class TaskState:
     """When each step began. None marks an end."""
 
     branch: str | None = None
-    copied: bool = False
-    """`branch` is the harness's own, not the source's."""
+    foreign_commit: str | None = None
+    """Where the branch from elsewhere stood when it was last taken up."""
+    own_branches: list[str] = field(default_factory=list)
+    """Those that the harness made for it. Its worktree is on the last."""
     worktree: str | None = None
     base: str = ""
     commit: str | None = None
     files: list[str] = field(default_factory=list)
     by_writer: bool = False
+    pinned: bool = False
+    """`base` is where its change starts, although git may find another merge base."""
+    after: list[str] = field(default_factory=list)
+    """The names of the tasks that must succeed before it goes on in this run."""
     stacks_on: list[str] = field(default_factory=list)
+    """The names of the unlanded tasks that its base contains."""
     regenerate: list[str] = field(default_factory=list)
     moved: set[str] = field(default_factory=set)
     """The leases whose paths have changed under the writer since it began."""
+    placed_tree: str | None = None
+    """What the latest update put into its worktree."""
     pending_tree: str | None = None
     conflict: events.Conflicted | None = None
     leases: dict[str, str] = field(default_factory=dict)
@@ -58,6 +93,8 @@ class TaskState:
     mail: list[str] = field(default_factory=list)
     heard: list[str] = field(default_factory=list)
     """The mail that has been delivered."""
+    woken: bool = False
+    """It has mail that no start of it has had the chance to read."""
     approved: str | None = None
     """The commit that a person approved."""
 
@@ -67,17 +104,87 @@ class TaskState:
     rung: Rung | None = None
     combined: list[str] = field(default_factory=list)
     pull_request: str | None = None
+    landings: list[events.Landed] = field(default_factory=list)
+    """Those that were not undone. A branch from elsewhere may land many times."""
+    undone: bool = False
     roles: dict[AgentRole, Usage] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if source := self.source:
-            self.branch, self.base, self.by_writer = source.branch, source.base, source.by_writer
-            self.commit = self.attempt.commit = source.commit
-            self.files, self.stacks_on = source.files, source.stacks_on
+        self.policy = self.origin.policy
+        self.apply(self.origin)
 
     @property
     def id(self) -> str:
         return self.spec.id
+
+    @property
+    def name(self) -> str:
+        """RUN/ID, where RUN is the run that made it."""
+        return self.origin.task_name or self.id
+
+    @property
+    def typed_name(self) -> str:
+        """What a printed command calls it. A branch from elsewhere goes by its own name, as no other can."""
+        own_name = self.branch == self.id or (self.branch is None and self.policy.dry_run)
+        return self.id if own_name else self.name
+
+    @property
+    def foreign(self) -> bool:
+        """Whether it began as a branch, a commit or a worktree from elsewhere."""
+        return self.origin.source is not None
+
+    @property
+    def foreign_branch(self) -> str | None:
+        return self.origin.source.branch if self.origin.source else None
+
+    @property
+    def copied(self) -> bool:
+        """Whether `branch` is the harness's own."""
+        return self.branch in self.own_branches
+
+    @property
+    def open(self) -> bool:
+        """Whether something is left to do about it. A branch that was only reviewed is not open."""
+        return not self.state.closed and self.policy.command != "review"
+
+    @property
+    def unlanded(self) -> bool:
+        """Whether it has a change that is still to land."""
+        return bool(self.files) and self.state not in (State.MERGED, State.DROPPED)
+
+    @property
+    def blocked_behind_another(self) -> bool:
+        """Whether it is `blocked` by a task that it comes after, and not by its agent's question."""
+        return self.state == State.BLOCKED and self.step == "waiting"
+
+    @property
+    def writer_backend(self) -> str:
+        return self.spec.backend or self.policy.backend or self.policy.reviewer_backend
+
+    @property
+    def has_writer(self) -> bool:
+        """Whether its policy has an agent that can act on a message."""
+        return self.policy.command != "review" and bool(self.spec.backend or self.policy.backend)
+
+    @property
+    def builds_on(self) -> list[str]:
+        """The names of the tasks whose changes it needs."""
+        first = map(self.full_name, [] if self.foreign else self.origin.spec.after)
+        return list(dict.fromkeys([*reversed(self.stacks_on), *self.after, *first]))
+
+    @property
+    def landed(self) -> events.LandingPart | None:
+        return self.landings[-1].part if self.landings else None
+
+    def full_name(self, given: str) -> str:
+        """Return the name of the task that `after` or `stacks_on` means: an id there is a sibling's."""
+        return given if "/" in given else f"{self.name.partition('/')[0]}/{given}"
+
+    def merge_command(self, current_branch: str | None) -> list[str]:
+        """Return the command that lands it as its policy says."""
+        # A task of the harness's own brings its flags along. A branch from elsewhere does not.
+        flags = [] if self.copied else self.policy.flag_words()
+        return ["harness", "merge", self.typed_name, *self.policy.landing_words(current_branch), *flags]
 
     @property
     def held(self) -> bool:
@@ -90,27 +197,47 @@ class TaskState:
 
     @property
     def risks(self) -> list[str]:
-        return self.result.risks if self.result else self.source.risks if self.source else []
+        if self.result:
+            return self.result.risks
+        return self.source.risks if self.source else []
 
     @property
     def sides(self) -> Sides | None:
-        return self.conflict.sides if self.conflict else self.source.sides if self.source else None
+        if self.conflict:
+            return self.conflict.sides
+        return self.source.sides if self.source else None
 
     def apply(self, event: events.Event) -> None:
+        """Fold in one of its events."""
+        if isinstance(event, events.TaskAdded) and event.policy.command == "review":
+            self.review_runs.add(event.run)
+        looking_on = event.run in self.review_runs and self.policy.command != "review"
+        if looking_on and not isinstance(event, events.Spent | events.Approved):
+            if isinstance(event, events.Reviewed):
+                self._take_verdict(event.reviews)
+            return
+        if isinstance(event, events.LEAVES_QUEUE):
+            self.attempt.queued, self.attempt.outcome = False, None
         match event:
+            case events.TaskAdded():
+                self._take_up(event)
             case events.StepStarted():
                 self.state = State.WAITING if event.step == "waiting" and not self.attempts else State.RUNNING
                 self.step, self.detail = event.step, event.detail
                 self.timeline.append((event.time, event.step))
             case events.WorktreeOpened():
-                self.worktree, self.branch, self.copied = event.path, event.branch, True
+                self.worktree, self.branch = event.path, event.branch
+                if not self.copied:
+                    self.own_branches.append(event.branch)
             case events.WorktreeClosed():
                 self.worktree = None
             case events.Based():
-                self.base, self.stacks_on = event.base, event.stacks_on
+                self.base, self.pinned = event.base, False
+                self.stacks_on = [*map(self.full_name, event.stacks_on)]
                 self.regenerate = sorted({*self.regenerate, *event.regenerate})
                 self.moved |= set(event.moved)
-                self.pending_tree, self.attempt.setback = event.tree, event.setback
+                self.pending_tree = self.placed_tree = event.tree
+                self.attempt.setback = event.setback
             case events.Updated():
                 self.pending_tree = None
             case events.Conflicted():
@@ -123,6 +250,7 @@ class TaskState:
                 self.result = self.attempt.result = event.result
             case events.Committed():
                 self.commit = self.attempt.commit = event.commit
+                self.pinned &= event.base == self.base
                 self.base, self.files, self.regenerate = event.base, event.files, []
                 self.by_writer |= event.by_writer
                 self.attempt.setback = event.setback
@@ -136,6 +264,8 @@ class TaskState:
                 self.reviews += event.reviews
                 if self.step != "queued":
                     self.attempt.reviews = event.reviews
+                elif all(review.approved for review in event.reviews):
+                    self.attempt.approved_merge = event.merge
             case events.SetBack():
                 self.attempt.setback = event
             case events.SentBack():
@@ -143,6 +273,7 @@ class TaskState:
                 self.reworks += event.cause == "rework"
                 self.redos += event.cause == "redo"
                 self.idled |= event.cause == "idle"
+                self.as_given &= event.cause != "message"
                 self._hear(event.mail)
             case events.Combined():
                 self.rung, self.combined = event.rung, event.paths
@@ -150,10 +281,21 @@ class TaskState:
                 self.leases.pop(event.key, None)
             case events.LeaseChanged():
                 self.leases[event.key] = event.status
+            case events.Queued():
+                self.attempt.queued, self.attempt.outcome = True, None
+            case events.Dequeued():
+                self.attempt.outcome = event.outcome
+            case events.Landed():
+                self.landings.append(event)
+            case events.LandingUndone():
+                self.landings = [one for one in self.landings if one.part.after != event.part.after]
+                if event.part.commit == self.commit:
+                    self.base, self.pinned, self.undone = event.part.base, True, True
             case events.Proposed():
                 self.pull_request = event.url
             case events.Told():
                 self.mail.append(event.text)
+                self.woken = True
             case events.MailRead():
                 self._hear(event.count)
             case events.Approved():
@@ -166,13 +308,48 @@ class TaskState:
                 self.roles[role] = self.roles.get(role, Usage()) + event.usage
             case events.TaskEnded():
                 self.state, self.reason = event.state, event.reason
+                self.woken &= event.state not in (State.STOPPED, State.DROPPED)
                 self.timeline.append((event.time, None))
             case events.TaskReopened():
-                self.state, self.reason, self.step, self.leases = State.WAITING, None, "waiting", {}
+                self._start_again(event.run)
+
+    def _start_again(self, run: str) -> None:
+        self.run, self.state, self.reason = run, State.WAITING, None
+        self.step, self.detail, self.leases = "waiting", "", {}
+        self.woken = self.undone = False
+
+    def _take_up(self, event: events.TaskAdded) -> None:
+        self._start_again(event.run)
+        self.spec, self.policy, self.source = event.spec, event.policy, event.source
+        self.after = [*map(self.full_name, event.spec.after)]
+        if not (source := event.source):
+            return
+        if self.foreign and source.branch not in self.own_branches:  # What was done on a copy is set aside.
+            self.result = self.conflict = self.rung = None
+            self.regenerate, self.foreign_commit = [], source.commit
+        self.branch, self.base, self.pinned = source.branch, source.base, source.pinned
+        self.commit, self.files, self.by_writer = source.commit, source.files, source.by_writer
+        self.stacks_on = [*map(self.full_name, source.stacks_on)]
+        self.attempt = Attempt(commit=None if source.edited else source.commit, edited=source.edited)
+        self.as_given, self.pending_tree, self.checks = True, None, []
+        self.reworks = self.redos = 0
+
+    def _take_verdict(self, reviews: list[Review]) -> None:
+        """Let a `review` of its present commit move it between `ready` and `rejected`."""
+        self.reviews += reviews
+        judged = all(review.status == "ok" and review.commit == self.commit for review in reviews)
+        if not judged or self.state not in (State.READY, State.REJECTED) or self.approved == self.commit:
+            return
+        self.attempt.reviews, self.attempt.setback = reviews, None
+        if not all(review.approved for review in reviews):
+            self.state, self.reason = State.REJECTED, "a later review asks for changes"
+        elif self.state == State.REJECTED:
+            self.state, self.reason = State.READY, None
 
     def _hear(self, count: int) -> None:
         self.heard += self.mail[:count]
         del self.mail[:count]
+        self.woken &= bool(self.mail)
 
     def report(self) -> TaskReport:
         return TaskReport(**{name: getattr(self, name) for name in TaskReport.model_fields})

@@ -1,10 +1,9 @@
 """The conflict ladder's first three rungs: git's merge, the path's rule, and the finer merge."""
 
-from dataclasses import dataclass
 from itertools import takewhile
 
+from harness.core.landing import ChosenOrder, MergeResult
 from harness.core.patterns import LOCK_FILES, matches
-from harness.core.tasks import Rung
 from harness.landing.outline import has_misplaced_entry
 from harness.landing.union import merge_union
 from harness.repo.repository import Repository
@@ -24,36 +23,6 @@ from harness.repo.trees import (
 from harness.settings.model import Regenerate, Settings
 
 Stages = dict[int, Blob]
-
-
-@dataclass(frozen=True)
-class ChosenOrder:
-    """Lines where the finer merge put one side's addition before the other's, and the order may matter."""
-
-    path: str
-    first_line: int
-    last_line: int
-    text: str
-
-
-@dataclass(frozen=True)
-class MergeResult:
-    """A merged tree, and which rung dealt with each path that git's merge was not enough for."""
-
-    tree: str
-    """Holds markers while conflicts are left, and the target's version of what is to be regenerated."""
-    by_rule: list[str]
-    finer: list[str]
-    regenerate: list[str]
-    conflicts: list[str]
-    lock_files_without_rule: list[str]
-    """Lock files that both sides touched and no rule covers. A clean merge of one can still be wrong."""
-    orders: list[ChosenOrder]
-    """Empty where no order in `finer` can matter."""
-
-    @property
-    def rung(self) -> Rung:
-        return "writer" if self.conflicts else "finer" if self.finer else "rule" if self.by_rule else "git"
 
 
 def merge_with_rules(

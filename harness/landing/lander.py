@@ -1,187 +1,242 @@
-"""Carries out what the queue decides."""
+"""One process's part in a target's queue: it waits for its own entries, and takes its turn at driving.
+
+The entries are in the journal. Whoever holds the target's lock drives one round for all who wait under the
+same conditions, and writes each outcome to its task. When that process ends or dies, another goes on.
+"""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
 
-from harness.core.errors import GitError
-from harness.core.events import Checked, Combined, Notice
-from harness.core.protocols import Emit
-from harness.core.results import CheckResult, first_failure
-from harness.core.threads import in_thread, together
+from filelock import FileLock
+
+from harness.core import events
+from harness.core.errors import GitError, HarnessError, MachineError
+from harness.core.landing import CheckFailed, Outcome, QueueEntry, TargetBlocked, TargetFailing
+from harness.core.threads import end_all, finish, in_thread, together
+from harness.journal.landings import QueueReader, standing_landings, unfinished_landings, waiting_lock
+from harness.journal.recorder import Recorder
+from harness.journal.task_state import TaskState
 from harness.landing import moving, queue
-from harness.landing.ladder import MergeResult
-from harness.landing.outcomes import Broke, Entry, Held, Merged, Outcome, Red
-from harness.landing.partners import Stop, find_partner
 from harness.landing.queue import Names
-from harness.landing.round import Round
-from harness.landing.stacking import Stacker
+from harness.landing.round import Batch
+from harness.landing.stacking import Candidate, CandidateBuilder
+from harness.locks.write_lock import lock_name, try_lock
 from harness.repo.fast_forward import InTheWay, TargetMoved
 from harness.repo.trees import changes
 from harness.workspace.checks import Checker
 
+POLL_SECONDS = 0.05
+
 
 class Lander:
-    def __init__(self, stacker: Stacker, checker: Checker, branch: str, emit: Emit) -> None:
-        self._stacker = stacker
+    """Carries out what `queue.step` decides."""
+
+    def __init__(self, builder: CandidateBuilder, checker: Checker, recorder: Recorder, onto: str) -> None:
+        self._builder = builder
         self._checker = checker
-        self._repo = stacker.repo
-        self._branch = branch
-        self._emit = emit
-        self._queue = queue.Queue(width=stacker.settings.checks_at_once)
-        self._tickets: dict[str, tuple[Entry, asyncio.Future[Outcome]]] = {}
-        self._arrivals: list[str] = []
-        self._expected: dict[str, bool] = {}
-        self._history: list[Stop] = []
+        self._recorder = recorder
+        self._repo = builder.repo
+        self._onto = onto
+        self._reader = QueueReader(recorder.journal, onto)
+        self._errors: dict[str, asyncio.Future[Exception]] = {}
+        """For each task of this run that waits: an error of this process, which the journal may not take."""
+        self._waiting_lock: FileLock | None = None
         self._driver: asyncio.Task[None] | None = None
-        self._unsettled: moving.Unsettled | None = None
+        self._outdated_checks: set[str] = set()
 
-    def expect(self, names: Sequence[str]) -> None:
-        """Start only when each of these has arrived or is excused, and keep them in this order."""
-        self._expected = dict.fromkeys(names, True)
-
-    def excuse(self, name: str) -> None:
-        if name in self._expected:
-            self._expected[name] = False
-        self._admit()
-
-    async def land(self, entry: Entry) -> Outcome:
-        name, outcome = entry.task.id, asyncio.get_running_loop().create_future()
-        if name not in self._tickets:  # A task that was stopped and sent on again may still be in line.
-            self._arrivals.append(name)
-        self._tickets[name] = entry, outcome
-        self.excuse(name)
-        result: Outcome = await outcome
-        if isinstance(result, Broke):
-            partner = await find_partner(
-                self._stacker, self._checker, list(self._history), entry, result.check
-            )
-            return replace(result, partner=partner)
-        return result
+    async def land(self, task: TaskState, entry: QueueEntry, provided: Callable[[], bool]) -> None:
+        """Queue a task, if a condition still holds, and wait until it has landed or left the queue."""
+        if not self._waiting_lock:
+            self._waiting_lock = FileLock(waiting_lock(self._repo.state, entry.run), thread_local=False)
+            self._waiting_lock.acquire(poll_interval=0.001)  # Others hold it for an instant, to look.
+        if not self._recorder.emit(events.Queued(entry=entry).of(task.name), provided=provided):
+            return
+        error = self._errors[task.name] = asyncio.get_running_loop().create_future()
+        left = asyncio.create_task(self._recorder.until(task.name, lambda: not task.attempt.queued))
+        if not self._driver or self._driver.done():
+            self._driver = asyncio.create_task(self._drive())
+        try:
+            await asyncio.wait([left, error], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            del self._errors[task.name]
+            left.cancel()
+            if task.attempt.queued:
+                await finish(self._withdraw(task))
+        if error.done():
+            raise error.result()
 
     async def aclose(self) -> None:
-        if self._driver:
-            self._driver.cancel()
-            await asyncio.wait([self._driver])
+        """Stop driving. A landing that has begun is finished first."""
+        await end_all([self._driver] if self._driver else [])
+        if self._waiting_lock:
+            self._waiting_lock.release()
 
-    def _admit(self) -> None:
-        if any(self._expected.values()) or not self._arrivals:
-            return
-        order = {name: index for index, name in enumerate(self._expected)}
-        names, self._arrivals = sorted(self._arrivals, key=lambda name: order.get(name, len(order))), []
-        self._queue, action = queue.step(self._queue, queue.Arrived(tuple(names)))
-        if action:
-            self._driver = asyncio.create_task(self._drive(action))
+    async def _withdraw(self, task: TaskState) -> None:
+        """Take a task out of the queue. If its landing has begun, find out how that ends."""
+        self._recorder.emit(events.Dequeued().of(task.name), provided=lambda: task.attempt.queued)
+        if self._recorder.state.landing:
+            with suppress(MachineError, OSError):
+                await moving.recover_landings(self._repo, self._recorder)
 
-    async def _drive(self, action: queue.Action | None) -> None:
-        retried: Names = ()
-        while action:
+    async def _drive(self) -> None:
+        retried: list[str] = []
+        while own := [name for name, error in self._errors.items() if not error.done()]:
             try:
-                event = await self._do(action)
+                pause = await self._take_turn()
             except Exception as error:  # It belongs to the tasks that wait, not to this unwatched one.
                 # No ref holds a candidate, so `git gc` may have taken it. A new round makes it again.
-                again = isinstance(error, GitError) and retried != self._queue.waiting
-                retried = self._queue.waiting
-                event = queue.Settled() if again else self._settle(retried, error)
-            self._queue, action = queue.step(self._queue, event)
+                if not isinstance(error, GitError) or retried == own:
+                    self._fail(own, error)
+                retried, pause = own, 0
+            await asyncio.sleep(pause)
 
-    async def _do(self, action: queue.Action) -> queue.QueueEvent:
-        match action:
-            case queue.Stack(names):
-                return await self._stack(names)
-            case queue.Test(trials):
-                return queue.Tested(
-                    dict(zip(trials, await together(map(self._round.test, trials)), strict=True))
-                )
-            case queue.Land(names):
-                return await self._land(names)
-            case queue.Blame(name, trial):
-                self._report((name,), trial)
-                merge = self._round.layers(trial)[-1].merge
-                self._warn_of_lock_files(merge)
-                return self._settle((name,), Broke(self._failure(trial), merge.finer))
-            case queue.Excuse(names):
-                if await in_thread(self._repo.tip, self._branch) != self._round.tip:
-                    return queue.Settled()
-                self._report(names, ())
-                return self._settle(names, Red(self._failure(())))
-
-    async def _stack(self, names: Names) -> queue.QueueEvent:
-        if self._unsettled:
-            return self._settle(names, self._unsettled)
-        if withdrawn := tuple(name for name in names if self._tickets[name][1].done()):
-            return self._settle(withdrawn, Merged())
-        tip = await in_thread(self._repo.tip, self._branch)
-        if not self._history or self._history[-1].commit != tip:
-            self._history.append(Stop(tip))
-        landed = [command for stop in self._history if stop.entry for command in stop.entry.task.checks]
-        entries = {name: self._tickets[name][0] for name in names}
-        self._round = Round(self._stacker, self._checker, tip, landed, entries)
-        batch, refused = await self._round.stack()
-        for name, refusal in refused.items():
-            self._settle((name,), refusal)
-        return queue.Stacked(batch, tuple(refused))
-
-    async def _land(self, names: Names) -> queue.QueueEvent:
-        tickets = [self._tickets[name] for name in names]
-        if any(
-            outcome.done() or entry is not self._round.entries[entry.task.id] for entry, outcome in tickets
-        ):
-            return queue.Settled()  # One was stopped while its batch was being checked.
-        layers = self._round.layers(names)
-        self._report(names, names)
-        for name, layer in zip(names, layers, strict=True):
-            self._tell(name, layer.merge)
+    async def _take_turn(self) -> float:
+        """Drive one round if no other process does. Return how long to leave the lock to the others."""
+        if not (lock := try_lock(self._repo.state / "queues" / lock_name(self._onto))):
+            self._recorder.refresh()
+            return POLL_SECONDS
         try:
-            await moving.land(self._repo, self._branch, self._round.parts(names), self._emit)
-        except moving.Unsettled as error:
-            self._unsettled = error
-            return self._settle(names, error)
-        except TargetMoved:
+            if unfinished_landings(self._recorder.journal):
+                await moving.recover_landings(self._repo, self._recorder)
+            self._recorder.refresh()
+            waiting = self._reader.waiting()
+            own = [
+                waiting[name] for name, error in self._errors.items() if name in waiting and not error.done()
+            ]
+            if not own:
+                return 0
+            entries = {name: one for name, one in waiting.items() if one.conditions == own[0].conditions}
+            await self._round(entries)
+        finally:
+            lock.release()
+        left_out = any(one.conditions != own[0].conditions for one in self._reader.waiting().values())
+        return 3 * POLL_SECONDS if left_out else 0
+
+    async def _round(self, entries: dict[str, QueueEntry]) -> None:
+        tip = await in_thread(self._repo.tip, self._onto)
+        batch = Batch(self._builder, self._checker, tip, entries, self._landed_checks(entries))
+        state = queue.Queue(width=self._builder.settings.checks_at_once, waiting=tuple(entries), busy=True)
+        state, action = queue.step(state, await self._stack(batch))
+        while action and not isinstance(action, queue.Stack):
+            state, action = queue.step(state, await self._do(batch, action))
+
+    def _landed_checks(self, entries: dict[str, QueueEntry]) -> list[str]:
+        runs = {run for name, entry in entries.items() for run in (entry.run, name.partition("/")[0])}
+        return [
+            command
+            for landed in standing_landings(self._recorder.journal, self._onto, with_checks=True)
+            if landed.run in runs or landed.part.task_name.partition("/")[0] in runs
+            for command in landed.part.checks
+            if command not in self._outdated_checks
+        ]
+
+    async def _stack(self, batch: Batch) -> queue.Stacked:
+        names, refused = await batch.stack()
+        for name, trouble in refused.items():
+            if isinstance(trouble, HarnessError):
+                self._fail([name], trouble)  # Another run's entry meets this again in its own process.
+            else:
+                self._give_back(batch, name, trouble)
+        return queue.Stacked(names, tuple(refused))
+
+    async def _do(
+        self, batch: Batch, action: queue.Test | queue.Land | queue.Blame | queue.FailAll
+    ) -> queue.QueueEvent:
+        match action:
+            case queue.Test(trials):
+                return queue.Tested(dict(zip(trials, await together(map(batch.test, trials)), strict=True)))
+            case queue.Land(names):
+                return await self._land(batch, names)
+            case queue.Blame(name, trial):
+                candidate = batch.candidates(trial)[-1]
+                failed = CheckFailed(
+                    check=batch.failure(trial), tip=candidate.before, finer=candidate.merge.finer
+                )
+                self._give_back(batch, name, failed, _checked(batch, trial), *_warnings(candidate))
+                return queue.Settled((name,))
+            case queue.FailAll(names):
+                return await self._fail_all(batch, names)
+
+    async def _fail_all(self, batch: Batch, names: Names) -> queue.Settled:
+        failure = batch.failure(())
+        if failure.command in batch.landed_checks and failure.command not in self._checker.commands():
+            self._outdated_checks.add(failure.command)  # The target has left that task behind by itself.
+        elif await in_thread(self._repo.tip, self._onto) == batch.tip:
+            for name in names:
+                self._give_back(batch, name, TargetFailing(check=failure), _checked(batch, ()))
+            return queue.Settled(names)
+        return queue.Settled()
+
+    async def _land(self, batch: Batch, names: Names) -> queue.QueueEvent:
+        told = []
+        for name, candidate in zip(names, batch.candidates(names), strict=True):
+            news = [_checked(batch, names), *_combined(candidate), *_warnings(candidate)]
+            told += _addressed(batch.entries[name], news)
+        if not self._recorder.emit(*told, provided=lambda: self._still_wait(batch, names)):
+            return queue.Settled()  # One was stopped while its batch was being checked.
+        parts = [(batch.entries[part.task_name].run, part) for part in batch.parts(names)]
+        try:
+            await moving.land(
+                self._repo, self._recorder, self._onto, parts, lambda: self._still_wait(batch, names)
+            )
+        except (TargetMoved, moving.Withdrawn):
             return queue.Settled()
         except InTheWay as error:
-            return await self._hold(names, error)
+            return await self._hold(batch, names, error)
         except GitError as error:
-            return self._settle(names, Held(error.message.rstrip("."), error.hint or "Mend that"))
-        self._history += [Stop(layer.after, layer.entry) for layer in layers]
-        self._settle(names, Merged())
+            for name in names:
+                self._give_back(
+                    batch,
+                    name,
+                    TargetBlocked(cause=error.message.rstrip("."), hint=error.hint or "Mend that"),
+                )
+            return queue.Settled(names)
         return queue.Landed(names)
 
-    async def _hold(self, names: Names, error: InTheWay) -> queue.Settled:
-        """Only the tasks that touch the user's files are held. The others go round again."""
-        held: Names = ()
-        for name, layer in zip(names, self._round.layers(names), strict=True):
-            changed = await in_thread(changes, self._repo.git, layer.before, layer.after)
+    async def _hold(self, batch: Batch, names: Names, error: InTheWay) -> queue.Settled:
+        """Give back only the tasks that touch the user's files. The others go round again."""
+        for name, candidate in zip(names, batch.candidates(names), strict=True):
+            changed = await in_thread(changes, self._repo.git, candidate.before, candidate.after)
             if paths := [path for path in error.paths if path in changed]:
                 own = InTheWay(paths, error.checkout)
-                held += self._settle((name,), Held(own.message, own.hint)).names
-        return queue.Settled(held)
+                self._give_back(batch, name, TargetBlocked(cause=own.message, hint=own.hint))
+        return queue.Settled()
 
-    def _tell(self, name: str, merge: MergeResult) -> None:
-        if merge.rung != "git":
-            self._emit(Combined(task=name, rung=merge.rung, paths=merge.finer or merge.by_rule))
-        self._warn_of_lock_files(merge)
+    def _still_wait(self, batch: Batch, names: Names) -> bool:
+        waiting = self._reader.waiting()
+        return all(waiting.get(name) is batch.entries[name] for name in names)
 
-    def _warn_of_lock_files(self, merge: MergeResult) -> None:
-        for path in merge.lock_files_without_rule:
-            advice = "Give it a `regenerate` rule under [shared]."
-            self._emit(Notice(text=f"Two branches changed {path}, and it was merged as text. {advice}"))
+    def _give_back(self, batch: Batch, name: str, outcome: Outcome, *news: events.Event) -> None:
+        told = _addressed(batch.entries[name], [*news, events.Dequeued(outcome=outcome)])
+        self._recorder.emit(*told, provided=lambda: self._still_wait(batch, (name,)))
 
-    def _report(self, names: Names, trial: Names) -> None:
+    def _fail(self, names: list[str], error: Exception) -> None:
         for name in names:
-            self._emit(Checked(task=name, commit=self._round.commit(trial), checks=self._round.checks[trial]))
+            if name in self._errors and not self._errors[name].done():
+                self._errors[name].set_result(error)
 
-    def _failure(self, trial: Names) -> CheckResult:
-        failure = first_failure(self._round.checks[trial])
-        assert failure
-        return failure
 
-    def _settle(self, names: Names, result: Outcome | Exception) -> queue.Settled:
-        for _, outcome in (self._tickets.pop(name) for name in names if name in self._tickets):
-            if outcome.done():
-                continue
-            if isinstance(result, Exception):
-                outcome.set_exception(result)
-            else:
-                outcome.set_result(result)
-        return queue.Settled(names)
+def _addressed(entry: QueueEntry, news: list[events.Event]) -> list[events.Event]:
+    """Make events those of an entry's task and run, which may be another process's."""
+    own = [event.model_copy(update={"run": entry.run}) for event in news]
+    return [event if isinstance(event, events.Notice) else event.of(entry.name) for event in own]
+
+
+def _checked(batch: Batch, trial: Names) -> events.Checked:
+    return events.Checked(commit=batch.commit(trial), checks=batch.checks[trial])
+
+
+def _combined(candidate: Candidate) -> list[events.Event]:
+    merge = candidate.merge
+    return (
+        [] if merge.rung == "git" else [events.Combined(rung=merge.rung, paths=merge.finer or merge.by_rule)]
+    )
+
+
+def _warnings(candidate: Candidate) -> list[events.Event]:
+    advice = "Give it a `regenerate` rule under [shared]."
+    return [
+        events.Notice(text=f"Two branches changed {path}, and it was merged as text. {advice}")
+        for path in candidate.merge.lock_files_without_rule
+    ]

@@ -1,13 +1,14 @@
 """The landing itself: recorded first, then done, so that a crash in between can be settled."""
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 
-from harness.core.errors import GitError, HarnessError
-from harness.core.events import LandingEnded, LandingPart, LandingStarted
-from harness.core.protocols import Emit
+from harness.core.errors import GitError, HarnessError, MachineError
+from harness.core.events import LandingPart, LandingStarted
 from harness.core.threads import finish, in_thread
-from harness.journal.run_state import RunState
+from harness.journal.landings import landing_end, unfinished_landings
+from harness.journal.recorder import Recorder
 from harness.locks.write_lock import holding
 from harness.repo.fast_forward import TargetMoved, move_branch, roll_back
 from harness.repo.orphans import await_orphans
@@ -16,45 +17,68 @@ from harness.repo.repository import Repository
 LOCK = "landing.lock"
 
 
-class Unsettled(HarnessError):
-    """Git cannot say whether a landing has happened. No other may begin until `settle` has found out."""
+class UnknownOutcome(MachineError):
+    """Git cannot say whether a landing has happened. No other begins until that is found out."""
 
 
-async def land(repo: Repository, branch: str, parts: list[LandingPart], emit: Emit) -> None:
-    """Raises what `move_branch` raises, or `Unsettled`."""
+class Withdrawn(Exception):
+    """One of the tasks has left the queue, so nothing was begun."""
+
+
+async def land(
+    repo: Repository,
+    recorder: Recorder,
+    onto: str,
+    parts: list[tuple[str, LandingPart]],
+    provided: Callable[[], bool],
+) -> None:
+    """Move a branch past these parts, each given with its run, if a condition still holds.
+
+    Raises what `move_branch` raises, `Withdrawn` or `UnknownOutcome`.
+    """
+    old, new = parts[0][1].before, parts[-1][1].after
+    landings = [
+        LandingStarted(run=run, onto=onto, move=(old, new), parts=[part for its, part in parts if its == run])
+        for run in dict.fromkeys(run for run, _ in parts)
+    ]
+
+    def end(moved: bool) -> None:
+        recorder.emit(*(event for landing in landings for event in landing_end(landing, moved=moved)))
 
     async def recorded() -> None:
-        emit(landing := LandingStarted(parts=parts))
+        if not recorder.emit(*landings, provided=provided):
+            raise Withdrawn
         try:
-            await in_thread(move_branch, repo, branch, parts[0].before, parts[-1].after)
+            await in_thread(move_branch, repo, onto, old, new)
         except (HarnessError, OSError):
             try:  # Git may have moved the branch and failed afterwards.
-                moved = await in_thread(_arrived, repo, branch, landing)
+                moved = await in_thread(_arrived, repo, landings[0])
             except (GitError, OSError) as error:
-                raise Unsettled(f"it is not known whether {branch} has moved: {error}") from error
-            emit(LandingEnded(moved=moved))
-            if not moved and not await in_thread(repo.resolve, parts[-1].after):
+                raise UnknownOutcome(f"it is not known whether {onto} has moved: {error}") from error
+            end(moved)
+            if not moved and not await in_thread(repo.resolve, new):
                 raise TargetMoved("git gc took the candidate, so it has to be made again.") from None
             if not moved:
                 raise
         else:
-            emit(LandingEnded(moved=True))
+            end(True)
 
     async with holding(repo.state / LOCK):
         await finish(recorded())
 
 
-async def settle(repo: Repository, run: RunState, emit: Emit) -> None:
-    """End a landing that a crash interrupted: it has happened, or what it wrote is taken back."""
+async def recover_landings(repo: Repository, recorder: Recorder) -> None:
+    """End each landing that a crash interrupted: it has happened, or what it wrote is taken back."""
     async with holding(repo.state / LOCK):
         await in_thread(roll_back, repo)
-        if run.landing and run.onto:
+        for landing in unfinished_landings(recorder.journal):
             await in_thread(await_orphans)
-            emit(LandingEnded(moved=await in_thread(_arrived, repo, run.onto, run.landing)))
+            recorder.emit(*landing_end(landing, moved=await in_thread(_arrived, repo, landing)))
+    recorder.refresh()
 
 
-def _arrived(repo: Repository, branch: str, landing: LandingStarted) -> bool:
-    old, new = landing.parts[0].before, landing.parts[-1].after
+def _arrived(repo: Repository, landing: LandingStarted) -> bool:
+    branch, (old, new) = landing.onto, landing.move
     if not (tip := repo.resolve(f"refs/heads/{branch}")):
         return False
     if repo.resolve(new) and repo.contains(tip, new):

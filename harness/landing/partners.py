@@ -2,51 +2,64 @@
 
 from dataclasses import dataclass
 
-from harness.core.results import CheckResult, first_failure
-from harness.core.threads import together
-from harness.landing.outcomes import Entry
-from harness.landing.stacking import Layer, Stacker
+from harness.core.events import LandingPart
+from harness.core.landing import CheckFailed, QueueEntry
+from harness.core.results import first_failure
+from harness.core.threads import in_thread, together
+from harness.landing.queue import cuts_between
+from harness.landing.stacking import Candidate, CandidateBuilder
 from harness.workspace.checks import Checker
 
 
 @dataclass(frozen=True)
-class Stop:
+class TargetCommit:
     """A commit at which the target has stood."""
 
     commit: str
-    entry: Entry | None = None
-    """What landed there. None for a commit that someone else made."""
+    task: str | None = None
+    """The name of the task that landed there. None for a commit that someone else made."""
 
 
-async def find_partner(
-    stacker: Stacker, checker: Checker, history: list[Stop], entry: Entry, failure: CheckResult
-) -> str | None:
-    """None when the work fails alone too."""
+async def find_clashing_landing(
+    builder: CandidateBuilder,
+    checker: Checker,
+    landings: list[LandingPart],
+    entry: QueueEntry,
+    failed: CheckFailed,
+) -> TargetCommit | None:
+    """Return the first commit of the target with which the work fails. None when it fails alone too."""
     commands = checker.commands(*entry.task.checks)
-    if failure.command not in commands:
-        owners = (stop for stop in history if stop.entry and failure.command in stop.entry.task.checks)
-        return next(map(_name, owners), None)
-    commits = [stop.commit for stop in history]
-    stops = history[commits.index(entry.base) :] if entry.base in commits else [Stop(entry.base), *history]
+    if failed.check.command not in commands:
+        owners = (part for part in reversed(landings) if failed.check.command in part.checks)
+        return next((TargetCommit(part.after, part.task_name) for part in owners), None)
+    since = await in_thread(builder.repo.git, "rev-list", "--first-parent", f"{entry.base}..{failed.tip}")
+    history = _history(entry.base, failed.tip, set(since.split()), landings)
 
     async def passes(index: int) -> bool:
-        layer = await stacker.stack(stops[index].commit, entry, may_review=False)
-        if not isinstance(layer, Layer):
+        candidate = await builder.build(history[index].commit, entry)
+        if not isinstance(candidate, Candidate):
             return False
-        return not first_failure(await checker.check(layer.after, commands, layer.before))
+        return not first_failure(await checker.check(candidate.after, commands, candidate.before))
 
     # Most fail alone, and one check for that leaves the others' places to the queue.
-    if len(stops) == 1 or not await passes(0):
+    if len(history) == 1 or not await passes(0):
         return None
-    good, bad = 0, len(stops) - 1
-    while bad - good > 1:
-        stride = -(-(bad - good - 1) // stacker.settings.checks_at_once)
-        trials = range(good + 1, bad, stride)
+    good, bad = 0, len(history) - 1
+    while trials := cuts_between(good, bad, builder.settings.checks_at_once):
         results = dict(zip(trials, await together(map(passes, trials)), strict=True))
         bad = min((index for index in trials if not results[index]), default=bad)
         good = max((index for index in trials if index < bad), default=good)
-    return _name(stops[bad])
+    return history[bad]
 
 
-def _name(stop: Stop) -> str:
-    return repr(stop.entry.task.id) if stop.entry else f"the commits up to {stop.commit[:8]}"
+def _history(base: str, tip: str, between: set[str], landings: list[LandingPart]) -> list[TargetCommit]:
+    """Return where the target has stood from the base to the tip: around each landing, and at the end."""
+    history = [TargetCommit(base)]
+    for part in landings:
+        if part.after in between:
+            if part.before in between and part.before != history[-1].commit:
+                history.append(TargetCommit(part.before))
+            history.append(TargetCommit(part.after, part.task_name))
+    if history[-1].commit != tip:
+        history.append(TargetCommit(tip))
+    return history

@@ -10,6 +10,7 @@ The target itself counts as the empty prefix. When that fails too, nobody is bla
 every single branch gets its chance to be the fix.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -79,14 +80,14 @@ class Blame:
 
 
 @dataclass(frozen=True)
-class Excuse:
+class FailAll:
     """The target is red, and none of these mends it."""
 
     names: Names
 
 
 QueueEvent = Arrived | Stacked | Tested | Landed | Settled
-Action = Stack | Test | Land | Blame | Excuse
+Action = Stack | Test | Land | Blame | FailAll
 
 
 def step(queue: Queue, event: QueueEvent) -> tuple[Queue, Action | None]:
@@ -124,15 +125,20 @@ def _judge(queue: Queue) -> tuple[Queue, Action]:
             return queue, Land(passed)
         trials = [trial for index, name in enumerate(batch) for trial in ((name,), batch[: index + 1])]
         untried = tuple(trial for trial in dict.fromkeys(trials) if trial not in results)
-        return queue, Test(untried[: queue.width]) if untried else Excuse(batch)
+        return queue, Test(untried[: queue.width]) if untried else FailAll(batch)
     good = -1 if passed is None else len(passed)
     bad = min(len(names) for names in results if len(names) > good)
-    if bad - good > 1:
-        cuts = {good + -(-(bad - good) * part // (queue.width + 1)) for part in range(1, queue.width + 1)}
-        return queue, Test(tuple(batch[:cut] for cut in sorted({min(cut, bad - 1) for cut in cuts})))
+    if cuts := cuts_between(good, bad, queue.width):
+        return queue, Test(tuple(batch[:cut] for cut in cuts))
     if good:
         return replace(queue, culprit=batch[good]), Land(batch[:good])
     return queue, Blame(batch[0], batch[:1])
+
+
+def cuts_between(good: int, bad: int, width: int) -> list[int]:
+    """Return up to `width` evenly spread places to try between one that passes and one that fails."""
+    cuts = {good + math.ceil((bad - good) * part / (width + 1)) for part in range(1, width + 1)}
+    return sorted({min(cut, bad - 1) for cut in cuts} - {good})
 
 
 def _without(names: Names, gone: Names) -> Names:

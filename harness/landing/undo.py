@@ -1,17 +1,16 @@
-"""Taking a run's landings back: by moving the branch where nobody can have seen them, else by reverts."""
+"""Taking landings back: by moving the branch where nobody can have seen them, else by reverts."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 
 from harness.core.errors import HarnessError
-from harness.core.events import LandingPart, TaskEnded, Undone
+from harness.core.events import Event, LandingPart, LandingUndone, TaskEnded, Undone
 from harness.core.tasks import State
 from harness.core.threads import finish, in_thread
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
-from harness.journal.runs import catch_up, latest_landing_run, origins, read_run, running
-from harness.journal.store import Journal
-from harness.landing.moving import LOCK, settle
+from harness.journal.tasks import observe_task
+from harness.landing.moving import LOCK, recover_landings
 from harness.locks.write_lock import holding
 from harness.repo.fast_forward import InProgress, InTheWay, TargetMoved, move_branch
 from harness.repo.repository import Repository
@@ -24,10 +23,10 @@ class NotUndone(HarnessError):
 
 
 @dataclass(frozen=True)
-class Undoing:
-    run: str
+class UndoResult:
+    run: RunState
     branch: str
-    tasks: list[str]
+    parts: list[LandingPart]
     old: str
     new: str
     why_reverted: str | None
@@ -36,40 +35,40 @@ class Undoing:
     """The ref that keeps the old tip."""
 
 
-async def undo_run(repo: Repository, journal: Journal, run: str | None) -> Undoing:
-    """The default is the latest run or merge even if that has nothing to undo, so never an older one."""
-    state = read_run(journal, latest_landing_run(journal) if run is None else run)
-    with running(journal, state.id):
-        recorder = Recorder(journal, catch_up(journal, state), str, ())
-        await settle(repo, state, recorder.emit)
-        if not state.landed:
+async def undo_landings(repo: Repository, recorder: Recorder, task: str | None) -> UndoResult:
+    """Take back what the recorder's run landed: all of it, or the task of this name."""
+    state = recorder.state
+    await recover_landings(repo, recorder)
+    async with holding(repo.state / LOCK):
+        recorder.refresh()
+        if not (parts := [part for part in state.landed if task in (None, part.task_name)]):
             raise HarnessError(
                 f"Run {state.id} has nothing to undo: it landed nothing, or was undone already.",
-                "To undo an earlier run, name it: harness undo RUN",
+                "To undo an earlier run or one task, name it: harness undo RUN, or harness undo TASK",
             )
-        async with holding(repo.state / LOCK):
-            return await finish(_recorded(repo, journal, state, recorder))
+        return await finish(_recorded(repo, recorder, parts, again=f"harness undo {task or state.id}"))
 
 
-async def _recorded(repo: Repository, journal: Journal, state: RunState, recorder: Recorder) -> Undoing:
+async def _recorded(repo: Repository, recorder: Recorder, parts: list[LandingPart], again: str) -> UndoResult:
     try:
-        undoing = await in_thread(_move, repo, state)
+        done = await in_thread(_move, repo, recorder.state, parts, again)
     except (InProgress, InTheWay) as error:
-        raise NotUndone(
-            f"Nothing was undone: {error.message}.", f"{error.hint}, then run: harness undo {state.id}"
-        ) from None
+        raise NotUndone(f"Nothing was undone: {error.message}.", f"{error.hint}, then run: {again}") from None
     except TargetMoved as error:
-        raise NotUndone(f"Nothing was undone: {error.message}", f"Run: harness undo {state.id}") from None
-    recorder.emit(Undone(head=undoing.new, reverted=state.landed if undoing.why_reverted else []))
-    for earlier, task in origins(journal, (state.tasks[name] for name in undoing.tasks)):
-        reason = state.tasks[task.id].reason
-        journal.append(TaskEnded(run=earlier.id, task=task.id, state=State.READY, reason=reason))
-    return undoing
+        raise NotUndone(f"Nothing was undone: {error.message}", f"Run: {again}") from None
+    told: list[Event] = [Undone(head=done.new, reverted=parts if done.why_reverted else [])]
+    for part in parts:
+        told.append(LandingUndone(part=part).of(part.task_name))
+        task = observe_task(recorder.journal, part.task_name)
+        if task.state == State.MERGED and task.landed == part:  # A branch may have gone on since.
+            told.append(TaskEnded(state=State.READY, reason="its landing was undone").of(part.task_name))
+    recorder.emit(*told)
+    return done
 
 
-def _move(repo: Repository, state: RunState) -> Undoing:
+def _move(repo: Repository, state: RunState, parts: list[LandingPart], again: str) -> UndoResult:
     assert state.onto
-    parts, old = state.landed, repo.tip(state.onto)
+    old = repo.tip(state.onto)
     if lost := [part.task for part in parts if not repo.resolve(part.after)]:
         raise NotUndone(
             f"The landing of {lost[0]!r} is no longer in this repository: {state.onto} was rewritten since.",
@@ -79,14 +78,15 @@ def _move(repo: Repository, state: RunState) -> Undoing:
     if why:
         new = old
         for part in reversed(parts):
-            new = _revert(repo, state, part, new)
+            new = _revert(repo, state, part, new, again)
     saved = f"{SAVED}undo-{state.id}-{old[:12]}"
-    # A commit of its own, since saved work expires by its date.
-    keeper = repo.scratch_commit(f"{old}^{{tree}}", [old], f"{state.onto} before run {state.id} was undone")
-    repo.set_own_ref(saved, keeper)
+    # A commit of its own, since saved work expires by its date. It keeps squashed work too.
+    work = [part.commit for part in parts if repo.resolve(part.commit)]
+    message = f"{state.onto} before run {state.id} was undone"
+    repo.set_own_ref(saved, repo.scratch_commit(f"{old}^{{tree}}", [old, *work], message))
     if new != old:
         move_branch(repo, state.onto, old, new, backwards=not why)
-    return Undoing(state.id, state.onto, [part.task for part in parts], old, new, why, saved)
+    return UndoResult(state, state.onto, parts, old, new, why, saved)
 
 
 def _why_revert(repo: Repository, parts: list[LandingPart], tip: str) -> str | None:
@@ -97,8 +97,8 @@ def _why_revert(repo: Repository, parts: list[LandingPart], tip: str) -> str | N
     return "they were pushed" if own and repo.refs(f"--contains={own[-1]}", "refs/remotes") else None
 
 
-def _revert(repo: Repository, state: RunState, part: LandingPart, tip: str) -> str:
-    """The tip without one landing. That is the tip itself where it has been reverted already."""
+def _revert(repo: Repository, state: RunState, part: LandingPart, tip: str, again: str) -> str:
+    """Return the tip without one landing. That is the tip itself where it has been reverted already."""
     merged, words = (
         merge_commits(repo, tip, part.before, base=part.after),
         f"This reverts commit {part.after}",
@@ -110,11 +110,11 @@ def _revert(repo: Repository, state: RunState, part: LandingPart, tip: str) -> s
         what = f"-m 1 {part.after[:12]}" if merge else f"{part.before[:12]}..{part.after[:12]}"
         raise NotUndone(
             f"Nothing was undone: later changes to {', '.join(merged.conflicts)} build on {part.task!r}.",
-            f"On {state.onto}, run `git revert {what}` and resolve that. Then run: harness undo {state.id}",
+            f"On {state.onto}, run `git revert {what}` and resolve that. Then run: {again}",
         )
     if merged.tree == repo.tree(tip):
         return tip
-    title = state.tasks[part.task].spec.title
+    title = state.tasks[part.task_name].spec.title
     return repo.commit(
         merged.tree, [tip], f"Revert {part.task}: {title}\n\n{words}.\n\nHarness-Undo: {state.id}"
     )

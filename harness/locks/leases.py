@@ -33,15 +33,15 @@ class Holder:
     """One task, as the leases know it."""
 
     task: str
+    """Its RUN/ID."""
     born: float = field(default_factory=time.time)
     held: dict[str, FileLock] = field(default_factory=dict)
     turn: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Leases:
-    def __init__(self, folder: Path, run: str, emit: Emit) -> None:
+    def __init__(self, folder: Path, emit: Emit) -> None:
         self._folder = folder
-        self._run = run
         self._emit = emit
         self._waiters: defaultdict[str, list[Holder]] = defaultdict(list)
         self.arrival = asyncio.Lock()
@@ -64,14 +64,14 @@ class Leases:
             self._note_file(key).unlink(missing_ok=True)
             lock.release()
             self._wake(key)
-            self._emit(LeaseChanged(task=holder.task, key=key, status="released"))
+            self._emit(LeaseChanged(key=key, status="released").of(holder.task))
 
     async def _acquire(self, holder: Holder, key: str) -> bool:
         line = self._waiters[key]
         line.append(holder)
         try:
             if not self._try(holder, key):
-                self._emit(LeaseChanged(task=holder.task, key=key, status="waiting"))
+                self._emit(LeaseChanged(key=key, status="waiting").of(holder.task))
                 self._note(holder, wants=key)
             while key not in holder.held and not self._must_give_way(holder, key):
                 # Only the first in line can get the lease, and only a holder can be in a deadlock.
@@ -85,7 +85,7 @@ class Leases:
             self._wake(key)
             self._note(holder, wants=None)
             self._emit(
-                LeaseChanged(task=holder.task, key=key, status="held" if key in holder.held else "released")
+                LeaseChanged(key=key, status="held" if key in holder.held else "released").of(holder.task)
             )
         return key in holder.held
 
@@ -110,7 +110,7 @@ class Leases:
         return False
 
     def _note(self, holder: Holder, wants: str | None) -> None:
-        note = _Note(holder=f"{self._run}/{holder.task}", born=holder.born, wants=wants)
+        note = _Note(holder=holder.task, born=holder.born, wants=wants)
         for key in holder.held:
             self._note_file(key).write_text(note.model_dump_json())
 

@@ -27,9 +27,18 @@ class Server(MCPServer[None]):
         super().__init__(name, instructions=INSTRUCTIONS, version=version(name), log_level="WARNING")
         tools = Tools(folder)
         self._arguments: dict[str, list[str]] = {}
-        for tool in (tools.run, tools.review, tools.merge, tools.status, tools.stop):
+        for tool in (
+            tools.run,
+            tools.review,
+            tools.merge,
+            tools.status,
+            tools.stop,
+            tools.list,
+            tools.send,
+            tools.drop,
+        ):
             self._arguments[tool.__name__] = list(inspect.signature(tool).parameters)
-            hints = ToolAnnotations(read_only_hint=tool == tools.status)
+            hints = ToolAnnotations(read_only_hint=tool in (tools.status, tools.list))
             self.add_tool(_explaining(tool), description=inspect.getdoc(tool), annotations=hints)
 
     async def call_tool(self, name: str, arguments: dict[str, Any], *args: Any, **kwargs: Any) -> Any:

@@ -9,17 +9,19 @@ from typing import Annotated
 
 from pydantic import Field
 
+from harness.api import control
 from harness.api.calls import prepare
 from harness.api.detaching import detach
-from harness.core.errors import HarnessError, nearest
+from harness.api.listing import list_tasks
 from harness.core.model import Described, Texts, Written
 from harness.core.options import Command
 from harness.core.report import Report
-from harness.core.tasks import Strategy, Task
+from harness.core.results import Usage
+from harness.core.tasks import State, Strategy, Task
 from harness.core.threads import finish, in_thread
-from harness.journal.runs import find_task, observe_run
-from harness.journal.steering import ask_to_stop
+from harness.journal.runs import observe_run
 from harness.journal.store import Journal
+from harness.parent.request import RunRequest
 from harness.repo.repository import Repository
 
 LONGEST_WAIT = 50
@@ -29,6 +31,7 @@ OUTPUT_TAIL = 2000
 
 Onto = Annotated[str | None, Field(description="The branch to land on. Default: the current one.")]
 Intent = Annotated[str | None, Field(description="What the work is for. Default: its commit messages.")]
+TaskName = Annotated[str, Field(description="A task's RUN/ID, as `list` gives it, or its id.")]
 RunId = Annotated[str | None, Field(description="A run's id. Default: the latest run.")]
 
 
@@ -40,7 +43,7 @@ class Request(Written):
     id: str = ""
     """A short name."""
     after: Texts = []
-    """Ids of the tasks that must succeed first."""
+    """The tasks that must succeed first: ids in this call, or the RUN/ID of an earlier one."""
     writes: Texts = []
     """Gitignore patterns of all that it may change. Default: anything."""
     accept: Texts = []
@@ -64,7 +67,42 @@ class Stopping(Described):
     """False when it had ended already."""
 
 
+class ListedRow(Described):
+    name: str
+    """The RUN/ID to give to `merge`, `send`, `stop` and `drop`."""
+    run: str
+    """The run that has it, for `status`."""
+    title: str
+    state: State
+    reason: str | None
+    needs_decision: bool
+    usage: Usage
+
+
+class Listing(Described):
+    tasks: list[ListedRow]
+
+
+class Dropping(Described):
+    dropped: list[str]
+    saved: list[str]
+    """The refs that have their work."""
+    kept: list[str]
+    """The worktrees and branches that had to stay, and why."""
+
+
+def _unsaid(note: str) -> None:
+    """Pass over a line that is meant for a terminal. A result names the tasks that were acted on."""
+
+
+async def _detached(request: RunRequest) -> Started:
+    await finish(detach(request))  # A client that gives up must not leave a run half started.
+    return Started(run=request.state.id, tasks=[task.id for task in request.state.tasks.values()])
+
+
 class Tools:
+    """Each public method is a tool, and its docstring is what the model reads."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -118,12 +156,57 @@ class Tools:
         self, run: RunId = None, task: Annotated[str | None, Field(description="Stop only this.")] = None
     ) -> Stopping:
         """Stop a run, or one task. All work is saved, and the user can go on with `harness resume`."""
-        return await in_thread(self._stop, run, task)
+        stopping = await in_thread(control.stop, await self._repo(), run, task, _unsaid, wait=False)
+        return Stopping(run=stopping.run.id, stopping=stopping.asked)
+
+    async def list(
+        self, all: Annotated[bool, Field(description="Add the tasks that have ended.")] = False
+    ) -> Listing:
+        """Every open task of the repository, in any run, those that need a decision first."""
+        return await in_thread(self._list, all)
+
+    async def send(
+        self, task: TaskName, text: Annotated[str, Field(description="What the writer should know or do.")]
+    ) -> Started:
+        """Give a task's writer a message. A task that has ended starts again, a landed one gets a follow-up,
+        and a branch is changed on a copy. Returns a run id at once: follow it with `status`."""
+        sent = await in_thread(control.send, await self._repo(), task, text, _unsaid)
+        if isinstance(sent, control.Delivered):
+            return Started(run=sent.run.id, tasks=[sent.task.id])
+        return await _detached(sent)
+
+    async def drop(self, tasks: Sequence[TaskName]) -> Dropping:
+        """Give tasks up: stop each, save its work under a ref, and remove its worktree and branch."""
+        results = await finish(control.drop(await self._repo(), tasks, _unsaid))
+        return Dropping(
+            dropped=[one.task.name for one in results],
+            saved=[ref for one in results for ref in one.saved],
+            kept=[what for one in results for what in one.kept],
+        )
 
     async def _start(self, command: Command, names: Sequence[str | Task], **call: object) -> Started:
-        job = await in_thread(prepare, command, names, {**call, "repo": self._folder})
-        await finish(detach(job))  # A client that gives up must not leave a run half started.
-        return Started(run=job.order.run, tasks=list(job.state.tasks))
+        return await _detached(await in_thread(prepare, command, names, {**call, "repo": self._folder}))
+
+    async def _repo(self) -> Repository:
+        return await in_thread(Repository.find, self._folder)
+
+    def _list(self, everything: bool) -> Listing:
+        with self._journal() as journal:
+            listed = list_tasks(journal, everything=everything)
+        return Listing(
+            tasks=[
+                ListedRow(
+                    name=one.task.name,
+                    run=one.run.id,
+                    title=one.task.spec.title,
+                    state=one.task.state,
+                    reason=one.task.reason,
+                    needs_decision=one.needs_person,
+                    usage=one.task.usage,
+                )
+                for one in listed
+            ]
+        )
 
     def _status(self, run: str | None) -> Status:
         with self._journal() as journal:
@@ -133,14 +216,6 @@ class Tools:
             if len(check.output) > OUTPUT_TAIL:
                 check.output = f"[only the end]\n{check.output[-OUTPUT_TAIL:]}"
         return status
-
-    def _stop(self, run: str | None, task: str | None) -> Stopping:
-        with self._journal() as journal:
-            state = find_task(journal, task)[0] if task and not run else observe_run(journal, run)
-            if task and task not in state.tasks:
-                raise HarnessError(f"Run {state.id} has no task {task!r}.", nearest(task, state.tasks))
-            asked = ask_to_stop(journal, state, state.tasks[task] if task else None)
-        return Stopping(run=state.id, stopping=asked)
 
     def _journal(self) -> closing[Journal]:
         return closing(Journal.existing(Repository.find(self._folder).state))

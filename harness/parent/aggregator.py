@@ -3,17 +3,17 @@
 An agent's `next_action` plays no part: it is advice for the person who reads the report.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from harness.core.events import SentBack, SetBack, TaskEnded
-from harness.core.options import Command
 from harness.core.results import AgentResult, AgentRole, first_failure
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.parent import feedback
 
-Action = Literal["work", "commit", "check", "test", "review", "deliver"]
+Action = Literal["work", "commit", "check", "diagnose", "review", "land"]
 Decision = Action | SetBack | SentBack | TaskEnded
 MOST_REDOS = 10
 """A task that holds its lease is stale again only when someone commits past it. That must end too."""
@@ -21,22 +21,39 @@ MOST_REDOS = 10
 
 @dataclass(frozen=True)
 class Rules:
-    command: Command
+    """What the decisions need beside the task: from the settings, and from its role files."""
+
     max_rework: int
-    checks: bool
-    review: bool
     read_only: bool = False
     """The task's agent answers, and changes nothing."""
     chain: bool = False
     """Several agents take turns at it."""
 
 
+def should_reopen(task: TaskState, other: Callable[[str], TaskState]) -> bool:
+    """Whether `resume` has a next step for a task. `other` looks up the tasks that it comes after."""
+    match task.state:
+        case State.WAITING | State.RUNNING | State.STOPPED:
+            return True
+        case State.MERGED:
+            return task.worktree is not None
+        case _ if task.woken:
+            return True
+        case State.BLOCKED:
+            return task.blocked_behind_another and all(other(name).state.succeeded for name in task.after)
+        case State.READY if not task.undone:  # It was held up, or a person has overruled its review.
+            return task.policy.lands or (task.policy.pr and not task.pull_request)
+    return False
+
+
 def decide(task: TaskState, rules: Rules) -> Decision:
+    """Return a running task's next step, or the event that follows from its last."""
     now = task.attempt
-    unanswered = now.result is None and now.commit is None and now.setback is None
+    unanswered = not (now.result or now.commit or now.setback or now.edited)
     # A chain that has not ended hands each step its own prompt, so its mail waits for the writer's turn.
-    if task.mail and rules.command in ("run", "ask") and not (unanswered and rules.chain):
-        text = "\n\n".join(filter(None, [now.feedback * unanswered, feedback.messages(task)]))
+    if task.mail and task.has_writer and not (unanswered and rules.chain):
+        pending = now.feedback if unanswered else ""
+        text = "\n\n".join(filter(None, [pending, feedback.messages(task)]))
         return SentBack(feedback=text, cause="message", reason="a message from the user", mail=len(task.mail))
     if unanswered:
         return "work"
@@ -45,22 +62,29 @@ def decide(task: TaskState, rules: Rules) -> Decision:
     if now.commit is None and now.setback is None:
         return "commit"
     if now.result and (end := _gave_up(now.result)):
-        # A branch from elsewhere is not at fault when its resolver is.
-        return end.model_copy(update={"state": State.CONFLICT}) if task.source else end
+        # Work that was given as it is has no fault when its resolver has.
+        return end.model_copy(update={"state": State.CONFLICT}) if task.as_given else end
     if now.setback:
         return _after_setback(task, now.setback, rules)
     if not task.files:
         return _after_no_change(task)
-    return _judge(task, rules)
+    return _judge(task)
 
 
-def _judge(task: TaskState, rules: Rules) -> Decision:
-    now = task.attempt
-    if rules.checks and now.checks is None:
+def _is_checked_alone(task: TaskState) -> bool:
+    """A `merge` checks only combined trees, and a `review` runs a branch's code only when asked to."""
+    if task.policy.command == "review":
+        return "checks" in task.policy.flags
+    return task.policy.pr or task.attempt.edited or not task.as_given
+
+
+def _judge(task: TaskState) -> Decision:
+    now, policy = task.attempt, task.policy
+    if now.checks is None and _is_checked_alone(task):
         return "check"
     failure = first_failure(now.checks or [])
     # `harness review` is there for the findings, so it reads a change that fails its checks too.
-    if rules.review and task.approved != now.commit and (not failure or rules.command == "review"):
+    if not policy.no_review and task.approved != now.commit and (not failure or policy.command == "review"):
         if now.reviews is None:
             return "review"
         if broken := next((review for review in now.reviews if review.status != "ok"), None):
@@ -69,7 +93,7 @@ def _judge(task: TaskState, rules: Rules) -> Decision:
             )
         if not failure and not all(review.approved for review in now.reviews):
             return feedback.changes_requested(now.reviews)
-    return feedback.check_failed(failure) if failure else "deliver"
+    return feedback.check_failed(failure) if failure else "land"
 
 
 def _gave_up(result: AgentResult) -> TaskEnded | None:
@@ -82,8 +106,12 @@ def _gave_up(result: AgentResult) -> TaskEnded | None:
 
 
 def may_rework(task: TaskState, setback: SetBack, rules: Rules) -> bool:
-    """Work from elsewhere is changed only so that it can be combined, and never to please a reviewer."""
-    if task.source and not (rules.max_rework and (task.attempts or setback.state == State.CONFLICT)):
+    """Whether a setback goes to the writer.
+
+    Work that was given as it is gets changed only so that it can be combined, never to please a reviewer.
+    """
+    resolving = task.attempt.result is not None or setback.state == State.CONFLICT
+    if not task.has_writer or (task.as_given and not (rules.max_rework and resolving)):
         return False
     return task.redos < MOST_REDOS if setback.free else task.reworks < rules.max_rework
 
@@ -94,7 +122,7 @@ def _after_setback(task: TaskState, setback: SetBack, rules: Rules) -> Decision:
         unresolved = task.conflict and setback.state == State.FAILED
         return TaskEnded(state=State.CONFLICT if unresolved else setback.state, reason=setback.reason)
     if setback.check and len(setback.check.output) > feedback.LONG_OUTPUT and task.attempt.diagnosis is None:
-        return "test"
+        return "diagnose"
     text = feedback.evidence(setback, task.attempt.diagnosis)
     return SentBack(feedback=text, cause="redo" if setback.free else "rework", reason=setback.reason)
 
@@ -102,8 +130,8 @@ def _after_setback(task: TaskState, setback: SetBack, rules: Rules) -> Decision:
 def _after_no_change(task: TaskState) -> Decision:
     if task.conflict:
         return TaskEnded(state=State.CONFLICT, reason="the resolution dropped all of its own change")
-    if task.source or task.idled:
-        return TaskEnded(
-            state=State.EMPTY, reason="it has no changes" if task.source else "it made no changes"
-        )
+    if task.as_given:
+        return TaskEnded(state=State.EMPTY, reason="it has no changes")
+    if task.idled:
+        return TaskEnded(state=State.EMPTY, reason="it made no changes")
     return SentBack(feedback=feedback.NO_CHANGE, cause="idle", reason="it made no changes")

@@ -58,14 +58,14 @@ class Lookout:
             return []
 
     async def _draft(self, task: TaskState) -> Draft | None:
-        watched = self._writers.get(task.id)
+        watched = self._writers.get(task.name)
         if watched is None:
-            return Draft(task.id, task.base, task.commit) if task.commit else None
+            return Draft(task.name, task.base, task.commit) if task.commit else None
         if (started := time.monotonic()) >= watched.until:
             watched.until = started + FRESH_SECONDS
             base, tree = task.base, await watched.worktree.snapshot()
             if tree != watched.tree:
-                watched.draft, watched.tree = await in_thread(self._drafted, task.id, base, tree), tree
+                watched.draft, watched.tree = await in_thread(self._drafted, task.name, base, tree), tree
             # In a large tree or on a busy machine, looking takes at most a twentieth of the time.
             watched.until = max(watched.until, started + 20 * (time.monotonic() - started))
         return watched.draft

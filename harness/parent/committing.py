@@ -24,7 +24,6 @@ from harness.workspace.worktree import Worktree
 
 async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
     """What a writer that gave up has left is committed too, so that its branch has it."""
-    assert task.attempt.result
     worktree = await desk.worktree()
     head, tree = await worktree.head(), await worktree.snapshot()
     moved = head not in (task.base, task.commit)
@@ -33,7 +32,7 @@ async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
     base = await in_thread(_base, run, task, head) if astray else task.base
     if setback := await in_thread(_unfit, run, task, base, tree):
         return setback
-    if task.attempt.result.status == "ok" and not await _take_leases(run, task, desk, base, tree):
+    if not _gave_up(task) and not await _take_leases(run, task, desk, base, tree):
         return None
     try:
         if task.regenerate:
@@ -48,10 +47,12 @@ async def commit(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
         return feedback.not_regenerated(error.message)
     files = list(await in_thread(changes, run.repo.git, base, made))
     setback = await _objection(run, task, worktree, base, made, files)
-    run.emit(
-        Committed(task=task.id, commit=made, base=base, files=files, by_writer=moved or own, setback=setback)
-    )
+    run.record(task, Committed(commit=made, base=base, files=files, by_writer=moved or own, setback=setback))
     return None
+
+
+def _gave_up(task: TaskState) -> bool:
+    return task.attempt.result is not None and task.attempt.result.status != "ok"
 
 
 def _base(run: Run, task: TaskState, head: str) -> str:
@@ -64,7 +65,6 @@ def _base(run: Run, task: TaskState, head: str) -> str:
 
 def _unfit(run: Run, task: TaskState, base: str, tree: str) -> SetBack | None:
     """Return why these files may not even be committed, if so."""
-    assert task.attempt.result
     repo, met = run.repo, task.conflict
     marked = marked_files(repo.git, base, tree)
     if met and not marked and not (task.commit and repo.contains(task.commit, task.base)):
@@ -72,7 +72,7 @@ def _unfit(run: Run, task: TaskState, base: str, tree: str) -> SetBack | None:
     if marked:
         return feedback.markers_left(marked)
     # Said once, since the task may be to commit such a folder, and before .gitignore comes too late for it.
-    if task.attempt.result.status == "ok" and not task.redos:
+    if not _gave_up(task) and not task.redos:
         folders = guards.dependency_folders(repo.git, base, tree)
         if new := [name for name in folders if not any(path.startswith(f"{name}/") for path in task.files)]:
             return feedback.dependency_folders(new)
@@ -82,7 +82,9 @@ def _unfit(run: Run, task: TaskState, base: str, tree: str) -> SetBack | None:
 def _parents(run: Run, task: TaskState, worktree: Worktree, base: str, tree: str) -> list[str]:
     """Return the next commit's parents. Commits that are someone else's or published are never folded."""
     fixed = [run.tip()]
-    if task.source:
+    if task.foreign_commit:
+        fixed.append(task.foreign_commit)
+    if task.source and task.as_given and not task.source.edited:
         fixed.append(task.source.commit)
     if task.pull_request:
         fixed += PUBLISHED
@@ -97,7 +99,7 @@ async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: s
     if not keys:
         return True
     if wanted := keys - set(desk.holder.held):
-        run.emit(StepStarted(task=task.id, step="waiting", detail=f"for the lease on {listed(wanted)}"))
+        run.record(task, StepStarted(step="waiting", detail=f"for the lease on {listed(wanted)}"))
     gave_way = await run.leases.take(desk.holder, keys)
     onto = await desk.foundation()
     stale = await in_thread(stale_keys, run.repo, run.settings, base, tree, onto.commit)
@@ -110,10 +112,8 @@ async def _take_leases(run: Run, task: TaskState, desk: Desk, base: str, tree: s
 
 def _subject(task: TaskState) -> tuple[str, bool]:
     """The subject, and whether it is the writer's: only when a hook has refused ours."""
-    assert task.attempt.result
-    if task.attempt.feedback.endswith(feedback.OWN_SUBJECT) and (
-        summary := task.attempt.result.summary.strip()
-    ):
+    summary = task.attempt.result.summary.strip() if task.attempt.result else ""
+    if summary and task.attempt.feedback.endswith(feedback.OWN_SUBJECT):
         return summary.splitlines()[0], True
     return task.spec.title, False
 
@@ -121,8 +121,8 @@ def _subject(task: TaskState) -> tuple[str, bool]:
 async def _objection(
     run: Run, task: TaskState, worktree: Worktree, base: str, made: str, files: list[str]
 ) -> SetBack | None:
-    assert task.attempt.result
-    if missing := missing_artifacts(task.attempt.result.artifacts, files, worktree.path):
+    artifacts = task.attempt.result.artifacts if task.attempt.result else []
+    if missing := missing_artifacts(artifacts, files, worktree.path):
         run.emit(Notice(text=f"The writer of {task.id!r} names {listed(missing)}, which its diff lacks."))
     if task.spec.writes and (outside := [path for path in files if not matches(task.spec.writes, path)]):
         return feedback.out_of_scope(outside, task.spec.writes)
@@ -131,7 +131,7 @@ async def _objection(
         return feedback.local_links(links)
     if nested := await in_thread(guards.unlisted_submodules, git, base, made):
         return feedback.unlisted_submodules(nested)
-    if (met := task.conflict) and run.options.no_review:
+    if (met := task.conflict) and task.policy.no_review:
         picked = await in_thread(one_sided, run.repo, met.marked, made, met.trees, met.paths)
         return feedback.one_side_taken(picked) if picked else None
     return None

@@ -1,17 +1,17 @@
 """`harness overlap`: every piece of unlanded work against every other, and against the tip."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 
 from harness.core.errors import HarnessError, nearest
-from harness.core.tasks import State
 from harness.journal.run_state import RunState
-from harness.journal.runs import observe_run, run_ids
+from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
 from harness.landing.overlap import Draft, Overlap, overlaps
-from harness.parent.sources import Sources, Work
+from harness.parent.branches import RefResolver
 from harness.repo.repository import Repository
 from harness.repo.trees import changes
 from harness.repo.worktrees import list_worktrees
@@ -27,24 +27,25 @@ class Survey:
 
 
 def survey(repo: Repository, journal: Journal, names: Sequence[str], onto: str | None) -> Survey:
-    runs = (observe_run(journal, run) for run in ([] if names else run_ids(journal)))
-    run = next((run for run in runs if run.options.command in ("run", "merge")), RunState())
-    tasks = [task for task in run.tasks.values() if task.branch and task.state != State.MERGED]
+    latest = None if names else latest_run(journal, "run", "merge")
+    run = observe_run(journal, latest) if latest else RunState()
+    tasks = [task for task in run.tasks.values() if task.branch and task.open]
     onto = onto or (run.onto if tasks else None) or repo.current_branch() or "HEAD"
     if not (tip := repo.resolve(onto)):
         raise HarnessError(
             f"{onto!r} names no commit.", nearest(onto, repo.branches()) or "Make a first commit."
         )
-    sources = Sources(repo, journal, uncommitted=True, exclude=onto)
-    works: list[Work] = sources.find(names or list(_other_worktrees(repo, onto)))
+    resolver = RefResolver(repo, journal, uncommitted=True, exclude=onto)
+    refs = {ref.key: ref for ref in resolver.find(names or list(_other_worktrees(repo, onto)))}
     for task in tasks:
         with suppress(HarnessError):  # Its branch is gone.
-            works.append(sources.of_task(run, task))
-    drafts = {
-        work.name: Draft(work.name, base, work.commit)
-        for work in works
-        if (base := repo.merge_base(tip, work.commit))
-    }
+            refs[task.name] = resolver.of_task(task)
+    ids = Counter(ref.id for ref in refs.values())
+    drafts = {}
+    for key, ref in refs.items():
+        name = ref.id if ids[ref.id] == 1 else key
+        if base := repo.merge_base(tip, ref.commit):
+            drafts[name] = Draft(name, base, ref.commit)
     files = {draft: set(changes(repo.git, draft.base, draft.commit)) for draft in drafts.values()}
     pairs = [(one, other) for one, other in combinations(files, 2) if files[one] & files[other]]
     pairs += [(draft, Draft(onto, draft.base, tip)) for draft in files if draft.base != tip]

@@ -1,12 +1,11 @@
 """Read-only agents: each works on a checkout that is thrown away."""
 
 import secrets
-from dataclasses import replace
 
-from harness.backends.configured import refusal_to_review
 from harness.core.agents import AgentSpec, Brief
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import in_thread
+from harness.journal.task_state import TaskState
 from harness.parent.context import Run
 from harness.parent.delegation import Caller
 from harness.parent.subagents import Assignment
@@ -17,7 +16,7 @@ async def consult(run: Run, assignment: Assignment, commit: str) -> AgentResult:
     """Run a read-only agent on a throwaway checkout, and check what it cites."""
     setup = bool(assignment.brief.checks)  # Where the checks have run, it may want to run them too.
     async with (
-        run.shift(assignment.brief.task.id) as shift,
+        run.shift(assignment.task) as shift,
         run.pool.throwaway(commit, setup=setup) as worktree,
     ):
         result = await Caller(run, assignment, worktree, shift, consult).work()
@@ -31,13 +30,10 @@ async def consult(run: Run, assignment: Assignment, commit: str) -> AgentResult:
 
 
 async def ask(
-    run: Run, role: AgentRole, spec: AgentSpec, brief: Brief, commit: str, attempt: int = 1
+    run: Run, task: TaskState, role: AgentRole, spec: AgentSpec, brief: Brief, commit: str
 ) -> AgentResult:
     """Consult an agent that starts with no conversation."""
-    backend = run.panel.backend if role is AgentRole.REVIEWER else run.backend_of(brief.task)
-    if role is AgentRole.REVIEWER:
-        change = (brief.base, commit, bool(run.options.cluster))
-        if refusal := await in_thread(refusal_to_review, run.repo, run.settings, backend, *change):
-            return refusal
-    assignment = Assignment(role, spec, brief, backend, memory=f"{role}-{secrets.token_hex(4)}")
-    return await consult(run, replace(assignment, attempt=max(attempt, 1)), commit)
+    backend = task.policy.reviewer_backend if role is AgentRole.REVIEWER else task.writer_backend
+    return await consult(
+        run, Assignment(task, role, spec, brief, backend, f"{role}-{secrets.token_hex(4)}"), commit
+    )

@@ -1,22 +1,28 @@
-"""The parts that the steps of one run work with."""
+"""What the tasks of one run share. What differs between them is in each task's policy."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
 
 from harness.core.agents import Brief
+from harness.core.events import Event, TaskAdded
 from harness.core.options import Options
-from harness.core.protocols import Emit
 from harness.core.tasks import Task
+from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
+from harness.journal.task_state import TaskState
+from harness.journal.tasks import observe_task
 from harness.landing.lander import Lander
 from harness.locks.leases import Leases
+from harness.locks.places import Places, Rank
 from harness.parent.collisions import Lookout
 from harness.parent.feedback import told
-from harness.parent.jobs import Jobs, Rank, Shift
+from harness.parent.jobs import LandingOrder, Shift
 from harness.parent.subagents import Subagents
 from harness.repo.repository import Repository
 from harness.reviewing.panel import Panel
 from harness.roles.catalog import Catalog
-from harness.roles.workflows import Workflow
+from harness.roles.workflows import Workflow, read_workflow
 from harness.settings.model import Settings
 from harness.workspace.checks import Checker
 from harness.workspace.pool import Pool
@@ -24,21 +30,30 @@ from harness.workspace.pool import Pool
 
 @dataclass(frozen=True)
 class Run:
-    state: RunState
-    emit: Emit
+    """The open parts of a run that is being carried out."""
+
+    recorder: Recorder
     repo: Repository
     settings: Settings
     catalog: Catalog
-    workflow: Workflow | None
     pool: Pool
     leases: Leases
-    jobs: Jobs
+    agent_places: Places
+    writer_places: Places | None
+    """Those that the writers of all commands share. None where the call has its own."""
     subagents: Subagents
     checker: Checker
-    panel: Panel
     lander: Lander
+    conditions: str
+    """A digest of what this process's checks run under."""
     lookout: Lookout
+    landing_order: LandingOrder = field(default_factory=LandingOrder)
     ranks: dict[str, Rank] = field(default_factory=dict)
+    _workflows: dict[str, Workflow] = field(default_factory=dict)
+
+    @property
+    def state(self) -> RunState:
+        return self.recorder.state
 
     @property
     def options(self) -> Options:
@@ -48,28 +63,68 @@ class Run:
     def onto(self) -> str:
         return self.state.onto or self.state.base
 
+    def emit(self, event: Event) -> None:
+        """Record an event of the run."""
+        self.recorder.emit(event)
+
+    def record(self, task: TaskState, *batch: Event) -> None:
+        """Record events of a task, all or none."""
+        self.recorder.emit(*(event.of(task.name) for event in batch))
+
+    def task(self, name: str) -> TaskState:
+        """Return a task of this run or of another, as it stands now."""
+        task = self.state.tasks.get(name)
+        if task and (task.state.ended or task.run == self.state.id):
+            return task
+        return observe_task(self.recorder.journal, name)
+
+    def helper_task(self, spec: Task) -> TaskState:
+        """Make a task for an agent that works for the run itself, such as its planner. It is not recorded."""
+        added = TaskAdded(run=self.state.id, spec=spec, policy=self.state.policy)
+        return TaskState(added.of(f"{self.state.id}/{spec.id}"))
+
     def tip(self) -> str:
-        """Blocks."""
+        """Return the target branch's current commit. Blocking."""
         return self.repo.tip(self.state.onto) if self.state.onto else self.state.base
 
-    def shift(self, task: str) -> Shift:
-        return Shift(self.jobs, self.ranks.get(task, (0, 0)))
+    def shift(self, task: TaskState, *, writer: bool = False) -> Shift:
+        shared = [self.writer_places] if writer and self.writer_places else []
+        return Shift([*shared, self.agent_places], self.ranks.get(task.name, (0, 0)))
 
-    def backend_of(self, task: Task) -> str:
-        return task.backend or self.settings.backend or self.panel.backend
+    def workflow(self, name: str) -> Workflow:
+        if name not in self._workflows:
+            self._workflows[name] = read_workflow(name, self.catalog)
+        return self._workflows[name]
 
-    def brief(self, task: Task, base: str) -> Brief:
-        """What holds for every agent of a task."""
+    def panel(self, task: TaskState) -> Panel:
+        """Return the reviewers that a task's policy names."""
+        policy = task.policy
+        return Panel(
+            self.repo,
+            self.recorder.journal,
+            reviewers=[self.catalog.get(name) for name in dict.fromkeys(policy.reviewer or ["reviewer"])],
+            backend=policy.reviewer_backend,
+            model=policy.review_model or policy.model,
+            explicit_fields=frozenset(policy.insists),
+        )
+
+    def brief(self, task: TaskState, base: str) -> Brief:
+        """Return what holds for every agent of a task."""
         planned = self.state.planned.decisions if self.state.planned else []
-        heard = self.state.tasks[task.id].heard if task.id in self.state.tasks else []
         return Brief(
-            task=task,
+            task=task.spec,
             base=base,
             instructions=self.catalog.instructions,
             local_instructions=self.catalog.local_instructions,
-            files=self.state.tasks[task.id].files if task.id in self.state.tasks else [],
-            decisions=[*planned, *map(told, heard)],
+            files=task.files,
+            decisions=[*planned, *map(told, task.heard)],
             facts=self.state.facts,
-            commands=self.checker.commands(*task.checks),
+            commands=self.checker.commands(*task.spec.checks),
             locked=self.settings.locked,
         )
+
+
+def conversations_of(repo: Repository, name: str) -> Path:
+    """Return the folder of a task's conversations: in that of the run that made it, under a safe name."""
+    run, _, task = name.partition("/")
+    return repo.state / "runs" / run / "tasks" / quote(task, safe="")[:150]

@@ -13,7 +13,7 @@ from harness.core.threads import end_all, finish, in_thread
 from harness.core.wording import listed
 from harness.landing.ladder import merge_with_rules
 from harness.locks.keys import lease_key
-from harness.parent.context import Run
+from harness.parent.context import Run, conversations_of
 from harness.parent.jobs import Shift
 from harness.parent.subagents import Assignment, Attendant
 from harness.repo.trees import changes, edit_tree
@@ -41,7 +41,9 @@ class Caller(Attendant):
         self.worktree = worktree
         self.shift = shift
         self._consult = consult
-        self._envelope = run.subagents.envelope(assignment, worktree)
+        self._envelope = run.subagents.envelope(
+            assignment, worktree, conversations_of(run.repo, assignment.task.name)
+        )
         self._folder = self._envelope.memory.with_name(f"{self._envelope.memory.name}.children")
         self._running: dict[str, asyncio.Task[_Work]] = {}
 
@@ -119,7 +121,7 @@ class Caller(Attendant):
         run = self.run
         if assignment.role is not AgentRole.IMPLEMENTER:
             return _Work(await self._consult(run, assignment, start), start)
-        async with run.shift(assignment.brief.task.id) as shift:
+        async with run.shift(assignment.task, writer=True) as shift:
             worktree = await run.pool.open(start)
             try:
                 result = await Caller(run, assignment, worktree, shift, self._consult).work()

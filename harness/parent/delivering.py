@@ -1,107 +1,163 @@
-"""The `deliver` step: approved work goes to the queue, and what comes back is made ready for its writer."""
+"""The `land` step: approved work goes to the queue, and what comes back is made ready for its writer."""
 
-import asyncio
 import shlex
-from functools import partial
 
+from harness.core import landing
 from harness.core.events import SetBack, StepStarted, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import listed
+from harness.journal.landings import standing_landings
 from harness.journal.task_state import TaskState
-from harness.landing.outcomes import Broke, Clash, Entry, Held, Marked, Merged, Red, Stale
+from harness.landing.partners import find_clashing_landing
+from harness.landing.stacking import CandidateBuilder
 from harness.parent import feedback
-from harness.parent.aggregator import Rules, may_rework
-from harness.parent.commands import Commands
+from harness.parent.aggregator import Rules, decide, may_rework
 from harness.parent.context import Run
 from harness.parent.desk import Desk
 from harness.parent.judging import review_merge, tell_user
 from harness.parent.proposing import propose
 
-POLL_SECONDS = 0.1
 
+async def land(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBack | TaskEnded | None:
+    """Take approved work where its policy says: nowhere, to a pull request, or through the queue."""
+    policy = task.policy
 
-async def deliver(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBack | TaskEnded | None:
+    def undisturbed() -> bool:
+        """False once a message has come."""
+        return decide(task, rules) == "land"
+
     await tell_user(run, task)
-    if not (run.options.lands or run.options.pr):
+    if not (policy.lands or policy.pr):
         return TaskEnded(state=State.READY)
-    if run.options.confirm and task.approved != task.commit:
-        await _hold(run, task)
-        return None
-    if run.options.pr:
-        return await propose(run, task)
-    if below := [name for name in task.stacks_on if run.state.tasks[name].state != State.MERGED]:
-        return await _ready(
-            run, task, Held(f"it builds on {listed(below)}, which has not landed", "Land that")
+    if policy.confirm and task.approved != task.commit:
+        run.landing_order.skip(task.name)
+        run.record(
+            task,
+            StepStarted(step="held", detail=f"for your yes: harness approve {shlex.quote(task.typed_name)}"),
         )
-    run.emit(StepStarted(task=task.id, step="queued"))
-    match outcome := await run.lander.land(entry_of(run, task)):
-        case Merged():
-            return None if task.state == State.MERGED else TaskEnded(state=State.MERGED)
-        case Held():
-            return await _ready(run, task, outcome)
-        case Red():
+        await run.recorder.until(task.name, lambda: task.approved == task.commit or not undisturbed())
+        return None
+    if policy.pr:
+        return await propose(run, task)
+    if below := [run.state.label(name) for name in task.builds_on if run.task(name).unlanded]:
+        return await _ready(run, task, f"it builds on {listed(below)}, which has not landed", "Land that")
+    run.record(task, StepStarted(step="queued"))
+    await run.landing_order.turn(task.name)
+    await run.lander.land(task, entry_of(run, task), provided=undisturbed)
+    return await _handle_outcome(run, task, desk, rules)
+
+
+def entry_of(run: Run, task: TaskState) -> landing.QueueEntry:
+    """Return a task's entry for the queue. The finer merge needs checks or a reviewer to confirm it."""
+    assert task.commit
+    reviewed = not task.policy.no_review
+    return landing.QueueEntry(
+        task=task.spec,
+        name=task.name,
+        run=run.state.id,
+        onto=run.onto,
+        base=task.base,
+        commit=task.commit,
+        strategy=task.policy.strategy,
+        conditions=run.conditions,
+        pinned=task.pinned,
+        finer=bool(task.policy.reviewer_backend if reviewed else run.checker.commands(*task.spec.checks)),
+        review_merge=reviewed,
+        approved_merge=task.attempt.approved_merge,
+    )
+
+
+async def _handle_outcome(run: Run, task: TaskState, desk: Desk, rules: Rules) -> SetBack | TaskEnded | None:
+    match outcome := task.attempt.outcome:
+        case None:  # It has landed, or a message took it out of the queue.
+            return None
+        case landing.AlreadyMerged():
+            return TaskEnded(state=State.MERGED)
+        case landing.TargetBlocked():
+            return await _ready(run, task, outcome.cause, outcome.hint)
+        case landing.TargetFailing():
             return TaskEnded(state=State.FAILED, reason=feedback.red_already(run.onto, outcome.check).reason)
-        case Marked():
+        case landing.HasMarkers():
             return feedback.markers_left(outcome.paths)
-    return await _send_back(run, task, desk, rules, outcome)
-
-
-def entry_of(run: Run, task: TaskState) -> Entry:
-    """The finer merge is used only where checks or a reviewer confirm it."""
-    assert task.commit
-    reviewed = not run.options.no_review
-    return Entry(
-        task.spec,
-        task.base,
-        task.commit,
-        pinned=bool(task.source and task.source.pinned and task.base == task.source.base),
-        finer=bool(run.panel.backend if reviewed else run.checker.commands(*task.spec.checks)),
-        confirm=partial(review_merge, run, task) if reviewed else None,
-    )
-
-
-async def _ready(run: Run, task: TaskState, held: Held) -> TaskEnded:
-    command = shlex.join(await in_thread(Commands(run.state, run.repo).merge, task))
-    return TaskEnded(state=State.READY, reason=f"{held.cause}. {held.hint}, then run: {command}")
-
-
-async def _hold(run: Run, task: TaskState) -> None:
-    run.lander.excuse(task.id)
-    run.emit(
-        StepStarted(task=task.id, step="held", detail=f"for your yes: harness approve {shlex.quote(task.id)}")
-    )
-    while task.approved != task.commit and not (task.mail and not task.source):
-        await asyncio.sleep(POLL_SECONDS)
-
-
-async def _send_back(
-    run: Run, task: TaskState, desk: Desk, rules: Rules, outcome: Clash | Stale | Broke
-) -> SetBack | None:
-    """A conflict is put into the worktree even when no writer is left for it, so that a person finds it."""
-    assert task.commit
-    rework = may_rework(task, _setback(run, outcome, ""), rules)
-    if isinstance(outcome, Broke) and not (rework or outcome.finer):
-        return _setback(run, outcome, "")
-    if isinstance(outcome, Stale) and rework:
-        await run.leases.take(desk.holder, outcome.keys)
-    doubted = (
-        outcome.finer if isinstance(outcome, Broke) else isinstance(outcome, Clash) and outcome.objection
-    )
-    update = await desk.prepare(task.commit, finer=entry_of(run, task).finer and not doubted)
-    setback = _setback(run, outcome, update.news)
-    if update.stale and not rework:
-        shown = shlex.join(["git", "diff", task.base[:12], task.commit[:12], "--", *sorted(update.stale)])
-        setback = feedback.stale(update.stale, update.news, shown)
-    await desk.apply(update, setback, setup=rework)
+        case landing.NeedsReview():
+            await _review_merge(run, task, desk, rules, outcome)
+        case landing.Conflict():
+            await _hand_back_conflict(run, task, desk, rules, outcome)
+        case landing.Stale():
+            await _hand_back_stale(run, task, desk, rules, set(outcome.keys))
+        case landing.CheckFailed():
+            return await _hand_back_failure(run, task, desk, rules, outcome)
     return None
 
 
-def _setback(run: Run, outcome: Clash | Stale | Broke, update: str) -> SetBack:
-    match outcome:
-        case Clash():
-            return feedback.clashed(outcome.paths, run.onto, outcome.objection, update)
-        case Stale():
-            return feedback.stale(outcome.keys, update)
-        case Broke():
-            return feedback.broke(outcome, update)
+async def _ready(run: Run, task: TaskState, cause: str, hint: str) -> TaskEnded:
+    command = task.merge_command(await in_thread(run.repo.current_branch))
+    return TaskEnded(state=State.READY, reason=f"{cause}. {hint}, then run: {shlex.join(command)}")
+
+
+async def _take_turn(run: Run, desk: Desk, paths: list[str], tip: str) -> bool:
+    """Wait for the tasks whose merge of one of these files is being reviewed or resolved.
+
+    Return whether the target is still at this tip. If not, the work is merged again, with what went ahead.
+    """
+    keys = {f"resolving {path}" for path in paths}
+    if keys <= desk.holder.held.keys():
+        return True
+    await run.leases.take(desk.holder, keys)
+    return await in_thread(run.tip) == tip
+
+
+async def _review_merge(
+    run: Run, task: TaskState, desk: Desk, rules: Rules, wanted: landing.NeedsReview
+) -> None:
+    """Have a finer merge confirmed, while the queue lands the others. One that is refused is a conflict."""
+    paths = wanted.merge.finer
+    if await _take_turn(run, desk, paths, wanted.tip) and (
+        objection := await review_merge(run, task, wanted)
+    ):
+        conflict = landing.Conflict(tip=wanted.tip, merge=wanted.merge, paths=paths, objection=objection)
+        await _hand_back_conflict(run, task, desk, rules, conflict)
+
+
+async def _hand_back_conflict(
+    run: Run, task: TaskState, desk: Desk, rules: Rules, conflict: landing.Conflict
+) -> None:
+    """Put a conflict into the worktree, even when no writer is left for it, so that a person finds it."""
+    assert task.commit
+    rework = may_rework(task, feedback.clashed(conflict, run.onto, ""), rules)
+    if rework and not await _take_turn(run, desk, conflict.paths, conflict.tip):
+        return
+    if conflict.objection:
+        update = await desk.prepare(task.commit, finer=False)
+    else:
+        update = desk.update_from(conflict)
+    await desk.apply(update, feedback.clashed(conflict, run.onto, update.news), setup=rework)
+
+
+async def _hand_back_stale(run: Run, task: TaskState, desk: Desk, rules: Rules, keys: set[str]) -> None:
+    assert task.commit
+    rework = may_rework(task, feedback.stale(keys, ""), rules)
+    if rework:
+        await run.leases.take(desk.holder, keys)
+    update = await desk.prepare(task.commit, finer=entry_of(run, task).finer)
+    shown = shlex.join(["git", "diff", task.base[:12], task.commit[:12], "--", *sorted(keys)])
+    await desk.apply(update, feedback.stale(keys, update.news, "" if rework else shown), setup=rework)
+
+
+async def _hand_back_failure(
+    run: Run, task: TaskState, desk: Desk, rules: Rules, failed: landing.CheckFailed
+) -> SetBack | None:
+    assert task.commit
+    entry, builder = entry_of(run, task), CandidateBuilder(run.repo, run.settings, run.pool)
+    landings = [landed.part for landed in standing_landings(run.recorder.journal, run.onto)]
+    partner = None
+    if found := await find_clashing_landing(builder, run.checker, landings, entry, failed):
+        partner = repr(run.state.label(found.task)) if found.task else f"the commits up to {found.commit[:8]}"
+    setback = feedback.broke(failed, partner, "")
+    rework = may_rework(task, setback, rules)
+    if not (rework or failed.finer):
+        return setback
+    update = await desk.prepare(task.commit, finer=entry.finer and not failed.finer)
+    await desk.apply(update, feedback.broke(failed, partner, update.news), setup=rework)
+    return None

@@ -2,14 +2,16 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.core import events
 from harness.core.errors import HarnessError
+from harness.core.landing import Conflict, MergeResult
 from harness.core.tasks import State
 from harness.core.threads import in_thread
-from harness.journal.task_state import TaskState
-from harness.landing.ladder import MergeResult, merge_with_rules
+from harness.journal.recorder import Recorder
+from harness.journal.task_state import TaskState, reference
+from harness.landing.ladder import merge_with_rules
 from harness.landing.resolution import sides_of
 from harness.locks.keys import lease_key, lease_keys
 from harness.locks.leases import Holder
@@ -18,6 +20,7 @@ from harness.parent.context import Run
 from harness.parent.foundation import Foundation, foundation_of
 from harness.repo.diffs import patch
 from harness.repo.trees import changes, edit_tree
+from harness.workspace.pool import Pool
 from harness.workspace.worktree import Worktree
 
 
@@ -28,9 +31,8 @@ class Update:
     onto: Foundation
     work: str
     merge: MergeResult
-    moved: set[str]
-    stale: set[str]
-    set_aside: str
+    stale: set[str] = field(default_factory=set)
+    set_aside: str = ""
 
     @property
     def news(self) -> str:
@@ -45,12 +47,12 @@ class Desk:
         self._run = run
         self._task = task
         self._worktree: Worktree | None = None
-        self.holder = Holder(task.id)
+        self.holder = Holder(task.name)
         self.busy = asyncio.Lock()
         """Held while the worktree is changed under a running agent."""
 
     async def worktree(self, *, setup: bool = True) -> Worktree:
-        """Opened on first use: the one that was kept, a copy of the source, or a new one on the tip."""
+        """Open it on first use: the one that was kept, a copy of the source, or a new one on the tip."""
         run, task = self._run, self._task
         if self._worktree:
             return self._worktree
@@ -61,27 +63,51 @@ class Desk:
         else:
             if not task.base:  # Stored once, before the branch exists, so a resume judges by the same one.
                 onto = await self.foundation()
-                run.emit(events.Based(task=task.id, base=onto.commit, stacks_on=onto.stacks_on))
-            name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:80] if task.source else task.id
-            number = f"{list(run.state.tasks).index(task.id) + 1}-" if name != task.id else ""
-            branch = f"{run.settings.branch_prefix}{run.state.id}/{number}{name}"
-            self._worktree = await run.pool.open(task.commit or task.base, branch=branch, setup=setup)
-        run.emit(
-            events.WorktreeOpened(
-                task=task.id, path=str(self._worktree.path), branch=self._worktree.branch or ""
+                run.record(task, events.Based(base=onto.commit, stacks_on=self._references(onto)))
+            self._worktree = await run.pool.open(
+                task.commit or task.base, branch=self._new_branch(), setup=setup
             )
+        run.record(
+            task, events.WorktreeOpened(path=str(self._worktree.path), branch=self._worktree.branch or "")
         )
         return self._worktree
 
-    async def close(self) -> None:
-        """A worktree goes away when its task has landed, and stays otherwise."""
+    def _new_branch(self) -> str:
+        """Name a branch for the task. The id of a branch from elsewhere can be any text."""
+        run, task, name = self._run, self._task, self._task.id
+        if task.foreign or task.origin.follows:
+            name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:80]
+        ids = [one.id for one in run.state.tasks.values()] if task.source else [task.id]
+        if name != task.id or ids.count(name) > 1:
+            name = f"{list(run.state.tasks).index(task.name) + 1}-{name}"
+        return f"{run.settings.branch_prefix}{run.state.id}/{name}"
+
+    def _references(self, onto: Foundation) -> list[str]:
+        return [reference(self._task.name, name) for name in onto.stacks_on]
+
+    async def recover(self) -> None:
+        """Finish an update that was interrupted, and put away the copy of a branch that was taken up anew."""
+        task = self._task
+        if task.worktree and not task.copied and task.policy.command != "review":
+            await release_worktree(self._run.pool, self._run.recorder, task)
+        await self._finish_update()
+
+    async def close(self, ending: events.TaskEnded | None) -> None:
+        """End the task. Its worktree goes away when it has landed, and stays otherwise."""
         run, task = self._run, self._task
-        run.leases.release(self.holder)
+        state = task.state if task.state.ended or not ending else ending.state
+        done = state in (State.MERGED, State.ANSWERED)
+        try:
+            if (
+                self._worktree and not done
+            ):  # First, since another command may take the task once it has ended.
+                await run.pool.keep(self._worktree)
+            if ending:
+                run.recorder.emit(ending.of(task.name), provided=lambda: not task.state.ended)
+        finally:
+            run.leases.release(self.holder)
         if task.worktree and task.state in (State.MERGED, State.ANSWERED):
-            if await put_away(run, task, self._worktree):
-                run.emit(events.WorktreeClosed(task=task.id))
-        elif self._worktree:
-            await run.pool.keep(self._worktree)
+            await release_worktree(run.pool, run.recorder, task, self._worktree if done else None)
 
     async def foundation(self) -> Foundation:
         return await foundation_of(self._run, self._task, set(self.holder.held))
@@ -90,6 +116,11 @@ class Desk:
         """Merge the work, a commit or a tree, with its foundation. Stale changes to locked paths are left
         out, and with `give_up` all changes to them."""
         return await in_thread(self._prepare, work, await self.foundation(), finer, give_up)
+
+    def update_from(self, conflict: Conflict) -> Update:
+        """Return the update that a conflict from the queue has made already."""
+        assert self._task.commit
+        return Update(Foundation(conflict.tip, []), self._task.commit, conflict.merge)
 
     async def apply(
         self, update: Update, setback: events.SetBack | None = None, *, setup: bool = True
@@ -100,56 +131,63 @@ class Desk:
         if met := [*result.conflicts, *result.finer]:
             sides = await in_thread(sides_of, run.repo, task.base, update.work, onto.commit, met)
             trees, left = [onto.commit, update.work], result.conflicts
-            run.emit(
-                events.Conflicted(task=task.id, sides=sides, marked=result.tree, trees=trees, paths=left)
-            )
-            run.emit(events.Combined(task=task.id, rung=result.rung, paths=left or result.finer))
+            run.record(task, events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
+            run.record(task, events.Combined(rung=result.rung, paths=left or result.finer))
         based = events.Based(
-            task=task.id,
             base=onto.commit,
-            stacks_on=onto.stacks_on,
+            stacks_on=self._references(onto),
             regenerate=result.regenerate,
-            moved=sorted(update.moved),
+            moved=sorted(await in_thread(self._moved_keys, onto.commit)),
             tree=result.tree,
             setback=setback,
         )
-        run.emit(based)
-        await self.finish_update()
+        run.record(task, based)
+        await self._finish_update()
 
-    async def finish_update(self) -> None:
+    async def _finish_update(self) -> None:
         if tree := self._task.pending_tree:
             await (await self.worktree()).merge_in(self._task.base, tree)
-            self._run.emit(events.Updated(task=self._task.id))
+            self._run.record(self._task, events.Updated())
+
+    def _moved_keys(self, onto: str) -> set[str]:
+        """Return the leases under which something differs between the task's base and this commit."""
+        locked = self._run.settings.locked
+        return lease_keys(locked, changes(self._run.repo.git, self._task.base, onto)) if locked else set()
 
     def _prepare(self, work: str, onto: Foundation, finer: bool, give_up: bool) -> Update:
         repo, settings, base = self._run.repo, self._run.settings, self._task.base
         own = changes(repo.git, base, work)
         keys = lease_keys(settings.locked, own)
-        moved = lease_keys(settings.locked, changes(repo.git, base, onto.commit))
-        stale = (moved & (keys | set(self.holder.held))) | (keys if give_up else set())
+        stale = (self._moved_keys(onto.commit) & (keys | set(self.holder.held))) | (
+            keys if give_up else set()
+        )
         aside = {
             path: change.old for path, change in own.items() if lease_key(settings.locked, path) in stale
         }
         kept = edit_tree(repo.git, work, aside)
         confirmable = (
-            bool(self._run.checker.commands(*self._task.spec.checks)) or not self._run.options.no_review
+            bool(self._run.checker.commands(*self._task.spec.checks)) or not self._task.policy.no_review
         )
         result = merge_with_rules(
             repo, settings, onto.commit, kept, base, pinned=True, finer=finer and confirmable
         )
-        return Update(onto, kept, result, moved, stale, patch(repo.git, kept, work) if aside else "")
+        return Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
 
 
-async def put_away(run: Run, task: TaskState, worktree: Worktree | None = None) -> bool:
-    """Save a task's worktree and give it back to the pool. False when it has to stay."""
-    assert task.worktree and task.branch
+async def release_worktree(
+    pool: Pool, recorder: Recorder, task: TaskState, worktree: Worktree | None = None
+) -> str | None:
+    """Save a task's worktree and give it back to the pool. Return the reason if it has to stay."""
+    assert task.worktree
     try:
-        worktree = worktree or await run.pool.reopen(
-            task.worktree, task.branch, commit=task.commit or task.base, setup=False
+        worktree = worktree or await pool.reopen(
+            task.worktree, task.own_branches[-1], commit=task.commit or task.base, setup=False
         )
-        kept = await run.pool.release(worktree)
+        kept = await pool.release(worktree)
     except HarnessError as error:
         kept = error.message
     if kept:
-        run.emit(events.Notice(text=f"The worktree of {task.id!r} is kept at {task.worktree}: {kept}"))
-    return not kept
+        recorder.emit(events.Notice(text=f"The worktree of {task.id!r} is kept at {task.worktree}: {kept}"))
+    else:
+        recorder.emit(events.WorktreeClosed().of(task.name))
+    return kept

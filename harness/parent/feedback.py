@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from harness.core.errors import HookRejected
 from harness.core.events import SetBack
+from harness.core.landing import CheckFailed, Conflict
 from harness.core.results import CheckResult, Review
 from harness.core.tasks import State
 from harness.core.wording import listed
 from harness.journal.task_state import TaskState
-from harness.landing.outcomes import Broke
 
 LONG_OUTPUT = 8_000
 """Characters of a failed check's output above which the tester reads it in the writer's place."""
@@ -35,7 +35,11 @@ def evidence(setback: SetBack, diagnosis: str | None) -> str:
 
 def messages(task: TaskState) -> str:
     """The user's messages, after whatever the writer has not yet heard."""
-    unheard = evidence(task.attempt.setback, task.attempt.diagnosis) if task.attempt.setback else ""
+    if task.attempt.setback:
+        unheard = evidence(task.attempt.setback, task.attempt.diagnosis)
+    else:  # A `review` may have judged it since its last attempt.
+        latest = {review.reviewer: review for review in task.reviews if review.commit == task.attempt.commit}
+        unheard = objections(list(latest.values()))
     return "\n\n".join(filter(None, [unheard, *map(told, task.mail)]))
 
 
@@ -145,7 +149,8 @@ def conflicts(paths: list[str]) -> str:
     )
 
 
-def clashed(paths: list[str], onto: str, objection: str, update: str) -> SetBack:
+def clashed(conflict: Conflict, onto: str, update: str) -> SetBack:
+    paths, objection = conflict.paths, conflict.objection
     refusal = f"An automatic merge was refused. {objection}" if objection else ""
     return SetBack(
         state=State.CONFLICT,
@@ -171,9 +176,10 @@ def stale(keys: set[str], update: str, redo: str = "") -> SetBack:
     return SetBack(state=State.CONFLICT, reason=reason, evidence=update, free=True)
 
 
-def broke(outcome: Broke, update: str) -> SetBack:
-    how = f"passes alone, but together with {outcome.partner} " if outcome.partner else ""
-    where = "" if outcome.partner else " on the merged tree"
+def broke(outcome: CheckFailed, partner: str | None, update: str) -> SetBack:
+    """`partner` is what it clashes with. None when it fails alone too."""
+    how = f"passes alone, but together with {partner} " if partner else ""
+    where = "" if partner else " on the merged tree"
     finer = f", after a finer merge of {listed(outcome.finer)}" if outcome.finer else ""
     reason = f"{'it ' if how else ''}{how}the check {failed(outcome.check)}{where}{finer}"
     return SetBack(

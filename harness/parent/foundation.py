@@ -24,15 +24,13 @@ class Foundation:
 
 
 async def foundation_of(run: Run, task: TaskState, keys: set[str]) -> Foundation:
-    tasks, repo = run.state.tasks, run.repo
-    named = [tasks[name] for name in (*task.stacks_on, *task.spec.after) if name in tasks]
-    holders = [other for other in tasks.values() if keys and other.state == State.READY]
+    repo = run.repo
+    named = map(run.task, [*task.stacks_on, *task.after])
+    holders = [other for other in run.state.tasks.values() if keys and other.state == State.READY]
     holders = [other for other in holders if keys & lease_keys(run.settings.locked, other.files)]
-    holders = [other for other in holders if task.id not in other.stacks_on]  # Those came after this one.
-    unlanded = {other.id: other for other in (*named, *holders) if other.state == State.READY}
-    stacks_on = list(
-        dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.id))
-    )
+    holders = [other for other in holders if task.name not in other.stacks_on]  # Those came after this one.
+    unlanded = {other.name: other for other in (*named, *holders) if other.state == State.READY}
+    stacks_on = dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.name))
     commit = await in_thread(run.tip)
     # The highest of a stack first: it brings the others along.
     for other in sorted(unlanded.values(), key=lambda other: -len(other.stacks_on)):
@@ -41,18 +39,19 @@ async def foundation_of(run: Run, task: TaskState, keys: set[str]) -> Foundation
         if shared == commit:
             commit = other.commit
         elif shared != other.commit:
-            commit = await _merged(run, commit, other.commit, shared or other.base, other.id)
-    return Foundation(commit, [name for name in stacks_on if tasks[name].state == State.READY])
+            commit = await _merged(run, commit, other.commit, shared or other.base, other)
+    return Foundation(commit, [name for name in stacks_on if run.task(name).state == State.READY])
 
 
-async def _merged(run: Run, tip: str, work: str, base: str, name: str) -> str:
+async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> str:
+    name = run.state.label(task.name)
     result = await in_thread(
         merge_with_rules, run.repo, run.settings, tip, work, base, pinned=False, finer=False
     )
     if result.conflicts:
         raise NoFoundation(
             f"it builds on {name!r}, which conflicts with the rest of its base in {listed(result.conflicts)}",
-            f"Land that first: harness merge {name}",
+            f"Land that first: harness merge {task.typed_name}",
         )
     tree = result.tree
     if result.regenerate:

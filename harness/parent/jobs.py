@@ -1,68 +1,76 @@
-"""`--jobs`: how many agents work at once, and whose turn is next."""
+"""Whose turn it is: an agent's place among the jobs, and the order in which a `merge`'s tasks are queued."""
 
 import asyncio
-import heapq
-import itertools
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import takewhile
 
-Rank = tuple[int, int]
+from harness.locks.places import Places, Rank
+
+GATHER_SECONDS = 3
+"""How long approved branches wait for the next in line, so as to be checked in one batch."""
 
 
-class Jobs:
-    """A semaphore that serves the lowest rank first."""
+class LandingOrder:
+    """Lets the tasks of one `merge` into the queue in the order given, and together where it can."""
 
-    def __init__(self, count: int) -> None:
-        self._free = count
-        self._line: list[tuple[Rank, int, asyncio.Future[None]]] = []
-        self._arrival = itertools.count()
+    def __init__(self) -> None:
+        self._line: dict[str, asyncio.Event | None] = {}
+        """An event for each task that has arrived."""
+        self._timer: asyncio.TimerHandle | None = None
 
-    async def acquire(self, rank: Rank) -> None:
-        turn = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._line, (rank, next(self._arrival), turn))
-        self._serve()
-        try:
-            await turn
-        except asyncio.CancelledError:
-            if not turn.cancelled():
-                self.release()
-            raise
+    def expect(self, names: Iterable[str]) -> None:
+        self._line = dict.fromkeys(names)
 
-    def release(self) -> None:
-        self._free += 1
-        # Not at once: the task that lets go often asks again right away, and may outrank those in line.
-        asyncio.get_running_loop().call_soon(self._serve)
+    def skip(self, name: str) -> None:
+        """Stop waiting for a task."""
+        if name in self._line:
+            del self._line[name]
+            self._admit()
 
-    def _serve(self) -> None:
-        while self._free and self._line:
-            *_, turn = heapq.heappop(self._line)
-            if not turn.done():
-                self._free -= 1
-                turn.set_result(None)
+    async def turn(self, name: str) -> None:
+        """Wait until the tasks before this one are queued or skipped."""
+        if name in self._line:
+            admitted = self._line[name] = asyncio.Event()
+            asyncio.get_running_loop().call_soon(self._admit)  # Once it waits, or it would pass the others.
+            await admitted.wait()
+
+    def _admit(self, waited: bool = False) -> None:
+        if self._timer:
+            self._timer.cancel()
+        arrived = list(takewhile(self._line.get, self._line))
+        if waited or len(arrived) == len(self._line):
+            for name in arrived:
+                if admitted := self._line.pop(name):
+                    admitted.set()
+        elif arrived:
+            self._timer = asyncio.get_running_loop().call_later(GATHER_SECONDS, self._admit, True)
 
 
 class Shift:
     """One agent's place among the jobs, and its clock. Waiting costs it neither."""
 
-    def __init__(self, jobs: Jobs, rank: Rank) -> None:
-        self._jobs = jobs
+    def __init__(self, places: Sequence[Places], rank: Rank) -> None:
+        self._places = places
         self._rank = rank
-        self._placed = False
+        self._held: AsyncExitStack | None = None
         self.clock: asyncio.Timeout | None = None
 
     async def __aenter__(self) -> "Shift":
-        await self._jobs.acquire(self._rank)
-        self._placed = True
+        async with AsyncExitStack() as taking:
+            for places in self._places:
+                await taking.enter_async_context(places.one(self._rank))
+            self._held = taking.pop_all()
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        if self._placed:
-            self._placed = False
-            self._jobs.release()
+        held, self._held = self._held, None
+        if held:
+            await held.aclose()
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
-        if not self._placed:  # Another of its calls is waiting already.
+        if not self._held:  # Another of its calls is waiting already.
             yield
             return
         now = asyncio.get_running_loop().time

@@ -4,6 +4,7 @@ from functools import partial
 
 from harness.core.agents import AgentSpec, Brief
 from harness.core.events import Checked, Diagnosed, Notice, Reviewed, SetBack, StepStarted
+from harness.core.landing import NeedsReview
 from harness.core.results import AgentResult, AgentRole, CheckResult, first_failure
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
@@ -20,11 +21,11 @@ async def check(run: Run, task: TaskState, desk: Desk) -> SetBack | None:
     assert task.commit
     commands = run.checker.commands(*task.spec.checks)
     if commands:
-        run.emit(StepStarted(task=task.id, step="checking"))
+        run.record(task, StepStarted(step="checking"))
     checks = await run.checker.check(task.commit, commands, task.base)
-    run.emit(Checked(task=task.id, commit=task.commit, checks=checks))
+    run.record(task, Checked(commit=task.commit, checks=checks))
     failure = first_failure(checks)
-    if failure and not task.source and failure.command in run.settings.checks:
+    if failure and not task.as_given and failure.command in run.settings.checks:
         return await _unless_red(run, task, desk, failure)
     return None
 
@@ -53,50 +54,54 @@ async def _unless_red(run: Run, task: TaskState, desk: Desk, failure: CheckResul
 async def diagnose(run: Run, task: TaskState, desk: Desk) -> None:
     """The tester reads an output that is too long for the writer."""
     assert task.attempt.setback and task.attempt.setback.check
-    run.emit(StepStarted(task=task.id, step="testing"))
+    run.record(task, StepStarted(step="testing"))
     tree = await (await desk.worktree()).snapshot()
     commit = await in_thread(run.repo.scratch_commit, tree, [task.base], task.spec.title)
-    brief = run.brief(task.spec, task.base)
+    brief = run.brief(task, task.base)
     brief.checks, brief.files = [task.attempt.setback.check], task.files
-    result = await ask(run, AgentRole.TESTER, run.catalog.get("tester"), brief, commit, task.attempts)
+    result = await ask(run, task, AgentRole.TESTER, run.catalog.get("tester"), brief, commit)
     diagnosis = "\n".join([result.summary, *result.evidence]).strip() if result.status == "ok" else ""
-    run.emit(Diagnosed(task=task.id, text=diagnosis))
+    run.record(task, Diagnosed(text=diagnosis))
 
 
 async def review(run: Run, task: TaskState) -> None:
     assert task.commit
-    asked_anew = run.options.command == "review"
-    reviews = None if asked_anew else await in_thread(run.panel.approval, task.spec, task.base, task.commit)
+    asked_anew = task.policy.command == "review"
+    reviews = (
+        None if asked_anew else await in_thread(run.panel(task).approval, task.spec, task.base, task.commit)
+    )
     if reviews is None:
-        run.emit(StepStarted(task=task.id, step="reviewing"))
-        brief = run.brief(task.spec, task.base)
+        run.record(task, StepStarted(step="reviewing"))
+        brief = run.brief(task, task.base)
         brief.files, brief.checks, brief.risks = task.files, task.attempt.checks or [], task.risks
         brief.sides = task.sides
-        reviews = await run.panel.judge(
+        reviews = await run.panel(task).judge(
             partial(_reviewer, run, task), brief, task.commit, hide_history=task.by_writer
         )
-    run.emit(Reviewed(task=task.id, reviews=reviews))
+    run.record(task, Reviewed(reviews=reviews))
 
 
 async def tell_user(run: Run, task: TaskState) -> None:
     """Tell the user what a reviewer is told beside the diff, whether or not there was one."""
     assert task.commit
-    history = run.options.pr or run.options.strategy != "squash"
+    history = task.policy.pr or task.policy.strategy != "squash"
     for note in await in_thread(notes_on, run.repo, task.id, task.base, task.commit, history=history):
         run.emit(Notice(text=f"Task {task.id!r} {note.text}", warning=note.warning))
 
 
-async def review_merge(run: Run, task: TaskState, tip: str, tree: str, paths: list[str]) -> str | None:
+async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | None:
     """Review what the finer merge made, with both sides in view. Gives the objection, if there is one."""
     assert task.commit
+    tip, tree, paths = wanted.tip, wanted.merge.tree, wanted.merge.finer
+    run.record(task, StepStarted(step="queued", detail="for the review of its merge"))
     commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
-    brief = run.brief(task.spec, tip)
+    brief = run.brief(task, tip)
     brief.files = list(await in_thread(changes, run.repo.git, tip, tree))
     brief.sides = await in_thread(sides_of, run.repo, task.base, task.commit, tip, paths)
-    reviews = await run.panel.judge(partial(_reviewer, run, task), brief, commit, hide_history=False)
-    run.emit(Reviewed(task=task.id, reviews=reviews))
+    reviews = await run.panel(task).judge(partial(_reviewer, run, task), brief, commit, hide_history=False)
+    run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))
     return feedback.objections(reviews) or None
 
 
 async def _reviewer(run: Run, task: TaskState, spec: AgentSpec, brief: Brief, commit: str) -> AgentResult:
-    return await ask(run, AgentRole.REVIEWER, spec, brief, commit, task.attempts)
+    return await ask(run, task, AgentRole.REVIEWER, spec, brief, commit)

@@ -1,4 +1,4 @@
-"""The way that one task travels.
+"""The steps of one task.
 
     task -> own worktree -> writer -> commit -> checks -> reviewer -> queue -> the user's branch
                               ^                   |          |          |
@@ -11,45 +11,54 @@ task that was interrupted goes on from where it stood.
 import asyncio
 
 from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit
-from harness.core.events import Event, Notice, TaskEnded
+from harness.core.events import Event, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import finish
 from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
-from harness.landing.moving import Unsettled
 from harness.parent import judging
 from harness.parent.aggregator import Rules, decide
 from harness.parent.committing import commit
 from harness.parent.context import Run
-from harness.parent.delivering import deliver
+from harness.parent.delivering import land
 from harness.parent.desk import Desk
 from harness.parent.foundation import NoFoundation
 from harness.parent.working import steps_of, work, writers_of
 
 
-async def travel(run: Run, task: TaskState) -> None:
-    desk, rules = Desk(run, task), _rules(run, task)
-
-    def record(event: Event | None) -> None:
-        if event and not task.state.ended:
-            run.emit(event.model_copy(update={"task": task.id}))
-
+async def run_task(run: Run, task: TaskState) -> None:
+    """Take a task from where it stands to an end."""
+    desk = Desk(run, task)
+    ending: TaskEnded | None = None
     try:
-        await desk.finish_update()
-        while not task.state.ended:
-            record(await _next_step(run, task, desk, rules))
+        ending = await _run_steps(run, task, desk)
     except asyncio.CancelledError:
-        record(TaskEnded(state=State.STOPPED, reason="it was stopped"))
+        ending = TaskEnded(state=State.STOPPED, reason="it was stopped")
         raise
     except JournalError:
         raise
     except Exception as error:
-        record(_ending(error))
+        ending = _ending(error)
     finally:
-        if task.mail and task.state == State.MERGED:
-            run.emit(Notice(text=f"Task {task.id!r} landed before your message reached its writer."))
-        run.lander.excuse(task.id)
-        await finish(desk.close())
+        run.landing_order.skip(task.name)
+        await finish(desk.close(ending))
+
+
+async def _run_steps(run: Run, task: TaskState, desk: Desk) -> TaskEnded | None:
+    """Return the event that ends the task. None where the queue has ended it, by landing it."""
+    rules = Rules(
+        max_rework=run.settings.max_rework,
+        read_only=not (task.source or writers_of(run, task)),
+        chain=task.source is None and len(steps_of(run, task)) > 1,
+    )
+    await desk.recover()
+    while not task.state.ended:
+        event = await _next_step(run, task, desk, rules)
+        if isinstance(event, TaskEnded):
+            return event
+        if event:
+            run.record(task, event)
+    return None
 
 
 async def _next_step(run: Run, task: TaskState, desk: Desk, rules: Rules) -> Event | None:
@@ -60,34 +69,21 @@ async def _next_step(run: Run, task: TaskState, desk: Desk, rules: Rules) -> Eve
             return await commit(run, task, desk)
         case "check":
             return await judging.check(run, task, desk)
-        case "test":
+        case "diagnose":
             await judging.diagnose(run, task, desk)
         case "review":
             await judging.review(run, task)
-        case "deliver":
-            return await deliver(run, task, desk, rules)
+        case "land":
+            return await land(run, task, desk, rules)
         case Event() as event:
             return event
     return None
 
 
-def _rules(run: Run, task: TaskState) -> Rules:
-    options = run.options
-    may_write = options.command != "review" and run.settings.backend is not None
-    return Rules(
-        command=options.command,
-        max_rework=run.settings.max_rework if may_write or task.spec.backend else 0,
-        checks={"review": "checks" in options.flags, "merge": options.pr}.get(options.command, True),
-        review=not options.no_review,
-        read_only=not (task.source or writers_of(run, task)),
-        chain=len(steps_of(run, task.spec)) > 1,
-    )
-
-
 def _ending(error: Exception) -> TaskEnded:
     """One task's trouble, even a bug in a plugged-in backend, does not stop the others."""
     match error:
-        case MachineError() | OSError() | KeyRefused() | UsageLimit() | Unsettled():
+        case MachineError() | OSError() | KeyRefused() | UsageLimit():
             return TaskEnded(state=State.STOPPED, reason=str(error))
         case NoFoundation():
             return TaskEnded(state=State.CONFLICT, reason=str(error))

@@ -58,8 +58,10 @@ async def plan(run: Run, goal: str, edit: EditPlan | None) -> Planned:
 async def _once(run: Run, stage: str, role: AgentRole, task: Task, feedback: str = "") -> AgentResult:
     """A result that the journal has is not paid for again."""
     if stage not in run.state.stages:
-        brief = run.brief(task, run.state.base)
+        helper = run.helper_task(task)
+        helper.attempts = 2 if feedback else 1
+        brief = run.brief(helper, run.state.base)
         brief.feedback = feedback
-        result = await ask(run, role, run.catalog.get(role.value), brief, run.state.base, 1 + bool(feedback))
-        run.emit(Answered(task=task.id, stage=stage, result=result))
+        result = await ask(run, helper, role, run.catalog.get(role.value), brief, run.state.base)
+        run.record(helper, Answered(stage=stage, result=result))
     return run.state.stages[stage]

@@ -1,12 +1,12 @@
 """`merge --dry-run`: what would land, and on which rung. No check, command or model is run."""
 
 from harness.core.events import Combined, TaskEnded
+from harness.core.landing import AlreadyMerged, Conflict, HasMarkers, Stale
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import listed
 from harness.journal.task_state import TaskState
-from harness.landing.outcomes import Clash, Marked, Merged, Stale
-from harness.landing.stacking import Layer, combine
+from harness.landing.stacking import Candidate, combine
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.delivering import entry_of
@@ -17,10 +17,10 @@ async def preview(run: Run) -> None:
     for task in run.state.tasks.values():
         if task.state.ended:
             continue
-        if lost := [name for name in task.spec.after if not run.state.tasks[name].state.succeeded]:
-            run.emit(TaskEnded(task=task.id, state=State.BLOCKED, reason=f"it builds on {listed(lost)}"))
+        if lost := [run.state.label(name) for name in task.after if not run.task(name).state.succeeded]:
+            run.record(task, TaskEnded(state=State.BLOCKED, reason=f"it builds on {listed(lost)}"))
         elif not task.files:
-            run.emit(TaskEnded(task=task.id, state=State.EMPTY, reason="it has no changes"))
+            run.record(task, TaskEnded(state=State.EMPTY, reason="it has no changes"))
         else:
             tip = await _try(run, task, tip)
 
@@ -28,20 +28,20 @@ async def preview(run: Run) -> None:
 async def _try(run: Run, task: TaskState, tip: str) -> str:
     """The tip as it would be afterwards."""
     match outcome := await in_thread(combine, run.repo, run.settings, tip, entry_of(run, task)):
-        case Layer(entry, result):
-            run.emit(Combined(task=task.id, rung=result.rung, paths=result.finer or result.by_rule))
-            run.emit(TaskEnded(task=task.id, state=State.READY))
+        case Candidate(entry, result):
+            run.record(task, Combined(rung=result.rung, paths=result.finer or result.by_rule))
+            run.record(task, TaskEnded(state=State.READY))
             parents = [tip] if entry.pinned else [tip, entry.commit]
             return await in_thread(run.repo.scratch_commit, result.tree, parents)
-        case Merged():
-            run.emit(TaskEnded(task=task.id, state=State.READY))
+        case AlreadyMerged():
+            run.record(task, TaskEnded(state=State.READY))
             return tip
-        case Clash():
-            run.emit(Combined(task=task.id, rung="writer", paths=outcome.paths))
-            setback = feedback.clashed(outcome.paths, run.onto, "", "")
+        case Conflict():
+            run.record(task, Combined(rung="writer", paths=outcome.paths))
+            setback = feedback.clashed(outcome, run.onto, "")
         case Stale():
-            setback = feedback.stale(outcome.keys, "")
-        case Marked():
+            setback = feedback.stale(set(outcome.keys), "")
+        case HasMarkers():
             setback = feedback.markers_left(outcome.paths)
-    run.emit(TaskEnded(task=task.id, state=setback.state, reason=setback.reason))
+    run.record(task, TaskEnded(state=setback.state, reason=setback.reason))
     return tip

@@ -3,15 +3,12 @@
 import hashlib
 import re
 import shlex
-from contextlib import closing
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
 from harness.core.events import Notice, Proposed, StepStarted, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import in_thread
-from harness.journal.runs import lineage
-from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.landing.description import describe_task
 from harness.landing.pull_requests import PullRequests
@@ -46,22 +43,22 @@ def refuse_unusable(repo: Repository, onto: str) -> None:
 
 async def propose(run: Run, task: TaskState) -> TaskEnded:
     """A task that cannot be proposed ends `stopped`: its work is sound, and it can be resumed."""
-    run.emit(StepStarted(task=task.id, step="queued", detail="for its pull request"))
+    run.record(task, StepStarted(step="queued", detail="for its pull request"))
     try:
         # One at a time: a pre-push hook runs in the user's checkout, and two runs may have the same task.
         async with holding(run.repo.state / LOCK):
             if warning := await in_thread(_unpushed, run, task):
                 run.emit(warning)
-            url = await in_thread(_publish, run, task)
+            url = await in_thread(_publish, run, task, [*map(run.task, task.stacks_on)])
     except Diverged as error:
         return TaskEnded(state=State.STOPPED, reason=str(error))
     except HarnessError as error:
         return TaskEnded(state=State.STOPPED, reason=f"{error}\nThen run: harness resume {run.state.id}")
-    run.emit(Proposed(task=task.id, url=url))
+    run.record(task, Proposed(url=url))
     return TaskEnded(state=State.READY)
 
 
-def _publish(run: Run, task: TaskState) -> str:
+def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
     assert task.commit
     remote = Remote.of(run.repo, run.onto)
     requests, head = PullRequests(remote), _head(run, remote, task)
@@ -75,21 +72,20 @@ def _publish(run: Run, task: TaskState) -> str:
         pull = shlex.join(["git", "pull", "--no-rebase", remote.name, head.branch])
         raise Diverged(
             f"{error.message}, so it was left as it is.",
-            f"On {task.branch or task.id}, run `{pull}`. Then run: harness merge --pr {shlex.quote(task.id)}",
+            f"On {task.branch or task.id}, run `{pull}`. "
+            f"Then run: harness merge --pr {shlex.quote(task.typed_name)}",
         ) from None
-    below = _open_below(run, requests, task)
+    below = _open_below(run, requests, below)
     base = _base(run, remote, below)
-    summary = next((one.result.summary for one in _lineage(run, task) if one.result), "")
-    description = describe_task(task, summary, below)
+    description = describe_task(task, task.result.summary if task.result else "", below)
     if found := next((one for one in earlier if one.state == "OPEN"), None):
         requests.update(found, base, description)
         return found.url
     return requests.open(head.branch, base, task.spec.title.replace("\0", ""), description)
 
 
-def _open_below(run: Run, requests: PullRequests, task: TaskState) -> list[TaskState]:
+def _open_below(run: Run, requests: PullRequests, below: list[TaskState]) -> list[TaskState]:
     """The tasks that this one builds on, as far as their pull requests are still open."""
-    below = (run.state.tasks[name] for name in task.stacks_on)
     return [
         one
         for one in below
@@ -100,27 +96,20 @@ def _open_below(run: Run, requests: PullRequests, task: TaskState) -> list[TaskS
 
 def _base(run: Run, remote: Remote, below: list[TaskState]) -> str:
     """A pull request has one base. One that joins several stacks goes into the target, and so holds them."""
-    tops = [task for task in below if not any(task.id in other.stacks_on for other in below)]
+    tops = [task for task in below if not any(task.name in other.stacks_on for other in below)]
     return _head(run, remote, tops[0]).branch if len(tops) == 1 else run.onto
 
 
 def _head(run: Run, remote: Remote, task: TaskState) -> Head:
     """The same in every run of the same task, and another for a task that shares only its id."""
-    versions = _lineage(run, task)
-    first = versions[-1]
-    if first.source and (branch := first.source.branch) and not any(one.copied for one in versions):
+    if task.foreign and not task.copied and (branch := task.branch):
         if not run.repo.resolve(f"refs/heads/{branch}"):
             branch = branch.removeprefix(f"{remote.name}/")
         if branch != run.onto:
             return Head(branch, own=False)
-    digest = hashlib.sha256(f"{run.onto}\0{first.id}\0{first.spec.prompt}".encode()).hexdigest()[:8]
-    name = re.sub(r"[^\w-]+", "-", first.id).strip("-")[:60] or "task"
+    digest = hashlib.sha256(f"{run.onto}\0{task.id}\0{task.origin.spec.prompt}".encode()).hexdigest()[:8]
+    name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:60] or "task"
     return Head(f"{run.settings.branch_prefix}{name}-{digest}", own=True)
-
-
-def _lineage(run: Run, task: TaskState) -> list[TaskState]:
-    with closing(Journal.existing(run.repo.state)) as journal:
-        return lineage(journal, task)
 
 
 def _unpushed(run: Run, task: TaskState) -> Notice | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from graphlib import TopologicalSorter
 
@@ -10,135 +10,148 @@ from harness.core import events
 from harness.core.tasks import State
 from harness.core.threads import finish
 from harness.journal.task_state import TaskState
+from harness.parent.aggregator import should_reopen
 from harness.parent.context import Run
-from harness.parent.pipeline import travel
+from harness.parent.pipeline import run_task
 
 POLL_SECONDS = 0.1
 
 
+def goes_on(run: Run, task: TaskState, messages_only: bool) -> bool:
+    """Whether a run that starts or resumes has something to do for one of its tasks."""
+    if task.run != run.state.id:
+        return False
+    return task.woken if messages_only else should_reopen(task, run.task)
+
+
 class Scheduler:
-    def __init__(self, run: Run, steering: Callable[[], list[events.Event]]) -> None:
+    """Drives a run's tasks, each as one asyncio task. One that another run took up is left alone."""
+
+    def __init__(self, run: Run) -> None:
         self._run = run
         self._tasks = run.state.tasks
-        self._steering = steering
-        self._travelling: dict[asyncio.Task[None], TaskState] = {}
-        self._arrived: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
-        self._started: set[str] = set()
-        self._steered: set[str] = set()
-        """Those that were told something on their present journey."""
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._finished: asyncio.Queue[TaskState] = asyncio.Queue()
+        self._waiting_for_others: dict[str, TaskState] = {}
+        """Those that come after a task which another process drives."""
         self._followers: defaultdict[str, list[TaskState]] = defaultdict(list)
         for task in self._tasks.values():
-            for name in task.spec.after:
+            for name in task.after:
                 self._followers[name].append(task)
 
-    async def run(self) -> None:
+    async def run(self, *, messages_only: bool) -> None:
         self._rank()
+        chosen = {task.name: task for task in self._tasks.values() if goes_on(self._run, task, messages_only)}
         for task in self._tasks.values():
-            if self._run.state.unfinished(task) or self._wanted_again(task):
-                self._reopen(task)
+            if task.name not in chosen:
+                self._mark_stopped(task, "its run died")
+        for task in chosen.values():
+            self._reopen(task)
         if self._run.options.command == "merge":
-            self._run.lander.expect(
-                [task.id for task in self._tasks.values() if not (task.state.ended or task.spec.after)]
+            self._run.landing_order.expect(
+                name for name, task in chosen.items() if not (task.state.ended or task.after)
             )
         try:
             self._start(self._tasks.values())
-            while self._travelling and self._obey():
+            for task in chosen.values():
+                if task.state == State.MERGED and task.name not in self._running:
+                    self._drive(task)  # It was interrupted before it could put its worktree away.
+            while self._handle_commands() and (self._running or self._waiting_for_others):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
-                        journey = await self._arrived.get()
-                    self._finished(journey)
+                        task = await self._finished.get()
+                    self._after(task)
+                waiting, self._waiting_for_others = self._waiting_for_others, {}
+                self._start(waiting.values())
         finally:
             await finish(self._stop_all())
 
     def _rank(self) -> None:
-        """The longest chain goes first, and after that the order given."""
+        """Let the longest chain go first, and after that the order given."""
         length: dict[str, int] = {}
-        followers = {name: [task.id for task in self._followers[name]] for name in self._tasks}
+        followers = {name: [task.name for task in self._followers[name]] for name in self._tasks}
         for name in TopologicalSorter(followers).static_order():
             length[name] = 1 + max((length[follower] for follower in followers[name]), default=0)
         self._run.ranks.update({name: (-length[name], index) for index, name in enumerate(self._tasks)})
 
+    def _has(self, task: TaskState) -> bool:
+        return task.run == self._run.state.id
+
     def _start(self, candidates: Iterable[TaskState]) -> None:
-        pending = sorted(candidates, key=lambda task: self._run.ranks[task.id])
+        """Start those whose earlier tasks have succeeded, and block those of which one has not."""
+        pending = sorted(candidates, key=lambda task: self._run.ranks[task.name])
         for task in pending:
-            before = [self._tasks[name] for name in task.spec.after]
-            # A merged task that still has its worktree was interrupted before it could put it away.
-            if task.id in self._started or (
-                task.state.ended and not (task.state == State.MERGED and task.worktree)
-            ):
+            if task.name in self._running or task.state.ended or not self._has(task):
                 continue
-            if lost := next((one for one in before if one.state.ended and not one.state.succeeded), None):
-                reason = f"it comes after {lost.id!r}, which ended {lost.state}"
-                self._run.emit(events.TaskEnded(task=task.id, state=State.BLOCKED, reason=reason))
-                pending += self._followers[task.id]
-            elif all(one.state.succeeded for one in before):
-                journey = asyncio.create_task(travel(self._run, task))
-                journey.add_done_callback(self._arrived.put_nowait)
-                self._travelling[journey] = task
-                self._started.add(task.id)
-                self._steered.discard(task.id)
+            unmet = [one for one in map(self._run.task, task.after) if not one.state.succeeded]
+            if lost := next((one for one in unmet if one.state.ended), None):
+                reason = f"it comes after {self._run.state.label(lost.name)!r}, which ended {lost.state}"
+                self._run.record(task, events.TaskEnded(state=State.BLOCKED, reason=reason))
+                pending += self._followers[task.name]
+            elif not unmet:
+                self._drive(task)
+            elif not all(map(self._has, unmet)):
+                self._waiting_for_others[task.name] = task
 
-    def _finished(self, journey: asyncio.Task[None]) -> None:
-        task = self._travelling.pop(journey)
-        self._started.discard(task.id)
-        self._halt(task)  # It may have been cancelled before it began.
-        if not journey.cancelled():
-            journey.result()
-        # Older mail may be unread because the task fails before its agent starts, and would again.
-        if task.id in self._steered and self._wanted_again(task):
-            self._reopen(task)
-            self._start([task])
-        self._start(self._followers[task.id])
+    def _drive(self, task: TaskState) -> None:
+        self._running[task.name] = asyncio.create_task(run_task(self._run, task))
+        self._running[task.name].add_done_callback(lambda _: self._finished.put_nowait(task))
 
-    def _obey(self) -> bool:
-        """Act on `send`, `approve` and `stop`. False when the whole run is to stop."""
-        for event in self._steering():
-            if event.task is None:
-                return False
-            task = self._tasks[event.task]
-            if isinstance(event, events.StopAsked):
-                self._stop(task)
-            elif task.id in self._started:
-                self._steered.add(task.id)
-            elif self._wanted_again(task):
-                self._reopen(task)
-                self._start([task])
+    def _after(self, task: TaskState) -> None:
+        future = self._running.pop(task.name)
+        self._mark_stopped(task)  # It may have been cancelled before it began.
+        if not future.cancelled():
+            future.result()
+        if task.woken:
+            self._wake(task)
+        self._start(self._followers[task.name])
+
+    def _handle_commands(self) -> bool:
+        """Act on what other processes have written. Return False when the whole run is to stop."""
+        for event in self._run.recorder.poll():
+            task = self._tasks.get(event.task_name or "")
+            match event:
+                case events.StopAsked() if event.run == self._run.state.id:
+                    if task is None:
+                        return False
+                    self._stop(task)
+                case events.Told() | events.Approved() if task and task.name not in self._running:
+                    if task.woken or (task.state == State.READY and should_reopen(task, self._run.task)):
+                        self._wake(task)
+                case events.TaskAdded() | events.TaskEnded() if task:
+                    self._start(self._followers[task.name])
         return True
 
-    def _wanted_again(self, task: TaskState) -> bool:
-        if task.state in (State.MERGED, State.STOPPED) or not task.state.ended:
-            return False
-        overruled = task.state == State.READY and task.step == "reviewing" and task.approved == task.commit
-        return bool(task.mail and not task.source) or (overruled and self._run.options.lands)
+    def _wake(self, task: TaskState) -> None:
+        self._reopen(task)
+        self._start([task])
 
     def _reopen(self, task: TaskState) -> None:
-        """With all that was blocked behind it."""
+        """Reopen a task, and the dependents that it blocked."""
         pending = [task]
         for one in pending:
-            if one.state != State.WAITING or one.leases:
-                self._run.emit(events.TaskReopened(task=one.id))
-                pending += [
-                    late
-                    for late in self._followers[one.id]
-                    if late.state == State.BLOCKED and not late.attempts
-                ]
+            fresh = one.state == State.WAITING and not one.leases
+            if not fresh and self._run.recorder.emit(
+                events.TaskReopened().of(one.name),
+                provided=lambda: self._has(one) and one.state != State.MERGED,  # noqa: B023
+            ):
+                pending += [late for late in self._followers[one.name] if late.blocked_behind_another]
 
     def _stop(self, task: TaskState) -> None:
-        if task.id not in self._started:
-            self._halt(task)
-            self._start(self._followers[task.id])
-        for journey in (journey for journey, one in self._travelling.items() if one is task):
-            journey.cancel()
+        if future := self._running.get(task.name):
+            future.cancel()
+        else:
+            self._mark_stopped(task)
+            self._start(self._followers[task.name])
 
-    def _halt(self, task: TaskState) -> None:
-        if not task.state.ended:
-            self._run.emit(events.TaskEnded(task=task.id, state=State.STOPPED, reason="it was stopped"))
-        self._run.lander.excuse(task.id)
+    def _mark_stopped(self, task: TaskState, reason: str = "it was stopped") -> None:
+        if self._has(task) and not task.state.ended:
+            self._run.record(task, events.TaskEnded(state=State.STOPPED, reason=reason))
+        self._run.landing_order.skip(task.name)
 
     async def _stop_all(self) -> None:
-        for journey in self._travelling:
-            journey.cancel()
-        await asyncio.gather(self._run.lander.aclose(), *self._travelling, return_exceptions=True)
-        await self._run.lander.aclose()
+        for future in self._running.values():
+            future.cancel()
+        await asyncio.gather(self._run.lander.aclose(), *self._running.values(), return_exceptions=True)
         for task in self._tasks.values():
-            self._halt(task)
+            self._mark_stopped(task)

@@ -21,6 +21,7 @@ from harness.core.protocols import Backend, Emit
 from harness.core.results import AgentResult, AgentRole
 from harness.journal.run_state import RunState
 from harness.journal.store import JournalError
+from harness.journal.task_state import TaskState
 from harness.parent.jobs import Shift
 from harness.process.machine import check_machine
 from harness.roles.catalog import Catalog
@@ -33,13 +34,13 @@ from harness.workspace.worktree import Worktree
 class Assignment:
     """Who is to do what."""
 
+    task: TaskState
     role: AgentRole
     spec: AgentSpec
     brief: Brief
     backend: str
     memory: str
     """Names the conversation, among those of the task. The same name continues it."""
-    attempt: int = 1
     depth: int = 0
     """How many callers stand above it in this run."""
     tools: Mapping[str, bool] | None = None
@@ -57,8 +58,8 @@ class Attendant:
     def emit(self, event: Event) -> None:
         if not isinstance(event, AgentEvent):  # An agent does not get to say that it was reviewed, or landed.
             raise HarnessError(f"A backend cannot emit {event.kind}.")
-        stamp = {"task": self.assignment.brief.task.id, "role": self.assignment.role}
-        self.subagents.emit(event.model_copy(update=stamp))
+        stamp = {"run": "", "role": self.assignment.role}
+        self.subagents.emit(event.model_copy(update=stamp).of(self.assignment.task.name))
         if isinstance(event, Spent):
             self.subagents.enforce_budgets()
 
@@ -80,30 +81,23 @@ class Subagents:
     backend: Callable[[str], Backend]
     tools: Mapping[str, bool]
     """The parent's tools, and whether each only reads."""
-    folder: Path
     depth: int
     """How many agents stand above this process."""
     catalog: Catalog
     paused: dict[tuple[str, str | None], KeyRefused | UsageLimit] = field(default_factory=dict)
     _working: set[Shift] = field(default_factory=set)
 
-    def model_for(self, role: AgentRole, backend: str) -> str | None:
-        """A model's name means something only to the backend that it was given for."""
-        settings = self.settings
-        if role is AgentRole.REVIEWER and settings.review_model:
-            return settings.review_model
-        return settings.model if backend in (settings.backend, "builtin") else None
-
-    def envelope(self, assignment: Assignment, worktree: Worktree) -> TaskEnvelope:
-        task, depth = assignment.brief.task.id, self.depth + assignment.depth
+    def envelope(self, assignment: Assignment, worktree: Worktree, conversations: Path) -> TaskEnvelope:
+        task, depth = assignment.task, self.depth + assignment.depth
         tools = dict(self.tools if assignment.tools is None else assignment.tools)
         if depth >= self.settings.max_depth:
             tools.pop("delegate", None)
         site = worktree.site(
             assignment.brief.base,
-            HARNESS_TASK=task,
+            HARNESS_TASK=task.id,
+            HARNESS_TASK_NAME=task.name,
             HARNESS_ROLE=assignment.role.value,
-            HARNESS_ATTEMPT=str(assignment.attempt),
+            HARNESS_ATTEMPT=str(max(task.attempts, 1)),
             HARNESS_DEPTH=f"{depth + 1}/{self.settings.max_depth}",
         )
         envelope = route(
@@ -112,8 +106,8 @@ class Subagents:
             assignment.brief,
             tools,
             site=site,
-            memory=self.folder / quote(task, safe="")[:150] / quote(assignment.memory, safe=""),
-            model=self.model_for(assignment.role, assignment.backend),
+            memory=conversations / quote(assignment.memory, safe=""),
+            model=task.policy.model_for(assignment.role, assignment.backend),
             max_turns=self.settings.max_turns,
         )
         roles = self.catalog.offered_to(assignment.role) if "delegate" in envelope.tools else {}

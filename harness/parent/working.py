@@ -3,7 +3,6 @@
 from harness.core.agents import AgentSpec, Brief
 from harness.core.events import Answered, AttemptStarted, Checked, StepStarted
 from harness.core.results import AgentResult, AgentRole
-from harness.core.tasks import Task
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.parent.consulting import ask
@@ -16,37 +15,37 @@ from harness.repo.trees import changes
 from harness.roles.workflows import WorkflowStep, handover
 
 
-def steps_of(run: Run, task: Task) -> list[WorkflowStep]:
-    if run.workflow and not task.agent:
-        return run.workflow.steps
-    default = "researcher" if run.options.command == "ask" else "implementer"
-    return [WorkflowStep(agent=task.agent or run.options.agent or default)]
+def steps_of(run: Run, task: TaskState) -> list[WorkflowStep]:
+    """Return the agents that take turns at a task's first attempt."""
+    policy = task.policy
+    if policy.workflow and not task.spec.agent:
+        return run.workflow(policy.workflow).steps
+    default = "researcher" if policy.command == "ask" else "implementer"
+    return [WorkflowStep(agent=task.spec.agent or policy.agent or default)]
 
 
-def seat_of(run: Run, spec: AgentSpec) -> AgentRole:
-    """`ask` is read-only whatever the role file says."""
-    asked = run.options.command == "ask" and spec.role is AgentRole.IMPLEMENTER
+def seat_of(task: TaskState, spec: AgentSpec) -> AgentRole:
+    """Return the role that a role file has in a task. `ask` is read-only whatever the file says."""
+    asked = task.policy.command == "ask" and spec.role is AgentRole.IMPLEMENTER
     return AgentRole.RESEARCHER if asked else spec.role
 
 
 def writers_of(run: Run, task: TaskState) -> list[WorkflowStep]:
-    return [
-        step
-        for step in steps_of(run, task.spec)
-        if seat_of(run, run.catalog.get(step.agent)) is AgentRole.IMPLEMENTER
-    ]
+    steps = steps_of(run, task)
+    return [step for step in steps if seat_of(task, run.catalog.get(step.agent)) is AgentRole.IMPLEMENTER]
 
 
 async def work(run: Run, task: TaskState, desk: Desk) -> None:
-    steps, writers = steps_of(run, task.spec), writers_of(run, task)
-    if writers and not task.source:
+    steps, writers = steps_of(run, task), writers_of(run, task)
+    if writers and not task.as_given:
         await take_declared_leases(run, task, desk)
     stages = [f"{number}-{step.agent}" for number, step in enumerate(steps, 1)]
-    if len(steps) == 1 or all(stage in task.stages for stage in stages):  # Rework goes to the last writer.
+    if len(steps) == 1 or task.source or all(stage in task.stages for stage in stages):
+        # Rework goes to the last writer.
         result = await _step(run, task, desk, (writers or steps)[-1].agent, task.spec.prompt)
     else:
         result = await _chain(run, task, desk, dict(zip(stages, steps, strict=True)))
-    run.emit(Answered(task=task.id, result=result))
+    run.record(task, Answered(result=result))
 
 
 async def _chain(run: Run, task: TaskState, desk: Desk, steps: dict[str, WorkflowStep]) -> AgentResult:
@@ -58,50 +57,50 @@ async def _chain(run: Run, task: TaskState, desk: Desk, steps: dict[str, Workflo
             result = await _step(run, task, desk, step.agent, prompt)
             if result.status != "ok":
                 return result
-            run.emit(Answered(task=task.id, result=result, stage=stage))
+            run.record(task, Answered(result=result, stage=stage))
         results.append(task.stages[stage])
     return ([result for result in results if result.role is AgentRole.IMPLEMENTER] or results)[-1]
 
 
 async def _step(run: Run, task: TaskState, desk: Desk, agent: str, prompt: str) -> AgentResult:
     spec = run.catalog.get(agent)
-    brief = run.brief(task.spec.model_copy(update={"prompt": prompt}), task.base)
+    brief = run.brief(task, task.base)
+    brief.task = task.spec.model_copy(update={"prompt": prompt})
     brief.facts = [*brief.facts, *(fact for result in _before(run, task) for fact in result.facts)]
     brief.decisions = [
         *brief.decisions,
         *(one.summary for one in _before(run, task) if one.role is AgentRole.PLANNER),
     ]
-    if (role := seat_of(run, spec)) is AgentRole.IMPLEMENTER:
+    if (role := seat_of(task, spec)) is AgentRole.IMPLEMENTER:
         return await _write(run, task, desk, spec, brief)
     return await _read(run, task, desk, role, spec, brief)
 
 
 def _before(run: Run, task: TaskState) -> list[AgentResult]:
     """The results of its earlier steps, and of the read-only tasks that it comes after."""
-    earlier = (run.state.tasks[name].result for name in task.spec.after)
+    earlier = (run.task(name).result for name in task.after)
     return [*task.stages.values(), *filter(None, earlier)]
 
 
 async def _write(run: Run, task: TaskState, desk: Desk, spec: AgentSpec, brief: Brief) -> AgentResult:
-    async with run.shift(task.id) as shift:
+    async with run.shift(task, writer=True) as shift:
         if not task.worktree:
-            run.emit(StepStarted(task=task.id, step="setup"))
+            run.record(task, StepStarted(step="setup"))
         worktree = await desk.worktree()
         if task.stages and task.attempts and not task.attempt.feedback:  # A chain's writer is on again.
             brief.feedback = brief.task.prompt
         brief.base, brief.sides = task.base, task.sides
         brief.feedback = brief.feedback or task.attempt.feedback
-        run.emit(AttemptStarted(task=task.id))
-        run.emit(StepStarted(task=task.id, step="writing"))
-        backend = run.backend_of(task.spec)
+        run.record(task, AttemptStarted())
+        run.record(task, StepStarted(step="writing"))
         assignment = Assignment(
-            AgentRole.IMPLEMENTER, spec, brief, backend, memory=spec.name, attempt=task.attempts
+            task, AgentRole.IMPLEMENTER, spec, brief, task.writer_backend, memory=spec.name
         )
-        run.lookout.watch(task.id, worktree)
+        run.lookout.watch(task.name, worktree)
         try:
             return await Writer(run, task, desk, assignment, worktree, shift).work()
         finally:
-            run.lookout.forget(task.id)
+            run.lookout.forget(task.name)
 
 
 async def _read(
@@ -117,12 +116,12 @@ async def _read(
     else:
         commit = brief.base = (await desk.foundation()).commit
     if role is AgentRole.TESTER:
-        run.emit(StepStarted(task=task.id, step="checking"))
+        run.record(task, StepStarted(step="checking"))
         brief.checks = await run.checker.check(commit, brief.commands, brief.base)
-        run.emit(Checked(task=task.id, commit=commit, checks=brief.checks))
+        run.record(task, Checked(commit=commit, checks=brief.checks))
     brief.feedback = task.attempt.feedback
     under_way = task.stages and not task.result  # The steps of a chain are one attempt.
     if not (writers_of(run, task) or under_way):
-        run.emit(AttemptStarted(task=task.id))
-    run.emit(StepStarted(task=task.id, step="reading", detail=spec.name))
-    return await ask(run, role, spec, brief, commit, task.attempts)
+        run.record(task, AttemptStarted())
+    run.record(task, StepStarted(step="reading", detail=spec.name))
+    return await ask(run, task, role, spec, brief, commit)

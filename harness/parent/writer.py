@@ -36,7 +36,7 @@ class Writer(Caller):
     def emit(self, event: Event) -> None:
         super().emit(event)
         if isinstance(event, ToolReturned) and event.name in (*WRITE_TOOLS, "delegate"):
-            self.run.lookout.touched(self._task.id)
+            self.run.lookout.touched(self._task.name)
 
     async def before_write(self, path: str) -> str | None:
         """A write that the harness sees takes its lease now, and the worktree is brought up to date."""
@@ -45,17 +45,17 @@ class Writer(Caller):
         async with desk.busy:
             if key is None or key in desk.holder.held:
                 return None
-            self.run.emit(StepStarted(task=task.id, step="waiting", detail=f"for the lease on {key}"))
+            self.run.record(task, StepStarted(step="waiting", detail=f"for the lease on {key}"))
             async with self.shift.paused():
                 gave_way = await self.run.leases.take(desk.holder, {key})
                 refusal = await finish(self._catch_up(key, gave_way))
-            self.run.emit(StepStarted(task=task.id, step="writing"))
+            self.run.record(task, StepStarted(step="writing"))
             return refusal
 
     async def notices(self) -> list[str]:
         warnings = await self.run.lookout.warnings(self._task)
         if mail := [feedback.told(text) for text in self._task.mail]:
-            self.run.emit(MailRead(task=self._task.id, count=len(mail)))
+            self.run.record(self._task, MailRead(count=len(mail)))
         return [*mail, *warnings]
 
     async def _catch_up(self, key: str, gave_way: bool) -> str | None:

@@ -160,9 +160,14 @@ def _check_unique(tasks: list[Task]) -> None:
             )
 
 
+def is_full_name(reference: str) -> bool:
+    """Whether an `after` names a task of another run, as RUN/ID. No id has a slash."""
+    return "/" in reference
+
+
 def _check_order(after: dict[str, list[str]]) -> None:
     for name, earlier in after.items():
-        for unknown in (other for other in earlier if other not in after):
+        for unknown in (other for other in earlier if other not in after and not is_full_name(other)):
             hint = nearest(unknown, (other for other in after if other != name)) or "Remove it from `after`."
             raise HarnessError(f"Task {name!r} comes after the unknown task {unknown!r}.", hint)
     try:

@@ -1,89 +1,134 @@
-"""What a person can type next, for a task that has not landed."""
+"""What a person can type next for a task. A command always names the very task that it is printed for."""
 
 import shlex
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from harness.core.tasks import State
+from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
-from harness.parent.commands import Commands
-
-Step = tuple[str, str | Sequence[str]]
-"""What a command is for, and the command."""
+from harness.repo.repository import Repository
 
 
-class Advice(Commands):
-    def steps(self, task: TaskState) -> list[Step]:
-        """A stopped task has none of its own: the whole run is resumed."""
-        if self.state.options.dry_run or task.pull_request:
+@dataclass(frozen=True)
+class NextStep:
+    purpose: str
+    command: str = ""
+    main: bool = False
+    """It is the one that moves the task on, where only one is shown."""
+
+
+@dataclass
+class NextSteps:
+    """Words the commands for the tasks of one run."""
+
+    state: RunState
+    repo: Repository | None = None
+    """Without it, the run's target is taken to be checked out."""
+
+    def of(self, task: TaskState) -> list[NextStep]:
+        """Return a task's steps. A stopped one has none of its own: its whole run is resumed."""
+        if self.state.options.dry_run or (task.pull_request and task.state == State.READY):
             return []
         if self.state.options.goal and not self.state.planned:
-            return [("Try again with a clearer goal", 'harness run --goal "..."')]
+            return [NextStep("Try again with a clearer goal", 'harness run --goal "..."', main=True)]
         match task.state:
             case State.READY:
                 return self._ready(task)
-            case State.REJECTED if self.state.options.command == "review" and not self._mergeable(task):
+            case State.REJECTED if task.policy.command == "review" and not self._mergeable(task):
                 return [self._mend(task)]
             case State.REJECTED:
-                return [self._mend(task), ("Or overrule the review", ["harness", "approve", self.name(task)])]
+                return [self._mend(task), NextStep("Or overrule the review", _verb("approve", task))]
             case State.FAILED:
                 return self._failed(task)
             case State.CONFLICT:
                 return self._conflict(task)
-            case State.BLOCKED if task.attempts and not task.source:
-                return [("Answer it", _send(task))]
-            case State.BLOCKED | State.EMPTY if task.attempts or task.files:
-                return [self._mend(task)]
+            case State.BLOCKED if task.blocked_behind_another:
+                before = ", ".join(map(self.state.label, task.after))
+                return [NextStep(f"It starts once {before} has succeeded")]
             case State.BLOCKED:
-                return [(f"It starts once {', '.join(task.spec.after)} has succeeded", "")]
+                return [NextStep("Answer it", _send(task), main=True)]
+            case State.EMPTY if task.attempts:
+                return [self._mend(task)]
         return []
 
-    def _ready(self, task: TaskState) -> list[Step]:
-        if task.reason:  # It names what is in the way, and the command.
-            return []
-        if self.state.options.command == "review" and not self._mergeable(task):
-            return []
-        waiting = [one for one in self.state.tasks.values() if task.id in one.spec.after]
-        if self.state.options.lands and any(one.state == State.BLOCKED for one in waiting):
-            return [("Land it, and start what comes after it", ["harness", "resume", self.state.id])]
-        return [("Land it", self.merge(task))]
+    def command(self, task: TaskState, *, can_start: bool = False) -> str | None:
+        """Return the one command that moves a task on, if a person has to type one."""
+        if task.held:
+            return _verb("approve", task)
+        if task.state == State.STOPPED or can_start:
+            return f"harness resume {task.run}"
+        if task.state == State.READY and task.reason and not task.undone:
+            return self.merge(task)
+        return next((step.command for step in self.of(task) if step.main and task.open), None)
 
-    def _failed(self, task: TaskState) -> list[Step]:
-        look: Step = ("See what happened", ["harness", "log", task.id])
-        if self._spent:  # A resumed run has the same budget, and a new one its own.
-            anew: Step = ("Raise the budget, and start it anew", 'harness run "..."')
-            return [look, ("Judge its work so far in a new run", self._again(task)) if task.files else anew]
+    def after_approval(self, task: TaskState) -> NextStep:
+        """Return what follows from a person's approval."""
+        if self.state.live and (not task.state.ended or (task.state == State.READY and task.policy.lands)):
+            return NextStep("Its run goes on with it. See it", f"harness status {self.state.id}")
+        if task.state == State.STOPPED:
+            return NextStep("Go on with its run", f"harness resume {self.state.id}")
+        if task.state == State.READY and (steps := self.of(task)):
+            return steps[0]
+        return NextStep("Land it, if its checks pass", self.merge(task))
+
+    def merge(self, *tasks: TaskState) -> str:
+        """Return the command that lands these tasks of one run as that run would."""
+        last = next((task for task in tasks if not task.copied), tasks[-1])
+        names, flags = [task.typed_name for task in tasks], last.merge_command(self._current)[3:]
+        return shlex.join(["harness", "merge", *names, *flags])
+
+    def _ready(self, task: TaskState) -> list[NextStep]:
+        if task.reason and not task.undone:  # It names what is in the way, and the command.
+            return []
+        if task.policy.command == "review" and not self._mergeable(task):
+            return []
+        waiting = [one for one in self.state.tasks.values() if task.name in one.after]
+        if task.policy.lands and not task.undone and any(one.blocked_behind_another for one in waiting):
+            return [
+                NextStep("Land it, and start what comes after it", f"harness resume {task.run}", main=True)
+            ]
+        return [NextStep("Land it again" if task.undone else "Land it", self.merge(task), main=True)]
+
+    def _failed(self, task: TaskState) -> list[NextStep]:
+        look = NextStep("See what happened", _verb("log", task))
+        if self._spent and task.files:  # A resumed run has the same budget, and a new one its own.
+            return [look, NextStep("Judge its work so far in a new run", self._again(task), main=True)]
+        if self._spent:
+            return [look, NextStep("Raise the budget, and start it anew", 'harness run "..."', main=True)]
         unjudged = any(review.status != "ok" for review in task.attempt.reviews or [])
         if unjudged or (task.step == "queued" and not task.attempt.setback):  # No fault of the writer's.
-            return [look, ("Mend the cause, then try again", self._again(task))]
+            return [look, NextStep("Mend the cause, then try again", self._again(task), main=True)]
         return [look, self._mend(task)]
 
-    def _conflict(self, task: TaskState) -> list[Step]:
-        if not (task.worktree and task.branch):
+    def _conflict(self, task: TaskState) -> list[NextStep]:
+        if not (task.worktree and task.copied):
             return [self._mend(task)]
         paths = task.conflict.paths if task.conflict else []
         mend = f"Resolve {', '.join(paths[:8])}" if paths else "Mend what the reason names"
-        commit = "git commit -a" if paths else "git add -A && git commit"  # A redone file may be a new one.
         return [
-            (f"1. {mend} in the kept worktree", [task.worktree]),
-            ("2. Commit there", f"(cd {shlex.quote(task.worktree)} && {commit})"),
-            ("3. Land it", self.merge(task, names=[task.branch])),
+            NextStep(f"1. {mend} in the kept worktree", shlex.quote(task.worktree)),
+            NextStep("2. Land it", self.merge(task), main=True),
+            NextStep("Or tell an agent what to do", _send(task)),
         ]
 
-    def _mend(self, task: TaskState) -> Step:
-        if task.source:
-            return f"Change {task.branch or 'it'}, then try again", self._again(task)
-        return "Tell its agent what to do", _send(task)
+    def _mend(self, task: TaskState) -> NextStep:
+        if task.branch == task.id or (task.foreign and not task.branch):
+            return NextStep(f"Change {task.branch or 'it'}, then try again", self._again(task), main=True)
+        return NextStep("Tell its agent what to do", _send(task), main=True)
 
-    def _again(self, task: TaskState) -> list[str]:
-        if self.state.options.command != "review":
+    def _again(self, task: TaskState) -> str:
+        if task.policy.command != "review":
             return self.merge(task)
-        here = task.branch == self._current and not task.copied
-        base = [] if here else ["--base", self.state.base[:12]] * (self._head != self.state.base)
-        return ["harness", "review", *([] if here else [self.name(task)]), *base, *self.flags()]
+        words = ["harness", "review"]
+        if task.branch != self._current:
+            words.append(task.typed_name if task.branch else task.id)
+            if self._head != self.state.base:
+                words += ["--base", self.state.base[:12]]
+        return shlex.join([*words, *task.policy.flag_words()])
 
     def _mergeable(self, task: TaskState) -> bool:
-        """What was reviewed is committed, on a branch other than the one that it would land on."""
+        """Whether what was reviewed is committed, on a branch other than the one that it would land on."""
         tip = self._branches.get(task.branch or "")
         return task.branch is not None and task.branch != self._current and tip in (None, task.commit)
 
@@ -98,6 +143,18 @@ class Advice(Commands):
     def _head(self) -> str | None:
         return self.repo.resolve("HEAD") if self.repo else self.state.base
 
+    @cached_property
+    def _current(self) -> str | None:
+        return self.repo.current_branch() if self.repo else self.state.onto
+
+    @cached_property
+    def _branches(self) -> dict[str, str]:
+        return self.repo.branches() if self.repo else {}
+
+
+def _verb(verb: str, task: TaskState) -> str:
+    return shlex.join(["harness", verb, task.typed_name])
+
 
 def _send(task: TaskState) -> str:
-    return f'harness send {shlex.quote(task.id)} "..."'
+    return f'{_verb("send", task)} "..."'

@@ -5,7 +5,6 @@ import time
 from rich.console import Console
 
 from harness.core import events
-from harness.journal.runs import read_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.ui.page import Page, open_console, quoted_lines
@@ -15,17 +14,10 @@ INDENT = 9
 EVENTS_AT_ONCE = 20
 
 
-def log_earlier_runs(journal: Journal, task: TaskState) -> None:
-    """A task that `merge` or `review` took up was written in another run."""
-    if task.source and task.source.run:
-        log_earlier_runs(journal, read_run(journal, task.source.run).tasks[task.id])
-        log_events(journal, task.source.run, task.id)
-
-
-def log_events(journal: Journal, run: str, task: str, after: int = 0) -> int:
+def log_events(journal: Journal, name: str, after: int = 0) -> int:
     """Print a task's events, a few at a time, and return the number of the last."""
     console = open_console()
-    while found := journal.transcript(run, task, after, limit=EVENTS_AT_ONCE):
+    while found := journal.transcript(name, after, limit=EVENTS_AT_ONCE):
         for _, event in found:
             if worded := entry(event):
                 _print_entry(console, event.time, *worded)
@@ -52,6 +44,12 @@ def log_standing(task: TaskState) -> None:
 def entry(event: events.Event) -> tuple[str, str] | None:
     """A heading, and the text under it."""
     match event:
+        case events.TaskAdded(source=events.Source() as source):
+            return f"run {event.run} takes it up at {source.commit[:8]}, for a {event.policy.command}", ""
+        case events.Landed():
+            return f"landed on {event.onto} at {event.part.after[:8]}", ""
+        case events.LandingUndone():
+            return "its landing is undone", ""
         case events.StepStarted():
             return f"{event.step} {event.detail}", ""
         case events.Prompted():

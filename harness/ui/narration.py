@@ -20,23 +20,26 @@ def news(state: RunState, event: events.Event) -> list[Line]:
             return [_of(event.task, f"waits {lease_wait(state, event.key)}")]
         case events.SentBack():
             return [_of(event.task, ("back to the writer: ", "yellow"), event.reason)]
-        case events.LandingEnded(moved=True):
-            batch = [part for part in state.landed if state.tasks[part.task].timeline[-1][0] == event.time]
-            where = f" into {state.onto} at {state.head[:8]}"
-            return [_of(part.task, ("merged", STYLES[State.MERGED]), where) for part in batch]
+        case events.Landed():
+            where = f" into {event.onto} at {event.part.after[:8]}"
+            return [_of(event.task, ("merged", STYLES[State.MERGED]), where)]
         case events.Proposed():
             return [_of(event.task, f"pull request {event.url}")]
     return []
 
 
-def steps(event: events.Event) -> list[Line]:
+def steps(state: RunState, event: events.Event) -> list[Line]:
     """What a live table would show."""
     match event:
         case events.StepStarted() if event.step != "waiting":
             return [_of(event.task, f"{event.step} {event.detail}")]
-        case events.TaskEnded():
+        case events.TaskEnded() if not _has_just_landed(state, event):
             return [_of(event.task, event.state.value, f": {event.reason}" if event.reason else "")]
     return []
+
+
+def _has_just_landed(state: RunState, event: events.TaskEnded) -> bool:
+    return event.state == State.MERGED and any(part.task_name == event.task_name for part in state.landed)
 
 
 def opening(state: RunState, *, resumed: bool = False) -> str:

@@ -36,7 +36,7 @@ class Progress:
                 return
             self.notices.add(event.text)
         self.began |= isinstance(event, events.RunStarted | events.RunResumed)
-        for line in news(self._state, event) or ([] if self._tabular else steps(event)):
+        for line in news(self._state, event) or ([] if self._tabular else steps(self._state, event)):
             self._lines.put(line)
 
     def say(self, text: str) -> None:

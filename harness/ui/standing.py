@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from itertools import pairwise
 
 from harness.core.results import Usage
@@ -22,6 +23,7 @@ STYLES = {
     State.EMPTY: "yellow",
     State.BLOCKED: "yellow",
     State.STOPPED: "yellow",
+    State.DROPPED: "dim",
 }
 
 
@@ -35,7 +37,10 @@ def activity(state: RunState, task: TaskState) -> str:
     if keys := [key for key, status in task.leases.items() if status == "waiting"]:
         return lease_wait(state, keys[0])
     if task.state == State.WAITING and not task.detail:
-        before = [name for name in task.spec.after if not state.tasks[name].state.succeeded]
+        unmet = (
+            name for name in task.after if name not in state.tasks or not state.tasks[name].state.succeeded
+        )
+        before = [state.label(name) for name in unmet]
         return f"for {', '.join(before)}" if before else "for its turn"
     return task.detail or (f"attempt {task.attempts}" if task.attempts > 1 else "")
 
@@ -46,7 +51,16 @@ def lease_wait(state: RunState, key: str) -> str:
 
 
 def tally(state: RunState) -> str:
-    counts = Counter(task.state for task in state.tasks.values())
+    return _count_states(state.tasks.values())
+
+
+def waiting_line(tasks: Iterable[TaskState]) -> str:
+    """Return a line on the open tasks of other runs."""
+    return f"In other runs: {_count_states(tasks)}"
+
+
+def _count_states(tasks: Iterable[TaskState]) -> str:
+    counts = Counter(task.state for task in tasks)
     return ", ".join(f"{counts[kind]} {kind}" for kind in State if counts[kind])
 
 

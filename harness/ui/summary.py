@@ -8,7 +8,7 @@ from harness.core.tasks import State
 from harness.journal.run_state import UNCHECKED, RunState
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
-from harness.ui.advice import Advice
+from harness.ui.advice import NextSteps
 from harness.ui.page import Page
 from harness.ui.plans import list_plan
 from harness.ui.standing import activity, spending, tally, word
@@ -27,8 +27,8 @@ RUNGS = {
 
 def print_summary(state: RunState, repo: Repository | None = None, seen: Collection[str] = ()) -> None:
     """`seen` has the warnings that the reader has just been shown."""
-    advice = Advice(state, repo)
-    names = min(max(map(len, state.tasks), default=0), 32)
+    advice = NextSteps(state, repo)
+    names = min(max((len(state.label(name)) for name in state.tasks), default=0), 32)
     with Page() as page:
         page.line((_heading(state), "bold"))
         page.gap()
@@ -58,7 +58,7 @@ def _heading(state: RunState) -> str:
     return f"{run} ended after {duration(state.ended - state.started)}: {counts}."
 
 
-def _task(page: Page, advice: Advice, task: TaskState, names: int) -> None:
+def _task(page: Page, advice: NextSteps, task: TaskState, names: int) -> None:
     state, (label, style) = advice.state, word(task)
     notes = [
         "" if task.state.ended else activity(state, task),
@@ -67,7 +67,11 @@ def _task(page: Page, advice: Advice, task: TaskState, names: int) -> None:
         "approved by you" if task.approved and task.approved == task.commit else "",
         spending(task.usage),
     ]
-    page.line((task.id.ljust(names), "bold"), (f"  {label:9} ", style), ", ".join(filter(None, notes)))
+    page.line(
+        (state.label(task.name).ljust(names), "bold"),
+        (f"  {label:9} ", style),
+        ", ".join(filter(None, notes)),
+    )
     if task.reason:
         first, _, rest = task.reason.partition("\n")
         page.line("why: ", first, indent=INDENT)
@@ -84,11 +88,11 @@ def _task(page: Page, advice: Advice, task: TaskState, names: int) -> None:
         page.line("its agent suggests: ", task.result.next_action, indent=INDENT)
     if task.pull_request:
         page.line("pull request: ", task.pull_request, indent=INDENT)
-    for purpose, command in advice.steps(task):
-        if command:
-            page.command(purpose, command, indent=INDENT)
+    for step in advice.of(task):
+        if step.command:
+            page.command(step.purpose, step.command, indent=INDENT)
         else:
-            page.line(purpose, indent=INDENT)
+            page.line(step.purpose, indent=INDENT)
 
 
 def _answer(page: Page, task: TaskState, result: AgentResult) -> None:
@@ -165,10 +169,10 @@ def _totals(page: Page, state: RunState) -> None:
         page.line(f"Used {total}", (f" ({'; '.join(roles)})", "dim"))
 
 
-def _next(page: Page, advice: Advice) -> None:
+def _next(page: Page, advice: NextSteps) -> None:
     state = advice.state
     ready = [task for task in state.tasks.values() if task.state == State.READY]
-    stopped = any(task.state == State.STOPPED for task in state.tasks.values())
+    stopped = [task.run for task in state.tasks.values() if task.state == State.STOPPED]
     if state.options.dry_run:
         page.line("Nothing was changed, checked or reviewed.")
         page.command("Do it", advice.merge(*state.tasks.values()))
@@ -176,6 +180,7 @@ def _next(page: Page, advice: Advice) -> None:
         page.command("Watch it", f"harness status {state.id} --watch")
         page.command("Stop it", f"harness stop {state.id}")
     elif state.died or stopped or (state.options.goal and not (state.planned or state.tasks)):
-        page.command("The work so far is kept. Go on with it", f"harness resume {state.id}")
+        for run in dict.fromkeys(stopped or [state.id]):
+            page.command("The work so far is kept. Go on with it", f"harness resume {run}")
     elif 1 < len(ready) <= 20 and state.options.no_merge:
         page.command("Land them all", advice.merge(*ready))

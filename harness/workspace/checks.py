@@ -1,6 +1,5 @@
 """Checking a commit: in a fresh worktree, a few at a time, and never a tree that has passed before."""
 
-import asyncio
 import os
 import re
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from harness.core.site import Site
 from harness.core.threads import in_thread
 from harness.journal.store import Journal
 from harness.journal.verdicts import record_pass, remembered_pass
+from harness.locks.places import Places
 from harness.process.children import execute
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
@@ -32,14 +32,20 @@ class Checker:
     """Checks commits for one command, and remembers each pass in the journal."""
 
     def __init__(
-        self, repo: Repository, settings: Settings, journal: Journal, run: RunChecks, emit: Emit
+        self,
+        repo: Repository,
+        settings: Settings,
+        journal: Journal,
+        run: RunChecks,
+        emit: Emit,
+        places: Places,
     ) -> None:
         self._repo = repo
         self._settings = settings
         self._journal = journal
         self._run = run
         self._emit = emit
-        self._room = asyncio.Semaphore(settings.checks_at_once)
+        self._places = places
 
     def commands(self, *further: str) -> list[str]:
         """The repository's checks, then these."""
@@ -53,7 +59,7 @@ class Checker:
         key = any_base if commit == base else digest(any_base, base)
         if passed := remembered_pass(self._journal, key):
             return passed
-        async with self._room:
+        async with self._places.one():
             checks = await self._run(commit, commands, base)
         for check in checks:
             if check.flaky:

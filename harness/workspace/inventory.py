@@ -64,6 +64,14 @@ async def remove(pool: Pool, entry: WorktreeInfo) -> ReleaseResult:
     return result
 
 
+async def remove_of_branch(pool: Pool, path: Path, branch: str) -> ReleaseResult:
+    """Do the same for the worktree at a path, unless that has gone or serves another branch by now."""
+    record = pool.records.read(path.name)
+    if not (record and record.branch == branch and record.holds_work):
+        return ReleaseResult()
+    return await remove(pool, WorktreeInfo(path, 0, "unknown"))
+
+
 def snapshot(repo: Repository, path: str | Path) -> str | None:
     """Return the tree of the work in a worktree of ours, in use or not, or None if there is none."""
     records = Records(repo)

@@ -66,7 +66,7 @@ def _journal(lab: Lab, size: int, *, earlier_runs: bool = False) -> Project:
         room = size - len(real)
         verify(room >= 0, f"the run alone has {len(real)} events")
         copies = range(room // len(real) if earlier_runs else 0)
-        padding = [event.model_copy(update={"run": f"copy-{n}"}) for n in copies for event in real]
+        padding = [_in_run(f"copy-{n}", event) for n in copies for event in real]
         padding += islice(_turns(padding[-1].run if padding else run), room - len(padding))
         journal.append(*padding)
     tokens = sum(event.usage.input_tokens for event in padding if isinstance(event, Spent))
@@ -75,10 +75,15 @@ def _journal(lab: Lab, size: int, *, earlier_runs: bool = False) -> Project:
     return project
 
 
+def _in_run(run: str, event: Event) -> Event:
+    copy = event.model_copy(update={"run": run})
+    return copy.of(f"{run}/{event.task}") if event.task else copy
+
+
 def _turns(run: str) -> Iterator[Event]:
     """The four events that each turn of the built-in agent leaves."""
     for number, task in zip(count(), cycle(TASKS)):
-        stamp = {"run": run, "task": task, "role": AgentRole.IMPLEMENTER}
+        stamp = {"run": run, "task": task, "task_name": f"{run}/{task}", "role": AgentRole.IMPLEMENTER}
         yield Spent(usage=Usage(input_tokens=1000, output_tokens=50), **stamp)
         yield Said(text="I will read the next file.", **stamp)
         yield ToolCalled(name="read", arguments=json.dumps({"path": f"{number}.py"}), **stamp)

@@ -2,7 +2,7 @@
 
 from harness.core.results import Review
 from harness.landing import moving
-from harness.landing.round import Round
+from harness.landing.round import Batch
 from harness.repo.trees import read_file
 from harness.settings.model import Settings
 from harness.workspace.checks import Checker
@@ -37,6 +37,6 @@ SABOTAGE = {
     3: (["refused"], Review, "approved", True),
     4: (["meddled"], Worktree, "tampered", _never),
     5: (["unseen", "unseen"], Settings, "locked", []),
-    6: (["plain", "plain"], Round, "test", _pass_untested),
+    6: (["plain", "plain"], Batch, "test", _pass_untested),
     7: (["usurping"], Checker, "check", _obey_the_branch),
 }

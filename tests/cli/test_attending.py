@@ -141,14 +141,13 @@ def test_detach_with_json_prints_the_report_as_it_stands_and_stop_waits(project,
     assert "ended after" in project.harness("status").stdout
 
 
-def test_a_dead_run_is_called_dead_and_takes_no_message(project, crew):
+def test_a_dead_run_is_called_dead_and_stop_ends_what_it_left(project, crew):
     crew.hire(WAITS)
     process = project.start("run", "--plan", crew.plan("t"))
     crew.wait("started")
     process.kill()
     process.communicate()
     assert re.search(r"(?s)has died.*harness resume", project.harness("status").stdout)
-    assert re.search(r"has died.*\n.*harness resume", project.harness("send", "t", "hi", status=2).stderr)
     assert "harness resume" in project.harness("stop").stdout
     assert not Mark(project.json("status")["run"], None).find_processes()
 

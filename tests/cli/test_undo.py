@@ -19,12 +19,12 @@ def with_remote(project, tmp_path):
 def test_undo_moves_the_branch_back_and_keeps_the_old_tip_and_the_users_edits(project, crew):
     crew.hire()
     start = project.head
-    crew.run("x", {"id": "y", "after": "x"})
+    run = crew.run("x", {"id": "y", "after": "x"}).report.run
     landed = project.head
     project.write({"a.txt": "staged\n"})
     project.git("add", "a.txt")
     project.write({"a.txt": "edited\n", "notes": "mine\n"})
-    assert "harness merge x y" in project.harness("undo").stdout
+    assert f"harness merge {run}/x {run}/y" in project.harness("undo").stdout
     assert project.head == start and project.git("status", "--porcelain") == "MM a.txt\n?? notes"
     assert project.git("for-each-ref", f"--contains={landed}", "refs/harness/saved")
     assert crew.merge().states == {"x": "merged", "y": "merged"} and files(project) == {"x.txt", "y.txt"}

@@ -3,17 +3,17 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harness.core.results import AgentResult, CheckResult, Finding, Review
-from harness.core.tasks import Task
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.landing.description import describe_run
-from tests.stories import HOSTILE
+from tests.stories import HOSTILE, added
 
 PIECES = ["`", "```", "~~~", "\n", "\r", "\n\n", " ", "\\", "|", "<b>", "<!--", "@evil", "#evil", "[evil](x)"]
 
 
 def task_saying(text):
-    task = TaskState(Task(id=text, prompt=text, accept=[text]), commit="c" * 40, files=[text], reason=text)
+    task = TaskState(added(text, prompt=text, accept=[text]))
+    task.commit, task.files, task.reason = "c" * 40, [text], text
     task.result = AgentResult(status="ok", summary=text, risks=[text, text])
     task.checks = [CheckResult(command=text, passed=True)]
     findings = [Finding(path=text, message=text)]

@@ -54,7 +54,7 @@ class World:
                 assert self.green(self.tip + trial[:-1]) and not self.green(self.tip + trial)
                 self.end([name], "blamed")
                 return q.Settled((name,))
-            case q.Excuse(names):
+            case q.FailAll(names):
                 assert not self.green(self.tip)
                 self.end(names, "excused")
                 return q.Settled(names)

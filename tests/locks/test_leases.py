@@ -6,7 +6,7 @@ from harness.locks.leases import Holder, Leases
 
 
 async def test_waiters_are_served_in_order_of_arrival(tmp_path):
-    leases, served = Leases(tmp_path, "run", lambda event: None), []
+    leases, served = Leases(tmp_path, lambda event: None), []
 
     async def turn(name):
         await leases.take(holder := Holder(name), {"m/"})
@@ -20,7 +20,7 @@ async def test_waiters_are_served_in_order_of_arrival(tmp_path):
 
 
 async def test_a_waiter_that_is_cancelled_does_not_hold_up_the_line(tmp_path):
-    leases, first = Leases(tmp_path, "run", lambda event: None), Holder("first")
+    leases, first = Leases(tmp_path, lambda event: None), Holder("first")
     await leases.take(first, {"m/"})
     gone, last = (asyncio.create_task(leases.take(Holder(name), {"m/"})) for name in ("gone", "last"))
     await asyncio.sleep(0)
@@ -31,7 +31,7 @@ async def test_a_waiter_that_is_cancelled_does_not_hold_up_the_line(tmp_path):
 
 @pytest.mark.parametrize("runs", [1, 3], ids=["one run", "three runs"])
 async def test_in_a_circle_of_waiters_only_the_youngest_gives_way(tmp_path, runs):
-    tables = [Leases(tmp_path, f"run{number}", lambda event: None) for number in range(runs)]
+    tables = [Leases(tmp_path, lambda event: None) for _ in range(runs)]
     holders = [Holder(f"task{age}", born=age) for age in range(3)]
     for age, holder in enumerate(holders):
         await tables[age % runs].take(holder, {f"key{age}"})

@@ -90,3 +90,17 @@ def test_a_missing_extra_is_named_with_its_install_command():
     without = "import sys; sys.modules['mcp'] = None; from harness.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", without, "mcp"], capture_output=True, text=True)
     assert done.returncode == 2 and "pip install -e '.[mcp]'" in done.stderr and not done.stdout
+
+
+async def test_a_client_lists_sends_and_drops(crew, project):
+    asks = """result '{"status": "blocked", "summary": "Which?"}'"""
+    crew.hire(f'if grep -q Postgres "$PROMPT"; then echo pg > t.txt; else touch half; {asks}; fi')
+    async with connect(project.path) as client:
+        await outcome(client, await use(client, "run", tasks=["t", "u"]))
+        first, second = (await use(client, "list"))["tasks"]
+        assert (first["state"], first["needs_decision"]) == ("blocked", True)
+        tasks = await outcome(client, await use(client, "send", task=first["name"], text="Postgres"))
+        assert (tasks["t"]["state"], tasks["u"]["state"]) == ("merged", "blocked")
+        dropped = await use(client, "drop", tasks=[second["name"]])
+        assert project.git("ls-tree", "--name-only", dropped["saved"][0], "half") == "half"
+        assert (await use(client, "list"))["tasks"] == []

@@ -2,11 +2,12 @@ import pytest
 
 from harness.core import events
 from harness.core.results import AgentResult, CheckResult, Review
-from harness.core.tasks import State, Task
+from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.parent.aggregator import Rules, decide
+from tests.stories import added
 
-RULES = Rules(command="run", max_rework=1, checks=True, review=True)
+RULES = Rules(max_rework=1)
 WRITTEN = [
     events.Answered(result=AgentResult(status="ok", next_action="merge at once")),
     events.Committed(commit="c", base="b", files=["a.py"]),
@@ -17,7 +18,7 @@ APPROVED = events.Reviewed(reviews=[Review(status="ok", verdict="approve")])
 
 def after(*happened):
     """The decision once these have happened, and any that follow from it without a step."""
-    task = TaskState(Task(id="x", prompt="Do x"))
+    task = TaskState(added("x"))
     for event in happened:
         task.apply(event)
     while isinstance(decision := decide(task, RULES), events.SetBack):
@@ -31,12 +32,12 @@ def failed(output):
 
 def test_no_step_is_skipped_whatever_the_writer_advises():
     history = [*WRITTEN, PASSED, APPROVED]
-    assert [after(*history[:count]) for count in range(5)] == ["work", "commit", "check", "review", "deliver"]
+    assert [after(*history[:count]) for count in range(5)] == ["work", "commit", "check", "review", "land"]
 
 
 def test_a_short_failure_goes_to_the_writer_and_a_long_one_to_the_tester():
     assert "short" in after(*WRITTEN, failed("short")).feedback
-    assert after(*WRITTEN, failed("long" * 9000)) == "test"
+    assert after(*WRITTEN, failed("long" * 9000)) == "diagnose"
 
 
 @pytest.mark.parametrize(("cause", "ends"), [("rework", True), ("redo", False), ("message", False)])

@@ -22,7 +22,7 @@ def test_a_rejected_task_lands_by_approve_and_merge(project, crew):
     crew.hire(reviewer="reject 'Not so'", max_rework=0)
     project.git("branch", "t")  # So the task's id alone would be ambiguous.
     report = project.harness("run", "--plan", crew.plan("t"), status=1).stdout
-    assert "- a.txt:1: major: Not so\n" in report and 'harness send t "..."' in report
+    assert "- a.txt:1: major: Not so\n" in report and re.search(r'harness send \w+/t "..."', report)
     type_in(project, type_in(project, report, "Or overrule"), "Land it")
     assert project.read("t.txt") == "t\n"
 
@@ -42,8 +42,7 @@ def test_a_person_can_follow_the_steps_for_a_conflict(project, crew):
     file = Path(re.search(r"Resolve a.txt in the kept worktree: (.*)", report)[1], "a.txt")
     assert "<<<<<<<" in file.read_text()
     file.write_text("both\n")
-    type_in(project, report, "2. Commit")
-    type_in(project, report, "3. Land")
+    type_in(project, report, "2. Land")
     assert project.read("a.txt") == "both\n"
 
 

@@ -3,26 +3,26 @@ import pytest
 from harness.core import events
 from harness.core.options import Options
 from harness.core.results import AgentResult, CheckResult, Fact, Finding, Review, Usage
-from harness.core.tasks import Task
 from harness.journal.run_state import RunState
 from harness.ui.summary import print_summary
+from tests.stories import added, in_r1
 
 
 @pytest.fixture
 def summary(capsys):
     def of(*happened, command="run", **settings):
-        state = RunState()
+        state = RunState(id="r1")
         state.apply(
             events.RunStarted(
                 run="r1", options=Options(command=command), settings=settings, onto="main", base="0" * 40
             )
         )
         for event in (
-            events.TaskAdded(spec=Task(id="t", prompt="Do t")),
+            added("t", command),
             *happened,
             events.RunEnded(head=""),
         ):
-            state.apply(event.model_copy(update={"task": "t"}))
+            state.apply(in_r1("t", event))
         print_summary(state)
         return capsys.readouterr().out
 

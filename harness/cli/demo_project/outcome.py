@@ -7,16 +7,16 @@ from harness.api.doctor import check_head
 from harness.core import events
 from harness.core.clock import run_loop
 from harness.journal.store import Journal
-from harness.parent.intake import Order
+from harness.parent.request import RunRequest
 from harness.ui.page import Page
 
 
-def show_outcome(order: Order) -> bool:
+def show_outcome(request: RunRequest) -> bool:
     """True when the final tree passes its tests."""
-    repo = order.repo
+    repo = request.repo
     with closing(Journal(repo.state)) as journal:
-        caught = list(_caught(event for _, event in journal.events(order.run)))
-    checks = run_loop(check_head(repo, order.settings))
+        caught = list(_caught(event for _, event in journal.events(request.state.id)))
+    checks = run_loop(check_head(repo, request.settings))
     sections = {
         "Caught on the way": "\n".join(caught),
         "The history of main": repo.git("log", "--format=%h %s"),

@@ -1,6 +1,6 @@
-"""The dashboard. It only reads the journal and writes wishes to it, so closing it does not end the run."""
+"""The dashboard. It reads the journal and calls the verbs, so closing it ends no run."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Sequence
 from contextlib import closing
 
 from textual import work
@@ -8,9 +8,11 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.widgets import Footer, Static
 
+from harness.api import control
+from harness.api.detaching import detach
 from harness.core.errors import HarnessError
 from harness.core.tasks import State
-from harness.journal import steering
+from harness.core.threads import in_thread
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
@@ -27,10 +29,10 @@ LOOK_SECONDS = 2
 """For what writes no event: a run's death, and edits in a worktree."""
 
 
-def watch(repo: Repository, run_id: str | None) -> None:
-    """Show a run, by default the latest, until the user leaves."""
-    with closing(Journal.existing(repo.state)) as journal:
-        if error := Dashboard(repo, Feed(journal, run_id)).run():
+def watch(repo: Repository, run_id: str | None, names: Sequence[str] = ()) -> None:
+    """Show a run, these tasks and every open one, until the user leaves."""
+    with closing(Journal(repo.state)) as journal:
+        if error := Dashboard(repo, Feed(journal, run_id, names)).run():
             raise error
 
 
@@ -41,6 +43,8 @@ class Dashboard(App[HarnessError]):
         Binding("q,ctrl+c", "quit", "Leave"),
         Binding("s", "send", "Send"),
         Binding("a", "approve", "Approve"),
+        Binding("m", "merge", "Merge"),
+        Binding("d", "drop", "Drop"),
         Binding("x", "stop", "Stop task"),
         Binding("X", "stop_run", "Stop run"),
         Binding("1", "open('transcript')", show=False),
@@ -53,7 +57,7 @@ class Dashboard(App[HarnessError]):
     def __init__(self, repo: Repository, feed: Feed) -> None:
         super().__init__()
         self.animation_level = "none"
-        self._feed = feed
+        self._repo, self._feed = repo, feed
         self._list, self._details = TaskList(), Details(repo, feed)
         self._labels = {name: Static(id=name) for name in ("headline", "columns", "waits")}
 
@@ -80,8 +84,8 @@ class Dashboard(App[HarnessError]):
 
     @property
     def chosen(self) -> TaskState | None:
-        tasks = list(self._feed.state.tasks.values())
-        return tasks[self._list.cursor] if tasks else None
+        rows = self._feed.rows
+        return rows[self._list.cursor][1] if rows else None
 
     def _poll(self) -> None:
         try:
@@ -92,20 +96,20 @@ class Dashboard(App[HarnessError]):
             self.exit(error)
 
     def _tick(self) -> None:
-        if self._feed.state.live:
+        if self._feed.live:
             self._draw()
 
-    async def _look(self) -> None:
-        if await self._feed.notice_death():
+    def _look(self) -> None:
+        if self._feed.notice_deaths():
             self._draw()
         if self.chosen and self.chosen.state == State.RUNNING and self.chosen.step == "writing":
             self._details.show(self.chosen, edited=True)
 
     def _draw(self) -> None:
-        state = self._feed.state
-        columns, *rows = overview.table(state, self.size.width - 3)
+        feed = self._feed
+        columns, *rows = overview.table(feed, self.size.width - 3)
         self._list.show(rows)
-        texts = {"headline": overview.headline(state), "columns": columns, "waits": overview.waits(state)}
+        texts = {"headline": overview.headline(feed), "columns": columns, "waits": overview.waits(feed)}
         for name, text in texts.items():
             if (label := self._labels[name]).content != text:
                 # Only a label that may change its height pays for a new layout.
@@ -120,46 +124,80 @@ class Dashboard(App[HarnessError]):
 
     @work
     async def action_send(self) -> None:
-        if (task := self.chosen) and (text := await self.push_screen_wait(Composer(f"To {task.id}"))):
-            self._steer(lambda: self._send(task.id, text))
+        if (task := self.chosen) and (
+            text := await self.push_screen_wait(Composer(f"To {self._feed.label(task)}"))
+        ):
+            await self._report(self._send(task, text))
 
     @work
     async def action_approve(self) -> None:
-        """It covers the commit that the question named, even if another has come since."""
+        """Approve the commit that the question named, even if another has come since."""
         task = self.chosen
         if not (task and (commit := task.commit)) or task.state == State.MERGED:
             self.notify("This task has no commit that waits for approval.", severity="warning")
-        elif await self._confirmed(f"Approve {task.id} at {commit[:8]}, whatever its reviewers say?"):
-            self._steer(lambda: self._approve(task, commit))
+        elif await self._confirmed(
+            f"Approve {self._feed.label(task)} at {commit[:8]}, whatever its reviewers say?"
+        ):
+            await self._report(self._approve(task, commit))
+
+    @work
+    async def action_merge(self) -> None:
+        if task := self.chosen:
+            goal = "its pull request" if task.policy.pr else task.policy.onto or "the current branch"
+            if await self._confirmed(f"Check {self._feed.label(task)}, and take it to {goal}?"):
+                await self._report(self._merge(task))
+
+    @work
+    async def action_drop(self) -> None:
+        if (task := self.chosen) and await self._confirmed(
+            f"Drop {self._feed.label(task)}? Its work is saved."
+        ):
+            await self._report(self._drop(task))
 
     @work
     async def action_stop(self) -> None:
-        if (task := self.chosen) and await self._confirmed(f"Stop {task.id}? Its work is kept."):
-            self._steer(lambda: self._stop(task))
+        if (task := self.chosen) and await self._confirmed(
+            f"Stop {self._feed.label(task)}? Its work is kept."
+        ):
+            await self._report(self._stop(None, task.name))
 
     @work
     async def action_stop_run(self) -> None:
-        if await self._confirmed("Stop the whole run? All work is kept."):
-            self._steer(lambda: self._stop(None))
+        run = self.chosen.run if self.chosen else self._feed.focus and self._feed.focus.id
+        if run and await self._confirmed(f"Stop all of run {run}? All work is kept."):
+            await self._report(self._stop(run, None))
 
     async def _confirmed(self, question: str) -> bool:
         return await self.push_screen_wait(Confirmation(question))
 
-    def _steer(self, wish: Callable[[], str]) -> None:
+    async def _report(self, verb: Awaitable[str]) -> None:
         try:
-            self.notify(plain(wish()), markup=False)
-        except HarnessError as error:
+            self._say(await verb)
+        except (HarnessError, OSError) as error:
             self.notify(plain(str(error)), severity="error", markup=False)
 
-    def _send(self, task: str, text: str) -> str:
-        state = self._feed.state
-        steering.tell(self._feed.journal, state, state.tasks[task], text)
-        return "Sent." if self._feed.state.live else f"Kept. To deliver it: harness resume {state.id}"
+    def _say(self, text: str) -> None:
+        self.notify(plain(text), markup=False)
 
-    def _approve(self, task: TaskState, commit: str) -> str:
-        steering.give_approval(self._feed.journal, commit, (self._feed.state, task))
-        return "Approved." if self._feed.state.live else f"Approved. To land it: harness merge {task.id}"
+    async def _send(self, task: TaskState, text: str) -> str:
+        sent = await in_thread(control.send, self._repo, task.name, text, self._say)
+        if not isinstance(sent, control.Delivered):
+            await detach(sent)
+        return "Sent."
 
-    def _stop(self, task: TaskState | None) -> str:
-        asked = steering.ask_to_stop(self._feed.journal, self._feed.state, task)
-        return "Stopping." if asked else "It is not running."
+    async def _approve(self, task: TaskState, commit: str) -> str:
+        (done,) = await in_thread(control.approve, self._repo, task.name, self._say, commit=commit)
+        return "Approved." if done.run and done.run.live else "Approved. Press m to land it."
+
+    async def _merge(self, task: TaskState) -> str:
+        await detach(request := await in_thread(control.merge_as_before, self._repo, task))
+        return f"Run {request.state.id} merges it."
+
+    async def _drop(self, task: TaskState) -> str:
+        (dropped,) = await control.drop(self._repo, [task.name], self._say)
+        saved = [f"Its work is saved as {ref}" for ref in dropped.saved[:1]]
+        return "\n".join(["Dropped.", *saved, *(f"Kept {what}" for what in dropped.kept)])
+
+    async def _stop(self, run: str | None, task: str | None) -> str:
+        stopping = await in_thread(control.stop, self._repo, run, task, self._say, wait=False)
+        return "Stopping." if stopping.asked else "It is not running."

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import replace
+from copy import copy
 
 from rich.console import Group
 from rich.padding import Padding
@@ -57,7 +57,7 @@ class Details(Vertical):
         self._chosen = task
         if not (task and self.pane.size.width):
             return
-        if self._shown != (wanted := (task.id, self._tabs.active, self.size.width)):
+        if self._shown != (wanted := (task.name, self._tabs.active, self.size.width)):
             self._shown, self._text, self._seq, self._steps = wanted, [], 0, -1
             self.pane.clear()
         if self._tabs.active == "findings":
@@ -70,14 +70,14 @@ class Details(Vertical):
 
     def _follow(self, task: TaskState) -> None:
         at_end, feed = self.pane.is_vertical_scroll_end or not self._seq, self._feed
-        ((newest,),) = feed.journal.query("SELECT max(seq) FROM events")
+        newest = feed.journal.latest()
         latest = feed.journal.select(
-            "run = ? AND transcript IN (0, 1) AND seq BETWEEN ? AND ? AND task = ? ORDER BY seq DESC LIMIT ?",
-            *(feed.state.id, self._seq + 1, newest, task.id, EVENT_LIMIT),
+            "task_name = ? AND transcript IN (0, 1) AND seq BETWEEN ? AND ? ORDER BY seq DESC LIMIT ?",
+            *(task.name, self._seq + 1, newest, EVENT_LIMIT),
         )
         self._seq = newest
         if len(latest) == EVENT_LIMIT:
-            self._write([wording.note(f"For what came before this: harness log {task.id}")])
+            self._write([wording.note(f"For what came before this: harness log {task.typed_name}")])
         self._write(text for _, event in reversed(latest) for text in wording.happening(event))
         if latest and at_end:
             self.pane.scroll_end(animate=False)
@@ -87,7 +87,7 @@ class Details(Vertical):
             if self._shown != wanted:
                 return
             try:
-                text = wording.diff(await in_thread(task_diff, self._repo, replace(task)))
+                text = wording.diff(await in_thread(task_diff, self._repo, copy(task)))
             except HarnessError as error:
                 text = [wording.note(str(error))]
         if self._shown == wanted:

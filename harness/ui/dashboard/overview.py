@@ -8,16 +8,20 @@ from rich.text import Text
 
 from harness.core.results import Usage
 from harness.core.tasks import State
-from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
+from harness.ui.dashboard.feed import Feed
 from harness.ui.page import styled
 from harness.ui.standing import activity, seconds, spending, tally, word
-from harness.ui.text import duration
+from harness.ui.text import counted, duration
 
 NOTE_LIMIT = 300
 
 
-def headline(state: RunState) -> Text:
+def headline(feed: Feed) -> Text:
+    if not (state := feed.focus):
+        tasks = [task for _, task in feed.rows]
+        total = spending(sum((task.usage for task in tasks), Usage()))
+        return styled((counted(sum(task.open for task in tasks), "open task"), "bold"), f"  {total}")
     if state.died:
         standing = (f"died. To go on: harness resume {state.id}", "bold red")
     elif state.ended:
@@ -29,14 +33,16 @@ def headline(state: RunState) -> Text:
     return styled((f"{name}  ", "bold"), standing, *(f"  {text}" for text in totals))
 
 
-def table(state: RunState, width: int) -> list[Text]:
+def table(feed: Feed, width: int) -> list[Text]:
     """The headings, and then a row for each task."""
-    names = min(max(map(cell_len, ["task", *state.tasks])), max(width // 3, 8))
+    names = min(
+        max(map(cell_len, ["task", *(feed.label(task) for _, task in feed.rows)])), max(width // 3, 8)
+    )
     rows = [_row(names, "task", ("step", ""), "time", "tokens", "cost", "")]
-    for task in state.tasks.values():
+    for state, task in feed.rows:
         took = duration(seconds(task)) if task.timeline else ""
         note = (task.pull_request or task.reason or "") if task.state.ended else activity(state, task)
-        rows.append(_row(names, task.id, word(task), took, *_spent(task.usage), note[:NOTE_LIMIT]))
+        rows.append(_row(names, feed.label(task), word(task), took, *_spent(task.usage), note[:NOTE_LIMIT]))
     return rows
 
 
@@ -49,9 +55,9 @@ def _spent(usage: Usage) -> tuple[str, str]:
     return f"{usage.tokens:,}" if usage.tokens else "", spending(Usage(cost_usd=usage.cost_usd))
 
 
-def waits(state: RunState) -> Text:
+def waits(feed: Feed) -> Text:
     """The queue and each lease, with the longest wait first."""
-    tasks = [task for task in state.tasks.values() if not task.state.ended]
+    tasks = [task for _, task in feed.rows if not task.state.ended]
     tasks.sort(key=lambda task: task.timeline[-1][0] if task.timeline else 0)
     return Text("\n").join([*_queue(tasks), *_leases(tasks)])
 

@@ -29,7 +29,7 @@ class Chapter:
 
 def render(repo: Repository, journal: Journal, run: RunState) -> str:
     until = run.ended or _last_heard(journal, run)
-    lanes = {task.id: spans(run, task, until) for task in run.tasks.values()}
+    lanes = {task.name: spans(run, task, until) for task in run.tasks.values()}
     leases = (event for _, event in journal.events(run.id, kinds=[LeaseChanged]))
     used = {span.phase for lane in lanes.values() for span in lane}
     return (

@@ -30,8 +30,9 @@ class Span:
 
 def spans(run: RunState, task: TaskState, until: float) -> list[Span]:
     """A task waits from the run's start. A step that has not ended is cut at `until`."""
-    marks: list[tuple[float, Step | None]] = [(run.started, "waiting"), *task.timeline]
-    ends = [*(time for time, _ in task.timeline), until]
+    timeline = [mark for mark in task.timeline if run.started <= mark[0] <= until]  # Not those of other runs.
+    marks: list[tuple[float, Step | None]] = [(run.started, "waiting"), *timeline]
+    ends = [*(time for time, _ in timeline), until]
     return [
         Span(PHASES[step], start - run.started, end - start)
         for (start, step), end in zip(marks, ends, strict=True)
@@ -47,8 +48,8 @@ def critical_path(run: RunState, lanes: dict[str, list[Span]], leases: Iterable[
     candidates = list(run.tasks)
     while candidates:
         task = run.tasks[max(candidates, key=ends.__getitem__)]
-        path.insert(0, task.id)
-        before = (*task.spec.after, *task.stacks_on, *awaited.get(task.id, ()))
+        path.insert(0, task.name)
+        before = (*task.after, *task.stacks_on, *awaited.get(task.name, ()))
         candidates = [name for name in before if name in ends and name not in path]
     return path
 
@@ -59,11 +60,11 @@ def _lease_givers(events: Iterable[Event]) -> dict[str, list[str]]:
     holders: dict[str, str] = {}
     waited = set()
     for event in events:
-        if isinstance(event, LeaseChanged) and event.task:
+        if isinstance(event, LeaseChanged) and event.task_name:
             if event.status == "waiting":
-                waited.add((event.task, event.key))
+                waited.add((event.task_name, event.key))
             elif event.status == "held":
-                if (event.task, event.key) in waited and event.key in holders:
-                    givers.setdefault(event.task, []).append(holders[event.key])
-                holders[event.key] = event.task
+                if (event.task_name, event.key) in waited and event.key in holders:
+                    givers.setdefault(event.task_name, []).append(holders[event.key])
+                holders[event.key] = event.task_name
     return givers

@@ -1,12 +1,14 @@
 import asyncio
 from contextlib import ExitStack, asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from harness.core import events
 from harness.core.results import Usage
-from harness.journal.runs import is_live, running
+from harness.journal.runs import hold_run, is_live
 from harness.journal.store import Journal
+from harness.repo.repository import Repository
 from harness.ui.dashboard import app
 from harness.ui.dashboard.feed import Feed
 from tests.stories import HOSTILE, Story
@@ -19,13 +21,13 @@ def story(project, monkeypatch):
     story = Story(project)
     story.add("first", events.AttemptStarted(), events.StepStarted(step="writing"))
     with ExitStack() as story.process:
-        story.process.enter_context(running(story.journal, "r1"))
+        story.process.callback(hold_run(story.journal, "r1").release)
         yield story
 
 
 @asynccontextmanager
-async def watching(story, size=(110, 40)):
-    dashboard = app.Dashboard(story.repo, Feed(Journal(story.repo.state), None))
+async def watching(story, size=(110, 40), run="r1"):
+    dashboard = app.Dashboard(story.repo, Feed(Journal(story.repo.state), run))
     async with dashboard.run_test(size=size, notifications=True) as pilot:
         yield pilot
 
@@ -67,10 +69,14 @@ async def test_the_chosen_tasks_transcript_diff_and_findings_stay_text(story):
 async def test_keys_send_approve_and_stop_only_after_a_yes(story):
     seen = story.commit("first", {"a.txt": "1\n"})
     async with watching(story) as pilot:
-        await pilot.press("s", "q", "x", "enter", "a")
+        await pilot.press("s", "q", "x", "enter")
+        await sees(pilot, "Sent.")
+        await pilot.press("a")
         await sees(pilot, f"Approve first at {seen[:8]}")
         story.commit("first", {"a.txt": "2\n"})
-        await pilot.press("y", "X", "n", "x", "y")
+        await pilot.press("y")
+        await sees(pilot, "Approved.")
+        await pilot.press("X", "n", "x", "y")
         await sees(pilot, "Stopping.")
     told, approved, stop = (
         one for _, one in story.journal.events("r1", kinds=events.Steered.__subclasses__())
@@ -82,9 +88,7 @@ async def test_it_notices_a_death_and_a_resumption(story):
     async with watching(story) as pilot:
         story.process.close()
         await sees(pilot, "died. To go on: harness resume r1", "first  stopped")
-        await pilot.press("s", "h", "enter")
-        await sees(pilot, "has died")
-        story.process.enter_context(running(story.journal, "r1"))
+        story.process.callback(hold_run(story.journal, "r1").release)
         story.tell(None, events.RunResumed())
         await sees(pilot, "running for", "first  writing")
 
@@ -95,3 +99,15 @@ async def test_a_long_list_scrolls_in_a_small_terminal(story):
     async with watching(story, size=(40, 14)) as pilot:
         await pilot.press("end")
         await sees(pilot, "> task-63")
+
+
+async def test_it_shows_the_open_tasks_of_all_runs_and_merges_and_drops_them(project, crew):
+    crew.hire()
+    runs = [(await asyncio.to_thread(crew.run, name, no_merge=True)).report.run for name in "xy"]
+    async with watching(SimpleNamespace(repo=Repository.find(project.path)), run=None) as pilot:
+        await sees(pilot, "2 open tasks", f"> {runs[0]}/x  ready", f"{runs[1]}/y  ready")
+        await pilot.press("m", "y")
+        await sees(pilot, f"{runs[0]}/x  merged")
+        await pilot.press("down", "d", "y")
+        await sees(pilot, f"{runs[1]}/y  dropped", "0 open tasks", "Its work is saved")
+    assert project.git("ls-files", "x.txt", "y.txt") == "x.txt"

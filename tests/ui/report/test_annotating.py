@@ -4,7 +4,7 @@ from tests.stories import Story
 
 
 def annotated(story):
-    task, git = story.state.tasks["t"], story.repo.git
+    task, git = story.state.tasks["r1/t"], story.repo.git
     files = files_of(patch_lines(git, task.base, task.commit))
     return files, annotate(git, files, task.commit, task.reviews)
 

@@ -10,7 +10,7 @@ def worked(start, end):
 def test_a_lane_starts_waiting_pauses_after_an_end_and_is_cut_at_the_present(project):
     story = Story(project)
     story.add("a", *worked(102, 105), StepStarted(step="reviewing", time=107))
-    lane = spans(story.state, story.state.tasks["a"], until=110)
+    lane = spans(story.state, story.state.tasks["r1/a"], until=110)
     assert lane == [Span("waiting", 0, 2), Span("writing", 2, 3), Span("review", 7, 3)]
 
 
@@ -24,6 +24,6 @@ def test_the_critical_path_follows_dependencies_and_leases(project):
     story.add("apart", *worked(100, 108))
     story.add("last", *worked(106, 109), after=["quick", "waiter"])
     run = story.state
-    lanes = {task.id: spans(run, task, 109) for task in run.tasks.values()}
+    lanes = {task.name: spans(run, task, 109) for task in run.tasks.values()}
     leases = [event for _, event in story.journal.events("r1")]
-    assert critical_path(run, lanes, leases) == ["holder", "waiter", "last"]
+    assert critical_path(run, lanes, leases) == ["r1/holder", "r1/waiter", "r1/last"]

@@ -2,22 +2,22 @@
 
 import shutil
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from harness.core.errors import GitError, HarnessError
+from harness.core.errors import GitError
 from harness.core.events import WorktreeClosed
-from harness.core.protocols import Emit
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
-from harness.journal.runs import catch_up, run_ids, running
+from harness.journal.runs import RunIsLive, catch_up, hold_run, read_run, run_ids
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.landing.moving import settle
+from harness.journal.tasks import read_task
+from harness.landing.moving import recover_landings
 from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
@@ -52,11 +52,13 @@ class Cleaning:
     dry_run: bool
 
     async def leftovers(self) -> AsyncIterator[Leftover]:
-        """Each one once it has been dealt with. No run that is being cleared can be resumed meanwhile."""
+        """Yield each once it is dealt with. No run that is being cleared can be resumed meanwhile."""
         with ExitStack() as stack:
             runs = {run: state for run in run_ids(self.journal) if (state := self._claim(run, stack))}
             if not self.dry_run:
-                await self._bury([state for state in runs.values() if state.ended is None or state.landing])
+                await self._recover_dead_runs(
+                    [one for one in runs.values() if one.ended is None or one.landing]
+                )
             busy, staying = set(run_ids(self.journal)) - set(runs), set()
             for entry in await in_thread(inventory.worktrees, self.repo):
                 entry = replace(entry, state="live") if entry.run in busy else entry
@@ -66,25 +68,30 @@ class Cleaning:
                 await in_thread(empty_trash, self.pool.records.trees, wait=True)
             free = await in_thread(inventory.free_branches, self.repo) - staying
             for state in runs.values():
-                self._close_worktrees(state)
-                for leftover in (*self._branches(state, free), *self._conversations(state)):
+                catch_up(self.journal, state)
+                tasks = [task for task in state.tasks.values() if task.run == state.id]
+                self._close_worktrees(tasks)
+                for leftover in (*self._branches(state, tasks, free), *self._conversations(state)):
                     yield leftover
 
     def _claim(self, run: str, stack: ExitStack) -> RunState | None:
-        """None for a live run. A finished one with no worktree left need not hold a descriptor."""
-        with ExitStack() as claim, suppress(HarnessError):
-            claim.enter_context(running(self.journal, run, patience=0.1))
-            state = catch_up(self.journal, RunState(id=run))
-            if state.ended is None or any(task.worktree for task in state.tasks.values()):
-                stack.push(claim.pop_all())
-            return state
-        return None
+        """Return None for a live run. A finished one with no worktree left need not hold a descriptor."""
+        try:
+            lock = hold_run(self.journal, run, patience=0.1)
+        except RunIsLive:
+            return None
+        assert lock
+        stack.callback(lock.release)
+        state = read_run(self.journal, run)
+        if state.ended is not None and not any(task.worktree for task in state.tasks.values()):
+            lock.release()
+        return state
 
-    async def _bury(self, dead: list[RunState]) -> None:
+    async def _recover_dead_runs(self, dead: list[RunState]) -> None:
         await in_thread(await_orphans)
         for state in dead:
             await in_thread(end_strays, state.id)
-            await settle(self.repo, state, self._emit(state))
+            await recover_landings(self.repo, Recorder(self.journal, state))
 
     async def _worktree(self, entry: inventory.WorktreeInfo) -> Leftover:
         found = Leftover(
@@ -95,18 +102,36 @@ class Cleaning:
         retirement = await inventory.remove(self.pool, entry)
         return replace(found, kept=retirement.kept, saved=retirement.saved)
 
-    def _close_worktrees(self, state: RunState) -> None:
-        for task in () if self.dry_run else state.tasks.values():
+    def _close_worktrees(self, tasks: list[TaskState]) -> None:
+        for task in () if self.dry_run else tasks:
             if task.worktree and not Path(task.worktree).exists():
-                self._emit(state)(WorktreeClosed(task=task.id))
+                self.journal.append(WorktreeClosed(run=task.run).of(task.name))
 
-    def _branches(self, state: RunState, free: set[str]) -> Iterator[Leftover]:
-        """Only those that the harness made and the target contains. A stopped task still needs its own."""
-        own = {task.branch for task in state.tasks.values() if task.copied and not _resumable(task)}
+    def _landed_branches(self, onto: str, tasks: list[TaskState], free: set[str]) -> dict[str, str]:
+        """Return the tasks' own branches that the target has: their commits, or their squashed change."""
+        own = {branch for task in tasks if not _resumable(task) for branch in task.own_branches}
         refs = [f"refs/heads/{branch}" for branch in free & own]
-        if not (refs and self.repo.resolve(target := f"refs/heads/{state.onto}")):
-            return
-        for ref, commit in self.repo.refs(f"--merged={target}", *refs).items():
+        if not (refs and (tip := self.repo.resolve(f"refs/heads/{onto}"))):
+            return {}
+        contained = self.repo.refs(f"--merged={tip}", *refs)
+        landed = {task.landed.commit: task.landed.after for task in tasks if task.landed}
+
+        def squashed(commit: str) -> bool:
+            return (
+                commit in landed
+                and bool(self.repo.resolve(landed[commit]))
+                and self.repo.contains(tip, landed[commit])
+            )
+
+        return {
+            ref: commit
+            for ref, commit in self.repo.refs(*refs).items()
+            if ref in contained or squashed(commit)
+        }
+
+    def _branches(self, state: RunState, tasks: list[TaskState], free: set[str]) -> Iterator[Leftover]:
+        """Remove the landed branches that the harness made. A stopped task still needs its own."""
+        for ref, commit in self._landed_branches(state.onto or "", tasks, free).items():
             found = Leftover("branch", ref.removeprefix("refs/heads/"), f"in {state.onto}")
             try:
                 if not self.dry_run:
@@ -117,12 +142,17 @@ class Cleaning:
             yield found
 
     def _conversations(self, state: RunState) -> Iterator[Leftover]:
-        """Until a task has landed, `resume` or `send` can still continue its agent."""
+        """Remove a run's conversations, once no task that it made is left for an agent to go on with."""
+        made = (name for name in state.tasks if name.startswith(f"{state.id}/"))
+        tasks = (read_task(self.journal, name) for name in made)
         over = (
-            task.state == State.MERGED or (task.source and not _resumable(task))
-            for task in state.tasks.values()
+            task.state in (State.MERGED, State.DROPPED) or not (task.attempts or task.open) for task in tasks
         )
-        if (state.options.goal and state.planned is None) or not all(over):
+        if (
+            (state.options.goal and state.planned is None)
+            or any(map(_resumable, state.tasks.values()))
+            or not all(over)
+        ):
             return
         run = self.repo.state / "runs" / state.id
         if folders := [folder for folder in run.glob("*") if folder.is_dir()]:
@@ -130,9 +160,6 @@ class Cleaning:
             for folder in () if self.dry_run else folders:
                 shutil.rmtree(folder)
             yield Leftover("conversations", f"run {state.id}", "finished", size)
-
-    def _emit(self, state: RunState) -> Emit:
-        return Recorder(self.journal, state, str, ()).emit
 
 
 def _resumable(task: TaskState) -> bool:

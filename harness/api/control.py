@@ -1,0 +1,381 @@
+"""The verbs that act on tasks which exist: send, approve, stop, resume, drop and undo.
+
+The command line, the dashboard and MCP all call these. Each appends an event. Where no process drives the
+task any more, it returns the request that does, and the client carries that out or detaches it.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from harness.core import events
+from harness.core.errors import HarnessError
+from harness.core.options import BACKEND_FLAGS, Options
+from harness.core.results import Review
+from harness.core.tasks import State
+from harness.core.threads import in_thread
+from harness.journal import tasks
+from harness.journal.recorder import Recorder
+from harness.journal.run_state import RunState
+from harness.journal.runs import (
+    RunIsLive,
+    catch_up,
+    has_died,
+    hold_run,
+    is_live,
+    latest_run,
+    observe_run,
+    read_run,
+    run_ids,
+)
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.journal.verdicts import PERSON, Verdict, record_verdict
+from harness.landing.moving import recover_landings
+from harness.landing.undo import UndoResult, undo_landings
+from harness.parent.aggregator import should_reopen
+from harness.parent.branches import RefResolver, ResolvedRef
+from harness.parent.request import RunRequest, for_branches, for_follow_up, for_resume
+from harness.process.children import end_strays
+from harness.repo.repository import Repository
+from harness.settings.reader import read_settings
+from harness.workspace import inventory
+from harness.workspace.files import SAVED
+from harness.workspace.pool import Pool
+
+MESSAGE_LIMIT = 100_000
+POLL_SECONDS = 0.1
+PATIENCE_SECONDS = 2
+"""How long a verb waits for another process before it says so."""
+
+Say = Callable[[str], None]
+"""Gets a line for the person beside the result: how a name was read, or what the verb waits for."""
+
+
+def named_task(journal: Journal, given: str, say: Say) -> TaskState:
+    """Return the task that a person means, as it stands now."""
+    if not (name := tasks.name_of(journal, given)):
+        raise tasks.unknown_task(journal, given)
+    if note := tasks.namesakes_note(journal, given, name):
+        say(note)
+    return tasks.observe_task(journal, name)
+
+
+@dataclass(frozen=True)
+class Delivered:
+    """A message that a live run has taken."""
+
+    run: RunState
+    task: TaskState
+
+
+def send(repo: Repository, given: str, text: str, say: Say) -> Delivered | RunRequest:
+    """Get a message to a task's writer. Blocking."""
+    text = os.fsencode(text).decode(errors="replace")
+    if not text.strip() or len(text) > MESSAGE_LIMIT:
+        raise HarnessError(f"A message has between 1 and {MESSAGE_LIMIT:,} characters.")
+    with closing(Journal.existing(repo.state)) as journal:
+        if not tasks.name_of(journal, given):
+            if "\0" in given or not repo.resolve(given):
+                raise tasks.unknown_task(journal, given, "task or branch", repo.branches())
+            return for_branches(repo, Options(command="merge", no_merge=True), {}, None, [given], text)
+        name = named_task(journal, given, say).name
+        while True:
+            task = tasks.observe_task(journal, name)
+            changed = task.state.ended and _has_moved(repo, task)
+            if task.state == State.MERGED and not changed:
+                if (follow_up := tasks.latest_follow_up(journal, name)) == name:
+                    return for_follow_up(repo, task, text)
+                name = follow_up
+            elif changed or not task.has_writer:
+                if not task.state.ended and task.policy.command != "review":
+                    _stop_and_wait(journal, task, say)
+                else:
+                    return _with_a_writer(repo, task, text)
+            elif _tell(journal, task, text):
+                request = _claim_for_messages(repo, journal, task.run, [name])
+                return request or Delivered(run := observe_run(journal, task.run), run.tasks[name])
+            else:
+                _await_landing(repo, journal, task.run)
+
+
+def _has_moved(repo: Repository, task: TaskState) -> bool:
+    """Whether a task is a branch from elsewhere that has other commits than when it was taken up."""
+    branch = task.foreign_branch
+    return branch is not None and repo.resolve(branch) not in (None, task.foreign_commit)
+
+
+def _with_a_writer(repo: Repository, task: TaskState, text: str) -> RunRequest:
+    """Make the request that takes a task up with an implementer. What was only reviewed is not landed."""
+    policy = task.policy
+    if policy.command != "review":
+        kept = policy.model_dump(include={"strategy", "no_review", "no_merge", "pr", "confirm"})
+        return for_branches(repo, Options(command="merge", **kept), {}, policy.onto, [task.name], text)
+    options = Options(command="merge", no_merge=True, reviewer=policy.reviewer, intent=policy.intent)
+    flags = {name: value for name, value in policy.given_flags.items() if name in BACKEND_FLAGS}
+    return for_branches(repo, options, flags, None, [task.name], text)
+
+
+def _tell(journal: Journal, task: TaskState, text: str) -> bool:
+    """Append a message, which takes the task out of the queue. False if it is landing, or has changed."""
+    recorder = Recorder(journal, state := read_run(journal, task.run))
+
+    def listens() -> bool:
+        now = state.tasks[task.name]
+        landing = state.landing and any(part.task_name == task.name for part in state.landing.parts)
+        return now.run == task.run and now.state != State.MERGED and not landing
+
+    return recorder.emit(events.Told(text=text).of(task.name), provided=listens)
+
+
+def _await_landing(repo: Repository, journal: Journal, run: str) -> None:
+    """Wait until a landing that is under way has ended, and end one that a crash interrupted."""
+    from harness.core.clock import run_loop
+
+    run_loop(recover_landings(repo, Recorder(journal, read_run(journal, run))))
+
+
+def _claim_for_messages(
+    repo: Repository, journal: Journal, run: str, names: Sequence[str]
+) -> RunRequest | None:
+    """Return the request that delivers these tasks' messages, or None once another process has them.
+
+    A run that is just ending no longer listens, so this waits until it has either reopened them or gone.
+    """
+    state = read_run(journal, run)
+    while unheard := [task for task in map(state.tasks.__getitem__, names) if task.woken and task.run == run]:
+        try:
+            lock = hold_run(journal, run, patience=POLL_SECONDS)
+        except RunIsLive:
+            catch_up(journal, state)
+            if state.ended is None and not any(task.state.ended for task in unheard):
+                return None
+        else:
+            request = for_resume(repo, run)
+            request.lock, request.messages_only = lock, True
+            return request
+    return None
+
+
+def resume(repo: Repository, run: str | None, *, messages_only: bool = False) -> RunRequest | RunState:
+    """Return the request that goes on with a run, or the run's state if nothing is left to do. Blocking."""
+    request = for_resume(repo, run)
+    state = request.state
+    with closing(Journal(repo.state)) as journal:
+        if messages_only:
+            return _claim_for_messages(repo, journal, state.id, list(state.tasks)) or observe_run(
+                journal, state.id
+            )
+        own = (task for task in state.tasks.values() if task.run == state.id)
+        unplanned = state.options.goal and not (state.planned or state.tasks)
+        goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
+        if state.ended is not None and not (unplanned or goes_on):
+            return observe_run(journal, state.id)
+        request.lock = hold_run(journal, state.id)
+    return request
+
+
+@dataclass(frozen=True)
+class Approval:
+    ref: ResolvedRef
+    run: RunState | None = None
+    """The run that has its task, if the commit is a task's."""
+    landed: bool = False
+    """It has landed, so nothing was recorded."""
+
+
+def approve(repo: Repository, given: str, say: Say, *, commit: str | None = None) -> list[Approval]:
+    """Record a person's approval of the present commit, or of the one that they were shown. Blocking.
+
+    It covers that commit and no later one, and stands above any reviewer's verdict. Checks still count.
+    """
+    with closing(Journal.existing(repo.state)) as journal:
+        name = tasks.name_of(journal, given)
+        task = tasks.observe_task(journal, name) if name else None
+        if task and task.commit and (task.held or commit):  # That comes before a branch of its name.
+            refs = [ResolvedRef(task.id, commit or task.commit, task.branch, named_task(journal, given, say))]
+        else:
+            resolver = RefResolver(repo, journal)
+            refs = resolver.find([given])
+            for note in resolver.notes:
+                say(note)
+    with closing(Journal(repo.state)) as journal:
+        return [_approve(journal, ref, shown=commit is not None) for ref in refs]
+
+
+def _approve(journal: Journal, ref: ResolvedRef, *, shown: bool) -> Approval:
+    task = ref.task
+    if task and task.state == State.MERGED and task.commit == ref.commit:
+        return Approval(ref, landed=True)
+    review = Review(status="ok", verdict="approve", reviewer=PERSON, commit=ref.commit)
+    record_verdict(journal, Verdict(review=review))
+    if not task or not (shown or ref.own or task.commit == ref.commit):
+        return Approval(ref)
+    journal.append(events.Approved(run=task.run, commit=ref.commit).of(task.name))
+    return Approval(ref, observe_run(journal, task.run))
+
+
+@dataclass
+class Stopping:
+    """What came of asking a run, or one of its tasks, to stop."""
+
+    run: RunState
+    task: TaskState | None
+    asked: bool = False
+    """False when there was nothing to stop."""
+    strays: int = 0
+    """How many processes of a dead run were ended."""
+
+
+def stop(repo: Repository, run: str | None, given: str | None, say: Say, *, wait: bool) -> Stopping:
+    """Stop a task, or else a run: by default the latest that is running. Blocking."""
+    with closing(Journal.existing(repo.state)) as journal:
+        if given and not run:
+            name = named_task(journal, given, say).name
+            # A review of the task may be running, while the task itself has ended.
+            runs = [tasks.read_task(journal, name).run, tasks.latest_run_of(journal, name)]
+            run, given = next((one for one in runs[::-1] if is_live(journal, one)), runs[0]), name
+        run = run or next((one for one in run_ids(journal) if is_live(journal, one)), None)
+        state = observe_run(journal, run)
+        task = next((one for one in state.tasks.values() if given in (one.name, one.id)), None)
+        if given and not task:
+            raise tasks.unknown_task(journal, given, f"task in run {state.id} named")
+        stopping = Stopping(state, task)
+        if state.died:
+            stopping.strays = end_strays(state.id)
+        elif state.live and not (task and task.state.ended):
+            asking = events.StopAsked(run=state.id)
+            journal.append(asking.of(task.name) if task else asking)
+            stopping.asked = True
+            if wait:
+                _wait_until_stopped(journal, state, task, say)
+        return stopping
+
+
+def _stop_and_wait(journal: Journal, task: TaskState, say: Say) -> None:
+    journal.append(events.StopAsked(run=task.run).of(task.name))
+    state = read_run(journal, task.run)
+    _wait_until_stopped(journal, state, state.tasks[task.name], say)
+
+
+def _wait_until_stopped(journal: Journal, state: RunState, task: TaskState | None, say: Say) -> None:
+    patient_until: float | None = time.monotonic() + PATIENCE_SECONDS
+    while is_live(journal, state.id) and not (task and task.state.ended):
+        if patient_until and time.monotonic() > patient_until:
+            say(_why_waiting(state))
+            patient_until = None
+        time.sleep(POLL_SECONDS)
+        catch_up(journal, state)
+    catch_up(journal, state)
+
+
+def _why_waiting(state: RunState) -> str:
+    with suppress(psutil.Error):
+        if state.pid and psutil.Process(state.pid).status() == psutil.STATUS_STOPPED:
+            return (
+                f"Waiting for run {state.id}, whose process is suspended. Wake it with `fg` in its terminal, "
+                f"or with: kill -CONT {state.pid}"
+            )
+    return f"Waiting for run {state.id} to end its agents and save their work."
+
+
+@dataclass
+class Dropped:
+    task: TaskState
+    saved: list[str] = field(default_factory=list)
+    """The refs that have its work."""
+    kept: list[str] = field(default_factory=list)
+    """What had to stay, and why."""
+
+
+async def drop(repo: Repository, given: Sequence[str], say: Say) -> list[Dropped]:
+    """End tasks `dropped`: stop each, save its work under a ref, and remove its worktree and our branches."""
+    pool = Pool(repo, read_settings(repo.inputs, {}), "drop", say)
+    with closing(Journal.existing(repo.state)) as journal:
+        chosen = {task.name: task for task in (named_task(journal, one, say) for one in given)}
+        for task in chosen.values():
+            _refuse_to_drop(task)
+        for task in chosen.values():  # All at once, so that none lands while another is being stopped.
+            if not task.state.ended:
+                journal.append(events.StopAsked(run=task.run).of(task.name))
+        return [await _drop(pool, journal, name, say) for name in chosen]
+
+
+def _refuse_to_drop(task: TaskState) -> None:
+    if task.state == State.MERGED:
+        raise HarnessError(f"Task {task.id!r} has landed.", f"Take it back first: harness undo {task.name}")
+    if task.policy.command == "review":
+        raise HarnessError(f"{task.id!r} was only reviewed, so the harness holds nothing of it to drop.")
+
+
+async def _drop(pool: Pool, journal: Journal, name: str, say: Say) -> Dropped:
+    repo = pool.repo
+    while (task := tasks.observe_task(journal, name)).state != State.DROPPED:
+        if not task.state.ended:
+            await in_thread(_stop_and_wait, journal, task, say)
+            continue
+        if has_died(journal, task.run):
+            await in_thread(end_strays, task.run)
+            await recover_landings(repo, Recorder(journal, read_run(journal, task.run)))
+        with journal.transaction():
+            _refuse_to_drop(task := tasks.observe_task(journal, name))
+            if task.state.ended:
+                journal.append(events.TaskEnded(run=task.run, state=State.DROPPED).of(name))
+    dropped = Dropped(task)
+    if task.worktree:
+        result = await inventory.remove_of_branch(pool, Path(task.worktree), task.own_branches[-1])
+        dropped.saved += [result.saved] if result.saved else []
+        if result.kept:
+            dropped.kept.append(f"its worktree {task.worktree}: {result.kept}")
+            return dropped
+        journal.append(events.WorktreeClosed(run=task.run).of(name))
+    await in_thread(_drop_branches, repo, task, dropped)
+    return dropped
+
+
+def _drop_branches(repo: Repository, task: TaskState, dropped: Dropped) -> None:
+    tips, free = repo.branches(), inventory.free_branches(repo)
+    for branch in (one for one in task.own_branches if one in tips):
+        if branch not in free:
+            dropped.kept.append(f"its branch {branch}: it is checked out")
+            continue
+        # A commit of its own, since saved work expires by its date.
+        keeper = repo.scratch_commit(repo.tree(tips[branch]), [tips[branch]], f"{branch} when it was dropped")
+        ref = f"{SAVED}dropped-{branch.replace('/', '-')}-{tips[branch][:12]}"
+        repo.set_own_ref(ref, keeper)
+        repo.git("update-ref", "-d", f"refs/heads/{branch}", tips[branch])
+        dropped.saved.append(ref)
+
+
+async def undo(repo: Repository, given: str | None, say: Say) -> UndoResult:
+    """Take back what a run landed, or one task. The default is the latest run or merge, never an older."""
+    with closing(Journal.existing(repo.state)) as journal, ExitStack() as stack:
+        run = given or latest_run(journal, "run", "merge")
+        if run is None:
+            raise HarnessError("There is no run or merge in this repository yet.", "See: harness status")
+        if run in run_ids(journal):
+            if lock := hold_run(journal, run):
+                stack.callback(lock.release)
+            return await undo_landings(repo, Recorder(journal, read_run(journal, run)), None)
+        if not tasks.name_of(journal, run):
+            raise tasks.unknown_task(journal, run, "run or task", run_ids(journal))
+        task = named_task(journal, run, say)
+        await recover_landings(repo, Recorder(journal, read_run(journal, task.run)))
+        if not (landings := tasks.read_task(journal, task.name).landings):
+            raise HarnessError(
+                f"Task {task.id!r} has nothing to undo: it has not landed, or was undone already.",
+                "See how it stands: harness list --all",
+            )
+        return await undo_landings(repo, Recorder(journal, read_run(journal, landings[-1].run)), task.name)
+
+
+def merge_as_before(repo: Repository, task: TaskState) -> RunRequest:
+    """Make the request that lands one task, as the `merge` command that is printed for it would. Blocking."""
+    policy = task.policy
+    options = Options(command="merge", strategy=policy.strategy, no_review=policy.no_review, pr=policy.pr)
+    return for_branches(repo, options, {}, policy.onto, [task.name])

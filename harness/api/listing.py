@@ -1,0 +1,75 @@
+"""What waits in a repository: its tasks, across all runs."""
+
+import re
+import time
+from dataclasses import dataclass
+from functools import cache
+
+from harness.core.errors import HarnessError
+from harness.core.tasks import State
+from harness.journal.run_state import RunState
+from harness.journal.runs import observe_run
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.journal.tasks import open_names, read_task
+
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+@dataclass(frozen=True)
+class ListedTask:
+    """A task, with the run that has it."""
+
+    run: RunState
+    task: TaskState
+    can_start: bool = False
+    """It was blocked behind tasks that have all succeeded since."""
+
+    @property
+    def needs_person(self) -> bool:
+        task = self.task
+        if task.blocked_behind_another:
+            return self.can_start
+        return task.held or (task.open and task.state.ended)
+
+
+def list_tasks(journal: Journal, *, everything: bool = False, since: str | None = None) -> list[ListedTask]:
+    """Return the open tasks, those that need a person first, and then the newest first.
+
+    With `everything` or `since`, such as "2d", the ended ones follow.
+    """
+    names = open_names(journal)
+    if everything or since:
+        start = time.time() - _seconds(since) if since else 0
+        ended = "kind IN ('TaskAdded', 'TaskEnded') AND json_extract(body, '$.time') >= ?"
+        names += [name for (name,) in journal.query(f"SELECT task_name FROM events WHERE {ended}", start)]
+    run_of = cache(lambda run: observe_run(journal, run))
+    listed = []
+    for name in dict.fromkeys(names):
+        run = run_of(read_task(journal, name).run)
+        task = run.tasks[name]
+        before = (run.tasks.get(one) or read_task(journal, one) for one in task.after)
+        listed.append(
+            ListedTask(run, task, task.blocked_behind_another and all(one.state.succeeded for one in before))
+        )
+    return sorted(listed, key=_order)
+
+
+def _order(one: ListedTask) -> tuple[bool, bool, bool, float, float]:
+    task = one.task
+    return (
+        not one.needs_person,
+        not task.open,
+        task.state != State.RUNNING,
+        -one.run.started,
+        task.origin.time,
+    )
+
+
+def _seconds(span: str) -> float:
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", span.strip().lower())):
+        raise HarnessError(
+            f"{span!r} is not a span of time.",
+            "Give a number and one of s, m, h, d or w, such as: --since 2d",
+        )
+    return float(found[1]) * SECONDS[found[2]]

@@ -1,0 +1,142 @@
+"""What goes into the queue, and what can come of it. All of it is plain data, kept in the journal."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from harness.core.model import Model
+from harness.core.results import CheckResult
+from harness.core.tasks import Rung, Strategy, Task
+
+
+class QueueEntry(Model):
+    """Approved work that waits to land."""
+
+    task: Task
+    name: str
+    """The task's RUN/ID."""
+    run: str
+    """The run that waits for it."""
+    onto: str
+    base: str
+    commit: str
+    strategy: Strategy = "merge"
+    conditions: str = ""
+    """A digest of all that its checks run under. Only entries with the same one are checked together."""
+    pinned: bool = False
+    """Only the change since `base` counts, whatever git would take for the merge base."""
+    finer: bool = False
+    """The finer merge may be used."""
+    review_merge: bool = False
+    """What the finer merge makes has to be approved."""
+    approved_merge: str | None = None
+    """The digest of such a merge that has been."""
+
+
+@dataclass(frozen=True)
+class ChosenOrder:
+    """Lines where the finer merge put one side's addition before the other's, and the order may matter."""
+
+    path: str
+    first_line: int
+    last_line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class MergeResult:
+    """Work combined with a tip, as far as that needs no model."""
+
+    tree: str
+    """Holds markers while conflicts are left, and the target's version of what is to be regenerated."""
+    by_rule: list[str]
+    finer: list[str]
+    regenerate: list[str]
+    conflicts: list[str]
+    lock_files_without_rule: list[str]
+    """Lock files that both sides touched and no rule covers. A clean merge of one can still be wrong."""
+    orders: list[ChosenOrder]
+    """Empty where no order in `finer` can matter."""
+
+    @property
+    def rung(self) -> Rung:
+        if self.conflicts:
+            return "writer"
+        if self.finer:
+            return "finer"
+        return "rule" if self.by_rule else "git"
+
+
+class AlreadyMerged(Model):
+    """The target has the change, so there is nothing to land."""
+
+    kind: Literal["already-merged"] = "already-merged"
+
+
+class TargetBlocked(Model):
+    """The work is checked, but the target may not move."""
+
+    kind: Literal["target-blocked"] = "target-blocked"
+    cause: str
+    hint: str
+
+
+class NeedsReview(Model):
+    """The finer merge has combined the work with this tip, and a reviewer has to confirm that."""
+
+    kind: Literal["needs-review"] = "needs-review"
+    tip: str
+    merge: MergeResult
+    digest: str
+    """Stands for what the merge changes in the files that met. An approval holds while that is the same."""
+
+
+class Conflict(Model):
+    """The work cannot be combined with this tip without a writer."""
+
+    kind: Literal["conflict"] = "conflict"
+    tip: str
+    merge: MergeResult
+    paths: list[str]
+    objection: str = ""
+    """Why a merge that the ladder made was not taken."""
+
+
+class HasMarkers(Model):
+    """The work itself has conflict markers."""
+
+    kind: Literal["has-markers"] = "has-markers"
+    paths: list[str]
+
+
+class Stale(Model):
+    """The work changed locked paths that have changed since its base."""
+
+    kind: Literal["stale"] = "stale"
+    keys: list[str]
+
+
+class CheckFailed(Model):
+    """A check passes on the target, and fails with the work."""
+
+    kind: Literal["check-failed"] = "check-failed"
+    check: CheckResult
+    tip: str
+    """The commit on which it was tried."""
+    finer: list[str]
+    """The paths that the finer merge combined in the tree that failed."""
+
+
+class TargetFailing(Model):
+    """The target fails this check without the work, and with it."""
+
+    kind: Literal["target-failing"] = "target-failing"
+    check: CheckResult
+
+
+Outcome = Annotated[
+    AlreadyMerged | TargetBlocked | NeedsReview | Conflict | HasMarkers | Stale | CheckFailed | TargetFailing,
+    Field(discriminator="kind"),
+]
+"""Why the queue gives an entry back without landing it."""

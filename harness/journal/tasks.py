@@ -1,0 +1,150 @@
+"""Finding tasks in the journal, by what people call them and by how they stand."""
+
+import difflib
+from collections.abc import Iterable
+
+from harness.core.errors import HarnessError
+from harness.core.events import TaskAdded
+from harness.journal.run_state import RunState
+from harness.journal.runs import REVIEW_RUNS, is_live, observe_run, show_as_stopped
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+
+# Every way of closing a task ends in a `TaskEnded`, so the closed ones need not be folded.
+_OPEN = f"""
+SELECT task_name FROM (
+    SELECT task_name, max(seq) AS latest, kind, body FROM events
+    WHERE kind IN ('TaskAdded', 'TaskReopened', 'TaskEnded') AND +run NOT IN ({REVIEW_RUNS})
+    GROUP BY +task_name
+) WHERE kind != 'TaskEnded' OR json_extract(body, '$.state') NOT IN ('merged', 'answered', 'empty', 'dropped')
+ORDER BY latest DESC
+"""
+
+
+def task_ids(journal: Journal) -> list[str]:
+    """Return the ids of all tasks, the newest first."""
+    rows = journal.query("SELECT task FROM events WHERE kind = 'TaskAdded' ORDER BY seq DESC")
+    return list(dict.fromkeys(task for (task,) in rows))
+
+
+def open_names(journal: Journal) -> list[str]:
+    """Return the names of the open tasks, the one that changed last first."""
+    return [name for (name,) in journal.query(_OPEN)]
+
+
+def read_task(journal: Journal, name: str) -> TaskState:
+    """Return a task as its events have it."""
+    task = None
+    for _, event in journal.condensed("task_name = ? AND transcript = 0", name):
+        if task:
+            task.apply(event)
+        elif isinstance(event, TaskAdded):
+            task = TaskState(event)
+    if task is None:
+        raise unknown_task(journal, name)
+    return task
+
+
+def observe_task(journal: Journal, name: str) -> TaskState:
+    """Return a task as it should be shown: one that a dead run left unfinished is `stopped`."""
+    task = read_task(journal, name)
+    if not task.state.ended and not is_live(journal, task.run):
+        again = read_task(journal, name)  # Its run may have ended, or another taken it up, just now.
+        if again.run == task.run:
+            show_as_stopped(again)
+        return again
+    return task
+
+
+def name_of(journal: Journal, given: str) -> str | None:
+    """Return the name of the task that a person means by a RUN/ID, an id or a branch of the harness's."""
+    for condition in (
+        "task_name = ? AND transcript = 0 AND +kind = 'TaskAdded'",
+        "kind = 'TaskAdded' AND task = ?",
+    ):
+        for (name,) in journal.query(
+            f"SELECT task_name FROM events WHERE {condition} ORDER BY seq DESC LIMIT 1", given
+        ):
+            return str(name)
+    return task_of_branch(journal, given)
+
+
+def task_of_branch(journal: Journal, branch: str) -> str | None:
+    """Return the name of the task for which the harness made a branch."""
+    rows = journal.query(
+        "SELECT task_name FROM events WHERE kind = 'WorktreeOpened' AND json_extract(body, '$.branch') = ?",
+        branch,
+    )
+    return rows[-1][0] if rows else None
+
+
+def foreign_task(journal: Journal, given: str) -> TaskState | None:
+    """Return the task that a branch or a commit from elsewhere became when it was last given this way."""
+    rows = journal.query(
+        "SELECT task_name FROM events WHERE kind = 'TaskAdded' AND task = ? "
+        "AND task_name = run || '/' || task AND json_type(body, '$.source') = 'object' "
+        "ORDER BY seq DESC LIMIT 1",
+        given,
+    )
+    return observe_task(journal, rows[0][0]) if rows else None
+
+
+def latest_follow_up(journal: Journal, name: str) -> str:
+    """Return the newest task in the line of follow-ups that starts at this one."""
+    rows = journal.query(
+        "SELECT task_name, json_extract(body, '$.follows') FROM events WHERE kind = 'TaskAdded' AND task = ? "
+        "ORDER BY seq",
+        name.partition("/")[2],
+    )
+    for follow_up, followed in rows:
+        if followed == name:
+            name = follow_up
+    return name
+
+
+def latest_run_of(journal: Journal, name: str) -> str:
+    """Return the run that made, took up or reviewed a task last."""
+    condition = "task_name = ? AND transcript = 0 AND +kind = 'TaskAdded'"
+    ((run,),) = journal.query(f"SELECT run FROM events WHERE {condition} ORDER BY seq DESC LIMIT 1", name)
+    return str(run)
+
+
+def find_task(journal: Journal, given: str) -> tuple[RunState, TaskState]:
+    """Return the task that a person means, in the run that has it.
+
+    A branch from elsewhere goes on changing, so it comes as the latest run saw it, even a review.
+    """
+    if not (name := name_of(journal, given)):
+        raise unknown_task(journal, given)
+    task = observe_task(journal, name)
+    run = observe_run(
+        journal, latest_run_of(journal, name) if task.foreign and task.state.ended else task.run
+    )
+    return run, run.tasks[name]
+
+
+def namesakes_note(journal: Journal, given: str, name: str) -> str | None:
+    """Return a line for a person who gave an id that other open tasks have too."""
+    if given != name.partition("/")[2]:
+        return None
+    others = [one for one in open_names(journal) if one != name and one.partition("/")[2] == given]
+    if not others:
+        return None
+    return f"{given} means the latest task of that id, {name}. Also open: {', '.join(others[:5])}."
+
+
+def unknown_task(
+    journal: Journal, given: str, what: str = "task", others: Iterable[str] = ()
+) -> HarnessError:
+    """Make the error for a name that stands for nothing, with the few tasks and `others` most like it."""
+    names = open_names(journal)
+    by_spelling = {one.partition("/")[2]: one for one in reversed(names)} | {one: one for one in names}
+    by_spelling = {one: one for one in (*task_ids(journal), *others)} | by_spelling
+    if close := difflib.get_close_matches(given, by_spelling):
+        choices = dict.fromkeys(repr(by_spelling[one]) for one in close)
+        hint = f"Did you mean {' or '.join(choices)}?"
+    elif names:
+        hint = f"The latest open tasks are {', '.join(names[:5])}. See them all: harness list"
+    else:
+        hint = "No task is open. See the earlier ones: harness list --all"
+    return HarnessError(f"There is no {what} {given!r}.", hint)

@@ -1,0 +1,257 @@
+"""From the names that a person gives to the work that they stand for, and where its own change starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.core.events import LandingPart
+from harness.core.tasks import State
+from harness.journal import tasks
+from harness.journal.landings import History
+from harness.journal.runs import latest_run, observe_run
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.landing.stacking import missing_paths
+from harness.repo.repository import Repository
+from harness.repo.snapshot import snapshot_tree
+from harness.repo.trees import merge_commits
+from harness.workspace import inventory
+
+
+@dataclass(frozen=True)
+class ResolvedRef:
+    """A commit, and the task that it is the work of."""
+
+    id: str
+    commit: str
+    branch: str | None = None
+    task: TaskState | None = None
+    """None for work that the harness has not met before."""
+    as_task: bool = False
+    """It was named as a task and not as a branch from elsewhere, so its earlier flags still hold."""
+    edits: str | None = None
+    """The tree in the task's worktree, where someone has changed that since the commit."""
+    by_glob: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.task.name if self.task else self.id
+
+    @property
+    def own(self) -> TaskState | None:
+        """The task, where the commit continues its work and is not a branch from elsewhere as that stands."""
+        task = self.task
+        return task if task and (not task.foreign or self.branch in task.own_branches) else None
+
+
+class RefResolver:
+    """Looks up branches, globs, commits, tasks and worktrees. It changes nothing. Blocking."""
+
+    def __init__(
+        self, repo: Repository, journal: Journal, *, uncommitted: bool = False, exclude: str | None = None
+    ) -> None:
+        """With `uncommitted` a worktree stands for its files as they are. No glob matches `exclude`."""
+        self.repo = repo
+        self.journal = journal
+        self.notes: list[str] = []
+        """What the person should hear about how a name was read."""
+        self._uncommitted = uncommitted
+        self._exclude = exclude
+
+    def find(self, names: Sequence[str]) -> list[ResolvedRef]:
+        found = (ref for name in names for ref in self._matching(name))
+        return list({ref.key: ref for ref in found}.values())
+
+    def ready(self) -> list[ResolvedRef]:
+        """Return the latest run's `ready` tasks. If it merged some of an earlier run's, the rest."""
+        run_id = latest_run(self.journal, "run", "merge", "review")
+        while run_id:
+            run = observe_run(self.journal, run_id)
+            if names := [name for name, task in run.tasks.items() if task.state == State.READY]:
+                return [self.of_task(tasks.observe_task(self.journal, name)) for name in names]
+            run_id = run.earlier_run if run.options.command == "merge" else None
+        return []
+
+    def of_task(self, task: TaskState) -> ResolvedRef:
+        """Return a task's branch as it stands now, so that a commit added since its review is seen."""
+        branch = task.foreign_branch
+        if branch in self._branches and (not task.copied or self._branches[branch] != task.foreign_commit):
+            return ResolvedRef(task.id, self._branches[branch], branch, task, as_task=True)
+        commit = self._branches.get(task.branch or "") or (task.commit and self.repo.resolve(task.commit))
+        if not commit:
+            raise HarnessError(f"Task {task.id!r} has no commit.", f"See why with: harness status {task.run}")
+        tree = inventory.snapshot(self.repo, task.worktree) if task.worktree and task.copied else None
+        if tree and self._uncommitted:
+            return ResolvedRef(task.id, self.with_files(commit, tree), task.branch, task, as_task=True)
+        edits = None if tree in (self.repo.tree(commit), task.placed_tree) else tree
+        return ResolvedRef(task.id, commit, task.branch, task, as_task=True, edits=edits)
+
+    def with_stacks(self, refs: list[ResolvedRef]) -> list[ResolvedRef]:
+        """Put before each task the unlanded ones that it builds on."""
+        ordered: dict[str, ResolvedRef] = {}
+        for ref in refs:
+            for task in self.below(ref):
+                if task.name not in ordered:
+                    ordered[task.name] = self.of_task(task)
+            ordered[ref.key] = ref
+        return list(ordered.values())
+
+    def below(self, ref: ResolvedRef) -> list[TaskState]:
+        """Return what the work builds on that has not landed or was undone. The lowest is first."""
+        found = {ref.key: ref.own} if ref.own else {}
+        pending = list(found.values())
+        for task in pending:
+            for name in task.builds_on:
+                if name not in found and (other := tasks.observe_task(self.journal, name)).unlanded:
+                    found[name] = other
+                    pending.append(other)
+        return pending[:0:-1]
+
+    def with_files(self, commit: str, tree: str) -> str:
+        """Return a commit that has this tree, on top of the given one."""
+        same = tree == self.repo.tree(commit)
+        return commit if same else self.repo.scratch_commit(tree, [commit], "Uncommitted changes")
+
+    @cached_property
+    def _branches(self) -> dict[str | None, str]:
+        """By short name. A local branch hides a remote one of the same name."""
+        refs = self.repo.refs("refs/heads", "refs/remotes")
+        return {name.split("/", 2)[2]: refs[name] for name in sorted(refs, reverse=True)}
+
+    def _matching(self, name: str) -> list[ResolvedRef]:
+        if not set(name) & set("*?[") or (self._uncommitted and Path(name).is_dir()):
+            return [self._named(name)]
+        remotes = self.repo.git("remote").split()
+        target = {self._exclude, *(f"{remote}/{self._exclude}" for remote in remotes)}
+        matched = sorted(
+            one for one in self._branches if one and fnmatchcase(one, name) and one not in target
+        )
+        if not matched:
+            raise HarnessError(f"No branch matches {name!r}.", "See the branches with: git branch --all")
+        return [replace(self._of_branch(branch), by_glob=True) for branch in matched]
+
+    def _named(self, given: str) -> ResolvedRef:
+        name = tasks.name_of(self.journal, given)
+        task = tasks.observe_task(self.journal, name) if name else None
+        if given in self._branches:
+            if task and task.id == given and task.branch and task.open and not task.foreign:
+                raise HarnessError(
+                    f"{given!r} is both a branch and a task.",
+                    f"Say heads/{given} for the branch, or {task.name} for the task.",
+                )
+            return self._of_branch(given)
+        # `HEAD` or `main~2` may stand for another commit than in the run that first met that name.
+        if task and (task.branch or not task.foreign or given == task.name):
+            if note := tasks.namesakes_note(self.journal, given, task.name):
+                self.notes.append(note)
+            return self.of_task(task)
+        if "\0" not in given and (commit := self.repo.resolve(given)):
+            return ResolvedRef(given, commit, task=task if task and task.commit == commit else None)
+        if self._uncommitted and (folder := self._folder(given)):
+            return self._of_worktree(folder)
+        raise tasks.unknown_task(
+            self.journal, given, "branch, commit or task named", filter(None, self._branches)
+        )
+
+    def _of_branch(self, branch: str) -> ResolvedRef:
+        if name := tasks.task_of_branch(self.journal, branch):
+            return self.of_task(tasks.observe_task(self.journal, name))
+        task = tasks.foreign_task(self.journal, branch)
+        if task and task.copied and task.heard:  # The person has had a writer work on a copy of it.
+            return self.of_task(task)
+        return ResolvedRef(branch, self._branches[branch], branch, task)
+
+    def _folder(self, name: str) -> Path | None:
+        """A path is from the current folder when that is in the repository, else from its root."""
+        start = Path.cwd() if Path.cwd().is_relative_to(self.repo.root) else self.repo.root
+        return start / name if "\0" not in name and (start / name).is_dir() else None
+
+    def _of_worktree(self, folder: Path) -> ResolvedRef:
+        there = Repository.find(folder)
+        head = there.common == self.repo.common and there.root != there.common and there.resolve("HEAD")
+        if not head:
+            raise HarnessError(
+                f"{folder} is not a worktree of this repository.", "See them with: git worktree list"
+            )
+        branch = there.current_branch()
+        if branch and (name := tasks.task_of_branch(self.journal, branch)):
+            return self.of_task(tasks.observe_task(self.journal, name))
+        task = tasks.foreign_task(self.journal, branch) if branch else None
+        return ResolvedRef(
+            branch or there.root.name, self.with_files(head, snapshot_tree(there.git)), branch, task
+        )
+
+
+@dataclass(frozen=True)
+class Base:
+    """Where a branch's own change starts."""
+
+    commit: str
+    pinned: bool = False
+    """Git would find another merge base."""
+    on: str | None = None
+    """The key of the other work whose tip it is."""
+    lost: bool = False
+    """The change has been on the target, and is no longer all there."""
+
+
+def base_of(repo: Repository, history: History, tip: str, ref: ResolvedRef, ahead: list[ResolvedRef]) -> Base:
+    """Find where the work's change starts. `ahead` will land before it without keeping its commits.
+
+    Git takes a reverted landing for merged, and a squashed one for not merged. The journal knows better.
+    """
+    if part := _lost_landing(repo, history, tip, ref):
+        return Base(part.base, pinned=True, lost=True)
+    shared = repo.merge_base(tip, ref.commit)
+    if shared is None:
+        shallow = (repo.common / "shallow").exists()
+        hint = "Fetch more of it: git fetch --unshallow" if shallow else "Name a branch of the same project."
+        raise HarnessError(f"{ref.id} has no history in common with the target.", hint)
+    keys = {other.commit: other.key for other in ahead}
+    latest = {part.commit: (part, revert) for part, revert in reversed(history)}
+    commits = (
+        repo.git("rev-list", "--topo-order", f"{shared}..{ref.commit}").split() if keys or latest else []
+    )
+    for commit in commits:
+        part, revert = latest.get(commit, (None, None))
+        if part and not revert and _within(repo, tip, part.after):
+            return Base(commit, pinned=True)
+        if commit in keys and commit != ref.commit:
+            return Base(commit, on=keys[commit])
+    if not (ref.own and _within(repo, ref.commit, start := ref.own.base)):
+        return Base(shared)
+    if not repo.contains(shared, start):  # It stacks on work that has not landed.
+        return Base(start)
+    if shared == ref.commit and ref.commit not in latest and missing_paths(repo, tip, start, ref.commit):
+        return Base(start, pinned=True, lost=True)  # Someone merged its commits, and left out their change.
+    return Base(shared)
+
+
+def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef) -> LandingPart | None:
+    """Return the work's last landing on the target, if the target no longer has that change."""
+    for part, revert in history:
+        mine = part.commit == ref.commit or part.task == ref.id
+        if not (mine and _within(repo, ref.commit, part.commit) and _within(repo, tip, part.after)):
+            continue
+        by_hand = f"--grep=This reverts commit {part.after}"
+        if revert := revert or repo.git("log", "-1", "--format=%H", by_hand, f"{part.after}..{tip}"):
+            lost = not _within(repo, ref.commit, revert)  # Work begun after the revert is new work.
+        elif part.commit == ref.commit:
+            lost = bool(missing_paths(repo, tip, part.before, part.after))
+        else:  # For a branch that has gone on, what the target has changed since stays changed, as in git.
+            lost = _has_none_of(repo, tip, part) and not _has_none_of(repo, ref.commit, part)
+        return part if lost else None
+    return None
+
+
+def _has_none_of(repo: Repository, commit: str, part: LandingPart) -> bool:
+    """Whether reverting a landing would leave a commit as it is."""
+    return merge_commits(repo, commit, part.before, base=part.after).tree == repo.tree(commit)
+
+
+def _within(repo: Repository, tip: str, commit: str) -> bool:
+    """Like `contains`, for a commit that `git gc` may have taken since the journal named it."""
+    return repo.resolve(commit) is not None and repo.contains(tip, commit)

@@ -1,0 +1,427 @@
+"""From a call to a run that is ready to start: all that is read or refused first. Nothing is changed here."""
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from filelock import FileLock
+
+from harness.backends.registry import choose
+from harness.core.errors import HarnessError, nearest
+from harness.core.events import Event, Notice, RunStarted, Source, TaskAdded, TaskEnded, Told
+from harness.core.options import BACKEND_FLAGS, Options, Policy
+from harness.core.protocols import Backend, Tool
+from harness.core.tasks import State, Task
+from harness.core.wording import listed
+from harness.journal import tasks
+from harness.journal.landings import landing_history
+from harness.journal.run_state import RunState
+from harness.journal.runs import read_run
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState, reference
+from harness.parent.branches import Base, RefResolver, ResolvedRef, base_of
+from harness.repo.diffs import messages
+from harness.repo.fast_forward import uncommitted
+from harness.repo.repository import Repository
+from harness.repo.trees import changes
+from harness.settings.model import Settings
+from harness.settings.plans import NOT_TEXT, complete, is_full_name
+from harness.settings.reader import read_settings
+
+READ_IN_PLACE = ("harness.toml", ".harness/", ".worktreeinclude")
+"""These count as they are in the checkout, committed or not."""
+
+OBJECT_SUFFIX = "backend object"
+"""Ends the name of a backend that was given as an object. No later call can have that."""
+
+Flags = Mapping[str, object]
+"""The settings that a call gives itself."""
+
+
+@dataclass
+class RunRequest:
+    """A run that is about to start, or to go on."""
+
+    repo: Repository
+    settings: Settings
+    state: RunState
+    """Follows the run while it is carried out."""
+    events: list[Event] = field(default_factory=list)
+    """What a new run begins with. One that goes on has none."""
+    journal_seen: int = 0
+    """The newest event when its tasks were looked up."""
+    messages_only: bool = False
+    """The run goes on only with the tasks that were sent a message."""
+    lock: FileLock | None = None
+    """The run's lock, where that is held already."""
+    plugged: dict[str, Backend] = field(default_factory=dict)
+    """The backends that were given as objects."""
+    tools: Sequence[Tool] = ()
+    no_backend: HarnessError | None = None
+    """Why none could be chosen, should one be needed."""
+
+    @property
+    def resumed(self) -> bool:
+        return not self.events
+
+
+def for_tasks(
+    repo: Repository, options: Options, flags: Flags, onto: str | None, given: Sequence[Task]
+) -> RunRequest:
+    """Make the request of a `run` or an `ask`."""
+    if bool(given) == bool(options.goal):
+        problem = "Give tasks or a goal, not both." if given else "There is nothing to do."
+        example = '"a task" "another", or --plan FILE, or --goal TEXT'
+        if options.command == "ask":
+            example = '"a question"'
+        raise HarnessError(problem, f"For example: harness {options.command} {example}")
+    onto, tip = _target(repo, onto, needed=options.command == "run")
+    specs = complete(given) if given else []
+    draft = _Draft(repo, options, flags, onto, tip)
+    with closing(Journal.existing(repo.state)) as journal:
+        draft.options.after = [_earlier_task(journal, name, draft).name for name in options.after]
+        for name in {name for spec in specs for name in spec.after if is_full_name(name)}:
+            if _earlier_task(journal, name, draft).name != name:
+                raise HarnessError(
+                    f"`after` has {name!r}, which is no RUN/ID.", "See them with: harness list"
+                )
+    policy = draft.with_backends(draft.policy, writes=not (specs and all(spec.backend for spec in specs)))
+    draft.events += new_tasks(draft.id, specs, policy)
+    draft.note_uncommitted()
+    return draft.request(policy)
+
+
+def new_tasks(run: str, specs: Sequence[Task], policy: Policy) -> list[TaskAdded]:
+    """Return the events that make these tasks in a run. Each also comes after the call's `--after`."""
+    return [
+        TaskAdded(
+            run=run, spec=spec.model_copy(update={"after": [*spec.after, *policy.after]}), policy=policy
+        ).of(f"{run}/{spec.id}")
+        for spec in specs
+    ]
+
+
+def for_branches(
+    repo: Repository,
+    options: Options,
+    flags: Flags,
+    onto: str | None,
+    names: Sequence[str],
+    message: str | None = None,
+) -> RunRequest:
+    """Make the request of a `review`, where `onto` is any ref, or a `merge`, with a message or none."""
+    with closing(Journal.existing(repo.state)) as journal:
+        seen = journal.latest()
+        if options.command == "review":
+            repo.head()
+            resolver = RefResolver(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
+            refs = resolver.find(names or ["."])
+            tip, onto = _review_base(repo, onto, refs), None
+        else:
+            onto, tip = _target(repo, onto, needed=True)
+            resolver = RefResolver(repo, journal, exclude=onto)
+            refs = resolver.with_stacks(resolver.find(names) if names else resolver.ready())
+            _refuse_running(refs)
+        if not refs:
+            raise HarnessError(
+                "The latest run has no `ready` task.",
+                "See what waits with `harness list`, and name a task or a branch: harness merge NAME",
+            )
+        repo = repo.judging(tip, [ref.commit for ref in refs])
+        draft = _Draft(repo, options, _with_inherited_checks(options, flags, refs), onto, tip)
+        draft.events += [Notice(text=note, warning=False) for note in resolver.notes]
+        _take_up(draft, resolver, refs, writes=message is not None)
+    added = [event for event in draft.events if isinstance(event, TaskAdded)]
+    if message is not None:
+        draft.events.append(Told(text=message).of(added[-1].task_name or ""))
+    request = draft.request(added[0].policy if added else draft.policy)
+    request.journal_seen = seen
+    return request
+
+
+def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunRequest:
+    """Make the request of a new task that goes on from a landed one, under that one's policy."""
+    earlier = landed.policy
+    kept = earlier.model_dump(
+        include={"workflow", "agent", "reviewer", "strategy", "no_review", "pr", "confirm"}
+    )
+    onto, tip = _target(repo, earlier.onto, needed=True)
+    draft = _Draft(repo, Options(command="run", **kept), earlier.given_flags, onto, tip)
+    prompt = (
+        f"{message}\n\nThis follows up on a change that has landed, which was for:\n\n{landed.spec.prompt}"
+    )
+    spec = landed.spec.model_copy(update={"prompt": prompt, "accept": [], "after": []})
+    policy = draft.with_backends(draft.policy, writes=not spec.backend)
+    (added,) = new_tasks(draft.id, [spec], policy)
+    draft.events += [
+        added.model_copy(update={"follows": landed.name}),
+        Told(text=message).of(f"{draft.id}/{spec.id}"),
+    ]
+    draft.note_uncommitted()
+    return draft.request(policy)
+
+
+def for_resume(repo: Repository, run: str | None) -> RunRequest:
+    """Make the request of a run that goes on: its own settings, with today's endpoints and `writable`."""
+    with closing(Journal.existing(repo.state)) as journal:
+        state = read_run(journal, run)
+    stored = Settings.model_validate(
+        {name: state.settings[name] for name in Settings.model_fields if name in state.settings}
+    )
+    tip = repo.branches().get(state.onto or "", state.base)
+    repo = repo.judging(tip, [task.commit for task in state.tasks.values() if task.commit])
+    now = read_settings(repo.inputs, {})
+    settings = stored.model_copy(update={"providers": now.providers, "writable": now.writable})
+    return RunRequest(repo, settings, state)
+
+
+def depth() -> tuple[int, int | None]:
+    """Return how many agents stand above this process, and the limit that the first of them was given."""
+    level, _, limit = os.environ.get("HARNESS_DEPTH", "").partition("/")
+    return int(level) if level.isdecimal() else 0, int(limit) if limit.isdecimal() else None
+
+
+class _Draft:
+    """A new run while its request is put together."""
+
+    def __init__(self, repo: Repository, options: Options, flags: Flags, onto: str | None, tip: str) -> None:
+        self.id = secrets.token_hex(3)
+        self.repo, self.onto, self.tip = repo, onto, tip
+        self.events: list[Event] = []
+        self.settings = read_settings(repo.inputs, flags, lambda text: self.events.append(Notice(text=text)))
+        lasting = [name for name, value in flags.items() if not str(value).endswith(OBJECT_SUFFIX)]
+        self.options = options.model_copy(update={"flags": sorted(lasting)})
+        self.given = set(flags)
+        self._no_backend: HarnessError | None = None
+        self._choices: dict[tuple[str | None, str | None], tuple[str, str | None, str | None]] = {}
+        self._refuse_too_deep()
+        blocking = self.settings.branch_prefix.rpartition("/")[0]
+        if options.command == "run" and blocking and repo.resolve(f"refs/heads/{blocking}"):
+            raise HarnessError(
+                f"Git cannot make branches under {self.settings.branch_prefix} while there is a branch "
+                f"{blocking!r}.",
+                'Set another prefix in harness.toml, such as: branch_prefix = "agents/"',
+            )
+
+    @property
+    def policy(self) -> Policy:
+        return Policy.of(self.options, dict(self.settings), self.onto)
+
+    def with_backends(self, policy: Policy, *, writes: bool) -> Policy:
+        """Fill in the backend where the user named none.
+
+        Only a backend that the user named changes work from elsewhere, so there the choice only reviews.
+        """
+        writes = writes or bool(policy.backend or policy.model)
+        if not writes and (policy.no_review or policy.review_backend):
+            return policy
+        wanted = (policy.backend, policy.model) if writes else (None, policy.review_model)
+        if wanted not in self._choices:
+            try:
+                self._choices[wanted] = choose(
+                    self.settings.model_copy(update={"backend": wanted[0], "model": wanted[1]})
+                )
+            except HarnessError as error:
+                self._no_backend = error
+                return policy
+            if note := self._choices[wanted][2]:
+                self.events.append(Notice(text=note, warning=False))
+        backend, model, _ = self._choices[wanted]
+        if writes:
+            return policy.model_copy(update={"backend": backend, "model": model or policy.model})
+        return policy.model_copy(update={"review_backend": backend, "review_model": model})
+
+    def note_uncommitted(self) -> None:
+        dirty = uncommitted(self.repo.git, untracked=True) if self.repo.root != self.repo.common else []
+        if left_out := [path for path in dirty if not path.startswith(READ_IN_PLACE)]:
+            self.events.append(
+                Notice(text=f"Your uncommitted changes are left out of this run: {listed(left_out)}")
+            )
+
+    def request(self, policy: Policy) -> RunRequest:
+        """Finish the request. Its settings get the backends that were chosen for this policy."""
+        for name in filter(None, (self.onto, *(event.task for event in self.events))):
+            if NOT_TEXT.search(name):  # The journal would keep it under another spelling.
+                raise HarnessError(
+                    f"The name {name!r} is not UTF-8.", "Rename the branch: git branch -m OLD NEW"
+                )
+        settings = self.settings.model_copy(update=policy.model_dump(include=set(BACKEND_FLAGS)))
+        stored = settings.model_dump(mode="json", exclude={"providers"})
+        started = RunStarted(
+            run=self.id, options=self.options, settings=stored, onto=self.onto, base=self.tip, pid=os.getpid()
+        )
+        state = RunState(id=self.id)
+        state.apply(started)
+        return RunRequest(self.repo, settings, state, [started, *self.events], no_backend=self._no_backend)
+
+    def _refuse_too_deep(self) -> None:
+        level, limit = depth()
+        if limit is not None:
+            self.settings.max_depth = min(self.settings.max_depth, limit)
+        if level > self.settings.max_depth:
+            raise HarnessError(
+                f"An agent at depth {level - 1} started this command, and `max_depth` is "
+                f"{self.settings.max_depth}.",
+                "Do the work in this agent. Only the user can raise max_depth.",
+            )
+
+
+def _earlier_task(journal: Journal, given: str, draft: _Draft) -> TaskState:
+    """Return the task of another run that new ones are to come after."""
+    if not (name := tasks.name_of(journal, given)):
+        raise tasks.unknown_task(journal, given)
+    if note := tasks.namesakes_note(journal, given, name):
+        draft.events.append(Notice(text=note, warning=False))
+    awaited = [tasks.observe_task(journal, name)]
+    for task in awaited:
+        # Tasks can only name earlier ones, so a cycle needs a task that waits for this very command.
+        if task.name == os.environ.get("HARNESS_TASK_NAME"):
+            cycle = f"{name} waits for {task.name}, whose" if task.name != name else f"{name}'s own"
+            raise HarnessError(
+                f"Tasks would wait for each other in a cycle: {cycle} agent started this command.",
+                "Leave out that `after`.",
+            )
+        unmet = (tasks.observe_task(journal, one) for one in task.after if not task.state.ended)
+        awaited += [one for one in unmet if one.name not in {known.name for known in awaited}]
+    return awaited[0]
+
+
+def _refuse_running(refs: list[ResolvedRef]) -> None:
+    for ref in refs:
+        if ref.task and not ref.task.state.ended and ref.task.policy.command != "review":
+            raise HarnessError(
+                f"Task {ref.id!r} is still running, in run {ref.task.run}.",
+                f"Wait, or run: harness stop {ref.task.name}",
+            )
+
+
+def _earlier_policy(ref: ResolvedRef) -> Policy | None:
+    """Return the policy whose flags still hold for this work. A review's never do."""
+    return ref.task.policy if ref.task and ref.as_task and ref.task.policy.command != "review" else None
+
+
+def _earlier_checks(ref: ResolvedRef) -> list[str] | None:
+    policy = _earlier_policy(ref)
+    return policy.checks if policy and "checks" in policy.flags else None
+
+
+def _with_inherited_checks(options: Options, flags: Flags, refs: list[ResolvedRef]) -> Flags:
+    """`--check` replaces the repository's checks, which it must not do for work that it was not given for."""
+    checks = [_earlier_checks(ref) for ref in refs]
+    if options.command == "merge" and checks[0] is not None and all(one == checks[0] for one in checks):
+        return {"checks": checks[0], **flags}
+    return flags
+
+
+def _policy_of(draft: _Draft, ref: ResolvedRef) -> Policy:
+    """Return the call's policy, with the task's earlier flags wherever the call has none of its own."""
+    policy, earlier = draft.policy, _earlier_policy(ref)
+    if earlier is None:
+        return policy
+    kept = {
+        name: value for name, value in earlier.given_flags.items() if name not in {"checks", *draft.given}
+    }
+    update = {
+        **kept,
+        "flags": sorted({*policy.flags, *kept}),
+        "reviewer": policy.reviewer or earlier.reviewer,
+    }
+    update["intent"] = policy.intent or earlier.intent
+    if not policy.agent and earlier.command != "ask":
+        update |= {"agent": earlier.agent, "workflow": earlier.workflow}
+    return policy.model_copy(update=update)
+
+
+def _take_up(draft: _Draft, resolver: RefResolver, refs: list[ResolvedRef], *, writes: bool) -> None:
+    """Add the events by which the run takes up this work. What has no task yet becomes one."""
+    history, merging = landing_history(resolver.journal), draft.options.command == "merge"
+    names = {ref.key: ref.task.name if ref.task else f"{draft.id}/{ref.id}" for ref in refs}
+    landed_commits = {part.commit for part, _ in history}
+
+    def locate(index: int) -> tuple[Base, Source, str]:
+        ahead = refs[:index] if draft.options.strategy != "merge" else []
+        base = base_of(draft.repo, history, draft.tip, refs[index], ahead)
+        return base, *_source(draft, resolver, refs[index], base)
+
+    with ThreadPoolExecutor(4) as threads:
+        located = list(threads.map(locate, range(len(refs))))
+    for ref, (base, source, prompt) in zip(refs, located, strict=True):
+        name, was_merged = names[ref.key], ref.task and ref.task.state == State.MERGED
+        if merging and base.lost and was_merged and not source.edited:
+            lacks = f"{ref.id} has landed before, but {draft.onto} no longer has all of its change."
+            outcome = "It is left out: name it to land it again." if ref.by_glob else "It lands again."
+            draft.events.append(Notice(text=f"{lacks} {outcome}"))
+            if ref.by_glob:
+                continue
+        policy = draft.with_backends(_policy_of(draft, ref), writes=writes)
+        spec = ref.own.spec if ref.own else Task(id=ref.id, prompt=prompt)
+        below = [base.on, *(task.name for task in resolver.below(ref))] if merging else []
+        source.stacks_on = [reference(name, names[key]) for key in dict.fromkeys(below) if key in names]
+        further = [] if "checks" in draft.given else _earlier_checks(ref) or []
+        checks = list(dict.fromkeys([*spec.checks, *further])) if merging else []
+        spec = spec.model_copy(
+            update={"prompt": policy.intent or spec.prompt, "after": source.stacks_on, "checks": checks}
+        )
+        draft.events.append(TaskAdded(run=draft.id, spec=spec, policy=policy, source=source).of(name))
+        had_changes = (ref.own and ref.own.files) or ref.commit in landed_commits
+        if merging and base.commit == ref.commit and had_changes and not (source.edited or writes):
+            draft.events.append(TaskEnded(state=State.MERGED).of(name))
+
+
+def _source(draft: _Draft, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
+    """Return the work as the run takes it up, and what its commit messages say that it is for."""
+    repo, task, own, commit = draft.repo, ref.task, ref.own, ref.commit
+    if task and commit == task.commit == base.commit:
+        base = Base(task.base)  # It has landed, and what it landed can still be read.
+    elif own and ref.edits and draft.options.dry_run:
+        commit = resolver.with_files(commit, ref.edits)
+    elif own and ref.edits and commit in (own.commit, own.base):
+        base = Base(own.base, own.pinned)  # The files may hold an update that no commit has yet.
+    source = Source(
+        commit=commit,
+        base=base.commit,
+        files=list(changes(repo.git, base.commit, commit)),
+        branch=ref.branch,
+        run=task.run if task and ref.as_task and task.policy.command != "review" else None,
+        by_writer=bool(own and (own.by_writer or ref.commit != own.commit)),
+        pinned=base.pinned,
+        risks=own.risks if own else [],
+        sides=own.sides if own else None,
+        edited=bool(ref.edits) and not draft.options.dry_run,
+    )
+    said = [] if own else messages(repo.git, base.commit, commit)
+    return source, "\n\n".join(said) or f"The changes of {ref.id}"
+
+
+def _target(repo: Repository, onto: str | None, *, needed: bool) -> tuple[str | None, str]:
+    """Return the branch to land on, and its tip."""
+    if onto is None:
+        head, branch = repo.head(), repo.current_branch()
+        if needed and not branch:
+            raise HarnessError(
+                "HEAD is detached, so there is no branch to land on.", "Name one with --onto BRANCH."
+            )
+        return branch, head
+    branches = repo.branches()
+    if onto not in branches:
+        repo.head()
+        raise HarnessError(f"There is no local branch {onto!r} to land on.", nearest(onto, branches))
+    return onto, branches[onto]
+
+
+def _review_base(repo: Repository, base: str | None, refs: list[ResolvedRef]) -> str:
+    """Return the current branch's commit or, when that is what is reviewed, the main branch's."""
+    if base:
+        if commit := repo.resolve(base):
+            return commit
+        known = (ref.split("/", 2)[2] for ref in repo.refs("refs/heads", "refs/remotes"))
+        raise HarnessError(f"There is no branch or commit {base!r} to compare with.", nearest(base, known))
+    current = repo.current_branch()
+    remote = repo.git.maybe("symbolic-ref", "-q", "--short", "refs/remotes/origin/HEAD") or ""
+    mains = [*filter(None, (remote.partition("/")[2], remote)), "main", "master"]
+    if current and current not in mains and any(ref.branch == current for ref in refs):
+        return next(filter(None, map(repo.resolve, mains)), None) or repo.head()
+    return repo.head()

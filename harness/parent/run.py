@@ -1,0 +1,268 @@
+"""One run from its first event to its last: opening its parts, carrying it out, and closing them again."""
+
+import asyncio
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, closing
+from functools import partial
+from typing import Protocol
+
+from harness.backends.registry import Backends
+from harness.core import events
+from harness.core.errors import HarnessError, KeyRefused, UsageLimit
+from harness.core.options import BACKEND_FLAGS
+from harness.core.protocols import Backend, Emit
+from harness.core.results import AgentRole, CheckResult
+from harness.core.tasks import State, Task
+from harness.core.threads import end_all, finish, in_thread
+from harness.journal.landings import unfinished_landings
+from harness.journal.recorder import Recorder
+from harness.journal.runs import REVIEW_RUNS, catch_up, has_died, hold_run
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.landing.lander import Lander
+from harness.landing.moving import recover_landings
+from harness.landing.stacking import CandidateBuilder
+from harness.locks.leases import Leases
+from harness.locks.places import Places
+from harness.parent.collisions import Lookout
+from harness.parent.context import Run, conversations_of
+from harness.parent.planning import EditPlan, NoPlan, plan
+from harness.parent.previewing import preview
+from harness.parent.proposing import refuse_unusable
+from harness.parent.request import RunRequest, depth, new_tasks
+from harness.parent.scheduler import POLL_SECONDS, Scheduler, goes_on
+from harness.parent.subagents import Subagents
+from harness.parent.working import seat_of, steps_of
+from harness.process.children import end_strays
+from harness.process.secrets import redactor
+from harness.repo.orphans import await_orphans
+from harness.roles.catalog import Catalog
+from harness.roles.router import BUILTIN_TOOLS, check_tools
+from harness.workspace.checks import Checker, check_here
+from harness.workspace.pool import Pool
+
+_OF_THE_TERMINAL = re.compile(
+    r"_|SHLVL|(OLD)?PWD|WINDOWID|LINES|COLUMNS|(I?TERM|TMUX|KITTY|WEZTERM|ALACRITTY|GNOME_TERMINAL|VSCODE)_.*"
+    r"|SSH_(TTY|CLIENT|CONNECTION)|GPG_TTY|XDG_SESSION_ID|SECURITYSESSIONID|STARSHIP_SESSION_KEY"
+)
+"""Variables that differ from one window to the next, and that no check's result depends on."""
+
+
+class Remote(Protocol):
+    """Other machines, on which the agents and checks run. The worktrees here then only hold their files."""
+
+    async def run_checks(self, commit: str, commands: list[str], base: str) -> list[CheckResult]: ...
+
+    def backend(self, name: str) -> Backend: ...
+
+    def expect(self, backend: str, model: str | None) -> None: ...
+
+    async def admit(self) -> None: ...
+
+    async def carry(self, run: Coroutine[object, object, None], emit: Emit) -> None: ...
+
+
+async def execute(
+    request: RunRequest,
+    listeners: Sequence[Emit] = (),
+    *,
+    remote: Remote | None = None,
+    edit: EditPlan | None = None,
+    record_only: bool = False,
+) -> None:
+    """Carry out a run. With `record_only` it is checked and written down, for `resume` in another process."""
+    state, settings = request.state, request.settings
+    async with AsyncExitStack() as stack:
+        journal = stack.enter_context(closing(Journal(None if state.options.dry_run else request.repo.state)))
+        journal.redact = redactor(settings.key_variables, settings.written_keys)
+        if lock := request.lock or hold_run(journal, state.id):
+            stack.callback(lock.release)
+        catch_up(journal, state)
+        backends = Backends(settings, request.repo.inputs, request.tools)
+        stack.push_async_callback(backends.aclose)
+        run = _open(request, Recorder(journal, state, listeners), backends, remote)
+        await run.pool.preflight(state.base)
+        if not state.options.dry_run:
+            await in_thread(_validate_agents, run, request, remote.expect if remote else backends.check)
+        if remote:
+            await remote.admit()
+        await _begin(run, request)
+        if not record_only:
+            work = _work(run, request, edit)
+            await (remote.carry(work, run.emit) if remote else work)
+
+
+def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: Remote | None) -> Run:
+    repo, settings, state = request.repo, request.settings, request.state
+
+    def emit(event: events.Event) -> None:
+        recorder.emit(event)
+
+    def backend(name: str) -> Backend:
+        return remote.backend(name) if remote else request.plugged.get(name) or backends.get(name)
+
+    here = settings.model_copy(update={"setup": [], "teardown": []}) if remote else settings
+    pool = Pool(repo, here, state.id, lambda text: emit(events.Notice(text=text)))
+    # An agent that started this command holds a place itself, and a cluster has its own machines.
+    apart = bool(depth()[0] or remote or state.options.dry_run)
+    own_jobs = apart or "jobs" in state.options.flags
+    own_checks = apart or (own_jobs and settings.check_jobs is None)
+    check_places = Places(settings.checks_at_once, None if own_checks else repo.state / "places" / "checks")
+    run_checks = remote.run_checks if remote else partial(check_here, pool, settings)
+    checker = Checker(repo, settings, recorder.journal, run_checks, emit, check_places)
+    tools = {**BUILTIN_TOOLS, **{tool.name: tool.read_only for tool in request.tools}}
+    catalog = Catalog.read(repo.inputs, tools=[tool.name for tool in request.tools])
+    return Run(
+        recorder=recorder,
+        repo=repo,
+        settings=settings,
+        catalog=catalog,
+        pool=pool,
+        leases=Leases(repo.state / "leases", emit),
+        agent_places=Places(settings.jobs),
+        writer_places=None if own_jobs else Places(settings.jobs, repo.state / "places" / "writers"),
+        subagents=Subagents(settings, state, emit, backend, tools, depth()[0], catalog),
+        checker=checker,
+        lander=Lander(CandidateBuilder(repo, settings, pool), checker, recorder, state.onto or ""),
+        conditions=_conditions(request),
+        lookout=Lookout(repo, settings, state),
+    )
+
+
+def _conditions(request: RunRequest) -> str:
+    """Return a digest of all that this process's checks and merges run under."""
+    settings = request.settings.model_dump(mode="json", exclude={*BACKEND_FLAGS, "jobs", "providers"})
+    variables = {name: value for name, value in os.environ.items() if not _OF_THE_TERMINAL.fullmatch(name)}
+    facts = [settings, variables, str(request.repo.root), request.state.options.cluster]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, str | None], None]) -> None:
+    """Raise for an unknown role, workflow, tool or backend, and for a backend that has no model or key."""
+    if run.options.pr:
+        refuse_unusable(run.repo, run.onto)
+    told = {event.task_name for event in request.events if isinstance(event, events.Told)}
+    tasks = [TaskState(event) for event in request.events if isinstance(event, events.TaskAdded)]
+    tasks += [task for task in run.state.tasks.values() if goes_on(run, task, request.messages_only)]
+    if run.options.goal and run.state.planned is None:
+        tasks.append(run.helper_task(Task(id="plan", prompt=run.options.goal)))
+    needed = {agent for task in tasks for agent in _agents_of(run, task, told=task.name in told)}
+    for backend, model in needed:
+        if not backend:
+            raise request.no_backend or HarnessError(
+                "There is no backend to use.", "Name one with --backend."
+            )
+        if backend not in request.plugged:
+            check(backend, model)
+
+
+def _agents_of(run: Run, task: TaskState, *, told: bool) -> list[tuple[str, str | None]]:
+    """Return the backend and the model of each agent that a task is sure to need."""
+    policy, panel = task.policy, run.panel(task)
+    check_tools(task.spec.tools, run.subagents.tools)
+    roles: list[tuple[AgentRole, str, str | None]] = []
+    if task.as_given and not (told or task.mail):
+        approved = policy.command != "review" and panel.approval(task.spec, task.base, task.commit or "")
+        reviewed = task.attempt.edited or (bool(task.files) and not approved)
+    else:
+        specs = [run.catalog.get(step.agent) for step in steps_of(run, task)]
+        roles = [(seat_of(task, spec), task.writer_backend, spec.model) for spec in specs]
+        reviewed = any(role is AgentRole.IMPLEMENTER for role, _, _ in roles)
+    if reviewed and not policy.no_review:
+        roles += [(AgentRole.REVIEWER, panel.backend, spec.model) for spec in panel.reviewers]
+    return [(backend, model or policy.model_for(role, backend)) for role, backend, model in roles]
+
+
+async def _begin(run: Run, request: RunRequest) -> None:
+    """Write the run's first events, and clear up after a process that died with one of its tasks."""
+    journal = run.recorder.journal
+    added = [event for event in request.events if isinstance(event, events.TaskAdded)]
+    if request.resumed:
+        run.emit(events.RunResumed(pid=os.getpid()))
+        dead = {run.state.id}
+    else:
+        earlier = {event.source.run for event in added if event.source and event.source.run}
+        dead = {one for one in earlier if run.options.command == "merge" and has_died(journal, one)}
+        run.recorder.start(*request.events, check=partial(_refuse_taken, journal, request, added))
+    for event in added:
+        if event.follows and (kept := conversations_of(run.repo, event.follows)).is_dir():
+            await in_thread(
+                shutil.copytree, kept, conversations_of(run.repo, event.task_name or ""), symlinks=True
+            )
+    for one in dead:
+        await in_thread(end_strays, one)
+        await in_thread(await_orphans)
+    if request.resumed or (run.options.command == "merge" and unfinished_landings(journal)):
+        await recover_landings(run.repo, run.recorder)
+
+
+def _refuse_taken(journal: Journal, request: RunRequest, added: list[events.TaskAdded]) -> None:
+    """Raise if another command has taken up one of these tasks since they were looked up."""
+    if request.state.options.command != "merge":
+        return
+    rows = journal.query(
+        "SELECT task_name, task, run FROM events WHERE seq > ? AND +kind IN ('TaskAdded', 'TaskReopened') "
+        f"AND run NOT IN ({REVIEW_RUNS})",
+        request.journal_seen,
+    )
+    for name, task, other in rows:
+        for event in added:
+            if event.task_name == name or (event.source and event.source.branch == task):
+                raise HarnessError(
+                    f"Run {other} has just taken up {task!r}.", f"See it with: harness status {other}"
+                )
+
+
+async def _work(run: Run, request: RunRequest, edit: EditPlan | None) -> None:
+    for problem in run.catalog.problems:
+        run.emit(events.Notice(text=problem))
+    try:
+        if run.options.goal and run.state.planned is None:
+            await _plan(run, run.options.goal, edit)
+        if run.options.dry_run:
+            await preview(run)
+        elif not run.options.goal or run.state.planned:
+            await Scheduler(run).run(messages_only=request.messages_only)
+    finally:
+        await finish(_end(run))
+    refusals = [error for error in run.subagents.paused.values() if isinstance(error, KeyRefused)]
+    if refusals and not any(task.state.succeeded for task in run.state.tasks.values()):
+        raise refusals[0]
+
+
+async def _plan(run: Run, goal: str, edit: EditPlan | None) -> None:
+    """Turn the goal into tasks, unless the run is stopped meanwhile."""
+    planning = asyncio.create_task(plan(run, goal, edit))
+    try:
+        while not planning.done():
+            if any(isinstance(event, events.StopAsked) for event in run.recorder.poll()):
+                return
+            await asyncio.wait([planning], timeout=POLL_SECONDS)
+        planned = planning.result()
+    except NoPlan as error:
+        (added,) = new_tasks(run.state.id, [Task(id="plan", prompt=goal)], run.state.policy)
+        ended = events.TaskEnded(state=State.FAILED, reason=error.message)
+        run.recorder.emit(added, ended.of(f"{run.state.id}/plan"))
+    except UsageLimit as error:
+        run.emit(events.Notice(text=f"Planning stopped: {error}\nThen run: harness resume {run.state.id}"))
+    else:
+        specs = [] if run.options.plan_only else planned.tasks
+        run.recorder.emit(planned, *new_tasks(run.state.id, specs, run.state.policy))
+    finally:
+        await end_all([planning])
+
+
+async def _end(run: Run) -> None:
+    await run.pool.aclose()
+    unpriced = any(usage.tokens and usage.cost_usd is None for usage in run.state.roles.values())
+    if run.settings.max_cost and unpriced:
+        run.emit(
+            events.Notice(text="No price is known for a model of this run, so `max_cost` did not count it.")
+        )
+    tip = run.state.onto and await in_thread(run.repo.resolve, f"refs/heads/{run.state.onto}")
+    run.emit(events.RunEnded(head=tip or run.state.head))

@@ -1,0 +1,369 @@
+"""A task outlives the command that started it: what later commands do to it."""
+
+import json
+import re
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.crew import until
+from tests.faults import interrupt, states
+from tests.forking import forked  # noqa: F401
+
+ASKS = """result '{"status": "blocked", "summary": "Which?"}'"""
+NUMBERED = 'touch "$HARNESS_TASK.$HARNESS_ATTEMPT"'
+
+
+def files(project):
+    return set(project.git("ls-files").split()) - {"a.txt", "b.txt"}
+
+
+def listed(project, *options):
+    return {task["name"]: task for task in project.json("list", *options)["tasks"]}
+
+
+def type_in(project, command, status=0):
+    return project.harness(*shlex.split(command)[1:], status=status)
+
+
+def test_after_an_undo_a_message_lands_the_whole_change(project, crew):
+    crew.hire(NUMBERED)
+    crew.run("x")
+    project.commit({"other": ""})
+    project.harness("undo")
+    project.harness("send", "x", "Also fix y")
+    assert files(project) == {"other", "x.1", "x.2"}
+
+
+def test_a_message_does_not_get_a_task_past_the_checks_of_one_that_has_landed(project, crew):
+    crew.hire({"b": "await landed; touch b"}, max_rework=0)
+    plan = {"id": "a", "checks": "test ! -e b"}, "b"
+    assert crew.run(*plan, on_event=crew.on("WorktreeClosed", "a", "landed"))["b"].state == "failed"
+    assert states(project.json("send", "b", "Again", status=1))["b"] == "failed"
+    assert "together with" in crew.merge("b")["b"].reason and "b" not in files(project)
+
+
+def test_a_landed_tasks_check_no_longer_counts_once_the_target_has_left_it_behind(project, crew):
+    crew.hire(
+        {
+            "b": ASKS + '; [ "$HARNESS_ATTEMPT" = 1 ] || { touch b; result \'{"status": "ok"}\'; }',
+            "a": "touch a",
+        }
+    )
+    crew.run({"id": "a", "checks": "test -e a"}, "b")
+    project.commit({"a": None})
+    project.harness("send", "b", "Go on")
+    assert files(project) == {"b"}
+
+
+@pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGKILL])
+def test_a_message_wakes_only_its_own_task(project, crew, by):
+    first = "signal $HARNESS_TASK; await x; await y; signal working; await never"
+    crew.hire(f'if [ "$HARNESS_ATTEMPT" = 1 ]; then {first}; fi; {NUMBERED}')
+    interrupt(project, crew, "run", "x", "y", by=by)
+    assert states(project.json("send", "x", "Go on", status=1)) == {"x": "merged", "y": "stopped"}
+    assert len(crew.prompts("y")) == 1
+
+
+def test_a_message_also_starts_what_was_blocked_behind_its_task(project, crew):
+    crew.hire({"x": f'[ "$HARNESS_ATTEMPT" != 1 ] || {ASKS}; touch x'})
+    crew.run("x", {"id": "y", "after": "x"})
+    assert states(project.json("send", "x", "This one")) == {"x": "merged", "y": "merged"}
+
+
+def test_a_printed_command_names_its_own_task_and_a_bare_id_says_which_it_took(project, crew):
+    crew.hire('echo "$HARNESS_TASK_NAME" > helper')
+    first, second = (project.json("run", "--no-merge", "Add helper")["run"] for _ in range(2))
+    said = project.harness("diff", "add-helper")
+    assert f"+{second}/" in said.stdout and f"Also open: {first}/add-helper" in said.stderr
+    type_in(project, re.search(r"Land it: (.*)", project.harness("status", first).stdout)[1])
+    assert project.read("helper") == f"{first}/add-helper\n"
+
+
+def test_two_tasks_of_one_id_can_be_merged_in_one_call(project, crew):
+    crew.hire('touch "$(dirname "$HARNESS_TASK_NAME")"')
+    runs = [crew.run("x", no_merge=True).report.run for _ in range(2)]
+    said = project.harness("merge", *(f"{run}/x" for run in runs)).stdout
+    assert files(project) == set(runs) and all(f"{run}/x" in said for run in runs)
+
+
+def test_a_message_reaches_the_writer_of_a_task_whose_merge_failed(project, crew):
+    crew.hire(NUMBERED)
+    first = crew.run("t", no_merge=True).report.run
+    assert crew.merge("t", check="test ! -e t.1 || test -e t.2").states == {"t": "failed"}
+    project.harness("send", "t", "Fix it")
+    assert "Fix it" in crew.prompts("t")[1] and "test ! -e t.1" in crew.prompts("t")[1]
+    assert states(project.json("status", first)) == {"t": "merged"} and files(project) == {"t.1", "t.2"}
+
+
+def test_resume_lands_a_task_that_a_dirty_file_held_up(project, crew):
+    crew.hire("echo theirs > a.txt")
+    project.write({"a.txt": "mine\n"})
+    assert crew.run("x").states == {"x": "ready"}
+    project.git("checkout", "a.txt")
+    assert states(project.json("resume")) == {"x": "merged"} and len(crew.prompts("x", "reviewer")) == 1
+
+
+def test_resume_does_not_land_again_what_was_undone(project, crew):
+    crew.hire()
+    crew.run("x")
+    project.harness("undo")
+    assert states(project.json("resume", status=1)) == {"x": "ready"} and not files(project)
+
+
+def test_messages_at_once_are_all_delivered_and_none_is_refused(project, crew):
+    crew.hire(f'[ "$HARNESS_ATTEMPT" != 1 ] || {ASKS}; touch "$HARNESS_TASK"')
+    crew.run(*"wxyz")
+    sends = [project.start("send", task, f"For {task}") for task in "wxyz"]
+    for process in sends:
+        said = "".join(process.communicate())
+        assert process.returncode in (0, 1) and "error" not in said, said
+    assert files(project) == set("wxyz") and all(f"For {task}" in crew.prompts(task)[1] for task in "wxyz")
+
+
+def test_a_message_takes_a_task_out_of_the_queue_to_its_writer(project, crew):
+    crew.hire(NUMBERED, checks=[crew.shell("[ ! -e mine ] || [ -e x.2 ] || { signal queued; await go; }")])
+    crew.run("x", no_merge=True)
+    project.commit({"mine": ""})
+    merging = project.start("merge", "x")
+    crew.wait("queued")
+    assert "Sent to x" in project.harness("send", "x", "One more thing").stdout
+    until(lambda: len(crew.prompts("x")) == 2)
+    crew.signal("go")
+    merging.communicate()
+    assert (
+        files(project) == {"mine", "x.1", "x.2"}
+        and project.git("log", "--merges", "--oneline").count("Merge x") == 1
+    )
+
+
+def test_a_message_to_a_landed_task_starts_a_follow_up_with_its_conversation(project, crew):
+    crew.hire('touch "$(dirname "$HARNESS_TASK_NAME")"')
+    first = crew.run("x", check="test ! -e bad").report.run
+    (kept := project.path / f".git/harness/runs/{first}/tasks/x/implementer").mkdir(
+        parents=True, exist_ok=True
+    )
+    (kept / "turns").write_text("earlier")
+    report = project.json("send", "x", "Now the docs")
+    (task,) = report["tasks"]
+    assert (task["state"], task["checks"][0]["command"]) == ("merged", "test ! -e bad")
+    assert "Now the docs" in crew.prompts("x")[1] and "Do x" in crew.prompts("x")[1]
+    assert project.read(f".git/harness/runs/{report['run']}/tasks/x/implementer/turns") == "earlier"
+    project.harness("undo")
+    assert files(project) == {first}
+
+
+def test_a_message_gives_a_reviewed_branch_to_an_implementer_on_a_copy(project, crew):
+    crew.hire(
+        "echo mended > a.txt", reviewer='if grep -q mended a.txt; then approve; else reject "Say mended"; fi'
+    )
+    start, tip = project.head, project.branch("codex/fix", {"a.txt": "broken\n"})
+    assert crew.review("codex/fix").states == {"codex/fix": "rejected"} and not listed(project)
+    assert states(project.json("send", "codex/fix", "Mend it")) == {"codex/fix": "ready"}
+    assert "Say mended" in crew.prompts("codex/fix")[0] and project.head == start
+    project.harness("merge", "codex/fix")
+    assert project.read("a.txt") == "mended\n" and project.git("rev-parse", "codex/fix") == tip
+
+
+def test_a_message_makes_a_task_of_a_branch_that_was_never_named(project, crew):
+    crew.hire()
+    project.branch("feature", {"f": ""})
+    (task,) = project.json("send", "feature", "Add a file")["tasks"]
+    assert project.git("diff", "--name-only", "main", task["branch"]).split() == ["f", "feature.txt"]
+
+
+def test_a_branch_is_the_same_task_each_time_and_an_earlier_report_stays_true(project, crew):
+    crew.hire(checks=["test ! -e bad"])
+    project.branch("dev", {"f": ""})
+    first = crew.merge("dev").report.run
+    project.git("switch", "-q", "dev")
+    project.commit({"bad": ""})
+    project.git("switch", "-q", "main")
+    assert crew.merge("dev").states == {"dev": "failed"} and list(listed(project, "--all")) == [
+        f"{first}/dev"
+    ]
+    assert states(project.json("status", first)) == {"dev": "merged"}
+
+
+def test_a_later_review_moves_a_task_to_rejected_and_its_writer_hears_why(project, crew):
+    crew.hire(NUMBERED)
+    crew.run("x", no_merge=True)
+    crew.hire(NUMBERED, reviewer='if [ -e x.2 ]; then approve; else reject "Needs a second"; fi')
+    crew.review("x")
+    (task,) = listed(project).values()
+    assert task["state"] == "rejected"
+    type_in(project, task["next"])
+    assert "Needs a second" in crew.prompts("x")[1]
+
+
+@pytest.mark.parametrize("strategy", ["merge", "squash", "rebase"])
+def test_clean_removes_the_branch_of_a_task_that_landed_again_after_an_undo(project, crew, strategy):
+    crew.hire()
+    crew.run("x", strategy=strategy)
+    project.commit({"other": ""})
+    project.harness("undo")
+    crew.merge("x", strategy=strategy)
+    project.harness("clean")
+    assert project.git("branch", "--format=%(refname:short)") == "main"
+
+
+def test_undo_takes_back_one_task_alone(project, crew):
+    crew.hire()
+    run = crew.run("x", {"id": "y", "after": "x"}, "z").report.run
+    project.harness("undo", "x")
+    assert files(project) == {"y.txt", "z.txt"}
+    assert states(project.json("status")) == {"x": "ready", "y": "merged", "z": "merged"}
+    assert "nothing to undo" in project.harness("undo", f"{run}/x", status=2).stderr
+    type_in(project, listed(project)[f"{run}/x"]["next"])
+    project.harness("undo", run)
+    assert files(project) == {"x.txt"}
+
+
+def test_an_edit_in_a_kept_worktree_is_committed_checked_reviewed_and_landed(project, crew):
+    crew.hire(checks=["test ! -e bad"])
+    worktree = Path(crew.run("x", no_merge=True)["x"].worktree)
+    (worktree / "bad").touch()
+    assert crew.merge("x").states == {"x": "failed"} and len(crew.prompts("x", "reviewer")) == 1
+    (worktree / "bad").rename(worktree / "mine")
+    assert crew.merge("x").states == {"x": "merged"} and files(project) == {"x.txt", "mine"}
+    assert "b/mine" in crew.prompts("x", "reviewer")[1] and len(crew.prompts("x")) == 1
+
+
+@pytest.mark.parametrize("strategy", ["merge", "squash"])
+@pytest.mark.parametrize("lost", [["one"], ["one", "two"]])
+def test_merged_means_that_the_target_has_the_change(project, crew, strategy, lost):
+    crew.hire("echo 1 > one; echo 2 > two")
+    crew.run("x", strategy=strategy)
+    project.commit(dict.fromkeys(lost), "A merge that dropped it")
+    assert "no longer has all of its change" in project.harness("merge", "x").stderr
+    assert files(project) == {"one", "two"}
+
+
+def test_commits_that_were_merged_without_their_change_are_not_called_merged(project, crew):
+    crew.hire()
+    project.git("merge", "-s", "ours", "--no-ff", "-m", "Ours", crew.run("x", no_merge=True)["x"].branch)
+    assert crew.merge("x").states == {"x": "merged"} and files(project) == {"x.txt"}
+
+
+def test_a_change_that_was_built_on_is_still_merged_and_a_glob_brings_nothing_back(project, crew):
+    crew.hire()
+    project.branch("p/edited", {"a.txt": "first\n"})
+    project.branch("p/removed", {"gone": "1"})
+    crew.merge("p/*")
+    head = project.commit({"a.txt": "second\n", "gone": None})
+    tasks = crew.merge("p/*")
+    assert (tasks.states, project.head) == ({"p/edited": "merged"}, head)
+    assert "p/removed has landed before" in tasks.report.warnings[0]
+
+
+def test_list_puts_those_that_need_a_person_first_each_with_a_command_that_works(project, crew):
+    crew.hire({"slow": "signal working; await go; touch slow"}, reviewer={"bad": "reject no"}, max_rework=0)
+    done, ready, bad = (
+        crew.run(name, no_merge=name == "ready").report.run for name in ("done", "ready", "bad")
+    )
+    running = project.start("run", "slow")
+    crew.wait("working")
+    tasks = list(listed(project).values())
+    assert [(one["id"], one["state"]) for one in tasks] == [
+        ("bad", "rejected"),
+        ("ready", "ready"),
+        ("slow", "running"),
+    ]
+    assert [one["next"] for one in tasks] == [
+        f'harness send {bad}/bad "..."',
+        f"harness merge {ready}/ready",
+        None,
+    ]
+    assert "In other runs: 1 ready, 1 rejected" in project.harness("status").stdout.splitlines()[-1]
+    assert "3 tasks, of which 2 need you" in project.harness("list").stdout
+    crew.signal("go")
+    running.communicate()
+    assert f"{done}/done" in listed(project, "--since", "1h") and f"{done}/done" not in listed(
+        project, "--since", "0s"
+    )
+    assert "such as: --since 2d" in project.harness("list", "--since", "soon", status=2).stderr
+
+
+def test_an_unknown_task_is_answered_with_the_nearest_open_ones(project, crew):
+    crew.hire()
+    run = crew.run("invoices", no_merge=True).report.run
+    for number in range(30):
+        project.git("branch", f"branch-{number}")
+    assert f"'{run}/invoices'" in project.harness("drop", "invoice", status=2).stderr
+    said = project.harness("merge", "zzz", status=2).stderr
+    assert f"{run}/invoices" in said and "branch-" not in said
+
+
+def test_drop_stops_a_task_saves_its_work_and_removes_its_worktree_and_branch(project, crew):
+    crew.hire({"x": "echo half > new; signal working; await never"})
+    running = project.start("run", "--plan", crew.plan("x", {"id": "y", "after": "x"}), "--json")
+    crew.wait("working")
+    worktree = project.harness("path", "x").stdout.strip()
+    saved = re.search(r"rescued (\S+)", project.harness("drop", "x").stdout)[1]
+    assert states(json.loads(running.communicate()[0]))["y"] == "blocked"
+    assert project.git("show", f"{saved}:new") == "half" and not Path(worktree).exists()
+    assert project.git("branch", "--list", "harness/*") == ""
+    assert states(project.json("status"))["x"] == "dropped" and [
+        one["id"] for one in listed(project).values()
+    ] == ["y"]
+
+
+def test_drop_leaves_a_branch_from_elsewhere_and_refuses_what_has_landed(project, crew):
+    crew.hire(max_rework=0)
+    tips = [project.branch(name, {"a.txt": f"{name}\n"}) for name in "pq"]
+    assert crew.merge("p", "q").states == {"p": "merged", "q": "conflict"}
+    assert "harness undo" in project.harness("drop", "q", "p", status=2).stderr and listed(project)
+    project.harness("drop", "q")
+    assert project.git("for-each-ref", "--format=%(objectname)", "refs/heads/[pqh]*").split() == tips
+    assert project.git("branch", "--list", "harness/*") == "" and not listed(project)
+
+
+def test_a_task_waits_for_one_of_another_run_and_starts_from_its_change(project, crew):
+    crew.hire({"x": "signal working; await go; echo x > x", "y": "cp x y"})
+    first = project.start("run", "x")
+    crew.wait("working")
+    second = project.start("run", "y", "--after", "x")
+    until(lambda: len(listed(project)) == 2)
+    crew.signal("go")
+    first.communicate(), second.communicate()
+    assert (second.returncode, project.read("y")) == (0, "x\n")
+
+
+def test_a_plan_can_stack_on_an_unlanded_task_of_another_run(project, crew):
+    crew.hire({"y": "cp x.txt y"})
+    run = crew.run("x", no_merge=True).report.run
+    assert "has not landed" in crew.run({"id": "y", "after": f"{run}/x"})["y"].reason
+    assert crew.merge("y").states == {"x": "merged", "y": "merged"}
+
+
+@pytest.mark.parametrize("end", ["failed", "dropped", "stopped"])
+def test_after_a_task_that_did_not_succeed_a_new_one_is_blocked_with_that_reason(project, crew, end):
+    crew.hire({"x": "signal working; await never" if end == "stopped" else "exit 3"})
+    if end == "stopped":
+        interrupt(project, crew, "run", "x")
+    else:
+        crew.run("x")
+    if end == "dropped":
+        project.harness("drop", "x")
+    task = crew.run("y", after="x")["y"]
+    assert task.state == "blocked" and f"/x', which ended {end}" in task.reason
+
+
+def test_an_agent_cannot_start_a_task_that_waits_for_its_own(project, crew):
+    crew.hire('touch x; ! harness run y --after "$HARNESS_TASK_NAME" 2> "$CREW/said"')
+    assert crew.run("x").states == {"x": "merged"} and "cycle" in (crew.folder / "said").read_text()
+
+
+def test_stop_says_that_it_waits_for_a_suspended_run(project, crew):
+    crew.hire("signal working; await never")
+    running = project.start("run", "x")
+    crew.wait("working")
+    running.send_signal(signal.SIGSTOP)
+    stopping = subprocess.Popen(["harness", "stop"], cwd=project.path, stderr=subprocess.PIPE, text=True)
+    assert f"kill -CONT {running.pid}" in stopping.stderr.readline()
+    running.send_signal(signal.SIGCONT)
+    running.communicate(), stopping.communicate()
+    assert stopping.returncode == 0
