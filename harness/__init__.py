@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from harness.api.functions import amerge, areview, arun, merge, review, run
+    from harness.api.runs import amerge, areview, arun, merge, review, run
     from harness.core.agents import AgentSpec, TaskEnvelope
     from harness.core.conversation import Message, Reply, Request, ToolCall
     from harness.core.errors import HarnessError
@@ -54,7 +54,7 @@ _MODULES = (
     "core.agents",
     "core.protocols",
     "core.events",
-    "api.functions",
+    "api.runs",
 )
 
 

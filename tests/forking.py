@@ -15,7 +15,7 @@ import pytest
 from harness.cli.main import main
 from tests.project import Project
 
-PRELOADED = ("git", "harness.cli.starting", "harness.api.control", "harness.api.clean")
+PRELOADED = ("git", "harness.cli.runner", "harness.api.control", "harness.api.clean")
 
 
 class Forked:

@@ -17,7 +17,7 @@ from harness.journal.runs import RunIsLive, catch_up, hold_run, read_run, run_id
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import read_task
-from harness.landing.moving import recover_landings
+from harness.landing.transaction import recover_landings
 from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository

@@ -36,7 +36,7 @@ from harness.journal.runs import (
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.verdicts import PERSON, Verdict, record_verdict
-from harness.landing.moving import recover_landings
+from harness.landing.transaction import recover_landings
 from harness.landing.undo import UndoResult, undo_landings
 from harness.parent.aggregator import should_reopen
 from harness.parent.branches import RefResolver, ResolvedRef

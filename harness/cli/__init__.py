@@ -1,1 +1,1 @@
-"""The `harness` command: one file for each verb."""
+"""The `harness` command: what its verbs share, and in `commands` a file for each."""

@@ -5,14 +5,35 @@ import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
-from harness.cli.lock import hold_if_plain
-from harness.cli.streams import complain, harden_streams
-from harness.cli.usage import Verb
+from harness.cli.commands.lock import hold_if_plain
+from harness.cli.output import harden_streams, print_error
 from harness.core.errors import HarnessError
+
+
+class Verb(TyperCommand):
+    """Typer would put a second pair of brackets around `[RUN]`, and a Python type after it."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = (
+            one.get_help_record(ctx) for one in self.get_params(ctx) if not isinstance(one, TyperArgument)
+        )
+        for heading, rows in (("Arguments", self._arguments()), ("Options", list(filter(None, options)))):
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        arguments = (one for one in self.params if isinstance(one, TyperArgument))
+        return [(one.metavar or str(one.name).upper(), one.help or "") for one in arguments]
+
 
 VERBS = (
     *("run", "review", "merge", "ask", "lock"),
@@ -20,7 +41,7 @@ VERBS = (
     *("send", "approve", "stop", "resume", "drop", "undo", "clean"),
     *("init", "doctor", "agents", "demo", "mcp"),
 )
-"""Each is a module here with a function `command`. The help lists them in this order."""
+"""Each is a module in `commands` with a function `command`. The help lists them in this order."""
 
 
 def _version(asked: bool) -> None:
@@ -55,7 +76,7 @@ def application(verbs: Sequence[str] = VERBS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for verb in verbs:
-        app.command(verb, cls=Verb)(import_module(f"harness.cli.{verb}").command)
+        app.command(verb, cls=Verb)(import_module(f"harness.cli.commands.{verb}").command)
     return app
 
 
@@ -70,7 +91,7 @@ def main() -> None:
             hold_if_plain(sys.argv[2:])
         application(named or VERBS)(prog_name="harness")
     except (HarnessError, OSError) as error:
-        complain(error)
+        print_error(error)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

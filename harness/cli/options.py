@@ -1,11 +1,48 @@
-"""The options that several verbs share."""
+"""The options that several verbs share, and what the shell offers for an argument."""
 
 from enum import StrEnum
 from typing import Annotated
 
 from typer import Argument, Option
 
-from harness.cli import completion
+from harness.core.errors import HarnessError
+
+
+def complete_tasks() -> list[str]:
+    return _known(tasks=True)
+
+
+def complete_runs() -> list[str]:
+    return _known(runs=True)
+
+
+def complete_runs_and_tasks() -> list[str]:
+    return _known(runs=True, tasks=True)
+
+
+def complete_branches() -> list[str]:
+    return _known(branches=True)
+
+
+def complete_tasks_and_branches() -> list[str]:
+    return _known(tasks=True, branches=True)
+
+
+def _known(*, runs: bool = False, tasks: bool = False, branches: bool = False) -> list[str]:
+    from harness.cli.lookup import open_journal
+    from harness.journal.runs import run_ids
+    from harness.journal.tasks import open_names, task_ids
+
+    try:
+        with open_journal() as (repo, journal):
+            names = [
+                *(run_ids(journal) if runs else ()),
+            ]
+            names += [*task_ids(journal), *open_names(journal)] if tasks else []
+            names += repo.branches() if branches else []
+    except (HarnessError, OSError):
+        return []
+    return list(dict.fromkeys(names))
 
 
 class StrategyName(StrEnum):
@@ -15,14 +52,14 @@ class StrategyName(StrEnum):
 
 
 Run = Annotated[
-    str | None, Argument(metavar="[RUN]", help="Default: the latest.", autocompletion=completion.runs)
+    str | None, Argument(metavar="[RUN]", help="Default: the latest.", autocompletion=complete_runs)
 ]
 Task = Annotated[
     str,
     Argument(
         metavar="TASK",
         help="RUN/ID, or an id for the latest task that has it.",
-        autocompletion=completion.tasks,
+        autocompletion=complete_tasks,
     ),
 ]
 Check = Annotated[
@@ -35,7 +72,7 @@ Onto = Annotated[
     Option(
         metavar="BRANCH",
         help="The branch to land on. Default: the current one.",
-        autocompletion=completion.branches,
+        autocompletion=complete_branches,
     ),
 ]
 Backend = Annotated[

@@ -24,7 +24,7 @@ from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
 from harness.core.site import Site
 from harness.core.threads import end_all, finish, in_thread
-from harness.locks.keys import lease_key
+from harness.locks.leases import lease_key
 from harness.repo.repository import Repository
 from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings

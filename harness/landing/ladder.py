@@ -1,12 +1,19 @@
-"""The conflict ladder's first three rungs: git's merge, the path's rule, and the finer merge."""
+"""The conflict ladder: git's merge, the path's rule, the finer merge, and the evidence for a writer."""
 
-from itertools import takewhile
+import re
+from itertools import pairwise, takewhile
 
+from harness.core.agents import Sides
+from harness.core.errors import HarnessError
 from harness.core.landing import ChosenOrder, MergeResult
 from harness.core.patterns import LOCK_FILES, matches
+from harness.core.threads import in_thread
 from harness.landing.outline import has_misplaced_entry
 from harness.landing.union import merge_union
+from harness.process.children import execute
+from harness.repo.diffs import messages, patch
 from harness.repo.repository import Repository
+from harness.repo.snapshot import snapshot_tree
 from harness.repo.trees import (
     BASE,
     OURS,
@@ -21,6 +28,7 @@ from harness.repo.trees import (
     write_blob,
 )
 from harness.settings.model import Regenerate, Settings
+from harness.workspace.pool import Pool
 
 Stages = dict[int, Blob]
 
@@ -155,3 +163,97 @@ def _shared_lines(files: list[list[bytes]]) -> int:
 def _chosen_order(path: str, content: bytes, lines: range) -> ChosenOrder:
     text = b"\n".join(content.split(b"\n")[lines[0] - 1 : lines[-1]])
     return ChosenOrder(path, lines[0], lines[-1], text.decode())
+
+
+class RegenerationFailed(HarnessError):
+    pass
+
+
+async def regenerated(
+    repo: Repository, settings: Settings, pool: Pool, tree: str, base: str, paths: list[str]
+) -> str:
+    """The tree after the commands for these paths have run. Only generated files are taken from them."""
+    rules = [rule for path in paths if isinstance(rule := settings.rule_for(path), Regenerate)]
+    commit = await in_thread(repo.scratch_commit, tree, [base])
+
+    async def attempt(setup: bool) -> str:
+        async with pool.throwaway(commit, setup=setup) as worktree:
+            for command in dict.fromkeys(rule.regenerate for rule in rules):
+                done = await execute(command, worktree.site(base), timeout=settings.check_timeout)
+                if done.status != 0:
+                    raise RegenerationFailed(
+                        f"`{command}` failed on the merged tree:\n{done.output[-2000:].strip()}"
+                    )
+            # Not the worktree's own snapshot, which leaves out a file that setup has already made anew.
+            return await in_thread(
+                snapshot_tree, worktree.git, lambda path: settings.rule_for(path) not in rules
+            )
+
+    # Setup often needs the very lock file that is out of date, so it runs only for a command that needs it.
+    try:
+        return await attempt(setup=False)
+    except RegenerationFailed:
+        if not settings.setup:
+            raise
+    return await attempt(setup=True)
+
+
+SIDE_LIMIT = 40_000
+_CONFLICT = re.compile(
+    rb"^<{7} [^\n]*\n(?P<tip>.*?)(?:^\|{7} [^\n]*\n.*?)?^={7}\r?\n(?P<work>.*?)^>{7} [^\n]*\n",
+    re.DOTALL | re.MULTILINE,
+)
+_MARKER = re.compile(rb"([<|>])\1+ \S.*|==+")
+
+
+def sides_of(repo: Repository, base: str, work: str, tip: str, paths: list[str]) -> Sides:
+    intent = "\n\n".join(messages(repo.git, base, tip, paths=paths, limit=10))
+    ours, theirs = (patch(repo.git, base, side, paths, SIDE_LIMIT) for side in (work, tip))
+    return Sides(paths=paths, ours=ours, theirs=theirs, intent=_within_limit(intent))
+
+
+def _within_limit(text: str) -> str:
+    rest = len(text) - SIDE_LIMIT
+    return (
+        f"{text[:SIDE_LIMIT]}\n[{rest} more characters: see `git log -p` for these paths]"
+        if rest > 0
+        else text
+    )
+
+
+def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], paths: list[str]) -> list[str]:
+    """The paths that are now one side's file, or where every conflict went to the same side."""
+    found = []
+    for path in paths:
+        before, after, *whole = (
+            read_file(repo.git, tree, path) or b"" for tree in (marked, resolved, *sides)
+        )
+        picks = [*whole, *(_CONFLICT.sub(side, before) for side in (rb"\g<tip>", rb"\g<work>"))]
+        if after.split() in [pick.split() for pick in picks]:
+            found.append(path)
+    return found
+
+
+def markers_kept(
+    repo: Repository, marked: str, resolved: str, sides: list[str], paths: list[str]
+) -> list[str]:
+    """Return the paths that still hold a marker of the merge that made `marked`, of whatever length."""
+    found = []
+    for path in paths:
+        before, after, *whole = (
+            [line.strip() for line in (read_file(repo.git, tree, path) or b"").split(b"\n")]
+            for tree in (marked, resolved, *sides)
+        )
+        if any(_is_kept(line, before, after, whole) for line in set(before) if _MARKER.fullmatch(line)):
+            found.append(path)
+    return found
+
+
+def _is_kept(marker: bytes, before: list[bytes], after: list[bytes], sides: list[list[bytes]]) -> bool:
+    if not marker.startswith(b"="):  # It names a commit, so it is ours even inside a comment.
+        return not any(marker in side for side in sides) and any(marker in line for line in after)
+    # The same line underlines a heading, which one of the sides then has.
+    most = max(side.count(marker) for side in sides)
+    known = {above for side in sides for above, line in pairwise([b"", *side]) if line == marker}
+    new = [above for above, line in pairwise([b"", *after]) if line == marker and above not in known]
+    return bool(new) and before.count(marker) > most and after.count(marker) > most

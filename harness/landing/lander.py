@@ -17,10 +17,9 @@ from harness.core.threads import end_all, finish, in_thread, together
 from harness.journal.landings import QueueReader, standing_landings, unfinished_landings, waiting_lock
 from harness.journal.recorder import Recorder
 from harness.journal.task_state import TaskState
-from harness.landing import moving, queue
+from harness.landing import queue, transaction
+from harness.landing.candidates import Batch, Candidate, CandidateBuilder
 from harness.landing.queue import Names
-from harness.landing.round import Batch
-from harness.landing.stacking import Candidate, CandidateBuilder
 from harness.locks.write_lock import lock_name, try_lock
 from harness.repo.fast_forward import InTheWay, TargetMoved
 from harness.repo.trees import changes
@@ -77,7 +76,7 @@ class Lander:
         self._recorder.emit(events.Dequeued().of(task.name), provided=lambda: task.attempt.queued)
         if self._recorder.state.landing:
             with suppress(MachineError, OSError):
-                await moving.recover_landings(self._repo, self._recorder)
+                await transaction.recover_landings(self._repo, self._recorder)
 
     async def _drive(self) -> None:
         retried: list[str] = []
@@ -98,7 +97,7 @@ class Lander:
             return POLL_SECONDS
         try:
             if unfinished_landings(self._recorder.journal):
-                await moving.recover_landings(self._repo, self._recorder)
+                await transaction.recover_landings(self._repo, self._recorder)
             self._recorder.refresh()
             waiting = self._reader.waiting()
             own = [
@@ -177,10 +176,10 @@ class Lander:
             return queue.Settled()  # One was stopped while its batch was being checked.
         parts = [(batch.entries[part.task_name].run, part) for part in batch.parts(names)]
         try:
-            await moving.land(
+            await transaction.land(
                 self._repo, self._recorder, self._onto, parts, lambda: self._still_wait(batch, names)
             )
-        except (TargetMoved, moving.Withdrawn):
+        except (TargetMoved, transaction.Withdrawn):
             return queue.Settled()
         except InTheWay as error:
             return await self._hold(batch, names, error)

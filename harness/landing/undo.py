@@ -10,7 +10,7 @@ from harness.core.threads import finish, in_thread
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.tasks import observe_task
-from harness.landing.moving import LOCK, recover_landings
+from harness.landing.transaction import LOCK, recover_landings
 from harness.locks.write_lock import holding
 from harness.repo.fast_forward import InProgress, InTheWay, TargetMoved, move_branch
 from harness.repo.repository import Repository

@@ -7,6 +7,7 @@ for. Following those notes finds a deadlock, in one run or between several.
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from pydantic import ValidationError
 
 from harness.core.events import LeaseChanged
 from harness.core.model import Model
+from harness.core.patterns import matches
 from harness.core.protocols import Emit
 from harness.locks.write_lock import lock_name, try_lock
 
@@ -122,3 +124,24 @@ class Leases:
 
     def _note_file(self, key: str) -> Path:
         return self._folder / f"{lock_name(key)}.json"
+
+
+def lease_key(locked: Sequence[str], path: str) -> str | None:
+    """The folder or file that a `lock` pattern matched, so `migrations/` gives each app one lease."""
+    if not locked or not matches(locked, path):
+        return None
+    folders = (path[: index + 1] for index, letter in enumerate(path) if letter == "/")
+    return next((folder for folder in folders if matches(locked, folder)), path)
+
+
+def lease_keys(locked: Sequence[str], paths: Iterable[str]) -> set[str]:
+    return {key for path in paths if (key := lease_key(locked, path))} if locked else set()
+
+
+def declared_keys(locked: Sequence[str], writes: Sequence[str], tracked: Iterable[str]) -> set[str]:
+    """The leases that a task's `writes` covers, whether or not their paths exist yet."""
+    named = [pattern.removeprefix("./").lstrip("/") for pattern in (*writes, *locked) if pattern[:1] != "!"]
+    # A pattern stands for a path that it would match. Without its slash, a name may still be a folder.
+    examples = [name if lease_key(locked, name) else f"{name}/" for name in named]
+    keys = lease_keys(locked, (path for path in (*tracked, *examples) if matches(writes, path)))
+    return {key for key in keys if not set(key) & set("*?[")}

@@ -10,9 +10,8 @@ from typing import Annotated
 from pydantic import Field
 
 from harness.api import control
-from harness.api.calls import prepare
-from harness.api.detaching import detach
 from harness.api.listing import list_tasks
+from harness.api.runs import detach, prepare
 from harness.core.model import Described, Texts, Written
 from harness.core.options import Command
 from harness.core.report import Report

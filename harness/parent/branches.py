@@ -14,7 +14,7 @@ from harness.journal.landings import History
 from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.landing.stacking import missing_paths
+from harness.landing.candidates import missing_paths
 from harness.repo.repository import Repository
 from harness.repo.snapshot import snapshot_tree
 from harness.repo.trees import merge_commits

@@ -16,10 +16,10 @@ async def consult(run: Run, assignment: Assignment, commit: str) -> AgentResult:
     """Run a read-only agent on a throwaway checkout, and check what it cites."""
     setup = bool(assignment.brief.checks)  # Where the checks have run, it may want to run them too.
     async with (
-        run.shift(assignment.task) as shift,
+        run.slot(assignment.task) as slot,
         run.pool.throwaway(commit, setup=setup) as worktree,
     ):
-        result = await Caller(run, assignment, worktree, shift, consult).work()
+        result = await Caller(run, assignment, worktree, slot, consult).work()
         if assignment.role is AgentRole.REVIEWER and await worktree.tampered(commit):
             return AgentResult(
                 status="failed", summary="it changed tracked files, so its review does not count"
@@ -29,7 +29,7 @@ async def consult(run: Run, assignment: Assignment, commit: str) -> AgentResult:
     return await in_thread(verify_citations, result, run.repo.git, commit, worktree.path)
 
 
-async def ask(
+async def run_read_only(
     run: Run, task: TaskState, role: AgentRole, spec: AgentSpec, brief: Brief, commit: str
 ) -> AgentResult:
     """Consult an agent that starts with no conversation."""

@@ -15,9 +15,9 @@ from harness.journal.tasks import observe_task
 from harness.landing.lander import Lander
 from harness.locks.leases import Leases
 from harness.locks.places import Places, Rank
-from harness.parent.collisions import Lookout
 from harness.parent.feedback import told
-from harness.parent.jobs import LandingOrder, Shift
+from harness.parent.jobs import JobSlot, LandingOrder
+from harness.parent.overlap import OverlapWatcher
 from harness.parent.subagents import Subagents
 from harness.repo.repository import Repository
 from harness.reviewing.panel import Panel
@@ -46,7 +46,7 @@ class Run:
     lander: Lander
     conditions: str
     """A digest of what this process's checks run under."""
-    lookout: Lookout
+    overlap_watcher: OverlapWatcher
     landing_order: LandingOrder = field(default_factory=LandingOrder)
     ranks: dict[str, Rank] = field(default_factory=dict)
     _workflows: dict[str, Workflow] = field(default_factory=dict)
@@ -87,9 +87,9 @@ class Run:
         """Return the target branch's current commit. Blocking."""
         return self.repo.tip(self.state.onto) if self.state.onto else self.state.base
 
-    def shift(self, task: TaskState, *, writer: bool = False) -> Shift:
+    def slot(self, task: TaskState, *, writer: bool = False) -> JobSlot:
         shared = [self.writer_places] if writer and self.writer_places else []
-        return Shift([*shared, self.agent_places], self.ranks.get(task.name, (0, 0)))
+        return JobSlot([*shared, self.agent_places], self.ranks.get(task.name, (0, 0)))
 
     def workflow(self, name: str) -> Workflow:
         if name not in self._workflows:

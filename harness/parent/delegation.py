@@ -12,9 +12,9 @@ from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import end_all, finish, in_thread
 from harness.core.wording import listed
 from harness.landing.ladder import merge_with_rules
-from harness.locks.keys import lease_key
+from harness.locks.leases import lease_key
 from harness.parent.context import Run, conversations_of
-from harness.parent.jobs import Shift
+from harness.parent.jobs import JobSlot
 from harness.parent.subagents import Assignment, Attendant
 from harness.repo.trees import changes, edit_tree
 from harness.workspace.worktree import Worktree
@@ -34,12 +34,12 @@ class Caller(Attendant):
     """An agent at work in a worktree, with the children that it starts."""
 
     def __init__(
-        self, run: Run, assignment: Assignment, worktree: Worktree, shift: Shift, consult: Consult
+        self, run: Run, assignment: Assignment, worktree: Worktree, slot: JobSlot, consult: Consult
     ) -> None:
         super().__init__(run.subagents, assignment)
         self.run = run
         self.worktree = worktree
-        self.shift = shift
+        self.slot = slot
         self._consult = consult
         self._envelope = run.subagents.envelope(
             assignment, worktree, conversations_of(run.repo, assignment.task.name)
@@ -50,7 +50,7 @@ class Caller(Attendant):
     async def work(self) -> AgentResult:
         """Run the agent. Children that it left in the background are waited for, so their work counts."""
         try:
-            result = await self.subagents.run(self, self._envelope, self.shift)
+            result = await self.subagents.run(self, self._envelope, self.slot)
             if result.status == "ok":
                 self._warn_of_failed(await self._collect(list(self._running)))
             return result
@@ -121,10 +121,10 @@ class Caller(Attendant):
         run = self.run
         if assignment.role is not AgentRole.IMPLEMENTER:
             return _Work(await self._consult(run, assignment, start), start)
-        async with run.shift(assignment.task, writer=True) as shift:
+        async with run.slot(assignment.task, writer=True) as slot:
             worktree = await run.pool.open(start)
             try:
-                result = await Caller(run, assignment, worktree, shift, self._consult).work()
+                result = await Caller(run, assignment, worktree, slot, self._consult).work()
                 return _Work(result, start, await worktree.snapshot())
             finally:
                 await finish(run.pool.release(worktree))
@@ -132,7 +132,7 @@ class Caller(Attendant):
     async def _collect(self, names: list[str]) -> list[ChildReport]:
         names = list(dict.fromkeys(names))
         if names:
-            async with self.shift.paused():
+            async with self.slot.paused():
                 await asyncio.wait([self._running[name] for name in names])
         works = {name: self._running.pop(name).result() for name in names}
         return [

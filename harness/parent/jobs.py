@@ -47,7 +47,7 @@ class LandingOrder:
             self._timer = asyncio.get_running_loop().call_later(GATHER_SECONDS, self._admit, True)
 
 
-class Shift:
+class JobSlot:
     """One agent's place among the jobs, and its clock. Waiting costs it neither."""
 
     def __init__(self, places: Sequence[Places], rank: Rank) -> None:
@@ -56,7 +56,7 @@ class Shift:
         self._held: AsyncExitStack | None = None
         self.clock: asyncio.Timeout | None = None
 
-    async def __aenter__(self) -> "Shift":
+    async def __aenter__(self) -> "JobSlot":
         async with AsyncExitStack() as taking:
             for places in self._places:
                 await taking.enter_async_context(places.one(self._rank))

@@ -16,22 +16,22 @@ from harness.core.tasks import State
 from harness.core.threads import finish
 from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
-from harness.parent import judging
 from harness.parent.aggregator import Rules, decide
-from harness.parent.committing import commit
 from harness.parent.context import Run
-from harness.parent.delivering import land
-from harness.parent.desk import Desk
-from harness.parent.foundation import NoFoundation
-from harness.parent.working import steps_of, work, writers_of
+from harness.parent.steps.check import check, diagnose_failure
+from harness.parent.steps.commit import commit
+from harness.parent.steps.land import land
+from harness.parent.steps.review import review
+from harness.parent.steps.write import steps_of, work, writers_of
+from harness.parent.task_worktree import StackConflict, TaskWorktree
 
 
 async def run_task(run: Run, task: TaskState) -> None:
     """Take a task from where it stands to an end."""
-    desk = Desk(run, task)
+    task_worktree = TaskWorktree(run, task)
     ending: TaskEnded | None = None
     try:
-        ending = await _run_steps(run, task, desk)
+        ending = await _run_steps(run, task, task_worktree)
     except asyncio.CancelledError:
         ending = TaskEnded(state=State.STOPPED, reason="it was stopped")
         raise
@@ -41,19 +41,19 @@ async def run_task(run: Run, task: TaskState) -> None:
         ending = _ending(error)
     finally:
         run.landing_order.skip(task.name)
-        await finish(desk.close(ending))
+        await finish(task_worktree.close(ending))
 
 
-async def _run_steps(run: Run, task: TaskState, desk: Desk) -> TaskEnded | None:
+async def _run_steps(run: Run, task: TaskState, task_worktree: TaskWorktree) -> TaskEnded | None:
     """Return the event that ends the task. None where the queue has ended it, by landing it."""
     rules = Rules(
         max_rework=run.settings.max_rework,
         read_only=not (task.source or writers_of(run, task)),
         chain=task.source is None and len(steps_of(run, task)) > 1,
     )
-    await desk.recover()
+    await task_worktree.recover()
     while not task.state.ended:
-        event = await _next_step(run, task, desk, rules)
+        event = await _next_step(run, task, task_worktree, rules)
         if isinstance(event, TaskEnded):
             return event
         if event:
@@ -61,20 +61,20 @@ async def _run_steps(run: Run, task: TaskState, desk: Desk) -> TaskEnded | None:
     return None
 
 
-async def _next_step(run: Run, task: TaskState, desk: Desk, rules: Rules) -> Event | None:
+async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules) -> Event | None:
     match decide(task, rules):
         case "work":
-            await work(run, task, desk)
+            await work(run, task, task_worktree)
         case "commit":
-            return await commit(run, task, desk)
+            return await commit(run, task, task_worktree)
         case "check":
-            return await judging.check(run, task, desk)
+            return await check(run, task, task_worktree)
         case "diagnose":
-            await judging.diagnose(run, task, desk)
+            await diagnose_failure(run, task, task_worktree)
         case "review":
-            await judging.review(run, task)
+            await review(run, task)
         case "land":
-            return await land(run, task, desk, rules)
+            return await land(run, task, task_worktree, rules)
         case Event() as event:
             return event
     return None
@@ -85,7 +85,7 @@ def _ending(error: Exception) -> TaskEnded:
     match error:
         case MachineError() | OSError() | KeyRefused() | UsageLimit():
             return TaskEnded(state=State.STOPPED, reason=str(error))
-        case NoFoundation():
+        case StackConflict():
             return TaskEnded(state=State.CONFLICT, reason=str(error))
         case MemoryError():
             return TaskEnded(state=State.STOPPED, reason="the machine ran out of memory")

@@ -24,20 +24,20 @@ from harness.journal.recorder import Recorder
 from harness.journal.runs import REVIEW_RUNS, catch_up, has_died, hold_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+from harness.landing.candidates import CandidateBuilder
 from harness.landing.lander import Lander
-from harness.landing.moving import recover_landings
-from harness.landing.stacking import CandidateBuilder
+from harness.landing.transaction import recover_landings
 from harness.locks.leases import Leases
 from harness.locks.places import Places
-from harness.parent.collisions import Lookout
 from harness.parent.context import Run, conversations_of
-from harness.parent.planning import EditPlan, NoPlan, plan
-from harness.parent.previewing import preview
-from harness.parent.proposing import refuse_unusable
+from harness.parent.overlap import OverlapWatcher
+from harness.parent.plan import EditPlan, NoPlan, plan
 from harness.parent.request import RunRequest, depth, new_tasks
 from harness.parent.scheduler import POLL_SECONDS, Scheduler, goes_on
+from harness.parent.steps.land import dry_run
+from harness.parent.steps.pull_request import refuse_unusable
+from harness.parent.steps.write import role_in, steps_of
 from harness.parent.subagents import Subagents
-from harness.parent.working import seat_of, steps_of
 from harness.process.children import end_strays
 from harness.process.secrets import redactor
 from harness.repo.orphans import await_orphans
@@ -130,7 +130,7 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
         checker=checker,
         lander=Lander(CandidateBuilder(repo, settings, pool), checker, recorder, state.onto or ""),
         conditions=_conditions(request),
-        lookout=Lookout(repo, settings, state),
+        overlap_watcher=OverlapWatcher(repo, settings, state),
     )
 
 
@@ -171,7 +171,7 @@ def _agents_of(run: Run, task: TaskState, *, told: bool) -> list[tuple[str, str 
         reviewed = task.attempt.edited or (bool(task.files) and not approved)
     else:
         specs = [run.catalog.get(step.agent) for step in steps_of(run, task)]
-        roles = [(seat_of(task, spec), task.writer_backend, spec.model) for spec in specs]
+        roles = [(role_in(task, spec), task.writer_backend, spec.model) for spec in specs]
         reviewed = any(role is AgentRole.IMPLEMENTER for role, _, _ in roles)
     if reviewed and not policy.no_review:
         roles += [(AgentRole.REVIEWER, panel.backend, spec.model) for spec in panel.reviewers]
@@ -225,7 +225,7 @@ async def _work(run: Run, request: RunRequest, edit: EditPlan | None) -> None:
         if run.options.goal and run.state.planned is None:
             await _plan(run, run.options.goal, edit)
         if run.options.dry_run:
-            await preview(run)
+            await dry_run(run)
         elif not run.options.goal or run.state.planned:
             await Scheduler(run).run(messages_only=request.messages_only)
     finally:

@@ -22,7 +22,7 @@ from harness.core.results import AgentResult, AgentRole
 from harness.journal.run_state import RunState
 from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
-from harness.parent.jobs import Shift
+from harness.parent.jobs import JobSlot
 from harness.process.machine import check_machine
 from harness.roles.catalog import Catalog
 from harness.roles.router import route
@@ -85,7 +85,7 @@ class Subagents:
     """How many agents stand above this process."""
     catalog: Catalog
     paused: dict[tuple[str, str | None], KeyRefused | UsageLimit] = field(default_factory=dict)
-    _working: set[Shift] = field(default_factory=set)
+    _working: set[JobSlot] = field(default_factory=set)
 
     def envelope(self, assignment: Assignment, worktree: Worktree, conversations: Path) -> TaskEnvelope:
         task, depth = assignment.task, self.depth + assignment.depth
@@ -113,7 +113,7 @@ class Subagents:
         roles = self.catalog.offered_to(assignment.role) if "delegate" in envelope.tools else {}
         return envelope.model_copy(update={"history": assignment.history, "roles": roles})
 
-    async def run(self, attendant: Attendant, envelope: TaskEnvelope, shift: Shift) -> AgentResult:
+    async def run(self, attendant: Attendant, envelope: TaskEnvelope, slot: JobSlot) -> AgentResult:
         """Raises `MachineError`, `KeyRefused` and `UsageLimit`, which are no fault of the task's, and for a
         reviewer `ContextOverflow`. Any other trouble is a `failed` result."""
         assignment = attendant.assignment
@@ -121,7 +121,7 @@ class Subagents:
         if source in self.paused:
             raise self.paused[source]
         try:
-            result = await self._timed(attendant, envelope, shift)
+            result = await self._timed(attendant, envelope, slot)
         except (KeyRefused, UsageLimit) as error:
             self.paused[source] = error
             raise
@@ -136,24 +136,24 @@ class Subagents:
 
     def enforce_budgets(self) -> None:
         if self._exhausted():
-            for shift in self._working:
-                shift.end()
+            for slot in self._working:
+                slot.end()
 
-    async def _timed(self, attendant: Attendant, envelope: TaskEnvelope, shift: Shift) -> AgentResult:
+    async def _timed(self, attendant: Attendant, envelope: TaskEnvelope, slot: JobSlot) -> AgentResult:
         if spent := self._exhausted():
             raise AgentError(spent)
         attendant.emit(Prompted(agent=attendant.assignment.spec.name, text=envelope.prompt))
         backend = self.backend(attendant.assignment.backend)
-        self._working.add(shift)
+        self._working.add(slot)
         try:
-            async with asyncio.timeout(self.settings.timeout) as shift.clock:
+            async with asyncio.timeout(self.settings.timeout) as slot.clock:
                 return AgentResult.model_validate(await backend.run(envelope, attendant))
         except TimeoutError:
             late = f"it timed out: `timeout` is {self.settings.timeout:g} s"
             raise AgentError(self._exhausted() or late) from None
         finally:
-            shift.clock = None
-            self._working.discard(shift)
+            slot.clock = None
+            self._working.discard(slot)
 
     def _exhausted(self) -> str | None:
         usage, settings = self.state.usage, self.settings

@@ -4,66 +4,72 @@ from harness.core.agents import WRITE_TOOLS
 from harness.core.events import Event, MailRead, StepStarted, ToolReturned
 from harness.core.threads import finish, in_thread
 from harness.journal.task_state import TaskState
-from harness.locks.keys import declared_keys, lease_key
+from harness.locks.leases import declared_keys, lease_key
 from harness.parent import feedback
 from harness.parent.consulting import consult
 from harness.parent.context import Run
 from harness.parent.delegation import Caller
-from harness.parent.desk import Desk
-from harness.parent.jobs import Shift
+from harness.parent.jobs import JobSlot
 from harness.parent.subagents import Assignment
+from harness.parent.task_worktree import TaskWorktree
 from harness.repo.trees import tracked
 from harness.workspace.worktree import Worktree
 
 
-async def take_declared_leases(run: Run, task: TaskState, desk: Desk) -> None:
+async def take_declared_leases(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
     """The leases that `writes` covers are taken before the task starts."""
     locked, writes = run.settings.locked, task.spec.writes
     if locked and writes:
         async with run.leases.arrival:
             files = await in_thread(lambda: tracked(run.repo.git, run.tip()))
-        await run.leases.take(desk.holder, declared_keys(locked, writes, files))
+        await run.leases.take(task_worktree.holder, declared_keys(locked, writes, files))
 
 
 class Writer(Caller):
     def __init__(
-        self, run: Run, task: TaskState, desk: Desk, assignment: Assignment, worktree: Worktree, shift: Shift
+        self,
+        run: Run,
+        task: TaskState,
+        task_worktree: TaskWorktree,
+        assignment: Assignment,
+        worktree: Worktree,
+        slot: JobSlot,
     ) -> None:
-        super().__init__(run, assignment, worktree, shift, consult)
+        super().__init__(run, assignment, worktree, slot, consult)
         self._task = task
-        self._desk = desk
+        self._task_worktree = task_worktree
 
     def emit(self, event: Event) -> None:
         super().emit(event)
         if isinstance(event, ToolReturned) and event.name in (*WRITE_TOOLS, "delegate"):
-            self.run.lookout.touched(self._task.name)
+            self.run.overlap_watcher.touched(self._task.name)
 
     async def before_write(self, path: str) -> str | None:
         """A write that the harness sees takes its lease now, and the worktree is brought up to date."""
         key = lease_key(self.run.settings.locked, path)
-        desk, task = self._desk, self._task
-        async with desk.busy:
-            if key is None or key in desk.holder.held:
+        task_worktree, task = self._task_worktree, self._task
+        async with task_worktree.busy:
+            if key is None or key in task_worktree.holder.held:
                 return None
             self.run.record(task, StepStarted(step="waiting", detail=f"for the lease on {key}"))
-            async with self.shift.paused():
-                gave_way = await self.run.leases.take(desk.holder, {key})
+            async with self.slot.paused():
+                gave_way = await self.run.leases.take(task_worktree.holder, {key})
                 refusal = await finish(self._catch_up(key, gave_way))
             self.run.record(task, StepStarted(step="writing"))
             return refusal
 
     async def notices(self) -> list[str]:
-        warnings = await self.run.lookout.warnings(self._task)
+        warnings = await self.run.overlap_watcher.warnings(self._task)
         if mail := [feedback.told(text) for text in self._task.mail]:
             self.run.record(self._task, MailRead(count=len(mail)))
         return [*mail, *warnings]
 
     async def _catch_up(self, key: str, gave_way: bool) -> str | None:
-        update = await self._desk.prepare(await self.worktree.snapshot(), give_up=gave_way)
+        update = await self._task_worktree.merge_base_in(await self.worktree.snapshot(), give_up=gave_way)
         stale = bool(update.stale or gave_way)
         # Where the locked path is current, conflicts elsewhere can wait until the writer is done.
         if stale or (update.onto.commit != self._task.base and update.merge.rung in ("git", "rule")):
-            await self._desk.apply(update)
+            await self._task_worktree.record_update(update)
         # An earlier update, made for another reason, may have changed the path since the writer looked.
         if not (stale or key in self._task.moved):
             return None

@@ -8,7 +8,7 @@ from harness.core import events
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.ui.page import Page, open_console, quoted_lines
-from harness.ui.standing import word
+from harness.ui.status_text import word
 
 INDENT = 9
 EVENTS_AT_ONCE = 20

@@ -1,17 +1,107 @@
 """A run's progress on stderr: a live table on a terminal, and plain lines elsewhere."""
 
+import heapq
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
+from rich.cells import cell_len, set_cell_size
 from rich.live import Live
+from rich.text import Text
 
 from harness.core import events
+from harness.core.tasks import State
 from harness.journal.run_state import RunState
-from harness.ui.narration import Line, news, steps
-from harness.ui.page import Page, open_console
-from harness.ui.table import live_table
+from harness.journal.task_state import TaskState
+from harness.ui.page import Page, Part, open_console, styled
+from harness.ui.status_text import STYLES, activity, lease_wait, seconds, spending, tally, word
+from harness.ui.text import duration
+
+Line = list[Part]
+
+
+def news(state: RunState, event: events.Event) -> list[Line]:
+    """What is worth a line of its own, also beside a live table. The state has the event already."""
+    match event:
+        case events.RunStarted() | events.RunResumed():
+            return [[(opening(state, resumed=isinstance(event, events.RunResumed)), "bold")]]
+        case events.Notice():
+            return [[("warning: ", "yellow"), event.text] if event.warning else [event.text]]
+        case events.LeaseChanged(status="waiting"):
+            return [_of(event.task, f"waits {lease_wait(state, event.key)}")]
+        case events.SentBack():
+            return [_of(event.task, ("back to the writer: ", "yellow"), event.reason)]
+        case events.Landed():
+            where = f" into {event.onto} at {event.part.after[:8]}"
+            return [_of(event.task, ("merged", STYLES[State.MERGED]), where)]
+        case events.Proposed():
+            return [_of(event.task, f"pull request {event.url}")]
+    return []
+
+
+def steps(state: RunState, event: events.Event) -> list[Line]:
+    """What a live table would show."""
+    match event:
+        case events.StepStarted() if event.step != "waiting":
+            return [_of(event.task, f"{event.step} {event.detail}")]
+        case events.TaskEnded() if not _has_just_landed(state, event):
+            return [_of(event.task, event.state.value, f": {event.reason}" if event.reason else "")]
+    return []
+
+
+def _has_just_landed(state: RunState, event: events.TaskEnded) -> bool:
+    return event.state == State.MERGED and any(part.task_name == event.task_name for part in state.landed)
+
+
+def opening(state: RunState, *, resumed: bool = False) -> str:
+    at = f"{state.onto} at {state.base[:8]}" if state.onto else state.base[:8]
+    if resumed:
+        return f"Run {state.id} goes on. It started from {at}."
+    verb = {"run": "starts from", "merge": "merges into", "review": "compares with", "ask": "reads"}
+    return f"Run {state.id} {verb[state.options.command]} {at}."
+
+
+def _of(task: str | None, *parts: Part) -> Line:
+    return [(f"{task}: ", "bold"), *parts]
+
+
+MOST_ROWS = 20
+
+
+def live_table(state: RunState, width: int, height: int) -> Text:
+    tasks = list(state.tasks.values())
+    room = max(min(height - 4, MOST_ROWS), 1)
+    shown = tasks if len(tasks) <= room else heapq.nsmallest(room, tasks, key=_urgency)
+    names = min(max((cell_len(task.id) for task in shown), default=0), max(width // 3, 8))
+    rows = [Text(), *(_row(state, task, names) for task in shown)]
+    if hidden := len(tasks) - len(shown):
+        rows.append(styled((f"and {hidden} more", "dim")))
+    totals = (tally(state) or "planning", duration(time.time() - state.started), spending(state.usage))
+    rows.append(styled(("; ".join(filter(None, totals)), "dim")))
+    for row in rows:
+        row.truncate(width - 1, overflow="crop")
+    return Text("\n").join(rows)
+
+
+def _urgency(task: TaskState) -> int:
+    if task.state == State.RUNNING:
+        return 0 if task.step == "held" else 1
+    return 4 if task.state.succeeded else 2 if task.state.ended else 3
+
+
+def _row(state: RunState, task: TaskState, names: int) -> Text:
+    step, style = word(task)
+    took = duration(seconds(task)) if task.timeline else ""
+    notes = ((task.reason or "") if task.state.ended else activity(state, task), spending(task.usage))
+    return styled(
+        (set_cell_size(task.id, names), "bold"),
+        (f"  {step:9}", style),
+        (f" {took:>6}  ", "dim"),
+        "; ".join(filter(None, notes))[:300],
+    )
+
 
 REFRESH_SECONDS = 0.25
 

@@ -1,17 +1,16 @@
 """A run's report as text: how each task stands, why, and what to type next."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from harness.core.results import AgentResult, CheckResult, Review, first_failure
-from harness.core.tasks import State
+from harness.core.tasks import State, Task
 from harness.journal.run_state import UNCHECKED, RunState
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
-from harness.ui.advice import NextSteps
+from harness.ui.next_steps import NextSteps
 from harness.ui.page import Page
-from harness.ui.plans import list_plan
-from harness.ui.standing import activity, spending, tally, word
+from harness.ui.status_text import activity, spending, tally, word
 from harness.ui.text import counted, duration
 
 INDENT = 2
@@ -27,13 +26,13 @@ RUNGS = {
 
 def print_summary(state: RunState, repo: Repository | None = None, seen: Collection[str] = ()) -> None:
     """`seen` has the warnings that the reader has just been shown."""
-    advice = NextSteps(state, repo)
+    next_steps = NextSteps(state, repo)
     names = min(max((len(state.label(name)) for name in state.tasks), default=0), 32)
     with Page() as page:
         page.line((_heading(state), "bold"))
         page.gap()
         for task in state.tasks.values():
-            _task(page, advice, task, names)
+            _task(page, next_steps, task, names)
         if state.options.plan_only and state.planned:
             list_plan(page, state.planned.tasks)
         page.gap()
@@ -43,7 +42,7 @@ def print_summary(state: RunState, repo: Repository | None = None, seen: Collect
                 page.line(("warning: ", "yellow"), warning)
         if state.unchecked and not state.options.dry_run:
             page.line((UNCHECKED, "yellow"))
-        _next(page, advice)
+        _next(page, next_steps)
 
 
 def _heading(state: RunState) -> str:
@@ -58,8 +57,8 @@ def _heading(state: RunState) -> str:
     return f"{run} ended after {duration(state.ended - state.started)}: {counts}."
 
 
-def _task(page: Page, advice: NextSteps, task: TaskState, names: int) -> None:
-    state, (label, style) = advice.state, word(task)
+def _task(page: Page, next_steps: NextSteps, task: TaskState, names: int) -> None:
+    state, (label, style) = next_steps.state, word(task)
     notes = [
         "" if task.state.ended else activity(state, task),
         counted(len(task.files), "file") if task.files else "",
@@ -88,7 +87,7 @@ def _task(page: Page, advice: NextSteps, task: TaskState, names: int) -> None:
         page.line("its agent suggests: ", task.result.next_action, indent=INDENT)
     if task.pull_request:
         page.line("pull request: ", task.pull_request, indent=INDENT)
-    for step in advice.of(task):
+    for step in next_steps.of(task):
         if step.command:
             page.command(step.purpose, step.command, indent=INDENT)
         else:
@@ -169,13 +168,13 @@ def _totals(page: Page, state: RunState) -> None:
         page.line(f"Used {total}", (f" ({'; '.join(roles)})", "dim"))
 
 
-def _next(page: Page, advice: NextSteps) -> None:
-    state = advice.state
+def _next(page: Page, next_steps: NextSteps) -> None:
+    state = next_steps.state
     ready = [task for task in state.tasks.values() if task.state == State.READY]
     stopped = [task.run for task in state.tasks.values() if task.state == State.STOPPED]
     if state.options.dry_run:
         page.line("Nothing was changed, checked or reviewed.")
-        page.command("Do it", advice.merge(*state.tasks.values()))
+        page.command("Do it", next_steps.merge(*state.tasks.values()))
     elif state.live:
         page.command("Watch it", f"harness status {state.id} --watch")
         page.command("Stop it", f"harness stop {state.id}")
@@ -183,4 +182,15 @@ def _next(page: Page, advice: NextSteps) -> None:
         for run in dict.fromkeys(stopped or [state.id]):
             page.command("The work so far is kept. Go on with it", f"harness resume {run}")
     elif 1 < len(ready) <= 20 and state.options.no_merge:
-        page.command("Land them all", advice.merge(*ready))
+        page.command("Land them all", next_steps.merge(*ready))
+
+
+def list_plan(page: Page, tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        page.line((task.id, "bold"), (f"  after {', '.join(task.after)}" if task.after else "", "dim"))
+        page.quote(task.prompt, indent=2)
+        if task.writes:
+            page.line(("writes: ", "dim"), ", ".join(task.writes), indent=2)
+        for label, texts in (("accept", task.accept), ("check", task.checks)):
+            for text in texts:
+                page.line((f"{label}: ", "dim"), text, indent=2)

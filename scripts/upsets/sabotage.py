@@ -1,8 +1,8 @@
 """Breaking each promise on purpose, in the forked command alone, to show that a round notices."""
 
 from harness.core.results import Review
-from harness.landing import moving
-from harness.landing.round import Batch
+from harness.landing import transaction
+from harness.landing.candidates import Batch
 from harness.repo.trees import read_file
 from harness.settings.model import Settings
 from harness.workspace.checks import Checker
@@ -32,7 +32,7 @@ async def _obey_the_branch(self, commit, commands, base):
 
 # For each promise: the kinds of task that put it to the test, and what is replaced by what.
 SABOTAGE = {
-    1: (["plain"], moving, "move_branch", _reset_hard),
+    1: (["plain"], transaction, "move_branch", _reset_hard),
     2: (["marking"], WorktreeFiles, "save", lambda self, tree: None),
     3: (["refused"], Review, "approved", True),
     4: (["meddled"], Worktree, "tampered", _never),

@@ -39,7 +39,7 @@ def test_the_version_is_the_packages(project):
     ("args", "unwanted"),
     [
         (["--help"], {"pydantic", "git", "rich", "asyncio"}),
-        (["lock", "a.txt", "--", "true"], {"pydantic", "git", "rich", "harness.cli.run"}),
+        (["lock", "a.txt", "--", "true"], {"pydantic", "git", "rich", "harness.cli.commands.run"}),
         (["status"], {"httpx", "textual", "harness.api", "harness.parent"}),
     ],
 )

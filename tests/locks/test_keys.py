@@ -1,6 +1,6 @@
 import pytest
 
-from harness.locks.keys import declared_keys, lease_key
+from harness.locks.leases import declared_keys, lease_key
 
 TRACKED = ["shop/migrations/0001.py", "blog/migrations/0001.py", "shop/models.py", "schema.sql"]
 LOCKED = ["migrations/", "schema.sql"]

@@ -1,6 +1,6 @@
 from harness.core import events
 from harness.journal.run_state import RunState
-from harness.ui.table import live_table
+from harness.ui.progress import live_table
 from tests.stories import added, in_r1
 
 

@@ -3,13 +3,16 @@
 from collections.abc import Awaitable, Sequence
 from contextlib import closing
 
+from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding
-from textual.widgets import Footer, Static
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Footer, Input, Label, Static
 
 from harness.api import control
-from harness.api.detaching import detach
+from harness.api.runs import detach
 from harness.core.errors import HarnessError
 from harness.core.tasks import State
 from harness.core.threads import in_thread
@@ -18,9 +21,8 @@ from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.ui.dashboard import overview
 from harness.ui.dashboard.details import Details
-from harness.ui.dashboard.dialogs import Composer, Confirmation
 from harness.ui.dashboard.feed import Feed
-from harness.ui.dashboard.task_list import TaskList
+from harness.ui.dashboard.overview import TaskList
 from harness.ui.text import plain
 
 POLL_SECONDS = 0.25
@@ -201,3 +203,28 @@ class Dashboard(App[HarnessError]):
     async def _stop(self, run: str | None, task: str | None) -> str:
         stopping = await in_thread(control.stop, self._repo, run, task, self._say, wait=False)
         return "Stopping." if stopping.asked else "It is not running."
+
+
+class Confirmation(ModalScreen[bool]):
+    BINDINGS = [("y", "dismiss(True)"), ("n,escape", "dismiss(False)")]
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self._question = Text(plain(question))
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(Label(self._question), Label("y yes    n no", classes="keys"))
+
+
+class Composer(ModalScreen[str]):
+    BINDINGS = [("escape", "dismiss('')")]
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self._title = Text(plain(title))
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(Label(self._title), Input(), Label("enter send    esc cancel", classes="keys"))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value)

@@ -1,6 +1,7 @@
 """The chosen task's transcript, diff and findings. Only the one that is shown is read."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 from copy import copy
 
@@ -12,12 +13,15 @@ from textual.containers import Vertical
 from textual.widgets import RichLog, Tab, Tabs
 
 from harness.core.errors import HarnessError
+from harness.core.events import Event
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
-from harness.ui.changes import task_diff
-from harness.ui.dashboard import wording
+from harness.ui.changes import coloured_diff, task_diff
 from harness.ui.dashboard.feed import Feed
+from harness.ui.log import entry
+from harness.ui.page import styled
+from harness.ui.text import counted, plain
 
 PANES = ("transcript", "diff", "findings")
 KEPT_LINES = 10_000
@@ -61,7 +65,7 @@ class Details(Vertical):
             self._shown, self._text, self._seq, self._steps = wanted, [], 0, -1
             self.pane.clear()
         if self._tabs.active == "findings":
-            self._replace(wording.findings(task))
+            self._replace(findings(task))
         elif self._tabs.active == "transcript":
             self._follow(task)
         elif self._steps != len(task.timeline) or (edited and not self._diffing.locked()):
@@ -77,8 +81,8 @@ class Details(Vertical):
         )
         self._seq = newest
         if len(latest) == EVENT_LIMIT:
-            self._write([wording.note(f"For what came before this: harness log {task.typed_name}")])
-        self._write(text for _, event in reversed(latest) for text in wording.happening(event))
+            self._write([note(f"For what came before this: harness log {task.typed_name}")])
+        self._write(text for _, event in reversed(latest) for text in happening(event))
         if latest and at_end:
             self.pane.scroll_end(animate=False)
 
@@ -87,9 +91,9 @@ class Details(Vertical):
             if self._shown != wanted:
                 return
             try:
-                text = wording.diff(await in_thread(task_diff, self._repo, copy(task)))
+                text = diff(await in_thread(task_diff, self._repo, copy(task)))
             except HarnessError as error:
-                text = [wording.note(str(error))]
+                text = [note(str(error))]
         if self._shown == wanted:
             self._replace(text)
 
@@ -103,3 +107,54 @@ class Details(Vertical):
     def _write(self, text: Iterable[Text]) -> None:
         if parts := [Padding.indent(one[2:], 2) if one.plain.startswith("  ") else one for one in text]:
             self.pane.write(Group(*parts), width=max(20, self.size.width - 3))
+
+
+ENTRY_LINES = 12
+DIFF_LINES = 2000
+LINE_WIDTH = 1000
+SEVERITIES = {"blocker": "bold red", "major": "red", "minor": "yellow"}
+
+
+def note(text: str) -> Text:
+    return Text(plain(text), "dim")
+
+
+def happening(event: Event) -> list[Text]:
+    if not (found := entry(event)):
+        return []
+    clock = time.strftime("%H:%M:%S ", time.localtime(event.time))
+    body, rest = _first_lines(found[1].strip("\n"), ENTRY_LINES)
+    lines = [Text("  " + plain("\n".join(body)))] if body else []
+    lines += [styled((f"  and {counted(rest, 'more line')} in `harness log`", "dim"))] if rest else []
+    return [styled((clock, "dim"), (found[0][:LINE_WIDTH], "bold")), *lines]
+
+
+def diff(patch: str) -> list[Text]:
+    if not patch:
+        return [note("It has changed nothing.")]
+    lines, rest = _first_lines(patch, DIFF_LINES)
+    more = [note(f"For {counted(rest, 'more line')}, use: harness diff")] if rest else []
+    return [coloured_diff("\n".join(lines)), *more]
+
+
+def findings(task: TaskState) -> list[Text]:
+    """The latest review first."""
+    lines = []
+    for review in reversed(task.reviews):
+        verdict = ("approved", "green") if review.approved else ("asked for changes to", "red")
+        earlier = "" if review.commit == task.commit else " (not its latest commit)"
+        said = verdict if review.status == "ok" else ("failed on", "red")
+        lines.append(styled((f"{review.reviewer} ", "bold"), said, f" {review.commit[:8]}", (earlier, "dim")))
+        lines += [Text(f"  {plain(review.summary)}")] if review.summary else []
+        for one in review.findings:
+            head = styled((f"  {one.severity} ", SEVERITIES[one.severity]), (f"{one.place} ", "cyan"))
+            lines.append(head + plain(one.message))
+    lines += [styled(("risk ", "yellow"), risk) for risk in task.risks]
+    return lines or [note("No review yet.")]
+
+
+def _first_lines(text: str, limit: int) -> tuple[list[str], int]:
+    """And how many are left out."""
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+    shown = [line if len(line) <= LINE_WIDTH else f"{line[:LINE_WIDTH]}..." for line in lines[:limit]]
+    return shown, len(lines) - len(shown)

@@ -1,17 +1,23 @@
-"""The upper half of the dashboard as text: the run, its tasks, its leases and its queue."""
+"""The upper half of the dashboard: the run, the tasks, their leases and the queue."""
 
 import time
 from collections.abc import Iterator
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
+from textual.binding import Binding
+from textual.events import Click
+from textual.geometry import Region, Size
+from textual.reactive import reactive
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
 
 from harness.core.results import Usage
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.ui.dashboard.feed import Feed
 from harness.ui.page import styled
-from harness.ui.standing import activity, seconds, spending, tally, word
+from harness.ui.status_text import activity, seconds, spending, tally, word
 from harness.ui.text import counted, duration
 
 NOTE_LIMIT = 300
@@ -74,3 +80,49 @@ def _leases(tasks: list[TaskState]) -> Iterator[Text]:
         waiters = [task.id for task in tasks if task.leases.get(key) == "waiting"]
         line = (f"; {len(waiters)} waiting: {', '.join(waiters)}" if waiters else "", "yellow")
         yield styled((f"Lease on {key}: ", "bold"), f"held by {holder}", line)
+
+
+class TaskList(ScrollView, can_focus=True):
+    """Draws only the lines that differ. Textual's DataTable would draw every cell as a clock ticks."""
+
+    COMPONENT_CLASSES = {"task-list--cursor"}
+    BINDINGS = [
+        Binding("up,k", "move(-1)", show=False),
+        Binding("down,j", "move(1)", show=False),
+        Binding("home", "move(-1000000)", show=False),
+        Binding("end", "move(1000000)", show=False),
+    ]
+
+    cursor = reactive(0)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows: list[Text] = []
+
+    def show(self, rows: list[Text]) -> None:
+        before, self._rows = self._rows, rows
+        if len(rows) != len(before):
+            self.virtual_size = Size(0, len(rows))
+            self.styles.height = max(1, len(rows))
+            self.refresh()
+        for index, (old, new) in enumerate(zip(before, rows, strict=False)):
+            if old != new and 0 <= index - self.scroll_offset.y < self.size.height:
+                self.refresh_line(index)
+
+    def render_line(self, y: int) -> Strip:
+        index = y + self.scroll_offset.y
+        style = (
+            self.get_component_rich_style("task-list--cursor") if index == self.cursor else self.rich_style
+        )
+        if index >= len(self._rows):
+            return Strip.blank(self.size.width, self.rich_style)
+        # The mark shows the cursor where there is no colour.
+        row = Text("> " if index == self.cursor else "  ") + self._rows[index]
+        return Strip(row.render(self.app.console)).adjust_cell_length(self.size.width).apply_style(style)
+
+    def action_move(self, by: int) -> None:
+        self.cursor = max(0, min(len(self._rows) - 1, self.cursor + by))
+        self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False)
+
+    def on_click(self, event: Click) -> None:
+        self.action_move(event.y + self.scroll_offset.y - self.cursor)

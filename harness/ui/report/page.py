@@ -15,7 +15,7 @@ from harness.repo.repository import Repository
 from harness.ui.changes import current_work
 from harness.ui.report.annotating import FILE_LIMIT, File, Remarks, annotate, files_of
 from harness.ui.report.timeline import PHASES, critical_path, spans
-from harness.ui.standing import spending
+from harness.ui.status_text import spending
 from harness.ui.text import duration, plain
 
 

@@ -1,0 +1,260 @@
+"""Starting a run: the functions that `harness` exports, a call's arguments, and carrying out its request."""
+
+import asyncio
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from harness.core.errors import HarnessError, incompatible, nearest
+from harness.core.events import RunResumed
+from harness.core.options import Command, Options
+from harness.core.protocols import Backend, Emit, Provider, Tool
+from harness.core.report import Report
+from harness.core.tasks import Strategy, Task
+from harness.core.threads import blocking, in_thread
+from harness.journal.store import Journal
+from harness.parent.plan import EditPlan
+from harness.parent.request import OBJECT_SUFFIX, RunRequest, for_branches, for_tasks
+from harness.parent.run import execute
+from harness.process.secrets import redactor
+from harness.repo.repository import Repository
+from harness.settings.plans import read_plan
+from harness.settings.validation import validated
+
+Names = str | Sequence[str]
+Reviewed = str | os.PathLike[str]
+Work = str | Task | Mapping[str, Any]
+
+
+class ReviewCall(TypedDict, total=False):
+    """The options that all three functions take. Each is the flag of the same name."""
+
+    repo: str | os.PathLike[str]
+    on_event: Emit | None
+    tools: Sequence[Tool]
+    check: Names | None
+    jobs: int | None
+    backend: str | Backend | Provider | None
+    review_backend: str | Backend | Provider | None
+    model: str | Provider | None
+    review_model: str | Provider | None
+    reviewer: Names | None
+
+
+class MergeCall(ReviewCall, total=False):
+    """The further options of the functions that land."""
+
+    onto: str | None
+    strategy: Strategy | None
+    agent: str | None
+    no_review: bool
+    pr: bool
+    confirm: bool
+    cluster: str | None
+
+
+async def arun(
+    tasks: Work | Sequence[Work] = (),
+    *,
+    plan: str | os.PathLike[str] | None = None,
+    goal: str | None = None,
+    workflow: str | None = None,
+    no_merge: bool = False,
+    after: Names | None = None,
+    **call: Unpack[MergeCall],
+) -> Report:
+    """Implement tasks in parallel, then check, review and merge them."""
+    own = {"plan": plan, "goal": goal, "workflow": workflow, "no_merge": no_merge, "after": after}
+    return await _call("run", tasks, _known(call, MergeCall) | own)
+
+
+async def areview(
+    refs: Reviewed | Sequence[Reviewed] = (),
+    *,
+    base: str | None = None,
+    intent: str | None = None,
+    **call: Unpack[ReviewCall],
+) -> Report:
+    """Review branches, tasks or worktrees, each against its merge base."""
+    return await _call("review", refs, _known(call, ReviewCall) | {"onto": base, "intent": intent})
+
+
+async def amerge(
+    refs: Names = (), *, intent: str | None = None, dry_run: bool = False, **call: Unpack[MergeCall]
+) -> Report:
+    """Review what has no approval yet, check the combined tree, and land it."""
+    return await _call("merge", refs, _known(call, MergeCall) | {"intent": intent, "dry_run": dry_run})
+
+
+run = blocking(arun)
+review = blocking(areview)
+merge = blocking(amerge)
+
+
+def _known(call: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    for name in call.keys() - kind.__annotations__.keys():
+        raise HarnessError(f"There is no option {name!r}.", nearest(name, kind.__annotations__))
+    return dict(call)
+
+
+def _listed(names: object) -> list[object]:
+    """One stands for a list of one, also where Python could walk through its letters or its keys."""
+    if isinstance(names, Iterable) and not isinstance(names, str | bytes | Task | Mapping):
+        return list(names)
+    return [] if names is None else [names]
+
+
+async def _call(command: Command, names: object, call: dict[str, Any]) -> Report:
+    on_event = call.pop("on_event", None)
+    request = await in_thread(prepare, command, _listed(names), call)
+    await carry_out(request, [on_event] if on_event else [])
+    return request.state.report()
+
+
+FLAGS = {
+    "check": "checks",
+    **{name: name for name in ("jobs", "backend", "review_backend", "model", "review_model")},
+}
+"""The arguments that are settings."""
+INSISTS = ("intent", "backend", "model")
+
+
+def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) -> RunRequest:
+    """Make a call's request. Blocking. An argument that is None was not given."""
+    given = {name: value for name, value in call.items() if value is not None}
+    repo = Repository.find(Path(given.get("repo", ".")))
+    tools = given.get("tools", ())
+    if not (isinstance(tools, Sequence) and all(isinstance(tool, Tool) for tool in tools)):
+        raise HarnessError("`tools` is not a list of `harness.Tool`.", "See docs/python.md.")
+    plugged = _plug(given, tools)
+    flags = {setting: given[name] for name, setting in FLAGS.items() if name in given}
+    options = _options(command, given)
+    if command in ("run", "ask"):
+        tasks = [_task(number, name) for number, name in enumerate(names, 1)]
+        tasks += read_plan(Path(given["plan"])) if "plan" in given else []
+        request = for_tasks(repo, options, flags, given.get("onto"), tasks)
+    else:
+        request = for_branches(repo, options, flags, given.get("onto"), [str(name) for name in names])
+    request.plugged, request.tools = plugged, tools
+    return request
+
+
+def _task(number: int, given: object) -> Task:
+    if isinstance(given, str):
+        return Task(prompt=re.sub("[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", given))
+    if isinstance(given, Task | Mapping):
+        return validated(Task, given, f"Task {number}")
+    raise HarnessError(
+        f"Task {number} is a {type(given).__name__}, not a text or a Task.", "Give a plan file as: plan=PATH"
+    )
+
+
+def _options(command: Command, given: Mapping[str, Any]) -> Options:
+    chosen = {name: value for name, value in given.items() if name in Options.model_fields}
+    insists = [name for name in INSISTS if name in given or f"review_{name}" in given]
+    options = validated(Options, {**chosen, "command": command, "insists": insists}, "The call")
+    if options.goal is not None and not options.goal.strip():
+        raise HarnessError("The goal is empty.", 'Say what you want: --goal "..."')
+    if options.plan_only and not options.goal:
+        raise HarnessError("--plan-only needs a goal to plan.", 'Add: --goal "what you want"')
+    for one, other in (("workflow", "agent"), ("pr", "dry_run"), ("pr", "no_merge"), ("confirm", "no_merge")):
+        if getattr(options, one) and getattr(options, other):
+            raise incompatible(one, other)
+    return options
+
+
+def _plug(given: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Backend]:
+    """Give each `Backend` or `Provider` object a name, and put that in its place."""
+    plugged: dict[str, Backend] = {}
+    for backend, model in (("backend", "model"), ("review_backend", "review_model")):
+        for argument in (backend, model):
+            if not isinstance(value := given.get(argument, ""), str):
+                del given[argument]
+                given[backend] = name = f"the {backend.removesuffix('backend')}{OBJECT_SUFFIX}"
+                plugged[name] = _as_backend(argument, value, tools)
+    return plugged
+
+
+def _as_backend(argument: str, value: Any, tools: Sequence[Tool]) -> Backend:
+    if isinstance(value, type):
+        raise HarnessError(f"`{argument}` is a class, not an object.", f"Call it: {value.__name__}()")
+    if hasattr(value, "complete"):
+        from harness.backends.builtin import BuiltinBackend
+
+        provider: Provider = value
+        return BuiltinBackend(lambda model: provider, tools)
+    if not hasattr(value, "run"):
+        raise HarnessError(
+            f"`{argument}` is neither a name, a Backend nor a Provider.", "See docs/python.md."
+        )
+    backend: Backend = value
+    return backend
+
+
+POLL_SECONDS = 0.02
+
+
+async def carry_out(
+    request: RunRequest,
+    listeners: Sequence[Emit] = (),
+    *,
+    edit: EditPlan | None = None,
+    record_only: bool = False,
+) -> None:
+    """Carry out a run in this process, with its agents and checks on a cluster if it names one."""
+    state, settings = request.state, request.settings
+    if not state.options.cluster:
+        return await execute(request, listeners, edit=edit, record_only=record_only)
+    from harness.cluster.connecting import connected
+
+    if request.plugged or request.tools:
+        raise HarnessError(
+            "Backend, Provider and Tool objects do not travel to a cluster, since they may hold keys.",
+            "Name a backend or a model instead, or leave out `cluster`.",
+        )
+    redact = redactor(settings.key_variables, settings.written_keys)
+    async with connected(
+        state.options.cluster, request.repo, settings, state.id, state.base, redact
+    ) as cluster:
+        return await execute(request, listeners, remote=cluster, edit=edit, record_only=record_only)
+
+
+async def detach(request: RunRequest) -> None:
+    """Write a run down here, and return once `harness resume` carries it out in a process of its own.
+
+    A wrong call is refused here, as always.
+    """
+    repo, run = request.repo, request.state.id
+    if request.state.options.dry_run:
+        raise incompatible("dry-run", "detach")
+    if not request.resumed:
+        await carry_out(request, record_only=True)
+    log = repo.state / "runs" / run / "output"
+    # -P keeps a `harness` folder in the user's project from being imported in our place.
+    command = [sys.executable, "-P", "-m", "harness", "resume", run]
+    if request.messages_only:
+        command.append("--messages-only")
+    with closing(Journal(repo.state)) as journal, log.open("wb") as output:
+        before = len(journal.events(run, kinds=[RunResumed]))
+        if request.lock:
+            request.lock.release()
+        child = subprocess.Popen(
+            command,
+            cwd=repo.root,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        while True:
+            status = child.poll()
+            if len(journal.events(run, kinds=[RunResumed])) > before or status == 0:
+                return
+            if status is not None:
+                raise HarnessError(f"Run {run} could not start:\n{log.read_text(errors='replace').strip()}")
+            await asyncio.sleep(POLL_SECONDS)

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+from typer import Argument
+
+from harness.cli import options
+
+
+def command(
+    ref: Annotated[
+        str,
+        Argument(
+            metavar="REF|TASK", help="What you approve.", autocompletion=options.complete_tasks_and_branches
+        ),
+    ],
+) -> None:
+    """Approve a task or a branch yourself, over any reviewer.
+
+    This is also the yes that --confirm waits for. It covers the present commit and no later one, and the
+    checks still have to pass.
+
+    \b
+    Example:
+      harness approve api
+    """
+    from harness.api.control import approve
+    from harness.cli.lookup import current_repository
+    from harness.cli.output import print_note
+    from harness.ui.next_steps import NextSteps
+    from harness.ui.page import Page
+
+    repo = current_repository()
+    with Page() as page:
+        for done in approve(repo, ref, print_note):
+            if done.landed:
+                page.line(f"{done.ref.id} has landed already.")
+                continue
+            page.line(f"You approved {done.ref.id} at {done.ref.commit[:8]}.")
+            if done.run:
+                step = NextSteps(done.run, repo).after_approval(done.run.tasks[done.ref.key])
+                page.command(step.purpose, step.command)
+            else:
+                page.command("Land it", ["harness", "merge", done.ref.id])

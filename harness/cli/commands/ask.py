@@ -1,0 +1,25 @@
+from typing import Annotated
+
+from typer import Argument, Context
+
+from harness.cli import options
+
+
+def command(
+    context: Context,
+    questions: Annotated[list[str], Argument(metavar="QUESTION...", help="Each gets its own agent.")],
+    agent: options.Agent = None,
+    jobs: options.Jobs = None,
+    backend: options.Backend = None,
+    model: options.Model = None,
+    json: options.Json = False,
+) -> None:
+    """Put questions to read-only agents, and print their answers.
+
+    \b
+    Example:
+      harness ask "where are passwords checked?" "what calls send_mail?"
+    """
+    from harness.cli.runner import start
+
+    start("ask", questions, context.params)

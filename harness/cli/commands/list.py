@@ -1,0 +1,37 @@
+from typing import Annotated
+
+from typer import Option
+
+from harness.cli import options
+from harness.core.errors import incompatible
+
+
+def command(
+    everything: Annotated[bool, Option("--all", help="Add the tasks that have ended.")] = False,
+    since: Annotated[
+        str | None, Option(metavar="SPAN", help="Add those that ended within this time, such as 2d or 3h.")
+    ] = None,
+    watch: Annotated[bool, Option("--watch", help="Open the live dashboard.")] = False,
+    json: options.Json = False,
+) -> None:
+    """List every open task, those that need you first.
+
+    \b
+    Example:
+      harness list --since 2d
+    """
+    from harness.api.listing import list_tasks
+    from harness.cli.lookup import open_journal
+    from harness.cli.output import print_json, watch_tasks
+    from harness.ui.lists import list_document, print_list
+
+    if watch and json:
+        raise incompatible("watch", "json")
+    with open_journal() as (repo, journal):
+        listed = list_tasks(journal, everything=everything, since=since)
+    if watch:
+        watch_tasks(repo, None, [one.task.name for one in listed])
+    elif json:
+        print_json(list_document(listed, repo))
+    else:
+        print_list(listed, repo)

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+from typer import Argument
+
+from harness.cli import options
+
+
+def command(
+    refs: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[REF|TASK|PATH]...",
+            help="Default: the latest run's unlanded tasks, and the other worktrees.",
+            autocompletion=options.complete_tasks_and_branches,
+        ),
+    ] = None,
+    onto: options.Onto = None,
+    json: options.Json = False,
+) -> None:
+    """Show which files several branches, tasks or worktrees change.
+
+    Each is merged in memory with each other and with the target's tip, uncommitted changes included.
+
+    \b
+    Example:
+      harness overlap 'codex/*' ../hotfix
+    """
+    from dataclasses import asdict
+
+    from harness.cli.lookup import open_journal
+    from harness.cli.output import print_json
+    from harness.parent.overlap import find_overlaps
+    from harness.ui.lists import print_overlaps
+
+    with open_journal() as (repo, journal):
+        found = find_overlaps(repo, journal, refs or [], onto)
+    if json:
+        print_json(asdict(found))
+    else:
+        print_overlaps(found)

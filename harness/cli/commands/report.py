@@ -1,0 +1,61 @@
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+from harness.cli import options
+from harness.core.errors import HarnessError
+
+
+def command(
+    run: options.Run = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Markdown if it ends in .md or is -, else HTML."),
+    ] = None,
+) -> None:
+    """Write a run's timeline, diffs, findings and cost as one page.
+
+    Without --output the page goes into the git folder, and opens in your browser.
+
+    \b
+    Example:
+      harness report --output run.md
+    """
+    from harness.cli.lookup import open_journal
+    from harness.journal.runs import observe_run
+    from harness.pull_requests.description import describe_run
+    from harness.ui.report.page import render
+    from harness.ui.text import plain
+
+    with open_journal() as (repo, journal):
+        state = observe_run(journal, run)
+        if output == Path("-"):
+            echo(plain(describe_run(state)), nl=False)
+            return
+        file = output or repo.state / "runs" / state.id / "report.html"
+        markdown = file.suffix.lower() in (".md", ".markdown")
+        _write(file, describe_run(state) if markdown else render(repo, journal, state))
+    echo(plain(str(file)))
+    if not output and _on_a_desktop():
+        import webbrowser
+
+        webbrowser.open(file.as_uri())
+
+
+def _write(file: Path, text: str) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise HarnessError(
+            f"The report cannot be written to {file}: {error.strerror}.", "Name another file with --output."
+        ) from None
+
+
+def _on_a_desktop() -> bool:
+    """Elsewhere `webbrowser` would take the terminal over with a text browser."""
+    screen = sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
+    return screen and sys.stdout.isatty()

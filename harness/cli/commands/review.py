@@ -1,0 +1,52 @@
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from harness.cli import options
+
+
+class Format(StrEnum):
+    text = "text"
+    sarif = "sarif"
+    github = "github"
+
+
+def command(
+    context: Context,
+    refs: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[REF|TASK|PATH]...",
+            help="Default: this worktree.",
+            autocompletion=options.complete_tasks_and_branches,
+        ),
+    ] = None,
+    base: Annotated[
+        str | None,
+        Option(
+            metavar="REF",
+            help="What to compare with. Default: the current branch, or for that one the main branch.",
+            autocompletion=options.complete_branches,
+        ),
+    ] = None,
+    intent: options.Intent = None,
+    check: options.Check = None,
+    jobs: options.Jobs = None,
+    backend: options.Backend = None,
+    review_backend: options.ReviewBackend = None,
+    model: options.Model = None,
+    review_model: options.ReviewModel = None,
+    reviewer: options.Reviewer = None,
+    format: Annotated[Format, Option(help="Print the findings for CI.")] = Format.text,
+    json: options.Json = False,
+) -> None:
+    """Review branches, tasks or worktrees, each against its merge base.
+
+    \b
+    Example:
+      harness review 'codex/*' --base main
+    """
+    from harness.cli.runner import start
+
+    start("review", refs, context.params | {"onto": base})

@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from harness.cli import options
+
+
+def command(
+    context: Context,
+    tasks: Annotated[
+        list[str] | None, Argument(metavar="[TASK]...", help="What to do, one task each.")
+    ] = None,
+    plan: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Tasks in YAML, TOML, JSON or a Markdown checklist; - is stdin."),
+    ] = None,
+    goal: Annotated[str | None, Option(metavar="TEXT", help="Have a planner split this into tasks.")] = None,
+    plan_only: Annotated[
+        bool, Option("--plan-only", help="Save the goal's plan as a file, and run nothing.")
+    ] = False,
+    workflow: Annotated[str | None, Option(metavar="NAME", help="A chain of agents for each task.")] = None,
+    after: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TASK",
+            help="Start when this task has succeeded. Repeatable.",
+            autocompletion=options.complete_tasks,
+        ),
+    ] = None,
+    check: options.Check = None,
+    jobs: options.Jobs = None,
+    onto: options.Onto = None,
+    backend: options.Backend = None,
+    review_backend: options.ReviewBackend = None,
+    model: options.Model = None,
+    review_model: options.ReviewModel = None,
+    agent: options.Agent = None,
+    reviewer: options.Reviewer = None,
+    strategy: options.Strategy = options.StrategyName.merge,
+    no_review: options.NoReview = False,
+    no_merge: Annotated[bool, Option("--no-merge", help="Leave approved work on its branch.")] = False,
+    pr: options.Pr = False,
+    confirm: options.Confirm = False,
+    detach: options.Detach = False,
+    cluster: options.Cluster = None,
+    json: options.Json = False,
+) -> None:
+    """Implement tasks in parallel, then check, review and merge them.
+
+    \b
+    Example:
+      harness run "add a --quiet flag" "document the cache" --check "pytest -q"
+    """
+    from harness.cli.runner import start
+
+    start("run", tasks, context.params)

@@ -1,0 +1,53 @@
+from typing import Annotated
+
+from typer import Option, echo
+
+from harness.cli import options
+from harness.core.errors import incompatible
+
+EARLIER_RUNS = 5
+
+
+def command(
+    run: options.Run = None,
+    watch: Annotated[bool, Option("--watch", help="Open the live dashboard.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Show how a run stands, and what to do next.
+
+    \b
+    Example:
+      harness status --watch
+    """
+    from harness.cli.lookup import open_journal
+    from harness.cli.output import print_json, show, watch_tasks
+    from harness.journal.run_state import RunState
+    from harness.journal.runs import observe_run, run_ids
+    from harness.journal.tasks import observe_task, open_names
+    from harness.ui.page import Page
+    from harness.ui.status_text import waiting_line
+
+    if watch and json:
+        raise incompatible("watch", "json")
+    with open_journal() as (repo, journal):
+        runs = run_ids(journal)
+        state = observe_run(journal, run) if runs or run else None
+        names = (
+            [name for name in open_names(journal) if name not in state.tasks] if state and not json else []
+        )
+        elsewhere = [observe_task(journal, name) for name in names]
+    if state is None and json:
+        print_json(RunState().report().model_dump(mode="json") | dict.fromkeys(("run", "base", "head")))
+    elif state is None:
+        echo('There is no run in this repository yet. Start one: harness run "a task"')
+    elif watch:
+        watch_tasks(repo, state.id)
+    elif json:
+        show(state, repo, "json")
+    else:
+        show(state, repo, "text")
+        with Page() as page:
+            if runs[1:] and not run:
+                page.line(f"Earlier runs: {' '.join(runs[1 : 1 + EARLIER_RUNS])}")
+            if elsewhere:
+                page.command(f"{waiting_line(elsewhere)}. See them", "harness list")

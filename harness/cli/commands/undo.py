@@ -1,0 +1,52 @@
+from typing import Annotated
+
+import typer
+
+from harness.cli import options
+
+
+def command(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[RUN|TASK]",
+            help="Default: the latest run or merge.",
+            autocompletion=options.complete_runs_and_tasks,
+        ),
+    ] = None,
+) -> None:
+    """Take back what a run landed, or one task. The work can be merged again.
+
+    The branch is moved back when nothing came after and nothing was pushed. Otherwise each landing is
+    reverted.
+
+    \b
+    Example:
+      harness undo
+    """
+    from harness.api.control import undo
+    from harness.cli.lookup import current_repository
+    from harness.cli.output import print_note
+    from harness.core.clock import run_loop
+    from harness.landing.undo import NotUndone
+    from harness.ui.next_steps import NextSteps
+    from harness.ui.text import plain
+
+    repo = current_repository()
+    try:
+        done = run_loop(undo(repo, name, print_note))
+    except NotUndone as error:
+        print_note(str(error))
+        raise typer.Exit(1) from None
+    if done.new == done.old:
+        how = f"{done.branch} no longer had them, and stays at {done.old[:12]}"
+    elif done.why_reverted:
+        how = f"Reverted on {done.branch}, as {done.why_reverted}"
+    else:
+        how = f"Moved {done.branch} back to {done.new[:12]}"
+    tasks = [done.run.tasks[part.task_name] for part in done.parts]
+    typer.echo(
+        plain(f"Undid the landings of run {done.run.id}: {', '.join(task.id for task in tasks)}. {how}.")
+    )
+    typer.echo(f"The old tip is kept as {done.saved}")
+    typer.echo(plain(f"To land them again: {NextSteps(done.run, repo).merge(*tasks)}"))

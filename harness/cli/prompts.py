@@ -1,0 +1,170 @@
+"""Questions on the terminal: `--confirm`, and a goal's plan. The run goes on while one is open."""
+
+import asyncio
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from harness.api import control
+from harness.cli.output import print_error
+from harness.core import events
+from harness.core.errors import HarnessError
+from harness.core.tasks import Task
+from harness.core.threads import in_thread
+from harness.core.wording import listed
+from harness.journal.run_state import RunState
+from harness.journal.task_state import TaskState
+from harness.repo.repository import Repository
+from harness.settings.plans import plan_text, read_plan
+from harness.ui.changes import print_diff
+from harness.ui.page import Page, open_console
+from harness.ui.progress import Progress
+from harness.ui.summary import list_plan
+from harness.ui.text import counted, one_line, plain
+
+
+async def choose(question: str, answers: Sequence[str]) -> str | None:
+    """One of the answers, or None at the end of input. There is no default for a stray Enter to take."""
+    choices = ", ".join(f"[{answer[0]}]{answer[1:]}" for answer in answers)
+    while True:
+        sys.stderr.write(f"{one_line(question)} {choices}: ")
+        sys.stderr.flush()
+        line = b""
+        try:
+            line = await _read_line()
+        finally:
+            sys.stderr.write("" if line else "\n")
+        if not line:
+            return None
+        typed = line.decode(errors="replace").strip().lower()
+        if typed and (found := [answer for answer in answers if answer.startswith(typed)]):
+            return found[0]
+
+
+async def _read_line() -> bytes:
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(0, typed.set)
+    try:
+        await typed.wait()
+        return os.read(0, 4096)  # A terminal gives one line at a time.
+    except OSError:
+        return b""
+    finally:
+        loop.remove_reader(0)
+
+
+POLL_SECONDS = 0.1
+
+
+class Confirmer:
+    """Asks the question of `--confirm` for each task that is held."""
+
+    def __init__(self, repo: Repository, state: RunState, progress: Progress) -> None:
+        self._repo = repo
+        self._state = state
+        self._progress = progress
+        self._held: asyncio.Queue[TaskState] = asyncio.Queue()
+
+    def __call__(self, event: events.Event) -> None:
+        if isinstance(event, events.StepStarted) and event.step == "held" and event.task_name:
+            self._held.put_nowait(self._state.tasks[event.task_name])
+
+    async def ask_each(self) -> None:
+        while task := await self._held.get():
+            if (commit := task.commit) and _held(task, commit):
+                with self._progress.paused():
+                    await self._ask_while_held(task, commit)
+
+    async def _ask_while_held(self, task: TaskState, commit: str) -> None:
+        """The answer may also come from another terminal."""
+        question = asyncio.create_task(self._ask(task, commit))
+        try:
+            while not question.done() and _held(task, commit):
+                await asyncio.wait([question], timeout=POLL_SECONDS)
+        finally:
+            question.cancel()
+            await asyncio.wait([question])
+        if question.cancelled():
+            return
+        if question.result():
+            await in_thread(control.approve, self._repo, task.name, self._progress.say, commit=commit)
+        else:
+            await in_thread(
+                control.stop, self._repo, self._state.id, task.name, self._progress.say, wait=False
+            )
+
+    async def _ask(self, task: TaskState, commit: str) -> bool:
+        console = open_console(stderr=True)
+        with Page(console) as page:
+            page.line((f"{task.id}: ", "bold"), task.spec.title)
+            page.line("changes: ", listed(task.files), indent=2)
+            for risk in task.risks:
+                page.line(("risk: ", "yellow"), risk, indent=2)
+        onto = self._state.onto
+        question = (
+            f"Open a pull request for {task.id}?" if self._state.options.pr else f"Land {task.id} on {onto}?"
+        )
+        while (answer := await choose(question, ("yes", "no", "diff"))) == "diff":
+            await in_thread(print_diff, console, self._repo.git, task.base, commit)
+        return answer == "yes"
+
+
+def _held(task: TaskState, commit: str) -> bool:
+    return task.held and task.commit == commit != task.approved
+
+
+async def edit_plan(progress: Progress, tasks: list[Task]) -> list[Task]:
+    """The tasks to run: none if the user declines."""
+    with progress.paused(), tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "plan.yaml")
+        file.write_text(plan_text(tasks), encoding="utf-8")
+        answer = await _offer(tasks)
+        while answer == "edit":
+            try:
+                await _open_editor(file)
+                tasks = read_plan(file)
+            except HarnessError as error:  # The file keeps the edit, to be mended.
+                print_error(error)
+                answer = await choose("Go on with this plan?", ("edit", "no"))
+            else:
+                answer = await _offer(tasks)
+    return tasks if answer == "yes" else []
+
+
+async def _offer(tasks: list[Task]) -> str | None:
+    with Page(open_console(stderr=True)) as page:
+        page.line()
+        list_plan(page, tasks)
+        page.gap()
+    return await choose(f"Run {counted(len(tasks), 'task')}?", ("yes", "edit", "no"))
+
+
+async def _open_editor(file: Path) -> None:
+    """As for git, the variable holds a shell command."""
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    child = await asyncio.create_subprocess_exec("sh", "-c", f'{editor} "$@"', editor, file, stdout=2)
+    try:
+        status = await child.wait()
+    finally:
+        if child.returncode is None:
+            child.terminate()
+    if status:
+        raise HarnessError(f"The editor {editor!r} exited with status {status}.", "Set EDITOR to another.")
+
+
+def save_plan(page: Page, state: RunState, repo: Repository) -> None:
+    """Under the first name that is free."""
+    assert state.planned
+    notes = plain("\n".join([f"Goal: {state.options.goal}", *state.planned.decisions]))
+    text = "".join(f"# {line}\n" for line in notes.split("\n")) + plan_text(state.planned.tasks)
+    names = (Path("plan.yaml" if number == 1 else f"plan-{number}.yaml") for number in count(1))
+    file = next(name for name in names if not os.path.lexists(name))
+    with file.open("x", encoding="utf-8") as stream:
+        stream.write(text)
+    onto = ["--onto", state.onto] if state.onto and state.onto != repo.current_branch() else []
+    words = ["harness", "run", "--plan", str(file), *onto, *state.policy.flag_words()]
+    words += [word for name in state.options.after for word in ("--after", name)]
+    page.command(f"The plan is saved as {file}. Run it", words)

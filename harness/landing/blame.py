@@ -1,0 +1,65 @@
+"""For work that fails on the tip: which of the landings before it is the other half of the failure."""
+
+from dataclasses import dataclass
+
+from harness.core.events import LandingPart
+from harness.core.landing import CheckFailed, QueueEntry
+from harness.core.results import first_failure
+from harness.core.threads import in_thread, together
+from harness.landing.candidates import Candidate, CandidateBuilder
+from harness.landing.queue import cuts_between
+from harness.workspace.checks import Checker
+
+
+@dataclass(frozen=True)
+class TargetCommit:
+    """A commit at which the target has stood."""
+
+    commit: str
+    task: str | None = None
+    """The name of the task that landed there. None for a commit that someone else made."""
+
+
+async def find_clashing_landing(
+    builder: CandidateBuilder,
+    checker: Checker,
+    landings: list[LandingPart],
+    entry: QueueEntry,
+    failed: CheckFailed,
+) -> TargetCommit | None:
+    """Return the first commit of the target with which the work fails. None when it fails alone too."""
+    commands = checker.commands(*entry.task.checks)
+    if failed.check.command not in commands:
+        owners = (part for part in reversed(landings) if failed.check.command in part.checks)
+        return next((TargetCommit(part.after, part.task_name) for part in owners), None)
+    since = await in_thread(builder.repo.git, "rev-list", "--first-parent", f"{entry.base}..{failed.tip}")
+    history = _history(entry.base, failed.tip, set(since.split()), landings)
+
+    async def passes(index: int) -> bool:
+        candidate = await builder.build(history[index].commit, entry)
+        if not isinstance(candidate, Candidate):
+            return False
+        return not first_failure(await checker.check(candidate.after, commands, candidate.before))
+
+    # Most fail alone, and one check for that leaves the others' places to the queue.
+    if len(history) == 1 or not await passes(0):
+        return None
+    good, bad = 0, len(history) - 1
+    while trials := cuts_between(good, bad, builder.settings.checks_at_once):
+        results = dict(zip(trials, await together(map(passes, trials)), strict=True))
+        bad = min((index for index in trials if not results[index]), default=bad)
+        good = max((index for index in trials if index < bad), default=good)
+    return history[bad]
+
+
+def _history(base: str, tip: str, between: set[str], landings: list[LandingPart]) -> list[TargetCommit]:
+    """Return where the target has stood from the base to the tip: around each landing, and at the end."""
+    history = [TargetCommit(base)]
+    for part in landings:
+        if part.after in between:
+            if part.before in between and part.before != history[-1].commit:
+                history.append(TargetCommit(part.before))
+            history.append(TargetCommit(part.after, part.task_name))
+    if history[-1].commit != tip:
+        history.append(TargetCommit(tip))
+    return history

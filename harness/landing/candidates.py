@@ -1,0 +1,211 @@
+"""What would land: approved work put on top of a tip in memory, one piece or a batch."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+
+from harness.core.errors import GitError, HarnessError
+from harness.core.events import LandingPart
+from harness.core.landing import (
+    AlreadyMerged,
+    Conflict,
+    HasMarkers,
+    MergeResult,
+    NeedsReview,
+    QueueEntry,
+    Stale,
+)
+from harness.core.results import CheckResult, first_failure
+from harness.core.threads import in_thread
+from harness.landing.ladder import RegenerationFailed, merge_with_rules, regenerated
+from harness.landing.queue import Names
+from harness.landing.strategies import commit_onto
+from harness.locks.leases import lease_keys
+from harness.repo.diffs import marked_files
+from harness.repo.repository import Repository
+from harness.repo.trees import changes, merge_commits
+from harness.settings.model import Settings
+from harness.workspace.checks import Checker
+from harness.workspace.pool import Pool
+
+Refusal = AlreadyMerged | Conflict | HasMarkers | Stale
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An entry as it would land: the target's commits before and after it."""
+
+    entry: QueueEntry
+    merge: MergeResult
+    before: str
+    after: str = ""
+
+
+def stale_keys(repo: Repository, settings: Settings, base: str, work: str, tip: str) -> set[str]:
+    """Return the leases under which both the work and the tip have changed something since the base."""
+    if not settings.locked:
+        return set()
+    keys = lease_keys(settings.locked, changes(repo.git, base, work))
+    return keys & lease_keys(settings.locked, changes(repo.git, base, tip)) if keys else set()
+
+
+def missing_paths(repo: Repository, tip: str, base: str, work: str) -> list[str]:
+    """Return the paths in which the tip lacks a change by content, whatever its history says.
+
+    Lines that were changed again since do not count: what stands there was made from the change.
+    """
+    merged = merge_commits(repo, tip, work, base)
+    return [path for path in changes(repo.git, tip, merged.tree) if path not in merged.conflicts]
+
+
+def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -> Candidate | Refusal:
+    """Find how an entry meets a tip, as far as no command or model is needed to tell."""
+    bases = (repo.git.maybe("merge-base", "--all", tip, entry.commit) or "").split()
+    shared = entry.base if entry.base in bases else next(iter(bases), None)
+    if entry.pinned or not (shared and repo.contains(shared, entry.base)):
+        # What it was built on is not in the tip: squashed, rebased or dropped. That must not come along.
+        entry = entry.model_copy(update={"pinned": True})
+    elif shared == entry.commit and missing_paths(repo, tip, entry.base, entry.commit):
+        entry = entry.model_copy(update={"pinned": True})
+    else:
+        entry = entry.model_copy(update={"base": shared})
+    if entry.base == entry.commit:
+        return AlreadyMerged()
+    if keys := stale_keys(repo, settings, entry.base, entry.commit, tip):
+        return Stale(keys=sorted(keys))
+    # From several bases git makes one of its own, and the change from that is not the reviewed diff.
+    pinned = entry.pinned or len(bases) > 1
+    merge = merge_with_rules(repo, settings, tip, entry.commit, entry.base, pinned=pinned, finer=entry.finer)
+    if merge.conflicts:
+        return Conflict(tip=tip, merge=merge, paths=merge.conflicts)
+    if marked := marked_files(repo.git, tip, merge.tree):
+        return HasMarkers(paths=marked)
+    return Candidate(entry, merge, tip)
+
+
+@dataclass(frozen=True)
+class CandidateBuilder:
+    """Makes the commits that would land. It runs `regenerate` commands, and never an agent."""
+
+    repo: Repository
+    settings: Settings
+    pool: Pool
+
+    async def build(self, tip: str, entry: QueueEntry) -> Candidate | Refusal | NeedsReview:
+        candidate = await in_thread(combine, self.repo, self.settings, tip, entry)
+        if not isinstance(candidate, Candidate):
+            return candidate
+        merge = candidate.merge
+        if merge.finer and entry.review_merge:
+            digest = await in_thread(self._digest, tip, merge)
+            if digest != entry.approved_merge:
+                return NeedsReview(tip=tip, merge=merge, digest=digest)
+        try:
+            tree = await self._regenerated(tip, merge)
+        except RegenerationFailed as error:
+            return Conflict(tip=tip, merge=merge, paths=merge.regenerate, objection=error.message)
+        return replace(candidate, after=await in_thread(self._commit, candidate.entry, tip, tree))
+
+    def _digest(self, tip: str, merge: MergeResult) -> str:
+        """Stand for the lines that a finer merge adds and removes, with those around them."""
+        options = ("-r", "-p", "-U3", "--text", "--no-ext-diff", "--no-textconv")
+        diff = self.repo.git.run(
+            "--literal-pathspecs", "diff-tree", *options, tip, merge.tree, "--", *merge.finer
+        )
+        lines = (line for line in diff.stdout.split(b"\n") if not line.startswith((b"index ", b"@@")))
+        return hashlib.sha256(b"\n".join(lines)).hexdigest()
+
+    async def _regenerated(self, tip: str, merge: MergeResult) -> str:
+        if not merge.regenerate:
+            return merge.tree
+        tree = await regenerated(self.repo, self.settings, self.pool, merge.tree, tip, merge.regenerate)
+        if marked := await in_thread(marked_files, self.repo.git, tip, tree):
+            raise HarnessError(f"Regenerating left conflict markers in {', '.join(marked)}.")
+        return tree
+
+    def _commit(self, entry: QueueEntry, tip: str, tree: str) -> str:
+        strategy = "rebase" if entry.pinned and entry.strategy == "merge" else entry.strategy
+        return commit_onto(
+            self.repo, strategy, entry.task, entry.run, tip=tip, base=entry.base, work=entry.commit, tree=tree
+        )
+
+
+Trouble = Refusal | NeedsReview | HarnessError
+
+
+@dataclass
+class Batch:
+    """The entries of one round. A trial is some of them, stacked on the tip in their order."""
+
+    builder: CandidateBuilder
+    checker: Checker
+    tip: str
+    entries: dict[str, QueueEntry]
+    landed_checks: list[str]
+    """The checks of the landed tasks that share a run with an entry. They hold for every trial."""
+    checks: dict[Names, list[CheckResult]] = field(default_factory=dict)
+    _candidates: dict[Names, Candidate] = field(default_factory=dict)
+
+    async def stack(self) -> tuple[Names, dict[str, Trouble]]:
+        """Return the longest run of entries that combine, and those before it that cannot meet the tip.
+
+        An entry that only meets trouble in one ahead of it waits for the next round, as that one may fail.
+        """
+        names: Names = ()
+        refused: dict[str, Trouble] = {}
+        for name in self.entries:
+            trouble = await self._extend(names, name)
+            if trouble is None:
+                names += (name,)
+            elif names:
+                break
+            else:
+                refused[name] = trouble
+        return names, refused
+
+    async def test(self, names: Names) -> bool:
+        """Run a trial's checks, and say whether they passed."""
+        if names and names not in self._candidates and await self._extend(names[:-1], names[-1]):
+            return False
+        own = [command for name in names for command in self.entries[name].task.checks]
+        commands = self.checker.commands(*self.landed_checks, *own)
+        self.checks[names] = await self.checker.check(self.commit(names), commands, self.tip)
+        return not first_failure(self.checks[names])
+
+    def failure(self, names: Names) -> CheckResult:
+        failure = first_failure(self.checks[names])
+        assert failure
+        return failure
+
+    def commit(self, names: Names) -> str:
+        return self._candidates[names].after if names else self.tip
+
+    def candidates(self, names: Names) -> list[Candidate]:
+        return [self._candidates[names[: index + 1]] for index in range(len(names))]
+
+    def parts(self, names: Names) -> list[LandingPart]:
+        return [
+            LandingPart(
+                task=one.entry.task.id,
+                task_name=one.entry.name,
+                checks=one.entry.task.checks,
+                base=one.entry.base,
+                commit=one.entry.commit,
+                before=one.before,
+                after=one.after,
+            )
+            for one in self.candidates(names)
+        ]
+
+    async def _extend(self, names: Names, name: str) -> Trouble | None:
+        tip, entry = self.commit(names), self.entries[name]
+        try:
+            try:
+                candidate = await self.builder.build(tip, entry)
+            except GitError:  # `git gc` may have taken an object between two of its steps.
+                candidate = await self.builder.build(tip, entry)
+        except HarnessError as error:
+            return error
+        if not isinstance(candidate, Candidate):
+            return candidate
+        self._candidates[(*names, name)] = candidate
+        return None

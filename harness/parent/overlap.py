@@ -1,0 +1,200 @@
+"""Which pieces of unlanded work would collide: `harness overlap`, and a writer's early warnings."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+
+from harness.core.errors import GitError, HarnessError, nearest
+from harness.core.threads import in_thread
+from harness.journal.run_state import RunState
+from harness.journal.runs import latest_run, observe_run
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.parent.branches import RefResolver
+from harness.repo.diffs import messages
+from harness.repo.repository import Repository
+from harness.repo.trees import changes, merge_commits
+from harness.repo.worktrees import list_worktrees
+from harness.settings.model import Settings
+from harness.settings.reader import read_settings
+from harness.workspace.records import Records
+from harness.workspace.worktree import Worktree
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Work as it stands, committed or not."""
+
+    name: str
+    base: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Overlap:
+    one: str
+    other: str
+    path: str
+    conflict: bool
+    """Git alone cannot merge the two changes."""
+    rule: str | None
+    """The `[shared]` rule that deals with the path."""
+
+
+def overlaps(repo: Repository, settings: Settings, one: Draft, other: Draft) -> list[Overlap]:
+    """The paths that both change."""
+    both = changes(repo.git, one.base, one.commit).keys() & changes(repo.git, other.base, other.commit).keys()
+    if not both or repo.merge_base(one.commit, other.commit) in (None, one.commit, other.commit):
+        return []
+    conflicts = merge_commits(repo, one.commit, other.commit).conflicts
+    rules = {path: settings.rule_for(path) for path in sorted(both)}
+    return [
+        Overlap(
+            one.name,
+            other.name,
+            path,
+            path in conflicts,
+            rule if isinstance(rule, str | None) else "regenerate",
+        )
+        for path, rule in rules.items()
+    ]
+
+
+FRESH_SECONDS = 1
+"""How long a look at a writer holds when that writer does not report its own writes."""
+
+
+@dataclass
+class _Watched:
+    worktree: Worktree
+    draft: Draft | None = None
+    tree: str = ""
+    until: float = 0
+
+
+class OverlapWatcher:
+    def __init__(self, repo: Repository, settings: Settings, state: RunState) -> None:
+        self._repo = repo
+        self._settings = settings
+        self._state = state
+        self._writers: dict[str, _Watched] = {}
+        self._told: set[tuple[str, str, str]] = set()
+        self._compared: dict[tuple[str, str], tuple[Draft, Draft]] = {}
+
+    def watch(self, task: str, worktree: Worktree) -> None:
+        self._writers[task] = _Watched(worktree)
+
+    def forget(self, task: str) -> None:
+        self._writers.pop(task, None)
+
+    def touched(self, task: str) -> None:
+        if task in self._writers:
+            self._writers[task].until = 0
+
+    async def warnings(self, task: TaskState) -> list[str]:
+        """What this writer is about to collide with, and has not been told."""
+        try:
+            if not (mine := await self._draft(task)):
+                return []
+            rivals = [
+                other for other in self._state.tasks.values() if other is not task and not other.state.ended
+            ]
+            drafts = [draft for other in rivals if (draft := await self._draft(other))]
+            return await in_thread(self._compare, mine, drafts)
+        except GitError:  # A worktree that changes under a look is no reason to fail its writer.
+            return []
+
+    async def _draft(self, task: TaskState) -> Draft | None:
+        watched = self._writers.get(task.name)
+        if watched is None:
+            return Draft(task.name, task.base, task.commit) if task.commit else None
+        if (started := time.monotonic()) >= watched.until:
+            watched.until = started + FRESH_SECONDS
+            base, tree = task.base, await watched.worktree.snapshot()
+            if tree != watched.tree:
+                watched.draft, watched.tree = await in_thread(self._drafted, task.name, base, tree), tree
+            # In a large tree or on a busy machine, looking takes at most a twentieth of the time.
+            watched.until = max(watched.until, started + 20 * (time.monotonic() - started))
+        return watched.draft
+
+    def _drafted(self, task: str, base: str, tree: str) -> Draft | None:
+        """None while a writer has changed nothing, since it then collides with nothing."""
+        if tree == self._repo.tree(base):
+            return None
+        return Draft(task, base, self._repo.scratch_commit(tree, [base]))
+
+    def _compare(self, mine: Draft, drafts: list[Draft]) -> list[str]:
+        onto = self._state.onto or ""
+        texts = []
+        for other in (*drafts, Draft(f"refs/heads/{onto}", mine.base, self._repo.tip(onto))):
+            if self._compared.get((mine.name, other.name)) == (mine, other):
+                continue
+            self._compared[mine.name, other.name] = mine, other
+            for found in overlaps(self._repo, self._settings, mine, other):
+                if (
+                    found.conflict
+                    and not found.rule
+                    and (key := (mine.name, other.name, found.path)) not in self._told
+                ):
+                    self._told.add(key)
+                    texts.append(
+                        f"Your change to {found.path} will conflict with {self._describe(other, found.path)}"
+                        "\nKeep your change there as small as you can, or make it elsewhere."
+                    )
+        return texts
+
+    def _describe(self, other: Draft, path: str) -> str:
+        if task := self._state.tasks.get(other.name):
+            return f"task {task.id!r}, which is under way and is for: {task.spec.prompt[:500]}"
+        intent = " ".join(messages(self._repo.git, other.base, other.commit, paths=[path], limit=3))
+        return f"what has landed on {self._state.onto}, which is for: {intent[:500]}"
+
+
+@dataclass(frozen=True)
+class OverlapReport:
+    onto: str
+    compared: list[str]
+    overlaps: list[Overlap]
+
+
+def find_overlaps(
+    repo: Repository, journal: Journal, names: Sequence[str], onto: str | None
+) -> OverlapReport:
+    latest = None if names else latest_run(journal, "run", "merge")
+    run = observe_run(journal, latest) if latest else RunState()
+    tasks = [task for task in run.tasks.values() if task.branch and task.open]
+    onto = onto or (run.onto if tasks else None) or repo.current_branch() or "HEAD"
+    if not (tip := repo.resolve(onto)):
+        raise HarnessError(
+            f"{onto!r} names no commit.", nearest(onto, repo.branches()) or "Make a first commit."
+        )
+    resolver = RefResolver(repo, journal, uncommitted=True, exclude=onto)
+    refs = {ref.key: ref for ref in resolver.find(names or list(_other_worktrees(repo, onto)))}
+    for task in tasks:
+        with suppress(HarnessError):  # Its branch is gone.
+            refs[task.name] = resolver.of_task(task)
+    ids = Counter(ref.id for ref in refs.values())
+    drafts = {}
+    for key, ref in refs.items():
+        name = ref.id if ids[ref.id] == 1 else key
+        if base := repo.merge_base(tip, ref.commit):
+            drafts[name] = Draft(name, base, ref.commit)
+    files = {draft: set(changes(repo.git, draft.base, draft.commit)) for draft in drafts.values()}
+    pairs = [(one, other) for one, other in combinations(files, 2) if files[one] & files[other]]
+    pairs += [(draft, Draft(onto, draft.base, tip)) for draft in files if draft.base != tip]
+    settings = read_settings(repo.inputs, {})
+    return OverlapReport(
+        onto, list(drafts), [one for pair in pairs for one in overlaps(repo, settings, *pair)]
+    )
+
+
+def _other_worktrees(repo: Repository, onto: str) -> Iterator[str]:
+    """Those that have a commit and are neither the harness's own nor the target's checkout here."""
+    ours = set(Records(repo).names())
+    for folder, commit, branch in list_worktrees(repo):
+        here = folder == repo.root and branch in (onto, None)
+        if commit and folder.is_dir() and folder.name not in ours and not here:
+            yield str(folder)

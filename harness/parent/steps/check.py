@@ -1,0 +1,59 @@
+"""The `check` step, and the `diagnose` step that follows a failure with a long output."""
+
+from harness.core.events import Checked, Diagnosed, SetBack, StepStarted
+from harness.core.results import AgentRole, CheckResult, first_failure
+from harness.core.threads import in_thread
+from harness.journal.task_state import TaskState
+from harness.parent import feedback
+from harness.parent.consulting import run_read_only
+from harness.parent.context import Run
+from harness.parent.task_worktree import TaskWorktree
+
+
+async def check(run: Run, task: TaskState, task_worktree: TaskWorktree) -> SetBack | None:
+    assert task.commit
+    commands = run.checker.commands(*task.spec.checks)
+    if commands:
+        run.record(task, StepStarted(step="checking"))
+    checks = await run.checker.check(task.commit, commands, task.base)
+    run.record(task, Checked(commit=task.commit, checks=checks))
+    failure = first_failure(checks)
+    if failure and not task.as_given and failure.command in run.settings.checks:
+        return await _blame_base_or_task(run, task, task_worktree, failure)
+    return None
+
+
+async def _blame_base_or_task(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, failure: CheckResult
+) -> SetBack | None:
+    """A check that fails without the task's change too is not the task's fault.
+
+    The base costs a run of the checks, so it is tried only when that can alter what happens next.
+    """
+    assert task.commit
+
+    async def fails(commit: str) -> bool:
+        found = first_failure(await run.checker.check(commit, run.settings.checks, commit))
+        return found is not None and found.command == failure.command
+
+    tip, last = (await task_worktree.start_point()).commit, task.reworks >= run.settings.max_rework
+    if not ((last or tip != task.base) and await fails(task.base)):
+        return None
+    if tip == task.base or await fails(tip):
+        return feedback.red_already(run.onto, failure)
+    update = await task_worktree.merge_base_in(task.commit)
+    await task_worktree.record_update(update, feedback.red_no_more(failure, update.news))
+    return None
+
+
+async def diagnose_failure(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
+    """The tester reads an output that is too long for the writer."""
+    assert task.attempt.setback and task.attempt.setback.check
+    run.record(task, StepStarted(step="testing"))
+    tree = await (await task_worktree.open()).snapshot()
+    commit = await in_thread(run.repo.scratch_commit, tree, [task.base], task.spec.title)
+    brief = run.brief(task, task.base)
+    brief.checks, brief.files = [task.attempt.setback.check], task.files
+    result = await run_read_only(run, task, AgentRole.TESTER, run.catalog.get("tester"), brief, commit)
+    diagnosis = "\n".join([result.summary, *result.evidence]).strip() if result.status == "ok" else ""
+    run.record(task, Diagnosed(text=diagnosis))

@@ -1,0 +1,140 @@
+"""The `commit` step: reading what the writer left, and committing it if it may go on."""
+
+from harness.core.errors import HookRejected
+from harness.core.events import Committed, Notice, SetBack, StepStarted
+from harness.core.patterns import matches
+from harness.core.threads import in_thread
+from harness.core.wording import listed
+from harness.journal.task_state import TaskState
+from harness.landing.candidates import stale_keys
+from harness.landing.ladder import RegenerationFailed, markers_kept, one_sided, regenerated
+from harness.landing.strategies import commit_message
+from harness.locks.leases import lease_keys
+from harness.parent import feedback
+from harness.parent.context import Run
+from harness.parent.task_worktree import TaskWorktree
+from harness.repo.diffs import marked_files
+from harness.repo.history import PUBLISHED, next_parents
+from harness.repo.trees import changes
+from harness.reviewing import guards
+from harness.reviewing.evidence import missing_artifacts
+from harness.workspace.worktree import Worktree
+
+
+async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> SetBack | None:
+    """What a writer that gave up has left is committed too, so that its branch has it."""
+    worktree = await task_worktree.open()
+    head, tree = await worktree.head(), await worktree.snapshot()
+    moved = head not in (task.base, task.commit)
+    # While an update's merge is in progress, HEAD lacks the base although the files have it.
+    astray = moved and task.base not in worktree.files.git_dir.merging()
+    base = await in_thread(_base, run, task, head) if astray else task.base
+    if setback := await in_thread(_unfit, run, task, base, tree):
+        return setback
+    if not _gave_up(task) and not await _take_leases(run, task, task_worktree, base, tree):
+        return None
+    try:
+        if task.regenerate:
+            tree = await regenerated(run.repo, run.settings, run.pool, tree, base, task.regenerate)
+            await worktree.restore(tree)
+        subject, by_writer = _subject(task)
+        parents = await in_thread(_parents, run, task, worktree, base, tree)
+        made = await worktree.commit(tree, commit_message(subject, task.spec, run.state.id), parents)
+    except HookRejected as error:
+        return feedback.hook_refused(error)
+    except RegenerationFailed as error:
+        return feedback.not_regenerated(error.message)
+    files = list(await in_thread(changes, run.repo.git, base, made))
+    setback = await _objection(run, task, worktree, base, made, files)
+    run.record(
+        task, Committed(commit=made, base=base, files=files, by_writer=moved or by_writer, setback=setback)
+    )
+    return None
+
+
+def _gave_up(task: TaskState) -> bool:
+    return task.attempt.result is not None and task.attempt.result.status != "ok"
+
+
+def _base(run: Run, task: TaskState, head: str) -> str:
+    """A writer with a shell may have merged, rebased or reset. Its change is still only its own."""
+    shared = run.repo.merge_base(head, run.tip())
+    newer = shared and run.repo.contains(shared, task.base)
+    behind = not run.repo.contains(head, task.commit or task.base) and not run.repo.contains(head, task.base)
+    return shared if shared and (newer or behind) else task.base
+
+
+def _unfit(run: Run, task: TaskState, base: str, tree: str) -> SetBack | None:
+    """Return why these files may not even be committed, if so."""
+    repo, met = run.repo, task.conflict
+    marked = marked_files(repo.git, base, tree)
+    if met and not marked and not (task.commit and repo.contains(task.commit, task.base)):
+        marked = markers_kept(repo, met.marked, tree, met.trees, met.paths)
+    if marked:
+        return feedback.markers_left(marked)
+    # Said once, since the task may be to commit such a folder, and before .gitignore comes too late for it.
+    if not _gave_up(task) and not task.redos:
+        folders = guards.dependency_folders(repo.git, base, tree)
+        if new := [name for name in folders if not any(path.startswith(f"{name}/") for path in task.files)]:
+            return feedback.dependency_folders(new)
+    return None
+
+
+def _parents(run: Run, task: TaskState, worktree: Worktree, base: str, tree: str) -> list[str]:
+    """Return the next commit's parents. Commits that are someone else's or published are never folded."""
+    fixed = [run.tip()]
+    if task.foreign_commit:
+        fixed.append(task.foreign_commit)
+    if task.source and task.as_given and not task.source.edited:
+        fixed.append(task.source.commit)
+    if task.pull_request:
+        fixed += PUBLISHED
+    heads = worktree.files.parents()
+    return next_parents(run.repo, heads, tree, base, task.commit, fixed)
+
+
+async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, base: str, tree: str) -> bool:
+    """A write that the harness did not see takes its lease now. False when it must be redone."""
+    locked = run.settings.locked
+    keys = lease_keys(locked, await in_thread(changes, run.repo.git, base, tree)) if locked else set()
+    if not keys:
+        return True
+    if wanted := keys - set(task_worktree.holder.held):
+        run.record(task, StepStarted(step="waiting", detail=f"for the lease on {listed(wanted)}"))
+    gave_way = await run.leases.take(task_worktree.holder, keys)
+    onto = await task_worktree.start_point()
+    stale = await in_thread(stale_keys, run.repo, run.settings, base, tree, onto.commit)
+    if not (stale or gave_way):
+        return True
+    update = await task_worktree.merge_base_in(tree, give_up=gave_way)
+    await task_worktree.record_update(
+        update, feedback.stale(update.stale, feedback.GAVE_WAY * gave_way + update.news)
+    )
+    return False
+
+
+def _subject(task: TaskState) -> tuple[str, bool]:
+    """The subject, and whether it is the writer's: only when a hook has refused ours."""
+    summary = task.attempt.result.summary.strip() if task.attempt.result else ""
+    if summary and task.attempt.feedback.endswith(feedback.OWN_SUBJECT):
+        return summary.splitlines()[0], True
+    return task.spec.title, False
+
+
+async def _objection(
+    run: Run, task: TaskState, worktree: Worktree, base: str, made: str, files: list[str]
+) -> SetBack | None:
+    artifacts = task.attempt.result.artifacts if task.attempt.result else []
+    if missing := missing_artifacts(artifacts, files, worktree.path):
+        run.emit(Notice(text=f"The writer of {task.id!r} names {listed(missing)}, which its diff lacks."))
+    if task.spec.writes and (outside := [path for path in files if not matches(task.spec.writes, path)]):
+        return feedback.out_of_scope(outside, task.spec.writes)
+    git, checkouts = run.repo.git, [run.repo.root, run.repo.common]
+    if links := await in_thread(guards.local_links, git, base, made, worktree.path, checkouts):
+        return feedback.local_links(links)
+    if nested := await in_thread(guards.unlisted_submodules, git, base, made):
+        return feedback.unlisted_submodules(nested)
+    if (met := task.conflict) and task.policy.no_review:
+        picked = await in_thread(one_sided, run.repo, met.marked, made, met.trees, met.paths)
+        return feedback.one_side_taken(picked) if picked else None
+    return None

@@ -1,0 +1,208 @@
+"""The `land` step: approved work goes to the queue, and what comes back is made ready for its writer."""
+
+import shlex
+
+from harness.core import landing
+from harness.core.events import Combined, SetBack, StepStarted, TaskEnded
+from harness.core.landing import AlreadyMerged, Conflict, HasMarkers, Stale
+from harness.core.tasks import State
+from harness.core.threads import in_thread
+from harness.core.wording import listed
+from harness.journal.landings import standing_landings
+from harness.journal.task_state import TaskState
+from harness.landing.blame import find_clashing_landing
+from harness.landing.candidates import Candidate, CandidateBuilder, combine
+from harness.parent import feedback
+from harness.parent.aggregator import Rules, decide, may_rework
+from harness.parent.context import Run
+from harness.parent.steps.pull_request import propose
+from harness.parent.steps.review import review_merge, tell_user
+from harness.parent.task_worktree import TaskWorktree
+
+
+async def land(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules
+) -> SetBack | TaskEnded | None:
+    """Take approved work where its policy says: nowhere, to a pull request, or through the queue."""
+    policy = task.policy
+
+    def undisturbed() -> bool:
+        """False once a message has come."""
+        return decide(task, rules) == "land"
+
+    await tell_user(run, task)
+    if not (policy.lands or policy.pr):
+        return TaskEnded(state=State.READY)
+    if policy.confirm and task.approved != task.commit:
+        run.landing_order.skip(task.name)
+        run.record(
+            task,
+            StepStarted(step="held", detail=f"for your yes: harness approve {shlex.quote(task.typed_name)}"),
+        )
+        await run.recorder.until(task.name, lambda: task.approved == task.commit or not undisturbed())
+        return None
+    if policy.pr:
+        return await propose(run, task)
+    if below := [run.state.label(name) for name in task.builds_on if run.task(name).unlanded]:
+        return await _ready(run, task, f"it builds on {listed(below)}, which has not landed", "Land that")
+    run.record(task, StepStarted(step="queued"))
+    await run.landing_order.turn(task.name)
+    await run.lander.land(task, entry_of(run, task), provided=undisturbed)
+    return await _handle_outcome(run, task, task_worktree, rules)
+
+
+def entry_of(run: Run, task: TaskState) -> landing.QueueEntry:
+    """Return a task's entry for the queue. The finer merge needs checks or a reviewer to confirm it."""
+    assert task.commit
+    reviewed = not task.policy.no_review
+    return landing.QueueEntry(
+        task=task.spec,
+        name=task.name,
+        run=run.state.id,
+        onto=run.onto,
+        base=task.base,
+        commit=task.commit,
+        strategy=task.policy.strategy,
+        conditions=run.conditions,
+        pinned=task.pinned,
+        finer=bool(task.policy.reviewer_backend if reviewed else run.checker.commands(*task.spec.checks)),
+        review_merge=reviewed,
+        approved_merge=task.attempt.approved_merge,
+    )
+
+
+async def _handle_outcome(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules
+) -> SetBack | TaskEnded | None:
+    match outcome := task.attempt.outcome:
+        case None:  # It has landed, or a message took it out of the queue.
+            return None
+        case landing.AlreadyMerged():
+            return TaskEnded(state=State.MERGED)
+        case landing.TargetBlocked():
+            return await _ready(run, task, outcome.cause, outcome.hint)
+        case landing.TargetFailing():
+            return TaskEnded(state=State.FAILED, reason=feedback.red_already(run.onto, outcome.check).reason)
+        case landing.HasMarkers():
+            return feedback.markers_left(outcome.paths)
+        case landing.NeedsReview():
+            await _review_merge(run, task, task_worktree, rules, outcome)
+        case landing.Conflict():
+            await _hand_back_conflict(run, task, task_worktree, rules, outcome)
+        case landing.Stale():
+            await _hand_back_stale(run, task, task_worktree, rules, set(outcome.keys))
+        case landing.CheckFailed():
+            return await _hand_back_failure(run, task, task_worktree, rules, outcome)
+    return None
+
+
+async def _ready(run: Run, task: TaskState, cause: str, hint: str) -> TaskEnded:
+    command = task.merge_command(await in_thread(run.repo.current_branch))
+    return TaskEnded(state=State.READY, reason=f"{cause}. {hint}, then run: {shlex.join(command)}")
+
+
+async def _take_turn(run: Run, task_worktree: TaskWorktree, paths: list[str], tip: str) -> bool:
+    """Wait for the tasks whose merge of one of these files is being reviewed or resolved.
+
+    Return whether the target is still at this tip. If not, the work is merged again, with what went ahead.
+    """
+    keys = {f"resolving {path}" for path in paths}
+    if keys <= task_worktree.holder.held.keys():
+        return True
+    await run.leases.take(task_worktree.holder, keys)
+    return await in_thread(run.tip) == tip
+
+
+async def _review_merge(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, wanted: landing.NeedsReview
+) -> None:
+    """Have a finer merge confirmed, while the queue lands the others. One that is refused is a conflict."""
+    paths = wanted.merge.finer
+    if await _take_turn(run, task_worktree, paths, wanted.tip) and (
+        objection := await review_merge(run, task, wanted)
+    ):
+        conflict = landing.Conflict(tip=wanted.tip, merge=wanted.merge, paths=paths, objection=objection)
+        await _hand_back_conflict(run, task, task_worktree, rules, conflict)
+
+
+async def _hand_back_conflict(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, conflict: landing.Conflict
+) -> None:
+    """Put a conflict into the worktree, even when no writer is left for it, so that a person finds it."""
+    assert task.commit
+    rework = may_rework(task, feedback.clashed(conflict, run.onto, ""), rules)
+    if rework and not await _take_turn(run, task_worktree, conflict.paths, conflict.tip):
+        return
+    if conflict.objection:
+        update = await task_worktree.merge_base_in(task.commit, finer=False)
+    else:
+        update = task_worktree.update_from(conflict)
+    await task_worktree.record_update(update, feedback.clashed(conflict, run.onto, update.news), setup=rework)
+
+
+async def _hand_back_stale(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, keys: set[str]
+) -> None:
+    assert task.commit
+    rework = may_rework(task, feedback.stale(keys, ""), rules)
+    if rework:
+        await run.leases.take(task_worktree.holder, keys)
+    update = await task_worktree.merge_base_in(task.commit, finer=entry_of(run, task).finer)
+    shown = shlex.join(["git", "diff", task.base[:12], task.commit[:12], "--", *sorted(keys)])
+    await task_worktree.record_update(
+        update, feedback.stale(keys, update.news, "" if rework else shown), setup=rework
+    )
+
+
+async def _hand_back_failure(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, failed: landing.CheckFailed
+) -> SetBack | None:
+    assert task.commit
+    entry, builder = entry_of(run, task), CandidateBuilder(run.repo, run.settings, run.pool)
+    landings = [landed.part for landed in standing_landings(run.recorder.journal, run.onto)]
+    partner = None
+    if found := await find_clashing_landing(builder, run.checker, landings, entry, failed):
+        partner = repr(run.state.label(found.task)) if found.task else f"the commits up to {found.commit[:8]}"
+    setback = feedback.broke(failed, partner, "")
+    rework = may_rework(task, setback, rules)
+    if not (rework or failed.finer):
+        return setback
+    update = await task_worktree.merge_base_in(task.commit, finer=entry.finer and not failed.finer)
+    await task_worktree.record_update(update, feedback.broke(failed, partner, update.news), setup=rework)
+    return None
+
+
+async def dry_run(run: Run) -> None:
+    """Find what would land, and on which rung. No check, command or model is run."""
+    tip = run.state.base
+    for task in run.state.tasks.values():
+        if task.state.ended:
+            continue
+        if lost := [run.state.label(name) for name in task.after if not run.task(name).state.succeeded]:
+            run.record(task, TaskEnded(state=State.BLOCKED, reason=f"it builds on {listed(lost)}"))
+        elif not task.files:
+            run.record(task, TaskEnded(state=State.EMPTY, reason="it has no changes"))
+        else:
+            tip = await _try(run, task, tip)
+
+
+async def _try(run: Run, task: TaskState, tip: str) -> str:
+    """The tip as it would be afterwards."""
+    match outcome := await in_thread(combine, run.repo, run.settings, tip, entry_of(run, task)):
+        case Candidate(entry, result):
+            run.record(task, Combined(rung=result.rung, paths=result.finer or result.by_rule))
+            run.record(task, TaskEnded(state=State.READY))
+            parents = [tip] if entry.pinned else [tip, entry.commit]
+            return await in_thread(run.repo.scratch_commit, result.tree, parents)
+        case AlreadyMerged():
+            run.record(task, TaskEnded(state=State.READY))
+            return tip
+        case Conflict():
+            run.record(task, Combined(rung="writer", paths=outcome.paths))
+            setback = feedback.clashed(outcome, run.onto, "")
+        case Stale():
+            setback = feedback.stale(set(outcome.keys), "")
+        case HasMarkers():
+            setback = feedback.markers_left(outcome.paths)
+    run.record(task, TaskEnded(state=setback.state, reason=setback.reason))
+    return tip

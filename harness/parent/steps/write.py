@@ -1,0 +1,133 @@
+"""The `work` step: one agent, or on the first attempt a workflow's chain of them."""
+
+from harness.core.agents import AgentSpec, Brief
+from harness.core.events import Answered, AttemptStarted, Checked, StepStarted
+from harness.core.results import AgentResult, AgentRole
+from harness.core.threads import in_thread
+from harness.journal.task_state import TaskState
+from harness.parent.consulting import run_read_only
+from harness.parent.context import Run
+from harness.parent.subagents import Assignment
+from harness.parent.task_worktree import TaskWorktree
+from harness.parent.writer import Writer, take_declared_leases
+from harness.repo.diffs import patch
+from harness.repo.trees import changes
+from harness.roles.workflows import WorkflowStep, handover
+
+
+def steps_of(run: Run, task: TaskState) -> list[WorkflowStep]:
+    """Return the agents that take turns at a task's first attempt."""
+    policy = task.policy
+    if policy.workflow and not task.spec.agent:
+        return run.workflow(policy.workflow).steps
+    default = "researcher" if policy.command == "ask" else "implementer"
+    return [WorkflowStep(agent=task.spec.agent or policy.agent or default)]
+
+
+def role_in(task: TaskState, spec: AgentSpec) -> AgentRole:
+    """Return the role that a role file has in a task. `ask` is read-only whatever the file says."""
+    asked = task.policy.command == "ask" and spec.role is AgentRole.IMPLEMENTER
+    return AgentRole.RESEARCHER if asked else spec.role
+
+
+def writers_of(run: Run, task: TaskState) -> list[WorkflowStep]:
+    steps = steps_of(run, task)
+    return [step for step in steps if role_in(task, run.catalog.get(step.agent)) is AgentRole.IMPLEMENTER]
+
+
+async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
+    steps, writers = steps_of(run, task), writers_of(run, task)
+    if writers and not task.as_given:
+        await take_declared_leases(run, task, task_worktree)
+    stages = [f"{number}-{step.agent}" for number, step in enumerate(steps, 1)]
+    if len(steps) == 1 or task.source or all(stage in task.stages for stage in stages):
+        # Rework goes to the last writer.
+        result = await _step(run, task, task_worktree, (writers or steps)[-1].agent, task.spec.prompt)
+    else:
+        result = await _chain(run, task, task_worktree, dict(zip(stages, steps, strict=True)))
+    run.record(task, Answered(result=result))
+
+
+async def _chain(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, steps: dict[str, WorkflowStep]
+) -> AgentResult:
+    """The result is the last writer's, else the last step's, or that of the step that gave up."""
+    results: list[AgentResult] = []
+    for stage, step in steps.items():
+        if stage not in task.stages:
+            prompt = step.render(task.spec.prompt, handover(results[-1]) if results else "")
+            result = await _step(run, task, task_worktree, step.agent, prompt)
+            if result.status != "ok":
+                return result
+            run.record(task, Answered(result=result, stage=stage))
+        results.append(task.stages[stage])
+    return ([result for result in results if result.role is AgentRole.IMPLEMENTER] or results)[-1]
+
+
+async def _step(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, agent: str, prompt: str
+) -> AgentResult:
+    spec = run.catalog.get(agent)
+    brief = run.brief(task, task.base)
+    brief.task = task.spec.model_copy(update={"prompt": prompt})
+    brief.facts = [*brief.facts, *(fact for result in _before(run, task) for fact in result.facts)]
+    brief.decisions = [
+        *brief.decisions,
+        *(one.summary for one in _before(run, task) if one.role is AgentRole.PLANNER),
+    ]
+    if (role := role_in(task, spec)) is AgentRole.IMPLEMENTER:
+        return await _write(run, task, task_worktree, spec, brief)
+    return await _read(run, task, task_worktree, role, spec, brief)
+
+
+def _before(run: Run, task: TaskState) -> list[AgentResult]:
+    """The results of its earlier steps, and of the read-only tasks that it comes after."""
+    earlier = (run.task(name).result for name in task.after)
+    return [*task.stages.values(), *filter(None, earlier)]
+
+
+async def _write(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, spec: AgentSpec, brief: Brief
+) -> AgentResult:
+    async with run.slot(task, writer=True) as slot:
+        if not task.worktree:
+            run.record(task, StepStarted(step="setup"))
+        worktree = await task_worktree.open()
+        if task.stages and task.attempts and not task.attempt.feedback:  # A chain's writer is on again.
+            brief.feedback = brief.task.prompt
+        brief.base, brief.sides = task.base, task.sides
+        brief.feedback = brief.feedback or task.attempt.feedback
+        run.record(task, AttemptStarted())
+        run.record(task, StepStarted(step="writing"))
+        assignment = Assignment(
+            task, AgentRole.IMPLEMENTER, spec, brief, task.writer_backend, memory=spec.name
+        )
+        run.overlap_watcher.watch(task.name, worktree)
+        try:
+            return await Writer(run, task, task_worktree, assignment, worktree, slot).work()
+        finally:
+            run.overlap_watcher.forget(task.name)
+
+
+async def _read(
+    run: Run, task: TaskState, task_worktree: TaskWorktree, role: AgentRole, spec: AgentSpec, brief: Brief
+) -> AgentResult:
+    """A read-only step sees the work so far."""
+    git = run.repo.git
+    if task.worktree:
+        tree = await (await task_worktree.open()).snapshot()
+        commit = await in_thread(run.repo.scratch_commit, tree, [task.base], task.spec.title)
+        brief.files = list(await in_thread(changes, git, task.base, commit))
+        brief.diff = await in_thread(patch, git, task.base, commit)
+    else:
+        commit = brief.base = (await task_worktree.start_point()).commit
+    if role is AgentRole.TESTER:
+        run.record(task, StepStarted(step="checking"))
+        brief.checks = await run.checker.check(commit, brief.commands, brief.base)
+        run.record(task, Checked(commit=commit, checks=brief.checks))
+    brief.feedback = task.attempt.feedback
+    under_way = task.stages and not task.result  # The steps of a chain are one attempt.
+    if not (writers_of(run, task) or under_way):
+        run.record(task, AttemptStarted())
+    run.record(task, StepStarted(step="reading", detail=spec.name))
+    return await run_read_only(run, task, role, spec, brief, commit)

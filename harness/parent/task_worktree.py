@@ -1,0 +1,240 @@
+"""A task's own worktree and leases: where it starts, how it is brought up to date, and its end.
+
+An update is also how a conflict is handed back: the worktree gets the merge, with its markers.
+"""
+
+import asyncio
+import re
+from dataclasses import dataclass, field
+
+from harness.core import events
+from harness.core.errors import HarnessError
+from harness.core.landing import Conflict, MergeResult
+from harness.core.tasks import State
+from harness.core.threads import in_thread
+from harness.core.wording import listed
+from harness.journal.recorder import Recorder
+from harness.journal.task_state import TaskState, reference
+from harness.landing.ladder import merge_with_rules, regenerated, sides_of
+from harness.locks.leases import Holder, lease_key, lease_keys
+from harness.parent import feedback
+from harness.parent.context import Run
+from harness.repo.diffs import patch
+from harness.repo.trees import changes, edit_tree
+from harness.workspace.pool import Pool
+from harness.workspace.worktree import Worktree
+
+
+class StackConflict(HarnessError):
+    """The unlanded work that a task needs cannot be combined."""
+
+
+@dataclass(frozen=True)
+class StartPoint:
+    commit: str
+    stacks_on: list[str]
+
+
+async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPoint:
+    repo = run.repo
+    named = map(run.task, [*task.stacks_on, *task.after])
+    holders = [other for other in run.state.tasks.values() if keys and other.state == State.READY]
+    holders = [other for other in holders if keys & lease_keys(run.settings.locked, other.files)]
+    holders = [other for other in holders if task.name not in other.stacks_on]  # Those came after this one.
+    unlanded = {other.name: other for other in (*named, *holders) if other.state == State.READY}
+    stacks_on = dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.name))
+    commit = await in_thread(run.tip)
+    # The highest of a stack first: it brings the others along.
+    for other in sorted(unlanded.values(), key=lambda other: -len(other.stacks_on)):
+        assert other.commit
+        shared = await in_thread(repo.merge_base, commit, other.commit)
+        if shared == commit:
+            commit = other.commit
+        elif shared != other.commit:
+            commit = await _merged(run, commit, other.commit, shared or other.base, other)
+    return StartPoint(commit, [name for name in stacks_on if run.task(name).state == State.READY])
+
+
+async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> str:
+    name = run.state.label(task.name)
+    result = await in_thread(
+        merge_with_rules, run.repo, run.settings, tip, work, base, pinned=False, finer=False
+    )
+    if result.conflicts:
+        raise StackConflict(
+            f"it builds on {name!r}, which conflicts with the rest of its base in {listed(result.conflicts)}",
+            f"Land that first: harness merge {task.typed_name}",
+        )
+    tree = result.tree
+    if result.regenerate:
+        tree = await regenerated(run.repo, run.settings, run.pool, tree, tip, result.regenerate)
+    return await in_thread(run.repo.commit, tree, [tip, work], f"Merge {name}")
+
+
+@dataclass(frozen=True)
+class Update:
+    """A task's work, merged with what it should now stand on."""
+
+    onto: StartPoint
+    work: str
+    merge: MergeResult
+    stale: set[str] = field(default_factory=set)
+    set_aside: str = ""
+
+    @property
+    def news(self) -> str:
+        """What the writer has to know."""
+        aside = self.stale and feedback.set_aside(self.stale, self.set_aside)
+        texts = (aside or "Your worktree now has what has landed.", feedback.conflicts(self.merge.conflicts))
+        return "\n\n".join(filter(None, texts))
+
+
+class TaskWorktree:
+    def __init__(self, run: Run, task: TaskState) -> None:
+        self._run = run
+        self._task = task
+        self._worktree: Worktree | None = None
+        self.holder = Holder(task.name)
+        self.busy = asyncio.Lock()
+        """Held while the worktree is changed under a running agent."""
+
+    async def open(self, *, setup: bool = True) -> Worktree:
+        """Open it on first use: the one that was kept, a copy of the source, or a new one on the tip."""
+        run, task = self._run, self._task
+        if self._worktree:
+            return self._worktree
+        if task.copied and task.branch:
+            self._worktree = await run.pool.reopen(
+                task.worktree or "", task.branch, commit=task.commit or task.base, setup=setup
+            )
+        else:
+            if not task.base:  # Stored once, before the branch exists, so a resume judges by the same one.
+                onto = await self.start_point()
+                run.record(task, events.Based(base=onto.commit, stacks_on=self._references(onto)))
+            self._worktree = await run.pool.open(
+                task.commit or task.base, branch=self._new_branch(), setup=setup
+            )
+        run.record(
+            task, events.WorktreeOpened(path=str(self._worktree.path), branch=self._worktree.branch or "")
+        )
+        return self._worktree
+
+    def _new_branch(self) -> str:
+        """Name a branch for the task. The id of a branch from elsewhere can be any text."""
+        run, task, name = self._run, self._task, self._task.id
+        if task.foreign or task.origin.follows:
+            name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:80]
+        ids = [one.id for one in run.state.tasks.values()] if task.source else [task.id]
+        if name != task.id or ids.count(name) > 1:
+            name = f"{list(run.state.tasks).index(task.name) + 1}-{name}"
+        return f"{run.settings.branch_prefix}{run.state.id}/{name}"
+
+    def _references(self, onto: StartPoint) -> list[str]:
+        return [reference(self._task.name, name) for name in onto.stacks_on]
+
+    async def recover(self) -> None:
+        """Finish an update that was interrupted, and put away the copy of a branch that was taken up anew."""
+        task = self._task
+        if task.worktree and not task.copied and task.policy.command != "review":
+            await release_worktree(self._run.pool, self._run.recorder, task)
+        await self._checkout_update()
+
+    async def close(self, ending: events.TaskEnded | None) -> None:
+        """End the task. Its worktree goes away when it has landed, and stays otherwise."""
+        run, task = self._run, self._task
+        state = task.state if task.state.ended or not ending else ending.state
+        done = state in (State.MERGED, State.ANSWERED)
+        try:
+            if (
+                self._worktree and not done
+            ):  # First, since another command may take the task once it has ended.
+                await run.pool.keep(self._worktree)
+            if ending:
+                run.recorder.emit(ending.of(task.name), provided=lambda: not task.state.ended)
+        finally:
+            run.leases.release(self.holder)
+        if task.worktree and task.state in (State.MERGED, State.ANSWERED):
+            await release_worktree(run.pool, run.recorder, task, self._worktree if done else None)
+
+    async def start_point(self) -> StartPoint:
+        return await find_start_point(self._run, self._task, set(self.holder.held))
+
+    async def merge_base_in(self, work: str, *, finer: bool = True, give_up: bool = False) -> Update:
+        """Merge the work, a commit or a tree, with its foundation. Stale changes to locked paths are left
+        out, and with `give_up` all changes to them."""
+        return await in_thread(self._merge_base_in, work, await self.start_point(), finer, give_up)
+
+    def update_from(self, conflict: Conflict) -> Update:
+        """Return the update that a conflict from the queue has made already."""
+        assert self._task.commit
+        return Update(StartPoint(conflict.tip, []), self._task.commit, conflict.merge)
+
+    async def record_update(
+        self, update: Update, setback: events.SetBack | None = None, *, setup: bool = True
+    ) -> None:
+        """Bring the worktree up to date. It is recorded first, so that a resume can finish it."""
+        run, task, result, onto = self._run, self._task, update.merge, update.onto
+        await self.open(setup=setup)
+        if met := [*result.conflicts, *result.finer]:
+            sides = await in_thread(sides_of, run.repo, task.base, update.work, onto.commit, met)
+            trees, left = [onto.commit, update.work], result.conflicts
+            run.record(task, events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
+            run.record(task, events.Combined(rung=result.rung, paths=left or result.finer))
+        based = events.Based(
+            base=onto.commit,
+            stacks_on=self._references(onto),
+            regenerate=result.regenerate,
+            moved=sorted(await in_thread(self._moved_keys, onto.commit)),
+            tree=result.tree,
+            setback=setback,
+        )
+        run.record(task, based)
+        await self._checkout_update()
+
+    async def _checkout_update(self) -> None:
+        if tree := self._task.pending_tree:
+            await (await self.open()).merge_in(self._task.base, tree)
+            self._run.record(self._task, events.Updated())
+
+    def _moved_keys(self, onto: str) -> set[str]:
+        """Return the leases under which something differs between the task's base and this commit."""
+        locked = self._run.settings.locked
+        return lease_keys(locked, changes(self._run.repo.git, self._task.base, onto)) if locked else set()
+
+    def _merge_base_in(self, work: str, onto: StartPoint, finer: bool, give_up: bool) -> Update:
+        repo, settings, base = self._run.repo, self._run.settings, self._task.base
+        own = changes(repo.git, base, work)
+        keys = lease_keys(settings.locked, own)
+        stale = (self._moved_keys(onto.commit) & (keys | set(self.holder.held))) | (
+            keys if give_up else set()
+        )
+        aside = {
+            path: change.old for path, change in own.items() if lease_key(settings.locked, path) in stale
+        }
+        kept = edit_tree(repo.git, work, aside)
+        confirmable = (
+            bool(self._run.checker.commands(*self._task.spec.checks)) or not self._task.policy.no_review
+        )
+        result = merge_with_rules(
+            repo, settings, onto.commit, kept, base, pinned=True, finer=finer and confirmable
+        )
+        return Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
+
+
+async def release_worktree(
+    pool: Pool, recorder: Recorder, task: TaskState, worktree: Worktree | None = None
+) -> str | None:
+    """Save a task's worktree and give it back to the pool. Return the reason if it has to stay."""
+    assert task.worktree
+    try:
+        worktree = worktree or await pool.reopen(
+            task.worktree, task.own_branches[-1], commit=task.commit or task.base, setup=False
+        )
+        kept = await pool.release(worktree)
+    except HarnessError as error:
+        kept = error.message
+    if kept:
+        recorder.emit(events.Notice(text=f"The worktree of {task.id!r} is kept at {task.worktree}: {kept}"))
+    else:
+        recorder.emit(events.WorktreeClosed().of(task.name))
+    return kept

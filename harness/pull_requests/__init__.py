@@ -1,0 +1,1 @@
+"""Pull requests: pushing a branch, GitHub's `gh`, and the description."""

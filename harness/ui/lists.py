@@ -1,0 +1,86 @@
+"""What `harness list` and `harness overlap` print."""
+
+import time
+from collections.abc import Sequence
+
+from rich.cells import cell_len, set_cell_size
+
+from harness.api.listing import ListedTask
+from harness.core.results import Usage
+from harness.parent.overlap import OverlapReport
+from harness.repo.repository import Repository
+from harness.ui.next_steps import NextSteps
+from harness.ui.page import Page
+from harness.ui.status_text import activity, spending, word
+from harness.ui.text import counted, duration
+
+
+def next_commands(listed: Sequence[ListedTask], repo: Repository) -> list[str | None]:
+    """Return each task's next command."""
+    steps = {one.run.id: NextSteps(one.run, repo) for one in listed}
+    return [steps[one.run.id].command(one.task, can_start=one.can_start) for one in listed]
+
+
+def list_document(listed: Sequence[ListedTask], repo: Repository) -> dict[str, object]:
+    """Return what `list --json` prints."""
+    tasks = [
+        one.task.report().model_dump(mode="json")
+        | {"run": one.task.name.partition("/")[0], "name": one.task.name, "next": command}
+        for one, command in zip(listed, next_commands(listed, repo), strict=True)
+    ]
+    return {"tasks": tasks, "usage": _total(listed).model_dump(mode="json")}
+
+
+def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
+    with Page() as page:
+        if not listed:
+            page.command("No task is open. See the ended ones", "harness list --all")
+            return
+        width = max(cell_len(one.task.name) for one in listed)
+        for one, command in zip(listed, next_commands(listed, repo), strict=True):
+            task = one.task
+            label, style = word(task)
+            note = (task.pull_request or task.reason) if task.state.ended else activity(one.run, task)
+            page.line(
+                (set_cell_size(task.name, max(min(width, 48), cell_len(task.name))), "bold"),
+                (f"  {label:9} ", style),
+                (f"{duration(time.time() - task.origin.time):>6}  ", "dim"),
+                "; ".join(
+                    filter(None, [spending(task.usage), (note or task.spec.title).partition("\n")[0][:200]])
+                ),
+            )
+            if command:
+                page.command("next", command, indent=2)
+        page.gap()
+        needing, total = sum(one.needs_person for one in listed), spending(_total(listed))
+        page.line(
+            f"{counted(len(listed), 'task')}, of which {needing} {'needs' if needing == 1 else 'need'} you.",
+            f" Used {total}." if total else "",
+        )
+
+
+def _total(listed: Sequence[ListedTask]) -> Usage:
+    return sum((one.task.usage for one in listed), Usage())
+
+
+def print_overlaps(found: OverlapReport) -> None:
+    with Page() as page:
+        if not found.compared:
+            page.command("There is no unlanded task or other worktree. Name some", "harness overlap REF...")
+            return
+        width = min(max((len(one.path) for one in found.overlaps), default=0), 50)
+        for one in sorted(found.overlaps, key=lambda one: one.path):
+            verdict, style = ("conflict", "red") if one.conflict else ("clean", "green")
+            page.line(
+                (one.path.ljust(width), "bold"),
+                (f"  {verdict:8}  ", "yellow" if one.rule else style),
+                f"{one.one} and {one.other}",
+                (f" (under the rule `{one.rule}`)" if one.rule else "", "dim"),
+            )
+        page.gap()
+        outcome = "." if found.overlaps else ": no file is changed twice."
+        page.line(f"Compared {', '.join(found.compared)} and the tip of {found.onto}{outcome}")
+        if any(one.conflict for one in found.overlaps):
+            page.command(
+                "These are git's conflicts. See what would still land", "harness merge --dry-run REF..."
+            )
