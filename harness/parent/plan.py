@@ -8,7 +8,7 @@ from harness.core.events import Answered, Notice, Planned
 from harness.core.results import AgentResult, AgentRole
 from harness.core.tasks import Task
 from harness.core.threads import together
-from harness.parent.consulting import run_read_only
+from harness.parent.agents import run_read_only
 from harness.parent.context import Run
 from harness.settings.plans import from_planner
 

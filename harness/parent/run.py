@@ -126,7 +126,7 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
         leases=Leases(repo.state / "leases", emit),
         agent_places=Places(settings.jobs),
         writer_places=None if own_jobs else Places(settings.jobs, repo.state / "places" / "writers"),
-        subagents=Subagents(settings, state, emit, backend, tools, depth()[0], catalog),
+        subagents=Subagents(settings, state, backend, tools, depth()[0], catalog),
         checker=checker,
         lander=Lander(CandidateBuilder(repo, settings, pool), checker, recorder, state.onto or ""),
         conditions=_conditions(request),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from harness.core.agents import AgentSpec, Brief, ChildReport, Delegation, TaskEnvelope
+from harness.core.agents import AgentSpec, Brief, TaskEnvelope
 from harness.core.conversation import Message
 from harness.core.errors import (
     AgentError,
@@ -16,8 +16,8 @@ from harness.core.errors import (
     MachineError,
     UsageLimit,
 )
-from harness.core.events import AgentEvent, Event, Prompted, Spent
-from harness.core.protocols import Backend, Emit
+from harness.core.events import Prompted
+from harness.core.protocols import Backend, Parent
 from harness.core.results import AgentResult, AgentRole
 from harness.journal.run_state import RunState
 from harness.journal.store import JournalError
@@ -48,36 +48,12 @@ class Assignment:
     history: list[Message] = field(default_factory=list)
 
 
-class Attendant:
-    """The parent, as an agent meets it. This one grants nothing; a writer's and a caller's do more."""
-
-    def __init__(self, subagents: "Subagents", assignment: Assignment) -> None:
-        self.subagents = subagents
-        self.assignment = assignment
-
-    def emit(self, event: Event) -> None:
-        if not isinstance(event, AgentEvent):  # An agent does not get to say that it was reviewed, or landed.
-            raise HarnessError(f"A backend cannot emit {event.kind}.")
-        stamp = {"run": "", "role": self.assignment.role}
-        self.subagents.emit(event.model_copy(update=stamp).of(self.assignment.task.name))
-        if isinstance(event, Spent):
-            self.subagents.enforce_budgets()
-
-    async def before_write(self, path: str) -> str | None:
-        return None if self.assignment.role is AgentRole.IMPLEMENTER else "Your role may not write."
-
-    async def notices(self) -> list[str]:
-        return []
-
-    async def delegate(self, request: Delegation) -> list[ChildReport]:
-        raise HarnessError("You may not delegate.")
-
-
 @dataclass
 class Subagents:
+    """Starts a run's agents, and holds them to its time and its budget."""
+
     settings: Settings
     state: RunState
-    emit: Emit
     backend: Callable[[str], Backend]
     tools: Mapping[str, bool]
     """The parent's tools, and whether each only reads."""
@@ -113,15 +89,18 @@ class Subagents:
         roles = self.catalog.offered_to(assignment.role) if "delegate" in envelope.tools else {}
         return envelope.model_copy(update={"history": assignment.history, "roles": roles})
 
-    async def run(self, attendant: Attendant, envelope: TaskEnvelope, slot: JobSlot) -> AgentResult:
-        """Raises `MachineError`, `KeyRefused` and `UsageLimit`, which are no fault of the task's, and for a
-        reviewer `ContextOverflow`. Any other trouble is a `failed` result."""
-        assignment = attendant.assignment
+    async def run(
+        self, assignment: Assignment, parent: Parent, envelope: TaskEnvelope, slot: JobSlot
+    ) -> AgentResult:
+        """Run one agent to its result. Trouble that is the task's own is a `failed` result.
+
+        Raises `MachineError`, `KeyRefused` and `UsageLimit`, and for a reviewer `ContextOverflow`.
+        """
         source = (assignment.backend, envelope.model if assignment.backend == "builtin" else None)
         if source in self.paused:
             raise self.paused[source]
         try:
-            result = await self._timed(attendant, envelope, slot)
+            result = await self._timed(assignment, parent, envelope, slot)
         except (KeyRefused, UsageLimit) as error:
             self.paused[source] = error
             raise
@@ -139,15 +118,17 @@ class Subagents:
             for slot in self._working:
                 slot.end()
 
-    async def _timed(self, attendant: Attendant, envelope: TaskEnvelope, slot: JobSlot) -> AgentResult:
+    async def _timed(
+        self, assignment: Assignment, parent: Parent, envelope: TaskEnvelope, slot: JobSlot
+    ) -> AgentResult:
         if spent := self._exhausted():
             raise AgentError(spent)
-        attendant.emit(Prompted(agent=attendant.assignment.spec.name, text=envelope.prompt))
-        backend = self.backend(attendant.assignment.backend)
+        parent.emit(Prompted(agent=assignment.spec.name, text=envelope.prompt))
+        backend = self.backend(assignment.backend)
         self._working.add(slot)
         try:
             async with asyncio.timeout(self.settings.timeout) as slot.clock:
-                return AgentResult.model_validate(await backend.run(envelope, attendant))
+                return AgentResult.model_validate(await backend.run(envelope, parent))
         except TimeoutError:
             late = f"it timed out: `timeout` is {self.settings.timeout:g} s"
             raise AgentError(self._exhausted() or late) from None

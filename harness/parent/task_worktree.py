@@ -11,7 +11,7 @@ from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.landing import Conflict, MergeResult
 from harness.core.tasks import State
-from harness.core.threads import in_thread
+from harness.core.threads import finish, in_thread
 from harness.core.wording import listed
 from harness.journal.recorder import Recorder
 from harness.journal.task_state import TaskState, reference
@@ -19,8 +19,9 @@ from harness.landing.ladder import merge_with_rules, regenerated, sides_of
 from harness.locks.leases import Holder, lease_key, lease_keys
 from harness.parent import feedback
 from harness.parent.context import Run
+from harness.parent.jobs import JobSlot
 from harness.repo.diffs import patch
-from harness.repo.trees import changes, edit_tree
+from harness.repo.trees import changes, edit_tree, tracked
 from harness.workspace.pool import Pool
 from harness.workspace.worktree import Worktree
 
@@ -90,12 +91,14 @@ class Update:
 
 
 class TaskWorktree:
+    """The worktree and the leases of a task, while a run drives it."""
+
     def __init__(self, run: Run, task: TaskState) -> None:
         self._run = run
         self._task = task
         self._worktree: Worktree | None = None
         self.holder = Holder(task.name)
-        self.busy = asyncio.Lock()
+        self._busy = asyncio.Lock()
         """Held while the worktree is changed under a running agent."""
 
     async def open(self, *, setup: bool = True) -> Worktree:
@@ -195,6 +198,46 @@ class TaskWorktree:
         if tree := self._task.pending_tree:
             await (await self.open()).merge_in(self._task.base, tree)
             self._run.record(self._task, events.Updated())
+
+    async def before_write(self, path: str, slot: JobSlot) -> str | None:
+        """Take the lease for a write that the harness sees, and bring the worktree up to date.
+
+        Return a text for the writer if the path has changed, so that the write may not be made.
+        """
+        run, key = self._run, lease_key(self._run.settings.locked, path)
+        async with self._busy:
+            if key is None or key in self.holder.held:
+                return None
+            run.record(self._task, events.StepStarted(step="waiting", detail=f"for the lease on {key}"))
+            async with slot.paused():
+                gave_way = await run.leases.take(self.holder, {key})
+                refusal = await finish(self._catch_up(key, gave_way))
+            run.record(self._task, events.StepStarted(step="writing"))
+            return refusal
+
+    async def _catch_up(self, key: str, gave_way: bool) -> str | None:
+        worktree = await self.open()
+        update = await self.merge_base_in(await worktree.snapshot(), give_up=gave_way)
+        stale = bool(update.stale or gave_way)
+        # Where the locked path is current, conflicts elsewhere can wait until the writer is done.
+        if stale or (update.onto.commit != self._task.base and update.merge.rung in ("git", "rule")):
+            await self.record_update(update)
+        # An earlier update, made for another reason, may have changed the path since the writer looked.
+        if not (stale or key in self._task.moved):
+            return None
+        news = update.news if stale else feedback.set_aside([key], "")
+        cause = feedback.GAVE_WAY if gave_way else ""
+        there = await in_thread(self._describe_locked, worktree, key)
+        return f"{cause}This write was not made. {news}\n\n{there}"
+
+    def _describe_locked(self, worktree: Worktree, key: str) -> str:
+        path = worktree.path / key
+        if key.endswith("/"):
+            names = [name for name in tracked(self._run.repo.git, self._task.base) if name.startswith(key)]
+            return f"{key} now has{' these last' if len(names) > 50 else ''}:\n" + "\n".join(names[-50:])
+        if not path.is_file() or path.is_symlink() or path.stat().st_size > feedback.LONG_OUTPUT:
+            return f"Read {key} again."
+        return f"{key} now reads:\n{path.read_text(errors='replace')}"
 
     def _moved_keys(self, onto: str) -> set[str]:
         """Return the leases under which something differs between the task's base and this commit."""

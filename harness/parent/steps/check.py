@@ -5,7 +5,7 @@ from harness.core.results import AgentRole, CheckResult, first_failure
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.parent import feedback
-from harness.parent.consulting import run_read_only
+from harness.parent.agents import run_read_only
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
 

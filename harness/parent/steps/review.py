@@ -10,7 +10,7 @@ from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.landing.ladder import sides_of
 from harness.parent import feedback
-from harness.parent.consulting import run_read_only
+from harness.parent.agents import run_read_only
 from harness.parent.context import Run
 from harness.repo.trees import changes
 from harness.reviewing.notes import notes_on

@@ -5,13 +5,13 @@ from harness.core.events import Answered, AttemptStarted, Checked, StepStarted
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
-from harness.parent.consulting import run_read_only
+from harness.locks.leases import declared_keys
+from harness.parent.agents import AgentHost, run_read_only
 from harness.parent.context import Run
 from harness.parent.subagents import Assignment
 from harness.parent.task_worktree import TaskWorktree
-from harness.parent.writer import Writer, take_declared_leases
 from harness.repo.diffs import patch
-from harness.repo.trees import changes
+from harness.repo.trees import changes, tracked
 from harness.roles.workflows import WorkflowStep, handover
 
 
@@ -38,7 +38,7 @@ def writers_of(run: Run, task: TaskState) -> list[WorkflowStep]:
 async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
     steps, writers = steps_of(run, task), writers_of(run, task)
     if writers and not task.as_given:
-        await take_declared_leases(run, task, task_worktree)
+        await _take_declared_leases(run, task, task_worktree)
     stages = [f"{number}-{step.agent}" for number, step in enumerate(steps, 1)]
     if len(steps) == 1 or task.source or all(stage in task.stages for stage in stages):
         # Rework goes to the last writer.
@@ -46,6 +46,15 @@ async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
     else:
         result = await _chain(run, task, task_worktree, dict(zip(stages, steps, strict=True)))
     run.record(task, Answered(result=result))
+
+
+async def _take_declared_leases(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
+    """Take the leases that `writes` covers, before the task starts."""
+    locked, writes = run.settings.locked, task.spec.writes
+    if locked and writes:
+        async with run.leases.arrival:
+            files = await in_thread(lambda: tracked(run.repo.git, run.tip()))
+        await run.leases.take(task_worktree.holder, declared_keys(locked, writes, files))
 
 
 async def _chain(
@@ -104,7 +113,7 @@ async def _write(
         )
         run.overlap_watcher.watch(task.name, worktree)
         try:
-            return await Writer(run, task, task_worktree, assignment, worktree, slot).work()
+            return await AgentHost(run, assignment, worktree, slot, task_worktree).work()
         finally:
             run.overlap_watcher.forget(task.name)
 

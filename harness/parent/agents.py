@@ -1,26 +1,34 @@
-"""`delegate`: an agent's children. A child that writes has its own worktree, merged into its caller's."""
+"""An agent at work: what it may ask of the parent, and the children that it starts.
+
+A child that writes has its own worktree, which is merged into its caller's. A read-only agent works on a
+checkout that is thrown away.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import secrets
 from dataclasses import dataclass, replace
 
-from harness.core.agents import Child, ChildReport, Delegation
+from harness.core.agents import WRITE_TOOLS, AgentSpec, Brief, Child, ChildReport, Delegation
 from harness.core.conversation import Message
 from harness.core.errors import HarnessError, nearest
-from harness.core.events import Notice
+from harness.core.events import AgentEvent, Event, MailRead, Notice, Spent, ToolReturned
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import end_all, finish, in_thread
 from harness.core.wording import listed
+from harness.journal.task_state import TaskState
 from harness.landing.ladder import merge_with_rules
 from harness.locks.leases import lease_key
+from harness.parent import feedback
 from harness.parent.context import Run, conversations_of
 from harness.parent.jobs import JobSlot
-from harness.parent.subagents import Assignment, Attendant
+from harness.parent.subagents import Assignment
+from harness.parent.task_worktree import TaskWorktree
 from harness.repo.trees import changes, edit_tree
+from harness.reviewing.evidence import verify_citations
 from harness.workspace.worktree import Worktree
 
 CHILD_LIMIT = 32
-Consult = Callable[[Run, Assignment, str], Awaitable[AgentResult]]
+_CHANGING_TOOLS = (*WRITE_TOOLS, "delegate")
 
 
 @dataclass(frozen=True)
@@ -30,17 +38,23 @@ class _Work:
     tree: str | None = None
 
 
-class Caller(Attendant):
-    """An agent at work in a worktree, with the children that it starts."""
+class AgentHost:
+    """The parent, as one agent meets it: its events, leases, mail and children."""
 
     def __init__(
-        self, run: Run, assignment: Assignment, worktree: Worktree, slot: JobSlot, consult: Consult
+        self,
+        run: Run,
+        assignment: Assignment,
+        worktree: Worktree,
+        slot: JobSlot,
+        task_worktree: TaskWorktree | None = None,
     ) -> None:
-        super().__init__(run.subagents, assignment)
+        """Only the task's own writer has its `task_worktree`, and so its leases and its mail."""
         self.run = run
+        self.assignment = assignment
         self.worktree = worktree
         self.slot = slot
-        self._consult = consult
+        self._task_worktree = task_worktree
         self._envelope = run.subagents.envelope(
             assignment, worktree, conversations_of(run.repo, assignment.task.name)
         )
@@ -50,7 +64,7 @@ class Caller(Attendant):
     async def work(self) -> AgentResult:
         """Run the agent. Children that it left in the background are waited for, so their work counts."""
         try:
-            result = await self.subagents.run(self, self._envelope, self.slot)
+            result = await self.run.subagents.run(self.assignment, self, self._envelope, self.slot)
             if result.status == "ok":
                 self._warn_of_failed(await self._collect(list(self._running)))
             return result
@@ -66,14 +80,35 @@ class Caller(Attendant):
                     Notice(text=f"{child}, which ended {report.result.status}. {report.note}".strip())
                 )
 
+    def emit(self, event: Event) -> None:
+        if not isinstance(event, AgentEvent):  # An agent does not get to say that it was reviewed, or landed.
+            raise HarnessError(f"A backend cannot emit {event.kind}.")
+        task = self.assignment.task
+        self.run.record(task, event.model_copy(update={"run": "", "role": self.assignment.role}))
+        if isinstance(event, Spent):
+            self.run.subagents.enforce_budgets()
+        elif self._task_worktree and isinstance(event, ToolReturned) and event.name in _CHANGING_TOOLS:
+            self.run.overlap_watcher.touched(task.name)
+
     async def before_write(self, path: str) -> str | None:
+        if self._task_worktree:
+            return await self._task_worktree.before_write(path, self.slot)
         if self.assignment.depth and lease_key(self.run.settings.locked, path):
             return f"{path} is a locked path. Leave it to your caller, and say so in your summary."
-        return await super().before_write(path)
+        return None if self.assignment.role is AgentRole.IMPLEMENTER else "Your role may not write."
+
+    async def notices(self) -> list[str]:
+        if not self._task_worktree:
+            return []
+        task = self.assignment.task
+        warnings = await self.run.overlap_watcher.warnings(task)
+        if mail := [feedback.told(text) for text in task.mail]:
+            self.run.record(task, MailRead(count=len(mail)))
+        return [*mail, *warnings]
 
     async def delegate(self, request: Delegation) -> list[ChildReport]:
         if "delegate" not in self._envelope.tools:
-            return await super().delegate(request)
+            raise HarnessError("You may not delegate.")
         if len(self._running) + len(request.children) > CHILD_LIMIT:
             raise HarnessError(f"At most {CHILD_LIMIT} children can run at once.", "Wait for some first.")
         if unknown := [name for name in request.wait if name not in self._running]:
@@ -113,18 +148,18 @@ class Caller(Attendant):
             brief=brief,
             memory=f"{self.assignment.memory}.{name}",
             depth=self.assignment.depth + 1,
-            tools={tool: self.subagents.tools[tool] for tool in self._envelope.tools},
+            tools={tool: self.run.subagents.tools[tool] for tool in self._envelope.tools},
             history=[] if spec.role is AgentRole.REVIEWER else history,
         )
 
     async def _child(self, assignment: Assignment, start: str) -> _Work:
         run = self.run
         if assignment.role is not AgentRole.IMPLEMENTER:
-            return _Work(await self._consult(run, assignment, start), start)
+            return _Work(await _on_throwaway(run, assignment, start), start)
         async with run.slot(assignment.task, writer=True) as slot:
             worktree = await run.pool.open(start)
             try:
-                result = await Caller(run, assignment, worktree, slot, self._consult).work()
+                result = await AgentHost(run, assignment, worktree, slot).work()
                 return _Work(result, start, await worktree.snapshot())
             finally:
                 await finish(run.pool.release(worktree))
@@ -166,3 +201,30 @@ class Caller(Attendant):
         if merged.conflicts:
             note += f" They conflict with yours: resolve the markers in {listed(merged.conflicts)}."
         return note
+
+
+async def _on_throwaway(run: Run, assignment: Assignment, commit: str) -> AgentResult:
+    """Run a read-only agent on a throwaway checkout, and check what it cites."""
+    setup = bool(assignment.brief.checks)  # Where the checks have run, it may want to run them too.
+    async with (
+        run.slot(assignment.task) as slot,
+        run.pool.throwaway(commit, setup=setup) as worktree,
+    ):
+        result = await AgentHost(run, assignment, worktree, slot).work()
+        if assignment.role is AgentRole.REVIEWER and await worktree.tampered(commit):
+            return AgentResult(
+                status="failed", summary="it changed tracked files, so its review does not count"
+            )
+    if not (result.facts or result.findings):
+        return result
+    return await in_thread(verify_citations, result, run.repo.git, commit, worktree.path)
+
+
+async def run_read_only(
+    run: Run, task: TaskState, role: AgentRole, spec: AgentSpec, brief: Brief, commit: str
+) -> AgentResult:
+    """Run a read-only agent that starts with no conversation."""
+    backend = task.policy.reviewer_backend if role is AgentRole.REVIEWER else task.writer_backend
+    return await _on_throwaway(
+        run, Assignment(task, role, spec, brief, backend, f"{role}-{secrets.token_hex(4)}"), commit
+    )
