@@ -130,7 +130,7 @@ def _tell(journal: Journal, task: TaskState, text: str) -> bool:
         landing = state.landing and any(part.task_name == task.name for part in state.landing.parts)
         return now.run == task.run and now.state != State.MERGED and not landing
 
-    return recorder.emit(events.Told(text=text).of(task.name), provided=listens)
+    return recorder.emit(events.UserMessage(text=text).of(task.name), provided=listens)
 
 
 def _await_landing(repo: Repository, journal: Journal, run: str) -> None:

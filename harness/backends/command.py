@@ -11,7 +11,7 @@ from harness.backends.verdicts import own_result
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, result_instructions
 from harness.core.errors import HarnessError
-from harness.core.events import Said, Spent
+from harness.core.events import AgentOutput, Spent
 from harness.core.protocols import Emit, Parent
 from harness.core.results import AgentResult, AgentRole, Usage
 from harness.core.wording import uncoloured
@@ -92,7 +92,7 @@ def _count_usage(result: dict[str, Any], emit: Emit) -> None:
         reported = _Reported.model_validate(result["usage"])
     except ValidationError:
         emit(
-            Said(
+            AgentOutput(
                 text="[Its `usage` is not counted: give input_tokens, output_tokens and cost_usd, from 0 up.]"
             )
         )
@@ -173,4 +173,4 @@ class _Transcript:
 
     def _say(self, text: str) -> None:
         if text.strip():
-            self._emit(Said(text=uncoloured(text)))
+            self._emit(AgentOutput(text=uncoloured(text)))

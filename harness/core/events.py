@@ -1,4 +1,4 @@
-"""Everything that happens in a run. Events are stored by class name, so names and fields only grow."""
+"""Everything that happens. Programs and journals know events by kind, so kinds and fields only grow."""
 
 from time import time
 from typing import Any, ClassVar, Literal, Self
@@ -21,6 +21,9 @@ class Event(Model):
     transcript: ClassVar[bool] = False
     """Transcript events are shown by `harness log` and play no part in a run's state."""
 
+    stored_as: ClassVar[str] = ""
+    """The kind, where the class has another name."""
+
     run: str = ""
     """The call in which it happened."""
     task: str | None = None
@@ -30,7 +33,11 @@ class Event(Model):
 
     @property
     def kind(self) -> str:
-        return type(self).__name__
+        return self.kind_name()
+
+    @classmethod
+    def kind_name(cls) -> str:
+        return cls.stored_as or cls.__name__
 
     def of(self, task_name: str) -> Self:
         """Return a copy that is an event of this task."""
@@ -111,9 +118,10 @@ class WorktreeClosed(Event):
     pass
 
 
-class SetBack(Event):
+class AttemptFailed(Event):
     """The work cannot go on as it is. The aggregator decides between rework and this end."""
 
+    stored_as = "SetBack"
     state: State
     reason: str
     evidence: str = ""
@@ -122,9 +130,10 @@ class SetBack(Event):
     """Not the writer's fault, so it does not use up a rework round."""
 
 
-class Based(Event):
+class BaseChanged(Event):
     """The task's change is measured from this commit from now on."""
 
+    stored_as = "Based"
     base: str
     stacks_on: list[str] = []
     """The unlanded tasks that the commit contains."""
@@ -133,13 +142,15 @@ class Based(Event):
     moved: list[str] = []
     """The leases under which something changed since the base before."""
     tree: str | None = None
-    """What the worktree is about to hold. Until `Updated` follows, a resume brings it there."""
-    setback: SetBack | None = None
+    """What the worktree is about to hold. Until `WorktreeUpdated` follows, a resume brings it there."""
+    setback: AttemptFailed | None = None
     """Why the task was moved. It is part of this event so that no crash can come between the two."""
 
 
-class Updated(Event):
+class WorktreeUpdated(Event):
     """The worktree stands on its new base."""
+
+    stored_as = "Updated"
 
 
 class Conflicted(Event):
@@ -172,7 +183,7 @@ class Committed(Event):
     files: list[str]
     by_writer: bool = False
     """The branch has commits whose messages the writer wrote."""
-    setback: SetBack | None = None
+    setback: AttemptFailed | None = None
     """Why this commit may not go on. It is part of this event so that no crash can come between the two."""
 
 
@@ -191,9 +202,10 @@ class Reviewed(Event):
     """The digest of the finer merge that was reviewed, where it was not the task's commit."""
 
 
-class SentBack(Event):
+class ReworkRequested(Event):
     """The writer starts again."""
 
+    stored_as = "SentBack"
     feedback: str
     cause: Literal["rework", "redo", "idle", "message"]
     reason: str
@@ -201,9 +213,10 @@ class SentBack(Event):
     """How many of the user's messages the feedback holds."""
 
 
-class Combined(Event):
+class ConflictRungReached(Event):
     """More than git's own merge was needed."""
 
+    stored_as = "Combined"
     rung: Rung
     paths: list[str]
 
@@ -288,7 +301,8 @@ class Steered(Event):
     """A person's wish, written by another process and picked up by the run."""
 
 
-class Told(Steered):
+class UserMessage(Steered):
+    stored_as = "Told"
     text: str
 
 
@@ -306,7 +320,7 @@ class MailRead(Event):
     count: int
 
 
-LEAVES_QUEUE = (Dequeued, Told, TaskEnded, TaskReopened, TaskAdded)
+LEAVES_QUEUE = (Dequeued, UserMessage, TaskEnded, TaskReopened, TaskAdded)
 
 
 class AgentEvent(Event):
@@ -325,7 +339,8 @@ class Prompted(AgentEvent):
     text: str
 
 
-class Said(AgentEvent):
+class AgentOutput(AgentEvent):
+    stored_as = "Said"
     transcript = True
     text: str
 
@@ -341,3 +356,11 @@ class ToolReturned(AgentEvent):
     name: str
     text: str
     failed: bool = False
+
+
+KINDS = {
+    one.kind_name(): one
+    for one in list(globals().values())
+    if isinstance(one, type) and issubclass(one, Event)
+}
+"""Every class of event, by its kind."""

@@ -10,7 +10,7 @@ from harness.journal.runs import REVIEW_RUNS, is_held
 from harness.journal.store import Journal, placeholders
 
 History = list[tuple[LandingPart, str | None]]
-_LEAVING = [kind.__name__ for kind in (events.Queued, *events.LEAVES_QUEUE)]
+_LEAVING = [kind.kind_name() for kind in (events.Queued, *events.LEAVES_QUEUE)]
 
 
 def waiting_lock(folder: Path, run: str) -> Path:

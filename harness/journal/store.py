@@ -134,7 +134,7 @@ class Journal:
 
     def events(self, run: str, kinds: Sequence[type[Event]] = ()) -> Numbered:
         """Return a run's own events without its transcripts, or only those of some kinds."""
-        names = [kind.__name__ for kind in kinds]
+        names = [kind.kind_name() for kind in kinds]
         only = f"AND +kind IN {placeholders(names)}" if names else ""
         return self.select(f"run = ? AND transcript = 0 {only} ORDER BY seq", run, *names)
 
@@ -162,7 +162,7 @@ class Journal:
     def _read(self, sql: str, *values: object) -> Numbered:
         rows = self.query(sql, *values)
         # A later release may add kinds of events to the same format. They are passed over.
-        known = ((seq, getattr(events, kind, None), body) for seq, kind, body in rows)
+        known = ((seq, events.KINDS.get(kind), body) for seq, kind, body in rows)
         return [(seq, kind.model_validate(json.loads(body))) for seq, kind, body in known if kind]
 
     @contextmanager

@@ -26,7 +26,7 @@ class Attempt:
     commit: str | None = None
     checks: list[CheckResult] | None = None
     reviews: list[Review] | None = None
-    setback: events.SetBack | None = None
+    setback: events.AttemptFailed | None = None
     diagnosis: str | None = None
     edited: bool = False
     """A person, not a writer, left what is to be committed."""
@@ -231,14 +231,14 @@ class TaskState:
                     self.own_branches.append(event.branch)
             case events.WorktreeClosed():
                 self.worktree = None
-            case events.Based():
+            case events.BaseChanged():
                 self.base, self.pinned = event.base, False
                 self.stacks_on = [*map(self.full_name, event.stacks_on)]
                 self.regenerate = sorted({*self.regenerate, *event.regenerate})
                 self.moved |= set(event.moved)
                 self.pending_tree = self.placed_tree = event.tree
                 self.attempt.setback = event.setback
-            case events.Updated():
+            case events.WorktreeUpdated():
                 self.pending_tree = None
             case events.Conflicted():
                 self.conflict = event
@@ -266,16 +266,16 @@ class TaskState:
                     self.attempt.reviews = event.reviews
                 elif all(review.approved for review in event.reviews):
                     self.attempt.approved_merge = event.merge
-            case events.SetBack():
+            case events.AttemptFailed():
                 self.attempt.setback = event
-            case events.SentBack():
+            case events.ReworkRequested():
                 self.attempt = Attempt(feedback=event.feedback)
                 self.reworks += event.cause == "rework"
                 self.redos += event.cause == "redo"
                 self.idled |= event.cause == "idle"
                 self.as_given &= event.cause != "message"
                 self._hear(event.mail)
-            case events.Combined():
+            case events.ConflictRungReached():
                 self.rung, self.combined = event.rung, event.paths
             case events.LeaseChanged(status="released"):
                 self.leases.pop(event.key, None)
@@ -293,7 +293,7 @@ class TaskState:
                     self.base, self.pinned, self.undone = event.part.base, True, True
             case events.Proposed():
                 self.pull_request = event.url
-            case events.Told():
+            case events.UserMessage():
                 self.mail.append(event.text)
                 self.woken = True
             case events.MailRead():

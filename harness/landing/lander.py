@@ -229,7 +229,9 @@ def _checked(batch: Batch, trial: Names) -> events.Checked:
 def _combined(candidate: Candidate) -> list[events.Event]:
     merge = candidate.merge
     return (
-        [] if merge.rung == "git" else [events.Combined(rung=merge.rung, paths=merge.finer or merge.by_rule)]
+        []
+        if merge.rung == "git"
+        else [events.ConflictRungReached(rung=merge.rung, paths=merge.finer or merge.by_rule)]
     )
 
 

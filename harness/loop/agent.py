@@ -7,7 +7,7 @@ from harness.core.agents import TaskEnvelope
 from harness.core.contract import parse_result
 from harness.core.conversation import Message, Reply, Request, ToolCall
 from harness.core.errors import ContextOverflow, HarnessError, KeyRefused, UsageLimit
-from harness.core.events import Said, Spent, ToolCalled, ToolReturned
+from harness.core.events import AgentOutput, Spent, ToolCalled, ToolReturned
 from harness.core.protocols import Parent, Provider, Tool
 from harness.core.results import AgentResult
 from harness.core.threads import in_thread
@@ -196,7 +196,7 @@ async def ask(provider: Provider, request: Request, context: ToolContext) -> Rep
     context.conversation.add(Record(messages=[reply.message], reply=True, cut=reply.cut))
     context.parent.emit(Spent(usage=reply.usage))
     if reply.message.text.strip():
-        context.parent.emit(Said(text=context.output.clean(reply.message.text)))
+        context.parent.emit(AgentOutput(text=context.output.clean(reply.message.text)))
     await in_thread(context.conversation.sync)
     return reply
 

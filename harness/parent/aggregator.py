@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.core.events import SentBack, SetBack, TaskEnded
+from harness.core.events import AttemptFailed, ReworkRequested, TaskEnded
 from harness.core.results import AgentResult, AgentRole, first_failure
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.parent import feedback
 
 Action = Literal["work", "commit", "check", "diagnose", "review", "land"]
-Decision = Action | SetBack | SentBack | TaskEnded
+Decision = Action | AttemptFailed | ReworkRequested | TaskEnded
 MOST_REDOS = 10
 """A task that holds its lease is stale again only when someone commits past it. That must end too."""
 
@@ -54,7 +54,9 @@ def decide(task: TaskState, rules: Rules) -> Decision:
     if task.mail and task.has_writer and not (unanswered and rules.chain):
         pending = now.feedback if unanswered else ""
         text = "\n\n".join(filter(None, [pending, feedback.messages(task)]))
-        return SentBack(feedback=text, cause="message", reason="a message from the user", mail=len(task.mail))
+        return ReworkRequested(
+            feedback=text, cause="message", reason="a message from the user", mail=len(task.mail)
+        )
     if unanswered:
         return "work"
     if now.result and rules.read_only:
@@ -105,7 +107,7 @@ def _gave_up(result: AgentResult) -> TaskEnded | None:
     return TaskEnded(state=State.FAILED, reason=f"the {who} failed: {result.summary or 'it gave no reason'}")
 
 
-def may_rework(task: TaskState, setback: SetBack, rules: Rules) -> bool:
+def may_rework(task: TaskState, setback: AttemptFailed, rules: Rules) -> bool:
     """Whether a setback goes to the writer.
 
     Work that was given as it is gets changed only so that it can be combined, never to please a reviewer.
@@ -116,7 +118,7 @@ def may_rework(task: TaskState, setback: SetBack, rules: Rules) -> bool:
     return task.redos < MOST_REDOS if setback.free else task.reworks < rules.max_rework
 
 
-def _after_setback(task: TaskState, setback: SetBack, rules: Rules) -> Decision:
+def _after_setback(task: TaskState, setback: AttemptFailed, rules: Rules) -> Decision:
     if not may_rework(task, setback, rules):
         # A conflict that was being resolved is still a conflict, whatever the resolution died of.
         unresolved = task.conflict and setback.state == State.FAILED
@@ -124,7 +126,7 @@ def _after_setback(task: TaskState, setback: SetBack, rules: Rules) -> Decision:
     if setback.check and len(setback.check.output) > feedback.LONG_OUTPUT and task.attempt.diagnosis is None:
         return "diagnose"
     text = feedback.evidence(setback, task.attempt.diagnosis)
-    return SentBack(feedback=text, cause="redo" if setback.free else "rework", reason=setback.reason)
+    return ReworkRequested(feedback=text, cause="redo" if setback.free else "rework", reason=setback.reason)
 
 
 def _after_no_change(task: TaskState) -> Decision:
@@ -134,4 +136,4 @@ def _after_no_change(task: TaskState) -> Decision:
         return TaskEnded(state=State.EMPTY, reason="it has no changes")
     if task.idled:
         return TaskEnded(state=State.EMPTY, reason="it made no changes")
-    return SentBack(feedback=feedback.NO_CHANGE, cause="idle", reason="it made no changes")
+    return ReworkRequested(feedback=feedback.NO_CHANGE, cause="idle", reason="it made no changes")

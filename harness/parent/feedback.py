@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from harness.core.errors import HookRejected
-from harness.core.events import SetBack
+from harness.core.events import AttemptFailed
 from harness.core.landing import CheckFailed, Conflict
 from harness.core.results import CheckResult, Review
 from harness.core.tasks import State
@@ -22,7 +22,7 @@ OWN_SUBJECT = "The first line of your next summary will be the commit's subject.
 GAVE_WAY = "You and an older task each waited for a locked path that the other held, so you gave way. "
 
 
-def evidence(setback: SetBack, diagnosis: str | None) -> str:
+def evidence(setback: AttemptFailed, diagnosis: str | None) -> str:
     parts = [setback.evidence]
     if check := setback.check:
         output = check.output
@@ -51,8 +51,8 @@ def failed(check: CheckResult) -> str:
     return f"`{check.command}` {'timed out' if check.exit_code is None else 'failed'}"
 
 
-def check_failed(check: CheckResult) -> SetBack:
-    return SetBack(
+def check_failed(check: CheckResult) -> AttemptFailed:
+    return AttemptFailed(
         state=State.FAILED,
         reason=f"the check {failed(check)}",
         evidence="A check failed on your change, in a fresh checkout of it. Ignored files are not there.",
@@ -72,20 +72,20 @@ def objections(reviews: list[Review]) -> str:
     return "\n".join(lines)
 
 
-def changes_requested(reviews: list[Review]) -> SetBack:
+def changes_requested(reviews: list[Review]) -> AttemptFailed:
     names = listed(review.reviewer for review in reviews if not review.approved)
-    return SetBack(
+    return AttemptFailed(
         state=State.REJECTED, reason=f"changes are requested by {names}", evidence=objections(reviews)
     )
 
 
-def hook_refused(error: HookRejected) -> SetBack:
+def hook_refused(error: HookRejected) -> AttemptFailed:
     advice = f"\n\n{OWN_SUBJECT}" if "commit-msg" in error.message else ""
-    return SetBack(state=State.FAILED, reason=error.message[-TAIL:], evidence=error.message + advice)
+    return AttemptFailed(state=State.FAILED, reason=error.message[-TAIL:], evidence=error.message + advice)
 
 
-def out_of_scope(paths: list[str], writes: list[str]) -> SetBack:
-    return SetBack(
+def out_of_scope(paths: list[str], writes: list[str]) -> AttemptFailed:
+    return AttemptFailed(
         state=State.FAILED,
         reason=f"it changed {listed(paths)}, outside its `writes`",
         evidence=f"You changed files outside your scope ({', '.join(writes)}). Put them back as they were, "
@@ -93,16 +93,16 @@ def out_of_scope(paths: list[str], writes: list[str]) -> SetBack:
     )
 
 
-def markers_left(paths: list[str]) -> SetBack:
-    return SetBack(
+def markers_left(paths: list[str]) -> AttemptFailed:
+    return AttemptFailed(
         state=State.CONFLICT,
         reason=f"there are conflict markers in {listed(paths)}",
         evidence=f"There are conflict markers in {listed(paths)}. Resolve each, and remove its markers.",
     )
 
 
-def local_links(paths: list[str]) -> SetBack:
-    return SetBack(
+def local_links(paths: list[str]) -> AttemptFailed:
+    return AttemptFailed(
         state=State.FAILED,
         reason=f"the link {listed(paths)} leads to a worktree or the checkout, which no other clone has",
         evidence=f"The link {listed(paths)} leads out of the repository's files, into a folder that only "
@@ -110,8 +110,8 @@ def local_links(paths: list[str]) -> SetBack:
     )
 
 
-def unlisted_submodules(paths: list[str]) -> SetBack:
-    return SetBack(
+def unlisted_submodules(paths: list[str]) -> AttemptFailed:
+    return AttemptFailed(
         state=State.FAILED,
         reason=f"it commits {listed(paths)} as a nested repository, whose files no clone would get",
         evidence=f"{listed(paths)} is committed as a nested git repository that .gitmodules does not list, "
@@ -119,8 +119,8 @@ def unlisted_submodules(paths: list[str]) -> SetBack:
     )
 
 
-def dependency_folders(folders: list[str]) -> SetBack:
-    return SetBack(
+def dependency_folders(folders: list[str]) -> AttemptFailed:
+    return AttemptFailed(
         state=State.FAILED,
         reason=f"it adds {listed(folders)}, which looks like dependencies or build output",
         evidence=f"Your change adds the folder {listed(folders)}, which looks like dependencies or build "
@@ -130,8 +130,8 @@ def dependency_folders(folders: list[str]) -> SetBack:
     )
 
 
-def one_side_taken(paths: list[str]) -> SetBack:
-    return SetBack(
+def one_side_taken(paths: list[str]) -> AttemptFailed:
+    return AttemptFailed(
         state=State.CONFLICT,
         reason=f"the resolution of {listed(paths)} is one side's version, which needs a reviewer's approval",
         evidence=f"In {listed(paths)} you kept one side and dropped the other. Keep what both sides meant.",
@@ -149,10 +149,10 @@ def conflicts(paths: list[str]) -> str:
     )
 
 
-def clashed(conflict: Conflict, onto: str, update: str) -> SetBack:
+def clashed(conflict: Conflict, onto: str, update: str) -> AttemptFailed:
     paths, objection = conflict.paths, conflict.objection
     refusal = f"An automatic merge was refused. {objection}" if objection else ""
-    return SetBack(
+    return AttemptFailed(
         state=State.CONFLICT,
         reason=f"it conflicts with {onto} in {listed(paths)}. {refusal}".strip().rstrip("."),
         evidence="\n\n".join(filter(None, [update, refusal])),
@@ -168,21 +168,21 @@ def set_aside(keys: Iterable[str], diff: str) -> str:
     return text + earlier if diff else text
 
 
-def stale(keys: set[str], update: str, redo: str = "") -> SetBack:
+def stale(keys: set[str], update: str, redo: str = "") -> AttemptFailed:
     """`redo` is the command that shows a person what was set aside, where no writer will redo it."""
     reason = f"its change to the locked path {listed(keys)} was made from a stale version"
     if redo:
         reason += f". It is taken out in the kept worktree, so make it again there. See it with: {redo}"
-    return SetBack(state=State.CONFLICT, reason=reason, evidence=update, free=True)
+    return AttemptFailed(state=State.CONFLICT, reason=reason, evidence=update, free=True)
 
 
-def broke(outcome: CheckFailed, partner: str | None, update: str) -> SetBack:
+def broke(outcome: CheckFailed, partner: str | None, update: str) -> AttemptFailed:
     """`partner` is what it clashes with. None when it fails alone too."""
     how = f"passes alone, but together with {partner} " if partner else ""
     where = "" if partner else " on the merged tree"
     finer = f", after a finer merge of {listed(outcome.finer)}" if outcome.finer else ""
     reason = f"{'it ' if how else ''}{how}the check {failed(outcome.check)}{where}{finer}"
-    return SetBack(
+    return AttemptFailed(
         state=State.CONFLICT if outcome.finer else State.FAILED,
         reason=reason,
         evidence=f"Your change could not land: {reason}. {update}",
@@ -190,14 +190,14 @@ def broke(outcome: CheckFailed, partner: str | None, update: str) -> SetBack:
     )
 
 
-def not_regenerated(message: str) -> SetBack:
-    return SetBack(
+def not_regenerated(message: str) -> AttemptFailed:
+    return AttemptFailed(
         state=State.CONFLICT, reason=message, evidence=f"A generated file could not be made anew. {message}"
     )
 
 
-def red_already(onto: str, check: CheckResult) -> SetBack:
-    return SetBack(
+def red_already(onto: str, check: CheckResult) -> AttemptFailed:
+    return AttemptFailed(
         state=State.FAILED,
         reason=f"{onto} is already red: the check {failed(check)} there too. Merge a fix for that first",
         evidence="A check failed on your change, and it fails without your change too.",
@@ -205,9 +205,9 @@ def red_already(onto: str, check: CheckResult) -> SetBack:
     )
 
 
-def red_no_more(check: CheckResult, update: str) -> SetBack:
+def red_no_more(check: CheckResult, update: str) -> AttemptFailed:
     reason = f"the check {failed(check)} on the commit that it started from, which has been mended since"
     evidence = (
         f"Your change was not at fault: {reason}. {update} If your work needs nothing more, just finish."
     )
-    return SetBack(state=State.FAILED, reason=reason, evidence=evidence, free=True)
+    return AttemptFailed(state=State.FAILED, reason=reason, evidence=evidence, free=True)

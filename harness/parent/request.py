@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from harness.backends.registry import choose
 from harness.core.errors import HarnessError, nearest
-from harness.core.events import Event, Notice, RunStarted, Source, TaskAdded, TaskEnded, Told
+from harness.core.events import Event, Notice, RunStarted, Source, TaskAdded, TaskEnded, UserMessage
 from harness.core.options import BACKEND_FLAGS, Options, Policy
 from harness.core.protocols import Backend, Tool
 from harness.core.tasks import State, Task
@@ -136,7 +136,7 @@ def for_branches(
         _take_up(draft, resolver, refs, writes=message is not None)
     added = [event for event in draft.events if isinstance(event, TaskAdded)]
     if message is not None:
-        draft.events.append(Told(text=message).of(added[-1].task_name or ""))
+        draft.events.append(UserMessage(text=message).of(added[-1].task_name or ""))
     request = draft.request(added[0].policy if added else draft.policy)
     request.journal_seen = seen
     return request
@@ -158,7 +158,7 @@ def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunReque
     (added,) = new_tasks(draft.id, [spec], policy)
     draft.events += [
         added.model_copy(update={"follows": landed.name}),
-        Told(text=message).of(f"{draft.id}/{spec.id}"),
+        UserMessage(text=message).of(f"{draft.id}/{spec.id}"),
     ]
     draft.note_uncommitted()
     return draft.request(policy)

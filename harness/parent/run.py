@@ -146,7 +146,7 @@ def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, str | 
     """Raise for an unknown role, workflow, tool or backend, and for a backend that has no model or key."""
     if run.options.pr:
         refuse_unusable(run.repo, run.onto)
-    told = {event.task_name for event in request.events if isinstance(event, events.Told)}
+    told = {event.task_name for event in request.events if isinstance(event, events.UserMessage)}
     tasks = [TaskState(event) for event in request.events if isinstance(event, events.TaskAdded)]
     tasks += [task for task in run.state.tasks.values() if goes_on(run, task, request.messages_only)]
     if run.options.goal and run.state.planned is None:

@@ -115,7 +115,7 @@ class Scheduler:
                     if task is None:
                         return False
                     self._stop(task)
-                case events.Told() | events.Approved() if task and task.name not in self._running:
+                case events.UserMessage() | events.Approved() if task and task.name not in self._running:
                     if task.woken or (task.state == State.READY and should_reopen(task, self._run.task)):
                         self._wake(task)
                 case events.TaskAdded() | events.TaskEnded() if task:

@@ -113,7 +113,7 @@ class TaskWorktree:
         else:
             if not task.base:  # Stored once, before the branch exists, so a resume judges by the same one.
                 onto = await self.start_point()
-                run.record(task, events.Based(base=onto.commit, stacks_on=self._references(onto)))
+                run.record(task, events.BaseChanged(base=onto.commit, stacks_on=self._references(onto)))
             self._worktree = await run.pool.open(
                 task.commit or task.base, branch=self._new_branch(), setup=setup
             )
@@ -173,7 +173,7 @@ class TaskWorktree:
         return Update(StartPoint(conflict.tip, []), self._task.commit, conflict.merge)
 
     async def record_update(
-        self, update: Update, setback: events.SetBack | None = None, *, setup: bool = True
+        self, update: Update, setback: events.AttemptFailed | None = None, *, setup: bool = True
     ) -> None:
         """Bring the worktree up to date. It is recorded first, so that a resume can finish it."""
         run, task, result, onto = self._run, self._task, update.merge, update.onto
@@ -182,8 +182,8 @@ class TaskWorktree:
             sides = await in_thread(sides_of, run.repo, task.base, update.work, onto.commit, met)
             trees, left = [onto.commit, update.work], result.conflicts
             run.record(task, events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
-            run.record(task, events.Combined(rung=result.rung, paths=left or result.finer))
-        based = events.Based(
+            run.record(task, events.ConflictRungReached(rung=result.rung, paths=left or result.finer))
+        based = events.BaseChanged(
             base=onto.commit,
             stacks_on=self._references(onto),
             regenerate=result.regenerate,
@@ -197,7 +197,7 @@ class TaskWorktree:
     async def _checkout_update(self) -> None:
         if tree := self._task.pending_tree:
             await (await self.open()).merge_in(self._task.base, tree)
-            self._run.record(self._task, events.Updated())
+            self._run.record(self._task, events.WorktreeUpdated())
 
     async def before_write(self, path: str, slot: JobSlot) -> str | None:
         """Take the lease for a write that the harness sees, and bring the worktree up to date.

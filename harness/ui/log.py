@@ -54,7 +54,7 @@ def entry(event: events.Event) -> tuple[str, str] | None:
             return f"{event.step} {event.detail}", ""
         case events.Prompted():
             return f"{event.agent} is sent", event.text
-        case events.Said():
+        case events.AgentOutput():
             return f"{event.role or 'the agent'} says", event.text
         case events.ToolCalled():
             return f"{event.role or 'the agent'} calls {event.name}", event.arguments
@@ -74,13 +74,13 @@ def entry(event: events.Event) -> tuple[str, str] | None:
                 lines.append(f"{review.reviewer}: {review.verdict or review.status}. {review.summary}")
                 lines += [f"{one.place}: {one.severity}: {one.message}" for one in review.findings]
             return "reviewed", "\n".join(lines)
-        case events.SetBack():
+        case events.AttemptFailed():
             return f"set back: {event.reason}", event.check.output if event.check else ""
-        case events.SentBack():
+        case events.ReworkRequested():
             return f"back to the writer: {event.reason}", ""
         case events.LeaseChanged():
             return f"lease on {event.key}: {event.status}", ""
-        case events.Told():
+        case events.UserMessage():
             return "you say", event.text
         case events.Approved():
             return f"you approve {event.commit[:8]}", ""

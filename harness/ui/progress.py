@@ -31,7 +31,7 @@ def news(state: RunState, event: events.Event) -> list[Line]:
             return [[("warning: ", "yellow"), event.text] if event.warning else [event.text]]
         case events.LeaseChanged(status="waiting"):
             return [_of(event.task, f"waits {lease_wait(state, event.key)}")]
-        case events.SentBack():
+        case events.ReworkRequested():
             return [_of(event.task, ("back to the writer: ", "yellow"), event.reason)]
         case events.Landed():
             where = f" into {event.onto} at {event.part.after[:8]}"

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from itertools import count, cycle, islice
 
-from harness.core.events import Event, Said, Spent, ToolCalled, ToolReturned
+from harness.core.events import AgentOutput, Event, Spent, ToolCalled, ToolReturned
 from harness.core.results import AgentRole, Usage
 from harness.journal.store import Journal
 from harness.repo.repository import Repository
@@ -85,6 +85,6 @@ def _turns(run: str) -> Iterator[Event]:
     for number, task in zip(count(), cycle(TASKS)):
         stamp = {"run": run, "task": task, "task_name": f"{run}/{task}", "role": AgentRole.IMPLEMENTER}
         yield Spent(usage=Usage(input_tokens=1000, output_tokens=50), **stamp)
-        yield Said(text="I will read the next file.", **stamp)
+        yield AgentOutput(text="I will read the next file.", **stamp)
         yield ToolCalled(name="read", arguments=json.dumps({"path": f"{number}.py"}), **stamp)
         yield ToolReturned(name="read", text="a line of the file\n" * 50, **stamp)

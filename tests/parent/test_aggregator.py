@@ -21,7 +21,7 @@ def after(*happened):
     task = TaskState(added("x"))
     for event in happened:
         task.apply(event)
-    while isinstance(decision := decide(task, RULES), events.SetBack):
+    while isinstance(decision := decide(task, RULES), events.AttemptFailed):
         task.apply(decision)
     return decision
 
@@ -42,7 +42,7 @@ def test_a_short_failure_goes_to_the_writer_and_a_long_one_to_the_tester():
 
 @pytest.mark.parametrize(("cause", "ends"), [("rework", True), ("redo", False), ("message", False)])
 def test_only_rework_uses_up_a_round(cause, ends):
-    decision = after(events.SentBack(feedback="", cause=cause, reason=""), *WRITTEN, failed(""))
+    decision = after(events.ReworkRequested(feedback="", cause=cause, reason=""), *WRITTEN, failed(""))
     assert isinstance(decision, events.TaskEnded) == ends
 
 

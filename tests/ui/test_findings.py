@@ -44,7 +44,7 @@ def test_a_finding_on_no_real_line_goes_atop_a_changed_file(story):
 
 def test_findings_of_an_earlier_attempt_are_left_out(story):
     story.review("t", {"line": 1, "message": "Old"})
-    story.tell("t", events.SentBack(feedback="", cause="rework", reason=""))
+    story.tell("t", events.ReworkRequested(feedback="", cause="rework", reason=""))
     assert sarif(story)["results"] == []
 
 

@@ -53,7 +53,7 @@ def test_a_failed_check_shows_its_tail(summary):
     output = "".join(f"\x1b[31mline {number}\x1b[0m\n" for number in range(100))
     check = CheckResult(command="make", passed=False, output=output)
     text = summary(
-        events.SetBack(state="failed", reason="no", check=check),
+        events.AttemptFailed(state="failed", reason="no", check=check),
         events.TaskEnded(state="failed", reason="no"),
     )
     assert "| $ make" in text and "| line 99\n" in text and "line 50" not in text
@@ -64,7 +64,7 @@ def test_a_finer_merge_a_flaky_check_and_the_cost_are_said(summary):
         events.Spent(role="implementer", usage=Usage(input_tokens=1000, output_tokens=500, cost_usd=0.25)),
         events.Spent(role="reviewer", usage=Usage(input_tokens=100)),
         events.Checked(commit="c", checks=[CheckResult(command="make", passed=True, flaky=True)]),
-        events.Combined(rung="finer", paths=["a.py"]),
+        events.ConflictRungReached(rung="finer", paths=["a.py"]),
         events.TaskEnded(state="merged"),
     )
     assert "finer merge, by syntax, in a.py" in text and "flaky: `make`" in text

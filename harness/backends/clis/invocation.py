@@ -14,7 +14,7 @@ from harness.backends.clis.models import lacking
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import result_instructions
 from harness.core.errors import AgentError, HarnessError, UsageLimit
-from harness.core.events import Said, Spent, ToolCalled, ToolReturned
+from harness.core.events import AgentOutput, Spent, ToolCalled, ToolReturned
 from harness.core.model import Model
 from harness.core.protocols import Emit, Parent
 from harness.core.results import AgentResult, AgentRole, Usage
@@ -236,7 +236,7 @@ class Transcript:
 
     def said(self, text: str) -> None:
         if text.strip():
-            self._emit(Said(text=self.redacted(text)))
+            self._emit(AgentOutput(text=self.redacted(text)))
 
     def called(self, call: str, name: str, arguments: object) -> None:
         self._seen.add(call)

@@ -1,6 +1,6 @@
 """The `check` step, and the `diagnose` step that follows a failure with a long output."""
 
-from harness.core.events import Checked, Diagnosed, SetBack, StepStarted
+from harness.core.events import AttemptFailed, Checked, Diagnosed, StepStarted
 from harness.core.results import AgentRole, CheckResult, first_failure
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
@@ -10,7 +10,7 @@ from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
 
 
-async def check(run: Run, task: TaskState, task_worktree: TaskWorktree) -> SetBack | None:
+async def check(run: Run, task: TaskState, task_worktree: TaskWorktree) -> AttemptFailed | None:
     assert task.commit
     commands = run.checker.commands(*task.spec.checks)
     if commands:
@@ -25,7 +25,7 @@ async def check(run: Run, task: TaskState, task_worktree: TaskWorktree) -> SetBa
 
 async def _blame_base_or_task(
     run: Run, task: TaskState, task_worktree: TaskWorktree, failure: CheckResult
-) -> SetBack | None:
+) -> AttemptFailed | None:
     """A check that fails without the task's change too is not the task's fault.
 
     The base costs a run of the checks, so it is tried only when that can alter what happens next.

@@ -1,7 +1,7 @@
 """The `commit` step: reading what the writer left, and committing it if it may go on."""
 
 from harness.core.errors import HookRejected
-from harness.core.events import Committed, Notice, SetBack, StepStarted
+from harness.core.events import AttemptFailed, Committed, Notice, StepStarted
 from harness.core.patterns import matches
 from harness.core.threads import in_thread
 from harness.core.wording import listed
@@ -21,7 +21,7 @@ from harness.reviewing.evidence import missing_artifacts
 from harness.workspace.worktree import Worktree
 
 
-async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> SetBack | None:
+async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> AttemptFailed | None:
     """What a writer that gave up has left is committed too, so that its branch has it."""
     worktree = await task_worktree.open()
     head, tree = await worktree.head(), await worktree.snapshot()
@@ -64,7 +64,7 @@ def _base(run: Run, task: TaskState, head: str) -> str:
     return shared if shared and (newer or behind) else task.base
 
 
-def _unfit(run: Run, task: TaskState, base: str, tree: str) -> SetBack | None:
+def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | None:
     """Return why these files may not even be committed, if so."""
     repo, met = run.repo, task.conflict
     marked = marked_files(repo.git, base, tree)
@@ -123,7 +123,7 @@ def _subject(task: TaskState) -> tuple[str, bool]:
 
 async def _objection(
     run: Run, task: TaskState, worktree: Worktree, base: str, made: str, files: list[str]
-) -> SetBack | None:
+) -> AttemptFailed | None:
     artifacts = task.attempt.result.artifacts if task.attempt.result else []
     if missing := missing_artifacts(artifacts, files, worktree.path):
         run.emit(Notice(text=f"The writer of {task.id!r} names {listed(missing)}, which its diff lacks."))

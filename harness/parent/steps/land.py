@@ -3,7 +3,7 @@
 import shlex
 
 from harness.core import landing
-from harness.core.events import Combined, SetBack, StepStarted, TaskEnded
+from harness.core.events import AttemptFailed, ConflictRungReached, StepStarted, TaskEnded
 from harness.core.landing import AlreadyMerged, Conflict, HasMarkers, Stale
 from harness.core.tasks import State
 from harness.core.threads import in_thread
@@ -22,7 +22,7 @@ from harness.parent.task_worktree import TaskWorktree
 
 async def land(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules
-) -> SetBack | TaskEnded | None:
+) -> AttemptFailed | TaskEnded | None:
     """Take approved work where its policy says: nowhere, to a pull request, or through the queue."""
     policy = task.policy
 
@@ -73,7 +73,7 @@ def entry_of(run: Run, task: TaskState) -> landing.QueueEntry:
 
 async def _handle_outcome(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules
-) -> SetBack | TaskEnded | None:
+) -> AttemptFailed | TaskEnded | None:
     match outcome := task.attempt.outcome:
         case None:  # It has landed, or a message took it out of the queue.
             return None
@@ -156,7 +156,7 @@ async def _hand_back_stale(
 
 async def _hand_back_failure(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, failed: landing.CheckFailed
-) -> SetBack | None:
+) -> AttemptFailed | None:
     assert task.commit
     entry, builder = entry_of(run, task), CandidateBuilder(run.repo, run.settings, run.pool)
     landings = [landed.part for landed in standing_landings(run.recorder.journal, run.onto)]
@@ -190,7 +190,7 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
     """The tip as it would be afterwards."""
     match outcome := await in_thread(combine, run.repo, run.settings, tip, entry_of(run, task)):
         case Candidate(entry, result):
-            run.record(task, Combined(rung=result.rung, paths=result.finer or result.by_rule))
+            run.record(task, ConflictRungReached(rung=result.rung, paths=result.finer or result.by_rule))
             run.record(task, TaskEnded(state=State.READY))
             parents = [tip] if entry.pinned else [tip, entry.commit]
             return await in_thread(run.repo.scratch_commit, result.tree, parents)
@@ -198,7 +198,7 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
             run.record(task, TaskEnded(state=State.READY))
             return tip
         case Conflict():
-            run.record(task, Combined(rung="writer", paths=outcome.paths))
+            run.record(task, ConflictRungReached(rung="writer", paths=outcome.paths))
             setback = feedback.clashed(outcome, run.onto, "")
         case Stale():
             setback = feedback.stale(set(outcome.keys), "")

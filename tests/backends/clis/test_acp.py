@@ -4,7 +4,7 @@ import pytest
 
 from harness.backends.clis import acp
 from harness.core.errors import AgentError, UsageLimit
-from harness.core.events import Said, ToolCalled, ToolReturned
+from harness.core.events import AgentOutput, ToolCalled, ToolReturned
 from tests.cli_agents import APPROVE, DONE, Listener
 
 HELLO = ["answer", {"result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}}]
@@ -40,7 +40,7 @@ async def test_updates_become_events_and_unknown_ones_are_ignored(stand_in, capf
     parent = Listener()
     result = await stand_in.run("mine", ["Starting...", HELLO, NEW, *steps, *turn(DONE)], parent=parent)
     assert result.summary == "Done." and parent.asked == ["a.txt"]
-    assert [type(event) for event in parent.events] == [Said, ToolCalled, ToolReturned, Said]
+    assert [type(event) for event in parent.events] == [AgentOutput, ToolCalled, ToolReturned, AgentOutput]
     assert stand_in.logged("chosen") == ["allow_once"]
     assert prompts(stand_in)[0].startswith("THE ROLE") and not capfd.readouterr().err
 
@@ -66,7 +66,7 @@ async def test_rework_loads_the_session_and_drops_its_replay(stand_in):
     await stand_in.run(
         "mine", [HELLO, *loaded, *turn(DONE)], parent=(parent := Listener()), followup="Again."
     )
-    assert prompts(stand_in)[1] == "Again." and [event.text for event in parent.of(Said)] == [DONE]
+    assert prompts(stand_in)[1] == "Again." and [event.text for event in parent.of(AgentOutput)] == [DONE]
 
 
 async def test_a_session_that_cannot_be_loaded_starts_anew(stand_in):
@@ -90,7 +90,7 @@ async def test_the_model_is_chosen_among_those_on_offer(stand_in, model, values)
     chosen = [["answer", {"result": {"configOptions": []}}] for _ in values]
     await stand_in.run("mine", [HELLO, new, *chosen, *turn(DONE)], parent=(parent := Listener()), model=model)
     assert [params["value"] for params in stand_in.logged("params") if "value" in params] == values
-    assert ("cannot run" in parent.of(Said)[0].text) == (not values)
+    assert ("cannot run" in parent.of(AgentOutput)[0].text) == (not values)
 
 
 async def test_an_agent_is_stopped_after_its_last_turn(stand_in):

@@ -10,7 +10,7 @@ import pytest
 from harness.backends.clis.invocation import SessionFile
 from harness.backends.registry import Backends
 from harness.core.errors import AgentError, UsageLimit
-from harness.core.events import Said, ToolCalled, ToolReturned
+from harness.core.events import AgentOutput, ToolCalled, ToolReturned
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from tests.cli_agents import APPROVE, DONE, Listener, envelope_for
@@ -69,7 +69,7 @@ async def test_a_sandboxed_writer_asks_before_writes_and_continues_its_conversat
     assert f"PWD={worktree}\n" in variables and KEY not in variables
     assert (home / cli.config).read_text() == config
     assert len(parent.of(ToolCalled)) == len(parent.of(ToolReturned)) >= 2
-    assert parent.of(Said)[-1].text == DONE
+    assert parent.of(AgentOutput)[-1].text == DONE
     if cli.name != "opencode":  # It reports only the last request's tokens.
         assert (parent.usage.input_tokens, parent.usage.output_tokens) == (
             10 * len(model.turns),
@@ -80,7 +80,7 @@ async def test_a_sandboxed_writer_asks_before_writes_and_continues_its_conversat
     await run(parent, sandboxed=True, model=cli.model, followup="THE FEEDBACK")
     assert model.turns[-1].text.count("THE REQUEST") == 1 and "THE FEEDBACK" in model.turns[-1].text
     assert "IT HAS CHANGED" in model.turns[-1].text and "THE ROLE" in model.turns[-1].text
-    assert [event.text for event in parent.of(Said)] == [DONE] and not parent.of(ToolCalled)
+    assert [event.text for event in parent.of(AgentOutput)] == [DONE] and not parent.of(ToolCalled)
     assert parent.usage.tokens == 15
     if cli.name in ("claude", "opencode"):
         assert 0 < parent.usage.cost_usd < first.usage.cost_usd / 2

@@ -11,7 +11,7 @@ from harness.backends.clis import streaming
 from harness.backends.clis.invocation import Invocation
 from harness.backends.registry import Backends
 from harness.core.errors import AgentError, HarnessError, UsageLimit
-from harness.core.events import Said
+from harness.core.events import AgentOutput
 from harness.process.marks import is_alive
 from harness.settings.model import Settings
 from tests.cli_agents import APPROVE, DONE, Listener, envelope_for
@@ -112,7 +112,7 @@ async def test_an_error_that_pi_retried_is_not_a_failure(stand_in):
         await stand_in.run("pi", attempt("error", "") + attempt("stop", DONE), parent=parent)
     ).status == "ok"
     assert (parent.usage.input_tokens, parent.usage.cost_usd) == (12, None)
-    assert [event.text for event in parent.of(Said)] == [DONE]
+    assert [event.text for event in parent.of(AgentOutput)] == [DONE]
 
 
 async def test_a_cli_that_lingers_after_its_final_event_is_ended(stand_in, monkeypatch):
@@ -184,7 +184,7 @@ async def test_only_the_granted_tools_exist(stand_in):
 async def test_a_model_that_the_cli_cannot_run_is_left_out_and_the_log_says_so(stand_in):
     await stand_in.run("claude", [INIT, final(DONE)], parent=(parent := Listener()), model="openai/gpt-5.5")
     assert not any("--model" in word for word in stand_in.logged("argv")[0])
-    assert "openai/gpt-5.5" in parent.of(Said)[0].text
+    assert "openai/gpt-5.5" in parent.of(AgentOutput)[0].text
 
 
 async def test_the_checkout_gives_its_model_but_not_its_endpoint(stand_in, tmp_path):

@@ -57,7 +57,7 @@ async def test_it_follows_steps_cost_leases_and_the_queue(story):
 
 
 async def test_the_chosen_tasks_transcript_diff_and_findings_stay_text(story):
-    story.add("[red]second", events.Said(text=f"Said {HOSTILE}"))
+    story.add("[red]second", events.AgentOutput(text=f"Said {HOSTILE}"))
     story.commit("[red]second", {"a.txt": f"Wrote {HOSTILE}"})
     story.review("[red]second", {"line": 1, "message": f"Found {HOSTILE}"})
     async with watching(story, size=(220, 40)) as pilot:
