@@ -8,6 +8,7 @@ import asyncio
 import secrets
 from dataclasses import dataclass, replace
 
+from harness.backends.configured import refusal_to_review
 from harness.core.agents import WRITE_TOOLS, AgentSpec, Brief, Child, ChildReport, Delegation
 from harness.core.conversation import Message
 from harness.core.errors import HarnessError, nearest
@@ -225,6 +226,10 @@ async def run_read_only(
 ) -> AgentResult:
     """Run a read-only agent that starts with no conversation."""
     backend = task.policy.reviewer_backend if role is AgentRole.REVIEWER else task.writer_backend
+    if role is AgentRole.REVIEWER:
+        change = (brief.base, commit, bool(run.options.cluster))
+        if refusal := await in_thread(refusal_to_review, run.repo, run.settings, backend, *change):
+            return refusal
     return await _on_throwaway(
         run, Assignment(task, role, spec, brief, backend, f"{role}-{secrets.token_hex(4)}"), commit
     )

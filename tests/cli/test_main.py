@@ -25,9 +25,10 @@ def test_every_verb_has_an_example_and_the_manual_has_every_verb_and_option():
     assert tuple(commands) == VERBS
     for verb, command in commands.items():
         assert re.search(
-            rf"Example:.*harness {verb}", import_module(f"harness.cli.{verb}").command.__doc__, re.S
+            rf"Example:.*harness {verb}", import_module(f"harness.cli.commands.{verb}").command.__doc__, re.S
         )
-        flags = [name for parameter in command.params for name in parameter.opts if name.startswith("--")]
+        shown = (parameter for parameter in command.params if not parameter.hidden)
+        flags = [name for parameter in shown for name in parameter.opts if name.startswith("--")]
         assert [name for name in (f"`{verb}", *flags) if name not in manual] == []
 
 

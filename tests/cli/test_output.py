@@ -21,7 +21,7 @@ def test_an_unknown_task_or_run_lists_the_near_ones(project, crew):
     for verb in ("diff", "log", "path", "stop", "approve"):
         assert "Did you mean 'invoice'?" in project.harness(verb, "invoce", status=2).stderr
     assert run in project.harness("status", run[:-1], status=2).stderr
-    assert "harness diff invoice" in project.harness("path", "invoice", status=2).stderr
+    assert re.search(r"harness diff \w+/invoice", project.harness("path", "invoice", status=2).stderr)
 
 
 def test_an_agents_escapes_reach_no_terminal_and_any_locale_shows_the_rest(project, crew):

@@ -60,7 +60,9 @@ async def test_a_client_reviews_merges_and_stops(crew, project):
 
         started = await use(client, "run", tasks=["slow"])
         crew.wait("begun")
-        assert "Did you mean 'slow'" in await refusal(client, "stop", run=started["run"], task="slo")
+        assert f"Did you mean '{started['run']}/slow'" in await refusal(
+            client, "stop", run=started["run"], task="slo"
+        )
         assert await use(client, "stop") == {"run": started["run"], "stopping": True}
         assert (await outcome(client, started))["slow"]["state"] == "stopped"
         assert not (await use(client, "stop"))["stopping"]
@@ -76,6 +78,9 @@ async def test_no_tool_takes_a_command_a_backend_or_a_right(crew, project):
             "merge": ["intent", "onto", "refs", "strategy"],
             "status": ["run", "wait"],
             "stop": ["run", "task"],
+            "list": ["all"],
+            "send": ["task", "text"],
+            "drop": ["tasks"],
         }
         for name in ("checks", "backend", "tools", "agent"):
             assert name in await refusal(client, "run", tasks=[{"prompt": "Do it", name: "true"}])

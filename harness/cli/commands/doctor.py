@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from harness.cli import options
-from harness.core.clock import run_loop
 from harness.ui.text import plain
 
 if TYPE_CHECKING:
@@ -33,6 +32,7 @@ def command(
     """
 
     from harness.api.doctor import diagnose
+    from harness.core.clock import run_loop
 
     flags = {"checks" if name == "check" else name: value for name, value in context.params.items() if value}
     outcomes = set()
