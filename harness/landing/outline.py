@@ -7,7 +7,10 @@ from difflib import SequenceMatcher, get_close_matches
 
 RULE = rb"""(?P<mark>[-=~^*+#"'_])(?P=mark){2,}[ \t\r]*\n"""
 BULLET = rb"[ \t]*(?:[-*+]|\d+[.)])[ \t]"
-FENCE = rb"[ \t]*(?P<fence>`{3,}+|~{3,}+(?=[a-z])|~~~(?=\n\S))[^`\n]*\n(?:.*\n)*?[ \t]*(?P=fence)[`~ \t\r]*\n"
+FENCE = (
+    rb"[ \t]*(?P<fence>`{3,}+|~{3,}+(?=[a-z])|~~~(?=\n\S))[^`\n]*\n"
+    rb"(?:(?![ \t]*(?P=fence)).*\n)*+[ \t]*(?P=fence)[`~ \t\r]*\n"
+)
 BLANKS = re.compile(rb"(?:[ \t\r]*\n)*")
 HASHED = re.compile(rb"(#{1,6}|={1,6}(?= +[^= ]))[ \t].*\n")
 UNDERLINED = re.compile(rb"(?P<over>[-=~^*#]{3,}\r?\n)?(?!%s)(?![-=~^*#]{3}).*\n%s" % (BULLET, RULE))

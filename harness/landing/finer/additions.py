@@ -15,7 +15,9 @@ from harness.landing.outline import is_reworded
 
 JUMP = re.compile(rb"\b(return|break|continue|goto)\b|\bnext (if|unless)\b")
 EXIT = re.compile(rb"(return|raise|throw|break|continue|goto)\b|(panic!?|((sys|os|process)\.)?[eE]xit)\(")
-UPDATE = re.compile(rb"([$@\w.\[\]>-]+?) ?([-+*/%&|^]{1,2}=|\+\+|--)")  # its variable and its operator
+UPDATE = re.compile(
+    rb"([$@\w.\[\]>-]+?) ?([-+*/%&|^]{0,2}=(?![=>])|\+\+|--)"
+)  # its variable and its operator
 SHORT = 3  # the most words in a step that two different additions may share by chance
 
 
@@ -118,11 +120,18 @@ def _refuse_unplaceable(ours: list[Node], theirs: list[Node], parent: Node) -> N
     if any(node.kind in parent.language.opaque for node in ours + theirs):
         raise Conflict("a macro, a preprocessor branch or a here-document is in the way")
     if parent.language.is_code:
-        left, right = (
-            [found for node in run if (found := UPDATE.match(node.text))] for run in (ours, theirs)
-        )
-        if any(a[1] == b[1] and a[2] != b[2] for a in left for b in right):
+        left, right = _updates(ours, parent), _updates(theirs, parent)
+        if any(left[variable] != right[variable] for variable in left.keys() & right.keys()):
             raise Conflict("the value of a variable would depend on which side came first")
+
+
+def _updates(run: list[Node], parent: Node) -> dict[bytes, set[bytes]]:
+    """Map each variable that these statements change to how they do: by which operators, or anew."""
+    updates: dict[bytes, set[bytes]] = {}
+    for node in run:
+        if found := UPDATE.match(node.text):
+            updates.setdefault(found[1], set()).add(b"anew" if names_of(node, parent) else found[2])
+    return updates
 
 
 def may_stand_twice(node: Node, parent: Node) -> bool:

@@ -57,6 +57,7 @@ class _Reader:
         self.source = source
         self.comments = language.comments
         self.remark = language.remark
+        self.meaningful = {*language.forms, *language.named, *language.imports}
 
     def body(self, syntax: Syntax, start: int, end: int) -> Body:
         if syntax.named_child_count > MAX_ITEMS:
@@ -167,8 +168,8 @@ class _Reader:
         return not syntax.is_named and not self._is_separator(syntax)
 
     def _innermost(self, syntax: Syntax) -> Syntax:
-        """Skip the nodes that only wrap another. An import stays, to tell it from any other string."""
-        while syntax.type not in self.language.forms and syntax.type not in self.language.imports:
+        """Skip the nodes that only wrap another, and that mean nothing to the merge."""
+        while syntax.type not in self.meaningful:
             children = self._children(syntax)
             if len(children) != 1 or not children[0][0].is_named:
                 break

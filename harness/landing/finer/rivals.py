@@ -8,16 +8,18 @@ from itertools import pairwise, product
 from harness.landing.finer.additions import always_leaves, is_declaration, may_stand_twice
 from harness.landing.finer.language import STRING, Form
 from harness.landing.finer.languages.prose import PROSE
-from harness.landing.finer.matching import MAX_COMPARISONS, Changes
+from harness.landing.finer.matching import Changes
 from harness.landing.finer.names import names_of, refuse_clashes
 from harness.landing.finer.nodes import Node, Shape
 from harness.landing.finer.threeway import Conflict
 from harness.landing.finer.trees import MergedNode
 from harness.landing.outline import is_reworded, is_within
 
-NUMBER = re.compile(rb"(?<![\w.])-?(?:0[xXbB][\da-fA-F_]+|\d[\d_]*)(?![\d.])")
+NUMBER = re.compile(rb"(?<![\w.])(?:0[xX]([\da-fA-F]{1,16})|(?:0[bB])?(\d{1,20}))(?![\d.])")
+STRING_CONSTANT = re.compile(rb"""\A[\w ]*\b[A-Z][A-Z\d_]* = ["'](\w[^"'\n]*)["'];?\Z""")
 # A call or a row that begins with a string, which says what it is for: `get("/health", ...)`.
 KEYED = re.compile(rb"[\w.$>:-]*[ (\[{]\s*(?:%s)(?=\s*,| do\b)" % STRING)
+MAX_PAIRS = 20_000
 ALIKE = 0.7  # the share of their words that two versions of one statement have in common
 
 
@@ -28,14 +30,7 @@ def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
         return
     refuse_clashes(merged.node, base, merged.ours.side, merged.theirs.side)
     ours, theirs = _only_in(merged.ours, merged.theirs), _only_in(merged.theirs, merged.ours)
-    if len(ours) * len(theirs) > MAX_COMPARISONS:
-        raise Conflict("too many additions to compare")
-    for left, right in product(ours, theirs):
-        if left.is_arm and right.is_arm:
-            if _may_overlap(left, right):
-                raise Conflict("two new branches may match the same thing")
-        elif _are_versions(left, right, base, known):
-            raise Conflict("the sides added two versions of one thing")
+    _refuse_pairs(ours, theirs, base, known)
     if merged.is_new and base.language is PROSE and all(map(_has_paragraph, (ours, theirs))):
         raise Conflict("the sides wrote two versions of one section")
     _refuse_repeats(merged)
@@ -45,6 +40,22 @@ def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
     _refuse_changes_in_branches(merged)
     if base.language.is_code and not base.form.has_commas:
         _refuse_changed_flow(merged)
+
+
+def _refuse_pairs(ours: list[Node], theirs: list[Node], parent: Node, known: Container[bytes]) -> None:
+    """Compare each addition with each of the other side's, unless its name tells it apart."""
+    ours, theirs = (
+        [node for node in nodes if node.is_arm or parent.language is PROSE or not names_of(node, parent)]
+        for nodes in (ours, theirs)
+    )
+    if len(ours) * len(theirs) > MAX_PAIRS:
+        raise Conflict("too many additions to compare")
+    for left, right in product(ours, theirs):
+        if left.is_arm and right.is_arm:
+            if _may_overlap(left, right):
+                raise Conflict("two new branches may match the same thing")
+        elif _are_versions(left, right, known):
+            raise Conflict("the sides added two versions of one thing")
 
 
 def _only_in(side: Changes, other: Changes) -> list[Node]:
@@ -58,15 +69,13 @@ def _has_paragraph(nodes: list[Node]) -> bool:
     return any(node.kind == "paragraph" for node in nodes)
 
 
-def _are_versions(ours: Node, theirs: Node, parent: Node, known: Container[bytes]) -> bool:
+def _are_versions(ours: Node, theirs: Node, known: Container[bytes]) -> bool:
     """Tell whether two additions look like one, written twice: `Waker()` and `Waker(conf)`."""
-    language = parent.language
+    language = ours.language
     if ours.kind in language.imports or ours.kind in language.joined:
         return False
     if language is PROSE:
         return ours.kind == theirs.kind and is_reworded(ours.text, theirs.text)
-    if names_of(ours, parent) or names_of(theirs, parent):
-        return False
     if (key := KEYED.match(ours.text)) and (other := KEYED.match(theirs.text)):
         return key[0].split() == other[0].split()
     shorter, longer = sorted((ours.uncommented_words, theirs.uncommented_words), key=len)
@@ -109,28 +118,33 @@ def _follows_own_step(node: Node, side: Changes, shared: set[Shape]) -> bool:
 
 
 def _refuse_one_number(merged: MergedNode, ours: list[Node], theirs: list[Node]) -> None:
-    """Refuse one number in two new members of a list in which each has its own, such as an enum."""
+    """Refuse one number or key in two new members of a list in which each has its own, such as an enum."""
     base = merged.base
-    if base.form is Form.ARGUMENTS or base.language is PROSE or not (ours and theirs):
+    if base.form is Form.ARGUMENTS or "parameter" in base.kind or base.language is PROSE:
         return
-    left, right = ({_numbers(node, base) for node in nodes} - {()} for nodes in (ours, theirs))
-    if not left & right:
-        return
-    numbered = [item.node for item in base.items if _numbers(item.node, base)]
-    has_constants = all(
-        name.isupper() for node in ours + theirs if _numbers(node, base) for name in names_of(node, base)
+    left, right = (
+        {found[1] for node in nodes if (found := STRING_CONSTANT.search(node.text))}
+        for nodes in (ours, theirs)
     )
-    # A list that has many a number twice already does not number its members.
-    is_numbered = 5 * len({_numbers(node, base) for node in numbered}) > 4 * len(numbered)
-    if is_numbered and (has_constants or "enum" in base.kind or len(numbered) > 1):
-        raise Conflict("both sides claimed one number")
+    if left & right:
+        raise Conflict("both sides claimed one key")
+    claims = [{_claim(node, base) for node in nodes} for nodes in (ours, theirs)]
+    for claim in filter(None, claims[0] & claims[1]):
+        taken = list(filter(None, (_claim(item.node, base) for item in base.items)))
+        # A list that has many a number twice already does not number its members.
+        is_numbered = 5 * len(set(taken)) > 4 * len(taken)
+        is_next = claim > max(taken, default=claim)
+        if "enum" in base.kind or (is_numbered and (is_next or len(taken) > 1)):
+            raise Conflict("both sides claimed one number")
 
 
-def _numbers(node: Node, parent: Node) -> tuple[bytes, ...]:
-    """Return the numbers of a member that takes one line."""
+def _claim(node: Node, parent: Node) -> tuple[int, ...]:
+    """Return the numbers of a member that takes one line. A default of zero claims nothing."""
     if b"\n" in node.text or not (names_of(node, parent) or (parent.form is Form.COMMAS and node.items)):
         return ()
-    return tuple(NUMBER.findall(node.code))
+    found = NUMBER.findall(node.code.replace(b"_", b""))
+    numbers = tuple(int(digits) if digits else int(hexadecimal, 16) for hexadecimal, digits in found)
+    return numbers if any(numbers) else ()
 
 
 def _may_overlap(ours: Node, theirs: Node) -> bool:

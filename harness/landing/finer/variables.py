@@ -36,7 +36,7 @@ def _share(base: Node, mover: Node, other: Node) -> tuple[Node, Node] | None:
         moved = _at(declaration.node, value)
         for position, statement in changed:
             paths = list(_find(statement.node, moved))
-            if len(paths) != 1 or not paths[0]:
+            if len(paths) != 1:
                 continue
             use = replace(statement, node=statement.node.with_child(paths[0], variable), gap=gap)
             new_base = _split(base, position, declaration.node, use)

@@ -37,6 +37,8 @@ MERGES = {
     "    return g(a, k=1)\n¦    v = g(a, k=1)\n    log(v)\n    return v\n»",
     "an edit follows into a constant.js": "function f() {\n«  return g(a);\n¦  return g(b);\n¦"
     "  const v = g(a);\n  log(v);\n  return v;\n¦  const v = g(b);\n  log(v);\n  return v;\n»}\n",
+    "an edit follows a whole statement.rs": "fn f() {\n«  g(a)\n¦  let v = g(a);\n  v\n¦  g(b)\n¦"
+    "  let v = g(b);\n  v\n»}\n",
     "both made one variable.py": "def f():\n«    return g(a)\n¦    v = g(a)\n    v = b(v)\n    return v\n¦"
     "    v = g(a)\n    c(v)\n    return v\n¦    v = g(a)\n    v = b(v)\n    c(v)\n    return v\n»",
     "what git merges stays merged.py": CLEAN + both("def f(): ...\n", "def g(): ...\n"),
@@ -56,6 +58,7 @@ CONFLICTS = {
     "a long statement in both.py": "a()\n«¦b()\nsend(to, the, server)\n¦c()\nsend(to, the, server)\n»",
     "a name in both.py": "x = [a«¦, b, z¦, c, z»]\n",
     "a variable that each needs.js": "a();\n«¦const b = [];\nb.push(x);\n¦const b = [];\nfill(b);\n»",
+    "a step and a new value.py": "def f(x):\n    a()\n«¦    x = b(x)\n¦    x = 5\n»",
     "one route.js": "a();\n«¦get('/x', b);\n¦get('/x', c);\n»",
     "rival arguments.py": "check(a«¦, types¦, ids, aliases»)\n",
     "rival arguments, apart.py": "check(«¦ctx, ¦»a, b«¦¦, ids»)\n",
@@ -63,6 +66,10 @@ CONFLICTS = {
     "rival arguments of a macro.rs": 'fn f() { println!("{}", a«¦, b¦, c»); }\n',
     "one number.py": "class P(Flag):\n    WRITE = 2\n«¦    SHARE = 4\n¦    DELETE = 4\n»",
     "one number, apart.rs": "enum P {\n«¦    S = 1 << 2,\n¦»    W = 2,\n«¦¦    D = 1 << 2,\n»}\n",
+    "one number in two spellings.cs": "enum P { W = 2«¦, S = 4¦, D = 0x4» }\n",
+    "the next number.json": '{"a": 1«¦, "b": 2¦, "c": 2»}\n',
+    "one key.py": "class P(Enum):\n    A = 'a'\n«¦    B = 'x'\n¦    C = 'x'\n»",
+    "a field without a value.cs": "class A {\n«¦  int b;\n¦  string b;\n»}\n",
     "one count.py": "x = [a«¦, b¦, c»]\n\n\nN = «1¦2¦2»\n",
     "two errors.py": "try:\n    f()\n«¦except OSError:\n    a()\n¦except FileNotFoundError:\n    b()\n»"
     "finally:\n    g()\n",
