@@ -1,10 +1,11 @@
 """The `union` rule: each side's entries, once, under the right heading."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import pairwise, product
+from itertools import pairwise, product, takewhile
 
 from harness.landing.finer.threeway import Conflict, merge_text, pick_words, prefer
 from harness.landing.outline import ENTRY, UNRELEASED, Block, is_reworded, read_outline
@@ -42,8 +43,26 @@ def _merge(base: Block, ours: Block, theirs: Block) -> Block:
     }
     # A new entry that came after the other side's new heading would fall under it.
     kept = dict(sorted(kept.items(), key=lambda child: -min(child[1].depth, ENTRY)))
+    kept = _newest_first(kept, old, left, right)
     text = pick_words(base.text, ours.text, theirs.text)
     return replace(ours, text=text, children=_spaced(kept, old, left, right))
+
+
+def _newest_first(kept: Siblings, base: Siblings, *sides: Siblings) -> Siblings:
+    """Sort the releases that the sides added above all older ones, if each added one."""
+    headings = [key for key, block in kept.items() if block.is_heading]
+    new = list(takewhile(lambda key: key not in base, headings))
+    versions = {key: _version(key[0]) for key in new}
+    if new == headings or not all(versions.values()) or any(set(new) <= side.keys() for side in sides):
+        return kept
+    moved = dict(zip(new, sorted(new, key=versions.__getitem__, reverse=True), strict=True))
+    return {key: kept[key] for key in (moved.get(place, place) for place in kept)}
+
+
+def _version(heading: bytes) -> tuple[float, ...]:
+    if found := re.search(rb"\d{1,9}(?:\.\d{1,9})+", heading):
+        return tuple(map(int, found[0].split(b".")))
+    return (math.inf,) if UNRELEASED.search(heading) else ()
 
 
 def _merge_child(base: Block | None, ours: Block | None, theirs: Block | None) -> Block | None:

@@ -53,6 +53,12 @@ def test_an_entry_stays_unreleased_when_the_other_side_cuts_a_release(cut):
     assert union(LOG, released, added("- New.\n")) == union(LOG, added("- New.\n"), released) == expected
 
 
+@pytest.mark.parametrize("newer", ["## Unreleased\n\n- B\n\n", "## 1.10\n\n- B\n\n"])
+def test_new_releases_stand_newest_first(newer):
+    base, older = "## 1.0\n\n- Start\n", "## 1.9\n\n- A\n\n"
+    assert union(base, older + base, newer + base) == newer + older + base
+
+
 def test_an_entry_follows_a_heading_that_was_only_reworded():
     reworded = LOG.replace("### Added", "### Features", 1)
     assert union(LOG, reworded, added("- B\n")) == added("- B\n", log=reworded)

@@ -1,7 +1,6 @@
 """The finer merge of one file. docs/finer-merge.md says what it merges and what it leaves."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,10 +8,10 @@ from typing import NamedTuple
 from harness.landing.finer.language import Language
 from harness.landing.finer.languages import languages_of
 from harness.landing.finer.languages.prose import PROSE
-from harness.landing.finer.nodes import WORD, Node
+from harness.landing.finer.nodes import Node
 from harness.landing.finer.orders import chosen_orders
 from harness.landing.finer.parsing import parse
-from harness.landing.finer.rivals import refuse_rivals
+from harness.landing.finer.rivals import refuse_rivals, refuse_surplus
 from harness.landing.finer.threeway import Conflict, apply_clean_hunks, merge_text
 from harness.landing.finer.trees import MergedNode, TreeMerge, trace_merge
 from harness.landing.finer.uses import refuse_stale_uses
@@ -81,7 +80,7 @@ def _merge(base: Node, ours: Node, theirs: Node) -> MergedFile:
 def _refuse_unsafe(result: Node, base: Node, ours: Node, theirs: Node, merged: list[MergedNode]) -> None:
     for node in merged:
         refuse_rivals(node, base.words)
-    _refuse_contested_moves(result, base, ours, theirs)
+    refuse_surplus(result, base, ours, theirs)
     if base.language is not PROSE:
         refuse_stale_uses(result, base, ours, theirs, merged)
     elif has_misplaced_entry(result.text, base.text, ours.text, theirs.text):
@@ -94,21 +93,6 @@ def _is_source(source: bytes) -> bool:
     except UnicodeDecodeError:
         return False
     return not TOO_DEEP.search(source)
-
-
-def _refuse_contested_moves(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
-    """Refuse what one side moved and the other moved or removed, which would come twice or come back."""
-    for word, count in base.words.items():
-        fewer, more = sorted((ours.words[word], theirs.words[word]))
-        if count == more == 1 and merged.words[word] > fewer:
-            raise Conflict("one side moved what the other moved or removed")
-    result, old, left, right = (
-        Counter(map(bytes.strip, v.text.split(b"\n"))) for v in (merged, base, ours, theirs)
-    )
-    for line, count in old.items():
-        fewer, more = sorted((left[line], right[line]))
-        if more <= count and result[line] > fewer and len(WORD.findall(line)) > 2:
-            raise Conflict("one side moved a line that the other moved, changed or removed")
 
 
 def _reads_as(merged: Node, parsed: Node) -> bool:

@@ -1,5 +1,6 @@
 """The names that a piece of syntax defines, so that the two sides never both define one."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -62,9 +63,12 @@ def refuse_clashes(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
         if count > max(left[name], right[name]) and name not in REPEATABLE:
             raise Conflict(f"both sides define {name!r}")
     if merged.language.is_code:
-        for name in old.keys() - result.keys():
+        for name in (name for name in old.keys() - result.keys() if merged.words[name.lstrip(b"$@")]):
+            # A variable is also gone if its name is left only in members, as `count` is in `list.count`.
             word = name.lstrip(b"$@")
-            if merged.words[word] and not (ours.words[word] and theirs.words[word]):
+            variable = re.compile(rb"(?<![\w.])(?<!->)%s(?!\w)" % word)
+            in_merged, *in_sides = (variable.search(node.code) for node in (merged, ours, theirs))
+            if not (ours.words[word] and theirs.words[word]) or (in_merged and not all(in_sides)):
                 raise Conflict(f"one side removed {name!r}, which the other uses")
 
 

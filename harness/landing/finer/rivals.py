@@ -10,7 +10,7 @@ from harness.landing.finer.language import STRING, Form
 from harness.landing.finer.languages.prose import PROSE
 from harness.landing.finer.matching import Changes
 from harness.landing.finer.names import names_of, refuse_clashes
-from harness.landing.finer.nodes import Node, Shape
+from harness.landing.finer.nodes import WORD, Node, Shape
 from harness.landing.finer.threeway import Conflict
 from harness.landing.finer.trees import MergedNode
 from harness.landing.outline import is_reworded, is_within
@@ -40,6 +40,26 @@ def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
     _refuse_changes_in_branches(merged)
     if base.language.is_code and not base.form.has_commas:
         _refuse_changed_flow(merged)
+
+
+def refuse_surplus(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
+    """Refuse what would come twice or come back, as when one side moved what the other moved or removed."""
+    for word, count in base.words.items():
+        fewer, more = sorted((ours.words[word], theirs.words[word]))
+        if count == more == 1 and merged.words[word] > fewer:
+            raise Conflict("one side moved what the other moved or removed")
+    result, old, left, right = (
+        Counter(map(bytes.strip, v.text.split(b"\n"))) for v in (merged, base, ours, theirs)
+    )
+    for line, count in old.items():
+        fewer, more = sorted((left[line], right[line]))
+        if more <= count and result[line] > fewer and len(WORD.findall(line)) > 2:
+            raise Conflict("one side moved a line that the other moved, changed or removed")
+    # Two additions that are not one seldom come with the same long comment.
+    for line in (left.keys() & right.keys()) - old.keys():
+        is_long_comment = base.language.comments.match(line) and len(WORD.findall(line)) > 6
+        if is_long_comment and result[line] > max(left[line], right[line]):
+            raise Conflict("the sides added two versions of one thing, with one comment")
 
 
 def _refuse_pairs(ours: list[Node], theirs: list[Node], parent: Node, known: Container[bytes]) -> None:

@@ -80,6 +80,9 @@ CONFLICTS = {
     "two types.go": "package p\nfunc f() {\nswitch x.(type) {\n«¦case A:\na()\n¦case B:\nb()\n»}\n}\n",
     "two decorators.py": "x = 1\n«¦@login_required\n¦@app.route('/a')\n»def admin(): ...\n",
     "two decorators, apart.py": "«¦@login_required\n¦»@cache\n«¦¦@app.route('/a')\n»def admin(): ...\n",
+    "now a member.c": "void f(«int n¦T *t¦int n») {\n  g(«n¦t->n¦n»);\n«¦¦  h(1, n);\n»}\n",
+    "one long comment.py": "a()\n«¦# This is why the step has to be here\nb()\n¦"
+    "# This is why the step has to be here\nc()\n»",
     "a renamed member.py": "a(s.«old¦new¦old»)\n«¦¦b(s.old)\n»",
     "a renamed module.go": "package p\nfunc f() {\n\tlog.A()\n\t«log¦slog¦log».B(1)\n«¦¦\tlog.B(2)\n»}\n",
     "a retyped field.go": "package p\ntype T struct {\n\tn «int¦string¦int»\n}\n«¦¦func f(t T) { g(t.n) }\n»",
