@@ -4,8 +4,8 @@ import json
 
 from harness.core.agents import READ_TOOLS, WRITE_TOOLS, TaskEnvelope
 from harness.core.events import Spent
+from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.core.results import Usage
-from harness.core.site import Sandbox, Site
 
 DONE = json.dumps({"status": "ok", "summary": "Done."})
 APPROVE = json.dumps({"status": "ok", "verdict": "approve"})
@@ -47,7 +47,7 @@ def envelope_for(worktree, role="implementer", *, sandboxed=False, **fields):
             "prompt": "THE REQUEST",
             "tools": [*READ_TOOLS, *(WRITE_TOOLS if role == "implementer" else ())],
             "max_turns": 20,
-            "site": Site(path=worktree, sandbox=sandbox),
+            "site": ProcessSpec(path=worktree, sandbox=sandbox),
             "memory": worktree.parent / f"memory-{role}",
             **fields,
         }

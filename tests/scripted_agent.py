@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from harness.backends.builtin import BuiltinBackend
 from harness.core.agents import TOOLS, TaskEnvelope
 from harness.core.conversation import Message, Reply, ToolCall
+from harness.core.process_spec import ProcessSpec
 from harness.core.results import Usage
-from harness.core.site import Site
 from tests.project import Project
 
 
@@ -68,7 +68,7 @@ class ScriptedAgent:
         self.main = project
         self.tree = Project(project.path.parent / "tree")
         project.git("worktree", "add", "-q", "--detach", self.tree.path)
-        self.site = Site(path=self.tree.path, git_dir=project.path / ".git/worktrees/tree")
+        self.site = ProcessSpec(path=self.tree.path, git_dir=project.path / ".git/worktrees/tree")
         self.memory = project.path.parent / "memory"
         self.parent = RecordingParent()
 

@@ -16,10 +16,10 @@ from harness.backends.registry import CLIS, TESTED, Backends, choose
 from harness.core.agents import ChildReport, Delegation, TaskEnvelope
 from harness.core.errors import AgentError, HarnessError, HookRejected
 from harness.core.events import Event, ToolReturned
+from harness.core.process_spec import ProcessSpec
 from harness.core.results import AgentRole, CheckResult
-from harness.core.site import Site
 from harness.core.threads import in_thread
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.process import sandbox
 from harness.process.children import execute
 from harness.repo.repository import Repository
@@ -261,7 +261,7 @@ class _TrialParent:
 async def _version(cli: str) -> Trial:
     # Not in the checkout, whose settings for the CLI could run a program.
     with tempfile.TemporaryDirectory(prefix="harness-") as folder:
-        done = await execute([cli, "--version"], Site(path=Path(folder)), timeout=ANSWER_SECONDS)
+        done = await execute([cli, "--version"], ProcessSpec(path=Path(folder)), timeout=ANSWER_SECONDS)
     found = re.search(r"(?m)^(?:[\w-]+ )?v?(\d+\.\d+\.\d+\S*)", done.output)
     if found and found[1] in TESTED[cli]:
         return Trial("version", "ok", f"{cli} {found[1]}")
@@ -336,7 +336,7 @@ async def _commit(pool: Pool, head: str) -> Trial:
             else:
                 return Trial("commit", "ok", f"{hooks} passed" if hooks else "there are no commit hooks")
     first, _, output = refusal.partition("\n")
-    text = f"{first} It was given {listed(files)}, as in your last commit.\n{_tail(output)}"
+    text = f"{first} It was given {format_names(files)}, as in your last commit.\n{_tail(output)}"
     fix = f"If you can commit those files in your checkout, {LACKS} Otherwise mend the hook or the files."
     if sandbox.DENIED.search(output):
         fix = REFUSED_WRITE

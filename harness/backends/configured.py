@@ -7,7 +7,7 @@ from harness.core.agents import TaskEnvelope
 from harness.core.protocols import Backend, Parent
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import in_thread
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, read_file, tracked
 from harness.settings.inputs import Inputs
@@ -54,6 +54,6 @@ def refusal_to_review(
     return AgentResult(
         status="failed",
         role=AgentRole.REVIEWER,
-        summary=f"The backend {backend!r} may run {listed(own)}, which this change alters, "
+        summary=f"The backend {backend!r} may run {format_names(own)}, which this change alters, "
         "so it cannot judge it. Name another with --review-backend, or approve it yourself.",
     )

@@ -14,7 +14,7 @@ from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.tasks import Task
 from harness.core.threads import in_thread
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
@@ -100,7 +100,7 @@ class Confirmer:
         console = open_console(stderr=True)
         with Page(console) as page:
             page.line((f"{task.id}: ", "bold"), task.spec.title)
-            page.line("changes: ", listed(task.files), indent=2)
+            page.line("changes: ", format_names(task.files), indent=2)
             for risk in task.risks:
                 page.line(("risk: ", "yellow"), risk, indent=2)
         onto = self._state.onto

@@ -20,7 +20,7 @@ from harness.cluster.clone import RunSetup, describe
 from harness.cluster.nodes import Cluster
 from harness.core.errors import HarnessError
 from harness.core.events import Notice
-from harness.core.threads import finish, in_thread
+from harness.core.threads import in_thread, uncancellable
 from harness.process.secrets import KEY_VARIABLES
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
@@ -60,7 +60,7 @@ async def connected(
         finally:
             listening.cancel()
             writer.transport.abort()
-            await finish(_end(driver, patient=cluster.has_workers or address == "local"))
+            await uncancellable(_end(driver, patient=cluster.has_workers or address == "local"))
 
 
 def _reach(address: str) -> str:

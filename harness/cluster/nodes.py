@@ -17,7 +17,7 @@ from harness.core.errors import AgentError, HarnessError
 from harness.core.events import Event, Notice
 from harness.core.protocols import Backend, Emit, Parent
 from harness.core.results import AgentResult, CheckResult
-from harness.core.threads import end_all, in_thread, together
+from harness.core.threads import end_all, gather_or_cancel, in_thread
 from harness.repo.repository import Repository
 
 _RECENT = 64
@@ -115,7 +115,7 @@ class Cluster:
         await self._until(lambda: self._listed or self._failure)
         if self._failure:
             raise self._failure
-        await together(self._admit(node) for node in self._nodes.values() if not node.channel.closed)
+        await gather_or_cancel(self._admit(node) for node in self._nodes.values() if not node.channel.closed)
 
     async def carry(self, run: Coroutine[object, object, None], emit: Emit) -> None:
         """Await the run, and interrupt it, so that it can be resumed, if the whole cluster is lost."""

@@ -20,10 +20,10 @@ from harness.cluster.worktree_sync import (
 from harness.core.agents import ChildReport, Delegation, TaskEnvelope
 from harness.core.errors import GitError
 from harness.core.events import Event
+from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
-from harness.core.site import Site
-from harness.core.threads import end_all, finish, in_thread
+from harness.core.threads import end_all, in_thread, uncancellable
 from harness.locks.leases import lease_key
 from harness.repo.repository import Repository
 from harness.repo.worktrees import GitDir
@@ -131,7 +131,9 @@ class RemoteAgent:
     def _request(self, backend: str) -> AgentRequest:
         site = self._envelope.site
         base = site.env.get("HARNESS_BASE", "")
-        bare = Site(path=site.path, env={name: site.env[name] for name in _PORTABLE if name in site.env})
+        bare = ProcessSpec(
+            path=site.path, env={name: site.env[name] for name in _PORTABLE if name in site.env}
+        )
         envelope = self._envelope.model_copy(update={"site": bare})
         state, memory = self._files.start(base), self._memory.changes()
         return AgentRequest(secrets.token_hex(8), backend, envelope, base, state, memory)
@@ -197,7 +199,7 @@ class RemoteParent:
         try:
             yield
         finally:
-            await finish(self._end())
+            await uncancellable(self._end())
 
     async def _end(self) -> None:
         await end_all(self._busy)
@@ -211,7 +213,7 @@ class RemoteParent:
 
     async def _save_in_passing(self) -> None:
         async with self._turn:
-            await finish(self._save(strict=False))
+            await uncancellable(self._save(strict=False))
 
     async def _save(self, strict: bool = True) -> None:
         # The conversation first, so that it never speaks of a change that the saved files lack.
@@ -238,7 +240,7 @@ class RemoteParent:
 
     async def _exchange(self, method: str, argument: object) -> Any:
         async with self._turn:
-            await finish(self._save())
+            await uncancellable(self._save())
             try:
                 return await self._ask(method, argument)
             finally:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from harness.core.errors import HarnessError
-from harness.core.threads import finish
+from harness.core.threads import uncancellable
 
 WORKER, PARENT = "worker", "parent"
 """The names under which the two serve a channel."""
@@ -59,7 +59,7 @@ class RpcChannel:
             await asyncio.wait([answer])
         except asyncio.CancelledError:
             self._post("cancel", number, None)
-            await finish(asyncio.wait([answer], timeout=CANCEL_SECONDS))
+            await uncancellable(asyncio.wait([answer], timeout=CANCEL_SECONDS))
             raise
         finally:
             del self._asked[number]

@@ -17,7 +17,7 @@ from harness.cluster.remote_agent import AgentRequest, RemoteParent
 from harness.cluster.rpc import PARENT, WORKER, ConnectionLost, RpcChannel
 from harness.cluster.worktree_sync import FolderSync, WorkerSync
 from harness.core.results import AgentResult, AgentRole, CheckResult
-from harness.core.threads import finish, in_thread
+from harness.core.threads import in_thread, uncancellable
 from harness.process.secrets import redactor
 from harness.settings.reader import read_settings
 from harness.workspace.checks import check_here
@@ -100,7 +100,7 @@ class Worker:
         try:
             yield worktree
         finally:
-            if kept := await finish(self._pool.release(worktree)):
+            if kept := await uncancellable(self._pool.release(worktree)):
                 worktree.config.warn(f"The worktree of {envelope.task!r} is kept at {worktree.path}: {kept}")
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Literal
 
 from harness.core.conversation import Message
-from harness.core.model import Described, Model
+from harness.core.model import DocumentedModel, Model
 from harness.core.patterns import matches
+from harness.core.process_spec import ProcessSpec
 from harness.core.results import AgentResult, AgentRole, CheckResult, Fact
-from harness.core.site import Site
 from harness.core.tasks import Task
 
 READ_TOOLS = ("read", "grep", "find", "ls", "git")
@@ -117,7 +117,7 @@ class TaskEnvelope(Model):
     """The configured checks: all that a tester's shell may run, beside read-only diagnostics."""
     model: str | None = None
     max_turns: int
-    site: Site
+    site: ProcessSpec
     memory: Path
     """A folder outside the worktree where the backend keeps this agent's conversation. Whatever an
     earlier start left there is continued. It may not exist yet."""
@@ -129,7 +129,7 @@ class TaskEnvelope(Model):
     """The instructions for paths that the prompt does not cover, to show when the agent gets there."""
 
 
-class Child(Described):
+class Child(DocumentedModel):
     """One subagent that an agent asks for."""
 
     prompt: str

@@ -50,7 +50,7 @@ class UsageLimit(AgentError):
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A hint for an unknown name: the known ones that look like it, else some of all."""
+    """Return a hint for an unknown name: the known ones that look like it, else some of all."""
     import difflib
 
     choices = list(dict.fromkeys(known))
@@ -60,6 +60,6 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def incompatible(one: str, other: str) -> HarnessError:
-    """For two options of which a call may have only one."""
+    """Return the error for two options of which a call may have only one."""
     both = f"--{one} and --{other}".replace("_", "-")
     return HarnessError(f"{both} do not go together.", "Leave one of them out.")

@@ -17,5 +17,5 @@ def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
 
 
 def matches(patterns: Iterable[str], path: str) -> bool:
-    """Whether a path from the repository's root is covered. A folder's path ends in a slash."""
+    """Tell whether a path from the repository's root is covered. A folder's path ends in a slash."""
     return _compiled(tuple(patterns)).match_file(path)

@@ -29,7 +29,7 @@ class Parent(Protocol):
         """
 
     async def notices(self) -> list[str]:
-        """What the agent should hear before its next turn. Each text is handed out once."""
+        """Return what the agent should hear before its next turn. Each text is handed out once."""
 
     async def delegate(self, request: Delegation) -> list[ChildReport]:
         """Start, continue or wait for children. Raises `HarnessError` for a request that is not allowed."""
@@ -46,7 +46,7 @@ class Provider(Protocol):
     """A model behind an API. An attribute `window` may give its context size in tokens."""
 
     async def complete(self, request: Request) -> Reply:
-        """One whole turn, after any retries."""
+        """Return one whole turn, after any retries."""
 
 
 @dataclass(frozen=True)

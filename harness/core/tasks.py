@@ -3,14 +3,14 @@
 from enum import StrEnum
 from typing import Literal
 
-from harness.core.model import Texts, Written
+from harness.core.model import StrictModel, Texts
 
 Strategy = Literal["merge", "squash", "rebase"]
 Rung = Literal["git", "rule", "finer", "writer"]
 """The step of the conflict ladder that combined a task with the target."""
 
 
-class Task(Written):
+class Task(StrictModel):
     """One piece of work for one agent."""
 
     prompt: str

@@ -12,7 +12,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-async def finish(work: Awaitable[T]) -> T:
+async def uncancellable(work: Awaitable[T]) -> T:
     """Await work to its end. A cancellation that arrives meanwhile is raised afterwards."""
     future = asyncio.ensure_future(work)
     cancelled: asyncio.CancelledError | None = None
@@ -33,15 +33,15 @@ async def end_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
     ending = list(tasks)
     for task in ending:
         task.cancel()
-    await finish(asyncio.gather(*ending, return_exceptions=True))
+    await uncancellable(asyncio.gather(*ending, return_exceptions=True))
 
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Like `asyncio.to_thread`, but cleanup never races with a thread that is still at work."""
-    return await finish(asyncio.to_thread(function, *args, **kwargs))
+    """Call a function in a thread. Unlike `asyncio.to_thread`, a cancellation waits for it to return."""
+    return await uncancellable(asyncio.to_thread(function, *args, **kwargs))
 
 
-async def together(work: Iterable[Coroutine[object, object, T]]) -> list[T]:
+async def gather_or_cancel(work: Iterable[Coroutine[object, object, T]]) -> list[T]:
     """Run these at once. The first error ends the others, and is raised as it is."""
     try:
         async with asyncio.TaskGroup() as group:
@@ -52,7 +52,7 @@ async def together(work: Iterable[Coroutine[object, object, T]]) -> list[T]:
 
 
 def blocking(function: Callable[P, Coroutine[object, object, T]]) -> Callable[P, T]:
-    """An async function as a plain one, on a loop and a thread of its own.
+    """Turn an async function into a plain one, on a loop and a thread of its own.
 
     So it installs no signal handler and works inside another loop. An exception that interrupts the
     caller, such as Ctrl-C, cancels the work and waits for its cleanup.

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """The first few in order, and how many more there are."""
+def format_names(names: Iterable[str], most: int = 8) -> str:
+    """Return the first few names in order, and how many more there are."""
     ordered = sorted(names)
     return ", ".join(ordered[:most]) + (f" and {len(ordered) - most} more" if len(ordered) > most else "")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from harness.core.events import LandingPart
 from harness.core.landing import CheckFailed, QueueEntry
 from harness.core.results import first_failure
-from harness.core.threads import in_thread, together
+from harness.core.threads import gather_or_cancel, in_thread
 from harness.landing.candidates import Candidate, CandidateBuilder
 from harness.landing.queue import cuts_between
 from harness.workspace.checks import Checker
@@ -46,7 +46,7 @@ async def find_clashing_landing(
         return None
     good, bad = 0, len(history) - 1
     while trials := cuts_between(good, bad, builder.settings.checks_at_once):
-        results = dict(zip(trials, await together(map(passes, trials)), strict=True))
+        results = dict(zip(trials, await gather_or_cancel(map(passes, trials)), strict=True))
         bad = min((index for index in trials if not results[index]), default=bad)
         good = max((index for index in trials if index < bad), default=good)
     return history[bad]

@@ -13,7 +13,7 @@ from filelock import FileLock
 from harness.core import events
 from harness.core.errors import GitError, HarnessError, MachineError
 from harness.core.landing import CheckFailed, Outcome, QueueEntry, TargetBlocked, TargetFailing
-from harness.core.threads import end_all, finish, in_thread, together
+from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
 from harness.journal.landings import QueueReader, standing_landings, unfinished_landings, waiting_lock
 from harness.journal.recorder import Recorder
 from harness.journal.task_state import TaskState
@@ -61,7 +61,7 @@ class Lander:
             del self._errors[task.name]
             left.cancel()
             if task.attempt.queued:
-                await finish(self._withdraw(task))
+                await uncancellable(self._withdraw(task))
         if error.done():
             raise error.result()
 
@@ -144,7 +144,9 @@ class Lander:
     ) -> queue.QueueEvent:
         match action:
             case queue.Test(trials):
-                return queue.Tested(dict(zip(trials, await together(map(batch.test, trials)), strict=True)))
+                return queue.Tested(
+                    dict(zip(trials, await gather_or_cancel(map(batch.test, trials)), strict=True))
+                )
             case queue.Land(names):
                 return await self._land(batch, names)
             case queue.Blame(name, trial):

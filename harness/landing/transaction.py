@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from harness.core.errors import GitError, HarnessError, MachineError
 from harness.core.events import LandingPart, LandingStarted
-from harness.core.threads import finish, in_thread
+from harness.core.threads import in_thread, uncancellable
 from harness.journal.landings import landing_end, unfinished_landings
 from harness.journal.recorder import Recorder
 from harness.locks.write_lock import holding
@@ -64,7 +64,7 @@ async def land(
             end(True)
 
     async with holding(repo.state / LOCK):
-        await finish(recorded())
+        await uncancellable(recorded())
 
 
 async def recover_landings(repo: Repository, recorder: Recorder) -> None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from harness.core.errors import HarnessError
 from harness.core.events import Event, LandingPart, LandingUndone, TaskEnded, Undone
 from harness.core.tasks import State
-from harness.core.threads import finish, in_thread
+from harness.core.threads import in_thread, uncancellable
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.tasks import observe_task
@@ -46,7 +46,7 @@ async def undo_landings(repo: Repository, recorder: Recorder, task: str | None) 
                 f"Run {state.id} has nothing to undo: it landed nothing, or was undone already.",
                 "To undo an earlier run or one task, name it: harness undo RUN, or harness undo TASK",
             )
-        return await finish(_recorded(repo, recorder, parts, again=f"harness undo {task or state.id}"))
+        return await uncancellable(_recorded(repo, recorder, parts, again=f"harness undo {task or state.id}"))
 
 
 async def _recorded(repo: Repository, recorder: Recorder, parts: list[LandingPart], again: str) -> UndoResult:

@@ -12,12 +12,12 @@ from pydantic import Field
 from harness.api import control
 from harness.api.listing import list_tasks
 from harness.api.runs import detach, prepare
-from harness.core.model import Described, Texts, Written
+from harness.core.model import DocumentedModel, StrictModel, Texts
 from harness.core.options import Command
 from harness.core.report import Report
 from harness.core.results import Usage
 from harness.core.tasks import State, Strategy, Task
-from harness.core.threads import finish, in_thread
+from harness.core.threads import in_thread, uncancellable
 from harness.journal.runs import observe_run
 from harness.journal.store import Journal
 from harness.parent.request import RunRequest
@@ -34,7 +34,7 @@ TaskName = Annotated[str, Field(description="A task's RUN/ID, as `list` gives it
 RunId = Annotated[str | None, Field(description="A run's id. Default: the latest run.")]
 
 
-class Request(Written):
+class Request(StrictModel):
     """One piece of work for one agent."""
 
     prompt: str
@@ -49,24 +49,24 @@ class Request(Written):
     """Acceptance criteria, for the writer and the reviewer."""
 
 
-class Started(Described):
+class Started(DocumentedModel):
     run: str
     """The id to give to `status` and `stop`."""
     tasks: list[str]
 
 
-class Status(Report, Described):
+class Status(Report, DocumentedModel):
     running: bool
     """While this is true, the states and `ok` are not final."""
 
 
-class Stopping(Described):
+class Stopping(DocumentedModel):
     run: str
     stopping: bool
     """False when it had ended already."""
 
 
-class ListedRow(Described):
+class ListedRow(DocumentedModel):
     name: str
     """The RUN/ID to give to `merge`, `send`, `stop` and `drop`."""
     run: str
@@ -78,11 +78,11 @@ class ListedRow(Described):
     usage: Usage
 
 
-class Listing(Described):
+class Listing(DocumentedModel):
     tasks: list[ListedRow]
 
 
-class Dropping(Described):
+class Dropping(DocumentedModel):
     dropped: list[str]
     saved: list[str]
     """The refs that have their work."""
@@ -95,7 +95,7 @@ def _unsaid(note: str) -> None:
 
 
 async def _detached(request: RunRequest) -> Started:
-    await finish(detach(request))  # A client that gives up must not leave a run half started.
+    await uncancellable(detach(request))  # A client that gives up must not leave a run half started.
     return Started(run=request.state.id, tasks=[task.id for task in request.state.tasks.values()])
 
 
@@ -176,7 +176,7 @@ class Tools:
 
     async def drop(self, tasks: Sequence[TaskName]) -> Dropping:
         """Give tasks up: stop each, save its work under a ref, and remove its worktree and branch."""
-        results = await finish(control.drop(await self._repo(), tasks, _unsaid))
+        results = await uncancellable(control.drop(await self._repo(), tasks, _unsaid))
         return Dropping(
             dropped=[one.task.name for one in results],
             saved=[ref for one in results for ref in one.saved],

@@ -14,8 +14,8 @@ from harness.core.conversation import Message
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import AgentEvent, Event, MailRead, Notice, Spent, ToolReturned
 from harness.core.results import AgentResult, AgentRole
-from harness.core.threads import end_all, finish, in_thread
-from harness.core.wording import listed
+from harness.core.threads import end_all, in_thread, uncancellable
+from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
 from harness.landing.ladder import merge_with_rules
 from harness.locks.leases import lease_key
@@ -163,7 +163,7 @@ class AgentHost:
                 result = await AgentHost(run, assignment, worktree, slot).work()
                 return _Work(result, start, await worktree.snapshot())
             finally:
-                await finish(run.pool.release(worktree))
+                await uncancellable(run.pool.release(worktree))
 
     async def _collect(self, names: list[str]) -> list[ChildReport]:
         names = list(dict.fromkeys(names))
@@ -183,7 +183,7 @@ class AgentHost:
         if not (changed := await in_thread(changes, repo.git, work.start, work.tree)):
             return "It changed nothing."
         if work.result.status != "ok":
-            return f"It did not finish, so its changes to {listed(changed)} were saved but not merged."
+            return f"It did not finish, so its changes to {format_names(changed)} were saved but not merged."
         # The child held no lease, so what its shell wrote under one may be stale.
         locked = {
             path: change.old for path, change in changed.items() if lease_key(self.run.settings.locked, path)
@@ -194,13 +194,13 @@ class AgentHost:
             merge_with_rules, repo, self.run.settings, mine, theirs, work.start, pinned=True, finer=False
         )
         await self.worktree.restore(merged.tree)
-        note = f"Its changes to {listed(changed)} are now in your worktree."
+        note = f"Its changes to {format_names(changed)} are now in your worktree."
         if locked:
-            note += f" Those to the locked {listed(locked)} are not: make them yourself."
+            note += f" Those to the locked {format_names(locked)} are not: make them yourself."
         if merged.regenerate:
-            note += f" You both changed the generated {listed(merged.regenerate)}: make it anew."
+            note += f" You both changed the generated {format_names(merged.regenerate)}: make it anew."
         if merged.conflicts:
-            note += f" They conflict with yours: resolve the markers in {listed(merged.conflicts)}."
+            note += f" They conflict with yours: resolve the markers in {format_names(merged.conflicts)}."
         return note
 
 

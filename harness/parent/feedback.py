@@ -7,7 +7,7 @@ from harness.core.events import AttemptFailed
 from harness.core.landing import CheckFailed, Conflict
 from harness.core.results import CheckResult, Review
 from harness.core.tasks import State
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
 
 LONG_OUTPUT = 8_000
@@ -73,7 +73,7 @@ def objections(reviews: list[Review]) -> str:
 
 
 def changes_requested(reviews: list[Review]) -> AttemptFailed:
-    names = listed(review.reviewer for review in reviews if not review.approved)
+    names = format_names(review.reviewer for review in reviews if not review.approved)
     return AttemptFailed(
         state=State.REJECTED, reason=f"changes are requested by {names}", evidence=objections(reviews)
     )
@@ -87,7 +87,7 @@ def hook_refused(error: HookRejected) -> AttemptFailed:
 def out_of_scope(paths: list[str], writes: list[str]) -> AttemptFailed:
     return AttemptFailed(
         state=State.FAILED,
-        reason=f"it changed {listed(paths)}, outside its `writes`",
+        reason=f"it changed {format_names(paths)}, outside its `writes`",
         evidence=f"You changed files outside your scope ({', '.join(writes)}). Put them back as they were, "
         "or delete them if they are new:\n" + "\n".join(paths[:200]),
     )
@@ -96,36 +96,39 @@ def out_of_scope(paths: list[str], writes: list[str]) -> AttemptFailed:
 def markers_left(paths: list[str]) -> AttemptFailed:
     return AttemptFailed(
         state=State.CONFLICT,
-        reason=f"there are conflict markers in {listed(paths)}",
-        evidence=f"There are conflict markers in {listed(paths)}. Resolve each, and remove its markers.",
+        reason=f"there are conflict markers in {format_names(paths)}",
+        evidence=f"There are conflict markers in {format_names(paths)}. Resolve each, and remove its "
+        "markers.",
     )
 
 
 def local_links(paths: list[str]) -> AttemptFailed:
     return AttemptFailed(
         state=State.FAILED,
-        reason=f"the link {listed(paths)} leads to a worktree or the checkout, which no other clone has",
-        evidence=f"The link {listed(paths)} leads out of the repository's files, into a folder that only "
-        "this machine has. Commit the file itself, or a relative link to a file that is committed.",
+        reason=f"the link {format_names(paths)} leads to a worktree or the checkout, which no other clone "
+        "has",
+        evidence=f"The link {format_names(paths)} leads out of the repository's files, into a folder that "
+        "only this machine has. Commit the file itself, or a relative link to a file that is committed.",
     )
 
 
 def unlisted_submodules(paths: list[str]) -> AttemptFailed:
     return AttemptFailed(
         state=State.FAILED,
-        reason=f"it commits {listed(paths)} as a nested repository, whose files no clone would get",
-        evidence=f"{listed(paths)} is committed as a nested git repository that .gitmodules does not list, "
-        "so none of its files would land. Run `git rm --cached` on it, and delete the `.git` inside it.",
+        reason=f"it commits {format_names(paths)} as a nested repository, whose files no clone would get",
+        evidence=f"{format_names(paths)} is committed as a nested git repository that .gitmodules does not "
+        "list, so none of its files would land. Run `git rm --cached` on it, and delete the `.git` inside "
+        "it.",
     )
 
 
 def dependency_folders(folders: list[str]) -> AttemptFailed:
     return AttemptFailed(
         state=State.FAILED,
-        reason=f"it adds {listed(folders)}, which looks like dependencies or build output",
-        evidence=f"Your change adds the folder {listed(folders)}, which looks like dependencies or build "
-        "output. Add it to .gitignore, and if you have staged it, run `git rm -r --cached` on it. If the "
-        "task needs it committed, leave it as it is and finish.",
+        reason=f"it adds {format_names(folders)}, which looks like dependencies or build output",
+        evidence=f"Your change adds the folder {format_names(folders)}, which looks like dependencies or "
+        "build output. Add it to .gitignore, and if you have staged it, run `git rm -r --cached` on it. If "
+        "the task needs it committed, leave it as it is and finish.",
         free=True,
     )
 
@@ -133,17 +136,19 @@ def dependency_folders(folders: list[str]) -> AttemptFailed:
 def one_side_taken(paths: list[str]) -> AttemptFailed:
     return AttemptFailed(
         state=State.CONFLICT,
-        reason=f"the resolution of {listed(paths)} is one side's version, which needs a reviewer's approval",
-        evidence=f"In {listed(paths)} you kept one side and dropped the other. Keep what both sides meant.",
+        reason=f"the resolution of {format_names(paths)} is one side's version, which needs a reviewer's "
+        "approval",
+        evidence=f"In {format_names(paths)} you kept one side and dropped the other. Keep what both sides "
+        "meant.",
     )
 
 
 def conflicts(paths: list[str]) -> str:
     return (
-        f"Your change conflicts with what has landed meanwhile, in: {listed(paths)}. Between the conflict "
-        "markers there, the first part has landed, the middle part is the common base, and the last part is "
-        "yours. Keep what both sides meant and remove the markers. A file without markers was deleted, "
-        "renamed or replaced by one side."
+        f"Your change conflicts with what has landed meanwhile, in: {format_names(paths)}. Between the "
+        "conflict markers there, the first part has landed, the middle part is the common base, and the "
+        "last part is yours. Keep what both sides meant and remove the markers. A file without markers was "
+        "deleted, renamed or replaced by one side."
         if paths
         else ""
     )
@@ -154,15 +159,15 @@ def clashed(conflict: Conflict, onto: str, update: str) -> AttemptFailed:
     refusal = f"An automatic merge was refused. {objection}" if objection else ""
     return AttemptFailed(
         state=State.CONFLICT,
-        reason=f"it conflicts with {onto} in {listed(paths)}. {refusal}".strip().rstrip("."),
+        reason=f"it conflicts with {onto} in {format_names(paths)}. {refusal}".strip().rstrip("."),
         evidence="\n\n".join(filter(None, [update, refusal])),
     )
 
 
 def set_aside(keys: Iterable[str], diff: str) -> str:
     text = (
-        f"The locked path {listed(keys)} has changed since you started. Your worktree is now up to date and "
-        "you hold the lease. Look at what is there now, and make your change there on top of it."
+        f"The locked path {format_names(keys)} has changed since you started. Your worktree is now up to "
+        "date and you hold the lease. Look at what is there now, and make your change there on top of it."
     )
     earlier = f" Your earlier changes to it were set aside:\n\n{diff[:LONG_OUTPUT]}"
     return text + earlier if diff else text
@@ -170,7 +175,7 @@ def set_aside(keys: Iterable[str], diff: str) -> str:
 
 def stale(keys: set[str], update: str, redo: str = "") -> AttemptFailed:
     """`redo` is the command that shows a person what was set aside, where no writer will redo it."""
-    reason = f"its change to the locked path {listed(keys)} was made from a stale version"
+    reason = f"its change to the locked path {format_names(keys)} was made from a stale version"
     if redo:
         reason += f". It is taken out in the kept worktree, so make it again there. See it with: {redo}"
     return AttemptFailed(state=State.CONFLICT, reason=reason, evidence=update, free=True)
@@ -180,7 +185,7 @@ def broke(outcome: CheckFailed, partner: str | None, update: str) -> AttemptFail
     """`partner` is what it clashes with. None when it fails alone too."""
     how = f"passes alone, but together with {partner} " if partner else ""
     where = "" if partner else " on the merged tree"
-    finer = f", after a finer merge of {listed(outcome.finer)}" if outcome.finer else ""
+    finer = f", after a finer merge of {format_names(outcome.finer)}" if outcome.finer else ""
     reason = f"{'it ' if how else ''}{how}the check {failed(outcome.check)}{where}{finer}"
     return AttemptFailed(
         state=State.CONFLICT if outcome.finer else State.FAILED,

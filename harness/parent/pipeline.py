@@ -13,7 +13,7 @@ import asyncio
 from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit
 from harness.core.events import Event, TaskEnded
 from harness.core.tasks import State
-from harness.core.threads import finish
+from harness.core.threads import uncancellable
 from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
 from harness.parent.aggregator import Rules, decide
@@ -41,7 +41,7 @@ async def run_task(run: Run, task: TaskState) -> None:
         ending = _ending(error)
     finally:
         run.landing_order.skip(task.name)
-        await finish(task_worktree.close(ending))
+        await uncancellable(task_worktree.close(ending))
 
 
 async def _run_steps(run: Run, task: TaskState, task_worktree: TaskWorktree) -> TaskEnded | None:

@@ -7,7 +7,7 @@ from harness.core.errors import HarnessError
 from harness.core.events import Answered, Notice, Planned
 from harness.core.results import AgentResult, AgentRole
 from harness.core.tasks import Task
-from harness.core.threads import together
+from harness.core.threads import gather_or_cancel
 from harness.parent.agents import run_read_only
 from harness.parent.context import Run
 from harness.settings.plans import from_planner
@@ -30,7 +30,9 @@ async def plan(run: Run, goal: str, edit: EditPlan | None) -> Planned:
     questions = [
         Task(id=f"research-{n}", prompt=f"{angle}\n\nThe goal: {goal}") for n, angle in enumerate(ANGLES, 1)
     ]
-    for result in await together(_once(run, task.id, AgentRole.RESEARCHER, task) for task in questions):
+    for result in await gather_or_cancel(
+        _once(run, task.id, AgentRole.RESEARCHER, task) for task in questions
+    ):
         if result.status != "ok":
             run.emit(Notice(text=f"A researcher did not finish: {result.summary}"))
     run.emit(Notice(text="The planner is splitting the goal into tasks.", warning=False))

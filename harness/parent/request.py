@@ -15,7 +15,7 @@ from harness.core.events import Event, Notice, RunStarted, Source, TaskAdded, Ta
 from harness.core.options import BACKEND_FLAGS, Options, Policy
 from harness.core.protocols import Backend, Tool
 from harness.core.tasks import State, Task
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.journal import tasks
 from harness.journal.landings import landing_history
 from harness.journal.run_state import RunState
@@ -238,7 +238,7 @@ class _Draft:
         dirty = uncommitted(self.repo.git, untracked=True) if self.repo.root != self.repo.common else []
         if left_out := [path for path in dirty if not path.startswith(READ_IN_PLACE)]:
             self.events.append(
-                Notice(text=f"Your uncommitted changes are left out of this run: {listed(left_out)}")
+                Notice(text=f"Your uncommitted changes are left out of this run: {format_names(left_out)}")
             )
 
     def request(self, policy: Policy) -> RunRequest:

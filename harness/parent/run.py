@@ -18,7 +18,7 @@ from harness.core.options import BACKEND_FLAGS
 from harness.core.protocols import Backend, Emit
 from harness.core.results import AgentRole, CheckResult
 from harness.core.tasks import State, Task
-from harness.core.threads import end_all, finish, in_thread
+from harness.core.threads import end_all, in_thread, uncancellable
 from harness.journal.landings import unfinished_landings
 from harness.journal.recorder import Recorder
 from harness.journal.runs import REVIEW_RUNS, catch_up, has_died, hold_run
@@ -229,7 +229,7 @@ async def _work(run: Run, request: RunRequest, edit: EditPlan | None) -> None:
         elif not run.options.goal or run.state.planned:
             await Scheduler(run).run(messages_only=request.messages_only)
     finally:
-        await finish(_end(run))
+        await uncancellable(_end(run))
     refusals = [error for error in run.subagents.paused.values() if isinstance(error, KeyRefused)]
     if refusals and not any(task.state.succeeded for task in run.state.tasks.values()):
         raise refusals[0]

@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 
 from harness.core import events
 from harness.core.tasks import State
-from harness.core.threads import finish
+from harness.core.threads import uncancellable
 from harness.journal.task_state import TaskState
 from harness.parent.aggregator import should_reopen
 from harness.parent.context import Run
@@ -64,7 +64,7 @@ class Scheduler:
                 waiting, self._waiting_for_others = self._waiting_for_others, {}
                 self._start(waiting.values())
         finally:
-            await finish(self._stop_all())
+            await uncancellable(self._stop_all())
 
     def _rank(self) -> None:
         """Let the longest chain go first, and after that the order given."""

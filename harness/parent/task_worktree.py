@@ -11,8 +11,8 @@ from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.landing import Conflict, MergeResult
 from harness.core.tasks import State
-from harness.core.threads import finish, in_thread
-from harness.core.wording import listed
+from harness.core.threads import in_thread, uncancellable
+from harness.core.wording import format_names
 from harness.journal.recorder import Recorder
 from harness.journal.task_state import TaskState, reference
 from harness.landing.ladder import merge_with_rules, regenerated, sides_of
@@ -63,7 +63,8 @@ async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> 
     )
     if result.conflicts:
         raise StackConflict(
-            f"it builds on {name!r}, which conflicts with the rest of its base in {listed(result.conflicts)}",
+            f"it builds on {name!r}, which conflicts with the rest of its base in "
+            f"{format_names(result.conflicts)}",
             f"Land that first: harness merge {task.typed_name}",
         )
     tree = result.tree
@@ -211,7 +212,7 @@ class TaskWorktree:
             run.record(self._task, events.StepStarted(step="waiting", detail=f"for the lease on {key}"))
             async with slot.paused():
                 gave_way = await run.leases.take(self.holder, {key})
-                refusal = await finish(self._catch_up(key, gave_way))
+                refusal = await uncancellable(self._catch_up(key, gave_way))
             run.record(self._task, events.StepStarted(step="writing"))
             return refusal
 

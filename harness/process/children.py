@@ -21,8 +21,8 @@ from typing import IO
 import psutil
 
 from harness.core.errors import AgentError, Unavailable
-from harness.core.site import Site
-from harness.core.threads import finish
+from harness.core.process_spec import ProcessSpec
+from harness.core.threads import uncancellable
 from harness.process.environment import child_variables
 from harness.process.machine import check_machine
 from harness.process.marks import Mark, end_gradually, in_session, send_signal
@@ -179,7 +179,7 @@ class Finished:
 
 
 async def execute(
-    command: str | Sequence[str], site: Site, *, timeout: float, spill: Path | None = None
+    command: str | Sequence[str], site: ProcessSpec, *, timeout: float, spill: Path | None = None
 ) -> Finished:
     """Run a command with no input and no model keys. A string is for the shell: bash, or else sh.
 
@@ -217,7 +217,7 @@ async def _collect(stream: asyncio.StreamReader, output: Excerpt, spill: Path | 
 @asynccontextmanager
 async def spawn(
     argv: Sequence[str],
-    site: Site,
+    site: ProcessSpec,
     *,
     keys: bool = False,
     env: Mapping[str, str] | None = None,
@@ -254,10 +254,10 @@ async def spawn(
         _running.add(child)
         stack.callback(_running.discard, child)
         try:
-            await finish(child.connect())
+            await uncancellable(child.connect())
             yield child
         finally:
-            await finish(child.end())
+            await uncancellable(child.end())
 
 
 def _locate(program: str, folder: Path, variables: Mapping[str, str]) -> str:

@@ -3,7 +3,7 @@
 import os
 
 from harness.core.gitenv import LOCATING_VARIABLES
-from harness.core.site import Site
+from harness.core.process_spec import ProcessSpec
 from harness.process.secrets import KEY_VARIABLES, key_values, looks_secret
 
 # An install in a worktree would follow these, and change the environment of the user's checkout.
@@ -17,7 +17,7 @@ _VIRTUALENV_VARIABLES = (
 )
 
 
-def child_variables(site: Site, *, keys: bool = False) -> dict[str, str]:
+def child_variables(site: ProcessSpec, *, keys: bool = False) -> dict[str, str]:
     """Return the user's variables, less those that lead back to their checkout, with the site's on top."""
     dropped = {*LOCATING_VARIABLES, *_VIRTUALENV_VARIABLES, "OLDPWD"}
     secret: set[str] = set()

@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 
 from harness.core.errors import MachineError
-from harness.core.site import Site
+from harness.core.process_spec import ProcessSpec
 
 _TRIAL_BYTES = 2**20
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
-def check_machine(site: Site) -> None:
+def check_machine(site: ProcessSpec) -> None:
     """Raise `MachineError` if the repository is gone, or a disk that a child writes to takes no more.
 
     What the child printed is no evidence: a test may print anything.

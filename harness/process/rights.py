@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
-from harness.core.site import Sandbox
+from harness.core.process_spec import Sandbox
 
 _APP = "worktree-harness"
 _MOST_LINKS = 40

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness.core.clock import run_timed
 from harness.core.errors import Unavailable
-from harness.core.site import Site
+from harness.core.process_spec import ProcessSpec
 from harness.process import bubblewrap, seatbelt
 from harness.process.rights import Rights
 
@@ -45,13 +45,13 @@ def remedy() -> str:
     return bubblewrap.remedy()
 
 
-def rights_of(site: Site, variables: Mapping[str, str]) -> Rights:
+def rights_of(site: ProcessSpec, variables: Mapping[str, str]) -> Rights:
     assert site.sandbox
     return Rights.of(site.sandbox, variables, seatbelt.shared_folders() if sys.platform == "darwin" else [])
 
 
 @contextmanager
-def confined(command: list[str], site: Site, variables: dict[str, str]) -> Iterator[Launch]:
+def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -> Iterator[Launch]:
     """Give the same command, in the site's sandbox."""
     with _wrapped(_program(), command, site.path, variables, rights_of(site, variables)) as launch:
         yield launch

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.model import Model
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.repo.git import Git
 from harness.repo.orphans import await_orphans, git_is_running
 from harness.repo.repository import Repository
@@ -44,7 +44,7 @@ class InTheWay(HarnessError):
 
     def __init__(self, paths: list[str], checkout: Path) -> None:
         super().__init__(
-            f"you have uncommitted changes or ignored files in {listed(paths, 5)} (in {checkout})",
+            f"you have uncommitted changes or ignored files in {format_names(paths, 5)} (in {checkout})",
             "Commit them or move them away",
         )
         self.paths = paths

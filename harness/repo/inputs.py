@@ -15,7 +15,7 @@ from pathlib import Path
 
 from harness.core.errors import HarnessError
 from harness.core.patterns import matches
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.repo.git import Git
 from harness.settings.inputs import Inputs
 
@@ -129,7 +129,7 @@ class BaseInputs(CheckoutInputs):
             return None
         return (
             "A change is not judged by what it brings itself, so these are taken from the base "
-            f"({self._base[:7]}) and not from your checkout: {listed(names)}"
+            f"({self._base[:7]}) and not from your checkout: {format_names(names)}"
         )
 
     def attributes(self) -> Git | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from harness.core.patterns import matches
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.repo.diffs import left_out
 from harness.repo.history import first_attempt, unseen_versions
 from harness.repo.repository import Repository
@@ -69,7 +69,7 @@ def notes_on(repo: Repository, task: str, base: str, commit: str, *, history: bo
 
 
 def _note(text: str, names: Iterable[str], *, warning: bool = True) -> list[Note]:
-    named = listed(names, MOST_NAMED)
+    named = format_names(names, MOST_NAMED)
     return [Note(f"{text}: {named}", warning)] if named else []
 
 

@@ -9,7 +9,7 @@ from harness.core.agents import AgentSpec, Brief
 from harness.core.errors import ContextOverflow, HarnessError
 from harness.core.results import AgentResult, AgentRole, Review
 from harness.core.tasks import Task
-from harness.core.threads import in_thread, together
+from harness.core.threads import gather_or_cancel, in_thread
 from harness.journal.store import Journal
 from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_on
 from harness.repo.diffs import DIFF_LIMIT, patch
@@ -66,7 +66,7 @@ class Panel:
             record_verdict(self.journal, self._verdict(spec, brief.task, brief.base, review))
             return review
 
-        return await together(map(review_by, self.reviewers))
+        return await gather_or_cancel(map(review_by, self.reviewers))
 
     def _verdict(self, spec: AgentSpec, task: Task, base: str, review: Review) -> Verdict:
         return Verdict(
@@ -107,7 +107,7 @@ async def _review_in_parts(
             for number, part in enumerate(parts, 1)
         ]
         try:
-            return _join_results(await together(consult(spec, one, commit) for one in briefs))
+            return _join_results(await gather_or_cancel(consult(spec, one, commit) for one in briefs))
         except ContextOverflow as error:
             # About one character for each token of the window leaves two thirds of it for the rest.
             limit = min(max(map(len, parts)) // 2, error.window or limit)

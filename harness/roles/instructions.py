@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.core.agents import Instruction
 from harness.core.errors import HarnessError
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.roles.front_matter import read_front_matter
 from harness.settings.documents import read_text
 from harness.settings.inputs import Inputs
@@ -58,7 +58,7 @@ def pointer_to(instructions: Sequence[Instruction]) -> str:
     """Name the files of instructions that an agent was not given, for it to read when it gets there."""
     names = {one.file for one in instructions if not one.imported}
     lead = "These files hold instructions for parts of the project. Read one before you work in its part"
-    return f"{lead}: {listed(names, MOST_NAMED)}" if names else ""
+    return f"{lead}: {format_names(names, MOST_NAMED)}" if names else ""
 
 
 class _Reader:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from harness.core.agents import READ_TOOLS, TOOLS, AgentSpec, Brief, ContextPolicy, Instruction, TaskEnvelope
 from harness.core.errors import HarnessError, nearest
+from harness.core.process_spec import ProcessSpec
 from harness.core.results import AgentRole
-from harness.core.site import Site
 from harness.core.tasks import Task
 from harness.roles import sections
 from harness.roles.instructions import governing, joined, pointer_to
@@ -39,7 +39,7 @@ def route(
     brief: Brief,
     parent_tools: Mapping[str, bool],
     *,
-    site: Site,
+    site: ProcessSpec,
     memory: Path,
     model: str | None,
     max_turns: int,

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from harness.core.errors import HarnessError, nearest
-from harness.core.model import Written
+from harness.core.model import StrictModel
 from harness.core.results import AgentResult, AgentRole
 from harness.roles.catalog import BUILT_IN, Catalog
 from harness.roles.sections import fenced, verified
@@ -15,7 +15,7 @@ from harness.settings.validation import validated
 from harness.settings.yaml_text import dump_yaml, parse_yaml
 
 
-class WorkflowStep(Written):
+class WorkflowStep(StrictModel):
     """One agent of a workflow, and what it is asked."""
 
     agent: str
@@ -29,7 +29,7 @@ class WorkflowStep(Written):
         return re.sub(r"\{(task|previous)\}", lambda found: values[found[1]], self.prompt).strip()
 
 
-class Workflow(Written):
+class Workflow(StrictModel):
     """Agents that run in order inside one task."""
 
     name: str = ""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
 
-from harness.core.model import Texts, Written
+from harness.core.model import StrictModel, Texts
 from harness.core.patterns import matches
 from harness.settings.validation import (
     Argv,
@@ -23,7 +23,7 @@ from harness.settings.validation import (
 )
 
 
-class Regenerate(Written):
+class Regenerate(StrictModel):
     regenerate: Command
     """The shell command that makes the file anew."""
 
@@ -31,7 +31,7 @@ class Regenerate(Written):
 SharedRule = Literal["lock", "union"] | Regenerate
 
 
-class BackendSettings(Written):
+class BackendSettings(StrictModel):
     """A program that acts as an agent. Give one of the two."""
 
     command: Argv | None = None
@@ -46,7 +46,7 @@ class BackendSettings(Written):
         return self
 
 
-class Endpoint(Written):
+class Endpoint(StrictModel):
     """A model API. Only the user's own file may name one."""
 
     base_url: Url | None = None
@@ -71,7 +71,7 @@ def _variable(name: str) -> str:
     return name
 
 
-class Settings(Written):
+class Settings(StrictModel):
     """The settings of worktree-harness, as harness.toml holds them."""
 
     model: str | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import HarnessError, nearest
-from harness.core.model import Written
+from harness.core.model import StrictModel
 from harness.core.tasks import Task
 from harness.settings.documents import MB, STDIN, parse_json, parse_toml, read_text
 from harness.settings.validation import Unfit, usable_command, usable_pattern, validated
@@ -31,7 +31,7 @@ SLUG_LENGTH = 32
 FILLERS = frozenset({"a", "an", "and", "at", "for", "in", "of", "on", "please", "that", "the", "to", "with"})
 
 
-class Plan(Written):
+class Plan(StrictModel):
     """Tasks to run. Each starts when those that it comes after have succeeded."""
 
     tasks: list[Task]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from harness.core.errors import MachineError
 from harness.core.events import Notice
+from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Emit, RunChecks
 from harness.core.results import CheckResult, first_failure
-from harness.core.site import Site
 from harness.core.threads import in_thread
 from harness.journal.store import Journal
 from harness.journal.verdicts import record_pass, remembered_pass
@@ -154,7 +154,7 @@ def _warn_of_shared_files(worktree: Worktree, commands: Sequence[str]) -> None:
             )
 
 
-async def _check(command: str, site: Site, settings: Settings) -> CheckResult:
+async def _check(command: str, site: ProcessSpec, settings: Settings) -> CheckResult:
     runs = []
     for _ in range(1 + settings.check_retries):
         runs.append(done := await execute(command, site, timeout=settings.check_timeout))

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import HarnessError
-from harness.core.site import Sandbox, Site
+from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.process import sandbox
 from harness.process.environment import child_variables
 from harness.process.rights import links_in
@@ -63,14 +63,14 @@ class WorktreeConfig:
             if leads_out(root, path) and not (root / path).is_file()
         ]
 
-    def site(self, files: WorktreeFiles, slot: Slot, base: str, env: dict[str, str]) -> Site:
+    def site(self, files: WorktreeFiles, slot: Slot, base: str, env: dict[str, str]) -> ProcessSpec:
         settings = self.settings
         variables = {
             name: value.replace("{slot}", str(slot.number)).replace("{port}", str(slot.port))
             for name, value in settings.env.items()
         }
         variables |= {"HARNESS_BASE": base, "HARNESS_SLOT": str(slot.number), "HARNESS_PORT": str(slot.port)}
-        site = Site(
+        site = ProcessSpec(
             path=files.path,
             git_dir=files.git_dir.path,
             env=variables | env,

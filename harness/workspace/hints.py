@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.core.site import Site
+from harness.core.process_spec import ProcessSpec
 from harness.process.environment import child_variables
 from harness.process.sandbox import DENIED
 from harness.workspace.config import WorktreeConfig
@@ -36,7 +36,7 @@ class Obstacle:
     """No change is likely to have caused it, so any failure without the change confirms it."""
 
 
-def find_obstacle(config: WorktreeConfig, site: Site, command: str, output: str) -> Obstacle | None:
+def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, output: str) -> Obstacle | None:
     """Look in a failure's output for the sandbox, a missing program or the worktree's place."""
     if site.sandbox and DENIED.search(output):
         return Obstacle(
@@ -63,7 +63,7 @@ def find_obstacle(config: WorktreeConfig, site: Site, command: str, output: str)
     return None
 
 
-def hook_obstacle(config: WorktreeConfig, site: Site, output: str) -> Obstacle | None:
+def hook_obstacle(config: WorktreeConfig, site: ProcessSpec, output: str) -> Obstacle | None:
     """Look for an obstacle in a commit hook's output.
 
     A hook cannot be tried without the change, and it may quote the change. So of the sandbox's refusals, only
@@ -77,7 +77,7 @@ def hook_obstacle(config: WorktreeConfig, site: Site, output: str) -> Obstacle |
     return find_obstacle(config, site, "", "\n".join(filter(counts, output.splitlines())))
 
 
-def likely_causes(config: WorktreeConfig, site: Site, output: str) -> str:
+def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str:
     """Return advice for the user on what a worktree lacks, or nothing. Blocking."""
     root, settings = config.repo.root, config.settings
 
@@ -105,7 +105,7 @@ def likely_causes(config: WorktreeConfig, site: Site, output: str) -> str:
     return "\n".join(found)
 
 
-def _leading_nowhere(site: Site) -> list[str]:
+def _leading_nowhere(site: ProcessSpec) -> list[str]:
     """Return the variables that were turned to a path that the worktree lacks."""
     own = re.compile(f"{re.escape(str(site.path))}[^\\s:]*")
     return [

@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 
 from harness.core.errors import HookRejected
-from harness.core.site import Site
-from harness.core.threads import finish, in_thread
+from harness.core.process_spec import ProcessSpec
+from harness.core.threads import in_thread, uncancellable
 from harness.process.children import execute
 from harness.repo.worktrees import Head, erase
 from harness.workspace.files import WorktreeFiles
@@ -16,7 +16,7 @@ from harness.workspace.setup_files import COMMIT_HOOKS
 
 
 async def run_hooks(
-    files: WorktreeFiles, site: Site, tree: str, parents: list[str], message: str, timeout: float
+    files: WorktreeFiles, site: ProcessSpec, tree: str, parents: list[str], message: str, timeout: float
 ) -> tuple[str, str]:
     """Run the hooks that `git commit` would. Return the tree and the message as they leave them."""
     if not (hooks := await in_thread(find_hooks, files)):
@@ -46,7 +46,7 @@ async def run_hooks(
             if arguments[hook.name] and text.is_file() and text.resolve() == text:
                 message = text.read_text(encoding="utf-8", errors="replace")
     finally:
-        await finish(in_thread(files.restore_git))
+        await uncancellable(in_thread(files.restore_git))
     return tree, message
 
 

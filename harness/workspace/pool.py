@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.core.errors import GitError, HarnessError, MachineError
-from harness.core.threads import finish, in_thread
+from harness.core.threads import in_thread, uncancellable
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.workspace import idle
@@ -265,7 +265,7 @@ class Pool:
         finally:
             if not filled:
                 worktree.files.record.holds_work = False  # No writer has had it.
-                await finish(self._discard_half_made(worktree, options))
+                await uncancellable(self._discard_half_made(worktree, options))
         return filled
 
     async def _discard_half_made(self, worktree: Worktree, options: OpenOptions) -> None:
@@ -289,7 +289,7 @@ class Pool:
         if worktree not in self._in_use:
             return ReleaseResult()
         try:
-            return await finish(_recycle(worktree, reuse))
+            return await uncancellable(_recycle(worktree, reuse))
         finally:
             self._unlock(worktree)
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.core.errors import AgentError
-from harness.core.site import Site
+from harness.core.process_spec import ProcessSpec
 from harness.process.children import execute
 from harness.process.environment import child_variables
 from harness.workspace.redirects import Redirects
@@ -49,7 +49,7 @@ class Imports:
         self._installed: dict[Path, list[str]] = {}
         self._probing = asyncio.Lock()
 
-    async def redirect(self, site: Site, commands: Sequence[str]) -> dict[str, str]:
+    async def redirect(self, site: ProcessSpec, commands: Sequence[str]) -> dict[str, str]:
         """Return the variables with which these commands import from the worktree."""
         variables = child_variables(site)
         given = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
@@ -65,7 +65,7 @@ class Imports:
                     )
         return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(folders))} if folders != given else {}
 
-    async def _search_path(self, python: Path, site: Site) -> list[str]:
+    async def _search_path(self, python: Path, site: ProcessSpec) -> list[str]:
         """Asked once of each interpreter. One that cannot answer cannot run a check either."""
         async with self._probing:
             if python not in self._installed:

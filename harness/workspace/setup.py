@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness.core.errors import HarnessError, MachineError
 from harness.core.patterns import LOCK_FILES
 from harness.core.threads import in_thread
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.process.children import execute
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.files import WorktreeFiles
@@ -93,8 +93,8 @@ class Setup:
             shared = await in_thread(self._end, before)
         if shared:
             self.config.warn(
-                f"Worktrees get {listed(shared)} as a link into your checkout. A check may find your code "
-                "through it, and not the task's. Have `setup` make or copy it."
+                f"Worktrees get {format_names(shared)} as a link into your checkout. A check may find your "
+                "code through it, and not the task's. Have `setup` make or copy it."
             )
 
     async def undo(self) -> None:

@@ -6,7 +6,7 @@ from typing import ParamSpec, TypeVar
 from filelock import FileLock
 
 from harness.core.errors import HookRejected, MachineError
-from harness.core.site import Site
+from harness.core.process_spec import ProcessSpec
 from harness.core.threads import in_thread
 from harness.workspace.config import WorktreeConfig
 from harness.workspace.files import WorktreeFiles
@@ -34,7 +34,7 @@ class Worktree:
         self.git = files.git
         self.branch = files.record.branch
 
-    def site(self, base: str, **env: str) -> Site:
+    def site(self, base: str, **env: str) -> ProcessSpec:
         """Return where and with what rights a child process runs here."""
         return self.config.site(self.files, self.setup.slot, base, self._env | env)
 

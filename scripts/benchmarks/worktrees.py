@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from harness.core.site import Site
+from harness.core.process_spec import ProcessSpec
 from harness.process.children import execute
 from harness.process.sandbox import unavailable
 from scripts.benchmarks.lab import Lab, timed, verify
@@ -82,7 +82,7 @@ async def _commands(project: Project, rounds: int) -> list[float]:
     return [median(seconds) * 1000 for seconds in zip(*samples, strict=True)]
 
 
-async def _true(site: Site) -> float:
+async def _true(site: ProcessSpec) -> float:
     start = time.perf_counter()
     finished = await execute("true", site, timeout=60)
     verify(finished.status == 0, "`true` failed")

@@ -8,8 +8,8 @@ import pytest
 from harness.backends.command import LIVE_LIMIT, CommandBackend
 from harness.core.agents import TaskEnvelope
 from harness.core.errors import AgentError
+from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.core.results import AgentRole
-from harness.core.site import Sandbox, Site
 from tests.processes import appears, bwrap, sleepers  # noqa: F401
 
 APPROVAL = '{"status": "ok", "verdict": "approve"}'
@@ -23,7 +23,7 @@ def said():
 @pytest.fixture
 def run(tmp_path, said):
     async def run(script, role=AgentRole.IMPLEMENTER, prompt="The request.", sandbox=None):
-        site = Site(path=tmp_path, env={"HARNESS_TASK": "api"}, sandbox=sandbox)
+        site = ProcessSpec(path=tmp_path, env={"HARNESS_TASK": "api"}, sandbox=sandbox)
         envelope = TaskEnvelope(
             task="api",
             role=role,

@@ -2,14 +2,14 @@ import uuid
 
 import pytest
 
-from harness.core.site import Sandbox, Site
+from harness.core.process_spec import ProcessSpec, Sandbox
 from tests.processes import bwrap, sandboxed, sleepers  # noqa: F401
 
 
 @pytest.fixture
 def plain(tmp_path):
     (tmp_path / "worktree").mkdir()
-    return Site(path=tmp_path / "worktree", run=uuid.uuid4().hex)
+    return ProcessSpec(path=tmp_path / "worktree", run=uuid.uuid4().hex)
 
 
 @pytest.fixture

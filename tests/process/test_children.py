@@ -17,9 +17,9 @@ from tests.processes import appears
 
 HARNESS = """
 import asyncio, sys
-from harness.core.site import Site
+from harness.core.process_spec import ProcessSpec
 from harness.process.children import execute
-asyncio.run(execute(sys.argv[2], Site(path=".", run=sys.argv[1]), timeout=120))
+asyncio.run(execute(sys.argv[2], ProcessSpec(path=".", run=sys.argv[1]), timeout=120))
 """
 
 

@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-from harness.core.site import Sandbox
+from harness.core.process_spec import Sandbox
 from harness.process.rights import Rights, package_caches
 
 

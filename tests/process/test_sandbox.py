@@ -8,7 +8,7 @@ import platformdirs
 import pytest
 
 from harness.core.errors import AgentError
-from harness.core.site import Sandbox
+from harness.core.process_spec import Sandbox
 from harness.process import bubblewrap
 from harness.process.children import execute
 from harness.process.sandbox import DENIED, unavailable

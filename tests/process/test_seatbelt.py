@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from harness.core.site import Sandbox
+from harness.core.process_spec import Sandbox
 from harness.process.rights import Rights
 from harness.process.seatbelt import options
 

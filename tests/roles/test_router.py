@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 
 from harness.core.agents import READ_TOOLS, TOOLS, AgentSpec, Brief, ContextPolicy, Sides
 from harness.core.errors import HarnessError
+from harness.core.process_spec import ProcessSpec
 from harness.core.results import AgentRole, CheckResult, Fact
-from harness.core.site import Site
 from harness.core.tasks import Task
 from harness.roles.router import BUILTIN_TOOLS, check_tools, granted, route
 
@@ -52,7 +52,7 @@ def spec(**fields):
 
 
 def send(role, brief=BRIEF, **fields):
-    site = Site(path=Path("/worktree"))
+    site = ProcessSpec(path=Path("/worktree"))
     options = {"site": site, "memory": Path("/memory"), "model": "run/model", "max_turns": 9}
     return route(role, spec(**fields), brief, BUILTIN_TOOLS, **options)
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness.core.threads import together
+from harness.core.threads import gather_or_cancel
 from harness.workspace import inventory
 from harness.workspace.setup import SetupFailed
 from tests.pools import commit, files_of, inside, listed, pool_for, saved_refs
@@ -196,5 +196,5 @@ async def test_a_slow_setup_keeps_no_other_worktree_from_opening(project, log, m
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     meet = 'echo up >> $LOG; until [ "$(wc -l < $LOG)" -ge 4 ]; do sleep 0.02; done'
     async with pool_for(project, setup=[meet], check_timeout=60) as pool:
-        await together(pool.open(project.head, branch=name) for name in "abcd")
+        await gather_or_cancel(pool.open(project.head, branch=name) for name in "abcd")
     assert log() == ["up"] * 4

@@ -15,9 +15,9 @@ from harness.backends.verdicts import own_result
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, result_instructions
 from harness.core.errors import AgentError, HarnessError, Unavailable
+from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
-from harness.core.site import Site
 from harness.process.environment import child_variables
 from harness.settings.inputs import Inputs
 
@@ -120,7 +120,7 @@ def state_folder(variable: str, default: str) -> Path:
 
 def site_with_state(
     invocation: Invocation, folder: Path, *, code: Iterable[str] = (), config: Iterable[str] = ()
-) -> Site:
+) -> ProcessSpec:
     """Return the site in which the CLI can write its folder of state, but not these entries of it.
 
     It renews its login there. Only what exists can be protected. An entry of `code` could make the user's
@@ -143,7 +143,7 @@ def _provide(folder: Path, name: str) -> None:
         (folder / name).write_text("{}\n" if name.endswith(".json") else "")
 
 
-def key_variables(site: Site) -> list[str]:
+def key_variables(site: ProcessSpec) -> list[str]:
     """Name the variables that the CLI gets and its shell commands should not."""
     names = child_variables(site, keys=True).keys() - child_variables(site).keys()
     return sorted(name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))

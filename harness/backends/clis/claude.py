@@ -26,8 +26,8 @@ from harness.backends.clis.settings import (
     read_keys,
 )
 from harness.backends.clis.streaming import Exchange, StreamingCli, hook_settings
+from harness.core.process_spec import ProcessSpec
 from harness.core.results import AgentRole, Usage
-from harness.core.site import Site
 from harness.process.secrets import KEY_VARIABLES
 from harness.settings.inputs import Inputs
 
@@ -108,13 +108,13 @@ class Claude(StreamingCli):
         file.touch(0o600)
         file.write_text(json.dumps(self._settings), encoding="utf-8")
         argv = ["claude", *_NOT_THE_BRANCHS, "--settings", os.fspath(file), f"--resume={session}"]
-        return Launch(argv, Site(path=worktree))
+        return Launch(argv, ProcessSpec(path=worktree))
 
     def further_cause(self, stderr: str) -> str:
         _, words, rest = stderr.partition("apiKeyHelper failed")
         return f"\n{words}{rest}".rstrip()
 
-    def _site(self, invocation: Invocation) -> Site:
+    def _site(self, invocation: Invocation) -> ProcessSpec:
         site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
         if site.sandbox and sys.platform == "darwin":
             # A login that it renews and cannot store there is lost, and the user is logged out.

@@ -9,8 +9,8 @@ from harness.backends.clis.base import key_variables, site_with_state, state_fol
 from harness.backends.clis.invocation import Invocation, Launch
 from harness.backends.clis.settings import Json, read_keys
 from harness.backends.clis.streaming import Exchange, StreamingCli, hook_settings
+from harness.core.process_spec import ProcessSpec
 from harness.core.results import Usage
-from harness.core.site import Site
 from harness.settings.inputs import Inputs
 
 CODE = ("config.toml", "hooks.json", "rules/", "plugins/")
@@ -56,7 +56,7 @@ class Codex(StreamingCli):
 
     def chat(self, memory: Path, worktree: Path) -> Launch:
         argv = ["codex", "resume", "--cd", os.fspath(worktree), *_options(self._settings_for(worktree))]
-        return Launch([*argv, self._session_in(memory, worktree)], Site(path=worktree))
+        return Launch([*argv, self._session_in(memory, worktree)], ProcessSpec(path=worktree))
 
     def _settings_for(self, worktree: Path) -> Json:
         # A worktree would inherit the trust of the checkout, and with it .codex/ would be obeyed.
@@ -87,7 +87,7 @@ class Codex(StreamingCli):
                 exchange.error, exchange.finished = event["error"]["message"], True
 
 
-def _confine(invocation: Invocation, site: Site, state: Path) -> str:
+def _confine(invocation: Invocation, site: ProcessSpec, state: Path) -> str:
     """Choose the mode of Codex's own sandbox.
 
     It reads through its shell, so a role that may not write keeps a shell that only reads.

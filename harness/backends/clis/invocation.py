@@ -16,10 +16,10 @@ from harness.core.contract import result_instructions
 from harness.core.errors import AgentError, HarnessError, UsageLimit
 from harness.core.events import AgentOutput, Spent, ToolCalled, ToolReturned
 from harness.core.model import Model
+from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Emit, Parent
 from harness.core.results import AgentResult, AgentRole, Usage
-from harness.core.site import Site
-from harness.core.wording import listed, uncoloured
+from harness.core.wording import format_names, uncoloured
 from harness.loop.loop_guard import ToolTally
 from harness.process.secrets import redactor
 
@@ -44,7 +44,7 @@ class Launch:
     """A CLI's command line, where it runs, and its further variables."""
 
     argv: list[str]
-    site: Site
+    site: ProcessSpec
     env: dict[str, str] = field(default_factory=dict)
 
 
@@ -87,7 +87,7 @@ class Invocation:
         path.write_text(text, encoding="utf-8", errors="replace")
         return os.fspath(path)
 
-    def site(self, writable: Iterable[Path] = (), protected: Iterable[Path] = ()) -> Site:
+    def site(self, writable: Iterable[Path] = (), protected: Iterable[Path] = ()) -> ProcessSpec:
         """Return the worktree's site, with the network that a CLI needs to reach its model."""
         site = self.envelope.site.model_copy(deep=True)
         if site.sandbox:
@@ -103,13 +103,13 @@ class Invocation:
         """Return the agent's result, corrected by what became of its tool calls."""
         if result.status == "ok" and (refused := self.gate.unwritten(self.refused_writes)):
             question = (
-                f"{self.name}'s own permission rules refused to write {listed(refused)}. "
+                f"{self.name}'s own permission rules refused to write {format_names(refused)}. "
                 "Change that in the task's worktree yourself, or say that the task is complete without it."
             )
             return result.model_copy(update={"status": "blocked", "summary": f"{question}\n{result.summary}"})
         # Not every CLI reports a write that it refused.
         if unwritten := self.gate.unwritten():
-            text = f"{self.name} set out to write {listed(unwritten)}, but that was refused or failed."
+            text = f"{self.name} set out to write {format_names(unwritten)}, but that was refused or failed."
             self.transcript.tally.note("write", text, failed=True)
             result.risks = [*result.risks, text]
         for command in dict.fromkeys(self.refused_commands):

@@ -29,9 +29,9 @@ from harness.backends.clis.settings import (
 )
 from harness.core.agents import TaskEnvelope
 from harness.core.errors import HarnessError, UsageLimit
+from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult
-from harness.core.site import Site
 from harness.providers.connection import LONGEST_WAIT, reset_time
 from harness.settings.inputs import Inputs
 
@@ -125,7 +125,7 @@ def _free_port() -> str:
         return str(server.getsockname()[1])
 
 
-def _site(invocation: Invocation) -> Site:
+def _site(invocation: Invocation) -> ProcessSpec:
     """Return the site in which it can write its state.
 
     Its settings have a folder of their own, which stays read-only.

@@ -10,7 +10,7 @@ from pydantic import ConfigDict
 
 from harness.core.agents import TaskEnvelope
 from harness.core.errors import HarnessError
-from harness.core.model import Described
+from harness.core.model import DocumentedModel
 from harness.core.protocols import Parent
 from harness.loop.conversation import Conversation, Window
 from harness.loop.output import Output
@@ -77,7 +77,7 @@ class ToolContext:
         return self.root / path.relative_to(checkout)
 
 
-class Action(Described):
+class Action(DocumentedModel):
     """A call of a built-in tool. It raises `HarnessError` with what the model should hear."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)

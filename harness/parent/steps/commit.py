@@ -4,7 +4,7 @@ from harness.core.errors import HookRejected
 from harness.core.events import AttemptFailed, Committed, Notice, StepStarted
 from harness.core.patterns import matches
 from harness.core.threads import in_thread
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
 from harness.landing.candidates import stale_keys
 from harness.landing.ladder import RegenerationFailed, markers_kept, one_sided, regenerated
@@ -100,7 +100,7 @@ async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, b
     if not keys:
         return True
     if wanted := keys - set(task_worktree.holder.held):
-        run.record(task, StepStarted(step="waiting", detail=f"for the lease on {listed(wanted)}"))
+        run.record(task, StepStarted(step="waiting", detail=f"for the lease on {format_names(wanted)}"))
     gave_way = await run.leases.take(task_worktree.holder, keys)
     onto = await task_worktree.start_point()
     stale = await in_thread(stale_keys, run.repo, run.settings, base, tree, onto.commit)
@@ -126,7 +126,9 @@ async def _objection(
 ) -> AttemptFailed | None:
     artifacts = task.attempt.result.artifacts if task.attempt.result else []
     if missing := missing_artifacts(artifacts, files, worktree.path):
-        run.emit(Notice(text=f"The writer of {task.id!r} names {listed(missing)}, which its diff lacks."))
+        run.emit(
+            Notice(text=f"The writer of {task.id!r} names {format_names(missing)}, which its diff lacks.")
+        )
     if task.spec.writes and (outside := [path for path in files if not matches(task.spec.writes, path)]):
         return feedback.out_of_scope(outside, task.spec.writes)
     git, checkouts = run.repo.git, [run.repo.root, run.repo.common]

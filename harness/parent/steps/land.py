@@ -7,7 +7,7 @@ from harness.core.events import AttemptFailed, ConflictRungReached, StepStarted,
 from harness.core.landing import AlreadyMerged, Conflict, HasMarkers, Stale
 from harness.core.tasks import State
 from harness.core.threads import in_thread
-from harness.core.wording import listed
+from harness.core.wording import format_names
 from harness.journal.landings import standing_landings
 from harness.journal.task_state import TaskState
 from harness.landing.blame import find_clashing_landing
@@ -44,7 +44,9 @@ async def land(
     if policy.pr:
         return await propose(run, task)
     if below := [run.state.label(name) for name in task.builds_on if run.task(name).unlanded]:
-        return await _ready(run, task, f"it builds on {listed(below)}, which has not landed", "Land that")
+        return await _ready(
+            run, task, f"it builds on {format_names(below)}, which has not landed", "Land that"
+        )
     run.record(task, StepStarted(step="queued"))
     await run.landing_order.turn(task.name)
     await run.lander.land(task, entry_of(run, task), provided=undisturbed)
@@ -179,7 +181,7 @@ async def dry_run(run: Run) -> None:
         if task.state.ended:
             continue
         if lost := [run.state.label(name) for name in task.after if not run.task(name).state.succeeded]:
-            run.record(task, TaskEnded(state=State.BLOCKED, reason=f"it builds on {listed(lost)}"))
+            run.record(task, TaskEnded(state=State.BLOCKED, reason=f"it builds on {format_names(lost)}"))
         elif not task.files:
             run.record(task, TaskEnded(state=State.EMPTY, reason="it has no changes"))
         else:

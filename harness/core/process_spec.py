@@ -6,7 +6,7 @@ from harness.core.model import Model
 
 
 class Sandbox(Model):
-    """A child can read everything, and write only a private temporary folder, package caches and these."""
+    """What a child may do. It reads all, and writes only temporary files, caches and these."""
 
     writable: list[Path] = []
     protected: list[Path] = []
@@ -20,8 +20,8 @@ class Sandbox(Model):
     files, variables and sockets of keys and logins, and cannot write the package caches."""
 
 
-class Site(Model):
-    """A worktree as a child process meets it."""
+class ProcessSpec(Model):
+    """How a child process runs: its folder, variables and sandbox. An envelope holds one as its `site`."""
 
     path: Path
     git_dir: Path | None = None
