@@ -218,6 +218,8 @@ def _pip(
         wanted.append(f"-e '.[{','.join(extras)}]'" if extras else "-e .")
     elif folder.table(PYPROJECT, "project").get("dependencies"):
         before.append(DEPENDENCIES)
+    if len(groups) > 1:  # Beside a group for tests, `dev` only adds tools that may not install here.
+        groups = [name for name in groups if name != "dev"]
     if groups:
         before.append(f"{PIP} 'pip>=25.1'")  # The first with --group.
         wanted += [f"--group {name}" for name in groups]
