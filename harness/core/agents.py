@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.core.conversation import Message
+from harness.core.landing import ChosenOrder
 from harness.core.model import DocumentedModel, Model
 from harness.core.patterns import matches
 from harness.core.process_spec import ProcessSpec
@@ -48,6 +49,9 @@ class Sides(Model):
     """What had landed."""
     intent: str
     """What the landed change was for."""
+    finer: list[str] = []
+    """The paths that the finer merge combined."""
+    orders: list[ChosenOrder] = []
 
 
 class Instruction(Model):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from harness.core.agents import Sides
-from harness.core.landing import Outcome, QueueEntry
+from harness.core.landing import MergeResult, Outcome, QueueEntry
 from harness.core.model import Model
 from harness.core.options import Options, Policy
 from harness.core.results import AgentResult, AgentRole, CheckResult, Review, Usage
@@ -219,6 +219,13 @@ class ConflictRungReached(Event):
     stored_as = "Combined"
     rung: Rung
     paths: list[str]
+    orders: list[str] = []
+    """The lines, as `path:first-last`, where the finer merge chose an order that may matter."""
+
+    @classmethod
+    def from_merge(cls, merge: MergeResult) -> Self:
+        paths = merge.conflicts or merge.finer or merge.by_rule
+        return cls(rung=merge.rung, paths=paths, orders=[order.place for order in merge.orders])
 
 
 class LeaseChanged(Event):

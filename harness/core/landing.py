@@ -43,6 +43,11 @@ class ChosenOrder:
     last_line: int
     text: str
 
+    @property
+    def place(self) -> str:
+        lines = f"{self.first_line}-{self.last_line}" if self.last_line > self.first_line else self.first_line
+        return f"{self.path}:{lines}"
+
 
 @dataclass(frozen=True)
 class MergeResult:

@@ -19,6 +19,8 @@ class TaskReport(Model):
     checks: list[CheckResult] = []
     """The latest checks."""
     rung: Rung | None = None
+    orders: list[str] = []
+    """The lines, as `path:first-last`, where the finer merge chose an order that may matter."""
     pull_request: str | None = None
     usage: Usage = Usage()
 

@@ -103,6 +103,7 @@ class TaskState:
     reviews: list[Review] = field(default_factory=list)
     rung: Rung | None = None
     combined: list[str] = field(default_factory=list)
+    orders: list[str] = field(default_factory=list)
     pull_request: str | None = None
     landings: list[events.Landed] = field(default_factory=list)
     """Those that were not undone. A branch from elsewhere may land many times."""
@@ -276,7 +277,7 @@ class TaskState:
                 self.as_given &= event.cause != "message"
                 self._hear(event.mail)
             case events.ConflictRungReached():
-                self.rung, self.combined = event.rung, event.paths
+                self.rung, self.combined, self.orders = event.rung, event.paths, event.orders
             case events.LeaseChanged(status="released"):
                 self.leases.pop(event.key, None)
             case events.LeaseChanged():
@@ -326,6 +327,7 @@ class TaskState:
             return
         if self.foreign and source.branch not in self.own_branches:  # What was done on a copy is set aside.
             self.result = self.conflict = self.rung = None
+            self.orders = []
             self.regenerate, self.foreign_commit = [], source.commit
         self.branch, self.base, self.pinned = source.branch, source.base, source.pinned
         self.commit, self.files, self.by_writer = source.commit, source.files, source.by_writer

@@ -206,10 +206,19 @@ _CONFLICT = re.compile(
 _MARKER = re.compile(rb"([<|>])\1+ \S.*|==+")
 
 
-def sides_of(repo: Repository, base: str, work: str, tip: str, paths: list[str]) -> Sides:
+def sides_of(repo: Repository, base: str, work: str, tip: str, merge: MergeResult) -> Sides:
+    """Describe the two changes that met in the paths that a writer or the finer merge has to combine."""
+    paths = [*merge.conflicts, *merge.finer]
     intent = "\n\n".join(messages(repo.git, base, tip, paths=paths, limit=10))
     ours, theirs = (patch(repo.git, base, side, paths, SIDE_LIMIT) for side in (work, tip))
-    return Sides(paths=paths, ours=ours, theirs=theirs, intent=_within_limit(intent))
+    return Sides(
+        paths=paths,
+        ours=ours,
+        theirs=theirs,
+        intent=_within_limit(intent),
+        finer=merge.finer,
+        orders=merge.orders,
+    )
 
 
 def _within_limit(text: str) -> str:

@@ -230,11 +230,7 @@ def _checked(batch: Batch, trial: Names) -> events.Checked:
 
 def _combined(candidate: Candidate) -> list[events.Event]:
     merge = candidate.merge
-    return (
-        []
-        if merge.rung == "git"
-        else [events.ConflictRungReached(rung=merge.rung, paths=merge.finer or merge.by_rule)]
-    )
+    return [] if merge.rung == "git" else [events.ConflictRungReached.from_merge(merge)]
 
 
 def _warnings(candidate: Candidate) -> list[events.Event]:

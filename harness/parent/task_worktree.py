@@ -179,11 +179,11 @@ class TaskWorktree:
         """Bring the worktree up to date. It is recorded first, so that a resume can finish it."""
         run, task, result, onto = self._run, self._task, update.merge, update.onto
         await self.open(setup=setup)
-        if met := [*result.conflicts, *result.finer]:
-            sides = await in_thread(sides_of, run.repo, task.base, update.work, onto.commit, met)
+        if result.conflicts or result.finer:
+            sides = await in_thread(sides_of, run.repo, task.base, update.work, onto.commit, result)
             trees, left = [onto.commit, update.work], result.conflicts
             run.record(task, events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
-            run.record(task, events.ConflictRungReached(rung=result.rung, paths=left or result.finer))
+            run.record(task, events.ConflictRungReached.from_merge(result))
         based = events.BaseChanged(
             base=onto.commit,
             stacks_on=self._references(onto),

@@ -21,7 +21,7 @@ _CHANGE = (sections.intent, *_GOAL, sections.files, sections.outputs)
 POLICIES: Mapping[ContextPolicy, tuple[Callable[[Brief], str], ...]] = {
     "full-task": _WHOLE,
     "compressed-research": (*_WHOLE, sections.facts),
-    "diff-only": (*_CHANGE, sections.notes, sections.risks, sections.sides, sections.diff),
+    "diff-only": (*_CHANGE, sections.notes, sections.risks, sections.sides, sections.orders, sections.diff),
     "test-output": (*_CHANGE, sections.commands),
 }
 DEFAULT_POLICY: Mapping[AgentRole, ContextPolicy] = {

@@ -7,6 +7,7 @@ from harness.core.agents import Brief
 from harness.core.results import CheckResult, Fact
 
 PASSED_TAIL = 4000
+ORDER_LIMIT = 2000
 MOST_PATHS = 200
 """Paths in one list. Each part of a large diff repeats the list, so it must not grow with the diff."""
 
@@ -116,6 +117,27 @@ def sides(brief: Brief) -> str:
     ]
     body = "\n\n".join(f"{title}:\n\n{text}" for title, text in parts if text)
     return section("Two changes met in a conflict", "The resolution must keep what each side meant.", body)
+
+
+def orders(brief: Brief) -> str:
+    """Ask the reviewer about the orders that the finer merge chose, or say that there are none."""
+    if not (met := brief.sides) or not met.finer:
+        return ""
+    if not met.orders:
+        lead = "These were merged by syntax, and no order of the two sides' lines in them can matter."
+        return section("No order to check", lead, _paths(met.finer))
+    lead = (
+        "Both sides added lines at each of these places, and a program put one addition before the other."
+        " Request changes if that order breaks either, as when a guard is skipped or a route never reached."
+    )
+    places = (fenced(f"{order.place}\n{_shortened(order.text)}") for order in met.orders)
+    return section("Is the order of these lines right?", lead, "\n\n".join(places))
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= ORDER_LIMIT:
+        return text
+    return f"{text[: ORDER_LIMIT // 2]}\n[the diff has what is left out here]\n{text[-ORDER_LIMIT // 2 :]}"
 
 
 def diff(brief: Brief) -> str:

@@ -120,6 +120,8 @@ def _rung(page: Page, task: TaskState, *, dry_run: bool) -> None:
         page.line("would need: ", how, indent=INDENT)
     elif task.rung != "git" and task.state != State.CONFLICT:
         page.line("combined by: ", how, indent=INDENT)
+    if task.orders and task.state != State.CONFLICT:
+        page.line("check the order of: ", ", ".join(task.orders), indent=INDENT)
 
 
 def _checks(page: Page, task: TaskState) -> None:

@@ -192,7 +192,7 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
     """The tip as it would be afterwards."""
     match outcome := await in_thread(combine, run.repo, run.settings, tip, entry_of(run, task)):
         case Candidate(entry, result):
-            run.record(task, ConflictRungReached(rung=result.rung, paths=result.finer or result.by_rule))
+            run.record(task, ConflictRungReached.from_merge(result))
             run.record(task, TaskEnded(state=State.READY))
             parents = [tip] if entry.pinned else [tip, entry.commit]
             return await in_thread(run.repo.scratch_commit, result.tree, parents)

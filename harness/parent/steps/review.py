@@ -44,12 +44,12 @@ async def tell_user(run: Run, task: TaskState) -> None:
 async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | None:
     """Review what the finer merge made, with both sides in view. Gives the objection, if there is one."""
     assert task.commit
-    tip, tree, paths = wanted.tip, wanted.merge.tree, wanted.merge.finer
+    tip, tree = wanted.tip, wanted.merge.tree
     run.record(task, StepStarted(step="queued", detail="for the review of its merge"))
     commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
     brief = run.brief(task, tip)
     brief.files = list(await in_thread(changes, run.repo.git, tip, tree))
-    brief.sides = await in_thread(sides_of, run.repo, task.base, task.commit, tip, paths)
+    brief.sides = await in_thread(sides_of, run.repo, task.base, task.commit, tip, wanted.merge)
     reviews = await run.panel(task).judge(partial(_reviewer, run, task), brief, commit, hide_history=False)
     run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))
     return feedback.objections(reviews) or None
