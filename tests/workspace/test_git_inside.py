@@ -178,7 +178,7 @@ class TestInASandbox:
         project = KINDS[kind](project)
         script(
             Path(project.git("rev-parse", "--path-format=absolute", "--git-path", "hooks/pre-commit")),
-            "git diff HEAD",
+            "git diff --stat HEAD",
         )
         async with pool_for(project, sandbox="required") as pool:
             worktree = await pool.open(base := project.head, branch="harness/a")
