@@ -166,6 +166,8 @@ def _calls(commands: list[str], start: str, checks: str) -> list[str]:
 
 def _from_hook(hook: Hook, package: str, start: str, checks: str) -> Linter:
     kept = [word for word in hook.arguments if not re.search("fix|^--check$", word)]
+    if start == "ruff check":  # The hook gives it only Python files.
+        kept.append("--extend-exclude=*.toml")
     command = shlex.join([*start.split(), *filter(None, [checks]), *kept, "."])
     alike = package in ("ruff", "black", "isort") and not hook.narrowed
     return Linter(package, command, hook.version, None if alike else "pre-commit runs it in a way of its own")
