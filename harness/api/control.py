@@ -127,6 +127,11 @@ def _tell(journal: Journal, task: TaskState, text: str) -> bool:
 
     def listens() -> bool:
         now = state.tasks[task.name]
+        if now is state.planner and state.planned:
+            raise HarnessError(
+                f"Run {state.id} has its plan already.",
+                f"Send the message to one of its tasks. See them: harness status {state.id}",
+            )
         landing = state.landing and any(part.task_name == task.name for part in state.landing.parts)
         return now.run == task.run and now.state != State.MERGED and not landing
 

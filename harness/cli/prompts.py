@@ -22,7 +22,7 @@ from harness.settings.plans import plan_text, read_plan
 from harness.ui.changes import print_diff
 from harness.ui.page import Page, open_console
 from harness.ui.progress import Progress
-from harness.ui.summary import list_plan
+from harness.ui.summary import list_decisions, list_plan
 from harness.ui.text import counted, one_line, plain
 
 
@@ -116,9 +116,12 @@ def _held(task: TaskState, commit: str) -> bool:
     return task.held and task.commit == commit != task.approved
 
 
-async def edit_plan(progress: Progress, tasks: list[Task]) -> list[Task]:
+async def edit_plan(progress: Progress, planned: events.Planned) -> list[Task]:
     """The tasks to run: none if the user declines."""
+    tasks = planned.tasks
     with progress.paused(), tempfile.TemporaryDirectory() as folder:
+        with Page(open_console(stderr=True)) as page:
+            list_decisions(page, planned.decisions)
         file = Path(folder, "plan.yaml")
         file.write_text(plan_text(tasks), encoding="utf-8")
         answer = await _offer(tasks)
@@ -156,10 +159,14 @@ async def _open_editor(file: Path) -> None:
 
 
 def save_plan(page: Page, state: RunState, repo: Repository) -> None:
-    """Under the first name that is free."""
+    """Save a plan under the first name that is free. Each task's prompt takes the decisions along."""
     assert state.planned
-    notes = plain("\n".join([f"Goal: {state.options.goal}", *state.planned.decisions]))
-    text = "".join(f"# {line}\n" for line in notes.split("\n")) + plan_text(state.planned.tasks)
+    tasks = state.planned.tasks
+    if decisions := "\n".join(state.planned.decisions):
+        ending = f"\n\nDecisions already made:\n{decisions}"
+        tasks = [task.model_copy(update={"prompt": task.prompt + ending}) for task in tasks]
+    goal = plain(f"Goal: {state.options.goal}")
+    text = "".join(f"# {line}\n" for line in goal.split("\n")) + plan_text(tasks)
     names = (Path("plan.yaml" if number == 1 else f"plan-{number}.yaml") for number in count(1))
     file = next(name for name in names if not os.path.lexists(name))
     with file.open("x", encoding="utf-8") as stream:

@@ -85,6 +85,8 @@ class Brief(Model):
     """Those for some of its paths."""
     decisions: list[str] = []
     facts: list[Fact] = []
+    research: list[str] = []
+    """The researchers' own summaries, for the planner. Nothing has checked them."""
     feedback: str = ""
     """What went wrong with the last attempt, or what the user said."""
     commands: list[str] = []
@@ -92,6 +94,10 @@ class Brief(Model):
     checks: list[CheckResult] = []
     locked: list[str] = []
     """Patterns of the paths that take a lease."""
+    merged_by_rule: list[str] = []
+    """Patterns of the paths that a rule merges or makes anew."""
+    finer: bool = False
+    """The finer merge is on, since checks or a reviewer can confirm it."""
     base: str = ""
     files: list[str] = []
     """Every path that the change touches."""

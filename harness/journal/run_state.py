@@ -40,6 +40,8 @@ class RunState:
 
     stages: dict[str, AgentResult] = field(default_factory=dict)
     """The results of the researchers and the planner of a goal."""
+    planner: TaskState | None = None
+    """The task that stands for the planner, once that has ended without a plan."""
     planned: events.Planned | None = None
     landing: events.LandingStarted | None = None
     """A landing that has begun and not ended."""
@@ -57,6 +59,11 @@ class RunState:
         return sum(self.roles.values(), Usage())
 
     @property
+    def planning(self) -> bool:
+        """Whether its goal has yet to become tasks."""
+        return self.options.goal is not None and self.planned is None
+
+    @property
     def facts(self) -> list[Fact]:
         return [fact for result in self.stages.values() for fact in result.facts]
 
@@ -69,8 +76,7 @@ class RunState:
     @property
     def ok(self) -> bool:
         wanted = (State.MERGED, State.ANSWERED, *(() if self.options.lands else (State.READY,)))
-        planning = self.options.goal is not None and self.planned is None
-        return not planning and all(task.state in wanted for task in self.tasks.values())
+        return not self.planning and all(task.state in wanted for task in self.tasks.values())
 
     @property
     def policy(self) -> Policy:
@@ -98,6 +104,8 @@ class RunState:
         if isinstance(event, events.TaskAdded):
             if task is None:
                 self.tasks[name] = TaskState(event)
+                if self.planning:
+                    self.planner = self.tasks[name]
                 return
             if own:  # The tasks stand in the order of this run, not in that of their making.
                 self.tasks[name] = self.tasks.pop(name)
@@ -125,8 +133,14 @@ class RunState:
                 self.planned = event
             case events.TaskAdded(source=events.Source(run=str(earlier))):
                 self.earlier_run = self.earlier_run or earlier
-            case events.Answered(stage=str(stage)) if event.task_name not in self.tasks:
+            case events.Answered(stage=str(stage)) if self.planning:
                 self.stages[stage] = event.result
+            case events.TaskReopened() | events.ReworkRequested() if self.planning:  # It plans anew.
+                self.stages = {
+                    stage: result
+                    for stage, result in self.stages.items()
+                    if result.role is AgentRole.RESEARCHER and result.status == "ok"
+                }
             case events.Spent(role=AgentRole() as role):
                 self.roles[role] = self.roles.get(role, Usage()) + event.usage
             case events.LandingStarted():

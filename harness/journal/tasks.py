@@ -69,6 +69,17 @@ def name_of(journal: Journal, given: str) -> str | None:
     return task_of_branch(journal, given)
 
 
+def helper_name(journal: Journal, given: str) -> str | None:
+    """Return the name of the planner or the researcher that a person means. Those have logs, and no tasks."""
+    run, _, task = given.rpartition("/")
+    rows = journal.query(
+        "SELECT task_name FROM events WHERE kind IN ('Prompted', 'TaskAdded') AND task = ? "
+        "AND ? IN ('', run) ORDER BY seq DESC LIMIT 1",
+        *(task, run),
+    )
+    return next((name for (name,) in rows if name and not name_of(journal, name)), None)
+
+
 def task_of_branch(journal: Journal, branch: str) -> str | None:
     """Return the name of the task for which the harness made a branch."""
     rows = journal.query(

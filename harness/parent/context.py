@@ -108,6 +108,10 @@ class Run:
             explicit_fields=frozenset(policy.insists),
         )
 
+    def may_merge_finely(self, task: TaskState) -> bool:
+        """Whether checks or a reviewer could confirm a finer merge of a task's work."""
+        return bool(self.checker.commands(*task.spec.checks)) or not task.policy.no_review
+
     def brief(self, task: TaskState, base: str) -> Brief:
         """Return what holds for every agent of a task."""
         planned = self.state.planned.decisions if self.state.planned else []
@@ -121,6 +125,8 @@ class Run:
             facts=self.state.facts,
             commands=self.checker.commands(*task.spec.checks),
             locked=self.settings.locked,
+            merged_by_rule=[pattern for pattern, rule in self.settings.shared.items() if rule != "lock"],
+            finer=self.may_merge_finely(task),
         )
 
 

@@ -1,69 +1,157 @@
-"""From a goal to tasks: researchers look, the planner proposes, and the parent validates."""
+"""From a goal to tasks: researchers look, the planner proposes, and the parent validates.
+
+The planner becomes a task of the run, `plan`, only when it ends without a plan. So a person can answer it
+as they would answer any task.
+"""
 
 import json
 from collections.abc import Awaitable, Callable
 
-from harness.core.errors import HarnessError
-from harness.core.events import Answered, Notice, Planned
+from harness.core import events
+from harness.core.agents import Brief
+from harness.core.errors import HarnessError, UsageLimit
 from harness.core.results import AgentResult, AgentRole
-from harness.core.tasks import Task
+from harness.core.tasks import State, Task
 from harness.core.threads import gather_or_cancel
+from harness.journal.task_state import TaskState
+from harness.parent import feedback
 from harness.parent.agents import run_read_only
 from harness.parent.context import Run
+from harness.parent.request import new_tasks
 from harness.settings.plans import from_planner
 
+PLANNER = "plan"
 ANGLES = (
     "Find the code that this goal has to change, and what calls it.",
     "Find the tests that cover this goal, and the conventions that new code here follows.",
 )
 
-EditPlan = Callable[[list[Task]], Awaitable[list[Task]]]
+EditPlan = Callable[[events.Planned], Awaitable[list[Task]]]
 """Shows a plan to the user, and gives the tasks to run: none if they decline."""
 
 
 class NoPlan(HarnessError):
-    pass
+    """The planner has ended without a plan."""
+
+    def __init__(self, reason: str, state: State = State.FAILED) -> None:
+        super().__init__(reason)
+        self.ending = events.TaskEnded(state=state, reason=reason)
 
 
-async def plan(run: Run, goal: str, edit: EditPlan | None) -> Planned:
-    run.emit(Notice(text=f"{len(ANGLES)} researchers are reading the repository.", warning=False))
-    questions = [
-        Task(id=f"research-{n}", prompt=f"{angle}\n\nThe goal: {goal}") for n, angle in enumerate(ANGLES, 1)
-    ]
-    for result in await gather_or_cancel(
-        _once(run, task.id, AgentRole.RESEARCHER, task) for task in questions
-    ):
-        if result.status != "ok":
-            run.emit(Notice(text=f"A researcher did not finish: {result.summary}"))
-    run.emit(Notice(text="The planner is splitting the goal into tasks.", warning=False))
-    task = Task(id="plan", prompt=goal)
-    feedback = ""
-    for stage in ("plan", "replan"):
-        result = await _once(run, stage, AgentRole.PLANNER, task, feedback)
+async def plan(run: Run, goal: str, edit: EditPlan | None) -> None:
+    """Record the goal's tasks, or why there are none."""
+    planner = run.state.planner
+    question = planner.reason if planner and planner.state == State.BLOCKED else None
+    if planner:
+        run.record(planner, events.TaskReopened(), events.StepStarted(step="reading", detail="planner"))
+    try:
+        while run.state.planned is None:
+            if planner and planner.mail:  # Also what comes while it plans.
+                _hand_over_mail(run, planner, question)
+                question = None
+            try:
+                planned = await _propose(run, goal)
+            except NoPlan as error:
+                if not (planner and planner.mail):
+                    raise
+                question = error.message
+                continue
+            if edit:
+                planned.tasks = await edit(planned)
+            _adopt(run, planned)
+    except NoPlan as error:
+        _end_planner(run, goal, error.ending)
+    except UsageLimit as error:
+        run.emit(events.Notice(text=f"Planning stopped: {error}\nThen run: harness resume {run.state.id}"))
+    finally:
+        if planner and not planner.state.ended:
+            run.record(planner, events.TaskEnded(state=State.STOPPED, reason="it was stopped"))
+
+
+def _hand_over_mail(run: Run, planner: TaskState, question: str | None) -> None:
+    """Add the person's messages, and the question that they answer, to all that was said before."""
+    said = [planner.attempt.feedback, question, *map(feedback.told, planner.mail)]
+    run.record(
+        planner,
+        events.ReworkRequested(
+            feedback="\n".join(filter(None, said)),
+            cause="message",
+            reason="a message from the user",
+            mail=len(planner.mail),
+        ),
+    )
+
+
+def _adopt(run: Run, planned: events.Planned) -> None:
+    """Record a plan with its tasks, unless the planner has a message that it has not read."""
+    planner, specs = run.state.planner, [] if run.options.plan_only else planned.tasks
+    ended = [events.TaskEnded(state=State.ANSWERED).of(planner.name)] if planner else []
+    run.recorder.emit(
+        *ended,
+        planned,
+        *new_tasks(run.state.id, specs, run.state.policy),
+        provided=lambda: not (planner and planner.mail),
+    )
+
+
+def _end_planner(run: Run, goal: str, ending: events.TaskEnded) -> None:
+    (added,) = new_tasks(run.state.id, [Task(id=PLANNER, prompt=goal)], run.state.policy)
+    first = [] if run.state.planner else [added, events.StepStarted(step="reading", detail="planner")]
+    run.recorder.emit(*(event.of(f"{run.state.id}/{PLANNER}") for event in (*first, ending)))
+
+
+async def _propose(run: Run, goal: str) -> events.Planned:
+    """Have the planner make a plan. One that is not valid goes back once."""
+    research = await _research(run, goal)
+    planner = run.state.planner
+    brief = run.brief(run.helper_task(Task(id=PLANNER, prompt=goal)), run.state.base)
+    brief.research = research
+    brief.decisions = [planner.attempt.feedback] if planner and planner.heard else []
+    text = f"The planner is splitting the goal into tasks. See it: harness log {run.state.id}/{PLANNER}"
+    run.emit(events.Notice(text=text, warning=False))
+    for attempt, stage in enumerate(("plan", "replan"), 1 + len(planner.heard if planner else [])):
+        result = await _once(run, stage, AgentRole.PLANNER, brief, attempt)
+        if result.status == "blocked":
+            raise NoPlan(f"the planner needs an answer: {result.summary}", State.BLOCKED)
         if result.status != "ok":
             raise NoPlan(f"the planner gave no plan: {result.summary}")
         try:
             tasks, warnings = from_planner(result.tasks)
+            if planner and any(task.id == PLANNER for task in tasks):
+                raise HarnessError(f"The id {PLANNER!r} is the planner's own.", "Choose another.")
             break
         except HarnessError as error:
             refusal = error
-            feedback = f"Your plan was refused. {error}\n\nIt was: {json.dumps(result.tasks)}"
+            brief.feedback = f"Your plan was refused. {error}\n\nIt was: {json.dumps(result.tasks)}"
     else:
         raise NoPlan(f"the planner's plan is not valid: {refusal}")
     for warning in warnings:
-        run.emit(Notice(text=warning))
-    return Planned(
-        tasks=await edit(tasks) if edit else tasks, decisions=[result.summary] if result.summary else []
+        run.emit(events.Notice(text=warning))
+    return events.Planned(tasks=tasks, decisions=[*brief.decisions, *filter(None, [result.summary])])
+
+
+async def _research(run: Run, goal: str) -> list[str]:
+    """Have the researchers read the repository, and return their summaries."""
+    tasks = [
+        Task(id=f"research-{n}", prompt=f"{angle}\n\nThe goal: {goal}") for n, angle in enumerate(ANGLES, 1)
+    ]
+    if any(task.id not in run.state.stages for task in tasks):
+        run.emit(events.Notice(text=f"{len(tasks)} researchers are reading the repository.", warning=False))
+    results = await gather_or_cancel(
+        _once(run, task.id, AgentRole.RESEARCHER, run.brief(run.helper_task(task), run.state.base))
+        for task in tasks
     )
+    for result in results:
+        if result.status != "ok":
+            run.emit(events.Notice(text=f"A researcher did not finish: {result.summary}"))
+    return [result.summary for result in results if result.status == "ok" and result.summary.strip()]
 
 
-async def _once(run: Run, stage: str, role: AgentRole, task: Task, feedback: str = "") -> AgentResult:
-    """A result that the journal has is not paid for again."""
+async def _once(run: Run, stage: str, role: AgentRole, brief: Brief, attempt: int = 1) -> AgentResult:
+    """Run one agent. A result that the journal has is not paid for again."""
     if stage not in run.state.stages:
-        helper = run.helper_task(task)
-        helper.attempts = 2 if feedback else 1
-        brief = run.brief(helper, run.state.base)
-        brief.feedback = feedback
+        helper = run.helper_task(brief.task)
+        helper.attempts = attempt
         result = await run_read_only(run, helper, role, run.catalog.get(role.value), brief, run.state.base)
-        run.record(helper, Answered(stage=stage, result=result))
+        run.record(helper, events.Answered(stage=stage, result=result))
     return run.state.stages[stage]

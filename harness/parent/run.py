@@ -13,11 +13,11 @@ from typing import Protocol
 
 from harness.backends.registry import Backends
 from harness.core import events
-from harness.core.errors import HarnessError, KeyRefused, UsageLimit
+from harness.core.errors import HarnessError, KeyRefused
 from harness.core.options import BACKEND_FLAGS
 from harness.core.protocols import Backend, Emit
 from harness.core.results import AgentRole, CheckResult
-from harness.core.tasks import State, Task
+from harness.core.tasks import Task
 from harness.core.threads import end_all, in_thread, uncancellable
 from harness.journal.landings import unfinished_landings
 from harness.journal.recorder import Recorder
@@ -31,8 +31,8 @@ from harness.locks.leases import Leases
 from harness.locks.places import Places
 from harness.parent.context import Run, conversations_of
 from harness.parent.overlap import OverlapWatcher
-from harness.parent.plan import EditPlan, NoPlan, plan
-from harness.parent.request import RunRequest, depth, new_tasks
+from harness.parent.plan import PLANNER, EditPlan, plan
+from harness.parent.request import RunRequest, depth
 from harness.parent.scheduler import POLL_SECONDS, Scheduler, goes_on
 from harness.parent.steps.land import dry_run
 from harness.parent.steps.pull_request import refuse_unusable
@@ -150,7 +150,7 @@ def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, str | 
     tasks = [TaskState(event) for event in request.events if isinstance(event, events.TaskAdded)]
     tasks += [task for task in run.state.tasks.values() if goes_on(run, task, request.messages_only)]
     if run.options.goal and run.state.planned is None:
-        tasks.append(run.helper_task(Task(id="plan", prompt=run.options.goal)))
+        tasks.append(run.helper_task(Task(id=PLANNER, prompt=run.options.goal)))
     needed = {agent for task in tasks for agent in _agents_of(run, task, told=task.name in told)}
     for backend, model in needed:
         if not backend:
@@ -224,6 +224,7 @@ async def _work(run: Run, request: RunRequest, edit: EditPlan | None) -> None:
     try:
         if run.options.goal and run.state.planned is None:
             await _plan(run, run.options.goal, edit)
+            request.messages_only = False  # An answer to the planner starts all that it then plans.
         if run.options.dry_run:
             await dry_run(run)
         elif not run.options.goal or run.state.planned:
@@ -243,16 +244,7 @@ async def _plan(run: Run, goal: str, edit: EditPlan | None) -> None:
             if any(isinstance(event, events.StopAsked) for event in run.recorder.poll()):
                 return
             await asyncio.wait([planning], timeout=POLL_SECONDS)
-        planned = planning.result()
-    except NoPlan as error:
-        (added,) = new_tasks(run.state.id, [Task(id="plan", prompt=goal)], run.state.policy)
-        ended = events.TaskEnded(state=State.FAILED, reason=error.message)
-        run.recorder.emit(added, ended.of(f"{run.state.id}/plan"))
-    except UsageLimit as error:
-        run.emit(events.Notice(text=f"Planning stopped: {error}\nThen run: harness resume {run.state.id}"))
-    else:
-        specs = [] if run.options.plan_only else planned.tasks
-        run.recorder.emit(planned, *new_tasks(run.state.id, specs, run.state.policy))
+        planning.result()
     finally:
         await end_all([planning])
 

@@ -256,12 +256,8 @@ class TaskWorktree:
             path: change.old for path, change in own.items() if lease_key(settings.locked, path) in stale
         }
         kept = edit_tree(repo.git, work, aside)
-        confirmable = (
-            bool(self._run.checker.commands(*self._task.spec.checks)) or not self._task.policy.no_review
-        )
-        result = merge_with_rules(
-            repo, settings, onto.commit, kept, base, pinned=True, finer=finer and confirmable
-        )
+        finer = finer and self._run.may_merge_finely(self._task)
+        result = merge_with_rules(repo, settings, onto.commit, kept, base, pinned=True, finer=finer)
         return Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
 
 

@@ -46,6 +46,22 @@ def role_rules(role: AgentRole, brief: Brief) -> str:
                 "changed meanwhile: look at it again, and redo your change on what is there now."
             )
             parts.append(quoted(brief.locked))
-    elif role is AgentRole.PLANNER and brief.locked:
-        parts += ["Tasks take turns on these locked paths, so give them to few tasks.", quoted(brief.locked)]
+    elif role is AgentRole.PLANNER:
+        parts += _what_merges(brief)
     return section(f"Your part as the {role}", "", "\n\n".join(parts))
+
+
+def _what_merges(brief: Brief) -> list[str]:
+    """Tell a planner which files tasks can share."""
+    text = "Tasks that run at once may change one file: edits to different lines merge by themselves."
+    if brief.finer:
+        text += (
+            " So do independent additions at one place, such as functions, imports, keys, list entries and "
+            "sections, in the common programming languages, JSON, TOML, YAML, Markdown and reST."
+        )
+    parts = [f"{text} Any other overlap goes back to a writer, so give it to one task or use `after`."]
+    if brief.merged_by_rule:
+        parts += ["A rule merges these paths, so all tasks may add to them.", quoted(brief.merged_by_rule)]
+    if brief.locked:
+        parts += ["Tasks take turns on these locked paths, so give them to few tasks.", quoted(brief.locked)]
+    return parts

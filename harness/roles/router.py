@@ -20,7 +20,7 @@ _WHOLE = (sections.task, *_GOAL, sections.commands, sections.sides)
 _CHANGE = (sections.intent, *_GOAL, sections.files, sections.outputs)
 POLICIES: Mapping[ContextPolicy, tuple[Callable[[Brief], str], ...]] = {
     "full-task": _WHOLE,
-    "compressed-research": (*_WHOLE, sections.facts),
+    "compressed-research": (*_WHOLE, sections.facts, sections.research),
     "diff-only": (*_CHANGE, sections.notes, sections.risks, sections.sides, sections.orders, sections.diff),
     "test-output": (*_CHANGE, sections.commands),
 }
@@ -49,6 +49,8 @@ def route(
     if role is AgentRole.REVIEWER:
         # No file can open a reviewer to the writer's side of the story.
         policy, brief = "diff-only", brief.model_copy(update={"feedback": ""})
+    if role is not AgentRole.PLANNER:  # A planner's children inherit its brief.
+        brief = brief.model_copy(update={"research": []})
     brief, unseen = _with_local_instructions(role, brief)
     parts = [*(part(brief) for part in POLICIES[policy]), role_rules(role, brief)]
     return TaskEnvelope(

@@ -67,6 +67,11 @@ def facts(brief: Brief) -> str:
     return section("Verified facts", lead, quoted(verified(brief.facts)))
 
 
+def research(brief: Brief) -> str:
+    lead = "These summaries are unverified. Check what your plan rests on."
+    return section("What the researchers report", lead, quoted(["\n\n".join(brief.research)]))
+
+
 def commands(brief: Brief) -> str:
     return section(
         "Checks", "The work must pass these, run at the repository's root.", quoted(brief.commands)

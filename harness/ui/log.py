@@ -1,10 +1,12 @@
 """A task's events as its log."""
 
+import textwrap
 import time
 
 from rich.console import Console
 
 from harness.core import events
+from harness.core.wording import format_names
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.ui.page import Page, open_console, quoted_lines
@@ -12,17 +14,33 @@ from harness.ui.status_text import word
 
 INDENT = 9
 EVENTS_AT_ONCE = 20
+SHORT_WIDTH = 100
 
 
-def log_events(journal: Journal, name: str, after: int = 0) -> int:
+def log_events(journal: Journal, name: str, after: int = 0, *, short: bool = False) -> int:
     """Print a task's events, a few at a time, and return the number of the last."""
     console = open_console()
     while found := journal.transcript(name, after, limit=EVENTS_AT_ONCE):
         for _, event in found:
-            if worded := entry(event):
+            if worded := _short_entry(event) if short else entry(event):
                 _print_entry(console, event.time, *worded)
         after = found[-1][0]
     return after
+
+
+def _short_entry(event: events.Event) -> tuple[str, str] | None:
+    """Return a step as one line: its heading and the start of its text. What agents said is left out."""
+    if event.transcript or not (worded := entry(event)):
+        return None
+    heading, body = worded
+    if isinstance(event, events.Checked):
+        body = ", ".join(check.command for check in event.checks)
+    elif isinstance(event, events.Committed):
+        body = format_names(event.files)
+    elif isinstance(event, events.AttemptFailed):
+        body = ""
+    line = f"{heading}: {body}" if body.strip() else heading
+    return textwrap.shorten(line[: 10 * SHORT_WIDTH], SHORT_WIDTH, placeholder="..."), ""
 
 
 def _print_entry(console: Console, when: float, heading: str, body: str) -> None:
@@ -61,7 +79,12 @@ def entry(event: events.Event) -> tuple[str, str] | None:
         case events.ToolReturned():
             return f"{event.name} {'fails' if event.failed else 'returns'}", event.text
         case events.Answered(result=result):
-            return f"{result.role or 'the agent'} ends {result.status}", result.summary
+            lines = [
+                result.summary,
+                *(f"{fact.place}: {fact.claim}" for fact in result.facts if fact.verified),
+            ]
+            lines += [f"task {task.get('id', '')}: {task.get('prompt', '')}" for task in result.tasks]
+            return f"{result.role or 'the agent'} ends {result.status}", "\n".join(lines)
         case events.Committed():
             return f"committed {event.commit[:8]}", "\n".join(event.files)
         case events.Checked() if event.checks:

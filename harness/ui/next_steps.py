@@ -30,8 +30,8 @@ class NextSteps:
         """Return a task's steps. A stopped one has none of its own: its whole run is resumed."""
         if self.state.options.dry_run or (task.pull_request and task.state == State.READY):
             return []
-        if self.state.options.goal and not self.state.planned:
-            return [NextStep("Try again with a clearer goal", 'harness run --goal "..."', main=True)]
+        if task is self.state.planner and task.state == State.FAILED:
+            return [NextStep("Tell the planner more", _send(task), main=True)]
         match task.state:
             case State.READY:
                 return self._ready(task)

@@ -35,6 +35,10 @@ def print_summary(state: RunState, repo: Repository | None = None, seen: Collect
             _task(page, next_steps, task, names)
         if state.options.plan_only and state.planned:
             list_plan(page, state.planned.tasks)
+        if state.planned:
+            page.gap()
+            list_decisions(page, state.planned.decisions)
+            page.command("See how it was planned", f"harness log {state.id}/plan")
         page.gap()
         _totals(page, state)
         for warning in state.warnings:
@@ -185,6 +189,12 @@ def _next(page: Page, next_steps: NextSteps) -> None:
             page.command("The work so far is kept. Go on with it", f"harness resume {run}")
     elif 1 < len(ready) <= 20 and state.options.no_merge:
         page.command("Land them all", next_steps.merge(*ready))
+
+
+def list_decisions(page: Page, decisions: Sequence[str]) -> None:
+    if decisions:
+        page.line(("The planner's decisions, which every task is sent:", "bold"))
+        page.quote("\n".join(decisions), indent=INDENT)
 
 
 def list_plan(page: Page, tasks: Sequence[Task]) -> None:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.forking import forked  # noqa: F401
 from tests.scripted_agent import call
 from tests.scripted_model import APPROVE, DONE, ScriptedAgents
 
@@ -57,7 +58,7 @@ def test_fixing_the_failing_login_test_goes_through_all_five_roles(project, crew
         return {word.strip() for word in words.split(" ") if word in text}
 
     assert sent("researcher") == {"HOUSE-RULE"}
-    assert sent("planner") == {"HOUSE-RULE", "TRUE-FACT"}
+    assert sent("planner") == {"HOUSE-RULE", "TRUE-FACT", "RESEARCH-SUMMARY"}
     assert sent("implementer") == {"HOUSE-RULE", "TRUE-FACT", "DECISION", "CRITERION", "DIAGNOSIS"}
     assert sent("tester") == {"HOUSE-RULE", "DECISION", "CRITERION", "LOG-77"}
     assert sent("reviewer") == {"HOUSE-RULE", "DECISION", "CRITERION", "RISK"}
@@ -87,6 +88,59 @@ def test_an_invalid_plan_goes_back_once_with_the_reason(crew, mended, states):
     assert crew.run(goal="A goal").states == states
     first, again = crew.prompts("plan", "planner")
     assert "ghost" in again and "ghost" not in first
+
+
+PLAN = answer(summary="DECISION", tasks=[{"id": "x", "prompt": "Do x"}])
+
+
+def test_a_planners_questions_are_answered_with_send_and_the_research_is_not_paid_again(project, crew):
+    asks = [answer(status="blocked", summary=question) for question in ("WHICH-STORE?", "WHICH-PORT?")]
+    planner = f'case "$HARNESS_ATTEMPT" in 1) {asks[0]};; 2) {asks[1]};; *) {PLAN};; esac'
+    crew.hire(roles={"planner": planner, "researcher": answer(summary="NO-TEST-COVERS-IT")})
+    shown = project.harness("run", "--goal", "A goal", status=1).stdout
+    assert "blocked" in shown and "WHICH-STORE?" in shown and '/plan "..."' in shown
+    project.harness("resume", status=1)
+    (asked,) = project.json("send", "plan", "POSTGRES", status=1)["tasks"]
+    assert asked["state"] == "blocked" and "WHICH-PORT?" in asked["reason"]
+
+    report = project.json("send", "plan", "5432")
+    assert {task["id"]: task["state"] for task in report["tasks"]} == {"plan": "answered", "x": "merged"}
+    assert len(crew.prompts("research-1", "researcher")) == 1 and len(crew.prompts("plan", "planner")) == 3
+    for prompt in (crew.prompts("plan", "planner")[-1], *crew.prompts("x")):
+        assert all(word in prompt for word in ("WHICH-STORE?", "POSTGRES", "WHICH-PORT?", "5432"))
+    assert "has its plan already" in project.harness("send", "plan", "More", status=2).stderr
+    assert not crew.prompts("plan")
+
+
+def test_a_message_that_comes_while_the_planner_works_is_planned_for(project, crew):
+    early = answer(tasks=[{"id": "early", "prompt": "Do it"}])
+    second = f"signal planning; await go; {early}"
+    planner = f'case "$HARNESS_ATTEMPT" in 1) exit 1;; 2) {second};; *) {PLAN};; esac'
+    crew.hire(roles={"planner": planner})
+    project.harness("run", "--goal", "A goal", status=1)
+    sending = project.start("send", "plan", "Try again", "--json")
+    crew.wait("planning")
+    project.harness("send", "plan", "SECOND-THOUGHT")
+    crew.signal("go")
+    assert [task["id"] for task in json.loads(sending.communicate()[0])["tasks"]] == ["plan", "x"]
+    assert "SECOND-THOUGHT" in crew.prompts("plan", "planner")[-1]
+
+
+def test_the_planners_log_the_researchers_logs_and_the_decisions_can_be_read(project, crew):
+    crew.hire(roles={"planner": PLAN, "researcher": answer(summary="NO-TEST-COVERS-IT")})
+    run = project.json("run", "--goal", "A goal")["run"]
+    assert "DECISION" in project.harness("status").stdout
+    assert "NO-TEST-COVERS-IT" in project.harness("log", f"{run}/research-2", "--follow").stdout
+    log = project.harness("log", "plan").stdout
+    assert "unverified" in log and "NO-TEST-COVERS-IT" in log and "task x: Do x" in log
+    project.harness("log", "research-3", status=2)
+
+
+def test_a_saved_plan_keeps_the_decisions_for_its_writers(project, crew):
+    crew.hire(roles={"planner": PLAN})
+    project.harness("run", "--goal", "A goal", "--plan-only")
+    project.harness("run", "--plan", "plan.yaml")
+    assert "DECISION" in crew.prompts("x")[0]
 
 
 def test_questions_are_answered_at_once_and_nothing_is_written(project, crew):

@@ -9,27 +9,42 @@ from harness.cli import options
 def command(
     task: options.Task,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the task ends.")] = False,
+    short: Annotated[bool, Option("--short", help="One line for each step.")] = False,
 ) -> None:
     """Show a task's steps, and what its agents were sent and said.
 
+    A goal's planner is `plan`, and its researchers are `research-1` and `research-2`.
+
     \b
-    Example:
+    Examples:
       harness log api --follow
+      harness log api --short
     """
     from harness.cli.lookup import POLL_SECONDS, look_up, open_journal
     from harness.cli.output import reader_left
     from harness.journal.runs import catch_up, is_live, observe_run
+    from harness.journal.tasks import helper_name
     from harness.ui.log import log_events, log_standing
 
     with open_journal() as (_, journal):
-        run, found = look_up(journal, task)
-        seq = log_events(journal, found.name)
-        while follow and not found.state.ended and not reader_left():
+        if name := helper_name(journal, task):
+            run = observe_run(journal, name.partition("/")[0])
+        else:
+            run, found = look_up(journal, task)
+            name = found.name
+
+        def has_ended() -> bool:
+            if name in run.tasks:
+                return run.tasks[name].state.ended
+            return run.planned is not None or not run.live
+
+        seq = log_events(journal, name, short=short)
+        while follow and not has_ended() and not reader_left():
             time.sleep(POLL_SECONDS)
             if is_live(journal, run.id):
                 catch_up(journal, run)
             else:
                 run = observe_run(journal, run.id)
-            found = run.tasks[found.name]
-            seq = log_events(journal, found.name, after=seq)
-        log_standing(found)
+            seq = log_events(journal, name, after=seq, short=short)
+        if name in run.tasks:
+            log_standing(run.tasks[name])
