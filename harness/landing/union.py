@@ -44,6 +44,8 @@ def _merge(base: Block, ours: Block, theirs: Block) -> Block:
     # A new entry that came after the other side's new heading would fall under it.
     kept = dict(sorted(kept.items(), key=lambda child: -min(child[1].depth, ENTRY)))
     kept = _newest_first(kept, old, left, right)
+    if _descends(left) and _descends(right) and not _descends(kept):
+        raise Conflict("the releases would be out of order")
     text = pick_words(base.text, ours.text, theirs.text)
     return replace(ours, text=text, children=_spaced(kept, old, left, right))
 
@@ -57,6 +59,11 @@ def _newest_first(kept: Siblings, base: Siblings, *sides: Siblings) -> Siblings:
         return kept
     moved = dict(zip(new, sorted(new, key=versions.__getitem__, reverse=True), strict=True))
     return {key: kept[key] for key in (moved.get(place, place) for place in kept)}
+
+
+def _descends(siblings: Siblings) -> bool:
+    versions = filter(None, (_version(block.text) for block in siblings.values() if block.is_heading))
+    return all(above >= below for above, below in pairwise(versions))
 
 
 def _version(heading: bytes) -> tuple[float, ...]:

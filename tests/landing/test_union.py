@@ -120,6 +120,7 @@ def test_lists_merge_as_people_save_them(base, ours, theirs, expected):
         ),
         pytest.param("# L\n", "# L\n## 1.1\n- a\n- b\n", "# L\n## v1.1.0\n- a\n- b\n", id="two titles"),
         pytest.param("- a\n", "- a\n- Fix the crash\n", "- a\n- Fix the crash at start\n", id="reworded"),
+        pytest.param("# 2.0\n- a\n", "# 3.0\n- a\n", "# 2.1\n- b\n# 2.0\n- a\n", id="releases out of order"),
         pytest.param("a\0\n", "a\0\nb\n", "a\0\nc\n", id="binary"),
     ],
 )

@@ -38,6 +38,8 @@ def _refuse_changes_to_removed(base: Node, remover: Changes, other: Changes) -> 
             raise Conflict("one side rewrote what the other rewrote or removed")
         if (added := other.added.get(position)) and (position > removed.start or added[-1].is_note):
             raise Conflict("one side added to what the other removed")
+    if base.form is Form.PARTS and remover.replaced and any(item.node.is_arm for item in other.new):
+        raise Conflict("one side added a branch to a statement that the other rebuilt")
     if (
         base.form is Form.LINES
         and base.items

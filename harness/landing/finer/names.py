@@ -18,7 +18,7 @@ def names_of(node: Node, parent: Node) -> tuple[bytes, ...]:
     if parent.form is Form.COMMAS and node.kind in node.language.atoms and node.text[:1] in b"\"'":
         requirement = REQUIREMENT.fullmatch(node.unquoted)
         name = requirement[1] if requirement else node.unquoted
-        return () if name[:1].isdigit() else (name,)
+        return () if name[:1].isdigit() or b" " in name else (name,)
     binds = parent.kind in parent.language.binders
     if binds not in node.names:
         node.names[binds] = tuple(defined_by(node, binds=binds))

@@ -9,7 +9,7 @@ from functools import cached_property
 from harness.landing.finer.language import Form, Language
 
 WORD = re.compile(rb"[\w\x80-\xff]+")
-REQUIREMENT = re.compile(rb"([A-Za-z][\w.-]*)(\[[\w, -]*\])? ?[<>=~!]=?.*")
+REQUIREMENT = re.compile(rb"([A-Za-z][\w.-]*)(\[[\w, -]*\])? ?(?:[<>=~!]=|[<>=~] ?\d).*")
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,6 +26,8 @@ ALIKE = 0.7  # the share of their words that two versions of one statement have 
 def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
     """Apply to one merged node each rule on what both sides may add. `known` are the base file's words."""
     base = merged.base
+    if base.form is Form.COMMENT:
+        _refuse_repeated_lines(merged)
     if base.form in (Form.VALUE, Form.COMMENT):
         return
     refuse_clashes(merged.node, base, merged.ours.side, merged.theirs.side)
@@ -55,11 +57,12 @@ def refuse_surplus(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
         fewer, more = sorted((left[line], right[line]))
         if more <= count and result[line] > fewer and len(WORD.findall(line)) > 2:
             raise Conflict("one side moved a line that the other moved, changed or removed")
-    # Two additions that are not one seldom come with the same long comment.
+    # Two additions that are not one seldom come with the same long comment or paragraph.
     for line in (left.keys() & right.keys()) - old.keys():
-        is_long_comment = base.language.comments.match(line) and len(WORD.findall(line)) > 6
-        if is_long_comment and result[line] > max(left[line], right[line]):
-            raise Conflict("the sides added two versions of one thing, with one comment")
+        words = len(WORD.findall(line))
+        is_long = words > 20 if base.language is PROSE else words > 6 and base.language.comments.match(line)
+        if is_long and result[line] > max(left[line], right[line]):
+            raise Conflict("the sides added two versions of one thing, with one long line")
 
 
 def _refuse_pairs(ours: list[Node], theirs: list[Node], parent: Node, known: Container[bytes]) -> None:
@@ -99,6 +102,8 @@ def _are_versions(ours: Node, theirs: Node, known: Container[bytes]) -> bool:
     if (key := KEYED.match(ours.text)) and (other := KEYED.match(theirs.text)):
         return key[0].split() == other[0].split()
     shorter, longer = sorted((ours.uncommented_words, theirs.uncommented_words), key=len)
+    if len(shorter) > 1 and 2 * len(shorter) >= len(longer) and longer[-len(shorter) :] == shorter:
+        return True
     if not shorter or shorter[0] != longer[0]:
         return False
     if is_within(shorter, longer):
@@ -126,6 +131,16 @@ def _refuse_repeats(merged: MergedNode) -> None:
             or not all(_follows_own_step(node, side, shared) for side in (ours, theirs))
         ):
             raise Conflict("both sides added the same thing, and it would stand twice")
+
+
+def _refuse_repeated_lines(comment: MergedNode) -> None:
+    """Refuse a comment that says twice all that one side added to it."""
+    versions = (comment.node, comment.ours.side, comment.theirs.side)
+    result, left, right = (Counter(item.node.text for item in node.items) for node in versions)
+    for side in (comment.ours, comment.theirs):
+        lines = list(filter(WORD.search, side.new_texts))
+        if lines and all(result[line] > max(left[line], right[line]) for line in lines):
+            raise Conflict("both sides added one line to a comment, at different places")
 
 
 def _follows_own_step(node: Node, side: Changes, shared: set[Shape]) -> bool:

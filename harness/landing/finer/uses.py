@@ -18,6 +18,7 @@ RECEIVERS = ((b"self",), (b"cls",))
 # Each name, and each name with the one that qualifies it.
 NAME = re.compile(rb"\b(?=([A-Za-z_]\w*)((?:\.|::|->)[A-Za-z_]\w*)?)")
 CALL_PARTS = re.compile(rb"(\w*)\(|[)\[\]{},]|(?<![=!<>])=(?![=>])|\?:")
+PATH = re.compile(rb"""["'<]([\w./@-]*\w)/([\w.-]+)["'>]""")  # its folder and its file
 INTEGER = re.compile(rb"(?<![\w.-])\d{1,3}(?![\w.-])")
 
 Signature = list[tuple[bytes, ...]]  # the names of each parameter
@@ -32,6 +33,7 @@ def refuse_stale_uses(
         return
     for side in (ours, theirs):
         _refuse_renamed(result, base, side)
+        _refuse_moved_folder(result, base, side)
         _refuse_retyped(result, base, side, is_local=False)
     _refuse_old_calls(result, base, ours, theirs)
     for function in merged:
@@ -75,8 +77,20 @@ def _refuse_renamed(result: Node, base: Node, side: Node) -> None:
         for line in filter(whole.search, removed):
             pieces = whole.split(line)
             renamed = rb"[\w.:>$-]+".join(map(re.escape, pieces))
+            is_member = not WORD.fullmatch(name)
+            if is_member and re.match(rb"\s*=(?!=)", pieces[1]):
+                raise Conflict(f"one side no longer sets {name!r}, which the other uses")
             if WORD.search(b"".join(pieces)) and re.search(rb"(?m)^%s$" % renamed, added):
                 raise Conflict(f"one side renamed {name!r}, which the other uses")
+
+
+def _refuse_moved_folder(result: Node, base: Node, side: Node) -> None:
+    """Refuse a new path, as in an import, into a folder whose files one side now finds in another."""
+    merged, old, new = (set(PATH.findall(version.text)) for version in (result, base, side))
+    left = {folder for folder, _ in merged} - {folder for folder, _ in new}
+    moved = {file for _, file in new - old}
+    if any(folder in left and file in moved for folder, file in old - new):
+        raise Conflict("one side moved a folder that the other uses")
 
 
 def _refuse_retyped(result: Node, base: Node, side: Node, *, is_local: bool) -> None:

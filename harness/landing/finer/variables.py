@@ -55,7 +55,8 @@ def _new_variables(base: Node, side: Node) -> Iterator[tuple[Item, Path, Node, b
     old = scope_names(base)
     for item, below in zip(side.items, side.items[1:], strict=False):
         names = names_of(item.node, side)
-        if len(names) == 1 and names[0] not in old and (value := _value_path(item.node)):
+        is_new = len(names) == 1 and names[0] not in old
+        if is_new and b"=" in item.node.text.partition(b"\n")[0] and (value := _value_path(item.node)):
             variable = next((node for node in _leaves(item.node) if node.text == names[0]), None)
             if variable and _at(item.node, value).items:
                 yield item, value, variable, below.gap

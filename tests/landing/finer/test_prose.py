@@ -48,6 +48,7 @@ CONFLICTS = {
     "two versions of one item.md": "- a\n«¦- Fixed the crash\n¦- Fixed the crash at start\n»",
     "two versions of one section.md": "# T\n«¦\n## Install\n\nUse pip.\n¦\n## Install\n\nRun make.\n»",
     "one section at two levels.md": "# T\n«¦\n## New\n\n- a\n¦\n### New\n\n- a\n»",
+    "one text under two headings.md": f"# T\n«¦\n## A\n\n{'word ' * 21}\n¦\n## B\n\n{'word ' * 21}\n»",
     "one number.md": "1. a\n«¦2. b\n¦2. c\n»",
     "one row.md": "| a | b |\n|---|---|\n«¦| x | 1 |\n¦| x | 2 |\n»",
     "one cell.md": "| a | b |\n|---|---|\n| x | «1¦2¦3» |\n",

@@ -83,6 +83,13 @@ CONFLICTS = {
     "now a member.c": "void f(«int n¦T *t¦int n») {\n  g(«n¦t->n¦n»);\n«¦¦  h(1, n);\n»}\n",
     "one long comment.py": "a()\n«¦# This is why the step has to be here\nb()\n¦"
     "# This is why the step has to be here\nc()\n»",
+    "a member that is no longer set.py": "def f(s):\n    a()\n«    s.x = 1\n¦¦    s.x = 1\n»"
+    "«¦¦def g(s): return s.x\n»",
+    "a moved folder.go": 'package p\nimport (\n\t"m«¦/v2¦»/a"\n«¦¦\t"m/b"\n»)\n',
+    "a step with and without a guard.py": "a()\n«¦if v: keep(v)\n¦keep(v)\n»",
+    "one tag twice.js": "/**\n«¦ * @internal\n¦» * A.\n«¦¦ * @internal\n» */\nf();\n",
+    "a catch after a finally.php": "<?php\ntry { a(); } «catch (A $e) { b(); }¦finally { c(); }¦"
+    "catch (A $e) { b(); } catch (B $e) { d(); }»\n",
     "a renamed member.py": "a(s.«old¦new¦old»)\n«¦¦b(s.old)\n»",
     "a renamed module.go": "package p\nfunc f() {\n\tlog.A()\n\t«log¦slog¦log».B(1)\n«¦¦\tlog.B(2)\n»}\n",
     "a retyped field.go": "package p\ntype T struct {\n\tn «int¦string¦int»\n}\n«¦¦func f(t T) { g(t.n) }\n»",
