@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from random import Random
 
-from upsets.world import World
+from chaos_lib.world import World
 
 
 @dataclass

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
+from chaos_lib import faults
+from chaos_lib.command import Command, Point
+from chaos_lib.promises import Evidence, violations
+from chaos_lib.sabotage import SABOTAGE
+from chaos_lib.user import User
+from chaos_lib.world import SOUND, World, cast, kind_of
 from harness.journal.runs import run_ids
 from harness.journal.store import Journal
-from upsets import faults
-from upsets.command import Command, Point
-from upsets.promises import Evidence, violations
-from upsets.sabotage import SABOTAGE
-from upsets.user import User
-from upsets.world import SOUND, World, cast, kind_of
 
 Fault = Callable[[Command, Random], None]
 

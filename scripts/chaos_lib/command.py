@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NoReturn
 
+from chaos_lib.world import World
 from harness.cli.main import main
-from upsets.world import World
 
 POINTS = ("subprocess.Popen", "os.rename", "os.remove")
 PATIENCE_SECONDS = 300

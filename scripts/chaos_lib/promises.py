@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from upsets.user import User
-from upsets.world import DOOMED, World, kind_of
+from chaos_lib.user import User
+from chaos_lib.world import DOOMED, World, kind_of
 
 
 @dataclass

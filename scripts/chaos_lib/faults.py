@@ -8,8 +8,8 @@ from random import Random
 
 import psutil
 
-from upsets.command import Command
-from upsets.world import World
+from chaos_lib.command import Command
+from chaos_lib.world import World
 
 # A smudge filter runs while git is writing the files of a landing. This one kills both git and the harness.
 CUT = '[ -n "$CHAOS_COMMAND" ] && [ -e ../armed ] && rm ../armed && kill -9 $CHAOS_COMMAND $PPID; cat'
