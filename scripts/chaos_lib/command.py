@@ -5,13 +5,12 @@ reports these, so the product needs no hook of its own.
 """
 
 import os
-import select
 import signal
 import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -19,19 +18,21 @@ from chaos_lib.world import World
 from harness.cli.main import main
 
 POINTS = ("subprocess.Popen", "os.rename", "os.remove")
-PATIENCE_SECONDS = 300
+LOCKS = {"landing": "/landing.lock", "queue": "/harness/queues/"}
 
 
 @dataclass(frozen=True)
 class Point:
     number: int
-    landing: int = 0
-    """With 1 or more, it is counted from that taking of the landing lock."""
+    after: str = "start"
+    """What it is counted from: the command's start, or its reaching for one of `LOCKS`."""
+    time: int = 0
+    """Which time that it reaches for the lock, from 0."""
 
 
 class Command:
     def __init__(self, world: World, args: list[str], points: list[Point], patch: Callable[[], None]) -> None:
-        self._output = [world.folder / name for name in ("stdout", "stderr")]
+        self._output = [tempfile.TemporaryFile("w+", dir=world.folder) for _ in range(2)]  # noqa: SIM115
         (self._hear, tell), (wait, self._answer) = os.pipe(), os.pipe()
         self.pid = os.fork()
         if not self.pid:
@@ -39,14 +40,14 @@ class Command:
         os.close(tell)
         os.close(wait)
 
-    def pauses(self) -> Iterator[int]:
-        """The index of each point that is reached. The thread that reached it waits for `release`."""
-        while select.select([self._hear], [], [], PATIENCE_SECONDS)[0]:
-            if not (index := os.read(self._hear, 1)):
-                return
-            yield index[0]
-        os.kill(self.pid, signal.SIGKILL)
-        raise AssertionError("the command hung")
+    def fileno(self) -> int:
+        """Return what can be read once the command has reached a point, or has ended."""
+        return self._hear
+
+    def reached(self) -> int | None:
+        """Return the index of the point at which it waits for `release`, or None at its end."""
+        index = os.read(self._hear, 1)
+        return index[0] if index else None
 
     def release(self) -> None:
         try:
@@ -58,16 +59,19 @@ class Command:
         status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         os.close(self._hear)
         os.close(self._answer)
-        stdout, stderr = (file.read_text() if file.exists() else "" for file in self._output)
-        return status, stdout, stderr
+        with self._output[0] as stdout, self._output[1] as stderr:
+            stdout.seek(0)
+            stderr.seek(0)
+            return status, stdout.read(), stderr.read()
 
     def _be(self, world: World, args: list[str], patch: Callable[[], None], watch: "_Watch") -> NoReturn:
         status = 0
         try:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             for number, file in enumerate(self._output, 1):
-                os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
-            variables = world.variables | {"CHAOS_COMMAND": str(os.getpid()), "TMPDIR": str(world.folder)}
+                os.dup2(file.fileno(), number)
+            # Commands share a batch only if their variables are the same, apart from a terminal's.
+            variables = world.variables | {"WINDOWID": str(os.getpid()), "TMPDIR": str(world.folder / "tmp")}
             os.environ.clear()
             os.environ.update(variables)
             tempfile.tempdir = None
@@ -92,19 +96,21 @@ class Command:
 class _Watch:
     def __init__(self, points: list[Point], tell: int, wait: int) -> None:
         self._points, self._tell, self._wait = points, tell, wait
-        self._starts = [0]
-        """The count at the start of the command, and of each landing."""
+        self._starts: dict[str, list[int]] = {"start": [0], **{name: [] for name in LOCKS}}
+        """The count at the start of the command, and each time that it reached for a lock."""
         self._count = 0
         self._lock = threading.RLock()
 
     def __call__(self, event: str, args: tuple[object, ...]) -> None:
-        if event == "open" and str(args[0]).endswith("landing.lock"):
-            self._starts.append(self._count)
+        if event == "open":
+            for name, path in LOCKS.items():
+                if path in str(args[0]):
+                    self._starts[name].append(self._count)
         if event not in POINTS:
             return
         with self._lock:
             self._count += 1
             for index, point in enumerate(self._points):
-                if self._starts[point.landing : point.landing + 1] == [self._count - point.number]:
+                if self._starts[point.after][point.time : point.time + 1] == [self._count - point.number]:
                     os.write(self._tell, bytes([index]))
                     os.read(self._wait, 1)

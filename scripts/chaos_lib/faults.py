@@ -8,11 +8,11 @@ from random import Random
 
 import psutil
 
-from chaos_lib.command import Command
+from chaos_lib.command import LOCKS, Command
 from chaos_lib.world import World
 
 # A smudge filter runs while git is writing the files of a landing. This one kills both git and the harness.
-CUT = '[ -n "$CHAOS_COMMAND" ] && [ -e ../armed ] && rm ../armed && kill -9 $CHAOS_COMMAND $PPID; cat'
+CUT = '[ -n "$WINDOWID" ] && [ -e ../armed ] && rm ../armed && kill -9 $WINDOWID $PPID; cat'
 
 
 def kill(command: Command, dice: Random) -> None:
@@ -49,15 +49,29 @@ def interrupt_twice(command: Command, dice: Random) -> None:
     os.kill(command.pid, signal.SIGTERM)
 
 
-FAULTS = [kill, kill, kill, kill_soon, kill_soon, kill_all, kill_child, interrupt, interrupt, interrupt_twice]
+def suspend(command: Command, dice: Random) -> None:
+    _go_on(command, dice)
+    os.kill(command.pid, signal.SIGSTOP)
+    time.sleep(dice.uniform(0, 0.5))
+    os.kill(command.pid, signal.SIGCONT)
+
+
+FAULTS = [*[kill] * 3, *[kill_soon] * 2, kill_all, kill_child, *[interrupt] * 3, interrupt_twice, suspend]
+
+
+def drives_the_queue(command: Command) -> bool:
+    with suppress(psutil.Error):
+        return any(LOCKS["queue"] in file.path for file in psutil.Process(command.pid).open_files())
+    return False
 
 
 def left_running(world: World) -> dict[psutil.Process, str]:
     """What this round's commands started and did not end, with names. Trash is deleted in the background."""
     found = {}
+    ledger = world.variables["LEDGER"]
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.environ().get("LEDGER") == world.variables["LEDGER"] and process.cwd() != "/":
+            if process.environ().get("LEDGER") == ledger and process.cwd() != "/":
                 found[process] = process.name()
     return found
 

@@ -1,26 +1,27 @@
-"""One round: a run, upset and resumed until it ends, then judged."""
+"""One round: commands run at once, are upset and taken up again until all has ended, and are judged."""
 
 import json
+import shlex
 import shutil
 import tempfile
 import traceback
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
 from chaos_lib import faults
-from chaos_lib.command import Command, Point
-from chaos_lib.promises import Evidence, violations
+from chaos_lib.command import Point
+from chaos_lib.promises import Evidence, Listed, violations
 from chaos_lib.sabotage import SABOTAGE
+from chaos_lib.terminals import Call, Terminals
 from chaos_lib.user import User
-from chaos_lib.world import SOUND, World, cast, kind_of
-from harness.journal.runs import run_ids
-from harness.journal.store import Journal
+from chaos_lib.world import FOREIGN, SOUND, World, cast, kind_of
+from harness.process import sandbox
 
-Fault = Callable[[Command, Random], None]
+MESSAGE = "One more thing."
+VERBS = ["send", "send", "send", "drop", "drop", "merge", "merge", "stop", "undo", "clean", "resume"]
+"""What is typed beside a running command."""
 
 
 @dataclass
@@ -33,8 +34,9 @@ class Outcome:
 
 
 def play(seed: int, broken: int | None = None) -> Outcome:
-    world = World(Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-")).resolve())
-    game = Round(world, Random(seed), broken)
+    dice, folder = Random(seed), Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-")).resolve()
+    world = World(folder, sandboxed=dice.random() < 0.15 and not (broken or sandbox.unavailable()))
+    game = Round(world, dice, broken)
     try:
         game.play()
     except Exception:
@@ -45,7 +47,7 @@ def play(seed: int, broken: int | None = None) -> Outcome:
         (world.folder / "notes").write_text("\n".join(world.notes))
     else:
         shutil.rmtree(world.folder, ignore_errors=True)
-    return Outcome(seed, game.problems, game.tally, world.folder)
+    return Outcome(seed, list(dict.fromkeys(game.problems)), game.tally, world.folder)
 
 
 @dataclass
@@ -55,105 +57,195 @@ class Round:
     broken: int | None
     problems: list[str] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
+    tasks: list[Listed] = field(default_factory=list)
+    """As `harness list` last showed them."""
 
     def play(self) -> None:
-        world, dice = self.world, self.dice
-        world.create(dice, SABOTAGE[self.broken][0] if self.broken else cast(dice))
-        if cut := dice.random() < 0.15 and not self.broken:
-            self._arm()
-        self.user = User(world, Random(dice.random()))
+        world = self.world
+        world.create(self.dice, SABOTAGE[self.broken][0] if self.broken else cast(self.dice))
+        self.tally["sandboxed"] += world.sandboxed
+        self._openings = self._share_out()
+        self.user = User(world, Random(self.dice.random()))
         self.user.begin()
-        self._strategy = dice.choice(["merge", "merge", "squash", "rebase"])
-        for _ in range(0 if self.broken else dice.choice([1, 1, 2, 3])):
-            self._harness(self._going_on(), upsets=self._upsets(reach=120))
-            self._meanwhile()
-        if cut and not (world.folder / "armed").exists():
-            self.tally["kill_inside_git"] += 1
-        (world.folder / "armed").unlink(missing_ok=True)
-        tasks = json.loads(self._harness(self._going_on(), ends=(0, 1)))["tasks"]
-        self._judge_ends(tasks)
-        if dice.random() < 0.2 and not self.broken:
-            self._harness(["clean"], upsets=self._upsets(reach=25))
-        self._harness(["clean"], ends=(0,))
-        states = {task["id"]: task["state"] for task in tasks}
-        self.problems += violations(Evidence(world, self.user, states))
-        if "merged" in states.values() and dice.random() < 0.25 and not self.broken:
-            self._undo(states)
+        self.terminals = Terminals(world, self.user, self.tally, self._sabotage)
+        if not self.broken:
+            self._storm()
+        self._settle()
+        if self._chance(0.25):
+            self._undo()
+        self.tally.update(f"ended_{task.state}" for task in self.tasks)
+        self._clean()
+        self._judge()
         world.git("fsck", "--strict", "--no-dangling")
         self.problems += [f"{name} still runs" for name in faults.left_running(world).values()]
+        for call in self.terminals.history:
+            if "Traceback" in call.stderr:
+                self.problems.append(f"harness {call.args[0]}: {call.stderr}")
 
-    def _going_on(self) -> list[str]:
-        """A run that was killed before its first event has to be started again."""
-        with closing(Journal.existing(self.world.repo / ".git/harness")) as journal:
-            if run_ids(journal):
-                return ["resume", "--json"]
-        return ["run", "--plan", "../plan.json", "--onto", "main", "--strategy", self._strategy, "--json"]
+    def _chance(self, share: float) -> bool:
+        """A sabotaged round is the plainest one."""
+        return self.dice.random() < share and not self.broken
 
-    def _upsets(self, reach: int) -> list[tuple[Point, Fault | None]]:
-        """None is an act of the user's. Half of the points are in or just after a landing."""
+    def _share_out(self) -> dict[str, list[str]]:
+        """Share the tasks out among runs and merges. Return each command by the first of its tasks."""
+        tasks = self.world.tasks
+        groups = [[task] for task in tasks] if self._chance(0.6) else [tasks]
+        flags = ["--onto", "main", "--strategy", self.dice.choice(["merge", "merge", "squash", "rebase"])]
+        commands = {}
+        for group in groups:
+            if len(group) == 1 and kind_of(group[0]) in FOREIGN and self._chance(0.5):
+                self.world.branch(group[0])
+                commands[group[0]] = ["merge", group[0], *flags]
+            else:
+                held_back = ["--no-merge"] if self._chance(0.15) else []
+                commands[group[0]] = ["run", "--plan", self.world.plan(self.dice, group), *flags, *held_back]
+        return commands
+
+    def _storm(self) -> None:
+        """Start the commands and upset them, then go on and upset that."""
+        armed = self.world.folder / "armed"
+        if cut := self._chance(0.15):
+            self.world.git("config", "--global", "filter.cut.smudge", faults.CUT)
+            self.world.write(".git/info/attributes", "work/*-*.* filter=cut\nshared.txt filter=cut\n")
+            armed.touch()
+        for _ in range(self.dice.choice([1, 1, 2])):
+            calls = [Call(args, self._upsets()) for args in self._going_on()]
+            for call in calls[:1] if len(calls) < 3 else []:
+                call.upsets += [
+                    (self._point(), self._beside()) for _ in range(self.dice.randint(0, 3 - len(calls)))
+                ]
+            self.terminals.run(*calls)
+            self._look()
+            self._meanwhile()
+        self.tally["kill_inside_git"] += cut and not armed.exists()
+        armed.unlink(missing_ok=True)
+
+    def _going_on(self) -> list[list[str]]:
+        """Return what a user types next. A command that was killed before its first event is typed again."""
+        known = {task.id for task in self.tasks}
+        commands = [args for first, args in self._openings.items() if first not in known]
+        offered = (task.next for task in self.tasks if task.state in ("stopped", "ready") and task.next)
+        return commands + [shlex.split(command)[1:] for command in dict.fromkeys(offered)]
+
+    def _point(self) -> Point:
+        """Choose one: anywhere, while the command drives the queue, or in a landing."""
         dice = self.dice
-        chosen = [*[None] * dice.randint(0, 2), dice.choice(faults.FAULTS)]
-        anywhere = [Point(dice.randint(1, reach)) for _ in chosen]
-        landing = [Point(dice.randint(1, 10), dice.choice([1, 1, 2])) for _ in chosen]
-        return list(zip(map(dice.choice, zip(anywhere, landing, strict=True)), chosen, strict=True))
+        anywhere, driving = Point(dice.randint(1, 90)), Point(dice.randint(1, 25), "queue")
+        return dice.choice([anywhere, driving, Point(dice.randint(1, 10), "landing", dice.choice([0, 0, 1]))])
 
-    def _harness(
-        self,
-        args: list[str],
-        upsets: list[tuple[Point, Fault | None]] | None = None,
-        ends: tuple[int, ...] = (),
-    ) -> str:
-        upsets = upsets or []
-        self.world.notes.append(f"$ harness {' '.join(args)}")
-        command = Command(self.world, args, [point for point, _ in upsets], self._sabotage)
-        for index in command.pauses():
-            point, fault = upsets[index]
-            if fault:
-                fault(command, Random(point.number))
-            name = fault.__name__ if fault else f"user_{self.user.act()}"
-            if not fault:
-                command.release()
-            self.tally.update([name, *["near_a_landing"] * bool(point.landing)])
-            self.world.notes.append(f"  {name} at {point}")
-        status, stdout, stderr = command.finish()
-        self.world.notes += [stderr, f"  exit {status}"]
-        assert "Traceback" not in stderr and (not ends or status in ends), f"harness {args[0]}: {stderr}"
-        return stdout
+    def _upsets(self) -> list:
+        chosen = [None] * self.dice.randint(0, 2) + [self.dice.choice(faults.FAULTS)] * self._chance(0.7)
+        return [(self._point(), upset) for upset in chosen]
+
+    def _beside(self) -> Call:
+        verb, task = self.dice.choice(VERBS), self.dice.choice(self.world.tasks)
+        if verb == "merge" and kind_of(task) == "crashing":  # What it left is sound, and would rightly land.
+            verb = "drop"
+        args = {"send": [task, MESSAGE], "clean": [], "resume": []}.get(verb, [task])
+        if verb == "merge":
+            args += ["--onto", "main"]
+        drives = verb in ("send", "merge", "resume")
+        return Call([verb, *args], self._upsets() if drives and self._chance(0.3) else [])
+
+    def _look(self) -> None:
+        self.terminals.run(call := Call(["list", "--all", "--json"]))
+        assert call.status == 0, f"harness list: {call.stderr}"
+        self.tasks = [Listed.model_validate(task) for task in json.loads(call.stdout)["tasks"]]
+        self.world.notes += map(str, self.tasks)
 
     def _meanwhile(self) -> None:
-        if self.dice.random() < 0.4:
-            self.tally[name := f"user_{self.user.act()}"] += 1
-            self.world.notes.append(name)
-        if self.dice.random() < 0.1:
-            self._harness(["clean"])
+        if self._chance(0.4):
+            self._user_did(self.user.act())
+        if self._chance(0.3) and (kept := self._kept()):
+            self._user_did(self.user.act_in(*kept))
+        if self._chance(0.1):
+            self.terminals.run(Call(["clean"]))
             self.tally["clean_before_resume"] += 1
-        if self.dice.random() < 0.1 and "git" not in faults.left_running(self.world).values():
+        if self._chance(0.1) and "git" not in faults.left_running(self.world).values():
             self.world.git("gc", "-q", "--prune=now", check=False)
-            self.tally["user_gc"] += 1
-            self.world.notes.append("user_gc")
+            self._user_did("gc")
 
-    def _judge_ends(self, tasks: list[dict[str, str]]) -> None:
-        """No promise is broken by giving up, so that is looked at apart. Only a killed child excuses it."""
-        for task in tasks:
-            self.tally[f"ended_{task['state']}"] += 1
-            gave_up = task["state"] in ("failed", "empty", "rejected") and kind_of(task["id"]) in SOUND
-            spent = "check" in (task["reason"] or "") and kind_of(task["id"]) in ("pairing", "mending")
-            if task["state"] == "stopped" or (gave_up and not (spent or self.tally["kill_child"])):
-                self.problems.append(f"{task['id']} ended {task['state']}: {task['reason']}")
+    def _user_did(self, name: str) -> None:
+        self.tally[f"user_{name}"] += 1
+        self.world.notes.append(f"user_{name}")
 
-    def _undo(self, states: dict[str, str]) -> None:
-        self._harness(["undo"], upsets=self._upsets(reach=25)[-1:])
-        self._harness(["undo"], ends=(0, 1, 2))
-        seen = Evidence(self.world, self.user, states)
-        self.problems += [f"after undo, {text}" for text in violations(seen, only=(1, 2))]
-        if self.world.notes[-1] != "  exit 1":
+    def _kept(self) -> tuple[Path, str] | None:
+        """Return a sound task's kept worktree and its id, if nothing runs that may still write there."""
+        for task in self.tasks:
+            if task.worktree and kind_of(task.id) in SOUND and (task.worktree / "work").is_dir():
+                return None if faults.left_running(self.world) else (task.worktree, task.id)
+        return None
+
+    def _settle(self) -> None:
+        """Let all finish undisturbed. What the user's own edit holds up is tried once."""
+        for _ in range(4):
+            if commands := self._going_on():
+                self.terminals.run(*map(Call, commands))
+                self._look()
+            if self.user.obstructed and all(task.state != "stopped" for task in self.tasks):
+                break
+        # No promise is broken by giving up, so that is looked at apart.
+        self.problems += [
+            f"{one.id} ended {one.state}: {one.reason}" for one in self.tasks if self._gave_up(one)
+        ]
+
+    def _gave_up(self, task: Listed) -> bool:
+        kind, reason = kind_of(task.id), task.reason or ""
+        if task.state in ("failed", "empty", "rejected") and kind in SOUND:
+            if "check" in reason and kind in ("pairing", "mending"):  # Its one rework round was spent.
+                return False
+            # A `merge` has the work judged as it stands.
+            return not (
+                self.tally["kill_child"] or (kind == "leaking" and self.terminals.typed("merge", task.id))
+            )
+        if task.state == "ready":
+            return not self.user.obstructed
+        return task.state in ("stopped", "waiting", "running")
+
+    def _undo(self) -> None:
+        """Take a task or its run back, upset and then for good. Half of the time, land it again."""
+        if not (landed := [task for task in self.tasks if task.state == "merged"]):
+            return
+        task = self.dice.choice(landed)
+        args = ["undo", self.dice.choice([task.name, task.name.partition("/")[0]])]
+        if self._chance(0.3) and self.world.git("branch", "--show-current") == "main":
+            self._undo_during_a_merge(args)
+        self.terminals.run(Call(args, [(Point(self.dice.randint(1, 25)), self.dice.choice(faults.FAULTS))]))
+        self.terminals.run(again := Call(args))
+        self._look()
+        self._judge()
+        if any(one.name == task.name and one.state == "ready" for one in self.tasks):
             self.tally["undone"] += 1
-            self.problems += [f"promise 6: undo left {task}" for task in seen.landed_of(*SOUND)]
+            if self._chance(0.3):
+                self.terminals.run(Call(["send", task.name, MESSAGE]))
+                self._look()
+            if self._chance(0.5):
+                self._settle()
+        elif again.status != 1 and args[1] == task.name:
+            self.problems.append(f"promise 6: undo left {task.id}")
 
-    def _arm(self) -> None:
-        self.world.git("config", "filter.cut.smudge", faults.CUT)
-        self.world.write(".git/info/attributes", "work/*-*.* filter=cut\nshared.txt filter=cut\n")
-        (self.world.folder / "armed").touch()
+    def _undo_during_a_merge(self, args: list[str]) -> None:
+        tip = self.world.git("rev-parse", "main")
+        self.world.write(".git/MERGE_HEAD", f"{tip}\n")  # Git begins no merge while something is staged.
+        self.terminals.run(Call(args))
+        if self.world.git("rev-parse", "main") != tip:
+            self.problems.append("promise 1: undo moved main in the middle of the user's merge")
+        self.world.git("merge", "--quit")
+        self._user_did("merge")
+
+    def _clean(self) -> None:
+        if self._chance(0.3) and (kept := self._kept()):
+            self.user.begin_rebase(*kept)
+            self._user_did("begin_rebase")
+        if self._chance(0.2):
+            self.terminals.run(
+                Call(["clean"], [(Point(self.dice.randint(1, 25)), self.dice.choice(faults.FAULTS))])
+            )
+        self.terminals.run(call := Call(["clean"]))
+        assert call.status == 0, f"harness clean: {call.stdout}{call.stderr}"
+
+    def _judge(self) -> None:
+        self.problems += violations(Evidence(self.world, self.user, self.terminals, self.tasks))
 
     def _sabotage(self) -> None:
         if self.broken:

@@ -1,6 +1,8 @@
 """A scripted user who works in the checkout meanwhile, and remembers what must still be there."""
 
+import shutil
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 
 from chaos_lib.world import World
@@ -14,6 +16,8 @@ class User:
     """For each file that they have written, the last line."""
     commits: list[str] = field(default_factory=list)
     """The subjects of those on main."""
+    obstructed: bool = False
+    """They have an edit that may hold a landing up."""
     _rest: list[object] = field(default_factory=list)
     _count: int = 0
 
@@ -25,12 +29,13 @@ class User:
         self.world.git("add", "staged.txt")
         for name in ("staged.txt", "mine.txt", "untracked.txt", "ignored.local", "../theirs/mine.txt"):
             self._append(name)
+        self._append("../data/rows")
         self._rest = self._read_rest()
 
     def act(self) -> str:
         """Their git may fail, as it does for anyone while the index is locked."""
         acts = [self.commit, self.commit, self.migrate, self.edit, self.obstruct, self.switch, self.amend]
-        (act := self.dice.choice(acts))()
+        (act := self.dice.choice([*acts, self.hide]))()
         return act.__name__
 
     def commit(self, folder: str = ".") -> None:
@@ -48,6 +53,39 @@ class User:
     def obstruct(self) -> None:
         """An uncommitted edit to a file that a task may land."""
         self._append(self.dice.choice(["shared.txt", "CHANGELOG.md"]))
+        self.obstructed = True
+
+    def hide(self) -> None:
+        """Make such an edit behind an index flag."""
+        flag = self.dice.choice(["--skip-worktree", "--assume-unchanged"])
+        self.world.git("update-index", flag, "shared.txt", check=False)
+        self._append("shared.txt")
+        self.obstructed = True
+
+    def act_in(self, worktree: Path, task: str) -> str:
+        """Do something in a task's kept worktree."""
+        (act := self.dice.choice([self.add_to_worktree, self.add_to_worktree, self.empty_worktree]))(
+            worktree, task
+        )
+        return act.__name__
+
+    def add_to_worktree(self, worktree: Path, task: str) -> None:
+        self._count += 1
+        proof = f"work/{task}.user{self._count}"
+        (worktree / proof).write_text(proof)
+        self.world.record("wrote", proof)
+
+    def empty_worktree(self, worktree: Path, task: str) -> None:
+        for proof in worktree.glob("work/*"):
+            self.world.record("erased", f"work/{proof.name}")
+        shutil.rmtree(worktree)
+        worktree.mkdir()
+
+    def begin_rebase(self, worktree: Path, task: str) -> None:
+        """Leave an edit in the autostash of a rebase that has stopped."""
+        self.add_to_worktree(worktree, task)
+        self.world.git("-C", str(worktree), "add", "work", check=False)
+        self.world.git("-C", str(worktree), "rebase", "--autostash", "--exec=false", "HEAD~", check=False)
 
     def switch(self) -> None:
         on_main = self.world.git("branch", "--show-current") == "main"
