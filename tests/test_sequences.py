@@ -29,8 +29,9 @@ def type_in(project, command, status=0):
     return project.harness(*shlex.split(command)[1:], status=status)
 
 
-def test_after_an_undo_a_message_lands_the_whole_change(project, crew):
-    crew.hire(NUMBERED)
+@pytest.mark.parametrize("then", ["true", "git add -A; git commit -qm Mine"])
+def test_after_an_undo_a_message_lands_the_whole_change(project, crew, then):
+    crew.hire(f"{NUMBERED}; {then}")
     crew.run("x")
     project.commit({"other": ""})
     project.harness("undo")

@@ -59,6 +59,8 @@ def _gave_up(task: TaskState) -> bool:
 def _base(run: Run, task: TaskState, head: str) -> str:
     """A writer with a shell may have merged, rebased or reset. Its change is still only its own."""
     shared = run.repo.merge_base(head, run.tip())
+    if shared and task.pinned and task.commit and run.repo.contains(task.commit, shared):
+        return task.base  # The target has these commits, but not their change: that was reverted.
     newer = shared and run.repo.contains(shared, task.base)
     behind = not run.repo.contains(head, task.commit or task.base) and not run.repo.contains(head, task.base)
     return shared if shared and (newer or behind) else task.base
