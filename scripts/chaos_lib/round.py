@@ -110,10 +110,12 @@ class Round:
             armed.touch()
         for _ in range(self.dice.choice([1, 1, 2])):
             calls = [Call(args, self._upsets()) for args in self._going_on()]
-            for call in calls[:1] if len(calls) < 3 else []:
-                call.upsets += [
-                    (self._point(), self._beside()) for _ in range(self.dice.randint(0, 3 - len(calls)))
-                ]
+            if len(calls) < 3:
+                beside = self._beside(self.dice.choice(self.world.tasks), pair=len(calls) < 2)
+                if calls:
+                    calls[0].upsets.append((self._point(), beside))
+                else:
+                    calls = [beside]
             self.terminals.run(*calls)
             self._look()
             self._meanwhile()
@@ -125,27 +127,33 @@ class Round:
         known = {task.id for task in self.tasks}
         commands = [args for first, args in self._openings.items() if first not in known]
         offered = (task.next for task in self.tasks if task.state in ("stopped", "ready") and task.next)
-        return commands + [shlex.split(command)[1:] for command in dict.fromkeys(offered)]
+        for _, verb, *args in map(shlex.split, dict.fromkeys(offered)):
+            # The user may have switched branch since it was printed.
+            commands.append([verb, *args, "--onto", "main"] if verb == "merge" else [verb, *args])
+        return commands
 
     def _point(self) -> Point:
         """Choose one: anywhere, while the command drives the queue, or in a landing."""
         dice = self.dice
-        anywhere, driving = Point(dice.randint(1, 90)), Point(dice.randint(1, 25), "queue")
+        anywhere, driving = Point(dice.randint(1, 70)), Point(dice.randint(1, 20), "queue")
         return dice.choice([anywhere, driving, Point(dice.randint(1, 10), "landing", dice.choice([0, 0, 1]))])
 
     def _upsets(self) -> list:
         chosen = [None] * self.dice.randint(0, 2) + [self.dice.choice(faults.FAULTS)] * self._chance(0.7)
         return [(self._point(), upset) for upset in chosen]
 
-    def _beside(self) -> Call:
-        verb, task = self.dice.choice(VERBS), self.dice.choice(self.world.tasks)
+    def _beside(self, task: str, *, pair: bool) -> Call:
+        """Choose a command for a task. With `pair`, another for that task is typed early in its course."""
+        verb = self.dice.choice(VERBS)
         if verb == "merge" and kind_of(task) == "crashing":  # What it left is sound, and would rightly land.
             verb = "drop"
-        args = {"send": [task, MESSAGE], "clean": [], "resume": []}.get(verb, [task])
-        if verb == "merge":
-            args += ["--onto", "main"]
-        drives = verb in ("send", "merge", "resume")
-        return Call([verb, *args], self._upsets() if drives and self._chance(0.3) else [])
+        args = {"send": [task, MESSAGE], "merge": [task, "--onto", "main"], "clean": [], "resume": []}
+        call = Call([verb, *args.get(verb, [task])])
+        if verb in ("send", "merge", "resume") and self._chance(0.3):
+            call.upsets += self._upsets()
+        if pair:
+            call.upsets.append((Point(self.dice.randint(1, 15)), self._beside(task, pair=False)))
+        return call
 
     def _look(self) -> None:
         self.terminals.run(call := Call(["list", "--all", "--json"]))
