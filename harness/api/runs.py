@@ -78,10 +78,12 @@ async def areview(
     *,
     base: str | None = None,
     intent: str | None = None,
+    exec: bool = False,
     **call: Unpack[ReviewCall],
 ) -> Report:
     """Review branches, tasks or worktrees, each against its merge base."""
-    return await _call("review", refs, _known(call, ReviewCall) | {"onto": base, "intent": intent})
+    own = {"onto": base, "intent": intent, "exec": exec}
+    return await _call("review", refs, _known(call, ReviewCall) | own)
 
 
 async def amerge(

@@ -8,7 +8,15 @@ from harness.core.landing import ChosenOrder
 from harness.core.model import DocumentedModel, Model
 from harness.core.patterns import matches
 from harness.core.process_spec import ProcessSpec
-from harness.core.results import AgentResult, AgentRole, CheckResult, Fact
+from harness.core.results import (
+    AgentResult,
+    AgentRole,
+    CheckResult,
+    ClosedFinding,
+    Fact,
+    Finding,
+    FindingReply,
+)
 from harness.core.tasks import Task
 
 READ_TOOLS = ("read", "grep", "find", "ls", "git")
@@ -52,6 +60,21 @@ class Sides(Model):
     finer: list[str] = []
     """The paths that the finer merge combined."""
     orders: list[ChosenOrder] = []
+
+
+class LaterRound(Model):
+    """What a reviewer is told when it has judged an earlier version of the change."""
+
+    refusal: str = ""
+    """Its summary, if it asked for changes."""
+    findings: list[Finding]
+    """Those that it left open, each marked by a run of its repro on the present commit."""
+    closed: list[ClosedFinding]
+    replies: list[FindingReply]
+    changes: str | None
+    """The diff from that version to this. None where all of the change must be judged anew."""
+    changes_only: bool = False
+    """The brief's diff is those changes, and the reviewer can fetch the whole."""
 
 
 class Instruction(Model):
@@ -109,6 +132,11 @@ class Brief(Model):
     risks: list[str] = []
     sides: Sides | None = None
     """Set when the diff resolves a conflict."""
+    later_round: LaterRound | None = None
+    runs_repros: bool = False
+    """The parent will run the repros of this review."""
+    shell: bool = False
+    """This reviewer has a shell, in a sealed sandbox."""
 
 
 class TaskEnvelope(Model):

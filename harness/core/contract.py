@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
 from harness.core.errors import HarnessError
-from harness.core.results import AgentResult, AgentRole
+from harness.core.results import AgentResult, AgentRole, FindingReply
+
+_SET_BY_PARENT = ("verified", "reproduced", "repro_output", "number")
 
 
 def _text(description: str, *choices: str) -> dict[str, Any]:
@@ -26,6 +29,7 @@ def _fields(role: AgentRole) -> dict[str, dict[str, Any]]:
     # Written out, because these words are for a model, and several model APIs refuse $ref and anyOf.
     path = _text("relative to the repository's root")
     line = {"type": "integer", "description": "from 1"}
+    number = {"type": "integer", "description": "its number"}
     fields = {
         "status": _text(
             "ok when you did your job, blocked when you need an answer, failed when it cannot be done",
@@ -41,8 +45,17 @@ def _fields(role: AgentRole) -> dict[str, dict[str, Any]]:
         fields["verdict"] = _text("required when the status is ok", "approve", "request_changes")
         severity = _text("how much it matters", "blocker", "major", "minor")
         message = _text("what is wrong, and what to do")
-        finding = _object("message", path=path, line=line, severity=severity, message=message)
-        fields["findings"] = _list("what should change", finding)
+        repro = _text("if you can give one: a shell command that fails while the fault is there")
+        finding = _object("message", path=path, line=line, severity=severity, message=message, repro=repro)
+        fields["findings"] = _list("what should change, apart from your earlier findings", finding)
+        settlement = _object(
+            *("finding", "outcome"),
+            finding=number,
+            outcome=_text("withdrawn if it was mistaken", "fixed", "withdrawn", "open"),
+            reason=_text("why"),
+            line={"type": "integer", "description": "where an open one is now"},
+        )
+        fields["settled"] = _list("one for each earlier finding that you are shown", settlement)
     elif role == AgentRole.RESEARCHER:
         quote, claim = _text("the exact text at that line"), _text("what it shows")
         fact = _object("path", path=path, line=line, quote=quote, claim=claim)
@@ -57,6 +70,9 @@ def _fields(role: AgentRole) -> dict[str, dict[str, Any]]:
             accept=_list("acceptance criteria"),
         )
         fields["tasks"] = _list("the plan", task)
+    if role == AgentRole.IMPLEMENTER:
+        reply = _object("finding", "text", finding=number, text=_text("what you did, or why you disagree"))
+        fields["replies"] = _list("to a reviewer's findings", reply)
     return fields
 
 
@@ -69,6 +85,7 @@ def parse_result(role: AgentRole, data: object) -> AgentResult:
     """Raises `HarnessError` with what does not fit. Keys that are null or not this role's are dropped."""
     if not isinstance(data, dict):
         raise HarnessError("The result is not a JSON object.")
+    data = data | {"replies": _usable_replies(data.get("replies"))}
     try:
         result = AgentResult.model_validate(
             {key: _plain(data[key]) for key in _fields(role) if _has(data, key)}
@@ -82,12 +99,21 @@ def parse_result(role: AgentRole, data: object) -> AgentResult:
     return result
 
 
+def _usable_replies(replies: object) -> list[FindingReply]:
+    """Drop the replies that do not fit. They are no reason to have a writer's work done again."""
+    usable = []
+    for reply in replies if isinstance(replies, list) else [replies]:
+        with suppress(ValidationError):
+            usable.append(FindingReply.model_validate(reply))
+    return usable
+
+
 def _has(data: dict[str, Any], key: str) -> bool:
-    return data.get(key) is not None and key != "verified"
+    return data.get(key) is not None and key not in _SET_BY_PARENT
 
 
 def _plain(value: object) -> object:
-    """A list's objects without their nulls, and without the mark that only the parent may set."""
+    """A list's objects without their nulls, and without the marks that only the parent may set."""
     if not isinstance(value, list):
         return value
     return [

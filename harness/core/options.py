@@ -24,6 +24,7 @@ class Options(Model):
     after: Texts = []
     strategy: Strategy = "merge"
     no_review: bool = False
+    exec: bool = False
     no_merge: bool = False
     dry_run: bool = False
     pr: bool = False
@@ -82,6 +83,13 @@ class Policy(Options):
         if self.pr:
             words.append("--pr")
         return words
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether a review may run the change. A plain `review` may be of a stranger's branch."""
+        if self.command == "review":
+            return self.exec or "checks" in self.flags
+        return self.command != "ask"
 
     @property
     def reviewer_backend(self) -> str:

@@ -18,6 +18,8 @@ class Sandbox(Model):
     sealed: bool = False
     """For code that nobody has approved. It has no network, whatever `network` says, cannot read the usual
     files, variables and sockets of keys and logins, and cannot write the package caches."""
+    own_logins: list[Path] | None = None
+    """Set for an agent's own program, which keeps these and the network even when sealed."""
 
 
 class ProcessSpec(Model):

@@ -1,7 +1,7 @@
 """What agents and checks hand back."""
 
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from harness.core.model import Model, Texts
 
@@ -27,12 +27,53 @@ class Finding(Model):
     line: int | None = None
     severity: Literal["blocker", "major", "minor"] = "major"
     message: str
+    repro: str = ""
+    """A shell command that fails while the fault is there."""
     verified: bool = False
-    """Set by the parent: the cited line exists."""
+    """Set by the parent, as is all that follows: the cited line exists."""
+    reproduced: bool | None = None
+    """Whether the repro failed on the reviewed commit. None where it was not run to its end."""
+    repro_output: str = ""
+    number: int = 0
+    """By which the writer and the next round refer to it, from 1."""
+    reason: str = ""
+    """What the reviewer said of it in the latest round, if it is from an earlier one."""
 
     @property
     def place(self) -> str:
         return _place(self.path, self.line)
+
+    @property
+    def proof(self) -> str:
+        """What became of its repro, in a few words. Empty without one."""
+        if not self.repro:
+            return ""
+        return {True: "reproduced", False: "its repro passes", None: "its repro did not run"}[self.reproduced]
+
+    def marked(self, reproduced: bool | None, output: str = "") -> Self:
+        return self.model_copy(update={"reproduced": reproduced, "repro_output": output})
+
+
+class ClosedFinding(Finding):
+    """A finding that a later round has settled."""
+
+    outcome: Literal["fixed", "withdrawn"]
+
+
+class FindingReply(Model):
+    """What a writer did about a finding, or why it disagrees."""
+
+    finding: int
+    text: str
+
+
+class Settlement(Model):
+    """A reviewer's word on one of its earlier findings."""
+
+    finding: int
+    outcome: Literal["fixed", "withdrawn", "open"]
+    reason: str = ""
+    line: int | None = None
 
 
 class Fact(Model):
@@ -62,15 +103,18 @@ class AgentResult(Model):
     next_action: str | None = None
     verdict: Literal["approve", "request_changes"] | None = None
     findings: list[Finding] = []
+    settled: list[Settlement] = []
+    replies: list[FindingReply] = []
     facts: list[Fact] = []
     tasks: list[dict[str, Any]] = []
 
 
 class Review(AgentResult):
-    """A reviewer's result for one commit."""
+    """A reviewer's result for one commit. Its `findings` are all that are open, from earlier rounds too."""
 
     reviewer: str = ""
     commit: str = ""
+    closed: list[ClosedFinding] = []
 
     @property
     def approved(self) -> bool:

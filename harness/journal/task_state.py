@@ -7,7 +7,7 @@ from harness.core.agents import Sides
 from harness.core.landing import Outcome
 from harness.core.options import Policy
 from harness.core.report import TaskReport
-from harness.core.results import AgentResult, AgentRole, CheckResult, Review, Usage
+from harness.core.results import AgentResult, AgentRole, CheckResult, FindingReply, Review, Usage
 from harness.core.tasks import Rung, State, Task
 
 
@@ -101,6 +101,10 @@ class TaskState:
     result: AgentResult | None = None
     checks: list[CheckResult] = field(default_factory=list)
     reviews: list[Review] = field(default_factory=list)
+    last_round: dict[str, Review] = field(default_factory=dict)
+    """Each reviewer's latest verdict on the work that has not landed."""
+    replies: list[FindingReply] = field(default_factory=list)
+    """What its writer has said to the findings of that round."""
     rung: Rung | None = None
     combined: list[str] = field(default_factory=list)
     orders: list[str] = field(default_factory=list)
@@ -212,6 +216,7 @@ class TaskState:
         """Fold in one of its events."""
         if isinstance(event, events.TaskAdded) and event.policy.command == "review":
             self.review_runs.add(event.run)
+        self._follow_rounds(event)
         looking_on = event.run in self.review_runs and self.policy.command != "review"
         if looking_on and not isinstance(event, events.Spent | events.Approved):
             if isinstance(event, events.Reviewed):
@@ -313,6 +318,18 @@ class TaskState:
                 self.timeline.append((event.time, None))
             case events.TaskReopened():
                 self._start_again(event.run)
+
+    def _follow_rounds(self, event: events.Event) -> None:
+        """Keep what the next round of review is told, whichever run judged the last."""
+        match event:
+            case events.Reviewed(merge=None):
+                self.last_round |= {one.reviewer: one for one in event.reviews if one.status == "ok"}
+                if all(one.status == "ok" for one in event.reviews):
+                    self.replies = []
+            case events.Answered():
+                self.replies += event.result.replies
+            case events.Landed():
+                self.last_round = {}
 
     def _start_again(self, run: str) -> None:
         self.run, self.state, self.reason = run, State.WAITING, None

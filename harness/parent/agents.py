@@ -6,15 +6,17 @@ checkout that is thrown away.
 
 import asyncio
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.backends.configured import refusal_to_review
+from harness.backends.registry import CLIS
 from harness.core.agents import WRITE_TOOLS, AgentSpec, Brief, Child, ChildReport, Delegation
 from harness.core.conversation import Message
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import AgentEvent, Event, MailRead, Notice, Spent, ToolReturned
 from harness.core.results import AgentResult, AgentRole
-from harness.core.threads import end_all, in_thread, uncancellable
+from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
 from harness.landing.ladder import merge_with_rules
@@ -26,10 +28,13 @@ from harness.parent.subagents import Assignment
 from harness.parent.task_worktree import TaskWorktree
 from harness.repo.trees import changes, edit_tree
 from harness.reviewing.evidence import verify_citations
+from harness.roles.router import granted
+from harness.workspace.setup import SetupFailed
 from harness.workspace.worktree import Worktree
 
 CHILD_LIMIT = 32
 _CHANGING_TOOLS = (*WRITE_TOOLS, "delegate")
+_TAMPERED = AgentResult(status="failed", summary="it changed tracked files, so its review does not count")
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,12 @@ class AgentHost:
         caller = self.assignment.brief
         task = caller.task.model_copy(update={"prompt": child.prompt, "accept": []})
         brief = caller.model_copy(
-            update={"task": task, "feedback": child.prompt if child.id else "", "sides": None}
+            update={
+                "task": task,
+                "feedback": child.prompt if child.id else "",
+                "sides": None,
+                "later_round": None,
+            }
         )
         return name, replace(
             self.assignment,
@@ -204,18 +214,54 @@ class AgentHost:
         return note
 
 
+def runs_code(run: Run, task: TaskState) -> bool:
+    """Whether a task's reviews may run its code, which they do only in a sandbox on this machine."""
+    return task.policy.runs_code and run.pool.sandboxed and not run.options.cluster
+
+
+def reviewer_tools(run: Run, task: TaskState, spec: AgentSpec, backend: str) -> list[str]:
+    """Return the tools that a reviewer is known to have. A program of the user's brings its own."""
+    if not (seals_shell := getattr(run.subagents.backend(backend), "seals_shell", None)):
+        return []
+    model = spec.model or task.policy.model_for(AgentRole.REVIEWER, backend)
+    shell = runs_code(run, task) and seals_shell(model)
+    tools = granted(AgentRole.REVIEWER, spec, task.spec, run.subagents.tools, shell=shell)
+    return [tool for tool in tools if tool != "git" or backend not in CLIS]
+
+
+def _has_shell(run: Run, assignment: Assignment) -> bool:
+    if assignment.role is not AgentRole.REVIEWER or "bash" not in (assignment.tools or ["bash"]):
+        return False
+    return "bash" in reviewer_tools(run, assignment.task, assignment.spec, assignment.backend)
+
+
 async def _on_throwaway(run: Run, assignment: Assignment, commit: str) -> AgentResult:
-    """Run a read-only agent on a throwaway checkout, and check what it cites."""
-    setup = bool(assignment.brief.checks)  # Where the checks have run, it may want to run them too.
-    async with (
-        run.slot(assignment.task) as slot,
-        run.pool.throwaway(commit, setup=setup) as worktree,
-    ):
-        result = await AgentHost(run, assignment, worktree, slot).work()
-        if assignment.role is AgentRole.REVIEWER and await worktree.tampered(commit):
-            return AgentResult(
-                status="failed", summary="it changed tracked files, so its review does not count"
-            )
+    """Run a read-only agent on a throwaway checkout of its own."""
+    async with run.slot(assignment.task) as slot:
+        if _has_shell(run, assignment):
+            try:
+                async with run.pool.throwaway(commit) as worktree:
+                    await worktree.seal(assignment.brief.commands)
+                    return await _read(run, assignment, worktree, slot, commit, shell=True)
+            except SetupFailed as error:
+                text = f"The reviewer of {assignment.task.id!r} has no shell. {error.message}"
+                run.emit(Notice(text=text))
+                setup = False
+        else:
+            setup = bool(assignment.brief.checks)  # Where the checks have run, it may want to run them too.
+        async with run.pool.throwaway(commit, setup=setup) as worktree:
+            result = await _read(run, assignment, worktree, slot, commit)
+            if assignment.role is AgentRole.REVIEWER and await worktree.tampered(commit):
+                return _TAMPERED
+            return result
+
+
+async def _read(
+    run: Run, assignment: Assignment, worktree: Worktree, slot: JobSlot, commit: str, *, shell: bool = False
+) -> AgentResult:
+    """Run a read-only agent on a checkout of a commit, and check what it cites."""
+    assignment = replace(assignment, brief=assignment.brief.model_copy(update={"shell": shell}))
+    result = await AgentHost(run, assignment, worktree, slot).work()
     if not (result.facts or result.findings):
         return result
     return await in_thread(verify_citations, result, run.repo.git, commit, worktree.path)
@@ -225,11 +271,28 @@ async def run_read_only(
     run: Run, task: TaskState, role: AgentRole, spec: AgentSpec, brief: Brief, commit: str
 ) -> AgentResult:
     """Run a read-only agent that starts with no conversation."""
-    backend = task.policy.reviewer_backend if role is AgentRole.REVIEWER else task.writer_backend
     if role is AgentRole.REVIEWER:
-        change = (brief.base, commit, bool(run.options.cluster))
-        if refusal := await in_thread(refusal_to_review, run.repo, run.settings, backend, *change):
-            return refusal
-    return await _on_throwaway(
-        run, Assignment(task, role, spec, brief, backend, f"{role}-{secrets.token_hex(4)}"), commit
-    )
+        return (await run_reviewer(run, task, spec, [brief], commit))[0]
+    assignment = Assignment(task, role, spec, brief, task.writer_backend, f"{role}-{secrets.token_hex(4)}")
+    return await _on_throwaway(run, assignment, commit)
+
+
+async def run_reviewer(
+    run: Run, task: TaskState, spec: AgentSpec, briefs: Sequence[Brief], commit: str
+) -> list[AgentResult]:
+    """Start a reviewer once for each part of a change. Parts that have no shell share one checkout."""
+    role, backend = AgentRole.REVIEWER, task.policy.reviewer_backend
+    change = (briefs[0].base, commit, bool(run.options.cluster))
+    if refusal := await in_thread(refusal_to_review, run.repo, run.settings, backend, *change):
+        return [refusal]
+    parts = [Assignment(task, role, spec, one, backend, f"{role}-{secrets.token_hex(4)}") for one in briefs]
+    if len(parts) == 1 or _has_shell(run, parts[0]):
+        return await gather_or_cancel(_on_throwaway(run, part, commit) for part in parts)
+
+    async def read(part: Assignment) -> AgentResult:
+        async with run.slot(task) as slot:
+            return await _read(run, part, worktree, slot, commit)
+
+    async with run.pool.throwaway(commit, setup=bool(briefs[0].checks)) as worktree:
+        results = await gather_or_cancel(map(read, parts))
+        return [_TAMPERED] if await worktree.tampered(commit) else results

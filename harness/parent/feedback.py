@@ -9,6 +9,7 @@ from harness.core.results import CheckResult, Review
 from harness.core.tasks import State
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
+from harness.roles.sections import finding_text
 
 LONG_OUTPUT = 8_000
 """Characters of a failed check's output above which the tester reads it in the writer's place."""
@@ -19,6 +20,11 @@ NO_CHANGE = (
     "nothing to change, or you cannot do it, say why."
 )
 OWN_SUBJECT = "The first line of your next summary will be the commit's subject."
+HOW_TO_REPLY = (
+    "\nEach blocker and major finding binds you: mend it, or show why it is mistaken. A minor one is up to "
+    "you. Answer each by its number in your result's `replies`. The reviewer gets those, and its repros are "
+    "run again."
+)
 GAVE_WAY = "You and an older task each waited for a locked path that the other held, so you gave way. "
 
 
@@ -61,14 +67,13 @@ def check_failed(check: CheckResult) -> AttemptFailed:
 
 
 def objections(reviews: list[Review]) -> str:
-    lines = []
-    for review in reviews:
-        if not review.approved:
-            lines.append(f"{review.reviewer} asks for changes. {review.summary}".strip())
-            lines += [
-                f"- {one.place}{'' if one.verified else ' (no such line)'}: {one.severity}: {one.message}"
-                for one in review.findings
-            ]
+    """Tell the writer the findings of the reviews that did not approve, and which of them bind it."""
+    lines, refusals = [], [review for review in reviews if not review.approved]
+    for review in refusals:
+        lines.append(f"{review.reviewer} asks for changes. {review.summary}".strip())
+        lines += map(finding_text, review.findings)
+    if any(finding.number for review in refusals for finding in review.findings):
+        lines.append(HOW_TO_REPLY)
     return "\n".join(lines)
 
 

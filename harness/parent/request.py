@@ -117,6 +117,7 @@ def for_branches(
         seen = journal.latest()
         if options.command == "review":
             repo.head()
+            onto, names = _split_range(repo, onto, names)
             resolver = RefResolver(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
             refs = resolver.find(names or ["."])
             tip, onto = _review_base(repo, onto, refs), None
@@ -410,6 +411,20 @@ def _target(repo: Repository, onto: str | None, *, needed: bool) -> tuple[str | 
         repo.head()
         raise HarnessError(f"There is no local branch {onto!r} to land on.", nearest(onto, branches))
     return onto, branches[onto]
+
+
+def _split_range(
+    repo: Repository, base: str | None, names: Sequence[str]
+) -> tuple[str | None, Sequence[str]]:
+    """Read `A..B` as B with the base A. As in git, an end that is left out is HEAD."""
+    for name in names:
+        start, dots, end = name.replace("...", "..").partition("..")
+        if not dots or "\0" in name or os.path.isdir(name) or not repo.resolve(start or "HEAD"):
+            continue
+        if base or len(names) > 1:
+            raise HarnessError(f"The range {name} names its own base.", "Give it alone, and without --base.")
+        return start or "HEAD", [end or "HEAD"]
+    return base, names
 
 
 def _review_base(repo: Repository, base: str | None, refs: list[ResolvedRef]) -> str:

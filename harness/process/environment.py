@@ -24,7 +24,7 @@ def child_variables(site: ProcessSpec, *, keys: bool = False) -> dict[str, str]:
     if not keys:
         dropped |= {*KEY_VARIABLES, *site.secrets}
         secret = key_values(site.secrets)
-    if site.sandbox and site.sandbox.sealed:
+    if site.sandbox and site.sandbox.sealed and not keys:
         dropped |= {name for name, value in os.environ.items() if looks_secret(name, value)}
     variables = {
         name: value for name, value in os.environ.items() if name not in dropped and value not in secret

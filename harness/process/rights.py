@@ -120,10 +120,13 @@ class Rights:
             settings.mkdir(parents=True, exist_ok=True)  # Or a command could, with settings of its own.
         # The file there may be a link into a repository of dotfiles.
         secret = [settings, *(file for file in settings.glob("*") if file.is_symlink())]
-        hidden = _hidden(_real([*secret, *(_logins() if sandbox.sealed else [])]), paths)
+        if sandbox.sealed:
+            own = _real(sandbox.own_logins or [])
+            secret += [login for login in _real(_logins()) if not _inside(login, own)]
+        hidden = _hidden(_real(secret), paths)
         if _inside(_history().resolve(), writable):
             paths |= dict.fromkeys(_real([_history()]), False)
-        network = sandbox.network and not sandbox.sealed
+        network = sandbox.network and (not sandbox.sealed or sandbox.own_logins is not None)
         return cls(_without_repeats(paths), hidden, network, sandbox.sealed, refused, sandbox.replaced)
 
 

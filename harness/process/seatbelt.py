@@ -65,7 +65,7 @@ def options(rights: Rights, temporary: Path) -> list[str]:
     rules += [
         rule("deny file-write-unlink", folder, "literal") for folder in sorted(fixed) if folder.is_dir()
     ]
-    if rights.sealed:
+    if rights.sealed and not rights.network:
         rules.append(_SEALED)
     elif not rights.network:
         rules.append(_ONLY_LOOPBACK)

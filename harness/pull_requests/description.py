@@ -8,7 +8,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.core.results import CheckResult, Review, Usage
+from harness.core.results import CheckResult, Finding, Review, Usage
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 
@@ -49,11 +49,17 @@ def _task(task: TaskState, summary: str) -> Iterator[str]:
     reviews = task.attempt.reviews or []
     verdicts = ["A person approved."] * (task.approved == task.commit) + [*map(_verdict, reviews)]
     yield from _section(f"Review of {task.commit[:12]}", verdicts or ["It was not reviewed."])
-    findings = (finding for review in reviews for finding in review.findings)
-    yield from _section(
-        "Findings", [f"**{one.severity}** {span(one.place)} {span(one.message)}" for one in findings]
-    )
+    findings = [_finding(one.severity, one) for review in reviews for one in review.findings]
+    yield from _section("Findings", findings)
+    closed = [_finding(one.outcome, one) for review in reviews for one in review.closed]
+    yield from _section("Findings that are settled", closed)
+    yield from _section("Risks that the review names", [span(risk) for one in reviews for risk in one.risks])
     yield from _section("Files", [*map(span, task.files)])
+
+
+def _finding(label: str, finding: Finding) -> str:
+    proof = f" ({finding.proof}: {span(finding.repro)})" if finding.repro else ""
+    return f"**{label}** {span(finding.place)} {span(finding.message)}{proof}"
 
 
 def _check(check: CheckResult) -> str:

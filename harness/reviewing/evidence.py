@@ -16,7 +16,10 @@ def _relative_path(path: str, root: Path) -> str:
 
 
 def verify_citations(result: AgentResult, git: Git, commit: str, root: Path) -> AgentResult:
-    """Mark each fact and finding as verified or not, by the commit and never by the agent's files."""
+    """Mark each fact and finding as verified or not, by the commit and never by the agent's files.
+
+    A fact moves to the line where its quote stands.
+    """
 
     @cache
     def lines(path: str) -> list[str] | None:
@@ -25,7 +28,8 @@ def verify_citations(result: AgentResult, git: Git, commit: str, root: Path) -> 
 
     def fact(cited: Fact) -> Fact:
         path = _relative_path(cited.path, root)
-        return cited.model_copy(update={"path": path, "verified": _quote_is_there(lines(path) or [], cited)})
+        line = _line_of_quote(lines(path) or [], cited)
+        return cited.model_copy(update={"path": path, "line": line or cited.line, "verified": bool(line)})
 
     def finding(cited: Finding) -> Finding:
         path = _relative_path(cited.path, root)
@@ -36,13 +40,16 @@ def verify_citations(result: AgentResult, git: Git, commit: str, root: Path) -> 
     return result.model_copy(update=update)
 
 
-def _quote_is_there(lines: list[str], fact: Fact) -> bool:
-    """Say whether the quote starts on the cited line, white space aside."""
-    quote = " ".join(fact.quote.split())
-    if not (quote and fact.line and 1 <= fact.line <= len(lines)):
-        return False
-    cited = lines[fact.line - 1 : fact.line + fact.quote.strip().count("\n")]
-    return quote in " ".join(" ".join(cited).split())
+def _line_of_quote(lines: list[str], fact: Fact) -> int | None:
+    """Return the line nearest to the cited one on which the quote starts, white space aside."""
+    quote, height = " ".join(fact.quote.split()), fact.quote.strip().count("\n") + 1
+    if not quote:
+        return None
+    nearest_first = sorted(range(1, len(lines) + 1), key=lambda line: abs(line - (fact.line or 1)))
+    for line in nearest_first:
+        if quote in " ".join(" ".join(lines[line - 1 : line - 1 + height]).split()):
+            return line
+    return None
 
 
 def missing_artifacts(artifacts: Iterable[str], changed: list[str], root: Path) -> list[str]:

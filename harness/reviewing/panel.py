@@ -2,26 +2,43 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
-from harness.core.agents import AgentSpec, Brief
+from harness.core.agents import AgentSpec, Brief, LaterRound
 from harness.core.errors import ContextOverflow, HarnessError
-from harness.core.results import AgentResult, AgentRole, Review
+from harness.core.results import AgentResult, AgentRole, Finding, Review
 from harness.core.tasks import Task
 from harness.core.threads import gather_or_cancel, in_thread
 from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
 from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_on
 from harness.repo.diffs import DIFF_LIMIT, patch
 from harness.repo.repository import Repository
+from harness.reviewing.evidence import verify_citations
 from harness.reviewing.notes import notes_on
+from harness.reviewing.rounds import changes_since, numbered, settle, share_out
 
 PART_LIMIT = 120_000
 """Characters of diff in one prompt, about 30,000 tokens. It shrinks when a model cannot take that."""
 SMALLEST_PART = 1_500
 
-Consult = Callable[[AgentSpec, Brief, str], Coroutine[object, object, AgentResult]]
-"""Runs a reviewer on a throwaway checkout of a commit."""
+BUILT_IN = "e888e140dfee8c30449eb825c71de710bb27221b783cb3503a92682570dca3d5"
+"""Stands for the built-in reviewer's prompt in every release, so that an upgrade voids no approval."""
+
+
+class Reviewers(Protocol):
+    """What the panel needs of the parent to have one task's change judged."""
+
+    async def consult(self, spec: AgentSpec, briefs: Sequence[Brief], commit: str) -> list[AgentResult]:
+        """Run a reviewer for each brief, on a throwaway checkout of a commit."""
+
+    async def reproduce(self, findings: Sequence[Finding], base: str, commit: str) -> list[Finding]:
+        """Mark each finding by a run of its repro, or as not run."""
+
+    def can_fetch_diff(self, spec: AgentSpec) -> bool:
+        """Whether a reviewer can get the whole diff without being sent it."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +61,19 @@ class Panel:
         found = [self._earlier_approval(spec, task, base, verdicts) for spec in self.reviewers]
         return [review for review in found if review] if all(found) else None
 
-    async def judge(self, consult: Consult, brief: Brief, commit: str, *, hide_history: bool) -> list[Review]:
-        """Run all reviewers at once on the change from the brief's base, and record their verdicts."""
+    async def judge(
+        self,
+        agents: Reviewers,
+        brief: Brief,
+        commit: str,
+        *,
+        hide_history: bool,
+        past: TaskState | None = None,
+    ) -> list[Review]:
+        """Run all reviewers at once on the change from the brief's base, and record their verdicts.
+
+        With the task's `past`, each that has judged it before goes on from there.
+        """
         diff = await in_thread(patch, self.repo.git, brief.base, commit)
         if len(diff) > DIFF_LIMIT:
             raise HarnessError(
@@ -61,12 +89,63 @@ class Panel:
             )
 
         async def review_by(spec: AgentSpec) -> Review:
-            result = await _review_in_parts(consult, spec, brief, diff, shown)
-            review = Review(**dict(result), reviewer=spec.name, commit=commit)
+            later = await self._later_round(agents, spec, brief, commit, past) if past else None
+            text = diff
+            if later and later.changes and len(later.changes) > len(diff):  # It was written anew.
+                later.changes = None
+            elif later and later.changes and agents.can_fetch_diff(spec):
+                later.changes_only, text = True, later.changes
+            own_brief = brief.model_copy(update={"later_round": later})
+            result = await _review_in_parts(agents, spec, own_brief, text, shown)
+            review = await self._conclude(agents, result, later, brief.base, commit)
+            review.reviewer = spec.name
             record_verdict(self.journal, self._verdict(spec, brief.task, brief.base, review))
             return review
 
         return await gather_or_cancel(map(review_by, self.reviewers))
+
+    async def _later_round(
+        self, agents: Reviewers, spec: AgentSpec, brief: Brief, commit: str, past: TaskState
+    ) -> LaterRound | None:
+        """Return what a reviewer is told of its last verdict, with its repros run again."""
+        if spec.name not in past.last_round:
+            return None
+        last = past.last_round[spec.name]
+        if await in_thread(
+            lambda: self.repo.resolve(last.commit) and self.repo.contains(brief.base, last.commit)
+        ):
+            return None  # That work has landed in some other way.
+        changes = None
+        verdict = _latest(spec, verdicts_on(self.journal, last.commit))
+        if verdict and self._same_terms(spec, brief.task, verdict):
+            changes = await in_thread(changes_since, self.repo, verdict.base, last.commit, brief.base, commit)
+        if last.approved and not (changes or last.findings):
+            return None  # It is asked for a second opinion.
+        if not all(finding.number for finding in last.findings):
+            (last,) = numbered([last])
+        findings = await agents.reproduce(last.findings, brief.base, commit)
+        refusal = "" if last.approved else last.summary
+        return LaterRound(
+            refusal=refusal, findings=findings, closed=last.closed, replies=past.replies, changes=changes
+        )
+
+    async def _conclude(
+        self, agents: Reviewers, result: AgentResult, later: LaterRound | None, base: str, commit: str
+    ) -> Review:
+        """Prove the new findings and settle the earlier ones. An open blocker outweighs an approval."""
+        review = Review(**dict(result), commit=commit)
+        if result.status != "ok":
+            return review
+        new = [finding.model_copy(update={"number": 0, "reason": ""}) for finding in result.findings]
+        review.findings = await agents.reproduce(new, base, commit)
+        if later:
+            still_open, review.closed = settle(later, result)
+            review.findings[:0] = still_open
+            cited = await in_thread(verify_citations, review, self.repo.git, commit, self.repo.root)
+            review.findings = cited.findings
+        if any(finding.severity == "blocker" for finding in review.findings):
+            review.verdict = "request_changes"
+        return review
 
     def _verdict(self, spec: AgentSpec, task: Task, base: str, review: Review) -> Verdict:
         return Verdict(
@@ -74,7 +153,9 @@ class Panel:
             base=base,
             intent=task.prompt,
             accept=task.accept,
-            prompt=hashlib.sha256(spec.prompt.encode()).hexdigest(),
+            prompt=BUILT_IN
+            if spec.source == "built-in"
+            else hashlib.sha256(spec.prompt.encode()).hexdigest(),
             backend=self.backend,
             model=self.model,
         )
@@ -83,31 +164,38 @@ class Panel:
         self, spec: AgentSpec, task: Task, base: str, verdicts: list[Verdict]
     ) -> Review | None:
         """Return this reviewer's latest word on the commit, if it is an approval of at least this much."""
-        for verdict in verdicts:
-            if verdict.review.reviewer == spec.name and verdict.review.status == "ok":
-                now = self._verdict(spec, task, base, verdict.review)
-                same = all(
-                    getattr(now, name) == getattr(verdict, name)
-                    for name in ("accept", "prompt", *self.explicit_fields)
-                )
-                covers = same and verdict.review.approved and self.repo.contains(base, verdict.base)
-                return verdict.review if covers else None
-        return None
+        verdict = _latest(spec, verdicts)
+        if not (verdict and verdict.review.approved and self._same_terms(spec, task, verdict)):
+            return None
+        return verdict.review if self.repo.contains(base, verdict.base) else None
+
+    def _same_terms(self, spec: AgentSpec, task: Task, verdict: Verdict) -> bool:
+        """Whether a verdict was given under the criteria and the role file of now, and as the call asks."""
+        now = self._verdict(spec, task, verdict.base, verdict.review)
+        names = ("accept", "prompt", *self.explicit_fields)
+        return all(getattr(now, name) == getattr(verdict, name) for name in names)
+
+
+def _latest(spec: AgentSpec, verdicts: list[Verdict]) -> Verdict | None:
+    own = (one for one in verdicts if one.review.reviewer == spec.name and one.review.status == "ok")
+    return next(own, None)
 
 
 async def _review_in_parts(
-    consult: Consult, spec: AgentSpec, brief: Brief, diff: str, commit: str
+    agents: Reviewers, spec: AgentSpec, brief: Brief, diff: str, commit: str
 ) -> AgentResult:
     """Have one reviewer read a diff, in smaller parts each time that its model cannot take one."""
     limit = PART_LIMIT
     while True:
         parts = split_diff(diff, limit)
         briefs = [
-            brief.model_copy(update={"diff": part, "part": (number, len(parts))})
-            for number, part in enumerate(parts, 1)
+            brief.model_copy(update={"diff": part, "part": (number, len(parts)), "later_round": later})
+            for number, (part, later) in enumerate(
+                zip(parts, share_out(brief.later_round, parts), strict=True), 1
+            )
         ]
         try:
-            return _join_results(await gather_or_cancel(consult(spec, one, commit) for one in briefs))
+            return _join_results(await agents.consult(spec, briefs, commit))
         except ContextOverflow as error:
             # About one character for each token of the window leaves two thirds of it for the rest.
             limit = min(max(map(len, parts)) // 2, error.window or limit)
@@ -116,20 +204,19 @@ async def _review_in_parts(
 
 
 def _join_results(results: list[AgentResult]) -> AgentResult:
-    """Join the results for all parts. A blocker outweighs an approval, and no verdict is a failure."""
+    """Join the results for all parts. All must approve, and no verdict is a failure."""
     for result in results:
         if result.status != "ok" or result.verdict is None:
             summary = result.summary if result.status != "ok" else "It gave no verdict."
             return result.model_copy(update={"status": "failed", "verdict": None, "summary": summary})
-    findings = [finding for result in results for finding in result.findings]
-    blocked = any(finding.severity == "blocker" for finding in findings)
-    approved = not blocked and all(result.verdict == "approve" for result in results)
+    approved = all(result.verdict == "approve" for result in results)
     return AgentResult(
         status="ok",
         role=AgentRole.REVIEWER,
         verdict="approve" if approved else "request_changes",
         summary="\n".join(dict.fromkeys(result.summary for result in results if result.summary)),
-        findings=findings,
+        findings=[finding for result in results for finding in result.findings],
+        settled=[word for result in results for word in result.settled],
         evidence=[text for result in results for text in result.evidence],
         risks=[text for result in results for text in result.risks],
         next_action=results[0].next_action,

@@ -21,7 +21,15 @@ _CHANGE = (sections.intent, *_GOAL, sections.files, sections.outputs)
 POLICIES: Mapping[ContextPolicy, tuple[Callable[[Brief], str], ...]] = {
     "full-task": _WHOLE,
     "compressed-research": (*_WHOLE, sections.facts, sections.research),
-    "diff-only": (*_CHANGE, sections.notes, sections.risks, sections.sides, sections.orders, sections.diff),
+    "diff-only": (
+        *_CHANGE,
+        sections.notes,
+        sections.risks,
+        sections.sides,
+        sections.orders,
+        sections.later_round,
+        sections.diff,
+    ),
     "test-output": (*_CHANGE, sections.commands),
 }
 DEFAULT_POLICY: Mapping[AgentRole, ContextPolicy] = {
@@ -59,7 +67,7 @@ def route(
         system=spec.prompt,
         prompt="\n\n".join(filter(None, [*parts, sections.feedback(brief)])),
         followup=brief.feedback,
-        tools=granted(role, spec, brief.task, parent_tools),
+        tools=granted(role, spec, brief.task, parent_tools, shell=brief.shell),
         commands=brief.commands,
         model=spec.model or model,
         max_turns=spec.max_turns or max_turns,
@@ -79,15 +87,20 @@ def _with_local_instructions(role: AgentRole, brief: Brief) -> tuple[Brief, list
     return brief.model_copy(update={"instructions": text}), unseen
 
 
-def granted(role: AgentRole, spec: AgentSpec, task: Task, parent_tools: Mapping[str, bool]) -> list[str]:
-    """List the tools that the parent, the role, the role file and the task all allow."""
+def granted(
+    role: AgentRole, spec: AgentSpec, task: Task, parent_tools: Mapping[str, bool], *, shell: bool = False
+) -> list[str]:
+    """List the tools that the parent, the role, the role file and the task all allow.
+
+    `shell` says that a reviewer's commands can be sealed here.
+    """
     # A task's `tools` bind the agent that does it. They must not blind those who judge it.
     judges = role in (AgentRole.REVIEWER, AgentRole.TESTER) and task.agent != spec.name
     limits = [names for names in (spec.tools, None if judges else task.tools) if names is not None]
     return [
         name
         for name, read_only in parent_tools.items()
-        if _role_allows(role, spec, name, read_only)
+        if (_role_allows(role, spec, name, read_only) or (shell and name == "bash"))
         and name not in spec.denied
         and all(name in names for names in limits)
     ]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 
 from harness.core.agents import Brief
-from harness.core.results import CheckResult, Fact
+from harness.core.results import CheckResult, Fact, Finding
 
 PASSED_TAIL = 4000
+LONGEST_REPLY = 2000
 ORDER_LIMIT = 2000
 MOST_PATHS = 200
 """Paths in one list. Each part of a large diff repeats the list, so it must not grow with the diff."""
@@ -145,9 +146,56 @@ def _shortened(text: str) -> str:
     return f"{text[: ORDER_LIMIT // 2]}\n[the diff has what is left out here]\n{text[-ORDER_LIMIT // 2 :]}"
 
 
+def finding_text(finding: Finding) -> str:
+    """Describe a finding to an agent: its number, place and message, and what its repro did."""
+    place = f"{finding.place}{'' if finding.verified else ' (no such line)'}: " if finding.place else ""
+    lines = [f"{place}{finding.severity}: {finding.message}"]
+    if finding.reason:
+        lines.append(f"Still open after a round: {finding.reason}")
+    if finding.repro:
+        outcome = {True: "fails, so the fault is reproduced", False: "passes", None: "did not run"}
+        lines += [f"Its repro {outcome[finding.reproduced]}:", f"$ {finding.repro}", finding.repro_output]
+    mark = f"{finding.number}. " if finding.number else "- "
+    return mark + "\n".join(lines).strip().replace("\n", "\n   ")
+
+
+def later_round(brief: Brief) -> str:
+    if not (later := brief.later_round):
+        return ""
+    parts, listed = [], []
+    if later.refusal:
+        parts += ["You asked for changes:", quoted([later.refusal])]
+    if later.changes == "":
+        parts.append("The change is the same as it was then.")
+    if later.changes is not None:
+        parts.append("Raise a new finding only for what has changed since, or for a blocker.")
+    for finding in later.findings:
+        listed.append(finding_text(finding))
+        for reply in later.replies:
+            if reply.finding == finding.number:  # On one line, so that no line of it can pass for a result.
+                listed.append(f"   The writer replies: {' '.join(reply.text.split())[:LONGEST_REPLY]}")
+    if listed:
+        parts.append(
+            "Settle each of your open findings in `settled`, by its number, and do not list it again in "
+            "`findings`. Their lines are those of the earlier version, and their repros were run on this "
+            "one. A reply is a claim: check it against the code, and withdraw a finding that it shows to be "
+            "mistaken. A repro's result is evidence, not the verdict. Do not approve while a blocker or a "
+            "major finding stays open."
+        )
+        parts.append(quoted(listed))
+    if withdrawn := [f"{one.place}: {one.message}" for one in later.closed if one.outcome == "withdrawn"]:
+        parts += ["You have withdrawn these, so do not raise them again:", quoted(withdrawn)]
+    if later.changes and not later.changes_only and brief.part == (1, 1) and later.changes != brief.diff:
+        parts += ["What has changed since:", fenced(later.changes, "diff")]
+    lead = "You have reviewed this change before."
+    return section("Your earlier review", lead, "\n\n".join(parts))
+
+
 def diff(brief: Brief) -> str:
     number, parts = brief.part
     lead = f"The change from commit {brief.base}." if brief.base else ""
+    if brief.later_round and brief.later_round.changes_only:
+        lead = f"Only what has changed since your review. The whole change is: git diff {brief.base} HEAD"
     if parts > 1:
         lead += f" This is part {number} of {parts}. The others are reviewed apart, so judge only this one."
     return section("Diff", lead.strip(), fenced(brief.diff, "diff") if brief.diff else "")

@@ -64,6 +64,7 @@ def _sarif(state: RunState) -> dict[str, object]:
 
 def _result(task: TaskState, reviewer: str, finding: Finding) -> dict[str, object]:
     file = {"uri": quote(finding.path), "uriBaseId": "%SRCROOT%"}
+    proof = {"repro": finding.repro, "reproduced": finding.reproduced} if finding.repro else {}
     return {
         "ruleId": finding.severity,
         "level": LEVELS[finding.severity],
@@ -71,7 +72,7 @@ def _result(task: TaskState, reviewer: str, finding: Finding) -> dict[str, objec
         "locations": [
             {"physicalLocation": {"artifactLocation": file, "region": {"startLine": finding.line}}}
         ],
-        "properties": {"task": task.id, "reviewer": reviewer, "verified": finding.verified},
+        "properties": {"task": task.id, "reviewer": reviewer, "verified": finding.verified} | proof,
     }
 
 
@@ -85,7 +86,8 @@ def _commands(state: RunState) -> Iterator[str]:
     for task, reviewer, finding in _findings(state):
         title = _property(f"{finding.severity} in {task.id} ({reviewer})")
         place = f"file={_property(finding.path)},line={finding.line}"
-        yield f"::{LEVELS[finding.severity]} {place},title={title}::{_data(finding.message)}"
+        proof = f"\nReproduced by: {finding.repro}" if finding.reproduced else ""
+        yield f"::{LEVELS[finding.severity]} {place},title={title}::{_data(finding.message + proof)}"
     yield from (f"::error::{_data(text)}" for text in _troubles(state))
 
 

@@ -9,6 +9,7 @@ from harness.core import events
 from harness.core.wording import format_names
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+from harness.roles.sections import finding_text
 from harness.ui.page import Page, open_console, quoted_lines
 from harness.ui.status_text import word
 
@@ -95,7 +96,8 @@ def entry(event: events.Event) -> tuple[str, str] | None:
             lines = []
             for review in event.reviews:
                 lines.append(f"{review.reviewer}: {review.verdict or review.status}. {review.summary}")
-                lines += [f"{one.place}: {one.severity}: {one.message}" for one in review.findings]
+                lines += map(finding_text, review.findings)
+                lines += [f"{one.outcome}: {one.place}: {one.message} {one.reason}" for one in review.closed]
             return "reviewed", "\n".join(lines)
         case events.AttemptFailed():
             return f"set back: {event.reason}", event.check.output if event.check else ""

@@ -48,6 +48,10 @@ class NextSteps:
                 return [NextStep(f"It starts once {before} has succeeded")]
             case State.BLOCKED:
                 return [NextStep("Answer it", _send(task), main=True)]
+            case State.EMPTY if task.policy.command == "review":
+                return [
+                    NextStep("The base has all of it. To review it anyway, name an earlier one: --base REF")
+                ]
             case State.EMPTY if task.attempts:
                 return [self._mend(task)]
         return []

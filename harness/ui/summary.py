@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from harness.core.results import AgentResult, CheckResult, Review, first_failure
 from harness.core.tasks import State, Task
+from harness.core.wording import format_names
 from harness.journal.run_state import UNCHECKED, RunState
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
@@ -16,6 +17,7 @@ from harness.ui.text import counted, duration
 INDENT = 2
 TAIL_LINES = 15
 TAIL_CHARACTERS = 2_000
+REPRO_LINES = 4
 RUNGS = {
     "git": "git's own merge",
     "rule": "a [shared] rule",
@@ -104,8 +106,9 @@ def _answer(page: Page, task: TaskState, result: AgentResult) -> None:
     for fact in result.facts:
         if fact.verified:
             page.line("- ", (fact.place, "bold"), f": {fact.claim or fact.quote}", indent=INDENT)
-    if doubted := sum(not fact.verified for fact in result.facts):
-        text = f"{counted(doubted, 'claim')} left out as unverified: the cited line does not hold the quote"
+    if doubted := [fact.place for fact in result.facts if not fact.verified]:
+        claims, places = counted(len(doubted), "claim"), format_names(doubted)
+        text = f"{claims} left out as unverified, since the file does not hold the quote: {places}"
         page.line((text, "yellow"), indent=INDENT)
     if result.verdict:
         page.line("verdict: ", result.verdict, indent=INDENT)
@@ -146,24 +149,40 @@ def _failure(task: TaskState) -> CheckResult | None:
 
 
 def _review(page: Page, review: Review, *, asked: bool) -> None:
-    if review.status == "ok" and (asked or review.summary or review.findings):
-        if asked or review.findings or not review.approved:
-            verdict = "approves" if review.approved else "asks for changes"
-            page.line(f"{review.reviewer} {verdict}", indent=INDENT)
-            page.quote(review.summary, indent=INDENT)
-        _findings(page, review)
+    said = review.findings or review.closed or review.risks
+    if review.status != "ok" or not (asked or said or not review.approved):
+        return
+    page.line(f"{review.reviewer} {'approves' if review.approved else 'asks for changes'}", indent=INDENT)
+    page.quote(review.summary, indent=INDENT)
+    _findings(page, review)
+    for one in review.closed:
+        what = ": ".join(filter(None, [one.place, one.message.partition("\n")[0]]))
+        notes = [
+            one.reason if one.outcome == "withdrawn" else "",
+            "its repro still fails" if one.reproduced else "",
+        ]
+        why = f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
+        page.line("- ", (f"{one.outcome}: ", "green"), what, (why, "dim"), indent=INDENT)
+    for risk in review.risks:
+        page.line(("risk: ", "yellow"), risk, indent=INDENT)
 
 
 def _findings(page: Page, result: AgentResult) -> None:
     for finding in result.findings:
+        notes = ", ".join(filter(None, ["" if finding.verified else "unverified", finding.proof]))
         page.line(
             "- ",
             (f"{finding.place}: " if finding.place else "", "bold"),
             (f"{finding.severity}: ", "yellow" if finding.severity == "minor" else "red"),
             finding.message,
-            ("" if finding.verified else " (unverified)", "dim"),
+            (f" ({notes})" if notes else "", "dim"),
             indent=INDENT,
         )
+        if finding.reason:
+            page.line("still open: ", finding.reason, indent=2 * INDENT)
+        if finding.repro:
+            ending = finding.repro_output.split("\n")[-REPRO_LINES:]
+            page.quote("\n".join([f"$ {finding.repro}", *ending]).rstrip(), indent=2 * INDENT)
 
 
 def _totals(page: Page, state: RunState) -> None:

@@ -131,6 +131,10 @@ class Pool:
         self._user_state: UserState | None = None
         self._turns = asyncio.Semaphore(max(2, os.cpu_count() or 0))
 
+    @property
+    def sandboxed(self) -> bool:
+        return self._config.sandboxed
+
     async def preflight(self, commit: str) -> None:
         """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""
         await in_thread(refuse_unusable, self._config, commit)

@@ -1,6 +1,6 @@
 """One worktree while it is in use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
 
 from filelock import FileLock
@@ -30,13 +30,24 @@ class Worktree:
         self.setup = Setup(config, files, slot)
         self.wants_setup = False
         self._env: dict[str, str] = {}
+        self._sealed_env: dict[str, str] | None = None
         self.path = files.path
         self.git = files.git
         self.branch = files.record.branch
 
     def site(self, base: str, **env: str) -> ProcessSpec:
         """Return where and with what rights a child process runs here."""
-        return self.config.site(self.files, self.setup.slot, base, self._env | env)
+        site = self.config.site(self.files, self.setup.slot, base, self._env | env)
+        if self._sealed_env is not None:
+            assert site.sandbox
+            site.sandbox.sealed, site.sandbox.writable = True, [self.path, self.files.private.common]
+            site.command_env |= self._sealed_env
+        return site
+
+    async def seal(self, commands: Sequence[str]) -> None:
+        """From now on, run children in a sealed sandbox, where Python imports from this worktree."""
+        self._sealed_env = {}
+        self._sealed_env = await self.config.imports.redirect(self.site(self.files.record.base), commands)
 
     async def redirect_imports(self) -> None:
         """Have a writer's Python import from this worktree. A reviewer's own program must not."""

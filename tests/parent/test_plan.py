@@ -146,13 +146,12 @@ def test_a_saved_plan_keeps_the_decisions_for_its_writers(project, crew):
 def test_questions_are_answered_at_once_and_nothing_is_written(project, crew):
     fact = {"path": "a.txt", "line": 1, "quote": "a", "claim": "It says a"}
     meet = 'touch litter; signal "$HARNESS_TASK"; await one; await two'
-    crew.hire(roles={"researcher": f"{meet}; {answer(summary='Here', facts=[fact, {**fact, 'line': 2}])}"})
+    facts = [{**fact, "line": 2}, {**fact, "quote": "z"}]
+    crew.hire(roles={"researcher": f"{meet}; {answer(summary='Here', facts=facts)}"})
     start = project.head
     for task in project.json("ask", "one", "two", "--agent", "implementer")["tasks"]:
-        assert task["state"] == "answered" and [one["verified"] for one in task["result"]["facts"]] == [
-            True,
-            False,
-        ]
+        assert task["state"] == "answered"
+        assert [(one["line"], one["verified"]) for one in task["result"]["facts"]] == [(1, True), (1, False)]
     assert project.head == start and project.git("branch") == "* main"
 
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from harness.core.agents import READ_TOOLS, TOOLS, AgentSpec, Brief, ContextPolicy, Sides
+from harness.core.agents import READ_TOOLS, TOOLS, AgentSpec, Brief, ContextPolicy, LaterRound, Sides
 from harness.core.errors import HarnessError
 from harness.core.process_spec import ProcessSpec
-from harness.core.results import AgentRole, CheckResult, Fact
+from harness.core.results import AgentRole, CheckResult, Fact, Finding, FindingReply
 from harness.core.tasks import Task
 from harness.roles.router import BUILTIN_TOOLS, check_tools, granted, route
 
@@ -28,6 +28,12 @@ BRIEF = Brief(
     files=["<file>"],
     diff="<diff>",
     risks=["<risk>"],
+    later_round=LaterRound(
+        findings=[Finding(number=1, message="<finding>")],
+        closed=[],
+        replies=[FindingReply(finding=1, text="<reply>")],
+        changes=None,
+    ),
     sides=Sides(paths=["a.py"], ours="<ours>", theirs="<theirs>", intent="<intent>"),
 )
 ROWS = {
@@ -45,6 +51,7 @@ ROWS = {
     "The changed files' names": ["<file>"],
     "The diff": ["<diff>"],
     "The writer's risks": ["<risk>"],
+    "Its earlier findings, and the writer's replies": ["<finding>", "<reply>"],
     "Both sides of a conflict": ["<ours>", "<theirs>", "<intent>"],
     "Feedback": ["<feedback>"],
 }

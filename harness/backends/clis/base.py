@@ -22,6 +22,10 @@ from harness.process.environment import child_variables
 from harness.settings.inputs import Inputs
 
 ONLY_CHATS = "Only claude and codex can do that. Open the worktree without --chat."
+_OUTSIDE_LOGIN = re.compile(
+    r"bedrock|vertex|foundry|application_credentials|apiKeyHelper|\{file:|\"apiKey\": *\"!", re.IGNORECASE
+)
+"""Words in a CLI's settings by which it logs in with a cloud's files, a key file or a command."""
 Say = Callable[[str], Awaitable[str]]
 """Tells the agent something and returns its reply. A new conversation gets the whole request instead."""
 
@@ -41,6 +45,17 @@ class Cli(ABC):
     @abstractmethod
     def converse(self, invocation: Invocation) -> AbstractAsyncContextManager[Say]:
         """Set the CLI up for this invocation, and yield the function that talks to it."""
+
+    def account(self) -> tuple[object, list[Path]]:
+        """Return what says how it logs in: the checkout's settings, and the user's own files."""
+        return {}, []
+
+    def seals_shell(self, model: str | None) -> bool:
+        """Whether it can still log in when all logins but its own folder's are hidden from it."""
+        settings, files = self.account()
+        texts = [file.read_text(encoding="utf-8", errors="replace") for file in files if file.is_file()]
+        switches = [name for name in os.environ if "_USE_" in name]
+        return not _OUTSIDE_LOGIN.search(" ".join([model or "", str(settings), *texts, *switches]))
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         # Not in `memory`: the path of a socket may have only about 100 bytes.

@@ -42,6 +42,7 @@ TOOLS = {
 }
 CODE = ("settings.json", "agents/", "commands/", "plugins/", "skills/")
 CONFIG = ("settings.local.json", "CLAUDE.md", "hooks/", "rules/", "output-styles/", "local/", ".claude.json")
+KEYCHAINS = "Library/Keychains"
 ENV = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     # These two would show a reviewer the writer's notes and commit messages.
@@ -72,6 +73,9 @@ class Claude(StreamingCli):
         self._settings = _checkout_settings(inputs, self._state)
         env = self._settings.get("env", {})
         self._keys = [str(env[name]) for name in KEY_VARIABLES if name in env]
+
+    def account(self) -> tuple[object, list[Path]]:
+        return self._settings, [self._state / "settings.json"]
 
     def launch(self, invocation: Invocation) -> Launch:
         tools, site = invocation.tools(TOOLS), self._site(invocation)
@@ -116,9 +120,11 @@ class Claude(StreamingCli):
 
     def _site(self, invocation: Invocation) -> ProcessSpec:
         site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
+        if site.sandbox:
+            site.sandbox.own_logins = [self._state, Path.home() / ".claude.json", Path.home() / KEYCHAINS]
         if site.sandbox and sys.platform == "darwin":
             # A login that it renews and cannot store there is lost, and the user is logged out.
-            site.sandbox.writable.append(Path.home() / "Library/Keychains")
+            site.sandbox.writable.append(Path.home() / KEYCHAINS)
         if site.sandbox and self._settings.keys() & HELPERS:
             site.sandbox.protected.append(
                 self._inputs.folder

@@ -30,6 +30,9 @@ class Codex(StreamingCli):
         # Codex itself takes no endpoint or account from a project's settings.
         self._settings = read_keys(inputs.path(".codex/config.toml"), "model", "model_reasoning_effort")
 
+    def account(self) -> tuple[object, list[Path]]:
+        return self._settings, [state_folder("CODEX_HOME", "~/.codex") / "config.toml"]
+
     def launch(self, invocation: Invocation) -> Launch:
         state = state_folder("CODEX_HOME", "~/.codex")
         site = site_with_state(invocation, state, code=CODE, config=CONFIG)

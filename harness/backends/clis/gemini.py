@@ -44,6 +44,9 @@ class Gemini(Acp):
         self._login = _login(inputs, self._state)
         self._keys = [value for name, value in self._login.items() if name.endswith("_KEY")]
 
+    def account(self) -> tuple[object, list[Path]]:
+        return self._login, [self._state / "settings.json"]
+
     def launch(self, invocation: Invocation) -> Launch:
         site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
         rules = [

@@ -88,11 +88,12 @@ class Invocation:
         return os.fspath(path)
 
     def site(self, writable: Iterable[Path] = (), protected: Iterable[Path] = ()) -> ProcessSpec:
-        """Return the worktree's site, with the network that a CLI needs to reach its model."""
+        """Return the worktree's site, with the network and the state that a CLI needs to reach its model."""
         site = self.envelope.site.model_copy(deep=True)
         if site.sandbox:
             site.sandbox.network = True
-            site.sandbox.writable += writable
+            site.sandbox.own_logins = [*writable]
+            site.sandbox.writable += site.sandbox.own_logins
             site.sandbox.protected += [*protected, self.folder]
         return site
 

@@ -10,6 +10,7 @@ import shutil
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random
@@ -70,6 +71,10 @@ class Opencode(Acp):
     )
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         return await super().run(envelope, parent)
+
+    def account(self) -> tuple[object, list[Path]]:
+        config = state_folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
+        return self._settings, [config / name for name in FILES[:2]]
 
     def launch(self, invocation: Invocation) -> Launch:
         site = _site(invocation)
@@ -138,7 +143,10 @@ def _site(invocation: Invocation) -> ProcessSpec:
         # It does not start unless it finds this file, or can make it.
         if not (config / ".gitignore").exists():
             (config / ".gitignore").write_text("\n".join(_IGNORED))
-    return invocation.site(state)
+    site = invocation.site(state)
+    if site.sandbox:
+        site.sandbox.own_logins = [*state, config]
+    return site
 
 
 def _checkout_settings(inputs: Inputs) -> Flat:

@@ -37,6 +37,10 @@ class Pi(StreamingCli):
         keys = ("defaultProvider", "defaultModel", "defaultThinkingLevel")
         self._settings = read_keys(inputs.path(".pi/settings.json"), *keys)
 
+    def account(self) -> tuple[object, list[Path]]:
+        state = state_folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
+        return self._settings, [state / "settings.json", state / "models.json"]
+
     def launch(self, invocation: Invocation) -> Launch:
         # No flag keeps pi from obeying .pi/ in the folder where it starts. So it starts in one of ours,
         # and the extension roots its tools in the worktree.

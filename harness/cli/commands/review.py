@@ -32,6 +32,9 @@ def command(
     ] = None,
     intent: options.Intent = None,
     check: options.Check = None,
+    exec: Annotated[
+        bool, Option("--exec", help="Let the reviewer run the branch's code, in the sandbox.")
+    ] = False,
     jobs: options.Jobs = None,
     backend: options.Backend = None,
     review_backend: options.ReviewBackend = None,

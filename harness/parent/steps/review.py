@@ -1,19 +1,23 @@
 """The `review` step, and the review of a finer merge."""
 
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from harness.core.agents import AgentSpec, Brief
 from harness.core.events import Notice, Reviewed, StepStarted
 from harness.core.landing import NeedsReview
-from harness.core.results import AgentResult, AgentRole
+from harness.core.results import AgentResult, Finding
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
+from harness.journal.tasks import read_task
 from harness.landing.ladder import sides_of
 from harness.parent import feedback
-from harness.parent.agents import run_read_only
+from harness.parent.agents import reviewer_tools, run_reviewer, runs_code
 from harness.parent.context import Run
 from harness.repo.trees import changes
 from harness.reviewing.notes import notes_on
+from harness.reviewing.repros import reproduce
+from harness.reviewing.rounds import numbered
 
 
 async def review(run: Run, task: TaskState) -> None:
@@ -27,10 +31,15 @@ async def review(run: Run, task: TaskState) -> None:
         brief = run.brief(task, task.base)
         brief.files, brief.checks, brief.risks = task.files, task.attempt.checks or [], task.risks
         brief.sides = task.sides
+        if task.policy.exec and not run.pool.sandboxed:
+            run.emit(
+                Notice(text=f"--exec needs a sandbox, so none of {task.id!r} is run. See: harness doctor")
+            )
+        past = read_task(run.recorder.journal, task.name)  # A `review` sees only its own part of the task.
         reviews = await run.panel(task).judge(
-            partial(_reviewer, run, task), brief, task.commit, hide_history=task.by_writer
+            TaskReviewers(run, task), brief, task.commit, hide_history=task.by_writer, past=past
         )
-    run.record(task, Reviewed(reviews=reviews))
+    run.record(task, Reviewed(reviews=numbered(reviews)))
 
 
 async def tell_user(run: Run, task: TaskState) -> None:
@@ -50,10 +59,29 @@ async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | 
     brief = run.brief(task, tip)
     brief.files = list(await in_thread(changes, run.repo.git, tip, tree))
     brief.sides = await in_thread(sides_of, run.repo, task.base, task.commit, tip, wanted.merge)
-    reviews = await run.panel(task).judge(partial(_reviewer, run, task), brief, commit, hide_history=False)
+    reviews = await run.panel(task).judge(TaskReviewers(run, task), brief, commit, hide_history=False)
     run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))
     return feedback.objections(reviews) or None
 
 
-async def _reviewer(run: Run, task: TaskState, spec: AgentSpec, brief: Brief, commit: str) -> AgentResult:
-    return await run_read_only(run, task, AgentRole.REVIEWER, spec, brief, commit)
+@dataclass(frozen=True)
+class TaskReviewers:
+    """Runs one task's reviewers and their repros, for the panel."""
+
+    run: Run
+    task: TaskState
+
+    async def consult(self, spec: AgentSpec, briefs: Sequence[Brief], commit: str) -> list[AgentResult]:
+        update = {"runs_repros": runs_code(self.run, self.task)}
+        told = [brief.model_copy(update=update) for brief in briefs]
+        return await run_reviewer(self.run, self.task, spec, told, commit)
+
+    async def reproduce(self, findings: Sequence[Finding], base: str, commit: str) -> list[Finding]:
+        if not (runs_code(self.run, self.task) and any(finding.repro for finding in findings)):
+            return [finding.marked(None) for finding in findings]
+        async with self.run.slot(self.task):
+            return await reproduce(self.run.pool, self.run.settings, findings, base, commit)
+
+    def can_fetch_diff(self, spec: AgentSpec) -> bool:
+        tools = reviewer_tools(self.run, self.task, spec, self.task.policy.reviewer_backend)
+        return "git" in tools or "bash" in tools

@@ -148,7 +148,10 @@ def findings(task: TaskState) -> list[Text]:
         lines += [Text(f"  {plain(review.summary)}")] if review.summary else []
         for one in review.findings:
             head = styled((f"  {one.severity} ", SEVERITIES[one.severity]), (f"{one.place} ", "cyan"))
-            lines.append(head + plain(one.message))
+            lines.append(head + plain(one.message) + styled((f" ({one.proof})" if one.proof else "", "dim")))
+        if review in task.last_round.values():
+            lines += [styled((f"  {one.outcome} ", "green"), one.message) for one in review.closed]
+        lines += [styled(("  risk ", "yellow"), risk) for risk in review.risks]
     lines += [styled(("risk ", "yellow"), risk) for risk in task.risks]
     return lines or [note("No review yet.")]
 

@@ -96,3 +96,14 @@ def test_doctor_tries_a_clis_tools_as_a_writer_and_as_a_reviewer(project, instal
         "model",
         "review model",
     ]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_reviewer_runs_code_and_finds_no_other_login(project, install, model, sandbox, home, name):
+    cli = install(name)
+    (home / ".ssh").mkdir()
+    (home / ".ssh/id").write_text("PRIVATE")
+    project.branch("p", {"p.txt": "one\n"})
+    model.replies = [cli.shell("cat ~/.ssh/id; echo RAN-$((6 * 7)) > p.txt; cat p.txt"), APPROVE]
+    assert project.json("review", "p", "--exec", "--backend", cli.name)["ok"]
+    assert "RAN-42" in model.turns[1].text and "PRIVATE" not in model.turns[1].text
