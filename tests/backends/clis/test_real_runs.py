@@ -103,7 +103,7 @@ def test_a_reviewer_runs_code_and_finds_no_other_login(project, install, model, 
     cli = install(name)
     (home / ".ssh").mkdir()
     (home / ".ssh/id").write_text("PRIVATE")
-    project.branch("p", {"p.txt": "one\n"})
-    model.replies = [cli.shell("cat ~/.ssh/id; echo RAN-$((6 * 7)) > p.txt; cat p.txt"), APPROVE]
+    project.branch("p", {"p.sh": "cat ~/.ssh/id; echo RAN-$((6 * 7)) > a.txt; cat a.txt\n"})
+    model.replies = [cli.shell("sh p.sh"), APPROVE]
     assert project.json("review", "p", "--exec", "--backend", cli.name)["ok"]
     assert "RAN-42" in model.turns[1].text and "PRIVATE" not in model.turns[1].text
