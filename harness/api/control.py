@@ -176,10 +176,11 @@ def resume(repo: Repository, run: str | None, *, messages_only: bool = False) ->
             return _claim_for_messages(repo, journal, state.id, list(state.tasks)) or observe_run(
                 journal, state.id
             )
-        own = (task for task in state.tasks.values() if task.run == state.id)
+        own = [task for task in state.tasks.values() if task.run == state.id]
         unplanned = state.options.goal and not (state.planned or state.tasks)
         goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
-        if state.ended is not None and not (unplanned or goes_on):
+        has_more = any(task.budget in request.raised for task in own)
+        if state.ended is not None and not (unplanned or goes_on or has_more):
             return observe_run(journal, state.id)
         request.lock = hold_run(journal, state.id)
     return request

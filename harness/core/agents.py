@@ -75,6 +75,8 @@ class LaterRound(Model):
     """The diff from that version to this. None where all of the change must be judged anew."""
     changes_only: bool = False
     """The brief's diff is those changes, and the reviewer can fetch the whole."""
+    resolution: bool = False
+    """They resolve a conflict in what it has approved, and are all that it is to judge."""
 
 
 class Instruction(Model):
@@ -117,6 +119,8 @@ class Brief(Model):
     checks: list[CheckResult] = []
     locked: list[str] = []
     """Patterns of the paths that take a lease."""
+    subjects: list[str] = []
+    """The project's latest commit subjects."""
     merged_by_rule: list[str] = []
     """Patterns of the paths that a rule merges or makes anew."""
     finer: bool = False
@@ -132,6 +136,8 @@ class Brief(Model):
     risks: list[str] = []
     sides: Sides | None = None
     """Set when the diff resolves a conflict."""
+    unresolved: str = ""
+    """The tree with a conflict's markers, where the diff starts there and not at the base."""
     later_round: LaterRound | None = None
     runs_repros: bool = False
     """The parent will run the repros of this review."""

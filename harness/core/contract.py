@@ -41,7 +41,9 @@ def _fields(role: AgentRole) -> dict[str, dict[str, Any]]:
         "risks": _list("what could still be wrong"),
         "next_action": _text("what should happen next, if anything"),
     }
-    if role == AgentRole.REVIEWER:
+    if role == AgentRole.IMPLEMENTER:
+        fields["commit_message"] = _text("subject, empty line and body, for your whole change")
+    elif role == AgentRole.REVIEWER:
         fields["verdict"] = _text("required when the status is ok", "approve", "request_changes")
         severity = _text("how much it matters", "blocker", "major", "minor")
         message = _text("what is wrong, and what to do")

@@ -9,7 +9,7 @@ from harness.core.agents import Sides
 from harness.core.landing import MergeResult, Outcome, QueueEntry
 from harness.core.model import Model
 from harness.core.options import Options, Policy
-from harness.core.results import AgentResult, AgentRole, CheckResult, Review, Usage
+from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, Review, Usage
 from harness.core.tasks import Rung, State, Task
 
 Step = Literal["waiting", "setup", "writing", "reading", "checking", "testing", "reviewing", "held", "queued"]
@@ -54,6 +54,8 @@ class RunStarted(Event):
 
 class RunResumed(Event):
     pid: int | None = None
+    budgets: dict[str, int | float] = {}
+    """The settings that the user has raised since, with their new values."""
 
 
 class RunEnded(Event):
@@ -128,6 +130,8 @@ class AttemptFailed(Event):
     check: CheckResult | None = None
     free: bool = False
     """Not the writer's fault, so it does not use up a rework round."""
+    conflict: bool = False
+    """The work is sound, and does not go together with what has landed. That has a bound of its own."""
 
 
 class BaseChanged(Event):
@@ -183,6 +187,8 @@ class Committed(Event):
     files: list[str]
     by_writer: bool = False
     """The branch has commits whose messages the writer wrote."""
+    message: str = ""
+    """For the whole change, as the hooks have accepted it. Empty where the commits' own have to do."""
     setback: AttemptFailed | None = None
     """Why this commit may not go on. It is part of this event so that no crash can come between the two."""
 
@@ -207,7 +213,7 @@ class ReworkRequested(Event):
 
     stored_as = "SentBack"
     feedback: str
-    cause: Literal["rework", "redo", "idle", "message"]
+    cause: Literal["rework", "redo", "conflict", "idle", "message"]
     reason: str
     mail: int = 0
     """How many of the user's messages the feedback holds."""
@@ -298,6 +304,8 @@ class Proposed(Event):
 class TaskEnded(Event):
     state: State
     reason: str | None = None
+    budget: Budget | None = None
+    """The setting whose limit ended it."""
 
 
 class TaskReopened(Event):

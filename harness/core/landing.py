@@ -22,6 +22,8 @@ class QueueEntry(Model):
     base: str
     commit: str
     strategy: Strategy = "merge"
+    message: str = ""
+    """For the whole change. Without one, its commits' own messages are used."""
     conditions: str = ""
     """A digest of all that its checks run under. Only entries with the same one are checked together."""
     pinned: bool = False

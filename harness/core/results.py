@@ -5,6 +5,9 @@ from typing import Any, Literal, Self
 
 from harness.core.model import Model, Texts
 
+Budget = Literal["max_rework", "max_turns", "timeout", "max_tokens", "max_cost"]
+"""A setting that ends a task when it runs out."""
+
 
 class AgentRole(StrEnum):
     """An agent's part in a run. It fixes its context, its output contract and the most that it may do."""
@@ -97,6 +100,7 @@ class AgentResult(Model):
     status: Literal["ok", "blocked", "failed"]
     role: AgentRole | None = None
     summary: str = ""
+    commit_message: str = ""
     artifacts: Texts = []
     evidence: Texts = []
     risks: Texts = []
@@ -107,6 +111,8 @@ class AgentResult(Model):
     replies: list[FindingReply] = []
     facts: list[Fact] = []
     tasks: list[dict[str, Any]] = []
+    budget: Budget | None = None
+    """Set by the harness: the setting that ran out before the agent was done."""
 
 
 class Review(AgentResult):

@@ -125,6 +125,9 @@ class RunState:
                 self.onto, self.base, self.head, self.started = event.onto, event.base, event.base, event.time
             case events.RunResumed():
                 self.ended, self.pid = None, event.pid
+                self.settings = {**self.settings, **event.budgets}
+                for task in self.tasks.values():
+                    task.budget_raised |= task.run == self.id and task.budget in event.budgets
             case events.RunEnded():
                 self.head, self.ended = event.head, event.time
             case events.Notice(warning=True) if event.text not in self.warnings:

@@ -7,7 +7,7 @@ from harness.core.agents import Sides
 from harness.core.landing import Outcome
 from harness.core.options import Policy
 from harness.core.report import TaskReport
-from harness.core.results import AgentResult, AgentRole, CheckResult, FindingReply, Review, Usage
+from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, FindingReply, Review, Usage
 from harness.core.tasks import Rung, State, Task
 
 
@@ -34,6 +34,8 @@ class Attempt:
     outcome: Outcome | None = None
     """Why the queue gave the commit back."""
     approved_merge: str | None = None
+    for_conflict: bool = False
+    """It was started to resolve a conflict, and for nothing else."""
 
 
 @dataclass(slots=True, eq=False)
@@ -88,6 +90,12 @@ class TaskState:
     attempts: int = 0
     reworks: int = 0
     redos: int = 0
+    conflicts: int = 0
+    resolving: bool = False
+    """Its writer's attempts since the last conflict have only been at resolving that."""
+    budget: Budget | None = None
+    """The setting that ran out and ended it."""
+    budget_raised: bool = False
     idled: bool = False
     stages: dict[str, AgentResult] = field(default_factory=dict)
     mail: list[str] = field(default_factory=list)
@@ -99,6 +107,14 @@ class TaskState:
     """The commit that a person approved."""
 
     result: AgentResult | None = None
+    finished: AgentResult | None = None
+    """The latest `result` with which its agent did not give up."""
+    commit_message: str = ""
+    """Its writer's latest."""
+    reworded: bool = False
+    """That has changed since the last commit."""
+    accepted_message: str = ""
+    """The message for its whole change, as the commit hooks left it."""
     checks: list[CheckResult] = field(default_factory=list)
     reviews: list[Review] = field(default_factory=list)
     last_round: dict[str, Review] = field(default_factory=dict)
@@ -207,6 +223,11 @@ class TaskState:
         return self.source.risks if self.source else []
 
     @property
+    def title(self) -> str:
+        """The subject of its whole change. A branch from elsewhere keeps its own, whoever has added to it."""
+        return ("" if self.foreign else self.accepted_message.partition("\n")[0]) or self.spec.title
+
+    @property
     def sides(self) -> Sides | None:
         if self.conflict:
             return self.conflict.sides
@@ -253,12 +274,13 @@ class TaskState:
             case events.Answered(stage=str(stage)):
                 self.stages[stage] = event.result
             case events.Answered():
-                self.result = self.attempt.result = event.result
+                self._take_result(event.result)
             case events.Committed():
                 self.commit = self.attempt.commit = event.commit
                 self.pinned &= event.base == self.base
                 self.base, self.files, self.regenerate = event.base, event.files, []
                 self.by_writer |= event.by_writer
+                self.accepted_message, self.reworded = event.message or self.accepted_message, False
                 self.attempt.setback = event.setback
             case events.Checked():
                 self.checks = event.checks
@@ -275,12 +297,7 @@ class TaskState:
             case events.AttemptFailed():
                 self.attempt.setback = event
             case events.ReworkRequested():
-                self.attempt = Attempt(feedback=event.feedback)
-                self.reworks += event.cause == "rework"
-                self.redos += event.cause == "redo"
-                self.idled |= event.cause == "idle"
-                self.as_given &= event.cause != "message"
-                self._hear(event.mail)
+                self._send_back(event)
             case events.ConflictRungReached():
                 self.rung, self.combined, self.orders = event.rung, event.paths, event.orders
             case events.LeaseChanged(status="released"):
@@ -314,9 +331,11 @@ class TaskState:
                 self.roles[role] = self.roles.get(role, Usage()) + event.usage
             case events.TaskEnded():
                 self.state, self.reason = event.state, event.reason
+                self.budget, self.budget_raised = event.budget, False
                 self.woken &= event.state not in (State.STOPPED, State.DROPPED)
                 self.timeline.append((event.time, None))
             case events.TaskReopened():
+                self._forget_cut_step()
                 self._start_again(event.run)
 
     def _follow_rounds(self, event: events.Event) -> None:
@@ -331,10 +350,45 @@ class TaskState:
             case events.Landed():
                 self.last_round = {}
 
+    def _take_result(self, result: AgentResult) -> None:
+        """End an attempt. What a writer says of a resolution does not replace what it said of its change."""
+        self.result = self.attempt.result = result
+        if self.resolving and self.finished:
+            risks = list(dict.fromkeys([*self.finished.risks, *result.risks]))
+            kept = self.finished if result.status == "ok" else result
+            self.result = kept.model_copy(update={"risks": risks})
+        if result.status == "ok":
+            self.finished = self.result
+        stands = self.attempt.for_conflict and self.finished is not result
+        if result.commit_message not in ("", self.commit_message) and not stands:
+            self.commit_message, self.reworded = result.commit_message, True
+
+    def _send_back(self, event: events.ReworkRequested) -> None:
+        if event.cause == "message":  # A person's word starts each count anew.
+            self.reworks = self.redos = self.conflicts = 0
+            self.resolving = bool(self.attempt.setback and self.attempt.setback.conflict)
+            self.as_given = False
+        self.attempt = Attempt(feedback=event.feedback, for_conflict=event.cause == "conflict")
+        self.reworks += event.cause == "rework"
+        self.redos += event.cause == "redo"
+        self.conflicts += event.cause == "conflict"
+        self.resolving |= event.cause == "conflict"
+        self.idled |= event.cause == "idle"
+        self._hear(event.mail)
+
+    def _forget_cut_step(self) -> None:
+        """Have the step done again that a budget cut short."""
+        now = self.attempt
+        if now.result and now.result.budget:
+            self.attempt = Attempt(feedback=now.feedback, for_conflict=now.for_conflict)
+        elif any(review.budget for review in now.reviews or []):
+            now.reviews = None
+
     def _start_again(self, run: str) -> None:
         self.run, self.state, self.reason = run, State.WAITING, None
         self.step, self.detail, self.leases = "waiting", "", {}
-        self.woken = self.undone = False
+        self.woken = self.undone = self.budget_raised = False
+        self.budget = None
 
     def _take_up(self, event: events.TaskAdded) -> None:
         self._start_again(event.run)
@@ -343,7 +397,8 @@ class TaskState:
         if not (source := event.source):
             return
         if self.foreign and source.branch not in self.own_branches:  # What was done on a copy is set aside.
-            self.result = self.conflict = self.rung = None
+            self.result = self.finished = self.conflict = self.rung = None
+            self.commit_message, self.resolving = "", False
             self.orders = []
             self.regenerate, self.foreign_commit = [], source.commit
         self.branch, self.base, self.pinned = source.branch, source.base, source.pinned
@@ -351,7 +406,7 @@ class TaskState:
         self.stacks_on = [*map(self.full_name, source.stacks_on)]
         self.attempt = Attempt(commit=None if source.edited else source.commit, edited=source.edited)
         self.as_given, self.pending_tree, self.checks = True, None, []
-        self.reworks = self.redos = 0
+        self.reworks = self.redos = self.conflicts = 0
 
     def _take_verdict(self, reviews: list[Review]) -> None:
         """Let a `review` of its present commit move it between `ready` and `rejected`."""

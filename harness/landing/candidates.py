@@ -103,7 +103,7 @@ class CandidateBuilder:
             tree = await self._regenerated(tip, merge)
         except RegenerationFailed as error:
             return Conflict(tip=tip, merge=merge, paths=merge.regenerate, objection=error.message)
-        return replace(candidate, after=await in_thread(self._commit, candidate.entry, tip, tree))
+        return replace(candidate, after=await in_thread(commit_onto, self.repo, candidate.entry, tip, tree))
 
     def _digest(self, tip: str, merge: MergeResult) -> str:
         """Stand for the lines that a finer merge adds and removes, with those around them."""
@@ -121,12 +121,6 @@ class CandidateBuilder:
         if marked := await in_thread(marked_files, self.repo.git, tip, tree):
             raise HarnessError(f"Regenerating left conflict markers in {', '.join(marked)}.")
         return tree
-
-    def _commit(self, entry: QueueEntry, tip: str, tree: str) -> str:
-        strategy = "rebase" if entry.pinned and entry.strategy == "merge" else entry.strategy
-        return commit_onto(
-            self.repo, strategy, entry.task, entry.run, tip=tip, base=entry.base, work=entry.commit, tree=tree
-        )
 
 
 Trouble = Refusal | NeedsReview | HarnessError

@@ -3,7 +3,6 @@
 import re
 from itertools import pairwise, takewhile
 
-from harness.core.agents import Sides
 from harness.core.errors import HarnessError
 from harness.core.landing import ChosenOrder, MergeResult
 from harness.core.patterns import LOCK_FILES, matches
@@ -11,7 +10,6 @@ from harness.core.threads import in_thread
 from harness.landing.outline import has_misplaced_entry
 from harness.landing.union import merge_union
 from harness.process.children import execute
-from harness.repo.diffs import messages, patch
 from harness.repo.repository import Repository
 from harness.repo.snapshot import snapshot_tree
 from harness.repo.trees import (
@@ -198,36 +196,11 @@ async def regenerated(
     return await attempt(setup=True)
 
 
-SIDE_LIMIT = 40_000
-_CONFLICT = re.compile(
+CONFLICT = re.compile(
     rb"^<{7} [^\n]*\n(?P<tip>.*?)(?:^\|{7} [^\n]*\n.*?)?^={7}\r?\n(?P<work>.*?)^>{7} [^\n]*\n",
     re.DOTALL | re.MULTILINE,
 )
 _MARKER = re.compile(rb"([<|>])\1+ \S.*|==+")
-
-
-def sides_of(repo: Repository, base: str, work: str, tip: str, merge: MergeResult) -> Sides:
-    """Describe the two changes that met in the paths that a writer or the finer merge has to combine."""
-    paths = [*merge.conflicts, *merge.finer]
-    intent = "\n\n".join(messages(repo.git, base, tip, paths=paths, limit=10))
-    ours, theirs = (patch(repo.git, base, side, paths, SIDE_LIMIT) for side in (work, tip))
-    return Sides(
-        paths=paths,
-        ours=ours,
-        theirs=theirs,
-        intent=_within_limit(intent),
-        finer=merge.finer,
-        orders=merge.orders,
-    )
-
-
-def _within_limit(text: str) -> str:
-    rest = len(text) - SIDE_LIMIT
-    return (
-        f"{text[:SIDE_LIMIT]}\n[{rest} more characters: see `git log -p` for these paths]"
-        if rest > 0
-        else text
-    )
 
 
 def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], paths: list[str]) -> list[str]:
@@ -237,7 +210,7 @@ def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], pa
         before, after, *whole = (
             read_file(repo.git, tree, path) or b"" for tree in (marked, resolved, *sides)
         )
-        picks = [*whole, *(_CONFLICT.sub(side, before) for side in (rb"\g<tip>", rb"\g<work>"))]
+        picks = [*whole, *(CONFLICT.sub(side, before) for side in (rb"\g<tip>", rb"\g<work>"))]
         if after.split() in [pick.split() for pick in picks]:
             found.append(path)
     return found

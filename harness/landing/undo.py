@@ -114,7 +114,7 @@ def _revert(repo: Repository, state: RunState, part: LandingPart, tip: str, agai
         )
     if merged.tree == repo.tree(tip):
         return tip
-    title = state.tasks[part.task_name].spec.title
+    title = state.tasks[part.task_name].title
     return repo.commit(
         merged.tree, [tip], f"Revert {part.task}: {title}\n\n{words}.\n\nHarness-Undo: {state.id}"
     )

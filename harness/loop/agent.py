@@ -62,7 +62,8 @@ class Agent:
             result = await self._act() if unheard else self.conversation.last.result
             while not result:
                 if self.guard.turn == self.envelope.max_turns:
-                    raise GaveUp(f"It used all of its {self.envelope.max_turns} turns (max_turns).")
+                    summary = f"It used all of its {self.envelope.max_turns} turns (max_turns)."
+                    return AgentResult(status="failed", summary=summary, budget="max_turns")
                 self.guard.turn += 1
                 await ask(self.provider, self.request, self.context)
                 result = await self._act()

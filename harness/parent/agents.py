@@ -107,7 +107,7 @@ class AgentHost:
         if not self._task_worktree:
             return []
         task = self.assignment.task
-        warnings = await self.run.overlap_watcher.warnings(task)
+        warnings = await self.run.overlap_watcher.warnings(task, finer=self.assignment.brief.finer)
         if mail := [feedback.told(text) for text in task.mail]:
             self.run.record(task, MailRead(count=len(mail)))
         return [*mail, *warnings]

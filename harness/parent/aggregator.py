@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.core.events import AttemptFailed, ReworkRequested, TaskEnded
-from harness.core.results import AgentResult, AgentRole, first_failure
+from harness.core.results import AgentResult, AgentRole, Budget, first_failure
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.parent import feedback
@@ -17,6 +17,8 @@ Action = Literal["work", "commit", "check", "diagnose", "review", "land"]
 Decision = Action | AttemptFailed | ReworkRequested | TaskEnded
 MOST_REDOS = 10
 """A task that holds its lease is stale again only when someone commits past it. That must end too."""
+MOST_CONFLICTS = 5
+"""Tasks take turns at a file, so one meets a further conflict only in another file or from outside."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def should_reopen(task: TaskState, other: Callable[[str], TaskState]) -> bool:
             return True
         case State.MERGED:
             return task.worktree is not None
-        case _ if task.woken:
+        case _ if task.woken or task.budget_raised:
             return True
         case State.BLOCKED:
             return task.blocked_behind_another and all(other(name).state.succeeded for name in task.after)
@@ -90,9 +92,8 @@ def _judge(task: TaskState) -> Decision:
         if now.reviews is None:
             return "review"
         if broken := next((review for review in now.reviews if review.status != "ok"), None):
-            return TaskEnded(
-                state=State.FAILED, reason=f"the review by {broken.reviewer} failed: {broken.summary}"
-            )
+            reason = f"the review by {broken.reviewer} failed: {broken.summary}"
+            return TaskEnded(state=State.FAILED, reason=reason, budget=broken.budget)
         if not failure and not all(review.approved for review in now.reviews):
             return feedback.changes_requested(now.reviews)
     return feedback.check_failed(failure) if failure else "land"
@@ -104,28 +105,52 @@ def _gave_up(result: AgentResult) -> TaskEnded | None:
     who = result.role or AgentRole.IMPLEMENTER
     if result.status == "blocked":
         return TaskEnded(state=State.BLOCKED, reason=f"the {who} needs an answer: {result.summary}")
-    return TaskEnded(state=State.FAILED, reason=f"the {who} failed: {result.summary or 'it gave no reason'}")
+    reason = f"the {who} failed: {result.summary or 'it gave no reason'}"
+    return TaskEnded(state=State.FAILED, reason=reason, budget=result.budget)
 
 
 def may_rework(task: TaskState, setback: AttemptFailed, rules: Rules) -> bool:
-    """Whether a setback goes to the writer.
+    """Whether a setback goes to the writer."""
+    return _is_for_writer(task, setback, rules) and not _used_up(task, setback, rules)
 
-    Work that was given as it is gets changed only so that it can be combined, never to please a reviewer.
-    """
+
+def _is_for_writer(task: TaskState, setback: AttemptFailed, rules: Rules) -> bool:
+    """Work that was given as it is gets changed only to be combined, never to please a reviewer."""
     resolving = task.attempt.result is not None or setback.state == State.CONFLICT
-    if not task.has_writer or (task.as_given and not (rules.max_rework and resolving)):
-        return False
-    return task.redos < MOST_REDOS if setback.free else task.reworks < rules.max_rework
+    return task.has_writer and (not task.as_given or (rules.max_rework > 0 and resolving))
+
+
+def _used_up(task: TaskState, setback: AttemptFailed, rules: Rules) -> tuple[str, Budget | None] | None:
+    """Return the bound that keeps a setback from the writer, in words and as the setting to raise."""
+    if setback.free:
+        return (f"it was redone {MOST_REDOS} times, the limit", None) if task.redos >= MOST_REDOS else None
+    if setback.conflict and rules.max_rework:
+        spent = task.conflicts >= MOST_CONFLICTS
+        return (f"it has resolved {MOST_CONFLICTS} conflicts, the limit", None) if spent else None
+    if task.reworks >= rules.max_rework:
+        return f"it is out of rework: `max_rework` is {rules.max_rework}", "max_rework"
+    return None
+
+
+def _ending(task: TaskState, setback: AttemptFailed, rules: Rules) -> TaskEnded:
+    # A conflict that was being resolved is still a conflict, whatever the resolution died of.
+    unresolved = task.conflict and setback.state == State.FAILED
+    ending = TaskEnded(state=State.CONFLICT if unresolved else setback.state, reason=setback.reason)
+    if _is_for_writer(task, setback, rules) and (bound := _used_up(task, setback, rules)):
+        words, ending.budget = bound
+        first, newline, rest = setback.reason.partition("\n")
+        ending.reason = f"{first.removesuffix('.')} ({words}){newline}{rest}"
+    return ending
 
 
 def _after_setback(task: TaskState, setback: AttemptFailed, rules: Rules) -> Decision:
     if not may_rework(task, setback, rules):
-        # A conflict that was being resolved is still a conflict, whatever the resolution died of.
-        unresolved = task.conflict and setback.state == State.FAILED
-        return TaskEnded(state=State.CONFLICT if unresolved else setback.state, reason=setback.reason)
+        return _ending(task, setback, rules)
     if setback.check and len(setback.check.output) > feedback.LONG_OUTPUT and task.attempt.diagnosis is None:
         return "diagnose"
     text = feedback.evidence(setback, task.attempt.diagnosis)
+    if setback.conflict:
+        return ReworkRequested(feedback=text, cause="conflict", reason=setback.reason)
     return ReworkRequested(feedback=text, cause="redo" if setback.free else "rework", reason=setback.reason)
 
 

@@ -19,7 +19,10 @@ NO_CHANGE = (
     "You finished, but your worktree has no changes. Make the change in the files. If there really is "
     "nothing to change, or you cannot do it, say why."
 )
-OWN_SUBJECT = "The first line of your next summary will be the commit's subject."
+NEW_MESSAGE = (
+    "Finish with a `commit_message` that the hook accepts. Without one, the first line of your summary will "
+    "be the commit's subject."
+)
 HOW_TO_REPLY = (
     "\nEach blocker and major finding binds you: mend it, or show why it is mistaken. A minor one is up to "
     "you. Answer each by its number in your result's `replies`. The reviewer gets those, and its repros are "
@@ -85,7 +88,7 @@ def changes_requested(reviews: list[Review]) -> AttemptFailed:
 
 
 def hook_refused(error: HookRejected) -> AttemptFailed:
-    advice = f"\n\n{OWN_SUBJECT}" if "commit-msg" in error.message else ""
+    advice = f"\n\n{NEW_MESSAGE}" if "commit-msg" in error.message else ""
     return AttemptFailed(state=State.FAILED, reason=error.message[-TAIL:], evidence=error.message + advice)
 
 
@@ -148,15 +151,18 @@ def one_side_taken(paths: list[str]) -> AttemptFailed:
     )
 
 
-def conflicts(paths: list[str]) -> str:
-    return (
-        f"Your change conflicts with what has landed meanwhile, in: {format_names(paths)}. Between the "
-        "conflict markers there, the first part has landed, the middle part is the common base, and the "
-        "last part is yours. Keep what both sides meant and remove the markers. A file without markers was "
-        "deleted, renamed or replaced by one side."
-        if paths
-        else ""
+def conflicts(paths: list[str], intent: str, hunks: str) -> str:
+    """Tell a writer of a conflict. An agent that continues its conversation is sent no more than this."""
+    parts = [f"Your change conflicts with what has landed meanwhile, in: {format_names(paths)}."]
+    if intent:
+        parts.append(f"That was for:\n{intent}")
+    parts.append(
+        "Between the conflict markers, the first part has landed, the middle part is the common base, and "
+        "the last part is yours. Keep what both sides meant, remove the markers and change nothing else. A "
+        "file without markers was deleted, renamed or replaced by one side. Your earlier summary, risks and "
+        "commit message stand."
     )
+    return "\n\n".join(filter(None, [*parts, hunks]))
 
 
 def clashed(conflict: Conflict, onto: str, update: str) -> AttemptFailed:
@@ -166,6 +172,7 @@ def clashed(conflict: Conflict, onto: str, update: str) -> AttemptFailed:
         state=State.CONFLICT,
         reason=f"it conflicts with {onto} in {format_names(paths)}. {refusal}".strip().rstrip("."),
         evidence="\n\n".join(filter(None, [update, refusal])),
+        conflict=True,
     )
 
 
@@ -182,7 +189,7 @@ def stale(keys: set[str], update: str, redo: str = "") -> AttemptFailed:
     """`redo` is the command that shows a person what was set aside, where no writer will redo it."""
     reason = f"its change to the locked path {format_names(keys)} was made from a stale version"
     if redo:
-        reason += f". It is taken out in the kept worktree, so make it again there. See it with: {redo}"
+        reason += f".\nIt is taken out in the kept worktree, so make it again there. See it with: {redo}"
     return AttemptFailed(state=State.CONFLICT, reason=reason, evidence=update, free=True)
 
 
@@ -197,6 +204,7 @@ def broke(outcome: CheckFailed, partner: str | None, update: str) -> AttemptFail
         reason=reason,
         evidence=f"Your change could not land: {reason}. {update}",
         check=outcome.check,
+        conflict=bool(partner or outcome.finer),
     )
 
 

@@ -1,7 +1,7 @@
 """Which pieces of unlanded work would collide: `harness overlap`, and a writer's early warnings."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,12 +9,13 @@ from itertools import combinations
 
 from harness.core.errors import GitError, HarnessError, nearest
 from harness.core.threads import in_thread
+from harness.core.wording import format_names
 from harness.journal.run_state import RunState
 from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+from harness.landing.ladder import merge_with_rules
 from harness.parent.branches import RefResolver
-from harness.repo.diffs import messages
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, merge_commits
 from harness.repo.worktrees import list_worktrees
@@ -76,12 +77,15 @@ class _Watched:
 
 
 class OverlapWatcher:
+    """Warns each writer once of each other task, and of the target, whose change the ladder cannot merge."""
+
     def __init__(self, repo: Repository, settings: Settings, state: RunState) -> None:
         self._repo = repo
         self._settings = settings
         self._state = state
         self._writers: dict[str, _Watched] = {}
-        self._told: set[tuple[str, str, str]] = set()
+        self._told: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
+        """For each writer, the paths that it was warned of, by the other side's name."""
         self._compared: dict[tuple[str, str], tuple[Draft, Draft]] = {}
 
     def watch(self, task: str, worktree: Worktree) -> None:
@@ -94,8 +98,8 @@ class OverlapWatcher:
         if task in self._writers:
             self._writers[task].until = 0
 
-    async def warnings(self, task: TaskState) -> list[str]:
-        """What this writer is about to collide with, and has not been told."""
+    async def warnings(self, task: TaskState, *, finer: bool) -> list[str]:
+        """Return what this writer is about to collide with, and has not been told."""
         try:
             if not (mine := await self._draft(task)):
                 return []
@@ -103,7 +107,7 @@ class OverlapWatcher:
                 other for other in self._state.tasks.values() if other is not task and not other.state.ended
             ]
             drafts = [draft for other in rivals if (draft := await self._draft(other))]
-            return await in_thread(self._compare, mine, drafts)
+            return await in_thread(self._compare, mine, drafts, finer)
         except GitError:  # A worktree that changes under a look is no reason to fail its writer.
             return []
 
@@ -126,31 +130,39 @@ class OverlapWatcher:
             return None
         return Draft(task, base, self._repo.scratch_commit(tree, [base]))
 
-    def _compare(self, mine: Draft, drafts: list[Draft]) -> list[str]:
-        onto = self._state.onto or ""
+    def _compare(self, mine: Draft, drafts: list[Draft], finer: bool) -> list[str]:
+        onto, told = self._state.onto or "", self._told[mine.name]
+        target = Draft(f"refs/heads/{onto}", mine.base, self._repo.tip(onto))
         texts = []
-        for other in (*drafts, Draft(f"refs/heads/{onto}", mine.base, self._repo.tip(onto))):
-            if self._compared.get((mine.name, other.name)) == (mine, other):
+        for other in (*drafts, target):
+            if other.name in told or self._compared.get((mine.name, other.name)) == (mine, other):
                 continue
             self._compared[mine.name, other.name] = mine, other
-            for found in overlaps(self._repo, self._settings, mine, other):
-                if (
-                    found.conflict
-                    and not found.rule
-                    and (key := (mine.name, other.name, found.path)) not in self._told
-                ):
-                    self._told.add(key)
-                    texts.append(
-                        f"Your change to {found.path} will conflict with {self._describe(other, found.path)}"
-                        "\nKeep your change there as small as you can, or make it elsewhere."
-                    )
+            paths = self._unmergeable(mine, other, finer)
+            if other is target:  # It may be a task that has landed since the writer heard of it.
+                paths = [path for path in paths if not any(path in known for known in told.values())]
+            if paths:
+                told[other.name] = paths
+                texts.append(
+                    f"Your change to {format_names(paths)} will conflict with {self._describe(other)}. "
+                    "Go on with your task. If that lands first, you will be given the conflict."
+                )
         return texts
 
-    def _describe(self, other: Draft, path: str) -> str:
+    def _unmergeable(self, mine: Draft, other: Draft, finer: bool) -> list[str]:
+        """Return the paths that would go to a writer. Those under a lease never meet."""
+        repo, settings = self._repo, self._settings
+        if not any(found.conflict for found in overlaps(repo, settings, mine, other)):
+            return []
+        merge = merge_with_rules(
+            repo, settings, other.commit, mine.commit, mine.base, pinned=False, finer=finer
+        )
+        return [path for path in merge.conflicts if settings.rule_for(path) != "lock"]
+
+    def _describe(self, other: Draft) -> str:
         if task := self._state.tasks.get(other.name):
-            return f"task {task.id!r}, which is under way and is for: {task.spec.prompt[:500]}"
-        intent = " ".join(messages(self._repo.git, other.base, other.commit, paths=[path], limit=3))
-        return f"what has landed on {self._state.onto}, which is for: {intent[:500]}"
+            return f"task {task.id!r} ({task.spec.title})"
+        return f"what has landed on {self._state.onto}"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from harness.core import events
 from harness.core.agents import Brief
 from harness.core.errors import HarnessError, UsageLimit
-from harness.core.results import AgentResult, AgentRole
+from harness.core.results import AgentResult, AgentRole, Budget
 from harness.core.tasks import State, Task
 from harness.core.threads import gather_or_cancel
 from harness.journal.task_state import TaskState
@@ -33,9 +33,9 @@ EditPlan = Callable[[events.Planned], Awaitable[list[Task]]]
 class NoPlan(HarnessError):
     """The planner has ended without a plan."""
 
-    def __init__(self, reason: str, state: State = State.FAILED) -> None:
+    def __init__(self, reason: str, state: State = State.FAILED, budget: Budget | None = None) -> None:
         super().__init__(reason)
-        self.ending = events.TaskEnded(state=state, reason=reason)
+        self.ending = events.TaskEnded(state=state, reason=reason, budget=budget)
 
 
 async def plan(run: Run, goal: str, edit: EditPlan | None) -> None:
@@ -114,7 +114,7 @@ async def _propose(run: Run, goal: str) -> events.Planned:
         if result.status == "blocked":
             raise NoPlan(f"the planner needs an answer: {result.summary}", State.BLOCKED)
         if result.status != "ok":
-            raise NoPlan(f"the planner gave no plan: {result.summary}")
+            raise NoPlan(f"the planner gave no plan: {result.summary}", budget=result.budget)
         try:
             tasks, warnings = from_planner(result.tasks)
             if planner and any(task.id == PLANNER for task in tasks):

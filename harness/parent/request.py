@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import get_args
 
 from filelock import FileLock
 
@@ -14,6 +15,7 @@ from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, Notice, RunStarted, Source, TaskAdded, TaskEnded, UserMessage
 from harness.core.options import BACKEND_FLAGS, Options, Policy
 from harness.core.protocols import Backend, Tool
+from harness.core.results import Budget
 from harness.core.tasks import State, Task
 from harness.core.wording import format_names
 from harness.journal import tasks
@@ -62,6 +64,8 @@ class RunRequest:
     tools: Sequence[Tool] = ()
     no_backend: HarnessError | None = None
     """Why none could be chosen, should one be needed."""
+    raised: dict[str, int | float] = field(default_factory=dict)
+    """The budgets that are higher than when the run last went on."""
 
     @property
     def resumed(self) -> bool:
@@ -166,7 +170,7 @@ def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunReque
 
 
 def for_resume(repo: Repository, run: str | None) -> RunRequest:
-    """Make the request of a run that goes on: its own settings, with today's endpoints and `writable`."""
+    """Make the request of a run that goes on: with today's endpoints, `writable` and budgets."""
     with closing(Journal.existing(repo.state)) as journal:
         state = read_run(journal, run)
     stored = Settings.model_validate(
@@ -175,8 +179,14 @@ def for_resume(repo: Repository, run: str | None) -> RunRequest:
     tip = repo.branches().get(state.onto or "", state.base)
     repo = repo.judging(tip, [task.commit for task in state.tasks.values() if task.commit])
     now = read_settings(repo.inputs, {})
-    settings = stored.model_copy(update={"providers": now.providers, "writable": now.writable})
-    return RunRequest(repo, settings, state)
+    # Only a higher number counts: a limit that is not set now may have come from a variable or a keyword.
+    raised = {
+        name: getattr(now, name)
+        for name in now.model_fields_set.intersection(get_args(Budget))
+        if getattr(stored, name) is not None and (getattr(now, name) or 0) > getattr(stored, name)
+    }
+    settings = stored.model_copy(update={"providers": now.providers, "writable": now.writable, **raised})
+    return RunRequest(repo, settings, state, raised=raised)
 
 
 def depth() -> tuple[int, int | None]:

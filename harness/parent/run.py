@@ -183,7 +183,9 @@ async def _begin(run: Run, request: RunRequest) -> None:
     journal = run.recorder.journal
     added = [event for event in request.events if isinstance(event, events.TaskAdded)]
     if request.resumed:
-        run.emit(events.RunResumed(pid=os.getpid()))
+        run.emit(events.RunResumed(pid=os.getpid(), budgets=request.raised))
+        for name, limit in request.raised.items():
+            run.emit(events.Notice(text=f"`{name}` is raised to {limit:,}.", warning=False))
         dead = {run.state.id}
     else:
         earlier = {event.source.run for event in added if event.source and event.source.run}

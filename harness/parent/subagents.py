@@ -9,7 +9,6 @@ from urllib.parse import quote
 from harness.core.agents import AgentSpec, Brief, TaskEnvelope
 from harness.core.conversation import Message
 from harness.core.errors import (
-    AgentError,
     ContextOverflow,
     HarnessError,
     KeyRefused,
@@ -122,7 +121,7 @@ class Subagents:
         self, assignment: Assignment, parent: Parent, envelope: TaskEnvelope, slot: JobSlot
     ) -> AgentResult:
         if spent := self._exhausted():
-            raise AgentError(spent)
+            return spent
         parent.emit(Prompted(agent=assignment.spec.name, text=envelope.prompt))
         backend = self.backend(assignment.backend)
         self._working.add(slot)
@@ -131,15 +130,18 @@ class Subagents:
                 return AgentResult.model_validate(await backend.run(envelope, parent))
         except TimeoutError:
             late = f"it timed out: `timeout` is {self.settings.timeout:g} s"
-            raise AgentError(self._exhausted() or late) from None
+            return self._exhausted() or AgentResult(status="failed", summary=late, budget="timeout")
         finally:
             slot.clock = None
             self._working.discard(slot)
 
-    def _exhausted(self) -> str | None:
+    def _exhausted(self) -> AgentResult | None:
+        """Return every agent's result once a budget of the run has run out."""
         usage, settings = self.state.usage, self.settings
         if settings.max_tokens and usage.tokens >= settings.max_tokens:
-            return f"the run's budget of {settings.max_tokens:,} tokens (`max_tokens`) ran out"
+            summary = f"the run's budget of {settings.max_tokens:,} tokens (`max_tokens`) ran out"
+            return AgentResult(status="failed", summary=summary, budget="max_tokens")
         if settings.max_cost and (usage.cost_usd or 0) >= settings.max_cost:
-            return f"the run's budget of ${settings.max_cost:g} (`max_cost`) ran out"
+            summary = f"the run's budget of ${settings.max_cost:g} (`max_cost`) ran out"
+            return AgentResult(status="failed", summary=summary, budget="max_cost")
         return None

@@ -5,9 +5,10 @@ An update is also how a conflict is handed back: the worktree gets the merge, wi
 
 import asyncio
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.core import events
+from harness.core.agents import Sides
 from harness.core.errors import HarnessError
 from harness.core.landing import Conflict, MergeResult
 from harness.core.tasks import State
@@ -15,9 +16,10 @@ from harness.core.threads import in_thread, uncancellable
 from harness.core.wording import format_names
 from harness.journal.recorder import Recorder
 from harness.journal.task_state import TaskState, reference
-from harness.landing.ladder import merge_with_rules, regenerated, sides_of
+from harness.landing.ladder import merge_with_rules, regenerated
 from harness.locks.leases import Holder, lease_key, lease_keys
 from harness.parent import feedback
+from harness.parent.conflicts import hunks_of, sides_of
 from harness.parent.context import Run
 from harness.parent.jobs import JobSlot
 from harness.repo.diffs import patch
@@ -82,13 +84,18 @@ class Update:
     merge: MergeResult
     stale: set[str] = field(default_factory=set)
     set_aside: str = ""
+    sides: Sides | None = None
+    """The two changes, where git and the rules could not merge them."""
+    hunks: str = ""
 
     @property
     def news(self) -> str:
         """What the writer has to know."""
         aside = self.stale and feedback.set_aside(self.stale, self.set_aside)
-        texts = (aside or "Your worktree now has what has landed.", feedback.conflicts(self.merge.conflicts))
-        return "\n\n".join(filter(None, texts))
+        news = aside or "Your worktree now has what has landed."
+        if self.sides and self.merge.conflicts:
+            news += "\n\n" + feedback.conflicts(self.merge.conflicts, self.sides.intent, self.hunks)
+        return news
 
 
 class TaskWorktree:
@@ -168,10 +175,18 @@ class TaskWorktree:
         out, and with `give_up` all changes to them."""
         return await in_thread(self._merge_base_in, work, await self.start_point(), finer, give_up)
 
-    def update_from(self, conflict: Conflict) -> Update:
+    async def update_from(self, conflict: Conflict) -> Update:
         """Return the update that a conflict from the queue has made already."""
         assert self._task.commit
-        return Update(StartPoint(conflict.tip, []), self._task.commit, conflict.merge)
+        update = Update(StartPoint(conflict.tip, []), self._task.commit, conflict.merge)
+        return await in_thread(self._described, update)
+
+    def _described(self, update: Update) -> Update:
+        merge = update.merge
+        if not (merge.conflicts or merge.finer):
+            return update
+        sides = sides_of(self._run, self._task.base, update.work, update.onto.commit, merge)
+        return replace(update, sides=sides, hunks=hunks_of(self._run.repo, merge))
 
     async def record_update(
         self, update: Update, setback: events.AttemptFailed | None = None, *, setup: bool = True
@@ -179,8 +194,7 @@ class TaskWorktree:
         """Bring the worktree up to date. It is recorded first, so that a resume can finish it."""
         run, task, result, onto = self._run, self._task, update.merge, update.onto
         await self.open(setup=setup)
-        if result.conflicts or result.finer:
-            sides = await in_thread(sides_of, run.repo, task.base, update.work, onto.commit, result)
+        if sides := update.sides:
             trees, left = [onto.commit, update.work], result.conflicts
             run.record(task, events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
             run.record(task, events.ConflictRungReached.from_merge(result))
@@ -258,7 +272,9 @@ class TaskWorktree:
         kept = edit_tree(repo.git, work, aside)
         finer = finer and self._run.may_merge_finely(self._task)
         result = merge_with_rules(repo, settings, onto.commit, kept, base, pinned=True, finer=finer)
-        return Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
+        return self._described(
+            Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
+        )
 
 
 async def release_worktree(

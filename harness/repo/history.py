@@ -35,14 +35,16 @@ def next_parents(
     base: str,
     last_attempt: str | None,
     fixed: Sequence[str],
+    *,
+    reword: bool = False,
 ) -> list[str]:
     """Return the parents for a writer's next commit, which has `tree` and would follow `heads`.
 
     They are `heads`, unless those hold `last_attempt`, content that the tree lacks or a message with control
     characters. Then the commits since `base` are folded away, and kept under a ref. What `fixed` names, as
-    `git rev-list` takes it, stays.
+    `git rev-list` takes it, stays. With `reword`, even a `last_attempt` that has this tree is replaced.
     """
-    if heads == [last_attempt] and tree == repo.tree(heads[0]):
+    if heads == [last_attempt] and tree == repo.tree(heads[0]) and not reword:
         return heads
     if last_attempt and last_attempt not in (base, *fixed):  # Even if the writer has reset its branch.
         repo.set_own_ref(f"{ATTEMPTS}{last_attempt}", last_attempt)

@@ -74,7 +74,7 @@ class Panel:
 
         With the task's `past`, each that has judged it before goes on from there.
         """
-        diff = await in_thread(patch, self.repo.git, brief.base, commit)
+        diff = await in_thread(patch, self.repo.git, brief.unresolved or brief.base, commit)
         if len(diff) > DIFF_LIMIT:
             raise HarnessError(
                 f"The diff has more than {DIFF_LIMIT:,} characters, which is the most that is reviewed.",
@@ -91,7 +91,9 @@ class Panel:
         async def review_by(spec: AgentSpec) -> Review:
             later = await self._later_round(agents, spec, brief, commit, past) if past else None
             text = diff
-            if later and later.changes and len(later.changes) > len(diff):  # It was written anew.
+            if later and later.changes and later.resolution:
+                later.changes_only, text = True, later.changes
+            elif later and later.changes and len(later.changes) > len(diff):  # It was written anew.
                 later.changes = None
             elif later and later.changes and agents.can_fetch_diff(spec):
                 later.changes_only, text = True, later.changes
@@ -125,8 +127,14 @@ class Panel:
             (last,) = numbered([last])
         findings = await agents.reproduce(last.findings, brief.base, commit)
         refusal = "" if last.approved else last.summary
+        resolution = bool(brief.sides and last.approved and verdict and verdict.base != brief.base)
         return LaterRound(
-            refusal=refusal, findings=findings, closed=last.closed, replies=past.replies, changes=changes
+            refusal=refusal,
+            findings=findings,
+            closed=last.closed,
+            replies=past.replies,
+            changes=changes,
+            resolution=resolution,
         )
 
     async def _conclude(

@@ -60,7 +60,7 @@ def _implied(finding: Finding, later: LaterRound, result: AgentResult) -> Settle
     only an approval closes a finding, and only one that stood in its way.
     """
     approves = result.verdict == "approve"
-    listed_anew = not result.settled and (approves or result.findings)
+    listed_anew = not (result.settled or later.resolution) and (approves or result.findings)
     if not (listed_anew or (approves and finding.severity != "minor")):
         return Settlement(finding=finding.number, outcome="open")
     mended = later.changes != "" and not finding.reproduced

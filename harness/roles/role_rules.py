@@ -46,6 +46,11 @@ def role_rules(role: AgentRole, brief: Brief) -> str:
     """Write the section of a prompt that tells an agent its role."""
     parts = [RULES[role]]
     if role is AgentRole.IMPLEMENTER:
+        if brief.subjects:
+            parts += [
+                "Give a `commit_message` in the style of these recent subjects.",
+                quoted(brief.subjects),
+            ]
         if brief.task.writes:
             parts.append(
                 "Change only paths that match these gitignore patterns. Any other change is sent back."

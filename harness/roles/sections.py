@@ -196,6 +196,12 @@ def diff(brief: Brief) -> str:
     lead = f"The change from commit {brief.base}." if brief.base else ""
     if brief.later_round and brief.later_round.changes_only:
         lead = f"Only what has changed since your review. The whole change is: git diff {brief.base} HEAD"
+    later = brief.later_round
+    if brief.unresolved or (later and later.changes_only and later.resolution):
+        lead = (
+            "The change itself is approved, so judge only how the conflict was resolved. This diff goes from "
+            f"git's markers to the result. The whole change is: git diff {brief.base} HEAD"
+        )
     if parts > 1:
         lead += f" This is part {number} of {parts}. The others are reviewed apart, so judge only this one."
     return section("Diff", lead.strip(), fenced(brief.diff, "diff") if brief.diff else "")

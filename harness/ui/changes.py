@@ -9,6 +9,7 @@ from harness.journal.task_state import TaskState
 from harness.repo.diffs import patch, patch_lines
 from harness.repo.git import Git
 from harness.repo.repository import Repository
+from harness.repo.trees import changes, edit_tree
 from harness.ui.text import plain
 
 SCREEN_LIMIT = 2_000_000
@@ -26,6 +27,22 @@ def current_work(repo: Repository, task: TaskState) -> str:
     from harness.workspace import inventory
 
     return (task.worktree and inventory.snapshot(repo, task.worktree)) or task.commit or task.base
+
+
+def compared(repo: Repository, first: TaskState, second: TaskState) -> tuple[str, str]:
+    """Return two trees that differ as the tasks' work does, in the files that either changes. Blocking."""
+    tip = repo.head()  # Stands in for the work of a task that has not started.
+    old, new = (current_work(repo, task) or tip for task in (first, second))
+    touched = {*changes(repo.git, first.base or tip, old), *changes(repo.git, second.base or tip, new)}
+    differing = changes(repo.git, old, new)
+    return edit_tree(repo.git, new, {path: differing[path].old for path in differing if path in touched}), new
+
+
+def diff_stat(git: Git, old: str, new: str) -> str:
+    """Return git's table of the changed files. Blocking."""
+    options = ("-r", "-M", "--no-ext-diff", "--no-textconv", "--stat=1000", "--stat-graph-width=20")
+    output = git.run("-c", "core.quotePath=false", "diff-tree", *options, old, new, "--").stdout
+    return plain(output.decode(errors="replace")).rstrip()
 
 
 def print_diff(console: Console, git: Git, old: str, new: str) -> None:

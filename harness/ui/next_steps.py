@@ -30,6 +30,18 @@ class NextSteps:
         """Return a task's steps. A stopped one has none of its own: its whole run is resumed."""
         if self.state.options.dry_run or (task.pull_request and task.state == State.READY):
             return []
+        if not task.budget:
+            return self._by_state(task)
+        purpose = f"raise `{task.budget}` in harness.toml, and go on"
+        resume = f"harness resume {task.run}"
+        if task.budget in ("max_tokens", "max_cost"):  # A message would meet the same end.
+            anew = (
+                [NextStep("Or judge its work so far in a new run", self._again(task))] if task.files else []
+            )
+            return [NextStep(f"To give it more, {purpose}", resume, main=True), *anew]
+        return [*self._by_state(task), NextStep(f"Or {purpose}", resume)]
+
+    def _by_state(self, task: TaskState) -> list[NextStep]:
         if task is self.state.planner and task.state == State.FAILED:
             return [NextStep("Tell the planner more", _send(task), main=True)]
         match task.state:
@@ -96,10 +108,6 @@ class NextSteps:
 
     def _failed(self, task: TaskState) -> list[NextStep]:
         look = NextStep("See what happened", _verb("log", task))
-        if self._spent and task.files:  # A resumed run has the same budget, and a new one its own.
-            return [look, NextStep("Judge its work so far in a new run", self._again(task), main=True)]
-        if self._spent:
-            return [look, NextStep("Raise the budget, and start it anew", 'harness run "..."', main=True)]
         unjudged = any(review.status != "ok" for review in task.attempt.reviews or [])
         if unjudged or (task.step == "queued" and not task.attempt.setback):  # No fault of the writer's.
             return [look, NextStep("Mend the cause, then try again", self._again(task), main=True)]
@@ -135,13 +143,6 @@ class NextSteps:
         """Whether what was reviewed is committed, on a branch other than the one that it would land on."""
         tip = self._branches.get(task.branch or "")
         return task.branch is not None and task.branch != self._current and tip in (None, task.commit)
-
-    @cached_property
-    def _spent(self) -> bool:
-        usage = self.state.usage
-        used = {"max_tokens": usage.tokens, "max_cost": usage.cost_usd or 0}
-        limits = ((self.state.settings.get(name), amount) for name, amount in used.items())
-        return any(isinstance(limit, int | float) and amount >= limit for limit, amount in limits)
 
     @cached_property
     def _head(self) -> str | None:

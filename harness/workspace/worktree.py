@@ -92,18 +92,21 @@ class Worktree:
         Raises `HookRejected`, or `MachineError` for a hook that cannot work here.
         With nothing new it gives the commit that is there.
         """
-        files = self.files
-        parents = parents or await self.call(files.parents)
-        site, timeout = self.site(files.record.base), self.config.settings.check_timeout
+        parents = parents or await self.call(self.files.parents)
+        tree, message = await self.run_hooks(tree, message, parents)
+        return await self.call(self.files.commit, tree, parents, message)
+
+    async def run_hooks(self, tree: str, message: str, parents: list[str]) -> tuple[str, str]:
+        """Return a tree and a message as the commit hooks leave them. Raises as `commit` does."""
+        site, timeout = self.site(self.files.record.base), self.config.settings.check_timeout
         try:
-            tree, message = await run_hooks(files, site, tree, parents, message, timeout)
+            return await run_hooks(self.files, site, tree, parents, message, timeout)
         except HookRejected as error:
             if obstacle := hook_obstacle(self.config, site, error.message):
                 raise MachineError(
                     error.message, f"It seems that {obstacle.cause}. {obstacle.hint}"
                 ) from error
             raise
-        return await self.call(files.commit, tree, parents, message)
 
     async def merge_in(self, onto: str, tree: str) -> None:
         """Save, then make the files equal `tree`, which is the work merged with `onto`."""

@@ -72,9 +72,8 @@ def test_a_finer_merge_a_flaky_check_and_the_cost_are_said(summary):
 
 
 def test_a_spent_budget_is_not_answered_with_a_message_to_the_same_run(summary):
-    spent = events.Spent(role="implementer", usage=Usage(input_tokens=1000))
-    assert "harness send" in summary(spent, events.TaskEnded(state="failed"), max_tokens=2000)
-    assert "harness send" not in summary(spent, events.TaskEnded(state="failed"), max_tokens=1000)
+    assert "harness send" in summary(events.TaskEnded(state="failed"))
+    assert "harness send" not in summary(events.TaskEnded(state="failed", budget="max_tokens"))
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ class Cli(ABC):
                     return invocation.judged(await _result(invocation, say))
             except TurnLimit:
                 summary = f"{self.name} did not finish within max_turns ({envelope.max_turns})."
-                return AgentResult(status="failed", role=envelope.role, summary=summary)
+                return AgentResult(status="failed", role=envelope.role, summary=summary, budget="max_turns")
             except OSError as error:
                 raise Unavailable(f"Could not run {self.name}: {error}.") from error
 

@@ -1,30 +1,51 @@
 import sys
+from typing import Annotated
 
-from typer import echo
+from typer import Argument, Option, echo
 
 from harness.cli import options
 
 
-def command(task: options.Task) -> None:
+def command(
+    task: options.Task,
+    other: Annotated[
+        str | None,
+        Argument(metavar="[TASK]", help="A task to compare it with.", autocompletion=options.complete_tasks),
+    ] = None,
+    stat: Annotated[
+        bool, Option("--stat", help="Only the files, and how many lines change in each.")
+    ] = False,
+) -> None:
     """Show a task's change, with what it has not committed yet.
 
+    With two tasks, show how the second differs from the first, in the files that either changes.
+
     \b
-    Example:
+    Examples:
       harness diff api
+      harness diff api api-again --stat
     """
     from harness.cli.lookup import look_up, open_journal
     from harness.repo.diffs import exact_patch
     from harness.repo.trees import changes
-    from harness.ui.changes import current_work, print_diff
+    from harness.ui.changes import compared, current_work, diff_stat, print_diff
     from harness.ui.page import open_console
 
     with open_journal() as (repo, journal):
         _, found = look_up(journal, task)
-    work = current_work(repo, found)
-    if not changes(repo.git, found.base, work):
-        echo(f"Task {task!r} has no changes{'' if found.state.ended else ' yet'}.", err=True)
-    elif sys.stdout.isatty():
-        print_diff(open_console(), repo.git, found.base, work)
+        second = None if other is None else look_up(journal, other)[1]
+    if second:
+        old, new = compared(repo, found, second)
+        nothing = f"Tasks {task!r} and {other!r} do not differ."
     else:
-        for piece in exact_patch(repo.git, found.base, work):
+        old, new = found.base, current_work(repo, found)
+        nothing = f"Task {task!r} has no changes{'' if found.state.ended else ' yet'}."
+    if not changes(repo.git, old, new):
+        echo(nothing, err=True)
+    elif stat:
+        echo(diff_stat(repo.git, old, new))
+    elif sys.stdout.isatty():
+        print_diff(open_console(), repo.git, old, new)
+    else:
+        for piece in exact_patch(repo.git, old, new):
             echo(piece, nl=False)

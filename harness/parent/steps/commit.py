@@ -8,13 +8,14 @@ from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
 from harness.landing.candidates import stale_keys
 from harness.landing.ladder import RegenerationFailed, markers_kept, one_sided, regenerated
-from harness.landing.strategies import commit_message
+from harness.landing.strategies import message_from_prompt, people_in
 from harness.locks.leases import lease_keys
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
+from harness.repo.commit_message import CommitMessage
 from harness.repo.diffs import marked_files
-from harness.repo.history import PUBLISHED, next_parents
+from harness.repo.history import PUBLISHED, first_attempt, next_parents
 from harness.repo.trees import changes
 from harness.reviewing import guards
 from harness.reviewing.evidence import missing_artifacts
@@ -37,19 +38,36 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
         if task.regenerate:
             tree = await regenerated(run.repo, run.settings, run.pool, tree, base, task.regenerate)
             await worktree.restore(tree)
-        subject, by_writer = _subject(task)
-        parents = await in_thread(_parents, run, task, worktree, base, tree)
-        made = await worktree.commit(tree, commit_message(subject, task.spec, run.state.id), parents)
+        made, message = await _commit(run, task, worktree, base, tree)
     except HookRejected as error:
         return feedback.hook_refused(error)
     except RegenerationFailed as error:
         return feedback.not_regenerated(error.message)
     files = list(await in_thread(changes, run.repo.git, base, made))
     setback = await _objection(run, task, worktree, base, made, files)
+    by_writer = moved or bool(task.commit_message)
     run.record(
-        task, Committed(commit=made, base=base, files=files, by_writer=moved or by_writer, setback=setback)
+        task,
+        Committed(commit=made, base=base, files=files, by_writer=by_writer, message=message, setback=setback),
     )
     return None
+
+
+async def _commit(run: Run, task: TaskState, worktree: Worktree, base: str, tree: str) -> tuple[str, str]:
+    """Commit the files. Return the commit, and the whole change's message if the hooks have seen one."""
+    repo = run.repo
+    heads = await worktree.call(worktree.files.parents)
+    parents = await in_thread(_parents, run, task, heads, base, tree)
+    folded = await in_thread(people_in, repo, *heads, "--not", *parents) if parents != heads else []
+    own = CommitMessage.parse(task.commit_message) if task.commit_message else message_from_prompt(task.spec)
+    message = own.with_trailers(folded).for_task(task.id, run.state.id)
+    made = await worktree.commit(tree, message, parents)
+    if made != parents[0]:
+        return made, await in_thread(repo.git, "log", "-1", "--encoding=UTF-8", "--format=%B", made, "--")
+    if not task.reworded:
+        return made, ""
+    # The writer has committed all by itself. A squash and a pull request's title still use its message.
+    return made, (await worktree.run_hooks(tree, message, [base]))[1]
 
 
 def _gave_up(task: TaskState) -> bool:
@@ -82,7 +100,7 @@ def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | N
     return None
 
 
-def _parents(run: Run, task: TaskState, worktree: Worktree, base: str, tree: str) -> list[str]:
+def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) -> list[str]:
     """Return the next commit's parents. Commits that are someone else's or published are never folded."""
     fixed = [run.tip()]
     if task.foreign_commit:
@@ -91,8 +109,8 @@ def _parents(run: Run, task: TaskState, worktree: Worktree, base: str, tree: str
         fixed.append(task.source.commit)
     if task.pull_request:
         fixed += PUBLISHED
-    heads = worktree.files.parents()
-    return next_parents(run.repo, heads, tree, base, task.commit, fixed)
+    reword = task.reworded and first_attempt(run.repo, task.id, base, heads[0]) == heads[0]
+    return next_parents(run.repo, heads, tree, base, task.commit, fixed, reword=reword)
 
 
 async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, base: str, tree: str) -> bool:
@@ -113,14 +131,6 @@ async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, b
         update, feedback.stale(update.stale, feedback.GAVE_WAY * gave_way + update.news)
     )
     return False
-
-
-def _subject(task: TaskState) -> tuple[str, bool]:
-    """The subject, and whether it is the writer's: only when a hook has refused ours."""
-    summary = task.attempt.result.summary.strip() if task.attempt.result else ""
-    if summary and task.attempt.feedback.endswith(feedback.OWN_SUBJECT):
-        return summary.splitlines()[0], True
-    return task.spec.title, False
 
 
 async def _objection(

@@ -12,6 +12,7 @@ from harness.journal.landings import standing_landings
 from harness.journal.task_state import TaskState
 from harness.landing.blame import find_clashing_landing
 from harness.landing.candidates import Candidate, CandidateBuilder, combine
+from harness.landing.strategies import message_from_prompt
 from harness.parent import feedback
 from harness.parent.aggregator import Rules, decide, may_rework
 from harness.parent.context import Run
@@ -65,12 +66,19 @@ def entry_of(run: Run, task: TaskState) -> landing.QueueEntry:
         base=task.base,
         commit=task.commit,
         strategy=task.policy.strategy,
+        message=_whole_message(task),
         conditions=run.conditions,
         pinned=task.pinned,
         finer=bool(task.policy.reviewer_backend if reviewed else run.checker.commands(*task.spec.checks)),
         review_merge=reviewed,
         approved_merge=task.attempt.approved_merge,
     )
+
+
+def _whole_message(task: TaskState) -> str:
+    if not task.foreign:
+        return task.accepted_message
+    return str(message_from_prompt(task.spec)) if task.policy.intent else ""
 
 
 async def _handle_outcome(
@@ -138,7 +146,7 @@ async def _hand_back_conflict(
     if conflict.objection:
         update = await task_worktree.merge_base_in(task.commit, finer=False)
     else:
-        update = task_worktree.update_from(conflict)
+        update = await task_worktree.update_from(conflict)
     await task_worktree.record_update(update, feedback.clashed(conflict, run.onto, update.news), setup=rework)
 
 

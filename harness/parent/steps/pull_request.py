@@ -81,7 +81,7 @@ def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
     if found := next((one for one in earlier if one.state == "OPEN"), None):
         requests.update(found, base, description)
         return found.url
-    return requests.open(head.branch, base, task.spec.title.replace("\0", ""), description)
+    return requests.open(head.branch, base, task.title.replace("\0", ""), description)
 
 
 def _open_below(run: Run, requests: PullRequests, below: list[TaskState]) -> list[TaskState]:

@@ -10,11 +10,10 @@ from harness.core.results import AgentResult, Finding
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import read_task
-from harness.landing.ladder import sides_of
 from harness.parent import feedback
 from harness.parent.agents import reviewer_tools, run_reviewer, runs_code
+from harness.parent.conflicts import sides_of, with_markers
 from harness.parent.context import Run
-from harness.repo.trees import changes
 from harness.reviewing.notes import notes_on
 from harness.reviewing.repros import reproduce
 from harness.reviewing.rounds import numbered
@@ -57,8 +56,8 @@ async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | 
     run.record(task, StepStarted(step="queued", detail="for the review of its merge"))
     commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
     brief = run.brief(task, tip)
-    brief.files = list(await in_thread(changes, run.repo.git, tip, tree))
-    brief.sides = await in_thread(sides_of, run.repo, task.base, task.commit, tip, wanted.merge)
+    brief.unresolved = await in_thread(with_markers, run.repo, task.base, task.commit, tip, wanted.merge)
+    brief.sides = await in_thread(sides_of, run, task.base, task.commit, tip, wanted.merge)
     reviews = await run.panel(task).judge(TaskReviewers(run, task), brief, commit, hide_history=False)
     run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))
     return feedback.objections(reviews) or None

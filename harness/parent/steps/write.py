@@ -1,15 +1,17 @@
 """The `work` step: one agent, or on the first attempt a workflow's chain of them."""
 
 from harness.core.agents import AgentSpec, Brief
-from harness.core.events import Answered, AttemptStarted, Checked, StepStarted
+from harness.core.events import Answered, AttemptStarted, Checked, Notice, StepStarted
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.locks.leases import declared_keys
+from harness.parent import feedback
 from harness.parent.agents import AgentHost, run_read_only
 from harness.parent.context import Run
 from harness.parent.subagents import Assignment
 from harness.parent.task_worktree import TaskWorktree
+from harness.repo.commit_message import CommitMessage, recent_subjects
 from harness.repo.diffs import patch
 from harness.repo.trees import changes, tracked
 from harness.roles.workflows import WorkflowStep, handover
@@ -46,6 +48,16 @@ async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
     else:
         result = await _chain(run, task, task_worktree, dict(zip(stages, steps, strict=True)))
     run.record(task, Answered(result=result))
+
+
+def _with_usable_message(run: Run, task: TaskState, result: AgentResult) -> AgentResult:
+    """Tidy a writer's commit message, and cut one that is too long. An empty one is none."""
+    message = CommitMessage.parse(result.commit_message)
+    if not message.subject and result.status == "ok" and task.attempt.feedback.endswith(feedback.NEW_MESSAGE):
+        message = CommitMessage(CommitMessage.parse(result.summary).subject)
+    if (shortened := message.shortened()) != message:
+        run.emit(Notice(text=f"The commit message of {task.id!r} was too long, and is cut."))
+    return result.model_copy(update={"commit_message": str(shortened)})
 
 
 async def _take_declared_leases(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
@@ -105,6 +117,7 @@ async def _write(
         if task.stages and task.attempts and not task.attempt.feedback:  # A chain's writer is on again.
             brief.feedback = brief.task.prompt
         brief.base, brief.sides = task.base, task.sides
+        brief.subjects = await in_thread(recent_subjects, run.repo, task.base)
         brief.feedback = brief.feedback or task.attempt.feedback
         run.record(task, AttemptStarted())
         run.record(task, StepStarted(step="writing"))
@@ -113,9 +126,10 @@ async def _write(
         )
         run.overlap_watcher.watch(task.name, worktree)
         try:
-            return await AgentHost(run, assignment, worktree, slot, task_worktree).work()
+            result = await AgentHost(run, assignment, worktree, slot, task_worktree).work()
         finally:
             run.overlap_watcher.forget(task.name)
+    return _with_usable_message(run, task, result)
 
 
 async def _read(

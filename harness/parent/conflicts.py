@@ -1,0 +1,66 @@
+"""What a writer and a reviewer are told of a conflict: its hunks, and what the other change was for."""
+
+from harness.core.agents import Sides
+from harness.core.landing import MergeResult
+from harness.journal.landings import standing_landings
+from harness.landing.ladder import CONFLICT
+from harness.parent.context import Run
+from harness.repo.diffs import patch
+from harness.repo.repository import Repository
+from harness.repo.trees import changes, edit_tree, merge_commits, read_file
+
+SIDE_LIMIT = 40_000
+PURPOSE_LIMIT = 2_000
+MOST_PURPOSES = 10
+HUNKS_LIMIT = 16_000
+CONTEXT_LINES = 3
+
+
+def sides_of(run: Run, base: str, work: str, tip: str, merge: MergeResult) -> Sides:
+    """Describe the two changes in the paths that a writer or the finer merge has to combine. Blocking."""
+    paths = [*merge.conflicts, *merge.finer]
+    ours, theirs = (patch(run.repo.git, base, side, paths, SIDE_LIMIT) for side in (work, tip))
+    intent = "\n\n".join(text[:PURPOSE_LIMIT] for text in _purposes(run, base, tip, paths)[-MOST_PURPOSES:])
+    return Sides(paths=paths, ours=ours, theirs=theirs, intent=intent, finer=merge.finer, orders=merge.orders)
+
+
+def _purposes(run: Run, base: str, tip: str, paths: list[str]) -> list[str]:
+    """Return what the changes to these paths since the base were for.
+
+    For a task that is its prompt, since its commit message is its writer's word, which no reviewer is sent.
+    """
+    git = run.repo.git
+    since = set(git("rev-list", f"{base}..{tip}", "--").split())
+    prompts, of_tasks = [], set()
+    for landed in standing_landings(run.recorder.journal, run.onto):
+        part = landed.part
+        if part.after in since and changes(git, part.before, part.after).keys() & set(paths):
+            prompts.append(run.task(part.task_name).spec.prompt)
+            of_tasks.update(git("rev-list", f"{part.before}..{part.after}", "--").split())
+    options = ("-z", "--reverse", "--no-merges", "--no-follow", "--encoding=UTF-8", "--format=%H %B", "-50")
+    log = git.run("--literal-pathspecs", "log", *options, f"{base}..{tip}", "--", *paths)
+    commits = (entry.partition(" ") for entry in log.stdout.decode(errors="replace").split("\0") if entry)
+    return [*(message.strip() for commit, _, message in commits if commit not in of_tasks), *prompts]
+
+
+def with_markers(repo: Repository, base: str, work: str, tip: str, merge: MergeResult) -> str:
+    """Return a merge's tree with git's markers back in the files that the finer merge made. Blocking."""
+    by_git = changes(repo.git, merge.tree, merge_commits(repo, tip, work, base).tree)
+    return edit_tree(repo.git, merge.tree, {path: by_git[path].new for path in merge.finer if path in by_git})
+
+
+def hunks_of(repo: Repository, merge: MergeResult) -> str:
+    """Return each marked conflict with its place and the lines around it, as far as they fit. Blocking."""
+    hunks: list[str] = []
+    size = 0
+    for path in merge.conflicts:
+        content = read_file(repo.git, merge.tree, path) or b""
+        lines = content.split(b"\n")
+        for found in CONFLICT.finditer(content):
+            first = max(content.count(b"\n", 0, found.start()) - CONTEXT_LINES, 0)
+            last = content.count(b"\n", 0, found.end()) + CONTEXT_LINES
+            text = b"\n".join(lines[first:last]).decode(errors="replace").rstrip("\n")
+            if (size := size + len(text)) > HUNKS_LIMIT:
+                return "\n\n".join([*hunks, f"[From {path}:{first + 1} on, read the files.]"])
+            hunks.append(f"{path}, from line {first + 1}:\n{text}")
+    return "\n\n".join(hunks)
