@@ -1,4 +1,4 @@
-"""Tasks as Markdown, for a pull request's description.
+"""Tasks and reviews as Markdown, for a pull request.
 
 Whatever a user, an agent or git wrote stands in a code span or a code block. That is the one place where
 GitHub acts on no HTML, link, mention, issue number or closing keyword.
@@ -37,6 +37,21 @@ def describe_run(run: RunState) -> str:
     return _document([*parts, _footer(run.usage)])
 
 
+def describe_review(commit: str, reviews: Sequence[Review], findings: Sequence[Finding], earlier: int) -> str:
+    """`findings` are those that get no comment on a line. `earlier` counts those that were posted before."""
+    parts = [
+        *_section(f"Review of {commit[:12]}", [*map(_verdict, reviews)]),
+        *_section("Findings outside the diff's lines", [*map(describe_finding, findings)]),
+    ]
+    if earlier:
+        parts.append(f"Findings that were posted before, and are still open: {earlier}.")
+    return _document([*parts, "Written by worktree-harness."])
+
+
+def describe_finding(finding: Finding) -> str:
+    return _finding(finding.severity, finding)
+
+
 def _task(task: TaskState, summary: str) -> Iterator[str]:
     yield from ("### Task", block(task.spec.prompt))
     yield from _section("Acceptance criteria", [*map(span, task.spec.accept)])
@@ -49,7 +64,7 @@ def _task(task: TaskState, summary: str) -> Iterator[str]:
     reviews = task.attempt.reviews or []
     verdicts = ["A person approved."] * (task.approved == task.commit) + [*map(_verdict, reviews)]
     yield from _section(f"Review of {task.commit[:12]}", verdicts or ["It was not reviewed."])
-    findings = [_finding(one.severity, one) for review in reviews for one in review.findings]
+    findings = [describe_finding(one) for review in reviews for one in review.findings]
     yield from _section("Findings", findings)
     closed = [_finding(one.outcome, one) for review in reviews for one in review.closed]
     yield from _section("Findings that are settled", closed)

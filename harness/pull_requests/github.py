@@ -1,86 +1,127 @@
-"""A remote's pull requests, through GitHub's `gh`. All of it blocks."""
+"""A remote's pull requests: finding, fetching, opening and updating them. All of it blocks."""
 
-import json
-import os
-import subprocess
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
-from pydantic import Field
+from pydantic import AliasPath, Field
 
-from harness.core.clock import run_timed
 from harness.core.errors import HarnessError
-from harness.core.gitenv import LOCATING_VARIABLES
 from harness.core.model import Model
-from harness.pull_requests.push import TIMEOUT, Remote
+from harness.pull_requests.gh import Api, Refused
+from harness.pull_requests.push import Remote
+from harness.repo.history import CONTROL, FETCHED
 
 OPENING, CLOSING = "<!-- worktree-harness -->", "<!-- /worktree-harness -->"
 """The part of a description that the harness keeps up to date. What people write around it stays."""
-NOT_LOGGED_IN = 4
-_FIELDS = "url,state,body,baseRefName,headRefOid,isCrossRepository"
-_COLOURING = ("CLICOLOR_FORCE", "GH_FORCE_TTY")
 
 
 class PullRequest(Model):
-    url: str
+    """As much of GitHub's object as the harness reads."""
+
+    number: int
+    url: str = Field(validation_alias="html_url")
     state: str
-    body: str
-    base: str = Field(alias="baseRefName")
-    commit: str = Field(alias="headRefOid")
-    from_fork: bool = Field(alias="isCrossRepository")
+    merged_at: str | None = None
+    title: str
+    body: str | None = None
+    base: str = Field(validation_alias=AliasPath("base", "ref"))
+    base_commit: str = Field(validation_alias=AliasPath("base", "sha"))
+    branch: str = Field(validation_alias=AliasPath("head", "ref"))
+    commit: str = Field(validation_alias=AliasPath("head", "sha"))
+
+    @property
+    def is_open(self) -> bool:
+        return self.state == "open"
+
+    @property
+    def intent(self) -> str:
+        return f"{visible(self.title)}\n\n{visible(self.body)}".strip()
+
+
+@dataclass(frozen=True)
+class FetchedPull:
+    """A pull request whose commits are here."""
+
+    pull: PullRequest
+    commit: str
+    base_tip: str
 
 
 @dataclass(frozen=True)
 class PullRequests:
+    """Those into one remote's repository."""
+
     remote: Remote
+    fork: Remote | None = None
+    """Where the harness's branches are pushed, if that is another remote."""
+
+    @cached_property
+    def api(self) -> Api:
+        return Api.for_pulls(self.remote)
+
+    @property
+    def source(self) -> Remote:
+        return self.fork or self.remote
+
+    @cached_property
+    def _source_name(self) -> str:
+        """OWNER/REPO as it is today. After a rename a URL still works, and the filter by owner does not."""
+        return str((Api.of(self.fork) if self.fork else self.api).get("")["full_name"])
+
+    def _head(self, branch: str) -> str:
+        return f"{self._source_name.partition('/')[0]}:{branch}"
 
     def of(self, branch: str) -> list[PullRequest]:
-        """Open or not. `--head` also matches the branches of that name in forks, which are strangers'."""
-        text = self._gh("list", f"--head={branch}", "--state=all", f"--json={_FIELDS}")
+        """Return those of one of our branches, open or not. A stranger's fork may have that name too."""
+        listed = self.api.pages("pulls", head=self._head(branch), state="all")
+        return [PullRequest.model_validate(fields) for fields in listed]
+
+    def numbered(self, number: int) -> PullRequest:
         try:
-            listed = [PullRequest.model_validate(fields) for fields in json.loads(text)]
-        except ValueError:
-            raise HarnessError(f"gh did not list pull requests, but said: {text[:200]}") from None
-        return [one for one in listed if not one.from_fork]
+            return PullRequest.model_validate(self.api.get(f"pulls/{number}"))
+        except Refused as error:
+            if error.status != 404:
+                raise
+            raise HarnessError(
+                f"{self.api.name} has no pull request {number}, or gh may not see it.",
+                "See them with `gh pr list`, and your login with `gh auth status`.",
+            ) from None
+
+    def fetch(self, number: int) -> FetchedPull:
+        """Fetch one and its base, from a fork too. No branch here moves."""
+        pull, repo = self.numbered(number), self.remote.repo
+        commit, base_tip = self.remote.fetch(f"refs/pull/{number}/head"), self.remote.tip(pull.base)
+        if not pull.is_open:  # Its base may hold it by now, or be gone.
+            base_tip = repo.resolve(pull.base_commit) or base_tip
+        if not (commit and base_tip):
+            raise HarnessError(
+                f"The remote {self.remote.name} lacks the commits of {pull.url}.",
+                f"See that it is the repository {self.api.name}: git remote -v",
+            )
+        repo.set_own_ref(f"{FETCHED}{number}", commit)
+        return FetchedPull(pull, commit, base_tip)
 
     def open(self, branch: str, base: str, title: str, description: str) -> str:
-        """Gives the new one's address."""
-        options = (f"--head={branch}", f"--base={base}", f"--title={title}", "--body-file=-")
-        return self._gh("create", *options, stdin=_marked(description)).rpartition("\n")[2]
+        """Open one, and return its address."""
+        fields = {"head": self._head(branch), "base": base, "title": title, "body": _marked(description)}
+        if self.fork:  # Needed where one organization owns both.
+            fields["head_repo"] = self._source_name
+        return str(self.api.request("POST", "pulls", fields).json()["html_url"])
 
     def update(self, found: PullRequest, base: str, description: str) -> None:
-        """One that has no part by the harness is a person's, and is left as it is."""
-        before, _, rest = found.body.partition(OPENING)
+        """Rewrite the harness's part and the base. One without such a part is a person's, and stays."""
+        before, _, rest = (found.body or "").partition(OPENING)
         _, closed, after = rest.rpartition(CLOSING)
         body = before + _marked(description) + after
         if closed and (body, base) != (found.body, found.base):
-            moved = [f"--base={base}"] if base != found.base else []
-            self._gh("edit", found.url, *moved, "--body-file=-", stdin=body)
+            moved = {"base": base} if base != found.base else {}
+            self.api.request("PATCH", f"pulls/{found.number}", {"body": body, **moved})
 
-    def _gh(self, *args: str, stdin: str = "") -> str:
-        kept = {name: os.environ[name] for name in os.environ.keys() - {*LOCATING_VARIABLES, *_COLOURING}}
-        try:
-            done = run_timed(
-                ["gh", "pr", *args],
-                cwd=self.remote.repo.root,
-                # Left to itself, gh prefers a remote named `upstream` to the one that was pushed to.
-                env={"GH_REPO": self.remote.url, **kept, "GH_PROMPT_DISABLED": "1"},
-                stdin=stdin.encode(errors="replace"),
-                timeout=TIMEOUT,
-            )
-        except FileNotFoundError:
-            raise HarnessError(
-                "--pr needs GitHub's gh, which is not on your PATH.", "Install it: https://cli.github.com"
-            ) from None
-        except subprocess.TimeoutExpired:
-            raise HarnessError(f"gh pr {args[0]} gave no answer in {TIMEOUT} s.") from None
-        if done.returncode == NOT_LOGGED_IN:
-            raise HarnessError("--pr needs gh to be logged in.", "Run `gh auth login`, or set GH_TOKEN.")
-        if done.returncode:
-            raise HarnessError(
-                f"gh pr {args[0]} failed: {done.stderr.decode(errors='replace').strip()}",
-                f"See that {self.remote.name} is on GitHub, and what `gh auth status` says.",
-            )
-        return done.stdout.decode(errors="replace").strip()
+
+def visible(text: str | None) -> str:
+    """Return a text from GitHub without HTML comments, which no reader there sees, and control characters."""
+    return CONTROL.sub("", re.sub(r"(?s)<!--.*?(-->|\Z)", "", text or "")).strip()
 
 
 def _marked(description: str) -> str:

@@ -30,18 +30,34 @@ class Remote:
                 return cls(repo, name)
         if names:
             raise HarnessError(
-                f"--pr cannot tell which remote {branch!r} belongs to: {', '.join(names)}.",
+                f"It is not clear which remote {branch!r} belongs to: {', '.join(names)}.",
                 f"Say which: git branch --set-upstream-to REMOTE/{branch} {branch}",
             )
-        raise HarnessError("--pr needs a remote, and there is none.", "Add one: git remote add origin URL")
+        raise HarnessError(
+            "A pull request needs a remote, and there is none.", "Add one: git remote add origin URL"
+        )
+
+    def fork(self, *branches: str) -> "Remote | None":
+        """Return the other remote, if any, that git's config says to push to. The first branch decides."""
+        keys = [*(f"branch.{branch}.pushremote" for branch in branches), "remote.pushdefault"]
+        key = next((key for key in keys if self.repo.config.get(key)), None)
+        if key is None or (name := self.repo.config[key]) == self.name:
+            return None
+        if name not in self.repo.git("remote").split():
+            raise HarnessError(
+                f"Git's {key} names no remote of this repository.", "Set it to one of these: git remote -v"
+            )
+        return Remote(self.repo, name)
 
     @property
     def url(self) -> str:
         return self.repo.git("remote", "get-url", "--", self.name)
 
     def tip(self, branch: str) -> str | None:
-        """Where a branch stands on the remote now. Its commits are fetched, and no ref here moves."""
-        ref = f"refs/heads/{branch}"
+        return self.fetch(f"refs/heads/{branch}")
+
+    def fetch(self, ref: str) -> str | None:
+        """Return where a ref stands on the remote now. Its commits are fetched, and no ref here moves."""
         lines = self.repo.git.run("ls-remote", "--", self.name, ref, timeout=TIMEOUT).stdout.splitlines()
         rows = (line.decode(errors="surrogateescape").split("\t") for line in lines)
         tip = next((commit for commit, name in rows if name == ref), None)
@@ -50,11 +66,14 @@ class Remote:
             self.repo.git.run("fetch", *quietly, "--", self.name, ref, timeout=PUSH_TIMEOUT)
         return tip
 
+    def last_push(self, branch: str) -> str | None:
+        return self.repo.resolve(f"{PUSHED}/{self.name}/{branch}")
+
     def push(self, commit: str, branch: str, *, own: bool) -> None:
         """Make a branch hold the commit. Only an `own` branch that is as the harness left it is rewritten."""
         repo, ref, record = self.repo, f"refs/heads/{branch}", f"{PUSHED}/{self.name}/{branch}"
         tip = self.tip(branch)
-        untouched = own and tip in (None, repo.resolve(record))
+        untouched = own and tip in (None, self.last_push(branch))
         if tip and (tip == commit or (not untouched and repo.contains(tip, commit))):
             return
         if tip and not untouched and not repo.contains(commit, tip):

@@ -12,7 +12,9 @@ from harness.repo.trees import changes, read_file
 
 ATTEMPTS = "refs/harness/attempts/"
 """Under it stand the commits that were folded away."""
-PUBLISHED = ("--remotes", "--glob=refs/harness/pushed")
+FETCHED = "refs/harness/pulls/"
+"""Under it stands each pull request's commit, as it was last fetched."""
+PUBLISHED = ("--remotes", "--glob=refs/harness/pushed", f"--glob={FETCHED}")
 """What has been pushed, as `git rev-list` takes it."""
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 """What no message of an agent may hold, since `git log` would hand it to every reader's terminal."""

@@ -1,59 +1,16 @@
-"""`--pr` against a bare repository, with a scripted stand-in for gh."""
+"""`--pr` against a bare repository and a mock of GitHub, with a stand-in for gh."""
 
-import json
-import os
-import sys
+# ruff: noqa: F811
+
 from pathlib import Path
 
 import pytest
 
 from harness import HarnessError
-from tests import stand_in_gh
+from tests.github_server import hub, script  # noqa: F401
 from tests.project import Project
 
 ANOTHER_TRY = 'echo "$$" > a.txt'
-
-
-class Hub(Project):
-    @property
-    def pulls(self):
-        return json.loads(self.read("pulls.json"))
-
-    def change(self, number, **fields):
-        pulls = self.pulls
-        pulls[number - 1] |= fields
-        self.write({"pulls.json": json.dumps(pulls)})
-
-    def tip(self, number):
-        return self.git("rev-parse", self.pulls[number - 1]["headRefName"])
-
-    def push_as_a_colleague(self, branch):
-        name = ("-c", "user.name=Colleague", "-c", "user.email=colleague@example.com")
-        commit = self.git(*name, "commit-tree", f"{branch}^{{tree}}", "-p", branch, "-m", "Mine")
-        self.git("update-ref", f"refs/heads/{branch}", commit)
-        return commit
-
-    @property
-    def branches(self):
-        return self.git("branch", "--format=%(refname:short)").split()
-
-
-def script(file, text):
-    file.parent.mkdir(exist_ok=True)
-    file.write_text(f"#!/bin/sh\n{text}\n")
-    file.chmod(0o755)
-
-
-@pytest.fixture
-def hub(project, crew, tmp_path, monkeypatch):
-    hub = Hub(tmp_path / "hub.git")
-    project.git("clone", "-q", "--bare", ".", hub.path)
-    project.git("remote", "add", "origin", hub.path)
-    hub.write({"pulls.json": "[]", "logged-in": ""})
-    script(tmp_path / "bin" / "gh", f'exec "{sys.executable}" -S "{stand_in_gh.__file__}" "$@"')
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    crew.hire()
-    return hub
 
 
 def test_the_approved_commit_is_proposed_and_nothing_else_changes(project, crew, hub):
@@ -64,7 +21,7 @@ def test_the_approved_commit_is_proposed_and_nothing_else_changes(project, crew,
     (pull,) = hub.pulls
     assert tasks.report.ok and tasks.states == {"a": "ready"}
     assert (tasks["a"].pull_request, tasks["a"].commit) == (pull["url"], hub.tip(1))
-    assert (pull["title"], pull["baseRefName"]) == ("Do a", "main") and "`reviewer` approved" in pull["body"]
+    assert (pull["title"], pull["base"]) == ("Do a", "main") and "`reviewer` approved" in pull["body"]
     assert (project.head, project.read(".git/config")) == before
     assert hub.git("rev-parse", "main") == project.head and not hub.git("tag")
 
@@ -98,7 +55,7 @@ def test_another_task_with_the_same_id_gets_its_own_pull_request(crew, hub):
 def test_a_colleagues_commit_is_never_overwritten(crew, hub):
     crew.hire(ANOTHER_TRY)
     crew.run("a", pr=True)
-    branch = hub.pulls[0]["headRefName"]
+    branch = hub.pulls[0]["head"]
     theirs = hub.push_as_a_colleague(branch)
     assert crew.merge("a", pr=True).report.ok and hub.tip(1) == theirs
 
@@ -123,34 +80,47 @@ def test_the_users_branch_keeps_its_name_and_description_and_is_never_forced(pro
     assert crew.merge("feature", pr=True, onto="main").states == {"feature": "stopped"}
     assert crew.merge("origin/feature", pr=True, onto="main").report.ok
     (pull,) = hub.pulls
-    assert (pull["headRefName"], pull["body"], hub.tip(1)) == ("feature", "My own words", pushed)
+    assert (pull["head"], pull["body"], hub.tip(1)) == ("feature", "My own words", pushed)
 
 
 def test_a_task_is_stacked_on_its_one_parent_and_lists_several(crew, hub):
     plan = "a", {"id": "b", "after": "a"}, {"id": "c", "after": "b"}, "x", {"id": "y", "after": ["b", "x"]}
     assert crew.run(*plan, pr=True).report.ok
     pulls = {pull["title"][-1]: pull for pull in hub.pulls}
-    heads = {pull["headRefName"]: name for name, pull in pulls.items()}
-    bases = {name: heads.get(pull["baseRefName"], pull["baseRefName"]) for name, pull in pulls.items()}
+    heads = {pull["head"]: name for name, pull in pulls.items()}
+    bases = {name: heads.get(pull["base"], pull["base"]) for name, pull in pulls.items()}
     assert bases == {"a": "main", "b": "a", "c": "b", "x": "main", "y": "main"}
     assert [name for name in "abcx" if pulls[name]["url"] in pulls["y"]["body"]] == ["a", "b", "x"]
 
 
 def test_a_merged_parent_is_not_proposed_again_and_its_child_moves_down(crew, hub):
     crew.run("a", {"id": "b", "after": "a"}, pr=True)
-    hub.change(1, state="MERGED")
-    hub.git("branch", "-D", hub.pulls[0]["headRefName"])
+    hub.change(1, state="merged")
+    hub.git("branch", "-D", hub.pulls[0]["head"])
     assert crew.merge("b", pr=True).report.ok
     _, child = hub.pulls
-    assert child["baseRefName"] == "main" and hub.branches == [child["headRefName"], "main"]
+    assert child["base"] == "main" and hub.branches == [child["head"], "main"]
 
 
 def test_a_pull_request_from_a_fork_is_not_taken_for_ours(crew, hub):
     crew.run("a", pr=True)
-    hub.change(1, isCrossRepository=True)
-    strangers = hub.pulls[0]
+    hub.fork("stranger")
+    hub.push_as_a_colleague(hub.pulls[0]["head"], owner="stranger", start="main")
+    hub.change(1, owner="stranger")
+    strangers = dict(hub.pulls[0])
     assert crew.merge("a", pr=True)["a"].pull_request == hub.pulls[1]["url"]
     assert hub.pulls[0] == strangers
+
+
+@pytest.mark.parametrize("key", ["remote.pushDefault", "branch.main.pushRemote"])
+def test_a_fork_is_pushed_to_and_the_pull_requests_are_opened_upstream(project, crew, hub, key):
+    fork = hub.fork("me")
+    project.git("config", key, "me")
+    tasks = crew.run("a", {"id": "b", "after": "a"}, pr=True)
+    assert crew.merge("b", pr=True).report.ok and hub.branches == ["main"]
+    assert [(pull["owner"], pull["base"]) for pull in hub.pulls] == [("me", "main")] * 2
+    assert fork.git("rev-parse", hub.pulls[1]["head"]) == tasks["b"].commit
+    assert hub.pulls[0]["url"] in hub.pulls[1]["body"]
 
 
 def test_the_pre_push_hook_can_refuse_and_resume_tries_again(project, crew, hub):
@@ -172,8 +142,11 @@ def test_unpushed_commits_of_the_target_are_pointed_out(project, crew, hub):
     ("spoil", "cause"),
     [
         (lambda project, hub: (hub.path.parent / "bin/gh").unlink(), "not on your PATH"),
-        (lambda project, hub: hub.write({"logged-in": None}), "gh auth login"),
+        (lambda project, hub: hub.use_stand_in(token=""), "gh auth login"),
         (lambda project, hub: project.git("remote", "remove", "origin"), "needs a remote"),
+        (lambda project, hub: hub.use_stand_in(token="old"), "refused gh's login: Bad credentials"),
+        (lambda project, hub: project.git("config", "remote.pushDefault", "gone"), "names no remote"),
+        (lambda project, hub: project.git("remote", "set-url", "origin", hub.path), "GH_REPO=OWNER/REPO"),
         (lambda project, hub: project.git("switch", "-qc", "local"), "origin has no branch 'local'"),
     ],
 )

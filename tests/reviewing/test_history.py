@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.parent.test_pull_request import hub  # noqa: F401
+from tests.github_server import hub  # noqa: F401
 from tests.project import Project
 
 KEY = "KEY-$((6 * 7))"

@@ -30,10 +30,17 @@ class Head:
     """The harness named it. Otherwise it is the branch that the user asked to merge."""
 
 
+def requests_of(repo: Repository, task: TaskState) -> PullRequests:
+    """Return the pull requests among which a task's is, or would be. Blocking."""
+    onto = task.policy.onto or ""
+    remote = Remote.of(repo, onto)
+    return PullRequests(remote, remote.fork(task.branch or onto, onto))
+
+
 def refuse_unusable(repo: Repository, onto: str) -> None:
     """Raises unless a pull request onto this branch could be opened. Changes nothing, and blocks."""
     remote = Remote.of(repo, onto)
-    PullRequests(remote).of(onto)
+    PullRequests(remote, remote.fork(onto)).of(onto)
     if not remote.tip(onto):
         raise HarnessError(
             f"{remote.name} has no branch {onto!r} for a pull request to go into.",
@@ -60,11 +67,11 @@ async def propose(run: Run, task: TaskState) -> TaskEnded:
 
 def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
     assert task.commit
-    remote = Remote.of(run.repo, run.onto)
-    requests, head = PullRequests(remote), _head(run, remote, task)
+    requests = requests_of(run.repo, task)
+    remote, head = requests.source, _head(run, requests, task)
     earlier = requests.of(head.branch)
     commit = for_push(run.repo, task.id, task.base, task.commit, run.tip())
-    if merged := next((one for one in earlier if one.state == "MERGED" and one.commit == commit), None):
+    if merged := next((one for one in earlier if one.merged_at and one.commit == commit), None):
         return merged.url
     try:
         remote.push(commit, head.branch, own=head.own)
@@ -75,36 +82,36 @@ def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
             f"On {task.branch or task.id}, run `{pull}`. "
             f"Then run: harness merge --pr {shlex.quote(task.typed_name)}",
         ) from None
-    below = _open_below(run, requests, below)
-    base = _base(run, remote, below)
+    below = [one for one in below if _is_open(run, one)]
+    base = _base(run, requests, below)
     description = describe_task(task, task.result.summary if task.result else "", below)
-    if found := next((one for one in earlier if one.state == "OPEN"), None):
+    if found := next((one for one in earlier if one.is_open), None):
         requests.update(found, base, description)
         return found.url
     return requests.open(head.branch, base, task.title.replace("\0", ""), description)
 
 
-def _open_below(run: Run, requests: PullRequests, below: list[TaskState]) -> list[TaskState]:
-    """The tasks that this one builds on, as far as their pull requests are still open."""
-    return [
-        one
-        for one in below
-        if one.pull_request
-        and any(found.state == "OPEN" for found in requests.of(_head(run, requests.remote, one).branch))
-    ]
+def _is_open(run: Run, task: TaskState) -> bool:
+    """Whether a task has a pull request that is still open."""
+    if not task.pull_request:
+        return False
+    requests = requests_of(run.repo, task)
+    return any(found.is_open for found in requests.of(_head(run, requests, task).branch))
 
 
-def _base(run: Run, remote: Remote, below: list[TaskState]) -> str:
-    """A pull request has one base. One that joins several stacks goes into the target, and so holds them."""
+def _base(run: Run, requests: PullRequests, below: list[TaskState]) -> str:
+    """A pull request has one base, which cannot be in a fork. Without one below, it goes into the target."""
     tops = [task for task in below if not any(task.name in other.stacks_on for other in below)]
-    return _head(run, remote, tops[0]).branch if len(tops) == 1 else run.onto
+    if len(tops) != 1 or requests_of(run.repo, tops[0]).fork:
+        return run.onto
+    return _head(run, requests, tops[0]).branch
 
 
-def _head(run: Run, remote: Remote, task: TaskState) -> Head:
+def _head(run: Run, requests: PullRequests, task: TaskState) -> Head:
     """The same in every run of the same task, and another for a task that shares only its id."""
     if task.foreign and not task.copied and (branch := task.branch):
         if not run.repo.resolve(f"refs/heads/{branch}"):
-            branch = branch.removeprefix(f"{remote.name}/")
+            branch = branch.removeprefix(f"{requests.source.name}/")
         if branch != run.onto:
             return Head(branch, own=False)
     digest = hashlib.sha256(f"{run.onto}\0{task.id}\0{task.origin.spec.prompt}".encode()).hexdigest()[:8]
