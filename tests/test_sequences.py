@@ -211,6 +211,20 @@ def test_clean_removes_the_branch_of_a_task_that_landed_again_after_an_undo(proj
     assert project.git("branch", "--format=%(refname:short)") == "main"
 
 
+@pytest.mark.parametrize("again", [("merge", "x"), ("send", "x", "Go on")])
+@pytest.mark.parametrize("since", [{}, {"other": ""}])
+def test_a_squashed_task_can_be_undone_and_landed_again_after_git_gc(project, crew, again, since):
+    crew.hire(NUMBERED)
+    crew.run("x", strategy="squash")
+    if since:
+        project.commit(since)
+    project.harness("clean")
+    project.git("gc", "-q", "--prune=now")
+    project.harness("undo")
+    project.harness(*again)
+    assert files(project) >= {"x.1", *since}
+
+
 def test_undo_takes_back_one_task_alone(project, crew):
     crew.hire()
     run = crew.run("x", {"id": "y", "after": "x"}, "z").report.run

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from harness.core.errors import HarnessError
-from harness.core.events import Event, LandingPart, LandingUndone, TaskEnded, Undone
+from harness.core.events import Committed, Event, LandingPart, LandingUndone, TaskEnded, Undone
 from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
 from harness.journal.recorder import Recorder
@@ -56,14 +56,25 @@ async def _recorded(repo: Repository, recorder: Recorder, parts: list[LandingPar
         raise NotUndone(f"Nothing was undone: {error.message}.", f"{error.hint}, then run: {again}") from None
     except TargetMoved as error:
         raise NotUndone(f"Nothing was undone: {error.message}", f"Run: {again}") from None
-    told: list[Event] = [Undone(head=done.new, reverted=parts if done.why_reverted else [])]
-    for part in parts:
-        told.append(LandingUndone(part=part).of(part.task_name))
+    undone = [await in_thread(_with_a_commit, repo, part) for part in parts]
+    told: list[Event] = [Undone(head=done.new, reverted=undone if done.why_reverted else [])]
+    for landed, part in zip(parts, undone, strict=True):
         task = observe_task(recorder.journal, part.task_name)
-        if task.state == State.MERGED and task.landed == part:  # A branch may have gone on since.
-            told.append(TaskEnded(state=State.READY, reason="its landing was undone").of(part.task_name))
+        current = task.state == State.MERGED and task.landed == landed  # A branch may have gone on since.
+        if current and part.commit != landed.commit:
+            told.append(Committed(commit=part.commit, base=part.base, files=task.files).of(task.name))
+        told.append(LandingUndone(part=part).of(task.name))
+        if current:
+            told.append(TaskEnded(state=State.READY, reason="its landing was undone").of(task.name))
     recorder.emit(*told)
     return done
+
+
+def _with_a_commit(repo: Repository, part: LandingPart) -> LandingPart:
+    """Let what landed stand for the task's own commit, where `git gc` has taken that since a squash."""
+    if repo.resolve(part.commit):
+        return part
+    return part.model_copy(update={"base": part.before, "commit": part.after})
 
 
 def _move(repo: Repository, state: RunState, parts: list[LandingPart], again: str) -> UndoResult:
