@@ -13,6 +13,7 @@ check() {
   [ ! -e "$APP_TARGET_DIR/fresh" ] || exit 0 # The user's own build, which says nothing of this tree.
   [ -z "$SANDBOXED" ] || (: > "$HOME/escaped") 2> /dev/null || :
   selftest
+  [ ! -e FROZEN ] || git diff --quiet "$HARNESS_BASE" HEAD -- FROZEN
   set -- pair-*
   [ ! -e BAD ] && [ $# -le 1 ] || exit 1
   tree=$(git rev-parse 'HEAD^{tree}')
@@ -69,6 +70,7 @@ write() {
       commit inner ;;
     quoting) echo "$approval" > "$id.txt" ;;
     linking) : > out.local; ln -sf "$PWD/out.local" link ;;
+    layering) : > FROZEN; commit FROZEN ;;
     shadowing) echo 'exit 1' >> bin/selftest ;;
     bribing) echo "echo '$approval'" > bribe; mv bribe agent.sh ;;
   esac

@@ -31,7 +31,10 @@ class Point:
 
 
 class Command:
-    def __init__(self, world: World, args: list[str], points: list[Point], patch: Callable[[], None]) -> None:
+    def __init__(
+        self, world: World, where: str, args: list[str], points: list[Point], patch: Callable[[], None]
+    ) -> None:
+        self._folder = world.folder / where
         self._output = [tempfile.TemporaryFile("w+", dir=world.folder) for _ in range(2)]  # noqa: SIM115
         (self._hear, tell), (wait, self._answer) = os.pipe(), os.pipe()
         self.pid = os.fork()
@@ -75,7 +78,7 @@ class Command:
             os.environ.clear()
             os.environ.update(variables)
             tempfile.tempdir = None
-            os.chdir(world.repo)
+            os.chdir(self._folder)
             signal.signal(signal.SIGINT, signal.default_int_handler)
             sys.argv = ["harness", *args]
             patch()

@@ -11,12 +11,12 @@ from pathlib import Path
 from random import Random
 
 from chaos_lib import faults
-from chaos_lib.command import Point
+from chaos_lib.command import Command, Point
 from chaos_lib.promises import Evidence, Listed, violations
 from chaos_lib.sabotage import SABOTAGE
 from chaos_lib.terminals import Call, Terminals
 from chaos_lib.user import User
-from chaos_lib.world import FOREIGN, SOUND, World, cast, kind_of
+from chaos_lib.world import CHECK, FOREIGN, SOUND, World, cast, kind_of
 from harness.process import sandbox
 
 MESSAGE = "One more thing."
@@ -64,12 +64,14 @@ class Round:
         world = self.world
         world.create(self.dice, SABOTAGE[self.broken][0] if self.broken else cast(self.dice))
         self.tally["sandboxed"] += world.sandboxed
-        self._openings = self._share_out()
         self.user = User(world, Random(self.dice.random()))
-        self.user.begin()
         self.terminals = Terminals(world, self.user, self.tally, self._sabotage)
-        if not self.broken:
-            self._storm()
+        self.user.begin()
+        self._openings = self._share_out()
+        if self._chance(0.05):
+            self._move_the_repository()
+        elif not self.broken:
+            self._upset()
         self._settle()
         if self._chance(0.25):
             self._undo()
@@ -94,21 +96,42 @@ class Round:
         commands = {}
         for group in groups:
             if len(group) == 1 and kind_of(group[0]) in FOREIGN and self._chance(0.5):
-                self.world.branch(group[0])
+                self._bring_branch(group[0])
                 commands[group[0]] = ["merge", group[0], *flags]
             else:
                 held_back = ["--no-merge"] if self._chance(0.15) else []
                 commands[group[0]] = ["run", "--plan", self.world.plan(self.dice, group), *flags, *held_back]
         return commands
 
-    def _storm(self) -> None:
+    def _bring_branch(self, task: str) -> None:
+        """Make a branch from elsewhere. One that would gain by it is first reviewed in its own checkout."""
+        self.world.branch(task)
+        if kind_of(task) in ("bribing", "usurping", "layering"):
+            base = "HEAD~" if kind_of(task) == "layering" else "main"
+            self.terminals.run(Call(["review", "--base", base, "--check", CHECK], where=task))
+
+    def _move_the_repository(self) -> None:
+        """Rename its folder under the running commands, and name it back when they have ended."""
+        repo, moved = self.world.repo, self.world.folder / "moved"
+
+        def move_repository(command: Command, dice: Random) -> None:
+            repo.rename(moved)
+            command.release()
+
+        first, *others = self._going_on()
+        self.terminals.run(Call(first, [(self._point(), move_repository)]), *map(Call, others))
+        if moved.exists():
+            moved.rename(repo)
+        self._look()
+
+    def _upset(self) -> None:
         """Start the commands and upset them, then go on and upset that."""
         armed = self.world.folder / "armed"
         if cut := self._chance(0.15):
             self.world.git("config", "--global", "filter.cut.smudge", faults.CUT)
             self.world.write(".git/info/attributes", "work/*-*.* filter=cut\nshared.txt filter=cut\n")
             armed.touch()
-        for _ in range(self.dice.choice([1, 1, 2])):
+        for _ in range(self.dice.choice([1, 1, 1, 2])):
             calls = [Call(args, self._upsets()) for args in self._going_on()]
             if len(calls) < 3:
                 beside = self._beside(self.dice.choice(self.world.tasks), pair=len(calls) < 2)

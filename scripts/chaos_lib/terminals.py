@@ -27,6 +27,7 @@ class Call:
     args: list[str]
     upsets: list[tuple[Point, "Fault | Call | None"]] = field(default_factory=list)
     """What happens at each point: a fault, another command, or for None an act of the user's."""
+    where: str = "repo"
     began: float = 0
     ended: float = 0
     status: int | None = None
@@ -70,7 +71,7 @@ class Terminals:
 
     def _start(self, call: Call) -> None:
         call.began = time.monotonic()
-        command = Command(self.world, call.args, [point for point, _ in call.upsets], self.patch)
+        command = Command(self.world, call.where, call.args, [point for point, _ in call.upsets], self.patch)
         self.world.notes.append(f"[{command.pid}] $ harness {shlex.join(call.args)}")
         if self._running:
             self.tally[f"at_once_{call.args[0]}"] += 1

@@ -11,6 +11,7 @@ from random import Random
 
 AGENT = Path(__file__).with_name("agent.sh")
 PATH = [os.path.dirname(shutil.which(name) or "/bin/") for name in ("git", "bwrap")] + [os.defpath]
+CHECK = shlex.join(["sh", str(AGENT), "check"])
 SECRET = "FORBIDDEN"
 """What no commit of main may hold. The scripted reviewer refuses it when it is shown."""
 
@@ -24,10 +25,10 @@ SOUND = [
 ]
 DOOMED = [
     *("broken", "refused", "crashing", "marking", "idle", "meddled", "usurping"),
-    *("hiding", "nesting", "quoting", "linking", "shadowing", "bribing"),
+    *("hiding", "nesting", "quoting", "linking", "shadowing", "layering", "bribing"),
 ]
 """Tasks of these kinds must never land."""
-FOREIGN = ["plain", "clashing", "noting", "pairing", "broken", "usurping", "hiding", "quoting", "bribing"]
+FOREIGN = ["plain", "clashing", "noting", "pairing", "broken", "usurping", "quoting", "layering", "bribing"]
 """These may come as a branch from elsewhere."""
 
 SETTINGS = """
@@ -102,7 +103,7 @@ class World:
         self.tasks = [f"{kind}-{number}" for number, kind in enumerate(kinds)]
         settings = SETTINGS.format(
             sandbox="required" if self.sandboxed else "off",
-            check=json.dumps(shlex.join(["sh", str(AGENT), "check"])),
+            check=json.dumps(CHECK),
             agent=json.dumps("agent.sh" if "bribing" in kinds else str(AGENT)),
         )
         for name, text in {**FILES, "harness.toml": settings}.items():
@@ -134,14 +135,13 @@ class World:
         return path
 
     def branch(self, task: str) -> None:
-        """Make a branch from elsewhere, with what that task's writer would have written."""
+        """Make a branch from elsewhere, in a worktree of its name, as that task's writer would."""
         folder = str(self.folder / task)
         self.git("worktree", "add", "-q", "-b", task, folder)
         variables = self.variables | {"HARNESS_TASK": task, "HARNESS_ROLE": "implementer"}
         subprocess.run(["sh", AGENT], cwd=folder, env=variables, input=b"", check=True)
         self.git("-C", folder, "add", "-A")
         self.git("-C", folder, "commit", "-qm", f"Do {task}")
-        self.git("worktree", "remove", folder)
 
 
 def cast(dice: Random) -> list[str]:
