@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 from harness.core.errors import GitError
 from harness.repo.git import Git
 from tests.crew import until
-from tests.faults import states
+from tests.faults import states, with_git
 from tests.forking import forked  # noqa: F401
 from tests.processes import bwrap, sleepers  # noqa: F401
 
@@ -61,6 +62,26 @@ def test_a_repository_that_is_renamed_during_a_run_stops_the_task(project, crew,
     report = project.json("run", "x", status=1)
     assert states(report) == {"x": "stopped"} and str(project.path) in report["tasks"][0]["reason"]
     moved.rename(project.path)
+    assert states(project.json("resume")) == {"x": "merged"}
+
+
+def test_a_repository_that_is_renamed_during_a_landing_finds_its_place_free(project, crew, tmp_path):
+    moved = tmp_path / "moved"
+    crew.hire()
+    env = with_git(crew, "merge", f"mv {project.path} {moved}; exit 1")
+    project.start("run", "x", env=env).communicate()
+    assert not project.path.exists()
+    moved.rename(project.path)
+    assert states(project.json("resume")) == {"x": "merged"}
+
+
+def test_a_git_that_goes_missing_during_a_run_stops_the_task(project, crew, tmp_path):
+    (programs := tmp_path / "programs").mkdir()
+    for name in ("git", "sh", "env", "rm", "cat", "tr", "mktemp"):
+        (programs / name).symlink_to(shutil.which(name))
+    hire(crew, "reviewer", f"rm -f {programs}/git")
+    _, progress = project.start("run", "x", env=os.environ | {"PATH": str(programs)}).communicate()
+    assert "x: stopped: git could not be started" in progress
     assert states(project.json("resume")) == {"x": "merged"}
 
 

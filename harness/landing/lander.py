@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from harness.core import events
 from harness.core.errors import GitError, HarnessError, MachineError
+from harness.core.folders import make_folder
 from harness.core.landing import CheckFailed, Outcome, QueueEntry, TargetBlocked, TargetFailing
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
 from harness.journal.landings import QueueReader, standing_landings, unfinished_landings, waiting_lock
@@ -47,7 +48,9 @@ class Lander:
     async def land(self, task: TaskState, entry: QueueEntry, provided: Callable[[], bool]) -> None:
         """Queue a task, if a condition still holds, and wait until it has landed or left the queue."""
         if not self._waiting_lock:
-            self._waiting_lock = FileLock(waiting_lock(self._repo.state, entry.run), thread_local=False)
+            file = waiting_lock(self._repo.state, entry.run)
+            make_folder(file.parent)
+            self._waiting_lock = FileLock(file, thread_local=False)
             self._waiting_lock.acquire(poll_interval=0.001)  # Others hold it for an instant, to look.
         if not self._recorder.emit(events.Queued(entry=entry).of(task.name), provided=provided):
             return

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from harness.core.folders import make_folder
+
 POLL_SECONDS = 0.01
 
 
@@ -20,7 +22,7 @@ def lock_name(key: str) -> str:
 
 def try_lock(file: Path) -> FileLock | None:
     """Take a lock if it is free. The caller keeps the result: a dropped lock is released."""
-    file.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(file.parent)
     lock = FileLock(file, thread_local=False)
     try:
         lock.acquire(blocking=False)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from harness.core.errors import MachineError
+from harness.core.folders import repository_gone
 from harness.core.process_spec import ProcessSpec
 
 _TRIAL_BYTES = 2**20
@@ -18,10 +19,7 @@ def check_machine(site: ProcessSpec) -> None:
     What the child printed is no evidence: a test may print anything.
     """
     if site.git_dir and not site.git_dir.is_dir():
-        raise MachineError(
-            f"The repository has been moved or deleted: {site.git_dir} is gone.",
-            "Put it back, then run: harness resume",
-        )
+        raise repository_gone(site.git_dir)
     for folder in (site.path.parent, Path(tempfile.gettempdir())):
         try:
             with tempfile.TemporaryFile(dir=folder) as file:

@@ -108,17 +108,20 @@ class Git:
                 source = stack.enter_context(tempfile.TemporaryFile())
                 source.write(stdin)
                 source.seek(0)
-            status, stdout, stderr = git.Git(self.path).execute(
-                command,
-                istream=source,
-                env=variables,
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                strip_newline_in_stdout=False,
-                # Ctrl-C reaches the harness alone, which lets a running git command finish.
-                start_new_session=True,
-            )
+            try:
+                status, stdout, stderr = git.Git(self.path).execute(
+                    command,
+                    istream=source,
+                    env=variables,
+                    with_extended_output=True,
+                    with_exceptions=False,
+                    stdout_as_string=False,
+                    strip_newline_in_stdout=False,
+                    # Ctrl-C reaches the harness alone, which lets a running git command finish.
+                    start_new_session=True,
+                )
+            except git.GitCommandNotFound as error:  # Git itself, or this folder, has only just gone.
+                raise GitError(f"git could not be started: {error.__cause__}") from error
         return Output(status, stdout, stderr)
 
     def _execute_timed(

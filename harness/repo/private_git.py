@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from harness.core.folders import make_folder
 from harness.repo.git import PRIVATE_GIT, Git
 from harness.repo.repository import OBJECT_ID
 from harness.repo.snapshot import Index, copied_index, stamp
@@ -212,7 +213,7 @@ class PrivateGit:
     def _lay_out(self) -> None:
         real, beside = self._repo.common, self.common.parent
         if not beside.is_dir():
-            beside.mkdir(parents=True)
+            make_folder(beside)
             # Hooks look beside the common git folder for what a worktree lacks, such as node_modules.
             for entry in real.parent.iterdir() if real.name.startswith(".") else ():
                 if entry.name != ".git":

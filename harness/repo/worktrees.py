@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
+from harness.core.folders import make_folder
 from harness.repo.git import Git
 from harness.repo.repository import OBJECT_ID, Repository
 
@@ -145,6 +146,7 @@ class GitDir:
 
     def add(self, commit: str) -> None:
         """Register it, without files. Unlocked, one add can trip over another's half-made entry."""
+        make_folder(self.repo.state)
         with _ADDING, FileLock(self.repo.state / "worktrees.lock").acquire(poll_interval=0.005):
             self.repo.git(
                 *("worktree", "add", "-q", "--no-checkout", "--detach"),

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import HarnessError
+from harness.core.folders import make_folder
 from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.process import sandbox
 from harness.process.environment import child_variables
@@ -114,7 +115,7 @@ class WorktreeConfig:
     @cached_property
     def _writable(self) -> list[Path]:
         locks = self.repo.state / "locks"  # For `harness lock`.
-        locks.mkdir(parents=True, exist_ok=True)
+        make_folder(locks)
         writable = [locks]
         for path in (self.repo.root / os.path.expanduser(name) for name in self.settings.writable):
             # A writer can make a link in the checkout too, by having it land.
