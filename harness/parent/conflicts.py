@@ -43,10 +43,21 @@ def _purposes(run: Run, base: str, tip: str, paths: list[str]) -> list[str]:
     return [*(message.strip() for commit, _, message in commits if commit not in of_tasks), *prompts]
 
 
-def with_markers(repo: Repository, base: str, work: str, tip: str, merge: MergeResult) -> str:
-    """Return a merge's tree with git's markers back in the files that the finer merge made. Blocking."""
-    by_git = changes(repo.git, merge.tree, merge_commits(repo, tip, work, base).tree)
-    return edit_tree(repo.git, merge.tree, {path: by_git[path].new for path in merge.finer if path in by_git})
+def finer_merge_for_review(run: Run, base: str, work: str, tip: str, merge: MergeResult) -> tuple[Sides, str]:
+    """Return a finer merge's sides, and its tree with git's markers back in the files that it made. Blocking.
+
+    Where it only put one side's lines after the other's, the task's own change is not shown a second time.
+    """
+    git, sides = run.repo.git, sides_of(run, base, work, tip, merge)
+    by_git = changes(git, merge.tree, merge_commits(run.repo, tip, work, base).tree)
+    marked = edit_tree(git, merge.tree, {path: by_git[path].new for path in merge.finer if path in by_git})
+    rewritten = []
+    for path in merge.finer:
+        before, after = (read_file(git, tree, path) or b"" for tree in (marked, merge.tree))
+        if CONFLICT.sub(rb"\g<tip>\g<work>", before).split() != after.split():
+            rewritten.append(path)
+    sides.ours = patch(git, base, work, rewritten, SIDE_LIMIT) if rewritten else ""
+    return sides, marked
 
 
 def hunks_of(repo: Repository, merge: MergeResult) -> str:

@@ -117,7 +117,7 @@ def sides(brief: Brief) -> str:
         return ""
     parts = [
         ("The paths in conflict", _paths(met.paths)),
-        ("This task's own change", fenced(met.ours, "diff")),
+        ("This task's own change", fenced(met.ours, "diff") if met.ours else ""),
         ("The change that landed first", fenced(met.theirs, "diff")),
         ("What that change was for", quoted([met.intent])),
     ]

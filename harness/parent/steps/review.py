@@ -12,7 +12,7 @@ from harness.journal.task_state import TaskState
 from harness.journal.tasks import read_task
 from harness.parent import feedback
 from harness.parent.agents import reviewer_tools, run_reviewer, runs_code
-from harness.parent.conflicts import sides_of, with_markers
+from harness.parent.conflicts import finer_merge_for_review
 from harness.parent.context import Run
 from harness.reviewing.notes import notes_on
 from harness.reviewing.repros import reproduce
@@ -56,8 +56,9 @@ async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | 
     run.record(task, StepStarted(step="queued", detail="for the review of its merge"))
     commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
     brief = run.brief(task, tip)
-    brief.unresolved = await in_thread(with_markers, run.repo, task.base, task.commit, tip, wanted.merge)
-    brief.sides = await in_thread(sides_of, run, task.base, task.commit, tip, wanted.merge)
+    brief.sides, brief.unresolved = await in_thread(
+        finer_merge_for_review, run, task.base, task.commit, tip, wanted.merge
+    )
     reviews = await run.panel(task).judge(TaskReviewers(run, task), brief, commit, hide_history=False)
     run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))
     return feedback.objections(reviews) or None
