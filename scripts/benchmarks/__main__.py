@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from scripts.benchmarks import commands, dashboard, prompts, queues, runs, sizes, streaming, worktrees
+from scripts.benchmarks import commands, dashboard, prompts, queues, runs, sizes, streaming, tokens, worktrees
 from scripts.benchmarks.lab import ROOT, NotDone, laboratory
 from scripts.benchmarks.table import HEADER, machine
 
@@ -31,6 +31,7 @@ BENCHMARKS = {
     "dashboard": dashboard.waiting,
     "sizes": sizes.large_change,
     "prompt": prompts.research,
+    "tokens": tokens.tokens,
 }
 PROGRAMS = ("pairs", "replay", "cluster", "simulation")
 """These take arguments of their own, and print their own results."""
