@@ -77,7 +77,7 @@ class Hub(Project):
 
     def use_gh(self, command, token=TOKEN):
         proxy = f"http://127.0.0.1:{self.port}"
-        variables = f"HTTP_PROXY={proxy} HTTPS_PROXY={proxy} GH_HOST={HOST} GH_TOKEN={token}"
+        variables = f"HTTP_PROXY={proxy} HTTPS_PROXY={proxy} GH_TOKEN={token}"
         quiet = "GH_NO_UPDATE_NOTIFIER=1 GH_TELEMETRY=0"
         script(self.path.with_name("bin") / "gh", f'{variables} {quiet} exec {command} "$@"')
 
@@ -273,8 +273,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_POST = do_PATCH = do_GET
 
+    def _body(self):
+        content = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.headers.get("transfer-encoding") == "chunked":  # As gh sends its stdin.
+            while size := int(self.rfile.readline(), 16):
+                content += self.rfile.read(size + 2)[:size]
+            self.rfile.readline()
+        return json.loads(content or "{}")
+
     def _answer(self, hub, url):
-        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        body = self._body()
         if url.hostname != f"logs.{HOST}" and self.headers.get("authorization") != f"token {TOKEN}":
             raise Answer(401, "Bad credentials")
         query = dict(parse_qsl(url.query))

@@ -34,7 +34,7 @@ from harness.journal.runs import (
     run_ids,
 )
 from harness.journal.store import Journal
-from harness.journal.task_state import TaskState
+from harness.journal.task_state import PULL_PREFIX, TaskState
 from harness.journal.verdicts import PERSON, Verdict, record_verdict
 from harness.landing.transaction import recover_landings
 from harness.landing.undo import UndoResult, undo_landings
@@ -81,7 +81,7 @@ def send(repo: Repository, given: str, text: str, say: Say) -> Delivered | RunRe
         raise HarnessError(f"A message has between 1 and {MESSAGE_LIMIT:,} characters.")
     with closing(Journal.existing(repo.state)) as journal:
         if not tasks.name_of(journal, given):
-            if "\0" in given or not repo.resolve(given):
+            if "\0" in given or not (given.startswith(PULL_PREFIX) or repo.resolve(given)):
                 raise tasks.unknown_task(journal, given, "task or branch", repo.branches())
             return for_branches(repo, Options(command="merge", no_merge=True), {}, None, [given], text)
         name = named_task(journal, given, say).name
@@ -203,7 +203,8 @@ def approve(repo: Repository, given: str, say: Say, *, commit: str | None = None
     with closing(Journal.existing(repo.state)) as journal:
         name = tasks.name_of(journal, given)
         task = tasks.observe_task(journal, name) if name else None
-        if task and task.commit and (task.held or commit):  # That comes before a branch of its name.
+        # That comes before a branch of its name, and before what a stranger has pushed since the review.
+        if task and task.commit and (task.held or commit or task.is_pull_request):
             refs = [ResolvedRef(task.id, commit or task.commit, task.branch, named_task(journal, given, say))]
         else:
             resolver = RefResolver(repo, journal)

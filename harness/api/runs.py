@@ -79,10 +79,11 @@ async def areview(
     base: str | None = None,
     intent: str | None = None,
     exec: bool = False,
+    post: bool = False,
     **call: Unpack[ReviewCall],
 ) -> Report:
     """Review branches, tasks or worktrees, each against its merge base."""
-    own = {"onto": base, "intent": intent, "exec": exec}
+    own = {"onto": base, "intent": intent, "exec": exec, "post": post}
     return await _call("review", refs, _known(call, ReviewCall) | own)
 
 

@@ -38,7 +38,7 @@ class Verb(TyperCommand):
 VERBS = (
     *("run", "review", "merge", "ask", "lock"),
     *("list", "status", "diff", "log", "path", "overlap", "report"),
-    *("send", "approve", "stop", "resume", "drop", "undo", "clean"),
+    *("send", "sync", "approve", "stop", "resume", "drop", "undo", "clean"),
     *("init", "doctor", "agents", "demo", "mcp"),
 )
 """Each is a module in `commands` with a function `command`. The help lists them in this order."""

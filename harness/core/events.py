@@ -301,6 +301,22 @@ class Proposed(Event):
     url: str
 
 
+class NewsSeen(Event):
+    """These comments and CI jobs of the task's pull request were passed on, or shown."""
+
+    keys: list[str]
+
+
+class BaseAsked(Event):
+    """The task is to be moved onto this commit of the remote's, which has what it built on."""
+
+    commit: str
+
+
+class ReviewPosted(Event):
+    """The latest review is on the pull request that was reviewed."""
+
+
 class TaskEnded(Event):
     state: State
     reason: str | None = None

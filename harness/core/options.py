@@ -28,6 +28,7 @@ class Options(Model):
     no_merge: bool = False
     dry_run: bool = False
     pr: bool = False
+    post: bool = False
     confirm: bool = False
     cluster: str | None = None
     flags: list[str] = []

@@ -10,6 +10,8 @@ from harness.core.report import TaskReport
 from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, FindingReply, Review, Usage
 from harness.core.tasks import Rung, State, Task
 
+PULL_PREFIX = "pr:"
+
 
 def reference(name: str, other: str) -> str:
     """Return what stands for the other task in this one's `after` and `stacks_on`: a sibling's id will do."""
@@ -34,6 +36,7 @@ class Attempt:
     outcome: Outcome | None = None
     """Why the queue gave the commit back."""
     approved_merge: str | None = None
+    posted: bool = False
     for_conflict: bool = False
     """It was started to resolve a conflict, and for nothing else."""
 
@@ -125,6 +128,10 @@ class TaskState:
     combined: list[str] = field(default_factory=list)
     orders: list[str] = field(default_factory=list)
     pull_request: str | None = None
+    proposed: str | None = None
+    """Its commit when it was last proposed."""
+    asked_base: str | None = None
+    seen_news: set[str] = field(default_factory=set)
     landings: list[events.Landed] = field(default_factory=list)
     """Those that were not undone. A branch from elsewhere may land many times."""
     undone: bool = False
@@ -147,7 +154,12 @@ class TaskState:
     def typed_name(self) -> str:
         """What a printed command calls it. A branch from elsewhere goes by its own name, as no other can."""
         own_name = self.branch == self.id or (self.branch is None and self.policy.dry_run)
-        return self.id if own_name else self.name
+        return self.id if own_name or (self.is_pull_request and not self.copied) else self.name
+
+    @property
+    def is_pull_request(self) -> bool:
+        """Whether it began as a `pr:N`. No branch has a colon in its name."""
+        return self.foreign and self.id.startswith(PULL_PREFIX)
 
     @property
     def foreign(self) -> bool:
@@ -259,7 +271,7 @@ class TaskState:
             case events.WorktreeClosed():
                 self.worktree = None
             case events.BaseChanged():
-                self.base, self.pinned = event.base, False
+                self.base, self.pinned, self.asked_base = event.base, False, None
                 self.stacks_on = [*map(self.full_name, event.stacks_on)]
                 self.regenerate = sorted({*self.regenerate, *event.regenerate})
                 self.moved |= set(event.moved)
@@ -315,7 +327,13 @@ class TaskState:
                 if event.part.commit == self.commit:
                     self.base, self.pinned, self.undone = event.part.base, True, True
             case events.Proposed():
-                self.pull_request = event.url
+                self.pull_request, self.proposed = event.url, self.commit
+            case events.BaseAsked():
+                self.asked_base, self.attempt = event.commit, Attempt(edited=True)
+            case events.NewsSeen():
+                self.seen_news |= set(event.keys)
+            case events.ReviewPosted():
+                self.attempt.posted = True
             case events.UserMessage():
                 self.mail.append(event.text)
                 self.woken = True
@@ -405,7 +423,7 @@ class TaskState:
         self.commit, self.files, self.by_writer = source.commit, source.files, source.by_writer
         self.stacks_on = [*map(self.full_name, source.stacks_on)]
         self.attempt = Attempt(commit=None if source.edited else source.commit, edited=source.edited)
-        self.as_given, self.pending_tree, self.checks = True, None, []
+        self.as_given, self.pending_tree, self.checks, self.asked_base = True, None, [], None
         self.reworks = self.redos = self.conflicts = 0
 
     def _take_verdict(self, reviews: list[Review]) -> None:

@@ -113,6 +113,15 @@ def latest_follow_up(journal: Journal, name: str) -> str:
     return name
 
 
+def latest_proposer(journal: Journal, url: str) -> str:
+    """Return the task that pushed to a pull request last. The same call made again is another task."""
+    condition = "kind = 'Proposed' AND json_extract(body, '$.url') = ?"
+    ((name,),) = journal.query(
+        f"SELECT task_name FROM events WHERE {condition} ORDER BY seq DESC LIMIT 1", url
+    )
+    return str(name)
+
+
 def latest_run_of(journal: Journal, name: str) -> str:
     """Return the run that made, took up or reviewed a task last."""
     condition = "task_name = ? AND transcript = 0 AND +kind = 'TaskAdded'"

@@ -13,7 +13,7 @@ from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.parent import feedback
 
-Action = Literal["work", "commit", "check", "diagnose", "review", "land"]
+Action = Literal["move", "work", "commit", "check", "diagnose", "review", "post", "land"]
 Decision = Action | AttemptFailed | ReworkRequested | TaskEnded
 MOST_REDOS = 10
 """A task that holds its lease is stale again only when someone commits past it. That must end too."""
@@ -50,6 +50,8 @@ def should_reopen(task: TaskState, other: Callable[[str], TaskState]) -> bool:
 
 def decide(task: TaskState, rules: Rules) -> Decision:
     """Return a running task's next step, or the event that follows from its last."""
+    if task.asked_base:
+        return "move"
     now = task.attempt
     unanswered = not (now.result or now.commit or now.setback or now.edited)
     # A chain that has not ended hands each step its own prompt, so its mail waits for the writer's turn.
@@ -94,6 +96,8 @@ def _judge(task: TaskState) -> Decision:
         if broken := next((review for review in now.reviews if review.status != "ok"), None):
             reason = f"the review by {broken.reviewer} failed: {broken.summary}"
             return TaskEnded(state=State.FAILED, reason=reason, budget=broken.budget)
+        if policy.post and not now.posted:
+            return "post"
         if not failure and not all(review.approved for review in now.reviews):
             return feedback.changes_requested(now.reviews)
     return feedback.check_failed(failure) if failure else "land"

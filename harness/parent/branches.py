@@ -1,5 +1,6 @@
 """From the names that a person gives to the work that they stand for, and where its own change starts."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -13,8 +14,9 @@ from harness.journal import tasks
 from harness.journal.landings import History
 from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
-from harness.journal.task_state import TaskState
+from harness.journal.task_state import PULL_PREFIX, TaskState
 from harness.landing.candidates import missing_paths
+from harness.pull_requests.github import PullRequest, PullRequests
 from harness.repo.repository import Repository
 from harness.repo.snapshot import snapshot_tree
 from harness.repo.trees import merge_commits
@@ -35,6 +37,16 @@ class ResolvedRef:
     edits: str | None = None
     """The tree in the task's worktree, where someone has changed that since the commit."""
     by_glob: bool = False
+    pull: PullRequest | None = None
+    base_tip: str | None = None
+    """The tip of a pull request's base on the remote."""
+
+    @property
+    def intent(self) -> str | None:
+        """What a pull request says that it is for."""
+        if self.pull:
+            return self.pull.intent
+        return self.task.spec.prompt if self.task and self.task.is_pull_request else None
 
     @property
     def key(self) -> str:
@@ -48,7 +60,7 @@ class ResolvedRef:
 
 
 class RefResolver:
-    """Looks up branches, globs, commits, tasks and worktrees. It changes nothing. Blocking."""
+    """Looks up branches, globs, commits, tasks, worktrees and pull requests. It moves no branch. Blocking."""
 
     def __init__(
         self, repo: Repository, journal: Journal, *, uncommitted: bool = False, exclude: str | None = None
@@ -134,6 +146,8 @@ class RefResolver:
         return [replace(self._of_branch(branch), by_glob=True) for branch in matched]
 
     def _named(self, given: str) -> ResolvedRef:
+        if given.startswith(PULL_PREFIX):
+            return self._of_pull_request(given)
         name = tasks.name_of(self.journal, given)
         task = tasks.observe_task(self.journal, name) if name else None
         if given in self._branches:
@@ -163,6 +177,19 @@ class RefResolver:
         if task and task.copied and task.heard:  # The person has had a writer work on a copy of it.
             return self.of_task(task)
         return ResolvedRef(branch, self._branches[branch], branch, task)
+
+    def _of_pull_request(self, given: str) -> ResolvedRef:
+        if not (number := re.fullmatch("#?([0-9]{1,10})", given.removeprefix(PULL_PREFIX))):
+            raise HarnessError(f"{given!r} names no pull request.", "Give its number, such as: pr:12")
+        found = PullRequests.here(self.repo).fetch(int(number[1]))
+        name = f"{PULL_PREFIX}{found.pull.number}"
+        if not found.pull.is_open:
+            self.notes.append(f"{name} is {'merged' if found.pull.merged_at else 'closed'}.")
+        task = tasks.foreign_task(self.journal, name)
+        ref = ResolvedRef(name, found.commit, task=task)
+        if task and task.copied and task.foreign_commit == found.commit:  # The person went on with a copy.
+            ref = self.of_task(task)
+        return replace(ref, pull=found.pull, base_tip=found.base_tip)
 
     def _folder(self, name: str) -> Path | None:
         """A path is from the current folder when that is in the repository, else from its root."""

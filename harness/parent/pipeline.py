@@ -21,6 +21,7 @@ from harness.parent.context import Run
 from harness.parent.steps.check import check, diagnose_failure
 from harness.parent.steps.commit import commit
 from harness.parent.steps.land import land
+from harness.parent.steps.pull_request import move_on, post
 from harness.parent.steps.review import review
 from harness.parent.steps.write import steps_of, work, writers_of
 from harness.parent.task_worktree import StackConflict, TaskWorktree
@@ -63,6 +64,8 @@ async def _run_steps(run: Run, task: TaskState, task_worktree: TaskWorktree) -> 
 
 async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules) -> Event | None:
     match decide(task, rules):
+        case "move":
+            await move_on(run, task, task_worktree)
         case "work":
             await work(run, task, task_worktree)
         case "commit":
@@ -73,6 +76,8 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
             await diagnose_failure(run, task, task_worktree)
         case "review":
             await review(run, task)
+        case "post":
+            return await post(run, task)
         case "land":
             return await land(run, task, task_worktree, rules)
         case Event() as event:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from filelock import FileLock
@@ -115,8 +115,13 @@ def for_branches(
     onto: str | None,
     names: Sequence[str],
     message: str | None = None,
+    *,
+    writes: bool = False,
 ) -> RunRequest:
-    """Make the request of a `review`, where `onto` is any ref, or a `merge`, with a message or none."""
+    """Make the request of a `review`, where `onto` is any ref, or a `merge`.
+
+    With a message, or with `writes`, the work gets a writer.
+    """
     with closing(Journal.existing(repo.state)) as journal:
         seen = journal.latest()
         if options.command == "review":
@@ -124,21 +129,24 @@ def for_branches(
             onto, names = _split_range(repo, onto, names)
             resolver = RefResolver(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
             refs = resolver.find(names or ["."])
+            if onto:  # It stands above a pull request's own base.
+                refs = [replace(ref, base_tip=None) for ref in refs]
             tip, onto = _review_base(repo, onto, refs), None
         else:
-            onto, tip = _target(repo, onto, needed=True)
-            resolver = RefResolver(repo, journal, exclude=onto)
+            resolver = RefResolver(repo, journal, exclude=onto or repo.current_branch())
             refs = resolver.with_stacks(resolver.find(names) if names else resolver.ready())
+            onto, tip = _target(repo, onto or _base_of_pull_requests(refs), needed=True)
             _refuse_running(refs)
         if not refs:
             raise HarnessError(
                 "The latest run has no `ready` task.",
                 "See what waits with `harness list`, and name a task or a branch: harness merge NAME",
             )
+        _refuse_for_pull_requests(options, refs)
         repo = repo.judging(tip, [ref.commit for ref in refs])
         draft = _Draft(repo, options, _with_inherited_checks(options, flags, refs), onto, tip)
         draft.events += [Notice(text=note, warning=False) for note in resolver.notes]
-        _take_up(draft, resolver, refs, writes=message is not None)
+        _take_up(draft, resolver, refs, writes=writes or message is not None)
     added = [event for event in draft.events if isinstance(event, TaskAdded)]
     if message is not None:
         draft.events.append(UserMessage(text=message).of(added[-1].task_name or ""))
@@ -309,6 +317,28 @@ def _refuse_running(refs: list[ResolvedRef]) -> None:
             )
 
 
+def _refuse_for_pull_requests(options: Options, refs: list[ResolvedRef]) -> None:
+    for ref in refs:
+        if options.post and (ref.own or not ref.pull):
+            raise HarnessError(
+                f"{ref.branch or ref.id} is no pull request, so --post has nowhere to put its review.",
+                "Name one, such as: harness review pr:12 --post",
+            )
+        if options.pr and ref.pull and not ref.own:
+            raise HarnessError(f"{ref.id} is a pull request already.", "Leave out --pr.")
+
+
+def _base_of_pull_requests(refs: list[ResolvedRef]) -> str | None:
+    """Return the branch that the pull requests among these are to go into."""
+    bases = {ref.pull.base for ref in refs if ref.pull}
+    if len(bases) > 1:
+        raise HarnessError(
+            f"These pull requests go into different branches: {format_names(bases)}.",
+            "Merge them one at a time, or name the target with --onto.",
+        )
+    return next(iter(bases), None)
+
+
 def _earlier_policy(ref: ResolvedRef) -> Policy | None:
     """Return the policy whose flags still hold for this work. A review's never do."""
     return ref.task.policy if ref.task and ref.as_task and ref.task.policy.command != "review" else None
@@ -354,7 +384,8 @@ def _take_up(draft: _Draft, resolver: RefResolver, refs: list[ResolvedRef], *, w
 
     def locate(index: int) -> tuple[Base, Source, str]:
         ahead = refs[:index] if draft.options.strategy != "merge" else []
-        base = base_of(draft.repo, history, draft.tip, refs[index], ahead)
+        tip = draft.tip if merging else refs[index].base_tip or draft.tip
+        base = base_of(draft.repo, history, tip, refs[index], ahead)
         return base, *_source(draft, resolver, refs[index], base)
 
     with ThreadPoolExecutor(4) as threads:
@@ -374,7 +405,11 @@ def _take_up(draft: _Draft, resolver: RefResolver, refs: list[ResolvedRef], *, w
         further = [] if "checks" in draft.given else _earlier_checks(ref) or []
         checks = list(dict.fromkeys([*spec.checks, *further])) if merging else []
         spec = spec.model_copy(
-            update={"prompt": policy.intent or spec.prompt, "after": source.stacks_on, "checks": checks}
+            update={
+                "prompt": policy.intent or ref.intent or spec.prompt,
+                "after": source.stacks_on,
+                "checks": checks,
+            }
         )
         draft.events.append(TaskAdded(run=draft.id, spec=spec, policy=policy, source=source).of(name))
         had_changes = (ref.own and ref.own.files) or ref.commit in landed_commits
@@ -444,6 +479,8 @@ def _review_base(repo: Repository, base: str | None, refs: list[ResolvedRef]) ->
             return commit
         known = (ref.split("/", 2)[2] for ref in repo.refs("refs/heads", "refs/remotes"))
         raise HarnessError(f"There is no branch or commit {base!r} to compare with.", nearest(base, known))
+    if of_pull_request := next((ref.base_tip for ref in refs if ref.base_tip), None):
+        return of_pull_request
     current = repo.current_branch()
     remote = repo.git.maybe("symbolic-ref", "-q", "--short", "refs/remotes/origin/HEAD") or ""
     mains = [*filter(None, (remote.partition("/")[2], remote)), "main", "master"]

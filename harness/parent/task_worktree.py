@@ -46,7 +46,10 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
     holders = [other for other in holders if task.name not in other.stacks_on]  # Those came after this one.
     unlanded = {other.name: other for other in (*named, *holders) if other.state == State.READY}
     stacks_on = dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.name))
-    commit = await in_thread(run.tip)
+    commit = task.asked_base or await in_thread(run.tip)
+    # A pull request may stand on commits of the remote's that the user has not pulled yet.
+    if task.pull_request and not stacks_on and await in_thread(repo.contains, task.base, commit):
+        commit = task.base
     # The highest of a stack first: it brings the others along.
     for other in sorted(unlanded.values(), key=lambda other: -len(other.stacks_on)):
         assert other.commit

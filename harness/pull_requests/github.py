@@ -11,6 +11,7 @@ from harness.core.model import Model
 from harness.pull_requests.gh import Api, Refused
 from harness.pull_requests.push import Remote
 from harness.repo.history import CONTROL, FETCHED
+from harness.repo.repository import Repository
 
 OPENING, CLOSING = "<!-- worktree-harness -->", "<!-- /worktree-harness -->"
 """The part of a description that the harness keeps up to date. What people write around it stays."""
@@ -55,6 +56,15 @@ class PullRequests:
     remote: Remote
     fork: Remote | None = None
     """Where the harness's branches are pushed, if that is another remote."""
+
+    @classmethod
+    def here(cls, repo: Repository) -> "PullRequests":
+        """Return those that `pr:N` counts. As for gh, a remote named `upstream` comes before a fork."""
+        if "remote.upstream.url" in repo.config:
+            return cls(Remote(repo, "upstream"))
+        if "remote.origin.url" in repo.config:
+            return cls(Remote(repo, "origin"))
+        return cls(Remote.of(repo, repo.current_branch() or "HEAD"))
 
     @cached_property
     def api(self) -> Api:

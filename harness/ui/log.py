@@ -105,6 +105,10 @@ def entry(event: events.Event) -> tuple[str, str] | None:
             return f"back to the writer: {event.reason}", ""
         case events.LeaseChanged():
             return f"lease on {event.key}: {event.status}", ""
+        case events.BaseAsked():
+            return f"what it built on is merged, so it moves onto {event.commit[:8]}", ""
+        case events.ReviewPosted():
+            return "the review is on its pull request", ""
         case events.UserMessage():
             return "you say", event.text
         case events.Approved():

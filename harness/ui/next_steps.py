@@ -135,12 +135,14 @@ class NextSteps:
         words = ["harness", "review"]
         if task.branch != self._current:
             words.append(task.typed_name if task.branch else task.id)
-            if self._head != self.state.base:
+            if self._head != self.state.base and not task.is_pull_request:
                 words += ["--base", self.state.base[:12]]
         return shlex.join([*words, *task.policy.flag_words()])
 
     def _mergeable(self, task: TaskState) -> bool:
         """Whether what was reviewed is committed, on a branch other than the one that it would land on."""
+        if task.is_pull_request:
+            return True
         tip = self._branches.get(task.branch or "")
         return task.branch is not None and task.branch != self._current and tip in (None, task.commit)
 

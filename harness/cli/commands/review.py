@@ -35,6 +35,7 @@ def command(
     exec: Annotated[
         bool, Option("--exec", help="Let the reviewer run the branch's code, in the sandbox.")
     ] = False,
+    post: Annotated[bool, Option("--post", help="Put the review of each pr:N on its pull request.")] = False,
     jobs: options.Jobs = None,
     backend: options.Backend = None,
     review_backend: options.ReviewBackend = None,
@@ -49,6 +50,7 @@ def command(
     \b
     Example:
       harness review 'codex/*' --base main
+      harness review pr:12 --post
     """
     from harness.cli.runner import start
 

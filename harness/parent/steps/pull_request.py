@@ -1,4 +1,4 @@
-"""`--pr`: approved work is pushed and becomes a pull request, in place of landing."""
+"""`--pr`: approved work is pushed and becomes a pull request, in place of landing. And `--post`."""
 
 import hashlib
 import re
@@ -6,14 +6,18 @@ import shlex
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
-from harness.core.events import Notice, Proposed, StepStarted, TaskEnded
+from harness.core.events import Notice, Proposed, ReviewPosted, StepStarted, TaskEnded
+from harness.core.landing import Conflict
 from harness.core.tasks import State
 from harness.core.threads import in_thread
-from harness.journal.task_state import TaskState
+from harness.journal.task_state import PULL_PREFIX, TaskState
 from harness.locks.write_lock import holding
+from harness.parent import feedback
 from harness.parent.context import Run
+from harness.parent.task_worktree import TaskWorktree
 from harness.pull_requests.description import describe_task
 from harness.pull_requests.github import PullRequests
+from harness.pull_requests.posting import post_review
 from harness.pull_requests.push import Diverged, Remote
 from harness.repo.history import for_push
 from harness.repo.repository import Repository
@@ -63,6 +67,33 @@ async def propose(run: Run, task: TaskState) -> TaskEnded:
         return TaskEnded(state=State.STOPPED, reason=f"{error}\nThen run: harness resume {run.state.id}")
     run.record(task, Proposed(url=url))
     return TaskEnded(state=State.READY)
+
+
+async def move_on(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
+    """Merge the remote's target into a task, since that has its base only as a squash or a rebase."""
+    assert task.commit
+    update, setback = await task_worktree.merge_base_in(task.commit), None
+    if update.stale:
+        setback = feedback.stale(update.stale, update.news)
+    elif update.merge.conflicts:
+        conflict = Conflict(tip=update.onto.commit, merge=update.merge, paths=update.merge.conflicts)
+        setback = feedback.clashed(conflict, run.onto, update.news)
+    await task_worktree.record_update(update, setback)
+
+
+async def post(run: Run, task: TaskState) -> ReviewPosted | TaskEnded:
+    """Put a task's reviews on its pull request. If that fails it ends `stopped`, and keeps them."""
+    assert task.commit
+    number, reviews = int(task.id.removeprefix(PULL_PREFIX)), task.attempt.reviews or []
+    try:
+        async with holding(run.repo.state / LOCK):
+            requests = await in_thread(PullRequests.here, run.repo)
+            url = await in_thread(post_review, requests, number, task.commit, reviews)
+    except HarnessError as error:
+        return TaskEnded(state=State.STOPPED, reason=f"its review was not posted. {error}")
+    text = f"The review is posted: {url}" if url else f"{task.id} has this review already, so none is posted."
+    run.emit(Notice(text=text, warning=False))
+    return ReviewPosted()
 
 
 def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:

@@ -1,0 +1,114 @@
+"""What is new on a pull request: people's comments and failed CI jobs. All of it blocks."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from harness.pull_requests.gh import Api, Refused
+from harness.pull_requests.github import PullRequest, visible
+from harness.repo.history import CONTROL
+
+COMMENT_LIMIT = 10_000
+LOG_LIMIT = 8_000
+MOST_COMMENTS = 50
+MOST_LOGS = 5
+"""For one `sync`. A matrix of jobs mostly fails for one cause."""
+_TIME_OR_COLOUR = re.compile(r"^\ufeff?\d{4}-[\d-]+T[\d:.]+Z |\x1b\[[\d;]*[A-Za-z]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Item:
+    """A comment or a failed job."""
+
+    key: str
+    url: str
+    heading: str
+    text: str = ""
+
+
+@dataclass
+class News:
+    comments: list[Item] = field(default_factory=list)
+    withheld: list[Item] = field(default_factory=list)
+    """The comments of people who are not known to have write access."""
+    failures: list[Item] = field(default_factory=list)
+
+
+def read_news(api: Api, pull: PullRequest, seen: Collection[str], say: Callable[[str], None]) -> News:
+    """Return the comments, and the failed jobs of its present commit, whose keys are not among `seen`."""
+    news, writers = News(), {}
+    for key, comment in _comments(api, pull.number):
+        user, text = comment["user"], visible(comment.get("body"))
+        if key in seen or not (text and user) or user["type"] == "Bot":
+            continue
+        if (login := user["login"]) not in writers:
+            writers[login] = comment.get("author_association") == "OWNER" or _may_write(api, login)
+        if len(text) > COMMENT_LIMIT:
+            text = f"{text[:COMMENT_LIMIT]}\n[The comment is cut here.]"
+        item = Item(key, comment["html_url"], f"{login}{_place(comment)}", text)
+        (news.comments if writers[login] else news.withheld).append(item)
+    if later := news.comments[MOST_COMMENTS:]:
+        say(f"{len(later)} further comments on {pull.url} wait for the next sync.")
+        del news.comments[MOST_COMMENTS:]
+    try:
+        news.failures = _failures(api, pull.commit, seen)
+    except Refused as error:  # A token may have the right to pull requests and not to checks.
+        say(f"The CI of {pull.url} cannot be read. {error.message}")
+    return news
+
+
+def _comments(api: Api, number: int) -> Iterator[tuple[str, Any]]:
+    """Yield what people wrote, each with its key. An approval's own text asks for nothing."""
+    reviews = list(api.pages(f"pulls/{number}/reviews"))
+    drafts = {review["id"] for review in reviews if review["state"] == "PENDING"}
+    for review in reviews:
+        if review["state"] in ("COMMENTED", "CHANGES_REQUESTED"):
+            yield f"review-{review['id']}", review
+    for comment in api.pages(f"pulls/{number}/comments"):
+        if comment["pull_request_review_id"] not in drafts:
+            yield f"line-{comment['id']}", comment
+    for comment in api.pages(f"issues/{number}/comments"):
+        yield f"comment-{comment['id']}", comment
+
+
+def _place(comment: Any) -> str:
+    if "path" not in comment:
+        return ""
+    path = visible(comment["path"])
+    if line := comment.get("line"):
+        return f", on {path}:{line}"
+    return f", on {path}"
+
+
+def _may_write(api: Api, login: str) -> bool:
+    """Whether a person has write access. A comment's own `MEMBER` or `COLLABORATOR` includes readers."""
+    try:
+        return api.get(f"collaborators/{quote(login)}/permission")["permission"] in ("admin", "write")
+    except Refused as error:
+        if error.status not in (403, 404):
+            raise
+        return False
+
+
+def _failures(api: Api, commit: str, seen: Collection[str]) -> list[Item]:
+    found: list[Item] = []
+    for job in api.pages(f"commits/{commit}/check-runs", "check_runs"):
+        if job["conclusion"] in ("failure", "timed_out") and (key := f"job-{job['id']}") not in seen:
+            log = _log(api, job) if len(found) < MOST_LOGS else ""
+            found.append(Item(key, job["html_url"] or "", visible(job["name"]), log))
+    return found
+
+
+def _log(api: Api, job: Any) -> str:
+    """Return the end of a job's log up to its last error, or else what the job says of itself."""
+    text = "\n".join(filter(None, map(job["output"].get, ("title", "summary", "text"))))
+    if (job["app"] or {}).get("slug") == "github-actions":
+        with suppress(Refused):  # Logs expire.
+            text = api.request("GET", f"actions/jobs/{job['id']}/logs").text
+    before, mark, after = text.rpartition("##[error]")
+    if mark:  # What follows is the runner's clearing up.
+        text = before + mark + after.partition("\n")[0]
+    return CONTROL.sub("", _TIME_OR_COLOUR.sub("", text[-2 * LOG_LIMIT :]))[-LOG_LIMIT:].strip()
