@@ -31,9 +31,9 @@ RULES = {
 }
 WITHOUT_SHELL = "Judge by reading. Change no file: a review that does so does not count."
 WITH_SHELL = (
-    "Your shell runs in a sandbox, where you cannot count on the network or change git's state. Try what you "
-    "suspect before you report it. Whatever you write is thrown away, and mends nothing. To see how the code "
-    "behaved before, unpack it: `mkdir -p .before && git archive $HARNESS_BASE | tar -x -C .before`."
+    "Your shell may have no network, and its git only reads. Try what you suspect before you report it. "
+    "Whatever you write is thrown away, and mends nothing. For the code as it was before, run `mkdir .before "
+    "&& git archive $HARNESS_BASE | tar -x -C .before`, and see that it is that copy which you then load."
 )
 REPROS = (
     "Where a command can show a fault, give it as the finding's `repro`. It must exit non-zero because of "

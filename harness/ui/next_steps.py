@@ -137,6 +137,8 @@ class NextSteps:
             words.append(task.typed_name if task.branch else task.id)
             if self._head != self.state.base and not task.is_pull_request:
                 words += ["--base", self.state.base[:12]]
+        if task.policy.exec:
+            words.append("--exec")
         return shlex.join([*words, *task.policy.flag_words()])
 
     def _mergeable(self, task: TaskState) -> bool:

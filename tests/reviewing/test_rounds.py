@@ -241,6 +241,12 @@ def test_after_rework_the_repros_run_again_and_both_sides_hear_the_result(projec
     assert shown.count("- fixed: ") == 2 and project.read("p.txt") == "3\n"
 
 
+def test_the_command_that_a_refusal_offers_runs_code_as_the_first_did(project, crew):
+    crew.hire(reviewer="reject wrong")
+    project.branch("p", {"p.txt": "one\n"})
+    assert "harness review p --exec" in project.harness("review", "p", "--exec", status=1).stdout
+
+
 def test_a_commit_that_main_has_is_reviewed_as_a_range_and_the_hint_says_so(project, crew):
     crew.hire()
     for name in ("first", "second", "third"):
