@@ -21,7 +21,7 @@ def command(
     With two tasks, show how the second differs from the first, in the files that either changes.
 
     \b
-    Examples:
+    Example:
       harness diff api
       harness diff api api-again --stat
     """
