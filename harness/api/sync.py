@@ -120,8 +120,8 @@ class _Syncer:
     pool: Pool
     tell: Callable[[str], None]
     say: Say
-    taken_in: set[str] = field(default_factory=set)
-    """The tasks whose branches it has moved."""
+    taken_up: set[str] = field(default_factory=set)
+    """The tasks that it has found work for."""
 
     async def sync(self, name: str) -> Pending | None:
         task = tasks.observe_task(self.journal, name)
@@ -164,7 +164,7 @@ class _Syncer:
             recorder = Recorder(self.journal, read_run(self.journal, task.run))
             if kept := await release_worktree(self.pool, recorder, task):
                 self.say(f"The worktree of {task.name} is kept: {kept}")
-        self.tell(f"{task.name} is merged: {pull.url}")
+        self.tell(f"{task.name} is merged, and your {pull.base} gets it when you pull: {pull.url}")
 
     async def _follow(self, task: TaskState, requests: PullRequests, pull: PullRequest) -> Pending | None:
         """Find what an open pull request gives its task to do, and take in what others have pushed."""
@@ -188,13 +188,15 @@ class _Syncer:
             return None
         self.tell(f"{task.name} has {causes}: {pull.url}")
         for one in (task, *unlanded):  # The run would take them all up.
-            if obstacle := await self._obstacle(one):
+            if one.name not in self.taken_up and (
+                obstacle := await self._obstacle(one, below=one is not task)
+            ):
                 self.tell(f"  That waits for a later sync, as {one.name} {obstacle}.")
                 return None
         if theirs:
             await self._take_in(task, requests, pull, theirs)
-            self.taken_in.add(task.name)
             task = tasks.observe_task(self.journal, task.name)
+        self.taken_up.add(task.name)
         if merged and task.copied and not unlanded and (base := await in_thread(_new_base, requests, task)):
             return Pending(task, News(news.comments), base)  # CI will run again, on that base.
         return Pending(task, news)
@@ -213,14 +215,16 @@ class _Syncer:
             self.journal.append(events.NewsSeen(run=task.run, keys=keys).of(task.name))
         return news
 
-    async def _obstacle(self, task: TaskState) -> str | None:
+    async def _obstacle(self, task: TaskState, *, below: bool) -> str | None:
         """Return why a task must not be taken up now. That would push what nobody has called done."""
         if not task.state.ended:
             return "is running"
         if task.state == State.STOPPED and not task.attempt.commit:
             return f"was stopped at work. Go on with `harness resume {task.run}`"
+        if below and task.state != State.READY:
+            return f"has ended {task.state}. See what it needs with `harness list`"
         ref = await in_thread(RefResolver(self.repo, self.journal).of_task, task)
-        if ref.edits or (ref.commit != task.commit and task.name not in self.taken_in):
+        if ref.edits or ref.commit != task.commit:
             return f"has further changes. Propose them with `harness merge --pr {shlex.quote(task.name)}`"
         return None
 

@@ -104,10 +104,10 @@ class PullRequests:
         commit, base_tip = self.remote.fetch(f"refs/pull/{number}/head"), self.remote.tip(pull.base)
         if not pull.is_open:  # Its base may hold it by now, or be gone.
             base_tip = repo.resolve(pull.base_commit) or base_tip
-        if not (commit and base_tip):
+        if not (commit and commit == pull.commit and base_tip):
             raise HarnessError(
-                f"The remote {self.remote.name} lacks the commits of {pull.url}.",
-                f"See that it is the repository {self.api.name}: git remote -v",
+                f"The remote {self.remote.name} does not have {pull.url} as GitHub describes it.",
+                f"If it was just pushed to, try again. Otherwise see that the remote is {self.api.name}.",
             )
         repo.set_own_ref(f"{FETCHED}{number}", commit)
         return FetchedPull(pull, commit, base_tip)

@@ -52,6 +52,13 @@ def test_each_pull_request_is_compared_with_its_own_base(crew, hub):
     assert "release.txt" in crew.prompts("pr:2", "reviewer")[1]
 
 
+def test_overlap_takes_pull_requests(project, hub):
+    from_a_stranger(hub)
+    project.branch("mine", {"a.txt": "mine\n"})
+    (found,) = project.json("overlap", "pr:1", "mine")["overlaps"]
+    assert (found["path"], found["conflict"]) == ("a.txt", True)
+
+
 def test_a_merged_pull_request_still_shows_its_change(crew, hub):
     from_a_stranger(hub)
     hub.merge(1)

@@ -127,6 +127,25 @@ def test_a_conflict_in_moving_on_goes_to_the_writer(project, crew, hub):
     assert shown(hub, 2) == ["b.txt"] and hub.git("show", f"{hub.tip(2)}:b.txt") == "both"
 
 
+def test_news_waits_while_the_task_below_needs_a_person(project, crew, hub):
+    crew.run(*STACK, pr=True)
+    crew.hire(reviewer={"a": "reject No"}, max_rework=0)
+    project.harness("send", "a", "More", status=1)
+    hub.job(2, "tests", LOG)
+    assert "has ended rejected" in project.harness("sync").stdout
+    project.harness("approve", "a")
+    project.harness("sync")
+    assert "FAILED test_cache" in crew.prompts("b")[1]
+
+
+def test_others_commits_that_conflict_with_unpushed_work_change_nothing(project, crew, hub):
+    crew.run("a", pr=True)
+    theirs = hub.push_as_a_colleague(hub.pulls[0]["head"], {"a.txt": "theirs\n"})
+    (task,) = project.json("send", "a", "More", status=1)["tasks"]
+    assert "git pull --no-rebase origin" in project.harness("sync", status=1).stderr
+    assert (hub.tip(1), project.git("rev-parse", task["branch"])) == (theirs, task["commit"])
+
+
 def test_a_persons_unfinished_edits_are_not_pushed_and_the_news_waits(project, crew, hub):
     task = crew.run("a", pr=True)["a"]
     draft = Path(task.worktree, "draft.txt")
