@@ -196,7 +196,8 @@ def _weave_lines(ours: Sequence[Item], theirs: Sequence[Item]) -> list[Slot]:
     if len(alike) < min(len(ours), len(theirs)):
         left, right = (b" ".join(item.node.text for item in run) for run in (ours, theirs))
         are_docs = all(run[-1].node.text.startswith((b"/**", b"///")) for run in (ours, theirs))
-        if are_docs or is_reworded(left, right):
+        are_mostly_equal = len(alike) >= 3 * (max(len(ours), len(theirs)) - len(alike))
+        if are_docs or are_mostly_equal or is_reworded(left, right):
             raise Conflict("the sides wrote two versions of one comment")
         alike = [(i, j) for n, (i, j) in enumerate(alike) if n == i == j or ours[i].node.is_decorator]
     slots = []

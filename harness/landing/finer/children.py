@@ -63,9 +63,13 @@ def _refuse_edits_to_one_row(base: Node, ours: Changes, theirs: Changes) -> None
             return old.text != new.text and old.shape != new.shape
         return base.form is Form.ARGUMENTS or bool(side.replaced[position][1])
 
+    # Arguments that one side took away shift the others, however many lines they stand on.
+    is_new_signature = base.form is Form.ARGUMENTS and any(
+        len(side.side.items) < len(base.items) for side in (ours, theirs)
+    )
     editors: set[bool] = set()
     for position, item in enumerate(base.items):
-        if b"\n" in item.gap:
+        if b"\n" in item.gap and not is_new_signature:
             editors = set()
         if (by_us := rewrote(ours, position)) != rewrote(theirs, position) and not names_of(item.node, base):
             editors.add(by_us)

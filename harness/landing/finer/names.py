@@ -64,6 +64,8 @@ def refuse_clashes(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
             raise Conflict(f"both sides define {name!r}")
     if merged.language.is_code:
         for name in (name for name in old.keys() - result.keys() if merged.words[name.lstrip(b"$@")]):
+            if left[name] and right[name]:
+                raise Conflict(f"each side removed another definition of {name!r}, and none is left")
             # A variable is also gone if its name is left only in members, as `count` is in `list.count`.
             word = name.lstrip(b"$@")
             variable = re.compile(rb"(?<![\w.])(?<!->)%s(?!\w)" % word)

@@ -35,6 +35,8 @@ def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
     _refuse_pairs(ours, theirs, base, known)
     if merged.is_new and base.language is PROSE and all(map(_has_paragraph, (ours, theirs))):
         raise Conflict("the sides wrote two versions of one section")
+    if not base.items and ours and theirs and len(merged.node.items) > 10 * (len(ours) + len(theirs)):
+        raise Conflict("the sides wrote two versions of one new file")
     _refuse_repeats(merged)
     _refuse_one_number(merged, ours, theirs)
     _refuse_decorators(merged)
@@ -55,7 +57,7 @@ def refuse_surplus(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
     )
     for line, count in old.items():
         fewer, more = sorted((left[line], right[line]))
-        if more <= count and result[line] > fewer and len(WORD.findall(line)) > 2:
+        if more <= count and result[line] > fewer and len(WORD.findall(line)) > (1 if count == 1 else 2):
             raise Conflict("one side moved a line that the other moved, changed or removed")
     # Two additions that are not one seldom come with the same long comment or paragraph.
     for line in (left.keys() & right.keys()) - old.keys():

@@ -90,6 +90,13 @@ CONFLICTS = {
     "one tag twice.js": "/**\n«¦ * @internal\n¦» * A.\n«¦¦ * @internal\n» */\nf();\n",
     "a catch after a finally.php": "<?php\ntry { a(); } «catch (A $e) { b(); }¦finally { c(); }¦"
     "catch (A $e) { b(); } catch (B $e) { d(); }»\n",
+    "an import moved and removed.py": "«import six\n¦¦»import a\nimport b\n«¦import six\n¦»x = six_\n",
+    "fewer arguments and an edit.py": "f(\n  «a,\n  b,\n¦a,\n¦a,\n  b,\n»  «c.d¦c.d¦c.e»,\n)\n",
+    "a comment and its correction.py": "a()\n«¦# a\n# b\n# c\n# teh\n¦# a\n# b\n# c\n# the\n»b()\n",
+    "two versions of a file.rs": "«¦{0}mod x;\n¦{0}mod y;\n»".format(
+        "".join(f"mod m{n};\n" for n in range(20))
+    ),
+    "each removed one of two imports.py": "«import a\n¦¦import a\n»import b\n«import a\n¦import a\n¦»a.f()\n",
     "a renamed member.py": "a(s.«old¦new¦old»)\n«¦¦b(s.old)\n»",
     "a renamed module.go": "package p\nfunc f() {\n\tlog.A()\n\t«log¦slog¦log».B(1)\n«¦¦\tlog.B(2)\n»}\n",
     "a retyped field.go": "package p\ntype T struct {\n\tn «int¦string¦int»\n}\n«¦¦func f(t T) { g(t.n) }\n»",
