@@ -253,8 +253,8 @@ def test_merged_means_that_the_target_has_the_change(project, crew, strategy, lo
     crew.hire("echo 1 > one; echo 2 > two")
     crew.run("x", strategy=strategy)
     project.commit(dict.fromkeys(lost), "A merge that dropped it")
-    assert "no longer has all of its change" in project.harness("merge", "x").stderr
-    assert files(project) == {"one", "two"}
+    said = project.harness("merge", "x").stderr
+    assert files(project) == {"one", "two"} and "no longer has all of its change" in said
 
 
 def test_commits_that_were_merged_without_their_change_are_not_called_merged(project, crew):

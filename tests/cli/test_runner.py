@@ -96,6 +96,18 @@ def test_a_held_branch_takes_its_yes_from_approve(project, crew, on_terminal):
     assert project.read("f.txt") == "f\n"
 
 
+def test_confirm_needs_a_new_yes_for_a_later_commit(project, crew):
+    crew.hire('touch "t.$HARNESS_ATTEMPT"')
+    crew.run("t", no_merge=True)
+    project.harness("approve", "t")
+    project.harness("send", "t", "One more file")
+    start, process = project.head, project.start("merge", "t", "--confirm")
+    assert any("harness approve" in line for line in process.stderr) and project.head == start
+    project.harness("approve", "t")
+    process.communicate()
+    assert project.git("ls-files", "t.*").split() == ["t.1", "t.2"]
+
+
 def test_a_goals_plan_can_be_edited_until_it_is_valid(project, crew, home):
     crew.hire(roles=PLANNING)
     (home / "edit").write_text(

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 
 from harness import HarnessError
+from harness.journal.task_state import TaskState
+from harness.parent.aggregator import Rules, decide
 
 NO_BAD = "test ! -e bad.txt"
 FUNCTION = "def f(a):\n    return a\n"
@@ -125,6 +127,15 @@ def test_a_generated_file_is_made_anew_even_without_a_conflict(project, crew):
     assert not (project.path / "litter").exists()
 
 
+def test_markers_that_a_regeneration_leaves_do_not_land(project, crew):
+    project.commit({"list.lock": "start\n"})
+    for name in "pq":
+        project.branch(name, {"list.lock": f"{name}\n"})
+    crew.hire(shared={"list.lock": {"regenerate": "printf '<<<<<<< p\\n>>>>>>> q\\n' > list.lock"}})
+    assert "left conflict markers in list.lock" in merge(crew, "p", "q")["q"].reason
+    assert project.read("list.lock") == "p\n"
+
+
 def test_two_changes_to_a_lock_file_without_a_rule_are_warned_of(project, crew):
     lines = "".join(f"{number}\n" for number in range(9))
     project.commit({"uv.lock": lines})
@@ -161,6 +172,18 @@ def test_a_finer_merge_is_reviewed_with_both_sides(project, crew, parameters, ve
     assert crew.merge("p", "q").states == {"p": "merged", "q": state}
     seen = crew.prompts("q", "reviewer")[1]
     assert all(f"+def f({names}):" in seen for names in ("a, p=1", "a, q=1", "a, p=1, q=1"))
+
+
+def test_a_refused_merge_is_no_verdict_on_the_task_if_its_run_ends_just_then(crew, parameters):
+    crew.hire(reviewer='if grep -q "met in a conflict" "$PROMPT"; then reject no; else approve; fi')
+    events = []
+    crew.merge("p", "q", on_event=events.append)
+    own = [event for event in events if event.task == "q"]
+    refusal = next(event for event in own if event.kind == "Reviewed" and event.merge)
+    task = TaskState(own[0])
+    for event in own[1 : own.index(refusal) + 1]:
+        task.apply(event)
+    assert not refusal.reviews[0].approved and decide(task, Rules(max_rework=1)) == "land"
 
 
 @pytest.fixture

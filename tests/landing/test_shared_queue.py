@@ -79,6 +79,18 @@ def test_a_command_that_is_stopped_or_killed_while_it_waits_lands_nothing(projec
     assert set(ends(processes)) == {"p", "s"} == set(project.git("ls-files", *"pqrs").split())
 
 
+def test_a_task_that_is_stopped_while_its_batch_is_checked_does_not_land(project, crew):
+    crew.hire(checks=[crew.shell(FIRST_WAITS)])
+    for name in "pq":
+        project.branch(name, {name: ""})
+    merging = project.start("merge", "p", "q", "--no-review", "--json")
+    crew.wait("checking")
+    project.harness("stop", "p")
+    crew.signal("go")
+    assert ends({"both": merging}) == {"p": "stopped", "q": "merged"}
+    assert project.git("ls-files", "p", "q") == "q"
+
+
 def test_a_landing_whose_driver_is_killed_is_finished_by_a_command_that_waits(project, crew):
     crew.hire()
     killing = with_git(crew, "merge", "{go}; kill -9 $PPID")

@@ -83,6 +83,18 @@ def test_a_child_has_no_tool_that_its_caller_lacks(crew):
     assert {tool.name for tool in model.first("# Task\n\nOne").tools} == {"write", "delegate", "finish"}
 
 
+def test_a_reader_cannot_start_a_writer(project, crew):
+    role = "---\nname: scout\ndescription: Looks.\nrole: researcher\ntools: read, delegate\n---\nLook.\n"
+    project.commit({".harness/agents/scout.md": role})
+
+    def caller():
+        yield call("delegate", prompt="One", agent="implementer")
+        yield DONE
+
+    task, model = run(crew, caller, {"One": writing("one.txt")}, task={"agent": "scout"})
+    assert "You cannot write" in task.reason and len(model.requests) == 2
+
+
 def test_a_childs_turns_and_time_are_its_own(crew):
     async def slow():
         await asyncio.sleep(1.6)
