@@ -9,9 +9,10 @@ from itertools import count, cycle, islice
 
 from harness.core.events import AgentOutput, Event, Spent, ToolCalled, ToolReturned
 from harness.core.results import AgentRole, Usage
+from harness.journal.runs import run_ids
 from harness.journal.store import Journal
 from harness.repo.repository import Repository
-from scripts.benchmarks.lab import HARNESS, Lab, medians, names, run_all, timed, verify
+from scripts.benchmarks.lab import HARNESS, Lab, harness, medians, names, run_all, timed, verify
 from scripts.benchmarks.table import Row
 from tests.project import Project
 
@@ -72,6 +73,32 @@ def _journal(lab: Lab, size: int, *, earlier_runs: bool = False) -> Project:
     tokens = sum(event.usage.input_tokens for event in padding if isinstance(event, Spent))
     report = json.loads(timed(project, [HARNESS, "status", "--json"])[1])
     verify(report["usage"]["input_tokens"] == tokens, "status did not count every turn")
+    return project
+
+
+def listing(lab: Lab) -> Iterator[Row]:
+    """`harness list` with 1,000 past runs against one."""
+    many = lab.size(1000, 3)
+    trials = (partial(_list, _with_past_runs(lab, runs)) for runs in (1, many))
+    baseline, figure = medians(lab.size(7, 1), *trials)
+    yield Row(f"`harness list` with {many:,} past runs and one open task", figure, "with one", baseline, 2)
+
+
+def _list(project: Project) -> float:
+    seconds, shown = timed(project, [HARNESS, "list"])
+    verify("/waits" in shown and "1 task," in shown, f"list should show the open task alone:\n{shown}")
+    return seconds
+
+
+def _with_past_runs(lab: Lab, runs: int) -> Project:
+    """A real run that landed, copies of its events, and then a run that leaves its task `ready`."""
+    project = lab.project()
+    run = run_all(project, TASKS).report["run"]
+    with closing(Journal(Repository.find(project.path).state)) as journal:
+        real = [event for _, event in journal.select("run = ? ORDER BY seq", run)]
+        journal.append(*(_in_run(f"copy-{n}", event) for n in range(1, runs) for event in real))
+        verify(len(run_ids(journal)) == runs, "the copies do not count as runs")
+    harness(project, "run", "--no-merge", "waits")
     return project
 
 

@@ -2,11 +2,13 @@
 
 import json
 import shlex
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts.benchmarks.lab import WRITE, Lab, harness, names, timed, verify, verify_landed
+from scripts.benchmarks.lab import HARNESS, WRITE, Lab, harness, names, timed, verify, verify_landed
 from scripts.benchmarks.table import Figure, Row
 from tests.project import Project
 
@@ -41,9 +43,16 @@ def _size(lab: Lab) -> tuple[int, float]:
     return lab.size((32, 1), (4, 0.05))
 
 
-def _branches(lab: Lab, *, bad: bool = False, flaky: bool = False, **settings: object) -> Branches:
+def _branches(
+    lab: Lab,
+    size: tuple[int, float] | None = None,
+    *,
+    bad: bool = False,
+    flaky: bool = False,
+    **settings: object,
+) -> Branches:
     """The bad branch is the one after the middle. A flaky check fails on its runs 1, 11, 21 and so on."""
-    count, seconds = _size(lab)
+    count, seconds = size or _size(lab)
     tally = lab.folder / "tally" / "runs"
     tally.parent.mkdir(exist_ok=True)
     tally.write_text("")
@@ -109,6 +118,24 @@ def all_good(lab: Lab) -> Iterator[Row]:
 def one_bad(lab: Lab) -> Iterator[Row]:
     """The same with one bad branch, which alone must be blamed."""
     return _compare(lab, bad=True, target=0.25)
+
+
+def shared(lab: Lab) -> Iterator[Row]:
+    """Eight `merge` commands at once, a branch each, against one command for all."""
+    count, seconds = size = lab.size((8, 3), (2, 0.05))
+    one = _by_harness(_branches(lab, size))
+    branches = _branches(lab, size)
+    commands = [(HARNESS, "merge", name, "--no-review") for name in branches.ids]
+    start = time.perf_counter()
+    with ThreadPoolExecutor(count) as threads:
+        list(threads.map(lambda command: timed(branches.project, command), commands))
+    yield Row(
+        f"{count} `merge` commands at once, a branch each, a check of {seconds} s",
+        branches.figure(time.perf_counter() - start),
+        "one command for all",
+        one,
+        ("at most 4 check runs", branches.check_runs <= 4),
+    )
 
 
 def flaky(lab: Lab) -> Iterator[Row]:
