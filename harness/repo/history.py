@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from harness.core.errors import HarnessError
@@ -88,6 +89,7 @@ def for_push(repo: Repository, task: str, base: str, work: str, tip: str) -> str
     return as_reviewed(repo, task, base, work, PUBLISHED)
 
 
+@lru_cache(maxsize=256)
 def first_attempt(repo: Repository, task: str, base: str, work: str) -> str | None:
     """Return the oldest commit since `base`, if the harness made it for this task."""
     form = "--format=%H %(trailers:key=Harness-Task,valueonly,separator=%x20)"

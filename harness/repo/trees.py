@@ -50,7 +50,9 @@ def _blob(mode: str, name: str) -> Blob | None:
     return Blob(mode, name) if int(mode) else None
 
 
+@lru_cache(maxsize=4)
 def tracked(git: Git, commit: str) -> list[str]:
+    """Return the paths in a commit, given by its id."""
     return git.fields("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit)
 
 

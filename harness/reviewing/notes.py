@@ -11,7 +11,7 @@ from harness.core.wording import format_names
 from harness.repo.diffs import left_out
 from harness.repo.history import first_attempt, unseen_versions
 from harness.repo.repository import Repository
-from harness.repo.trees import EXECUTABLE, GITLINK, changes, symlinks
+from harness.repo.trees import EXECUTABLE, GITLINK, SYMLINK, changes, symlinks
 from harness.reviewing.guards import destination, outward_links, unlisted_submodules
 
 MOST_NAMED = 20
@@ -74,7 +74,9 @@ def _note(text: str, names: Iterable[str], *, warning: bool = True) -> list[Note
 
 
 def _governing(repo: Repository, base: str, commit: str) -> list[Note]:
-    changed, links = changes(repo.git, base, commit), symlinks(repo.git, commit)
+    changed = changes(repo.git, base, commit)
+    relinked = any(blob and blob.mode == SYMLINK for change in changed.values() for blob in change)
+    links = symlinks(repo.git, commit if relinked else base)  # Tasks share a base, which is listed once.
     notes = []
     for kind, usual in GOVERNING.items():
         patterns = [*usual, *_hooks_path(repo)] if kind == "git hooks" else list(usual)

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from harness.core.agents import Instruction
@@ -39,8 +39,10 @@ def read_instructions(inputs: Inputs, report: Callable[[HarnessError], None]) ->
     return reader.found
 
 
-def governing(instructions: Iterable[Instruction], paths: Sequence[str]) -> list[Instruction]:
+def governing(instructions: Sequence[Instruction], paths: Sequence[str]) -> list[Instruction]:
     """Return the instructions for these paths. A pattern of `writes` counts as the path that it spells."""
+    if not instructions:
+        return []
     names = [path.removeprefix("./").lstrip("/") for path in paths if not path.startswith("!")]
     return [
         one for one in instructions if any(one.governs(name) or one.governs(f"{name}/") for name in names)

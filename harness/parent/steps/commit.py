@@ -102,6 +102,8 @@ def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | N
 
 def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) -> list[str]:
     """Return the next commit's parents. Commits that are someone else's or published are never folded."""
+    if heads == [base] and not task.commit:
+        return heads
     fixed = [run.tip()]
     if task.foreign_commit:
         fixed.append(task.foreign_commit)
