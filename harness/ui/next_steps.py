@@ -30,7 +30,7 @@ class NextSteps:
         """Return a task's steps. A stopped one has none of its own: its whole run is resumed."""
         if self.state.options.dry_run or (task.pull_request and task.state == State.READY):
             return []
-        if not task.budget:
+        if not task.budget or task.state.succeeded:  # A person may have overruled its last review.
             return self._by_state(task)
         purpose = f"raise `{task.budget}` in harness.toml, and go on"
         resume = f"harness resume {task.run}"

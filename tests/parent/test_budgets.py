@@ -17,6 +17,13 @@ def test_the_end_of_rework_is_named_and_send_gives_the_rounds_anew(project, crew
     assert states(project.json("send", "x", "Go on")) == {"x": "merged"}
 
 
+def test_no_more_rework_is_offered_for_what_a_person_has_approved(project, crew):
+    crew.hire(reviewer="reject no", max_rework=0)
+    assert "raise `max_rework`" in project.harness("run", "x", status=1).stdout
+    project.harness("approve", "x")
+    assert "max_rework" not in project.harness("status").stdout
+
+
 def test_resume_goes_on_with_the_rework_that_was_added(project, crew):
     crew.hire(reviewer=WANTS_LINES.format(3), max_rework=1)
     project.harness("run", "x", status=1)
