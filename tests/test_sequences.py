@@ -225,6 +225,13 @@ def test_a_squashed_task_can_be_undone_and_landed_again_after_git_gc(project, cr
     assert files(project) >= {"x.1", *since}
 
 
+def test_merge_lands_a_stopped_tasks_work_after_clean_has_removed_its_worktree(project, crew):
+    crew.hire("echo half > new; signal working; await never")
+    interrupt(project, crew, "run", "x", by=signal.SIGINT)
+    project.harness("clean")
+    assert states(project.json("merge", "x")) == {"x": "merged"} and files(project) == {"new"}
+
+
 def test_undo_takes_back_one_task_alone(project, crew):
     crew.hire()
     run = crew.run("x", {"id": "y", "after": "x"}, "z").report.run

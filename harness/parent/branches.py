@@ -96,6 +96,8 @@ class RefResolver:
         if not commit:
             raise HarnessError(f"Task {task.id!r} has no commit.", f"See why with: harness status {task.run}")
         tree = inventory.snapshot(self.repo, task.worktree) if task.worktree and task.copied else None
+        if not tree and task.branch and task.copied and task.open:  # `clean` may have removed its worktree.
+            tree = inventory.saved_tree(self.repo, task.branch, commit)
         if tree and self._uncommitted:
             return ResolvedRef(task.id, self.with_files(commit, tree), task.branch, task, as_task=True)
         edits = None if tree in (self.repo.tree(commit), task.placed_tree) else tree

@@ -1,5 +1,6 @@
 """What is ours in a repository, for `harness clean` and `harness diff`. Calls block unless they are async."""
 
+import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -79,6 +80,13 @@ def snapshot(repo: Repository, path: str | Path) -> str | None:
     if record and record.holds_work and Path(record.path).is_dir():
         return read_work(WorktreeFiles(records, record)).tree
     return None
+
+
+def saved_tree(repo: Repository, branch: str, commit: str) -> str | None:
+    """Return the uncommitted work that a branch's next worktree gets back, if it starts at this commit."""
+    bookmark = Records(repo).bookmark(branch)
+    ref = json.loads(bookmark.read_bytes()) if bookmark.exists() else None
+    return repo.tree(ref) if ref and repo.resolve(f"{ref}^") == commit else None
 
 
 def free_branches(repo: Repository) -> set[str]:
