@@ -16,7 +16,7 @@ from harness.journal.run_state import RunState
 from harness.journal.runs import RunIsLive, catch_up, hold_run, read_run, run_ids
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.journal.tasks import read_task
+from harness.journal.tasks import read_task, tasks_with_people
 from harness.landing.transaction import recover_landings
 from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
@@ -60,7 +60,10 @@ class Cleaning:
                     [one for one in runs.values() if one.ended is None or one.landing]
                 )
             busy, staying = set(run_ids(self.journal)) - set(runs), set()
+            personal = {task.worktree: task.name for task in tasks_with_people(self.journal)}
             for entry in await in_thread(inventory.worktrees, self.repo):
+                if name := personal.get(str(entry.path)):
+                    entry = replace(entry, stays=f"you have opened it. To give it up: harness drop {name}")
                 entry = replace(entry, state="live") if entry.run in busy else entry
                 yield (worktree := await self._worktree(entry))
                 staying |= {entry.branch} if worktree.kept else set()

@@ -6,10 +6,9 @@ task any more, it returns the request that does, and the client carries that out
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass
 
 import psutil
 
@@ -41,11 +40,10 @@ from harness.landing.undo import UndoResult, undo_landings
 from harness.parent.aggregator import should_reopen
 from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import RunRequest, for_branches, for_follow_up, for_resume
+from harness.parent.task_worktree import Discarded, discard_work
 from harness.process.children import end_strays
 from harness.repo.repository import Repository
 from harness.settings.reader import read_settings
-from harness.workspace import inventory
-from harness.workspace.files import SAVED
 from harness.workspace.pool import Pool
 
 MESSAGE_LIMIT = 100_000
@@ -114,8 +112,15 @@ def _with_a_writer(repo: Repository, task: TaskState, text: str) -> RunRequest:
     """Make the request that takes a task up with an implementer. What was only reviewed is not landed."""
     policy = task.policy
     if policy.command != "review":
-        kept = policy.model_dump(include={"strategy", "no_review", "no_merge", "pr", "confirm"})
-        return for_branches(repo, Options(command="merge", **kept), {}, policy.onto, [task.name], text)
+        kept = policy.model_dump(include={"no_review", "no_merge", "pr", "push", "confirm"})
+        return for_branches(
+            repo,
+            Options(command="merge", **kept),
+            {"strategy": policy.strategy},
+            policy.onto,
+            [task.name],
+            text,
+        )
     options = Options(command="merge", no_merge=True, reviewer=policy.reviewer, intent=policy.intent)
     flags = {name: value for name, value in policy.given_flags.items() if name in BACKEND_FLAGS}
     return for_branches(repo, options, flags, None, [task.name], text)
@@ -291,16 +296,7 @@ def _why_waiting(state: RunState) -> str:
     return f"Waiting for run {state.id} to end its agents and save their work."
 
 
-@dataclass
-class Dropped:
-    task: TaskState
-    saved: list[str] = field(default_factory=list)
-    """The refs that have its work."""
-    kept: list[str] = field(default_factory=list)
-    """What had to stay, and why."""
-
-
-async def drop(repo: Repository, given: Sequence[str], say: Say) -> list[Dropped]:
+async def drop(repo: Repository, given: Sequence[str], say: Say) -> list[Discarded]:
     """End tasks `dropped`: stop each, save its work under a ref, and remove its worktree and our branches."""
     pool = Pool(repo, read_settings(repo.inputs, {}), "drop", say)
     with closing(Journal.existing(repo.state)) as journal:
@@ -320,43 +316,28 @@ def _refuse_to_drop(task: TaskState) -> None:
         raise HarnessError(f"{task.id!r} was only reviewed, so the harness holds nothing of it to drop.")
 
 
-async def _drop(pool: Pool, journal: Journal, name: str, say: Say) -> Dropped:
-    repo = pool.repo
-    while (task := tasks.observe_task(journal, name)).state != State.DROPPED:
-        if not task.state.ended:
+async def _drop(pool: Pool, journal: Journal, name: str, say: Say) -> Discarded:
+    async with at_rest(pool.repo, journal, name, say) as task:
+        _refuse_to_drop(task)
+        if task.state != State.DROPPED:
+            journal.append(events.TaskEnded(run=task.run, state=State.DROPPED).of(name))
+    return await discard_work(pool, Recorder(journal, read_run(journal, task.run)), task)
+
+
+@asynccontextmanager
+async def at_rest(repo: Repository, journal: Journal, name: str, say: Say) -> AsyncIterator[TaskState]:
+    """Stop a task and what its dead run left. No other process writes to the journal during the block."""
+    while True:
+        if not (task := tasks.observe_task(journal, name)).state.ended:
             await in_thread(_stop_and_wait, journal, task, say)
             continue
         if has_died(journal, task.run):
             await in_thread(end_strays, task.run)
             await recover_landings(repo, Recorder(journal, read_run(journal, task.run)))
         with journal.transaction():
-            _refuse_to_drop(task := tasks.observe_task(journal, name))
-            if task.state.ended:
-                journal.append(events.TaskEnded(run=task.run, state=State.DROPPED).of(name))
-    dropped = Dropped(task)
-    if task.worktree:
-        result = await inventory.remove_of_branch(pool, Path(task.worktree), task.own_branches[-1])
-        dropped.saved += [result.saved] if result.saved else []
-        if result.kept:
-            dropped.kept.append(f"its worktree {task.worktree}: {result.kept}")
-            return dropped
-        journal.append(events.WorktreeClosed(run=task.run).of(name))
-    await in_thread(_drop_branches, repo, task, dropped)
-    return dropped
-
-
-def _drop_branches(repo: Repository, task: TaskState, dropped: Dropped) -> None:
-    tips, free = repo.branches(), inventory.free_branches(repo)
-    for branch in (one for one in task.own_branches if one in tips):
-        if branch not in free:
-            dropped.kept.append(f"its branch {branch}: it is checked out")
-            continue
-        # A commit of its own, since saved work expires by its date.
-        keeper = repo.scratch_commit(repo.tree(tips[branch]), [tips[branch]], f"{branch} when it was dropped")
-        ref = f"{SAVED}dropped-{branch.replace('/', '-')}-{tips[branch][:12]}"
-        repo.set_own_ref(ref, keeper)
-        repo.git("update-ref", "-d", f"refs/heads/{branch}", tips[branch])
-        dropped.saved.append(ref)
+            if (task := tasks.observe_task(journal, name)).state.ended:
+                yield task
+                return
 
 
 async def undo(repo: Repository, given: str | None, say: Say) -> UndoResult:
@@ -384,5 +365,5 @@ async def undo(repo: Repository, given: str | None, say: Say) -> UndoResult:
 def merge_as_before(repo: Repository, task: TaskState) -> RunRequest:
     """Make the request that lands one task, as the `merge` command that is printed for it would. Blocking."""
     policy = task.policy
-    options = Options(command="merge", strategy=policy.strategy, no_review=policy.no_review, pr=policy.pr)
-    return for_branches(repo, options, {}, policy.onto, [task.name])
+    options = Options(command="merge", no_review=policy.no_review, pr=policy.pr, push=policy.push)
+    return for_branches(repo, options, {"strategy": policy.strategy}, policy.onto, [task.name])

@@ -50,7 +50,7 @@ def list_tasks(journal: Journal, *, everything: bool = False, since: str | None 
         task = run.tasks[name]
         before = (run.tasks.get(one) or read_task(journal, one) for one in task.after)
         listed.append(
-            ListedTask(run, task, task.blocked_behind_another and all(one.state.succeeded for one in before))
+            ListedTask(run, task, task.blocked_behind_another and all(one.succeeded for one in before))
         )
     return sorted(listed, key=_order)
 

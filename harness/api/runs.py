@@ -18,6 +18,7 @@ from harness.core.report import Report
 from harness.core.tasks import Strategy, Task
 from harness.core.threads import blocking, in_thread
 from harness.journal.store import Journal
+from harness.parent.branches import home_checkout
 from harness.parent.plan import EditPlan
 from harness.parent.request import OBJECT_SUFFIX, RunRequest, for_branches, for_tasks
 from harness.parent.run import execute
@@ -54,6 +55,7 @@ class MergeCall(ReviewCall, total=False):
     agent: str | None
     no_review: bool
     pr: bool
+    push: bool
     confirm: bool
     cluster: str | None
 
@@ -66,10 +68,18 @@ async def arun(
     workflow: str | None = None,
     no_merge: bool = False,
     after: Names | None = None,
+    tries: Names | None = None,
     **call: Unpack[MergeCall],
 ) -> Report:
     """Implement tasks in parallel, then check, review and merge them."""
-    own = {"plan": plan, "goal": goal, "workflow": workflow, "no_merge": no_merge, "after": after}
+    own = {
+        "plan": plan,
+        "goal": goal,
+        "workflow": workflow,
+        "no_merge": no_merge,
+        "after": after,
+        "tries": tries,
+    }
     return await _call("run", tasks, _known(call, MergeCall) | own)
 
 
@@ -121,7 +131,7 @@ async def _call(command: Command, names: object, call: dict[str, Any]) -> Report
 
 FLAGS = {
     "check": "checks",
-    **{name: name for name in ("jobs", "backend", "review_backend", "model", "review_model")},
+    **{name: name for name in ("jobs", "backend", "review_backend", "model", "review_model", "strategy")},
 }
 """The arguments that are settings."""
 INSISTS = ("intent", "backend", "model")
@@ -131,6 +141,8 @@ def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) 
     """Make a call's request. Blocking. An argument that is None was not given."""
     given = {name: value for name, value in call.items() if value is not None}
     repo = Repository.find(Path(given.get("repo", ".")))
+    if command in ("merge", "review") and (home := home_checkout(repo)):
+        repo, names = home, names or [repo.root]
     tools = given.get("tools", ())
     if not (isinstance(tools, Sequence) and all(isinstance(tool, Tool) for tool in tools)):
         raise HarnessError("`tools` is not a list of `harness.Tool`.", "See docs/python.md.")
@@ -165,7 +177,14 @@ def _options(command: Command, given: Mapping[str, Any]) -> Options:
         raise HarnessError("The goal is empty.", 'Say what you want: --goal "..."')
     if options.plan_only and not options.goal:
         raise HarnessError("--plan-only needs a goal to plan.", 'Add: --goal "what you want"')
-    for one, other in (("workflow", "agent"), ("pr", "dry_run"), ("pr", "no_merge"), ("confirm", "no_merge")):
+    for one, other in (
+        ("workflow", "agent"),
+        ("pr", "dry_run"),
+        ("pr", "no_merge"),
+        ("confirm", "no_merge"),
+        ("push", "pr"),
+        ("push", "no_merge"),
+    ):
         if getattr(options, one) and getattr(options, other):
             raise incompatible(one, other)
     return options

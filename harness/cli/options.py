@@ -75,9 +75,8 @@ Onto = Annotated[
         autocompletion=complete_branches,
     ),
 ]
-Backend = Annotated[
-    str | None, Option(metavar="NAME", help="builtin, claude, codex, pi, opencode, gemini or your own.")
-]
+BACKEND_HELP = "builtin, claude, codex, pi, opencode, gemini or your own."
+Backend = Annotated[str | None, Option(metavar="NAME", help=BACKEND_HELP)]
 ReviewBackend = Annotated[
     str | None, Option(metavar="NAME", help="The reviewers' backend. Default: the backend.")
 ]
@@ -90,10 +89,15 @@ Reviewer = Annotated[
 Intent = Annotated[
     str | None, Option(metavar="TEXT", help="What the branch is for. Default: its commit messages.")
 ]
-Strategy = Annotated[StrategyName, Option(metavar="NAME", help="merge, squash or rebase.")]
+Strategy = Annotated[
+    StrategyName | None, Option(metavar="NAME", help="merge, squash or rebase. Default: `strategy`.")
+]
 NoReview = Annotated[bool, Option("--no-review", help="Skip the review.")]
 Pr = Annotated[
     bool, Option("--pr", help="Push each approved branch and open its pull request, in place of landing.")
+]
+Push = Annotated[
+    bool, Option("--push", help="Land on the tip of the upstream, and push there. Never forced.")
 ]
 Confirm = Annotated[bool, Option("--confirm", help="Hold each landing for your yes.")]
 Detach = Annotated[bool, Option("--detach", help="Return at once, and go on in the background.")]

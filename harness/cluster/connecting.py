@@ -84,7 +84,7 @@ def _without_keys(settings: Settings, redact: Callable[[str], str]) -> Settings:
         for name, value in settings.env.items()
         if name not in KEY_VARIABLES and redact(value) == value
     }
-    return settings.model_copy(update={"providers": {}, "env": env})
+    return settings.model_copy(update={"providers": {}, "notify": None, "env": env})
 
 
 def _variables(address: str, host: str) -> dict[str, str]:

@@ -45,6 +45,10 @@ def _fields(role: AgentRole) -> dict[str, dict[str, Any]]:
         fields["commit_message"] = _text("subject, empty line and body, for your whole change")
     elif role == AgentRole.REVIEWER:
         fields["verdict"] = _text("required when the status is ok", "approve", "request_changes")
+        fields["choice"] = {
+            "type": "integer",
+            "description": "only when asked to pick one of several changes",
+        }
         severity = _text("how much it matters", "blocker", "major", "minor")
         message = _text("what is wrong, and what to do")
         repro = _text("if you can give one: a shell command that fails while the fault is there")
@@ -95,7 +99,7 @@ def parse_result(role: AgentRole, data: object) -> AgentResult:
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
         raise HarnessError(f"The result does not fit its schema: {'; '.join(faults)}.") from error
-    if role == AgentRole.REVIEWER and result.status == "ok" and not result.verdict:
+    if role == AgentRole.REVIEWER and result.status == "ok" and not (result.verdict or result.choice):
         raise HarnessError("The result has no verdict: it must be approve or request_changes.")
     result.role = role
     return result

@@ -12,7 +12,18 @@ from harness.core.options import Options, Policy
 from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, Review, Usage
 from harness.core.tasks import Rung, State, Task
 
-Step = Literal["waiting", "setup", "writing", "reading", "checking", "testing", "reviewing", "held", "queued"]
+Step = Literal[
+    "waiting",
+    "setup",
+    "writing",
+    "reading",
+    "checking",
+    "testing",
+    "reviewing",
+    "comparing",
+    "held",
+    "queued",
+]
 
 
 class Event(Model):
@@ -93,7 +104,9 @@ class Source(Model):
     sides: Sides | None = None
     """Set when the work resolves a conflict."""
     edited: bool = False
-    """The task's worktree has changes beyond the commit, which are to be committed first."""
+    """A worktree has changes beyond the commit, which are to be committed first."""
+    files_of: str | None = None
+    """A commit that holds them, where that worktree is not the task's own."""
 
 
 class TaskAdded(Event):
@@ -104,6 +117,9 @@ class TaskAdded(Event):
     source: Source | None = None
     follows: str | None = None
     """The landed task that this one is a follow-up to."""
+    rival_of: str | None = None
+    rivals: list[str] = []
+    """Under `--try`: the id of the task that was asked for, and the ids of all who try it."""
 
 
 class StepStarted(Event):
@@ -272,6 +288,8 @@ class LandingStarted(Event):
     onto: str
     move: tuple[str, str]
     """The target's commits before and after the whole batch."""
+    push: bool = False
+    """The move is of the target's upstream."""
 
 
 class LandingEnded(Event):
@@ -317,11 +335,31 @@ class ReviewPosted(Event):
     """The latest review is on the pull request that was reviewed."""
 
 
+class Compared(Event):
+    """One of the task's rivals was chosen, or the task itself."""
+
+    won: bool
+    lines: int
+    """The size of its diff."""
+
+
+class WorkSaved(Event):
+    """A dropped task's work is under this ref."""
+
+    ref: str
+
+
+class HandedToPerson(Event):
+    """No agent works on the task until it is merged or sent a message."""
+
+
 class TaskEnded(Event):
     state: State
     reason: str | None = None
     budget: Budget | None = None
     """The setting whose limit ended it."""
+    asked_for: bool = False
+    """A person stopped it."""
 
 
 class TaskReopened(Event):

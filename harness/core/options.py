@@ -7,7 +7,7 @@ from harness.core.model import Model, Texts
 from harness.core.results import AgentRole
 from harness.core.tasks import Strategy
 
-Command = Literal["run", "review", "merge", "ask"]
+Command = Literal["run", "review", "merge", "ask", "open"]
 BACKEND_FLAGS = ("backend", "review_backend", "model", "review_model")
 
 
@@ -29,6 +29,9 @@ class Options(Model):
     dry_run: bool = False
     pr: bool = False
     post: bool = False
+    push: bool = False
+    tries: Texts = []
+    """Each BACKEND or BACKEND:MODEL that does every task."""
     confirm: bool = False
     cluster: str | None = None
     flags: list[str] = []
@@ -68,7 +71,11 @@ class Policy(Options):
         """Return the options that make another call judge as this policy does."""
         pairs = [("reviewer", name) for name in self.reviewer]
         pairs += [("check", check) for check in self.checks if "checks" in self.flags]
-        pairs += [(name, getattr(self, name)) for name in BACKEND_FLAGS if name in self.flags]
+        pairs += [
+            (name, getattr(self, name))
+            for name in BACKEND_FLAGS
+            if name in self.flags and getattr(self, name)
+        ]
         pairs += [("intent", self.intent)] if self.intent else []
         return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", value)]
 
@@ -77,12 +84,14 @@ class Policy(Options):
         words = []
         if self.onto and self.onto != current_branch:
             words += ["--onto", self.onto]
-        if self.strategy != "merge":
+        if self.strategy != "merge" or "strategy" in self.flags:
             words += ["--strategy", self.strategy]
         if self.no_review:
             words.append("--no-review")
         if self.pr:
             words.append("--pr")
+        if self.push:
+            words.append("--push")
         return words
 
     @property

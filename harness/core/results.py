@@ -109,6 +109,8 @@ class AgentResult(Model):
     findings: list[Finding] = []
     settled: list[Settlement] = []
     replies: list[FindingReply] = []
+    choice: int | None = None
+    """The number of the best of several changes, from 1."""
     facts: list[Fact] = []
     tasks: list[dict[str, Any]] = []
     budget: Budget | None = None

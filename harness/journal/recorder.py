@@ -22,7 +22,7 @@ class Recorder:
         self._unpolled: list[Event] = []
         self._changed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
-    def start(self, *batch: Event, check: Callable[[], None]) -> None:
+    def start(self, *batch: Event, check: Callable[[], None] = lambda: None) -> None:
         """Write a run's first events, unless `check` raises. The state gains its tasks' earlier lives."""
         stored = [self._stored(event) for event in batch]
         with self.journal.transaction():

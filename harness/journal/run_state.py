@@ -76,7 +76,7 @@ class RunState:
     @property
     def ok(self) -> bool:
         wanted = (State.MERGED, State.ANSWERED, *(() if self.options.lands else (State.READY,)))
-        return not self.planning and all(task.state in wanted for task in self.tasks.values())
+        return not self.planning and all(task.state in wanted or task.lost for task in self.tasks.values())
 
     @property
     def policy(self) -> Policy:

@@ -135,6 +135,12 @@ class TaskState:
     landings: list[events.Landed] = field(default_factory=list)
     """Those that were not undone. A branch from elsewhere may land many times."""
     undone: bool = False
+    with_person: bool = False
+    """A person has it open now."""
+    personal: bool = False
+    """A person has had it open, so its worktree stays until it is closed."""
+    saved: str | None = None
+    compared: events.Compared | None = None
     roles: dict[AgentRole, Usage] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -184,6 +190,26 @@ class TaskState:
     def unlanded(self) -> bool:
         """Whether it has a change that is still to land."""
         return bool(self.files) and self.state not in (State.MERGED, State.DROPPED)
+
+    @property
+    def rivals(self) -> list[str]:
+        """The names of all the tasks of its `--try`, itself among them."""
+        return [*map(self.full_name, self.origin.rivals)]
+
+    @property
+    def competing(self) -> bool:
+        """Whether it is one of several rivals, of which none has been chosen yet."""
+        return bool(self.origin.rivals) and not self.compared and self.source is None
+
+    @property
+    def lost(self) -> bool:
+        """Whether a rival was chosen in its place."""
+        return self.compared is not None and not self.compared.won and self.source is None
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the tasks that come after it may start. For a rival that lost, the winner stands."""
+        return self.state.succeeded or (self.lost and self.state == State.DROPPED)
 
     @property
     def blocked_behind_another(self) -> bool:
@@ -336,7 +362,13 @@ class TaskState:
                 self.attempt.posted = True
             case events.UserMessage():
                 self.mail.append(event.text)
-                self.woken = True
+                self.woken, self.with_person = True, False
+            case events.HandedToPerson():
+                self.with_person = self.personal = True
+            case events.WorkSaved():
+                self.saved = event.ref
+            case events.Compared():
+                self.compared = event
             case events.MailRead():
                 self._hear(event.count)
             case events.Approved():
@@ -411,7 +443,7 @@ class TaskState:
     def _take_up(self, event: events.TaskAdded) -> None:
         self._start_again(event.run)
         self.spec, self.policy, self.source = event.spec, event.policy, event.source
-        self.after = [*map(self.full_name, event.spec.after)]
+        self.after, self.with_person = [*map(self.full_name, event.spec.after)], False
         if not (source := event.source):
             return
         if self.foreign and source.branch not in self.own_branches:  # What was done on a copy is set aside.

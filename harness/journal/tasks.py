@@ -56,6 +56,13 @@ def observe_task(journal: Journal, name: str) -> TaskState:
     return task
 
 
+def tasks_with_people(journal: Journal) -> list[TaskState]:
+    """Return the open tasks whose worktree a person has opened."""
+    rows = journal.query("SELECT DISTINCT task_name FROM events WHERE kind = 'HandedToPerson'")
+    still_open = set(open_names(journal)) if rows else set()
+    return [task for (name,) in rows if name in still_open and (task := read_task(journal, name)).worktree]
+
+
 def name_of(journal: Journal, given: str) -> str | None:
     """Return the name of the task that a person means by a RUN/ID, an id or a branch of the harness's."""
     for condition in (

@@ -24,6 +24,7 @@ from harness.landing.queue import Names
 from harness.locks.write_lock import lock_name, try_lock
 from harness.repo.fast_forward import InTheWay, TargetMoved
 from harness.repo.trees import changes
+from harness.repo.upstream import Upstream
 from harness.workspace.checks import Checker
 
 POLL_SECONDS = 0.05
@@ -32,7 +33,16 @@ POLL_SECONDS = 0.05
 class Lander:
     """Carries out what `queue.step` decides."""
 
-    def __init__(self, builder: CandidateBuilder, checker: Checker, recorder: Recorder, onto: str) -> None:
+    def __init__(
+        self,
+        builder: CandidateBuilder,
+        checker: Checker,
+        recorder: Recorder,
+        onto: str,
+        upstream: Upstream | None,
+    ) -> None:
+        """With an `upstream`, the work is built on its tip and pushed there."""
+        self.upstream = upstream
         self._builder = builder
         self._checker = checker
         self._recorder = recorder
@@ -115,8 +125,13 @@ class Lander:
         left_out = any(one.conditions != own[0].conditions for one in self._reader.waiting().values())
         return 3 * POLL_SECONDS if left_out else 0
 
+    async def _tip(self) -> str:
+        return await (
+            in_thread(self.upstream.fetch) if self.upstream else in_thread(self._repo.tip, self._onto)
+        )
+
     async def _round(self, entries: dict[str, QueueEntry]) -> None:
-        tip = await in_thread(self._repo.tip, self._onto)
+        tip = await self._tip()
         batch = Batch(self._builder, self._checker, tip, entries, self._landed_checks(entries))
         state = queue.Queue(width=self._builder.settings.checks_at_once, waiting=tuple(entries), busy=True)
         state, action = queue.step(state, await self._stack(batch))
@@ -166,7 +181,7 @@ class Lander:
         failure = batch.failure(())
         if failure.command in batch.landed_checks and failure.command not in self._checker.commands():
             self._outdated_checks.add(failure.command)  # The target has left that task behind by itself.
-        elif await in_thread(self._repo.tip, self._onto) == batch.tip:
+        elif await self._tip() == batch.tip:
             for name in names:
                 self._give_back(batch, name, TargetFailing(check=failure), _checked(batch, ()))
             return queue.Settled(names)
@@ -182,7 +197,12 @@ class Lander:
         parts = [(batch.entries[part.task_name].run, part) for part in batch.parts(names)]
         try:
             await transaction.land(
-                self._repo, self._recorder, self._onto, parts, lambda: self._still_wait(batch, names)
+                self._repo,
+                self._recorder,
+                self._onto,
+                self.upstream,
+                parts,
+                lambda: self._still_wait(batch, names),
             )
         except (TargetMoved, transaction.Withdrawn):
             return queue.Settled()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from harness.core.errors import GitError, HarnessError, MachineError
-from harness.core.events import LandingPart, LandingStarted
+from harness.core.events import LandingPart, LandingStarted, Notice
 from harness.core.threads import in_thread, uncancellable
 from harness.journal.landings import landing_end, unfinished_landings
 from harness.journal.recorder import Recorder
@@ -13,6 +13,7 @@ from harness.locks.write_lock import holding
 from harness.repo.fast_forward import TargetMoved, move_branch, roll_back
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
+from harness.repo.upstream import Upstream
 
 LOCK = "landing.lock"
 
@@ -29,16 +30,23 @@ async def land(
     repo: Repository,
     recorder: Recorder,
     onto: str,
+    upstream: Upstream | None,
     parts: list[tuple[str, LandingPart]],
     provided: Callable[[], bool],
 ) -> None:
-    """Move a branch past these parts, each given with its run, if a condition still holds.
+    """Move a branch or its upstream past these parts, each given with its run, if a condition still holds.
 
     Raises what `move_branch` raises, `Withdrawn` or `UnknownOutcome`.
     """
     old, new = parts[0][1].before, parts[-1][1].after
     landings = [
-        LandingStarted(run=run, onto=onto, move=(old, new), parts=[part for its, part in parts if its == run])
+        LandingStarted(
+            run=run,
+            onto=onto,
+            move=(old, new),
+            push=bool(upstream),
+            parts=[part for its, part in parts if its == run],
+        )
         for run in dict.fromkeys(run for run, _ in parts)
     ]
 
@@ -49,7 +57,11 @@ async def land(
         if not recorder.emit(*landings, provided=provided):
             raise Withdrawn
         try:
-            await in_thread(move_branch, repo, onto, old, new)
+            await (
+                in_thread(upstream.push, old, new)
+                if upstream
+                else in_thread(move_branch, repo, onto, old, new)
+            )
         except (HarnessError, OSError):
             try:  # Git may have moved the branch and failed afterwards.
                 moved = await in_thread(_arrived, repo, landings[0])
@@ -62,6 +74,8 @@ async def land(
                 raise
         else:
             end(True)
+        if upstream and (problem := await in_thread(_follow, upstream, new)):
+            recorder.emit(*(Notice(run=landing.run, text=problem) for landing in landings))
 
     async with holding(repo.state / LOCK):
         await uncancellable(recorded())
@@ -73,12 +87,35 @@ async def recover_landings(repo: Repository, recorder: Recorder) -> None:
         await in_thread(roll_back, repo)
         for landing in unfinished_landings(recorder.journal):
             await in_thread(await_orphans)
-            recorder.emit(*landing_end(landing, moved=await in_thread(_arrived, repo, landing)))
+            try:
+                recorder.emit(*landing_end(landing, moved=await in_thread(_arrived, repo, landing)))
+            except GitError:  # A remote that cannot be reached holds up only the run that pushed.
+                if not landing.push or landing.run == recorder.state.id:
+                    raise
     recorder.refresh()
+
+
+def _follow(upstream: Upstream, new: str) -> str | None:
+    """Bring the local branch to what was pushed. Return a warning if it cannot follow."""
+    repo, branch = upstream.repo, upstream.branch
+    try:
+        if not repo.contains(new, old := repo.tip(branch)):
+            raise TargetMoved("it has commits of yours")
+        move_branch(repo, branch, old, new)
+    except HarnessError as error:
+        cause = error.message.rstrip(".")
+        return (
+            f"The work is on {upstream.name}, but {branch} could not follow: {cause}. Run `git pull` there."
+        )
+    return None
 
 
 def _arrived(repo: Repository, landing: LandingStarted) -> bool:
     branch, (old, new) = landing.onto, landing.move
+    if landing.push:
+        upstream = Upstream.of(repo, branch)
+        pushed = upstream.fetch() if upstream else None
+        return bool(pushed and repo.resolve(new) and repo.contains(pushed, new))
     if not (tip := repo.resolve(f"refs/heads/{branch}")):
         return False
     if repo.resolve(new) and repo.contains(tip, new):

@@ -131,7 +131,7 @@ class Tools:
         self,
         refs: Annotated[Sequence[str], Field(description="Branches, globs or task ids.")] = (),
         onto: Onto = None,
-        strategy: Strategy = "merge",
+        strategy: Strategy | None = None,
         intent: Intent = None,
     ) -> Started:
         """Review what has no approval yet, check the combined tree, and land it. The default is the latest

@@ -13,7 +13,7 @@ from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.parent import feedback
 
-Action = Literal["move", "work", "commit", "check", "diagnose", "review", "post", "land"]
+Action = Literal["move", "work", "commit", "check", "diagnose", "review", "post", "choose", "land"]
 Decision = Action | AttemptFailed | ReworkRequested | TaskEnded
 MOST_REDOS = 10
 """A task that holds its lease is stale again only when someone commits past it. That must end too."""
@@ -36,13 +36,13 @@ def should_reopen(task: TaskState, other: Callable[[str], TaskState]) -> bool:
     """Whether `resume` has a next step for a task. `other` looks up the tasks that it comes after."""
     match task.state:
         case State.WAITING | State.RUNNING | State.STOPPED:
-            return True
+            return not task.with_person
         case State.MERGED:
             return task.worktree is not None
         case _ if task.woken or task.budget_raised:
             return True
         case State.BLOCKED:
-            return task.blocked_behind_another and all(other(name).state.succeeded for name in task.after)
+            return task.blocked_behind_another and all(other(name).succeeded for name in task.after)
         case State.READY if not task.undone:  # It was held up, or a person has overruled its review.
             return task.policy.lands or (task.policy.pr and not task.pull_request)
     return False
@@ -100,7 +100,9 @@ def _judge(task: TaskState) -> Decision:
             return "post"
         if not failure and not all(review.approved for review in now.reviews):
             return feedback.changes_requested(now.reviews)
-    return feedback.check_failed(failure) if failure else "land"
+    if failure:
+        return feedback.check_failed(failure)
+    return "choose" if task.competing or task.lost else "land"
 
 
 def _gave_up(result: AgentResult) -> TaskEnded | None:

@@ -1,7 +1,9 @@
 """From the names that a person gives to the work that they stand for, and where its own change starts."""
 
+import os
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -17,10 +19,13 @@ from harness.journal.store import Journal
 from harness.journal.task_state import PULL_PREFIX, TaskState
 from harness.landing.candidates import missing_paths
 from harness.pull_requests.github import PullRequest, PullRequests
+from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
 from harness.repo.snapshot import snapshot_tree
 from harness.repo.trees import merge_commits
+from harness.repo.worktrees import list_worktrees
 from harness.workspace import inventory
+from harness.workspace.records import Records
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class ResolvedRef:
     as_task: bool = False
     """It was named as a task and not as a branch from elsewhere, so its earlier flags still hold."""
     edits: str | None = None
-    """The tree in the task's worktree, where someone has changed that since the commit."""
+    """The tree in its worktree, where someone has changed that since the commit."""
     by_glob: bool = False
     pull: PullRequest | None = None
     base_tip: str | None = None
@@ -65,7 +70,7 @@ class RefResolver:
     def __init__(
         self, repo: Repository, journal: Journal, *, uncommitted: bool = False, exclude: str | None = None
     ) -> None:
-        """With `uncommitted` a worktree stands for its files as they are. No glob matches `exclude`."""
+        """With `uncommitted` a worktree's files count as a commit. No glob matches `exclude`."""
         self.repo = repo
         self.journal = journal
         self.notes: list[str] = []
@@ -136,7 +141,7 @@ class RefResolver:
         return {name.split("/", 2)[2]: refs[name] for name in sorted(refs, reverse=True)}
 
     def _matching(self, name: str) -> list[ResolvedRef]:
-        if not set(name) & set("*?[") or (self._uncommitted and Path(name).is_dir()):
+        if not set(name) & set("*?[") or Path(name).is_dir():
             return [self._named(name)]
         remotes = self.repo.git("remote").split()
         target = {self._exclude, *(f"{remote}/{self._exclude}" for remote in remotes)}
@@ -166,7 +171,7 @@ class RefResolver:
             return self.of_task(task)
         if "\0" not in given and (commit := self.repo.resolve(given)):
             return ResolvedRef(given, commit, task=task if task and task.commit == commit else None)
-        if self._uncommitted and (folder := self._folder(given)):
+        if folder := self._folder(given):
             return self._of_worktree(folder)
         raise tasks.unknown_task(
             self.journal, given, "branch, commit or task named", filter(None, self._branches)
@@ -176,7 +181,7 @@ class RefResolver:
         if name := tasks.task_of_branch(self.journal, branch):
             return self.of_task(tasks.observe_task(self.journal, name))
         task = tasks.foreign_task(self.journal, branch)
-        if task and task.copied and task.heard:  # The person has had a writer work on a copy of it.
+        if task and task.copied and (task.heard or task.personal):  # The person went on with a copy of it.
             return self.of_task(task)
         return ResolvedRef(branch, self._branches[branch], branch, task)
 
@@ -195,7 +200,7 @@ class RefResolver:
 
     def _folder(self, name: str) -> Path | None:
         """A path is from the current folder when that is in the repository, else from its root."""
-        start = Path.cwd() if Path.cwd().is_relative_to(self.repo.root) else self.repo.root
+        start = Path.cwd() if _is_checkout_of(self.repo, Path.cwd()) else self.repo.root
         return start / name if "\0" not in name and (start / name).is_dir() else None
 
     def _of_worktree(self, folder: Path) -> ResolvedRef:
@@ -209,9 +214,10 @@ class RefResolver:
         if branch and (name := tasks.task_of_branch(self.journal, branch)):
             return self.of_task(tasks.observe_task(self.journal, name))
         task = tasks.foreign_task(self.journal, branch) if branch else None
-        return ResolvedRef(
-            branch or there.root.name, self.with_files(head, snapshot_tree(there.git)), branch, task
-        )
+        ref, tree = ResolvedRef(branch or there.root.name, head, branch, task), snapshot_tree(there.git)
+        if self._uncommitted:
+            return replace(ref, commit=self.with_files(head, tree))
+        return ref if tree == self.repo.tree(head) else replace(ref, edits=tree)
 
 
 @dataclass(frozen=True)
@@ -284,3 +290,17 @@ def _has_none_of(repo: Repository, commit: str, part: LandingPart) -> bool:
 def _within(repo: Repository, tip: str, commit: str) -> bool:
     """Like `contains`, for a commit that `git gc` may have taken since the journal named it."""
     return repo.resolve(commit) is not None and repo.contains(tip, commit)
+
+
+def _is_checkout_of(repo: Repository, folder: Path) -> bool:
+    return any(folder.is_relative_to(one.path) for one in list_worktrees(repo))
+
+
+def home_checkout(repo: Repository) -> Repository | None:
+    """Return the checkout whose settings count, for a person who works in a worktree that they opened."""
+    if repo.root.name not in Records(repo).names() or "HARNESS_DEPTH" in os.environ:
+        return None
+    with closing(Journal.existing(repo.state)) as journal:
+        name = tasks.task_of_branch(journal, repo.current_branch() or "")
+        onto = tasks.read_task(journal, name).policy.onto if name else None
+    return Repository.find(folder) if onto and (folder := checkout_of(repo, onto)) else None

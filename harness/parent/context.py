@@ -85,6 +85,8 @@ class Run:
 
     def tip(self) -> str:
         """Return the target branch's current commit. Blocking."""
+        if self.lander.upstream:
+            return self.lander.upstream.known_tip() or self.state.base
         return self.repo.tip(self.state.onto) if self.state.onto else self.state.base
 
     def slot(self, task: TaskState, *, writer: bool = False) -> JobSlot:

@@ -14,6 +14,7 @@ from harness.journal.run_state import RunState
 from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+from harness.journal.tasks import tasks_with_people
 from harness.landing.ladder import merge_with_rules
 from harness.parent.branches import RefResolver
 from harness.repo.repository import Repository
@@ -21,6 +22,7 @@ from harness.repo.trees import changes, merge_commits
 from harness.repo.worktrees import list_worktrees
 from harness.settings.model import Settings
 from harness.settings.reader import read_settings
+from harness.workspace import inventory
 from harness.workspace.records import Records
 from harness.workspace.worktree import Worktree
 
@@ -79,7 +81,10 @@ class _Watched:
 class OverlapWatcher:
     """Warns each writer once of each other task, and of the target, whose change the ladder cannot merge."""
 
-    def __init__(self, repo: Repository, settings: Settings, state: RunState) -> None:
+    def __init__(self, repo: Repository, settings: Settings, state: RunState, journal: Journal) -> None:
+        self._journal = journal
+        self._personal: dict[str, tuple[TaskState, Draft]] = {}
+        self._personal_until = 0.0
         self._repo = repo
         self._settings = settings
         self._state = state
@@ -103,11 +108,10 @@ class OverlapWatcher:
         try:
             if not (mine := await self._draft(task)):
                 return []
-            rivals = [
-                other for other in self._state.tasks.values() if other is not task and not other.state.ended
-            ]
-            drafts = [draft for other in rivals if (draft := await self._draft(other))]
-            return await in_thread(self._compare, mine, drafts, finer)
+            others = (other for other in self._state.tasks.values() if not other.state.ended)
+            others = (other for other in others if other is not task and other.name not in task.rivals)
+            drafts = [draft for other in others if (draft := await self._draft(other))]
+            return await in_thread(self._compare, mine, [*drafts, *await self._personal_drafts()], finer)
         except GitError:  # A worktree that changes under a look is no reason to fail its writer.
             return []
 
@@ -123,6 +127,18 @@ class OverlapWatcher:
             # In a large tree or on a busy machine, looking takes at most a twentieth of the time.
             watched.until = max(watched.until, started + 20 * (time.monotonic() - started))
         return watched.draft
+
+    async def _personal_drafts(self) -> list[Draft]:
+        """Return the work in the worktrees that people have open."""
+        if (started := time.monotonic()) >= self._personal_until:
+            self._personal_until, found = started + FRESH_SECONDS, {}
+            for task in tasks_with_people(self._journal):
+                tree = await in_thread(inventory.snapshot, self._repo, task.worktree or "")
+                if tree and (draft := await in_thread(self._drafted, task.name, task.base, tree)):
+                    found[task.name] = task, draft
+            self._personal = found
+            self._personal_until = max(self._personal_until, started + 20 * (time.monotonic() - started))
+        return [draft for _, draft in self._personal.values()]
 
     def _drafted(self, task: str, base: str, tree: str) -> Draft | None:
         """None while a writer has changed nothing, since it then collides with nothing."""
@@ -160,6 +176,8 @@ class OverlapWatcher:
         return [path for path in merge.conflicts if settings.rule_for(path) != "lock"]
 
     def _describe(self, other: Draft) -> str:
+        if other.name in self._personal:
+            return f"task {self._personal[other.name][0].id!r}, which a person is working on"
         if task := self._state.tasks.get(other.name):
             return f"task {task.id!r} ({task.spec.title})"
         return f"what has landed on {self._state.onto}"
@@ -178,6 +196,7 @@ def find_overlaps(
     latest = None if names else latest_run(journal, "run", "merge")
     run = observe_run(journal, latest) if latest else RunState()
     tasks = [task for task in run.tasks.values() if task.branch and task.open]
+    tasks += [] if names else tasks_with_people(journal)
     onto = onto or (run.onto if tasks else None) or repo.current_branch() or "HEAD"
     if not (tip := repo.resolve(onto)):
         raise HarnessError(

@@ -19,6 +19,7 @@ from harness.journal.task_state import TaskState
 from harness.parent.aggregator import Rules, decide
 from harness.parent.context import Run
 from harness.parent.steps.check import check, diagnose_failure
+from harness.parent.steps.choose import choose
 from harness.parent.steps.commit import commit
 from harness.parent.steps.land import land
 from harness.parent.steps.pull_request import move_on, post
@@ -34,7 +35,7 @@ async def run_task(run: Run, task: TaskState) -> None:
     try:
         ending = await _run_steps(run, task, task_worktree)
     except asyncio.CancelledError:
-        ending = TaskEnded(state=State.STOPPED, reason="it was stopped")
+        ending = TaskEnded(state=State.STOPPED, reason="it was stopped", asked_for=True)
         raise
     except JournalError:
         raise
@@ -78,6 +79,8 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
             await review(run, task)
         case "post":
             return await post(run, task)
+        case "choose":
+            return await choose(run, task)
         case "land":
             return await land(run, task, task_worktree, rules)
         case Event() as event:

@@ -95,7 +95,8 @@ def _adopt(run: Run, planned: events.Planned) -> None:
 
 
 def _end_planner(run: Run, goal: str, ending: events.TaskEnded) -> None:
-    (added,) = new_tasks(run.state.id, [Task(id=PLANNER, prompt=goal)], run.state.policy)
+    once = run.state.policy.model_copy(update={"tries": []})
+    (added,) = new_tasks(run.state.id, [Task(id=PLANNER, prompt=goal)], once)
     first = [] if run.state.planner else [added, events.StepStarted(step="reading", detail="planner")]
     run.recorder.emit(*(event.of(f"{run.state.id}/{PLANNER}") for event in (*first, ending)))
 

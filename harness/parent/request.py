@@ -15,7 +15,7 @@ from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, Notice, RunStarted, Source, TaskAdded, TaskEnded, UserMessage
 from harness.core.options import BACKEND_FLAGS, Options, Policy
 from harness.core.protocols import Backend, Tool
-from harness.core.results import Budget
+from harness.core.results import AgentRole, Budget
 from harness.core.tasks import State, Task
 from harness.core.wording import format_names
 from harness.journal import tasks
@@ -29,6 +29,7 @@ from harness.repo.diffs import messages
 from harness.repo.fast_forward import uncommitted
 from harness.repo.repository import Repository
 from harness.repo.trees import changes
+from harness.repo.upstream import Upstream
 from harness.settings.model import Settings
 from harness.settings.plans import NOT_TEXT, complete, is_full_name
 from harness.settings.reader import read_settings
@@ -82,7 +83,7 @@ def for_tasks(
         if options.command == "ask":
             example = '"a question"'
         raise HarnessError(problem, f"For example: harness {options.command} {example}")
-    onto, tip = _target(repo, onto, needed=options.command == "run")
+    onto, tip = _target(repo, onto, needed=options.command != "ask", push=options.push)
     specs = complete(given) if given else []
     draft = _Draft(repo, options, flags, onto, tip)
     with closing(Journal.existing(repo.state)) as journal:
@@ -92,20 +93,67 @@ def for_tasks(
                 raise HarnessError(
                     f"`after` has {name!r}, which is no RUN/ID.", "See them with: harness list"
                 )
-    policy = draft.with_backends(draft.policy, writes=not (specs and all(spec.backend for spec in specs)))
+    policy = draft.policy
+    if options.tries and not (policy.backend or policy.model):  # The first also plans and reviews.
+        policy = policy.model_copy(update=_tried(options.tries[0]))
+    policy = draft.with_backends(policy, writes=not (specs and all(spec.backend for spec in specs)))
     draft.events += new_tasks(draft.id, specs, policy)
     draft.note_uncommitted()
     return draft.request(policy)
 
 
 def new_tasks(run: str, specs: Sequence[Task], policy: Policy) -> list[TaskAdded]:
-    """Return the events that make these tasks in a run. Each also comes after the call's `--after`."""
-    return [
-        TaskAdded(
-            run=run, spec=spec.model_copy(update={"after": [*spec.after, *policy.after]}), policy=policy
-        ).of(f"{run}/{spec.id}")
-        for spec in specs
-    ]
+    """Return the events that make these tasks in a run, or under `--try` their rivals.
+
+    Each also comes after the call's `--after`.
+    """
+    numbers = range(1, len(policy.tries) + 1)
+    ids = {spec.id: [f"{spec.id}.{number}" for number in numbers] or [spec.id] for spec in specs}
+    reviewing = {
+        "review_backend": policy.reviewer_backend,
+        "review_model": policy.model_for(AgentRole.REVIEWER, policy.reviewer_backend),
+    }
+    added = []
+    for spec in specs:
+        after = [*(one for name in spec.after for one in ids.get(name, [name])), *policy.after]
+        event = TaskAdded(run=run, spec=spec.model_copy(update={"after": after}), policy=policy)
+        if not policy.tries:
+            added.append(event.of(f"{run}/{spec.id}"))
+        for name, tried in zip(ids[spec.id], policy.tries, strict=False):
+            fields = {
+                "spec": event.spec.model_copy(update={"id": name, "backend": None}),
+                "policy": policy.model_copy(
+                    update={
+                        **reviewing,
+                        **_tried(tried),
+                        "flags": sorted({*policy.flags, "backend", "model"}),
+                    }
+                ),
+                "rival_of": spec.id,
+                "rivals": ids[spec.id],
+            }
+            added.append(event.model_copy(update=fields).of(f"{run}/{name}"))
+    return added
+
+
+def _tried(given: str) -> dict[str, str | None]:
+    """Return the backend and the model of one `--try`. A model's own name may have colons too."""
+    backend, _, model = given.partition(":")
+    if not backend.strip():
+        raise HarnessError(
+            f"--try {given!r} names no backend.", "Give BACKEND or BACKEND:MODEL, such as: codex"
+        )
+    return {"backend": backend, "model": model or None}
+
+
+def for_person(repo: Repository, name: str) -> RunRequest:
+    """Make the request of an `open`: one task, with no agent."""
+    onto, tip = _target(repo, None, needed=True)
+    draft = _Draft(repo, Options(command="open"), {}, onto, tip)
+    policy = draft.policy.model_copy(update={"backend": None})
+    draft.events += new_tasks(draft.id, complete([Task(id=name, prompt=name)]), policy)
+    draft.note_uncommitted()
+    return draft.request(policy)
 
 
 def for_branches(
@@ -135,7 +183,8 @@ def for_branches(
         else:
             resolver = RefResolver(repo, journal, exclude=onto or repo.current_branch())
             refs = resolver.with_stacks(resolver.find(names) if names else resolver.ready())
-            onto, tip = _target(repo, onto or _base_of_pull_requests(refs), needed=True)
+            onto = onto or _base_of_pull_requests(refs) or _other_target(repo, refs)
+            onto, tip = _target(repo, onto, needed=True, push=options.push)
             _refuse_running(refs)
         if not refs:
             raise HarnessError(
@@ -158,11 +207,11 @@ def for_branches(
 def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunRequest:
     """Make the request of a new task that goes on from a landed one, under that one's policy."""
     earlier = landed.policy
-    kept = earlier.model_dump(
-        include={"workflow", "agent", "reviewer", "strategy", "no_review", "pr", "confirm"}
+    kept = earlier.model_dump(include={"workflow", "agent", "reviewer", "no_review", "pr", "push", "confirm"})
+    onto, tip = _target(repo, earlier.onto, needed=True, push=earlier.push)
+    draft = _Draft(
+        repo, Options(command="run", **kept), {**earlier.given_flags, "strategy": earlier.strategy}, onto, tip
     )
-    onto, tip = _target(repo, earlier.onto, needed=True)
-    draft = _Draft(repo, Options(command="run", **kept), earlier.given_flags, onto, tip)
     prompt = (
         f"{message}\n\nThis follows up on a change that has landed, which was for:\n\n{landed.spec.prompt}"
     )
@@ -178,7 +227,7 @@ def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunReque
 
 
 def for_resume(repo: Repository, run: str | None) -> RunRequest:
-    """Make the request of a run that goes on: with today's endpoints, `writable` and budgets."""
+    """Make the request of a run that goes on: with today's endpoints, `writable`, `notify` and budgets."""
     with closing(Journal.existing(repo.state)) as journal:
         state = read_run(journal, run)
     stored = Settings.model_validate(
@@ -193,7 +242,8 @@ def for_resume(repo: Repository, run: str | None) -> RunRequest:
         for name in now.model_fields_set.intersection(get_args(Budget))
         if getattr(stored, name) is not None and (getattr(now, name) or 0) > getattr(stored, name)
     }
-    settings = stored.model_copy(update={"providers": now.providers, "writable": now.writable, **raised})
+    todays = {"providers": now.providers, "writable": now.writable, "notify": now.notify}
+    settings = stored.model_copy(update=todays | raised)
     return RunRequest(repo, settings, state, raised=raised)
 
 
@@ -212,13 +262,16 @@ class _Draft:
         self.events: list[Event] = []
         self.settings = read_settings(repo.inputs, flags, lambda text: self.events.append(Notice(text=text)))
         lasting = [name for name, value in flags.items() if not str(value).endswith(OBJECT_SUFFIX)]
-        self.options = options.model_copy(update={"flags": sorted(lasting)})
+        self.options = options.model_copy(
+            update={"flags": sorted(lasting), "strategy": self.settings.strategy}
+        )
         self.given = set(flags)
         self._no_backend: HarnessError | None = None
         self._choices: dict[tuple[str | None, str | None], tuple[str, str | None, str | None]] = {}
         self._refuse_too_deep()
+        self._note_if_behind()
         blocking = self.settings.branch_prefix.rpartition("/")[0]
-        if options.command == "run" and blocking and repo.resolve(f"refs/heads/{blocking}"):
+        if options.command in ("run", "open") and blocking and repo.resolve(f"refs/heads/{blocking}"):
             raise HarnessError(
                 f"Git cannot make branches under {self.settings.branch_prefix} while there is a branch "
                 f"{blocking!r}.",
@@ -268,13 +321,20 @@ class _Draft:
                     f"The name {name!r} is not UTF-8.", "Rename the branch: git branch -m OLD NEW"
                 )
         settings = self.settings.model_copy(update=policy.model_dump(include=set(BACKEND_FLAGS)))
-        stored = settings.model_dump(mode="json", exclude={"providers"})
+        stored = settings.model_dump(mode="json", exclude={"providers", "notify"})
         started = RunStarted(
             run=self.id, options=self.options, settings=stored, onto=self.onto, base=self.tip, pid=os.getpid()
         )
         state = RunState(id=self.id)
         state.apply(started)
         return RunRequest(self.repo, settings, state, [started, *self.events], no_backend=self._no_backend)
+
+    def _note_if_behind(self) -> None:
+        if self.options.push or self.options.command == "ask" or not self.onto:
+            return
+        if (upstream := Upstream.of(self.repo, self.onto)) and (behind := upstream.ahead_and_behind()[1]):
+            lacks = f"{self.onto} is {behind} commit{'s' if behind > 1 else ''} behind {upstream.name}."
+            self.events.append(Notice(text=f"{lacks} To build on that, run `git pull` first, or use --push."))
 
     def _refuse_too_deep(self) -> None:
         level, limit = depth()
@@ -399,7 +459,9 @@ def _take_up(draft: _Draft, resolver: RefResolver, refs: list[ResolvedRef], *, w
             if ref.by_glob:
                 continue
         policy = draft.with_backends(_policy_of(draft, ref), writes=writes)
-        spec = ref.own.spec if ref.own else Task(id=ref.id, prompt=prompt)
+        spec = ref.own.spec if ref.own else Task(id=ref.id, prompt=prompt or f"The changes of {ref.id}")
+        if ref.own and prompt:
+            spec = spec.model_copy(update={"prompt": prompt})
         below = [base.on, *(task.name for task in resolver.below(ref))] if merging else []
         source.stacks_on = [reference(name, names[key]) for key in dict.fromkeys(below) if key in names]
         further = [] if "checks" in draft.given else _earlier_checks(ref) or []
@@ -420,9 +482,9 @@ def _take_up(draft: _Draft, resolver: RefResolver, refs: list[ResolvedRef], *, w
 def _source(draft: _Draft, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
     """Return the work as the run takes it up, and what its commit messages say that it is for."""
     repo, task, own, commit = draft.repo, ref.task, ref.own, ref.commit
-    if task and commit == task.commit == base.commit:
+    if task and commit == task.commit == base.commit and not ref.edits:
         base = Base(task.base)  # It has landed, and what it landed can still be read.
-    elif own and ref.edits and draft.options.dry_run:
+    elif ref.edits and draft.options.dry_run:
         commit = resolver.with_files(commit, ref.edits)
     elif own and ref.edits and commit in (own.commit, own.base):
         base = Base(own.base, own.pinned)  # The files may hold an update that no commit has yet.
@@ -438,12 +500,55 @@ def _source(draft: _Draft, resolver: RefResolver, ref: ResolvedRef, base: Base) 
         sides=own.sides if own else None,
         edited=bool(ref.edits) and not draft.options.dry_run,
     )
-    said = [] if own else messages(repo.git, base.commit, commit)
-    return source, "\n\n".join(said) or f"The changes of {ref.id}"
+    if source.edited and not own and ref.edits:
+        source.files_of = resolver.with_files(commit, ref.edits)
+    # A person's task has only a name, until they have made a commit of their own.
+    unexplained = not own or (own.origin.policy.command == "open" and commit != own.commit)
+    return source, "\n\n".join(messages(repo.git, base.commit, commit) if unexplained else [])
 
 
-def _target(repo: Repository, onto: str | None, *, needed: bool) -> tuple[str | None, str]:
-    """Return the branch to land on, and its tip."""
+def _target(
+    repo: Repository, onto: str | None, *, needed: bool, push: bool = False
+) -> tuple[str | None, str]:
+    """Return the branch to land on, and its tip: with `push` that of its upstream, fetched now."""
+    onto, tip = _local_target(repo, onto, needed)
+    if not (push and onto):
+        return onto, tip
+    upstream = Upstream.needed(repo, onto)
+    tip = upstream.fetch()
+    ahead, behind = upstream.ahead_and_behind()
+    if ahead:
+        cause = "has diverged from" if behind else "is ahead of"
+        raise HarnessError(
+            f"{onto} {cause} {upstream.name}, and --push carries along no commits of yours.",
+            f"On {onto}, run `{'git pull --rebase && git push' if behind else 'git push'}` first.",
+        )
+    return onto, tip
+
+
+def _other_target(repo: Repository, refs: list[ResolvedRef]) -> str | None:
+    """Return where a `merge` lands when the current branch is itself among what it merges."""
+    current = repo.current_branch()
+    if not (current and (ref := next((one for one in refs if one.branch == current), None))):
+        return None
+    branches, mains = repo.branches(), _main_branches(repo)
+    if ref.own and ref.own.policy.onto in branches:
+        return ref.own.policy.onto
+    if current in mains and ref.edits:
+        raise HarnessError(
+            f"This is the checkout of {current}, so its files cannot be merged into it.",
+            "Commit them with git, or name another branch with --onto.",
+        )
+    return None if current in mains else next((name for name in mains if name in branches), None)
+
+
+def _main_branches(repo: Repository) -> list[str]:
+    """Return what the project's main branch may be called, the likeliest first."""
+    remote = repo.git.maybe("symbolic-ref", "-q", "--short", "refs/remotes/origin/HEAD") or ""
+    return [*filter(None, (remote.partition("/")[2], remote)), "main", "master"]
+
+
+def _local_target(repo: Repository, onto: str | None, needed: bool) -> tuple[str | None, str]:
     if onto is None:
         head, branch = repo.head(), repo.current_branch()
         if needed and not branch:
@@ -481,9 +586,16 @@ def _review_base(repo: Repository, base: str | None, refs: list[ResolvedRef]) ->
         raise HarnessError(f"There is no branch or commit {base!r} to compare with.", nearest(base, known))
     if of_pull_request := next((ref.base_tip for ref in refs if ref.base_tip), None):
         return of_pull_request
-    current = repo.current_branch()
-    remote = repo.git.maybe("symbolic-ref", "-q", "--short", "refs/remotes/origin/HEAD") or ""
-    mains = [*filter(None, (remote.partition("/")[2], remote)), "main", "master"]
-    if current and current not in mains and any(ref.branch == current for ref in refs):
-        return next(filter(None, map(repo.resolve, mains)), None) or repo.head()
-    return repo.head()
+    branch, mains = repo.current_branch(), _main_branches(repo)
+    if branch and branch not in mains and any(ref.branch == branch for ref in refs):
+        branch = next(filter(repo.resolve, mains), branch)
+    tip = (branch and repo.resolve(branch)) or repo.head()
+    upstream = Upstream.of(repo, branch) if branch else None
+    # Work that was cut from a newer upstream holds commits which are not its own.
+    if upstream and (theirs := upstream.known_tip()) and not any(ref.branch == branch for ref in refs):
+        starts = (
+            start for ref in refs if (start := repo.merge_base(theirs, ref.commit)) not in (None, ref.commit)
+        )
+        if any(start and not repo.contains(tip, start) for start in starts):
+            return theirs
+    return tip

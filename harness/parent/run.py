@@ -30,6 +30,7 @@ from harness.landing.transaction import recover_landings
 from harness.locks.leases import Leases
 from harness.locks.places import Places
 from harness.parent.context import Run, conversations_of
+from harness.parent.notifier import Notifier
 from harness.parent.overlap import OverlapWatcher
 from harness.parent.plan import PLANNER, EditPlan, plan
 from harness.parent.request import RunRequest, depth
@@ -41,6 +42,7 @@ from harness.parent.subagents import Subagents
 from harness.process.children import end_strays
 from harness.process.secrets import redactor
 from harness.repo.orphans import await_orphans
+from harness.repo.upstream import Upstream
 from harness.roles.catalog import Catalog
 from harness.roles.router import BUILTIN_TOOLS, check_tools
 from harness.workspace.checks import Checker, check_here
@@ -85,6 +87,10 @@ async def execute(
         catch_up(journal, state)
         backends = Backends(settings, request.repo.inputs, request.tools)
         stack.push_async_callback(backends.aclose)
+        if settings.notify and not (state.options.dry_run or depth()[0]):
+            notifier = Notifier(settings.notify, request.repo.root, state, lambda event: run.emit(event))
+            stack.push_async_callback(notifier.aclose)
+            listeners = [*listeners, notifier]
         run = _open(request, Recorder(journal, state, listeners), backends, remote)
         await run.pool.preflight(state.base)
         if not state.options.dry_run:
@@ -116,6 +122,7 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
     run_checks = remote.run_checks if remote else partial(check_here, pool, settings)
     checker = Checker(repo, settings, recorder.journal, run_checks, emit, check_places)
     tools = {**BUILTIN_TOOLS, **{tool.name: tool.read_only for tool in request.tools}}
+    upstream = Upstream.needed(repo, state.onto or "") if state.options.push else None
     catalog = Catalog.read(repo.inputs, tools=[tool.name for tool in request.tools])
     return Run(
         recorder=recorder,
@@ -128,17 +135,25 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
         writer_places=None if own_jobs else Places(settings.jobs, repo.state / "places" / "writers"),
         subagents=Subagents(settings, state, backend, tools, depth()[0], catalog),
         checker=checker,
-        lander=Lander(CandidateBuilder(repo, settings, pool), checker, recorder, state.onto or ""),
+        lander=Lander(CandidateBuilder(repo, settings, pool), checker, recorder, state.onto or "", upstream),
         conditions=_conditions(request),
-        overlap_watcher=OverlapWatcher(repo, settings, state),
+        overlap_watcher=OverlapWatcher(repo, settings, state, recorder.journal),
     )
 
 
 def _conditions(request: RunRequest) -> str:
     """Return a digest of all that this process's checks and merges run under."""
-    settings = request.settings.model_dump(mode="json", exclude={*BACKEND_FLAGS, "jobs", "providers"})
+    settings = request.settings.model_dump(
+        mode="json", exclude={*BACKEND_FLAGS, "jobs", "providers", "notify", "strategy"}
+    )
     variables = {name: value for name, value in os.environ.items() if not _OF_THE_TERMINAL.fullmatch(name)}
-    facts = [settings, variables, str(request.repo.root), request.state.options.cluster]
+    facts = [
+        settings,
+        variables,
+        str(request.repo.root),
+        request.state.options.cluster,
+        request.state.options.push,
+    ]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 

@@ -83,15 +83,20 @@ class Scheduler:
         for task in pending:
             if task.name in self._running or task.state.ended or not self._has(task):
                 continue
-            unmet = [one for one in map(self._run.task, task.after) if not one.state.succeeded]
-            if lost := next((one for one in unmet if one.state.ended), None):
+            unmet = [one for one in map(self._run.task, task.after) if not one.succeeded]
+            if lost := next(filter(self._is_over, unmet), None):
                 reason = f"it comes after {self._run.state.label(lost.name)!r}, which ended {lost.state}"
                 self._run.record(task, events.TaskEnded(state=State.BLOCKED, reason=reason))
                 pending += self._followers[task.name]
             elif not unmet:
                 self._drive(task)
-            elif not all(map(self._has, unmet)):
+            elif not all(self._has(one) and not one.with_person for one in unmet):
                 self._waiting_for_others[task.name] = task
+
+    def _is_over(self, task: TaskState) -> bool:
+        """Whether a task has ended, and neither a person nor a rival may still make it good."""
+        rivals = [self._run.task(name) for name in task.rivals] if task.competing else [task]
+        return all(one.state.ended and not one.with_person for one in rivals)
 
     def _drive(self, task: TaskState) -> None:
         self._running[task.name] = asyncio.create_task(run_task(self._run, task))
@@ -146,7 +151,7 @@ class Scheduler:
 
     def _mark_stopped(self, task: TaskState, reason: str = "it was stopped") -> None:
         if self._has(task) and not task.state.ended:
-            self._run.record(task, events.TaskEnded(state=State.STOPPED, reason=reason))
+            self._run.record(task, events.TaskEnded(state=State.STOPPED, reason=reason, asked_for=True))
         self._run.landing_order.skip(task.name)
 
     async def _stop_all(self) -> None:

@@ -6,6 +6,7 @@ An update is also how a conflict is handed back: the worktree gets the merge, wi
 import asyncio
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from harness.core import events
 from harness.core.agents import Sides
@@ -15,6 +16,7 @@ from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
 from harness.core.wording import format_names
 from harness.journal.recorder import Recorder
+from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState, reference
 from harness.landing.ladder import merge_with_rules, regenerated
 from harness.locks.leases import Holder, lease_key, lease_keys
@@ -23,7 +25,10 @@ from harness.parent.conflicts import hunks_of, sides_of
 from harness.parent.context import Run
 from harness.parent.jobs import JobSlot
 from harness.repo.diffs import patch
+from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, tracked
+from harness.workspace import inventory
+from harness.workspace.files import SAVED
 from harness.workspace.pool import Pool
 from harness.workspace.worktree import Worktree
 
@@ -117,31 +122,13 @@ class TaskWorktree:
         run, task = self._run, self._task
         if self._worktree:
             return self._worktree
-        if task.copied and task.branch:
-            self._worktree = await run.pool.reopen(
-                task.worktree or "", task.branch, commit=task.commit or task.base, setup=setup
-            )
-        else:
-            if not task.base:  # Stored once, before the branch exists, so a resume judges by the same one.
-                onto = await self.start_point()
-                run.record(task, events.BaseChanged(base=onto.commit, stacks_on=self._references(onto)))
-            self._worktree = await run.pool.open(
-                task.commit or task.base, branch=self._new_branch(), setup=setup
-            )
-        run.record(
-            task, events.WorktreeOpened(path=str(self._worktree.path), branch=self._worktree.branch or "")
+        if not (task.base or task.copied):  # Stored before the branch exists, so a resume judges by the same.
+            onto = await self.start_point()
+            run.record(task, events.BaseChanged(base=onto.commit, stacks_on=self._references(onto)))
+        self._worktree = await open_worktree(
+            run.pool, run.recorder, task, run.settings.branch_prefix, setup=setup
         )
         return self._worktree
-
-    def _new_branch(self) -> str:
-        """Name a branch for the task. The id of a branch from elsewhere can be any text."""
-        run, task, name = self._run, self._task, self._task.id
-        if task.foreign or task.origin.follows:
-            name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:80]
-        ids = [one.id for one in run.state.tasks.values()] if task.source else [task.id]
-        if name != task.id or ids.count(name) > 1:
-            name = f"{list(run.state.tasks).index(task.name) + 1}-{name}"
-        return f"{run.settings.branch_prefix}{run.state.id}/{name}"
 
     def _references(self, onto: StartPoint) -> list[str]:
         return [reference(self._task.name, name) for name in onto.stacks_on]
@@ -159,9 +146,8 @@ class TaskWorktree:
         state = task.state if task.state.ended or not ending else ending.state
         done = state in (State.MERGED, State.ANSWERED)
         try:
-            if (
-                self._worktree and not done
-            ):  # First, since another command may take the task once it has ended.
+            # First, since another command may take the task once it has ended.
+            if self._worktree and not done:
                 await run.pool.keep(self._worktree)
             if ending:
                 run.recorder.emit(ending.of(task.name), provided=lambda: not task.state.ended)
@@ -169,13 +155,17 @@ class TaskWorktree:
             run.leases.release(self.holder)
         if task.worktree and task.state in (State.MERGED, State.ANSWERED):
             await release_worktree(run.pool, run.recorder, task, self._worktree if done else None)
+        elif task.lost and task.state == State.DROPPED:
+            await discard_work(run.pool, run.recorder, task)
 
     async def start_point(self) -> StartPoint:
         return await find_start_point(self._run, self._task, set(self.holder.held))
 
     async def merge_base_in(self, work: str, *, finer: bool = True, give_up: bool = False) -> Update:
-        """Merge the work, a commit or a tree, with its foundation. Stale changes to locked paths are left
-        out, and with `give_up` all changes to them."""
+        """Merge the work, a commit or a tree, with what it should stand on now.
+
+        Stale changes to locked paths are left out, and with `give_up` all changes to them.
+        """
         return await in_thread(self._merge_base_in, work, await self.start_point(), finer, give_up)
 
     async def update_from(self, conflict: Conflict) -> Update:
@@ -224,7 +214,7 @@ class TaskWorktree:
         """
         run, key = self._run, lease_key(self._run.settings.locked, path)
         async with self._busy:
-            if key is None or key in self.holder.held:
+            if key is None or key in self.holder.held or self._task.competing:
                 return None
             run.record(self._task, events.StepStarted(step="waiting", detail=f"for the lease on {key}"))
             async with slot.paused():
@@ -280,11 +270,85 @@ class TaskWorktree:
         )
 
 
+async def open_worktree(
+    pool: Pool, recorder: Recorder, task: TaskState, prefix: str, *, setup: bool = True
+) -> Worktree:
+    """Open the worktree that a task kept, or a new one at its commit, on a branch of its own."""
+    commit = task.commit or task.base
+    if task.copied and task.branch:
+        worktree = await pool.reopen(task.worktree or "", task.branch, commit=commit, setup=setup)
+    else:
+        worktree = await pool.open(commit, branch=prefix + _branch_name(recorder.state, task), setup=setup)
+        if task.source and task.source.files_of:
+            await worktree.restore(await in_thread(pool.repo.tree, task.source.files_of))
+            await worktree.refresh()
+    recorder.emit(events.WorktreeOpened(path=str(worktree.path), branch=worktree.branch or "").of(task.name))
+    return worktree
+
+
+def _branch_name(run: RunState, task: TaskState) -> str:
+    """Name a task's branch, without the prefix. The id of a branch from elsewhere can be any text."""
+    name = task.id
+    if task.foreign or task.origin.follows:
+        name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:80]
+    ids = [one.id for one in run.tasks.values()] if task.source else [task.id]
+    if name != task.id or ids.count(name) > 1:
+        name = f"{list(run.tasks).index(task.name) + 1}-{name}"
+    return f"{run.id}/{name}"
+
+
+@dataclass
+class Discarded:
+    """What became of a dropped task's worktree and branches."""
+
+    task: TaskState
+    saved: list[str] = field(default_factory=list)
+    """The refs that have its work."""
+    kept: list[str] = field(default_factory=list)
+    """What had to stay, and why."""
+
+
+async def discard_work(pool: Pool, recorder: Recorder, task: TaskState) -> Discarded:
+    """Save a dropped task's work under refs, and remove its worktree and the branches that we made."""
+    done = Discarded(task)
+    if task.worktree:
+        result = await inventory.remove_of_branch(pool, Path(task.worktree), task.own_branches[-1])
+        done.saved += [result.saved] if result.saved else []
+        if result.kept:
+            done.kept.append(f"its worktree {task.worktree}: {result.kept}")
+            return done
+        recorder.emit(events.WorktreeClosed().of(task.name))
+    await in_thread(_discard_branches, pool.repo, done)
+    if done.saved:
+        recorder.emit(events.WorkSaved(ref=done.saved[0]).of(task.name))
+    return done
+
+
+def _discard_branches(repo: Repository, done: Discarded) -> None:
+    tips, free = repo.branches(), inventory.free_branches(repo)
+    for branch in (one for one in done.task.own_branches if one in tips):
+        if branch not in free:
+            done.kept.append(f"its branch {branch}: it is checked out")
+            continue
+        # A commit of its own, since saved work expires by its date.
+        keeper = repo.scratch_commit(repo.tree(tips[branch]), [tips[branch]], f"{branch} when it was dropped")
+        ref = f"{SAVED}dropped-{branch.replace('/', '-')}-{tips[branch][:12]}"
+        repo.set_own_ref(ref, keeper)
+        repo.git("update-ref", "-d", f"refs/heads/{branch}", tips[branch])
+        done.saved.append(ref)
+
+
 async def release_worktree(
     pool: Pool, recorder: Recorder, task: TaskState, worktree: Worktree | None = None
 ) -> str | None:
     """Save a task's worktree and give it back to the pool. Return the reason if it has to stay."""
     assert task.worktree
+    if task.personal and Path.cwd().is_relative_to(task.worktree):
+        if worktree:
+            await pool.keep(worktree)
+        left = f"You are in the worktree of {task.id!r}, so it stays. Once you have left it: harness clean"
+        recorder.emit(events.Notice(text=left, warning=False))
+        return left
     try:
         worktree = worktree or await pool.reopen(
             task.worktree, task.own_branches[-1], commit=task.commit or task.base, setup=False

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
 
 from harness.core.model import StrictModel, Texts
 from harness.core.patterns import matches
+from harness.core.tasks import Strategy
 from harness.settings.validation import (
     Argv,
     Command,
@@ -118,6 +119,10 @@ class Settings(StrictModel):
     """Whether sandboxed shells and checks can reach the network."""
     branch_prefix: Prefix = "harness/"
     """What the names of the tasks' branches start with."""
+    strategy: Strategy = "merge"
+    """How work becomes commits on the target."""
+    notify: Command | None = None
+    """A shell command that gets one JSON object on stdin when a task needs a person and when a run ends."""
     env: dict[Annotated[str, AfterValidator(_variable)], Value] = {}
     """Variables for setup, checks and agents. {slot} and {port} expand."""
     shared: dict[SharedPattern, Annotated[SharedRule, BeforeValidator(_rule)]] = {}

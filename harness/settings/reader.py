@@ -131,6 +131,11 @@ def _merged(layers: list[Settings]) -> Settings:
 
 def _refuse_endpoints(project: Settings, path: Path, trusted: Settings) -> None:
     """Raise if the repository's file sets what could send the user's key elsewhere."""
+    if project.notify:
+        raise HarnessError(
+            f"{path}: a repository cannot set notify, which runs outside the sandbox and with your keys.",
+            f"Move it to your own file, {user_file()}, or to HARNESS_NOTIFY.",
+        )
     keys = trusted.key_variables
     refused = [f"providers.{name}" for name in project.providers]
     refused += [f"env.{name}" for name in project.env if name in keys or STEERS_KEYS.fullmatch(name)]

@@ -51,6 +51,15 @@ class NextSteps:
                 return [self._mend(task)]
             case State.REJECTED:
                 return [self._mend(task), NextStep("Or overrule the review", _verb("approve", task))]
+            case State.DROPPED if task.saved:
+                return [
+                    NextStep("Its work is saved. Get it back with", f"git switch -c rescued {task.saved}")
+                ]
+            case State.STOPPED if task.with_person:
+                return [
+                    NextStep("Land it", self.merge(task), main=True),
+                    NextStep("Or give it to an agent", _send(task)),
+                ]
             case State.FAILED:
                 return self._failed(task)
             case State.CONFLICT:
@@ -72,7 +81,7 @@ class NextSteps:
         """Return the one command that moves a task on, if a person has to type one."""
         if task.held:
             return _verb("approve", task)
-        if task.state == State.STOPPED or can_start:
+        if (task.state == State.STOPPED and not task.with_person) or can_start:
             return f"harness resume {task.run}"
         if task.state == State.READY and task.reason and not task.undone:
             return self.merge(task)
@@ -125,6 +134,8 @@ class NextSteps:
         ]
 
     def _mend(self, task: TaskState) -> NextStep:
+        if task.personal and task.as_given and task.worktree:
+            return NextStep(f"Change it in {task.worktree}, then try again", self._again(task), main=True)
         if task.branch == task.id or (task.foreign and not task.branch):
             return NextStep(f"Change {task.branch or 'it'}, then try again", self._again(task), main=True)
         return NextStep("Tell its agent what to do", _send(task), main=True)

@@ -59,7 +59,13 @@ def opening(state: RunState, *, resumed: bool = False) -> str:
     at = f"{state.onto} at {state.base[:8]}" if state.onto else state.base[:8]
     if resumed:
         return f"Run {state.id} goes on. It started from {at}."
-    verb = {"run": "starts from", "merge": "merges into", "review": "compares with", "ask": "reads"}
+    verb = {
+        "run": "starts from",
+        "merge": "merges into",
+        "review": "compares with",
+        "ask": "reads",
+        "open": "opens",
+    }
     return f"Run {state.id} {verb[state.options.command]} {at}."
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 from harness.core.results import Usage
@@ -29,6 +29,8 @@ STYLES = {
 
 def word(task: TaskState) -> tuple[str, str]:
     """Its state or, while it runs, its step, with a style."""
+    if task.with_person and task.state == State.STOPPED:
+        return "open", "cyan"
     return task.step if task.state == State.RUNNING else task.state.value, STYLES[task.state]
 
 
@@ -37,9 +39,7 @@ def activity(state: RunState, task: TaskState) -> str:
     if keys := [key for key, status in task.leases.items() if status == "waiting"]:
         return lease_wait(state, keys[0])
     if task.state == State.WAITING and not task.detail:
-        unmet = (
-            name for name in task.after if name not in state.tasks or not state.tasks[name].state.succeeded
-        )
+        unmet = (name for name in task.after if name not in state.tasks or not state.tasks[name].succeeded)
         before = [state.label(name) for name in unmet]
         return f"for {', '.join(before)}" if before else "for its turn"
     return task.detail or (f"attempt {task.attempts}" if task.attempts > 1 else "")
@@ -64,10 +64,10 @@ def _count_states(tasks: Iterable[TaskState]) -> str:
     return ", ".join(f"{counts[kind]} {kind}" for kind in State if counts[kind])
 
 
-def seconds(task: TaskState) -> float:
+def seconds(task: TaskState, without: Collection[str] = ()) -> float:
     """Time on its steps, without the pauses between its ends and its resumptions."""
     marks = [*task.timeline, *([] if task.state.ended else [(time.time(), None)])]
-    return sum(end - start for (start, step), (end, _) in pairwise(marks) if step)
+    return sum(end - start for (start, step), (end, _) in pairwise(marks) if step and step not in without)
 
 
 def spending(usage: Usage) -> str:

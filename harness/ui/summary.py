@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from harness.core.results import AgentResult, CheckResult, Review, first_failure
 from harness.core.tasks import State, Task
@@ -11,7 +12,7 @@ from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.ui.next_steps import NextSteps
 from harness.ui.page import Page
-from harness.ui.status_text import activity, spending, tally, word
+from harness.ui.status_text import activity, seconds, spending, tally, word
 from harness.ui.text import counted, duration
 
 INDENT = 2
@@ -42,6 +43,7 @@ def print_summary(state: RunState, repo: Repository | None = None, seen: Collect
             list_decisions(page, state.planned.decisions)
             page.command("See how it was planned", f"harness log {state.id}/plan")
         page.gap()
+        _comparisons(page, state)
         _totals(page, state)
         for warning in state.warnings:
             if warning not in seen:
@@ -185,6 +187,37 @@ def _findings(page: Page, result: AgentResult) -> None:
             page.quote("\n".join([f"$ {finding.repro}", *ending]).rstrip(), indent=2 * INDENT)
 
 
+def _comparisons(page: Page, state: RunState) -> None:
+    """Set the rivals of each `--try` side by side."""
+    rivals = [task for task in state.tasks.values() if task.compared and task.origin.run == state.id]
+    for asked, group in groupby(rivals, key=lambda task: task.origin.rival_of):
+        rows = [
+            (f"Tries of {asked}", "by", "checks", "findings", "lines", "time", "cost"),
+            *map(_compared, group),
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+            page.line((text, "bold" if row is rows[0] else ""))
+        page.gap()
+
+
+def _compared(task: TaskState) -> tuple[str, ...]:
+    assert task.compared
+    policy, checks = task.origin.policy, "none"
+    if task.checks:
+        checks = "failed" if first_failure(task.checks) else "passed"
+    return (
+        f"{task.id} (chosen)" if task.compared.won else task.id,
+        ":".join(filter(None, (policy.backend, policy.model))),
+        checks,
+        str(sum(len(review.findings) for review in task.reviews)),
+        f"{task.compared.lines:,}",
+        duration(seconds(task, without=("comparing", "held", "queued"))),
+        spending(task.usage) or "unknown",
+    )
+
+
 def _totals(page: Page, state: RunState) -> None:
     if state.landed:
         page.line(f"{state.onto} went from {state.base[:8]} to {state.head[:8]}.")
@@ -196,7 +229,9 @@ def _totals(page: Page, state: RunState) -> None:
 def _next(page: Page, next_steps: NextSteps) -> None:
     state = next_steps.state
     ready = [task for task in state.tasks.values() if task.state == State.READY]
-    stopped = [task.run for task in state.tasks.values() if task.state == State.STOPPED]
+    stopped = [
+        task.run for task in state.tasks.values() if task.state == State.STOPPED and not task.with_person
+    ]
     if state.options.dry_run:
         page.line("Nothing was changed, checked or reviewed.")
         page.command("Do it", next_steps.merge(*state.tasks.values()))

@@ -49,6 +49,10 @@ class Worktree:
         self._sealed_env = {}
         self._sealed_env = await self.config.imports.redirect(self.site(self.files.record.base), commands)
 
+    def keep_ports(self) -> None:
+        """Keep its slot and ports for it after this process has ended, for as long as it exists."""
+        self.setup.slot.reserve(self.files.records.file(self.files.record.name))
+
     async def redirect_imports(self) -> None:
         """Have a writer's Python import from this worktree. A reviewer's own program must not."""
         if checks := self.config.settings.checks:

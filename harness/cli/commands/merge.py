@@ -10,12 +10,12 @@ def command(
     refs: Annotated[
         list[str] | None,
         Argument(
-            metavar="[REF|TASK]...",
+            metavar="[REF|TASK|PATH]...",
             help="Default: the latest run's ready tasks.",
             autocompletion=options.complete_tasks_and_branches,
         ),
     ] = None,
-    strategy: options.Strategy = options.StrategyName.merge,
+    strategy: options.Strategy = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show what would land and on which rung, and change nothing.")
     ] = False,
@@ -31,6 +31,7 @@ def command(
     reviewer: options.Reviewer = None,
     no_review: options.NoReview = False,
     pr: options.Pr = False,
+    push: options.Push = False,
     confirm: options.Confirm = False,
     detach: options.Detach = False,
     cluster: options.Cluster = None,

@@ -1,9 +1,11 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
 from harness.cli import options
+from harness.cli.output import print_note
 
 
 def command(
@@ -28,19 +30,26 @@ def command(
             autocompletion=options.complete_tasks,
         ),
     ] = None,
+    tries: Annotated[
+        list[str] | None,
+        Option(
+            "--try", metavar="BACKEND[:MODEL]", help="Each does every task, and the best lands. Repeatable."
+        ),
+    ] = None,
     check: options.Check = None,
     jobs: options.Jobs = None,
     onto: options.Onto = None,
-    backend: options.Backend = None,
+    backend: Annotated[list[str] | None, Option(metavar="NAME", help=options.BACKEND_HELP)] = None,
     review_backend: options.ReviewBackend = None,
     model: options.Model = None,
     review_model: options.ReviewModel = None,
     agent: options.Agent = None,
     reviewer: options.Reviewer = None,
-    strategy: options.Strategy = options.StrategyName.merge,
+    strategy: options.Strategy = None,
     no_review: options.NoReview = False,
     no_merge: Annotated[bool, Option("--no-merge", help="Leave approved work on its branch.")] = False,
     pr: options.Pr = False,
+    push: options.Push = False,
     confirm: options.Confirm = False,
     detach: options.Detach = False,
     cluster: options.Cluster = None,
@@ -54,4 +63,9 @@ def command(
     """
     from harness.cli.runner import start
 
-    start("run", tasks, context.params)
+    if backend and len(set(backend)) > 1:
+        each = shlex.join(word for name in dict.fromkeys(backend) for word in ("--try", name))
+        print_note(
+            f"warning: only the last --backend counts, {backend[-1]}. To have each do the work, use: {each}"
+        )
+    start("run", tasks, context.params | {"backend": backend[-1] if backend else None})

@@ -48,5 +48,7 @@ def command(
     typer.echo(
         plain(f"Undid the landings of run {done.run.id}: {', '.join(task.id for task in tasks)}. {how}.")
     )
+    if done.run.options.push and done.new != done.old:
+        typer.echo("That is not pushed. To take them back on the remote too: git push")
     typer.echo(f"The old tip is kept as {done.saved}")
     typer.echo(plain(f"To land them again: {NextSteps(done.run, repo).merge(*tasks)}"))

@@ -119,7 +119,7 @@ async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, b
     """A write that the harness did not see takes its lease now. False when it must be redone."""
     locked = run.settings.locked
     keys = lease_keys(locked, await in_thread(changes, run.repo.git, base, tree)) if locked else set()
-    if not keys:
+    if not keys or task.competing:
         return True
     if wanted := keys - set(task_worktree.holder.held):
         run.record(task, StepStarted(step="waiting", detail=f"for the lease on {format_names(wanted)}"))

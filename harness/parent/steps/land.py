@@ -13,6 +13,7 @@ from harness.journal.task_state import TaskState
 from harness.landing.blame import find_clashing_landing
 from harness.landing.candidates import Candidate, CandidateBuilder, combine
 from harness.landing.strategies import message_from_prompt
+from harness.locks.leases import lease_keys
 from harness.parent import feedback
 from harness.parent.aggregator import Rules, decide, may_rework
 from harness.parent.context import Run
@@ -48,6 +49,8 @@ async def land(
         return await _ready(
             run, task, f"it builds on {format_names(below)}, which has not landed", "Land that"
         )
+    if task.compared:  # Rivals take no leases, so the winner takes them now.
+        await run.leases.take(task_worktree.holder, lease_keys(run.settings.locked, task.files))
     run.record(task, StepStarted(step="queued"))
     await run.landing_order.turn(task.name)
     await run.lander.land(task, entry_of(run, task), provided=undisturbed)

@@ -39,7 +39,7 @@ def writers_of(run: Run, task: TaskState) -> list[WorkflowStep]:
 
 async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
     steps, writers = steps_of(run, task), writers_of(run, task)
-    if writers and not task.as_given:
+    if writers and not (task.as_given or task.competing):
         await _take_declared_leases(run, task, task_worktree)
     stages = [f"{number}-{step.agent}" for number, step in enumerate(steps, 1)]
     if len(steps) == 1 or task.source or all(stage in task.stages for stage in stages):

@@ -9,6 +9,7 @@ from harness.journal.task_state import TaskState
 
 PHASES: dict[Step, str] = {
     "waiting": "waiting",
+    "comparing": "waiting",
     "held": "waiting",
     "setup": "setup",
     "writing": "writing",

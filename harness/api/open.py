@@ -1,0 +1,129 @@
+"""`open`: a ready worktree for a person, new or a task's. It is a task like any other."""
+
+import os
+from contextlib import aclosing, closing
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from harness.api.control import Say, at_rest, named_task
+from harness.backends.registry import Backends
+from harness.core import events
+from harness.core.errors import HarnessError
+from harness.core.process_spec import ProcessSpec
+from harness.core.results import AgentRole
+from harness.core.tasks import State
+from harness.core.threads import in_thread
+from harness.journal import tasks
+from harness.journal.recorder import Recorder
+from harness.journal.runs import read_run
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.parent.context import conversations_of
+from harness.parent.request import for_person
+from harness.parent.task_worktree import open_worktree
+from harness.process.environment import child_variables
+from harness.repo.repository import Repository
+from harness.settings.model import Settings
+from harness.settings.reader import read_settings
+from harness.workspace.pool import Pool
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A task that is in a person's hands."""
+
+    task: TaskState
+    site: ProcessSpec
+    chat: list[str] | None = None
+    """The command that continues its agent's conversation, where that was asked for."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The person's own variables, keys included, with the worktree's on top."""
+        return child_variables(self.site, keys=True) | self.site.command_env
+
+
+async def open_task(repo: Repository, given: str, say: Say, *, chat: bool = False) -> Opened:
+    """Hand a person the worktree of an open task, after stopping its agent, or make a task of this name."""
+    settings = read_settings(repo.inputs, {})
+    with closing(Journal(repo.state)) as journal:
+        task = _existing(repo, journal, given, say)
+        if chat:  # Refused before anything is stopped or made.
+            await _chat(repo, settings, journal, task, given, repo.root)
+        recorder, name = (
+            await _take_over(repo, journal, task, say) if task else _make(repo, journal, given, say)
+        )
+        task = recorder.state.tasks[name]
+        async with aclosing(Pool(repo, settings, f"open-{os.getpid()}", say)) as pool:
+            await pool.preflight(recorder.state.base)
+            if not task.base:
+                tip = await in_thread(repo.tip, recorder.state.onto or "")
+                recorder.emit(events.BaseChanged(base=tip).of(name))
+            worktree = await open_worktree(pool, recorder, task, settings.branch_prefix)
+            worktree.keep_ports()
+            site = worktree.site(task.base, HARNESS_TASK=task.id)
+        if not chat:
+            return Opened(task, site)
+        argv, folder, env = await _chat(repo, settings, journal, task, given, site.path)
+    return Opened(task, site.model_copy(update={"path": folder, "env": site.env | env}), argv)
+
+
+def _existing(repo: Repository, journal: Journal, given: str, say: Say) -> TaskState | None:
+    """Return the task to take over. The id of one that is closed is free for a new one."""
+    task = named_task(journal, given, say) if tasks.name_of(journal, given) else None
+    if task and (task.open or (task.state == State.EMPTY and task.worktree)):
+        return task
+    if given in repo.branches():
+        raise HarnessError(
+            f"{given!r} is a branch, and no open task.",
+            "Choose another name. Or work on it in a worktree of your own, and land that: harness merge PATH",
+        )
+    if task and given != task.id:
+        raise HarnessError(f"Task {task.name} is {task.state}.", f"Open a new one: harness open {task.id}")
+    return None
+
+
+async def _take_over(repo: Repository, journal: Journal, task: TaskState, say: Say) -> tuple[Recorder, str]:
+    async with at_rest(repo, journal, task.name, say) as task:
+        if task.state == State.MERGED:
+            raise HarnessError(
+                f"Task {task.name} has just landed.", f"Open a new one: harness open {task.id}"
+            )
+        if not (task.with_person and task.state == State.STOPPED):
+            journal.append(*_handed_over(task.run, task.name))
+    return Recorder(journal, read_run(journal, task.run)), task.name
+
+
+def _make(repo: Repository, journal: Journal, given: str, say: Say) -> tuple[Recorder, str]:
+    request = for_person(repo, given)
+    state, name = request.state, f"{request.state.id}/{given}"
+    recorder = Recorder(journal, state)
+    recorder.start(*request.events, *_handed_over(state.id, name), events.RunEnded(head=state.base))
+    for warning in state.warnings:
+        say(warning)
+    return recorder, name
+
+
+def _handed_over(run: str, name: str) -> list[events.Event]:
+    ended = events.TaskEnded(run=run, state=State.STOPPED, reason="you have it open")
+    return [events.HandedToPerson(run=run).of(name), ended.of(name)]
+
+
+async def _chat(
+    repo: Repository, settings: Settings, journal: Journal, task: TaskState | None, given: str, worktree: Path
+) -> tuple[list[str], Path, dict[str, str]]:
+    """Return the command that continues the task's latest writer's conversation, its folder and variables."""
+    prompts = journal.query(
+        "SELECT json_extract(body, '$.agent') FROM events WHERE task_name = ? AND transcript = 1 "
+        "AND +kind = 'Prompted' AND json_extract(body, '$.role') = ? ORDER BY seq LIMIT 1",
+        *(task.name if task else "", AgentRole.IMPLEMENTER),
+    )
+    if not (task and prompts):
+        raise HarnessError(
+            f"No agent has written for {given!r}, so it has no conversation.", "Leave out --chat."
+        )
+    memory = conversations_of(repo, task.name) / quote(prompts[0][0], safe="")
+    async with aclosing(Backends(settings, repo.inputs)) as backends:
+        launch = backends.chat(task.writer_backend, memory, worktree)
+    return launch.argv, launch.site.path, launch.env

@@ -1,0 +1,55 @@
+import os
+import sys
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from harness.cli import options
+from harness.core.errors import HarnessError
+
+
+def command(
+    name: Annotated[
+        str,
+        Argument(
+            metavar="NAME|TASK",
+            help="A new task's name, or an open task.",
+            autocompletion=options.complete_tasks,
+        ),
+    ],
+    program: Annotated[
+        list[str] | None, Argument(metavar="[-- CMD...]", help="What to run there, unsandboxed.")
+    ] = None,
+    chat: Annotated[bool, Option("--chat", help="Continue its agent's conversation yourself.")] = False,
+) -> None:
+    """Get a ready worktree for yourself: a new one, or a task's, whose agent is stopped first.
+
+    It prints the path, or runs CMD there with the worktree's variables. `harness merge` lands your work, and
+    `harness send` gives it to an agent.
+
+    \b
+    Example:
+      cd "$(harness open fix-login)"
+    """
+    from harness.api.open import open_task
+    from harness.cli.lookup import current_repository
+    from harness.cli.output import print_note
+    from harness.core.clock import run_loop
+
+    if program and (chat or "--" not in sys.argv):
+        raise HarnessError(
+            "Give one name, and then either --chat, or `--` and a command.",
+            "For example: harness open fix -- make",
+        )
+    opened = run_loop(open_task(current_repository(), name, print_note, chat=chat))
+    print_note(f"{opened.task.name} is yours. To land it: harness merge {opened.task.name}")
+    if not (words := opened.chat or program):
+        echo(os.fsencode(opened.site.path))
+        return
+    os.chdir(opened.site.path)
+    try:
+        os.execvpe(words[0], words, opened.variables)
+    except OSError as error:
+        raise HarnessError(
+            f"{words[0]!r} cannot be run: {error.strerror}.", f"The worktree is ready, at {opened.site.path}"
+        ) from None

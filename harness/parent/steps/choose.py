@@ -1,0 +1,113 @@
+"""The `choose` step of `--try`: of the rivals that pass, one goes on, and all the others are dropped."""
+
+import asyncio
+import shlex
+
+from harness.core.events import Compared, Notice, StepStarted, TaskEnded
+from harness.core.results import AgentRole
+from harness.core.tasks import State
+from harness.core.threads import in_thread
+from harness.journal.task_state import TaskState
+from harness.parent.agents import run_read_only
+from harness.parent.context import Run
+from harness.parent.task_worktree import discard_work
+from harness.repo.diffs import patch
+from harness.repo.repository import Repository
+
+POLL_SECONDS = 0.05
+DIFFS_LIMIT = 120_000
+"""Characters of all the rivals' diffs together in the prompt."""
+QUESTION = (
+    "{count} changes were made for the task below. Each has passed its checks and a review. Say which one "
+    "should land: put its number in `choice`, and give the verdict approve. Prefer the one that does the "
+    "task most fully and correctly, and then the simpler. Your checkout is the commit before them.\n\n"
+    "The task:\n\n{prompt}"
+)
+
+
+async def choose(run: Run, task: TaskState) -> TaskEnded | None:
+    """Wait for a task's rivals. The first of those that passed then has the winner picked for all."""
+    rivals = [run.task(name) for name in task.rivals]
+    run.record(task, StepStarted(step="comparing", detail="with its rivals"))
+    while task.competing and not task.mail:
+        passed = [one for one in rivals if not one.state.ended]
+        if not all(one.step in ("comparing", "held") for one in passed):
+            await asyncio.sleep(POLL_SECONDS)
+        elif winner := await _winner(run, task, passed):
+            await _declare(run, winner, rivals, passed)
+        else:
+            await asyncio.sleep(POLL_SECONDS)
+    return TaskEnded(state=State.DROPPED, reason="a rival was chosen") if task.lost else None
+
+
+async def _winner(run: Run, task: TaskState, passed: list[TaskState]) -> TaskState | None:
+    """Return the winner, where it is known and this task is the one to declare it."""
+    if task.policy.confirm:
+        if task.step != "held":
+            approve = shlex.join(["harness", "approve", task.name])
+            run.record(task, StepStarted(step="held", detail=f"for your pick: {approve}"))
+        return task if task is next((one for one in passed if one.approved == one.commit), None) else None
+    if task is not passed[0]:
+        return None
+    if len(passed) > 1 and not task.policy.no_review and (choice := await _ask_reviewer(run, passed)):
+        return passed[choice - 1]
+    sizes = [await in_thread(_changed_lines, run.repo, one) for one in passed]
+    return passed[sizes.index(min(sizes))]
+
+
+async def _ask_reviewer(run: Run, passed: list[TaskState]) -> int | None:
+    """Return the number that a reviewer picks. Nothing that it is sent tells who wrote which."""
+    first = passed[0]
+    question = QUESTION.format(count=len(passed), prompt=first.spec.prompt)
+    helper = run.helper_task(first.spec.model_copy(update={"id": first.origin.rival_of, "prompt": question}))
+    helper.policy = first.policy
+    brief = run.brief(helper, first.base)
+    brief.files = sorted({path for one in passed for path in one.files})
+    for number, one in enumerate(passed, 1):
+        diff = await in_thread(
+            patch, run.repo.git, one.base, one.commit or "", limit=DIFFS_LIMIT // len(passed)
+        )
+        brief.diff += f"# Change {number}\n{diff}\n"
+    reviewer = run.panel(first).reviewers[0]
+    result = await run_read_only(run, helper, AgentRole.REVIEWER, reviewer, brief, first.base)
+    if result.status == "ok" and result.choice in range(1, len(passed) + 1):
+        return result.choice
+    run.emit(
+        Notice(
+            text=f"The reviewer chose no rival for {helper.id!r}, so the smallest diff wins.", warning=False
+        )
+    )
+    return None
+
+
+async def _declare(run: Run, winner: TaskState, rivals: list[TaskState], passed: list[TaskState]) -> None:
+    commit = winner.commit
+    sizes = [await in_thread(_changed_lines, run.repo, one) for one in rivals]
+    ended = [one for one in rivals if one.state.ended and one.state != State.DROPPED and not one.with_person]
+    news = [
+        Compared(won=one is winner, lines=size).of(one.name) for one, size in zip(rivals, sizes, strict=True)
+    ]
+    dropped = [
+        TaskEnded(state=State.DROPPED, reason=f"it ended {one.state}, and a rival was chosen").of(one.name)
+        for one in ended
+    ]
+
+    def unchanged() -> bool:
+        """A rival may have been stopped, sent a message or started again while the reviewer read."""
+        same = [one for one in rivals if not one.state.ended] == passed and winner.commit == commit
+        return (
+            same
+            and winner.competing
+            and all(one.step in ("comparing", "held") and not one.mail for one in passed)
+        )
+
+    if run.recorder.emit(*news, *dropped, provided=unchanged):
+        for one in ended:
+            await discard_work(run.pool, run.recorder, one)
+
+
+def _changed_lines(repo: Repository, task: TaskState) -> int:
+    if not task.commit:
+        return 0
+    rows = repo.git("diff-tree", "-r", "--numstat", task.base, task.commit).splitlines()
+    return sum(int(count) if count.isdecimal() else 1 for row in rows for count in row.split("\t")[:2])
