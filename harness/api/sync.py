@@ -126,8 +126,8 @@ class _Syncer:
     async def sync(self, name: str) -> Pending | None:
         task = tasks.observe_task(self.journal, name)
         url = task.pull_request or ""
-        if not task.state.ended:
-            self.tell(f"{name} is running, so {url} waits for the next sync.")
+        if cause := _in_use(task):
+            self.tell(f"{url} waits for a later sync, as {name} {cause}.")
             return None
         requests = await in_thread(requests_of, self.repo, task)
         pull = await in_thread(_pull_at, requests, url)
@@ -217,8 +217,8 @@ class _Syncer:
 
     async def _obstacle(self, task: TaskState, *, below: bool) -> str | None:
         """Return why a task must not be taken up now. That would push what nobody has called done."""
-        if not task.state.ended:
-            return "is running"
+        if cause := _in_use(task):
+            return cause
         if task.state == State.STOPPED and not task.attempt.commit:
             return f"was stopped at work. Go on with `harness resume {task.run}`"
         if below and task.state != State.READY:
@@ -247,6 +247,12 @@ class _Syncer:
         if start and (repo.contains(start, task.base) or not repo.contains(made, task.base)):
             changes.append(events.BaseChanged(base=start, stacks_on=task.stacks_on))
         self.journal.append(*(one.model_copy(update={"run": task.run}).of(task.name) for one in changes))
+
+
+def _in_use(task: TaskState) -> str | None:
+    if task.with_person:
+        return f"is open with you. Hand it back with `harness merge --pr {shlex.quote(task.name)}`"
+    return None if task.state.ended else "is running"
 
 
 def _pull_at(requests: PullRequests, url: str) -> PullRequest:

@@ -87,6 +87,12 @@ def test_merge_lands_it_on_its_base_with_the_approval_that_it_has(project, crew,
     assert len(crew.prompts("pr:1", "reviewer")) == 1
 
 
+def test_merge_with_push_lands_it_on_the_remote(project, crew, hub):
+    commit = from_a_stranger(hub)
+    project.git("push", "-qu", "origin", "main")
+    assert crew.merge("pr:1", push=True).report.ok and commit in hub.git("rev-list", "main")
+
+
 def test_an_approval_does_not_cover_what_was_pushed_since_the_review(project, crew, hub):
     crew.hire(reviewer="reject No")
     from_a_stranger(hub)

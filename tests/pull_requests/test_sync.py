@@ -157,6 +157,13 @@ def test_a_persons_unfinished_edits_are_not_pushed_and_the_news_waits(project, c
     assert "Add a test" in crew.prompts("a")[1]
 
 
+def test_a_task_that_a_person_has_open_is_left_alone(project, crew, hub):
+    task = crew.run("a", pr=True)["a"]
+    project.harness("open", "a")
+    hub.change(1, state="closed")
+    assert "is open with you" in project.harness("sync").stdout and Path(task.worktree).exists()
+
+
 def test_the_news_of_a_persons_own_branch_is_shown_and_starts_no_writer(project, crew, hub):
     commit = project.branch("feature", {"f.txt": "1\n"})
     crew.merge("feature", pr=True)
