@@ -16,7 +16,7 @@ def command(
     A goal's planner is `plan`, and its researchers are `research-1` and `research-2`.
 
     \b
-    Examples:
+    Example:
       harness log api --follow
       harness log api --short
     """
