@@ -23,7 +23,7 @@ from harness.workspace.setup_files import SetupFiles
 OWN_VIRTUALENV = (
     'setup = ["uv sync"] with checks = ["uv run pytest"], or '
     'setup = ["python3 -m venv .venv", ".venv/bin/pip install -e . pytest"] '
-    'with checks = [".venv/bin/pytest"]'
+    'with checks = ["PATH=$PWD/.venv/bin:$PATH .venv/bin/pytest"]'
 )
 
 # Runs in the user's Python, which may be old. Where setuptools cannot use a path, it installs a MAPPING.

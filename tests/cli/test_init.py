@@ -21,6 +21,7 @@ UNITTEST = "import unittest, app\nclass T(unittest.TestCase):\n    def test_ok(s
 PYTEST = {"tests/test_a.py": "def test_a(): pass\n"}
 PACKAGE = '[build-system]\n[project]\nname = "a"\noptional-dependencies.test = ["pytest"]\n'
 VENV, PIP = "python3 -m venv .venv", ".venv/bin/pip install -q "
+BIN = "PATH=$PWD/.venv/bin:$PATH .venv/bin/"
 
 
 @pytest.fixture
@@ -53,12 +54,12 @@ def drafted(project):
         ({}, [], []),
         ({"test_a.py": UNITTEST}, [], ["python3 -m unittest"]),
         ({"my tests/test_a.py": UNITTEST}, [], ["python3 -m unittest discover -s 'my tests'"]),
-        ({"test_b.py": UNITTEST, **PYTEST}, [VENV, PIP + "pytest"], [".venv/bin/python -m pytest -q"]),
-        ({"a.py": ""}, [VENV, PIP + "pytest"], [".venv/bin/python -m pytest -q || [ $? = 5 ]"]),
+        ({"test_b.py": UNITTEST, **PYTEST}, [VENV, PIP + "pytest"], [BIN + "python -m pytest -q"]),
+        ({"a.py": ""}, [VENV, PIP + "pytest"], [BIN + "python -m pytest -q || [ $? = 5 ]"]),
         (
             {"manage.py": "", "requirements.txt": "django"},
             [VENV, PIP + "-r requirements.txt"],
-            [".venv/bin/python manage.py test --noinput"],
+            [BIN + "python manage.py test --noinput"],
         ),
         (
             {"uv.lock": "", **PYTEST, "pyproject.toml": ""},
@@ -150,9 +151,21 @@ def test_without_uv_pip_installs_the_versions_that_the_project_pins(project, ins
     project.write({".venv/x": "", "uv.lock": LOCK + '[[package]]\nname = "ruff"\nversion = "2"\n'})
     subprocess.run(settings.setup[-3], shell=True, cwd=project.path, env={"PATH": os.defpath}, check=True)
     assert sorted(project.read(".venv/locked.txt").split()) == ["mypy==1.2", "pytest==1.2"]
-    assert settings.checks[:2] == [".venv/bin/ruff format --check .", ".venv/bin/mypy"]
+    assert settings.checks[:2] == [BIN + "ruff format --check .", BIN + "mypy"]
     assert settings.rule_for("uv.lock") is None
     assert suggested(project)["make types"] == "make is not installed"
+
+
+def test_a_pip_check_finds_the_virtualenvs_programs_before_the_machines(project, installed, tmp_path):
+    installed("app")
+    project.commit(IGNORED | PYTEST)
+    (check,) = drafted(project).checks
+    programs = tmp_path / "a worktree/.venv/bin"
+    programs.mkdir(parents=True)
+    for name, script in {"python": "app", "app": "echo own"}.items():
+        (programs / name).write_text(f"#!/bin/sh\n{script}\n")
+        (programs / name).chmod(0o755)
+    assert subprocess.check_output(check, shell=True, cwd=programs.parents[1]) == b"own\n"
 
 
 def test_a_linter_that_is_not_pinned_is_only_suggested(project, installed):
@@ -162,9 +175,9 @@ def test_a_linter_that_is_not_pinned_is_only_suggested(project, installed):
     settings = drafted(project)
     assert (settings.setup[-1], settings.checks) == (
         PIP + "-e . pytest mock",
-        [".venv/bin/python -m pytest -q"],
+        [BIN + "python -m pytest -q"],
     )
-    assert "not pinned" in suggested(project)[f"{PIP}flake8 && .venv/bin/flake8 --extend-exclude=.venv"]
+    assert "not pinned" in suggested(project)[f"{PIP}flake8 && {BIN}flake8 --extend-exclude=.venv"]
 
 
 @pytest.mark.parametrize(

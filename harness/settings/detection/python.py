@@ -33,6 +33,8 @@ LAUNCHER = (
 NOT_FOR_TESTS = re.compile(r"python$|sphinx|furo|mkdocs|pre-commit|tox|jupyter|ipython|towncrier")
 TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test)\.py")
 PIP = ".venv/bin/pip install -q"
+# A test that starts the project's own program by name must not find the machine's copy.
+IN_VENV = "PATH=$PWD/.venv/bin:$PATH .venv/bin/"
 # pip reads no lock file of uv or Poetry. This lists the packages that one holds in a single version.
 CONSTRAINTS = (
     r"""awk -F'"' '/^\[\[package\]\]/ { getline; p = $2; getline; if (/^version/) { n[p]++; v[p] = $2 } }"""
@@ -232,7 +234,7 @@ def _pip(
         wanted += [
             re.sub(r"^-([rc]) ?", r"-\1 ", one) if one[0] == "-" else shlex.quote(one) for one in needs
         ]
-    tools = _add_linters(found, linters, linters, ".venv/bin/", PIP)
+    tools = _add_linters(found, linters, linters, IN_VENV, PIP)
     if not (wanted or before or linters):
         return Toolchain("Python"), "python3"
     if wanted and (lock_file := min(folder.committed & LOCK_FILES, default=None)):
@@ -245,7 +247,7 @@ def _pip(
     tools = [tool for tool in tools if tool not in wanted]
     install = [" ".join([PIP, *dict.fromkeys(words)]) for words in (wanted, tools) if words]
     found.setup = ["python3 -m venv .venv", *folder.hiding(".venv"), *before, *install]
-    return found, ".venv/bin/python"
+    return found, f"{IN_VENV}python"
 
 
 def _add_linters(
