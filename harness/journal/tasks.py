@@ -7,7 +7,7 @@ from harness.core.errors import HarnessError
 from harness.core.events import TaskAdded
 from harness.journal.run_state import RunState
 from harness.journal.runs import REVIEW_RUNS, is_live, observe_run, show_as_stopped
-from harness.journal.store import Journal
+from harness.journal.store import Journal, placeholders
 from harness.journal.task_state import TaskState
 
 # Every way of closing a task ends in a `TaskEnded`, so the closed ones need not be folded.
@@ -61,6 +61,18 @@ def tasks_with_people(journal: Journal) -> list[TaskState]:
     rows = journal.query("SELECT DISTINCT task_name FROM events WHERE kind = 'HandedToPerson'")
     still_open = set(open_names(journal)) if rows else set()
     return [task for (name,) in rows if name in still_open and (task := read_task(journal, name)).worktree]
+
+
+def landed_on_top_of(journal: Journal, names: list[str]) -> list[str]:
+    """Return the names of the landed tasks that build on any of these."""
+    rows = journal.query(
+        "SELECT DISTINCT task_name FROM events WHERE kind = 'TaskEnded' "
+        "AND json_extract(body, '$.state') = 'merged' "
+        f"AND seq > (SELECT min(seq) FROM events WHERE task_name IN {placeholders(names)})",
+        *names,
+    )
+    later = (read_task(journal, name) for (name,) in rows)
+    return [task.name for task in later if task.landed and set(task.builds_on) & set(names)]
 
 
 def name_of(journal: Journal, given: str) -> str | None:

@@ -1,6 +1,6 @@
 """Taking landings back: by moving the branch where nobody can have seen them, else by reverts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from harness.core.errors import HarnessError
@@ -9,7 +9,7 @@ from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
-from harness.journal.tasks import observe_task
+from harness.journal.tasks import landed_on_top_of, observe_task
 from harness.landing.transaction import LOCK, recover_landings
 from harness.locks.write_lock import holding
 from harness.repo.fast_forward import InProgress, InTheWay, TargetMoved, move_branch
@@ -33,6 +33,8 @@ class UndoResult:
     """None when the branch was moved back."""
     saved: str
     """The ref that keeps the old tip."""
+    dependents: list[str] = field(default_factory=list)
+    """The tasks that build on what was undone, and stay landed."""
 
 
 async def undo_landings(repo: Repository, recorder: Recorder, task: str | None) -> UndoResult:
@@ -67,7 +69,7 @@ async def _recorded(repo: Repository, recorder: Recorder, parts: list[LandingPar
         if current:
             told.append(TaskEnded(state=State.READY, reason="its landing was undone").of(task.name))
     recorder.emit(*told)
-    return done
+    return replace(done, dependents=landed_on_top_of(recorder.journal, [part.task_name for part in parts]))
 
 
 def _with_a_commit(repo: Repository, part: LandingPart) -> LandingPart:

@@ -46,7 +46,7 @@ def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
                 (f"  {label:9} ", style),
                 (f"{duration(time.time() - task.origin.time):>6}  ", "dim"),
                 "; ".join(
-                    filter(None, [spending(task.usage), (note or task.spec.title).partition("\n")[0][:200]])
+                    filter(None, [spending(task.usage), " ".join((note or task.spec.title).split())[:200]])
                 ),
             )
             if command:

@@ -1,3 +1,4 @@
+import shlex
 from typing import Annotated
 
 import typer
@@ -45,9 +46,10 @@ def command(
     else:
         how = f"Moved {done.branch} back to {done.new[:12]}"
     tasks = [done.run.tasks[part.task_name] for part in done.parts]
-    typer.echo(
-        plain(f"Undid the landings of run {done.run.id}: {', '.join(task.id for task in tasks)}. {how}.")
-    )
+    typer.echo(plain(f"Undid {', '.join(task.id for task in tasks)}, landed by run {done.run.id}. {how}."))
+    for other in done.dependents:
+        command = shlex.join(["harness", "undo", other])
+        typer.echo(plain(f"{other} builds on that, and stays. To take it back too: {command}"))
     if done.run.options.push and done.new != done.old:
         typer.echo("That is not pushed. To take them back on the remote too: git push")
     typer.echo(f"The old tip is kept as {done.saved}")
