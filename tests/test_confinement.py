@@ -150,6 +150,34 @@ def test_a_missing_program_is_named_and_uses_no_attempt(project, crew, tmp_path,
     assert states(project.json("resume")) == {"x": "merged"} and len(crew.prompts("x")) == 1
 
 
+OFFLINE = "echo 'fatal: Could not resolve host: example.invalid'; exit 1"
+
+
+@pytest.mark.parametrize("where", ["checks", "setup", "hook"])
+def test_an_unreachable_network_is_named_and_uses_no_attempt(project, crew, tmp_path, where):
+    fetch = project.path / ".git/hooks/pre-commit" if where == "hook" else tmp_path / "fetch"
+    script(fetch, OFFLINE)
+    crew.hire(**({} if where == "hook" else {where: [str(fetch)]}))
+    assert "Fix: It seems that it could not reach the network" in project.harness("doctor", status=1).stdout
+    task = only_task(project)
+    assert task["state"] == "stopped" and "could not reach the network" in task["reason"]
+    if where == "hook":
+        fetch.unlink()
+    else:
+        script(fetch, ":")
+    assert states(project.json("resume")) == {"x": "merged"} and len(crew.prompts("x")) == 1
+
+
+@pytest.mark.parametrize("where", ["checks", "hook"])
+def test_a_writers_own_test_that_speaks_of_the_network_goes_back_to_it(project, crew, where):
+    project.commit({"test.sh": ":\n"})
+    if where == "hook":
+        script(project.path / ".git/hooks/pre-commit", "sh test.sh")
+    writer = f'[ "$HARNESS_ATTEMPT" = 1 ] && echo "{OFFLINE}" > test.sh || echo true > test.sh'
+    crew.hire(writer, checks=["sh test.sh"])
+    assert only_task(project, status=0)["attempts"] == 2
+
+
 def test_a_program_that_the_writer_misspelt_is_its_own_fault_even_on_a_red_base(project, crew):
     project.commit({"test.sh": "false\n"})
     writer = '[ "$HARNESS_ATTEMPT" = 1 ] && echo ture > test.sh || echo true > test.sh'

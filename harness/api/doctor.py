@@ -28,6 +28,7 @@ from harness.roles.catalog import Catalog
 from harness.settings.model import Settings
 from harness.settings.reader import FILE, read_settings, user_file
 from harness.workspace.checks import check_here, run_checks
+from harness.workspace.hints import Obstacle, find_obstacle
 from harness.workspace.hooks import find_hooks
 from harness.workspace.pool import Pool
 
@@ -291,12 +292,14 @@ async def _setup_and_checks(pool: Pool, settings: Settings, head: str, tell: Tel
         for command in settings.checks:  # One by one, since a run stops at the first that fails.
             try:
                 (check,) = await run_checks(worktree, [command], head, settings)
-                tell(_check(check))
+                tell(
+                    _check(check, find_obstacle(worktree.config, worktree.site(head), command, check.output))
+                )
             except HarnessError as error:
                 tell(Trial("checks", "failed", error.message, error.hint or "Mend that, and try again."))
 
 
-def _check(check: CheckResult) -> Trial:
+def _check(check: CheckResult, obstacle: Obstacle | None) -> Trial:
     if check.passed:
         flaky = ", but only on a retry" if check.flaky else ""
         return Trial("checks", "ok", f"`{check.command}` passed in {check.seconds:.1f} s{flaky}")
@@ -307,6 +310,8 @@ def _check(check: CheckResult) -> Trial:
         fix = "A program is missing. Install it, have `setup` install it, or mend `checks`."
     elif check.exit_code is None:
         fix = "Raise `check_timeout`. If it watches files, give it the flag that runs it once."
+    elif obstacle:
+        fix = obstacle.advice
     return Trial(
         "checks", "failed", f"`{check.command}` failed on your last commit:\n{_tail(check.output)}", fix
     )

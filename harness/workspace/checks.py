@@ -85,7 +85,7 @@ async def check_here(
 ) -> list[CheckResult]:
     """Check a commit on this machine.
 
-    Raises `MachineError` for a failure that the sandbox, a missing program or the worktree's place caused.
+    Raises `MachineError` for a failure that an `Obstacle`, such as the sandbox or the network, caused.
     The base tells which it is: what stops the checks there too is not the change's doing.
     """
     results, obstacle = await _try_commit(pool, settings, commit, commands, base)

@@ -19,7 +19,12 @@ _NO_PROGRAM = re.compile(
     r": ([\w.+-]+): (?:command )?not found$|^(?:\S*make\S*|\S*env): \W?([\w.+-]+)\W?: No such file",
     re.MULTILINE,
 )
-_OFFLINE = re.compile(r"Network is unreachable|ENETUNREACH|EAI_AGAIN|ENOTFOUND|not resolve|name resolution")
+# In the words of curl, libc, Node, Go and Java. Git searches with it too, so it has only plain alternatives.
+_OFFLINE = re.compile(
+    "not resolve host|not resolve proxy|n't resolve host|failure in name resolution|Name or service not known"
+    "|nodename nor servname|etwork is unreachable|ENETUNREACH|EAI_AGAIN|getaddrinfo ENOTFOUND"
+    "|dial tcp: lookup|UnknownHostException"
+)
 _PATH = re.compile(r"""(?<![\w.])(?:\.\.)?/[^\s:;,'"`)]+""")
 
 
@@ -35,16 +40,20 @@ class Obstacle:
     plain: bool = False
     """No change is likely to have caused it, so any failure without the change confirms it."""
 
+    @property
+    def advice(self) -> str:
+        return f"It seems that {self.cause}. {self.hint}"
+
 
 def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, output: str) -> Obstacle | None:
-    """Look in a failure's output for the sandbox, a missing program or the worktree's place."""
+    """Look in a failure's output for the sandbox, a missing program, the worktree's place or the network."""
     if site.sandbox and DENIED.search(output):
         return Obstacle(
             "the sandbox let it write only its worktree",
             "Add the folder that it needs to `writable` in harness.toml. That folder must exist.",
             plain=True,
         )
-    if site.sandbox and not site.sandbox.network and _OFFLINE.search(output):
+    if site.sandbox and not site.sandbox.network and (_OFFLINE.search(output) or "not resolve" in output):
         return Obstacle("the sandbox gave it no network", "Set network = true in harness.toml.")
     search = os.pathsep.join(str(site.path / folder) for folder in os.get_exec_path(child_variables(site)))
     for match in _NO_PROGRAM.finditer(output):
@@ -60,17 +69,29 @@ def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, outpu
                 f"it looked for {relative}, which lies beside your checkout and not beside a worktree",
                 f"Name it by its full path, {original}, or make it a submodule.",
             )
+    if _OFFLINE.search(output):
+        hint = "Connect this machine, or fetch beforehand what it downloads."
+        if "pre-commit.log" in output:
+            hint += " `pre-commit install-hooks` does that, and `pre-commit uninstall` turns the hook off."
+        return Obstacle("it could not reach the network", hint)
     return None
 
 
-def hook_obstacle(config: WorktreeConfig, site: ProcessSpec, output: str) -> Obstacle | None:
-    """Look for an obstacle in a commit hook's output.
+def hook_obstacle(
+    config: WorktreeConfig, site: ProcessSpec, output: str, base: str, tree: str
+) -> Obstacle | None:
+    """Look for an obstacle in a commit hook's output. Blocking.
 
     A hook cannot be tried without the change, and it may quote the change. So of the sandbox's refusals, only
-    one counts that names a path outside the worktree.
+    one counts that names a path outside the worktree, and the network only if the change has no such words.
     """
+    offline = _OFFLINE.search(output) and not config.repo.git(
+        "diff-tree", "-r", "--name-only", f"-G{_OFFLINE.pattern}", base, tree
+    )
 
     def counts(line: str) -> bool:
+        if offline and (_OFFLINE.search(line) or "pre-commit.log" in line):
+            return True
         outside = [path for path in _PATH.findall(line) if not Path(path).is_relative_to(site.path)]
         return bool(_NO_PROGRAM.search(line) or (DENIED.search(line) and outside))
 

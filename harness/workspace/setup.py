@@ -115,9 +115,7 @@ class Setup:
         advice = likely_causes(self.config, site, failure)
         if not (obstacle := find_obstacle(self.config, site, command, failure)):
             return SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
-        error = SetupBlocked(
-            f"Setup {failure}", f"It seems that {obstacle.cause}. {obstacle.hint} {advice}".strip()
-        )
+        error = SetupBlocked(f"Setup {failure}", f"{obstacle.advice} {advice}".strip())
         error.obstacle = obstacle
         return error
 

@@ -106,10 +106,9 @@ class Worktree:
         try:
             return await run_hooks(self.files, site, tree, parents, message, timeout)
         except HookRejected as error:
-            if obstacle := hook_obstacle(self.config, site, error.message):
-                raise MachineError(
-                    error.message, f"It seems that {obstacle.cause}. {obstacle.hint}"
-                ) from error
+            base = self.files.record.base
+            if obstacle := await in_thread(hook_obstacle, self.config, site, error.message, base, tree):
+                raise MachineError(error.message, obstacle.advice) from error
             raise
 
     async def merge_in(self, onto: str, tree: str) -> None:
