@@ -202,6 +202,29 @@ def test_scripts_that_only_check_are_run_once_each(project, installed, scripts, 
     assert [check.split()[-1] for check in suggested(project)] == comments
 
 
+@pytest.mark.parametrize(
+    ("step", "hook", "comments"),
+    [
+        ("npm test", "", ["format:check", "lint"]),
+        ("npm run lint", "", ["format:check"]),
+        ("npm run verify", "npm run format:check", []),
+        ("npx eslint .", "npx prettier --check .", []),
+    ],
+)
+def test_a_style_script_that_ci_and_hooks_leave_out_is_only_suggested(
+    project, installed, step, hook, comments
+):
+    scripts = {"format:check": "prettier --check .", "lint": "eslint .", "verify": "npm run lint"}
+    files = {"package.json": package(scripts=scripts | {"test": "jest"}), "package-lock.json": ""}
+    callers = {
+        ".github/workflows/ci.yml": f"jobs:\n a:\n  steps:\n  - run: {step}",
+        ".husky/pre-commit": hook,
+    }
+    project.commit(IGNORED | files | callers)
+    assert [check.split()[-1] for check in suggested(project)] == comments
+    assert len(drafted(project).checks) == 3 - len(comments)
+
+
 def test_a_script_that_is_passed_on_is_judged_by_those_of_the_workspaces(project, installed):
     root = package(scripts={"test": "jest", "lint": "npm run lint --workspaces"}, workspaces=["ui"])
     files = {"package.json": root, "ui/package.json": package(scripts={"lint": "eslint --fix"})}

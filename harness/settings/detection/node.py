@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from harness.core.errors import HarnessError
-from harness.settings.detection.commands import ci_scripts
+from harness.settings.detection.commands import ci_scripts, own_commands
 from harness.settings.detection.folder import UNPINNED, Folder, Toolchain
 
 PACKAGE = "package.json"
@@ -16,6 +16,9 @@ GATES = (
     re.compile(r"check"),
 )
 """The names of the scripts that check the format, lint, check types, or do all that."""
+HOOK_FILES = re.compile(
+    r"\.(husky|githooks)/[\w-]+|\.?(lefthook|lintstagedrc|lint-staged|pre-commit-config)[\w.]*"
+)
 CHECKS_FORMAT = re.compile(r"--check|--list-different| -[cl]\b|dprint check|biome (ci|check|format)")
 CHECKS_TYPES = re.compile(r"\b(tsc|tsgo|tsd|flow|svelte-check|type-?check|check-types|turbo|nx)\b")
 PASSES_ON = re.compile(r" -r\b|--(recursive|filter|workspaces?)\b|\b(workspaces?|turbo|nx|lerna) ")
@@ -69,7 +72,8 @@ def node(folder: Folder) -> Toolchain | None:
     scripts = _scripts(folder, members)
     test = _test_script(scripts)
     chosen = [*_gates(scripts), *filter(None, [test])]
-    fit = [script for script in chosen if not _objection(script, scripts)]
+    uncalled = _uncalled(folder, scripts)
+    fit = [script for script in chosen if not _objection(script, scripts) and script not in uncalled]
     builds_itself = fit == [test] and "build" in _runs(test, scripts)
     if "build" in scripts and not builds_itself and _imports_its_build(folder, members):
         found.checks.append(f"{program} run build")
@@ -81,6 +85,8 @@ def node(folder: Folder) -> Toolchain | None:
         # With CI set, test runners run once and do not watch. `bun test` is not the script of that name.
         command = f"{program} test" if script == "test" and name != "bun" else f"{program} run {script}"
         objection = _objection(script, scripts)
+        if script in uncalled:
+            objection = objection or "neither CI nor a hook was seen to run it"
         if script != test and not locked:
             objection = objection or UNPINNED
         found.add(f"CI=true {command}" if script == test else command, objection)
@@ -144,12 +150,25 @@ def _gates(scripts: dict[str, str]) -> list[str]:
     return found
 
 
+def _uncalled(folder: Folder, scripts: dict[str, str]) -> set[str]:
+    """Return the format and lint scripts that a project with CI leaves out, and so may not pass."""
+    if not any(ci_scripts(folder)):
+        return set()
+    callers = [*own_commands(folder), *map(folder.text, filter(HOOK_FILES.fullmatch, folder.files))]
+    callers += [str(folder.table(PACKAGE, key)) for key in ("husky", "simple-git-hooks", "lint-staged")]
+    text = "\n".join(callers).replace("\n", " ; ")
+    called = _runs("", scripts | {"": text})
+    styles = (name for name in scripts if any(names.fullmatch(name) for names in GATES[:2]))
+    return {name for name in styles if name not in called and scripts[name] not in text}
+
+
 def _runs(script: str, scripts: dict[str, str]) -> list[str]:
     """List a script and all that it starts: by name, by a pattern such as test:*, or as its pre and post."""
     found = [script] if script in scripts else []
     for name in found:
         words = re.findall(
-            r"[\w:*.-]+", " ".join(re.findall(r"(?:npm|yarn|bun|run-[sp]|\bnr)\b[^&;|]*", scripts[name]))
+            r"[\w:*.-]+",
+            " ".join(re.findall(r"(?:npm|yarn|bun|turbo|run-[sp]|\bnr)\b[^&;|]*", scripts[name])),
         )
         starts = tuple(word.rstrip("*.") for word in words if word.endswith((":*", ":**", ":.*")))
         named = {*words, f"pre{name}", f"post{name}"}
