@@ -125,6 +125,10 @@ LOCKED = IGNORED | PYTEST | {"uv.lock": LOCK, "pyproject.toml": GROUPS}
         {"tox.ini": "[testenv:a]\ncommands =\n  ruff check {posargs:src}\n  types: mypy src {posargs}\n"},
         {"tox.toml": '[env.a]\ncommands = [["ruff", "check", "src"], ["mypy", "src", {}]]'},
         {"noxfile.py": 's.run("ruff", "check", "src", *session.posargs)\ns.run("mypy", "src")\n'},
+        {
+            "pyproject.toml": GROUPS
+            + '[tool.poe.tasks]\na = "mypy src"\nb.sequence = [{cmd = "ruff check src"}]'
+        },
         {"scripts/check": 'export F="src"\nmypy . || true\nruff check $F\nmypy ${F}\n'},
     ],
 )

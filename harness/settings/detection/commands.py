@@ -1,4 +1,4 @@
-"""The commands that a project runs itself: in CI, make, just, scripts, tox, nox and pre-commit."""
+"""The commands that a project runs itself: in CI, make, just, scripts, tox, nox, poe and pre-commit."""
 
 import ast
 import configparser
@@ -39,6 +39,7 @@ def own_commands(folder: Folder) -> list[str]:
     scripts += [folder.text(name) for name in sorted(filter(SCRIPTS.fullmatch, folder.files))]
     scripts += ["\n".join(_tox_lines(env.get("commands"))) for env in tox_environments(folder).values()]
     scripts += _nox_commands(folder)
+    scripts += _poe_commands([*folder.table("pyproject.toml", "tool", "poe", "tasks").values()])
     return [command for script in scripts for command in _simple_commands(script)]
 
 
@@ -140,6 +141,14 @@ def _nox_commands(folder: Folder) -> Iterator[str]:
             ):
                 words = (word for word in call.args if ast.unparse(word) != "*session.posargs")
                 yield shlex.join(str(word.value) if isinstance(word, ast.Constant) else "$" for word in words)
+
+
+def _poe_commands(task: object) -> list[str]:
+    if isinstance(task, dict):
+        task = [task.get(key) for key in ("cmd", "shell", "sequence")]
+    if isinstance(task, list):
+        return [command for part in task for command in _poe_commands(part)]
+    return [task] if isinstance(task, str) else []
 
 
 def _yaml(folder: Folder, name: str) -> dict[str, Any]:
