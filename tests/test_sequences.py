@@ -1,16 +1,18 @@
 """A task outlives the command that started it: what later commands do to it."""
 
 import json
+import os
 import re
 import shlex
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.crew import until
-from tests.faults import interrupt, states
+from tests.faults import interrupt, states, with_git
 from tests.forking import forked  # noqa: F401
 
 ASKS = """result '{"status": "blocked", "summary": "Which?"}'"""
@@ -230,6 +232,15 @@ def test_merge_lands_a_stopped_tasks_work_after_clean_has_removed_its_worktree(p
     interrupt(project, crew, "run", "x", by=signal.SIGINT)
     project.harness("clean")
     assert states(project.json("merge", "x")) == {"x": "merged"} and files(project) == {"new"}
+
+
+def test_a_task_lands_although_its_worktree_is_cleaned_away_while_merge_looks_at_it(project, crew):
+    crew.hire()
+    crew.run("x", no_merge=True)
+    clean = shlex.join(["env", f"PATH={os.environ['PATH']}", sys.executable, "-P", "-m", "harness", "clean"])
+    script = f"(unset $(git rev-parse --local-env-vars); cd {project.path}; {clean} >&2); {{go}}"
+    _, progress = project.start("merge", "x", env=with_git(crew, "status", script)).communicate()
+    assert files(project) == {"x.txt"}, progress
 
 
 def test_undo_takes_back_one_task_alone(project, crew):

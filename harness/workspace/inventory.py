@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from harness.core.errors import HarnessError
+from harness.core.errors import GitError, HarnessError
 from harness.core.threads import in_thread
 from harness.repo.repository import Repository
 from harness.repo.worktrees import branches_in_operations, list_worktrees
@@ -77,9 +77,14 @@ def snapshot(repo: Repository, path: str | Path) -> str | None:
     """Return the tree of the work in a worktree of ours, in use or not, or None if there is none."""
     records = Records(repo)
     record = records.read(Path(path).name)
-    if record and record.holds_work and Path(record.path).is_dir():
+    if not (record and record.holds_work and Path(record.path).is_dir()):
+        return None
+    try:
         return read_work(WorktreeFiles(records, record)).tree
-    return None
+    except (GitError, OSError):
+        if Path(record.path).is_dir():
+            raise
+        return None  # Another command has just saved it and put it away.
 
 
 def saved_tree(repo: Repository, branch: str, commit: str) -> str | None:
