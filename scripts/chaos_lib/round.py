@@ -168,7 +168,8 @@ class Round:
     def _beside(self, task: str, *, pair: bool) -> Call:
         """Choose a command for a task. With `pair`, another for that task is typed early in its course."""
         verb = self.dice.choice(VERBS)
-        if verb == "merge" and kind_of(task) == "crashing":  # What it left is sound, and would rightly land.
+        # `merge` takes what these left as given: it is reviewed, named in a warning, and rightly lands.
+        if verb == "merge" and kind_of(task) in ("crashing", "linking", "nesting"):
             verb = "drop"
         args = {"send": [task, MESSAGE], "merge": [task, "--onto", "main"], "clean": [], "resume": []}
         call = Call([verb, *args.get(verb, [task])])
