@@ -103,8 +103,16 @@ class Node:
         return Counter(WORD.findall(self.code))
 
     @cached_property
+    def code_lines(self) -> Counter[bytes]:
+        return Counter(map(bytes.strip, self.code.splitlines()))
+
+    @cached_property
+    def uncommented(self) -> bytes:
+        return self.language.strings_and_comments.sub(rb"\1", self.text)
+
+    @cached_property
     def uncommented_words(self) -> list[bytes]:
-        return WORD.findall(self.language.strings_and_comments.sub(rb"\1", self.text))
+        return WORD.findall(self.uncommented)
 
     @property
     def unquoted(self) -> bytes:

@@ -20,6 +20,9 @@ NAME = re.compile(rb"\b(?=([A-Za-z_]\w*)((?:\.|::|->)[A-Za-z_]\w*)?)")
 CALL_PARTS = re.compile(rb"(\w*)\(|[)\[\]{},]|(?<![=!<>])=(?![=>])|\?:")
 PATH = re.compile(rb"""["'<]([\w./@-]*\w)/([\w.-]+)["'>]""")  # its folder and its file
 INTEGER = re.compile(rb"(?<![\w.-])\d{1,3}(?![\w.-])")
+TOKEN = re.compile(rb"[A-Za-z0-9\x80-\xff]+|\S")  # `_` stands apart, so that a prefix of names is a token
+PHRASE_TOKENS = 3
+HABIT_LINES = 3  # a phrase that leaves fewer lines than this may have left by chance
 
 Signature = list[tuple[bytes, ...]]  # the names of each parameter
 
@@ -29,6 +32,7 @@ def refuse_stale_uses(
 ) -> None:
     """Apply the rules that look at whole files. `merged` are the nodes that both sides changed."""
     _refuse_shared_count(result, base, ours, theirs)
+    _refuse_dropped_habit(result, base, ours, theirs)
     if not result.language.is_code:
         return
     for side in (ours, theirs):
@@ -44,8 +48,7 @@ def refuse_stale_uses(
 
 
 def _lines_only_in(node: Node, other: Node) -> list[bytes]:
-    lines = [Counter(line.strip() for line in version.code.splitlines()) for version in (node, other)]
-    return list(lines[0] - lines[1])
+    return list(node.code_lines - other.code_lines)
 
 
 def _refuse_shared_count(result: Node, base: Node, ours: Node, theirs: Node) -> None:
@@ -59,6 +62,36 @@ def _refuse_shared_count(result: Node, base: Node, ours: Node, theirs: Node) -> 
             numbers = zip(INTEGER.findall(old), INTEGER.findall(line), strict=False)
             if any(0 < int(new) - int(was) < 10 for was, new in numbers):
                 raise Conflict("both sides raised one number, and each may need its own step")
+
+
+def _refuse_dropped_habit(result: Node, base: Node, ours: Node, theirs: Node) -> None:
+    """Refuse a phrase that the other side adds after one side took it from several lines and left none."""
+    old, merged = _uncommented_lines(base), _uncommented_lines(result)
+    for side in (ours, theirs):
+        lines = _uncommented_lines(side)
+        removed = Counter(phrase for line in (old - lines).elements() for phrase in _phrases(line))
+        added = {phrase for line in merged - lines for phrase in _phrases(line)}
+        habits = sorted(phrase for phrase in added if removed[phrase] >= HABIT_LINES)
+        kept = _spaced(TOKEN.findall(side.uncommented)) if habits else b""
+        for phrase in habits:
+            if phrase not in kept and WORD.search(phrase):
+                raise Conflict(f"one side no longer writes {phrase.strip()!r}, which the other adds")
+
+
+def _uncommented_lines(file: Node) -> Counter[bytes]:
+    return Counter(map(bytes.strip, file.uncommented.splitlines()))
+
+
+def _phrases(line: bytes) -> set[bytes]:
+    """Return each short run of tokens in a line."""
+    tokens = TOKEN.findall(line)
+    sizes = range(1, PHRASE_TOKENS + 1)
+    return {_spaced(tokens[start : start + size]) for start in range(len(tokens)) for size in sizes}
+
+
+def _spaced(tokens: list[bytes]) -> bytes:
+    """Put a space on both sides of each token, so that a search finds only whole ones."""
+    return b" %s " % b" ".join(tokens)
 
 
 def _names_in(lines: Sequence[bytes]) -> set[bytes]:
