@@ -14,7 +14,7 @@ from harness.landing.finer.parsing import parse
 from harness.landing.finer.rivals import refuse_rivals, refuse_surplus
 from harness.landing.finer.threeway import Conflict, apply_clean_hunks, merge_text
 from harness.landing.finer.trees import MergedNode, TreeMerge, trace_merge
-from harness.landing.finer.uses import refuse_stale_uses
+from harness.landing.finer.uses import refuse_stale_parameters, refuse_stale_uses
 from harness.landing.outline import has_misplaced_entry
 
 MAX_BYTES = 1_000_000
@@ -69,6 +69,10 @@ def _merge(base: Node, ours: Node, theirs: Node) -> MergedFile:
     _refuse_unsafe(merge.tree, base, ours, theirs, merge.merged)
     if not is_whole:  # The tests must also see what git merged.
         _refuse_unsafe(result, base, ours, theirs, trace_merge(result, base, ours, theirs))
+    if language is not PROSE:
+        refuse_stale_uses(result, base, ours, theirs)
+    elif has_misplaced_entry(result.text, base.text, ours.text, theirs.text):
+        raise Conflict("one side's addition would fall under the other's heading")
     # A file that the strict parser never took is in a dialect, such as JSON with comments or a newer Python.
     if not _is_valid(language, result.text) and any(
         _is_valid(language, side.text) for side in (ours, theirs)
@@ -81,10 +85,8 @@ def _refuse_unsafe(result: Node, base: Node, ours: Node, theirs: Node, merged: l
     for node in merged:
         refuse_rivals(node, base.words)
     refuse_surplus(result, base, ours, theirs)
-    if base.language is not PROSE:
-        refuse_stale_uses(result, base, ours, theirs, merged)
-    elif has_misplaced_entry(result.text, base.text, ours.text, theirs.text):
-        raise Conflict("one side's addition would fall under the other's heading")
+    if base.language.is_code:
+        refuse_stale_parameters(result, ours, theirs, merged)
 
 
 def _is_source(source: bytes) -> bool:

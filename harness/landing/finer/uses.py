@@ -27,10 +27,8 @@ HABIT_LINES = 3  # a phrase that leaves fewer lines than this may have left by c
 Signature = list[tuple[bytes, ...]]  # the names of each parameter
 
 
-def refuse_stale_uses(
-    result: Node, base: Node, ours: Node, theirs: Node, merged: Sequence[MergedNode]
-) -> None:
-    """Apply the rules that look at whole files. `merged` are the nodes that both sides changed."""
+def refuse_stale_uses(result: Node, base: Node, ours: Node, theirs: Node) -> None:
+    """Apply the rules that look at whole files."""
     _refuse_shared_count(result, base, ours, theirs)
     _refuse_dropped_habit(result, base, ours, theirs)
     if not result.language.is_code:
@@ -40,6 +38,10 @@ def refuse_stale_uses(
         _refuse_moved_folder(result, base, side)
         _refuse_retyped(result, base, side, is_local=False)
     _refuse_old_calls(result, base, ours, theirs)
+
+
+def refuse_stale_parameters(result: Node, ours: Node, theirs: Node, merged: Sequence[MergedNode]) -> None:
+    """Apply the rules for the functions and calls among `merged`, the nodes that both sides changed."""
     for function in merged:
         if parameters_of(function.node):
             _refuse_retyped(function.node, function.base, function.ours.side, is_local=True)
