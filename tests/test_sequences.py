@@ -243,6 +243,20 @@ def test_a_task_lands_although_its_worktree_is_cleaned_away_while_merge_looks_at
     assert files(project) == {"x.txt"}, progress
 
 
+@pytest.mark.parametrize("commands", [["upper"], ["lower", "upper"]])
+@pytest.mark.parametrize("strategy", ["merge", "squash"])
+def test_a_task_is_reviewed_on_the_mended_work_of_the_one_that_it_builds_on(
+    project, crew, commands, strategy
+):
+    lower = 'if [ "$HARNESS_ATTEMPT" = 1 ]; then echo secret; else echo mended; fi > conf'
+    crew.hire({"lower": lower, "upper": "touch upper"}, reviewer="grep -q mended conf && approve")
+    crew.run("lower", {"id": "upper", "after": "lower"}, no_merge=True, no_review=True)
+    project.harness("send", "lower", "Take the secret out")
+    for name in commands:
+        assert crew.merge(name, strategy=strategy)[name].state == "merged"
+    assert files(project) == {"conf", "upper"} and "secret" not in project.git("log", "-p", "--format=")
+
+
 def test_undo_takes_back_one_task_alone(project, crew):
     crew.hire()
     run = crew.run("x", {"id": "y", "after": "x"}, "z").report.run

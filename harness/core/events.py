@@ -326,7 +326,7 @@ class NewsSeen(Event):
 
 
 class BaseAsked(Event):
-    """The task is to be moved onto this commit of the remote's, which has what it built on."""
+    """The task is to be moved onto this commit, since what it built on has changed or has landed."""
 
     commit: str
 

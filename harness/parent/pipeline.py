@@ -11,9 +11,9 @@ task that was interrupted goes on from where it stood.
 import asyncio
 
 from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit
-from harness.core.events import Event, TaskEnded
+from harness.core.events import BaseAsked, Event, TaskEnded
 from harness.core.tasks import State
-from harness.core.threads import uncancellable
+from harness.core.threads import in_thread, uncancellable
 from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
 from harness.parent.aggregator import Rules, decide
@@ -71,6 +71,8 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
             await work(run, task, task_worktree)
         case "commit":
             return await commit(run, task, task_worktree)
+        case "check" | "review" if await task_worktree.base_is_outdated():
+            return BaseAsked(commit=await in_thread(run.tip))
         case "check":
             return await check(run, task, task_worktree)
         case "diagnose":

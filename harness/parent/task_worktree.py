@@ -83,6 +83,12 @@ async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> 
     return await in_thread(run.repo.commit, tree, [tip, work], f"Merge {name}")
 
 
+def _has_work_of(repo: Repository, commit: str, task: TaskState) -> bool:
+    """Whether a commit comes after a task's latest work, or after its landing."""
+    forms = filter(None, [task.commit, task.landed and task.landed.after])
+    return any(repo.resolve(one) and repo.contains(commit, one) for one in forms)
+
+
 @dataclass(frozen=True)
 class Update:
     """A task's work, merged with what it should now stand on."""
@@ -116,6 +122,7 @@ class TaskWorktree:
         self.holder = Holder(task.name)
         self._busy = asyncio.Lock()
         """Held while the worktree is changed under a running agent."""
+        self._asked_about_base = False
 
     async def open(self, *, setup: bool = True) -> Worktree:
         """Open it on first use: the one that was kept, a copy of the source, or a new one on the tip."""
@@ -160,6 +167,17 @@ class TaskWorktree:
 
     async def start_point(self) -> StartPoint:
         return await find_start_point(self._run, self._task, set(self.holder.held))
+
+    async def base_is_outdated(self) -> bool:
+        """Whether the task stands on an earlier attempt of one that it builds on. It is asked once a run."""
+        run, task = self._run, self._task
+        asked, self._asked_about_base = self._asked_about_base, True
+        below = [run.task(name) for name in task.builds_on]
+        if asked or not below or task.foreign or task.pull_request or task.policy.command == "review":
+            return False
+        if not all(other.state in (State.READY, State.MERGED) for other in below):
+            return False
+        return await in_thread(lambda: not all(_has_work_of(run.repo, task.base, other) for other in below))
 
     async def merge_base_in(self, work: str, *, finer: bool = True, give_up: bool = False) -> Update:
         """Merge the work, a commit or a tree, with what it should stand on now.

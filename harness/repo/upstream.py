@@ -86,7 +86,7 @@ class Upstream:
         """Move the remote's branch forward from `old` to `new`. Raises `TargetMoved` or `PushRefused`."""
         if self.fetch() != old:  # Git would also push over a branch that was rewound, and bring that back.
             raise TargetMoved(f"{self.name} moved.")
-        options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no")
+        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
         # Unguarded, for the pre-push hook. It is the one in the user's checkout, which no agent wrote.
         words = ("push", *options, "--", self.remote, f"{new}:{self.remote_ref}")
         done = self.repo.git.run(*words, guarded=False, ok=range(-64, 256), timeout=NETWORK_TIMEOUT)

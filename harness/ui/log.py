@@ -106,7 +106,7 @@ def entry(event: events.Event) -> tuple[str, str] | None:
         case events.LeaseChanged():
             return f"lease on {event.key}: {event.status}", ""
         case events.BaseAsked():
-            return f"what it built on is merged, so it moves onto {event.commit[:8]}", ""
+            return f"what it built on has changed or landed, so it moves onto {event.commit[:8]}", ""
         case events.ReviewPosted():
             return "the review is on its pull request", ""
         case events.UserMessage():

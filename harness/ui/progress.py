@@ -35,6 +35,7 @@ def news(state: RunState, event: events.Event) -> list[Line]:
             return [_of(event.task, ("back to the writer: ", "yellow"), event.reason)]
         case events.Landed():
             where = f" into {event.onto} at {event.part.after[:8]}"
+            where += ", and pushed" if state.options.push else ""
             return [_of(event.task, ("merged", STYLES[State.MERGED]), where)]
         case events.Proposed():
             return [_of(event.task, f"pull request {event.url}")]

@@ -219,7 +219,10 @@ def _compared(task: TaskState) -> tuple[str, ...]:
 
 
 def _totals(page: Page, state: RunState) -> None:
-    if state.landed:
+    if state.landed and state.options.push:
+        old, new = state.landed[0].before, state.landed[-1].after
+        page.line(f"Pushed: the upstream of {state.onto} went from {old[:8]} to {new[:8]}.")
+    elif state.landed:
         page.line(f"{state.onto} went from {state.base[:8]} to {state.head[:8]}.")
     if total := spending(state.usage):
         roles = (f"{role} {text}" for role, usage in state.roles.items() if (text := spending(usage)))

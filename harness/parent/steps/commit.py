@@ -107,8 +107,9 @@ def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) 
     fixed = [run.tip()]
     if task.foreign_commit:
         fixed.append(task.foreign_commit)
-    if task.source and task.as_given and not task.source.edited:
-        fixed.append(task.source.commit)
+    # Work on a base that was replaced would bring that base's history along.
+    if (given := task.source) and task.as_given and not given.edited and run.repo.contains(base, given.base):
+        fixed.append(given.commit)
     if task.pull_request:
         fixed += PUBLISHED
     reword = task.reworded and first_attempt(run.repo, task.id, base, heads[0]) == heads[0]

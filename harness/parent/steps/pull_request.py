@@ -70,7 +70,7 @@ async def propose(run: Run, task: TaskState) -> TaskEnded:
 
 
 async def move_on(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
-    """Merge the remote's target into a task, since that has its base only as a squash or a rebase."""
+    """Merge into a task the base that was asked for, which has what it built on in a later form."""
     assert task.commit
     update, setback = await task_worktree.merge_base_in(task.commit), None
     if update.stale:
