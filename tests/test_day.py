@@ -173,6 +173,59 @@ def test_merge_lands_any_worktree_through_the_hooks_and_leaves_it_as_it_is(proje
     assert (there.head, there.git("status", "--porcelain")) == (head, "M a.txt\n?? new")
 
 
+@pytest.mark.parametrize("own_settings", [{}, {"harness.toml": "checks = []"}])
+def test_a_worktree_that_merges_itself_is_judged_by_the_targets_settings(
+    project, crew, tmp_path, own_settings
+):
+    crew.hire(checks=["test ! -e bad"], max_rework=0)
+    project.git("worktree", "add", "-qb", "hotfix", tmp_path / "hotfix")
+    there = Project(tmp_path / "hotfix")
+    there.write({"bad": "", **own_settings})
+    assert states(there.json("merge", ".", status=1)) == {"hotfix": "failed"}
+
+
+@pytest.mark.parametrize("strategy", ["merge", "squash"])
+def test_a_worktree_merged_again_lands_what_is_new_in_it(project, crew, tmp_path, strategy):
+    crew.hire("exit 1", strategy=strategy)
+    project.git("worktree", "add", "-qb", "hotfix", tmp_path / "hotfix")
+    there = Project(tmp_path / "hotfix")
+    there.commit({"list": "1\n"})
+    there.write({"b.txt": "landed, and then discarded there\n"})
+    for text in ("1\n2\n", "1\n2\n3\n", "1\n2\n3\n4\n", "1\n2\n3\n4\n"):
+        there.write({"list": text})
+        project.harness("merge", "../hotfix")
+        there.git("checkout", "b.txt")
+        assert project.read("list") == text and "landed" in project.read("b.txt")
+    assert "no folder" in project.harness("merge", "../hotfx", status=2).stderr
+
+
+def test_a_persons_own_commits_stay_beside_what_they_left_uncommitted(project, crew):
+    crew.hire(checks=["test ! -e secret"], max_rework=0, strategy="rebase")
+    start, there = project.head, opened(project, "mine")
+    commits = [there.commit({"list": text}) for text in ("one", "two")]
+    there.write({"secret": "", "left": ""})
+    project.harness("merge", "mine", status=1)
+    (there.path / "secret").unlink()
+    project.harness("merge", "mine")
+    assert project.git("rev-list", "--reverse", f"{start}..").split()[:-1] == commits
+    assert project.git("ls-files", "left") and not project.git("log", "--", "secret")
+
+
+def test_an_opened_task_that_changes_nothing_is_empty(project, crew):
+    crew.hire()
+    crew.run("earlier", strategy="rebase")
+    opened(project, "mine")
+    assert states(project.json("merge", "mine", status=1)) == {"mine": "empty"}
+
+
+def test_open_says_whether_the_task_is_new_and_names_one_like_it(project, crew):
+    crew.hire()
+    run = crew.run("importer", no_merge=True).report.run
+    said = project.harness("open", "importr").stderr
+    assert "is a new task" in said and f"harness open {run}/importer" in said
+    assert "You take over" in project.harness("open", "importer").stderr
+
+
 def test_the_current_branch_lands_on_the_main_branch(project, crew):
     crew.hire()
     project.git("switch", "-qc", "mine")
@@ -302,7 +355,10 @@ def test_what_comes_after_a_tried_task_starts_from_its_winner(project, crew):
     )
     tasks = crew.run("x", {"id": "y", "after": "x"}, tries=tries, no_review=True)
     assert tasks.states == {"x.1": "dropped", "x.2": "merged", "y.1": "merged", "y.2": "dropped"}
-    assert project.read("y") == "2\n"
+    assert (
+        project.read("y") == "2\n"
+        and project.harness("diff", "x").stdout == project.harness("diff", "x.2").stdout
+    )
 
 
 def test_rivals_that_all_fail_stay_open(project, crew):

@@ -1,8 +1,10 @@
 """`open`: a ready worktree for a person, new or a task's. It is a task like any other."""
 
 import os
+import shlex
 from contextlib import aclosing, closing
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote
 
@@ -92,14 +94,19 @@ async def _take_over(repo: Repository, journal: Journal, task: TaskState, say: S
             )
         if not (task.with_person and task.state == State.STOPPED):
             journal.append(*_handed_over(task.run, task.name))
+            say(f"You take over {task.name}. No agent works on it until you merge it or send it a message.")
     return Recorder(journal, read_run(journal, task.run)), task.name
 
 
 def _make(repo: Repository, journal: Journal, given: str, say: Say) -> tuple[Recorder, str]:
     request = for_person(repo, given)
     state, name = request.state, f"{request.state.id}/{given}"
-    recorder = Recorder(journal, state)
+    recorder, others = Recorder(journal, state), tasks.open_names(journal)
     recorder.start(*request.events, *_handed_over(state.id, name), events.RunEnded(head=state.base))
+    say(f"{name} is a new task, on {state.onto}.")
+    similar = [one for one in others if get_close_matches(given, [one.partition("/")[2]], cutoff=0.8)]
+    for other in similar[:3]:
+        say(f"If you meant {other}: harness drop {name} && harness open {shlex.quote(other)}")
     for warning in state.warnings:
         say(warning)
     return recorder, name

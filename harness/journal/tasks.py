@@ -85,7 +85,16 @@ def name_of(journal: Journal, given: str) -> str | None:
             f"SELECT task_name FROM events WHERE {condition} ORDER BY seq DESC LIMIT 1", given
         ):
             return str(name)
-    return task_of_branch(journal, given)
+    return task_of_branch(journal, given) or _winner_of(journal, given)
+
+
+def _winner_of(journal: Journal, given: str) -> str | None:
+    """Return the rival that was chosen for the task of this id."""
+    rows = journal.query(
+        "SELECT task_name FROM events WHERE kind = 'Compared' AND json_extract(body, '$.won') "
+        "ORDER BY seq DESC"
+    )
+    return next((name for (name,) in rows if name.partition("/")[2].rpartition(".")[0] == given), None)
 
 
 def helper_name(journal: Journal, given: str) -> str | None:

@@ -22,7 +22,7 @@ from harness.pull_requests.github import PullRequest, PullRequests
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
 from harness.repo.snapshot import snapshot_tree
-from harness.repo.trees import merge_commits
+from harness.repo.trees import changes, edit_tree, merge_commits
 from harness.repo.worktrees import list_worktrees
 from harness.workspace import inventory
 from harness.workspace.records import Records
@@ -173,6 +173,8 @@ class RefResolver:
             return ResolvedRef(given, commit, task=task if task and task.commit == commit else None)
         if folder := self._folder(given):
             return self._of_worktree(folder)
+        if given.startswith(("./", "../", "/")):
+            raise HarnessError(f"There is no folder {given}.", "See the worktrees with: git worktree list")
         raise tasks.unknown_task(
             self.journal, given, "branch, commit or task named", filter(None, self._branches)
         )
@@ -217,7 +219,12 @@ class RefResolver:
         ref, tree = ResolvedRef(branch or there.root.name, head, branch, task), snapshot_tree(there.git)
         if self._uncommitted:
             return replace(ref, commit=self.with_files(head, tree))
-        return ref if tree == self.repo.tree(head) else replace(ref, edits=tree)
+        landed = task and task.landed and not task.attempts and self.repo.resolve(task.landed.commit)
+        if landed and tree != self.repo.tree(head) and self.repo.contains(landed, head):
+            # What was uncommitted at its last landing still is, so only what has changed since is new.
+            edited = {path: change.new for path, change in changes(self.repo.git, head, tree).items()}
+            ref, tree = replace(ref, commit=landed), edit_tree(self.repo.git, landed, edited)
+        return ref if tree == self.repo.tree(ref.commit) else replace(ref, edits=tree)
 
 
 @dataclass(frozen=True)

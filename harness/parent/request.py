@@ -26,7 +26,7 @@ from harness.journal.store import Journal
 from harness.journal.task_state import TaskState, reference
 from harness.parent.branches import Base, RefResolver, ResolvedRef, base_of
 from harness.repo.diffs import messages
-from harness.repo.fast_forward import uncommitted
+from harness.repo.fast_forward import checkout_of, uncommitted
 from harness.repo.repository import Repository
 from harness.repo.trees import changes
 from harness.repo.upstream import Upstream
@@ -186,6 +186,7 @@ def for_branches(
             onto = onto or _base_of_pull_requests(refs) or _other_target(repo, refs)
             onto, tip = _target(repo, onto, needed=True, push=options.push)
             _refuse_running(refs)
+            repo = _judging_checkout(repo, onto, refs)
         if not refs:
             raise HarnessError(
                 "The latest run has no `ready` task.",
@@ -474,7 +475,7 @@ def _take_up(draft: _Draft, resolver: RefResolver, refs: list[ResolvedRef], *, w
             }
         )
         draft.events.append(TaskAdded(run=draft.id, spec=spec, policy=policy, source=source).of(name))
-        had_changes = (ref.own and ref.own.files) or ref.commit in landed_commits
+        had_changes = ref.own.files if ref.own else ref.commit in landed_commits
         if merging and base.commit == ref.commit and had_changes and not (source.edited or writes):
             draft.events.append(TaskEnded(state=State.MERGED).of(name))
 
@@ -540,6 +541,15 @@ def _other_target(repo: Repository, refs: list[ResolvedRef]) -> str | None:
             "Commit them with git, or name another branch with --onto.",
         )
     return None if current in mains else next((name for name in mains if name in branches), None)
+
+
+def _judging_checkout(repo: Repository, onto: str | None, refs: list[ResolvedRef]) -> Repository:
+    """Return the checkout whose settings count: the target's, when this one has none or is being merged."""
+    folder = checkout_of(repo, onto) if onto else None
+    if folder is None or folder == repo.root or not (folder / "harness.toml").exists():
+        return repo
+    merged = any(ref.branch and ref.branch == repo.current_branch() for ref in refs)
+    return Repository.find(folder) if merged or not (repo.root / "harness.toml").exists() else repo
 
 
 def _main_branches(repo: Repository) -> list[str]:

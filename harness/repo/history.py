@@ -98,6 +98,12 @@ def first_attempt(repo: Repository, task: str, base: str, work: str) -> str | No
     return commit if named == task else None
 
 
+def last_by_hand(repo: Repository, base: str, work: str) -> list[str]:
+    """Return the newest commit since `base` that the harness did not make, if there is one."""
+    not_ours = ("--invert-grep", "--grep=^Harness-Task: ")
+    return repo.git("rev-list", "-1", "--first-parent", *not_ours, f"{base}..{work}", "--").split()
+
+
 def _fold(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -> list[str]:
     """Put the commits since `base` under a ref, and return the parents of the one that replaces them."""
     listed = repo.git("rev-list", "--boundary", *heads, "--not", base, *fixed, "--").split()

@@ -1,4 +1,5 @@
 import os
+import shlex
 import sys
 from typing import Annotated
 
@@ -42,7 +43,7 @@ def command(
             "For example: harness open fix -- make",
         )
     opened = run_loop(open_task(current_repository(), name, print_note, chat=chat))
-    print_note(f"{opened.task.name} is yours. To land it: harness merge {opened.task.name}")
+    print_note(f"To land it: harness merge {shlex.quote(opened.task.name)}")
     if not (words := opened.chat or program):
         echo(os.fsencode(opened.site.path))
         return

@@ -15,7 +15,7 @@ from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
 from harness.repo.commit_message import CommitMessage
 from harness.repo.diffs import marked_files
-from harness.repo.history import PUBLISHED, first_attempt, next_parents
+from harness.repo.history import PUBLISHED, first_attempt, last_by_hand, next_parents
 from harness.repo.trees import changes
 from harness.reviewing import guards
 from harness.reviewing.evidence import missing_artifacts
@@ -110,6 +110,8 @@ def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) 
     # Work on a base that was replaced would bring that base's history along.
     if (given := task.source) and task.as_given and not given.edited and run.repo.contains(base, given.base):
         fixed.append(given.commit)
+    if task.personal and not task.attempts and task.commit:
+        fixed += last_by_hand(run.repo, base, task.commit)
     if task.pull_request:
         fixed += PUBLISHED
     reword = task.reworded and first_attempt(run.repo, task.id, base, heads[0]) == heads[0]
