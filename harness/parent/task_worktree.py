@@ -85,7 +85,7 @@ async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> 
 
 def _has_work_of(repo: Repository, commit: str, task: TaskState) -> bool:
     """Whether a commit comes after a task's latest work, or after its landing."""
-    forms = filter(None, [task.commit, task.landed and task.landed.after])
+    forms = filter(None, [task.commit, task.landed.after if task.landed else None])
     return any(repo.resolve(one) and repo.contains(commit, one) for one in forms)
 
 
