@@ -33,12 +33,14 @@ WITHOUT_SHELL = "Judge by reading. Change no file: a review that does so does no
 WITH_SHELL = (
     "Your shell may have no network, and its git only reads. Try what you suspect before you report it. "
     "Whatever you write is thrown away, and mends nothing. For the code as it was before, run `mkdir .before "
-    "&& git archive $HARNESS_BASE | tar -x -C .before`, and see that it is that copy which you then load."
+    "&& git archive $HARNESS_BASE | tar -x -C .before`, and make sure that you load that copy, as with "
+    "`PYTHONPATH=.before/src`."
 )
 REPROS = (
     "Where a command can show a fault, give it as the finding's `repro`. It must exit non-zero because of "
     "that fault, and 0 once the fault is mended in any fair way. The harness runs it with bash at the root "
-    "of a fresh checkout, without the network or any file of yours, so put its code in the command itself."
+    "of a fresh checkout that is set up like yours, without the network or any file that you wrote, so put "
+    "its code in the command itself. Run it first, and have it print what is wrong."
 )
 
 
@@ -67,7 +69,10 @@ def role_rules(role: AgentRole, brief: Brief) -> str:
         if brief.runs_repros:
             parts.append(REPROS)
         if brief.runs_repros and brief.commands and not brief.checks:
-            parts += ["The project's checks, which have not been run on this change:", quoted(brief.commands)]
+            parts += [
+                "The project's checks, which have not been run, and may fail without this change too:",
+                quoted(brief.commands),
+            ]
     elif role is AgentRole.PLANNER:
         parts += _what_merges(brief)
     return section(f"Your part as the {role}", "", "\n\n".join(parts))

@@ -137,7 +137,8 @@ class NextSteps:
         if task.personal and task.as_given and task.worktree:
             return NextStep(f"Change it in {task.worktree}, then try again", self._again(task), main=True)
         if task.branch == task.id or (task.foreign and not task.branch):
-            return NextStep(f"Change {task.branch or 'it'}, then try again", self._again(task), main=True)
+            what = f"the branch {task.branch}" if task.branch else "it"
+            return NextStep(f"Update {what}, then try again", self._again(task), main=True)
         return NextStep("Tell its agent what to do", _send(task), main=True)
 
     def _again(self, task: TaskState) -> str:
