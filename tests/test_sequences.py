@@ -257,6 +257,26 @@ def test_a_task_is_reviewed_on_the_mended_work_of_the_one_that_it_builds_on(
     assert files(project) == {"conf", "upper"} and "secret" not in project.git("log", "-p", "--format=")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only a forked command gets the patch.")
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_worktree_is_saved_for_as_long_as_it_stands_in_its_place(project, crew, monkeypatch, moved):
+    def die(folder, aside):
+        if moved:
+            os.rename(folder, aside)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    crew.hire()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", die)
+        project.start("run", "x", "--no-review").communicate()
+    (task,) = project.json("status")["tasks"]
+    if not moved:
+        Path(task["worktree"], "mine").touch()
+    project.harness("clean")
+    assert ("mine" in project.git("log", "--all", "--name-only", "--format=").split()) != moved
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
 def test_undo_takes_back_one_task_alone(project, crew):
     crew.hire()
     run = crew.run("x", {"id": "y", "after": "x"}, "z").report.run

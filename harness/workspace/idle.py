@@ -77,12 +77,13 @@ def park(files: WorktreeFiles) -> None:
     if (head := files.git_dir.head()).branch:
         files.git_dir.clear_locks(None)
         files.git_dir.detach(head.commit or record.base)
+    # First, since a person may write there for as long as it stands in its place, also after a crash.
+    idle_path(record).parent.mkdir(exist_ok=True)
+    files.path.rename(idle_path(record))
     record.holds_work, record.branch = False, None
     files.records.write(record)
     files.private.reset()
     files.git_dir.unlist()
-    idle_path(record).parent.mkdir(exist_ok=True)
-    files.path.rename(idle_path(record))
 
 
 def unpark(files: WorktreeFiles) -> None:
