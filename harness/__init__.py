@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from harness.core.errors import HarnessError
     from harness.core.events import Event, Spent
     from harness.core.protocols import Backend, Parent, Provider, Tool
-    from harness.core.report import Report, TaskReport
-    from harness.core.results import AgentResult, AgentRole, Usage
+    from harness.core.results import AgentResult, AgentRole, Report, TaskReport, Usage
     from harness.core.tasks import State, Task
 
 __all__ = [
@@ -49,7 +48,7 @@ __all__ = [
 
 _MODULES = (
     "core.errors",
-    "core.report",
+    "core.results",
     "core.conversation",
     "core.agents",
     "core.protocols",

@@ -39,7 +39,8 @@ from harness.landing.transaction import recover_landings
 from harness.landing.undo import UndoResult, undo_landings
 from harness.parent.aggregator import should_reopen
 from harness.parent.branches import RefResolver, ResolvedRef
-from harness.parent.request import RunRequest, for_branches, for_follow_up, for_resume
+from harness.parent.request import RunRequest, for_follow_up, for_resume
+from harness.parent.take_up import for_branches
 from harness.parent.task_worktree import Discarded, discard_work
 from harness.process.children import end_strays
 from harness.repo.repository import Repository

@@ -14,14 +14,15 @@ from harness.core.errors import HarnessError, incompatible, nearest
 from harness.core.events import RunResumed
 from harness.core.options import Command, Options
 from harness.core.protocols import Backend, Emit, Provider, Tool
-from harness.core.report import Report
+from harness.core.results import Report
 from harness.core.tasks import Strategy, Task
 from harness.core.threads import blocking, in_thread
 from harness.journal.store import Journal
 from harness.parent.branches import home_checkout
 from harness.parent.plan import EditPlan
-from harness.parent.request import OBJECT_SUFFIX, RunRequest, for_branches, for_tasks
+from harness.parent.request import OBJECT_SUFFIX, RunRequest, for_tasks
 from harness.parent.run import execute
+from harness.parent.take_up import for_branches
 from harness.process.secrets import redactor
 from harness.repo.repository import Repository
 from harness.settings.plans import read_plan

@@ -1,9 +1,10 @@
-"""What agents and checks hand back."""
+"""What agents and checks hand back, and the report of a run that is made of it."""
 
 from enum import StrEnum
 from typing import Any, Literal, Self
 
 from harness.core.model import Model, Texts
+from harness.core.tasks import Rung, State
 
 Budget = Literal["max_rework", "max_turns", "timeout", "max_tokens", "max_cost"]
 """A setting that ends a task when it runs out."""
@@ -166,3 +167,37 @@ class Usage(Model):
             output_tokens=self.output_tokens + other.output_tokens,
             cost_usd=sum(costs) if costs else None,
         )
+
+
+class TaskReport(Model):
+    id: str
+    state: State = State.WAITING
+    reason: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+    worktree: str | None = None
+    attempts: int = 0
+    result: AgentResult | None = None
+    reviews: list[Review] = []
+    """Every review, oldest first."""
+    checks: list[CheckResult] = []
+    """The latest checks."""
+    rung: Rung | None = None
+    orders: list[str] = []
+    """The lines, as `path:first-last`, where the finer merge chose an order that may matter."""
+    pull_request: str | None = None
+    usage: Usage = Usage()
+
+
+class Report(Model):
+    run: str
+    onto: str | None
+    base: str
+    head: str
+    tasks: list[TaskReport]
+    usage: Usage
+    roles: dict[str, Usage] = {}
+    """Usage by role."""
+    warnings: list[str] = []
+    ok: bool
+    """Everything that was asked for succeeded."""

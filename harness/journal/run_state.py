@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from harness.core import events
 from harness.core.options import Options, Policy
-from harness.core.report import Report
-from harness.core.results import AgentResult, AgentRole, Fact, Usage
+from harness.core.results import AgentResult, AgentRole, Fact, Report, Usage
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 

@@ -6,8 +6,16 @@ from harness.core import events
 from harness.core.agents import Sides
 from harness.core.landing import Outcome
 from harness.core.options import Policy
-from harness.core.report import TaskReport
-from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, FindingReply, Review, Usage
+from harness.core.results import (
+    AgentResult,
+    AgentRole,
+    Budget,
+    CheckResult,
+    FindingReply,
+    Review,
+    TaskReport,
+    Usage,
+)
 from harness.core.tasks import Rung, State, Task
 
 PULL_PREFIX = "pr:"

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from harness.core import events
 from harness.core.errors import GitError, HarnessError, MachineError
-from harness.core.folders import make_folder
+from harness.core.git_folder import make_folder
 from harness.core.landing import CheckFailed, Outcome, QueueEntry, TargetBlocked, TargetFailing
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
 from harness.journal.landings import QueueReader, standing_landings, unfinished_landings, waiting_lock

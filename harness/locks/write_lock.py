@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.core.folders import make_folder
+from harness.core.git_folder import make_folder
 
 POLL_SECONDS = 0.01
 

@@ -3,32 +3,27 @@
 import os
 import secrets
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import get_args
 
 from filelock import FileLock
 
 from harness.backends.registry import choose
 from harness.core.errors import HarnessError, nearest
-from harness.core.events import Event, Notice, RunStarted, Source, TaskAdded, TaskEnded, UserMessage
+from harness.core.events import Event, Notice, RunStarted, TaskAdded, UserMessage
 from harness.core.options import BACKEND_FLAGS, Options, Policy
 from harness.core.protocols import Backend, Tool
 from harness.core.results import AgentRole, Budget
-from harness.core.tasks import State, Task
+from harness.core.tasks import Task
 from harness.core.wording import format_names
 from harness.journal import tasks
-from harness.journal.landings import landing_history
 from harness.journal.run_state import RunState
 from harness.journal.runs import read_run
 from harness.journal.store import Journal
-from harness.journal.task_state import TaskState, reference
-from harness.parent.branches import Base, RefResolver, ResolvedRef, base_of
-from harness.repo.diffs import messages
-from harness.repo.fast_forward import checkout_of, uncommitted
+from harness.journal.task_state import TaskState
+from harness.repo.fast_forward import uncommitted
 from harness.repo.repository import Repository
-from harness.repo.trees import changes
 from harness.repo.upstream import Upstream
 from harness.settings.model import Settings
 from harness.settings.plans import NOT_TEXT, complete, is_full_name
@@ -83,9 +78,9 @@ def for_tasks(
         if options.command == "ask":
             example = '"a question"'
         raise HarnessError(problem, f"For example: harness {options.command} {example}")
-    onto, tip = _target(repo, onto, needed=options.command != "ask", push=options.push)
+    onto, tip = find_target(repo, onto, needed=options.command != "ask", push=options.push)
     specs = complete(given) if given else []
-    draft = _Draft(repo, options, flags, onto, tip)
+    draft = RequestDraft(repo, options, flags, onto, tip)
     with closing(Journal.existing(repo.state)) as journal:
         draft.options.after = [_earlier_task(journal, name, draft).name for name in options.after]
         for name in {name for spec in specs for name in spec.after if is_full_name(name)}:
@@ -148,69 +143,20 @@ def _tried(given: str) -> dict[str, str | None]:
 
 def for_person(repo: Repository, name: str) -> RunRequest:
     """Make the request of an `open`: one task, with no agent."""
-    onto, tip = _target(repo, None, needed=True)
-    draft = _Draft(repo, Options(command="open"), {}, onto, tip)
+    onto, tip = find_target(repo, None, needed=True)
+    draft = RequestDraft(repo, Options(command="open"), {}, onto, tip)
     policy = draft.policy.model_copy(update={"backend": None})
     draft.events += new_tasks(draft.id, complete([Task(id=name, prompt=name)]), policy)
     draft.note_uncommitted()
     return draft.request(policy)
 
 
-def for_branches(
-    repo: Repository,
-    options: Options,
-    flags: Flags,
-    onto: str | None,
-    names: Sequence[str],
-    message: str | None = None,
-    *,
-    writes: bool = False,
-) -> RunRequest:
-    """Make the request of a `review`, where `onto` is any ref, or a `merge`.
-
-    With a message, or with `writes`, the work gets a writer.
-    """
-    with closing(Journal.existing(repo.state)) as journal:
-        seen = journal.latest()
-        if options.command == "review":
-            repo.head()
-            onto, names = _split_range(repo, onto, names)
-            resolver = RefResolver(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
-            refs = resolver.find(names or ["."])
-            if onto:  # It stands above a pull request's own base.
-                refs = [replace(ref, base_tip=None) for ref in refs]
-            tip, onto = _review_base(repo, onto, refs), None
-        else:
-            resolver = RefResolver(repo, journal, exclude=onto or repo.current_branch())
-            refs = resolver.with_stacks(resolver.find(names) if names else resolver.ready())
-            onto = onto or _base_of_pull_requests(refs) or _other_target(repo, refs)
-            onto, tip = _target(repo, onto, needed=True, push=options.push)
-            _refuse_running(refs)
-            repo = _judging_checkout(repo, onto, refs)
-        if not refs:
-            raise HarnessError(
-                "The latest run has no `ready` task.",
-                "See what waits with `harness list`, and name a task or a branch: harness merge NAME",
-            )
-        _refuse_for_pull_requests(options, refs)
-        repo = repo.judging(tip, [ref.commit for ref in refs])
-        draft = _Draft(repo, options, _with_inherited_checks(options, flags, refs), onto, tip)
-        draft.events += [Notice(text=note, warning=False) for note in resolver.notes]
-        _take_up(draft, resolver, refs, writes=writes or message is not None)
-    added = [event for event in draft.events if isinstance(event, TaskAdded)]
-    if message is not None:
-        draft.events.append(UserMessage(text=message).of(added[-1].task_name or ""))
-    request = draft.request(added[0].policy if added else draft.policy)
-    request.journal_seen = seen
-    return request
-
-
 def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunRequest:
     """Make the request of a new task that goes on from a landed one, under that one's policy."""
     earlier = landed.policy
     kept = earlier.model_dump(include={"workflow", "agent", "reviewer", "no_review", "pr", "push", "confirm"})
-    onto, tip = _target(repo, earlier.onto, needed=True, push=earlier.push)
-    draft = _Draft(
+    onto, tip = find_target(repo, earlier.onto, needed=True, push=earlier.push)
+    draft = RequestDraft(
         repo, Options(command="run", **kept), {**earlier.given_flags, "strategy": earlier.strategy}, onto, tip
     )
     prompt = (
@@ -254,7 +200,7 @@ def depth() -> tuple[int, int | None]:
     return int(level) if level.isdecimal() else 0, int(limit) if limit.isdecimal() else None
 
 
-class _Draft:
+class RequestDraft:
     """A new run while its request is put together."""
 
     def __init__(self, repo: Repository, options: Options, flags: Flags, onto: str | None, tip: str) -> None:
@@ -349,7 +295,7 @@ class _Draft:
             )
 
 
-def _earlier_task(journal: Journal, given: str, draft: _Draft) -> TaskState:
+def _earlier_task(journal: Journal, given: str, draft: RequestDraft) -> TaskState:
     """Return the task of another run that new ones are to come after."""
     if not (name := tasks.name_of(journal, given)):
         raise tasks.unknown_task(journal, given)
@@ -369,146 +315,7 @@ def _earlier_task(journal: Journal, given: str, draft: _Draft) -> TaskState:
     return awaited[0]
 
 
-def _refuse_running(refs: list[ResolvedRef]) -> None:
-    for ref in refs:
-        if ref.task and not ref.task.state.ended and ref.task.policy.command != "review":
-            raise HarnessError(
-                f"Task {ref.id!r} is still running, in run {ref.task.run}.",
-                f"Wait, or run: harness stop {ref.task.name}",
-            )
-
-
-def _refuse_for_pull_requests(options: Options, refs: list[ResolvedRef]) -> None:
-    for ref in refs:
-        if options.post and (ref.own or not ref.pull):
-            raise HarnessError(
-                f"{ref.branch or ref.id} is no pull request, so --post has nowhere to put its review.",
-                "Name one, such as: harness review pr:12 --post",
-            )
-        if options.pr and ref.pull and not ref.own:
-            raise HarnessError(f"{ref.id} is a pull request already.", "Leave out --pr.")
-
-
-def _base_of_pull_requests(refs: list[ResolvedRef]) -> str | None:
-    """Return the branch that the pull requests among these are to go into."""
-    bases = {ref.pull.base for ref in refs if ref.pull}
-    if len(bases) > 1:
-        raise HarnessError(
-            f"These pull requests go into different branches: {format_names(bases)}.",
-            "Merge them one at a time, or name the target with --onto.",
-        )
-    return next(iter(bases), None)
-
-
-def _earlier_policy(ref: ResolvedRef) -> Policy | None:
-    """Return the policy whose flags still hold for this work. A review's never do."""
-    return ref.task.policy if ref.task and ref.as_task and ref.task.policy.command != "review" else None
-
-
-def _earlier_checks(ref: ResolvedRef) -> list[str] | None:
-    policy = _earlier_policy(ref)
-    return policy.checks if policy and "checks" in policy.flags else None
-
-
-def _with_inherited_checks(options: Options, flags: Flags, refs: list[ResolvedRef]) -> Flags:
-    """`--check` replaces the repository's checks, which it must not do for work that it was not given for."""
-    checks = [_earlier_checks(ref) for ref in refs]
-    if options.command == "merge" and checks[0] is not None and all(one == checks[0] for one in checks):
-        return {"checks": checks[0], **flags}
-    return flags
-
-
-def _policy_of(draft: _Draft, ref: ResolvedRef) -> Policy:
-    """Return the call's policy, with the task's earlier flags wherever the call has none of its own."""
-    policy, earlier = draft.policy, _earlier_policy(ref)
-    if earlier is None:
-        return policy
-    kept = {
-        name: value for name, value in earlier.given_flags.items() if name not in {"checks", *draft.given}
-    }
-    update = {
-        **kept,
-        "flags": sorted({*policy.flags, *kept}),
-        "reviewer": policy.reviewer or earlier.reviewer,
-    }
-    update["intent"] = policy.intent or earlier.intent
-    if not policy.agent and earlier.command != "ask":
-        update |= {"agent": earlier.agent, "workflow": earlier.workflow}
-    return policy.model_copy(update=update)
-
-
-def _take_up(draft: _Draft, resolver: RefResolver, refs: list[ResolvedRef], *, writes: bool) -> None:
-    """Add the events by which the run takes up this work. What has no task yet becomes one."""
-    history, merging = landing_history(resolver.journal), draft.options.command == "merge"
-    names = {ref.key: ref.task.name if ref.task else f"{draft.id}/{ref.id}" for ref in refs}
-    landed_commits = {part.commit for part, _ in history}
-
-    def locate(index: int) -> tuple[Base, Source, str]:
-        ahead = refs[:index] if draft.options.strategy != "merge" else []
-        tip = draft.tip if merging else refs[index].base_tip or draft.tip
-        base = base_of(draft.repo, history, tip, refs[index], ahead)
-        return base, *_source(draft, resolver, refs[index], base)
-
-    with ThreadPoolExecutor(4) as threads:
-        located = list(threads.map(locate, range(len(refs))))
-    for ref, (base, source, prompt) in zip(refs, located, strict=True):
-        name, was_merged = names[ref.key], ref.task and ref.task.state == State.MERGED
-        if merging and base.lost and was_merged and not source.edited:
-            lacks = f"{ref.id} has landed before, but {draft.onto} no longer has all of its change."
-            outcome = "It is left out: name it to land it again." if ref.by_glob else "It lands again."
-            draft.events.append(Notice(text=f"{lacks} {outcome}"))
-            if ref.by_glob:
-                continue
-        policy = draft.with_backends(_policy_of(draft, ref), writes=writes)
-        spec = ref.own.spec if ref.own else Task(id=ref.id, prompt=prompt or f"The changes of {ref.id}")
-        if ref.own and prompt:
-            spec = spec.model_copy(update={"prompt": prompt})
-        below = [base.on, *(task.name for task in resolver.below(ref))] if merging else []
-        source.stacks_on = [reference(name, names[key]) for key in dict.fromkeys(below) if key in names]
-        further = [] if "checks" in draft.given else _earlier_checks(ref) or []
-        checks = list(dict.fromkeys([*spec.checks, *further])) if merging else []
-        spec = spec.model_copy(
-            update={
-                "prompt": policy.intent or ref.intent or spec.prompt,
-                "after": source.stacks_on,
-                "checks": checks,
-            }
-        )
-        draft.events.append(TaskAdded(run=draft.id, spec=spec, policy=policy, source=source).of(name))
-        had_changes = ref.own.files if ref.own else ref.commit in landed_commits
-        if merging and base.commit == ref.commit and had_changes and not (source.edited or writes):
-            draft.events.append(TaskEnded(state=State.MERGED).of(name))
-
-
-def _source(draft: _Draft, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
-    """Return the work as the run takes it up, and what its commit messages say that it is for."""
-    repo, task, own, commit = draft.repo, ref.task, ref.own, ref.commit
-    if task and commit == task.commit == base.commit and not ref.edits:
-        base = Base(task.base)  # It has landed, and what it landed can still be read.
-    elif ref.edits and draft.options.dry_run:
-        commit = resolver.with_files(commit, ref.edits)
-    elif own and ref.edits and commit in (own.commit, own.base):
-        base = Base(own.base, own.pinned)  # The files may hold an update that no commit has yet.
-    source = Source(
-        commit=commit,
-        base=base.commit,
-        files=list(changes(repo.git, base.commit, commit)),
-        branch=ref.branch,
-        run=task.run if task and ref.as_task and task.policy.command != "review" else None,
-        by_writer=bool(own and (own.by_writer or ref.commit != own.commit)),
-        pinned=base.pinned,
-        risks=own.risks if own else [],
-        sides=own.sides if own else None,
-        edited=bool(ref.edits) and not draft.options.dry_run,
-    )
-    if source.edited and not own and ref.edits:
-        source.files_of = resolver.with_files(commit, ref.edits)
-    # A person's task has only a name, until they have made a commit of their own.
-    unexplained = not own or (own.origin.policy.command == "open" and commit != own.commit)
-    return source, "\n\n".join(messages(repo.git, base.commit, commit) if unexplained else [])
-
-
-def _target(
+def find_target(
     repo: Repository, onto: str | None, *, needed: bool, push: bool = False
 ) -> tuple[str | None, str]:
     """Return the branch to land on, and its tip: with `push` that of its upstream, fetched now."""
@@ -527,37 +334,6 @@ def _target(
     return onto, tip
 
 
-def _other_target(repo: Repository, refs: list[ResolvedRef]) -> str | None:
-    """Return where a `merge` lands when the current branch is itself among what it merges."""
-    current = repo.current_branch()
-    if not (current and (ref := next((one for one in refs if one.branch == current), None))):
-        return None
-    branches, mains = repo.branches(), _main_branches(repo)
-    if ref.own and ref.own.policy.onto in branches:
-        return ref.own.policy.onto
-    if current in mains and ref.edits:
-        raise HarnessError(
-            f"This is the checkout of {current}, so its files cannot be merged into it.",
-            "Commit them with git, or name another branch with --onto.",
-        )
-    return None if current in mains else next((name for name in mains if name in branches), None)
-
-
-def _judging_checkout(repo: Repository, onto: str | None, refs: list[ResolvedRef]) -> Repository:
-    """Return the checkout whose settings count: the target's, when this one has none or is being merged."""
-    folder = checkout_of(repo, onto) if onto else None
-    if folder is None or folder == repo.root or not (folder / "harness.toml").exists():
-        return repo
-    merged = any(ref.branch and ref.branch == repo.current_branch() for ref in refs)
-    return Repository.find(folder) if merged or not (repo.root / "harness.toml").exists() else repo
-
-
-def _main_branches(repo: Repository) -> list[str]:
-    """Return what the project's main branch may be called, the likeliest first."""
-    remote = repo.git.maybe("symbolic-ref", "-q", "--short", "refs/remotes/origin/HEAD") or ""
-    return [*filter(None, (remote.partition("/")[2], remote)), "main", "master"]
-
-
 def _local_target(repo: Repository, onto: str | None, needed: bool) -> tuple[str | None, str]:
     if onto is None:
         head, branch = repo.head(), repo.current_branch()
@@ -571,41 +347,3 @@ def _local_target(repo: Repository, onto: str | None, needed: bool) -> tuple[str
         repo.head()
         raise HarnessError(f"There is no local branch {onto!r} to land on.", nearest(onto, branches))
     return onto, branches[onto]
-
-
-def _split_range(
-    repo: Repository, base: str | None, names: Sequence[str]
-) -> tuple[str | None, Sequence[str]]:
-    """Read `A..B` as B with the base A. As in git, an end that is left out is HEAD."""
-    for name in names:
-        start, dots, end = name.replace("...", "..").partition("..")
-        if not dots or "\0" in name or os.path.isdir(name) or not repo.resolve(start or "HEAD"):
-            continue
-        if base or len(names) > 1:
-            raise HarnessError(f"The range {name} names its own base.", "Give it alone, and without --base.")
-        return start or "HEAD", [end or "HEAD"]
-    return base, names
-
-
-def _review_base(repo: Repository, base: str | None, refs: list[ResolvedRef]) -> str:
-    """Return the current branch's commit or, when that is what is reviewed, the main branch's."""
-    if base:
-        if commit := repo.resolve(base):
-            return commit
-        known = (ref.split("/", 2)[2] for ref in repo.refs("refs/heads", "refs/remotes"))
-        raise HarnessError(f"There is no branch or commit {base!r} to compare with.", nearest(base, known))
-    if of_pull_request := next((ref.base_tip for ref in refs if ref.base_tip), None):
-        return of_pull_request
-    branch, mains = repo.current_branch(), _main_branches(repo)
-    if branch and branch not in mains and any(ref.branch == branch for ref in refs):
-        branch = next(filter(repo.resolve, mains), branch)
-    tip = (branch and repo.resolve(branch)) or repo.head()
-    upstream = Upstream.of(repo, branch) if branch else None
-    # Work that was cut from a newer upstream holds commits which are not its own.
-    if upstream and (theirs := upstream.known_tip()) and not any(ref.branch == branch for ref in refs):
-        starts = (
-            start for ref in refs if (start := repo.merge_base(theirs, ref.commit)) not in (None, ref.commit)
-        )
-        if any(start and not repo.contains(tip, start) for start in starts):
-            return theirs
-    return tip

@@ -2,7 +2,7 @@
 
 import os
 
-from harness.core.gitenv import LOCATING_VARIABLES
+from harness.core.git_folder import LOCATING_VARIABLES
 from harness.core.process_spec import ProcessSpec
 from harness.process.secrets import KEY_VARIABLES, key_values, looks_secret
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from harness.core.errors import MachineError
-from harness.core.folders import repository_gone
+from harness.core.git_folder import repository_gone
 from harness.core.process_spec import ProcessSpec
 
 _TRIAL_BYTES = 2**20

@@ -19,7 +19,7 @@ from urllib.parse import urlencode
 
 from harness.core.clock import run_timed
 from harness.core.errors import HarnessError, MachineError
-from harness.core.gitenv import LOCATING_VARIABLES
+from harness.core.git_folder import LOCATING_VARIABLES
 from harness.pull_requests.push import TIMEOUT, Remote
 
 NOT_LOGGED_IN = 4

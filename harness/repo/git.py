@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from harness.core.errors import GitError, HarnessError
-from harness.core.gitenv import LOCATING_VARIABLES
+from harness.core.git_folder import LOCATING_VARIABLES
 
 STARTED_BY = "HARNESS_GIT_PARENT"
 """The variable by which a git is known that has outlived its harness."""

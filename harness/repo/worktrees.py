@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from harness.core.folders import make_folder
+from harness.core.git_folder import make_folder
 from harness.repo.git import Git
 from harness.repo.repository import OBJECT_ID, Repository
 

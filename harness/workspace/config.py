@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import HarnessError
-from harness.core.folders import make_folder
+from harness.core.git_folder import make_folder
 from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.process import sandbox
 from harness.process.environment import child_variables

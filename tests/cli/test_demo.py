@@ -1,8 +1,8 @@
 import os
 import re
 
-from harness.cli.demo_project import script
-from harness.cli.demo_project.project import features
+from harness.cli import demo
+from harness.cli.demo import features
 from harness.core.conversation import Message, Request, ToolSpec
 from harness.settings.reader import user_file
 from tests.project import Project
@@ -34,10 +34,10 @@ def test_a_named_backend_does_the_work_in_place_of_the_script(tmp_path, home):
 
 
 async def last_call(monkeypatch, prompt, tool, *answers):
-    monkeypatch.setattr(script, "TURN_SECONDS", 0)
+    monkeypatch.setattr(demo, "TURN_SECONDS", 0)
     tools = [ToolSpec(name=tool, description="", parameters={})]
     request = Request(system="", messages=[Message(role="user", text=prompt)], tools=tools)
-    model = script.ScriptedModel(features())
+    model = demo.ScriptedModel(features())
     for answer in answers:
         request.messages += [(await model.complete(request)).message, answer]
     return (await model.complete(request)).message.calls[0].arguments

@@ -15,9 +15,7 @@ def command(backend: options.Backend = None, model: options.Model = None) -> Non
       harness demo --backend claude
     """
     from harness.api.runs import prepare
-    from harness.cli.demo_project.outcome import show_outcome
-    from harness.cli.demo_project.project import features, temporary_project
-    from harness.cli.demo_project.script import ScriptedModel
+    from harness.cli.demo import ScriptedModel, features, show_outcome, temporary_project
     from harness.cli.runner import run_foreground
 
     wanted = features()

@@ -20,6 +20,6 @@ def command() -> None:
             f"In your clone of worktree-harness, run: {python} -m pip install -e '.[mcp]'\n"
             "Or, if you installed it with uv: uv tool install --reinstall '.[mcp]'",
         )
-    from harness.mcp_server.server import Server
+    from harness.mcp_server import Server
 
     Server(Path.cwd()).run("stdio")

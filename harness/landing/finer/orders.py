@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from harness.landing.finer.additions import Slot
+from harness.landing.finer.children import Slot
 from harness.landing.finer.language import Form
 from harness.landing.finer.names import defined_by
 from harness.landing.finer.nodes import WORD, Node

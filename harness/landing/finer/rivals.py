@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from itertools import pairwise, product
 
-from harness.landing.finer.additions import always_leaves, is_declaration, may_stand_twice
+from harness.landing.finer.children import always_leaves, is_declaration, may_stand_twice
 from harness.landing.finer.language import STRING, Form
 from harness.landing.finer.languages.prose import PROSE
 from harness.landing.finer.matching import Changes

@@ -1,5 +1,5 @@
 from harness.core.events import LeaseChanged, StepStarted, TaskEnded
-from harness.ui.report.timeline import Span, critical_path, spans
+from harness.ui.report.page import Span, critical_path, spans
 from tests.stories import Story
 
 

@@ -1,8 +1,21 @@
-"""Making the folders that the harness keeps in a repository's git folder."""
+"""A repository's git folder: the variables that point git at one, and making folders inside it."""
 
 from pathlib import Path
 
 from harness.core.errors import MachineError
+
+LOCATING_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_WORK_TREE",
+)
+"""A git hook sets these, and no child of ours may inherit them."""
 
 
 def make_folder(folder: Path) -> None:

@@ -1,5 +1,5 @@
 from harness.repo.diffs import patch_lines
-from harness.ui.report.annotating import LINE_LIMIT, annotate, files_of
+from harness.ui.report.diff import LINE_LIMIT, annotate, files_of
 from tests.stories import Story
 
 

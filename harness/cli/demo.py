@@ -1,0 +1,198 @@
+"""What `harness demo` needs: a throwaway project, a scripted model, and an account of what the run caught."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.api.doctor import check_head
+from harness.core import events
+from harness.core.clock import run_loop
+from harness.core.conversation import Message, Reply, Request, ToolCall
+from harness.core.model import Model
+from harness.core.tasks import Task
+from harness.journal.store import Journal
+from harness.parent.request import RunRequest
+from harness.repo.git import Git
+from harness.repo.repository import Repository
+from harness.ui.page import Page
+
+# The user's own git settings must not ask for a signature, run a hook or hide a file here.
+CONFIG = {
+    "user.name": "Demo",
+    "user.email": "demo@localhost",
+    "commit.gpgSign": "false",
+    "core.hooksPath": os.devnull,
+    "core.excludesFile": os.devnull,
+}
+
+TURN_SECONDS = 0.4
+"""Slow enough to watch."""
+
+Part = Generator[ToolCall, Message, None]
+"""One scripted agent. It yields a tool call, and gets back what the harness really answered."""
+
+
+class Mend(Model):
+    when: str
+    """Words that the feedback must hold."""
+    code: str
+
+
+class Feature(Model):
+    task: Task
+    code: str
+    test: str
+    migration: str = ""
+    mend: Mend | None = None
+
+
+def features() -> list[Feature]:
+    return [Feature.model_validate(entry) for entry in _data("features.yaml")]
+
+
+@contextmanager
+def temporary_project() -> Iterator[Repository]:
+    """The repository, in a folder that also takes this process's worktrees and is deleted afterwards."""
+    with tempfile.TemporaryDirectory(prefix="harness-demo-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        (folder / "bin").mkdir()
+        (folder / "bin" / "python").symlink_to(os.path.realpath(sys.executable))
+        os.environ["PATH"] = os.pathsep.join([str(folder / "bin"), *os.get_exec_path()])
+        os.environ["HARNESS_HOME"] = str(folder / "worktrees")
+        yield _create(folder / "ledger")
+
+
+def _create(root: Path) -> Repository:
+    for name, text in _data("files.yaml").items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    git = Git(root)
+    git("init", "--template=", "--initial-branch=main")
+    for name, value in CONFIG.items():
+        git("config", name, value)
+    git("add", "--all")
+    git("commit", "--message=Record expenses")
+    return Repository.find(root)
+
+
+def _data(name: str) -> Any:
+    return yaml.safe_load((Path(__file__).with_name("demo_project") / name).read_bytes())
+
+
+class ScriptedModel:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features = features
+
+    async def complete(self, request: Request) -> Reply:
+        """Plays the agent's part from its start, against the conversation so far."""
+        await asyncio.sleep(TURN_SECONDS)
+        part, messages = self._part(request), request.messages
+        answers = [message for message, after in pairwise(messages) if after.role == "assistant"]
+        call = next(part)
+        try:
+            for answer in [*answers, messages[-1]][1:]:
+                call = part.send(answer)
+        except StopIteration:
+            call = _call(
+                "finish", status="failed", summary=f"The script has no reply to: {messages[-1].text}"
+            )
+        call.id = f"call_{len(messages)}"
+        return Reply(message=Message(role="assistant", calls=[call]))
+
+    def _part(self, request: Request) -> Part:
+        prompt = request.messages[0].text
+        feature = next(one for one in self._features if one.task.prompt.strip() in prompt)
+        writes = any(tool.name == "write" for tool in request.tools)
+        return _writer(feature) if writes else _reviewer(prompt)
+
+
+def _writer(feature: Feature) -> Part:
+    name, title = feature.task.id, feature.task.title
+    if feature.migration:
+        yield from _migration(name, feature.migration)
+    yield _call("write", path=f"ledger/{name}.py", content=feature.code)
+    yield _call("write", path=f"tests/test_{name}.py", content=feature.test)
+    yield _call("edit", path="CHANGELOG.md", old="# Changelog\n\n", new=f"# Changelog\n\n- {title}.\n")
+    # It has not run the tests.
+    feedback = yield _call("finish", status="ok", summary="Done. All tests pass.")
+    if feature.mend and feature.mend.when in feedback.text:
+        yield _call("write", path=f"ledger/{name}.py", content=feature.mend.code)
+        tests = yield _call("bash", command="python -m unittest")
+        if not tests.failed:
+            yield _call("finish", status="ok", summary="Mended, and the tests pass.")
+
+
+def _migration(name: str, sql: str) -> Part:
+    """A refused write lists the folder as it is now, so the number comes from the latest answer."""
+    answer = yield _call("ls", path="migrations")
+    while numbers := re.findall(r"(\d{4})_\w+\.sql$", answer.text, re.MULTILINE):
+        answer = yield _call("write", path=f"migrations/{int(max(numbers)) + 1:04}_{name}.sql", content=sql)
+        if not answer.failed:
+            return
+
+
+def _reviewer(prompt: str) -> Part:
+    """It knows one fault, and looks for it in the modules that the diff adds to."""
+    findings = []
+    for path in re.findall(r"^\+\+\+ b/(ledger/\S+)", prompt, re.MULTILINE):
+        source = yield _call("read", path=path)
+        for line in re.findall(r'^(\d+)\t.*",".join', source.text, re.MULTILINE):
+            message = "A comma in a note breaks its row. Use the csv module."
+            findings.append({"path": path, "line": int(line), "severity": "major", "message": message})
+    yield _call(
+        "finish", status="ok", verdict="request_changes" if findings else "approve", findings=findings
+    )
+
+
+def _call(tool: str, **arguments: object) -> ToolCall:
+    return ToolCall(id="", name=tool, arguments=json.dumps(arguments))
+
+
+def show_outcome(request: RunRequest) -> bool:
+    """True when the final tree passes its tests."""
+    repo = request.repo
+    with closing(Journal(repo.state)) as journal:
+        caught = list(_caught(event for _, event in journal.events(request.state.id)))
+    checks = run_loop(check_head(repo, request.settings))
+    sections = {
+        "Caught on the way": "\n".join(caught),
+        "The history of main": repo.git("log", "--format=%h %s"),
+        "Its migrations": repo.git("ls-tree", "--name-only", "HEAD:migrations").replace("\n", "  "),
+        **{f"Its tests: {check.command}": check.output for check in checks},
+    }
+    with Page() as page:
+        for title, text in sections.items():
+            if text:
+                page.line()
+                page.line((title, "bold"))
+            for line in text.split("\n"):
+                if line.strip("-=. "):
+                    page.line(line, indent=2)
+    return all(check.passed for check in checks)
+
+
+def _caught(story: Iterable[events.Event]) -> Iterator[str]:
+    claims = {}
+    for event in story:
+        match event:
+            case events.Answered():
+                claims[event.task] = event.result.summary.partition("\n")[0][:80]
+            case events.Checked():
+                for check in (check for check in event.checks if not check.passed):
+                    cause = next(
+                        (line for line in check.output.split("\n") if "Error: " in line), "a failure"
+                    )
+                    yield f'{event.task} said "{claims[event.task]}" The check said: {cause}'
+            case events.Reviewed():
+                for finding in (finding for review in event.reviews for finding in review.findings):
+                    yield f"{event.task}'s reviewer, at {finding.place}: {finding.message}"

@@ -1,1 +1,0 @@
-"""The harness as tools for a chat agent."""
