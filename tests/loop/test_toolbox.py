@@ -24,11 +24,11 @@ async def test_the_tools_have_their_documented_arguments(agent):
         if tool.name not in ("delegate", "finish")
     }
     assert offered == {
-        "read": ["path", "offset?", "limit?"],
+        "read": ["path", "offset?", "limit?", "at_base?"],
         "write": ["path", "content"],
         "edit": ["path", "old", "new", "all?"],
         "bash": ["command", "timeout?"],
-        "grep": ["pattern", "path?"],
+        "grep": ["pattern", "path?", "glob?", "context?", "files_only?", "limit?"],
         "find": ["pattern", "path?"],
         "ls": ["path?"],
         "git": ["args"],
@@ -37,7 +37,7 @@ async def test_the_tools_have_their_documented_arguments(agent):
 
 async def test_wrong_arguments_are_named_and_null_means_left_out(agent):
     answer = await agent.use(call("read", file="a.txt"))
-    assert answer.failed and "read takes: path, offset, limit." in answer.text
+    assert answer.failed and "read takes: path, offset, limit, at_base." in answer.text
     assert (await agent.use(call("read", path="a.txt", offset=None, limit="1"))).text == "1\ta"
 
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.core.errors import HarnessError
+from harness.repo.history import for_push
+from harness.repo.repository import Repository
 from tests.github_server import hub  # noqa: F401
 from tests.project import Project
 
@@ -127,9 +130,12 @@ def test_an_attempt_that_was_sent_back_is_not_pushed(project, crew, hub):
 
 def test_a_task_that_builds_on_a_replaced_attempt_neither_pushes_nor_lands_it(project, crew, hub):
     crew.hire({"x": attempts(f"echo {KEY} > app.py", "echo ok > app.py")})
-    project.harness("run", "--plan", crew.plan("x", {"id": "y", "after": ["x"]}), "--no-merge")
+    tasks = crew.run("x", {"id": "y", "after": ["x"]}, no_merge=True)
     project.harness("send", "x", "Take the key out")
-    assert "git rebase --onto" in project.harness("merge", "y", "--pr", status=1).stdout
+    with pytest.raises(HarnessError, match="git rebase --onto"):
+        for_push(Repository.find(project.path), "y", tasks["x"].commit, tasks["y"].commit, project.head)
+    project.harness("merge", "y", "--pr")  # This first moves it onto what replaced the attempt.
+    assert "+ok" in history(hub, hub.tip(2)) and "KEY-42" not in history(hub, "--all")
     project.harness("merge", "y")
     assert project.read("y.txt") == "y\n" and "KEY-42" not in history(project) + history(hub, "--all")
 
