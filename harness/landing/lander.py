@@ -78,6 +78,10 @@ class Lander:
         if error.done():
             raise error.result()
 
+    def waiting(self) -> dict[str, QueueEntry]:
+        """Return the queue's entries of all commands, the oldest first."""
+        return self._reader.waiting()
+
     async def aclose(self) -> None:
         """Stop driving. A landing that has begun is finished first."""
         await end_all([self._driver] if self._driver else [])
@@ -132,13 +136,13 @@ class Lander:
 
     async def _round(self, entries: dict[str, QueueEntry]) -> None:
         tip = await self._tip()
-        batch = Batch(self._builder, self._checker, tip, entries, self._landed_checks(entries))
+        batch = Batch(self._builder, self._checker, tip, entries, self.landed_checks(entries))
         state = queue.Queue(width=self._builder.settings.checks_at_once, waiting=tuple(entries), busy=True)
         state, action = queue.step(state, await self._stack(batch))
         while action and not isinstance(action, queue.Stack):
             state, action = queue.step(state, await self._do(batch, action))
 
-    def _landed_checks(self, entries: dict[str, QueueEntry]) -> list[str]:
+    def landed_checks(self, entries: dict[str, QueueEntry]) -> list[str]:
         runs = {run for name, entry in entries.items() for run in (entry.run, name.partition("/")[0])}
         return [
             command

@@ -52,6 +52,20 @@ class Places:
                 self.release(turn.result())
             raise
 
+    def take_spare(self) -> int | None:
+        """Take a place if one is free and nobody waits, in this command or in another."""
+        if self._line or len(self._taken) >= self._count:
+            return None
+        place = self._take(retrying=False)
+        self._next_in_line = None
+        return place
+
+    def in_demand(self) -> bool:
+        """Whether someone waits for a place because none is free, in this command or in another."""
+        if any(not turn.done() for _, _, turn in self._line):
+            return len(self._taken) >= self._count or self._retry is not None
+        return self._folder is not None and not try_lock(self._folder / "next")
+
     def release(self, place: int) -> None:
         if lock := self._taken.pop(place):
             lock.release()

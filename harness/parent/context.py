@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from harness.core.agents import Brief
 from harness.core.events import Event, TaskAdded
+from harness.core.landing import QueueEntry
 from harness.core.options import Options
 from harness.core.tasks import Task
 from harness.journal.recorder import Recorder
@@ -13,6 +14,8 @@ from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import observe_task
 from harness.landing.lander import Lander
+from harness.landing.lookahead import Lookahead
+from harness.landing.strategies import message_from_prompt
 from harness.locks.leases import Leases
 from harness.locks.places import Places, Rank
 from harness.parent.feedback import told
@@ -44,6 +47,7 @@ class Run:
     subagents: Subagents
     checker: Checker
     lander: Lander
+    lookahead: Lookahead
     conditions: str
     """A digest of what this process's checks run under."""
     overlap_watcher: OverlapWatcher
@@ -113,6 +117,29 @@ class Run:
     def may_merge_finely(self, task: TaskState) -> bool:
         """Whether checks or a reviewer could confirm a finer merge of a task's work."""
         return bool(self.checker.commands(*task.spec.checks)) or not task.policy.no_review
+
+    def queue_entry(self, task: TaskState) -> QueueEntry:
+        """Return a task's entry for the queue. The finer merge needs checks or a reviewer to confirm it."""
+        assert task.commit
+        policy, reviewed = task.policy, not task.policy.no_review
+        message = task.accepted_message
+        if task.foreign:
+            message = str(message_from_prompt(task.spec)) if policy.intent else ""
+        return QueueEntry(
+            task=task.spec,
+            name=task.name,
+            run=self.state.id,
+            onto=self.onto,
+            base=task.base,
+            commit=task.commit,
+            strategy=policy.strategy,
+            message=message,
+            conditions=self.conditions,
+            pinned=task.pinned,
+            finer=bool(policy.reviewer_backend if reviewed else self.checker.commands(*task.spec.checks)),
+            review_merge=reviewed,
+            approved_merge=task.attempt.approved_merge,
+        )
 
     def brief(self, task: TaskState, base: str) -> Brief:
         """Return what holds for every agent of a task."""

@@ -43,6 +43,7 @@ async def run_task(run: Run, task: TaskState) -> None:
         ending = _ending(error)
     finally:
         run.landing_order.skip(task.name)
+        run.lookahead.forget(task.name)
         await uncancellable(task_worktree.close(ending))
 
 
@@ -64,7 +65,10 @@ async def _run_steps(run: Run, task: TaskState, task_worktree: TaskWorktree) -> 
 
 
 async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules) -> Event | None:
-    match decide(task, rules):
+    step = decide(task, rules)
+    if step not in ("review", "land"):
+        run.lookahead.forget(task.name)
+    match step:
         case "move":
             await move_on(run, task, task_worktree)
         case "work":

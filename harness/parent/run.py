@@ -26,6 +26,7 @@ from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.landing.candidates import CandidateBuilder
 from harness.landing.lander import Lander
+from harness.landing.lookahead import Lookahead
 from harness.landing.transaction import recover_landings
 from harness.locks.leases import Leases
 from harness.locks.places import Places
@@ -124,7 +125,9 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
     tools = {**BUILTIN_TOOLS, **{tool.name: tool.read_only for tool in request.tools}}
     upstream = Upstream.needed(repo, state.onto or "") if state.options.push else None
     catalog = Catalog.read(repo.inputs, tools=[tool.name for tool in request.tools])
-    return Run(
+    builder = CandidateBuilder(repo, settings, pool)
+    lander = Lander(builder, checker, recorder, state.onto or "", upstream)
+    run: Run = Run(
         recorder=recorder,
         repo=repo,
         settings=settings,
@@ -135,10 +138,12 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
         writer_places=None if own_jobs else Places(settings.jobs, repo.state / "places" / "writers"),
         subagents=Subagents(settings, state, backend, tools, depth()[0], catalog),
         checker=checker,
-        lander=Lander(CandidateBuilder(repo, settings, pool), checker, recorder, state.onto or "", upstream),
+        lander=lander,
+        lookahead=Lookahead(builder, checker, lander, lambda: run.tip()),
         conditions=_conditions(request),
         overlap_watcher=OverlapWatcher(repo, settings, state, recorder.journal),
     )
+    return run
 
 
 def _conditions(request: RunRequest) -> str:
@@ -267,6 +272,7 @@ async def _plan(run: Run, goal: str, edit: EditPlan | None) -> None:
 
 
 async def _end(run: Run) -> None:
+    await run.lookahead.aclose()
     await run.pool.aclose()
     unpriced = any(usage.tokens and usage.cost_usd is None for usage in run.state.roles.values())
     if run.settings.max_cost and unpriced:

@@ -1,15 +1,17 @@
 """Checking a commit: in a fresh worktree, a few at a time, and never a tree that has passed before."""
 
+import asyncio
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
 
-from harness.core.errors import MachineError
+from harness.core.errors import HarnessError, MachineError
 from harness.core.events import Notice
 from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Emit, RunChecks
 from harness.core.results import CheckResult, first_failure
-from harness.core.threads import in_thread
+from harness.core.threads import end_all, in_thread
 from harness.journal.store import Journal
 from harness.journal.verdicts import record_pass, remembered_pass
 from harness.locks.places import Places
@@ -26,6 +28,15 @@ from harness.workspace.worktree import Worktree
 
 _SHOWN_LINES = 8
 _SEEN_SETTINGS = {"setup", "env", "keep", "sandbox", "writable", "network", "check_retries"}
+
+
+@dataclass
+class _EarlyCheck:
+    """A check that was started before anyone asked for it."""
+
+    base: str
+    passed: asyncio.Task[list[CheckResult] | None]
+    asked_for: bool = False
 
 
 class Checker:
@@ -46,6 +57,7 @@ class Checker:
         self._run = run
         self._emit = emit
         self._places = places
+        self._early: dict[str, _EarlyCheck] = {}
 
     def commands(self, *further: str) -> list[str]:
         """The repository's checks, then these."""
@@ -54,22 +66,76 @@ class Checker:
     async def check(self, commit: str, commands: list[str], base: str) -> list[CheckResult]:
         if not commands:
             return []
-        any_base = await in_thread(self._pass_key, commit, commands)
-        # A commit is its own base only when we ask whether the target is green. Nothing lands on that answer.
-        key = any_base if commit == base else digest(any_base, base)
-        if passed := remembered_pass(self._journal, key):
+        key = await in_thread(self.pass_key, commit, commands)
+        if passed := self._remembered(key, commit, base) or await self._passed_early(key, base):
             return passed
         async with self._places.one():
-            checks = await self._run(commit, commands, base)
+            return await self._run_and_remember(key, commit, commands, base)
+
+    def start_early(self, key: str, commit: str, commands: list[str], base: str) -> None:
+        """Start a check that may be asked for later, if its result is not known and a place is spare."""
+        if key in self._early or self._remembered(key, commit, base):
+            return
+        if (place := self._places.take_spare()) is not None:
+            passed = asyncio.create_task(self._try_early(key, commit, commands, base))
+            passed.add_done_callback(lambda _: self._places.release(place))
+            self._early[key] = _EarlyCheck(base, passed)
+
+    async def make_room(self) -> None:
+        """End the latest early check if another check waits for its place."""
+        running = [key for key, early in self._early.items() if not (early.passed.done() or early.asked_for)]
+        if running and self._places.in_demand():
+            await end_all([self._early.pop(running[-1]).passed])
+
+    async def end_early(self, but: Container[str]) -> None:
+        """End the early checks that nobody waits for, except those with these keys."""
+        keys = [key for key, early in self._early.items() if not (key in but or early.asked_for)]
+        await end_all([self._early.pop(key).passed for key in keys])
+
+    async def _try_early(
+        self, key: str, commit: str, commands: list[str], base: str
+    ) -> list[CheckResult] | None:
+        """Only a pass counts. Whoever asks runs a failed check again, and meets any error then."""
+        try:
+            checks = await self._run_and_remember(key, commit, commands, base)
+        except (HarnessError, OSError):
+            return None
+        return None if first_failure(checks) else checks
+
+    async def _passed_early(self, key: str, base: str) -> list[CheckResult] | None:
+        """Wait for an early check of the same tree.
+
+        Its base may be an earlier tip, since it was then checked as one batch with what has landed since.
+        """
+        if not (early := self._early.get(key)):
+            return None
+        early.asked_for = True
+        try:
+            if early.base != base and not await in_thread(self._repo.contains, base, early.base):
+                return None
+            await asyncio.wait([early.passed])
+        finally:
+            early.asked_for = False
+        return None if early.passed.cancelled() else early.passed.result()
+
+    def _remembered(self, key: str, commit: str, base: str) -> list[CheckResult] | None:
+        # A commit is its own base only when we ask whether the target is green. Nothing lands on that answer.
+        return remembered_pass(self._journal, key if commit == base else digest(key, base))
+
+    async def _run_and_remember(
+        self, key: str, commit: str, commands: list[str], base: str
+    ) -> list[CheckResult]:
+        checks = await self._run(commit, commands, base)
         for check in checks:
             if check.flaky:
                 self._emit(Notice(text=f"The check `{check.command}` is flaky: it passed only on a retry."))
         if not first_failure(checks):
-            for one in {key, any_base}:
-                record_pass(self._journal, one, checks)
+            record_pass(self._journal, key, checks)
+            if commit != base:
+                record_pass(self._journal, digest(key, base), checks)
         return checks
 
-    def _pass_key(self, commit: str, commands: list[str]) -> str:
+    def pass_key(self, commit: str, commands: list[str]) -> str:
         """Return a digest of all that we give a check, apart from the base. Blocking.
 
         It has the tree and not the commit, so that a task is not checked again for its merge commit.

@@ -37,7 +37,9 @@ def surplus(records: Records, size: int | None) -> list[str]:
     """List the worktrees that hold no work, apart from `size` idle ones. Those that are set up stay first."""
     spare = [record for name in records.names() if (record := records.read(name)) and not record.holds_work]
     usable = _idle_names(records)  # One in an earlier home is never handed out again.
-    idle = sorted((record for record in spare if record.name in usable), key=lambda one: not one.ready)
+    # What a teardown is to undo, such as a database, must not outlast the command.
+    idle = [record for record in spare if record.name in usable and not record.teardown]
+    idle.sort(key=lambda record: not record.ready)
     return [record.name for record in spare if record not in idle[:size]]
 
 
@@ -51,15 +53,24 @@ def claim(records: Records, name: str) -> tuple[Record, FileLock] | None:
     return None
 
 
-def claim_idle(records: Records, ready: bool | None, taken: set[str]) -> tuple[Record, FileLock] | None:
-    """Lock an idle worktree: by preference one that is set up, or one that is not, or with None any."""
-    others = []
-    for name in sorted(_idle_names(records) - taken):
-        if ready is not None and (record := records.read(name)) and bool(record.ready) != ready:
-            others.append(name)
-        elif claimed := _claim_if_idle(records, name):
-            return claimed
-    return next(filter(None, (_claim_if_idle(records, name) for name in others)), None)
+def idle_records(records: Records, taken: set[str]) -> list[Record]:
+    return [record for name in sorted(_idle_names(records) - taken) if (record := records.read(name))]
+
+
+def claim_idle(
+    records: Records, ready: bool | None, taken: set[str], commit: str
+) -> tuple[Record, FileLock] | None:
+    """Lock an idle worktree: by preference one that is set up, or one that is not, or with None any.
+
+    One that was last opened at this commit comes first, since the commit may need a setup of its own.
+    """
+    if ready is None:
+        names = sorted(_idle_names(records) - taken)
+    else:
+        found = idle_records(records, taken)
+        found.sort(key=lambda record: (bool(record.ready) != ready, record.base != commit))
+        names = [record.name for record in found]
+    return next(filter(None, (_claim_if_idle(records, name) for name in names)), None)
 
 
 def _claim_if_idle(records: Records, name: str) -> tuple[Record, FileLock] | None:

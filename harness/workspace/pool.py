@@ -22,6 +22,7 @@ from harness.workspace.preflight import link_neighbours, try_sandbox
 from harness.workspace.records import Record, digest, home
 from harness.workspace.saving import ReleaseResult, read_work, save_all, save_files
 from harness.workspace.slots import Slots
+from harness.workspace.spares import Spares
 from harness.workspace.user_changes import UserState
 from harness.workspace.worktree import Worktree
 
@@ -36,6 +37,8 @@ class OpenOptions:
     setup: bool
     work: bool
     """What is written there must be saved."""
+    spare: bool = False
+    """It is only set up, for later."""
 
     async def fill(self, worktree: Worktree, warm: bool, checked_out: Callable[[], None]) -> bool:
         """Check out and set up. Return False when an idle worktree turns out to be unfit."""
@@ -105,8 +108,8 @@ class OpenOptions:
                 if not idle.remove_traces(files):
                     return None
                 fingerprint = self._switch(worktree)
-                worktree.setup.reuse(fingerprint if self.setup else None)
-                return fingerprint
+                if worktree.setup.reuse(fingerprint if self.setup else None):
+                    return fingerprint
         return None
 
     def _switch(self, worktree: Worktree) -> str:
@@ -130,6 +133,7 @@ class Pool:
         self._in_use: set[Worktree] = set()
         self._user_state: UserState | None = None
         self._turns = asyncio.Semaphore(max(2, os.cpu_count() or 0))
+        self._spares = Spares(self._set_up_spare, at_once=settings.jobs)
 
     @property
     def sandboxed(self) -> bool:
@@ -149,6 +153,12 @@ class Pool:
         self._user_state = await in_thread(
             lambda: UserState.start(self.repo, files=not self._config.sandboxed)
         )
+
+    def prepare(self, like: Worktree, count: int) -> None:
+        """Have so many worktrees like a writer's set up in the background, within `pool_size`."""
+        with suppress(OSError, ValueError):  # A writer may have altered what setup made there.
+            if like.setup.outlasts_a_change():
+                self._spares.want(like.files.record.base, min(count, self._config.settings.pool_size))
 
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
         """Open a clean worktree: detached, on a new branch at `commit`, or on an existing branch's tip."""
@@ -220,6 +230,7 @@ class Pool:
 
     async def aclose(self) -> None:
         """Keep what is still open, trim the pool, and report changes to what all worktrees share."""
+        await self._spares.aclose()
         for worktree in list(self._in_use):
             if worktree.files.record.holds_work:
                 await self.keep(worktree)
@@ -242,17 +253,30 @@ class Pool:
                     await self._save_and_recycle(leaving, reuse=False)
         await in_thread(idle.empty_trash, self.records.trees, wait=False)
 
+    async def _set_up_spare(self, commit: str) -> str:
+        options = OpenOptions(commit, None, new_branch=False, setup=True, work=False, spare=True)
+        worktree = await self._open(options)
+        try:
+            await in_thread(idle.park, worktree.files)  # Nobody has used it, so its teardown can wait.
+        finally:
+            self._unlock(worktree)
+        return worktree.path.name
+
     async def _open(self, options: OpenOptions) -> Worktree:
         """Fill an idle worktree or a new one.
 
         Checkouts take turns, so that the first are at work early, and the last find idle worktrees.
         """
         await self._turns.acquire()
+        while self._spare_is_sooner(options):
+            self._turns.release()
+            await self._spares.wait()
+            await self._turns.acquire()
         with ExitStack() as turn, _disk_errors():
             turn.callback(self._turns.release)
-            taken = {worktree.path.name for worktree in self._in_use}
+            taken = self._taken() | self._spares.names if options.spare else self._taken()
             ready = options.setup if self._config.settings.setup else None
-            if claimed := idle.claim_idle(self.records, ready, taken):
+            if claimed := idle.claim_idle(self.records, ready, taken, options.commit):
                 worktree = self._register(*claimed)
                 if await self._fill(worktree, options, turn, warm=True):
                     return worktree
@@ -262,7 +286,20 @@ class Pool:
             await self._fill(worktree := self._register(record, lock), options, turn, warm=False)
         return worktree
 
+    def _taken(self) -> set[str]:
+        return {worktree.path.name for worktree in self._in_use}
+
+    def _spare_is_sooner(self, options: OpenOptions) -> bool:
+        """Whether a setup that has begun would give a worktree sooner than one that begins now."""
+        if options.spare or not (options.setup and self._spares.coming):
+            return False
+        return not any(record.ready for record in idle.idle_records(self.records, self._taken()))
+
     async def _fill(self, worktree: Worktree, options: OpenOptions, turn: ExitStack, warm: bool) -> bool:
+        if options.work:
+            self._spares.names.discard(worktree.path.name)
+        elif options.setup and not options.spare:
+            self._spares.names.add(worktree.path.name)
         filled = False
         try:
             filled = await options.fill(worktree, warm, checked_out=turn.close)  # Setup needs no turn.
@@ -295,6 +332,8 @@ class Pool:
         try:
             return await uncancellable(_recycle(worktree, reuse))
         finally:
+            if not (reuse and worktree.files.record.ready):
+                self._spares.names.discard(worktree.path.name)
             self._unlock(worktree)
 
     def _claim_existing(
@@ -308,7 +347,7 @@ class Pool:
 
     def _register(self, record: Record, lock: FileLock) -> Worktree:
         try:
-            slot = self._slots.take(self.records.file(record.name), record.slot)
+            slot = self._slots.take(self.records.file(record.name), record.slot, self._idle_slots())
         except BaseException:
             lock.release()
             raise
@@ -317,6 +356,12 @@ class Pool:
         worktree = Worktree(self._config, files, lock, slot)
         self._in_use.add(worktree)
         return worktree
+
+    def _idle_slots(self) -> set[int]:
+        """Return the slots that idle worktrees were set up for. In another, they would need setup again."""
+        if not self._config.settings.setup:
+            return set()
+        return {record.slot for record in idle.idle_records(self.records, self._taken()) if record.ready}
 
     def _unlock(self, worktree: Worktree) -> None:
         if worktree in self._in_use:
@@ -382,8 +427,10 @@ async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
 
 
 def _recreate(files: WorktreeFiles) -> None:
-    """Make a lost worktree again, since teardown needs a folder to run in and perhaps its files."""
-    if not files.path.exists():
+    """Bring back an idle or a lost worktree, since teardown needs a folder and perhaps its files."""
+    if idle.idle_path(files.record).is_dir() and not files.path.exists():
+        idle.unpark(files)
+    elif not files.path.exists():
         files.path.mkdir(parents=True)
         with suppress(HarnessError, OSError):
             files.git_dir.relist()

@@ -63,16 +63,28 @@ class Setup:
         where = (self.slot.number, self.slot.port, self.files.record.submodules)
         return digest(includes, settings.setup, settings.teardown, settings.env, where, inputs)
 
-    def reuse(self, fingerprint: str | None) -> None:
-        """Clear away all of the last user. Products stay only if they are as setup would make them."""
+    def outlasts_a_change(self) -> bool:
+        """Whether there is a setup, and what it made here would serve a commit with other source too."""
+        settings = self.config.settings
+        on_all_files = "*" in (settings.setup_inputs or ())
+        return bool(settings.setup) and not (on_all_files or installed_as_copy(self.files.setup_files))
+
+    def reuse(self, fingerprint: str | None) -> bool:
+        """Clear away all of the last user. Products stay only if they are as setup would make them.
+
+        Return False, with nothing cleared, when they are not and a teardown may still need them.
+        """
         files, record = self.files, self.files.record
         current = record.ready and fingerprint in (None, record.ready)
         if not (current and files.setup_files.intact() and not installed_as_copy(files.setup_files)):
+            if record.teardown:
+                return False
             record.ready = ""
             files.setup_files = SetupFiles(files.path)
             files.records.file(record.name, "products").unlink(missing_ok=True)
             files.private.forget_setup()
         files.sweep(self.config.settings.keep)
+        return True
 
     async def run(self, fingerprint: str) -> None:
         """Copy the includes and run the commands, unless that was done with the same fingerprint."""

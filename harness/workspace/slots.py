@@ -3,7 +3,9 @@
 import errno
 import os
 import socket
+from collections.abc import Container
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
@@ -45,8 +47,9 @@ class Slots:
         self._offset = int(digest(str(home)), 16)
         self._taken: set[int] = set()
 
-    def take(self, record: Path, preferred: int) -> Slot:
-        for number in (preferred, *range(1, SLOTS + 1)):
+    def take(self, record: Path, preferred: int, avoided: Container[int] = ()) -> Slot:
+        others = (number for number in range(1, SLOTS + 1) if number not in avoided)
+        for number in chain([preferred], others):
             if number and number not in self._taken and (slot := self._try(number, record)):
                 self._taken.add(number)
                 return slot

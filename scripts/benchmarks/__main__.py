@@ -17,6 +17,7 @@ from scripts.benchmarks.table import HEADER, machine
 BENCHMARKS = {
     "writers-16": runs.sixteen_writers,
     "writers-64": runs.sixty_four_writers,
+    "path": runs.critical_path,
     "graph": runs.graph,
     "scale": runs.scale,
     "git": runs.git_processes,

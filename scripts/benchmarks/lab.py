@@ -25,6 +25,7 @@ AGENT = """set -e
 cat > /dev/null
 if [ "$HARNESS_ROLE" = reviewer ]; then
   test -s "$HARNESS_TASK.txt"
+  REVIEW
   echo '{"status": "ok", "verdict": "approve"}'
   exit
 fi
@@ -52,11 +53,11 @@ class Lab:
     def size(self, full: T, small: T) -> T:
         return small if self.small else full
 
-    def project(self, writer: str = WRITE, **settings: object) -> Project:
+    def project(self, writer: str = WRITE, reviewer: str = ":", **settings: object) -> Project:
         """A repository with a quick check and scripted agents, which stand beside it in agent.sh."""
         project: Project = Project.create(Path(tempfile.mkdtemp(dir=self.folder), "project"))
         agent = project.path.with_name("agent.sh")
-        agent.write_text(AGENT + writer)
+        agent.write_text(AGENT.replace("REVIEW", reviewer) + writer)
         scripted = {"backend": "scripted", "backends": {"scripted": {"command": ["sh", str(agent)]}}}
         settings = {**scripted, "checks": [CHECK], **settings}
         project.commit({"harness.toml": "".join(f"{key} = {toml(item)}\n" for key, item in settings.items())})

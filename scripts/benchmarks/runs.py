@@ -5,7 +5,18 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from scripts.benchmarks.lab import CHECK, WRITE, Lab, names, plan, run_all, timed, verify, verify_landed
+from scripts.benchmarks.lab import (
+    CHECK,
+    WRITE,
+    Lab,
+    harness,
+    names,
+    plan,
+    run_all,
+    timed,
+    verify,
+    verify_landed,
+)
 from scripts.benchmarks.table import Figure, Row
 
 # The least that does the same work. It checks and reviews in the writer's worktree, and has no sandbox.
@@ -31,29 +42,31 @@ done
 
 def sixteen_writers(lab: Lab) -> Iterator[Row]:
     """16 writers of 10 s against one, and the parent's memory."""
-    return _writers(lab, *lab.size((16, 10), (2, 0.1)), megabytes=150)
+    return _writers(lab, *lab.size((16, 10), (2, 0.1)), target=1.25, megabytes=150)
 
 
 def sixty_four_writers(lab: Lab) -> Iterator[Row]:
     """64 writers of 20 s against one."""
-    return _writers(lab, *lab.size((64, 20), (3, 0.1)))
+    return _writers(lab, *lab.size((64, 20), (3, 0.1)), target=1.2)
 
 
-def _writers(lab: Lab, count: int, seconds: float, megabytes: int | None = None) -> Iterator[Row]:
+def _writers(
+    lab: Lab, count: int, seconds: float, target: float, megabytes: int | None = None
+) -> Iterator[Row]:
     ids, writer = names(count), f"sleep {seconds}; {WRITE}"
     work = f"{count} scripted writers of {seconds} s, with check, review and merge"
     against = ("one writer's script alone", _in_turn(lab, writer, ids[:1]))
     outcome = run_all(lab.project(writer, jobs=count), ids)
-    yield Row(work, outcome.time, *against, 1.25)
+    yield Row(work, outcome.time, *against, target)
     yield Row(
         "The same, sandbox off", run_all(lab.project(writer, jobs=count, sandbox="off"), ids).time, *against
     )
     yield Row("The same by a shell loop, no sandbox", _shell_loop(lab, writer, ids), *against)
     if megabytes:
-        target = (f"under {megabytes} MB", outcome.megabytes < megabytes)
+        limit = (f"under {megabytes} MB", outcome.megabytes < megabytes)
         one = run_all(lab.project(), ids[:1])
         yield Row(
-            f"The parent's peak RSS with {count} writers", outcome.memory, "with one", one.memory, target
+            f"The parent's peak RSS with {count} writers", outcome.memory, "with one", one.memory, limit
         )
 
 
@@ -67,6 +80,38 @@ def _shell_loop(lab: Lab, writer: str, ids: Sequence[str], **variables: str) -> 
     seconds, _ = timed(project, ["sh", "-c", SHELL_LOOP, "loop", *ids], (0,), **variables)
     verify_landed(project, ids)
     return Figure(seconds, "s")
+
+
+def critical_path(lab: Lab) -> Iterator[Row]:
+    """Four tasks with a slow setup, check and review, against their critical path: cold, then warm."""
+    setup, check, review, *writers = lab.size((8, 4, 4, 10, 11, 12, 13), (0.1, 0.1, 0.1, 0.1, 0.2))
+    ids = names(2 * len(writers))
+    log = f'echo >> "{lab.folder}/counts/'
+    (counts := lab.folder / "counts").mkdir()
+    project = lab.project(
+        _steps(dict(zip(ids, 2 * writers, strict=True)), {}),
+        reviewer=f"sleep {review}",
+        setup=[f'{log}setups"; sleep {setup}'],
+        checks=[f'{log}checks"; sleep {check}; {CHECK}'],
+        writable=[str(counts)],
+    )
+    work = (
+        f"{len(writers)} scripted writers of {writers[0]} to {writers[-1]} s, with a setup of {setup} s, "
+        f"a check of {check} s and a review of {review} s"
+    )
+    for label, against, first, steps in (
+        (work, "setup, slowest writer, check and review in turn", 0, [setup, writers[-1], check, review]),
+        ("The same again, with a warm pool", "the same without the setup", 1, [writers[-1], check, review]),
+    ):
+        for kind in ("setups", "checks"):
+            (counts / kind).write_text("")
+        own = ids[first * len(writers) :][: len(writers)]
+        outcome = harness(project, "run", "--plan", plan(project, own))
+        verify(not outcome.unlanded, f"some tasks did not land: {outcome.unlanded}")
+        verify_landed(project, ids[: (first + 1) * len(writers)])
+        runs = ", ".join(f"{kind}: {len((counts / kind).read_text())}" for kind in ("setups", "checks"))
+        path, _ = timed(project, ["sh", "-c", "; ".join(f"sleep {seconds}" for seconds in steps)])
+        yield Row(label, Figure(outcome.seconds, "s", runs), against, Figure(path, "s"), 1.15)
 
 
 def graph(lab: Lab) -> Iterator[Row]:

@@ -12,7 +12,6 @@ from harness.journal.landings import standing_landings
 from harness.journal.task_state import TaskState
 from harness.landing.blame import find_clashing_landing
 from harness.landing.candidates import Candidate, CandidateBuilder, combine
-from harness.landing.strategies import message_from_prompt
 from harness.locks.leases import lease_keys
 from harness.parent import feedback
 from harness.parent.aggregator import Rules, decide, may_rework
@@ -53,35 +52,8 @@ async def land(
         await run.leases.take(task_worktree.holder, lease_keys(run.settings.locked, task.files))
     run.record(task, StepStarted(step="queued"))
     await run.landing_order.turn(task.name)
-    await run.lander.land(task, entry_of(run, task), provided=undisturbed)
+    await run.lander.land(task, run.queue_entry(task), provided=undisturbed)
     return await _handle_outcome(run, task, task_worktree, rules)
-
-
-def entry_of(run: Run, task: TaskState) -> landing.QueueEntry:
-    """Return a task's entry for the queue. The finer merge needs checks or a reviewer to confirm it."""
-    assert task.commit
-    reviewed = not task.policy.no_review
-    return landing.QueueEntry(
-        task=task.spec,
-        name=task.name,
-        run=run.state.id,
-        onto=run.onto,
-        base=task.base,
-        commit=task.commit,
-        strategy=task.policy.strategy,
-        message=_whole_message(task),
-        conditions=run.conditions,
-        pinned=task.pinned,
-        finer=bool(task.policy.reviewer_backend if reviewed else run.checker.commands(*task.spec.checks)),
-        review_merge=reviewed,
-        approved_merge=task.attempt.approved_merge,
-    )
-
-
-def _whole_message(task: TaskState) -> str:
-    if not task.foreign:
-        return task.accepted_message
-    return str(message_from_prompt(task.spec)) if task.policy.intent else ""
 
 
 async def _handle_outcome(
@@ -160,7 +132,7 @@ async def _hand_back_stale(
     rework = may_rework(task, feedback.stale(keys, ""), rules)
     if rework:
         await run.leases.take(task_worktree.holder, keys)
-    update = await task_worktree.merge_base_in(task.commit, finer=entry_of(run, task).finer)
+    update = await task_worktree.merge_base_in(task.commit, finer=run.queue_entry(task).finer)
     shown = shlex.join(["git", "diff", task.base[:12], task.commit[:12], "--", *sorted(keys)])
     await task_worktree.record_update(
         update, feedback.stale(keys, update.news, "" if rework else shown), setup=rework
@@ -171,7 +143,7 @@ async def _hand_back_failure(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, failed: landing.CheckFailed
 ) -> AttemptFailed | None:
     assert task.commit
-    entry, builder = entry_of(run, task), CandidateBuilder(run.repo, run.settings, run.pool)
+    entry, builder = run.queue_entry(task), CandidateBuilder(run.repo, run.settings, run.pool)
     landings = [landed.part for landed in standing_landings(run.recorder.journal, run.onto)]
     partner = None
     if found := await find_clashing_landing(builder, run.checker, landings, entry, failed):
@@ -201,7 +173,7 @@ async def dry_run(run: Run) -> None:
 
 async def _try(run: Run, task: TaskState, tip: str) -> str:
     """The tip as it would be afterwards."""
-    match outcome := await in_thread(combine, run.repo, run.settings, tip, entry_of(run, task)):
+    match outcome := await in_thread(combine, run.repo, run.settings, tip, run.queue_entry(task)):
         case Candidate(entry, result):
             run.record(task, ConflictRungReached.from_merge(result))
             run.record(task, TaskEnded(state=State.READY))

@@ -12,6 +12,7 @@ from harness.journal.task_state import TaskState
 from harness.journal.tasks import read_task
 from harness.parent import feedback
 from harness.parent.agents import reviewer_tools, run_reviewer, runs_code
+from harness.parent.ahead import check_ahead
 from harness.parent.conflicts import finer_merge_for_review
 from harness.parent.context import Run
 from harness.reviewing.notes import notes_on
@@ -27,6 +28,7 @@ async def review(run: Run, task: TaskState) -> None:
     )
     if reviews is None:
         run.record(task, StepStarted(step="reviewing"))
+        check_ahead(run, task)
         brief = run.brief(task, task.base)
         brief.files, brief.checks, brief.risks = task.files, task.attempt.checks or [], task.risks
         brief.sides = task.sides
@@ -54,6 +56,7 @@ async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | 
     assert task.commit
     tip, tree = wanted.tip, wanted.merge.tree
     run.record(task, StepStarted(step="queued", detail="for the review of its merge"))
+    check_ahead(run, task, approved_merge=wanted.digest)
     commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
     brief = run.brief(task, tip)
     brief.sides, brief.unresolved = await in_thread(

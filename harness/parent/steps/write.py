@@ -8,6 +8,7 @@ from harness.journal.task_state import TaskState
 from harness.locks.leases import declared_keys
 from harness.parent import feedback
 from harness.parent.agents import AgentHost, run_read_only
+from harness.parent.ahead import prepare_worktrees
 from harness.parent.context import Run
 from harness.parent.subagents import Assignment
 from harness.parent.task_worktree import TaskWorktree
@@ -121,6 +122,7 @@ async def _write(
         brief.feedback = brief.feedback or task.attempt.feedback
         run.record(task, AttemptStarted())
         run.record(task, StepStarted(step="writing"))
+        prepare_worktrees(run, worktree)
         assignment = Assignment(
             task, AgentRole.IMPLEMENTER, spec, brief, task.writer_backend, memory=spec.name
         )

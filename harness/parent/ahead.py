@@ -1,0 +1,65 @@
+"""What a run does before it is needed: worktrees are set up, and landings are checked, while agents work."""
+
+from itertools import islice
+
+from harness.core.results import first_failure
+from harness.journal.task_state import TaskState
+from harness.parent.agents import reviewer_tools
+from harness.parent.context import Run
+from harness.workspace.worktree import Worktree
+
+SLOW_CHECK_SECONDS = 1
+"""A guess at a landing costs a merge and a checkout, which quicker checks do not repay."""
+
+
+def prepare_worktrees(run: Run, like: Worktree) -> None:
+    """Have worktrees set up for the steps to come, once no writer is waiting for its own."""
+    if not run.settings.setup:
+        return
+    started = (task for task in run.state.tasks.values() if _has_started(run, task))
+    tasks = list(islice(started, run.settings.jobs + run.settings.pool_size))
+    if not any(task.step == "setup" for task in tasks):
+        run.pool.prepare(like, _usable_at_once(run, tasks))
+
+
+def _has_started(run: Run, task: TaskState) -> bool:
+    return not task.state.ended and all(run.task(name).succeeded for name in task.after)
+
+
+def _usable_at_once(run: Run, tasks: list[TaskState]) -> int:
+    """Return how many worktrees with `setup` these tasks can use at once, beside those that they have."""
+    reviewers = sum(_reviewers_with_setup(run, task) for task in tasks)
+    writers = sum(not task.worktree for task in tasks)
+    checks = sum(bool(run.checker.commands(*task.spec.checks)) for task in tasks)
+    if checks and reviewers:
+        checks -= 1  # The first to land is checked before its review, and the others during theirs too.
+    return min(run.settings.jobs, reviewers + writers) + min(run.settings.checks_at_once, checks)
+
+
+def _reviewers_with_setup(run: Run, task: TaskState) -> int:
+    if task.policy.no_review:
+        return 0
+    panel = run.panel(task)
+    if run.checker.commands(*task.spec.checks):
+        return len(panel.reviewers)
+    return sum("bash" in reviewer_tools(run, task, spec, panel.backend) for spec in panel.reviewers)
+
+
+def check_ahead(run: Run, task: TaskState, approved_merge: str | None = None) -> None:
+    """Have a task's landing checked during the review that now begins, of its change or of this merge."""
+    if _worth_checking_ahead(run, task):
+        run.lookahead.expect(run.queue_entry(task).model_copy(update={"approved_merge": approved_merge}))
+
+
+def _worth_checking_ahead(run: Run, task: TaskState) -> bool:
+    """Whether only a review stands between a task and the queue, and its checks are slow.
+
+    Its own checks must have passed. So no code runs earlier than it would have: a branch from elsewhere
+    runs only once it is approved.
+    """
+    policy, checks = task.policy, task.attempt.checks
+    if not policy.lands or policy.pr or policy.confirm or policy.no_review or task.competing:
+        return False
+    if not checks or first_failure(checks) or any(run.task(name).unlanded for name in task.builds_on):
+        return False
+    return sum(check.seconds for check in checks) >= SLOW_CHECK_SECONDS
