@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.process.rights import Rights
 
+_ROOT = Path("/")
 _TMP = Path(os.path.realpath("/tmp"))
 _HOST_TMP = _TMP / ".harness-host"
 _PRIVATE_TMP = _TMP / ".harness-tmp"
@@ -46,7 +47,7 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
     if not rights.network:
         words.append("--unshare-net")
     # The mounts of the system come after a writable "/", and before all else.
-    words += ["--bind" if rights.paths.get(Path("/")) else "--ro-bind", "/", "/"]
+    words += ["--bind" if rights.paths.get(_ROOT) else "--ro-bind", "/", "/"]
     words += ["--dev", "/dev", "--proc", "/proc"]
     # Root needs no capability to write the kernel's settings.
     words += ["--ro-bind", "/proc/sys", "/proc/sys"]
@@ -55,7 +56,7 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
     if not shared:
         words += _private_tmp([str(folder), *map(str, [*rights.paths, *rights.hidden]), *mentioned])
     for path, writable in rights.paths.items():
-        if path != Path("/") and (shared or path != _TMP):
+        if path != _ROOT and (shared or path != _TMP):
             words += ["--bind" if writable else "--ro-bind", str(path), str(path)]
     for path, other in rights.replaced.items():
         if path.is_file() and not path.is_symlink():

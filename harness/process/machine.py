@@ -3,6 +3,7 @@
 import errno
 import os
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from harness.core.errors import MachineError
@@ -11,6 +12,12 @@ from harness.core.process_spec import ProcessSpec
 
 _TRIAL_BYTES = 2**20
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+@cache
+def _noise() -> bytes:
+    """Return what to write for a trial. A disk that compresses would find room for zeros."""
+    return os.urandom(_TRIAL_BYTES)
 
 
 def check_machine(site: ProcessSpec) -> None:
@@ -23,7 +30,7 @@ def check_machine(site: ProcessSpec) -> None:
     for folder in (site.path.parent, Path(tempfile.gettempdir())):
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
-                file.write(os.urandom(_TRIAL_BYTES))  # A disk that compresses would find room for zeros.
+                file.write(_noise())
         except OSError as error:
             if error.errno in _EXHAUSTED:
                 raise MachineError(

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import platformdirs
 
+from harness.core.paths import Resolver, is_inside, parents
 from harness.core.process_spec import Sandbox
 
 _APP = "worktree-harness"
-_MOST_LINKS = 40
-"""In one path. The kernel follows no more either."""
 
 # Where keys and logins usually are, from the home folder, and from the folder of settings.
 _LOGINS = (
@@ -103,109 +102,103 @@ class Rights:
     @classmethod
     def of(cls, sandbox: Sandbox, variables: Mapping[str, str], shared: Sequence[Path] = ()) -> "Rights":
         """Work out a sandbox's rights. `shared` are the folders that every sandbox of its kind may write."""
+        disk, history = Resolver(), platformdirs.user_state_path(_APP) / "writable.jsonl"
         caches = [] if sandbox.sealed else package_caches(variables)
         wanted = [*sandbox.writable, *caches]
-        open_folders = [*_real([*wanted, *shared]), *_opened_before()]
-        refused = [
-            path for path in wanted if any(_inside(link.parent, open_folders) for link in links_in(path))
-        ]
-        for cache in set(caches) - set(refused):
-            with suppress(OSError):  # The tool could not make it from inside.
-                cache.mkdir(parents=True, exist_ok=True)
-        writable = _real(path for path in wanted if path not in refused)
-        _remember(set(writable) - set(_real(caches)), _real(sandbox.protected))
-        paths = dict.fromkeys(writable, True) | dict.fromkeys(_real(sandbox.protected), False)
+        opened_before = _opened_before(history)
+        refused = _behind_writable_links(disk, wanted, shared, opened_before)
+        for cache in caches:
+            if cache not in refused and not os.path.isdir(cache):
+                with suppress(OSError):  # The tool could not make it from inside.
+                    cache.mkdir(parents=True, exist_ok=True)
+        writable = disk.existing(path for path in wanted if path not in refused)
+        protected = disk.existing(sandbox.protected)
+        _remember(history, set(writable) - {*map(disk.real, caches), *opened_before}, protected)
+        paths = dict.fromkeys(writable, True) | dict.fromkeys(protected, False)
         settings = platformdirs.user_config_path(_APP)
-        if _inside(settings.resolve(), writable):
+        if is_inside(disk.real(settings), writable):
             settings.mkdir(parents=True, exist_ok=True)  # Or a command could, with settings of its own.
         # The file there may be a link into a repository of dotfiles.
-        secret = [settings, *(file for file in settings.glob("*") if file.is_symlink())]
+        secret = disk.existing([settings, *(file for file in settings.glob("*") if file.is_symlink())])
         if sandbox.sealed:
-            own = _real(sandbox.own_logins or [])
-            secret += [login for login in _real(_logins()) if not _inside(login, own)]
-        hidden = _hidden(_real(secret), paths)
-        if _inside(_history().resolve(), writable):
-            paths |= dict.fromkeys(_real([_history()]), False)
+            own = disk.existing(sandbox.own_logins or [])
+            secret += [login for login in disk.existing(_logins()) if not is_inside(login, own)]
+        hidden = _hidden(disk, secret, paths)
+        if is_inside(disk.real(history), writable):
+            paths |= dict.fromkeys(disk.existing([history]), False)
         network = sandbox.network and (not sandbox.sealed or sandbox.own_logins is not None)
         return cls(_without_repeats(paths), hidden, network, sandbox.sealed, refused, sandbox.replaced)
 
 
-def links_in(path: Path) -> list[Path]:
-    """Return every link that is followed on the way to a path, each at its real place."""
-    links: list[Path] = []
-    here, parts = Path("/"), list(path.absolute().parts)
-    while parts and len(links) < _MOST_LINKS:
-        step = Path(os.path.normpath(here / parts.pop(0)))
-        if os.path.islink(step):
-            links.append(step)
-            parts[:0] = step.readlink().parts
-        else:
-            here = step
-    return links
-
-
-def _history() -> Path:
-    return platformdirs.user_state_path(_APP) / "writable.jsonl"
-
-
-def _opened_before() -> list[Path]:
-    """Return the folders that any sandbox could ever write. A link made then outlasts the setting."""
-    folders = []
-    with suppress(OSError):
-        for line in _history().read_bytes().splitlines():
-            with suppress(ValueError):
-                folders.append(Path(json.loads(line)))
-    return folders
-
-
-def _remember(writable: set[Path], protected: list[Path]) -> None:
-    """Add to those folders, apart from worktrees and our temporary folders, which soon go."""
-    ours = {path for path in writable if path.name.startswith("harness-") or _inside(path, protected)}
-    if new := writable - ours - set(_opened_before()):
-        with suppress(OSError):
-            _history().parent.mkdir(parents=True, exist_ok=True)
-            with _history().open("a") as file:
-                file.writelines(f"{json.dumps(str(path))}\n" for path in new)
-
-
-def _without_repeats(paths: dict[Path, bool]) -> dict[Path, bool]:
-    """Sort by depth, and drop a writable folder inside another: a command could swap it for a link."""
-    kept: dict[Path, bool] = {}
-    for path in sorted(paths, key=lambda path: len(path.parts)):
-        holder = next((folder for folder in path.parents if folder in kept), None)
-        if not (paths[path] and holder and kept[holder] and holder != Path("/")):
-            kept[path] = paths[path]
-    return kept
-
-
-def _hidden(secret: list[Path], needed: Iterable[Path]) -> list[Path]:
-    """Return what to hide. Of a folder that also holds a worktree, that is only its files."""
-    found = []
-    for path in dict.fromkeys(secret):
-        if path.is_dir() and any(other.is_relative_to(path) for other in needed):
-            found += _real(file for file in path.iterdir() if not file.is_dir())
-        else:
-            found.append(path)
-    return [path for path in dict.fromkeys(found) if not any(folder in found for folder in path.parents)]
-
-
-def _logins() -> list[Path]:
-    home = Path.home()
-    settings = {home / ".config", Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")}
-    moved = [path for name in _LOGIN_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]
+def _behind_writable_links(
+    disk: Resolver, wanted: list[Path], shared: Sequence[Path], opened_before: list[str]
+) -> list[Path]:
+    """Return the wanted paths that pass a link in a folder which a command can or could write."""
+    links = {path: found for path in wanted if (found := disk.links(path))}
+    if not links:
+        return []
+    open_folders = [*disk.existing([*wanted, *shared]), *opened_before]
     return [
-        *(home / name for name in _LOGINS),
-        *(folder / name for folder in settings for name in _SETTINGS_WITH_LOGINS),
-        *map(Path, [*moved, *_SERVICES, f"/run/user/{os.getuid()}"]),
+        path for path in links if any(is_inside(os.path.dirname(link), open_folders) for link in links[path])
     ]
 
 
-def _inside(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+def _opened_before(history: Path) -> list[str]:
+    """Return the folders that any sandbox could ever write. A link made then outlasts the setting."""
+    folders = []
+    with suppress(OSError):
+        for line in history.read_bytes().splitlines():
+            with suppress(ValueError):
+                folders.append(json.loads(line))
+    return folders
 
 
-def _real(paths: Iterable[Path]) -> list[Path]:
-    return [Path(os.path.realpath(path)) for path in paths if os.path.exists(path)]
+def _remember(history: Path, writable: set[str], protected: list[str]) -> None:
+    """Add to those folders, apart from worktrees and our temporary folders, which soon go."""
+    ours = {
+        path
+        for path in writable
+        if os.path.basename(path).startswith("harness-") or is_inside(path, protected)
+    }
+    if new := writable - ours:
+        with suppress(OSError):
+            history.parent.mkdir(parents=True, exist_ok=True)
+            with history.open("a") as file:
+                file.writelines(f"{json.dumps(path)}\n" for path in new)
+
+
+def _without_repeats(paths: dict[str, bool]) -> dict[Path, bool]:
+    """Sort by depth, and drop a writable folder inside another: a command could swap it for a link."""
+    kept: dict[str, bool] = {}
+    for path in sorted(paths, key=lambda path: path.rstrip("/").count("/")):
+        holder = next((folder for folder in parents(path) if folder in kept), None)
+        if not (paths[path] and holder and kept[holder] and holder != "/"):
+            kept[path] = paths[path]
+    return {Path(path): writable for path, writable in kept.items()}
+
+
+def _hidden(disk: Resolver, secret: list[str], needed: Iterable[str]) -> list[Path]:
+    """Return what to hide. Of a folder that also holds a worktree, that is only its files."""
+    found = []
+    for path in dict.fromkeys(secret):
+        if any(is_inside(other, [path]) for other in needed) and os.path.isdir(path):
+            found += disk.existing(file for file in Path(path).iterdir() if not file.is_dir())
+        else:
+            found.append(path)
+    return [Path(path) for path in dict.fromkeys(found) if not any(above in found for above in parents(path))]
+
+
+def _logins() -> list[str]:
+    home = Path.home()
+    settings = {f"{home}/.config", os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"}
+    moved = [path for name in _LOGIN_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]
+    return [
+        *(f"{home}/{name}" for name in _LOGINS),
+        *(f"{folder}/{name}" for folder in settings for name in _SETTINGS_WITH_LOGINS),
+        *moved,
+        *_SERVICES,
+        f"/run/user/{os.getuid()}",
+    ]
 
 
 def package_caches(variables: Mapping[str, str]) -> list[Path]:
@@ -221,7 +214,7 @@ def package_caches(variables: Mapping[str, str]) -> list[Path]:
     found = []
     for tool, *places in _CACHES:
         folder = _first(places, names)
-        if folder and (os.path.isdir(folder) or _is_installed(tool, search)):
+        if folder and (_is_installed(tool, search) or os.path.isdir(folder)):
             found.append(Path(folder))
     return [*found, *(_pnpm_locks() if _is_installed("pnpm", search) else ())]
 

@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -54,7 +55,8 @@ class PrivateGit:
         self.common = real.path / PRIVATE_GIT
         """All that a command may write."""
         self.path = self.common / "worktrees" / real.path.name
-        self.folder = self.common.parent.parent
+        self._beside = self.common.parent
+        self.folder = self._beside.parent
         self.pointer = self.folder / "dot-git"
         """A `.git` file that leads here."""
         self._agreed = self.folder / "agreed.json"
@@ -115,7 +117,7 @@ class PrivateGit:
     def reset(self) -> None:
         """Remove all of the worktree's last user."""
         self._agreed.unlink(missing_ok=True)
-        erase(self.common.parent)
+        erase(self._beside)
 
     def give(self, head: Head, merging: list[str], index: Path) -> None:
         """Set its HEAD, its index and the user's refs. A stash or a branch that was made here stays."""
@@ -211,7 +213,7 @@ class PrivateGit:
                         _remove(folder, name)
 
     def _lay_out(self) -> None:
-        real, beside = self._repo.common, self.common.parent
+        real, beside = self._repo.common, self._beside
         if not beside.is_dir():
             make_folder(beside)
             # Hooks look beside the common git folder for what a worktree lacks, such as node_modules.
@@ -317,9 +319,9 @@ class PrivateGit:
 
     def _write(self, file: Path, text: str | None) -> None:
         """Replace a file. With no text it is only removed."""
-        if text and read_text(file) == text and file.resolve() == file:
-            return  # An agent's git may be reading it.
         with self._opened(file.parent) as folder:
+            if text and _holds(folder, file.name, text):
+                return  # An agent's git may be reading it.
             _remove(folder, file.name)
             if text:
                 with open(_create(folder, file.name), "wb") as stream:
@@ -338,19 +340,42 @@ class PrivateGit:
     @contextmanager
     def _opened(self, path: Path) -> Iterator[int]:
         """Yield a descriptor of a folder in here, which is made if need be. A link in its way is removed."""
-        folder = os.open(self.common.parent, os.O_RDONLY)
+        folder = os.open(self._beside, os.O_RDONLY)
         try:
-            for name in path.relative_to(self.common.parent).parts:
-                with suppress(OSError):  # It is a folder, or not there.
-                    os.unlink(name, dir_fd=folder)
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=folder)
-                inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            for name in path.parts[len(self._beside.parts) :]:
+                inner = _open_folder(folder, name)
                 os.close(folder)
                 folder = inner
             yield folder
         finally:
             os.close(folder)
+
+
+def _open_folder(parent: int, name: str) -> int:
+    flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+    try:
+        return os.open(name, flags, dir_fd=parent)
+    except FileNotFoundError:
+        pass
+    except OSError:  # A file or a link.
+        with suppress(OSError):
+            os.unlink(name, dir_fd=parent)
+    with suppress(FileExistsError):
+        os.mkdir(name, dir_fd=parent)
+    return os.open(name, flags, dir_fd=parent)
+
+
+def _holds(folder: int, name: str, text: str) -> bool:
+    """Say whether a plain file has just this text."""
+    wanted = os.fsencode(text) + b"\n"
+    try:
+        file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    except OSError:
+        return False
+    try:
+        return stat.S_ISREG(os.fstat(file).st_mode) and os.read(file, len(wanted) + 1) == wanted
+    finally:
+        os.close(file)
 
 
 def _create(folder: int, name: str) -> int:

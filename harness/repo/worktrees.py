@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import threading
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -136,7 +137,7 @@ class GitDir:
     repo: Repository
     worktree: Path
 
-    @property
+    @cached_property
     def path(self) -> Path:
         return self.repo.common / "worktrees" / self.worktree.name
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from harness.core.errors import HarnessError
 from harness.core.git_folder import make_folder
+from harness.core.paths import Resolver, is_inside
 from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.process import sandbox
 from harness.process.environment import child_variables
-from harness.process.rights import links_in
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
@@ -119,7 +119,7 @@ class WorktreeConfig:
         writable = [locks]
         for path in (self.repo.root / os.path.expanduser(name) for name in self.settings.writable):
             # A writer can make a link in the checkout too, by having it land.
-            links = [str(link) for link in links_in(path) if link.is_relative_to(self.repo.root)]
+            links = [link for link in Resolver().links(path) if is_inside(link, [str(self.repo.root)])]
             if links and self.repo.git("--literal-pathspecs", "ls-files", "--", *links):
                 self.refuse_link(path)
             else:

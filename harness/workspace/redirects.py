@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from harness.core.paths import Resolver, is_inside, parents
 from harness.repo.repository import Repository
 from harness.repo.worktrees import list_worktrees
 from harness.settings.reader import STEERS_KEYS
@@ -31,10 +32,35 @@ _CLOUD_LOGIN = re.compile(r"(AWS|AZURE|CLOUDSDK|GOOGLE)_.*")
 _BEFORE_PATH = r"""(?:^|[\s:;,='"(@])(?:-[A-Za-z]+|file://|[\w+]+:///)?"""
 _REST_OF_PATH = r"""[^\s:;,'")]*"""
 
+_Identity = tuple[int, int] | None
+"""A file's device and inode, if it exists."""
+
 
 def is_login(name: str) -> bool:
     """Tell whether a variable says who the user is, or which server an agent talks to."""
     return bool(STEERS_KEYS.fullmatch(name) or _CLOUD_LOGIN.fullmatch(name))
+
+
+class _Search:
+    """One look at the disk for the checkouts that some paths lead into. Paths share most of their folders."""
+
+    def __init__(self, checkouts: Mapping[_Identity, Path]) -> None:
+        self.disk = Resolver()
+        self._checkouts = checkouts
+        self._others: set[str] = set()
+
+    def checkout_of(self, real_path: str) -> str | None:
+        """Tell by the disk and not by the spelling: the disk may ignore case, or be mounted twice."""
+        for folder in (real_path, *parents(real_path)):
+            if folder in self._others:
+                continue
+            identity = _identity(folder)
+            known = self._checkouts.get(identity) if identity else None
+            # One that was deleted since has left its number to another folder.
+            if known and _identity(known) == identity:
+                return folder
+            self._others.add(folder)
+        return None
 
 
 class Redirects:
@@ -50,14 +76,14 @@ class Redirects:
 
         The `chosen` ones were set for worktrees on purpose. They may name what only the checkout has.
         """
-        turned = {}
+        turned, search = {}, _Search(self._identities)
         for name, value in (_cargo_folders(self._repo, given) | dict(given)).items():
             if _NEVER_TURNED.fullmatch(name):
                 continue
             deliberate = name in chosen or is_login(name)
-            own = self._turn(value, worktree, only_existing=deliberate)
-            shared = own == value and os.path.isabs(value) and not Path(value).is_relative_to(worktree)
-            if shared and not deliberate and BUILD_VARIABLE.fullmatch(name):
+            own = self._turn(search, value, worktree, only_existing=deliberate)
+            builds = not deliberate and BUILD_VARIABLE.fullmatch(name)
+            if builds and own == value and os.path.isabs(value) and not Path(value).is_relative_to(worktree):
                 own = str(worktree / BUILDS / name)
                 with suppress(OSError):
                     (worktree / BUILDS).mkdir()
@@ -65,9 +91,9 @@ class Redirects:
                 turned[name] = own
         ignore_builds(worktree)
         folders = turned.get("PATH", given.get("PATH", "")).split(os.pathsep)
-        search = [str(entry) for folder in folders for entry in self._with_stand_ins(folder, worktree)]
-        if "PATH" in given and search != folders:
-            turned |= {"PATH": os.pathsep.join(search), "HARNESS_WORKTREE": str(worktree)}
+        entries = [entry for folder in folders for entry in self._with_stand_ins(folder, worktree)]
+        if "PATH" in given and entries != folders:
+            turned |= {"PATH": os.pathsep.join(entries), "HARNESS_WORKTREE": str(worktree)}
         return turned
 
     def relink(self, made: SetupFiles) -> list[str]:
@@ -99,41 +125,38 @@ class Redirects:
 
     def counterpart(self, path: str, worktree: Path) -> Path | None:
         """Return the same place in the worktree, if the path leads into another checkout."""
+        return self._counterpart(_Search(self._identities), path, worktree)
+
+    def _counterpart(self, search: _Search, path: str, worktree: Path) -> Path | None:
         path = os.path.expanduser(path)
         if not os.path.isabs(path):
             return None
-        places = [Path(os.path.realpath(path))]
-        if not os.path.isdir(path):  # A virtualenv's python is a link, and counts where it stands.
-            places.insert(0, Path(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
+        places = [search.disk.real(path)]
+        if search.disk.links(path) and not os.path.isdir(path):
+            # A virtualenv's python is a link, and counts where it stands.
+            folder, name = os.path.split(path)
+            places.insert(0, os.path.normpath(os.path.join(search.disk.real(folder), name)))
         for place in places:
-            if place.is_relative_to(worktree) or place.is_relative_to(self._repo.common):
+            if is_inside(place, [str(worktree), str(self._repo.common)]):
                 return None
-            for checkout in (place, *place.parents):
-                if self._is_checkout(checkout):
-                    own = worktree / place.relative_to(checkout)
-                    # A repository of dotfiles holds all of the user's tools, and tracks few of them.
-                    return own if own.exists() or not Path.home().resolve().is_relative_to(checkout) else None
+            if checkout := search.checkout_of(place):
+                own = worktree / Path(place).relative_to(checkout)
+                # A repository of dotfiles holds all of the user's tools, and tracks few of them.
+                return own if own.exists() or not Path.home().resolve().is_relative_to(checkout) else None
         return None
 
-    def _turn(self, value: str, worktree: Path, only_existing: bool) -> str:
+    def _turn(self, search: _Search, value: str, worktree: Path, only_existing: bool) -> str:
         def turn(match: re.Match[str]) -> str:
-            own = self.counterpart(match["path"], worktree)
+            own = self._counterpart(search, match["path"], worktree)
             if not own or (only_existing and not own.exists()):
                 return match[0]
             slash = "/" if match["path"].endswith("/") else ""
             return f"{match['before']}{own}{slash}"
 
-        return self._paths.sub(turn, value)
-
-    def _is_checkout(self, folder: Path) -> bool:
-        """Tell by the disk and not by the spelling: the disk may ignore case, or be mounted twice."""
-        identity = _identity(folder)
-        known = self._identities.get(identity) if identity else None
-        # One that was deleted since has left its number to another folder.
-        return known is not None and _identity(known) == identity
+        return self._paths.sub(turn, value) if "/" in value else value
 
     @cached_property
-    def _identities(self) -> dict[tuple[int, int] | None, Path]:
+    def _identities(self) -> dict[_Identity, Path]:
         return {_identity(checkout): checkout for checkout in self._checkouts}
 
     @cached_property
@@ -148,24 +171,25 @@ class Redirects:
         starts = "|".join([*(re.escape(str(path)) for path in self._checkouts), "~/", "/(?!/)"])
         return re.compile(f"(?P<before>{_BEFORE_PATH})(?P<path>(?:{starts}){_REST_OF_PATH})")
 
-    def _with_stand_ins(self, folder: str, worktree: Path) -> list[str | Path]:
-        if (whole := worktree / os.path.expanduser(folder)).is_relative_to(worktree):
-            return [whole]
+    def _with_stand_ins(self, folder: str, worktree: Path) -> list[str]:
+        expanded = os.path.expanduser(folder)
+        if not os.path.isabs(expanded) or is_inside(expanded, [str(worktree)]):
+            return [str(worktree / expanded)]
         if folder not in self._stand_ins:
             self._stand_ins[folder] = self._write_stand_ins(dict(self._linked_programs(folder, worktree)))
         stand_ins = self._stand_ins[folder]
-        return [stand_ins, folder] if stand_ins else [folder]
+        return [str(stand_ins), folder] if stand_ins else [folder]
 
     def _linked_programs(self, folder: str, worktree: Path) -> Iterator[tuple[str, str]]:
         """Yield each link in a folder of PATH to a tracked file, as `npm link` makes them, with that file."""
+        disk, checkouts = Resolver(), tuple(map(str, self._checkouts))
         with suppress(OSError), os.scandir(os.path.expanduser(folder)) as entries:
             for entry in entries:
-                if entry.is_symlink() and (own := self._tracked(os.path.realpath(entry), worktree)):
+                target = disk.real(entry.path) if entry.is_symlink() else ""
+                if target.startswith(checkouts) and (own := self._tracked(target, worktree)):
                     yield entry.name, own
 
     def _tracked(self, path: str, worktree: Path) -> str | None:
-        if not path.startswith(tuple(map(str, self._checkouts))):
-            return None
         if own := self.counterpart(path, worktree):
             name = str(own.relative_to(worktree))
             if self._repo.git("--literal-pathspecs", "ls-files", "--", name):
@@ -193,9 +217,9 @@ def ignore_builds(worktree: Path) -> None:
             file.write("*\n")
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: str | Path) -> _Identity:
     try:
-        status = path.lstat()
+        status = os.lstat(path)
     except OSError:
         return None
     return status.st_dev, status.st_ino
