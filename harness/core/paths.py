@@ -1,6 +1,8 @@
-"""Paths as plain text, for the code that every child process passes. Pathlib is ten times slower."""
+"""Paths as plain text, for the code that runs at each step of each task. Pathlib is slow there."""
 
+import errno
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,6 +20,21 @@ def parents(path: str) -> Iterator[str]:
     while path != "/":
         path = path.rpartition("/")[0] or "/"
         yield path
+
+
+def read_text(file: str | Path) -> str:
+    """Return a file's text without its last newline, or nothing where there is no plain file."""
+    try:
+        if not stat.S_ISREG(os.stat(file).st_mode):
+            return ""
+        with open(file, "rb", buffering=0) as stream:
+            return os.fsdecode(stream.read()).removesuffix("\n")
+    except ValueError:  # The name holds a NUL.
+        return ""
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return ""
+        raise
 
 
 class Resolver:

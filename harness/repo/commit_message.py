@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from harness.repo.history import CONTROL
 from harness.repo.repository import Repository
@@ -70,8 +71,9 @@ class CommitMessage:
         return CommitMessage(subject, body[:BODY_LIMIT].rstrip(), trailers)
 
 
+@lru_cache(maxsize=16)
 def recent_subjects(repo: Repository, commit: str) -> list[str]:
-    """Return the latest subjects apart from merges', as examples of the project's style. Blocking."""
+    """Return the latest subjects up to a commit id, apart from merges', as examples of style. Blocking."""
     options = ("--no-merges", "--encoding=UTF-8", "--format=%s", f"-{RECENT}")
     output = repo.git.run("log", *options, commit, "--").stdout.decode(errors="replace")
     return [CONTROL.sub("", subject)[:SUBJECT_LIMIT] for subject in output.split("\n") if subject]

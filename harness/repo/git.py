@@ -7,12 +7,16 @@ import subprocess
 import tempfile
 from collections.abc import Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.git_folder import LOCATING_VARIABLES
+
+if TYPE_CHECKING:
+    import git
 
 STARTED_BY = "HARNESS_GIT_PARENT"
 """The variable by which a git is known that has outlived its harness."""
@@ -36,6 +40,8 @@ _GUARDS = (
     # By default a power cut can empty a new object or ref, after the worktree that it saved has gone.
     "core.fsync=committed,reference",
 )
+_QUOTED_GUARDS = " ".join(f"'{guard}'" for guard in _GUARDS)
+_SETTINGS = "GIT_CONFIG_PARAMETERS"
 _READ_ATTRIBUTES = ("check-attr", "diff-tree", "merge-tree")
 
 
@@ -57,6 +63,8 @@ class Git:
     """Given for a worktree whose `.git` file an agent could edit."""
     attributes: "Git | None" = None
     """The git that compares and merges commits instead, where this folder's attributes must not count."""
+    trees: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """The trees of the commits that were asked about or made here, by the commit's full id."""
 
     def __call__(self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> str:
         """Run a command and return its output, without the last newline."""
@@ -109,7 +117,7 @@ class Git:
                 source.write(stdin)
                 source.seek(0)
             try:
-                status, stdout, stderr = git.Git(self.path).execute(
+                status, stdout, stderr = _runner(self.path).execute(
                     command,
                     istream=source,
                     env=variables,
@@ -168,9 +176,11 @@ class Git:
         # GitPython falls back to the current folder when this one is missing.
         if not self.path.is_dir():
             raise GitError(f"The folder {self.path} is gone.")
-        command = ["git", *(word for guard in _GUARDS if guarded for word in ("-c", guard)), *args]
+        command = ["git", *args]
         variables: dict[str, str | None] = {name: None for name in LOCATING_VARIABLES if name in os.environ}
         variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", STARTED_BY: str(os.getpid())}
+        if guarded:  # As `git -c` sets it. GitPython would search each such word for a password.
+            variables[_SETTINGS] = " ".join(filter(None, [os.environ.get(_SETTINGS), _QUOTED_GUARDS]))
         if self.git_dir:
             variables |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
         else:
@@ -182,8 +192,17 @@ class Git:
         return command, {name: value for name, value in variables.items() if value is not None}
 
 
+@lru_cache(maxsize=256)
+def _runner(path: Path) -> "git.Git":
+    import git
+
+    return git.Git(path)
+
+
 def _past_private_git(start: Path) -> dict[str, str]:
     """Return the variables for the real repository, where a `.git` file leads to a private one."""
+    if os.path.isdir(f"{start}/.git"):
+        return {}
     start = start.resolve()
     for folder in (start, *start.parents):
         if os.path.isfile(folder / ".git"):

@@ -19,10 +19,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from harness.core.git_folder import make_folder
+from harness.core.paths import read_text
 from harness.repo.git import PRIVATE_GIT, Git
 from harness.repo.repository import OBJECT_ID
 from harness.repo.snapshot import Index, copied_index, stamp
-from harness.repo.worktrees import LASTING, GitDir, Head, HeldCommits, erase, read_text
+from harness.repo.worktrees import LASTING, GitDir, Head, HeldCommits, erase
 
 _SETTINGS = {
     "core.logAllRefUpdates": "true",  # The reflog shows the commits that a writer left behind.
@@ -72,12 +73,12 @@ class PrivateGit:
             _remove(folder, "hooks")
         hooks = self.common / "hooks"
         hooks.mkdir()
-        for hook in (self._repo.common / "hooks").glob("*"):
+        for hook in _entries(self._repo.common / "hooks"):
             if hook.is_symlink() or hook.is_dir():
                 (hooks / hook.name).symlink_to(os.path.realpath(hook))
-            elif hook.suffix != ".sample":
+            elif not hook.name.endswith(".sample"):
                 shutil.copy2(hook, hooks)
-        for hook in self._from_setup.glob("hooks/*"):
+        for hook in _entries(self._from_setup / "hooks"):
             erase(hooks / hook.name)
             shutil.copy2(hook, hooks, follow_symlinks=False)
 
@@ -117,12 +118,15 @@ class PrivateGit:
     def reset(self) -> None:
         """Remove all of the worktree's last user."""
         self._agreed.unlink(missing_ok=True)
-        erase(self._beside)
+        erase(self.common)
 
-    def give(self, head: Head, merging: list[str], index: Path) -> None:
-        """Set its HEAD, its index and the user's refs. A stash or a branch that was made here stays."""
+    def give(self, head: Head, merging: list[str], index: Path, *, same_refs: bool = False) -> None:
+        """Set its HEAD, its index and the user's refs, which with `same_refs` are those that it last got.
+
+        A stash or a branch that was made here stays.
+        """
         self.stop_taking()
-        refs = self._user_refs()
+        refs = _unpacked(self._given_refs) if same_refs else self._user_refs()
         if head.branch and head.commit:
             refs[f"refs/heads/{head.branch}"] = head.commit
         packed = {name: target for name, target in refs.items() if OBJECT_ID.fullmatch(target)}
@@ -213,31 +217,41 @@ class PrivateGit:
                         _remove(folder, name)
 
     def _lay_out(self) -> None:
-        real, beside = self._repo.common, self._beside
-        if not beside.is_dir():
-            make_folder(beside)
-            # Hooks look beside the common git folder for what a worktree lacks, such as node_modules.
-            for entry in real.parent.iterdir() if real.name.startswith(".") else ():
-                if entry.name != ".git":
-                    (beside / entry.name).symlink_to(entry)
+        real = self._repo.common
+        if not self.common.is_dir():
+            self._link_checkout()
         if read_text(self.pointer) != f"gitdir: {self.path}":  # A running agent has it mounted.
             self.pointer.write_bytes(os.fsencode(f"gitdir: {self.path}\n"))
         self._borrow_objects()
         self._write(self.path / "commondir", "../..")
-        self._write(self.path / "gitdir", str(self._real.worktree / ".git"))
+        self._write(self.path / "gitdir", f"{self._real.worktree}/.git")
         with self._opened(self.common / "refs/heads"):
             pass
         for name in _COPIED:
-            self._write(self.common / name, read_text(real / name))
+            self._write(self.common / name, read_text(f"{real}/{name}"))
         for name in _COPIED_FOR_WORKTREE:
-            self._write(self.path / name, read_text(self._real.path / name))
+            self._write(self.path / name, read_text(f"{self._real.path}/{name}"))
         for link, target in (
             (self.common / "harness", self._repo.state),  # For `harness lock`.
             (self.path / "git-crypt", real / "git-crypt"),
         ):
-            with self._opened(link.parent) as folder, suppress(FileExistsError):
-                if target.exists():
+            if target.exists():
+                with self._opened(link.parent) as folder, suppress(FileExistsError):
                     os.symlink(target, link.name, dir_fd=folder)
+
+    def _link_checkout(self) -> None:
+        """Hooks look beside the common git folder for what a worktree lacks, such as node_modules."""
+        make_folder(self._beside)
+        checkout = self._repo.common.parent
+        names = os.listdir(checkout) if self._repo.common.name.startswith(".") else []
+        missing = {name: os.path.join(checkout, name) for name in names if name != ".git"}
+        for entry in list(os.scandir(self._beside)):  # The links of its last use are mostly still right.
+            if entry.is_symlink() and os.readlink(entry) == missing.get(entry.name):
+                del missing[entry.name]
+            else:
+                erase(Path(entry))
+        for name, target in missing.items():
+            os.symlink(target, f"{self._beside}/{name}")
 
     def _borrow_objects(self) -> None:
         """Name the real objects, also after the repository has moved."""
@@ -319,6 +333,8 @@ class PrivateGit:
 
     def _write(self, file: Path, text: str | None) -> None:
         """Replace a file. With no text it is only removed."""
+        if not (text or os.path.lexists(file)):
+            return
         with self._opened(file.parent) as folder:
             if text and _holds(folder, file.name, text):
                 return  # An agent's git may be reading it.
@@ -349,6 +365,13 @@ class PrivateGit:
             yield folder
         finally:
             os.close(folder)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
 
 
 def _open_folder(parent: int, name: str) -> int:

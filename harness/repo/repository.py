@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import GitError, HarnessError
+from harness.core.paths import read_text
 from harness.repo.git import Git
 from harness.repo.inputs import BaseInputs, CheckoutInputs, holds_any
 from harness.settings.inputs import Inputs
@@ -98,21 +99,20 @@ class Repository:
         )
 
     def tip(self, branch: str) -> str:
+        """Return a branch's commit. It is read from the branch's file, where that is a plain one."""
+        loose = "" if ".." in branch else read_text(f"{self.common}/refs/heads/{branch}")
+        if OBJECT_ID.fullmatch(loose):
+            return loose
         if commit := self.resolve(f"refs/heads/{branch}"):
             return commit
         raise HarnessError(f"There is no branch {branch!r}.", "See the branches with: git branch")
 
     def tree(self, commit: str) -> str:
-        if not (tree := self._trees.get(commit)):
+        if not (tree := self.git.trees.get(commit)):
             tree = self.git("rev-parse", f"{commit}^{{tree}}")
             if OBJECT_ID.fullmatch(commit):
-                self._trees[commit] = tree
+                self.git.trees[commit] = tree
         return tree
-
-    @cached_property
-    def _trees(self) -> dict[str, str]:
-        """The trees of the commits that were asked about or made here, by the commit's full id."""
-        return {}
 
     def current_branch(self) -> str | None:
         ref = self.git.maybe("symbolic-ref", "-q", "HEAD")
@@ -192,5 +192,5 @@ class Repository:
         )
         commit = output.stdout.decode().strip()
         if OBJECT_ID.fullmatch(tree):
-            self._trees[commit] = tree
+            self.git.trees[commit] = tree
         return commit

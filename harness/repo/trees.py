@@ -33,9 +33,13 @@ class Change(NamedTuple):
     new: Blob | None
 
 
-@lru_cache(maxsize=256)
 def changes(git: Git, old: str, new: str) -> Mapping[str, Change]:
     """Return what differs between two object ids, by path. A rename is a deletion and an addition."""
+    return _changes(git, git.trees.get(old, old), git.trees.get(new, new))
+
+
+@lru_cache(maxsize=256)
+def _changes(git: Git, old: str, new: str) -> Mapping[str, Change]:
     if old == new:
         return {}
     fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)

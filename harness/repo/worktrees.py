@@ -17,6 +17,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from harness.core.git_folder import make_folder
+from harness.core.paths import read_text
 from harness.repo.git import Git
 from harness.repo.repository import OBJECT_ID, Repository
 
@@ -114,7 +115,7 @@ class HeldCommits:
 
 def erase(path: Path) -> None:
     """Remove whatever is at a path, without following a link."""
-    if path.is_dir() and not path.is_symlink():
+    if os.path.isdir(path) and not os.path.islink(path):
         try:
             shutil.rmtree(path)
         except PermissionError:  # Some caches, such as Go's, make their folders read-only.
@@ -181,7 +182,7 @@ class GitDir:
             if not LASTING.fullmatch(name):
                 erase(self.path / name)
         for private in ("bisect", "rewritten", "worktree"):
-            if (self.path / "refs" / private).is_dir():
+            if os.path.isdir(f"{self.path}/refs/{private}"):
                 erase(self.path / "refs" / private)
         if (self.path / "reftable").is_dir():
             git = Git(self.repo.common, self.path)
@@ -201,11 +202,11 @@ class GitDir:
 
     def head(self) -> Head:
         """Return HEAD. It is read from the files where they are plain, since this is asked at every step."""
-        text = read_text(self.path / "HEAD")
+        text = read_text(f"{self.path}/HEAD")
         if OBJECT_ID.fullmatch(text):
             return Head(text, None)
         ref: str | None = text.removeprefix("ref: ")
-        if not OBJECT_ID.fullmatch(commit := read_text(self.repo.common / str(ref))):
+        if not OBJECT_ID.fullmatch(commit := read_text(f"{self.repo.common}/{ref}")):
             git = Git(self.repo.common, self.path)
             ref = git.maybe("symbolic-ref", "-q", "HEAD")
             commit = git.maybe("rev-parse", "-q", "--verify", "HEAD") or ""
@@ -214,9 +215,20 @@ class GitDir:
     def detach(self, commit: str) -> None:
         Git(self.repo.common, self.path)("update-ref", "--no-deref", "HEAD", commit)
 
+    def leave_branch(self, commit: str) -> None:
+        """Detach HEAD where it stands. With plain files that needs no process, and no entry in the reflog."""
+        if (self.path / "reftable").is_dir():
+            self.detach(commit)
+            return
+        with (self.path / "HEAD.lock").open("wb") as lock:
+            lock.write(f"{commit}\n".encode())
+            lock.flush()
+            os.fsync(lock.fileno())
+        (self.path / "HEAD.lock").replace(self.path / "HEAD")
+
     def merging(self) -> list[str]:
         """Return the other parents of a merge in progress."""
-        return OBJECT_ID.findall(read_text(self.path / "MERGE_HEAD"))
+        return OBJECT_ID.findall(read_text(f"{self.path}/MERGE_HEAD"))
 
     def held_commits(self) -> HeldCommits:
         held = HeldCommits()
@@ -236,18 +248,10 @@ class GitDir:
         folders = (self.path, self.repo.root / own if own else self.repo.common)
         files = ("config.worktree", "info/sparse-checkout", "info/attributes")
         return [
-            *(read_text(folder / name) for folder in folders for name in files),
+            *(read_text(f"{folder}/{name}") for folder in folders for name in files),
             *(f"{k}={v}" for k, v in self.repo.config.items() if k.startswith(("core.", "filter.", "lfs."))),
             os.environ.get("GIT_LFS_SKIP_SMUDGE", ""),
         ]
-
-
-def read_text(file: Path) -> str:
-    """Return a file's text without its last newline, or nothing where there is no plain file."""
-    try:
-        return os.fsdecode(file.read_bytes()).removesuffix("\n") if file.is_file() else ""
-    except FileNotFoundError:
-        return ""
 
 
 def operation_in(git: Git, git_dir: Path) -> str | None:

@@ -168,14 +168,15 @@ class WorktreeFiles:
         """Return the files that a sandbox is to replace, each with what it shows instead."""
         return {self.path / ".git": self.private.pointer} if SANDBOX_MOUNTS else {}
 
-    def update_private_git(self) -> None:
+    def update_private_git(self, *, same_refs: bool = False) -> None:
         """Show a sandboxed agent what the harness has just done to HEAD and the index."""
         if self.sandboxed and self.private.common.is_dir():
-            self._give()
+            self._give(same_refs)
             self._start_taking()
 
-    def _give(self) -> None:
-        self.private.give(self.git_dir.head(), self.git_dir.merging(), self.git_dir.path / "index")
+    def _give(self, same_refs: bool = False) -> None:
+        index = self.git_dir.path / "index"
+        self.private.give(self.git_dir.head(), self.git_dir.merging(), index, same_refs=same_refs)
 
     def _start_taking(self) -> None:
         if self.record.holds_work:  # What a reviewer or a check does is thrown away.
@@ -323,7 +324,7 @@ class WorktreeFiles:
         index("reset", "-q", commit, "--")
         self._clear_state()
         self._record_index_stamp()
-        self.update_private_git()
+        self.update_private_git(same_refs=True)
         return commit
 
     def reset_to_tree(self, tree: str) -> None:

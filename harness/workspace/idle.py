@@ -87,7 +87,7 @@ def park(files: WorktreeFiles) -> None:
     record = files.record
     if (head := files.git_dir.head()).branch:
         files.git_dir.clear_locks(None)
-        files.git_dir.detach(head.commit or record.base)
+        files.git_dir.leave_branch(head.commit or record.base)
     # First, since a person may write there for as long as it stands in its place, also after a crash.
     idle_path(record).parent.mkdir(exist_ok=True)
     files.path.rename(idle_path(record))

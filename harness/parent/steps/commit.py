@@ -61,9 +61,10 @@ async def _commit(run: Run, task: TaskState, worktree: Worktree, base: str, tree
     folded = await in_thread(people_in, repo, *heads, "--not", *parents) if parents != heads else []
     own = CommitMessage.parse(task.commit_message) if task.commit_message else message_from_prompt(task.spec)
     message = own.with_trailers(folded).for_task(task.id, run.state.id)
-    made = await worktree.commit(tree, message, parents)
+    hooked_tree, hooked_message = await worktree.run_hooks(tree, message, parents)
+    made = await worktree.call(worktree.files.commit, hooked_tree, parents, hooked_message)
     if made != parents[0]:
-        return made, await in_thread(repo.git, "log", "-1", "--encoding=UTF-8", "--format=%B", made, "--")
+        return made, hooked_message.rstrip() + "\n"
     if not task.reworded:
         return made, ""
     # The writer has committed all by itself. A squash and a pull request's title still use its message.
