@@ -22,6 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 KEPT = re.compile(r"PATH|LANG|LC_.*|TMPDIR|CI|PYTEST_.*|TEST_.*")
 CLIENTS = ("claude", "codex", "pi", "opencode", "gemini", "gh")
+SAMPLES = shutil.ignore_patterns("*.sample")
 
 
 @pytest.fixture(scope="session")
@@ -48,15 +49,26 @@ def home(tmp_path_factory, monkeypatch, path_without_clients):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("PATH", path_without_clients)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_TEST_FSYNC", "0")  # No test cuts the power, so git need not wait for the disk.
     # No test may find an Ollama that happens to run on this machine: port 0 cannot be connected to.
     monkeypatch.setenv("OLLAMA_HOST", "127.0.0.1:0")
     return home
 
 
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    """The place of the repository that `project` copies. The first test to need it makes it, in its HOME."""
+    return tmp_path_factory.mktemp("template") / "project"
+
+
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, template, home):
     """A real repository on `main`, with one commit that holds a.txt and b.txt."""
-    return Project.create(tmp_path / "project")
+    if not template.exists():
+        Project.create(template)
+    project = Project(shutil.copytree(template, tmp_path / "project", ignore=SAMPLES).resolve())
+    project.git("update-index", "--refresh")  # The index knows files by their inodes.
+    return project
 
 
 @pytest.fixture

@@ -1,66 +1,113 @@
-"""The command in a fork of the test process, which spares it a second of imports.
+"""The command as a fork of tests/fork_server.py, which spares it a second of imports.
 
-A test module that imports `forked` gets this from `Project.start`, and so from `Project.harness`.
+A fork sees no patch of the test, just like a new process.
 """
 
+import json
 import os
+import shutil
+import signal
+import socket
+import subprocess
 import sys
-import tempfile
-import traceback
-import warnings
-from importlib import import_module
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from select import select
 
-import pytest
+HARNESS = (sys.executable, "-P", "-m", "harness")
+_starting = threading.Lock()
 
-from harness.cli.main import main
-from tests.project import Project
 
-PRELOADED = ("git", "harness.cli.runner", "harness.api.control", "harness.api.clean")
+def _read_at_start(env):
+    return {name: value for name, value in env.items() if name.startswith(("PYTHON", "LANG", "LC_"))}
+
+
+_SERVERS_VARIABLES = {
+    name: value for name, value in _read_at_start(os.environ).items() if not name.startswith("PYTHON")
+}
+
+
+def can_fork(env):
+    """Whether a fork would do as a new process does under these variables. Importing GitPython needs git."""
+    if sys.platform != "linux":  # On macOS the system's own libraries do not survive a fork.
+        return False
+    return _read_at_start(env) == _SERVERS_VARIABLES and bool(shutil.which("git", path=env.get("PATH")))
+
+
+@cache
+def _server():
+    """The socket for requests, and the process, which ends when that closes."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        return ours, subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("fork_server.py"), str(theirs.fileno())],
+            env={"PATH": os.path.dirname(shutil.which("git")), **_SERVERS_VARIABLES},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+        )
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the tests use."""
+    """As much of `subprocess.Popen` as the tests use. Its output goes to pipes, or else to a terminal."""
 
-    def __init__(self, project, *args, env=None):
-        self.args, self.returncode = ["harness", *map(str, args)], None
-        self._outputs = [tempfile.TemporaryFile("w+") for _ in range(2)]  # noqa: SIM115
-        for name in PRELOADED:
-            import_module(name)
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of threads and forks.
-            self.pid = os.fork()
-        if not self.pid:
-            try:
-                os._exit(self._run(project, env or {}))
-            finally:
-                traceback.print_exc()
-                os._exit(99)
+    def __init__(self, args, cwd, env, terminal=None):
+        self.args, self.returncode = ["harness", *args], None
+        if terminal is None:
+            (out, stdout), (err, stderr) = os.pipe(), os.pipe()
+            self.stdout, self.stderr = os.fdopen(out), os.fdopen(err)
+            streams = [os.open(os.devnull, os.O_RDONLY), stdout, stderr]
+        else:
+            streams = [os.dup(terminal) for _ in range(3)]
+        ours, theirs = socket.socketpair()
+        with theirs, _starting:
+            socket.send_fds(_server()[0], [b"."], [theirs.fileno(), *streams])
+        for stream in streams:
+            os.close(stream)
+        with ours:
+            ours.sendall(json.dumps({"args": self.args, "cwd": str(cwd), "env": env}).encode() + b"\n")
+            self._reports = ours.makefile("rb", buffering=0)
+        self.pid = int(self._reports.readline())
 
-    def send_signal(self, number):
-        os.kill(self.pid, number)
+    def poll(self):
+        if self.returncode is None and select([self._reports], [], [], 0)[0]:
+            self.wait()
+        return self.returncode
+
+    def wait(self):
+        if self.returncode is None:
+            with self._reports:
+                self.returncode = int(self._reports.readline())
+        return self.returncode
 
     def communicate(self):
-        self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-        with self._outputs[0] as stdout, self._outputs[1] as stderr:
-            stdout.seek(0)
-            stderr.seek(0)
-            return stdout.read(), stderr.read()
+        if self.stdout.closed:
+            return "", ""
+        thread = ThreadPoolExecutor(1)
+        stderr = thread.submit(self.stderr.read)
+        thread.shutdown(wait=False)  # Else a command that hangs would outlast the test's timeout.
+        output = self.stdout.read(), stderr.result()
+        self.stdout.close()
+        self.stderr.close()
+        self.wait()
+        return output
 
-    def _run(self, project, env):
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        for number, file in enumerate(self._outputs, 1):
-            os.dup2(file.fileno(), number)
-        sys.stdin, sys.stdout, sys.stderr, sys.argv = sys.__stdin__, sys.__stdout__, sys.__stderr__, self.args
-        os.environ.update(env)
-        os.chdir(project.path)
-        try:
-            main()
-        except SystemExit as end:
-            sys.stdout.flush()
-            return end.code or 0
-        return 0
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
 
-@pytest.fixture(autouse=True)
-def forked(monkeypatch):
-    if sys.platform == "linux":  # On macOS the system's own libraries do not survive a fork.
-        monkeypatch.setattr(Project, "start", lambda *args, **options: Forked(*args, **options))
+def forked(args, cwd, env, terminal=None):
+    """`harness ARGS` as a fork, or None where it needs a new process."""
+    env = {name: os.fspath(value) for name, value in env.items()}
+    return Forked(args, cwd, env, terminal) if can_fork(env) else None

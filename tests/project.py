@@ -1,10 +1,12 @@
 """A real git repository for tests, and the real command run inside it."""
 
 import json
+import os
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests.forking import HARNESS, forked
 
 
 @dataclass
@@ -60,11 +62,13 @@ class Project:
     def head(self):
         return self.git("rev-parse", "HEAD")
 
-    def start(self, *args, **options):
-        """`harness ARGS` as a process that is still running."""
+    def start(self, *args, cwd=None, env=None, **options):
+        """`harness ARGS` as a process that is still running. `env` holds variables to add."""
+        args, cwd, env = [*map(str, args)], cwd or self.path, os.environ | (env or {})
+        if not options and (process := forked(args, cwd, env)):
+            return process
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [sys.executable, "-P", "-m", "harness", *map(str, args)]
-        return subprocess.Popen(command, **{"cwd": self.path, "text": True, **pipes, **options})
+        return subprocess.Popen([*HARNESS, *args], cwd=cwd, env=env, text=True, **pipes | options)
 
     def harness(self, *args, status=0, **options):
         """`harness ARGS`, which must exit with `status` and without a traceback."""

@@ -11,23 +11,22 @@ import threading
 from contextlib import suppress
 
 from tests.crew import until
+from tests.forking import HARNESS, forked
 
 ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A new session has no controlling terminal until it takes one, and Ctrl-C needs it.
 LOGIN = "import os, sys; os.login_tty(0); os.execvp(sys.argv[1], sys.argv[1:])"
-HARNESS = (sys.executable, "-P", "-m", "harness")
 
 
 class Terminal:
     def __init__(self, project, *args, columns=100, rows=30, program=HARNESS, **env):
         self._keys, screen = os.openpty()
         fcntl.ioctl(screen, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", LOGIN, *program, *map(str, args)],
-            cwd=project.path,
-            stdin=screen,
-            env={**os.environ, "TERM": "xterm-256color", **env},
-        )
+        args, env = [*map(str, args)], {**os.environ, "TERM": "xterm-256color", **env}
+        self.process = forked(args, project.path, env, screen) if program == HARNESS else None
+        if not self.process:
+            command = [sys.executable, "-c", LOGIN, *program, *args]
+            self.process = subprocess.Popen(command, cwd=project.path, stdin=screen, env=env)
         os.close(screen)
         self._output = b""
         self._read_to = 0

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.faults import states, with_git
-from tests.forking import forked  # noqa: F401
 
 # The second check of a task is that of its candidate, once the target has moved.
 AT_THE_CANDIDATE = 'if [ -e first ] && mkdir "$CREW/once" 2>/dev/null; then signal checking; await go; fi'

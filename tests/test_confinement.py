@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from tests.faults import states
-from tests.forking import forked  # noqa: F401
 from tests.pools import script
 from tests.processes import bwrap, sandboxed  # noqa: F401
 

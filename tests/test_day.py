@@ -12,7 +12,6 @@ from harness.parent import notifier
 from harness.settings.reader import user_file
 from tests.crew import until
 from tests.faults import states, with_git
-from tests.forking import forked  # noqa: F401
 from tests.project import Project
 
 PICKS = (

@@ -2,7 +2,6 @@
 
 import signal
 
-from tests.forking import forked  # noqa: F401
 from tests.pools import script
 from tests.processes import PYTHON, sleepers  # noqa: F401
 

@@ -14,7 +14,6 @@ from harness.core.errors import GitError
 from harness.repo.git import Git
 from tests.crew import until
 from tests.faults import states, with_git
-from tests.forking import forked  # noqa: F401
 from tests.processes import bwrap, sleepers  # noqa: F401
 
 STEPS = ["setup", "writer", "check", "reviewer"]

@@ -9,7 +9,6 @@ import pytest
 
 from harness.core.errors import HarnessError
 from tests.crew import Crew
-from tests.forking import forked  # noqa: F401
 from tests.pools import script
 from tests.project import Project
 from tests.repositories import KINDS

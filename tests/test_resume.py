@@ -15,7 +15,6 @@ from harness.journal.runs import observe_run
 from harness.journal.store import Journal
 from tests.crew import until
 from tests.faults import interrupt, latest, states, task_of, with_git
-from tests.forking import forked  # noqa: F401
 from tests.model_server import ModelServer, call
 from tests.processes import bwrap, sleepers  # noqa: F401
 

@@ -13,7 +13,6 @@ import pytest
 
 from tests.crew import until
 from tests.faults import interrupt, states, with_git
-from tests.forking import forked  # noqa: F401
 
 ASKS = """result '{"status": "blocked", "summary": "Which?"}'"""
 NUMBERED = 'touch "$HARNESS_TASK.$HARNESS_ATTEMPT"'
@@ -257,18 +256,25 @@ def test_a_task_is_reviewed_on_the_mended_work_of_the_one_that_it_builds_on(
     assert files(project) == {"conf", "upper"} and "secret" not in project.git("log", "-p", "--format=")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only a forked command gets the patch.")
-@pytest.mark.parametrize("moved", [False, True])
-def test_a_worktree_is_saved_for_as_long_as_it_stands_in_its_place(project, crew, monkeypatch, moved):
-    def die(folder, aside):
-        if moved:
-            os.rename(folder, aside)
-        os.kill(os.getpid(), signal.SIGKILL)
+DIE_AT_A_RENAME = """
+import os, pathlib, signal, sys
+from harness.cli.main import main
 
+def die(folder, aside):
+    if {moved}:
+        os.rename(folder, aside)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+pathlib.Path.rename = die
+main()
+"""
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_worktree_is_saved_for_as_long_as_it_stands_in_its_place(project, crew, moved):
     crew.hire()
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", die)
-        project.start("run", "x", "--no-review").communicate()
+    command = [sys.executable, "-c", DIE_AT_A_RENAME.format(moved=moved), "run", "x", "--no-review"]
+    assert subprocess.run(command, cwd=project.path).returncode == -signal.SIGKILL
     (task,) = project.json("status")["tasks"]
     if not moved:
         Path(task["worktree"], "mine").touch()

@@ -20,7 +20,6 @@ from hypothesis.stateful import (
 )
 
 from tests.crew import Crew
-from tests.forking import forked  # noqa: F401
 from tests.project import Project
 
 WRITER = '. "$CREW/work-$HARNESS_TASK"'

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from tests.faults import interrupt, latest, states
-from tests.forking import forked  # noqa: F401
 from tests.processes import sleepers  # noqa: F401
 from tests.project import Project
 

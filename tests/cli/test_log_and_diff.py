@@ -1,6 +1,3 @@
-from tests.forking import forked  # noqa: F401
-
-
 def test_a_short_log_has_one_line_for_each_step(project, crew):
     crew.hire("seq -f SAID-%g 200; touch x.txt", checks=["seq -f PRINTED-%g 200"])
     project.harness("run", "x")

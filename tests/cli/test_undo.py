@@ -1,6 +1,5 @@
 import pytest
 
-from tests.forking import forked  # noqa: F401
 from tests.project import Project
 
 STRATEGIES = ["merge", "squash", "rebase"]

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.faults import states
-from tests.forking import forked  # noqa: F401
 
 FIRST_RELEASE = "9356e1a"
 STALLS = (

@@ -8,7 +8,6 @@ import pytest
 from harness.journal.runs import observe_run, run_ids
 from harness.journal.store import FORMAT, Journal
 from harness.journal.verdicts import remembered_pass, verdicts_on
-from tests.forking import forked  # noqa: F401
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@
 import pytest
 
 from harness.repo.commit_message import CommitMessage
-from tests.forking import forked  # noqa: F401
 from tests.parent.test_plan import answer
 from tests.parent.test_pull_request import hub, script  # noqa: F401
 

@@ -10,7 +10,6 @@ import pytest
 from harness.journal.store import Journal
 from tests.crew import until
 from tests.faults import states, with_git
-from tests.forking import forked  # noqa: F401
 
 FIRST_WAITS = (
     'echo "$WHO" >> "$CREW/checks"; if mkdir "$CREW/first" 2>/dev/null; then signal checking; await go; fi'

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.forking import forked  # noqa: F401
 from tests.parent.test_conflicts import states
 from tests.parent.test_plan import PLAN, answer
 

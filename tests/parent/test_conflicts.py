@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from tests.forking import forked  # noqa: F401
 from tests.parent.test_plan import answer
 from tests.scripted_agent import call
 from tests.scripted_model import DONE, ScriptedAgents

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.forking import forked  # noqa: F401
 from tests.scripted_agent import call
 from tests.scripted_model import APPROVE, DONE, ScriptedAgents
 

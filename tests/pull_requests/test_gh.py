@@ -11,7 +11,6 @@ from harness.pull_requests import gh
 from harness.pull_requests.gh import Api
 from harness.pull_requests.push import Remote
 from harness.repo.repository import Repository
-from tests.forking import forked  # noqa: F401
 from tests.github_server import HOST, TOKEN, Answer, hub, script, used_up  # noqa: F401
 from tests.real_clis import TOOLS
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.forking import forked  # noqa: F401
 from tests.github_server import Answer, hub, used_up  # noqa: F401
 
 STACK = "a", {"id": "b", "after": "a"}

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.forking import forked  # noqa: F401
 from tests.project import Project
 
 FLAGS = ["--skip-worktree", "--assume-unchanged"]

@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from tests.forking import forked  # noqa: F401
 from tests.model_server import ModelServer, call
 from tests.processes import sandboxed  # noqa: F401
 

@@ -9,7 +9,6 @@ import pytest
 from harness.process.children import execute
 from harness.workspace import files
 from tests.faults import interrupt, states
-from tests.forking import forked  # noqa: F401
 from tests.pools import commit, pool_for, saved_refs, script
 from tests.project import Project
 from tests.real_clis import TOOLS

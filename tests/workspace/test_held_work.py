@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from tests.faults import interrupt, states
-from tests.forking import forked  # noqa: F401
 from tests.project import Project
 
 START = Project.start
