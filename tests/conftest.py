@@ -1,5 +1,6 @@
 """Every test gets a temporary HOME, and none of the machine's keys, git settings or coding clients."""
 
+import gc
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.clocks import Clock
 from tests.crew import Crew
 from tests.project import Project
 
@@ -23,6 +25,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 KEPT = re.compile(r"PATH|LANG|LC_.*|TMPDIR|CI|PYTEST_.*|TEST_.*")
 CLIENTS = ("claude", "codex", "pi", "opencode", "gemini", "gh")
 SAMPLES = shutil.ignore_patterns("*.sample")
+
+
+def pytest_collection_finish():
+    """Spare every later search for garbage the modules and the tests, as the command does for itself."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")
@@ -75,6 +83,11 @@ def project(tmp_path, template, home):
 def crew(project, tmp_path):
     """Scripted agents for `project`."""
     return Crew(project, tmp_path / "crew")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
 
 
 @pytest.fixture

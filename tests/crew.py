@@ -17,7 +17,7 @@ from tests.project import Project
 
 PRELUDE = """
 set -e
-signal() { touch "$CREW/gate-$1"; }
+signal() { : > "$CREW/gate-$1"; }
 await() {
   polls=0
   until [ -e "$CREW/gate-$1" ]; do [ $((polls += 1)) -lt 3000 ] || exit 9; sleep 0.02; done
@@ -115,11 +115,14 @@ class Crew:
         lines = [line.split(" ", 2) for line in starts.read_text().splitlines()] if starts.exists() else []
         return [Path(file).read_text() for name, seat, file in lines if (name, seat) == (task, role)]
 
+    def gate(self, name):
+        return self.folder / f"gate-{name}"
+
     def signal(self, gate):
-        (self.folder / f"gate-{gate}").touch()
+        self.gate(gate).touch()
 
     def wait(self, gate):
-        until((self.folder / f"gate-{gate}").exists)
+        until(self.gate(gate).exists)
 
     def on(self, kind, task, action):
         """An `on_event` that opens a gate, or calls a function, at a task's event of this kind or step."""

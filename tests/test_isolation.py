@@ -47,8 +47,9 @@ def test_a_writers_install_does_not_reach_the_users_virtualenv(crew, tmp_path, m
     assert crew.run("x", no_review=True).report.ok and not (programs / "installed").exists()
 
 
-def test_an_agent_that_times_out_leaves_no_process(crew, sleepers):  # noqa: F811
-    crew.hire(f"{sleepers.command()}; signal started; await never", timeout=3)
+def test_an_agent_that_times_out_leaves_no_process(crew, clock, sleepers):  # noqa: F811
+    crew.hire(f"{sleepers.command()}; signal started; await never", timeout=600)
+    clock.skip(600, at=crew.gate("started"))
     task = crew.run("x")["x"]
     assert "timed out" in task.reason and (crew.folder / "gate-started").exists() and not sleepers.alive()
 

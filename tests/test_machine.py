@@ -89,34 +89,39 @@ def test_a_failure_that_only_speaks_of_a_full_disk_is_the_tasks_own(project, cre
     assert states(project.json("run", "x", status=1)) == {"x": "failed"}
 
 
-def sleep_through_a_timeout(process, crew):
-    crew.wait("working")
-    os.kill(process.pid, signal.SIGSTOP)
-    time.sleep(3.2)
-    os.kill(process.pid, signal.SIGCONT)
-    time.sleep(0.1)
-    crew.signal("go")
+ASLEEP = "signal asleep; sleep 0.6"
+"""It lasts for two ticks of the harness's clock, so that a timeout that is due would end it."""
 
 
 @pytest.mark.parametrize("step", ["writer", "check"])
-def test_time_asleep_counts_for_no_timeout(project, crew, step):
-    hire(crew, step, "signal working; await go", timeout=3, check_timeout=3)
+def test_time_asleep_counts_for_no_timeout(crew, clock, step):
+    hire(crew, step, ASLEEP, timeout=600, check_timeout=600)
+    clock.sleep(700, at=crew.gate("asleep"))
+    assert crew.run("x").states == {"x": "merged"}
+
+
+def test_time_asleep_counts_for_no_timeout_of_a_blocking_call(project, crew, clock):
+    crew.hire()
+    clock.sleep(700, at=crew.gate("asleep"))
+    assert Git(project.path).run("-c", f"alias.wait=!{crew.shell(ASLEEP)}", "wait", timeout=600).status == 0
+
+
+@pytest.mark.slow
+def test_a_command_that_is_suspended_for_longer_than_its_timeout_goes_on(project, crew):
+    hire(crew, "writer", "signal working; await go; sleep 0.6", timeout=10)
     process = project.start("run", "x")
-    sleep_through_a_timeout(process, crew)
+    crew.wait("working")
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(10.5)
+    process.send_signal(signal.SIGCONT)
+    crew.signal("go")
     stdout, _ = process.communicate()
     assert process.returncode == 0, stdout
 
 
-def test_time_asleep_counts_for_no_timeout_of_a_blocking_call(project, crew):
-    crew.hire()
-    wait = f"alias.wait=!{crew.shell('signal working; await go')}"
-    call = f"from harness.repo.git import *; Git(Path()).run('-c', {wait!r}, 'wait', timeout=3)"
-    with subprocess.Popen([sys.executable, "-c", call], cwd=project.path) as process:
-        sleep_through_a_timeout(process, crew)
-    assert process.returncode == 0
-
-
-def test_a_git_command_that_times_out_leaves_no_process(project, sleepers):  # noqa: F811
+def test_a_git_command_that_times_out_leaves_no_process(project, tmp_path, clock, sleepers):  # noqa: F811
+    wait = f"alias.wait=!{sleepers.command()}; touch '{tmp_path}/started'; sleep 60"
+    clock.skip(600, at=tmp_path / "started")
     with pytest.raises(GitError, match="no answer"):
-        Git(project.path).run("-c", f"alias.wait=!{sleepers.command()}; sleep 60", "wait", timeout=1)
+        Git(project.path).run("-c", wait, "wait", timeout=600)
     until(lambda: not sleepers.alive())

@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from harness.cluster import clone, connecting, nodes, remote_agent, worker
@@ -12,6 +14,7 @@ from harness.cluster.clone import RunSetup
 from harness.cluster.pipe import Data, Joined, Left, Ready
 from harness.cluster.worker import Actor
 from harness.core.errors import HarnessError
+from harness.process.marks import is_alive
 from tests.crew import until
 from tests.model_server import ModelServer, call
 
@@ -187,20 +190,25 @@ def test_a_review_does_not_count_when_it_changed_tracked_files_on_its_node(crew,
 
 
 def test_a_worker_that_hears_nothing_of_the_driver_ends_its_agent(crew, workers, monkeypatch):
-    monkeypatch.setattr(worker, "SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(worker, "SILENCE_SECONDS", 0)  # It counts only from the worker's `start`.
     crew.hire(
-        """if mkdir "$CREW/first"; then trap 'signal ended; exit' TERM; signal first; await never; fi
+        """if mkdir "$CREW/first"; then echo $$ > "$CREW/pid"; signal first; sleep 170; fi
         echo second > x.txt"""
     )
 
     def cut_off():
-        crew.wait("first")
-        asyncio.run_coroutine_threadsafe(workers.actors["first"].start(), workers.loop)
-        crew.wait("ended")
-        workers.replace()
+        try:
+            crew.wait("first")
+            agent = psutil.Process(int((crew.folder / "pid").read_text()))
+            asyncio.run_coroutine_threadsafe(workers.actors["first"].start(), workers.loop)
+            until(lambda: not is_alive(agent))
+        finally:
+            workers.replace()
 
-    threading.Thread(target=cut_off).start()
-    assert crew.run("x", cluster="here").states == {"x": "merged"}
+    with ThreadPoolExecutor() as threads:
+        cutting = threads.submit(cut_off)
+        assert crew.run("x", cluster="here").states == {"x": "merged"}
+        cutting.result()
 
 
 def test_a_job_that_kills_every_worker_fails(crew, workers):
@@ -210,11 +218,11 @@ def test_a_job_that_kills_every_worker_fails(crew, workers):
 
 
 def test_a_run_without_any_node_is_interrupted_with_its_work_saved(project, crew, workers, monkeypatch):
-    monkeypatch.setattr(nodes, "EMPTY_SECONDS", 0.1)
     crew.hire("echo half > half.txt; await never")
 
     def unplug(event):
         until(Path(event.path, "half.txt").exists)
+        monkeypatch.setattr(nodes, "EMPTY_SECONDS", 0)
         workers.loop.call_soon_threadsafe(workers.cluster.hear, Left("first"))
 
     def listen(event):

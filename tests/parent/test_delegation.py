@@ -1,4 +1,3 @@
-import asyncio
 import sys
 
 import pytest
@@ -95,9 +94,9 @@ def test_a_reader_cannot_start_a_writer(project, crew):
     assert "You cannot write" in task.reason and len(model.requests) == 2
 
 
-def test_a_childs_turns_and_time_are_its_own(crew):
-    async def slow():
-        await asyncio.sleep(1.6)
+def test_a_childs_turns_and_time_are_its_own(crew, clock):
+    def slow():
+        clock.skip(400)
         yield call("ls")
         yield call("read", path="a.txt")
         yield DONE
@@ -108,7 +107,7 @@ def test_a_childs_turns_and_time_are_its_own(crew):
         yield call("write", path="x.txt", content="")
         yield DONE
 
-    assert run(crew, caller, {"Look": slow}, max_turns=4, timeout=3)[0].state == "merged"
+    assert run(crew, caller, {"Look": slow}, max_turns=4, timeout=600)[0].state == "merged"
 
 
 def test_depth_holds_when_an_agent_starts_the_command_itself(project, crew):

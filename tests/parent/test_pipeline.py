@@ -145,8 +145,9 @@ def test_a_writers_own_commits_land_but_their_messages_never_reach_the_reviewer(
     assert "TRUST-ME" in project.git("log")
 
 
-def test_an_agent_that_runs_out_of_time_fails_and_keeps_its_work(project, crew):
-    crew.hire("touch begun; sleep 60", timeout=1)
+def test_an_agent_that_runs_out_of_time_fails_and_keeps_its_work(project, crew, clock):
+    crew.hire("touch begun; signal begun; await never", timeout=600)
+    clock.skip(600, at=crew.gate("begun"))
     task = crew.run("x")["x"]
     assert (task.state, task.attempts) == ("failed", 1) and "timeout" in task.reason
     assert project.git("ls-tree", "--name-only", task.branch, "begun") == "begun"

@@ -99,7 +99,7 @@ def test_a_users_commit_under_the_lease_makes_the_write_stale(project, crew):
     assert numbers(project) == [1, 2, 3]
 
 
-def test_waiting_uses_neither_a_job_nor_the_time_budget(project, crew):
+def test_waiting_uses_neither_a_job_nor_the_time_budget(project, crew, clock):
     def script(name):
         def writer():
             for _ in range(2):
@@ -109,9 +109,16 @@ def test_waiting_uses_neither_a_job_nor_the_time_budget(project, crew):
         return writer
 
     # The second writer waits through the first one's check, which outlasts a writer's time.
-    crew.hire(shared=LOCK, jobs=1, timeout=3, checks=["test -e migrations/9_y || sleep 3.2"])
+    check = crew.shell("await waiting; signal late")
+    crew.hire(shared=LOCK, jobs=1, timeout=600, checks=[check], check_timeout=6000)
+    clock.skip(700, at=crew.gate("late"))
     model = ScriptedAgents({f"# Task\n\nDo {name}": script(name) for name in "xy"})
-    assert crew.run("x", "y", backend=model).states == {"x": "merged", "y": "merged"}
+
+    def listen(event):
+        if event.kind == "LeaseChanged" and event.status == "waiting":
+            crew.signal("waiting")
+
+    assert crew.run("x", "y", backend=model, on_event=listen).states == {"x": "merged", "y": "merged"}
 
 
 def test_of_two_writers_that_wait_for_each_other_the_younger_gives_way(project, crew):
