@@ -27,6 +27,23 @@ CLIENTS = ("claude", "codex", "pi", "opencode", "gemini", "gh")
 SAMPLES = shutil.ignore_patterns("*.sample")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since a test also waits."""
+    return (yield) + 1
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
+def pytest_collection_modifyitems(items):
+    """Mark all cases of a `sampled` test as slow, but for the first that needs no further program."""
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("real"):
+            if item.function in seen:
+                item.add_marker("slow")
+            seen.add(item.function)
+
+
 def pytest_collection_finish():
     """Spare every later search for garbage the modules and the tests, as the command does for itself."""
     gc.freeze()

@@ -56,6 +56,7 @@ def rivals(crew, scripts, **settings):
     return list(scripts)
 
 
+@pytest.mark.slow
 def test_the_day_of_the_manual_runs_as_written(project, crew, colleague):
     rivals(crew, {"claude": "seq 3 > fast", "codex": "seq 9 > fast"}, checks=["true"])
     user_file().parent.mkdir(parents=True)

@@ -39,6 +39,7 @@ def goes_the_whole_way(project, crew, **settings):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sampled
 def test_this_kind_of_repository_works(project, crew, kind):
     project.commit({"far/away.txt": "far\n"})
     goes_the_whole_way(KINDS[kind](project), crew)

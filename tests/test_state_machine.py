@@ -1,6 +1,8 @@
 """Random sequences of commands, against a model of what main must hold and what `list` must show.
 
-For a longer search: TEST_SEED=7 TEST_SEQUENCES=100 scripts/test tests/test_state_machine.py
+For a longer search:
+
+    TEST_SEED=7 TEST_SEQUENCES=100 scripts/test -m slow --timeout 0 -k any_sequence
 """
 
 import json
@@ -8,6 +10,7 @@ import os
 from dataclasses import dataclass, field
 from itertools import count
 
+import pytest
 from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -27,6 +30,7 @@ REVIEWER = """if grep -q '^diff --git .*[.]sloppy$' "$PROMPT"; then reject Slopp
 CLASH = "breaker.clash"
 """A file that passes review, and fails the check of the task `keeper`."""
 OPEN = ("ready", "rejected", "failed", "stopped")
+SEQUENCES = int(os.environ.get("TEST_SEQUENCES", 4))
 
 WORK = st.sampled_from(["good", "sloppy", "stopped", "mending"])
 STRATEGY = st.sampled_from(["merge", "squash", "rebase"])
@@ -206,12 +210,12 @@ class Commands(RuleBasedStateMachine):
         assert {task["name"]: task["state"] for task in listed} == expected, [one["reason"] for one in listed]
 
 
-def test_any_sequence_of_commands_leaves_main_and_the_list_as_the_model_has_them(tmp_path_factory):
+@pytest.mark.parametrize("sequences", [2, pytest.param(SEQUENCES, marks=pytest.mark.slow)])
+def test_any_sequence_of_commands_leaves_main_and_the_list_as_the_model_has_them(tmp_path_factory, sequences):
     @seed(int(os.environ.get("TEST_SEED", 1)))
     def machine():
         return Commands(tmp_path_factory.mktemp("sequence"))
 
     # No shrinking: each try of it would take seconds, and a sequence is short enough to read.
-    sequences = int(os.environ.get("TEST_SEQUENCES", 4))
     chosen = settings(max_examples=sequences, stateful_step_count=16, phases=[Phase.generate])
     run_state_machine_as_test(machine, settings=chosen)

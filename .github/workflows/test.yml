@@ -46,7 +46,7 @@ jobs:
 
       - name: Run the tests
         if: ${{ !cancelled() }}
-        run: scripts/test
+        run: scripts/test -m "not real"
 
       # Outside the system's temporary folders, which the sandbox of macOS leaves writable.
       - name: Run the tests of the sandbox

@@ -1,6 +1,8 @@
 import os
 import re
 
+import pytest
+
 from harness.cli import demo
 from harness.cli.demo import features
 from harness.core.conversation import Message, Request, ToolSpec
@@ -8,6 +10,7 @@ from harness.settings.reader import user_file
 from tests.project import Project
 
 
+@pytest.mark.slow
 def test_the_demo_shows_a_lease_a_failed_check_and_a_finding_and_leaves_nothing(tmp_path, home):
     # Neither a reviewer that costs money nor a signer may be called for the user.
     own = {user_file(): 'review_backend = "codex"\nchecks = ["false"]\n'}

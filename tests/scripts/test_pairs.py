@@ -1,6 +1,8 @@
 import shlex
 import sys
 
+import pytest
+
 from scripts.benchmarks.pairs import main
 
 SOURCE = "def f(a):\n    return a\n"
@@ -12,6 +14,7 @@ FEATURES = {
 }
 
 
+@pytest.mark.slow
 def test_pairs_are_counted_by_their_rung_and_by_their_own_tests(project, tmp_path, capsys):
     commit = project.commit({"m.py": SOURCE})
     for name, (files, test) in FEATURES.items():

@@ -56,7 +56,8 @@ def use_with_a_fault(project, branch, step, fault):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("fault", ["crash", "full disk"])
-def test_a_fault_at_any_step_loses_nothing_and_blocks_nothing(project, fault):
+@pytest.mark.parametrize("stride", [9, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_fault_at_any_step_loses_nothing_and_blocks_nothing(project, fault, stride):
     async def carry_on(branch):
         async with pool_for(project) as pool:
             await pool.preflight(project.head)
@@ -64,7 +65,7 @@ def test_a_fault_at_any_step_loses_nothing_and_blocks_nothing(project, fault):
         assert [entry.state for entry in inventory.worktrees(pool.repo)] in (["idle"], ["idle", "idle"])
         assert listed(project) == 1
 
-    for step in itertools.count():
+    for step in itertools.count(step=stride):
         wrote, struck = use_with_a_fault(project, branch := f"task{step}", step, fault)
         asyncio.run(carry_on(branch))
         refs = [ref for ref in saved_refs(project) if f"/{branch}-" in ref]
