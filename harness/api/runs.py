@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from harness.core.errors import HarnessError, incompatible, nearest
-from harness.core.events import RunResumed
+from harness.core.events import Notice, RunResumed
 from harness.core.options import Command, Options
 from harness.core.protocols import Backend, Emit, Provider, Tool
 from harness.core.results import Report
@@ -152,8 +152,11 @@ def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) 
     options = _options(command, given)
     if command in ("run", "ask"):
         tasks = [_task(number, name) for number, name in enumerate(names, 1)]
-        tasks += read_plan(Path(given["plan"])) if "plan" in given else []
+        warnings: list[str] = []
+        if "plan" in given:
+            tasks += read_plan(Path(given["plan"]), warnings.append)
         request = for_tasks(repo, options, flags, given.get("onto"), tasks)
+        request.events += [Notice(text=text) for text in dict.fromkeys(warnings)]
     else:
         request = for_branches(repo, options, flags, given.get("onto"), [str(name) for name in names])
     request.plugged, request.tools = plugged, tools

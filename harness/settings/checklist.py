@@ -1,7 +1,7 @@
 """A Markdown checklist as a plan: a task for each open item, with its headings and its criteria."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
@@ -61,7 +61,7 @@ class _Section:
             yield from section.all_blocks()
 
 
-def checklist_tasks(text: str, source: str) -> list[Task]:
+def checklist_tasks(text: str, source: str, warn: Callable[[str], None] = lambda text: None) -> list[Task]:
     """Return a task for each open item. It comes after the open items below it."""
     if text.count("\n") > MAX_LINES:
         raise HarnessError(f"{source} is past the limit of {MAX_LINES:,} lines.", "Split the checklist.")
@@ -72,7 +72,7 @@ def checklist_tasks(text: str, source: str) -> list[Task]:
     tokens = parser.parse(text)
     if any(token.level > 2 * MAX_NESTING + 1 for token in tokens):
         raise too_deep(source)
-    reader, ids = _Reader(text.split("\n"), source), FreshIds([])
+    reader, ids = _Reader(text.split("\n"), source, warn), FreshIds([])
     items = reader.section_items(reader.outline(SyntaxTreeNode(tokens)), [])
     return [task for item in items for task in _tasks(item, "", ids)]
 
@@ -98,6 +98,7 @@ class _Reader:
 
     lines: list[str]
     source: str
+    warn: Callable[[str], None]
 
     def outline(self, root: SyntaxTreeNode) -> _Section:
         """Group the document's blocks by their headings."""
@@ -173,9 +174,9 @@ class _Reader:
             return False
         mark = box[1] or box[2] or ""
         if mark not in (*OPEN, *DONE):
-            raise HarnessError(
-                f"{self.source}:{_lines(item).start + 1}: [{mark}] may mean that this item is to do, or not.",
-                "Write [ ] to have it done, or [x] to leave it out.",
+            self.warn(
+                f"{self.source}:{_lines(item).start + 1}: the item marked [{mark}] is left out. "
+                "Write [ ] to have it done, or [x] to leave it out without this warning."
             )
         struck_out = re.fullmatch(r"~~[^~]+~~", box.string[box.end() :].partition("\n")[0])
         return mark in OPEN and not struck_out

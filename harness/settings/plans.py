@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -37,10 +37,10 @@ class Plan(StrictModel):
     tasks: list[Task]
 
 
-def read_plan(path: Path) -> list[Task]:
+def read_plan(path: Path, warn: Callable[[str], None] = lambda text: None) -> list[Task]:
     """Read a plan file in any of its formats, and return its tasks completed."""
     source = "stdin" if path == STDIN else str(path)
-    tasks = _parse(read_text(path, MAX_PLAN), FORMATS.get(path.suffix.lower()), source)
+    tasks = _parse(read_text(path, MAX_PLAN), FORMATS.get(path.suffix.lower()), source, warn)
     if not tasks:
         hint = "List them under `tasks`, each with a `prompt`, or in Markdown as unchecked items: - [ ] ..."
         raise HarnessError(f"{source} has no tasks to run.", hint)
@@ -96,14 +96,14 @@ def plan_text(tasks: Sequence[Task]) -> str:
     )
 
 
-def _parse(text: str, kind: str | None, source: str) -> list[Task]:
+def _parse(text: str, kind: str | None, source: str, warn: Callable[[str], None]) -> list[Task]:
     if not text.strip():
         return []
     kind = kind or (mark.lastgroup if (mark := MARKS.search(text)) else "yaml")
     if kind == "md":
         from harness.settings.checklist import checklist_tasks
 
-        return checklist_tasks(text, source)
+        return checklist_tasks(text, source, warn)
     if kind == "yaml":
         from harness.settings.yaml_text import parse_yaml
 

@@ -1,6 +1,5 @@
 import pytest
 
-from harness.core.errors import HarnessError
 from harness.settings.checklist import SHARED, checklist_tasks
 
 
@@ -34,9 +33,12 @@ def test_an_item_comes_after_its_parts_which_know_of_it():
     assert (part.id, part.prompt) == ("routes", "Routes\n\nThis is one part of: Billing")
 
 
-def test_a_box_that_means_different_things_to_different_people_is_refused():
-    with pytest.raises(HarnessError, match=r"todo.md:2: \[-\]"):
-        checklist_tasks("- [ ] A\n- [-] B", "todo.md")
+def test_a_box_that_means_different_things_to_different_people_is_left_out_with_a_warning(project, crew):
+    crew.hire()
+    (plan := crew.folder / "todo.md").write_text("- [ ] A\n- [-] B")
+    report = project.json("run", "--plan", plan)
+    assert [task["id"] for task in report["tasks"]] == ["a"]
+    assert "todo.md:2: the item marked [-] is left out" in report["warnings"][0]
 
 
 @pytest.mark.parametrize(
