@@ -11,8 +11,11 @@ from contextlib import closing
 
 import pytest
 
-from harness.journal.runs import observe_run
+from harness.api import control
+from harness.api.runs import carry_out
+from harness.journal.runs import hold_run, observe_run
 from harness.journal.store import Journal
+from harness.repo.repository import Repository
 from tests.crew import until
 from tests.faults import interrupt, latest, states, task_of, with_git
 from tests.model_server import ModelServer, call
@@ -239,3 +242,28 @@ def test_a_blocked_task_starts_once_what_it_comes_after_was_merged_by_hand(proje
     run = crew.run("x", {"id": "y", "after": "x"}).report.run
     crew.merge("x", no_review=True)
     assert states(project.json("resume", run)) == {"x": "merged", "y": "merged"}
+
+
+async def test_a_stop_that_comes_as_a_resume_starts_is_obeyed(project, crew):
+    hire(crew, "writing")
+    interrupt(project, crew, "run", "x")
+    repo = Repository.find(project.path)
+    request = control.resume(repo, None)
+    assert control.stop(repo, None, None, print, wait=False).asked
+    await carry_out(request)
+    assert task_of(latest(project), "x").state == "stopped"
+
+
+def test_a_message_is_delivered_although_another_verb_holds_the_dead_runs_lock(project, crew):
+    hire(crew, "writing")
+    interrupt(project, crew, "run", "x")
+    with closing(Journal(project.path / ".git/harness")) as journal:
+        lock = hold_run(journal, latest(project).id)
+        sending = subprocess.Popen(
+            [sys.executable, "-P", "-m", "harness", "send", "x", "Go"], cwd=project.path
+        )
+        until(lambda: journal.query("SELECT 1 FROM events WHERE kind = 'Told'"))
+        with pytest.raises(subprocess.TimeoutExpired):
+            sending.wait(1)
+        lock.release()
+    assert sending.wait() == 0 and landings(project) == 1

@@ -164,7 +164,9 @@ def _claim_for_messages(
             lock = hold_run(journal, run, patience=POLL_SECONDS)
         except RunIsLive:
             catch_up(journal, state)
-            if state.ended is None and not any(task.state.ended for task in unheard):
+            # `clean` and `undo` hold a dead run's lock too, and deliver nothing.
+            listens = state.ended is None and state.pid and psutil.pid_exists(state.pid)
+            if listens and not any(task.state.ended for task in unheard):
                 return None
         else:
             request = for_resume(repo, run)

@@ -15,11 +15,17 @@ from harness.journal.store import Journal
 class Recorder:
     """Keeps a run's state equal to the fold of the journal, whichever process wrote to that."""
 
-    def __init__(self, journal: Journal, state: RunState, listeners: Sequence[Emit] = ()) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        state: RunState,
+        listeners: Sequence[Emit] = (),
+        unpolled: Sequence[Event] = (),
+    ) -> None:
         self.journal = journal
         self.state = state
         self._listeners = listeners
-        self._unpolled: list[Event] = []
+        self._unpolled = list(unpolled)
         self._changed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     def start(self, *batch: Event, check: Callable[[], None] = lambda: None) -> None:

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, closing
 from functools import partial
+from itertools import takewhile
 from typing import Protocol
 
 from harness.backends.registry import Backends
@@ -85,14 +86,14 @@ async def execute(
         journal.redact = redactor(settings.key_variables, settings.written_keys)
         if lock := request.lock or hold_run(journal, state.id):
             stack.callback(lock.release)
-        catch_up(journal, state)
+        missed = catch_up(journal, state)
         backends = Backends(settings, request.repo.inputs, request.tools)
         stack.push_async_callback(backends.aclose)
         if settings.notify and not (state.options.dry_run or depth()[0]):
             notifier = Notifier(settings.notify, request.repo.root, state, lambda event: run.emit(event))
             stack.push_async_callback(notifier.aclose)
             listeners = [*listeners, notifier]
-        run = _open(request, Recorder(journal, state, listeners), backends, remote)
+        run = _open(request, Recorder(journal, state, listeners, _open_stops(missed)), backends, remote)
         await run.pool.preflight(state.base)
         if not state.options.dry_run:
             await in_thread(_validate_agents, run, request, remote.expect if remote else backends.check)
@@ -102,6 +103,12 @@ async def execute(
         if not record_only:
             work = _work(run, request, edit)
             await (remote.carry(work, run.emit) if remote else work)
+
+
+def _open_stops(missed: list[events.Event]) -> list[events.Event]:
+    """Return the stops that were asked of this process between its taking the run's lock and its start."""
+    latest = takewhile(lambda event: not isinstance(event, events.RunEnded), reversed(missed))
+    return [event for event in latest if isinstance(event, events.StopAsked)]
 
 
 def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: Remote | None) -> Run:

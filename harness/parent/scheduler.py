@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from graphlib import TopologicalSorter
 
 from harness.core import events
@@ -136,11 +137,14 @@ class Scheduler:
         pending = [task]
         for one in pending:
             fresh = one.state == State.WAITING and not one.leases
-            if not fresh and self._run.recorder.emit(
-                events.TaskReopened().of(one.name),
-                provided=lambda: self._has(one) and one.state != State.MERGED,  # noqa: B023
-            ):
+            reopened = events.TaskReopened().of(one.name)
+            if not fresh and self._run.recorder.emit(reopened, provided=partial(self._may_reopen, one)):
                 pending += [late for late in self._followers[one.name] if late.blocked_behind_another]
+
+    def _may_reopen(self, task: TaskState) -> bool:
+        """Whether no other command has taken, landed or dropped a task. A message wakes a dropped one."""
+        dropped = task.state == State.DROPPED and not task.woken
+        return self._has(task) and task.state != State.MERGED and not dropped
 
     def _stop(self, task: TaskState) -> None:
         if future := self._running.get(task.name):
