@@ -1,5 +1,6 @@
 """What would land: approved work put on top of a tip in memory, one piece or a batch."""
 
+import asyncio
 import hashlib
 from dataclasses import dataclass, field, replace
 
@@ -38,6 +39,20 @@ class Candidate:
     merge: MergeResult
     before: str
     after: str = ""
+
+    @property
+    def part(self) -> LandingPart:
+        """Return what the journal keeps of its landing."""
+        entry = self.entry
+        return LandingPart(
+            task=entry.task.id,
+            task_name=entry.name,
+            checks=entry.task.checks,
+            base=entry.base,
+            commit=entry.commit,
+            before=self.before,
+            after=self.after,
+        )
 
 
 def stale_keys(repo: Repository, settings: Settings, base: str, work: str, tip: str) -> set[str]:
@@ -138,6 +153,7 @@ class Batch:
     """The checks of the landed tasks that share a run with an entry. They hold for every trial."""
     checks: dict[Names, list[CheckResult]] = field(default_factory=dict)
     _candidates: dict[Names, Candidate] = field(default_factory=dict)
+    _building: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def stack(self) -> tuple[Names, dict[str, Trouble]]:
         """Return the longest run of entries that combine, and those before it that cannot meet the tip.
@@ -157,8 +173,8 @@ class Batch:
         return names, refused
 
     async def test(self, names: Names) -> bool:
-        """Run a trial's checks, and say whether they passed."""
-        if names and names not in self._candidates and await self._extend(names[:-1], names[-1]):
+        """Run a trial's checks, and say whether they passed. One that does not combine fails unchecked."""
+        if not await self._build(names):
             return False
         own = [command for name in names for command in self.entries[name].task.checks]
         commands = self.checker.commands(*self.landed_checks, *own)
@@ -170,25 +186,27 @@ class Batch:
         assert failure
         return failure
 
+    def fails_on(self, names: Names) -> str:
+        """Return the earliest commit on which the last entry of a failed trial is known to break that check."""
+        alone = first_failure(self.checks.get(names[-1:], []))
+        tip_passed = () in self.checks and not first_failure(self.checks[()])
+        if tip_passed and alone and alone.command == self.failure(names).command:
+            return self.tip
+        return self.commit(names[:-1])
+
     def commit(self, names: Names) -> str:
         return self._candidates[names].after if names else self.tip
 
     def candidates(self, names: Names) -> list[Candidate]:
         return [self._candidates[names[: index + 1]] for index in range(len(names))]
 
-    def parts(self, names: Names) -> list[LandingPart]:
-        return [
-            LandingPart(
-                task=one.entry.task.id,
-                task_name=one.entry.name,
-                checks=one.entry.task.checks,
-                base=one.entry.base,
-                commit=one.entry.commit,
-                before=one.before,
-                after=one.after,
-            )
-            for one in self.candidates(names)
-        ]
+    async def _build(self, names: Names) -> bool:
+        """Make the commits that a trial still lacks, and say whether its entries combine."""
+        async with self._building:  # Trials that begin alike must share those commits.
+            for index, name in enumerate(names):
+                if names[: index + 1] not in self._candidates and await self._extend(names[:index], name):
+                    return False
+        return True
 
     async def _extend(self, names: Names, name: str) -> Trouble | None:
         tip, entry = self.commit(names), self.entries[name]

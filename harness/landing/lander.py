@@ -54,6 +54,7 @@ class Lander:
         self._waiting_lock: FileLock | None = None
         self._driver: asyncio.Task[None] | None = None
         self._outdated_checks: set[str] = set()
+        self._last_round = queue.Tally()
 
     async def land(self, task: TaskState, entry: QueueEntry, provided: Callable[[], bool]) -> None:
         """Queue a task, if a condition still holds, and wait until it has landed or left the queue."""
@@ -137,10 +138,12 @@ class Lander:
     async def _round(self, entries: dict[str, QueueEntry]) -> None:
         tip = await self._tip()
         batch = Batch(self._builder, self._checker, tip, entries, self.landed_checks(entries))
-        state = queue.Queue(width=self._builder.settings.checks_at_once, waiting=tuple(entries), busy=True)
+        width = self._builder.settings.checks_at_once
+        state = queue.Queue(width, tuple(entries), busy=True, last_round=self._last_round)
         state, action = queue.step(state, await self._stack(batch))
         while action and not isinstance(action, queue.Stack):
             state, action = queue.step(state, await self._do(batch, action))
+        self._last_round = state.last_round
 
     def landed_checks(self, entries: dict[str, QueueEntry]) -> list[str]:
         runs = {run for name, entry in entries.items() for run in (entry.run, name.partition("/")[0])}
@@ -169,17 +172,22 @@ class Lander:
                 return queue.Tested(
                     dict(zip(trials, await gather_or_cancel(map(batch.test, trials)), strict=True))
                 )
-            case queue.Land(names):
-                return await self._land(batch, names)
+            case queue.Land(names, trial):
+                return await self._land(batch, names, trial)
             case queue.Blame(name, trial):
-                candidate = batch.candidates(trial)[-1]
-                failed = CheckFailed(
-                    check=batch.failure(trial), tip=candidate.before, finer=candidate.merge.finer
-                )
-                self._give_back(batch, name, failed, _checked(batch, trial), *_warnings(candidate))
-                return queue.Settled((name,))
+                return self._blame(batch, name, trial)
             case queue.FailAll(names):
                 return await self._fail_all(batch, names)
+
+    def _blame(self, batch: Batch, name: str, trial: Names) -> queue.Blamed | queue.Settled:
+        if trial not in batch.checks:
+            return queue.Settled()  # It does not combine with what has landed. The next round tells it why.
+        candidate = batch.candidates(trial)[-1]
+        failed = CheckFailed(
+            check=batch.failure(trial), tip=batch.fails_on(trial), finer=candidate.merge.finer
+        )
+        self._give_back(batch, name, failed, _checked(batch, trial), *_warnings(candidate))
+        return queue.Blamed(name)
 
     async def _fail_all(self, batch: Batch, names: Names) -> queue.Settled:
         failure = batch.failure(())
@@ -191,14 +199,15 @@ class Lander:
             return queue.Settled(names)
         return queue.Settled()
 
-    async def _land(self, batch: Batch, names: Names) -> queue.QueueEvent:
+    async def _land(self, batch: Batch, names: Names, trial: Names) -> queue.QueueEvent:
+        candidates = batch.candidates(trial)[-len(names) :]
         told = []
-        for name, candidate in zip(names, batch.candidates(names), strict=True):
-            news = [_checked(batch, names), *_combined(candidate), *_warnings(candidate)]
+        for name, candidate in zip(names, candidates, strict=True):
+            news = [_checked(batch, trial), *_combined(candidate), *_warnings(candidate)]
             told += _addressed(batch.entries[name], news)
         if not self._recorder.emit(*told, provided=lambda: self._still_wait(batch, names)):
             return queue.Settled()  # One was stopped while its batch was being checked.
-        parts = [(batch.entries[part.task_name].run, part) for part in batch.parts(names)]
+        parts = [(candidate.entry.run, candidate.part) for candidate in candidates]
         try:
             await transaction.land(
                 self._repo,
@@ -211,7 +220,7 @@ class Lander:
         except (TargetMoved, transaction.Withdrawn):
             return queue.Settled()
         except InTheWay as error:
-            return await self._hold(batch, names, error)
+            return await self._hold(batch, candidates, error)
         except GitError as error:
             for name in names:
                 self._give_back(
@@ -222,13 +231,13 @@ class Lander:
             return queue.Settled(names)
         return queue.Landed(names)
 
-    async def _hold(self, batch: Batch, names: Names, error: InTheWay) -> queue.Settled:
+    async def _hold(self, batch: Batch, candidates: list[Candidate], error: InTheWay) -> queue.Settled:
         """Give back only the tasks that touch the user's files. The others go round again."""
-        for name, candidate in zip(names, batch.candidates(names), strict=True):
+        for candidate in candidates:
             changed = await in_thread(changes, self._repo.git, candidate.before, candidate.after)
             if paths := [path for path in error.paths if path in changed]:
                 own = InTheWay(paths, error.checkout)
-                self._give_back(batch, name, TargetBlocked(cause=own.message, hint=own.hint))
+                self._give_back(batch, candidate.entry.name, TargetBlocked(cause=own.message, hint=own.hint))
         return queue.Settled()
 
     def _still_wait(self, batch: Batch, names: Names) -> bool:

@@ -1,32 +1,52 @@
 """The queue, as a pure function from its state and an event to the next action.
 
-Everything that waits is stacked on the target's tip and tested as one batch. When that fails, prefixes
-are tested in parallel until a passing one stands right before a failing one:
+A round stacks everything that waits on the target's tip, and tests it as one batch. When that fails,
+prefixes are tested in parallel until a passing one stands right before a failing one:
 
     tip  a  b  c  d  e     e fails, so test a, b, c and d at once
-          ok ok no no      land a and b, blame c, and start again with d and e
+          ok ok no no      land a and b, blame c, and go on with d and e
 
-The target itself counts as the empty prefix. When that fails too, nobody is blamed: every prefix and
-every single branch gets its chance to be the fix.
+That finds one culprit at a time. Where failures are frequent, each entry is tested alone instead. Those
+that fail are suspects, and go to the back, since they may only have lacked another entry:
+
+    a ok, b no, c ok, d no     test a+c, a+c+b and a+c+d at once; land a and c, blame b and d
+
+Either way only a trial that passed lands, and an entry is blamed only when it fails on top of just that.
+
+The target itself counts as the empty trial. When that fails too, nobody is blamed: every prefix and
+every single entry gets its chance to be the fix.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 Names = tuple[str, ...]
+"""As a trial: these entries, stacked in this order on the tip at which the round began."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many entries were judged, and how many of them were bad."""
+
+    judged: int = 0
+    bad: int = 0
 
 
 @dataclass(frozen=True)
 class Queue:
+    """Who waits, and what the round under way has found."""
+
     width: int
     """How many tests may run at once."""
     waiting: Names = ()
     busy: bool = False
+    last_round: Tally = Tally()
     batch: Names = ()
+    """The entries of this round that have neither landed nor been blamed."""
+    landed: Names = ()
+    blamed: Names = ()
     results: Mapping[Names, bool] = field(default_factory=dict)
-    culprit: str | None = None
-    """To be blamed once what stands before it has landed."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +72,13 @@ class Landed:
 
 
 @dataclass(frozen=True)
+class Blamed:
+    name: str
+
+
+@dataclass(frozen=True)
 class Settled:
-    """The round is over, with these gone. With none, the target moved and its results are void."""
+    """The round is over, with these gone. With none, its results are void: the target has moved, say."""
 
     names: Names = ()
 
@@ -71,12 +96,15 @@ class Test:
 @dataclass(frozen=True)
 class Land:
     names: Names
+    trial: Names
+    """It has passed: what this round has landed so far, and then `names`."""
 
 
 @dataclass(frozen=True)
 class Blame:
     name: str
     trial: Names
+    """It has failed: what this round has landed so far, and then `name`."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +114,7 @@ class FailAll:
     names: Names
 
 
-QueueEvent = Arrived | Stacked | Tested | Landed | Settled
+QueueEvent = Arrived | Stacked | Tested | Landed | Blamed | Settled
 Action = Stack | Test | Land | Blame | FailAll
 
 
@@ -95,50 +123,130 @@ def step(queue: Queue, event: QueueEvent) -> tuple[Queue, Action | None]:
     match event:
         case Arrived(names):
             queue = replace(queue, waiting=queue.waiting + names)
-            return (queue, None) if queue.busy else _next_round(queue, ())
-        case Stacked((), bounced):
-            return _next_round(queue, bounced)
+            if queue.busy:
+                return queue, None
         case Stacked(batch, bounced):
-            return replace(queue, waiting=_without(queue.waiting, bounced), batch=batch), Test((batch,))
+            queue = replace(_remove(queue, bounced), batch=batch)
         case Tested(results):
-            return _judge(replace(queue, results={**queue.results, **results}))
-        case Landed(names) if queue.culprit:
-            queue = replace(queue, waiting=_without(queue.waiting, names))
-            return queue, Blame(queue.batch[len(names)], queue.batch[: len(names) + 1])
-        case Landed(names) | Settled(names):
-            return _next_round(queue, names)
-    raise ValueError(event)
+            queue = replace(queue, results={**queue.results, **results})
+        case Landed(names):
+            queue = replace(_remove(queue, names), landed=queue.landed + names)
+        case Blamed(name):
+            queue = replace(_remove(queue, (name,)), blamed=(*queue.blamed, name))
+        case Settled(names):
+            queue = replace(_remove(queue, names), batch=())
+    if queue.batch:
+        return queue, _decide(queue)
+    return _next_round(queue)
 
 
-def _next_round(queue: Queue, gone: Names) -> tuple[Queue, Action | None]:
-    waiting = _without(queue.waiting, gone)
-    return Queue(queue.width, waiting, busy=bool(waiting)), Stack(waiting) if waiting else None
+def _next_round(queue: Queue) -> tuple[Queue, Action | None]:
+    tally = queue.last_round
+    if queue.landed or queue.blamed:
+        tally = Tally(len(queue.landed) + len(queue.blamed), len(queue.blamed))
+    if not queue.waiting:
+        return Queue(queue.width, last_round=tally), None
+    return Queue(queue.width, queue.waiting, busy=True, last_round=tally), Stack(queue.waiting)
 
 
-def _judge(queue: Queue) -> tuple[Queue, Action]:
+def _decide(queue: Queue) -> Action:
+    """Act on what the results prove. If they prove nothing yet, choose what to test."""
+    landed, results = queue.landed, queue.results
+    if results.get(landed + queue.batch):
+        return Land(queue.batch, landed + queue.batch)
+    if results.get(landed) is False:
+        return _mend_target(queue)
+
+    suspects = _suspects(queue)
+    others = _without(queue.batch, suspects)
+    line = others[: _batch_limit(queue)] or suspects[:1]
+    known = [results.get(landed + line[:cut]) for cut in range(len(line) + 1)]
+    good = max((cut for cut, passed in enumerate(known) if passed), default=-1)
+    bad = next((cut for cut, passed in enumerate(known) if cut > good and passed is False), None)
+
+    if good == 0 and bad == 1:
+        return Blame(line[0], landed + line[:1])
+    if good == len(line) or bad == good + 1:
+        return Land(line[:good], landed + line[:good])
+    if trials := _screening(queue, suspects):
+        return Test(trials)
+    if bad is not None:
+        return Test(tuple(landed + line[:cut] for cut in cuts_between(good, bad, queue.width)))
+    if len(line) < len(others):
+        return Test((landed + line,))
+    hoped = landed + others
+    return Test(_untried(queue, [hoped, *((*hoped, name) for name in suspects)]))
+
+
+def _mend_target(queue: Queue) -> Action:
+    """Look for a prefix or a single entry with which a red target passes."""
+    batch = queue.batch
+    if fix := max((trial for trial, passed in queue.results.items() if passed), key=len, default=None):
+        return Land(fix, fix)
+    trials = (trial for index, name in enumerate(batch) for trial in ((name,), batch[: index + 1]))
+    if untried := _untried(queue, trials):
+        return Test(untried)
+    return FailAll(batch)
+
+
+def _suspects(queue: Queue) -> Names:
+    """Return the entries that fail alone on a green tip, where others stand ahead of them."""
+    if not queue.results.get(()):
+        return ()
+    behind = queue.batch if queue.landed else queue.batch[1:]
+    return tuple(name for name in behind if queue.results.get((name,)) is False)
+
+
+def _batch_limit(queue: Queue) -> int:
+    """Return how many entries to test together: about as many as come between two clashes.
+
+    Testing each alone does not find a clash. The first is taken for bad luck.
+    """
+    clashes = sum(queue.results.get((name,)) is not False for name in queue.blamed)
+    if clashes < 2:
+        return len(queue.batch)
+    return (len(queue.landed) + len(queue.blamed)) // (clashes - 1)
+
+
+def _screening(queue: Queue, suspects: Names) -> tuple[Names, ...]:
+    """Return the next entries to test alone, if that should find culprits faster than prefixes do."""
     batch, results = queue.batch, queue.results
-    passed = max((names for names, ok in results.items() if ok), key=len, default=None)
-    if passed == batch:
-        return queue, Land(batch)
-    if results.get(()) is False:
-        if passed:
-            return queue, Land(passed)
-        trials = [trial for index, name in enumerate(batch) for trial in ((name,), batch[: index + 1])]
-        untried = tuple(trial for trial in dict.fromkeys(trials) if trial not in results)
-        return queue, Test(untried[: queue.width]) if untried else FailAll(batch)
-    good = -1 if passed is None else len(passed)
-    bad = min(len(names) for names in results if len(names) > good)
-    if cuts := cuts_between(good, bad, queue.width):
-        return queue, Test(tuple(batch[:cut] for cut in cuts))
-    if good:
-        return replace(queue, culprit=batch[good]), Land(batch[:good])
-    return queue, Blame(batch[0], batch[:1])
+    if len(batch) == 1 or results.get(()) is False:
+        return ()
+    if any(results.get((name,)) for name in queue.blamed):
+        return ()  # A culprit had passed alone, so this round's failures are not found that way.
+    tests_for_one_culprit = 1 + math.log(len(batch), queue.width + 1)
+    culprits_in_one_test = _failure_rate(queue, suspects) * min(queue.width, len(batch))
+    if culprits_in_one_test * tests_for_one_culprit < 1:
+        return ()
+    alone = [(), *((name,) for name in batch)]
+    return _untried(queue, alone if results else [batch, *alone])
+
+
+def _failure_rate(queue: Queue, suspects: Names) -> float:
+    """Estimate the share of bad entries, from this round and the last. One failure is bad luck."""
+    results = queue.results
+    tried = sum((name,) in results for name in queue.batch)
+    judged = queue.last_round.judged + len(queue.landed) + len(queue.blamed) + tried
+    bad = queue.last_round.bad + len(suspects) + len(queue.blamed)
+    if not suspects and results.get(queue.landed + queue.batch) is False:
+        bad += 1
+    return max(bad - 1, 0) / (judged + 1)
+
+
+def _untried(queue: Queue, trials: Iterable[Names]) -> tuple[Names, ...]:
+    """Return the first trials that have no result, as many as can be tested at once."""
+    return tuple(trial for trial in dict.fromkeys(trials) if trial not in queue.results)[: queue.width]
 
 
 def cuts_between(good: int, bad: int, width: int) -> list[int]:
     """Return up to `width` evenly spread places to try between one that passes and one that fails."""
     cuts = {good + math.ceil((bad - good) * part / (width + 1)) for part in range(1, width + 1)}
     return sorted({min(cut, bad - 1) for cut in cuts} - {good})
+
+
+def _remove(queue: Queue, gone: Names) -> Queue:
+    return replace(queue, waiting=_without(queue.waiting, gone), batch=_without(queue.batch, gone))
 
 
 def _without(names: Names, gone: Names) -> Names:

@@ -24,6 +24,7 @@ BENCHMARKS = {
     "streaming": streaming.streaming,
     "queue": queues.all_good,
     "queue-bad": queues.one_bad,
+    "queue-half": queues.half_bad,
     "queue-flaky": queues.flaky,
     "queue-shared": queues.shared,
     "worktree": worktrees.ready,

@@ -19,6 +19,7 @@ for branch; do
   sh check.sh || git reset -q --hard HEAD~
 done
 """
+NONE = slice(0)
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,11 @@ def _branches(
     lab: Lab,
     size: tuple[int, float] | None = None,
     *,
-    bad: bool = False,
+    bad: slice = NONE,
     flaky: bool = False,
     **settings: object,
 ) -> Branches:
-    """The bad branch is the one after the middle. A flaky check fails on its runs 1, 11, 21 and so on."""
+    """`bad` picks the bad branches. A flaky check fails on its runs 1, 11, 21 and so on."""
     count, seconds = size or _size(lab)
     tally = lab.folder / "tally" / "runs"
     tally.parent.mkdir(exist_ok=True)
@@ -65,7 +66,7 @@ def _branches(
     train = {"version": 2, "project": {"name": "bench"}, "gates": [{"name": "check", "run": "sh check.sh"}]}
     project.commit({"check.sh": check, ".mergetrain.yaml": json.dumps(train), ".gitignore": ".mergetrain/\n"})
     ids = names(count)
-    culprits = [ids[count // 2]] * bad
+    culprits = ids[bad]
     for name in ids:
         project.branch(name, {f"{name}.txt": name} | ({"broken": ""} if name in culprits else {}))
     return Branches(project, ids, culprits, tally)
@@ -97,27 +98,42 @@ def _by_mergetrain(branches: Branches, program: Path) -> Figure:
     return branches.figure(seconds, "origin/main")
 
 
-def _compare(lab: Lab, *, bad: bool, target: float) -> Iterator[Row]:
+def _compare(lab: Lab, *, one_bad: bool, target: float) -> Iterator[Row]:
     count, seconds = _size(lab)
-    work = f"{count} branches, {'one bad' if bad else 'all good'}, a check of {seconds} s, `--jobs 4`"
+    bad = slice(count // 2, count // 2 + 1) if one_bad else NONE
+    work = f"{count} branches, {'one bad' if one_bad else 'all good'}, a check of {seconds} s, `--jobs 4`"
     against = ("a shell loop that checks each in turn", _by_shell_loop(_branches(lab, bad=bad)))
     ours = _by_harness(_branches(lab, bad=bad))
     yield Row(work, ours, *against, target)
     yield Row("The same, sandbox off", _by_harness(_branches(lab, bad=bad, sandbox="off")), *against)
     if lab.mergetrain:
         theirs = _by_mergetrain(_branches(lab, bad=bad), lab.mergetrain)
-        ahead = ("under 1", ours.value < theirs.value) if bad else None
+        ahead = ("under 1", ours.value < theirs.value) if one_bad else None
         yield Row(work, ours, f"`{MERGETRAIN}`, without its `enqueue` calls", theirs, ahead)
 
 
 def all_good(lab: Lab) -> Iterator[Row]:
     """32 good branches against checking each in turn."""
-    return _compare(lab, bad=False, target=0.10)
+    return _compare(lab, one_bad=False, target=0.10)
 
 
 def one_bad(lab: Lab) -> Iterator[Row]:
     """The same with one bad branch, which alone must be blamed."""
-    return _compare(lab, bad=True, target=0.25)
+    return _compare(lab, one_bad=True, target=0.17)
+
+
+def half_bad(lab: Lab) -> Iterator[Row]:
+    """20 branches of which every second one is bad, in runs of the checks."""
+    count, seconds = size = lab.size((20, 1), (4, 0.05))
+    ours, loop = (_branches(lab, size, bad=slice(1, None, 2)) for _ in range(2))
+    our_time, loop_time = _by_harness(ours).value, _by_shell_loop(loop).value
+    yield Row(
+        f"{count} branches, every second one bad, a check of {seconds} s, `--jobs 4`",
+        Figure(ours.check_runs, "check runs", f"{our_time:.1f} s"),
+        "a shell loop that checks each in turn",
+        Figure(loop.check_runs, "check runs", f"{loop_time:.1f} s"),
+        ("at most 40 check runs", ours.check_runs <= 40),
+    )
 
 
 def shared(lab: Lab) -> Iterator[Row]:

@@ -6,6 +6,7 @@ by chance, and fails every candidate that holds it. There are no conflicts and n
 
 import argparse
 import heapq
+import itertools
 import math
 import random
 from collections.abc import Sequence
@@ -34,11 +35,13 @@ class Simulation:
         self.landed = self.checks = 0
         self._random = random.Random(0)
         self._now = 0.0
+        self._numbers = itertools.count()
         self._bad: set[str] = set()
+        self._built: set[queue.Names] = set()
         self._agenda: list[tuple[float, float, queue.QueueEvent]] = []
         self._queue = queue.Queue(width=self.check_jobs)
-        for number in range(self.writers):
-            self._write(str(number))
+        for _ in range(self.writers):
+            self._write()
 
     def run(self, until: float) -> None:
         while self._agenda[0][0] < until:
@@ -50,26 +53,39 @@ class Simulation:
     def _do(self, action: queue.Action) -> tuple[float, queue.QueueEvent]:
         match action:
             case queue.Stack(names):
-                return STACK_SECONDS * len(names), queue.Stacked(names)
+                self._built.clear()
+                return self._build(names), queue.Stacked(names)
             case queue.Test(trials):
                 real = sum(map(bool, trials))  # The target has passed before, which is remembered.
                 self.checks += real
                 results = {trial: self._bad.isdisjoint(trial) for trial in trials}
-                return math.ceil(real / self.check_jobs) * self.check_seconds, queue.Tested(results)
+                checking = math.ceil(real / self.check_jobs) * self.check_seconds
+                return sum(map(self._build, trials)) + checking, queue.Tested(results)
             case queue.Land(names):
                 assert self._bad.isdisjoint(names), "a bad change landed"
                 self.landed += len(names)
-                for name in names:
-                    self._write(name)
+                for _ in names:
+                    self._write()
                 return LAND_SECONDS, queue.Landed(names)
             case queue.Blame(name):
                 assert name in self._bad, "a good change was blamed"
-                self._write(name)
-                return 0, queue.Settled((name,))
+                self._write()
+                return 0, queue.Blamed(name)
         raise AssertionError(f"{action}, though the target is never red")
 
-    def _write(self, name: str) -> None:
-        (self._bad.add if self._random.random() < self.failure_rate else self._bad.discard)(name)
+    def _build(self, trial: queue.Names) -> float:
+        """Return the seconds for the merges that this round has not made yet."""
+        before = len(self._built)
+        while trial and trial not in self._built:
+            self._built.add(trial)
+            trial = trial[:-1]
+        return STACK_SECONDS * (len(self._built) - before)
+
+    def _write(self) -> None:
+        """Let a writer start on its next change."""
+        name = str(next(self._numbers))
+        if self._random.random() < self.failure_rate:
+            self._bad.add(name)
         self._after(self.write_seconds * self._random.uniform(0.5, 1.5), queue.Arrived((name,)))
 
     def _after(self, seconds: float, event: queue.QueueEvent) -> None:

@@ -67,6 +67,35 @@ def test_only_the_culprit_of_a_batch_stays_out(project, crew):
     assert "alone" not in tasks["bad"].reason and not tasks["bad"].checks[-1].passed
 
 
+def test_many_culprits_are_found_with_under_two_runs_for_each_branch(project, crew):
+    check, runs = counting(crew, "! ls bad*")
+    names = branches(project, *(f"{kind}{number}" for number in range(10) for kind in ("good", "bad")))
+    tasks = merge(crew, *names, check=check, jobs=4)
+    assert tasks.states == {name: "failed" if "bad" in name else "merged" for name in names}
+    assert not any("alone" in tasks[name].reason for name in names[1::2])
+    assert runs() <= 40
+
+
+def test_a_branch_that_needs_an_earlier_one_lands_among_many_culprits(project, crew):
+    names = branches(project, "p", "bad1", "bad2", "api", "client", "bad3", "q")
+    check = "! ls bad* && { test -e api.txt || test ! -e client.txt; }"
+    tasks = merge(crew, *names, check=check, jobs=4)
+    assert tasks.states == {name: "failed" if "bad" in name else "merged" for name in names}
+
+
+def test_a_branch_that_combines_only_with_a_culprit_is_not_blamed_for_a_check(project, crew):
+    project.commit({"list": "a\nb\nc\nd\ne\n"})
+    project.branch("p", {"list": "a\nb\nP\nd\ne\n"})
+    project.branch("bad", {"list": "a\nb\nc\nd\ne\n# more\n", "bad.txt": ""})
+    project.git("switch", "-q", "bad")
+    project.git("merge", "-q", "--no-edit", "p")
+    project.commit({"list": "a\nb\nc\nd\ne\n"})
+    project.git("switch", "-q", "main")
+    project.branch("q", {"list": "a\nb\nQ\nd\ne\n"})
+    tasks = merge(crew, "p", "bad", "q", check=NO_BAD)
+    assert tasks.states == {"p": "merged", "bad": "failed", "q": "conflict"}
+
+
 def test_a_branch_that_passes_alone_is_told_which_it_clashes_with(project, crew):
     tasks = merge(crew, *branches(project, "p", "q", "r", "s"), check="! test -e q.txt -a -e s.txt")
     assert tasks["s"].state == "failed" and "together with 'q'" in tasks["s"].reason

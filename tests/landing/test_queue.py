@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,15 +8,22 @@ from harness.landing import queue as q
 class World:
     """A target and its checks, without git. A tree is the set of what is in it."""
 
-    def __init__(self, width, bad=(), clashes=(), fix=None, unmergeable=()):
+    def __init__(self, width, bad=(), clashes=(), needs=(), fix=None, unmergeable=()):
         self.queue, self.action = q.Queue(width), None
         self.bad, self.clashes, self.fix, self.unmergeable = set(bad), clashes, fix, set(unmergeable)
+        self.needs = needs
         self.target = self.tip = ()
-        self.passed, self.ends, self.rounds = set(), {}, []
+        self.passed, self.failed, self.ends, self.rounds = set(), set(), {}, []
+
+    @property
+    def runs(self):
+        return sum(map(len, self.rounds))
 
     def green(self, tree):
         red = self.fix is not None and self.fix not in tree
-        return not (red or self.bad & set(tree) or any(set(pair) <= set(tree) for pair in self.clashes))
+        clash = any(set(pair) <= set(tree) for pair in self.clashes)
+        lack = any(one in tree and needed not in tree for one, needed in self.needs)
+        return not (red or clash or lack or self.bad & set(tree))
 
     def feed(self, event):
         self.queue, action = q.step(self.queue, event)
@@ -42,8 +50,10 @@ class World:
                 self.rounds.append(trials)
                 results = {trial: self.green(self.tip + trial) for trial in trials}
                 self.passed |= {self.tip + trial for trial in trials if results[trial]}
+                self.failed |= {self.tip + trial for trial in trials if not results[trial]}
                 return q.Tested(results)
-            case q.Land(names) if self.target != self.tip:
+            case q.Land(names, trial) if self.target + names != self.tip + trial:
+                assert any(name.startswith("user") for name in self.target[len(self.tip) :])
                 return q.Settled()
             case q.Land(names):
                 self.target += names
@@ -51,9 +61,10 @@ class World:
                 self.end(names, "merged")
                 return q.Landed(names)
             case q.Blame(name, trial):
-                assert self.green(self.tip + trial[:-1]) and not self.green(self.tip + trial)
+                assert trial[-1] == name and set(trial[:-1]) <= set(self.target)
+                assert self.tip + trial[:-1] in self.passed and self.tip + trial in self.failed
                 self.end([name], "blamed")
-                return q.Settled((name,))
+                return q.Blamed(name)
             case q.FailAll(names):
                 assert not self.green(self.tip)
                 self.end(names, "excused")
@@ -69,17 +80,54 @@ class World:
         raise AssertionError("the queue never ended")
 
 
+def numbered(count):
+    return [f"b{number}" for number in range(count)]
+
+
 def test_good_branches_are_checked_once_as_one_batch():
     world = World(4).drain("abcdefgh")
-    assert world.target == tuple("abcdefgh") and len(world.rounds) == 1
+    assert world.target == tuple("abcdefgh") and world.runs == 1
 
 
 def test_one_bad_branch_among_32_is_found_in_few_rounds_and_the_rest_keep_their_order():
-    names = [f"b{number}" for number in range(32)]
+    names = numbered(32)
     for bad in names:
         world = World(4, bad=[bad]).drain(names)
         assert list(world.target) == [name for name in names if name != bad]
         assert world.ends[bad] == "blamed" and len(world.rounds) <= 5
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_every_second_one_bad_costs_under_two_runs_each(first):
+    names = numbered(20)
+    world = World(4, bad=names[first::2]).drain(names)
+    assert list(world.target) == names[1 - first :: 2]
+    assert world.runs < 40
+
+
+def test_clashes_which_no_test_alone_finds_shrink_the_batch():
+    names = numbered(40)
+    world = World(4, clashes=[(names[0], name) for name in names[1:]]).drain(names)
+    assert world.target == (names[0],)
+    assert world.runs < 80
+
+
+def test_after_a_bad_round_all_culprits_of_the_next_are_found_at_once():
+    world = World(20, bad="bdkmp").drain("abcdef")
+    before = len(world.rounds)
+    assert world.drain("ijklmnopq").target == tuple("acefijlnoq")
+    assert len(world.rounds) - before == 2
+
+
+def test_after_a_good_round_a_good_batch_costs_one_run_again():
+    world = World(20, bad="bd").drain("abcdef").drain("ghi")
+    before = world.runs
+    assert world.drain("jklmn").runs - before == 1
+
+
+def test_branches_that_fail_alone_land_after_those_that_they_need():
+    world = World(20, bad="bdk", needs=["ji", "lj"]).drain("abcdef").drain("ijklm")
+    assert world.target == tuple("acefimjl")
 
 
 def test_of_two_that_clash_the_later_is_blamed():
@@ -100,10 +148,11 @@ some = st.sampled_from("abcdefghij")
 
 @settings(max_examples=400)
 @given(
-    width=st.integers(1, 5),
+    width=st.integers(1, 12),
     order=st.permutations("abcdefghij"),
     script=st.lists(st.sampled_from(["arrive", "arrive", "act", "act", "act", "move"]), max_size=60),
-    bad=st.sets(some, max_size=4),
+    bad=st.sets(some, max_size=7),
+    needs=st.lists(st.tuples(some, some), max_size=3),
     clashes=st.lists(st.tuples(some, some), max_size=3),
     fix=st.none() | some,
     unmergeable=st.sets(some, max_size=2),
@@ -118,3 +167,19 @@ def test_the_target_only_moves_to_a_tree_that_passed_and_every_branch_ends(width
         elif world.action:
             world.act()
     assert set(world.drain(pending).ends) == set(order) and not world.queue.waiting
+
+
+@settings(max_examples=300)
+@given(
+    width=st.integers(1, 12),
+    split=st.integers(0, 10),
+    bad=st.sets(some),
+    needs=st.lists(st.tuples(some, some).map(lambda pair: sorted(pair, reverse=True)), max_size=4),
+)
+def test_what_would_pass_when_each_is_checked_in_turn_is_what_lands(width, split, **faults):
+    names, world = "abcdefghij", World(width, **faults)
+    in_turn = ()
+    for name in names:
+        if world.green((*in_turn, name)):
+            in_turn += (name,)
+    assert set(world.drain(names[:split]).drain(names[split:]).target) == set(in_turn)

@@ -1,6 +1,7 @@
 import pytest
 
 from scripts.benchmarks.__main__ import BENCHMARKS, main
+from scripts.benchmarks.simulation import Simulation
 from scripts.benchmarks.table import Figure, Row
 
 TWINS = {"writers-64", "queue"}  # They run the code of writers-16 and queue-bad.
@@ -13,6 +14,12 @@ def test_each_benchmark_does_its_work_at_a_small_size(name, capsys):
     out, err = capsys.readouterr()
     assert status == 0, err
     assert "not judged" in out or name == "git" or "No sandbox" in out
+
+
+def test_the_simulated_queue_keeps_up_with_100_writers_of_whose_changes_5_percent_are_bad():
+    simulation = Simulation(100, 0.05, write_seconds=600, check_seconds=600, check_jobs=100)
+    simulation.run(until=50 * 3600)
+    assert simulation.landed >= 50 * 110
 
 
 def test_work_that_did_not_happen_fails_and_gives_no_figure(monkeypatch, capsys):
