@@ -187,7 +187,7 @@ class Batch:
         return failure
 
     def fails_on(self, names: Names) -> str:
-        """Return the earliest commit on which the last entry of a failed trial is known to break that check."""
+        """Return the earliest commit on which a failed trial's last entry is known to break that check."""
         alone = first_failure(self.checks.get(names[-1:], []))
         tip_passed = () in self.checks and not first_failure(self.checks[()])
         if tip_passed and alone and alone.command == self.failure(names).command:

@@ -54,7 +54,7 @@ class Lander:
         self._waiting_lock: FileLock | None = None
         self._driver: asyncio.Task[None] | None = None
         self._outdated_checks: set[str] = set()
-        self._last_round = queue.Tally()
+        self._tally = queue.Tally()
 
     async def land(self, task: TaskState, entry: QueueEntry, provided: Callable[[], bool]) -> None:
         """Queue a task, if a condition still holds, and wait until it has landed or left the queue."""
@@ -139,11 +139,22 @@ class Lander:
         tip = await self._tip()
         batch = Batch(self._builder, self._checker, tip, entries, self.landed_checks(entries))
         width = self._builder.settings.checks_at_once
-        state = queue.Queue(width, tuple(entries), busy=True, last_round=self._last_round)
+        state = queue.Queue(width, tuple(entries), busy=True, tally=self._tally)
         state, action = queue.step(state, await self._stack(batch))
         while action and not isinstance(action, queue.Stack):
-            state, action = queue.step(state, await self._do(batch, action))
-        self._last_round = state.last_round
+            outcome = await self._do(batch, action)
+            state, _ = queue.step(state, self._arrivals(batch, state.waiting))
+            state, action = queue.step(state, outcome)
+        self._tally = state.tally
+
+    def _arrivals(self, batch: Batch, known: Names) -> queue.Arrived:
+        """Return who has joined the queue since a round began, and could share a batch with its entries."""
+        conditions = {entry.conditions for entry in batch.entries.values()}
+        seen = {*known, *batch.entries}
+        waiting = self._reader.waiting()
+        return queue.Arrived(
+            tuple(name for name in waiting if name not in seen and waiting[name].conditions in conditions)
+        )
 
     def landed_checks(self, entries: dict[str, QueueEntry]) -> list[str]:
         runs = {run for name, entry in entries.items() for run in (entry.run, name.partition("/")[0])}

@@ -23,14 +23,18 @@ from dataclasses import dataclass, field, replace
 
 Names = tuple[str, ...]
 """As a trial: these entries, stacked in this order on the tip at which the round began."""
+FADING = 0.8
+"""What is left of the tally's weight after each further round."""
+SCREENING_GAIN = 1.5
+"""How much faster than prefixes testing alone must find culprits, since it tests each of them twice."""
 
 
 @dataclass(frozen=True)
 class Tally:
-    """How many entries were judged, and how many of them were bad."""
+    """The entries that were judged since the last round without a culprit, and the bad ones among them."""
 
-    judged: int = 0
-    bad: int = 0
+    judged: float = 0
+    bad: float = 0
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Queue:
     """How many tests may run at once."""
     waiting: Names = ()
     busy: bool = False
-    last_round: Tally = Tally()
+    tally: Tally = Tally()
     batch: Names = ()
     """The entries of this round that have neither landed nor been blamed."""
     landed: Names = ()
@@ -133,6 +137,8 @@ def step(queue: Queue, event: QueueEvent) -> tuple[Queue, Action | None]:
             queue = replace(_remove(queue, names), landed=queue.landed + names)
         case Blamed(name):
             queue = replace(_remove(queue, (name,)), blamed=(*queue.blamed, name))
+            if queue.waiting != queue.batch and len(queue.blamed) == 1 and not _suspects(queue):
+                return _next_round(queue)  # The rest needs a test anyway, which the newcomers can share.
         case Settled(names):
             queue = replace(_remove(queue, names), batch=())
     if queue.batch:
@@ -141,12 +147,15 @@ def step(queue: Queue, event: QueueEvent) -> tuple[Queue, Action | None]:
 
 
 def _next_round(queue: Queue) -> tuple[Queue, Action | None]:
-    tally = queue.last_round
-    if queue.landed or queue.blamed:
-        tally = Tally(len(queue.landed) + len(queue.blamed), len(queue.blamed))
+    tally = queue.tally
+    if queue.blamed:
+        judged = len(queue.landed) + len(queue.blamed)
+        tally = Tally(FADING * tally.judged + judged, FADING * tally.bad + len(queue.blamed))
+    elif queue.landed:
+        tally = Tally()
     if not queue.waiting:
-        return Queue(queue.width, last_round=tally), None
-    return Queue(queue.width, queue.waiting, busy=True, last_round=tally), Stack(queue.waiting)
+        return Queue(queue.width, tally=tally), None
+    return Queue(queue.width, queue.waiting, busy=True, tally=tally), Stack(queue.waiting)
 
 
 def _decide(queue: Queue) -> Action:
@@ -215,20 +224,20 @@ def _screening(queue: Queue, suspects: Names) -> tuple[Names, ...]:
         return ()
     if any(results.get((name,)) for name in queue.blamed):
         return ()  # A culprit had passed alone, so this round's failures are not found that way.
-    tests_for_one_culprit = 1 + math.log(len(batch), queue.width + 1)
-    culprits_in_one_test = _failure_rate(queue, suspects) * min(queue.width, len(batch))
-    if culprits_in_one_test * tests_for_one_culprit < 1:
+    steps_for_one_culprit = 1 + math.log(len(batch), queue.width + 1)
+    culprits_in_one_step = _failure_rate(queue, suspects) * min(queue.width, len(batch))
+    if culprits_in_one_step * steps_for_one_culprit < SCREENING_GAIN:
         return ()
     alone = [(), *((name,) for name in batch)]
     return _untried(queue, alone if results else [batch, *alone])
 
 
 def _failure_rate(queue: Queue, suspects: Names) -> float:
-    """Estimate the share of bad entries, from this round and the last. One failure is bad luck."""
+    """Estimate the share of bad entries, from this round and the tally. One failure is bad luck."""
     results = queue.results
     tried = sum((name,) in results for name in queue.batch)
-    judged = queue.last_round.judged + len(queue.landed) + len(queue.blamed) + tried
-    bad = queue.last_round.bad + len(suspects) + len(queue.blamed)
+    judged = queue.tally.judged + len(queue.landed) + len(queue.blamed) + tried
+    bad = queue.tally.bad + len(suspects) + len(queue.blamed)
     if not suspects and results.get(queue.landed + queue.batch) is False:
         bad += 1
     return max(bad - 1, 0) / (judged + 1)

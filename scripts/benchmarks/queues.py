@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -54,9 +55,8 @@ def _branches(
 ) -> Branches:
     """`bad` picks the bad branches. A flaky check fails on its runs 1, 11, 21 and so on."""
     count, seconds = size or _size(lab)
-    tally = lab.folder / "tally" / "runs"
-    tally.parent.mkdir(exist_ok=True)
-    tally.write_text("")
+    tally = Path(tempfile.mkdtemp(dir=lab.folder), "runs")
+    tally.touch()
     check = f"set -e\necho run >> {shlex.quote(str(tally))}\nsleep {seconds}\ntest ! -e broken\n"
     check += f"test $(($(wc -l < {shlex.quote(str(tally))}) % 10)) -ne 1\n" * flaky
     # With no rework, the bad branch is blamed and not handed to a writer, as in the other queues.

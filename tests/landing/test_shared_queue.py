@@ -59,6 +59,19 @@ def test_a_failure_goes_back_to_the_command_that_it_belongs_to(project, crew):
     assert [process.returncode for process in processes.values()] == [0, 0, 1, 0]
 
 
+def test_a_command_that_arrives_while_a_batch_fails_shares_a_check_with_the_rest(project, crew):
+    crew.hire(checks=[crew.shell(f'{FIRST_WAITS}; test ! -e bad; echo ? >> "$CREW/passed"')])
+    for name in ("bad", "p", "q"):
+        project.branch(name, {name: ""})
+    processes = {"both": project.start("merge", "bad", "p", "--no-review", "--json")}
+    crew.wait("checking")
+    processes["q"] = project.start("merge", "q", "--no-review", "--json")
+    await_events(project, "Queued", 3)
+    crew.signal("go")
+    assert ends(processes) == {"bad": "failed", "p": "merged", "q": "merged"}
+    assert "p" not in (crew.folder / "passed").read_text().splitlines()
+
+
 @pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGKILL])
 def test_the_queue_goes_on_without_its_driver_and_leaves_that_ones_task(project, crew, by):
     processes = behind_a_driver(project, crew, "pqr")
