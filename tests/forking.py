@@ -25,16 +25,24 @@ def _read_at_start(env):
     return {name: value for name, value in env.items() if name.startswith(("PYTHON", "LANG", "LC_"))}
 
 
+def _network():
+    with suppress(OSError):
+        return os.readlink("/proc/thread-self/ns/net")
+
+
+_SERVERS_NETWORK = _network()
 _SERVERS_VARIABLES = {
     name: value for name, value in _read_at_start(os.environ).items() if not name.startswith("PYTHON")
 }
 
 
 def can_fork(env):
-    """Whether a fork would do as a new process does under these variables. Importing GitPython needs git."""
+    """Whether a fork would do what a new process does, started here with these variables."""
     if sys.platform != "linux":  # On macOS the system's own libraries do not survive a fork.
         return False
-    return _read_at_start(env) == _SERVERS_VARIABLES and bool(shutil.which("git", path=env.get("PATH")))
+    if _network() != _SERVERS_NETWORK or _read_at_start(env) != _SERVERS_VARIABLES:
+        return False
+    return bool(shutil.which("git", path=env.get("PATH")))  # Without it, GitPython cannot be imported.
 
 
 @cache
