@@ -105,7 +105,7 @@ class Dropping(DocumentedModel):
     """The worktrees and branches that had to stay, and why."""
 
 
-def _unsaid(note: str) -> None:
+def _ignore_note(note: str) -> None:
     """Pass over a line that is meant for a terminal. A result names the tasks that were acted on."""
 
 
@@ -170,7 +170,7 @@ class Tools:
         self, run: RunId = None, task: Annotated[str | None, Field(description="Stop only this.")] = None
     ) -> Stopping:
         """Stop a run, or one task. All work is saved, and the user can go on with `harness resume`."""
-        stopping = await in_thread(control.stop, await self._repo(), run, task, _unsaid, wait=False)
+        stopping = await in_thread(control.stop, await self._repo(), run, task, _ignore_note, wait=False)
         return Stopping(run=stopping.run.id, stopping=stopping.asked)
 
     async def list(
@@ -184,14 +184,14 @@ class Tools:
     ) -> Started:
         """Give a task's writer a message. A task that has ended starts again, a landed one gets a follow-up,
         and a branch is changed on a copy. Returns a run id at once: follow it with `status`."""
-        sent = await in_thread(control.send, await self._repo(), task, text, _unsaid)
+        sent = await in_thread(control.send, await self._repo(), task, text, _ignore_note)
         if isinstance(sent, control.Delivered):
             return Started(run=sent.run.id, tasks=[sent.task.id])
         return await _detached(sent)
 
     async def drop(self, tasks: Sequence[TaskName]) -> Dropping:
         """Give tasks up: stop each, save its work under a ref, and remove its worktree and branch."""
-        results = await uncancellable(control.drop(await self._repo(), tasks, _unsaid))
+        results = await uncancellable(control.drop(await self._repo(), tasks, _ignore_note))
         return Dropping(
             dropped=[one.task.name for one in results],
             saved=[ref for one in results for ref in one.saved],
@@ -236,6 +236,8 @@ class Tools:
 
 
 class Server(MCPServer[None]):
+    """Serves the tools for the repository in a folder."""
+
     def __init__(self, folder: Path) -> None:
         name = "worktree-harness"
         super().__init__(name, instructions=INSTRUCTIONS, version=version(name), log_level="WARNING")
@@ -256,7 +258,7 @@ class Server(MCPServer[None]):
             self.add_tool(_explaining(tool), description=inspect.getdoc(tool), annotations=hints)
 
     async def call_tool(self, name: str, arguments: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """The SDK drops an unknown argument, and its caller would believe that `check` had been run."""
+        """Refuse an unknown argument. The SDK drops it, so a caller would believe that `check` had run."""
         known = self._arguments.get(name, arguments)
         for unknown in (argument for argument in arguments if argument not in known):
             raise ToolError(f"`{name}` has no argument {unknown!r}. {nearest(unknown, known)}")
@@ -264,7 +266,7 @@ class Server(MCPServer[None]):
 
 
 def _explaining(tool: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
-    """The SDK hides the text of every error but its own."""
+    """Wrap a tool so that our errors reach the caller. The SDK hides the text of all but its own."""
 
     @wraps(tool)
     async def call(**arguments: object) -> object:

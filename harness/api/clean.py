@@ -1,8 +1,9 @@
 """Removing what finished and dead runs have left. All that is not saved yet is saved first."""
 
 import shutil
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -21,10 +22,12 @@ from harness.landing.transaction import recover_landings
 from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
+from harness.settings.reader import read_settings
 from harness.workspace import inventory
 from harness.workspace.idle import empty_trash
 from harness.workspace.pool import Pool
 
+DAY = 24 * 60 * 60
 _STAYS = {
     "live": "a running command uses it",
     "nested": "no ref can hold its changed submodule or nested repository",
@@ -34,6 +37,8 @@ _STAYS = {
 
 @dataclass(frozen=True)
 class Leftover:
+    """One thing that `clean` removes, or has to keep."""
+
     kind: Literal["worktree", "branch", "conversations", "saved"]
     name: str
     state: str
@@ -44,8 +49,33 @@ class Leftover:
     """The ref that now has its unsaved work."""
 
 
+async def clean(
+    repo: Repository,
+    tell: Callable[[Leftover], None],
+    warn: Callable[[str], None],
+    *,
+    dry_run: bool,
+    expire_days: int | None,
+) -> int:
+    """Deal with each leftover and tell of it. Return how many refs with saved work remain."""
+    pool = Pool(repo, read_settings(repo.inputs, {}), "clean", warn)
+    expired = []
+    if expire_days is not None:  # First, so that what this command saves is never what it deletes.
+        expired = [one for one in inventory.saved(repo) if one.time <= time.time() - expire_days * DAY]
+        if not dry_run:
+            inventory.expire(repo, expired)
+    for one in expired:
+        tell(Leftover("saved", one.ref, f"was {one.commit[:12]}"))
+    with closing(Journal.existing(repo.state)) as journal:
+        async for leftover in _Cleaner(repo, journal, pool, dry_run).leftovers():
+            tell(leftover)
+    return len({one.ref for one in inventory.saved(repo)} - {one.ref for one in expired})
+
+
 @dataclass
-class Cleaning:
+class _Cleaner:
+    """Goes through the worktrees, and then the branches and conversations of each run that is not live."""
+
     repo: Repository
     journal: Journal
     pool: Pool
@@ -64,21 +94,25 @@ class Cleaning:
             for entry in await in_thread(inventory.worktrees, self.repo):
                 if name := personal.get(str(entry.path)):
                     entry = replace(entry, stays=f"you have opened it. To give it up: harness drop {name}")
-                entry = replace(entry, state="live") if entry.run in busy else entry
-                yield (worktree := await self._worktree(entry))
-                staying |= {entry.branch} if worktree.kept else set()
+                if entry.run in busy:
+                    entry = replace(entry, state="live")
+                leftover = await self._worktree(entry)
+                if leftover.kept:
+                    staying.add(entry.branch)
+                yield leftover
             if not self.dry_run:
                 await in_thread(empty_trash, self.pool.records.trees, wait=True)
             free = await in_thread(inventory.free_branches, self.repo) - staying
             for state in runs.values():
                 catch_up(self.journal, state)
                 tasks = [task for task in state.tasks.values() if task.run == state.id]
-                self._close_worktrees(tasks)
+                if not self.dry_run:
+                    self._close_worktrees(tasks)
                 for leftover in (*self._branches(state, tasks, free), *self._conversations(state)):
                     yield leftover
 
     def _claim(self, run: str, stack: ExitStack) -> RunState | None:
-        """Return None for a live run. A finished one with no worktree left need not hold a descriptor."""
+        """Lock a run and return its state, or None if it is live. One with no worktree is unlocked again."""
         try:
             lock = hold_run(self.journal, run, patience=0.1)
         except RunIsLive:
@@ -102,11 +136,11 @@ class Cleaning:
         )
         if self.dry_run or found.kept:
             return found
-        retirement = await inventory.remove(self.pool, entry)
-        return replace(found, kept=retirement.kept, saved=retirement.saved)
+        removal = await inventory.remove(self.pool, entry)
+        return replace(found, kept=removal.kept, saved=removal.saved)
 
     def _close_worktrees(self, tasks: list[TaskState]) -> None:
-        for task in () if self.dry_run else tasks:
+        for task in tasks:
             if task.worktree and not Path(task.worktree).exists():
                 self.journal.append(WorktreeClosed(run=task.run).of(task.name))
 
@@ -160,8 +194,9 @@ class Cleaning:
         run = self.repo.state / "runs" / state.id
         if folders := [folder for folder in run.glob("*") if folder.is_dir()]:
             size = sum(map(inventory.size_of, folders))
-            for folder in () if self.dry_run else folders:
-                shutil.rmtree(folder)
+            if not self.dry_run:
+                for folder in folders:
+                    shutil.rmtree(folder)
             yield Leftover("conversations", f"run {state.id}", "finished", size)
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import psutil
 
 from harness.core import events
+from harness.core.clock import run_loop
 from harness.core.errors import HarnessError
 from harness.core.options import BACKEND_FLAGS, Options
 from harness.core.results import Review
@@ -146,8 +147,6 @@ def _tell(journal: Journal, task: TaskState, text: str) -> bool:
 
 def _await_landing(repo: Repository, journal: Journal, run: str) -> None:
     """Wait until a landing that is under way has ended, and end one that a crash interrupted."""
-    from harness.core.clock import run_loop
-
     run_loop(recover_landings(repo, Recorder(journal, read_run(journal, run))))
 
 
@@ -159,7 +158,10 @@ def _claim_for_messages(
     A run that is just ending no longer listens, so this waits until it has either reopened them or gone.
     """
     state = read_run(journal, run)
-    while unheard := [task for task in map(state.tasks.__getitem__, names) if task.woken and task.run == run]:
+    while True:
+        tasks_now = [state.tasks[name] for name in names]
+        if not (unheard := [task for task in tasks_now if task.woken and task.run == run]):
+            return None
         try:
             lock = hold_run(journal, run, patience=POLL_SECONDS)
         except RunIsLive:
@@ -172,7 +174,6 @@ def _claim_for_messages(
             request = for_resume(repo, run)
             request.lock, request.messages_only = lock, True
             return request
-    return None
 
 
 def resume(repo: Repository, run: str | None, *, messages_only: bool = False) -> RunRequest | RunState:
@@ -181,9 +182,8 @@ def resume(repo: Repository, run: str | None, *, messages_only: bool = False) ->
     state = request.state
     with closing(Journal(repo.state)) as journal:
         if messages_only:
-            return _claim_for_messages(repo, journal, state.id, list(state.tasks)) or observe_run(
-                journal, state.id
-            )
+            claimed = _claim_for_messages(repo, journal, state.id, list(state.tasks))
+            return claimed or observe_run(journal, state.id)
         own = [task for task in state.tasks.values() if task.run == state.id]
         unplanned = state.options.goal and not (state.planned or state.tasks)
         goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
@@ -196,6 +196,8 @@ def resume(repo: Repository, run: str | None, *, messages_only: bool = False) ->
 
 @dataclass(frozen=True)
 class Approval:
+    """What came of approving one commit."""
+
     ref: ResolvedRef
     run: RunState | None = None
     """The run that has its task, if the commit is a task's."""

@@ -16,6 +16,7 @@ from harness.backends.registry import CLIS, TESTED, Backends, choose
 from harness.core.agents import ChildReport, Delegation, TaskEnvelope
 from harness.core.errors import AgentError, HarnessError, HookRejected
 from harness.core.events import Event, ToolReturned
+from harness.core.options import Options, Policy
 from harness.core.process_spec import ProcessSpec
 from harness.core.results import AgentRole, CheckResult
 from harness.core.threads import in_thread
@@ -75,7 +76,8 @@ async def diagnose(start: Path, flags: dict[str, object], tell: Tell) -> None:
         if settings.sandbox == "required" and (reason := await in_thread(sandbox.unavailable)):
             tell(Trial("sandbox", "failed", reason, sandbox.remedy()))
             return
-        async with aclosing(Pool(repo, settings, RUN, _warner("worktree", tell))) as pool:
+        pool = Pool(repo, settings, RUN, lambda text: tell(Trial("worktree", "warning", text)))
+        async with aclosing(pool):
             await pool.preflight(head)
             tell(await _sandbox(pool, settings, head))
             await _agents(pool, settings, head, tell)
@@ -85,7 +87,7 @@ async def diagnose(start: Path, flags: dict[str, object], tell: Tell) -> None:
             subject = "commit"
             tell(await _commit(pool, head))
     except HarnessError as error:
-        tell(Trial(subject, "failed", error.message, error.hint or "Mend that, and try again."))
+        tell(_failed(subject, error))
 
 
 async def check_head(repo: Repository, settings: Settings) -> list[CheckResult]:
@@ -95,8 +97,9 @@ async def check_head(repo: Repository, settings: Settings) -> list[CheckResult]:
         return await check_here(pool, settings, head, settings.checks, head)
 
 
-def _warner(subject: str, tell: Tell) -> Callable[[str], None]:
-    return lambda text: tell(Trial(subject, "warning", text))
+def _failed(subject: str, error: HarnessError, fix: str = "Mend that, and try again.") -> Trial:
+    """Report an error. `fix` stands in where it has no hint of its own."""
+    return Trial(subject, "failed", error.message, error.hint or fix)
 
 
 def _settings(repo: Repository, flags: dict[str, object], tell: Tell) -> Settings:
@@ -126,11 +129,10 @@ async def _agents(pool: Pool, settings: Settings, head: str, tell: Tell) -> None
     except HarnessError as error:
         tell(Trial("backend", "failed", error.message, error.hint))
         return
-    reviewer = settings.review_backend or writer
-    review_model = settings.review_model
-    if not review_model and reviewer in (writer, "builtin"):
-        review_model = model
     settings = settings.model_copy(update={"backend": writer, "model": model})
+    policy = Policy.of(Options(command="run"), dict(settings), None)
+    reviewer = policy.reviewer_backend
+    review_model = policy.model_for(AgentRole.REVIEWER, reviewer)
     async with aclosing(Backends(settings, pool.repo.inputs)) as backends:
         trials = _AgentTrials(pool, settings, backends, head, tell)
         works = await trials.backend("backend", writer, model, note)
@@ -163,7 +165,7 @@ class _AgentTrials:
             if self.is_cli(name) and not shutil.which(name):
                 raise HarnessError(f"{name} is not on your PATH.", "Install it, or choose another backend.")
         except HarnessError as error:
-            self.tell(Trial(subject, "failed", error.message, error.hint or "Choose another backend."))
+            self.tell(_failed(subject, error, "Choose another backend."))
             return False
         self.tell(Trial(subject, "ok", note or name))
         if self.is_cli(name) and name not in self.versions_told:
@@ -181,8 +183,7 @@ class _AgentTrials:
             if missing and parent.failure:
                 raise AgentError(f"It could not {missing}. Its tool said: {parent.failure}")
         except HarnessError as error:
-            fix = error.hint or _agent_fix(error.message, name, who)
-            self.tell(Trial(subject, "failed", error.message, fix))
+            self.tell(_failed(subject, error, _agent_fix(error.message, name, who)))
             return False
         if missing:
             text = f"{who} answered, but did not {missing} as it was asked to"
@@ -296,7 +297,7 @@ async def _setup_and_checks(pool: Pool, settings: Settings, head: str, tell: Tel
                     _check(check, find_obstacle(worktree.config, worktree.site(head), command, check.output))
                 )
             except HarnessError as error:
-                tell(Trial("checks", "failed", error.message, error.hint or "Mend that, and try again."))
+                tell(_failed("checks", error))
 
 
 def _check(check: CheckResult, obstacle: Obstacle | None) -> Trial:

@@ -40,7 +40,7 @@ def list_tasks(journal: Journal, *, everything: bool = False, since: str | None 
     """
     names = open_names(journal)
     if everything or since:
-        start = time.time() - _seconds(since) if since else 0
+        start = (time.time() - _seconds(since)) if since else 0
         ended = "kind IN ('TaskAdded', 'TaskEnded') AND json_extract(body, '$.time') >= ?"
         names += [name for (name,) in journal.query(f"SELECT task_name FROM events WHERE {ended}", start)]
     run_of = cache(lambda run: observe_run(journal, run))
@@ -49,9 +49,8 @@ def list_tasks(journal: Journal, *, everything: bool = False, since: str | None 
         run = run_of(read_task(journal, name).run)
         task = run.tasks[name]
         before = (run.tasks.get(one) or read_task(journal, one) for one in task.after)
-        listed.append(
-            ListedTask(run, task, task.blocked_behind_another and all(one.succeeded for one in before))
-        )
+        can_start = task.blocked_behind_another and all(one.succeeded for one in before)
+        listed.append(ListedTask(run, task, can_start))
     return sorted(listed, key=_order)
 
 

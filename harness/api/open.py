@@ -53,9 +53,10 @@ async def open_task(repo: Repository, given: str, say: Say, *, chat: bool = Fals
         task = _existing(repo, journal, given, say)
         if chat:  # Refused before anything is stopped or made.
             await _chat(repo, settings, journal, task, given, repo.root)
-        recorder, name = (
-            await _take_over(repo, journal, task, say) if task else _make(repo, journal, given, say)
-        )
+        if task:
+            recorder, name = await _take_over(repo, journal, task, say)
+        else:
+            recorder, name = _make(repo, journal, given, say)
         task = recorder.state.tasks[name]
         async with aclosing(Pool(repo, settings, f"open-{os.getpid()}", say)) as pool:
             await pool.preflight(recorder.state.base)

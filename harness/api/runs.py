@@ -12,7 +12,7 @@ from typing import Any, TypedDict, Unpack
 
 from harness.core.errors import HarnessError, incompatible, nearest
 from harness.core.events import Notice, RunResumed
-from harness.core.options import Command, Options
+from harness.core.options import BACKEND_FLAGS, Command, Options
 from harness.core.protocols import Backend, Emit, Provider, Tool
 from harness.core.results import Report
 from harness.core.tasks import Strategy, Task
@@ -31,6 +31,10 @@ from harness.settings.validation import validated
 Names = str | Sequence[str]
 Reviewed = str | os.PathLike[str]
 Work = str | Task | Mapping[str, Any]
+
+POLL_SECONDS = 0.02
+FLAGS = {"check": "checks", **{name: name for name in ("jobs", *BACKEND_FLAGS, "strategy")}}
+"""The arguments that are settings, each with its setting's name."""
 
 
 class ReviewCall(TypedDict, total=False):
@@ -111,13 +115,14 @@ merge = blocking(amerge)
 
 
 def _known(call: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    """Return a call's options, or raise for one that `kind` does not list."""
     for name in call.keys() - kind.__annotations__.keys():
         raise HarnessError(f"There is no option {name!r}.", nearest(name, kind.__annotations__))
     return dict(call)
 
 
 def _listed(names: object) -> list[object]:
-    """One stands for a list of one, also where Python could walk through its letters or its keys."""
+    """Return an argument as a list. A text, a task or a table is one item, though it can be iterated."""
     if isinstance(names, Iterable) and not isinstance(names, str | bytes | Task | Mapping):
         return list(names)
     return [] if names is None else [names]
@@ -128,14 +133,6 @@ async def _call(command: Command, names: object, call: dict[str, Any]) -> Report
     request = await in_thread(prepare, command, _listed(names), call)
     await carry_out(request, [on_event] if on_event else [])
     return request.state.report()
-
-
-FLAGS = {
-    "check": "checks",
-    **{name: name for name in ("jobs", "backend", "review_backend", "model", "review_model", "strategy")},
-}
-"""The arguments that are settings."""
-INSISTS = ("intent", "backend", "model")
 
 
 def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) -> RunRequest:
@@ -175,7 +172,7 @@ def _task(number: int, given: object) -> Task:
 
 def _options(command: Command, given: Mapping[str, Any]) -> Options:
     chosen = {name: value for name, value in given.items() if name in Options.model_fields}
-    insists = [name for name in INSISTS if name in given or f"review_{name}" in given]
+    insists = [name for name in ("intent", "backend", "model") if name in given or f"review_{name}" in given]
     options = validated(Options, {**chosen, "command": command, "insists": insists}, "The call")
     if options.goal is not None and not options.goal.strip():
         raise HarnessError("The goal is empty.", 'Say what you want: --goal "..."')
@@ -220,9 +217,6 @@ def _as_backend(argument: str, value: Any, tools: Sequence[Tool]) -> Backend:
         )
     backend: Backend = value
     return backend
-
-
-POLL_SECONDS = 0.02
 
 
 async def carry_out(

@@ -41,8 +41,6 @@ class CommandBackend:
     """Runs a program once for each start of an agent, and once more if its result does not fit."""
 
     def __init__(self, argv: Sequence[str]) -> None:
-        if not argv:
-            raise HarnessError("A backend's command is empty.", 'Write it as: command = ["my-agent"]')
         self._argv = list(argv)
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
@@ -91,11 +89,8 @@ def _count_usage(result: dict[str, Any], emit: Emit) -> None:
     try:
         reported = _Reported.model_validate(result["usage"])
     except ValidationError:
-        emit(
-            AgentOutput(
-                text="[Its `usage` is not counted: give input_tokens, output_tokens and cost_usd, from 0 up.]"
-            )
-        )
+        text = "[Its `usage` is not counted: give input_tokens, output_tokens and cost_usd, from 0 up.]"
+        emit(AgentOutput(text=text))
     else:
         emit(Spent(usage=Usage(**reported.model_dump(exclude_none=True))))
 

@@ -118,11 +118,11 @@ class Backends:
 
         `memory` is the folder that the agent's envelope named. Run it unsandboxed, in a terminal.
         """
-        from harness.backends.clis.base import ONLY_CHATS, Cli
+        from harness.backends.clis.base import Cli, cannot_chat
 
         backend = self.get(name)
         if not isinstance(backend, Cli):
-            raise HarnessError(f"A conversation of {name} cannot be continued by hand.", ONLY_CHATS)
+            raise cannot_chat(name)
         return backend.chat(memory, worktree)
 
     async def aclose(self) -> None:

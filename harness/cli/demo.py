@@ -43,12 +43,16 @@ Part = Generator[ToolCall, Message, None]
 
 
 class Mend(Model):
+    """What a scripted writer writes when its work comes back."""
+
     when: str
     """Words that the feedback must hold."""
     code: str
 
 
 class Feature(Model):
+    """One of the demo's tasks, with the files that its scripted writer makes."""
+
     task: Task
     code: str
     test: str
@@ -62,7 +66,7 @@ def features() -> list[Feature]:
 
 @contextmanager
 def temporary_project() -> Iterator[Repository]:
-    """The repository, in a folder that also takes this process's worktrees and is deleted afterwards."""
+    """Yield the demo's repository, in a temporary folder that also takes this process's worktrees."""
     with tempfile.TemporaryDirectory(prefix="harness-demo-", ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
         (folder / "bin").mkdir()
@@ -90,11 +94,13 @@ def _data(name: str) -> Any:
 
 
 class ScriptedModel:
+    """A `Provider` whose replies are scripted, as the writer and the reviewer of each feature."""
+
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
 
     async def complete(self, request: Request) -> Reply:
-        """Plays the agent's part from its start, against the conversation so far."""
+        """Play the agent's part from its start, against the conversation so far."""
         await asyncio.sleep(TURN_SECONDS)
         part, messages = self._part(request), request.messages
         answers = [message for message, after in pairwise(messages) if after.role == "assistant"]
@@ -133,7 +139,7 @@ def _writer(feature: Feature) -> Part:
 
 
 def _migration(name: str, sql: str) -> Part:
-    """A refused write lists the folder as it is now, so the number comes from the latest answer."""
+    """Write a migration with the next number. A refused write lists the folder anew, for another try."""
     answer = yield _call("ls", path="migrations")
     while numbers := re.findall(r"(\d{4})_\w+\.sql$", answer.text, re.MULTILINE):
         answer = yield _call("write", path=f"migrations/{int(max(numbers)) + 1:04}_{name}.sql", content=sql)
@@ -142,7 +148,7 @@ def _migration(name: str, sql: str) -> Part:
 
 
 def _reviewer(prompt: str) -> Part:
-    """It knows one fault, and looks for it in the modules that the diff adds to."""
+    """Review the modules that the diff adds to, for the one fault that the script knows."""
     findings = []
     for path in re.findall(r"^\+\+\+ b/(ledger/\S+)", prompt, re.MULTILINE):
         source = yield _call("read", path=path)
@@ -159,7 +165,7 @@ def _call(tool: str, **arguments: object) -> ToolCall:
 
 
 def show_outcome(request: RunRequest) -> bool:
-    """True when the final tree passes its tests."""
+    """Print what the run caught and left, and return whether the final tree passes its tests."""
     repo = request.repo
     with closing(Journal(repo.state)) as journal:
         caught = list(_caught(event for _, event in journal.events(request.state.id)))

@@ -11,8 +11,6 @@ from harness.journal.task_state import TaskState
 from harness.journal.tasks import find_task, namesakes_note
 from harness.repo.repository import Repository
 
-POLL_SECONDS = 0.1
-
 
 def current_repository() -> Repository:
     """Return the repository of the current folder."""
@@ -21,7 +19,7 @@ def current_repository() -> Repository:
 
 @contextmanager
 def open_journal() -> Iterator[tuple[Repository, Journal]]:
-    """Makes no journal where there is none."""
+    """Yield the current folder's repository and its journal. No journal is made where there is none."""
     repo = current_repository()
     with closing(Journal.existing(repo.state)) as journal:
         yield repo, journal

@@ -16,7 +16,7 @@ from harness.core.errors import HarnessError
 
 
 class Verb(TyperCommand):
-    """Typer would put a second pair of brackets around `[RUN]`, and a Python type after it."""
+    """A command whose help shows each argument as it is typed. Typer would add brackets and a Python type."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS]", *(name for name, _ in self._arguments())]

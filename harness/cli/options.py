@@ -33,13 +33,15 @@ def _known(*, runs: bool = False, tasks: bool = False, branches: bool = False) -
     from harness.journal.runs import run_ids
     from harness.journal.tasks import open_names, task_ids
 
+    names: list[str] = []
     try:
         with open_journal() as (repo, journal):
-            names = [
-                *(run_ids(journal) if runs else ()),
-            ]
-            names += [*task_ids(journal), *open_names(journal)] if tasks else []
-            names += repo.branches() if branches else []
+            if runs:
+                names += run_ids(journal)
+            if tasks:
+                names += [*task_ids(journal), *open_names(journal)]
+            if branches:
+                names += repo.branches()
     except (HarnessError, OSError):
         return []
     return list(dict.fromkeys(names))
@@ -104,4 +106,5 @@ Detach = Annotated[bool, Option("--detach", help="Return at once, and go on in t
 Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run agents and checks on a Ray cluster, or `local`.")
 ]
+Watch = Annotated[bool, Option("--watch", help="Open the live dashboard.")]
 Json = Annotated[bool, Option("--json", help="Print the report as JSON.")]

@@ -19,6 +19,8 @@ if TYPE_CHECKING:  # Every command loads this file, and most need neither.
 
 
 class _Outlet(io.FileIO):
+    """A standard stream that drops what it is given once its reader has left."""
+
     def write(self, data: Any, /) -> int:
         try:
             return super().write(data)
@@ -31,6 +33,7 @@ class _Outlet(io.FileIO):
 
 
 def harden_streams() -> None:
+    """Replace stdout and stderr by streams that survive a closed reader and a character they lack."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
         outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
@@ -53,7 +56,7 @@ def reader_left() -> bool:
 
 
 def print_error(error: HarnessError | OSError) -> None:
-    """How every error that ends a command with status 2, or cuts a run short, is shown."""
+    """Print an error that ends a command or cuts a run short, with its hint."""
     if isinstance(error, OSError):
         cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -63,12 +66,18 @@ def print_error(error: HarnessError | OSError) -> None:
     sys.stderr.write(plain(f"error: {error}\n"))
 
 
+def print_line(text: str) -> None:
+    """Print a line of the result on stdout, unstyled and unwrapped."""
+    typer.echo(plain(text))
+
+
 def print_note(text: str) -> None:
     """Print a line for the person on stderr, apart from the result."""
     sys.stderr.write(plain(f"{text}\n"))
 
 
 def show(state: "RunState", repo: "Repository", form: str, seen: Collection[str] = ()) -> None:
+    """Print a run's report as `text`, `json`, `sarif` or `github`. Warnings in `seen` are not repeated."""
     if form == "text":
         from harness.ui.summary import print_summary
 
@@ -82,7 +91,7 @@ def show(state: "RunState", repo: "Repository", form: str, seen: Collection[str]
 
 
 def print_json(document: object) -> None:
-    """In ASCII, so that it is the same document in every locale and holds no control character."""
+    """Print JSON in ASCII, so that it is the same in every locale and holds no control character."""
     typer.echo(json.dumps(document, indent=2))
 
 

@@ -25,9 +25,11 @@ from harness.ui.progress import Progress
 from harness.ui.summary import list_decisions, list_plan
 from harness.ui.text import counted, one_line, plain
 
+POLL_SECONDS = 0.1
+
 
 async def choose(question: str, answers: Sequence[str]) -> str | None:
-    """One of the answers, or None at the end of input. There is no default for a stray Enter to take."""
+    """Ask until an answer is typed, and return it, or None at the end of input. Enter alone is no answer."""
     choices = ", ".join(f"[{answer[0]}]{answer[1:]}" for answer in answers)
     while True:
         sys.stderr.write(f"{one_line(question)} {choices}: ")
@@ -36,7 +38,8 @@ async def choose(question: str, answers: Sequence[str]) -> str | None:
         try:
             line = await _read_line()
         finally:
-            sys.stderr.write("" if line else "\n")
+            if not line:
+                sys.stderr.write("\n")
         if not line:
             return None
         typed = line.decode(errors="replace").strip().lower()
@@ -54,9 +57,6 @@ async def _read_line() -> bytes:
         return b""
     finally:
         loop.remove_reader(0)
-
-
-POLL_SECONDS = 0.1
 
 
 class Confirmer:
@@ -79,7 +79,7 @@ class Confirmer:
                     await self._ask_while_held(task, commit)
 
     async def _ask_while_held(self, task: TaskState, commit: str) -> None:
-        """The answer may also come from another terminal."""
+        """Ask, and act on the answer. The question is withdrawn if another terminal answers first."""
         question = asyncio.create_task(self._ask(task, commit))
         try:
             while not question.done() and _held(task, commit):
@@ -117,7 +117,7 @@ def _held(task: TaskState, commit: str) -> bool:
 
 
 async def edit_plan(progress: Progress, planned: events.Planned) -> list[Task]:
-    """The tasks to run: none if the user declines."""
+    """Let the user accept or edit a plan, and return the tasks to run: none if they decline."""
     tasks = planned.tasks
     with progress.paused(), tempfile.TemporaryDirectory() as folder:
         with Page(open_console(stderr=True)) as page:
@@ -146,7 +146,7 @@ async def _offer(tasks: list[Task]) -> str | None:
 
 
 async def _open_editor(file: Path) -> None:
-    """As for git, the variable holds a shell command."""
+    """Open a file in the user's editor. As for git, the variable holds a shell command."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     child = await asyncio.create_subprocess_exec("sh", "-c", f'{editor} "$@"', editor, file, stdout=2)
     try:

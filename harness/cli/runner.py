@@ -30,9 +30,11 @@ from harness.process.children import kill_all
 from harness.ui.page import Page, open_console
 from harness.ui.progress import Progress, showing_progress
 
+INTERRUPTED = 130
+
 
 def start(command: Command, names: Sequence[str] | None, call: dict[str, Any]) -> NoReturn:
-    """`call` has the verb's parameters, under the Python API's names."""
+    """Make a verb's request, carry it out and exit. `call` has its parameters, named as in the Python API."""
     form = str(call.get("format", "text"))
     if call["json"] and form != "text":
         raise incompatible("json", "format")
@@ -61,21 +63,20 @@ def run_and_exit(request: RunRequest, *, detached: bool, form: str) -> NoReturn:
     raise typer.Exit
 
 
-INTERRUPTED = 130
-
-
 def run_foreground(request: RunRequest, *, form: str = "text") -> NoReturn:
+    """Carry out a request here, with its progress and its report, and exit with its status."""
     _allow_many_files()
     state, status, failure = request.state, None, None
     with showing_progress(state) as progress:
         try:
-            status = INTERRUPTED if run_loop(_run_until_interrupted(request, progress)) else None
+            if run_loop(_run_until_interrupted(request, progress)):
+                status = INTERRUPTED
         except (HarnessError, OSError) as error:
             if not progress.began:
                 raise
             status, failure = 2 if isinstance(error, KeyRefused) else 1, error
     if progress.began:
-        _close(state)
+        _show_as_ended(state)
         _report(request, form, progress.notices)
     if failure:
         print_error(failure)
@@ -85,7 +86,7 @@ def run_foreground(request: RunRequest, *, form: str = "text") -> NoReturn:
 
 
 async def _run_until_interrupted(request: RunRequest, progress: Progress) -> bool:
-    """True when it was interrupted."""
+    """Carry out a request with its questions, and return whether a signal interrupted it."""
     options, asking = request.state.options, can_ask()
     confirmer = Confirmer(request.repo, request.state, progress)
     listeners: list[Emit] = [progress, confirmer] if asking else [progress]
@@ -102,7 +103,7 @@ async def _run_until_interrupted(request: RunRequest, progress: Progress) -> boo
         progress.say("Stopping and saving every worktree. Ctrl-C again ends at once.")
 
     loop = asyncio.get_running_loop()
-    loop.set_exception_handler(_stray_error)
+    loop.set_exception_handler(_log_stray_error)
     with ExitStack() as handlers:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
@@ -115,8 +116,8 @@ async def _run_until_interrupted(request: RunRequest, progress: Progress) -> boo
     return work.cancelled()
 
 
-def _stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """A journal that fails does so for every task at once, and the run itself ends with that error."""
+def _log_stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Log an error that nobody awaited, unless it is the journal's: the run itself ends with that one."""
     if not isinstance(context.get("exception"), JournalError):
         loop.default_exception_handler(context)
 
@@ -132,8 +133,8 @@ def _report(request: RunRequest, form: str, notices: Collection[str]) -> None:
             save_plan(page, state, repo)
 
 
-def _close(state: RunState) -> None:
-    """An error can leave the run without the events that end it."""
+def _show_as_ended(state: RunState) -> None:
+    """End the run's state for the report, since an error can leave it without the events that do."""
     state.ended = state.ended or time.time()
     for task in state.tasks.values():
         if not task.state.ended:
@@ -141,7 +142,7 @@ def _close(state: RunState) -> None:
 
 
 def _allow_many_files() -> None:
-    """Each agent at work needs about ten descriptors, and macOS starts a process with 256."""
+    """Raise the limit on open files. Each agent needs about ten, and macOS starts a process with 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

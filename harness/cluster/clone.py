@@ -48,6 +48,7 @@ class RunSetup:
 
 
 def describe(repo: Repository, commit: str) -> Origin:
+    """Collect what a node needs to make its clone of this repository."""
     _refuse_filters(repo, commit)
     shallow, attributes = _read(repo.common / "shallow"), _read(repo.common / "info" / "attributes")
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
@@ -63,6 +64,7 @@ def describe(repo: Repository, commit: str) -> Origin:
 
 
 def open_clone(origin: Origin) -> Repository:
+    """Return this node's clone, which is made on first use."""
     folder = home() / "clones" / origin.name
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "opening.lock"):

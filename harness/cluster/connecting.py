@@ -44,13 +44,13 @@ async def connected(
             "--cluster needs Ray.", "In your clone of worktree-harness, run: pip install '.[cluster]'"
         )
     host = "localhost" if address == "local" else await in_thread(_reach, address)
-    welcome = RunSetup(run, _without_keys(settings, redact), await in_thread(describe, repo, base))
+    setup = RunSetup(run, _without_keys(settings, redact), await in_thread(describe, repo, base))
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile() as log:
         with theirs:
             driver = _start_driver(address, _variables(address, host), theirs, log)
         reader, writer = await asyncio.open_connection(sock=ours)
-        cluster = Cluster(repo, base, welcome, redact, partial(pipe.write, writer))
+        cluster = Cluster(repo, base, setup, redact, partial(pipe.write, writer))
         if (repo.root / INCLUDE_FILE).is_file():
             text = f"The files in {INCLUDE_FILE} do not travel to a cluster. Make them in `setup`."
             cluster.notify(Notice(text=text))

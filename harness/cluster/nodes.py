@@ -20,9 +20,9 @@ from harness.core.results import AgentResult, CheckResult
 from harness.core.threads import end_all, gather_or_cancel, in_thread
 from harness.repo.repository import Repository
 
-_RECENT = 64
-
 T = TypeVar("T")
+
+_RECENT = 64
 LOSSES = 3
 """How many workers may die under one job. It may be what kills them."""
 EMPTY_SECONDS = 60
@@ -48,11 +48,8 @@ class Node:
         """Commits that it has. They need not be all: one that is forgotten is only sent again."""
         return [*self._lasting, *self._recent]
 
-    def has(self, commit: str) -> None:
-        self._recent.append(commit)
-
-    async def prepare(self, welcome: RunSetup, base: str) -> None:
-        self._lasting = await self.channel.call(WORKER, "welcome", welcome)
+    async def prepare(self, setup: RunSetup, base: str) -> None:
+        self._lasting = await self.channel.call(WORKER, "open_run", setup)
         await self.send([base])
         self._lasting.append(base)
         await self.channel.call(WORKER, "prepare", base)
@@ -64,7 +61,7 @@ class Node:
                     continue
                 if data := await in_thread(bundle, self._repo.git, commit, self.known):
                     await self.channel.call(WORKER, "receive", data)
-                self.has(commit)
+                self._recent.append(commit)
 
     def warn(self, text: str) -> None:
         self._emit(Notice(text=f"On node {self.name}: {text}"))
@@ -76,7 +73,7 @@ class Cluster:
 
     repo: Repository
     base: str
-    welcome: RunSetup
+    setup: RunSetup
     redact: Callable[[str], str]
     post: Callable[[Message], None]
 
@@ -169,7 +166,7 @@ class Cluster:
         self._news.set()
 
     async def _run_agent(self, backend: str, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
-        settings = self.welcome.settings
+        settings = self.setup.settings
         return await self._run_on_a_node(
             lambda node: RemoteAgent(node, self.repo, settings, envelope, parent).run(backend)
         )
@@ -203,7 +200,7 @@ class Cluster:
 
     async def _admit(self, node: Node) -> None:
         try:
-            await node.prepare(self.welcome, self.base)
+            await node.prepare(self.setup, self.base)
             for needed in self._backends_needed:
                 await node.channel.call(WORKER, "check_backend", *needed)
         except HarnessError as error:

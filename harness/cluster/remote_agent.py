@@ -87,7 +87,7 @@ class RemoteAgent:
         await self._node.send([request.state.carrier])
         try:
             with self._node.channel.serving(request.id, self):
-                return await self._attend(request)
+                return await self._run_until_fault(request)
         except ConnectionLost:
             # A wait for a lease or for children runs its course, and the next start finds what it brought.
             await asyncio.gather(*self._busy, return_exceptions=True)
@@ -102,11 +102,11 @@ class RemoteAgent:
             self._fail(error)
 
     async def ask(self, method: str, *args: object) -> object:
-        self._note()
+        self._track_this_call()
         return await getattr(self._parent, method)(*args)
 
     async def save(self, save: Save) -> None:
-        self._note()
+        self._track_this_call()
         try:
             await in_thread(self._store, save)
         except Exception as error:  # Later saves build on this one, so the agent must not go on.
@@ -114,10 +114,10 @@ class RemoteAgent:
             raise
 
     async def changes(self) -> WorktreeUpdate | None:
-        self._note()
+        self._track_this_call()
         return await in_thread(self._files.changes, self._node.known)
 
-    async def _attend(self, request: AgentRequest) -> AgentResult:
+    async def _run_until_fault(self, request: AgentRequest) -> AgentResult:
         work = asyncio.create_task(self._node.channel.call(WORKER, "run_agent", request))
         try:
             await asyncio.wait([work, self._fault], return_when=asyncio.FIRST_COMPLETED)
@@ -145,7 +145,7 @@ class RemoteAgent:
             self._files.absorb(save.files)
         self._memory.absorb(save.memory)
 
-    def _note(self) -> None:
+    def _track_this_call(self) -> None:
         task = asyncio.current_task()
         assert task
         self._busy.add(task)

@@ -33,20 +33,20 @@ _END = "import sys; from harness.process.children import end_strays; end_strays(
 
 
 class Worker:
-    """Runs a node's agents and checks. Its public methods are called remotely, `welcome` first."""
+    """Runs a node's agents and checks. Its public methods are called remotely, `open_run` first."""
 
     def __init__(self, channel: RpcChannel, stack: AsyncExitStack) -> None:
         self._channel = channel
         self._stack = stack
 
-    async def welcome(self, welcome: RunSetup) -> list[str]:
+    async def open_run(self, setup: RunSetup) -> list[str]:
         """Open the clone for a run, and return the commits that this node has already."""
-        self._repo = repo = await in_thread(clone.open_clone, welcome.origin)
+        self._repo = repo = await in_thread(clone.open_clone, setup.origin)
         endpoints = read_settings(repo.root, {}).providers
-        self._settings = welcome.settings.model_copy(update={"providers": endpoints})
+        self._settings = setup.settings.model_copy(update={"providers": endpoints})
         self._channel.redact = redactor(self._settings.key_variables, self._settings.written_keys)
         # A mark of its own, since the parent or another worker of the run may be on this machine.
-        mark = self._stack.enter_context(ending_orphans(f"{welcome.run}-{secrets.token_hex(4)}"))
+        mark = self._stack.enter_context(ending_orphans(f"{setup.run}-{secrets.token_hex(4)}"))
         self._pool = Pool(repo, self._settings, mark, lambda text: self._channel.tell(PARENT, "warn", text))
         self._stack.push_async_callback(self._pool.aclose)
         self._backends = Backends(self._settings, repo.root)

@@ -83,12 +83,12 @@ def _fields(role: AgentRole) -> dict[str, dict[str, Any]]:
 
 
 def result_schema(role: AgentRole) -> dict[str, Any]:
-    """The JSON Schema of a role's result, without what only the parent may set."""
+    """Return the JSON Schema of a role's result, without what only the parent may set."""
     return _object("status", **_fields(role))
 
 
 def parse_result(role: AgentRole, data: object) -> AgentResult:
-    """Raises `HarnessError` with what does not fit. Keys that are null or not this role's are dropped."""
+    """Parse a role's result, or raise with what does not fit. Null keys and other roles' are dropped."""
     if not isinstance(data, dict):
         raise HarnessError("The result is not a JSON object.")
     data = data | {"replies": _usable_replies(data.get("replies"))}
@@ -119,7 +119,7 @@ def _has(data: dict[str, Any], key: str) -> bool:
 
 
 def _plain(value: object) -> object:
-    """A list's objects without their nulls, and without the marks that only the parent may set."""
+    """Return a list's objects without their nulls, and without the marks that only the parent may set."""
     if not isinstance(value, list):
         return value
     return [
@@ -129,7 +129,7 @@ def _plain(value: object) -> object:
 
 
 def result_instructions(role: AgentRole) -> str:
-    """It shows no example, so that an agent that echoes its prompt has not given a result."""
+    """Tell an agent how to print its result. There is no example, which an echo would turn into a result."""
     opening = (
         "End your output with your result: one JSON object, on one line of its own, with these keys. "
         "Leave out those that you do not need, but never `status`."
@@ -147,7 +147,7 @@ def _described(fields: dict[str, dict[str, Any]], indent: str = "") -> Iterator[
 
 
 def last_result(text: str) -> dict[str, Any] | None:
-    """The last line that is a JSON object with a `status`."""
+    """Return the last line that is a JSON object with a `status`."""
     if '"status"' not in text:
         return None
     # Not splitlines(): JSON may hold U+2028 as it is.

@@ -17,7 +17,7 @@ class DocumentedModel(Model):
 
 
 class StrictModel(DocumentedModel):
-    """A model of what a person wrote, where an unknown key is a mistake."""
+    """A model of what a person or an agent wrote, where an unknown key is a mistake."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 

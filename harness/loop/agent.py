@@ -50,14 +50,14 @@ class Agent:
         self.tally = ToolTally()
         self.conversation = Conversation(envelope.memory / "conversation.jsonl", redact)
         self.output = Output(envelope.memory.resolve() / "output", redact)
-        system = self.output.clean(system_prompt(envelope))
+        system = self.output.clean(_system_prompt(envelope))
         self.request = Request(system=system, messages=[], tools=self.toolbox.specs)
         window = Window(provider, self.request)
         self.context = ToolContext(envelope, parent, self.conversation, self.output, window)
 
     async def run(self) -> AgentResult:
         await in_thread(self.conversation.load)
-        unheard = add_request(self.context)
+        unheard = _add_request(self.context)
         try:
             result = await self._act() if unheard else self.conversation.last.result
             while not result:
@@ -65,11 +65,42 @@ class Agent:
                     summary = f"It used all of its {self.envelope.max_turns} turns (max_turns)."
                     return AgentResult(status="failed", summary=summary, budget="max_turns")
                 self.guard.turn += 1
-                await ask(self.provider, self.request, self.context)
+                await self._ask()
                 result = await self._act()
         except GaveUp as reason:
             return AgentResult(status="failed", summary=self.output.clean(str(reason)))
         return result
+
+    async def _ask(self) -> None:
+        """Get the model's next turn. The turn is on disk before any of its calls runs."""
+        reply = await self._complete()
+        self.conversation.add(Record(messages=[reply.message], reply=True, cut=reply.cut))
+        self.parent.emit(Spent(usage=reply.usage))
+        if reply.message.text.strip():
+            self.parent.emit(AgentOutput(text=self.output.clean(reply.message.text)))
+        await in_thread(self.conversation.sync)
+
+    async def _complete(self) -> Reply:
+        """Send the conversation to the model, compacted as often as it takes to fit."""
+        conversation, window = self.conversation, self.context.window
+        if window.room(conversation.messages) < 0:
+            compact(conversation, window, self.output)
+        while True:
+            messages, reply = list(conversation.messages), None
+            try:
+                window.require_fit(messages)
+                reply = await self.provider.complete(self.request.model_copy(update={"messages": messages}))
+                window.require_fit(messages)  # Ollama tells its window only once the model is loaded.
+            except ContextOverflow as overflow:
+                if reply:
+                    self.parent.emit(Spent(usage=reply.usage))
+                overflow.window = overflow.window or window.stated
+                window.overflowed(messages, overflow.window)
+                if not compact(conversation, window, self.output):
+                    raise
+            else:
+                window.calibrate(messages, reply.usage.input_tokens)
+                return reply
 
     async def _act(self) -> AgentResult | None:
         """Deal with the model's last turn."""
@@ -125,7 +156,7 @@ class Agent:
         try:
             if not cut and (result := result_in(text, self.envelope)):
                 return self._end(result)
-            if self.guard.spent("cut" if cut else "prose"):
+            if self.guard.was_told("cut" if cut else "prose"):
                 return self._end(without_finish(text, self.envelope.role, self.conversation))
             reminder = CUT if cut else REMINDER
         except HarnessError as error:
@@ -154,7 +185,7 @@ class Agent:
         return [self.output.fit(f"[From the harness] {text}") for text in await self.parent.notices()]
 
 
-def system_prompt(envelope: TaskEnvelope) -> str:
+def _system_prompt(envelope: TaskEnvelope) -> str:
     return (
         f"{envelope.system}\n\nYou work in {envelope.site.path}, and paths are relative to it. "
         "End by calling the finish tool with your result. If you need an answer from a person, "
@@ -162,7 +193,7 @@ def system_prompt(envelope: TaskEnvelope) -> str:
     )
 
 
-def add_request(context: ToolContext) -> bool:
+def _add_request(context: ToolContext) -> bool:
     """Add what this start brings. True when the model's last turn may be a result that was not heard."""
     envelope, conversation = context.envelope, context.conversation
     prompt = context.output.clean(envelope.prompt)
@@ -189,36 +220,3 @@ def add_request(context: ToolContext) -> bool:
     elif messages:
         conversation.add(Record(messages=messages))
     return False
-
-
-async def ask(provider: Provider, request: Request, context: ToolContext) -> Reply:
-    """Get the model's next turn. The turn is on disk before any of its calls runs."""
-    reply = await _complete(provider, request, context)
-    context.conversation.add(Record(messages=[reply.message], reply=True, cut=reply.cut))
-    context.parent.emit(Spent(usage=reply.usage))
-    if reply.message.text.strip():
-        context.parent.emit(AgentOutput(text=context.output.clean(reply.message.text)))
-    await in_thread(context.conversation.sync)
-    return reply
-
-
-async def _complete(provider: Provider, request: Request, context: ToolContext) -> Reply:
-    conversation, window = context.conversation, context.window
-    if window.room(conversation.messages) < 0:
-        compact(conversation, window, context.output)
-    while True:
-        messages, reply = list(conversation.messages), None
-        try:
-            window.require_fit(messages)
-            reply = await provider.complete(request.model_copy(update={"messages": messages}))
-            window.require_fit(messages)  # Ollama tells its window only once the model is loaded.
-        except ContextOverflow as overflow:
-            if reply:
-                context.parent.emit(Spent(usage=reply.usage))
-            overflow.window = overflow.window or window.stated
-            window.overflowed(messages, overflow.window)
-            if not compact(conversation, window, context.output):
-                raise
-        else:
-            window.calibrate(messages, reply.usage.input_tokens)
-            return reply

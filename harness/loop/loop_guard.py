@@ -36,13 +36,13 @@ class LoopGuard:
         self._ever: set[bytes] = set()
         self._lately: set[bytes] = set()
 
-    def spent(self, fault: object) -> bool:
+    def was_told(self, fault: object) -> bool:
         """Whether the model was told of this fault in an earlier turn, and so had the chance to mend it."""
         return self._told.setdefault(fault, self.turn) < self.turn
 
     def misfit(self, error: HarnessError) -> HarnessError:
         """Return what to tell the model about a result that does not fit. The second time, give up."""
-        if self.spent("result"):
+        if self.was_told("result"):
             raise GaveUp(f"Its result did not fit, twice. {error.message}") from error
         return HarnessError(error.message, "Call finish with a result that fits.")
 
@@ -53,7 +53,7 @@ class LoopGuard:
             arguments = json.dumps(json.loads(arguments), sort_keys=True)
         step = hashlib.sha256(ascii((call.name, arguments, result)).encode()).digest()
         if step in self._lately:
-            if self.spent(step):
+            if self.was_told(step):
                 raise GaveUp(f"It repeated the same {call.name} call, with the same result, after a warning.")
             return True
         if step not in self._ever:

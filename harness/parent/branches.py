@@ -201,7 +201,7 @@ class RefResolver:
         return replace(ref, pull=found.pull, base_tip=found.base_tip)
 
     def _folder(self, name: str) -> Path | None:
-        """A path is from the current folder when that is in the repository, else from its root."""
+        """Find a folder by its path from the current one or, outside the repository, from its root."""
         start = Path.cwd() if _is_checkout_of(self.repo, Path.cwd()) else self.repo.root
         return start / name if "\0" not in name and (start / name).is_dir() else None
 

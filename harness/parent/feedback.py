@@ -32,6 +32,7 @@ GAVE_WAY = "You and an older task each waited for a locked path that the other h
 
 
 def evidence(setback: AttemptFailed, diagnosis: str | None) -> str:
+    """Return what the writer is told of a setback. A long output is cut, and comes with its diagnosis."""
     parts = [setback.evidence]
     if check := setback.check:
         output = check.output
@@ -43,7 +44,7 @@ def evidence(setback: AttemptFailed, diagnosis: str | None) -> str:
 
 
 def messages(task: TaskState) -> str:
-    """The user's messages, after whatever the writer has not yet heard."""
+    """Return the user's messages, after whatever the writer has not yet heard."""
     if task.attempt.setback:
         unheard = evidence(task.attempt.setback, task.attempt.diagnosis)
     else:  # A `review` may have judged it since its last attempt.
@@ -186,7 +187,7 @@ def set_aside(keys: Iterable[str], diff: str) -> str:
 
 
 def stale(keys: set[str], update: str, redo: str = "") -> AttemptFailed:
-    """`redo` is the command that shows a person what was set aside, where no writer will redo it."""
+    """Word a stale change to a locked path. Without a writer, `redo` shows a person what was set aside."""
     reason = f"its change to the locked path {format_names(keys)} was made from a stale version"
     if redo:
         reason += f".\nIt is taken out in the kept worktree, so make it again there. See it with: {redo}"
@@ -194,11 +195,13 @@ def stale(keys: set[str], update: str, redo: str = "") -> AttemptFailed:
 
 
 def broke(outcome: CheckFailed, partner: str | None, update: str) -> AttemptFailed:
-    """`partner` is what it clashes with. None when it fails alone too."""
-    how = f"passes alone, but together with {partner} " if partner else ""
-    where = "" if partner else " on the merged tree"
-    finer = f", after a finer merge of {format_names(outcome.finer)}" if outcome.finer else ""
-    reason = f"{'it ' if how else ''}{how}the check {failed(outcome.check)}{where}{finer}"
+    """Word a check that failed in the queue, with the `partner` that it clashes with, if it passes alone."""
+    if partner:
+        reason = f"it passes alone, but together with {partner} the check {failed(outcome.check)}"
+    else:
+        reason = f"the check {failed(outcome.check)} on the merged tree"
+    if outcome.finer:
+        reason += f", after a finer merge of {format_names(outcome.finer)}"
     return AttemptFailed(
         state=State.CONFLICT if outcome.finer else State.FAILED,
         reason=reason,

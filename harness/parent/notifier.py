@@ -101,8 +101,6 @@ class Notifier:
                     await child.wait()
             errors.seek(0)
             said = errors.read(500).decode(errors="replace").strip()
-        return (
-            f"exited {child.returncode}, so a notice was not sent. Try it by hand. {said}".strip()
-            if child.returncode
-            else None
-        )
+        if child.returncode:
+            return f"exited {child.returncode}, so a notice was not sent. Try it by hand. {said}".strip()
+        return None

@@ -9,7 +9,7 @@ from typing import get_args
 
 from filelock import FileLock
 
-from harness.backends.registry import choose
+from harness.backends.registry import Choice, choose
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, Notice, RunStarted, TaskAdded, UserMessage
 from harness.core.options import BACKEND_FLAGS, Options, Policy
@@ -104,10 +104,6 @@ def new_tasks(run: str, specs: Sequence[Task], policy: Policy) -> list[TaskAdded
     """
     numbers = range(1, len(policy.tries) + 1)
     ids = {spec.id: [f"{spec.id}.{number}" for number in numbers] or [spec.id] for spec in specs}
-    reviewing = {
-        "review_backend": policy.reviewer_backend,
-        "review_model": policy.model_for(AgentRole.REVIEWER, policy.reviewer_backend),
-    }
     added = []
     for spec in specs:
         after = [*(one for name in spec.after for one in ids.get(name, [name])), *policy.after]
@@ -117,18 +113,23 @@ def new_tasks(run: str, specs: Sequence[Task], policy: Policy) -> list[TaskAdded
         for name, tried in zip(ids[spec.id], policy.tries, strict=False):
             fields = {
                 "spec": event.spec.model_copy(update={"id": name, "backend": None}),
-                "policy": policy.model_copy(
-                    update={
-                        **reviewing,
-                        **_tried(tried),
-                        "flags": sorted({*policy.flags, "backend", "model"}),
-                    }
-                ),
+                "policy": _rival_policy(policy, tried),
                 "rival_of": spec.id,
                 "rivals": ids[spec.id],
             }
             added.append(event.model_copy(update=fields).of(f"{run}/{name}"))
     return added
+
+
+def _rival_policy(policy: Policy, tried: str) -> Policy:
+    """Return the policy of one `--try`: its own backend and model, and the reviewer that all rivals share."""
+    update = {
+        **_tried(tried),
+        "review_backend": policy.reviewer_backend,
+        "review_model": policy.model_for(AgentRole.REVIEWER, policy.reviewer_backend),
+        "flags": sorted({*policy.flags, "backend", "model"}),
+    }
+    return policy.model_copy(update=update)
 
 
 def _tried(given: str) -> dict[str, str | None]:
@@ -214,7 +215,7 @@ class RequestDraft:
         )
         self.given = set(flags)
         self._no_backend: HarnessError | None = None
-        self._choices: dict[tuple[str | None, str | None], tuple[str, str | None, str | None]] = {}
+        self._choices: dict[tuple[str | None, str | None], Choice] = {}
         self._refuse_too_deep()
         self._note_if_behind()
         blocking = self.settings.branch_prefix.rpartition("/")[0]
@@ -246,7 +247,7 @@ class RequestDraft:
             except HarnessError as error:
                 self._no_backend = error
                 return policy
-            if note := self._choices[wanted][2]:
+            if note := self._choices[wanted].note:
                 self.events.append(Notice(text=note, warning=False))
         backend, model, _ = self._choices[wanted]
         if writes:

@@ -183,7 +183,7 @@ def _earlier_checks(ref: ResolvedRef) -> list[str] | None:
 
 
 def _with_inherited_checks(options: Options, flags: Flags, refs: list[ResolvedRef]) -> Flags:
-    """`--check` replaces the repository's checks, which it must not do for work that it was not given for."""
+    """Add an earlier `--check` to the flags only if all of the work had it, since it replaces `checks`."""
     checks = [_earlier_checks(ref) for ref in refs]
     if options.command == "merge" and checks[0] is not None and all(one == checks[0] for one in checks):
         return {"checks": checks[0], **flags}
@@ -202,8 +202,8 @@ def _policy_of(draft: RequestDraft, ref: ResolvedRef) -> Policy:
         **kept,
         "flags": sorted({*policy.flags, *kept}),
         "reviewer": policy.reviewer or earlier.reviewer,
+        "intent": policy.intent or earlier.intent,
     }
-    update["intent"] = policy.intent or earlier.intent
     if not policy.agent and earlier.command != "ask":
         update |= {"agent": earlier.agent, "workflow": earlier.workflow}
     return policy.model_copy(update=update)

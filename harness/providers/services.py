@@ -102,12 +102,8 @@ def _base_url(name: str, url: str, setting: str) -> str:
     try:
         url = _ollama_url(url) if name == "ollama" else url
         parts = urlsplit(url)
-        if (
-            parts.scheme in ("http", "https")
-            and parts.hostname
-            and url.isprintable()
-            and (parts.port or 0) >= 0
-        ):
+        _ = parts.port  # Reading it raises for one that is no port.
+        if parts.scheme in ("http", "https") and parts.hostname and url.isprintable():
             return url.rstrip("/")
     except ValueError:
         pass

@@ -20,7 +20,7 @@ LIST_LIMIT = 50
 
 
 def describe_task(task: TaskState, summary: str = "", below: Sequence[TaskState] = ()) -> str:
-    """`below` are the tasks whose pull requests this one builds on."""
+    """Return a pull request's description. `below` are the tasks whose pull requests it builds on."""
     stack = _section("Merge these first", [f"{span(one.id)} {one.pull_request}" for one in below])
     return _document([*stack, *_task(task, summary), _footer(task.usage)])
 
@@ -38,7 +38,7 @@ def describe_run(run: RunState) -> str:
 
 
 def describe_review(commit: str, reviews: Sequence[Review], findings: Sequence[Finding], earlier: int) -> str:
-    """`findings` are those that get no comment on a line. `earlier` counts those that were posted before."""
+    """Return a review's text. `findings` get no comment on a line, and `earlier` ones were posted before."""
     parts = [
         *_section(f"Review of {commit[:12]}", [*map(_verdict, reviews)]),
         *_section("Findings outside the diff's lines", [*map(describe_finding, findings)]),
@@ -62,7 +62,9 @@ def _task(task: TaskState, summary: str) -> Iterator[str]:
         return
     yield from _section("Checks", [*map(_check, task.checks)] or ["None ran."])
     reviews = task.attempt.reviews or []
-    verdicts = ["A person approved."] * (task.approved == task.commit) + [*map(_verdict, reviews)]
+    verdicts = [*map(_verdict, reviews)]
+    if task.approved == task.commit:
+        verdicts.insert(0, "A person approved.")
     yield from _section(f"Review of {task.commit[:12]}", verdicts or ["It was not reviewed."])
     findings = [describe_finding(one) for review in reviews for one in review.findings]
     yield from _section("Findings", findings)
@@ -103,7 +105,7 @@ def _bullets(items: list[str]) -> str:
 
 
 def _document(parts: Iterable[str]) -> str:
-    """It is cut only between parts, since a cut inside code would set the text free."""
+    """Join the parts that fit. None is cut, since GitHub would act on text whose code span was left open."""
     text = ""
     for part in parts:
         if len(text) + len(part) > LIMIT:
@@ -113,20 +115,21 @@ def _document(parts: Iterable[str]) -> str:
 
 
 def span(text: str) -> str:
+    """Return a text as a code span of one line."""
     line = " ".join(_shortened(text, SPAN_LIMIT).split())
-    ticks, pad = _ticks(line, 1), " " * ("`" in line)
+    ticks, pad = _ticks(line, 1), " " if "`" in line else ""
     return f"{ticks}{pad}{line}{pad}{ticks}" if line else ""
 
 
 def block(text: str) -> str:
-    """Wrapped, because GitHub does not wrap a code block."""
+    """Return a text as a code block, wrapped because GitHub does not wrap one."""
     lines = _shortened(text.strip(), BLOCK_LIMIT).splitlines()
     body = "\n".join(textwrap.fill(line, 100, break_on_hyphens=False) for line in lines)
     return f"{_ticks(body, 3)}text\n{body}\n{_ticks(body, 3)}"
 
 
 def _shortened(text: str, limit: int) -> str:
-    """GitHub's parser takes at most 80 backticks for a delimiter, so a longer row of them is cut too."""
+    """Cut a text, and each long row of backticks in it: GitHub takes at most 80 for a delimiter."""
     text = re.sub(r"`{20,}", "`" * 20, re.sub(r"[\x00-\x08\x0e-\x1f\x7f]", "\ufffd", text))
     return text if len(text) <= limit else text[:limit] + "..."
 

@@ -50,6 +50,8 @@ class Refused(MachineError):
 
 @dataclass(frozen=True)
 class Reply:
+    """GitHub's answer to one request."""
+
     status: int
     headers: Mapping[str, str]
     """By their names in lower case."""

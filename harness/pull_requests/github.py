@@ -51,7 +51,7 @@ class FetchedPull:
 
 @dataclass(frozen=True)
 class PullRequests:
-    """Those into one remote's repository."""
+    """The pull requests into one remote's repository."""
 
     remote: Remote
     fork: Remote | None = None

@@ -31,6 +31,8 @@ class Item:
 
 @dataclass
 class News:
+    """What a pull request has that its task has not seen."""
+
     comments: list[Item] = field(default_factory=list)
     withheld: list[Item] = field(default_factory=list)
     """The comments of people who are not known to have write access."""

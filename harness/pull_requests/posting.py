@@ -45,7 +45,7 @@ def post_review(requests: PullRequests, number: int, commit: str, reviews: Seque
 
 
 def _keys(finding: Finding, commit: str) -> list[str]:
-    """A finding is the same in the same words or, as a model rewords it, at the same place of a commit."""
+    """Return what a finding is known by: its words or, since a model rewords it, its place in a commit."""
     return [_digest(finding.path, finding.message), _digest(commit, finding.path, finding.line)]
 
 

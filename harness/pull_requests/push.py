@@ -18,16 +18,20 @@ class Diverged(HarnessError):
 
 @dataclass(frozen=True)
 class Remote:
+    """One of a repository's remotes."""
+
     repo: Repository
     name: str
 
     @classmethod
     def of(cls, repo: Repository, branch: str) -> "Remote":
-        """The remote that a branch tracks, else `origin`, else the only one."""
+        """Return the remote that a branch tracks, else `origin`, else the only one."""
         names = repo.git("remote").split()
-        for name in (repo.config.get(f"branch.{branch}.remote"), "origin", *names[: len(names) == 1]):
+        for name in (repo.config.get(f"branch.{branch}.remote"), "origin"):
             if name and name in names:
                 return cls(repo, name)
+        if len(names) == 1:
+            return cls(repo, names[0])
         if names:
             raise HarnessError(
                 f"It is not clear which remote {branch!r} belongs to: {', '.join(names)}.",

@@ -73,16 +73,14 @@ def from_planner(raw: list[dict[str, Any]]) -> tuple[list[Task], list[str]]:
     tasks = complete(_tasks(kept, "The plan"))
     if not tasks:
         raise HarnessError("The plan has no tasks.", "Give at least one, with a `prompt`.")
-    warnings = [
-        f"Dropped {', '.join(map(repr, dropped))} from the planner's task {task.id!r}: "
-        f"a planner may set only {', '.join(PLANNER_FIELDS)}."
-        for task, entry in zip(tasks, raw, strict=True)
-        if (
-            dropped := [
-                key for key in entry if key not in PLANNER_FIELDS and entry[key] not in (None, [], "")
-            ]
-        )
-    ]
+    warnings = []
+    for task, entry in zip(tasks, raw, strict=True):
+        given = [key for key, value in entry.items() if value not in (None, [], "")]
+        if dropped := [key for key in given if key not in PLANNER_FIELDS]:
+            warnings.append(
+                f"Dropped {', '.join(map(repr, dropped))} from the planner's task {task.id!r}: "
+                f"a planner may set only {', '.join(PLANNER_FIELDS)}."
+            )
     return tasks, warnings
 
 

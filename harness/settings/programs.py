@@ -230,9 +230,8 @@ def _interpreters_own(words: Sequence[str]) -> range:
     for place in range(program + 1, len(words)):
         if re.fullmatch(gives_code, words[place]):
             return range(program + 1, place)
-        if not (words[place].startswith("-") or words[place - 1].startswith("-") or words[place] == "run"):
-            return range(program + 1, place + 1)
-        if words[place].endswith(_SCRIPTS):
+        is_option = words[place].startswith("-") or words[place - 1].startswith("-") or words[place] == "run"
+        if not is_option or words[place].endswith(_SCRIPTS):
             return range(program + 1, place + 1)
     return range(program + 1, len(words))
 

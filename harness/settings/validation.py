@@ -54,10 +54,9 @@ def validated(model: type[M], data: object, source: str) -> M:
         cause, hint = f"{name} {own.cause}", own.hint
     else:
         expected = EXPECTED.get(kind) or error["msg"].removeprefix("Input ")
-        # An endpoint's table holds keys, which must not reach a terminal or a log.
-        cause = f"{name} {expected}" + (
-            "" if "providers" in keys else f", not {reprlib.repr(error['input'])}"
-        )
+        cause = f"{name} {expected}"
+        if "providers" not in keys:  # That table holds keys, which must not reach a terminal or a log.
+            cause += f", not {reprlib.repr(error['input'])}"
     if len(keys) > 1 and keys[-1] in model.model_fields and all(isinstance(key, str) for key in keys):
         hint = (
             f"{keys[-1]!r} is a top-level key: move it out of [{_dotted(keys[:-1])}], above the first table."

@@ -53,7 +53,9 @@ def print_diff(console: Console, git: Git, old: str, new: str) -> None:
         if at_start:
             style = Style.parse(_style(piece))
         text, at_start = plain(piece), piece.endswith("\n")
-        console.file.write(style.render(text.removesuffix("\n"), color_system=colours) + "\n" * at_start)
+        console.file.write(style.render(text.removesuffix("\n"), color_system=colours))
+        if at_start:
+            console.file.write("\n")
     console.file.flush()
 
 

@@ -22,7 +22,7 @@ RULES = {
 
 
 def formatted(state: RunState, name: Literal["sarif", "github"]) -> str:
-    """The findings on each task's latest commit. The text has no last newline, and may be empty."""
+    """Return the findings on each task's latest commit. The text has no last newline, and may be empty."""
     return json.dumps(_sarif(state), indent=2) if name == "sarif" else "\n".join(_commands(state))
 
 
@@ -33,7 +33,7 @@ def _findings(state: RunState) -> Iterator[tuple[TaskState, str, Finding]]:
 
 
 def _placed(task: TaskState, finding: Finding) -> Finding:
-    """GitHub refuses a SARIF result that has no line, so one that cites none that exists goes atop a file."""
+    """Give a finding a line that exists, at worst the first of a file. GitHub refuses one without."""
     if finding.verified:
         return finding.model_copy(update={"line": finding.line or 1})
     path = finding.path if finding.path in task.files else next(iter(task.files), ".")
@@ -42,7 +42,7 @@ def _placed(task: TaskState, finding: Finding) -> Finding:
 
 
 def _troubles(state: RunState) -> list[str]:
-    """What went wrong apart from findings. A review that failed must not look like a clean one."""
+    """List what went wrong apart from findings. A review that failed must not look like a clean one."""
     fine = (State.MERGED, State.READY, State.ANSWERED, State.REJECTED)
     tasks = (task for task in state.tasks.values() if task.state not in fine)
     return [f"{task.id}: {task.state}: {task.reason or 'it has not ended'}" for task in tasks]
@@ -77,7 +77,7 @@ def _result(task: TaskState, reviewer: str, finding: Finding) -> dict[str, objec
 
 
 def _message(text: str) -> dict[str, str]:
-    """Even in SARIF's plain text, `{0}` is a placeholder and `[a](b)` is a link."""
+    """Escape a text for SARIF, where even in plain text `{0}` is a placeholder and `[a](b)` is a link."""
     text = re.sub(r"[\[\]\\]", r"\\\g<0>", text) if "](" in text else text
     return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", text)}
 

@@ -11,7 +11,7 @@ from harness.parent.overlap import OverlapReport
 from harness.repo.repository import Repository
 from harness.ui.next_steps import NextSteps
 from harness.ui.page import Page
-from harness.ui.status_text import activity, spending, word
+from harness.ui.status_text import spending, status_note, word
 from harness.ui.text import counted, duration
 
 
@@ -40,14 +40,12 @@ def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
         for one, command in zip(listed, next_commands(listed, repo), strict=True):
             task = one.task
             label, style = word(task)
-            note = (task.pull_request or task.reason) if task.state.ended else activity(one.run, task)
+            note = " ".join((status_note(one.run, task) or task.spec.title).split())[:200]
             page.line(
                 (set_cell_size(task.name, max(min(width, 48), cell_len(task.name))), "bold"),
                 (f"  {label:9} ", style),
                 (f"{duration(time.time() - task.origin.time):>6}  ", "dim"),
-                "; ".join(
-                    filter(None, [spending(task.usage), " ".join((note or task.spec.title).split())[:200]])
-                ),
+                "; ".join(filter(None, [spending(task.usage), note])),
             )
             if command:
                 page.command("next", command, indent=2)

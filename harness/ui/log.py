@@ -61,7 +61,7 @@ def log_standing(task: TaskState) -> None:
 
 
 def entry(event: events.Event) -> tuple[str, str] | None:
-    """A heading, and the text under it."""
+    """Return an event's heading and the text under it, or None for one that the log leaves out."""
     match event:
         case events.TaskAdded(source=events.Source() as source):
             return f"run {event.run} takes it up at {source.commit[:8]}, for a {event.policy.command}", ""

@@ -12,6 +12,8 @@ from harness.repo.repository import Repository
 
 @dataclass(frozen=True)
 class NextStep:
+    """One thing that a person can do, and the command for it if there is one."""
+
     purpose: str
     command: str = ""
     main: bool = False
@@ -23,8 +25,7 @@ class NextSteps:
     """Words the commands for the tasks of one run."""
 
     state: RunState
-    repo: Repository | None = None
-    """Without it, the run's target is taken to be checked out."""
+    repo: Repository
 
     def of(self, task: TaskState) -> list[NextStep]:
         """Return a task's steps. A stopped one has none of its own: its whole run is resumed."""
@@ -35,10 +36,10 @@ class NextSteps:
         purpose = f"raise `{task.budget}` in harness.toml, and go on"
         resume = f"harness resume {task.run}"
         if task.budget in ("max_tokens", "max_cost"):  # A message would meet the same end.
-            anew = (
-                [NextStep("Or judge its work so far in a new run", self._again(task))] if task.files else []
-            )
-            return [NextStep(f"To give it more, {purpose}", resume, main=True), *anew]
+            steps = [NextStep(f"To give it more, {purpose}", resume, main=True)]
+            if task.files:
+                steps.append(NextStep("Or judge its work so far in a new run", self._again(task)))
+            return steps
         return [*self._by_state(task), NextStep(f"Or {purpose}", resume)]
 
     def _by_state(self, task: TaskState) -> list[NextStep]:
@@ -162,15 +163,15 @@ class NextSteps:
 
     @cached_property
     def _head(self) -> str | None:
-        return self.repo.resolve("HEAD") if self.repo else self.state.base
+        return self.repo.resolve("HEAD")
 
     @cached_property
     def _current(self) -> str | None:
-        return self.repo.current_branch() if self.repo else self.state.onto
+        return self.repo.current_branch()
 
     @cached_property
     def _branches(self) -> dict[str, str]:
-        return self.repo.branches() if self.repo else {}
+        return self.repo.branches()
 
 
 def _verb(verb: str, task: TaskState) -> str:

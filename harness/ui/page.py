@@ -53,13 +53,13 @@ class Page:
             self._lines.append(Text())
 
     def quote(self, text: str, *, indent: int = 0) -> None:
-        """Someone else's lines, behind a bar."""
+        """Add someone else's lines, behind a bar."""
         bar = " " * indent + "| "
         for line in quoted_lines(text):
             self._wrap(Text(line), bar, bar)
 
     def command(self, purpose: str, words: str | Sequence[str], *, indent: int = 0) -> None:
-        """A command is never wrapped, so that it can be copied."""
+        """Add a command after its purpose. It is never wrapped, so that it can be copied."""
         lead = styled(" " * indent, f"{purpose}: ")
         typed = styled((words if isinstance(words, str) else shlex.join(words), "bold cyan"))
         if self._width and lead.cell_len + typed.cell_len > self._width:

@@ -16,14 +16,17 @@ from harness.core.tasks import State
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.ui.page import Page, Part, open_console, styled
-from harness.ui.status_text import STYLES, activity, lease_wait, seconds, spending, tally, word
+from harness.ui.status_text import STYLES, activity, lease_wait, spending, tally, time_taken, word
 from harness.ui.text import duration
+
+MOST_ROWS = 20
+REFRESH_SECONDS = 0.25
 
 Line = list[Part]
 
 
 def news(state: RunState, event: events.Event) -> list[Line]:
-    """What is worth a line of its own, also beside a live table. The state has the event already."""
+    """Return an event's lines that are shown even beside a live table. The state has the event already."""
     match event:
         case events.RunStarted() | events.RunResumed():
             return [[(opening(state, resumed=isinstance(event, events.RunResumed)), "bold")]]
@@ -43,7 +46,7 @@ def news(state: RunState, event: events.Event) -> list[Line]:
 
 
 def steps(state: RunState, event: events.Event) -> list[Line]:
-    """What a live table would show."""
+    """Return an event's lines that stand in for the live table, where there is no terminal."""
     match event:
         case events.StepStarted() if event.step != "waiting":
             return [_of(event.task, f"{event.step} {event.detail}")]
@@ -74,9 +77,6 @@ def _of(task: str | None, *parts: Part) -> Line:
     return [(f"{task}: ", "bold"), *parts]
 
 
-MOST_ROWS = 20
-
-
 def live_table(state: RunState, width: int, height: int) -> Text:
     tasks = list(state.tasks.values())
     room = max(min(height - 4, MOST_ROWS), 1)
@@ -93,28 +93,27 @@ def live_table(state: RunState, width: int, height: int) -> Text:
 
 
 def _urgency(task: TaskState) -> int:
+    """Rank a task for a table that cannot show all: held, running, failed, waiting, succeeded."""
     if task.state == State.RUNNING:
         return 0 if task.step == "held" else 1
-    return 4 if task.state.succeeded else 2 if task.state.ended else 3
+    if task.state.succeeded:
+        return 4
+    return 2 if task.state.ended else 3
 
 
 def _row(state: RunState, task: TaskState, names: int) -> Text:
     step, style = word(task)
-    took = duration(seconds(task)) if task.timeline else ""
     notes = ((task.reason or "") if task.state.ended else activity(state, task), spending(task.usage))
     return styled(
         (set_cell_size(task.id, names), "bold"),
         (f"  {step:9}", style),
-        (f" {took:>6}  ", "dim"),
+        (f" {time_taken(task):>6}  ", "dim"),
         "; ".join(filter(None, notes))[:300],
     )
 
 
-REFRESH_SECONDS = 0.25
-
-
 class Progress:
-    """An onlooker of a run. A thread of its own does the writing, so a slow reader holds up no agent."""
+    """A listener that shows a run. Its own thread does the writing, so a slow reader holds up no agent."""
 
     def __init__(self, state: RunState) -> None:
         self._state = state
@@ -141,7 +140,7 @@ class Progress:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leaves the terminal to a question. What happens meanwhile is told afterwards."""
+        """Leave the terminal to a question. What happens meanwhile is told afterwards."""
         self.stop()
         try:
             yield
@@ -182,9 +181,9 @@ class Progress:
 
 @contextmanager
 def showing_progress(state: RunState) -> Iterator[Progress]:
-    onlooker = Progress(state)
-    onlooker.start()
+    progress = Progress(state)
+    progress.start()
     try:
-        yield onlooker
+        yield progress
     finally:
-        onlooker.stop()
+        progress.stop()

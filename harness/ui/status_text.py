@@ -9,7 +9,7 @@ from harness.core.results import Usage
 from harness.core.tasks import State
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
-from harness.ui.text import counted
+from harness.ui.text import counted, duration
 
 STYLES = {
     State.WAITING: "dim",
@@ -28,14 +28,14 @@ STYLES = {
 
 
 def word(task: TaskState) -> tuple[str, str]:
-    """Its state or, while it runs, its step, with a style."""
+    """Return a task's state or, while it runs, its step, with a style."""
     if task.with_person and task.state == State.STOPPED:
         return "open", "cyan"
     return task.step if task.state == State.RUNNING else task.state.value, STYLES[task.state]
 
 
 def activity(state: RunState, task: TaskState) -> str:
-    """What an unfinished task is doing, or waits for."""
+    """Say what an unfinished task is doing, or waits for."""
     if keys := [key for key, status in task.leases.items() if status == "waiting"]:
         return lease_wait(state, keys[0])
     if task.state == State.WAITING and not task.detail:
@@ -43,6 +43,13 @@ def activity(state: RunState, task: TaskState) -> str:
         before = [state.label(name) for name in unmet]
         return f"for {', '.join(before)}" if before else "for its turn"
     return task.detail or (f"attempt {task.attempts}" if task.attempts > 1 else "")
+
+
+def status_note(state: RunState, task: TaskState) -> str:
+    """Return the few words beside a task's state: its activity, its pull request or why it ended."""
+    if task.state.ended:
+        return task.pull_request or task.reason or ""
+    return activity(state, task)
 
 
 def lease_wait(state: RunState, key: str) -> str:
@@ -65,13 +72,19 @@ def _count_states(tasks: Iterable[TaskState]) -> str:
 
 
 def seconds(task: TaskState, without: Collection[str] = ()) -> float:
-    """Time on its steps, without the pauses between its ends and its resumptions."""
+    """Return the time on a task's steps, without the pauses between its ends and its resumptions."""
     marks = [*task.timeline, *([] if task.state.ended else [(time.time(), None)])]
     return sum(end - start for (start, step), (end, _) in pairwise(marks) if step and step not in without)
 
 
+def time_taken(task: TaskState) -> str:
+    """Word the time on a task's steps. Empty before its first."""
+    return duration(seconds(task)) if task.timeline else ""
+
+
 def spending(usage: Usage) -> str:
-    """Empty when nothing was counted."""
-    tokens = [counted(usage.tokens, "token")] if usage.tokens else []
-    cost = usage.cost_usd
-    return ", ".join(tokens + ([] if cost is None else [f"${cost:.{4 if 0 < cost < 0.1 else 2}f}"]))
+    """Word the tokens and the cost. Empty when nothing was counted."""
+    parts = [counted(usage.tokens, "token")] if usage.tokens else []
+    if (cost := usage.cost_usd) is not None:
+        parts.append(f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}")
+    return ", ".join(parts)

@@ -27,8 +27,8 @@ RUNGS = {
 }
 
 
-def print_summary(state: RunState, repo: Repository | None = None, seen: Collection[str] = ()) -> None:
-    """`seen` has the warnings that the reader has just been shown."""
+def print_summary(state: RunState, repo: Repository, seen: Collection[str] = ()) -> None:
+    """Print a run's report. `seen` has the warnings that the reader has just been shown."""
     next_steps = NextSteps(state, repo)
     names = min(max((len(state.label(name)) for name in state.tasks), default=0), 32)
     with Page() as page:

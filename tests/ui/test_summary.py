@@ -4,12 +4,13 @@ from harness.core import events
 from harness.core.options import Options
 from harness.core.results import AgentResult, CheckResult, Fact, Finding, Review, Usage
 from harness.journal.run_state import RunState
+from harness.repo.repository import Repository
 from harness.ui.summary import print_summary
 from tests.stories import added, in_r1
 
 
 @pytest.fixture
-def summary(capsys):
+def summary(capsys, project):
     def of(*happened, command="run", **settings):
         state = RunState(id="r1")
         state.apply(
@@ -23,7 +24,7 @@ def summary(capsys):
             events.RunEnded(head=""),
         ):
             state.apply(in_r1("t", event))
-        print_summary(state)
+        print_summary(state, Repository.find(project.path))
         return capsys.readouterr().out
 
     return of

@@ -67,14 +67,14 @@ class Client:
         """False while the agent replays an earlier conversation."""
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done when the agent has gone past its last turn."""
-        self._job = invocation
+        self._invocation = invocation
         self._text = ""
         self._calls: dict[str, Json] = {}
 
     def reply(self) -> str:
         """Record and return what the agent has said since its last tool call."""
         text, self._text = self._text, ""
-        self._job.transcript.said(text)
+        self._invocation.transcript.said(text)
         return text
 
     async def session_update(self, session_id: str, update: object, **_: object) -> None:
@@ -86,12 +86,12 @@ class Client:
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._follow(update)
             case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)) if amount:
-                self._job.transcript.spent(self._job.memory.added(Usage(cost_usd=amount)))
+                self._invocation.transcript.spent(self._invocation.memory.added(Usage(cost_usd=amount)))
 
     async def request_permission(
         self, session_id: str, tool_call: ToolUpdate, options: list[schema.PermissionOption], **_: object
     ) -> schema.RequestPermissionResponse:
-        call, gate = self._follow(tool_call, asking=True), self._job.gate
+        call, gate = self._follow(tool_call, asking=True), self._invocation.gate
         # Until the agent has heard why it was refused, a second try could come from the same stale text.
         allowed = not gate.owed and not self.stopped.done()
         if allowed and (refusal := await self._judge(call)):
@@ -104,7 +104,7 @@ class Client:
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
     async def _judge(self, call: Json) -> str | None:
-        gate = self._job.gate
+        gate = self._invocation.gate
         match call.get("kind"):
             case "edit" | "delete" | "move":
                 return await gate.write(_paths(call))
@@ -116,7 +116,7 @@ class Client:
 
     def _follow(self, update: ToolUpdate, *, asking: bool = False) -> Json:
         """Record an update of a tool call, which arrives in parts, and return all that is known of it."""
-        transcript, key = self._job.transcript, update.tool_call_id
+        transcript, key = self._invocation.transcript, update.tool_call_id
         call = self._calls.setdefault(key, {})
         call |= {name: value for name, value in update.model_dump(exclude_none=True).items() if value}
         status = call.get("status", "pending")
@@ -132,8 +132,8 @@ class Client:
 
     def _count_turn(self) -> None:
         try:
-            if self._job.transcript.idle:
-                self._job.transcript.turn()
+            if self._invocation.transcript.idle:
+                self._invocation.transcript.turn()
         except TurnLimit:
             if not self.stopped.done():
                 self.stopped.set_result(None)

@@ -21,7 +21,6 @@ from harness.core.results import AgentResult, AgentRole
 from harness.process.environment import child_variables
 from harness.settings.inputs import Inputs
 
-ONLY_CHATS = "Only claude and codex can do that. Open the worktree without --chat."
 _OUTSIDE_LOGIN = re.compile(
     r"bedrock|vertex|foundry|application_credentials|apiKeyHelper|\{file:|\"apiKey\": *\"!", re.IGNORECASE
 )
@@ -76,7 +75,7 @@ class Cli(ABC):
 
     def chat(self, memory: Path, worktree: Path) -> Launch:
         """Return the command with which a person continues the conversation in `memory`, unsandboxed."""
-        raise HarnessError(f"A conversation of {self.name} cannot be continued by hand.", ONLY_CHATS)
+        raise cannot_chat(self.name)
 
     def _session_in(self, memory: Path, worktree: Path) -> str:
         if session := SessionFile(memory / f"{self.name}.json", worktree).session:
@@ -91,6 +90,13 @@ class Cli(ABC):
             return None
         maker = MAKERS.get(self.name)
         return translated(envelope.model, maker) or translated(self._run_model, maker)
+
+
+def cannot_chat(backend: str) -> HarnessError:
+    return HarnessError(
+        f"A conversation of {backend} cannot be continued by hand.",
+        "Only claude and codex can do that. Open the worktree without --chat.",
+    )
 
 
 async def _result(invocation: Invocation, say: Say) -> AgentResult:

@@ -126,9 +126,8 @@ class Claude(StreamingCli):
             # A login that it renews and cannot store there is lost, and the user is logged out.
             site.sandbox.writable.append(Path.home() / KEYCHAINS)
         if site.sandbox and self._settings.keys() & HELPERS:
-            site.sandbox.protected.append(
-                self._inputs.folder
-            )  # They run there, even under the temporary folder.
+            # They run there, even under the temporary folder.
+            site.sandbox.protected.append(self._inputs.folder)
         return site
 
     async def judge(self, invocation: Invocation, call: Json) -> str | None:

@@ -27,16 +27,16 @@ class Codex(StreamingCli):
 
     def __init__(self, inputs: Inputs, model: str | None = None) -> None:
         super().__init__(inputs, model)
+        self._state = state_folder("CODEX_HOME", "~/.codex")
         # Codex itself takes no endpoint or account from a project's settings.
         self._settings = read_keys(inputs.path(".codex/config.toml"), "model", "model_reasoning_effort")
 
     def account(self) -> tuple[object, list[Path]]:
-        return self._settings, [state_folder("CODEX_HOME", "~/.codex") / "config.toml"]
+        return self._settings, [self._state / "config.toml"]
 
     def launch(self, invocation: Invocation) -> Launch:
-        state = state_folder("CODEX_HOME", "~/.codex")
-        site = site_with_state(invocation, state, code=CODE, config=CONFIG)
-        mode = _confine(invocation, site, state)
+        site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
+        mode = _confine(invocation, site, self._state)
         settings = self._settings_for(site.path) | {
             "developer_instructions": invocation.system,
             "approval_policy": "never",

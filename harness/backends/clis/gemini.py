@@ -76,9 +76,8 @@ def _login(inputs: Inputs, state: Path) -> dict[str, str]:
     In an untrusted folder it skips the user's .env, yet takes what is not set from the branch's.
     """
     found = _assignments(_env_file([state.parent]))
-    file = next(filter(os.path.isfile, map(inputs.path, ENV_FILES)), None) or _env_file(
-        inputs.checkout.parents
-    )
+    in_checkout = next(filter(os.path.isfile, map(inputs.path, ENV_FILES)), None)
+    file = in_checkout or _env_file(inputs.checkout.parents)
     account = {
         name: value
         for name, value in _assignments(file).items()

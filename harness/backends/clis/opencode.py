@@ -73,8 +73,7 @@ class Opencode(Acp):
         return await super().run(envelope, parent)
 
     def account(self) -> tuple[object, list[Path]]:
-        config = state_folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
-        return self._settings, [config / name for name in FILES[:2]]
+        return self._settings, _users_files()
 
     def launch(self, invocation: Invocation) -> Launch:
         site = _site(invocation)
@@ -125,6 +124,11 @@ class Opencode(Acp):
                         )
 
 
+def _users_files() -> list[Path]:
+    folder = state_folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
+    return [folder / "opencode.json", folder / "opencode.jsonc"]
+
+
 def _free_port() -> str:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return str(server.getsockname()[1])
@@ -169,8 +173,7 @@ def _checkout_settings(inputs: Inputs) -> Flat:
     variable = flattened(_own_settings())
     if committed := {key: entry for key, entry in committed.items() if key not in variable}:
         own: Flat = {}
-        for name in FILES[:2]:
-            file = state_folder("XDG_CONFIG_HOME", "~/.config") / "opencode" / name
+        for file in _users_files():
             own |= flattened(read_keys(file, *CHOICES, parse=json_with_comments))
         if differing := {
             ".".join(key): file for key, (value, file) in committed.items() if own.get(key) != value

@@ -34,12 +34,12 @@ class Pi(StreamingCli):
 
     def __init__(self, inputs: Inputs, model: str | None = None) -> None:
         super().__init__(inputs, model)
+        self._state = state_folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
         keys = ("defaultProvider", "defaultModel", "defaultThinkingLevel")
         self._settings = read_keys(inputs.path(".pi/settings.json"), *keys)
 
     def account(self) -> tuple[object, list[Path]]:
-        state = state_folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
-        return self._settings, [state / "settings.json", state / "models.json"]
+        return self._settings, [self._state / "settings.json", self._state / "models.json"]
 
     def launch(self, invocation: Invocation) -> Launch:
         # No flag keeps pi from obeying .pi/ in the folder where it starts. So it starts in one of ours,
@@ -52,8 +52,7 @@ class Pi(StreamingCli):
         if invocation.memory.session is None or not session.exists():
             session.unlink(missing_ok=True)
             invocation.memory.forget()
-        state = state_folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
-        site = site_with_state(invocation, state, code=CODE, config=CONFIG)
+        site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
         if site.sandbox:
             # It takes a lock beside the settings that it reads.
             site.sandbox.writable += [session.parent, settings.parent]

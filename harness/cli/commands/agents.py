@@ -30,7 +30,7 @@ def command(json: options.Json = False) -> None:
         for spec in specs:
             page.line((spec.name, "bold"), "  ", spec.description[:200])
             fields = {
-                "seat": "" if spec.role == spec.name else spec.role.value,
+                "role": "" if spec.role == spec.name else spec.role.value,
                 "source": spec.source,
                 "overrides": ", ".join(spec.overrides),
                 "tools": ", ".join(spec.tools or ["none"]),

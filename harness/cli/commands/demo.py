@@ -21,7 +21,7 @@ def command(backend: options.Backend = None, model: options.Model = None) -> Non
     wanted = features()
     agents: dict[str, object] = {"backend": backend, "model": model}
     if backend is None and model is None:
-        # Both seats, so that a reviewer in the user's own settings is not called and paid.
+        # Both roles, so that a reviewer in the user's own settings is not called and paid.
         agents = dict.fromkeys(("backend", "review_backend"), ScriptedModel(wanted))
         typer.echo(SCRIPTED)
     typer.echo("Four agents add to a small expense ledger at once, in a temporary folder.\n")

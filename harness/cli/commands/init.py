@@ -2,7 +2,7 @@ from pathlib import Path
 
 import typer
 
-from harness.ui.text import plain
+from harness.cli.output import print_note
 
 
 def command() -> None:
@@ -34,4 +34,4 @@ def command() -> None:
     if not repo.resolve("HEAD") or set(uncommitted(repo.git, untracked=True)) - {path.name}:
         lines.append("Agents start from your last commit, so commit what they should see.")
     lines.append('Next: harness doctor, then: harness run "a task"')
-    typer.echo(plain("\n".join(lines)), err=True)
+    print_note("\n".join(lines))

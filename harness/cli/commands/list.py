@@ -11,7 +11,7 @@ def command(
     since: Annotated[
         str | None, Option(metavar="SPAN", help="Add those that ended within this time, such as 2d or 3h.")
     ] = None,
-    watch: Annotated[bool, Option("--watch", help="Open the live dashboard.")] = False,
+    watch: options.Watch = False,
     json: options.Json = False,
 ) -> None:
     """List every open task, those that need you first.

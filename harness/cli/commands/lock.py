@@ -32,13 +32,14 @@ def command(
 
 
 def hold_if_plain(words: list[str]) -> None:
-    """A call without options needs no parser, whose validators take as long to load as all the rest."""
+    """Carry out a call that has no options. That skips the parser, which is slow to load."""
     paths = list(takewhile(lambda word: not word.startswith("-"), words))
     if words[len(paths) :][:1] == ["--"]:
         hold(paths, words[len(paths) + 1 :], None)
 
 
 def hold(paths: list[str], program: list[str], timeout: float | None) -> NoReturn:
+    """Take the locks, run the program, and exit with its status."""
     from harness.locks.write_lock import POLL_SECONDS, lock_file, try_lock
 
     if not (paths and program):
@@ -64,7 +65,7 @@ def hold(paths: list[str], program: list[str], timeout: float | None) -> NoRetur
 
 
 def _run(program: list[str]) -> int:
-    """The lock is held until the command has ended, also when a signal ends it."""
+    """Run the command and return its status. Signals are passed on, so the lock outlasts it."""
     import signal
     import subprocess
 

@@ -5,6 +5,8 @@ from typer import Option
 
 from harness.cli import options
 
+POLL_SECONDS = 0.1
+
 
 def command(
     task: options.Task,
@@ -20,7 +22,7 @@ def command(
       harness log api --follow
       harness log api --short
     """
-    from harness.cli.lookup import POLL_SECONDS, look_up, open_journal
+    from harness.cli.lookup import look_up, open_journal
     from harness.cli.output import reader_left
     from harness.journal.runs import catch_up, is_live, observe_run
     from harness.journal.tasks import helper_name

@@ -25,6 +25,7 @@ def command(
       harness report --output run.md
     """
     from harness.cli.lookup import open_journal
+    from harness.cli.output import print_line
     from harness.journal.runs import observe_run
     from harness.pull_requests.description import describe_run
     from harness.ui.report.page import render
@@ -38,7 +39,7 @@ def command(
         file = output or repo.state / "runs" / state.id / "report.html"
         markdown = file.suffix.lower() in (".md", ".markdown")
         _write(file, describe_run(state) if markdown else render(repo, journal, state))
-    echo(plain(str(file)))
+    print_line(str(file))
     if not output and _on_a_desktop():
         import webbrowser
 
@@ -56,6 +57,6 @@ def _write(file: Path, text: str) -> None:
 
 
 def _on_a_desktop() -> bool:
-    """Elsewhere `webbrowser` would take the terminal over with a text browser."""
+    """Whether a browser can open a window. Elsewhere `webbrowser` would take over the terminal."""
     screen = sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
     return screen and sys.stdout.isatty()

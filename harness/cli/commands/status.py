@@ -1,6 +1,4 @@
-from typing import Annotated
-
-from typer import Option, echo
+from typer import echo
 
 from harness.cli import options
 from harness.core.errors import incompatible
@@ -10,7 +8,7 @@ EARLIER_RUNS = 5
 
 def command(
     run: options.Run = None,
-    watch: Annotated[bool, Option("--watch", help="Open the live dashboard.")] = False,
+    watch: options.Watch = False,
     json: options.Json = False,
 ) -> None:
     """Show how a run stands, and what to do next.
@@ -32,10 +30,10 @@ def command(
     with open_journal() as (repo, journal):
         runs = run_ids(journal)
         state = observe_run(journal, run) if runs or run else None
-        names = (
-            [name for name in open_names(journal) if name not in state.tasks] if state and not json else []
-        )
-        elsewhere = [observe_task(journal, name) for name in names]
+        elsewhere = []
+        if state and not json:
+            names = [name for name in open_names(journal) if name not in state.tasks]
+            elsewhere = [observe_task(journal, name) for name in names]
     if state is None and json:
         print_json(RunState().report().model_dump(mode="json") | dict.fromkeys(("run", "base", "head")))
     elif state is None:

@@ -27,11 +27,10 @@ def command(
     """
     from harness.api.control import undo
     from harness.cli.lookup import current_repository
-    from harness.cli.output import print_note
+    from harness.cli.output import print_line, print_note
     from harness.core.clock import run_loop
     from harness.landing.undo import NotUndone
     from harness.ui.next_steps import NextSteps
-    from harness.ui.text import plain
 
     repo = current_repository()
     try:
@@ -46,11 +45,11 @@ def command(
     else:
         how = f"Moved {done.branch} back to {done.new[:12]}"
     tasks = [done.run.tasks[part.task_name] for part in done.parts]
-    typer.echo(plain(f"Undid {', '.join(task.id for task in tasks)}, landed by run {done.run.id}. {how}."))
+    print_line(f"Undid {', '.join(task.id for task in tasks)}, landed by run {done.run.id}. {how}.")
     for other in done.dependents:
         command = shlex.join(["harness", "undo", other])
-        typer.echo(plain(f"{other} builds on that, and stays. To take it back too: {command}"))
+        print_line(f"{other} builds on that, and stays. To take it back too: {command}")
     if done.run.options.push and done.new != done.old:
-        typer.echo("That is not pushed. To take them back on the remote too: git push")
-    typer.echo(f"The old tip is kept as {done.saved}")
-    typer.echo(plain(f"To land them again: {NextSteps(done.run, repo).merge(*tasks)}"))
+        print_line("That is not pushed. To take them back on the remote too: git push")
+    print_line(f"The old tip is kept as {done.saved}")
+    print_line(f"To land them again: {NextSteps(done.run, repo).merge(*tasks)}")

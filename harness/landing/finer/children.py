@@ -15,9 +15,8 @@ from harness.landing.outline import is_reworded
 
 JUMP = re.compile(rb"\b(return|break|continue|goto)\b|\bnext (if|unless)\b")
 EXIT = re.compile(rb"(return|raise|throw|break|continue|goto)\b|(panic!?|((sys|os|process)\.)?[eE]xit)\(")
-UPDATE = re.compile(
-    rb"([$@\w.\[\]>-]+?) ?([-+*/%&|^]{0,2}=(?![=>])|\+\+|--)"
-)  # its variable and its operator
+# A statement's variable and its operator.
+UPDATE = re.compile(rb"([$@\w.\[\]>-]+?) ?([-+*/%&|^]{0,2}=(?![=>])|\+\+|--)")
 SHORT = 3  # the most words in a step that two different additions may share by chance
 
 

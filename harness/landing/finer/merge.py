@@ -74,9 +74,8 @@ def _merge(base: Node, ours: Node, theirs: Node) -> MergedFile:
     elif has_misplaced_entry(result.text, base.text, ours.text, theirs.text):
         raise Conflict("one side's addition would fall under the other's heading")
     # A file that the strict parser never took is in a dialect, such as JSON with comments or a newer Python.
-    if not _is_valid(language, result.text) and any(
-        _is_valid(language, side.text) for side in (ours, theirs)
-    ):
+    sides_are_valid = (_is_valid(language, side.text) for side in (ours, theirs))
+    if not _is_valid(language, result.text) and any(sides_are_valid):
         raise Conflict("the result is not valid")
     return MergedFile(result.text, chosen_orders(merge.tree, merge.merged))
 

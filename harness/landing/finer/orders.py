@@ -43,9 +43,7 @@ def _may_matter(run: list[Slot], parent: Node) -> bool:
     theirs = [slot.theirs.node for slot in steps if slot.theirs]
     if not (ours and theirs):
         return False
-    return not all(_is_free(node, theirs) for node in ours) or not all(
-        _is_free(node, ours) for node in theirs
-    )
+    return not (all(_is_free(node, theirs) for node in ours) and all(_is_free(node, ours) for node in theirs))
 
 
 def _is_free(node: Node, others: list[Node]) -> bool:

@@ -25,7 +25,9 @@ def pick_words(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     old, left, right = base.split(), ours.split(), theirs.split()
     if old != left != right != old:
         raise Conflict("two different changes to one text")
-    return prefer(base, ours, theirs) if left == right else theirs if left == old else ours
+    if left == right:
+        return prefer(base, ours, theirs)
+    return theirs if left == old else ours
 
 
 def prefer(base: T, ours: T, theirs: T) -> T:

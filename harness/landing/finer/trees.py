@@ -201,9 +201,9 @@ def _separated(items: list[Item], *versions: Node) -> list[Item]:
     code = [n for n, item in enumerate(items) if not item.is_note]
     has_commas = versions[0].form.has_commas
     seen = (item.separator[-1:] for node in versions for item in node.items if item.separator)
-    usual = next(
-        seen, b"," if has_commas else b";" if versions[0].kind in versions[0].language.members else b""
-    )
+    has_semicolons = versions[0].kind in versions[0].language.members
+    default = b";" if has_semicolons else b""
+    usual = next(seen, b"," if has_commas else default)
     for n in code[:-1]:
         if not items[n].separator and (has_commas or b"\n" not in items[n + 1].gap):
             items[n] = replace(items[n], separator=usual)

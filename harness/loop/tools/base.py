@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import ConfigDict
-
 from harness.core.agents import TaskEnvelope
 from harness.core.errors import HarnessError
-from harness.core.model import DocumentedModel
+from harness.core.model import StrictModel
 from harness.core.protocols import Parent
 from harness.loop.conversation import Conversation, Window
 from harness.loop.output import Output
@@ -77,10 +75,8 @@ class ToolContext:
         return self.root / path.relative_to(checkout)
 
 
-class Action(DocumentedModel):
+class Action(StrictModel):
     """A call of a built-in tool. It raises `HarnessError` with what the model should hear."""
-
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     @abstractmethod
     async def run(self, context: ToolContext) -> str: ...

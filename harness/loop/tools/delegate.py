@@ -28,9 +28,8 @@ class Delegate(Action):
     """Default: researcher."""
     id: str | None = None
     """An earlier child to continue."""
-    children: SkipJsonSchema[
-        list[Child]
-    ] = []  # Not offered, since `background` does the same in fewer words.
+    # Not offered, since `background` does the same in fewer words.
+    children: SkipJsonSchema[list[Child]] = []
     background: bool = False
     """Return its id at once, so that several can work."""
     wait: Texts = []

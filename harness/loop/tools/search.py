@@ -105,10 +105,8 @@ class Grep(Action):
                 if number in wanted:
                     if number - 1 not in wanted or number == 1:
                         yield "--"
-                    mark, text = (
-                        ":" if number in found else "-",
-                        line.removesuffix(b"\n").decode(errors="replace"),
-                    )
+                    mark = ":" if number in found else "-"
+                    text = line.removesuffix(b"\n").decode(errors="replace")
                     yield f"{name}{mark}{number}{mark}{_cut(text)}"
 
     def _grep(self, git: Git, options: list[str], files: list[str]) -> str:

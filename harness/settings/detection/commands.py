@@ -15,6 +15,8 @@ MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 JUSTFILES = ("justfile", "Justfile", ".justfile")
 PRE_COMMIT = ".pre-commit-config.yaml"
 CI = re.compile(r"\.github/workflows/[^/]+\.ya?ml|\.gitlab-ci\.yml|\.circleci/config\.yml")
+OPTIONAL_OR_ELSEWHERE = {"continue-on-error", "allow_failure", "working-directory"}
+"""The keys of a CI step that may fail, or does not run at the root."""
 SCRIPTS = re.compile(r"(scripts?|bin|tools|ci)/(check|lint|test|typecheck)s?(\.sh)?")
 GATE = re.compile(
     r"(lint|style|check|tests?|typ(es|ing)|type-?check|mypy|flake8|ruff|vet|(fmt|format)-?check)"
@@ -50,9 +52,7 @@ def ci_scripts(folder: Folder) -> Iterator[str]:
         if isinstance(node, list):
             for item in node:
                 yield from scripts(item)
-        elif isinstance(node, dict) and not {"continue-on-error", "allow_failure", "working-directory"} & {
-            *node
-        }:
+        elif isinstance(node, dict) and OPTIONAL_OR_ELSEWHERE.isdisjoint(node):
             for key, value in node.items():
                 if key in ("run", "script", "command") and not isinstance(value, dict):
                     yield "\n".join(map(str, value if isinstance(value, list) else [value]))

@@ -82,9 +82,9 @@ def _text(text: str) -> str:
 
 def _list(name: str, items: list[str]) -> str:
     line = f"{name} = [{', '.join(map(_text, items))}]"
-    return (
-        line if len(line) <= 100 else "\n".join([f"{name} = [", *(f"  {_text(one)}," for one in items), "]"])
-    )
+    if len(line) <= 100:
+        return line
+    return "\n".join([f"{name} = [", *(f"  {_text(one)}," for one in items), "]"])
 
 
 def _variable(name: str, value: str) -> str:

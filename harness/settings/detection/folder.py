@@ -60,11 +60,9 @@ class Folder:
 
     def hiding(self, name: str) -> list[str]:
         """Return a setup command that keeps a tool's folder out of commits, where no .gitignore does."""
-        return (
-            []
-            if self.ignores(self.path / name / "x")
-            else [f"mkdir -p {name} && echo '*' > {name}/.gitignore"]
-        )
+        if self.ignores(self.path / name / "x"):
+            return []
+        return [f"mkdir -p {name} && echo '*' > {name}/.gitignore"]
 
     def _has(self, name: str) -> bool:
         return name in self.files and (self.path / name).is_file()

@@ -78,10 +78,10 @@ def _toolchain(folder: Folder) -> Toolchain:
     if ("uv.lock" in folder.files or folder.table(PYPROJECT, "tool", "uv")) and folder.installed("uv"):
         found, interpreter = _uv(folder, pytest, linters, locked)
     elif _uses_poetry(folder) and folder.installed("poetry"):
-        found, interpreter = _poetry(folder, pytest, linters)
+        found, interpreter = _poetry(folder, pytest, linters, locked)
     else:
         found, interpreter = _pip(folder, pytest, linters, locked)
-    check = " ".join([interpreter, runner, *(_test_folders(folder, commands, tests) if pytest else ())])
+    check = " ".join([interpreter, runner, *(_test_folders(commands, tests) if pytest else ())])
     if pytest and not tests:
         check += " || [ $? = 5 ]"
         found.untested = "pytest exits 5 while there are no tests. Drop the `|| ...` once there are."
@@ -112,7 +112,7 @@ def _runner(folder: Folder, tests: list[str]) -> str:
     return "-m unittest" if packaged else f"-m unittest discover -s {shlex.quote(str(start))}"
 
 
-def _test_folders(folder: Folder, commands: list[str], tests: list[str]) -> list[str]:
+def _test_folders(commands: list[str], tests: list[str]) -> list[str]:
     """Return the folder that the project gives pytest, where files elsewhere only look like tests."""
     given = (re.search(r"\bpy\.?test\b.* (?:\./)?(tests?|testing)/?( |$)", command) for command in commands)
     name = next((found[1] for found in given if found), None)
@@ -122,9 +122,9 @@ def _test_folders(folder: Folder, commands: list[str], tests: list[str]) -> list
 
 def _linters(folder: Folder, commands: list[str], locked: dict[str, str]) -> list[Linter]:
     """List the linters that the project runs, each as it first does, and those that it only configures."""
-    found = []
+    found, configured = [], hooks(folder)
     for package, start, checks, hook_ids in LINTERS:
-        hook = next((hook for hook in hooks(folder) if hook.id in hook_ids), None)
+        hook = next((hook for hook in configured if hook.id in hook_ids), None)
         version = locked.get(package)
         if calls := _calls(commands, start, checks):
             linter = Linter(package, calls[0], version or (hook.version if hook else None))
@@ -195,18 +195,22 @@ def _uv(folder: Folder, pytest: bool, linters: list[Linter], locked: dict[str, s
     return found, f"uv run{lacking} python"
 
 
-def _poetry(folder: Folder, pytest: bool, linters: list[Linter]) -> tuple[Toolchain, str]:
+def _poetry(
+    folder: Folder, pytest: bool, linters: list[Linter], locked: dict[str, str]
+) -> tuple[Toolchain, str]:
     groups = folder.table(PYPROJECT, "tool", "poetry", "group")
     optional = [f"--with {name}" for name in FOR_TESTS if groups.get(name, {}).get("optional")]
     setup = [" ".join(["poetry install", *(f"--extras {name}" for name in _extras(folder)), *optional])]
     found = Toolchain("Python (Poetry)", setup, lock_files={"poetry.lock": "poetry lock"})
-    declared, locked = _declared(folder, _groups(folder), _extras(folder)), _locked_versions(folder)
+    declared = _declared(folder, _groups(folder), _extras(folder))
     missing = [
         one for one in linters if one.package not in declared or one.version != locked.get(one.package)
     ]
     wanted = _add_linters(found, linters, missing, "poetry run ", "poetry run pip install -q")
-    wanted += ["pytest"] if pytest and not _declares_pytest(folder) else []
-    setup += [" ".join(["poetry run pip install -q", *wanted])] if wanted else []
+    if pytest and not _declares_pytest(folder):
+        wanted.append("pytest")
+    if wanted:
+        found.setup.append(" ".join(["poetry run pip install -q", *wanted]))
     found.env["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"  # The sandbox lets it write nowhere else.
     return found, "poetry run python"
 

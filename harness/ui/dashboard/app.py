@@ -39,6 +39,8 @@ def watch(repo: Repository, run_id: str | None, names: Sequence[str] = ()) -> No
 
 
 class Dashboard(App[HarnessError]):
+    """The tasks above, the chosen one's details below, and a key for each verb."""
+
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
@@ -126,9 +128,9 @@ class Dashboard(App[HarnessError]):
 
     @work
     async def action_send(self) -> None:
-        if (task := self.chosen) and (
-            text := await self.push_screen_wait(Composer(f"To {self._feed.label(task)}"))
-        ):
+        if not (task := self.chosen):
+            return
+        if text := await self.push_screen_wait(Composer(f"To {self._feed.label(task)}")):
             await self._report(self._send(task, text))
 
     @work
@@ -151,16 +153,14 @@ class Dashboard(App[HarnessError]):
 
     @work
     async def action_drop(self) -> None:
-        if (task := self.chosen) and await self._confirmed(
-            f"Drop {self._feed.label(task)}? Its work is saved."
-        ):
+        task = self.chosen
+        if task and await self._confirmed(f"Drop {self._feed.label(task)}? Its work is saved."):
             await self._report(self._drop(task))
 
     @work
     async def action_stop(self) -> None:
-        if (task := self.chosen) and await self._confirmed(
-            f"Stop {self._feed.label(task)}? Its work is kept."
-        ):
+        task = self.chosen
+        if task and await self._confirmed(f"Stop {self._feed.label(task)}? Its work is kept."):
             await self._report(self._stop(None, task.name))
 
     @work
@@ -206,6 +206,8 @@ class Dashboard(App[HarnessError]):
 
 
 class Confirmation(ModalScreen[bool]):
+    """A question that takes yes or no."""
+
     BINDINGS = [("y", "dismiss(True)"), ("n,escape", "dismiss(False)")]
 
     def __init__(self, question: str) -> None:
@@ -217,6 +219,8 @@ class Confirmation(ModalScreen[bool]):
 
 
 class Composer(ModalScreen[str]):
+    """A field for a message to a task's writer."""
+
     BINDINGS = [("escape", "dismiss('')")]
 
     def __init__(self, title: str) -> None:

@@ -26,9 +26,15 @@ from harness.ui.text import counted, plain
 PANES = ("transcript", "diff", "findings")
 KEPT_LINES = 10_000
 EVENT_LIMIT = 200
+ENTRY_LINES = 12
+DIFF_LINES = 2000
+LINE_WIDTH = 1000
+SEVERITIES = {"blocker": "bold red", "major": "red", "minor": "yellow"}
 
 
 class Details(Vertical):
+    """The lower half of the dashboard: three tabs over one pane."""
+
     def __init__(self, repo: Repository, feed: Feed) -> None:
         super().__init__()
         self._repo, self._feed = repo, feed
@@ -57,7 +63,7 @@ class Details(Vertical):
         self.call_after_refresh(self.show, self._chosen)
 
     def show(self, task: TaskState | None, *, edited: bool = False) -> None:
-        """A diff takes several git commands, so it is read when the task moves on or may be `edited`."""
+        """Show a task. Its diff is costly, so it is read only when it moves on or may be `edited`."""
         self._chosen = task
         if not (task and self.pane.size.width):
             return
@@ -82,7 +88,7 @@ class Details(Vertical):
         self._seq = newest
         if len(latest) == EVENT_LIMIT:
             self._write([note(f"For what came before this: harness log {task.typed_name}")])
-        self._write(text for _, event in reversed(latest) for text in happening(event))
+        self._write(text for _, event in reversed(latest) for text in event_lines(event))
         if latest and at_end:
             self.pane.scroll_end(animate=False)
 
@@ -109,17 +115,11 @@ class Details(Vertical):
             self.pane.write(Group(*parts), width=max(20, self.size.width - 3))
 
 
-ENTRY_LINES = 12
-DIFF_LINES = 2000
-LINE_WIDTH = 1000
-SEVERITIES = {"blocker": "bold red", "major": "red", "minor": "yellow"}
-
-
 def note(text: str) -> Text:
     return Text(plain(text), "dim")
 
 
-def happening(event: Event) -> list[Text]:
+def event_lines(event: Event) -> list[Text]:
     if not (found := entry(event)):
         return []
     clock = time.strftime("%H:%M:%S ", time.localtime(event.time))
@@ -138,7 +138,7 @@ def diff(patch: str) -> list[Text]:
 
 
 def findings(task: TaskState) -> list[Text]:
-    """The latest review first."""
+    """Return a task's reviews and risks, the latest review first."""
     lines = []
     for review in reversed(task.reviews):
         verdict = ("approved", "green") if review.approved else ("asked for changes to", "red")
@@ -157,7 +157,7 @@ def findings(task: TaskState) -> list[Text]:
 
 
 def _first_lines(text: str, limit: int) -> tuple[list[str], int]:
-    """And how many are left out."""
+    """Return a text's first lines, and how many are left out."""
     lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
     shown = [line if len(line) <= LINE_WIDTH else f"{line[:LINE_WIDTH]}..." for line in lines[:limit]]
     return shown, len(lines) - len(shown)

@@ -17,7 +17,7 @@ from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.ui.dashboard.feed import Feed
 from harness.ui.page import styled
-from harness.ui.status_text import activity, seconds, spending, tally, word
+from harness.ui.status_text import spending, status_note, tally, time_taken, word
 from harness.ui.text import counted, duration
 
 NOTE_LIMIT = 300
@@ -40,14 +40,13 @@ def headline(feed: Feed) -> Text:
 
 
 def table(feed: Feed, width: int) -> list[Text]:
-    """The headings, and then a row for each task."""
+    """Return the headings, and then a row for each task."""
     names = min(
         max(map(cell_len, ["task", *(feed.label(task) for _, task in feed.rows)])), max(width // 3, 8)
     )
     rows = [_row(names, "task", ("step", ""), "time", "tokens", "cost", "")]
     for state, task in feed.rows:
-        took = duration(seconds(task)) if task.timeline else ""
-        note = (task.pull_request or task.reason or "") if task.state.ended else activity(state, task)
+        took, note = time_taken(task), status_note(state, task)
         rows.append(_row(names, feed.label(task), word(task), took, *_spent(task.usage), note[:NOTE_LIMIT]))
     return rows
 
@@ -62,7 +61,7 @@ def _spent(usage: Usage) -> tuple[str, str]:
 
 
 def waits(feed: Feed) -> Text:
-    """The queue and each lease, with the longest wait first."""
+    """List the queue and each lease, with the longest wait first."""
     tasks = [task for _, task in feed.rows if not task.state.ended]
     tasks.sort(key=lambda task: task.timeline[-1][0] if task.timeline else 0)
     return Text("\n").join([*_queue(tasks), *_leases(tasks)])
@@ -83,7 +82,7 @@ def _leases(tasks: list[TaskState]) -> Iterator[Text]:
 
 
 class TaskList(ScrollView, can_focus=True):
-    """Draws only the lines that differ. Textual's DataTable would draw every cell as a clock ticks."""
+    """The tasks' rows. It draws only those that change, where Textual's DataTable would draw them all."""
 
     COMPONENT_CLASSES = {"task-list--cursor"}
     BINDINGS = [

@@ -110,7 +110,7 @@ def _unquoted(name: str) -> str:
 
 
 def annotate(git: Git, files: list[File], commit: str | None, reviews: list[Review]) -> list[Remarks]:
-    """Only a finding on this very commit goes into the diff: in another, the same number is another line."""
+    """Attach this commit's findings to their lines, and return each review with its other findings."""
     lines = {(file.path, line.new): line for file in files for line in file.lines if line.new}
     remarks = [Remarks(review, []) for review in reviews]
     for one in remarks:

@@ -34,6 +34,8 @@ PHASES: dict[Step, str] = {
 
 @dataclass(frozen=True)
 class Span:
+    """One bar of the timeline."""
+
     phase: str
     start: float
     """Seconds since the run began."""
@@ -41,7 +43,7 @@ class Span:
 
 
 def spans(run: RunState, task: TaskState, until: float) -> list[Span]:
-    """A task waits from the run's start. A step that has not ended is cut at `until`."""
+    """Return a task's phases, from the run's start. A step that has not ended is cut at `until`."""
     timeline = [mark for mark in task.timeline if run.started <= mark[0] <= until]  # Not those of other runs.
     marks: list[tuple[float, Step | None]] = [(run.started, "waiting"), *timeline]
     ends = [*(time for time, _ in timeline), until]
@@ -53,7 +55,7 @@ def spans(run: RunState, task: TaskState, until: float) -> list[Span]:
 
 
 def critical_path(run: RunState, lanes: dict[str, list[Span]], leases: Iterable[Event]) -> list[str]:
-    """The task that ended last, preceded by the one that it waited for longest, and so on."""
+    """Return the task that ended last, preceded by the one that it waited for longest, and so on."""
     ends = {name: lane[-1].start + lane[-1].seconds if lane else 0 for name, lane in lanes.items()}
     awaited = _lease_givers(leases)
     path: list[str] = []
@@ -67,7 +69,7 @@ def critical_path(run: RunState, lanes: dict[str, list[Span]], leases: Iterable[
 
 
 def _lease_givers(events: Iterable[Event]) -> dict[str, list[str]]:
-    """For each task, those that held a lease just before it got it by waiting."""
+    """Return for each task those that held a lease just before it got it by waiting."""
     givers: dict[str, list[str]] = {}
     holders: dict[str, str] = {}
     waited = set()
@@ -84,6 +86,8 @@ def _lease_givers(events: Iterable[Event]) -> dict[str, list[str]]:
 
 @dataclass
 class Chapter:
+    """One task's part of the page."""
+
     task: TaskState
     files: list[File]
     remarks: list[Remarks]
@@ -116,7 +120,7 @@ def _last_heard(journal: Journal, run: RunState) -> float:
 
 
 def _chapter(repo: Repository, task: TaskState) -> Chapter:
-    """The diff is that of the latest commit, which is what the findings are about."""
+    """Collect a task's diff and findings. The diff is of the latest commit, which they are about."""
     try:
         work = task.commit or current_work(repo, task)
         files, problem = files_of(patch_lines(repo.git, task.base, work)), ""
