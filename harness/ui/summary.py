@@ -55,7 +55,8 @@ def print_summary(state: RunState, repo: Repository, seen: Collection[str] = ())
 
 def _heading(state: RunState) -> str:
     run = f"Run {state.id}" + (f" on {state.onto}" if state.onto else "")
-    counts = tally(state) or ("no tasks were run" if state.planned else "no plan yet")
+    unplanned = state.options.goal and not state.planned
+    counts = tally(state) or ("no plan yet" if unplanned else "no tasks were run")
     if state.options.dry_run:
         return f"Dry run on {state.onto}: {counts}."
     if state.died:
@@ -237,7 +238,8 @@ def _next(page: Page, next_steps: NextSteps) -> None:
     ]
     if state.options.dry_run:
         page.line("Nothing was changed, checked or reviewed.")
-        page.command("Do it", next_steps.merge(*state.tasks.values()))
+        if state.tasks:
+            page.command("Do it", next_steps.merge(*state.tasks.values()))
     elif state.live:
         page.command("Watch it", f"harness status {state.id} --watch")
         page.command("Stop it", f"harness stop {state.id}")

@@ -58,3 +58,13 @@ def test_a_dry_run_names_each_rung_and_the_command_that_does_it(project, crew):
     assert "Nothing was changed, checked or reviewed" in report and "--check true" in report
     assert "combined by: a [shared] rule" in type_in(project, report, "Do it")
     assert project.git("show", "release:a.txt") == "a\n1\n2"
+
+
+def test_a_dry_run_that_leaves_every_branch_out_offers_no_command(project, crew):
+    crew.hire()
+    project.branch("p/removed", {"gone": "1"})
+    crew.merge("p/*", no_review=True)
+    project.commit({"gone": None})
+    done = project.harness("merge", "p/*", "--dry-run")
+    assert "It is left out" in done.stderr
+    assert "no tasks were run" in done.stdout and "Do it" not in done.stdout

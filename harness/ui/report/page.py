@@ -1,5 +1,6 @@
 """Fills in the page, with where the run's time went. It has no script, loads nothing, and escapes all."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -127,7 +128,8 @@ def _chapter(repo: Repository, task: TaskState) -> Chapter:
     except GitError as error:  # Git may have collected the commits of an old run.
         files, problem = [], f"Its diff cannot be shown: {error.message}"
     if len(files) > FILE_LIMIT:
-        problem = f"Only {FILE_LIMIT:,} of {len(files):,} files follow. See all with: harness diff {task.id}"
+        command = shlex.join(["harness", "diff", task.typed_name])
+        problem = f"Only {FILE_LIMIT:,} of {len(files):,} files follow. See all with: {command}"
         del files[FILE_LIMIT:]
     return Chapter(task, files, annotate(repo.git, files, task.commit, task.reviews), problem)
 

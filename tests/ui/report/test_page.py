@@ -86,6 +86,11 @@ def test_a_commit_that_git_has_collected_does_not_lose_the_page(story):
     assert "Its diff cannot be shown" in render(story.repo, story.journal, story.state)
 
 
+def test_a_page_that_leaves_files_out_names_the_very_task_to_see_them(story, monkeypatch):
+    monkeypatch.setattr("harness.ui.report.page.FILE_LIMIT", 1)
+    assert "See all with: harness diff r1/t" in render(story.repo, story.journal, story.state)
+
+
 def test_the_command_leaves_the_checkout_clean_and_picks_the_form_by_name(story, project, tmp_path):
     file = Path(project.harness("report").stdout.strip())
     assert file.read_text().lstrip().startswith("<!doctype html>")
