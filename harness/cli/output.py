@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from harness.core.errors import HarnessError
-from harness.ui.text import plain
+from harness.core.wording import plain
 
 if TYPE_CHECKING:  # Every command loads this file, and most need neither.
     from harness.journal.run_state import RunState

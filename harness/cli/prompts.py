@@ -14,7 +14,7 @@ from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.tasks import Task
 from harness.core.threads import in_thread
-from harness.core.wording import format_names
+from harness.core.wording import counted, format_names, one_line, plain
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
@@ -23,7 +23,6 @@ from harness.ui.changes import print_diff
 from harness.ui.page import Page, open_console
 from harness.ui.progress import Progress
 from harness.ui.summary import list_decisions, list_plan
-from harness.ui.text import counted, one_line, plain
 
 POLL_SECONDS = 0.1
 

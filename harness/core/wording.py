@@ -1,7 +1,9 @@
-"""Bits of text that the messages of several layers share."""
+"""Bits of text that several layers share: names and figures made short, and text made safe to print."""
 
 import re
 from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def format_names(names: Iterable[str], most: int = 8) -> str:
@@ -13,3 +15,27 @@ def format_names(names: Iterable[str], most: int = 8) -> str:
 def uncoloured(output: str) -> str:
     """Return a program's output without the codes for colours, links and progress lines."""
     return re.sub(r"\x1b(\[[0-9;:]*[mKG]|\[\?25[hl]|\]8;[^\x07\x1b\n]*(\x07|\x1b\\)|\(B)", "", output)
+
+
+def plain(text: str) -> str:
+    """Show control characters as escapes, so that they cannot move the cursor or turn the text round."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    """Make a text plain, and unable to start a line of its own."""
+    return re.sub(r"[\n\t]\s*", " ", plain(text))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(int(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d{hours % 24:02}h"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"

@@ -16,7 +16,7 @@ from harness.core.options import BACKEND_FLAGS, Options, Policy
 from harness.core.protocols import Backend, Tool
 from harness.core.results import AgentRole, Budget
 from harness.core.tasks import Task
-from harness.core.wording import format_names
+from harness.core.wording import counted, format_names
 from harness.journal import tasks
 from harness.journal.run_state import RunState
 from harness.journal.runs import read_run
@@ -281,7 +281,7 @@ class RequestDraft:
         if self.options.push or self.options.command == "ask" or not self.onto:
             return
         if (upstream := Upstream.of(self.repo, self.onto)) and (behind := upstream.ahead_and_behind()[1]):
-            lacks = f"{self.onto} is {behind} commit{'s' if behind > 1 else ''} behind {upstream.name}."
+            lacks = f"{self.onto} is {counted(behind, 'commit')} behind {upstream.name}."
             self.events.append(Notice(text=f"{lacks} To build on that, run `git pull` first, or use --push."))
 
     def _refuse_too_deep(self) -> None:

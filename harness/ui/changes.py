@@ -5,12 +5,12 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
+from harness.core.wording import plain
 from harness.journal.task_state import TaskState
 from harness.repo.diffs import patch, patch_lines
 from harness.repo.git import Git
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree
-from harness.ui.text import plain
 
 SCREEN_LIMIT = 2_000_000
 """Characters of a diff that the dashboard reads."""

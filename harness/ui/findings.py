@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 from harness.core.results import Finding
 from harness.core.tasks import State
+from harness.core.wording import plain
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
-from harness.ui.text import plain
 
 LEVELS = {"blocker": "error", "major": "error", "minor": "warning"}
 """Both forms have these two words."""

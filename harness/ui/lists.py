@@ -7,12 +7,12 @@ from rich.cells import cell_len, set_cell_size
 
 from harness.api.listing import ListedTask
 from harness.core.results import Usage
+from harness.core.wording import counted, duration
 from harness.parent.overlap import OverlapReport
 from harness.repo.repository import Repository
 from harness.ui.next_steps import NextSteps
 from harness.ui.page import Page
 from harness.ui.status_text import spending, status_note, word
-from harness.ui.text import counted, duration
 
 
 def next_commands(listed: Sequence[ListedTask], repo: Repository) -> list[str | None]:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from harness.core.wording import uncoloured
-from harness.ui.text import one_line, plain
+from harness.core.wording import one_line, plain, uncoloured
 
 Part = str | tuple[str, str]
 """Text, or text and its style."""

@@ -13,11 +13,11 @@ from rich.text import Text
 
 from harness.core import events
 from harness.core.tasks import State
+from harness.core.wording import duration
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.ui.page import Page, Part, open_console, styled
 from harness.ui.status_text import STYLES, activity, lease_wait, spending, tally, time_taken, word
-from harness.ui.text import duration
 
 MOST_ROWS = 20
 REFRESH_SECONDS = 0.25

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from harness.core.results import Usage
 from harness.core.tasks import State
+from harness.core.wording import counted, duration
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
-from harness.ui.text import counted, duration
 
 STYLES = {
     State.WAITING: "dim",

@@ -6,14 +6,13 @@ from itertools import groupby
 
 from harness.core.results import AgentResult, CheckResult, Review, first_failure
 from harness.core.tasks import State, Task
-from harness.core.wording import format_names
+from harness.core.wording import counted, duration, format_names
 from harness.journal.run_state import UNCHECKED, RunState
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.ui.next_steps import NextSteps
 from harness.ui.page import Page
 from harness.ui.status_text import activity, seconds, spending, tally, word
-from harness.ui.text import counted, duration
 
 INDENT = 2
 TAIL_LINES = 15

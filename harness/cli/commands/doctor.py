@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from harness.cli import options
-from harness.ui.text import plain
+from harness.core.wording import plain
 
 if TYPE_CHECKING:
     from harness.api.doctor import Trial

@@ -26,10 +26,10 @@ def command(
     """
     from harness.cli.lookup import open_journal
     from harness.cli.output import print_line
+    from harness.core.wording import plain
     from harness.journal.runs import observe_run
     from harness.pull_requests.description import describe_run
     from harness.ui.report.page import render
-    from harness.ui.text import plain
 
     with open_journal() as (repo, journal):
         state = observe_run(journal, run)

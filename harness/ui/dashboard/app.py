@@ -16,6 +16,7 @@ from harness.api.runs import detach
 from harness.core.errors import HarnessError
 from harness.core.tasks import State
 from harness.core.threads import in_thread
+from harness.core.wording import plain
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
@@ -23,7 +24,6 @@ from harness.ui.dashboard import overview
 from harness.ui.dashboard.details import Details
 from harness.ui.dashboard.feed import Feed
 from harness.ui.dashboard.overview import TaskList
-from harness.ui.text import plain
 
 POLL_SECONDS = 0.25
 CLOCK_SECONDS = 1

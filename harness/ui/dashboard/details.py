@@ -15,13 +15,13 @@ from textual.widgets import RichLog, Tab, Tabs
 from harness.core.errors import HarnessError
 from harness.core.events import Event
 from harness.core.threads import in_thread
+from harness.core.wording import counted, plain
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.ui.changes import coloured_diff, task_diff
 from harness.ui.dashboard.feed import Feed
 from harness.ui.log import entry
 from harness.ui.page import styled
-from harness.ui.text import counted, plain
 
 PANES = ("transcript", "diff", "findings")
 KEPT_LINES = 10_000

@@ -14,11 +14,11 @@ from textual.strip import Strip
 
 from harness.core.results import Usage
 from harness.core.tasks import State
+from harness.core.wording import counted, duration
 from harness.journal.task_state import TaskState
 from harness.ui.dashboard.feed import Feed
 from harness.ui.page import styled
 from harness.ui.status_text import spending, status_note, tally, time_taken, word
-from harness.ui.text import counted, duration
 
 NOTE_LIMIT = 300
 

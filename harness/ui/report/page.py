@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from harness.core.errors import GitError
 from harness.core.events import Event, LeaseChanged, Step
+from harness.core.wording import duration, plain
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
@@ -17,7 +18,6 @@ from harness.repo.repository import Repository
 from harness.ui.changes import current_work
 from harness.ui.report.diff import FILE_LIMIT, File, Remarks, annotate, files_of
 from harness.ui.status_text import spending
-from harness.ui.text import duration, plain
 
 PHASES: dict[Step, str] = {
     "waiting": "waiting",
