@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 from itertools import combinations
 
 from harness.core.errors import GitError, HarnessError, nearest
@@ -15,12 +16,13 @@ from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import tasks_with_people
+from harness.landing.footprints import Footprint, may_conflict
 from harness.landing.ladder import merge_with_rules
 from harness.parent.branches import RefResolver
 from harness.repo.repository import Repository
-from harness.repo.trees import changes, merge_commits
+from harness.repo.trees import merge_commits
 from harness.repo.worktrees import list_worktrees
-from harness.settings.model import Settings
+from harness.settings.model import Regenerate, Settings
 from harness.settings.reader import read_settings
 from harness.workspace import inventory
 from harness.workspace.records import Records
@@ -47,27 +49,49 @@ class Overlap:
     """The `[shared]` rule that deals with the path."""
 
 
-def overlaps(repo: Repository, settings: Settings, one: Draft, other: Draft) -> list[Overlap]:
-    """The paths that both change."""
-    both = changes(repo.git, one.base, one.commit).keys() & changes(repo.git, other.base, other.commit).keys()
-    if not both or repo.merge_base(one.commit, other.commit) in (None, one.commit, other.commit):
-        return []
-    conflicts = merge_commits(repo, one.commit, other.commit).conflicts
-    rules = {path: settings.rule_for(path) for path in sorted(both)}
-    return [
-        Overlap(
-            one.name,
-            other.name,
-            path,
-            path in conflicts,
-            rule if isinstance(rule, str | None) else "regenerate",
-        )
-        for path, rule in rules.items()
-    ]
+class Comparer:
+    """Compares drafts with each other and with the target's tip. It merges only those that may conflict."""
+
+    def __init__(self, repo: Repository, settings: Settings, remembered: int | None = None) -> None:
+        """It keeps what it has read of the latest `remembered` changes, or else of all."""
+        self._repo = repo
+        self._footprint = lru_cache(remembered)(partial(Footprint, repo))
+        self._rule_for = cache(settings.rule_for)
+
+    def overlaps(self, one: Draft, other: Draft, tip: str) -> list[Overlap]:
+        """Return the paths that both change, and any further ones at which they conflict. Blocking."""
+        ours, theirs = self._footprint(one.base, one.commit), self._footprint(other.base, other.commit)
+        if one.commit in theirs.commits or other.commit in ours.commits:  # One builds on the other.
+            return []
+        both, conflicts = ours.files.keys() & theirs.files.keys(), set()
+        if may_conflict(ours, theirs, lambda base: self._footprint(base, tip)):
+            try:
+                conflicts = self._conflicts(one.commit, other.commit)
+            except GitError:
+                if self._repo.merge_base(one.commit, other.commit):
+                    raise
+                return []
+        if conflicts - both:  # What one has with the other's base is not the other's doing.
+            conflicts -= self._conflicts(one.commit, other.base) - both
+            conflicts -= self._conflicts(one.base, other.commit) - both
+        return [
+            Overlap(one.name, other.name, path, path in conflicts, self._rule_name(path))
+            for path in sorted(both | conflicts)
+        ]
+
+    def _conflicts(self, one: str, other: str) -> set[str]:
+        # Git gives a file that is in a folder's way the name of its commit as well.
+        paths = merge_commits(self._repo, one, other).conflicts
+        return {path.removesuffix(f"~{one}").removesuffix(f"~{other}") for path in paths}
+
+    def _rule_name(self, path: str) -> str | None:
+        rule = self._rule_for(path)
+        return "regenerate" if isinstance(rule, Regenerate) else rule
 
 
 FRESH_SECONDS = 1
 """How long a look at a writer holds when that writer does not report its own writes."""
+REMEMBERED_DRAFTS = 1024
 
 
 @dataclass
@@ -88,6 +112,7 @@ class OverlapWatcher:
         self._repo = repo
         self._settings = settings
         self._state = state
+        self._comparer = Comparer(repo, settings, REMEMBERED_DRAFTS)
         self._writers: dict[str, _Watched] = {}
         self._told: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
         """For each writer, the paths that it was warned of, by the other side's name."""
@@ -154,7 +179,7 @@ class OverlapWatcher:
             if other.name in told or self._compared.get((mine.name, other.name)) == (mine, other):
                 continue
             self._compared[mine.name, other.name] = mine, other
-            paths = self._unmergeable(mine, other, finer)
+            paths = self._unmergeable(mine, other, target.commit, finer)
             if other is target:  # It may be a task that has landed since the writer heard of it.
                 paths = [path for path in paths if not any(path in known for known in told.values())]
             if paths:
@@ -165,10 +190,10 @@ class OverlapWatcher:
                 )
         return texts
 
-    def _unmergeable(self, mine: Draft, other: Draft, finer: bool) -> list[str]:
+    def _unmergeable(self, mine: Draft, other: Draft, tip: str, finer: bool) -> list[str]:
         """Return the paths that would go to a writer. Those under a lease never meet."""
         repo, settings = self._repo, self._settings
-        if not any(found.conflict for found in overlaps(repo, settings, mine, other)):
+        if not any(found.conflict for found in self._comparer.overlaps(mine, other, tip)):
             return []
         merge = merge_with_rules(
             repo, settings, other.commit, mine.commit, mine.base, pinned=False, finer=finer
@@ -191,8 +216,13 @@ class OverlapReport:
 
 
 def find_overlaps(
-    repo: Repository, journal: Journal, names: Sequence[str], onto: str | None
+    repo: Repository,
+    journal: Journal,
+    names: Sequence[str],
+    onto: str | None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> OverlapReport:
+    """Compare the named work, or else all that is unlanded. `progress` hears how many pairs are done."""
     latest = None if names else latest_run(journal, "run", "merge")
     run = observe_run(journal, latest) if latest else RunState()
     tasks = [task for task in run.tasks.values() if task.branch and task.open]
@@ -213,13 +243,13 @@ def find_overlaps(
         name = ref.id if ids[ref.id] == 1 else key
         if base := repo.merge_base(tip, ref.commit):
             drafts[name] = Draft(name, base, ref.commit)
-    files = {draft: set(changes(repo.git, draft.base, draft.commit)) for draft in drafts.values()}
-    pairs = [(one, other) for one, other in combinations(files, 2) if files[one] & files[other]]
-    pairs += [(draft, Draft(onto, draft.base, tip)) for draft in files if draft.base != tip]
-    settings = read_settings(repo.inputs, {})
-    return OverlapReport(
-        onto, list(drafts), [one for pair in pairs for one in overlaps(repo, settings, *pair)]
-    )
+    pairs = list(combinations(drafts.values(), 2))
+    pairs += [(draft, Draft(onto, draft.base, tip)) for draft in drafts.values() if draft.base != tip]
+    comparer, found = Comparer(repo, read_settings(repo.inputs, {})), []
+    for done, (one, other) in enumerate(pairs, 1):
+        found += comparer.overlaps(one, other, tip)
+        progress(done, len(pairs))
+    return OverlapReport(onto, list(drafts), found)
 
 
 def _other_worktrees(repo: Repository, onto: str) -> Iterator[str]:

@@ -10,7 +10,18 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from scripts.benchmarks import commands, dashboard, prompts, queues, runs, sizes, streaming, tokens, worktrees
+from scripts.benchmarks import (
+    commands,
+    dashboard,
+    overlap,
+    prompts,
+    queues,
+    runs,
+    sizes,
+    streaming,
+    tokens,
+    worktrees,
+)
 from scripts.benchmarks.lab import ROOT, NotDone, laboratory
 from scripts.benchmarks.table import HEADER, machine
 
@@ -27,6 +38,7 @@ BENCHMARKS = {
     "queue-half": queues.half_bad,
     "queue-flaky": queues.flaky,
     "queue-shared": queues.shared,
+    "overlap": overlap.one_file,
     "worktree": worktrees.ready,
     "sandbox": worktrees.sandbox,
     "startup": commands.startup,

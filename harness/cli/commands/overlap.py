@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Show which files several branches, tasks or worktrees change.
 
-    Each is merged in memory with each other and with the target's tip, uncommitted changes included.
+    Each is compared with each other and with the target's tip, uncommitted changes included.
 
     \b
     Example:
@@ -30,10 +30,11 @@ def command(
     from harness.cli.lookup import open_journal
     from harness.cli.output import print_json
     from harness.parent.overlap import find_overlaps
+    from harness.ui.bar import progress_bar
     from harness.ui.lists import print_overlaps
 
-    with open_journal() as (repo, journal):
-        found = find_overlaps(repo, journal, refs or [], onto)
+    with open_journal() as (repo, journal), progress_bar("Comparing pairs") as progress:
+        found = find_overlaps(repo, journal, refs or [], onto, progress)
     if json:
         print_json(asdict(found))
     else:

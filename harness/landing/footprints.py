@@ -1,0 +1,193 @@
+"""Whether two changes can conflict, told from what each one touches, without merging them.
+
+Git is asked about each change, never about a pair. The answer errs one way only: in doubt, they can.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
+
+from harness.repo.repository import Repository
+from harness.repo.trees import Change, attribute, changes
+
+Span = tuple[int, int]
+"""Lines that an edit replaces, as a slice of the old file. It is empty for an insertion."""
+
+MOST_PATHS = 200
+"""Beyond this many shared files, one merge is cheaper than reading their diffs."""
+# Git's merge finds its edits with these options. Without context, `diff` would first cut off a common tail.
+_AS_MERGE_DIFFS = ("--histogram", "--no-indent-heuristic", "-U1", "--no-ext-diff", "--no-textconv")
+_BLOBS = re.compile(rb"index (\w+)\.\.(\w+)")
+_HUNK = re.compile(rb"@@ -(\d+)")
+
+
+class Footprint:
+    """What the change from a base to a commit touches. Each part is read once, when needed. Blocking."""
+
+    def __init__(self, repo: Repository, base: str, commit: str) -> None:
+        self.base = base
+        self.commit = commit
+        self._repo = repo
+        self._spans: dict[str, list[Span] | None] = {}
+
+    @cached_property
+    def files(self) -> Mapping[str, Change]:
+        return changes(self._repo.git, self.base, self.commit)
+
+    @cached_property
+    def commits(self) -> set[str]:
+        """Those that only one of its ends has. The base is among them if the commit does not contain it."""
+        if self.base == self.commit:
+            return set()
+        return set(self._repo.git("rev-list", f"{self.base}...{self.commit}", "--").split())
+
+    @cached_property
+    def deleted(self) -> set[str]:
+        """The files that it deletes or renames."""
+        return {path for path, change in self.files.items() if not change.new}
+
+    @cached_property
+    def folders(self) -> set[str]:
+        """The folders in which it changes anything."""
+        return _folders_of(self.files)
+
+    @cached_property
+    def grown_folders(self) -> set[str]:
+        """The folders to which it adds a file."""
+        return _folders_of(path for path, change in self.files.items() if not change.old)
+
+    @cached_property
+    def deleted_folders(self) -> set[str]:
+        """The folders that it deletes or renames."""
+        if not (shrunk := _folders_of(self.deleted)):
+            return set()
+        left = self._repo.git.fields("ls-tree", "-r", "-d", "-z", "--name-only", "--full-tree", self.commit)
+        return shrunk.difference(left)
+
+    def spans(self, paths: Collection[str]) -> Mapping[str, list[Span] | None]:
+        """Return where it edits each of these files. None for one that git does not merge by lines."""
+        if unread := [path for path in paths if path not in self._spans]:
+            options = ("-r", "-p", "--full-index", "--no-renames", *_AS_MERGE_DIFFS)
+            diff = self._repo.git.run(
+                "--literal-pathspecs", "diff-tree", *options, self.base, self.commit, "--", *unread
+            )
+            found, special = _spans_by_blobs(diff.stdout), _merged_otherwise(self._repo, unread)
+            for path in unread:
+                old, new = self.files[path]
+                assert old and new
+                if path in special:
+                    self._spans[path] = None
+                elif old.id == new.id:  # Only its mode has changed.
+                    self._spans[path] = []
+                else:
+                    self._spans[path] = found.get((old.id, new.id))
+        return self._spans
+
+
+def may_conflict(one: Footprint, other: Footprint, target_since: Callable[[str], Footprint]) -> bool:
+    """Say whether git's merge of the two might stop at their changes.
+
+    `target_since` gives what has happened on the target since a base.
+    """
+    if not one.commits.isdisjoint(other.commits):  # Git would merge from a later base than ours.
+        return True
+    if _clash_in_layout(one, other):
+        return True
+    if one.base != other.base and any(_is_displaced(own, target_since(own.base)) for own in (one, other)):
+        return True
+    if not (shared := one.files.keys() & other.files.keys()):
+        return False
+    if len(shared) > MOST_PATHS or not all(_both_edit(one.files[path], other.files[path]) for path in shared):
+        return True
+    if not _merge_from_own_base(one, other, target_since):
+        return True
+    differing = [path for path in shared if one.files[path] != other.files[path]]
+    ours, theirs = one.spans(differing), other.spans(differing)
+    return any(_touch(ours[path], theirs[path]) for path in differing)
+
+
+def _clash_in_layout(one: Footprint, other: Footprint) -> bool:
+    """Say whether one has a file where the other has a folder, or adds to a folder that the other moves."""
+    return any(
+        not this.folders.isdisjoint(that.files) or not this.deleted_folders.isdisjoint(that.grown_folders)
+        for this, that in ((one, other), (other, one))
+    )
+
+
+def _is_displaced(change: Footprint, target: Footprint) -> bool:
+    """Say whether the target may have moved a change's files, which newer work then has under other names."""
+    return not target.deleted.isdisjoint(change.files) or _clash_in_layout(change, target)
+
+
+def _both_edit(one: Change, other: Change) -> bool:
+    """Say whether both start from the same regular file, and leave it one."""
+    return one.old == other.old and all(blob and blob.is_file for blob in (*one, *other))
+
+
+def _merge_from_own_base(one: Footprint, other: Footprint, target_since: Callable[[str], Footprint]) -> bool:
+    """Say whether git is sure to merge two changes that share no commit from the base of either."""
+    if one.base in one.commits or other.base in other.commits:
+        return False
+    if one.base == other.base:
+        return True
+    after_one, after_other = target_since(one.base).commits, target_since(other.base).commits
+    for change, after in ((one, after_one), (other, after_other)):
+        if change.base in after or not change.commits.isdisjoint(after):  # It left the target elsewhere.
+            return False
+    return one.base not in after_other or other.base not in after_one
+
+
+def _touch(ours: list[Span] | None, theirs: list[Span] | None) -> bool:
+    """Say whether any two edits lack an unchanged line between them, which git needs."""
+    if ours is None or theirs is None:
+        return True
+    return any(start <= last and first <= end for start, end in ours for first, last in theirs)
+
+
+def _merged_otherwise(repo: Repository, paths: list[str]) -> set[str]:
+    """Return the paths for which settings or attributes make git's merge differ from what its diff shows."""
+    if "merge.default" in repo.config or "merge.renormalize" in repo.config:
+        return set(paths)
+    drivers = attribute(repo.git, "merge", paths)
+    # A binary file that is shown as text is still merged as binary.
+    shown = attribute(repo.git, "diff", paths)
+    return {
+        *(path for path, driver in drivers.items() if driver != "set"),
+        *(path for path, how in shown.items() if how == "set" or f"diff.{how}.binary" in repo.config),
+    }
+
+
+def _spans_by_blobs(patch: bytes) -> dict[tuple[str, str], list[Span]]:
+    """Return the edits in a patch, by each file's old and new blob. A binary file is left out."""
+    found = {}
+    for file in patch.split(b"\ndiff --git "):
+        header, _, hunks = file.partition(b"\n@@ ")
+        blobs = next(filter(None, map(_BLOBS.match, header.split(b"\n"))), None)
+        if blobs and hunks:
+            found[blobs[1].decode(), blobs[2].decode()] = _spans(b"@@ " + hunks)
+    return found
+
+
+def _spans(hunks: bytes) -> list[Span]:
+    spans: list[Span] = []
+    position = 0
+    for line in hunks.removesuffix(b"\n").split(b"\n"):
+        if header := _HUNK.match(line):
+            position = max(int(header[1]) - 1, 0)
+        elif line.startswith((b"-", b"+")):
+            start = position
+            position += line.startswith(b"-")
+            if spans and spans[-1][1] == start:
+                start = spans.pop()[0]
+            spans.append((start, position))
+        elif not line.startswith(b"\\"):
+            position += 1
+    return spans
+
+
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    folders = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return folders
