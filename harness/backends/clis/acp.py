@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -35,9 +36,10 @@ logging.getLogger("acp").addHandler(logging.NullHandler())
 class Pipes:
     """The package's transport over a child, whose lines are bounded and may be anything."""
 
-    def __init__(self, child: Child) -> None:
+    def __init__(self, child: Child, spent: Callable[[Usage], None]) -> None:
         self.noise = Excerpt(1000)
         self._child = child
+        self._spent = spent
         self._lines = child.lines()
 
     async def send(self, message: Json) -> None:
@@ -51,12 +53,27 @@ class Pipes:
             except (ValueError, RecursionError):
                 message = None
             if isinstance(message, dict) and "jsonrpc" in message:
+                self._spent(_turn_usage(message))
                 return message
             self.noise.add(f"{line}\n".encode())
         return None
 
     async def close(self) -> None:
         self._child.stdin.close()
+
+
+def _turn_usage(message: Json) -> Usage:
+    """Return the tokens in an answer to a prompt. Agents send this draft field, but the package drops it."""
+    match message:
+        case {"result": {"stopReason": _, "usage": dict(usage)}}:
+            counts = Counter({name: count for name, count in usage.items() if isinstance(count, int)})
+        case _:
+            return Usage()
+    inputs, cached = counts["inputTokens"], counts["cachedReadTokens"] + counts["cachedWriteTokens"]
+    output = counts["outputTokens"] + counts["thoughtTokens"]
+    # Agents differ in whether the input includes what was cached, and the total settles it.
+    inputs = min(inputs + cached, max(counts["totalTokens"] - output, inputs))
+    return Usage(input_tokens=inputs, output_tokens=output)
 
 
 class Client:
@@ -174,7 +191,7 @@ class Acp(Cli):
     async def converse(self, invocation: Invocation) -> AsyncIterator[Say]:
         launch, client = self.launch(invocation), Client(invocation)
         async with spawn(launch.argv, launch.site, keys=True, env=launch.env) as child:
-            pipes = Pipes(child)
+            pipes = Pipes(child, invocation.transcript.spent)
             async with acp.connect_to_agent(cast(acp.Client, client), pipes) as agent:
                 try:
                     opening = await self._open(invocation, agent)
@@ -267,12 +284,6 @@ async def _say(
     if watching.done():
         watching.result()
     response = prompt.result()
-    if usage := response.usage:
-        cached = (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
-        output = usage.output_tokens + (usage.thought_tokens or 0)
-        # Agents differ in whether the input includes what was cached, and the total settles it.
-        inputs = min(usage.input_tokens + cached, max(usage.total_tokens - output, usage.input_tokens))
-        invocation.transcript.spent(Usage(input_tokens=inputs, output_tokens=output))
     if response.stop_reason == "max_turn_requests":
         raise TurnLimit
     if response.stop_reason != "end_turn" and not invocation.gate.owed:

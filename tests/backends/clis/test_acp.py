@@ -45,6 +45,15 @@ async def test_updates_become_events_and_unknown_ones_are_ignored(stand_in, capf
     assert prompts(stand_in)[0].startswith("THE ROLE") and not capfd.readouterr().err
 
 
+@pytest.mark.parametrize("fresh", [10, 110], ids=["cache-apart", "cache-included"])
+async def test_the_tokens_that_end_a_turn_are_counted(stand_in, fresh):
+    usage = {"inputTokens": fresh, "cachedReadTokens": 100, "outputTokens": 5, "thoughtTokens": None}
+    end = ["answer", {"result": {"stopReason": "end_turn", "usage": usage | {"totalTokens": 115}}}]
+    parent = Listener()
+    await stand_in.run("mine", [HELLO, NEW, chunk(DONE), end], parent=parent)
+    assert (parent.usage.input_tokens, parent.usage.output_tokens) == (110, 5)
+
+
 @pytest.mark.parametrize("kind", ["edit", "delete", "move", "execute", "fetch", "switch_mode", "other"])
 async def test_a_reviewer_is_refused_all_but_reading(stand_in, kind):
     steps = [HELLO, NEW, ask("read", call="r"), ask(kind, "a.txt"), *turn(APPROVE), *turn(APPROVE)]
