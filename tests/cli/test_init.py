@@ -172,6 +172,24 @@ def test_a_pip_check_finds_the_virtualenvs_programs_before_the_machines(project,
     assert subprocess.check_output(check, shell=True, cwd=programs.parents[1]) == b"own\n"
 
 
+@pytest.mark.parametrize(
+    ("call", "arguments"),
+    [
+        (
+            'pytest -v --doctest-modules --ignore bench --doctest-glob="*.md" {posargs}',
+            " --doctest-modules --ignore=bench '--doctest-glob=*.md'",
+        ),
+        ("python -m pytest --cov app --doctest-modules app tests", " --doctest-modules app tests"),
+        ("pytest --doctest-modules {envsitepackagesdir}/app", ""),
+        ("pytest --doctest-modules --nbval", ""),
+        ("pytest --doctest-glob='*.md", ""),
+    ],
+)
+def test_doctests_are_run_as_the_project_runs_them(project, installed, call, arguments):
+    project.commit(LOCKED | {"app/a.py": "", "tox.ini": f"[testenv]\ncommands = {call}"})
+    assert drafted(project).checks == ["uv run python -m pytest -q" + arguments]
+
+
 def test_a_linter_that_is_not_pinned_is_only_suggested(project, installed):
     project.commit(
         IGNORED | PYTEST | {"setup.py": "", "tox.ini": "[testenv]\ndeps = mock\ncommands = flake8"}

@@ -32,6 +32,9 @@ LAUNCHER = (
 )
 NOT_FOR_TESTS = re.compile(r"python$|sphinx|furo|mkdocs|pre-commit|tox|jupyter|ipython|towncrier")
 TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test)\.py")
+REPORTING = ("-v", "-q", "-r", "--verbose", "--color", "--cov", "--durations", "--junit", "--tb")
+"""How the options of pytest start that change only its report."""
+TAKES_A_VALUE = re.compile(r"(--(?:ignore(?:-glob)?|deselect|doctest-glob|cov(?:-report|-config)?)) (?!-)")
 PIP = ".venv/bin/pip install -q"
 # A test that starts the project's own program by name must not find the machine's copy.
 IN_VENV = "PATH=$PWD/.venv/bin:$PATH .venv/bin/"
@@ -81,8 +84,9 @@ def _toolchain(folder: Folder) -> Toolchain:
         found, interpreter = _poetry(folder, pytest, linters, locked)
     else:
         found, interpreter = _pip(folder, pytest, linters, locked)
-    check = " ".join([interpreter, runner, *(_test_folders(commands, tests) if pytest else ())])
-    if pytest and not tests:
+    doctests = _doctest_arguments(folder, commands) if pytest else []
+    check = " ".join([interpreter, runner, *(doctests or (_test_folders(commands, tests) if pytest else ()))])
+    if pytest and not (tests or doctests):
         check += " || [ $? = 5 ]"
         found.untested = "pytest exits 5 while there are no tests. Drop the `|| ...` once there are."
     found.checks.append(check)
@@ -118,6 +122,28 @@ def _test_folders(commands: list[str], tests: list[str]) -> list[str]:
     name = next((found[1] for found in given if found), None)
     inside = [path for path in tests if path.startswith(f"{name}/")]
     return [name] if name and inside and inside != tests else []
+
+
+def _doctest_arguments(folder: Folder, commands: list[str]) -> list[str]:
+    """Return what selects the tests in the project's first call of pytest that also runs doctests.
+
+    Its paths and exclusions come too, since pytest imports every module that it searches for doctests.
+    """
+    calls = (re.fullmatch(rf"{LAUNCHER}(?:coverage run -m )?py\.?test (.*)", command) for command in commands)
+    arguments = next((call[1] for call in calls if call and "--doctest-" in call[1]), "")
+    try:
+        words = shlex.split(TAKES_A_VALUE.sub(r"\1=", arguments))
+    except ValueError:
+        return []
+    kept = []
+    for word in words:
+        if word.startswith(REPORTING):
+            continue
+        is_path = not word.startswith("-") and (folder.path / word).exists()
+        if not (is_path or word.startswith(("--doctest-", "--ignore", "--deselect"))):
+            return []  # A variable or a plugin's option: the rest may not work without it.
+        kept.append(shlex.quote(word))
+    return kept
 
 
 def _linters(folder: Folder, commands: list[str], locked: dict[str, str]) -> list[Linter]:
