@@ -254,6 +254,14 @@ def test_a_script_that_is_passed_on_is_judged_by_those_of_the_workspaces(project
     assert suggested(project) == {"npm run lint": "changes files"}
 
 
+@pytest.mark.parametrize(("source", "setup"), [("a.c", []), ("a.mjs", ["npm install"])])
+def test_a_package_json_of_another_tool_is_not_installed(project, installed, source, setup):
+    manifest = json.dumps({"name": "a", "dependencies": {"b": "1"}})
+    project.commit(IGNORED | {"package.json": manifest, source: "", "Makefile": "test:\n"})
+    settings = drafted(project)
+    assert (settings.setup, settings.checks) == (setup, ["make test"])
+
+
 def test_a_missing_package_manager_comes_through_npx(project, installed):
     installed("npm", "npx")
     project.commit(IGNORED | {"package.json": package(packageManager="pnpm@10.1.0+sha512.ab")})

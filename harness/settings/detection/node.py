@@ -9,6 +9,7 @@ from harness.settings.detection.commands import ci_scripts, own_commands
 from harness.settings.detection.folder import UNPINNED, Folder, Toolchain
 
 PACKAGE = "package.json"
+SOURCE = re.compile(r"\.([cm]?[jt]sx?|vue|svelte)$")
 GATES = (
     re.compile(r"((test|check|lint):)?(format|fmt|prettier)([:-]check)?"),
     re.compile(r"((test|check):)?(es)?lint([:-]check)?"),
@@ -59,8 +60,8 @@ YARN_2 = PackageManager(
 
 
 def node(folder: Folder) -> Toolchain | None:
-    """Return the toolchain of a folder that has a package.json."""
-    if PACKAGE not in folder.files:
+    """Return the toolchain of a folder whose package.json is Node's."""
+    if PACKAGE not in folder.files or not _is_for_node(folder):
         return None
     name, program, manager = _manager(folder)
     locked = manager.lock_file in folder.committed
@@ -95,6 +96,14 @@ def node(folder: Folder) -> Toolchain | None:
     elif not test:
         found.untested = f'{PACKAGE} has no test script. Once it has, add "{name} test".'
     return found
+
+
+def _is_for_node(folder: Folder) -> bool:
+    """Return whether Node has any work here. Other tools, such as clib and Unity, use that file name too."""
+    if folder.table(PACKAGE).keys() & {"scripts", "workspaces", "devDependencies", "packageManager"}:
+        return True
+    lock_files = {manager.lock_file for manager in MANAGERS.values()}
+    return bool(folder.files & {*lock_files, "pnpm-workspace.yaml"}) or any(map(SOURCE.search, folder.files))
 
 
 def _manager(folder: Folder) -> tuple[str, str, PackageManager]:
