@@ -213,6 +213,8 @@ def test_a_linter_that_is_not_pinned_is_only_suggested(project, installed):
             ["test"],
             [],
         ),
+        ({"test": "pnpm run /^test:/", "test:lint": "eslint .", "test:types": "tsc"}, ["test"], []),
+        ({"test": "pnpm run '/^test:(?<x>a)/'", "test:types": "tsc"}, ["test:types", "test"], []),
         ({"test": "playwright test", "test:unit": "vitest"}, ["test:unit"], []),
     ],
 )

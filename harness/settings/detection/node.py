@@ -180,10 +180,19 @@ def _runs(script: str, scripts: dict[str, str]) -> list[str]:
             " ".join(re.findall(r"(?:npm|yarn|bun|turbo|run-[sp]|\bnr)\b[^&;|]*", scripts[name])),
         )
         starts = tuple(word.rstrip("*.") for word in words if word.endswith((":*", ":**", ":.*")))
-        named = {*words, f"pre{name}", f"post{name}"}
+        named = {*words, f"pre{name}", f"post{name}", *_matched_by_pnpm(scripts[name], scripts)}
         found += [
             other for other in scripts if other not in found and (other in named or other.startswith(starts))
         ]
+    return found
+
+
+def _matched_by_pnpm(text: str, scripts: dict[str, str]) -> list[str]:
+    """List the scripts that a text starts by a regular expression, as in `pnpm run /^test:/`."""
+    found = []
+    for pattern in re.findall(r"""\bpnpm(?: run| -\S+)* ['"]?/(\S+)/(?=['"\s;&]|$)""", text):
+        with suppress(re.error):  # It is written for JavaScript.
+            found += [name for name in scripts if re.search(pattern, name)]
     return found
 
 
