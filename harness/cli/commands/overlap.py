@@ -10,7 +10,7 @@ def command(
         list[str] | None,
         Argument(
             metavar="[REF|TASK|PATH]...",
-            help="Default: the latest run's unlanded tasks, and the other worktrees.",
+            help="Default: the latest run's unlanded tasks, opened tasks, and the other worktrees.",
             autocompletion=options.complete_tasks_and_branches,
         ),
     ] = None,
