@@ -167,8 +167,8 @@ def _claim_for_messages(
         except RunIsLive:
             catch_up(journal, state)
             # `clean` and `undo` hold a dead run's lock too, and deliver nothing.
-            listens = state.ended is None and state.pid and psutil.pid_exists(state.pid)
-            if listens and not any(task.state.ended for task in unheard):
+            died = state.pid is not None and not psutil.pid_exists(state.pid)
+            if state.ended is None and not died and not any(task.state.ended for task in unheard):
                 return None
         else:
             request = for_resume(repo, run)
