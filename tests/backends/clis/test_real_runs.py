@@ -29,7 +29,9 @@ def test_one_cli_writes_a_change_that_lands_and_another_reviews_it(project, inst
     assert report["usage"]["output_tokens"] >= 10 and KEY not in json.dumps(report)
     first, _, review = model.turns
     assert first.text.count("HOUSE RULES") == 1
-    assert "+NEW LINE" in review.prompt and not reviewer.write_tools & set(review.tools)
+    assert "+NEW LINE" in review.prompt
+    shell = reviewer.shell("true").calls[0].name  # In the sandbox it has one, on a copy that is thrown away.
+    assert reviewer.write_tools & set(review.tools) <= {shell}
 
 
 def test_rework_continues_the_conversation_and_the_branchs_config_is_not_obeyed(
