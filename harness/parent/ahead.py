@@ -13,13 +13,14 @@ SLOW_CHECK_SECONDS = 1
 
 
 def prepare_worktrees(run: Run, like: Worktree) -> None:
-    """Have worktrees set up for the steps to come, once no writer is waiting for its own."""
+    """Have worktrees set up for the steps to come. While writers wait for theirs, only for those at work."""
     if not run.settings.setup:
         return
     started = (task for task in run.state.tasks.values() if _has_started(run, task))
     tasks = list(islice(started, run.settings.jobs + run.settings.pool_size))
-    if not any(task.step == "setup" for task in tasks):
-        run.pool.prepare(like, _usable_at_once(run, tasks))
+    if any(task.step == "setup" for task in tasks):
+        tasks = [task for task in tasks if task.worktree and task.step != "setup"]
+    run.pool.prepare(like, _usable_at_once(run, tasks))
 
 
 def _has_started(run: Run, task: TaskState) -> bool:

@@ -41,6 +41,13 @@ def test_the_worktrees_for_checks_and_reviews_are_set_up_while_the_writers_work(
     assert len(set(lines(crew, "setups"))) == len(lines(crew, "setups")) == setups
 
 
+def test_a_writer_at_work_gets_its_spare_while_another_still_waits_for_setup(crew):
+    setup = f"""{COUNTED}; case $(git branch --show-current) in */q) await written ;; esac"""
+    writer = {"p": f"await setup-3; signal written; {WRITE}", "q": WRITE}
+    crew.hire(writer, setup=[crew.shell(f"{setup}; await setup-2")], checks=["true"])
+    assert crew.run("p", "q").states == {"p": "merged", "q": "merged"}
+
+
 @pytest.mark.parametrize("size", [0, 1])
 def test_no_more_spares_are_set_up_than_the_pool_may_keep(crew, size):
     writer = f'await setup-{2 + size}; cp {SETUPS} "$CREW/seen-$HARNESS_TASK"; signal $HARNESS_TASK; '
