@@ -360,6 +360,8 @@ class TaskState:
                 self.landings = [one for one in self.landings if one.part.after != event.part.after]
                 if event.part.commit == self.commit:
                     self.base, self.pinned, self.undone = event.part.base, True, True
+                    if self.rung != "writer":  # A writer's resolution is in the commit, and stays.
+                        self.rung, self.combined, self.orders = None, [], []
             case events.Proposed():
                 self.pull_request, self.proposed = event.url, self.commit
             case events.BaseAsked():

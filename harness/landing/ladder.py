@@ -1,6 +1,7 @@
 """The conflict ladder: git's merge, the path's rule, the finer merge, and the evidence for a writer."""
 
 import re
+from collections.abc import Mapping
 from itertools import pairwise, takewhile
 
 from harness.core.errors import HarnessError
@@ -40,10 +41,9 @@ def merge_with_rules(
     regenerated = {path: blob for path, blob in generated.items() if settings.rule_for(path)}
     left = {path: stages for path, stages in merged.conflicts.items() if path not in regenerated}
     mergeable = {path: stages for path, stages in left.items() if _is_content(stages)}
-    unions = {path: stages for path, stages in mergeable.items() if settings.rule_for(path) == "union"}
-    others = {path: stages for path, stages in mergeable.items() if path not in unions}
+    others = {path: stages for path, stages in mergeable.items() if settings.rule_for(path) != "union"}
 
-    joined = _merge_unions(repo, unions)
+    joined = merge_unions(repo, settings, left)
     touched = _changed_unions(repo, settings, tip, work, base, pinned=pinned)
     clean = {path: stages for path, stages in touched.items() if path not in left}
     corrected, marked = _correct_unions(repo, merged.tree, clean)
@@ -59,9 +59,12 @@ def merge_with_rules(
     )
 
 
-def _merge_unions(repo: Repository, files: dict[str, Stages]) -> dict[str, Blob]:
+def merge_unions(repo: Repository, settings: Settings, conflicts: Mapping[str, Stages]) -> dict[str, Blob]:
+    """Return the conflicted files that the `union` rule covers and resolves."""
     merged = {}
-    for path, stages in files.items():
+    for path, stages in conflicts.items():
+        if settings.rule_for(path) != "union" or not _is_content(stages):
+            continue
         if (content := merge_union(*_read(repo, stages))) is not None:
             merged[path] = write_blob(repo.git, stages[OURS].mode, content)
     return merged

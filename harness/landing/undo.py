@@ -10,11 +10,13 @@ from harness.core.threads import in_thread, uncancellable
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.tasks import landed_on_top_of, observe_task
+from harness.landing.ladder import merge_unions
 from harness.landing.transaction import LOCK, recover_landings
 from harness.locks.write_lock import holding
 from harness.repo.fast_forward import InProgress, InTheWay, TargetMoved, move_branch
 from harness.repo.repository import Repository
-from harness.repo.trees import merge_commits
+from harness.repo.trees import edit_tree, merge_commits
+from harness.settings.model import Settings
 from harness.workspace.files import SAVED
 
 
@@ -116,22 +118,20 @@ def _why_revert(repo: Repository, parts: list[LandingPart], tip: str) -> str | N
 
 def _revert(repo: Repository, state: RunState, part: LandingPart, tip: str, again: str) -> str:
     """Return the tip without one landing. That is the tip itself where it has been reverted already."""
-    merged, words = (
-        merge_commits(repo, tip, part.before, base=part.after),
-        f"This reverts commit {part.after}",
-    )
-    if merged.conflicts:
+    merged = merge_commits(repo, tip, part.before, base=part.after)
+    settings = Settings.model_validate({"shared": state.settings.get("shared", {})})
+    joined = merge_unions(repo, settings, merged.conflicts)
+    words = f"This reverts commit {part.after}"
+    if conflicts := [path for path in merged.conflicts if path not in joined]:
         if repo.git("rev-list", "-1", "-F", f"--grep={words}", f"{part.after}..{tip}"):
             return tip
         merge = repo.resolve(f"{part.after}^2")
         what = f"-m 1 {part.after[:12]}" if merge else f"{part.before[:12]}..{part.after[:12]}"
         raise NotUndone(
-            f"Nothing was undone: later changes to {', '.join(merged.conflicts)} build on {part.task!r}.",
+            f"Nothing was undone: later changes to {', '.join(conflicts)} build on {part.task!r}.",
             f"On {state.onto}, run `git revert {what}` and resolve that. Then run: {again}",
         )
-    if merged.tree == repo.tree(tip):
+    if (tree := edit_tree(repo.git, merged.tree, joined)) == repo.tree(tip):
         return tip
     title = state.tasks[part.task_name].title
-    return repo.commit(
-        merged.tree, [tip], f"Revert {part.task}: {title}\n\n{words}.\n\nHarness-Undo: {state.id}"
-    )
+    return repo.commit(tree, [tip], f"Revert {part.task}: {title}\n\n{words}.\n\nHarness-Undo: {state.id}")

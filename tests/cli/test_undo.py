@@ -122,3 +122,21 @@ def test_undo_refuses_a_live_run(project, crew):
 def test_undo_without_a_run_says_so_and_makes_nothing(project):
     assert "no run" in project.harness("undo", status=2).stderr
     assert not (project.path / ".git/harness").exists()
+
+
+def test_undo_takes_one_entry_out_of_a_union_file_and_leaves_its_neighbour(project, crew):
+    crew.hire(shared={"a.txt": "union"})
+    project.branch("p", {"a.txt": "a\n## New\n- one\n"})
+    project.branch("q", {"a.txt": "a\n## New\n- two\n"})
+    crew.merge("p", "q")
+    project.harness("undo", "p")
+    assert project.read("a.txt") == "a\n## New\n- two\n"
+
+
+def test_a_task_that_lands_again_is_not_reported_with_the_rung_of_its_undone_landing(project, crew):
+    crew.hire(shared={"a.txt": "union"})
+    project.branch("p", {"a.txt": "a\none\n"})
+    project.branch("q", {"a.txt": "a\ntwo\n"})
+    assert crew.merge("p", "q")["q"].rung == "rule"
+    project.harness("undo")
+    assert crew.merge("q")["q"].rung in (None, "git")
