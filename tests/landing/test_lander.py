@@ -276,6 +276,7 @@ def test_a_dry_run_tells_each_rung_and_changes_nothing(project, crew, parameters
         ("ready", "finer"),
         ("conflict", "writer"),
     ]
+    assert tasks["r"].reason == "it conflicts with main, after 'p', 'q', in f.py"
     assert (project.git("for-each-ref"), project.git("worktree", "list")) == before
 
 

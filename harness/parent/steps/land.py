@@ -184,10 +184,17 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
             return tip
         case Conflict():
             run.record(task, ConflictRungReached(rung="writer", paths=outcome.paths))
-            setback = feedback.clashed(outcome, run.onto, "")
+            setback = feedback.clashed(outcome, _target_so_far(run, outcome.paths), "")
         case Stale():
             setback = feedback.stale(set(outcome.keys), "")
         case HasMarkers():
             setback = feedback.markers_left(outcome.paths)
     run.record(task, TaskEnded(state=setback.state, reason=setback.reason))
     return tip
+
+
+def _target_so_far(run: Run, paths: list[str]) -> str:
+    """Name a dry run's target, with the tasks that would by now have changed these paths."""
+    ready = (task for task in run.state.tasks.values() if task.state == State.READY)
+    ahead = [repr(task.id) for task in ready if not set(paths).isdisjoint(task.files)]
+    return f"{run.onto}, after {format_names(ahead)}," if ahead else run.onto
