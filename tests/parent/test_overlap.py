@@ -94,6 +94,16 @@ def test_no_pair_is_merged_whose_edits_are_apart_even_from_different_bases(proje
     assert "diff-tree" in trace.read_text() and "merge-tree" not in trace.read_text()
 
 
+def test_many_clean_pairs_of_one_file_share_a_row_and_the_conflicts_come_last(project):
+    project.commit({"f": TEXT})
+    for number in range(0, 10, 2):
+        project.branch(f"t{number}", {"f": edited(number)})
+    project.branch("t9", {"f": edited(9)})
+    rows = [" ".join(line.split()) for line in project.harness("overlap", "t*").stdout.splitlines()]
+    assert rows[:2] == ["f clean 14 pairs among t0, t2, t4, t6, t8, t9", "f conflict t8 and t9"]
+    assert rows[3].endswith("the tip of main: 1 conflict.")
+
+
 def test_progress_is_shown_only_on_a_terminal_and_never_in_the_json(project):
     for name in "pqr":
         project.branch(name, {name: ""})
