@@ -93,11 +93,14 @@ async def _run_until_interrupted(request: RunRequest, progress: Progress) -> boo
     edit = partial(edit_plan, progress) if asking and not options.plan_only else None
     work = asyncio.create_task(carry_out(request, listeners, edit=edit))
     questions = asyncio.create_task(confirmer.ask_each())
+    interrupted = False  # Not `work.cancelling()`, which a timeout inside the work sets too.
 
     def interrupt() -> None:
-        if work.cancelling():
+        nonlocal interrupted
+        if interrupted:
             kill_all()
             os._exit(INTERRUPTED)
+        interrupted = True
         questions.cancel()
         work.cancel()
         progress.say("Stopping and saving every worktree. Ctrl-C again ends at once.")

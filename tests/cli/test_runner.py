@@ -2,11 +2,15 @@ import json
 import os
 import re
 import resource
+import signal
+import subprocess
+import sys
 
 import pytest
 
 from harness.process.marks import Mark
 from tests.crew import until
+from tests.faults import latest
 from tests.terminal import Terminal
 
 WAITS = "echo half > t.txt; signal started; await go"
@@ -207,3 +211,29 @@ def test_a_stopped_task_starts_again_with_its_message(project, crew):
     process.communicate()
     project.harness("send", "t", "Postgres")
     assert ["Postgres" in prompt for prompt in crew.prompts("t")] == [False, True]
+
+
+CANCELLED_FROM_WITHIN = """
+import asyncio, contextlib
+from harness.cli import main, runner
+
+async def carry_out(*args, real=runner.carry_out, **options):
+    asyncio.current_task().cancel()  # As a poll's timeout does, for an instant.
+    with contextlib.suppress(asyncio.CancelledError):
+        await asyncio.sleep(0)
+    return await real(*args, **options)
+
+runner.carry_out = carry_out
+main.main()
+"""
+
+
+def test_a_first_ctrl_c_is_not_taken_for_the_second_as_a_poll_times_out(project, crew):
+    crew.hire(WAITS)
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", CANCELLED_FROM_WITHIN, "run", "t"], cwd=project.path
+    )
+    crew.wait("started")
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130
+    assert not latest(project).died
