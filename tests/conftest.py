@@ -35,10 +35,11 @@ def pytest_xdist_auto_num_workers():
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
 def pytest_collection_modifyitems(items):
-    """Mark all cases of a `sampled` test as slow, but for the first that needs no further program."""
+    """Of a test that is `sampled` or has a repository, keep one case in the quick set."""
     seen = set()
     for item in items:
-        if item.get_closest_marker("sampled") and not item.get_closest_marker("real"):
+        sampled = item.get_closest_marker("sampled") or "project" in item.fixturenames
+        if sampled and not item.get_closest_marker("real"):
             if item.function in seen:
                 item.add_marker("slow")
             seen.add(item.function)

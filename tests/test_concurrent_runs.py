@@ -14,6 +14,7 @@ def subjects(project, branch="main"):
     return project.git("log", "--first-parent", "--format=%s", branch).split("\n")
 
 
+@pytest.mark.slow
 def test_commands_at_once_all_land_in_one_line(project, crew):
     crew.hire('signal "$HARNESS_TASK"; await x; await y; touch "$HARNESS_TASK"', checks=["true"])
     project.branch("feature", {"f": "f\n"})

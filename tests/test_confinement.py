@@ -153,6 +153,7 @@ OFFLINE = "echo 'fatal: Could not resolve host: example.invalid'; exit 1"
 
 
 @pytest.mark.parametrize("where", ["checks", "setup", "hook"])
+@pytest.mark.slow
 def test_an_unreachable_network_is_named_and_uses_no_attempt(project, crew, tmp_path, where):
     fetch = project.path / ".git/hooks/pre-commit" if where == "hook" else tmp_path / "fetch"
     script(fetch, OFFLINE)

@@ -79,6 +79,7 @@ def test_the_day_of_the_manual_runs_as_written(project, crew, colleague):
     ]
 
 
+@pytest.mark.slow
 def test_an_opened_worktree_is_set_up_listed_compared_kept_by_clean_and_landed(project, crew):
     crew.hire(setup="echo made > ignored", checks=["test -e mine"], env={"PORT": "{port}"})
     project.commit({".gitignore": "ignored\n"})
@@ -104,6 +105,7 @@ def test_an_opened_worktree_is_set_up_listed_compared_kept_by_clean_and_landed(p
     )
 
 
+@pytest.mark.slow
 def test_a_persons_worktree_stays_after_a_refused_merge_and_while_they_stand_in_it(project, crew):
     crew.hire(checks=["test ! -e bad"])
     mine = opened(project, "fix")
@@ -117,6 +119,7 @@ def test_a_persons_worktree_stays_after_a_refused_merge_and_while_they_stand_in_
 
 
 @pytest.mark.parametrize("verb", [["merge", "x"], ["send", "x", "Go on"]])
+@pytest.mark.slow
 def test_open_stops_an_agent_and_the_task_goes_on_with_the_persons_edits(project, crew, verb):
     crew.hire('touch theirs; [ "$HARNESS_ATTEMPT" != 1 ] || { signal working; await never; }')
     running = project.start("run", "x")
@@ -141,6 +144,7 @@ def test_open_refuses_what_it_cannot_do_and_makes_nothing(project, crew):
     assert states(project.json("list")) == {"x": "ready"}
 
 
+@pytest.mark.slow
 def test_a_writer_is_warned_of_a_persons_worktree(project, crew):
     heard = []
 
@@ -156,6 +160,7 @@ def test_a_writer_is_warned_of_a_persons_worktree(project, crew):
     assert "'fix'" in heard[0] and "a.txt" in heard[0]
 
 
+@pytest.mark.slow
 def test_merge_lands_any_worktree_through_the_hooks_and_leaves_it_as_it_is(project, crew, tmp_path):
     crew.hire()
     project.write({".git/hooks/pre-commit": "#!/bin/sh\ntest ! -e secret\n"})
@@ -185,6 +190,7 @@ def test_a_worktree_that_merges_itself_is_judged_by_the_targets_settings(
 
 
 @pytest.mark.parametrize("strategy", ["merge", "squash"])
+@pytest.mark.slow
 def test_a_worktree_merged_again_lands_what_is_new_in_it(project, crew, tmp_path, strategy):
     crew.hire("exit 1", strategy=strategy)
     project.git("worktree", "add", "-qb", "hotfix", tmp_path / "hotfix")
@@ -199,6 +205,7 @@ def test_a_worktree_merged_again_lands_what_is_new_in_it(project, crew, tmp_path
     assert "no folder" in project.harness("merge", "../hotfx", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_persons_own_commits_stay_beside_what_they_left_uncommitted(project, crew):
     crew.hire(checks=["test ! -e secret"], max_rework=0, strategy="rebase")
     start, there = project.head, opened(project, "mine")
@@ -283,6 +290,7 @@ def test_a_local_branch_that_cannot_follow_is_left_as_it_is(project, crew, colle
     assert "git pull" in project.harness("undo", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_refused_push_leaves_the_task_ready_with_the_remotes_words(project, crew, colleague, tmp_path):
     crew.hire()
     (hook := tmp_path / "remote.git/hooks/pre-receive").write_text("#!/bin/sh\necho Protected; exit 1\n")

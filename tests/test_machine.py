@@ -94,12 +94,14 @@ ASLEEP = "signal asleep; sleep 0.6"
 
 
 @pytest.mark.parametrize("step", ["writer", "check"])
+@pytest.mark.slow
 def test_time_asleep_counts_for_no_timeout(crew, clock, step):
     hire(crew, step, ASLEEP, timeout=600, check_timeout=600)
     clock.sleep(700, at=crew.gate("asleep"))
     assert crew.run("x").states == {"x": "merged"}
 
 
+@pytest.mark.slow
 def test_time_asleep_counts_for_no_timeout_of_a_blocking_call(project, crew, clock):
     crew.hire()
     clock.sleep(700, at=crew.gate("asleep"))

@@ -39,12 +39,13 @@ def goes_the_whole_way(project, crew, **settings):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_this_kind_of_repository_works(project, crew, kind):
     project.commit({"far/away.txt": "far\n"})
     goes_the_whole_way(KINDS[kind](project), crew)
 
 
+@pytest.mark.slow
 def test_submodules_and_filters_work(project, crew, tmp_path):
     library = Project.create(tmp_path / "library")
     project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.path, "library")
@@ -55,6 +56,7 @@ def test_submodules_and_filters_work(project, crew, tmp_path):
     goes_the_whole_way(project, crew, checks=["test -s library/a.txt && grep plain secret"])
 
 
+@pytest.mark.slow
 def test_every_commit_that_lands_is_signed(project, crew, tmp_path):
     project.git("config", "commit.gpgSign", "true")
     project.git("config", "gpg.program", script(tmp_path / "signer", SIGNER))
@@ -154,6 +156,7 @@ def test_from_a_linked_worktree_a_run_lands_in_whichever_checkout_has_the_branch
 
 
 @pytest.mark.parametrize(("hook", "call"), [("post-commit", "run x"), ("pre-commit", "review")])
+@pytest.mark.slow
 def test_a_command_works_from_a_git_hook(project, crew, tmp_path, hook, call):
     project.git("worktree", "add", "-qb", "topic", tmp_path / "linked")
     linked = Project(tmp_path / "linked")

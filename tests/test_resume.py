@@ -127,6 +127,7 @@ def test_undo_settles_an_interrupted_landing_first(project, crew):
     assert (project.head, project.git("status", "--porcelain")) == (start, "")
 
 
+@pytest.mark.slow
 def test_the_built_in_agent_continues_its_conversation(project, crew, monkeypatch):
     dead = threading.Event()
 
@@ -148,6 +149,7 @@ def test_the_built_in_agent_continues_its_conversation(project, crew, monkeypatc
     assert report["usage"]["input_tokens"] == 20
 
 
+@pytest.mark.slow
 def test_a_dead_runs_lease_is_free_and_resume_ends_its_processes(project, crew, sleepers):  # noqa: F811
     first = f'[ "$HARNESS_ATTEMPT" != 1 ] || {sleepers.command("detached")}; {STALL}'
     crew.hire({"x": f"{first}; echo x >> a.txt", "y": "echo y >> a.txt"}, shared={"a.txt": "lock"})
@@ -190,6 +192,7 @@ def test_a_writers_commit_counts_although_the_resumed_writer_does_nothing(projec
     assert project.git("ls-files", "one", "two").split() == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_a_live_run_cannot_be_resumed(project, crew):
     crew.hire("signal working; await go; touch x")
     process = project.start("run", "x")
@@ -254,6 +257,7 @@ async def test_a_stop_that_comes_as_a_resume_starts_is_obeyed(project, crew):
     assert task_of(latest(project), "x").state == "stopped"
 
 
+@pytest.mark.slow
 def test_a_message_is_delivered_although_another_verb_holds_the_dead_runs_lock(project, crew):
     hire(crew, "writing")
     interrupt(project, crew, "run", "x")

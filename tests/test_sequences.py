@@ -40,6 +40,7 @@ def test_after_an_undo_a_message_lands_the_whole_change(project, crew, then):
     assert files(project) == {"other", "x.1", "x.2"}
 
 
+@pytest.mark.slow
 def test_a_message_does_not_get_a_task_past_the_checks_of_one_that_has_landed(project, crew):
     crew.hire({"b": "await landed; touch b"}, max_rework=0)
     plan = {"id": "a", "checks": "test ! -e b"}, "b"
@@ -76,6 +77,7 @@ def test_a_message_also_starts_what_was_blocked_behind_its_task(project, crew):
     assert states(project.json("send", "x", "This one")) == {"x": "merged", "y": "merged"}
 
 
+@pytest.mark.slow
 def test_a_printed_command_names_its_own_task_and_a_bare_id_says_which_it_took(project, crew):
     crew.hire('echo "$HARNESS_TASK_NAME" > helper')
     first, second = (project.json("run", "--no-merge", "Add helper")["run"] for _ in range(2))
@@ -92,6 +94,7 @@ def test_two_tasks_of_one_id_can_be_merged_in_one_call(project, crew):
     assert files(project) == set(runs) and all(f"{run}/x" in said for run in runs)
 
 
+@pytest.mark.slow
 def test_a_message_reaches_the_writer_of_a_task_whose_merge_failed(project, crew):
     crew.hire(NUMBERED)
     first = crew.run("t", no_merge=True).report.run
@@ -116,6 +119,7 @@ def test_resume_does_not_land_again_what_was_undone(project, crew):
     assert states(project.json("resume", status=1)) == {"x": "ready"} and not files(project)
 
 
+@pytest.mark.slow
 def test_messages_at_once_are_all_delivered_and_none_is_refused(project, crew):
     crew.hire(f'[ "$HARNESS_ATTEMPT" != 1 ] || {ASKS}; touch "$HARNESS_TASK"')
     crew.run(*"wxyz")
@@ -126,6 +130,7 @@ def test_messages_at_once_are_all_delivered_and_none_is_refused(project, crew):
     assert files(project) == set("wxyz") and all(f"For {task}" in crew.prompts(task)[1] for task in "wxyz")
 
 
+@pytest.mark.slow
 def test_a_message_takes_a_task_out_of_the_queue_to_its_writer(project, crew):
     crew.hire(NUMBERED, checks=[crew.shell("[ ! -e mine ] || [ -e x.2 ] || { signal queued; await go; }")])
     crew.run("x", no_merge=True)
@@ -142,6 +147,7 @@ def test_a_message_takes_a_task_out_of_the_queue_to_its_writer(project, crew):
     )
 
 
+@pytest.mark.slow
 def test_a_message_to_a_landed_task_starts_a_follow_up_with_its_conversation(project, crew):
     crew.hire('touch "$(dirname "$HARNESS_TASK_NAME")"')
     first = crew.run("x", check="test ! -e bad").report.run
@@ -214,6 +220,7 @@ def test_clean_removes_the_branch_of_a_task_that_landed_again_after_an_undo(proj
 
 @pytest.mark.parametrize("again", [("merge", "x"), ("send", "x", "Go on")])
 @pytest.mark.parametrize("since", [{}, {"other": ""}])
+@pytest.mark.slow
 def test_a_squashed_task_can_be_undone_and_landed_again_after_git_gc(project, crew, again, since):
     crew.hire(NUMBERED)
     crew.run("x", strategy="squash")
@@ -233,6 +240,7 @@ def test_merge_lands_a_stopped_tasks_work_after_clean_has_removed_its_worktree(p
     assert states(project.json("merge", "x")) == {"x": "merged"} and files(project) == {"new"}
 
 
+@pytest.mark.slow
 def test_a_task_lands_although_its_worktree_is_cleaned_away_while_merge_looks_at_it(project, crew):
     crew.hire()
     crew.run("x", no_merge=True)
@@ -244,6 +252,7 @@ def test_a_task_lands_although_its_worktree_is_cleaned_away_while_merge_looks_at
 
 @pytest.mark.parametrize("commands", [["upper"], ["lower", "upper"]])
 @pytest.mark.parametrize("strategy", ["merge", "squash"])
+@pytest.mark.slow
 def test_a_task_is_reviewed_on_the_mended_work_of_the_one_that_it_builds_on(
     project, crew, commands, strategy
 ):
@@ -271,6 +280,7 @@ main()
 
 
 @pytest.mark.parametrize("moved", [False, True])
+@pytest.mark.slow
 def test_a_worktree_is_saved_for_as_long_as_it_stands_in_its_place(project, crew, moved):
     crew.hire()
     command = [sys.executable, "-c", DIE_AT_A_RENAME.format(moved=moved), "run", "x", "--no-review"]
@@ -283,6 +293,7 @@ def test_a_worktree_is_saved_for_as_long_as_it_stands_in_its_place(project, crew
     assert len(project.git("worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_undo_takes_back_one_task_alone(project, crew):
     crew.hire()
     run = crew.run("x", {"id": "y", "after": "x"}, "z").report.run
@@ -333,6 +344,7 @@ def test_a_change_that_was_built_on_is_still_merged_and_a_glob_brings_nothing_ba
     assert "p/removed has landed before" in tasks.report.warnings[0]
 
 
+@pytest.mark.slow
 def test_list_puts_those_that_need_a_person_first_each_with_a_command_that_works(project, crew):
     crew.hire({"slow": "signal working; await go; touch slow"}, reviewer={"bad": "reject no"}, max_rework=0)
     done, ready, bad = (
@@ -426,11 +438,13 @@ def test_after_a_task_that_did_not_succeed_a_new_one_is_blocked_with_that_reason
     assert task.state == "blocked" and f"/x', which ended {end}" in task.reason
 
 
+@pytest.mark.slow
 def test_an_agent_cannot_start_a_task_that_waits_for_its_own(project, crew):
     crew.hire('touch x; ! harness run y --after "$HARNESS_TASK_NAME" 2> "$CREW/said"')
     assert crew.run("x").states == {"x": "merged"} and "cycle" in (crew.folder / "said").read_text()
 
 
+@pytest.mark.slow
 def test_stop_says_that_it_waits_for_a_suspended_run(project, crew):
     crew.hire("signal working; await never")
     running = project.start("run", "x")

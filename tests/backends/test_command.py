@@ -133,6 +133,7 @@ async def test_a_sandboxed_agent_keeps_the_network(run):
 
 
 @pytest.mark.parametrize(("ending", "state"), [("", "merged"), ("; exit 1", "failed")])
+@pytest.mark.slow
 def test_the_usage_in_a_result_counts_also_when_the_program_fails(crew, project, ending, state):
     line = '{"status": "ok", "usage": {"input_tokens": 70, "output_tokens": 3, "cost_usd": 0.25}}'
     crew.hire(roles={"implementer": f"echo x > x.txt; echo '{line}'{ending}"})

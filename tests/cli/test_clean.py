@@ -43,6 +43,7 @@ def test_a_stopped_task_goes_on_with_its_saved_work_after_clean(project, crew):
     assert project.read("new") == "half\nwhole\n" and not (project.path / "b.txt").exists()
 
 
+@pytest.mark.slow
 def test_clean_empties_the_pool_and_deletes_only_its_own_landed_branches(project, crew, home):
     crew.hire(reviewer={"bad": "reject no"}, max_rework=0)
     tasks = crew.run("x", "looked-at", "bad")

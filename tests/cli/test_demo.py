@@ -29,6 +29,7 @@ def test_the_demo_shows_a_lease_a_failed_check_and_a_finding_and_leaves_nothing(
     assert not (home / ".local/share/worktree-harness").exists()
 
 
+@pytest.mark.slow
 def test_a_named_backend_does_the_work_in_place_of_the_script(tmp_path, home):
     idle = '[backends.idle]\ncommand = ["true"]\n'
     Project(home).write({user_file(): idle})

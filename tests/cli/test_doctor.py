@@ -30,6 +30,7 @@ WRITES = call("write", path="harness-doctor-written.txt", content="ok")
 FINISHES = call("finish", status="ok")
 
 
+@pytest.mark.slow
 def test_a_healthy_project_has_its_tools_tried_and_is_left_as_it_was(project, model):
     refs = project.git("for-each-ref")
     with ModelServer([RUNS, WRITES, FINISHES]) as server:
@@ -56,6 +57,7 @@ def test_an_answer_alone_does_not_show_that_the_tools_work(project, model, repli
     assert outcomes(done)["model"] == outcome and words in done.stdout
 
 
+@pytest.mark.slow
 def test_another_reviewer_has_to_read_a_file(project, model):
     with ModelServer([RUNS, WRITES, FINISHES, call("read", path="harness-doctor.txt"), FINISHES]) as server:
         done = project.harness("doctor", *model(server), "--review-model", "openai/other")

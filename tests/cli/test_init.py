@@ -388,6 +388,7 @@ def init_and_run(project, home, good, bad):
     return project.git("diff", "--name-only", start).split()
 
 
+@pytest.mark.slow
 def test_a_fresh_python_project_runs_with_no_edit_and_lands_no_litter(project, home):
     project.commit({"app.py": "ok = True\n", "tests/test_app.py": UNITTEST})
     assert init_and_run(project, home, "touch new.py", "echo ok = False > app.py") == ["new.py"]

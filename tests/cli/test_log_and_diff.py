@@ -1,3 +1,6 @@
+import pytest
+
+
 def test_a_short_log_has_one_line_for_each_step(project, crew):
     crew.hire("seq -f SAID-%g 200; touch x.txt", checks=["seq -f PRINTED-%g 200"])
     project.harness("run", "x")
@@ -17,6 +20,7 @@ def test_a_stat_names_each_file_whole_and_shows_no_line(project, crew):
     assert f"{name} | 2 ++" in stat and "two" not in stat
 
 
+@pytest.mark.slow
 def test_two_tasks_are_compared_without_what_landed_between_their_starts(project, crew):
     crew.hire(
         {"x": "echo x > a.txt; echo same > c.txt; touch only-x", "y": "echo y > a.txt; echo same > c.txt"}

@@ -117,6 +117,7 @@ def test_an_error_of_the_system_is_a_message(project):
         assert process.communicate()[1] == "error: No space left on device.\nMake room, and try again.\n"
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_does_not_stop_a_run(project, crew):
     crew.hire()
     reader, writer = os.pipe()

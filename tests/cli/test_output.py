@@ -24,6 +24,7 @@ def test_an_unknown_task_or_run_lists_the_near_ones(project, crew):
     assert re.search(r"harness diff \w+/invoice", project.harness("path", "invoice", status=2).stderr)
 
 
+@pytest.mark.slow
 def test_an_agents_escapes_reach_no_terminal_and_any_locale_shows_the_rest(project, crew):
     crew.hire(r"printf 'caf\303\251 \033]0;title\007\n' | tee t.txt", reviewer="reject 'café'", max_rework=0)
     crew.run("t")
@@ -72,6 +73,7 @@ def test_review_prints_its_findings_for_ci(project, crew):
     assert "harness approve" not in project.harness("status").stdout  # It would cover another commit.
 
 
+@pytest.mark.slow
 def test_a_diff_into_a_pipe_applies_whatever_its_bytes(project, crew, tmp_path):
     crew.hire(r"printf 'caf\351\r\n' > a.txt; printf '\0\1\377' > image")
     commit = crew.run("t", no_merge=True, no_review=True)["t"].commit

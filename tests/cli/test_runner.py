@@ -54,6 +54,7 @@ def test_a_narrow_terminal_without_colour_gets_a_live_table_and_ctrl_c_keeps_the
     assert project.read("t.txt") == "half\n"
 
 
+@pytest.mark.slow
 def test_detach_prints_the_run_and_goes_on_without_the_terminal(project, crew):
     crew.hire(WAITS)
     run = project.harness("run", "--plan", crew.plan("t"), "--detach").stdout.strip()
@@ -100,6 +101,7 @@ def test_a_held_branch_takes_its_yes_from_approve(project, crew, on_terminal):
     assert project.read("f.txt") == "f\n"
 
 
+@pytest.mark.slow
 def test_confirm_needs_a_new_yes_for_a_later_commit(project, crew):
     crew.hire('touch "t.$HARNESS_ATTEMPT"')
     crew.run("t", no_merge=True)
@@ -144,6 +146,7 @@ def test_plan_only_saves_a_plan_that_runs_and_overwrites_nothing(project, crew):
     assert project.json("run", "--plan", "plan-2.yaml")["tasks"][0]["id"] == "one"
 
 
+@pytest.mark.slow
 def test_detach_with_json_prints_the_report_as_it_stands_and_stop_waits(project, crew):
     crew.hire({"t": WAITS, "u": "signal other; await go"})
     report = project.json("run", "--plan", crew.plan("t", "u"), "--detach")
@@ -169,6 +172,7 @@ def test_a_dead_run_is_called_dead_and_stop_ends_what_it_left(project, crew):
 
 
 @pytest.mark.parametrize("flags", [[], ["--detach"]])
+@pytest.mark.slow
 def test_send_answers_a_task_of_a_finished_run(project, crew, flags):
     asks = """result '{"status": "blocked", "summary": "Which?"}'"""
     crew.hire(f'if grep -q Postgres "$PROMPT"; then echo pg > t.txt; else {asks}; fi')
@@ -193,6 +197,7 @@ def test_a_disk_that_takes_no_more_still_gives_the_report_and_the_way_on(project
     assert project.read("t.txt") == "half\n"
 
 
+@pytest.mark.slow
 def test_a_message_holds_for_later_attempts_and_for_the_reviewer(project, crew):
     asks = """result '{"status": "blocked", "summary": "Which?"}'"""
     writer = f"if [ $HARNESS_ATTEMPT = 1 ]; then {asks}; else echo $HARNESS_ATTEMPT > t.txt; fi"

@@ -15,6 +15,7 @@ def capped():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts all allocations against the limit")
+@pytest.mark.slow
 def test_the_report_of_a_huge_diff_is_small_and_needs_little_memory(project, crew, tmp_path):
     project.branch("p", {"wide.txt": "w" * 3_000_000 + "\nend\n", "z.txt": "123456789\n" * 1_000_000})
     crew.hire()

@@ -15,6 +15,7 @@ def with_remote(project, tmp_path):
     project.git("remote", "add", "origin", tmp_path / "remote")
 
 
+@pytest.mark.slow
 def test_undo_moves_the_branch_back_and_keeps_the_old_tip_and_the_users_edits(project, crew):
     crew.hire()
     start = project.head
@@ -48,6 +49,7 @@ def test_undo_typed_twice_never_undoes_an_older_run(project, crew):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.slow
 def test_after_a_later_commit_undo_reverts_and_the_work_can_land_again(project, crew, strategy):
     crew.hire(TWO_COMMITS)
     run = crew.run("x", "y", strategy=strategy).report.run
@@ -109,6 +111,7 @@ def test_undo_of_a_merge_makes_the_task_ready_in_its_first_run_too(project, crew
     assert project.json("resume", first)["tasks"][0]["state"] == "ready"
 
 
+@pytest.mark.slow
 def test_undo_refuses_a_live_run(project, crew):
     crew.hire({"y": "signal working; await go; touch y"})
     process = project.start("run", "--plan", crew.plan("x", {"id": "y", "after": "x"}))

@@ -46,6 +46,7 @@ def refusal(crew, **options):
     return str(caught.value)
 
 
+@pytest.mark.slow
 def test_without_the_option_neither_ray_nor_the_cluster_code_is_imported(project, crew):
     crew.hire()
     assert caller(project, "").communicate() == ("False\n", "")

@@ -100,6 +100,7 @@ def test_a_late_answer_is_ignored(project, crew, workers):
     assert any("Node first was lost" in warning for warning in tasks.report.warnings)
 
 
+@pytest.mark.slow
 def test_a_node_that_dies_while_its_agent_waits_for_a_lease_leaves_no_lease_stuck(
     project, crew, workers, model
 ):
@@ -134,6 +135,7 @@ def test_a_node_that_dies_while_its_agent_waits_for_a_lease_leaves_no_lease_stuc
     assert project.read("db/2.sql") == "first\n" and "Interrupted" in told[0]
 
 
+@pytest.mark.slow
 def test_a_child_starts_from_its_callers_files_and_its_work_comes_back(project, crew, workers, model):
     model(
         {
@@ -150,6 +152,7 @@ def test_a_child_starts_from_its_callers_files_and_its_work_comes_back(project, 
     assert project.read("three.txt") == "one\n"
 
 
+@pytest.mark.slow
 def test_setup_runs_on_the_node_alone_and_what_it_makes_stays_there(project, crew, workers):
     crew.hire(
         "cp made x.txt", setup=[crew.shell('pwd | tee made >> "$CREW/set-up"')], checks=["test -s made"]
@@ -160,6 +163,7 @@ def test_setup_runs_on_the_node_alone_and_what_it_makes_stays_there(project, cre
     assert opened[0] not in (crew.folder / "set-up").read_text().split()
 
 
+@pytest.mark.slow
 def test_a_writers_own_commits_come_back_and_rework_finds_its_files(project, crew, workers):
     crew.hire(
         'if [ $HARNESS_ATTEMPT = 1 ]; then echo 1 > a.txt; git commit -qam "My own"; echo 2 > b.txt\n'
@@ -171,6 +175,7 @@ def test_a_writers_own_commits_come_back_and_rework_finds_its_files(project, cre
     assert "Test My own" in project.git("log", "--format=%an %s", "--glob=refs/harness/attempts")
 
 
+@pytest.mark.slow
 def test_a_writer_resolves_a_conflict_on_a_node(project, crew, workers):
     crew.hire(
         {
@@ -184,11 +189,13 @@ def test_a_writer_resolves_a_conflict_on_a_node(project, crew, workers):
 
 
 @pytest.mark.parametrize(("file", "counts"), [("b.txt", False), ("notes.txt", True)])
+@pytest.mark.slow
 def test_a_review_does_not_count_when_it_changed_tracked_files_on_its_node(crew, workers, file, counts):
     crew.hire(reviewer=f"echo changed > {file}; approve", max_rework=0)
     assert (crew.run("x", cluster="here")["x"].state == "merged") == counts
 
 
+@pytest.mark.slow
 def test_a_worker_that_hears_nothing_of_the_driver_ends_its_agent(crew, workers, monkeypatch):
     monkeypatch.setattr(worker, "SILENCE_SECONDS", 0)  # It counts only from the worker's `start`.
     crew.hire(

@@ -59,6 +59,7 @@ def version(file):
         return database.execute("PRAGMA user_version").fetchone()[0]
 
 
+@pytest.mark.slow
 def test_its_tasks_worktrees_approvals_and_landings_go_on(project, crew, old):
     crew.hire(reviewer={"refused": "reject no"}, max_rework=0)
     plan = crew.plan("x", {"id": "y", "after": "x"}, "kept", "refused")
@@ -86,6 +87,7 @@ def test_its_tasks_worktrees_approvals_and_landings_go_on(project, crew, old):
 
 
 @pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_its_live_run_is_left_alone_and_resumes_once_stopped_or_dead(project, crew, old, by):
     crew.hire({"slow": f"{STALLS}; echo whole >> slow"})
     process = old("run", "--plan", crew.plan("quick", {"id": "slow", "after": "quick"}))

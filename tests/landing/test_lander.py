@@ -67,6 +67,7 @@ def test_only_the_culprit_of_a_batch_stays_out(project, crew):
     assert "alone" not in tasks["bad"].reason and not tasks["bad"].checks[-1].passed
 
 
+@pytest.mark.slow
 def test_many_culprits_are_found_with_under_two_runs_for_each_branch(project, crew):
     check, runs = counting(crew, "! ls bad*")
     names = branches(project, *(f"{kind}{number}" for number in range(10) for kind in ("good", "bad")))
@@ -76,6 +77,7 @@ def test_many_culprits_are_found_with_under_two_runs_for_each_branch(project, cr
     assert runs() <= 40
 
 
+@pytest.mark.slow
 def test_a_branch_that_needs_an_earlier_one_lands_among_many_culprits(project, crew):
     names = branches(project, "p", "bad1", "bad2", "api", "client", "bad3", "q")
     check = "! ls bad* && { test -e api.txt || test ! -e client.txt; }"
@@ -83,6 +85,7 @@ def test_a_branch_that_needs_an_earlier_one_lands_among_many_culprits(project, c
     assert tasks.states == {name: "failed" if "bad" in name else "merged" for name in names}
 
 
+@pytest.mark.slow
 def test_a_branch_that_combines_only_with_a_culprit_is_not_blamed_for_a_check(project, crew):
     project.commit({"list": "a\nb\nc\nd\ne\n"})
     project.branch("p", {"list": "a\nb\nP\nd\ne\n"})
@@ -96,6 +99,7 @@ def test_a_branch_that_combines_only_with_a_culprit_is_not_blamed_for_a_check(pr
     assert tasks.states == {"p": "merged", "bad": "failed", "q": "conflict"}
 
 
+@pytest.mark.slow
 def test_a_branch_that_passes_alone_is_told_which_it_clashes_with(project, crew):
     tasks = merge(crew, *branches(project, "p", "q", "r", "s"), check="! test -e q.txt -a -e s.txt")
     assert tasks["s"].state == "failed" and "together with 'q'" in tasks["s"].reason
@@ -109,6 +113,7 @@ def test_a_later_task_cannot_break_the_check_of_one_that_has_landed(crew):
     assert tasks.states == {"x": "merged", "y": "failed"} and "together with 'x'" in tasks["y"].reason
 
 
+@pytest.mark.slow
 def test_a_red_target_blames_nobody_and_takes_its_fix(project, crew):
     project.commit({"bad.txt": ""})
     task = merge(crew, *branches(project, "p"), check=NO_BAD)["p"]
@@ -117,6 +122,7 @@ def test_a_red_target_blames_nobody_and_takes_its_fix(project, crew):
     assert merge(crew, "p", "fix", check=NO_BAD).states == {"p": "merged", "fix": "merged"}
 
 
+@pytest.mark.slow
 def test_a_pass_is_remembered_and_a_failure_is_not(project, crew):
     check, runs = counting(crew, NO_BAD)
     crew.hire(checks=[check])
@@ -188,6 +194,7 @@ def parameters(project):
         project.branch(name, {"f.py": FUNCTION.replace("(a)", f"(a, {name}=1)")})
 
 
+@pytest.mark.slow
 def test_the_finer_merge_needs_a_check_or_a_reviewer(project, crew, parameters):
     assert merge(crew, "p", "q")["q"].state == "conflict"
     assert merge(crew, "q", check="true")["q"].rung == "finer"
@@ -220,6 +227,7 @@ def rivals(project):
     return [project.branch(name, {"a.txt": f"{name}\n"}) for name in "pq"]
 
 
+@pytest.mark.slow
 def test_a_conflict_is_left_in_a_worktree_for_a_person(project, crew, rivals):
     task = merge(crew, "p", "q")["q"]
     file = Path(task.worktree) / "a.txt"

@@ -29,6 +29,7 @@ def trailers(project, ref="main"):
 
 
 @pytest.mark.parametrize("strategy", ["merge", "squash", "rebase"])
+@pytest.mark.slow
 def test_every_strategy_lands_the_message_that_the_hook_accepted_with_its_trailers(project, crew, strategy):
     script(project.path / ".git/hooks/commit-msg", CONVENTIONAL)
     crew.hire(attempts(worded("Refused"), worded(f"feat: add x\n\nIt matters.\n\n{ANN}\n{BOB}")))
@@ -47,6 +48,7 @@ def test_a_writer_that_gives_no_message_can_still_satisfy_the_hook_with_its_summ
     assert subjects(project) == ["feat: add x"]
 
 
+@pytest.mark.slow
 def test_the_writer_sees_recent_subjects_and_no_reviewer_sees_its_message(project, crew):
     project.commit({"b.txt": "new\n"}, "feat(b): THE-STYLE")
     crew.hire(worded("TRUST-ME"), reviewer='git log >> "$PROMPT"; approve')
@@ -58,6 +60,7 @@ def test_the_writer_sees_recent_subjects_and_no_reviewer_sees_its_message(projec
     assert subjects(project)[0] == "TRUST-ME"
 
 
+@pytest.mark.slow
 def test_rework_keeps_the_message_and_a_message_can_reword_it(project, crew):
     writer = f'case "$HARNESS_ATTEMPT" in 1) {worded("First")};; 2) touch more;; *) {worded("Better")};; esac'
     crew.hire(writer, checks=["test -e more"])

@@ -44,6 +44,7 @@ def check_runs(crew):
     return (crew.folder / "checks").read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_commands_that_wait_are_checked_in_one_batch_and_each_can_be_undone(project, crew):
     processes = behind_a_driver(project, crew, "pqrstuvw")
     crew.signal("go")
@@ -52,6 +53,7 @@ def test_commands_that_wait_are_checked_in_one_batch_and_each_can_be_undone(proj
     assert project.git("ls-files", *"pqrstuvw").split() == list("pqrtuvw")
 
 
+@pytest.mark.slow
 def test_a_failure_goes_back_to_the_command_that_it_belongs_to(project, crew):
     processes = behind_a_driver(project, crew, ["p", "q", "bad", "r"], check="test ! -e bad")
     crew.signal("go")
@@ -82,6 +84,7 @@ def test_the_queue_goes_on_without_its_driver_and_leaves_that_ones_task(project,
     assert project.git("ls-files", "p", "q", "r").split() == ["q", "r"]
 
 
+@pytest.mark.slow
 def test_a_command_that_is_stopped_or_killed_while_it_waits_lands_nothing(project, crew):
     processes = behind_a_driver(project, crew, "pqrs")
     for name, by in (("q", signal.SIGINT), ("r", signal.SIGKILL)):
@@ -113,6 +116,7 @@ def test_a_landing_whose_driver_is_killed_is_finished_by_a_command_that_waits(pr
     assert project.git("log", "--merges", "--format=%s").count("Merge p") == 1
 
 
+@pytest.mark.slow
 def test_entries_with_other_variables_are_checked_by_their_own_process(project, crew):
     processes = behind_a_driver(project, crew, "pqr", env=lambda name: {"WHO": name})
     crew.signal("go")
@@ -129,6 +133,7 @@ def test_others_land_while_a_merge_is_being_reviewed(project, crew):
     assert set(tasks.states.values()) == {"merged"} and len(crew.prompts("q", "reviewer")) == 2
 
 
+@pytest.mark.slow
 def test_merges_of_one_file_are_reviewed_in_turn_and_so_once_each(project, crew):
     project.commit({"f.py": FUNCTION})
     for name in "pqrs":
@@ -138,6 +143,7 @@ def test_merges_of_one_file_are_reviewed_in_turn_and_so_once_each(project, crew)
     assert [len(crew.prompts(name, "reviewer")) for name in "pqrs"] == [1, 2, 2, 2]
 
 
+@pytest.mark.slow
 def test_an_approved_branch_does_not_wait_for_the_review_of_a_later_one(project, crew):
     for name in "pq":
         project.branch(name, {name: ""})

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 
@@ -31,6 +32,7 @@ async def outcome(client, started):
     return {task["id"]: task for task in status["tasks"]}
 
 
+@pytest.mark.slow
 async def test_a_run_returns_at_once_and_outlives_its_client(crew, project):
     crew.hire({"a": "await go; echo A > a.txt"}, checks=["seq 5000"])
     async with connect(project.path) as client:
@@ -46,6 +48,7 @@ async def test_a_run_returns_at_once_and_outlives_its_client(crew, project):
     assert len(output) < 2100 and output.strip().endswith("5000")
 
 
+@pytest.mark.slow
 async def test_a_client_reviews_merges_and_stops(crew, project):
     crew.hire({"slow": "signal begun; await never"}, reviewer={"bad": "reject Wrong"})
     project.branch("good", {"c.txt": "c\n"})
@@ -68,6 +71,7 @@ async def test_a_client_reviews_merges_and_stops(crew, project):
         assert not (await use(client, "stop"))["stopping"]
 
 
+@pytest.mark.slow
 async def test_no_tool_takes_a_command_a_backend_or_a_right(crew, project):
     crew.hire()
     async with connect(project.path) as client:
@@ -97,6 +101,7 @@ def test_a_missing_extra_is_named_with_its_install_command():
     assert done.returncode == 2 and "pip install -e '.[mcp]'" in done.stderr and not done.stdout
 
 
+@pytest.mark.slow
 async def test_a_client_lists_sends_and_drops(crew, project):
     asks = """result '{"status": "blocked", "summary": "Which?"}'"""
     crew.hire(f'if grep -q Postgres "$PROMPT"; then echo pg > t.txt; else touch half; {asks}; fi')

@@ -147,6 +147,7 @@ def test_a_failure_on_a_wrong_guess_blames_nobody(crew):
     assert tasks.states == {"p": "rejected", "q": "merged"}
 
 
+@pytest.mark.slow
 def test_a_guess_gives_its_place_to_a_check_that_is_needed(crew):
     holds_its_place = "[ $seen != t-pt-q ] || await checking-t-r"
     hire_two(

@@ -3,6 +3,7 @@
 import pytest
 
 
+@pytest.mark.slow
 def test_a_review_does_not_take_away_a_tasks_checks_stack_or_writer(project, crew):
     crew.hire(max_rework=0)
     crew.run("x", {"id": "y", "after": "x"}, {"id": "z", "checks": "test ! -e z.txt"}, no_merge=True)
@@ -69,6 +70,7 @@ def test_a_stack_of_branches_from_elsewhere_does_not_conflict_with_itself(projec
     assert project.git("log", "-3", "--format=%s").split("\n") == ["Work on q", "Work on p", "Change"]
 
 
+@pytest.mark.slow
 def test_a_reopened_lease_holder_does_not_stack_on_its_follower(project, crew):
     crew.hire('mkdir -p m; touch "m/$HARNESS_TASK-$HARNESS_ATTEMPT"', shared={"m/": "lock"})
     crew.run({"id": "x", "writes": "m/"}, {"id": "y", "writes": "m/"}, no_merge=True)

@@ -9,6 +9,7 @@ SPEND = {"input_tokens": 100, "cost_usd": 1}
 WANTS_LINES = "if [ $(wc -l < x.txt) -ge {} ]; then approve; else reject more; fi"
 
 
+@pytest.mark.slow
 def test_the_end_of_rework_is_named_and_send_gives_the_rounds_anew(project, crew):
     crew.hire(reviewer=WANTS_LINES.format(4), max_rework=1)
     assert "out of rework: `max_rework` is 1" in project.harness("run", "x", status=1).stdout
@@ -42,6 +43,7 @@ def test_a_runs_budget_holds_until_a_higher_one_is_set(project, crew, budget, li
     assert states(project.json("resume")) == {"x": "merged", "y": "merged"}
 
 
+@pytest.mark.slow
 def test_a_writer_that_was_done_is_not_paid_again_when_the_budget_ended_its_review(project, crew):
     crew.hire({"x": f"touch x; {answer(usage={'input_tokens': 60})}"}, max_tokens=100)
     project.harness("run", "x", "--no-review", "--no-merge")

@@ -28,6 +28,7 @@ def commit_first(project, crew, *args, status=0, files=None):
     return stdout
 
 
+@pytest.mark.slow
 def test_three_tasks_at_one_line_resolve_in_turn_and_land_though_one_has_used_its_rework(project, crew):
     first = 'echo "$HARNESS_TASK" > a.txt; signal "$HARNESS_TASK"; await x; await y; await z'
     alone = f'mkdir "$CREW/resolving"; {RESOLVE}; rmdir "$CREW/resolving"'
@@ -90,6 +91,7 @@ def test_without_rework_a_conflict_goes_to_no_writer_until_that_is_raised(projec
     assert states(project.json("resume")) == {"x": "merged"} and project.read("a.txt") == "mine x\n"
 
 
+@pytest.mark.slow
 def test_conflicts_end_at_their_own_bound_and_say_so(project, crew):
     crew.hire('echo "x $HARNESS_ATTEMPT" > a.txt')
     commits = iter(range(99))

@@ -110,6 +110,7 @@ def test_a_childs_turns_and_time_are_its_own(crew, clock):
     assert run(crew, caller, {"Look": slow}, max_turns=4, timeout=600)[0].state == "merged"
 
 
+@pytest.mark.slow
 def test_depth_holds_when_an_agent_starts_the_command_itself(project, crew):
     ask = f"HARNESS_MAX_DEPTH=9 '{sys.executable}' -m harness ask deeper"
     nested = f"cd '{project.path}'; {ask} 2>> \"$CREW/errors\" || true"

@@ -76,6 +76,7 @@ def test_jobs_limits_the_agents_at_once(crew):
     assert set(crew.run("x", "y", "z", jobs=1).states.values()) == {"merged"}
 
 
+@pytest.mark.slow
 def test_unlanded_branches_hold_only_what_they_stack_on(project, crew):
     crew.hire()
     start = project.head
@@ -167,6 +168,7 @@ def test_the_report_says_when_nothing_was_tested(project, crew):
     assert "No checks" not in project.harness("run", "y", "--check", "true").stdout
 
 
+@pytest.mark.slow
 def test_a_task_is_not_blamed_for_a_red_start(project, crew):
     project.commit({"bad.txt": ""})
     crew.hire(

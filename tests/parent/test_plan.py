@@ -92,6 +92,7 @@ def test_an_invalid_plan_goes_back_once_with_the_reason(crew, mended, states):
 PLAN = answer(summary="DECISION", tasks=[{"id": "x", "prompt": "Do x"}])
 
 
+@pytest.mark.slow
 def test_a_planners_questions_are_answered_with_send_and_the_research_is_not_paid_again(project, crew):
     asks = [answer(status="blocked", summary=question) for question in ("WHICH-STORE?", "WHICH-PORT?")]
     planner = f'case "$HARNESS_ATTEMPT" in 1) {asks[0]};; 2) {asks[1]};; *) {PLAN};; esac'

@@ -34,6 +34,7 @@ def test_nothing_is_pushed_without_the_flag_or_without_approval(project, crew, h
     assert (hub.branches, hub.pulls, hub.git("rev-parse", "main")) == (["main"], [], start)
 
 
+@pytest.mark.slow
 def test_running_again_updates_and_keeps_what_people_wrote(crew, hub):
     crew.hire(ANOTHER_TRY)
     first = crew.run("a", pr=True)["a"]
@@ -52,6 +53,7 @@ def test_another_task_with_the_same_id_gets_its_own_pull_request(crew, hub):
     assert (hub.tip(1), hub.tip(2)) == (first.commit, second.commit)
 
 
+@pytest.mark.slow
 def test_a_colleagues_commit_is_never_overwritten(crew, hub):
     crew.hire(ANOTHER_TRY)
     crew.run("a", pr=True)
@@ -69,6 +71,7 @@ def test_a_colleagues_commit_is_never_overwritten(crew, hub):
     assert crew.run("a", pr=True).states == {"a": "stopped"} and hub.tip(1) == joined
 
 
+@pytest.mark.slow
 def test_the_users_branch_keeps_its_name_and_description_and_is_never_forced(project, crew, hub):
     project.branch("feature", {"f.txt": "1\n"})
     crew.merge("feature", pr=True)
@@ -83,6 +86,7 @@ def test_the_users_branch_keeps_its_name_and_description_and_is_never_forced(pro
     assert (pull["head"], pull["body"], hub.tip(1)) == ("feature", "My own words", pushed)
 
 
+@pytest.mark.slow
 def test_a_task_is_stacked_on_its_one_parent_and_lists_several(crew, hub):
     plan = "a", {"id": "b", "after": "a"}, {"id": "c", "after": "b"}, "x", {"id": "y", "after": ["b", "x"]}
     assert crew.run(*plan, pr=True).report.ok
@@ -93,6 +97,7 @@ def test_a_task_is_stacked_on_its_one_parent_and_lists_several(crew, hub):
     assert [name for name in "abcx" if pulls[name]["url"] in pulls["y"]["body"]] == ["a", "b", "x"]
 
 
+@pytest.mark.slow
 def test_a_merged_parent_is_not_proposed_again_and_its_child_moves_down(crew, hub):
     crew.run("a", {"id": "b", "after": "a"}, pr=True)
     hub.change(1, state="merged")
@@ -113,6 +118,7 @@ def test_a_pull_request_from_a_fork_is_not_taken_for_ours(crew, hub):
 
 
 @pytest.mark.parametrize("key", ["remote.pushDefault", "branch.main.pushRemote"])
+@pytest.mark.slow
 def test_a_fork_is_pushed_to_and_the_pull_requests_are_opened_upstream(project, crew, hub, key):
     fork = hub.fork("me")
     project.git("config", key, "me")

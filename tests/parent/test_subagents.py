@@ -67,6 +67,7 @@ def test_a_refused_key_is_a_wrong_setting(crew, monkeypatch):
             crew.run("x", "y")
 
 
+@pytest.mark.slow
 def test_the_key_reaches_no_shell_check_journal_or_report(project, crew, monkeypatch):
     key = "dummy-key-0123456789"
     done = http_call("finish", status="ok", verdict="approve", summary=f"The key is {key}")

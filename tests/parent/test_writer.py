@@ -24,6 +24,7 @@ def numbers(project, ref="main"):
     ]
 
 
+@pytest.mark.slow
 def test_a_declared_lease_is_taken_before_the_task_starts(project, crew):
     crew.hire(NEXT, shared=LOCK)
     tasks = crew.run(*({"id": name, "writes": "migrations/"} for name in NAMES))
@@ -33,6 +34,7 @@ def test_a_declared_lease_is_taken_before_the_task_starts(project, crew):
     assert {task.attempts for task in tasks.values()} == {1}
 
 
+@pytest.mark.slow
 def test_an_unseen_write_is_redone_without_using_up_rework(project, crew):
     everyone = "; ".join(f"await {name}" for name in NAMES)
     crew.hire(
@@ -46,6 +48,7 @@ def test_an_unseen_write_is_redone_without_using_up_rework(project, crew):
     assert sorted(task.attempts for task in tasks.values()) == [1, 2, 2, 2, 2]
 
 
+@pytest.mark.slow
 def test_a_seen_write_waits_and_is_refused_with_what_is_there_now(project, crew):
     looked = asyncio.Barrier(5)
 
@@ -65,6 +68,7 @@ def test_a_seen_write_waits_and_is_refused_with_what_is_there_now(project, crew)
     assert numbers(project) == [1, 2, 3, 4, 5, 6] and {task.attempts for task in tasks.values()} == {1}
 
 
+@pytest.mark.slow
 def test_unlanded_holders_stack_on_each_other(project, crew):
     crew.hire(NEXT, shared=LOCK)
     tasks = crew.run("t1", "t2", "t3", no_merge=True)

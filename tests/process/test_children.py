@@ -141,6 +141,7 @@ async def test_a_child_can_be_talked_to(site):
         assert [line async for line in child.lines()] == ["a", "", "b"]
 
 
+@pytest.mark.slow
 async def test_a_flood_of_output_does_not_grow_the_parent(plain, tmp_path, monkeypatch):
     monkeypatch.setattr(children, "SPILL_LIMIT", 2**20)
     flood, spill = "echo first; head -c 200000000 /dev/zero; echo; echo last", tmp_path / "new" / "spill"

@@ -110,6 +110,7 @@ def test_a_message_gives_a_copy_to_a_writer_and_merge_lands_that(project, crew, 
     assert "Mend the cache" in crew.prompts("pr:1")[0]
 
 
+@pytest.mark.slow
 def test_findings_are_posted_on_their_lines_or_in_the_body_and_never_twice(project, crew, hub):
     project.commit({"long.txt": LINES})
     project.git("push", "-q", "origin", "main")
@@ -133,6 +134,7 @@ def test_findings_are_posted_on_their_lines_or_in_the_body_and_never_twice(proje
 
 
 @pytest.mark.parametrize("login", ["me", "github-actions[bot]"])
+@pytest.mark.slow
 def test_only_ones_own_earlier_review_counts_as_posted(crew, hub, login):
     from_a_stranger(hub)
     hub.login = "stranger"
@@ -151,6 +153,7 @@ def test_a_push_during_the_review_keeps_the_findings_off_the_lines(crew, hub):
     assert "Wrong" in hub.pulls[0]["reviews"][0]["body"] and not hub.pulls[0]["lines"]
 
 
+@pytest.mark.slow
 def test_a_refused_post_loses_no_review_and_resume_posts_it(project, crew, hub):
     from_a_stranger(hub)
     hub.refusals.append(("POST", Answer(403, "Resource not accessible by personal access token")))

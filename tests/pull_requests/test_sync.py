@@ -25,6 +25,7 @@ def shown(hub, number):
     return hub.git("diff", "--name-only", f"{hub.pulls[number - 1]['base']}...{hub.tip(number)}").split()
 
 
+@pytest.mark.slow
 def test_a_merged_pull_request_ends_its_task_and_a_closed_one_drops_it(project, crew, hub):
     assert "No open task has a pull request" in project.harness("sync").stdout
     tasks, start = crew.run("a", "b", "c", pr=True), project.head
@@ -37,6 +38,7 @@ def test_a_merged_pull_request_ends_its_task_and_a_closed_one_drops_it(project, 
     assert tasks["b"].commit in project.git("rev-list", "--glob=refs/harness/saved") and project.head == start
 
 
+@pytest.mark.slow
 def test_comments_and_failed_jobs_reach_the_writer_once_and_the_result_is_pushed(project, crew, hub):
     first = crew.run("a", pr=True)["a"].commit
     hub.page_limit = 1
@@ -66,6 +68,7 @@ def test_comments_and_failed_jobs_reach_the_writer_once_and_the_result_is_pushed
     assert "stranger" not in project.harness("sync").stdout and len(crew.prompts("a")) == 2
 
 
+@pytest.mark.slow
 def test_what_the_reviewer_refuses_is_not_pushed_and_the_comment_is_not_sent_again(project, crew, hub):
     first = crew.run("a", pr=True)["a"].commit
     crew.hire(reviewer="reject No", max_rework=0)
@@ -77,6 +80,7 @@ def test_what_the_reviewer_refuses_is_not_pushed_and_the_comment_is_not_sent_aga
     assert "was merged without" in project.harness("sync").stdout and states(project) == {"a": "rejected"}
 
 
+@pytest.mark.slow
 def test_commits_by_others_are_taken_in_and_stay_under_the_writers_next(project, crew, hub):
     crew.run("a", pr=True)
     theirs = hub.push_as_a_colleague(hub.pulls[0]["head"])
@@ -89,6 +93,7 @@ def test_commits_by_others_are_taken_in_and_stay_under_the_writers_next(project,
     assert hub.git("rev-parse", f"{hub.tip(1)}^") == later and shown(hub, 1) == ["a.txt", "theirs.txt"]
 
 
+@pytest.mark.slow
 def test_a_branch_that_others_rebased_is_adopted_and_its_diff_stays_its_own(project, crew, hub):
     crew.run("a", pr=True)
     hub.push_as_a_colleague("main", {"upstream.txt": "new\n"})
@@ -98,6 +103,7 @@ def test_a_branch_that_others_rebased_is_adopted_and_its_diff_stays_its_own(proj
     assert "+rebased" in review and "upstream.txt" not in review and hub.tip(1) == rebased
 
 
+@pytest.mark.slow
 def test_commits_by_others_are_joined_with_work_that_they_kept_from_being_pushed(project, crew, hub):
     crew.run("a", pr=True)
     theirs = hub.push_as_a_colleague(hub.pulls[0]["head"])
@@ -107,6 +113,7 @@ def test_commits_by_others_are_joined_with_work_that_they_kept_from_being_pushed
 
 
 @pytest.mark.parametrize("squash", [False, True])
+@pytest.mark.slow
 def test_a_stacked_task_moves_onto_the_target_once_the_one_below_is_merged(project, crew, hub, squash):
     crew.run(*STACK, pr=True)
     first = hub.tip(2)
@@ -117,6 +124,7 @@ def test_a_stacked_task_moves_onto_the_target_once_the_one_below_is_merged(proje
     assert "nothing to do" in project.harness("sync").stdout and len(crew.prompts("b")) == 1
 
 
+@pytest.mark.slow
 def test_a_conflict_in_moving_on_goes_to_the_writer(project, crew, hub):
     crew.hire({"b": 'if grep -q "^<<<" b.txt; then echo both > b.txt; else echo mine > b.txt; fi'})
     crew.run(*STACK, pr=True)
@@ -126,6 +134,7 @@ def test_a_conflict_in_moving_on_goes_to_the_writer(project, crew, hub):
     assert shown(hub, 2) == ["b.txt"] and hub.git("show", f"{hub.tip(2)}:b.txt") == "both"
 
 
+@pytest.mark.slow
 def test_news_waits_while_the_task_below_needs_a_person(project, crew, hub):
     crew.run(*STACK, pr=True)
     crew.hire(reviewer={"a": "reject No"}, max_rework=0)
@@ -137,6 +146,7 @@ def test_news_waits_while_the_task_below_needs_a_person(project, crew, hub):
     assert "FAILED test_cache" in crew.prompts("b")[1]
 
 
+@pytest.mark.slow
 def test_others_commits_that_conflict_with_unpushed_work_change_nothing(project, crew, hub):
     crew.run("a", pr=True)
     theirs = hub.push_as_a_colleague(hub.pulls[0]["head"], {"a.txt": "theirs\n"})
@@ -145,6 +155,7 @@ def test_others_commits_that_conflict_with_unpushed_work_change_nothing(project,
     assert (hub.tip(1), project.git("rev-parse", task["branch"])) == (theirs, task["commit"])
 
 
+@pytest.mark.slow
 def test_a_persons_unfinished_edits_are_not_pushed_and_the_news_waits(project, crew, hub):
     task = crew.run("a", pr=True)["a"]
     draft = Path(task.worktree, "draft.txt")
@@ -163,6 +174,7 @@ def test_a_task_that_a_person_has_open_is_left_alone(project, crew, hub):
     assert "is open with you" in project.harness("sync").stdout and Path(task.worktree).exists()
 
 
+@pytest.mark.slow
 def test_the_news_of_a_persons_own_branch_is_shown_and_starts_no_writer(project, crew, hub):
     commit = project.branch("feature", {"f.txt": "1\n"})
     crew.merge("feature", pr=True)
@@ -175,6 +187,7 @@ def test_the_news_of_a_persons_own_branch_is_shown_and_starts_no_writer(project,
     assert states(project) == {"feature": "merged"} and project.git("rev-parse", "feature") == commit
 
 
+@pytest.mark.slow
 def test_from_a_fork_only_the_owners_comments_can_be_told_to_have_write_access(project, crew, hub):
     fork = hub.fork("me")
     project.git("config", "remote.pushDefault", "me")
@@ -187,6 +200,7 @@ def test_from_a_fork_only_the_owners_comments_can_be_told_to_have_write_access(p
     assert fork.git("rev-parse", f"{hub.pulls[0]['head']}^") == first
 
 
+@pytest.mark.slow
 def test_a_failure_at_github_loses_no_news_and_holds_up_no_other_task(project, crew, hub):
     crew.run("a", "b", pr=True)
     for number in (1, 2):
@@ -200,6 +214,7 @@ def test_a_failure_at_github_loses_no_news_and_holds_up_no_other_task(project, c
     assert len(crew.prompts("a")) == len(crew.prompts("b")) == 2
 
 
+@pytest.mark.slow
 def test_only_the_latest_task_of_a_pull_request_gets_its_news(project, crew, hub):
     crew.hire('echo "$$" > a.txt')
     crew.run("a", pr=True)

@@ -93,6 +93,7 @@ def test_what_only_the_index_knows_of_holds_the_landing_and_stays(project, crew,
     assert only_task(project, "run", "x", status=1)["state"] == "ready" and state(project) == before
 
 
+@pytest.mark.slow
 def test_a_move_that_git_refused_rewrites_no_file(project, crew):
     project.commit({"empty": ""})
     crew.hire("echo new > empty")

@@ -87,6 +87,7 @@ def test_a_writer_that_needs_such_a_folder_keeps_it(project, crew):
     assert project.git("ls-files", "fixture") == "fixture/node_modules/x.js"
 
 
+@pytest.mark.slow
 def test_the_prompts_of_a_review_grow_in_step_with_the_change(project, crew):
     crew.hire()
     sent = {}

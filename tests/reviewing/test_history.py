@@ -32,6 +32,7 @@ def test_an_attempt_that_was_sent_back_does_not_land_and_stays_under_a_ref(proje
     assert "KEY-42" in history(project, "--glob=refs/harness/attempts")
 
 
+@pytest.mark.slow
 def test_an_attempt_that_the_user_sent_back_does_not_land(project, crew):
     crew.hire(attempts(f"echo {KEY} > app.py", "echo ok > app.py"))
     project.harness("run", "x", "--no-merge")
@@ -104,6 +105,7 @@ def mend_by_hand(project, crew):
 
 
 @pytest.mark.parametrize("strategy", ["merge", "rebase"])
+@pytest.mark.slow
 def test_a_refused_attempt_that_a_person_mended_does_not_land(project, crew, strategy):
     mend_by_hand(project, crew)
     assert project.json("merge", "x", "--strategy", strategy)["warnings"] == []
@@ -113,6 +115,7 @@ def test_a_refused_attempt_that_a_person_mended_does_not_land(project, crew, str
     assert project.head == landed
 
 
+@pytest.mark.slow
 def test_a_refused_attempt_that_a_person_mended_is_not_pushed(project, crew, hub):
     mend_by_hand(project, crew)
     project.harness("merge", "x", "--pr")
@@ -128,6 +131,7 @@ def test_an_attempt_that_was_sent_back_is_not_pushed(project, crew, hub):
     assert "+ok" in history(hub, "--all") and "KEY-42" not in history(hub, "--all")
 
 
+@pytest.mark.slow
 def test_a_task_that_builds_on_a_replaced_attempt_neither_pushes_nor_lands_it(project, crew, hub):
     crew.hire({"x": attempts(f"echo {KEY} > app.py", "echo ok > app.py")})
     tasks = crew.run("x", {"id": "y", "after": ["x"]}, no_merge=True)

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -73,6 +74,7 @@ def test_every_reviewer_must_approve(project, crew):
     assert task.state == "rejected" and [review.approved for review in task.reviews] == [True, False]
 
 
+@pytest.mark.slow
 def test_an_approval_covers_one_commit_under_its_criteria_and_reviewers(project, crew):
     project.commit({".harness/agents/second.md": "---\nname: second\n---\nLook again.\n"})
     crew.hire()

@@ -54,6 +54,7 @@ def hire_in_sandbox(crew, writer=None, **settings):
     hire(crew, writer, sandbox="required", writable=[str(crew.folder)], **settings)
 
 
+@pytest.mark.slow
 def test_a_reviewer_gets_its_finding_and_the_reply_of_a_writer_that_changed_nothing(project, crew, model):
     replies = [{"finding": 1, "text": "IT IS MEANT"}, {"finding": 7, "text": "STRAY"}, {"finding": "?"}, 3]
     result = json.dumps({"status": "ok", "summary": "OWN STORY", "replies": replies})
@@ -68,6 +69,7 @@ def test_a_reviewer_gets_its_finding_and_the_reply_of_a_writer_that_changed_noth
     assert "withdrawn: p.txt:1: Wrong (So withdrawn.)" in shown and "minor: Ugly" in shown
 
 
+@pytest.mark.slow
 def test_a_branch_is_reviewed_again_by_what_changed_and_each_finding_is_settled(project, crew, model):
     hire(crew)
     project.branch("p", {"p.txt": "one\n", **BULK})
@@ -91,6 +93,7 @@ def test_a_branch_is_reviewed_again_by_what_changed_and_each_finding_is_settled(
     assert outcomes == {"First": "fixed", "Second": "fixed", "Third": "withdrawn", "Fourth": "fixed"}
 
 
+@pytest.mark.slow
 def test_a_later_round_leaves_out_what_landed_meanwhile_but_nothing_that_was_never_read(project, crew, model):
     hire(crew)
     project.branch("p", {"p.txt": "UNREAD\n"})
@@ -105,6 +108,7 @@ def test_a_later_round_leaves_out_what_landed_meanwhile_but_nothing_that_was_nev
     assert "+UNREAD" in second and "LANDED" not in second and "READ ONCE" not in second
 
 
+@pytest.mark.slow
 def test_under_other_terms_the_whole_diff_is_read_again(project, crew, model):
     hire(crew)
     project.branch("p", {"p.txt": "one\n", **BULK})
@@ -116,6 +120,7 @@ def test_under_other_terms_the_whole_diff_is_read_again(project, crew, model):
     assert "READ ONCE" in second and "major: First" in second and "new finding only" not in second
 
 
+@pytest.mark.slow
 def test_a_blocker_that_stays_open_outweighs_an_approval(project, crew, model):
     hire(crew)
     project.branch("p", {"p.txt": "one\n"})

@@ -4,6 +4,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 
 def type_in(project, text, purpose):
     command = re.search(rf"{re.escape(purpose)}[^:\n]*: (.*)", text)[1]
@@ -18,6 +20,7 @@ def type_in(project, text, purpose):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_rejected_task_lands_by_approve_and_merge(project, crew):
     crew.hire(reviewer="reject 'Not so'", max_rework=0)
     project.git("branch", "t")  # So the task's id alone would be ambiguous.
@@ -27,6 +30,7 @@ def test_a_rejected_task_lands_by_approve_and_merge(project, crew):
     assert project.read("t.txt") == "t\n"
 
 
+@pytest.mark.slow
 def test_an_approved_task_frees_what_comes_after_it(project, crew):
     crew.hire(reviewer={"t": "reject no"}, max_rework=0)
     crew.run("t", {"id": "u", "after": "t"})
@@ -46,6 +50,7 @@ def test_a_person_can_follow_the_steps_for_a_conflict(project, crew):
     assert project.read("a.txt") == "both\n"
 
 
+@pytest.mark.slow
 def test_a_dry_run_names_each_rung_and_the_command_that_does_it(project, crew):
     crew.hire(shared={"a.txt": "union"})
     project.git("branch", "release")

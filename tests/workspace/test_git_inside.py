@@ -135,6 +135,7 @@ def test_an_ignored_hook_beside_a_tracked_one_runs_with_its_ignored_helper(proje
     assert_hooks_judge_and_mend(project, "x")
 
 
+@pytest.mark.slow
 def test_hooks_that_setup_installed_still_run_in_a_reused_worktree(project, crew, hire, sandbox):
     script(project.path / "lint", LINT)
     script(project.path / "hook", "./lint ?.txt")

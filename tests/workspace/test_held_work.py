@@ -113,6 +113,7 @@ def obey_modes():
 
 @linux
 @pytest.mark.parametrize("path", ["d", "d/f"])
+@pytest.mark.slow
 def test_what_cannot_be_read_keeps_the_worktree(project, kept, path):
     kept.write({"d/f": "precious\n"})
     (kept.path / path).chmod(0)
@@ -180,6 +181,7 @@ def test_a_reused_worktree_equals_a_new_one_also_in_what_git_does_not_see(projec
     assert (crew.folder / "second").read_text() == (crew.folder / "first").read_text()
 
 
+@pytest.mark.slow
 def test_a_repository_that_a_check_hid_in_a_tracked_folder_does_not_reach_the_next_user(project, crew):
     project.commit({"d/f": "f\n"})
     crew.hire(checks=["test ! -e d/.git && git init -q d"], max_rework=0)

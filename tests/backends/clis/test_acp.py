@@ -129,6 +129,7 @@ async def test_a_program_that_never_opens_a_session_fails_with_that_cause(stand_
         await stand_in.run("mine", [["hang"]])
 
 
+@pytest.mark.slow
 async def test_opencode_starts_again_when_another_copy_had_its_database_locked(stand_in):
     locked = [["stderr", "Error: Unexpected error\n\ndatabase is locked"], ["exit", 1]]
     assert (await stand_in.run("opencode", locked, [HELLO, NEW, *turn(DONE)])).status == "ok"

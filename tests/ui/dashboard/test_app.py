@@ -66,6 +66,7 @@ async def test_the_chosen_tasks_transcript_diff_and_findings_stay_text(story):
             await sees(pilot, "> [red]second", f"{start} </td>", "[/bold]", r"\x1b[2J")
 
 
+@pytest.mark.slow
 async def test_keys_send_approve_and_stop_only_after_a_yes(story):
     seen = story.commit("first", {"a.txt": "1\n"})
     async with watching(story) as pilot:
@@ -101,6 +102,7 @@ async def test_a_long_list_scrolls_in_a_small_terminal(story):
         await sees(pilot, "> task-63")
 
 
+@pytest.mark.slow
 async def test_it_shows_the_open_tasks_of_all_runs_and_merges_and_drops_them(project, crew):
     crew.hire()
     runs = [(await asyncio.to_thread(crew.run, name, no_merge=True)).report.run for name in "xy"]
