@@ -10,7 +10,8 @@ import time
 
 import pytest
 
-from harness.core.errors import GitError
+from harness.core.errors import GitError, MachineError
+from harness.core.git_folder import make_folder
 from harness.repo.git import Git
 from tests.crew import until
 from tests.faults import states, with_git
@@ -127,3 +128,17 @@ def test_a_git_command_that_times_out_leaves_no_process(project, tmp_path, clock
     with pytest.raises(GitError, match="no answer"):
         Git(project.path).run("-c", wait, "wait", timeout=600)
     until(lambda: not sleepers.alive())
+
+
+def test_a_repository_that_moves_as_a_folder_is_made_in_it_leaves_its_place_free(project, monkeypatch):
+    mkdir = os.mkdir
+
+    def move_first(*args):
+        monkeypatch.setattr(os, "mkdir", mkdir)
+        project.path.rename(project.path.with_name("moved"))
+        mkdir(*args)
+
+    monkeypatch.setattr(os, "mkdir", move_first)
+    with pytest.raises(MachineError, match="moved or deleted"):
+        make_folder(project.path / ".git/harness/places")
+    assert not project.path.exists()

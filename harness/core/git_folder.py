@@ -25,10 +25,18 @@ def make_folder(folder: Path) -> None:
     """
     if folder.is_dir():
         return
-    for parent in folder.parents:
-        if parent.name.endswith(".git") and not parent.exists():
-            raise repository_gone(parent)
-    folder.mkdir(parents=True, exist_ok=True)
+    git_folder = next((parent for parent in folder.parents if parent.name.endswith(".git")), None)
+    if git_folder is None:
+        folder.mkdir(parents=True, exist_ok=True)
+        return
+    try:
+        for inner in reversed([folder, *folder.parents]):  # One by one, since it may move at any moment.
+            if git_folder in inner.parents:
+                inner.mkdir(exist_ok=True)
+    except FileNotFoundError:
+        if git_folder.exists():
+            raise
+        raise repository_gone(git_folder) from None
 
 
 def repository_gone(missing: Path) -> MachineError:
