@@ -25,12 +25,13 @@ def make_folder(folder: Path) -> None:
     """
     if folder.is_dir():
         return
-    git_folder = next((parent for parent in folder.parents if parent.name.endswith(".git")), None)
+    above = list(reversed(folder.parents))
+    git_folder = next((parent for parent in above if parent.name.endswith(".git")), None)
     if git_folder is None:
         folder.mkdir(parents=True, exist_ok=True)
         return
     try:
-        for inner in reversed([folder, *folder.parents]):  # One by one, since it may move at any moment.
+        for inner in (*above, folder):  # One by one, since it may move at any moment.
             if git_folder in inner.parents:
                 inner.mkdir(exist_ok=True)
     except FileNotFoundError:

@@ -13,6 +13,7 @@ from filelock import FileLock
 from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.events import Event
+from harness.core.git_folder import make_folder
 from harness.core.results import Usage
 
 FORMAT = 2
@@ -53,7 +54,7 @@ class Journal:
             if folder is None:
                 self._open()
             else:
-                folder.mkdir(parents=True, exist_ok=True)
+                make_folder(folder)
                 with FileLock(folder / "journal.lock"):
                     self._open()
 

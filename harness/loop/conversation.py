@@ -11,6 +11,7 @@ from pathlib import Path
 
 from harness.core.conversation import DEFAULT_WINDOW, Message, Request, ToolCall
 from harness.core.errors import ContextOverflow
+from harness.core.git_folder import make_folder
 from harness.core.model import Model
 from harness.core.protocols import Provider
 from harness.core.results import AgentResult
@@ -60,7 +61,7 @@ class Conversation:
 
     def load(self) -> None:
         """Read up to the first line that a crash left torn, and go on from there."""
-        self.file.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self.file.parent)
         self.file.touch(0o600)
         with self.file.open("r+b") as stream:
             whole = 0

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+from harness.core.git_folder import make_folder
 from harness.core.wording import uncoloured
 
 MAX_LINES = 2000
@@ -57,7 +58,7 @@ class Output:
 
         The same text gives the same name, so that a repeated call still has the same result.
         """
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
         file = self.folder / f"{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}.txt"
         with source.open(errors="replace", encoding="utf-8") if source else io.StringIO(text) as stream:
             self._write(file, stream)

@@ -15,6 +15,7 @@ from harness.core.agents import WRITE_TOOLS, AgentSpec, Brief, Child, ChildRepor
 from harness.core.conversation import Message
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import AgentEvent, Event, MailRead, Notice, Spent, ToolReturned
+from harness.core.git_folder import make_folder
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
 from harness.core.wording import format_names
@@ -140,7 +141,7 @@ class AgentHost:
         spec = self.run.catalog.get((self._folder / name).read_text() if child.id else child.agent)
         if spec.role is AgentRole.IMPLEMENTER and self.assignment.role is not AgentRole.IMPLEMENTER:
             raise HarnessError(f"You cannot write, so you cannot start {spec.name!r}, which does.")
-        self._folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self._folder)
         (self._folder / name).write_text(spec.name)
         caller = self.assignment.brief
         task = caller.task.model_copy(update={"prompt": child.prompt, "accept": []})

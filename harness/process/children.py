@@ -21,6 +21,7 @@ from typing import IO
 import psutil
 
 from harness.core.errors import AgentError, Unavailable
+from harness.core.git_folder import make_folder
 from harness.core.process_spec import ProcessSpec
 from harness.core.threads import uncancellable
 from harness.process.environment import child_variables
@@ -189,7 +190,7 @@ async def execute(
     output, start = Excerpt(OUTPUT_LIMIT), time.monotonic()
     if spill:
         with suppress(OSError):
-            spill.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(spill.parent)
             spill.write_bytes(b"")
     async with spawn(argv, site, agent=False) as child:
         reading = asyncio.create_task(_collect(child.stdout, output, spill))

@@ -84,7 +84,7 @@ class PrivateGit:
 
     def keep_setup(self) -> None:
         """Keep what setup has added to the config and the hooks, for each later `configure`."""
-        (self._from_setup / "hooks").mkdir(parents=True, exist_ok=True)
+        make_folder(self._from_setup / "hooks")
         config, before, now = self.folder / "config", self._config([]), read_text(self.common / "config")
         entries = []
         if now != before:
@@ -429,7 +429,7 @@ def _unpacked(file: Path) -> dict[str, str]:
 
 def _copy_lfs_object(file: Path, target: Path) -> None:
     """Copy a file that git-lfs has stored, if it is named after its contents."""
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(target.parent)
     draft = target.with_name(f"{target.name}-{os.getpid()}")
     shutil.copyfile(file, draft)
     with draft.open("rb") as stream:

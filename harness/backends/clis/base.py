@@ -15,6 +15,7 @@ from harness.backends.verdicts import own_result
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, result_instructions
 from harness.core.errors import AgentError, HarnessError, Unavailable
+from harness.core.git_folder import make_folder
 from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
@@ -149,7 +150,7 @@ def site_with_state(
     slash.
     """
     if invocation.envelope.site.sandbox:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         for name in code:
             _provide(folder, name)
     return invocation.site([folder], [folder / name for name in (*code, *config)])

@@ -15,6 +15,7 @@ from harness.core.agents import TaskEnvelope
 from harness.core.contract import result_instructions
 from harness.core.errors import AgentError, HarnessError, UsageLimit
 from harness.core.events import AgentOutput, Spent, ToolCalled, ToolReturned
+from harness.core.git_folder import make_folder
 from harness.core.model import Model
 from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Emit, Parent
@@ -335,7 +336,7 @@ class SessionFile:
         return session if session.worktree == self._worktree else None
 
     def _write(self, session: Session) -> None:
-        self._file.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self._file.parent)
         self._file.write_text(session.model_dump_json(), encoding="utf-8")
 
 
