@@ -53,7 +53,7 @@ class Hub(Project):
     def __init__(self, project, path):
         super().__init__(path)
         self.project, self.repos = project, {"o": self}
-        self.pulls, self.jobs, self.requests = [], [], []
+        self.pulls, self.jobs, self.statuses, self.requests = [], [], {}, []
         self.login, self.permissions = "me", {"me": "write", "colleague": "write"}
         self.refusals = []
         """Each is a pattern for `METHOD path` and an `Answer`, which is given once."""
@@ -138,6 +138,12 @@ class Hub(Project):
         job = {"id": next(self._ids), "name": name, "head_sha": self.tip(number), "conclusion": conclusion}
         job |= {"html_url": f"https://{HOST}/o/r/runs/{job['id']}", "app": {"slug": app}}
         self.jobs.append((job | {"output": {"title": None, "summary": summary, "text": None}}, log))
+
+    def status(self, number, context, state="failure", description=None, target_url=None):
+        """A commit status, which replaces its context's last one."""
+        status = {"id": next(self._ids), "context": context, "state": state}
+        status |= {"description": description, "target_url": target_url}
+        self.statuses.setdefault(self.tip(number), {})[context] = status
 
     def answer(self, method, path, query, body):
         line = f"{method} {path}"
@@ -250,6 +256,7 @@ ROUTES = {
     r"GET ~/commits/(\w+)/check-runs": lambda hub, sha, query: [
         job for job, _ in hub.jobs if job["head_sha"] == sha
     ],
+    r"GET ~/commits/(\w+)/status": lambda hub, sha, query: list(hub.statuses.get(sha, {}).values()),
     r"GET ~/actions/jobs/(\d+)/logs": Hub._log_link,
     r"GET /logs/(\d+)": Hub._log,
 }
@@ -294,8 +301,8 @@ class _Handler(BaseHTTPRequestHandler):
         if page * size < len(found):
             following = url._replace(query=urlencode(query | {"page": page + 1})).geturl()
             headers["link"] = f'<{following}>; rel="next"'
-        if url.path.endswith("/check-runs"):
-            items = {"total_count": len(found), "check_runs": items}
+        if key := {"check-runs": "check_runs", "status": "statuses"}.get(url.path.rpartition("/")[2]):
+            items = {"total_count": len(found), key: items}
         return Answer(200, items, **headers)
 
     def log_message(self, *args):

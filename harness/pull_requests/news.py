@@ -55,10 +55,11 @@ def read_news(api: Api, pull: PullRequest, seen: Collection[str], say: Callable[
     if later := news.comments[MOST_COMMENTS:]:
         say(f"{len(later)} further comments on {pull.url} wait for the next sync.")
         del news.comments[MOST_COMMENTS:]
-    try:
-        news.failures = _failures(api, pull.commit, seen)
-    except Refused as error:  # A token may have the right to pull requests and not to checks.
-        say(f"The CI of {pull.url} cannot be read. {error.message}")
+    for kind, read in (("check runs", _failed_jobs), ("commit statuses", _failed_statuses)):
+        try:
+            news.failures += read(api, pull.commit, seen)
+        except Refused as error:  # A token needs a right of its own for each.
+            say(f"The {kind} of {pull.url} cannot be read. {error.message}")
     return news
 
 
@@ -95,12 +96,23 @@ def _may_write(api: Api, login: str) -> bool:
         return False
 
 
-def _failures(api: Api, commit: str, seen: Collection[str]) -> list[Item]:
+def _failed_jobs(api: Api, commit: str, seen: Collection[str]) -> list[Item]:
     found: list[Item] = []
     for job in api.pages(f"commits/{commit}/check-runs", "check_runs"):
         if job["conclusion"] in ("failure", "timed_out") and (key := f"job-{job['id']}") not in seen:
             log = _log(api, job) if len(found) < MOST_LOGS else ""
             found.append(Item(key, job["html_url"] or "", visible(job["name"]), log))
+    return found
+
+
+def _failed_statuses(api: Api, commit: str, seen: Collection[str]) -> list[Item]:
+    """Return the failures that services such as Jenkins report. GitHub lists each one's latest status."""
+    found = []
+    for status in api.pages(f"commits/{commit}/status", "statuses"):
+        if status["state"] in ("failure", "error") and (key := f"status-{status['id']}") not in seen:
+            url = visible(status["target_url"])
+            text = f"{visible(status['description'])}\n{url}".strip()
+            found.append(Item(key, url, visible(status["context"]), text))
     return found
 
 

@@ -69,6 +69,24 @@ def test_comments_and_failed_jobs_reach_the_writer_once_and_the_result_is_pushed
 
 
 @pytest.mark.slow
+def test_failed_commit_statuses_reach_the_writer_once_also_without_the_right_to_check_runs(
+    project, crew, hub
+):
+    crew.run("a", pr=True)
+    crew.hire(reviewer="reject No", max_rework=0)  # The pull request stays at the commit that failed.
+    hub.page_limit = 1
+    hub.status(1, "ci/lint", "success")
+    hub.status(1, "ci/slow", "pending")
+    hub.status(1, "ci/tests", description="2 tests failed", target_url="https://ci.example/7")
+    hub.status(1, "ci/docs", "error")
+    hub.refusals.append(("check-runs", Answer(403, "Resource not accessible by personal access token")))
+    done = project.harness("sync", status=1)
+    assert "The check runs of" in done.stderr and "failed jobs (ci/docs, ci/tests)" in done.stdout
+    assert "ci/tests:\n2 tests failed\nhttps://ci.example/7" in crew.prompts("a")[1]
+    assert "has nothing to do" in project.harness("sync").stdout
+
+
+@pytest.mark.slow
 def test_what_the_reviewer_refuses_is_not_pushed_and_the_comment_is_not_sent_again(project, crew, hub):
     first = crew.run("a", pr=True)["a"].commit
     crew.hire(reviewer="reject No", max_rework=0)
