@@ -176,7 +176,8 @@ class _AgentTrials:
     async def agent(self, subject: str, name: str, model: str | None, *, writes: bool) -> bool:
         # A program of the user's cannot be told to leave things alone, so it is never started as a writer.
         program = self.settings.backends.get(name)
-        writes = writes and not (program and program.command)
+        is_command = bool(program and program.command)
+        writes = writes and not is_command
         who, parent = model or name, _TrialParent(writes)
         try:
             missing = await self._run(name, model, parent)
@@ -187,9 +188,8 @@ class _AgentTrials:
             return False
         if missing:
             text = f"{who} answered, but did not {missing} as it was asked to"
-            self.tell(
-                Trial(subject, "warning", text, "If its tasks end `empty`, use a model that calls tools.")
-            )
+            fix = "see that it reads its prompt" if is_command else "use a model that calls tools"
+            self.tell(Trial(subject, "warning", text, f"If its tasks end `empty`, {fix}."))
         else:
             did = "ran a command and wrote a file" if writes else "read a file"
             self.tell(Trial(subject, "ok", f"{who} {did}"))

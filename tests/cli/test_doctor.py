@@ -58,6 +58,12 @@ def test_an_answer_alone_does_not_show_that_the_tools_work(project, model, repli
 
 
 @pytest.mark.slow
+def test_a_command_that_ignores_its_prompt_is_not_taken_for_a_model(crew, project):
+    crew.hire(roles={"researcher": """result '{"status": "ok", "summary": "Hello"}'"""})
+    assert "see that it reads its prompt" in project.harness("doctor").stdout
+
+
+@pytest.mark.slow
 def test_another_reviewer_has_to_read_a_file(project, model):
     with ModelServer([RUNS, WRITES, FINISHES, call("read", path="harness-doctor.txt"), FINISHES]) as server:
         done = project.harness("doctor", *model(server), "--review-model", "openai/other")
