@@ -455,3 +455,18 @@ def test_stop_says_that_it_waits_for_a_suspended_run(project, crew):
     running.send_signal(signal.SIGCONT)
     running.communicate(), stopping.communicate()
     assert stopping.returncode == 0
+
+
+@pytest.mark.slow
+def test_a_message_to_a_task_that_is_being_dropped_waits_for_its_worktree_to_go(project, crew):
+    crew.hire(teardown=crew.shell("signal tearing; await go"))
+    crew.run("x", no_merge=True)
+    dropping = project.start("drop", "x")
+    crew.wait("tearing")
+    sending = project.start("send", "x", "Go on.")
+    until(lambda: "back to the writer" in sending.stderr.readline())
+    crew.signal("go")
+    dropping.communicate()
+    sending.communicate()
+    assert (dropping.returncode, sending.returncode) == (0, 0)
+    assert project.git("show", f"{crew.merge('x')['x'].commit}:x.txt") == "x\nx"

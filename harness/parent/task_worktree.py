@@ -18,8 +18,10 @@ from harness.core.wording import format_names
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState, reference
+from harness.journal.tasks import observe_task
 from harness.landing.ladder import merge_with_rules, regenerated
 from harness.locks.leases import Holder, lease_key, lease_keys
+from harness.locks.write_lock import holding, lock_name
 from harness.parent import feedback
 from harness.parent.conflicts import hunks_of, sides_of
 from harness.parent.context import Run
@@ -294,7 +296,8 @@ async def open_worktree(
     """Open the worktree that a task kept, or a new one at its commit, on a branch of its own."""
     commit = task.commit or task.base
     if task.copied and task.branch:
-        worktree = await pool.reopen(task.worktree or "", task.branch, commit=commit, setup=setup)
+        async with holding(_discard_lock(pool.repo, task)):
+            worktree = await pool.reopen(task.worktree or "", task.branch, commit=commit, setup=setup)
     else:
         worktree = await pool.open(commit, branch=prefix + _branch_name(recorder.state, task), setup=setup)
         if task.source and task.source.files_of:
@@ -328,6 +331,18 @@ class Discarded:
 
 async def discard_work(pool: Pool, recorder: Recorder, task: TaskState) -> Discarded:
     """Save a dropped task's work under refs, and remove its worktree and the branches that we made."""
+    async with holding(_discard_lock(pool.repo, task)):
+        if observe_task(recorder.journal, task.name).state != State.DROPPED:
+            return Discarded(task, kept=["its work: another command has taken it up again"])
+        return await _discard(pool, recorder, task)
+
+
+def _discard_lock(repo: Repository, task: TaskState) -> Path:
+    """A dropped task that is taken up again waits on this until its old worktree and branch are gone."""
+    return repo.state / "runs" / task.name.partition("/")[0] / lock_name(task.name)
+
+
+async def _discard(pool: Pool, recorder: Recorder, task: TaskState) -> Discarded:
     done = Discarded(task)
     if task.worktree:
         result = await inventory.remove_of_branch(pool, Path(task.worktree), task.own_branches[-1])
