@@ -276,8 +276,13 @@ def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef
     """Return the work's last landing on the target, if the target no longer has that change."""
     for part, revert in history:
         mine = part.commit == ref.commit or part.task == ref.id
-        if not (mine and _within(repo, ref.commit, part.commit) and _within(repo, tip, part.after)):
+        if not (mine and _within(repo, ref.commit, part.commit)):
             continue
+        if not _within(repo, tip, part.after):
+            if not _within(repo, tip, part.commit):
+                continue
+            # The merge commit was amended or made anew, so the work's own commits stand for the landing.
+            part, revert = part.model_copy(update={"before": part.base, "after": part.commit}), None
         by_hand = f"--grep=This reverts commit {part.after}"
         if revert := revert or repo.git("log", "-1", "--format=%H", by_hand, f"{part.after}..{tip}"):
             lost = not _within(repo, ref.commit, revert)  # Work begun after the revert is new work.

@@ -231,20 +231,20 @@ async def _begin(run: Run, request: RunRequest) -> None:
 
 
 def _refuse_taken(journal: Journal, request: RunRequest, added: list[events.TaskAdded]) -> None:
-    """Raise if another command has taken up one of these tasks since they were looked up."""
+    """Raise if another command has taken up or undone one of these tasks since they were looked up."""
     if request.state.options.command != "merge":
         return
     rows = journal.query(
-        "SELECT task_name, task, run FROM events WHERE seq > ? AND +kind IN ('TaskAdded', 'TaskReopened') "
-        f"AND run NOT IN ({REVIEW_RUNS})",
+        "SELECT task_name, task, run, kind FROM events WHERE seq > ? "
+        f"AND +kind IN ('TaskAdded', 'TaskReopened', 'LandingUndone') AND run NOT IN ({REVIEW_RUNS})",
         request.journal_seen,
     )
-    for name, task, other in rows:
-        for event in added:
-            if event.task_name == name or (event.source and event.source.branch == task):
-                raise HarnessError(
-                    f"Run {other} has just taken up {task!r}.", f"See it with: harness status {other}"
-                )
+    for name, task, other, kind in rows:
+        if not any(one.task_name == name or (one.source and one.source.branch == task) for one in added):
+            continue
+        if kind == "LandingUndone":
+            raise HarnessError(f"{task!r} has just been undone.", "To land it again, repeat this command.")
+        raise HarnessError(f"Run {other} has just taken up {task!r}.", f"See it with: harness status {other}")
 
 
 async def _work(run: Run, request: RunRequest, edit: EditPlan | None) -> None:

@@ -1,5 +1,12 @@
+import asyncio
+
 import pytest
 
+from harness.core.errors import HarnessError
+from harness.core.options import Options
+from harness.parent.run import execute
+from harness.parent.take_up import for_branches
+from harness.repo.repository import Repository
 from tests.project import Project
 
 STRATEGIES = ["merge", "squash", "rebase"]
@@ -143,3 +150,42 @@ def test_a_task_that_lands_again_is_not_reported_with_the_rung_of_its_undone_lan
     assert crew.merge("p", "q")["q"].rung == "rule"
     project.harness("undo")
     assert crew.merge("q")["q"].rung in (None, "git")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["", "git commit -qam Resolved"], ids=["edits", "commits"])
+@pytest.mark.parametrize("added", [[], ["x.txt"]], ids=["a line", "a file too"])
+def test_work_that_was_moved_off_an_undone_landing_keeps_it_when_it_returns(project, crew, ending, added):
+    crew.hire({"x": f"echo x | tee a.txt {' '.join(added)}", "y": "echo y >> a.txt"})
+    crew.run("x", strategy="rebase")
+    landed = project.head
+    crew.run("y", strategy="rebase")
+    project.harness("undo", "y")
+    project.harness("undo", "x")
+    returns = f"git -C '{project.path}' merge -q --ff-only {landed}; echo y > a.txt; {ending}"
+    crew.hire(
+        f"if ! test -e $CREW/gate-back; then signal back; {returns}\nelse printf 'x\\ny\\n' > a.txt; fi"
+    )
+    assert crew.merge("y").states == {"y": "merged"}
+    assert (project.read("a.txt"), files(project)) == ("x\ny\n", set(added))
+
+
+@pytest.mark.parametrize("name", ["x", "theirs"])
+def test_a_landing_that_was_amended_and_then_undone_lands_again(project, crew, name):
+    crew.hire()
+    project.branch("theirs", {"theirs.txt": "theirs\n"})
+    crew.run("x") if name == "x" else crew.merge("theirs")
+    project.git("commit", "-q", "--amend", "-m", "In my own words")
+    project.harness("undo")
+    assert not files(project)
+    assert crew.merge(name).states == {name: "merged"} and files(project) == {f"{name}.txt"}
+
+
+def test_a_merge_that_an_undo_overtakes_does_not_call_the_task_merged(project, crew):
+    crew.hire()
+    crew.run("x")
+    request = for_branches(Repository.find(project.path), Options(command="merge"), {}, "main", ["x"])
+    project.harness("undo")
+    with pytest.raises(HarnessError, match="just been undone"):
+        asyncio.run(execute(request))
+    assert crew.merge("x").states == {"x": "merged"} and files(project) == {"x.txt"}

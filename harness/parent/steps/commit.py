@@ -16,7 +16,8 @@ from harness.parent.task_worktree import TaskWorktree
 from harness.repo.commit_message import CommitMessage
 from harness.repo.diffs import marked_files
 from harness.repo.history import PUBLISHED, first_attempt, last_by_hand, next_parents
-from harness.repo.trees import changes
+from harness.repo.repository import Repository
+from harness.repo.trees import changes, merge_commits
 from harness.reviewing import guards
 from harness.reviewing.evidence import missing_artifacts
 from harness.workspace.worktree import Worktree
@@ -78,9 +79,11 @@ def _gave_up(task: TaskState) -> bool:
 def _base(run: Run, task: TaskState, head: str) -> str:
     """A writer with a shell may have merged, rebased or reset. Its change is still only its own."""
     shared = run.repo.merge_base(head, run.tip())
-    if shared and task.pinned and task.commit and run.repo.contains(task.commit, shared):
-        return task.base  # The target has these commits, but not their change: that was reverted.
-    newer = shared and run.repo.contains(shared, task.base)
+    # The last attempt's history may have commits of the target whose change was undone, or left behind.
+    known = shared and task.commit and run.repo.contains(task.commit, shared)
+    if known and task.pinned:
+        return task.base
+    newer = shared and not known and run.repo.contains(shared, task.base)
     behind = not run.repo.contains(head, task.commit or task.base) and not run.repo.contains(head, task.base)
     return shared if shared and (newer or behind) else task.base
 
@@ -105,7 +108,8 @@ def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) 
     """Return the next commit's parents. Commits that are someone else's or published are never folded."""
     if heads == [base] and not task.commit:
         return heads
-    fixed = [run.tip()]
+    tip = run.tip()
+    fixed = [] if _left_behind(run.repo, base, run.repo.merge_base(heads[0], tip), tree) else [tip]
     if task.foreign_commit:
         fixed.append(task.foreign_commit)
     # Work on a base that was replaced would bring that base's history along.
@@ -117,6 +121,17 @@ def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) 
         fixed += PUBLISHED
     reword = task.reworded and first_attempt(run.repo, task.id, base, heads[0]) == heads[0]
     return next_parents(run.repo, heads, tree, base, task.commit, fixed, reword=reword)
+
+
+def _left_behind(repo: Repository, base: str, shared: str | None, tree: str) -> bool:
+    """Whether the files lack some of what the commits up to `shared` have changed since the base.
+
+    On top of those commits, the work would take their change back when it lands.
+    """
+    if not shared or repo.contains(base, shared):
+        return False
+    merged = merge_commits(repo, tree, shared, base)
+    return bool(merged.conflicts) or merged.tree != tree
 
 
 async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, base: str, tree: str) -> bool:
