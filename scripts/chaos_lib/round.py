@@ -148,7 +148,12 @@ class Round:
     def _going_on(self) -> list[list[str]]:
         """Return what a user types next. A command that was killed before its first event is typed again."""
         known = {task.id for task in self.tasks}
-        commands = [args for first, args in self._openings.items() if first not in known]
+        only_reviewed = {task.id for task in self.tasks if task.state == "ready" and not task.next}
+        commands = [
+            args
+            for first, args in self._openings.items()
+            if first not in known or (args[0] == "merge" and first in only_reviewed)
+        ]
         offered = (task.next for task in self.tasks if task.state in ("stopped", "ready") and task.next)
         for _, verb, *args in map(shlex.split, dict.fromkeys(offered)):
             # The user may have switched branch since it was printed.
