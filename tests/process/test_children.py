@@ -70,7 +70,8 @@ async def test_a_command_that_times_out_has_no_status(site):
 
 
 async def test_a_child_may_clean_up_before_it_is_killed(site):
-    script = "trap 'sleep 0.05 && touch cleaned; exit' TERM; sleep 120 & echo ready; wait"
+    # With one `wait`, the shell could end by itself if its child got the signal first.
+    script = "trap 'sleep 0.05 && touch cleaned; exit' TERM; while :; do sleep 120 & echo ready; wait; done"
     async with spawn(["sh", "-c", script], site) as child:
         await child.stdout.readline()
     assert (site.path / "cleaned").exists()
