@@ -377,13 +377,7 @@ def test_rivals_that_all_fail_stay_open(project, crew):
 def test_with_confirm_the_person_picks(project, crew):
     rivals(crew, {"alpha": "seq 2 > x", "beta": "seq 9 > x"})
     running = project.start("run", "x", "--try", "alpha", "--try", "beta:large", "--confirm", "--json")
-    until(
-        lambda: (
-            [one["next"] for one in project.json("list")["tasks"]].count(None)
-            == 0
-            < len(project.json("list")["tasks"])
-        )
-    )
+    until(lambda: [bool(one["next"]) for one in project.json("list")["tasks"]] == [True, True])
     project.harness("approve", "x.2")
     assert states(json.loads(running.communicate()[0])) == {"x.1": "dropped", "x.2": "merged"}
     assert not crew.prompts("x", "reviewer")
