@@ -15,6 +15,7 @@ from harness.core.landing import Conflict, MergeResult
 from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
 from harness.core.wording import format_names
+from harness.journal.landings import landing_history
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState, reference
@@ -52,8 +53,16 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
     holders = [other for other in holders if keys & lease_keys(run.settings.locked, other.files)]
     holders = [other for other in holders if task.name not in other.stacks_on]  # Those came after this one.
     unlanded = {other.name: other for other in (*named, *holders) if other.state == State.READY}
-    stacks_on = dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.name))
     commit = task.asked_base or await in_thread(run.tip)
+    if unlanded and task.commit:
+        # In a base that has the task's own undone landing, that change would no longer count as its work.
+        landings = [
+            part.after for part, _ in landing_history(run.recorder.journal) if part.task_name == task.name
+        ]
+        for other in list(unlanded.values()):
+            if await in_thread(_brings_back, repo, commit, other, landings):
+                del unlanded[other.name]
+    stacks_on = dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.name))
     # A pull request may stand on commits of the remote's that the user has not pulled yet.
     if task.pull_request and not stacks_on and await in_thread(repo.contains, task.base, commit):
         commit = task.base
@@ -66,6 +75,12 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
         elif shared != other.commit:
             commit = await _merged(run, commit, other.commit, shared or other.base, other)
     return StartPoint(commit, [name for name in stacks_on if run.task(name).state == State.READY])
+
+
+def _brings_back(repo: Repository, tip: str, task: TaskState, landings: list[str]) -> bool:
+    """Whether a task's work comes after one of these landings, which the tip lacks."""
+    gone = (one for one in landings if repo.resolve(one) and not repo.contains(tip, one))
+    return any(repo.contains(task.commit or task.base, one) for one in gone)
 
 
 async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> str:

@@ -189,3 +189,13 @@ def test_a_merge_that_an_undo_overtakes_does_not_call_the_task_merged(project, c
     with pytest.raises(HarnessError, match="just been undone"):
         asyncio.run(execute(request))
     assert crew.merge("x").states == {"x": "merged"} and files(project) == {"x.txt"}
+
+
+@pytest.mark.slow
+def test_an_undone_task_does_not_stack_on_work_that_has_its_own_landing(project, crew):
+    writer = 'mkdir -p m; touch "m/$HARNESS_TASK" "$HARNESS_TASK.$HARNESS_ATTEMPT"'
+    crew.hire(writer, shared={"m/": "lock"}, strategy="squash")
+    run = crew.run({"id": "x", "writes": ["m/", "x.*"]}, {"id": "y", "after": "x"}).report.run
+    project.harness("undo", run)
+    project.harness("send", "x", "Go on.", status=1)  # The run still has y, which is undone.
+    assert files(project) == {"m/x", "x.1", "x.2"}
