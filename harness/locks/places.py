@@ -85,7 +85,7 @@ class Places:
                         self._retry = loop.call_later(self._patience(), lambda: self._serve(retrying=True))
                         return
                     turn.set_result(place)
-            except OSError as error:
+            except Exception as error:  # This may be a callback, whose error would leave all waiting.
                 turn.set_exception(error)
             heapq.heappop(self._line)
             self._next_in_line, retrying = None, False

@@ -1,0 +1,17 @@
+import asyncio
+
+import pytest
+
+from harness.core.errors import MachineError
+from harness.locks.places import Places
+
+
+async def test_one_who_waits_for_a_place_hears_that_the_repository_has_moved(project):
+    folder = project.path / ".git/harness/places"
+    ours, theirs = Places(1, folder), Places(1, folder)
+    async with theirs.one():
+        waiting = asyncio.create_task(ours.acquire((0, 0)))
+        await asyncio.sleep(0)
+        project.path.rename(project.path.with_name("moved"))
+        with pytest.raises(MachineError, match="moved or deleted"):
+            await asyncio.wait_for(waiting, 20)
