@@ -8,6 +8,8 @@ import re
 import shutil
 import subprocess
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +18,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
+from harness.core.errors import GitError
 from harness.core.git_folder import make_folder
 from harness.core.paths import read_text
 from harness.repo.git import Git
@@ -125,6 +128,13 @@ def erase(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+@contextmanager
+def _no_other_add(repo: Repository) -> Iterator[None]:
+    """Git fails on reading an entry that `git worktree add` has half made."""
+    with _ADDING, FileLock(repo.state / "worktrees.lock").acquire(poll_interval=0.005):
+        yield
+
+
 def point(path: Path, git_dir: Path) -> None:
     """Write a checkout's `.git` file."""
     erase(path / ".git")
@@ -147,9 +157,9 @@ class GitDir:
         return Git(self.worktree, self.path)
 
     def add(self, commit: str) -> None:
-        """Register it, without files. Unlocked, one add can trip over another's half-made entry."""
+        """Register it, without files."""
         make_folder(self.repo.state)
-        with _ADDING, FileLock(self.repo.state / "worktrees.lock").acquire(poll_interval=0.005):
+        with _no_other_add(self.repo):
             self.repo.git(
                 *("worktree", "add", "-q", "--no-checkout", "--detach"),
                 *("--lock", "--reason", "worktree-harness: remove it with `harness clean`"),
@@ -289,8 +299,16 @@ class Listed(NamedTuple):
 
 def list_worktrees(repo: Repository) -> list[Listed]:
     """Return the worktrees that git knows of, whoever made them."""
+    command = ("worktree", "list", "--porcelain", "-z")
+    try:
+        listing = repo.git(*command)  # Without the lock, so that looking writes nothing and seldom waits.
+    except GitError:
+        if not repo.state.is_dir():
+            raise
+        with _no_other_add(repo):
+            listing = repo.git(*command)
     found = []
-    for block in repo.git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
+    for block in listing.split("\0\0")[:-1]:
         fields = dict(line.partition(" ")[::2] for line in block.split("\0"))
         head, branch = fields.get("HEAD", ""), fields.get("branch", "").removeprefix("refs/heads/")
         found.append(Listed(Path(fields["worktree"]), head if head.strip("0") else None, branch or None))
