@@ -50,7 +50,7 @@ def local_links(git: Git, base: str, tree: str, worktree: Path, checkouts: Seque
     """Return the new links that leave the tree for a worktree beside this one, or for one of `checkouts`."""
     if not (links := outward_links(git, base, tree)):
         return []
-    # The folder of worktrees is not itself a root: `../shared` means a neighbour of the user's checkout.
+    # The folder of worktrees is not itself a root: `../mylib` means a neighbour of the user's checkout.
     beside = worktree.parent.glob("harness-*")
     roots = [os.path.realpath(root) for root in (worktree, *beside, *checkouts)]
     found = []

@@ -53,7 +53,7 @@ async def try_sandbox(worktree: Worktree) -> None:
 
 
 async def link_neighbours(config: WorktreeConfig, commit: str) -> None:
-    """Let a dependency such as `../shared` be found beside the worktrees too, or say why it is not."""
+    """Let a dependency such as `../mylib` be found beside the worktrees too, or say why it is not."""
     for path in await in_thread(_neighbours, config, commit):
         original = Path(os.path.normpath(config.repo.root / path))
         # Further up, the folder belongs to all repositories. And no link may lead back to a checkout.
