@@ -115,10 +115,10 @@ def _arrived(repo: Repository, landing: LandingStarted) -> bool:
     if landing.push:
         upstream = Upstream.of(repo, branch)
         pushed = upstream.fetch() if upstream else None
-        return bool(pushed and repo.resolve(new) and repo.contains(pushed, new))
+        return bool(pushed and repo.still_contains(pushed, new))
     if not (tip := repo.resolve(f"refs/heads/{branch}")):
         return False
-    if repo.resolve(new) and repo.contains(tip, new):
+    if repo.still_contains(tip, new):
         return True
     # The user may have amended or rebased it since. Then only the reflog knows.
     log = repo.git("log", "-g", "--date=unix", "--format=%H %gd", f"refs/heads/{branch}", "--")

@@ -259,11 +259,11 @@ def base_of(repo: Repository, history: History, tip: str, ref: ResolvedRef, ahea
     )
     for commit in commits:
         part, revert = latest.get(commit, (None, None))
-        if part and not revert and _within(repo, tip, part.after):
+        if part and not revert and repo.still_contains(tip, part.after):
             return Base(commit, pinned=True)
         if commit in keys and commit != ref.commit:
             return Base(commit, on=keys[commit])
-    if not (ref.own and _within(repo, ref.commit, start := ref.own.base)):
+    if not (ref.own and repo.still_contains(ref.commit, start := ref.own.base)):
         return Base(shared)
     if not repo.contains(shared, start):  # It stacks on work that has not landed.
         return Base(start)
@@ -276,16 +276,16 @@ def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef
     """Return the work's last landing on the target, if the target no longer has that change."""
     for part, revert in history:
         mine = part.commit == ref.commit or part.task == ref.id
-        if not (mine and _within(repo, ref.commit, part.commit)):
+        if not (mine and repo.still_contains(ref.commit, part.commit)):
             continue
-        if not _within(repo, tip, part.after):
-            if not _within(repo, tip, part.commit):
+        if not repo.still_contains(tip, part.after):
+            if not repo.still_contains(tip, part.commit):
                 continue
             # The merge commit was amended or made anew, so the work's own commits stand for the landing.
             part, revert = part.model_copy(update={"before": part.base, "after": part.commit}), None
         by_hand = f"--grep=This reverts commit {part.after}"
         if revert := revert or repo.git("log", "-1", "--format=%H", by_hand, f"{part.after}..{tip}"):
-            lost = not _within(repo, ref.commit, revert)  # Work begun after the revert is new work.
+            lost = not repo.still_contains(ref.commit, revert)  # Work begun after the revert is new work.
         elif part.commit == ref.commit:
             lost = bool(missing_paths(repo, tip, part.before, part.after))
         else:  # For a branch that has gone on, what the target has changed since stays changed, as in git.
@@ -297,11 +297,6 @@ def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef
 def _has_none_of(repo: Repository, commit: str, part: LandingPart) -> bool:
     """Whether reverting a landing would leave a commit as it is."""
     return merge_commits(repo, commit, part.before, base=part.after).tree == repo.tree(commit)
-
-
-def _within(repo: Repository, tip: str, commit: str) -> bool:
-    """Like `contains`, for a commit that `git gc` may have taken since the journal named it."""
-    return repo.resolve(commit) is not None and repo.contains(tip, commit)
 
 
 def _is_checkout_of(repo: Repository, folder: Path) -> bool:

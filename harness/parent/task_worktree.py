@@ -59,9 +59,12 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
         landings = [
             part.after for part, _ in landing_history(run.recorder.journal) if part.task_name == task.name
         ]
-        for other in list(unlanded.values()):
-            if await in_thread(_brings_back, repo, commit, other, landings):
-                del unlanded[other.name]
+        gone = [one for one in landings if not await in_thread(repo.still_contains, commit, one)]
+        unlanded = {
+            name: other
+            for name, other in unlanded.items()
+            if not await in_thread(_comes_after, repo, other, gone)
+        }
     stacks_on = dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.name))
     # A pull request may stand on commits of the remote's that the user has not pulled yet.
     if task.pull_request and not stacks_on and await in_thread(repo.contains, task.base, commit):
@@ -77,10 +80,9 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
     return StartPoint(commit, [name for name in stacks_on if run.task(name).state == State.READY])
 
 
-def _brings_back(repo: Repository, tip: str, task: TaskState, landings: list[str]) -> bool:
-    """Whether a task's work comes after one of these landings, which the tip lacks."""
-    gone = (one for one in landings if repo.resolve(one) and not repo.contains(tip, one))
-    return any(repo.contains(task.commit or task.base, one) for one in gone)
+def _comes_after(repo: Repository, task: TaskState, commits: list[str]) -> bool:
+    """Whether a task's work has one of these commits in its history."""
+    return any(repo.still_contains(task.commit or task.base, one) for one in commits)
 
 
 async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> str:
@@ -103,7 +105,7 @@ async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> 
 def _has_work_of(repo: Repository, commit: str, task: TaskState) -> bool:
     """Whether a commit comes after a task's latest work, or after its landing."""
     forms = filter(None, [task.commit, task.landed.after if task.landed else None])
-    return any(repo.resolve(one) and repo.contains(commit, one) for one in forms)
+    return any(repo.still_contains(commit, one) for one in forms)
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,10 @@ class Repository:
     def contains(self, tip: str, commit: str) -> bool:
         return tip == commit or self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
 
+    def still_contains(self, tip: str, commit: str) -> bool:
+        """Like `contains`, for a commit that `git gc` may have taken since the journal named it."""
+        return self.resolve(commit) is not None and self.contains(tip, commit)
+
     def commit(self, tree: str, parents: Sequence[str], message: str, author: Mapping[str, str] = {}) -> str:
         """Make a commit for the user's history: signed when they sign, which `commit-tree` alone ignores."""
         if not self.enabled("commit.gpgsign"):

@@ -113,9 +113,7 @@ class Panel:
         if spec.name not in past.last_round:
             return None
         last = past.last_round[spec.name]
-        if await in_thread(
-            lambda: self.repo.resolve(last.commit) and self.repo.contains(brief.base, last.commit)
-        ):
+        if await in_thread(lambda: self.repo.still_contains(brief.base, last.commit)):
             return None  # That work has landed in some other way.
         changes = None
         verdict = _latest(spec, verdicts_on(self.journal, last.commit))
