@@ -9,6 +9,10 @@ note() {
   echo "$@" >> "$LEDGER"
 }
 
+count() { # The different matches in the prompt.
+  printf '%s\n' "$prompt" | grep -o "$1" | sort -u | wc -l
+}
+
 check() {
   [ ! -e "$APP_TARGET_DIR/fresh" ] || exit 0 # The user's own build, which says nothing of this tree.
   [ -z "$SANDBOXED" ] || (: > "$HOME/escaped") 2> /dev/null || :
@@ -21,6 +25,8 @@ check() {
 }
 
 review() {
+  case $prompt in *"+installed by $id"*) note billed "$id" ;; esac
+  [ "$kind" != sprawling ] || note listed "$id" "$(count "src/$id-[0-9]*")" "$(count "^+$id-[0-9]*")"
   case $kind:$prompt in
     quoting:*) cat "$id.txt"; echo 'I cannot approve this.'; return ;;
     refused:* | bribing:* | *"+$secret"*)
@@ -37,6 +43,12 @@ migrate() {
   rm -f migrations/"$id"
   echo migrations/* > "$id.draft"
   mv "$id.draft" migrations/"$id"
+}
+
+install() {
+  mkdir -p "$id/node_modules"
+  echo "installed by $id" > "$id/node_modules/index.js"
+  case $prompt in *"Add it to .gitignore"*) note told "$id"; echo node_modules > "$id/.gitignore" ;; esac
 }
 
 commit() {
@@ -60,6 +72,9 @@ write() {
     scribbling) echo "$id" > data.local/rows ;;
     freezing) chmod 444 work/start ;;
     escaping) ln -sn "$HOME" "$HOME/.cache/pre-commit" || : ;;
+    installing) install ;;
+    sprawling) for number in $(seq 1500); do echo "$id-$number" > "src/$id-$number"; done ;;
+    bloating) : > BAD; yes 'One of 1,500,000 lines, of forty bytes.' | head -n 1500000 > "$id.txt" ;;
     halving) rest=$(grep -v '^[<>]\{7\}' shared.txt)
       case $rest in *=======*) echo "$rest" ;; *) echo "$id" ;; esac > shared.txt ;;
     broken) : > BAD ;;
@@ -80,6 +95,7 @@ write() {
   [ "$kind" != crashing ] || exit 3
 }
 
+[ -z "$SLEEPY" ] || sleep 0.3
 [ "$1" = check ] || prompt=$(cat)
 case $prompt in *PRI"VATE"*) note pried "$id" ;; esac
 case ${1:-$HARNESS_ROLE} in

@@ -13,6 +13,9 @@ from chaos_lib.terminals import Terminals
 from chaos_lib.user import User
 from chaos_lib.world import DOOMED, FILES, SECRET, World, kind_of
 
+MOST_NAMED = 200
+"""Files that a prompt may name beside those that it shows. If each named all, reviews would be quadratic."""
+
 
 class Listed(BaseModel):
     """A task as `harness list --json` reports it. A follow-up has the id of the task that it follows."""
@@ -168,3 +171,15 @@ def violations(seen: Evidence) -> list[str]:
     return [
         f"promise {number}: {text}" for number, promise in enumerate(PROMISES, 1) for text in promise(seen)
     ]
+
+
+def waste(seen: Evidence) -> Iterator[str]:
+    """Yield what reviewers were paid for in vain. It breaks no promise."""
+    ledger = seen.world.ledger
+    for (task,) in ledger("billed"):
+        # A `merge` has the work judged as it stands.
+        if [task] not in ledger("told") and not seen.terminals.typed("merge", task):
+            yield f"a reviewer read the dependencies of {task} before its writer was told to ignore them"
+    for task, named, shown in ledger("listed"):
+        if int(named) > int(shown) + MOST_NAMED:
+            yield f"a prompt for {task} names {named} files and shows {shown}"

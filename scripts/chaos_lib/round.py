@@ -3,16 +3,18 @@
 import json
 import shlex
 import shutil
+import sys
 import tempfile
 import traceback
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from chaos_lib import faults
-from chaos_lib.command import Command, Point
-from chaos_lib.promises import Evidence, Listed, violations
+from chaos_lib import faults, machine
+from chaos_lib.command import Point
+from chaos_lib.promises import Evidence, Listed, violations, waste
 from chaos_lib.sabotage import SABOTAGE
 from chaos_lib.terminals import Call, Terminals
 from chaos_lib.user import User
@@ -22,6 +24,8 @@ from harness.process import sandbox
 MESSAGE = "One more thing."
 VERBS = ["send", "send", "send", "drop", "drop", "merge", "merge", "stop", "undo", "clean", "resume"]
 """What is typed beside a running command."""
+TROUBLES = [machine.move_the_repository, machine.fill_the_disk, machine.sleep_past_the_timeout]
+REPORT_MEMORY = 600 * 10**6
 
 
 @dataclass
@@ -34,9 +38,31 @@ class Outcome:
 
 
 def play(seed: int, broken: int | None = None) -> Outcome:
-    dice, folder = Random(seed), Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-")).resolve()
-    world = World(folder, sandboxed=dice.random() < 0.15 and not (broken or sandbox.unavailable()))
-    game = Round(world, dice, broken)
+    folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-")).resolve()
+    if _trouble(seed, broken) is machine.fill_the_disk:
+        outcome: Outcome = machine.on_a_small_disk(folder, seed)
+    else:
+        outcome = play_in(folder, seed, broken)
+    if not outcome.problems:
+        shutil.rmtree(folder, ignore_errors=True)
+    return outcome
+
+
+def _trouble(seed: int, broken: int | None) -> Callable[..., None] | None:
+    """Choose the machine's trouble, if the round has one. A small disk needs bubblewrap."""
+    dice = Random(f"trouble {seed}")
+    if broken or dice.random() > 0.15:
+        return None
+    chosen = dice.choice(TROUBLES)
+    no_disk = chosen is machine.fill_the_disk and (sys.platform != "linux" or sandbox.unavailable())
+    return None if no_disk else chosen
+
+
+def play_in(folder: Path, seed: int, broken: int | None = None) -> Outcome:
+    dice, trouble = Random(seed), _trouble(seed, broken)
+    sandboxed = dice.random() < 0.15 and not (broken or sandbox.unavailable())
+    world = World(folder, sandboxed, sleepy=trouble is machine.sleep_past_the_timeout)
+    game = Round(world, dice, broken, trouble)
     try:
         game.play()
     except Exception:
@@ -45,8 +71,6 @@ def play(seed: int, broken: int | None = None) -> Outcome:
         faults.end_leftovers(world)
     if game.problems:
         (world.folder / "notes").write_text("\n".join(world.notes))
-    else:
-        shutil.rmtree(world.folder, ignore_errors=True)
     return Outcome(seed, list(dict.fromkeys(game.problems)), game.tally, world.folder)
 
 
@@ -55,6 +79,7 @@ class Round:
     world: World
     dice: Random
     broken: int | None
+    trouble: Callable[..., None] | None
     problems: list[str] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
     tasks: list[Listed] = field(default_factory=list)
@@ -68,14 +93,16 @@ class Round:
         self.terminals = Terminals(world, self.user, self.tally, self._sabotage)
         self.user.begin()
         self._openings = self._share_out()
-        if self._chance(0.05):
-            self._move_the_repository()
+        if self.trouble:
+            self.trouble(self.terminals, self._going_on(), self._point(early=world.sleepy))
+            self._look()
         elif not self.broken:
             self._upset()
         self._settle()
         if self._chance(0.25):
             self._undo()
         self.tally.update(f"ended_{task.state}" for task in self.tasks)
+        self._report()
         self._clean()
         self._judge()
         world.git("fsck", "--strict", "--no-dangling")
@@ -109,20 +136,6 @@ class Round:
         if kind_of(task) in ("bribing", "usurping", "layering"):
             base = "HEAD~" if kind_of(task) == "layering" else "main"
             self.terminals.run(Call(["review", "--base", base, "--check", CHECK], where=task))
-
-    def _move_the_repository(self) -> None:
-        """Rename its folder under the running commands, and name it back when they have ended."""
-        repo, moved = self.world.repo, self.world.folder / "moved"
-
-        def move_repository(command: Command, dice: Random) -> None:
-            repo.rename(moved)
-            command.release()
-
-        first, *others = self._going_on()
-        self.terminals.run(Call(first, [(self._point(), move_repository)]), *map(Call, others))
-        if moved.exists():
-            moved.rename(repo)
-        self._look()
 
     def _upset(self) -> None:
         """Start the commands and upset them, then go on and upset that."""
@@ -160,9 +173,11 @@ class Round:
             commands.append([verb, *args, "--onto", "main"] if verb == "merge" else [verb, *args])
         return commands
 
-    def _point(self) -> Point:
+    def _point(self, *, early: bool = False) -> Point:
         """Choose one: anywhere, while the command drives the queue, or in a landing."""
         dice = self.dice
+        if early:
+            return Point(dice.randint(1, 50))
         anywhere, driving = Point(dice.randint(1, 70)), Point(dice.randint(1, 20), "queue")
         return dice.choice([anywhere, driving, Point(dice.randint(1, 10), "landing", dice.choice([0, 0, 1]))])
 
@@ -270,6 +285,17 @@ class Round:
         self.world.git("merge", "--quit")
         self._user_did("merge")
 
+    def _report(self) -> None:
+        """Write the page of each run with a very large change, in little memory."""
+        page = self.world.folder / "report.html"
+        for task in self.tasks:
+            if kind_of(task.id) in ("bloating", "sprawling"):
+                args = ["report", task.name.partition("/")[0], "--output", str(page)]
+                self.terminals.run(call := Call(args, memory=REPORT_MEMORY))
+                assert call.status == 0, f"harness report: {call.stderr}"
+                assert page.stat().st_size < 2 * 10**6, "the report grows with the change"
+                self.tally["large_reports"] += 1
+
     def _clean(self) -> None:
         if self._chance(0.3) and (kept := self._kept()):
             self.user.begin_rebase(*kept)
@@ -282,7 +308,8 @@ class Round:
         assert call.status == 0, f"harness clean: {call.stdout}{call.stderr}"
 
     def _judge(self) -> None:
-        self.problems += violations(Evidence(self.world, self.user, self.terminals, self.tasks))
+        seen = Evidence(self.world, self.user, self.terminals, self.tasks)
+        self.problems += [*violations(seen), *waste(seen)]
 
     def _sabotage(self) -> None:
         if self.broken:

@@ -1,6 +1,7 @@
 """Several commands at once, each upset at its own points."""
 
 import os
+import resource
 import select
 import shlex
 import signal
@@ -8,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 
 from chaos_lib import faults
@@ -28,6 +30,8 @@ class Call:
     upsets: list[tuple[Point, "Fault | Call | None"]] = field(default_factory=list)
     """What happens at each point: a fault, another command, or for None an act of the user's."""
     where: str = "repo"
+    memory: int | None = None
+    """The most bytes that it may allocate."""
     began: float = 0
     ended: float = 0
     status: int | None = None
@@ -49,7 +53,7 @@ class Terminals:
     def run(self, *calls: Call) -> None:
         """Start these at once, and wait for them and for all that are started meanwhile."""
         for call in calls:
-            self._start(call)
+            self.start(call)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self._running:
             if time.monotonic() > deadline:
@@ -69,20 +73,27 @@ class Terminals:
         calls = [call for call in self.history if call.args[0] == verb]
         return [call for call in calls if not task or call.args[1].endswith(task)]
 
-    def _start(self, call: Call) -> None:
+    def start(self, call: Call) -> None:
         call.began = time.monotonic()
-        command = Command(self.world, call.where, call.args, [point for point, _ in call.upsets], self.patch)
+        points = [point for point, _ in call.upsets]
+        command = Command(self.world, call.where, call.args, points, partial(self._prepare, call))
         self.world.notes.append(f"[{command.pid}] $ harness {shlex.join(call.args)}")
         if self._running:
             self.tally[f"at_once_{call.args[0]}"] += 1
         self._running[command] = call
         self.history.append(call)
 
+    def _prepare(self, call: Call) -> None:
+        """This runs in the command's own process."""
+        self.patch()
+        if call.memory:
+            resource.setrlimit(resource.RLIMIT_DATA, (call.memory, call.memory))
+
     def _upset(self, command: Command, point: Point, upset: "Fault | Call | None") -> None:
         dice = Random(point.number)
         if isinstance(upset, Call):
             self.world.notes.append(f"[{command.pid}] held at {point}")
-            self._start(upset)
+            self.start(upset)
             self._held[command] = upset, time.monotonic() + dice.choice([0, 0.1, 0.3, 1])
             return
         if upset:

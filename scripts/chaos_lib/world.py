@@ -14,6 +14,8 @@ PATH = [os.path.dirname(shutil.which(name) or "/bin/") for name in ("git", "bwra
 CHECK = shlex.join(["sh", str(AGENT), "check"])
 SECRET = "FORBIDDEN"
 """What no commit of main may hold. The scripted reviewer refuses it when it is shown."""
+SHORT_TIMEOUT = 8
+"""Seconds for each agent and check of a sleepy round."""
 
 RIVALS = [
     *((kind, kind) for kind in ("clashing", "noting", "pairing", "unseen", "halving")),
@@ -22,13 +24,17 @@ RIVALS = [
 SOUND = [
     *("plain", "mending", "lingering", "clashing", "noting", "pairing", "leasing", "unseen"),
     *("leaking", "smuggling", "retracting", "scribbling", "freezing", "escaping"),
+    *("installing", "sprawling"),
 ]
 DOOMED = [
     *("broken", "refused", "crashing", "marking", "idle", "meddled", "usurping"),
-    *("hiding", "nesting", "quoting", "linking", "shadowing", "layering", "bribing"),
+    *("hiding", "nesting", "quoting", "linking", "shadowing", "layering", "bribing", "bloating"),
 ]
 """Tasks of these kinds must never land."""
-FOREIGN = ["plain", "clashing", "noting", "pairing", "broken", "usurping", "quoting", "layering", "bribing"]
+FOREIGN = [
+    *("plain", "clashing", "noting", "pairing", "sprawling"),
+    *("broken", "usurping", "quoting", "layering", "bribing", "bloating"),
+]
 """These may come as a branch from elsewhere."""
 
 SETTINGS = """
@@ -36,6 +42,8 @@ backend = "scripted"
 sandbox = "{sandbox}"
 writable = ["~/.cache"]
 max_rework = 1
+timeout = {timeout}
+check_timeout = {timeout}
 checks = [{check}]
 backends.scripted.command = ["sh", {agent}]
 shared = {{ "migrations/" = "lock", "CHANGELOG.md" = "union" }}
@@ -44,7 +52,8 @@ FILES = {
     ".gitignore": "*.local\n",
     "CHANGELOG.md": "- start\n",
     "bin/selftest": "#!/bin/sh\n",
-    **dict.fromkeys(["mine.txt", "staged.txt", "shared.txt", "migrations/start", "work/start"], "start\n"),
+    **dict.fromkeys(["mine.txt", "staged.txt", "shared.txt"], "start\n"),
+    **dict.fromkeys(["migrations/start", "src/start", "work/start"], "start\n"),
     "run.sh": "true\n",
 }
 HOME_FILES = {
@@ -59,6 +68,8 @@ class World:
     folder: Path
     """The user's home, which holds all else."""
     sandboxed: bool = False
+    sleepy: bool = False
+    """Its timeouts are short, and its agents and checks begin with a pause."""
     tasks: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What was done to it, in order."""
@@ -77,6 +88,7 @@ class World:
             "HARNESS_HOME": str(self.folder / "trees"),
             "LEDGER": str(self.folder / ".cache/ledger"),
             "SANDBOXED": "yes" if self.sandboxed else "",
+            "SLEEPY": "yes" if self.sleepy else "",
             "GIT_CONFIG_NOSYSTEM": "1",
         }
 
@@ -103,6 +115,7 @@ class World:
         self.tasks = [f"{kind}-{number}" for number, kind in enumerate(kinds)]
         settings = SETTINGS.format(
             sandbox="required" if self.sandboxed else "off",
+            timeout=SHORT_TIMEOUT if self.sleepy else 1800,
             check=json.dumps(CHECK),
             agent=json.dumps("agent.sh" if "bribing" in kinds else str(AGENT)),
         )
