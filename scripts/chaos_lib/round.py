@@ -94,7 +94,8 @@ class Round:
         self.user.begin()
         self._openings = self._share_out()
         if self.trouble:
-            self.trouble(self.terminals, self._going_on(), self._point(early=world.sleepy))
+            point = Point(self.dice.randint(1, 50)) if self._chance(0.6) else self._point()
+            self.trouble(self.terminals, self._going_on(), point)
             self._look()
         elif not self.broken:
             self._upset()
@@ -173,11 +174,9 @@ class Round:
             commands.append([verb, *args, "--onto", "main"] if verb == "merge" else [verb, *args])
         return commands
 
-    def _point(self, *, early: bool = False) -> Point:
+    def _point(self) -> Point:
         """Choose one: anywhere, while the command drives the queue, or in a landing."""
         dice = self.dice
-        if early:
-            return Point(dice.randint(1, 50))
         anywhere, driving = Point(dice.randint(1, 70)), Point(dice.randint(1, 20), "queue")
         return dice.choice([anywhere, driving, Point(dice.randint(1, 10), "landing", dice.choice([0, 0, 1]))])
 
