@@ -259,7 +259,7 @@ def base_of(repo: Repository, history: History, tip: str, ref: ResolvedRef, ahea
     )
     for commit in commits:
         part, revert = latest.get(commit, (None, None))
-        if part and not revert and repo.still_contains(tip, part.after):
+        if part and not revert and _has_landing(repo, tip, part):
             return Base(commit, pinned=True)
         if commit in keys and commit != ref.commit:
             return Base(commit, on=keys[commit])
@@ -278,7 +278,7 @@ def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef
         mine = part.commit == ref.commit or part.task == ref.id
         if not (mine and repo.still_contains(ref.commit, part.commit)):
             continue
-        if not repo.still_contains(tip, part.after):
+        if not _has_landing(repo, tip, part):
             if not repo.still_contains(tip, part.commit):
                 continue
             # The merge commit was amended or made anew, so the work's own commits stand for the landing.
@@ -292,6 +292,15 @@ def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef
             lost = _has_none_of(repo, tip, part) and not _has_none_of(repo, ref.commit, part)
         return part if lost else None
     return None
+
+
+def _has_landing(repo: Repository, tip: str, part: LandingPart) -> bool:
+    """Whether the tip has a landing's commits, or the copies that an amend or a rebase made of them."""
+    if not repo.resolve(part.after):
+        return False
+    if repo.contains(tip, part.after):
+        return True
+    return set(repo.git("cherry", tip, part.after, part.before).split()[::2]) == {"-"}
 
 
 def _has_none_of(repo: Repository, commit: str, part: LandingPart) -> bool:

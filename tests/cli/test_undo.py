@@ -181,6 +181,36 @@ def test_a_landing_that_was_amended_and_then_undone_lands_again(project, crew, n
     assert crew.merge(name).states == {name: "merged"} and files(project) == {f"{name}.txt"}
 
 
+REWRITES = {
+    "amended": "git commit -q --amend -m 'In my own words'",
+    "rebased": "git switch -qc new before; git commit -qm New --allow-empty; git rebase -q new main",
+}
+
+
+def land_and_rewrite(project, crew, strategy, rewrite):
+    project.git("tag", "before")
+    crew.hire("echo x > a.txt")
+    crew.run("x", strategy=strategy)
+    project.shell(REWRITES[rewrite])
+
+
+@pytest.mark.parametrize(("strategy", "rewrite"), [("squash", "amended"), ("merge", "rebased")])
+def test_a_landing_that_was_rewritten_and_built_on_does_not_land_again(project, crew, strategy, rewrite):
+    land_and_rewrite(project, crew, strategy, rewrite)
+    project.commit({"a.txt": "x, and mine\n"})
+    tip = project.head
+    assert crew.merge("x").states == {"x": "merged"}
+    assert project.head == tip and len(crew.prompts("x")) == 1
+
+
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_a_squash_that_was_amended_and_then_taken_back_lands_again(project, crew, by_hand):
+    land_and_rewrite(project, crew, "squash", "amended")
+    project.git("revert", "--no-edit", "HEAD") if by_hand else project.harness("undo")
+    assert project.read("a.txt") != "x\n"
+    assert crew.merge("x").states == {"x": "merged"} and project.read("a.txt") == "x\n"
+
+
 def test_a_merge_that_an_undo_overtakes_does_not_call_the_task_merged(project, crew):
     crew.hire()
     crew.run("x")
