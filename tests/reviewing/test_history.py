@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from harness.core.errors import HarnessError
 from harness.repo.history import for_push
 from harness.repo.repository import Repository
+from tests.faults import interrupt
 from tests.github_server import hub  # noqa: F401
 from tests.project import Project
 
@@ -60,6 +62,21 @@ def test_a_writers_own_commits_are_folded_when_they_hold_what_the_diff_lacks(pro
     crew.hire(f"{writer}; echo ok > app.py")
     project.harness("run", "x")
     assert project.read("app.py") == "ok\n" and "KEY-42" not in history(project)
+
+
+@pytest.mark.parametrize(("then", "lost"), [("resume", False), ("resume", True), ("merge x", False)])
+@pytest.mark.slow
+def test_an_included_file_that_a_killed_writer_committed_reaches_nobody(project, crew, then, lost):
+    project.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    project.write({".env": "KEY-42\n"})
+    first = "echo ok > app.py; git add -f .env app.py; git commit -qm Env; signal working; await never"
+    crew.hire(f"if [ ! -e app.py ]; then {first}; fi")
+    interrupt(project, crew, "run", "x")
+    if lost:
+        shutil.rmtree(project.harness("path", "x").stdout.strip())
+    project.harness(*then.split())
+    assert project.read("app.py") == "ok\n"
+    assert "KEY-42" not in history(project) + "".join(crew.prompts("x", "reviewer"))
 
 
 def test_a_writers_own_commits_stay_when_the_diff_shows_all_that_they_hold(project, crew):

@@ -17,7 +17,7 @@ from harness.repo.commit_message import CommitMessage
 from harness.repo.diffs import marked_files
 from harness.repo.history import PUBLISHED, first_attempt, last_by_hand, next_parents
 from harness.repo.repository import Repository
-from harness.repo.trees import changes, merge_commits
+from harness.repo.trees import changes, edit_tree, merge_commits
 from harness.reviewing import guards
 from harness.reviewing.evidence import missing_artifacts
 from harness.workspace.worktree import Worktree
@@ -31,6 +31,8 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     # While an update's merge is in progress, HEAD lacks the base although the files have it.
     astray = moved and task.base not in worktree.files.git_dir.merging()
     base = await in_thread(_base, run, task, head) if astray else task.base
+    if moved:
+        tree = await in_thread(_without_includes, run, worktree, [base, task.commit or base], tree)
     if setback := await in_thread(_unfit, run, task, base, tree):
         return setback
     if not _gave_up(task) and not await _take_leases(run, task, task_worktree, base, tree):
@@ -86,6 +88,17 @@ def _base(run: Run, task: TaskState, head: str) -> str:
     newer = shared and not known and run.repo.contains(shared, task.base)
     behind = not run.repo.contains(head, task.commit or task.base) and not run.repo.contains(head, task.base)
     return shared if shared and (newer or behind) else task.base
+
+
+def _without_includes(run: Run, worktree: Worktree, earlier: list[str], tree: str) -> str:
+    """Leave out the user's own files that the writer has committed by force, and no earlier commit has.
+
+    A snapshot does so too, but not in a worktree that was made anew from those commits.
+    """
+    git, forced = run.repo.git, set(worktree.config.includes)
+    for commit in earlier if forced else []:
+        forced &= {path for path, change in changes(git, commit, tree).items() if not change.old}
+    return edit_tree(git, tree, dict.fromkeys(forced))
 
 
 def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | None:
