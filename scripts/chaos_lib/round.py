@@ -245,10 +245,9 @@ class Round:
         if task.state in ("failed", "empty", "rejected") and kind in SOUND:
             if "check" in reason and kind in ("pairing", "mending"):  # Its one rework round was spent.
                 return False
-            # A `merge` has the work judged as it stands.
-            return not (
-                self.tally["kill_child"] or (kind == "leaking" and self.terminals.typed("merge", task.id))
-            )
+            # A `merge` has the work judged as it stands, even before there is any.
+            unfinished = kind == "leaking" or task.state == "empty"
+            return not (self.tally["kill_child"] or (unfinished and self.terminals.typed("merge", task.id)))
         if task.state == "ready":
             return not self.user.obstructed
         return task.state in ("stopped", "waiting", "running")
