@@ -20,6 +20,7 @@ from harness.journal.task_state import PULL_PREFIX, TaskState
 from harness.landing.candidates import missing_paths
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.repo.fast_forward import checkout_of
+from harness.repo.history import copy_of
 from harness.repo.repository import Repository
 from harness.repo.snapshot import snapshot_tree
 from harness.repo.trees import changes, edit_tree, merge_commits
@@ -259,7 +260,7 @@ def base_of(repo: Repository, history: History, tip: str, ref: ResolvedRef, ahea
     )
     for commit in commits:
         part, revert = latest.get(commit, (None, None))
-        if part and not revert and _has_landing(repo, tip, part):
+        if part and not revert and _landed_as(repo, tip, part):
             return Base(commit, pinned=True)
         if commit in keys and commit != ref.commit:
             return Base(commit, on=keys[commit])
@@ -278,12 +279,12 @@ def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef
         mine = part.commit == ref.commit or part.task == ref.id
         if not (mine and repo.still_contains(ref.commit, part.commit)):
             continue
-        if not _has_landing(repo, tip, part):
+        if not (landed := _landed_as(repo, tip, part)):
             if not repo.still_contains(tip, part.commit):
                 continue
             # The merge commit was amended or made anew, so the work's own commits stand for the landing.
             part, revert = part.model_copy(update={"before": part.base, "after": part.commit}), None
-        by_hand = f"--grep=This reverts commit {part.after}"
+        by_hand = f"--grep=This reverts commit {landed or part.after}"
         if revert := revert or repo.git("log", "-1", "--format=%H", by_hand, f"{part.after}..{tip}"):
             lost = not repo.still_contains(ref.commit, revert)  # Work begun after the revert is new work.
         elif part.commit == ref.commit:
@@ -294,13 +295,14 @@ def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef
     return None
 
 
-def _has_landing(repo: Repository, tip: str, part: LandingPart) -> bool:
-    """Whether the tip has a landing's commits, or the copies that an amend or a rebase made of them."""
+def _landed_as(repo: Repository, tip: str, part: LandingPart) -> str | None:
+    """Return a landing's last commit if the tip has it, or else the copy that an amend or a rebase made."""
     if not repo.resolve(part.after):
-        return False
+        return None
     if repo.contains(tip, part.after):
-        return True
-    return set(repo.git("cherry", tip, part.after, part.before).split()[::2]) == {"-"}
+        return part.after
+    last = repo.git("rev-list", "-1", "--no-merges", f"{part.before}..{part.after}", "--")
+    return copy_of(repo, last, tip) if last else None
 
 
 def _has_none_of(repo: Repository, commit: str, part: LandingPart) -> bool:

@@ -104,6 +104,25 @@ def last_by_hand(repo: Repository, base: str, work: str) -> list[str]:
     return repo.git("rev-list", "-1", "--first-parent", *not_ours, f"{base}..{work}", "--").split()
 
 
+def copy_of(repo: Repository, commit: str, tip: str) -> str | None:
+    """Return a commit of the tip's with the same task and run as this one, or with the same edits."""
+    if not (paths := repo.git.fields("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit)):
+        return None
+    form = "--format=%H %(trailers:key=Harness-Task,key=Harness-Run,unfold,separator=%x20)"
+    options = ("--no-merges", "--no-commit-header", form)
+    own = repo.git("rev-list", "-1", *options, commit, "--").partition(" ")[2]
+    listed = repo.git("--literal-pathspecs", "rev-list", *options, f"{commit}..{tip}", "--", paths[0])
+    others = dict(re.findall(r"^(\w+) ?(.*)", listed, re.MULTILINE))
+    if named := [other for other, trailers in others.items() if own and trailers == own]:
+        return named[0]
+    # Without the lines around each edit, which `git cherry` counts and a rebase can change.
+    asked = "".join(f"{one}\n" for one in (commit, *others)).encode()
+    patches = repo.git.run("diff-tree", "--stdin", "-p", "-U0", "--full-index", stdin=asked).stdout
+    words = repo.git("patch-id", "--stable", stdin=patches).split()
+    edits = dict(zip(words[1::2], words[::2], strict=True))
+    return next((other for other in others if commit in edits and edits.get(other) == edits[commit]), None)
+
+
 def _fold(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -> list[str]:
     """Put the commits since `base` under a ref, and return the parents of the one that replaces them."""
     listed = repo.git("rev-list", "--boundary", *heads, "--not", base, *fixed, "--").split()

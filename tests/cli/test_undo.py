@@ -181,34 +181,42 @@ def test_a_landing_that_was_amended_and_then_undone_lands_again(project, crew, n
     assert crew.merge(name).states == {name: "merged"} and files(project) == {f"{name}.txt"}
 
 
-REWRITES = {
-    "amended": "git commit -q --amend -m 'In my own words'",
-    "rebased": "git switch -qc new before; git commit -qm New --allow-empty; git rebase -q new main",
-}
+REWORD = "git commit -q --amend -m 'In my own words'"
+AMEND = "echo more > b.txt; git commit -qa --amend --no-edit"
+REBASE = (
+    "git switch -qc new before; printf 'new\\n2\\n3\\n' > a.txt; git commit -qam New; git rebase -q new main"
+)
 
 
 def land_and_rewrite(project, crew, strategy, rewrite):
+    project.commit({"a.txt": "1\n2\n3\n"})
     project.git("tag", "before")
-    crew.hire("echo x > a.txt")
+    crew.hire(r"printf '1\n2\nx\n' > a.txt")
     crew.run("x", strategy=strategy)
-    project.shell(REWRITES[rewrite])
+    project.shell(rewrite)
 
 
-@pytest.mark.parametrize(("strategy", "rewrite"), [("squash", "amended"), ("merge", "rebased")])
+@pytest.mark.parametrize(
+    ("strategy", "rewrite"),
+    [("squash", REWORD), ("squash", AMEND), ("squash", f"{REWORD}; {REBASE}"), ("merge", REBASE)],
+    ids=["reworded", "amended", "reworded and rebased", "rebased"],
+)
+@pytest.mark.slow
 def test_a_landing_that_was_rewritten_and_built_on_does_not_land_again(project, crew, strategy, rewrite):
     land_and_rewrite(project, crew, strategy, rewrite)
-    project.commit({"a.txt": "x, and mine\n"})
+    project.commit({"a.txt": project.read("a.txt").replace("x", "x, and mine")})
     tip = project.head
     assert crew.merge("x").states == {"x": "merged"}
     assert project.head == tip and len(crew.prompts("x")) == 1
 
 
 @pytest.mark.parametrize("by_hand", [True, False])
-def test_a_squash_that_was_amended_and_then_taken_back_lands_again(project, crew, by_hand):
-    land_and_rewrite(project, crew, "squash", "amended")
+@pytest.mark.slow
+def test_a_squash_that_was_reworded_and_then_taken_back_lands_again(project, crew, by_hand):
+    land_and_rewrite(project, crew, "squash", REWORD)
     project.git("revert", "--no-edit", "HEAD") if by_hand else project.harness("undo")
-    assert project.read("a.txt") != "x\n"
-    assert crew.merge("x").states == {"x": "merged"} and project.read("a.txt") == "x\n"
+    project.commit({"a.txt": "1\n2\nmine\n"})
+    assert crew.merge("x").states == {"x": "merged"} and project.read("a.txt") == "1\n2\nx\n"
 
 
 def test_a_merge_that_an_undo_overtakes_does_not_call_the_task_merged(project, crew):
