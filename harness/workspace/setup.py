@@ -50,7 +50,7 @@ class Setup:
 
     def fingerprint(self) -> str:
         """Return a digest of all that setup depends on, or nothing when there is nothing to do. Blocking."""
-        settings, includes = self.config.settings, self.config.includes
+        settings, includes = self.config.settings, self._includes()
         if not (settings.setup or settings.teardown):
             return digest(includes) if includes else ""
         patterns = settings.setup_inputs
@@ -62,6 +62,12 @@ class Setup:
         inputs = self.files.git("ls-files", "--stage", "--cached", "--ignored", *named) if named else ""
         where = (self.slot.number, self.slot.port, self.files.record.submodules)
         return digest(includes, settings.setup, settings.teardown, settings.env, where, inputs)
+
+    def _includes(self) -> Stamps:
+        """Return the includes that this worktree gets: not those in whose place its commit has a file."""
+        includes = self.config.includes
+        tracked = set(self.files.git.fields("ls-files", "-z")) if includes else set()
+        return {path: stamp for path, stamp in includes.items() if path not in tracked}
 
     def outlasts_a_change(self) -> bool:
         """Whether there is a setup, and what it made here would serve a commit with other source too."""

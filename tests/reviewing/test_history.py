@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -65,18 +66,23 @@ def test_a_writers_own_commits_are_folded_when_they_hold_what_the_diff_lacks(pro
 
 
 @pytest.mark.parametrize(("then", "lost"), [("resume", False), ("resume", True), ("merge x", False)])
+@pytest.mark.parametrize("by", [signal.SIGKILL, signal.SIGTERM])
 @pytest.mark.slow
-def test_an_included_file_that_a_killed_writer_committed_reaches_nobody(project, crew, then, lost):
+def test_an_included_file_that_a_killed_writer_committed_reaches_nobody(project, crew, then, lost, by):
     project.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
     project.write({".env": "KEY-42\n"})
+    crew.hire(checks=["test -f .env"])
+    crew.run("earlier")  # It leaves idle worktrees.
     first = "echo ok > app.py; git add -f .env app.py; git commit -qm Env; signal working; await never"
-    crew.hire(f"if [ ! -e app.py ]; then {first}; fi")
-    interrupt(project, crew, "run", "x")
+    crew.hire(f"if [ ! -e app.py ]; then {first}; fi; test -f .env")
+    interrupt(project, crew, "run", "x", by=by)
     if lost:
         shutil.rmtree(project.harness("path", "x").stdout.strip())
     project.harness(*then.split())
     assert project.read("app.py") == "ok\n"
     assert "KEY-42" not in history(project) + "".join(crew.prompts("x", "reviewer"))
+    crew.hire("test -f .env && touch next.py")
+    assert crew.run("next").states == {"next": "merged"}
 
 
 def test_a_writers_own_commits_stay_when_the_diff_shows_all_that_they_hold(project, crew):
