@@ -85,7 +85,8 @@ def unlisted_submodules(git: Git, base: str, tree: str) -> list[str]:
 def dependency_folders(git: Git, base: str, tree: str) -> list[str]:
     """Return the new folders that look as if a package manager or a build had filled them."""
     added = [path for path, change in changes(git, base, tree).items() if not change.old and "/" in path]
-    if not added:
+    signs = {"node_modules", *_MADE_BY_TOOLS}
+    if len(added) < MANY_FILES and not any(signs.intersection(path.split("/")) for path in added):
         return []
     existing = set(git.fields("ls-tree", "-r", "-d", "-z", "--name-only", "--full-tree", base))
     marked, counts = set(), Counter[str]()

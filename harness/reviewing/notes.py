@@ -12,7 +12,7 @@ from harness.repo.diffs import left_out
 from harness.repo.history import first_attempt, unseen_versions
 from harness.repo.repository import Repository
 from harness.repo.trees import EXECUTABLE, GITLINK, SYMLINK, changes, symlinks
-from harness.reviewing.guards import destination, outward_links, unlisted_submodules
+from harness.reviewing.guards import dependency_folders, destination, outward_links, unlisted_submodules
 
 MOST_NAMED = 20
 # In lower case, since macOS finds a file by any case. With no closing slash, since a folder may be a link.
@@ -62,6 +62,9 @@ def notes_on(repo: Repository, task: str, base: str, commit: str, *, history: bo
         *_governing(repo, base, commit),
         *_leading_out(repo, base, commit),
         *_left_out(repo, base, commit),
+        *_note(
+            "adds what looks like dependencies or build output", dependency_folders(repo.git, base, commit)
+        ),
     ]
     if history:
         notes += _only_in_history(repo, task, base, commit)

@@ -81,9 +81,9 @@ def test_a_writer_is_told_to_ignore_a_dependency_folder_before_any_review(projec
     assert f"folder {folder}," in crew.prompts("x")[1] and len(crew.prompts("x", "reviewer")) == 1
 
 
-def test_a_writer_that_needs_such_a_folder_keeps_it(project, crew):
+def test_a_writer_that_needs_such_a_folder_keeps_it_and_the_user_is_told(project, crew):
     crew.hire("mkdir -p fixture/node_modules; touch fixture/node_modules/x.js", max_rework=0)
-    project.harness("run", "x")
+    assert "dependencies or build output: fixture/node_modules" in str(project.json("run", "x")["warnings"])
     assert project.git("ls-files", "fixture") == "fixture/node_modules/x.js"
 
 
