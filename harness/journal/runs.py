@@ -7,6 +7,7 @@ from filelock import FileLock, Timeout
 
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, RunStarted
+from harness.core.git_folder import make_folder
 from harness.core.tasks import State
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
@@ -109,7 +110,8 @@ def hold_run(journal: Journal, run: str, patience: float = 1) -> FileLock | None
     """
     if journal.folder is None:
         return None
-    lock = FileLock(journal.folder / "runs" / run / "live", thread_local=False)
+    make_folder(folder := journal.folder / "runs" / run)
+    lock = FileLock(folder / "live", thread_local=False)
     try:
         lock.acquire(timeout=patience, poll_interval=0.01)  # `is_live` holds it for an instant.
     except Timeout:

@@ -112,7 +112,7 @@ def copy_of(repo: Repository, commit: str, tip: str) -> str | None:
     options = ("--no-merges", "--no-commit-header", form)
     own = repo.git("rev-list", "-1", *options, commit, "--").partition(" ")[2]
     listed = repo.git("--literal-pathspecs", "rev-list", *options, f"{commit}..{tip}", "--", paths[0])
-    others = dict(re.findall(r"^(\w+) ?(.*)", listed, re.MULTILINE))
+    others: dict[str, str] = dict(re.findall(r"^(\w+) ?(.*)", listed, re.MULTILINE))
     if named := [other for other, trailers in others.items() if own and trailers == own]:
         return named[0]
     # Without the lines around each edit, which `git cherry` counts and a rebase can change.

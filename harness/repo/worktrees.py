@@ -131,8 +131,10 @@ def erase(path: Path) -> None:
 @contextmanager
 def _no_other_add(repo: Repository) -> Iterator[None]:
     """Git fails on reading an entry that `git worktree add` has half made."""
-    with _ADDING, FileLock(repo.state / "worktrees.lock").acquire(poll_interval=0.005):
-        yield
+    with _ADDING:
+        make_folder(repo.state)  # Only after the wait, or filelock would make what has moved since.
+        with FileLock(repo.state / "worktrees.lock").acquire(poll_interval=0.005):
+            yield
 
 
 def point(path: Path, git_dir: Path) -> None:
@@ -158,7 +160,6 @@ class GitDir:
 
     def add(self, commit: str) -> None:
         """Register it, without files."""
-        make_folder(self.repo.state)
         with _no_other_add(self.repo):
             self.repo.git(
                 *("worktree", "add", "-q", "--no-checkout", "--detach"),
