@@ -7,12 +7,15 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.core.errors import GitError, MachineError
 from harness.core.git_folder import make_folder
+from harness.repo import worktrees
 from harness.repo.git import Git
+from harness.repo.repository import Repository
 from tests.crew import until
 from tests.faults import states, with_git
 from tests.processes import bwrap, sleepers  # noqa: F401
@@ -85,6 +88,15 @@ def test_a_git_that_goes_missing_during_a_run_stops_the_task(project, crew, tmp_
     assert states(project.json("resume")) == {"x": "merged"}
 
 
+def test_an_ignore_file_of_ours_that_a_full_disk_left_empty_does_not_land(
+    project, crew, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MY_OUT_DIR", str(tmp_path / "out"))
+    crew.hire('touch x.txt "$MY_OUT_DIR"; : > .harness-build/.gitignore')
+    assert crew.run("x").states == {"x": "merged"}
+    assert project.git("diff", "--name-only", "main~") == "x.txt"
+
+
 def test_a_failure_that_only_speaks_of_a_full_disk_is_the_tasks_own(project, crew):
     hire(crew, "setup", "echo No space left on device; exit 1")
     assert states(project.json("run", "x", status=1)) == {"x": "failed"}
@@ -128,6 +140,15 @@ def test_a_git_command_that_times_out_leaves_no_process(project, tmp_path, clock
     with pytest.raises(GitError, match="no answer"):
         Git(project.path).run("-c", wait, "wait", timeout=600)
     until(lambda: not sleepers.alive())
+
+
+def test_a_repository_that_moves_while_a_worktree_waits_to_be_added_leaves_its_place_free(project, tmp_path):
+    repo = Repository.find(project.path)
+    with ThreadPoolExecutor(1) as thread, worktrees._ADDING:
+        adding = thread.submit(worktrees.GitDir(repo, tmp_path / "new").add, project.head)
+        time.sleep(0.2)
+        project.path.rename(tmp_path / "moved")
+    assert isinstance(adding.exception(), MachineError) and not project.path.exists()
 
 
 def test_a_repository_that_moves_as_a_folder_is_made_in_it_leaves_its_place_free(project, monkeypatch):

@@ -137,7 +137,7 @@ class OverlapWatcher:
             others = (other for other in others if other is not task and other.name not in task.rivals)
             drafts = [draft for other in others if (draft := await self._draft(other))]
             return await in_thread(self._compare, mine, [*drafts, *await self._personal_drafts()], finer)
-        except GitError:  # A worktree that changes under a look is no reason to fail its writer.
+        except (GitError, OSError):  # A worktree that changes under a look is no reason to fail its writer.
             return []
 
     async def _draft(self, task: TaskState) -> Draft | None:

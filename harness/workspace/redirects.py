@@ -89,7 +89,8 @@ class Redirects:
                     (worktree / BUILDS).mkdir()
             if own != value:
                 turned[name] = own
-        ignore_builds(worktree)
+        with suppress(OSError):
+            ignore_builds(worktree)
         folders = turned.get("PATH", given.get("PATH", "")).split(os.pathsep)
         entries = [entry for folder in folders for entry in self._with_stand_ins(folder, worktree)]
         if "PATH" in given and entries != folders:
@@ -211,9 +212,14 @@ class Redirects:
 
 
 def ignore_builds(worktree: Path) -> None:
-    """Have git ignore the worktree's own build folders, if it has any."""
-    if not (worktree / BUILDS).is_symlink():
-        with suppress(OSError), (worktree / BUILDS / ".gitignore").open("x") as file:
+    """Have git ignore the worktree's own build folders, if it has any. Raises on a full disk."""
+    if (worktree / BUILDS).is_symlink():
+        return
+    rules = worktree / BUILDS / ".gitignore"
+    with suppress(FileNotFoundError, NotADirectoryError, FileExistsError, PermissionError):
+        if rules.is_file() and not rules.stat().st_size:  # A full disk or a crash leaves it so.
+            rules.unlink()
+        with rules.open("x") as file:
             file.write("*\n")
 
 
