@@ -10,9 +10,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from filelock import FileLock
 
 from harness.core.errors import GitError, MachineError
 from harness.core.git_folder import make_folder
+from harness.locks.write_lock import lock_name
 from harness.repo import worktrees
 from harness.repo.git import Git
 from harness.repo.repository import Repository
@@ -74,6 +76,27 @@ def test_a_repository_that_is_renamed_during_a_landing_finds_its_place_free(proj
     env = with_git(crew, "merge", f"mv {project.path} {moved}; exit 1")
     project.start("run", "x", env=env).communicate()
     assert not project.path.exists()
+    moved.rename(project.path)
+    assert states(project.json("resume")) == {"x": "merged"}
+
+
+def test_a_queued_task_stops_when_git_has_made_folders_where_its_repository_was(project, crew, tmp_path):
+    moved = tmp_path / "moved"
+    crew.hire()
+    (queues := project.path / ".git/harness/queues").mkdir(parents=True)
+    with FileLock(queues / lock_name("main")):
+        process = project.start("run", "x")
+        until(lambda: any(project.path.glob(".git/harness/runs/*/waiting")))
+        process.send_signal(signal.SIGSTOP)
+        project.path.rename(moved)
+        (project.path / ".git/logs").mkdir(parents=True)
+        process.send_signal(signal.SIGCONT)
+    try:
+        until(lambda: process.poll() is not None)
+    finally:
+        process.kill()
+    assert "x: stopped" in process.communicate()[1]
+    shutil.rmtree(project.path)
     moved.rename(project.path)
     assert states(project.json("resume")) == {"x": "merged"}
 

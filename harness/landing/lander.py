@@ -7,12 +7,13 @@ same conditions, and writes each outcome to its task. When that process ends or 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from filelock import FileLock
 
 from harness.core import events
 from harness.core.errors import GitError, HarnessError, MachineError
-from harness.core.git_folder import make_folder
+from harness.core.git_folder import make_folder, repository_gone
 from harness.core.landing import CheckFailed, Outcome, QueueEntry, TargetBlocked, TargetFailing
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
 from harness.journal.landings import QueueReader, standing_landings, unfinished_landings, waiting_lock
@@ -110,6 +111,8 @@ class Lander:
 
     async def _take_turn(self) -> float:
         """Drive one round if no other process does. Return how long to leave the lock to the others."""
+        if self._waiting_lock and not (file := Path(self._waiting_lock.lock_file)).exists():
+            raise repository_gone(file)  # Without it, no one would ever take up this process's entries.
         if not (lock := try_lock(self._repo.state / "queues" / lock_name(self._onto))):
             self._recorder.refresh()
             return POLL_SECONDS

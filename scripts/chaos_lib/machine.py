@@ -39,6 +39,9 @@ def move_the_repository(terminals: Terminals, commands: list[list[str]], point: 
 
     _run(terminals, commands, point, move_repository)
     if moved.exists():
+        if repo.exists():  # A git that was at work makes the folders that it misses.
+            terminals.tally["folders_remade"] += 1
+            shutil.rmtree(repo)
         moved.rename(repo)
 
 
