@@ -51,7 +51,8 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
     named = map(run.task, [*task.stacks_on, *task.after])
     holders = [other for other in run.state.tasks.values() if keys and other.state == State.READY]
     holders = [other for other in holders if keys & lease_keys(run.settings.locked, other.files)]
-    holders = [other for other in holders if task.name not in other.stacks_on]  # Those came after this one.
+    later = _built_on(run, task) if holders else set()
+    holders = [other for other in holders if other.name not in later]  # Else each would wait for the other.
     unlanded = {other.name: other for other in (*named, *holders) if other.state == State.READY}
     commit = task.asked_base or await in_thread(run.tip)
     if unlanded and task.commit:
@@ -78,6 +79,16 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
         elif shared != other.commit:
             commit = await _merged(run, commit, other.commit, shared or other.base, other)
     return StartPoint(commit, [name for name in stacks_on if run.task(name).state == State.READY])
+
+
+def _built_on(run: Run, task: TaskState) -> set[str]:
+    """Return the names of the run's tasks that build on this one, also through others."""
+    found: set[str] = set()
+    level = {task.name}
+    while level:
+        level = {one.name for one in run.state.tasks.values() if level.intersection(one.builds_on)} - found
+        found |= level
+    return found
 
 
 def _comes_after(repo: Repository, task: TaskState, commits: list[str]) -> bool:

@@ -1,5 +1,8 @@
 """Merging work that an earlier command has seen: its checks, its stack and its base."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
 import pytest
 
 
@@ -76,6 +79,37 @@ def test_a_reopened_lease_holder_does_not_stack_on_its_follower(project, crew):
     crew.run({"id": "x", "writes": "m/"}, {"id": "y", "writes": "m/"}, no_merge=True)
     project.harness("send", "x", "Once more")
     assert crew.merge("x", "y").states == {"x": "merged", "y": "merged"}
+
+
+@pytest.mark.parametrize("between", [[], ["middle"]], ids=["next", "further on"])
+@pytest.mark.slow
+def test_a_task_never_stacks_on_one_that_comes_after_it(project, crew, between):
+    """The last task is redone while the first is not ready, and so no longer stands on it."""
+    migrate = 'mkdir -p m; touch "m/$HARNESS_TASK"'
+    writers = {
+        "first": f'touch first; [ "$HARNESS_ATTEMPT" = 1 ] || {{ signal reopened; await ready; {migrate}; }}',
+        "middle": 'touch middle; [ "$HARNESS_ATTEMPT" = 1 ] || { signal again; await ready; }',
+        "last": f"signal started; await reopened; {migrate}",
+    }
+    crew.hire(writers, shared={"m/": "lock"})
+    names = ["first", *between, "last"]
+    later = [{"id": name, "after": before} for before, name in pairwise(names)]
+
+    def upset():
+        crew.wait("started")
+        project.commit({"m/mine": ""})
+        for name in between:
+            project.harness("send", name, "Once more")
+            crew.wait("again")
+        project.harness("send", "first", "Once more")
+
+    with ThreadPoolExecutor() as threads:
+        done = threads.submit(upset)
+        crew.run("first", *later, no_merge=True, on_event=crew.on("TaskEnded", "last", "ready"))
+        done.result()
+    assert crew.merge("first").states == {"first": "merged"}
+    assert set(crew.merge("last").states.values()) == {"merged"}
+    assert project.git("ls-files", "m").split() == ["m/first", "m/last", "m/mine"]
 
 
 def test_a_dry_run_blocks_what_stacks_on_a_conflict(project, crew):
