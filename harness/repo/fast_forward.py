@@ -116,8 +116,10 @@ def _advance(repo: Repository, git: Git, ref: str, old: str, new: str) -> None:
     with write_ahead(repo, git.path, ref, old, new):
         env = {"GIT_REFLOG_ACTION": "harness", **repo.identity}
         git("merge", "-q", "--ff-only", "--commit", *guards, new, env=env)
-    # A fast-forward is no compare-and-swap: the user may just have switched or rewound their branch.
-    now, before, head = git("rev-parse", "HEAD", "ORIG_HEAD", "--symbolic-full-name", "HEAD").split("\n")
+        # A fast-forward is no compare-and-swap: the user may just have switched or rewound their branch.
+        now, before, head = git("rev-parse", "HEAD", "ORIG_HEAD", "--symbolic-full-name", "HEAD").split("\n")
+        if head != ref:  # A switch that began before the merge takes the new files along, as staged.
+            roll_back(repo)
     if (now, before, head) != (new, old, ref):
         if now == new != before and (head == ref or not repo.contains(ref, new)):
             _rewind(repo, git, head, new, before)
@@ -203,7 +205,7 @@ def write_ahead(repo: Repository, checkout: Path, ref: str, old: str, new: str) 
         with suppress(GitError, OSError):  # Then the note stays, for when the disk has room again.
             roll_back(repo)
         raise
-    (repo.state / _NOTE).unlink()
+    (repo.state / _NOTE).unlink(missing_ok=True)
 
 
 def roll_back(repo: Repository) -> None:

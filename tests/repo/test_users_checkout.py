@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.faults import with_git
 from tests.project import Project
 
 FLAGS = ["--skip-worktree", "--assume-unchanged"]
@@ -168,3 +169,14 @@ def test_an_included_link_to_a_folder_too_large_to_copy_is_named_before_the_run(
     (project.path / "data").symlink_to(data)
     crew.hire("test -L data && test -f data/weights && touch seen")
     assert f"can change {data}" in project.harness("run", "x").stderr
+
+
+def test_a_switch_that_overlaps_the_landing_takes_none_of_it_along(project, crew):
+    """`git switch -c` reads HEAD first and writes it last, and leaves the index as it is."""
+    crew.hire("echo x | tee x.txt > a.txt")
+    project.write({"b.txt": "mine\n"})
+    before = project.git("diff", "HEAD"), project.git("status", "--porcelain")
+    switch = "git branch other; {go}; git symbolic-ref HEAD refs/heads/other"
+    project.harness("run", "x", env=with_git(crew, "--ff-only", switch))
+    assert project.git("show", "main:x.txt") == "x" and project.git("branch", "--show-current") == "other"
+    assert (project.git("diff", "HEAD"), project.git("status", "--porcelain")) == before
