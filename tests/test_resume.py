@@ -79,6 +79,14 @@ def test_a_landing_that_is_cut_off_happens_once_and_keeps_the_users_work(project
     assert (project.git("status", "--porcelain"), project.read("mine")) == ("MM mine", "edited\n")
 
 
+def test_the_lock_of_a_killed_landing_goes_also_where_the_target_is_not_checked_out(project, crew):
+    crew.hire()
+    project.git("switch", "-qc", "other")
+    env = with_git(crew, "fetch", "touch .git/refs/heads/main.lock; kill -9 $PPID")
+    project.harness("run", "x", "--onto", "main", env=env, status=-signal.SIGKILL)
+    assert states(project.json("resume")) == {"x": "merged"} and project.git("show", "main:x.txt") == "x"
+
+
 def test_taking_a_landing_back_keeps_what_the_user_did_after_the_crash(project, crew):
     hire(crew, None)
     cut = with_git(crew, "merge", MOVES["after the files and the index"])

@@ -90,7 +90,8 @@ def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards:
             refspec = f"+{refspec}"
         # Seen from a linked worktree, a bare repository can seem to have a branch checked out.
         git = Git(repo.common) if is_privately_bare(repo) else repo.git
-        git("-c", "protocol.file.allow=always", "fetch", *options, "--update-shallow", ".", refspec)
+        with write_ahead(repo, None, f"refs/heads/{branch}", old, new):
+            git("-c", "protocol.file.allow=always", "fetch", *options, "--update-shallow", ".", refspec)
         return
     git = Git(checkout)
     git_dir = _expect(git, branch, old, checked_out=True)
@@ -180,7 +181,8 @@ def _occupied(root: Path, path: str, changed: Mapping[str, Change]) -> bool:
 class Move(Model):
     """The note of a move that has begun."""
 
-    checkout: Path
+    checkout: Path | None
+    """None where the branch has none, and only its lock can be left."""
     ref: str
     old: str
     changes: dict[str, Change]
@@ -190,11 +192,13 @@ class Move(Model):
 
 
 @contextmanager
-def write_ahead(repo: Repository, checkout: Path, ref: str, old: str, new: str) -> Iterator[None]:
+def write_ahead(repo: Repository, checkout: Path | None, ref: str, old: str, new: str) -> Iterator[None]:
     """Note a move for as long as it takes, and roll it back if git fails."""
-    changed = changes(repo.git, old, new)
-    stamps = {path: stamp(checkout / path) for path in changed}
-    move = {"checkout": str(checkout), "ref": ref, "old": old, "changes": changed, "stamps": stamps}
+    move: dict[str, object] = {"checkout": None, "ref": ref, "old": old, "changes": {}}
+    if checkout:
+        changed = changes(repo.git, old, new)
+        stamps = {path: stamp(checkout / path) for path in changed}
+        move |= {"checkout": str(checkout), "changes": changed, "stamps": stamps}
     with (repo.state / _NOTE).open("w") as note:
         note.write(json.dumps(move))
         note.flush()
@@ -217,10 +221,15 @@ def roll_back(repo: Repository) -> None:
         note.unlink(missing_ok=True)
         return
     await_orphans()
+    since = note.stat().st_mtime
     try:
-        if move.checkout.is_dir():
+        if move.checkout is None:
+            _drop_locks([repo.common / move.ref], since, repo.root, repo.common)
+        elif move.checkout.is_dir():
             git = Git(move.checkout)
-            _drop_locks(repo, git, move.ref, note.stat().st_mtime)
+            git_dir = Path(git("rev-parse", "--absolute-git-dir"))
+            files = [git_dir / "index", git_dir / "HEAD", git_dir / "ORIG_HEAD", repo.common / move.ref]
+            _drop_locks(files, since, git.path, repo.common)
             committed = changes(repo.git, move.old, git("rev-parse", "HEAD"))
             _restore(git, move, {path: one for path, one in move.changes.items() if path not in committed})
     except GitError as error:
@@ -231,14 +240,13 @@ def roll_back(repo: Repository) -> None:
     note.unlink()
 
 
-def _drop_locks(repo: Repository, git: Git, ref: str, since: float) -> None:
-    """Remove the locks of a killed git: those made since the note, with no git left that could hold them."""
-    git_dir = Path(git("rev-parse", "--absolute-git-dir"))
-    for locked in (git_dir / "index", git_dir / "HEAD", git_dir / "ORIG_HEAD", repo.common / ref):
+def _drop_locks(files: list[Path], since: float, *folders: Path) -> None:
+    """Remove the locks of a killed git: those made since the note, with no git left in these folders."""
+    for locked in files:
         lock = Path(f"{locked}.lock")
         with suppress(FileNotFoundError):
             seen = lock.stat()
-            if seen.st_mtime >= since and not git_is_running(git.path, repo.common):
+            if seen.st_mtime >= since and not git_is_running(*folders):
                 if time.time() - seen.st_mtime < _EDITOR_SECONDS:
                     time.sleep(_EDITOR_SECONDS)
                 if lock.stat() == seen:
