@@ -241,6 +241,29 @@ def test_a_stale_write_on_top_of_a_commit_that_the_journal_lacks_is_redone_once(
     assert states(project.json("resume")) == {"x": "merged"} and project.read("a.txt") == "mine\nx\n"
 
 
+def test_an_interrupted_update_is_finished_after_git_has_pruned(project, crew):
+    writer = '[ "$HARNESS_ATTEMPT" != 1 ] || touch first; echo x >> a.txt'
+    crew.hire(f"{writer}; {STALL}", shared={"a.txt": "lock"})
+    interrupt(project, crew, "run", "x")
+    project.commit({"a.txt": "mine\n"})
+    project.harness("resume", env=with_git(crew, "--reset", "kill -9 $PPID"), status=-signal.SIGKILL)
+    assert task_of(latest(project), "x").pending_tree
+    project.git("gc", "-q", "--prune=now")
+    assert states(project.json("resume")) == {"x": "merged"}
+    assert project.read("a.txt") == "mine\nx\n" and (project.path / "first").exists()
+
+
+def test_a_stack_is_made_anew_when_git_has_pruned_it_before_its_branch_was_made(project, crew):
+    crew.hire({"top": "cat x.txt y.txt > top.txt"})
+    plan = crew.plan("x", "y", {"id": "top", "after": ["x", "y"]})
+    env = with_git(crew, "refs/heads/harness/'*'/top^{commit}", "kill -9 $PPID")
+    project.harness("run", "--plan", str(plan), "--no-merge", env=env, status=-signal.SIGKILL)
+    project.git("gc", "-q", "--prune=now")
+    assert not Repository.find(project.path).resolve(task_of(latest(project), "top").base)
+    assert states(project.json("resume"))["top"] == "ready"
+    assert project.git("show", f"{task_of(latest(project), 'top').branch}:top.txt") == "x\ny"
+
+
 def test_a_message_to_a_task_that_cannot_start_is_tried_once(project, crew):
     crew.hire(setup=[crew.shell('echo setup >> "$CREW/steps"; [ $(wc -l < "$CREW/steps") -gt 3 ]')])
     assert crew.run("x").states == {"x": "failed"}

@@ -159,13 +159,20 @@ class TaskWorktree:
         run, task = self._run, self._task
         if self._worktree:
             return self._worktree
-        if not (task.base or task.copied):  # Stored before the branch exists, so a resume judges by the same.
+        if await self._needs_base():  # Stored before the branch exists, so a resume judges by the same.
             onto = await self.start_point()
             run.record(task, events.BaseChanged(base=onto.commit, stacks_on=self._references(onto)))
         self._worktree = await open_worktree(
             run.pool, run.recorder, task, run.settings.branch_prefix, setup=setup
         )
         return self._worktree
+
+    async def _needs_base(self) -> bool:
+        """Whether it has no base, or one that git has pruned since no branch held it yet."""
+        task = self._task
+        if task.copied or (task.base and task.commit):
+            return False
+        return not task.base or await in_thread(self._run.repo.resolve, task.base) is None
 
     def _references(self, onto: StartPoint) -> list[str]:
         return [reference(self._task.name, name) for name in onto.stacks_on]
@@ -234,7 +241,9 @@ class TaskWorktree:
     ) -> None:
         """Bring the worktree up to date. It is recorded first, so that a resume can finish it."""
         run, task, result, onto = self._run, self._task, update.merge, update.onto
-        await self.open(setup=setup)
+        worktree = await self.open(setup=setup)
+        # Git prunes what only the journal names.
+        await in_thread(worktree.files.save_commit, result.tree, [onto.commit])
         if sides := update.sides:
             trees, left = [onto.commit, update.work], result.conflicts
             run.record(task, events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
