@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from harness.repo.git import Git
 from harness.repo.trees import GITLINK, SYMLINK, changes, symlinks
+from harness.workspace.records import WORKTREE_NAME
 
 MOST_HOPS = 40
 """Linux follows no more links than this for one path."""
@@ -47,7 +48,7 @@ def outward_links(git: Git, base: str, tree: str) -> dict[str, PurePosixPath]:
 
 
 def local_links(git: Git, base: str, tree: str, worktree: Path, checkouts: Sequence[Path]) -> list[str]:
-    """Return the new links that leave the tree for a worktree beside this one, or for one of `checkouts`."""
+    """Return the new links that lead to a worktree, even a removed one, or to one of `checkouts`."""
     if not (links := outward_links(git, base, tree)):
         return []
     # The folder of worktrees is not itself a root: `../mylib` means a neighbour of the user's checkout.
@@ -57,7 +58,8 @@ def local_links(git: Git, base: str, tree: str, worktree: Path, checkouts: Seque
     for path, end in links.items():
         # Its last part may be a link that leads on, as a virtual environment's `python` does.
         places = [Path(os.path.realpath(place)) for place in (worktree / end, (worktree / end).parent)]
-        if any(place.is_relative_to(root) for place in places for root in roots):
+        by_name = any(map(WORKTREE_NAME.fullmatch, end.parts))
+        if by_name or any(place.is_relative_to(root) for place in places for root in roots):
             found.append(path)
     return found
 

@@ -17,6 +17,9 @@ from filelock import FileLock
 from harness.locks.write_lock import try_lock
 from harness.repo.repository import Repository
 
+WORKTREE_NAME = re.compile("harness-[0-9a-f]{8}")
+"""What `Records.new` calls a worktree's folder."""
+
 
 @dataclass
 class Record:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.faults import interrupt
 from tests.reviewing.test_history import attempts
 
 
@@ -59,6 +60,14 @@ def test_a_link_into_a_worktree_or_the_checkout_goes_back(project, crew, link):
     project.commit({".gitignore": "build/\n"})
     crew.hire(f"mkdir build; echo ok > build/out.txt; {link}", checks=["cat out"], max_rework=0)
     task = task_of(project, "run", "x", status=1)
+    assert task["state"] == "failed" and "the link out leads to" in task["reason"]
+
+
+def test_a_link_into_a_worktree_that_was_removed_since_goes_back_too(project, crew):
+    crew.hire(attempts('ln -s "$PWD/a.txt" out; signal working; await never', ":"), max_rework=0)
+    interrupt(project, crew, "run", "x")
+    project.harness("clean")
+    task = task_of(project, "resume", status=1)
     assert task["state"] == "failed" and "the link out leads to" in task["reason"]
 
 
