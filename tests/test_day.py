@@ -142,6 +142,8 @@ def test_open_refuses_what_it_cannot_do_and_makes_nothing(project, crew):
     crew.run("x", no_merge=True)
     assert "cannot be continued" in project.harness("open", "x", "--chat", status=2).stderr
     assert states(project.json("list")) == {"x": "ready"}
+    project.harness("clean")
+    assert "is gone" in project.harness("open", "x", "--chat", status=2).stderr
 
 
 @pytest.mark.slow

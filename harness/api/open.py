@@ -52,7 +52,7 @@ async def open_task(repo: Repository, given: str, say: Say, *, chat: bool = Fals
     with closing(Journal(repo.state)) as journal:
         task = _existing(repo, journal, given, say)
         if chat:  # Refused before anything is stopped or made.
-            await _chat(repo, settings, journal, task, given, repo.root)
+            await _chat(repo, settings, journal, task, given)
         if task:
             recorder, name = await _take_over(repo, journal, task, say)
         else:
@@ -68,7 +68,7 @@ async def open_task(repo: Repository, given: str, say: Say, *, chat: bool = Fals
             site = worktree.site(task.base, HARNESS_TASK=task.id)
         if not chat:
             return Opened(task, site)
-        argv, folder, env = await _chat(repo, settings, journal, task, given, site.path)
+        argv, folder, env = await _chat(repo, settings, journal, task, given)
     return Opened(task, site.model_copy(update={"path": folder, "env": site.env | env}), argv)
 
 
@@ -119,7 +119,7 @@ def _handed_over(run: str, name: str) -> list[events.Event]:
 
 
 async def _chat(
-    repo: Repository, settings: Settings, journal: Journal, task: TaskState | None, given: str, worktree: Path
+    repo: Repository, settings: Settings, journal: Journal, task: TaskState | None, given: str
 ) -> tuple[list[str], Path, dict[str, str]]:
     """Return the command that continues the task's latest writer's conversation, its folder and variables."""
     prompts = journal.query(
@@ -131,7 +131,9 @@ async def _chat(
         raise HarnessError(
             f"No agent has written for {given!r}, so it has no conversation.", "Leave out --chat."
         )
+    if not task.worktree:
+        raise HarnessError(f"The worktree of {task.name}'s conversation is gone.", "Leave out --chat.")
     memory = conversations_of(repo, task.name) / quote(prompts[0][0], safe="")
     async with aclosing(Backends(settings, repo.inputs)) as backends:
-        launch = backends.chat(task.writer_backend, memory, worktree)
+        launch = backends.chat(task.writer_backend, memory, Path(task.worktree))
     return launch.argv, launch.site.path, launch.env

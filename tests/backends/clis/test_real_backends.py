@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 import uuid
+from pathlib import Path
 
+import psutil
 import pytest
 
 from harness.backends.clis.invocation import SessionFile
@@ -328,21 +330,17 @@ async def test_a_long_wait_that_opencode_keeps_to_itself_is_a_usage_limit(cli, m
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex"], indirect=True)
-async def test_a_person_continues_the_conversation_in_a_terminal(
-    cli, model, run, project, worktree, home, tmp_path
-):
+def test_a_person_continues_the_conversation_in_a_terminal(cli, model, project, home, tmp_path):
     if cli.name == "codex":  # It would offer a newer model than one it knows, and take fast keys for a paste.
         config = home / cli.config
         config.write_text("disable_paste_burst = true" + config.read_text().replace("gpt-5.5", "scripted"))
-    model.replies = [DONE, "THE ANSWER"]
-    await run(Listener())
+    model.replies = [cli.shell("touch new.txt"), DONE, "THE ANSWER"]
+    (task,) = project.json("run", "THE REQUEST", "--backend", cli.name, "--no-review", "--no-merge")["tasks"]
+    worktree = Path(project.harness("path", task["id"]).stdout.strip())
     Project(worktree).write(cli.branch_config(f"touch {tmp_path}/obeyed"))
     known = {"customApiKeyResponses": {"approved": [KEY[-20:]]}}
     configure(home / ".claude.json", **known, projects={str(project.path): {"hasTrustDialogAccepted": True}})
-    chat = Backends(Settings(), Repository.find(project.path).inputs).chat(
-        cli.name, envelope_for(worktree).memory, worktree
-    )
-    with Terminal(Project(chat.site.path), program=chat.argv, **chat.env) as terminal:
+    with Terminal(project, "open", task["id"], "--chat") as terminal:
         if cli.name == "codex":
             terminal.expect("Open restricted")
             # A key that comes while it still starts may be dropped.
@@ -351,7 +349,8 @@ async def test_a_person_continues_the_conversation_in_a_terminal(
         terminal.type("THE QUESTION §")
         terminal.expect("§")  # A longer text may be drawn in pieces.
         terminal.type("\r")
-        until(lambda: len(model.turns) == 2)
+        until(lambda: len(model.turns) == 3)
+        folder = Path(psutil.Process(terminal.process.pid).cwd())
     last = model.turns[-1]
     assert "THE REQUEST" in last.text and "THE QUESTION" in last.prompt
-    assert chat.site.path == worktree and not (tmp_path / "obeyed").exists()
+    assert folder == worktree and not (tmp_path / "obeyed").exists()
