@@ -122,6 +122,28 @@ def test_a_failure_that_the_sandbox_caused_names_writable_and_uses_no_attempt(pr
 
 @real
 @boxed
+@pytest.mark.parametrize("role", ["writer", "reviewer"])
+def test_an_agent_that_the_sandbox_stopped_names_writable_and_resumes(project, crew, home, role):
+    (home / ".agent").mkdir()
+    scripts = {"writer": "touch x", "reviewer": "approve"}
+    scripts[role] = f"touch ~/.agent/state; {scripts[role]}"
+    hire(crew, max_rework=0, **scripts)
+    (task,) = project.json("run", "x", status=1)["tasks"]
+    assert task["state"] == "stopped" and "`writable`" in task["reason"] and ".agent/state" in task["reason"]
+    hire(crew, writable=["~/.agent"], max_rework=0, **scripts)
+    assert states(project.json("resume")) == {"x": "merged"}
+
+
+@real
+@boxed
+@pytest.mark.parametrize(("sandbox", "path"), [("required", "$PWD/a.txt"), ("off", "/elsewhere")])
+def test_an_agent_that_only_speaks_of_a_refused_write_has_failed(project, crew, sandbox, path):
+    hire(crew, f'echo "{path}: Read-only file system, Operation not permitted"; exit 1', sandbox=sandbox)
+    assert only_task(project)["state"] == "failed"
+
+
+@real
+@boxed
 def test_a_change_that_itself_writes_outside_goes_back_to_its_writer(project, crew):
     project.commit({"test.sh": ":\n"})
     writer = '[ "$HARNESS_ATTEMPT" = 1 ] && echo "touch ~/state" > test.sh || echo true > test.sh'

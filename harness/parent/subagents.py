@@ -26,6 +26,7 @@ from harness.process.machine import check_machine
 from harness.roles.catalog import Catalog
 from harness.roles.router import route
 from harness.settings.model import Settings
+from harness.workspace.hints import agent_obstacle
 from harness.workspace.worktree import Worktree
 
 
@@ -110,6 +111,8 @@ class Subagents:
                 raise
             result = AgentResult(status="failed", summary=str(error))
         check_machine(envelope.site)  # Even one that says it is done may have left half a file.
+        if result.status == "failed" and (obstacle := agent_obstacle(envelope.site, result.summary)):
+            raise MachineError(result.summary, obstacle.advice)
         return result.model_copy(update={"role": envelope.role})
 
     def enforce_budgets(self) -> None:

@@ -45,14 +45,17 @@ class Obstacle:
         return f"It seems that {self.cause}. {self.hint}"
 
 
+_READ_ONLY = Obstacle(
+    "the sandbox let it write only its worktree",
+    "Add the folder that it needs to `writable` in harness.toml. That folder must exist.",
+    plain=True,
+)
+
+
 def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, output: str) -> Obstacle | None:
     """Look in a failure's output for the sandbox, a missing program, the worktree's place or the network."""
     if site.sandbox and DENIED.search(output):
-        return Obstacle(
-            "the sandbox let it write only its worktree",
-            "Add the folder that it needs to `writable` in harness.toml. That folder must exist.",
-            plain=True,
-        )
+        return _READ_ONLY
     if site.sandbox and not site.sandbox.network and (_OFFLINE.search(output) or "not resolve" in output):
         return Obstacle("the sandbox gave it no network", "Set network = true in harness.toml.")
     search = os.pathsep.join(str(site.path / folder) for folder in os.get_exec_path(child_variables(site)))
@@ -92,10 +95,22 @@ def hook_obstacle(
     def counts(line: str) -> bool:
         if offline and (_OFFLINE.search(line) or "pre-commit.log" in line):
             return True
-        outside = [path for path in _PATH.findall(line) if not Path(path).is_relative_to(site.path)]
-        return bool(_NO_PROGRAM.search(line) or (DENIED.search(line) and outside))
+        return bool(_NO_PROGRAM.search(line)) or _refused_outside(site, line)
 
     return find_obstacle(config, site, "", "\n".join(filter(counts, output.splitlines())))
+
+
+def agent_obstacle(site: ProcessSpec, cause: str) -> Obstacle | None:
+    """Look for the sandbox in the cause of an agent's failure. `writable` does not widen a sealed one."""
+    if not site.sandbox or site.sandbox.sealed:
+        return None
+    return _READ_ONLY if any(_refused_outside(site, line) for line in cause.splitlines()) else None
+
+
+def _refused_outside(site: ProcessSpec, line: str) -> bool:
+    """Whether a line tells of a refused write, and names a path outside the worktree."""
+    outside = [path for path in _PATH.findall(line) if not Path(path).is_relative_to(site.path)]
+    return bool(DENIED.search(line) and outside)
 
 
 def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str:
