@@ -176,6 +176,7 @@ def test_two_changes_to_a_lock_file_without_a_rule_are_warned_of(project, crew):
     project.commit({"uv.lock": lines})
     project.branch("p", {"uv.lock": f"key\n{lines}"})
     project.branch("q", {"uv.lock": f"{lines}key\n"})
+    crew.hire()
     assert "uv.lock" in merge(crew, "p", "q", check="true").report.warnings[0]
 
 
