@@ -25,12 +25,14 @@ from harness.loop.loop_guard import (
 from harness.loop.output import MAX_BYTES, Output
 from harness.loop.toolbox import FINISH, SMALLER, Toolbox, arguments_of
 from harness.loop.tools.base import ToolContext
+from harness.process.sandbox import DENIED
 
 INTERRUPTED = (
     "Interrupted: you were stopped during this call. It may have done none, part or all of its work, so look "
     "before you repeat it."
 )
 NOT_RUN = "Interrupted: you were stopped before this call, so it was not run."
+TRY_AGAIN = "You were started again. The write that the sandbox refused may be allowed now, so try again."
 
 
 class Agent:
@@ -204,10 +206,12 @@ def _add_request(context: ToolContext) -> bool:
         return False
     news = context.output.clean(envelope.followup)
     names = [call.name for call in conversation.dangling]
-    if conversation.last.result:
+    if result := conversation.last.result:
         # A result answers only the request that it was given for.
         if not news and mark != conversation.prompt:
             news = prompt
+        elif not news and result.status == "failed" and DENIED.search(result.summary):
+            news = TRY_AGAIN
     elif not news and (names == [FINISH] or (conversation.last.reply and not names)):
         return True
     # Calls run in order, so only the first can have started.

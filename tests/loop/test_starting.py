@@ -5,7 +5,7 @@ import pytest
 from harness.core.conversation import Message
 from harness.core.errors import AgentError
 from harness.core.protocols import Tool
-from harness.loop.agent import INTERRUPTED, NOT_RUN
+from harness.loop.agent import INTERRUPTED, NOT_RUN, TRY_AGAIN
 from tests.scripted_agent import DONE, call, turn
 
 
@@ -28,6 +28,12 @@ async def test_a_result_is_not_paid_for_twice_nor_given_for_another_request(agen
     assert await agent.run() == first
     assert (await agent.run(call("finish", status="blocked"), prompt="Other.")).status == "blocked"
     assert agent.sent[-1].text == "Other."
+
+
+async def test_an_agent_that_the_sandbox_stopped_tries_again(agent):
+    await agent.run(call("finish", status="failed", summary="/x: EROFS, EPERM"))
+    assert (await agent.run(DONE)).status == "ok"
+    assert agent.sent[-1].text == TRY_AGAIN
 
 
 async def test_a_followup_that_was_already_saved_is_not_said_twice(agent):
