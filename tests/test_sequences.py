@@ -438,6 +438,15 @@ def test_after_a_task_that_did_not_succeed_a_new_one_is_blocked_with_that_reason
     assert task.state == "blocked" and f"/x', which ended {end}" in task.reason
 
 
+def test_a_task_that_another_run_blocked_names_the_command_that_starts_it(project, crew):
+    crew.hire({"x": '[ "$HARNESS_ATTEMPT" != 1 ]; touch x'})
+    crew.run("x")
+    said = project.harness("run", "y", "--after", "x", status=1).stdout
+    project.harness("send", "x", "Again")
+    (run,) = re.findall(r"has succeeded:\s+harness resume (\w+)", said)
+    assert states(project.json("resume", run)) == {"y": "merged"}
+
+
 @pytest.mark.slow
 def test_an_agent_cannot_start_a_task_that_waits_for_its_own(project, crew):
     crew.hire('touch x; ! harness run y --after "$HARNESS_TASK_NAME" 2> "$CREW/said"')

@@ -67,6 +67,8 @@ class NextSteps:
                 return self._conflict(task)
             case State.BLOCKED if task.blocked_behind_another:
                 before = ", ".join(map(self.state.label, task.after))
+                if any(name not in self.state.tasks for name in task.after):  # Another run cannot start it.
+                    return [NextStep(f"Once {before} has succeeded", f"harness resume {task.run}")]
                 return [NextStep(f"It starts once {before} has succeeded")]
             case State.BLOCKED:
                 return [NextStep("Answer it", _send(task), main=True)]
