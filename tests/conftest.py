@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.clocks import Clock
-from tests.crew import Crew
-from tests.project import Project
+from tests.support.clocks import Clock
+from tests.support.crew import Crew
+from tests.support.project import Project
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

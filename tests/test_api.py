@@ -5,8 +5,8 @@ import threading
 import pytest
 
 import harness
-from tests.scripted_agent import call
-from tests.scripted_model import DONE, ScriptedAgents
+from tests.support.scripted_agent import call
+from tests.support.scripted_model import DONE, ScriptedAgents
 
 
 def test_every_public_name_can_be_imported():

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from tests.scripted_agent import call
-from tests.scripted_model import APPROVE, DONE, ScriptedAgents
+from tests.support.scripted_agent import call
+from tests.support.scripted_model import APPROVE, DONE, ScriptedAgents
 
 
 def belongings(project):

@@ -53,4 +53,4 @@ jobs:
         if: ${{ !cancelled() }}
         run: >-
           scripts/test -m real --basetemp "$RUNNER_TEMP/tests"
-          tests/process tests/test_confinement.py tests/test_false_green.py
+          tests/process tests/scenarios/test_confinement.py tests/scenarios/test_false_green.py

@@ -23,9 +23,9 @@ from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
 from harness.settings.reader import read_settings
-from harness.workspace import inventory
-from harness.workspace.idle import empty_trash
-from harness.workspace.pool import Pool
+from harness.worktrees import inventory
+from harness.worktrees.idle import empty_trash
+from harness.worktrees.pool import Pool
 
 DAY = 24 * 60 * 60
 _STAYS = {

@@ -46,7 +46,7 @@ from harness.parent.task_worktree import Discarded, discard_work
 from harness.process.children import end_strays
 from harness.repo.repository import Repository
 from harness.settings.reader import read_settings
-from harness.workspace.pool import Pool
+from harness.worktrees.pool import Pool
 
 MESSAGE_LIMIT = 100_000
 POLL_SECONDS = 0.1

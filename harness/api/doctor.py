@@ -28,10 +28,10 @@ from harness.repo.trees import edit_tree
 from harness.roles.catalog import Catalog
 from harness.settings.model import Settings
 from harness.settings.reader import FILE, read_settings, user_file
-from harness.workspace.checks import check_here, run_checks
-from harness.workspace.hints import Obstacle, find_obstacle
-from harness.workspace.hooks import find_hooks
-from harness.workspace.pool import Pool
+from harness.worktrees.checks import check_here, run_checks
+from harness.worktrees.hints import Obstacle, find_obstacle
+from harness.worktrees.hooks import find_hooks
+from harness.worktrees.pool import Pool
 
 ANSWER_SECONDS = 180
 SAMPLE_FILES = 12

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from harness.core.errors import HarnessError
 from harness.core.patterns import matches
+from harness.detect.draft import Draft, often_changed, shared_rules
+from harness.detect.folder import Folder
+from harness.detect.toolchains import find_toolchains
 from harness.repo.repository import Repository
 from harness.repo.trees import tracked
-from harness.settings.detection.draft import Draft, often_changed, shared_rules
-from harness.settings.detection.folder import Folder
-from harness.settings.detection.toolchains import find_toolchains
 from harness.settings.reader import FILE
 
 HISTORY = 1000

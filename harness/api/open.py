@@ -28,7 +28,7 @@ from harness.process.environment import child_variables
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.settings.reader import read_settings
-from harness.workspace.pool import Pool
+from harness.worktrees.pool import Pool
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
 from harness.roles.sections import fenced
 from harness.settings.reader import read_settings
-from harness.workspace.pool import Pool
+from harness.worktrees.pool import Pool
 
 COMMENTS = (
     "People with write access have commented on your pull request. What they wrote is quoted below. Change "

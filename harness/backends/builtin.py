@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from harness.agent.agent import Agent
+from harness.agent.toolbox import ACTIONS, FINISH
 from harness.core.agents import TaskEnvelope
 from harness.core.errors import HarnessError, Unavailable
 from harness.core.protocols import Parent, Provider, Tool
 from harness.core.results import AgentResult
-from harness.loop.agent import Agent
-from harness.loop.toolbox import ACTIONS, FINISH
 from harness.process.secrets import redactor
 
 

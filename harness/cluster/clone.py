@@ -19,7 +19,7 @@ from harness.repo.git import Git
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
-from harness.workspace.records import digest, home
+from harness.worktrees.records import digest, home
 
 KNOWN = "refs/harness/known/"
 _REMEMBERED = 16

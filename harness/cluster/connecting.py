@@ -24,7 +24,7 @@ from harness.core.threads import in_thread, uncancellable
 from harness.process.secrets import KEY_VARIABLES
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
-from harness.workspace.setup_files import INCLUDE_FILE
+from harness.worktrees.setup_files import INCLUDE_FILE
 
 REACH_SECONDS = 3
 JOIN_SECONDS = 90

@@ -28,7 +28,7 @@ from harness.locks.leases import lease_key
 from harness.repo.repository import Repository
 from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings
-from harness.workspace.worktree import Worktree
+from harness.worktrees.worktree import Worktree
 
 if TYPE_CHECKING:
     from harness.cluster.nodes import Node

@@ -20,9 +20,9 @@ from harness.core.results import AgentResult, AgentRole, CheckResult
 from harness.core.threads import in_thread, uncancellable
 from harness.process.secrets import redactor
 from harness.settings.reader import read_settings
-from harness.workspace.checks import check_here
-from harness.workspace.pool import Pool
-from harness.workspace.worktree import Worktree
+from harness.worktrees.checks import check_here
+from harness.worktrees.pool import Pool
+from harness.worktrees.worktree import Worktree
 
 SILENCE_SECONDS = 60
 """A worker that has not heard from the driver for so long ends its agents: nobody would get their work."""

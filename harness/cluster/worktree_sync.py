@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.cluster.clone import bundle, unbundle
-from harness.landing.ladder import merge_with_rules
+from harness.merging.resolution import merge_with_rules
 from harness.repo.snapshot import Index, snapshot_tree
 from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings
-from harness.workspace.files import WorktreeFiles
+from harness.worktrees.files import WorktreeFiles
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from harness.core.results import first_failure
 from harness.core.threads import gather_or_cancel, in_thread
 from harness.landing.candidates import Candidate, CandidateBuilder
 from harness.landing.queue import cuts_between
-from harness.workspace.checks import Checker
+from harness.worktrees.checks import Checker
 
 
 @dataclass(frozen=True)

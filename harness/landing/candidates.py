@@ -17,16 +17,17 @@ from harness.core.landing import (
 )
 from harness.core.results import CheckResult, first_failure
 from harness.core.threads import in_thread
-from harness.landing.ladder import RegenerationFailed, merge_with_rules, regenerated
 from harness.landing.queue import Names
+from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import commit_onto
 from harness.locks.leases import lease_keys
+from harness.merging.resolution import merge_with_rules
 from harness.repo.diffs import marked_files
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, merge_commits
 from harness.settings.model import Settings
-from harness.workspace.checks import Checker
-from harness.workspace.pool import Pool
+from harness.worktrees.checks import Checker
+from harness.worktrees.pool import Pool
 
 Refusal = AlreadyMerged | Conflict | HasMarkers | Stale
 

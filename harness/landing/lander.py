@@ -26,7 +26,7 @@ from harness.locks.write_lock import lock_name, try_lock
 from harness.repo.fast_forward import InTheWay, TargetMoved
 from harness.repo.trees import changes
 from harness.repo.upstream import Upstream
-from harness.workspace.checks import Checker
+from harness.worktrees.checks import Checker
 
 POLL_SECONDS = 0.05
 

@@ -15,7 +15,7 @@ from harness.core.landing import QueueEntry
 from harness.core.threads import end_all, in_thread
 from harness.landing.candidates import Candidate, CandidateBuilder
 from harness.landing.lander import POLL_SECONDS, Lander
-from harness.workspace.checks import Checker
+from harness.worktrees.checks import Checker
 
 
 @dataclass(frozen=True)

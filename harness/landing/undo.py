@@ -10,14 +10,14 @@ from harness.core.threads import in_thread, uncancellable
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.tasks import landed_on_top_of, observe_task
-from harness.landing.ladder import merge_unions
 from harness.landing.transaction import LOCK, recover_landings
 from harness.locks.write_lock import holding
+from harness.merging.resolution import merge_unions
 from harness.repo.fast_forward import InProgress, InTheWay, TargetMoved, move_branch
 from harness.repo.repository import Repository
 from harness.repo.trees import edit_tree, merge_commits
 from harness.settings.model import Settings
-from harness.workspace.files import SAVED
+from harness.worktrees.files import SAVED
 
 
 class NotUndone(HarnessError):

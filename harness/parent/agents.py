@@ -20,18 +20,18 @@ from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
-from harness.landing.ladder import merge_with_rules
 from harness.locks.leases import lease_key
+from harness.merging.resolution import merge_with_rules
 from harness.parent import feedback
 from harness.parent.context import Run, conversations_of
 from harness.parent.jobs import JobSlot
 from harness.parent.subagents import Assignment
 from harness.parent.task_worktree import TaskWorktree
 from harness.repo.trees import changes, edit_tree
-from harness.reviewing.evidence import verify_citations
+from harness.reviewing.citations import verify_citations
 from harness.roles.router import granted
-from harness.workspace.setup import SetupFailed
-from harness.workspace.worktree import Worktree
+from harness.worktrees.setup import SetupFailed
+from harness.worktrees.worktree import Worktree
 
 CHILD_LIMIT = 32
 _CHANGING_TOOLS = (*WRITE_TOOLS, "delegate")

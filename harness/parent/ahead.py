@@ -6,7 +6,7 @@ from harness.core.results import first_failure
 from harness.journal.task_state import TaskState
 from harness.parent.agents import reviewer_tools
 from harness.parent.context import Run
-from harness.workspace.worktree import Worktree
+from harness.worktrees.worktree import Worktree
 
 SLOW_CHECK_SECONDS = 1
 """A guess at a landing costs a merge and a checkout, which quicker checks do not repay."""

@@ -25,8 +25,8 @@ from harness.repo.repository import Repository
 from harness.repo.snapshot import snapshot_tree
 from harness.repo.trees import changes, edit_tree, merge_commits
 from harness.repo.worktrees import list_worktrees
-from harness.workspace import inventory
-from harness.workspace.records import Records
+from harness.worktrees import inventory
+from harness.worktrees.records import Records
 
 
 @dataclass(frozen=True)

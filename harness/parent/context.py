@@ -27,8 +27,8 @@ from harness.reviewing.panel import Panel
 from harness.roles.catalog import Catalog
 from harness.roles.workflows import Workflow, read_workflow
 from harness.settings.model import Settings
-from harness.workspace.checks import Checker
-from harness.workspace.pool import Pool
+from harness.worktrees.checks import Checker
+from harness.worktrees.pool import Pool
 
 
 @dataclass(frozen=True)

@@ -16,17 +16,17 @@ from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import tasks_with_people
-from harness.landing.footprints import Footprint, may_conflict
-from harness.landing.ladder import merge_with_rules
+from harness.merging.footprints import Footprint, may_conflict
+from harness.merging.resolution import merge_with_rules
 from harness.parent.branches import RefResolver
 from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
 from harness.repo.worktrees import list_worktrees
 from harness.settings.model import Regenerate, Settings
 from harness.settings.reader import read_settings
-from harness.workspace import inventory
-from harness.workspace.records import Records
-from harness.workspace.worktree import Worktree
+from harness.worktrees import inventory
+from harness.worktrees.records import Records
+from harness.worktrees.worktree import Worktree
 
 
 @dataclass(frozen=True)

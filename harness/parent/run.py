@@ -47,8 +47,8 @@ from harness.repo.orphans import await_orphans
 from harness.repo.upstream import Upstream
 from harness.roles.catalog import Catalog
 from harness.roles.router import BUILTIN_TOOLS, check_tools
-from harness.workspace.checks import Checker, check_here
-from harness.workspace.pool import Pool
+from harness.worktrees.checks import Checker, check_here
+from harness.worktrees.pool import Pool
 
 _OF_THE_TERMINAL = re.compile(
     r"_|SHLVL|(OLD)?PWD|WINDOWID|LINES|COLUMNS|(I?TERM|TMUX|KITTY|WEZTERM|ALACRITTY|GNOME_TERMINAL|VSCODE)_.*"

@@ -26,8 +26,8 @@ from harness.process.machine import check_machine
 from harness.roles.catalog import Catalog
 from harness.roles.router import route
 from harness.settings.model import Settings
-from harness.workspace.hints import agent_obstacle
-from harness.workspace.worktree import Worktree
+from harness.worktrees.hints import agent_obstacle
+from harness.worktrees.worktree import Worktree
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState, reference
 from harness.journal.tasks import observe_task
-from harness.landing.ladder import merge_with_rules, regenerated
+from harness.landing.regeneration import regenerated
 from harness.locks.leases import Holder, lease_key, lease_keys
 from harness.locks.write_lock import holding, lock_name
+from harness.merging.resolution import merge_with_rules
 from harness.parent import feedback
 from harness.parent.conflicts import hunks_of, sides_of
 from harness.parent.context import Run
@@ -30,10 +31,10 @@ from harness.parent.jobs import JobSlot
 from harness.repo.diffs import patch
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, tracked
-from harness.workspace import inventory
-from harness.workspace.files import SAVED
-from harness.workspace.pool import Pool
-from harness.workspace.worktree import Worktree
+from harness.worktrees import inventory
+from harness.worktrees.files import SAVED
+from harness.worktrees.pool import Pool
+from harness.worktrees.worktree import Worktree
 
 
 class StackConflict(HarnessError):

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from harness.repo.git import Git
 from harness.repo.trees import GITLINK, SYMLINK, changes, symlinks
-from harness.workspace.records import WORKTREE_NAME
+from harness.worktrees.records import WORKTREE_NAME
 
 MOST_HOPS = 40
 """Linux follows no more links than this for one path."""

@@ -16,7 +16,7 @@ from harness.journal.task_state import TaskState
 from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_on
 from harness.repo.diffs import DIFF_LIMIT, patch
 from harness.repo.repository import Repository
-from harness.reviewing.evidence import verify_citations
+from harness.reviewing.citations import verify_citations
 from harness.reviewing.notes import notes_on
 from harness.reviewing.rounds import changes_since, numbered, settle, share_out
 

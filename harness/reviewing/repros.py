@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from harness.agent.output import clip
 from harness.core.errors import AgentError
 from harness.core.results import Finding
-from harness.loop.output import clip
 from harness.process.children import Finished, execute
 from harness.settings.model import Settings
-from harness.workspace.pool import Pool
-from harness.workspace.setup import SetupFailed
+from harness.worktrees.pool import Pool
+from harness.worktrees.setup import SetupFailed
 
 MOST_REPROS = 20
 LONGEST_SECONDS = 120

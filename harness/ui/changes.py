@@ -24,7 +24,7 @@ def task_diff(repo: Repository, task: TaskState) -> str:
 
 def current_work(repo: Repository, task: TaskState) -> str:
     """Return a task's commit, or while it has a worktree, the tree with what is uncommitted there."""
-    from harness.workspace import inventory
+    from harness.worktrees import inventory
 
     return (task.worktree and inventory.snapshot(repo, task.worktree)) or task.commit or task.base
 

@@ -20,8 +20,8 @@ from harness.cluster import pipe
 from harness.cluster.nodes import Cluster
 from scripts.benchmarks.lab import WRITE, Lab, NotDone, laboratory, names, verify, verify_landed
 from scripts.benchmarks.table import HEADER, Figure, Row, machine
-from tests.project import Project
-from tests.ray_nodes import ray_cluster
+from tests.support.project import Project
+from tests.support.ray_nodes import ray_cluster
 
 WARMING = 3
 FILE_BYTES = 10_000

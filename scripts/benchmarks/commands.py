@@ -14,7 +14,7 @@ from harness.journal.store import Journal
 from harness.repo.repository import Repository
 from scripts.benchmarks.lab import HARNESS, Lab, harness, medians, names, run_all, timed, verify
 from scripts.benchmarks.table import Row
-from tests.project import Project
+from tests.support.project import Project
 
 FEW = 100
 TASKS = names(3)

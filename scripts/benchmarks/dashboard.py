@@ -14,7 +14,7 @@ import psutil
 
 from scripts.benchmarks.lab import HARNESS, WRITE, Lab, names, plan, verify
 from scripts.benchmarks.table import Figure, Row
-from tests.project import Project
+from tests.support.project import Project
 
 PATIENCE = 120
 

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 from unittest import mock
 
 from scripts.benchmarks.table import Figure
-from tests.crew import toml
-from tests.project import Project
+from tests.support.crew import toml
+from tests.support.project import Project
 
 ROOT = Path(__file__).resolve().parents[2]
 HARNESS = Path(sys.executable).with_name("harness")

@@ -15,7 +15,7 @@ from typing import Any
 from scripts.benchmarks.lab import ROOT, Lab, harness, plan, verify
 from scripts.benchmarks.streaming import BUILT_IN, served_by
 from scripts.benchmarks.table import Figure, Row
-from tests.model_server import ModelServer, Seen, call
+from tests.support.model_server import ModelServer, Seen, call
 
 WORD = "Lease"
 QUESTION = "Where are leases taken, waited for and released, and which tests cover that?"

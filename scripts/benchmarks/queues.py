@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scripts.benchmarks.lab import HARNESS, WRITE, Lab, harness, names, timed, verify, verify_landed
 from scripts.benchmarks.table import Figure, Row
-from tests.project import Project
+from tests.support.project import Project
 
 MERGETRAIN = "mergetrain==3.7.1"
 SHELL_LOOP = """

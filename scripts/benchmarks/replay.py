@@ -18,9 +18,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
 from harness.core.patterns import LOCK_FILES, matches
-from harness.landing.finer.merge import merge_finely
-from harness.landing.union import merge_union
-from harness.settings.detection.draft import shared_rules
+from harness.detect.draft import shared_rules
+from harness.merging.syntax.merge import merge_finely
+from harness.merging.union import merge_union
 
 MAX_FILES = 25
 VERDICTS = ("as the maintainers", "different", "declined")

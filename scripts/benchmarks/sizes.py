@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scripts.benchmarks.lab import Lab, verify
 from scripts.benchmarks.table import Figure, Row
-from tests.project import Project
+from tests.support.project import Project
 
 CAP_MB = 600
 LINES = 15

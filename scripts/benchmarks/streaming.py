@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from scripts.benchmarks.lab import Lab, Outcome, names, run_all, verify
 from scripts.benchmarks.table import Row
-from tests.model_server import ModelServer, Raw, Seen, call, completions_events
+from tests.support.model_server import ModelServer, Raw, Seen, call, completions_events
 
 DELTAS = 200
 FILE = "a line of source code, about as long as most are\n" * 400

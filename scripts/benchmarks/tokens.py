@@ -19,7 +19,7 @@ from pathlib import Path
 from scripts.benchmarks.lab import ROOT, Lab, plan, timed, verify
 from scripts.benchmarks.streaming import BUILT_IN, served_by
 from scripts.benchmarks.table import Figure, Row
-from tests.model_server import Call, ModelServer, Say, Seen, call
+from tests.support.model_server import Call, ModelServer, Say, Seen, call
 
 FIRST_RELEASE = "9356e1a"
 NEW_TYPES = ("Regex", "Duration", "Email")

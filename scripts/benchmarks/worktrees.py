@@ -12,8 +12,8 @@ from harness.process.children import execute
 from harness.process.sandbox import unavailable
 from scripts.benchmarks.lab import Lab, timed, verify
 from scripts.benchmarks.table import Figure, Row
-from tests.pools import inside, pool_for
-from tests.project import Project
+from tests.support.pools import inside, pool_for
+from tests.support.project import Project
 
 CHANGED = 20
 

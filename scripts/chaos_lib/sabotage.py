@@ -5,9 +5,9 @@ from harness.landing import transaction
 from harness.landing.candidates import Batch
 from harness.repo.trees import read_file
 from harness.settings.model import Settings
-from harness.workspace.checks import Checker
-from harness.workspace.files import WorktreeFiles
-from harness.workspace.worktree import Worktree
+from harness.worktrees.checks import Checker
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.worktree import Worktree
 
 _check = Checker.check
 

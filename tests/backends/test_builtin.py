@@ -4,8 +4,8 @@ from harness.backends.builtin import BuiltinBackend
 from harness.core.errors import AgentError, HarnessError
 from harness.core.protocols import Tool
 from harness.providers.models import Providers
-from tests.model_server import Call, Fail, ModelServer, Say, call
-from tests.scripted_agent import ScriptedAgent
+from tests.support.model_server import Call, Fail, ModelServer, Say, call
+from tests.support.scripted_agent import ScriptedAgent
 
 
 @pytest.fixture

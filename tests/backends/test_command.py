@@ -10,7 +10,7 @@ from harness.core.agents import TaskEnvelope
 from harness.core.errors import AgentError
 from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.core.results import AgentRole
-from tests.processes import appears, bwrap, sleepers  # noqa: F401
+from tests.support.processes import appears, bwrap, sleepers  # noqa: F401
 
 APPROVAL = '{"status": "ok", "verdict": "approve"}'
 

@@ -11,7 +11,7 @@ from harness.backends.configured import ConfiguredBackend
 from harness.backends.registry import TESTED, Backends, choose
 from harness.core.errors import HarnessError
 from harness.settings.model import BackendSettings, Settings
-from tests.model_server import ModelServer
+from tests.support.model_server import ModelServer
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults import interrupt, latest, states
-from tests.processes import sleepers  # noqa: F401
-from tests.project import Project
+from tests.support.faults import interrupt, latest, states
+from tests.support.processes import sleepers  # noqa: F401
+from tests.support.project import Project
 
 BEGINS = 'if [ "$HARNESS_ATTEMPT" = 1 ]; then echo half > new; rm b.txt; signal working; await never; fi'
 

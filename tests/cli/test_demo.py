@@ -7,7 +7,7 @@ from harness.cli import demo
 from harness.cli.demo import features
 from harness.core.conversation import Message, Request, ToolSpec
 from harness.settings.reader import user_file
-from tests.project import Project
+from tests.support.project import Project
 
 
 @pytest.mark.slow

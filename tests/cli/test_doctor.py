@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.model_server import Fail, ModelServer, call
-from tests.project import Project
-from tests.real_clis import TOOLS
+from tests.support.model_server import Fail, ModelServer, call
+from tests.support.project import Project
+from tests.support.real_clis import TOOLS
 
 ANSWERS = {"researcher": r"""result "{\"status\": \"ok\", \"summary\": \"$(cat harness-doctor.txt)\"}" """}
 

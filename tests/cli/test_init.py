@@ -14,7 +14,7 @@ from harness.core.errors import HarnessError
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.settings.reader import user_file
-from tests.project import Project
+from tests.support.project import Project
 
 IGNORED = {".gitignore": ".venv/\n__pycache__/\nnode_modules/\n/target\n"}
 UNITTEST = "import unittest, app\nclass T(unittest.TestCase):\n    def test_ok(self): assert app.ok\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.crew import until
+from tests.support.crew import until
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 import typer
 
 from harness.cli.main import VERBS, application
-from tests.model_server import Fail, ModelServer
-from tests.project import Project
+from tests.support.model_server import Fail, ModelServer
+from tests.support.project import Project
 
 
 def refused(project, *args, **options):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.terminal import Terminal
+from tests.support.terminal import Terminal
 
 
 def test_showing_needs_no_run_and_makes_no_journal(project):

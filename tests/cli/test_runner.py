@@ -9,9 +9,9 @@ import sys
 import pytest
 
 from harness.process.marks import Mark
-from tests.crew import until
-from tests.faults import latest
-from tests.terminal import Terminal
+from tests.support.crew import until
+from tests.support.faults import latest
+from tests.support.terminal import Terminal
 
 WAITS = "echo half > t.txt; signal started; await go"
 PLANNING = {

@@ -7,7 +7,7 @@ from harness.core.options import Options
 from harness.parent.run import execute
 from harness.parent.take_up import for_branches
 from harness.repo.repository import Repository
-from tests.project import Project
+from tests.support.project import Project
 
 STRATEGIES = ["merge", "squash", "rebase"]
 TWO_COMMITS = 'touch "$HARNESS_TASK.1"; git add -A; git commit -qm First; touch "$HARNESS_TASK.2"'

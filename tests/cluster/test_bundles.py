@@ -6,7 +6,7 @@ from harness.cluster import clone
 from harness.cluster.clone import bundle, unbundle
 from harness.core.errors import HarnessError
 from harness.repo.repository import Repository
-from tests.project import Project
+from tests.support.project import Project
 
 
 def noise(size, seed=0):

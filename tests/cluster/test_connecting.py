@@ -10,8 +10,8 @@ import pytest
 import harness
 from harness.cluster import connecting
 from harness.process.marks import is_alive
-from tests.crew import until
-from tests.scripted_agent import ScriptedModel
+from tests.support.crew import until
+from tests.support.scripted_agent import ScriptedModel
 
 CALLER = """
 import os, signal, sys, harness

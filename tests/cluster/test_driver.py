@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from harness.process.marks import is_alive
-from tests.crew import until
-from tests.model_server import Call, ModelServer, Say, call
-from tests.ray_nodes import ray_cluster
+from tests.support.crew import until
+from tests.support.model_server import Call, ModelServer, Say, call
+from tests.support.ray_nodes import ray_cluster
 
 pytestmark = pytest.mark.real
 DONE = call("finish", status="ok", summary="Done.")

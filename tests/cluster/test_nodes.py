@@ -15,8 +15,8 @@ from harness.cluster.pipe import Data, Joined, Left, Ready
 from harness.cluster.worker import Actor
 from harness.core.errors import HarnessError
 from harness.process.marks import is_alive
-from tests.crew import until
-from tests.model_server import ModelServer, call
+from tests.support.crew import until
+from tests.support.model_server import ModelServer, call
 
 DONE = call("finish", status="ok", summary="Done.", verdict="approve")
 

@@ -10,7 +10,7 @@ from harness.cluster.worktree_sync import WorktreeSync
 from harness.repo.repository import Repository
 from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings
-from tests.project import Project
+from tests.support.project import Project
 
 
 @dataclass

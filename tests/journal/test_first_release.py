@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults import states
+from tests.support.faults import states
 
 FIRST_RELEASE = "9356e1a"
 STALLS = (

@@ -6,7 +6,7 @@ from harness.core.results import AgentRole, Usage
 from harness.journal.run_state import RunState
 from harness.journal.runs import catch_up
 from harness.journal.store import Journal
-from tests.stories import added
+from tests.support.stories import added
 
 
 def spent(task, role, cost, run="r1"):

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from harness.journal.store import Journal
-from tests.crew import until
-from tests.faults import states, with_git
+from tests.support.crew import until
+from tests.support.faults import states, with_git
 
 FIRST_WAITS = (
     'echo "$WHO" >> "$CREW/checks"; if mkdir "$CREW/first" 2>/dev/null; then signal checking; await go; fi'

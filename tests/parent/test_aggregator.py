@@ -5,7 +5,7 @@ from harness.core.results import AgentResult, CheckResult, Review
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.parent.aggregator import Rules, decide
-from tests.stories import added
+from tests.support.stories import added
 
 RULES = Rules(max_rework=1)
 WRITTEN = [

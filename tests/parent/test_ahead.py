@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from harness.locks.places import Places
-from tests.crew import until
-from tests.pools import pool_for
+from tests.support.crew import until
+from tests.support.pools import pool_for
 
 SETUPS = '"$CREW/setups"'
 COUNTED = f'echo "$HARNESS_SLOT" >> {SETUPS}; signal "setup-$(wc -l < {SETUPS} | xargs)"'

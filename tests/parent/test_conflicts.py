@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from tests.parent.test_plan import answer
-from tests.scripted_agent import call
-from tests.scripted_model import DONE, ScriptedAgents
+from tests.support.scripted_agent import call
+from tests.support.scripted_model import DONE, ScriptedAgents
 
 # Each task rewrites the one line, which no rung merges. A resolution joins the words of both sides.
 RESOLVE = "words=$(grep -v '^[<|=>]' a.txt | grep -vx a | xargs); echo $words > a.txt"

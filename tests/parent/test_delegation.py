@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from tests.processes import bwrap  # noqa: F401
-from tests.scripted_agent import call
-from tests.scripted_model import DONE, ScriptedAgents
+from tests.support.processes import bwrap  # noqa: F401
+from tests.support.scripted_agent import call
+from tests.support.scripted_model import DONE, ScriptedAgents
 
 
 def writing(path, content="child\n"):

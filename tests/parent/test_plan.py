@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.scripted_agent import call
-from tests.scripted_model import APPROVE, DONE, ScriptedAgents
+from tests.support.scripted_agent import call
+from tests.support.scripted_model import APPROVE, DONE, ScriptedAgents
 
 LOGIN = "def login(password):\n    return password == 'secret '\n"
 

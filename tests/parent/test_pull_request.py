@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import HarnessError
-from tests.github_server import hub, script  # noqa: F401
-from tests.project import Project
+from tests.support.github_server import hub, script  # noqa: F401
+from tests.support.project import Project
 
 ANOTHER_TRY = 'echo "$$" > a.txt'
 

@@ -5,10 +5,10 @@ import pytest
 from harness import AgentResult, HarnessError, Usage
 from harness.core.errors import UsageLimit
 from harness.core.events import Reviewed, Spent
-from tests.model_server import Fail, ModelServer
-from tests.model_server import call as http_call
-from tests.scripted_agent import call
-from tests.scripted_model import ScriptedAgents
+from tests.support.model_server import Fail, ModelServer
+from tests.support.model_server import call as http_call
+from tests.support.scripted_agent import call
+from tests.support.scripted_model import ScriptedAgents
 
 
 def endless():

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.scripted_agent import call
-from tests.scripted_model import DONE, ScriptedAgents
+from tests.support.scripted_agent import call
+from tests.support.scripted_model import DONE, ScriptedAgents
 
 NAMES = ["t1", "t2", "t3", "t4", "t5"]
 NEXT = 'touch "migrations/$(($(ls migrations | wc -l) + 1))_$HARNESS_TASK"'

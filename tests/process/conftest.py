@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from harness.core.process_spec import ProcessSpec, Sandbox
-from tests.processes import bwrap, sandboxed, sleepers  # noqa: F401
+from tests.support.processes import bwrap, sandboxed, sleepers  # noqa: F401
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from harness.core.errors import AgentError
 from harness.process import children, marks
 from harness.process.children import OUTPUT_LIMIT, end_strays, execute, kill_all, spawn
 from harness.process.output import LINE_LIMIT
-from tests.processes import appears
+from tests.support.processes import appears
 
 HARNESS = """
 import asyncio, sys

@@ -12,7 +12,7 @@ from harness.core.process_spec import Sandbox
 from harness.process import bubblewrap
 from harness.process.children import execute
 from harness.process.sandbox import DENIED, unavailable
-from tests.processes import PYTHON
+from tests.support.processes import PYTHON
 
 real = pytest.mark.real
 on_linux = pytest.mark.skipif(sys.platform != "linux" or bubblewrap.is_inside(), reason="is about bubblewrap")

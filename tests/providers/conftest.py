@@ -6,7 +6,7 @@ from harness.core.conversation import Message, Request
 from harness.providers.connection import DELAYS
 from harness.providers.models import Providers
 from harness.settings.model import Endpoint
-from tests.model_server import ModelServer
+from tests.support.model_server import ModelServer
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from harness.core.conversation import Request
-from tests.model_server import Raw
+from tests.support.model_server import Raw
 
 
 def stream(*deltas, usage=None):

@@ -9,7 +9,7 @@ import pytest
 from harness.core.errors import AgentError
 from harness.providers.models import Providers
 from harness.settings.model import Endpoint
-from tests.model_server import EVENTS, Fail, Raw, call
+from tests.support.model_server import EVENTS, Fail, Raw, call
 
 
 def partial(seen):

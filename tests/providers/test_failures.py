@@ -3,7 +3,7 @@ import traceback
 import pytest
 
 from harness.core.errors import AgentError, ContextOverflow, KeyRefused, UsageLimit
-from tests.model_server import Fail, Raw
+from tests.support.model_server import Fail, Raw
 
 
 def failed(code):

@@ -1,7 +1,7 @@
 import json
 
 from harness.core.conversation import Message, Request, ToolCall
-from tests.model_server import Call, Raw, Say, messages_events
+from tests.support.model_server import Call, Raw, Say, messages_events
 
 THINKING = [
     {"type": "thinking", "thinking": "First, look.\n", "signature": "c2ln+/=="},

@@ -4,7 +4,7 @@ from harness.core.errors import HarnessError
 from harness.providers.models import ALIASES, Providers, default_model, find_listing, resolve_alias
 from harness.providers.services import KNOWN, find_service
 from harness.settings.model import Endpoint
-from tests.model_server import ModelServer
+from tests.support.model_server import ModelServer
 
 
 async def test_a_local_server_needs_no_key_and_no_proxy(monkeypatch, hello):

@@ -3,7 +3,7 @@ import pytest
 from harness.core.conversation import DEFAULT_WINDOW
 from harness.providers.models import default_model
 from harness.providers.services import find_service
-from tests.model_server import ModelServer, Raw
+from tests.support.model_server import ModelServer, Raw
 
 
 @pytest.mark.parametrize(

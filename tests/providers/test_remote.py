@@ -6,7 +6,7 @@ import pytest
 
 from harness.core.conversation import DEFAULT_WINDOW, Message, Request, ToolSpec
 from harness.core.errors import AgentError, ContextOverflow
-from tests.model_server import Call, Fail, Raw, Say, call
+from tests.support.model_server import Call, Fail, Raw, Say, call
 
 READ = ToolSpec(name="read", description="Read a file.", parameters={"type": "object", "properties": {}})
 

@@ -1,5 +1,5 @@
 from harness.core.conversation import Message, Request
-from tests.model_server import Call, Say
+from tests.support.model_server import Call, Say
 
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "b3BhcXVl"}
 

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from harness import HarnessError
-from tests.github_server import Answer, hub  # noqa: F401
+from tests.support.github_server import Answer, hub  # noqa: F401
 
 LINES = "".join(f"line {number}\n" for number in range(1, 21))
 

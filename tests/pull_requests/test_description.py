@@ -6,7 +6,7 @@ from harness.core.results import AgentResult, CheckResult, Finding, Review
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.pull_requests.description import describe_run
-from tests.stories import HOSTILE, added
+from tests.support.stories import HOSTILE, added
 
 PIECES = ["`", "```", "~~~", "\n", "\r", "\n\n", " ", "\\", "|", "<b>", "<!--", "@evil", "#evil", "[evil](x)"]
 

@@ -11,8 +11,8 @@ from harness.pull_requests import gh
 from harness.pull_requests.gh import Api
 from harness.pull_requests.push import Remote
 from harness.repo.repository import Repository
-from tests.github_server import HOST, TOKEN, Answer, hub, script, used_up  # noqa: F401
-from tests.real_clis import TOOLS
+from tests.support.github_server import HOST, TOKEN, Answer, hub, script, used_up  # noqa: F401
+from tests.support.real_clis import TOOLS
 
 REAL = {"debian": TOOLS / "gh-debian/usr/bin/gh", "conda-forge": TOOLS / "gh-conda/bin/gh"}
 real = [pytest.param(name, marks=pytest.mark.real) for name in REAL]

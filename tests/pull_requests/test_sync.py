@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.github_server import Answer, hub, used_up  # noqa: F401
+from tests.support.github_server import Answer, hub, used_up  # noqa: F401
 
 STACK = "a", {"id": "b", "after": "a"}
 LOG = (

@@ -4,7 +4,7 @@ from filelock import FileLock
 
 from harness.repo import worktrees
 from harness.repo.repository import Repository
-from tests.crew import until
+from tests.support.crew import until
 
 
 def test_listing_waits_for_a_worktree_that_is_half_added(project, tmp_path):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.faults import with_git
-from tests.project import Project
+from tests.support.faults import with_git
+from tests.support.project import Project
 
 FLAGS = ["--skip-worktree", "--assume-unchanged"]
 # Each leaves git waiting for the user. `side` conflicts with main in b.txt.

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.faults import interrupt
 from tests.reviewing.test_history import attempts
+from tests.support.faults import interrupt
 
 
 def task_of(project, *args, status=0):

@@ -11,9 +11,9 @@ import pytest
 from harness.core.errors import HarnessError
 from harness.repo.history import for_push
 from harness.repo.repository import Repository
-from tests.faults import interrupt
-from tests.github_server import hub  # noqa: F401
-from tests.project import Project
+from tests.support.faults import interrupt
+from tests.support.github_server import hub  # noqa: F401
+from tests.support.project import Project
 
 KEY = "KEY-$((6 * 7))"
 REFUSE_KEY = 'if grep -q "^+.*KEY-42" "$PROMPT"; then reject leak; else approve; fi'

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.model_server import ModelServer, call
-from tests.processes import sandboxed  # noqa: F401
+from tests.support.model_server import ModelServer, call
+from tests.support.processes import sandboxed  # noqa: F401
 
 real = pytest.mark.real
 boxed = pytest.mark.usefixtures("sandboxed")

@@ -8,7 +8,7 @@ from harness.core.results import AgentRole
 from harness.core.tasks import Task
 from harness.roles.catalog import Catalog
 from harness.roles.router import BUILTIN_TOOLS, granted
-from tests.project import Project
+from tests.support.project import Project
 
 ALL = "read grep find ls git write edit bash delegate"
 

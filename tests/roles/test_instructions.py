@@ -6,8 +6,8 @@ import pytest
 
 from harness.repo.repository import Repository
 from harness.roles.catalog import Catalog
-from tests.scripted_agent import call
-from tests.scripted_model import DONE, ScriptedAgents
+from tests.support.scripted_agent import call
+from tests.support.scripted_model import DONE, ScriptedAgents
 
 
 def words(text):

@@ -7,7 +7,7 @@ from harness.core.errors import HarnessError
 from harness.core.results import AgentResult, Fact, Finding
 from harness.roles.catalog import Catalog
 from harness.roles.workflows import WorkflowStep, handover, read_workflow
-from tests.project import Project
+from tests.support.project import Project
 
 PAGE = (Path(__file__).parents[2] / "docs/roles.md").read_text()
 

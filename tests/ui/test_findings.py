@@ -4,7 +4,7 @@ import pytest
 
 from harness.core import events
 from harness.ui.findings import formatted
-from tests.stories import Story
+from tests.support.stories import Story
 
 
 @pytest.fixture

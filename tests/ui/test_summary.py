@@ -6,7 +6,7 @@ from harness.core.results import AgentResult, CheckResult, Fact, Finding, Review
 from harness.journal.run_state import RunState
 from harness.repo.repository import Repository
 from harness.ui.summary import print_summary
-from tests.stories import added, in_r1
+from tests.support.stories import added, in_r1
 
 
 @pytest.fixture

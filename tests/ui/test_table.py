@@ -1,7 +1,7 @@
 from harness.core import events
 from harness.journal.run_state import RunState
 from harness.ui.progress import live_table
-from tests.stories import added, in_r1
+from tests.support.stories import added, in_r1
 
 
 def test_a_large_run_fits_the_screen_with_its_running_tasks_first():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from harness.agent.loop_guard import ToolTally
 from harness.backends.clis.models import lacking
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import result_instructions
@@ -21,7 +22,6 @@ from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Emit, Parent
 from harness.core.results import AgentResult, AgentRole, Usage
 from harness.core.wording import format_names, uncoloured
-from harness.loop.loop_guard import ToolTally
 from harness.process.secrets import redactor
 
 TEXT_LIMIT = 20_000

@@ -25,7 +25,7 @@ def command(
     from harness.cli.lookup import current_repository
     from harness.cli.output import print_line, print_note
     from harness.core.clock import run_loop
-    from harness.workspace.files import SAVED
+    from harness.worktrees.files import SAVED
 
     found = []
 

@@ -7,9 +7,10 @@ from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
 from harness.landing.candidates import stale_keys
-from harness.landing.ladder import RegenerationFailed, markers_kept, one_sided, regenerated
+from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import message_from_prompt, people_in
 from harness.locks.leases import lease_keys
+from harness.merging.resolution import markers_kept, one_sided
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
@@ -19,8 +20,8 @@ from harness.repo.history import PUBLISHED, first_attempt, last_by_hand, next_pa
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, merge_commits
 from harness.reviewing import guards
-from harness.reviewing.evidence import missing_artifacts
-from harness.workspace.worktree import Worktree
+from harness.reviewing.citations import missing_artifacts
+from harness.worktrees.worktree import Worktree
 
 
 async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> AttemptFailed | None:

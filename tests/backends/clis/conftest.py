@@ -9,8 +9,8 @@ import pytest
 from harness.backends.registry import Backends
 from harness.process.sandbox import unavailable
 from harness.settings.model import BackendSettings, Settings
-from tests.cli_agents import Listener, envelope_for
-from tests.real_clis import CLIS, TOOLS, ScriptedModel, only_loopback
+from tests.support.cli_agents import Listener, envelope_for
+from tests.support.real_clis import CLIS, TOOLS, ScriptedModel, only_loopback
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def sandbox():
 
 
 class StandIn:
-    """Runs a backend whose program is tests/stand_in_cli.py."""
+    """Runs a backend whose program is tests/support/stand_in_cli.py."""
 
     def __init__(self, script, worktree):
         self.script, self.worktree = script, worktree

@@ -5,7 +5,7 @@ import pytest
 from harness.backends.clis import acp
 from harness.core.errors import AgentError, UsageLimit
 from harness.core.events import AgentOutput, ToolCalled, ToolReturned
-from tests.cli_agents import APPROVE, DONE, Listener
+from tests.support.cli_agents import APPROVE, DONE, Listener
 
 HELLO = ["answer", {"result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}}]
 NEW = ["answer", {"result": {"sessionId": "s"}}]

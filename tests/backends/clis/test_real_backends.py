@@ -15,12 +15,12 @@ from harness.core.errors import AgentError, UsageLimit
 from harness.core.events import AgentOutput, ToolCalled, ToolReturned
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
-from tests.cli_agents import APPROVE, DONE, Listener, envelope_for
-from tests.crew import until
-from tests.model_server import Call, Fail, Say
-from tests.project import Project
-from tests.real_clis import CLIS, KEY
-from tests.terminal import Terminal
+from tests.support.cli_agents import APPROVE, DONE, Listener, envelope_for
+from tests.support.crew import until
+from tests.support.model_server import Call, Fail, Say
+from tests.support.project import Project
+from tests.support.real_clis import CLIS, KEY
+from tests.support.terminal import Terminal
 
 pytestmark = pytest.mark.real
 

@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from tests.cli_agents import APPROVE, DONE
-from tests.model_server import Fail
-from tests.real_clis import KEY
+from tests.support.cli_agents import APPROVE, DONE
+from tests.support.model_server import Fail
+from tests.support.real_clis import KEY
 
 pytestmark = pytest.mark.real
 

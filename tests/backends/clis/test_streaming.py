@@ -14,7 +14,7 @@ from harness.core.errors import AgentError, HarnessError, UsageLimit
 from harness.core.events import AgentOutput
 from harness.process.marks import is_alive
 from harness.settings.model import Settings
-from tests.cli_agents import APPROVE, DONE, Listener, envelope_for
+from tests.support.cli_agents import APPROVE, DONE, Listener, envelope_for
 
 INIT = {"type": "system", "subtype": "init", "session_id": "s1"}
 THREAD = {"type": "thread.started", "thread_id": "t1"}

@@ -11,7 +11,7 @@ from harness.journal.store import Journal
 from harness.repo.repository import Repository
 from harness.ui.dashboard import app
 from harness.ui.dashboard.feed import Feed
-from tests.stories import HOSTILE, Story
+from tests.support.stories import HOSTILE, Story
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 from harness.repo.diffs import patch_lines
 from harness.ui.report.diff import LINE_LIMIT, annotate, files_of
-from tests.stories import Story
+from tests.support.stories import Story
 
 
 def annotated(story):

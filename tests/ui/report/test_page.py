@@ -8,7 +8,7 @@ import pytest
 from harness.core import events
 from harness.core.results import AgentResult, CheckResult, Usage
 from harness.ui.report.page import render
-from tests.stories import HOSTILE, Story
+from tests.support.stories import HOSTILE, Story
 
 OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
 

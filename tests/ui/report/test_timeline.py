@@ -1,6 +1,6 @@
 from harness.core.events import LeaseChanged, StepStarted, TaskEnded
 from harness.ui.report.page import Span, critical_path, spans
-from tests.stories import Story
+from tests.support.stories import Story
 
 
 def worked(start, end):

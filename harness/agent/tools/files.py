@@ -1,0 +1,285 @@
+"""The `read`, `ls`, `write` and `edit` tools.
+
+A change takes the lease first, then does one read-check-write under the write lock. An edit decodes nothing,
+so every byte outside it stays.
+"""
+
+import errno
+import hashlib
+import io
+import os
+import re
+import secrets
+import shutil
+import stat
+from abc import abstractmethod
+from difflib import SequenceMatcher
+from itertools import islice
+from pathlib import Path
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from harness.agent.output import MAX_FILE_BYTES, MAX_LINES, NOTE_BYTES
+from harness.agent.tools.base import Action, ToolContext
+from harness.core.errors import HarnessError
+from harness.core.threads import in_thread
+from harness.locks.write_lock import holding, lock_file, worktree_lock_file
+
+ENDING = re.compile(rb"\r?\n")
+
+
+class Read(Action):
+    """Read a text file. Each line comes after its number and a tab, which are not part of the file."""
+
+    path: str
+    offset: NonNegativeInt | None = None
+    """The first line, from 1."""
+    limit: PositiveInt | None = None
+    """How many lines."""
+    at_base: bool = False
+    """Read the file as it was before this task's change."""
+
+    async def run(self, context: ToolContext) -> str:
+        return await in_thread(self._read, context)
+
+    def _read(self, context: ToolContext) -> str:
+        if self.at_base:
+            return self._page(context, _contents_at_base(context, self.path))
+        path = context.readable(self.path)
+        data = contents(path)
+        if data is None:
+            context.shown[context.name(path)] = fingerprint(None)
+            raise HarnessError(f"There is no file {self.path}.", "Look for it with find or ls.")
+        text = self._page(context, data)
+        context.shown[context.name(path)] = fingerprint(data)
+        return text
+
+    def _page(self, context: ToolContext, data: bytes) -> str:
+        if b"\0" in data[:8000]:  # Git's own test.
+            raise HarnessError(f"{self.path} is binary or UTF-16 ({len(data):,} bytes), not UTF-8 text.")
+        return page(data, context.output.limit, self.offset or 1, self.limit or MAX_LINES)
+
+
+class Ls(Action):
+    """List a folder. Folders end in a slash."""
+
+    path: str | None = None
+
+    async def run(self, context: ToolContext) -> str:
+        return await in_thread(self._list, context.readable(self.path or "."))
+
+    @staticmethod
+    def _list(folder: Path) -> str:
+        with os.scandir(folder) as entries:
+            names = [_listed(entry) for entry in entries if entry.name.casefold() != ".git"]
+        return "\n".join(sorted(names)) or "The folder is empty."
+
+
+def _listed(entry: os.DirEntry[str]) -> str:
+    if entry.is_symlink():
+        return f"{entry.name} -> {os.readlink(entry)}"
+    return f"{entry.name}/" if entry.is_dir() else entry.name
+
+
+def contents(path: Path) -> bytes | None:
+    """Read a regular file, or return None if it is missing. Opening a pipe would wait for ever."""
+    try:
+        status = path.lstat()
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        raise HarnessError(f"{path} is a folder.", "List it with ls.")
+    if not stat.S_ISREG(status.st_mode):
+        raise HarnessError(f"{path} is a pipe, socket or device, not a file.")
+    if status.st_size > MAX_FILE_BYTES:
+        raise HarnessError(
+            f"{path} has {status.st_size:,} bytes, and the limit is {MAX_FILE_BYTES // 2**20} MB.",
+            "Search it with grep.",
+        )
+    return path.read_bytes()
+
+
+def _contents_at_base(context: ToolContext, path: str) -> bytes:
+    base = context.envelope.site.env.get("HARNESS_BASE") or "HEAD"
+    name = context.name(context.inside(path))
+    match context.git("--literal-pathspecs", "ls-tree", "-l", base, "--", name).split(maxsplit=4):
+        case [_, "blob", blob, size, _] if name != ".":
+            if int(size) > MAX_FILE_BYTES:
+                raise HarnessError(
+                    f"{path} had {int(size):,} bytes, and the limit is {MAX_FILE_BYTES // 2**20} MB."
+                )
+            return context.git.run("cat-file", "blob", blob).stdout
+    raise HarnessError(f"The base has no file {path}.", "It is new, or had another name there.")
+
+
+def fingerprint(data: bytes | None) -> str:
+    return "missing" if data is None else hashlib.sha256(data).hexdigest()[:32]
+
+
+def page(data: bytes, size: int, first: int = 1, count: int = MAX_LINES) -> str:
+    """Number the lines that fit in `size` bytes, and at least one. Lines end where git says they do."""
+    if not data:
+        return "The file is empty."
+    total = data.count(b"\n") + (not data.endswith(b"\n"))
+    if first > total:
+        raise HarnessError(f"The file ends at line {total}, before the offset {first}.")
+    lines: list[str] = []
+    wanted = islice(io.BytesIO(data), first - 1, first - 1 + min(count, MAX_LINES))
+    for number, line in enumerate(wanted, first):
+        text = f"{number}\t" + line.removesuffix(b"\n").decode("utf-8-sig", errors="replace")
+        if (size := size - len(text.encode()) - 1) < NOTE_BYTES and lines:
+            break
+        lines.append(text)
+    if (last := first + len(lines) - 1) < total:
+        lines.append(f"[Lines {first}-{last} of {total}. Read on with offset={last + 1}.]")
+    return "\n".join(lines)
+
+
+class Change(Action):
+    """The base of the tools that change a file."""
+
+    path: str
+
+    @abstractmethod
+    def changed(self, data: bytes | None) -> tuple[bytes, str]:
+        """Return the file's new bytes, and what to tell the model."""
+
+    async def run(self, context: ToolContext) -> str:
+        path = context.inside(self.path)
+        if path.is_dir() or self.path.endswith("/"):
+            raise HarnessError(f"{self.path} is a folder.", "Name a file. Its folders are made for it.")
+        refusal = await context.parent.before_write(context.name(path))
+        async with holding(await in_thread(_lock_file, context, path)):
+            return await in_thread(self._apply, context, path, refusal)
+
+    def _apply(self, context: ToolContext, path: Path, refusal: str | None) -> str:
+        if context.inside(self.path) != path:
+            raise HarnessError(f"{self.path} now leads to another file.", "Read it, then try again.")
+        data = contents(path)
+        # Both reasons are given at once, so that the next try is not refused for the second.
+        if reasons := [reason for reason in (refusal, _stale(context, path, data)) if reason]:
+            raise HarnessError("\n\n".join(reasons))
+        data, done = self.changed(data)
+        _replace(path, data, context.envelope.memory)
+        context.shown[context.name(path)] = fingerprint(data)
+        return done
+
+
+class Write(Change):
+    """Create a file, or replace all of it. To change a part of a file, use edit."""
+
+    content: str
+
+    def changed(self, data: bytes | None) -> tuple[bytes, str]:
+        return self.content.encode(), f"{'Created' if data is None else 'Replaced'} {self.path}."
+
+
+class Edit(Change):
+    """Replace exact text in a file."""
+
+    old: str
+    """The text as it stands. It must be in the file exactly once, unless `all` is set."""
+    new: str
+    all: bool | None = None
+    """Replace it everywhere."""
+
+    def changed(self, data: bytes | None) -> tuple[bytes, str]:
+        if data is None:
+            raise HarnessError(f"There is no file {self.path}.", "Make it with write.")
+        data, count = replaced(data, self.old.encode(), self.new.encode(), bool(self.all))
+        if count > 1:
+            return data, f"Edited {self.path} at {count} places."
+        return data, f"Edited {self.path}."
+
+
+def _stale(context: ToolContext, path: Path, data: bytes | None) -> str | None:
+    name, now = context.name(path), fingerprint(data)
+    if context.conversation.seen.get(name, now) == now:
+        return None
+    context.shown[name] = now
+    if data is None:
+        return f"Nothing was written: {name} was removed after you last saw it."
+    text = page(data, context.output.limit - NOTE_BYTES, count=MAX_LINES - 10)
+    return f"Nothing was written: {name} has changed since you last saw it. Work from its text now:\n{text}"
+
+
+def _lock_file(context: ToolContext, path: Path) -> Path:
+    trusted = context.git.git_dir and worktree_lock_file(context.git.git_dir, context.name(path))
+    return trusted or lock_file(path)
+
+
+def _replace(path: Path, data: bytes, scratch: Path) -> None:
+    """Put a new file in the old one's place.
+
+    No one sees half of it, and a hard link is not written through. It is made outside the worktree where that
+    can be, so that no snapshot or crash ever finds it there.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = scratch / f".harness-{secrets.token_hex(8)}"
+    try:
+        staged.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, staged)
+        os.replace(staged, path)
+    except OSError as error:
+        if error.errno != errno.EXDEV or scratch == path.parent:
+            raise
+        _replace(path, data, path.parent)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool) -> tuple[bytes, int]:
+    """Return the new bytes, and at how many places they changed.
+
+    A line ending in `old` matches LF and CRLF.
+    """
+    if not old:
+        raise HarnessError("`old` is empty.", "Give the text to replace, or make the file with write.")
+    # The look-behind keeps a match from starting between a CR and its LF.
+    pattern = re.compile(rb"(?:\r\n|(?<!\r)\n)".join(map(re.escape, ENDING.split(old))))
+    if not (first := pattern.search(data)):
+        raise HarnessError("`old` is not in the file.", _advice(old))
+    if not everywhere and (second := pattern.search(data, first.start() + 1)):
+        one, other = (data.count(b"\n", 0, match.start()) + 1 for match in (first, second))
+        raise HarnessError(
+            f"`old` is in the file more than once, first at lines {one} and {other}.",
+            "Add the text around the place that you mean, or set `all`.",
+        )
+    result, count = pattern.subn(lambda match: _like_neighbours(new, match), data)
+    if result == data:
+        raise HarnessError("This edit changes nothing.")
+    return result, count
+
+
+def _like_neighbours(new: bytes, match: re.Match[bytes]) -> bytes:
+    """Choose the line endings of the new text.
+
+    A line that stays keeps its ending. Any other gets that of the line it replaces or follows.
+    """
+    *lines, rest = ENDING.split(new)
+    if not lines:
+        return new
+    before = ENDING.findall(match[0])
+    known: dict[int, bytes] = {}
+    if len(set(before)) > 1:
+        steps = SequenceMatcher(None, ENDING.split(match[0])[:-1], lines).get_opcodes()
+        for _, start, end, new_start, new_end in steps:
+            known |= zip(range(new_start, new_end), before[start:end], strict=False)
+    ending = _ending_near(match.string, match.start())
+    return b"".join(line + (ending := known.get(at, ending)) for at, line in enumerate(lines)) + rest
+
+
+def _ending_near(data: bytes, position: int) -> bytes:
+    at = data.find(b"\n", position)
+    if at < 0:
+        at = data.rfind(b"\n")
+    return b"\r\n" if at > 0 and data[at - 1 : at] == b"\r" else b"\n"
+
+
+def _advice(old: bytes) -> str:
+    if "\N{REPLACEMENT CHARACTER}".encode() in old:
+        return (
+            "It holds \N{REPLACEMENT CHARACTER}, which stands for bytes that are not UTF-8. Edit around them."
+        )
+    return "Read the file and copy the text exactly, with its indentation and without line numbers."

@@ -1,0 +1,219 @@
+"""The `union` rule: each side's entries, once, under the right heading."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import replace
+from difflib import SequenceMatcher
+from itertools import pairwise, product, takewhile
+
+from harness.merging.outline import ENTRY, UNRELEASED, Block, is_reworded, read_outline
+from harness.merging.syntax.threeway import Conflict, merge_text, pick_words, prefer
+
+MAX_BYTES = 8_000_000
+MAX_COMPARISONS = 10_000
+
+Key = tuple[bytes, int]  # a block's words, and how many of its siblings above have the same
+Siblings = dict[Key, Block]
+
+
+def merge_union(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    """Return both sides' additions, edits and deletions, or None where they disagree about one entry."""
+    return merge_text(_merge_outlines, base, ours, theirs, limit=MAX_BYTES)
+
+
+def _merge_outlines(*versions: bytes) -> bytes:
+    roots, endings = zip(*map(read_outline, versions), strict=True)
+    merged = _merge(*roots)
+    _refuse_contested_moves(merged, *roots)
+    _refuse_doubled_sections(merged, *roots)
+    _refuse_reworded_entries(*roots)
+    return b"".join(block.gap + block.text for block in merged.walk()) + bytes(prefer(*endings))
+
+
+def _merge(base: Block, ours: Block, theirs: Block) -> Block:
+    if ours == base or theirs in (base, ours):
+        return prefer(base, ours, theirs)
+    old, left, right = map(_keyed, (base, ours, theirs))
+    left, right = _follow_edits(old, left, right), _follow_edits(old, right, left)
+    kept = {
+        key: block
+        for key in _order(old, left, right)
+        if (block := _merge_child(old.get(key), left.get(key), right.get(key)))
+    }
+    # A new entry that came after the other side's new heading would fall under it.
+    kept = dict(sorted(kept.items(), key=lambda child: -min(child[1].depth, ENTRY)))
+    kept = _newest_first(kept, old, left, right)
+    if _descends(left) and _descends(right) and not _descends(kept):
+        raise Conflict("the releases would be out of order")
+    text = pick_words(base.text, ours.text, theirs.text)
+    return replace(ours, text=text, children=_spaced(kept, old, left, right))
+
+
+def _newest_first(kept: Siblings, base: Siblings, *sides: Siblings) -> Siblings:
+    """Sort the releases that the sides added above all older ones, if each added one."""
+    headings = [key for key, block in kept.items() if block.is_heading]
+    new = list(takewhile(lambda key: key not in base, headings))
+    versions = {key: _version(key[0]) for key in new}
+    if new == headings or not all(versions.values()) or any(set(new) <= side.keys() for side in sides):
+        return kept
+    moved = dict(zip(new, sorted(new, key=versions.__getitem__, reverse=True), strict=True))
+    return {key: kept[key] for key in (moved.get(place, place) for place in kept)}
+
+
+def _descends(siblings: Siblings) -> bool:
+    versions = filter(None, (_version(block.text) for block in siblings.values() if block.is_heading))
+    return all(above >= below for above, below in pairwise(versions))
+
+
+def _version(heading: bytes) -> tuple[float, ...]:
+    if found := re.search(rb"\d{1,9}(?:\.\d{1,9})+", heading):
+        return tuple(map(int, found[0].split(b".")))
+    return (math.inf,) if UNRELEASED.search(heading) else ()
+
+
+def _merge_child(base: Block | None, ours: Block | None, theirs: Block | None) -> Block | None:
+    if ours and theirs:
+        return _merge(base or Block(), ours, theirs)
+    survivor = ours or theirs
+    if not base or not survivor:
+        return survivor
+    if survivor.text.split() != base.text.split():
+        raise Conflict("one side edited an entry that the other removed")
+    # What one side added below a heading that the other removed needs that heading still.
+    rest = _merge(base, survivor, replace(base, children=[]))
+    return rest if rest.children else None
+
+
+def _keyed(parent: Block) -> Siblings:
+    seen: Counter[bytes] = Counter()
+    keyed = {}
+    for block in parent.children:
+        words = b" ".join(block.text.split())
+        keyed[words, seen[words]] = block
+        seen[words] += 1
+    return keyed
+
+
+def _follow_edits(base: Siblings, side: Siblings, other: Siblings) -> Siblings:
+    """Return `side`, where a reworded block has the key that it had in the base."""
+    gone = [key for key in base if key not in side]
+    new = [key for key in side if key not in base and key not in other]
+    if len(gone) * len(new) > MAX_COMPARISONS:
+        return side
+    scores = [(_likeness(base[old], side[key]), old, key) for old in gone for key in new]
+    was: dict[Key, Key] = {}
+    for score, old, key in sorted(scores, reverse=True):
+        if score > 0.6 and key not in was and old not in was.values():
+            was[key] = old
+    return {was.get(key, key): block for key, block in side.items()}
+
+
+def _likeness(old: Block, new: Block) -> float:
+    if old.depth != new.depth:
+        return 0
+    if not old.is_heading:
+        return SequenceMatcher(None, old.text[:500], new.text[:500]).ratio()
+    if UNRELEASED.search(old.text) and not UNRELEASED.search(new.text):
+        return 0  # a release was cut, and what the other side added is not in it
+    before, after = ({block.text for block in heading.walk()} for heading in (old, new))
+    return len(before & after) / max(len(before), 1)
+
+
+def _order(base: Siblings, ours: Siblings, theirs: Siblings) -> list[Key]:
+    """List every key, in the order of the side that reordered. At one place, ours come first."""
+    shared = [
+        [key for key in side if key in base and key in ours and key in theirs]
+        for side in (base, ours, theirs)
+    ]
+    lead, other = (theirs, ours) if shared[0] == shared[1] != shared[2] else (ours, theirs)
+    # Each key that only `other` has waits behind the last key above it that both have.
+    waiting: dict[Key | None, list[Key]] = {}
+    anchor = None
+    for key in other:
+        if key in lead:
+            anchor = key
+        else:
+            waiting.setdefault(anchor, []).append(key)
+    order: list[Key] = []
+    pending = waiting.get(None, [])
+    for key in lead:
+        if key in other:
+            order += [*pending, key]
+            pending = waiting.get(key, [])
+        else:
+            # What `lead` put in the place of an older block goes below that block, if it has to stay.
+            while pending and pending[0] in base:
+                order.append(pending.pop(0))
+            order.append(key)
+    return order + pending
+
+
+def _spaced(kept: Siblings, *versions: Siblings) -> list[Block]:
+    """Return the blocks, each below as many blank lines as a side had between it and its neighbour."""
+    gaps = [{pair: side[pair[1]].gap for pair in pairwise([None, *side]) if pair[1]} for side in versions]
+    spaced = []
+    for above, key in zip([None, *kept], kept, strict=False):
+        base, ours, theirs = (known.get((above, key)) for known in gaps)
+        if ours is not None and theirs is not None:
+            gap = prefer(base, ours, theirs)
+        elif (gap := theirs if ours is None else ours) is None:
+            gap = _new_gap(kept[above] if above else None, kept[key], versions)
+        spaced.append(replace(kept[key], gap=gap or b""))
+    return spaced
+
+
+def _new_gap(above: Block | None, block: Block, versions: tuple[Siblings, ...]) -> bytes:
+    if above is None:
+        return next(first.gap for side in versions[::-1] for first in side.values())
+    if block.is_heading:
+        return block.gap or b"\n" * any(other.gap for side in versions for other in side.values())
+    neighbours = (pair for side in versions for pair in pairwise(side.values()))
+    alike = (b.gap for a, b in neighbours if (a.text[:1], b.text[:1]) == (above.text[:1], block.text[:1]))
+    later = (b.gap for side in versions for _, b in pairwise(side.values()) if b.text == block.text)
+    return next(alike, next(later, b""))
+
+
+def _refuse_contested_moves(*roots: Block) -> None:
+    """Refuse what one side moved and the other moved, removed or added to: it would come back or twice."""
+    merged, base, ours, theirs = (Counter(block.text for block in root.walk()) for root in roots)
+    outermost = {block.text for block in roots[0].children}
+    for block in roots[1].walk():
+        # These stand once in every release, so they are not told apart by their text.
+        if (block.is_heading and block.text not in outermost) or UNRELEASED.fullmatch(block.text.strip()):
+            continue
+        old, left, right = (counts[block.text] for counts in (base, ours, theirs))
+        allowed = max(prefer(old, left, right), bool(block.is_heading or block.children))
+        if old in (left, right) and merged[block.text] > allowed:
+            raise Conflict("both sides moved or removed one entry")
+
+
+def _refuse_doubled_sections(merged: Block, base: Block, ours: Block, theirs: Block) -> None:
+    """Refuse a section that both sides added, under headings that differ in level or in wording."""
+    result, old, left, right = map(_sections, (merged, base, ours, theirs))
+    for key, count in result.items():
+        if not old[key] and left[key] and right[key] and count > max(left[key], right[key]):
+            raise Conflict("both sides added one section, under different headings")
+
+
+def _sections(root: Block) -> Counter[tuple[bytes, ...]]:
+    """Count sections by its entries as a whole, and by its title with each entry."""
+    found: Counter[tuple[bytes, ...]] = Counter()
+    for section in (block for block in root.walk() if block.is_heading):
+        title = b" ".join(re.findall(rb"\w+", section.text.lower()))
+        entries = [b" ".join(block.text.split()) for block in section.children if not block.is_heading]
+        found.update((title, entry) for entry in entries)
+        if len(entries) > 1:
+            found[tuple(sorted(entries))] += 1
+    return found
+
+
+def _refuse_reworded_entries(*roots: Block) -> None:
+    """Refuse one new entry that both sides have under one heading, each in its own words."""
+    base, ours, theirs = ({text: above[-1:] for text, above in root.entries()} for root in roots)
+    left, right = ours.keys() - base.keys() - theirs.keys(), theirs.keys() - base.keys() - ours.keys()
+    if len(left) * len(right) > MAX_COMPARISONS:
+        return
+    for one, other in product(left, right):
+        if ours[one] == theirs[other] and one.split() != other.split() and is_reworded(one, other):
+            raise Conflict("both sides added one entry, in different words")

@@ -1,0 +1,176 @@
+"""What all worktrees of one command share, and the refusal of settings with which none could work."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.core.git_folder import make_folder
+from harness.core.paths import Resolver, is_inside
+from harness.core.process_spec import ProcessSpec, Sandbox
+from harness.process import sandbox
+from harness.process.environment import child_variables
+from harness.repo.repository import Repository
+from harness.repo.trees import uses_filter
+from harness.settings.model import Settings
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.python_path import Imports
+from harness.worktrees.records import Records, home
+from harness.worktrees.redirects import Redirects, is_login
+from harness.worktrees.setup_files import INCLUDE_FILE, Stamps, leads_out, read_includes
+from harness.worktrees.slots import Slot
+
+_POINTERS_ONLY = (
+    "Install git-lfs. Or work on pointer files alone, by running the command with: GIT_CONFIG_PARAMETERS="
+    "\"'filter.lfs.process=' 'filter.lfs.smudge=' 'filter.lfs.clean=' 'filter.lfs.required=false'\""
+)
+
+
+class WorktreeConfig:
+    """The settings that one command's worktrees share, and its way to warn the user."""
+
+    def __init__(self, repo: Repository, settings: Settings, run: str, notify: Callable[[str], None]) -> None:
+        self.repo = repo
+        self.settings = settings
+        self.run = run
+        self.records = Records(repo)
+        self.redirects = Redirects(self.records)
+        self.imports = Imports(self.redirects, self.warn)
+        self._notify = notify
+        self._said: set[str] = set()
+
+    def warn(self, text: str) -> None:
+        """Tell the user, once. Only to be called on the loop."""
+        if text not in self._said:
+            self._said.add(text)
+            self._notify(text)
+
+    @cached_property
+    def includes(self) -> Stamps:
+        return read_includes(self.repo)
+
+    def linked_includes(self) -> list[str]:
+        """Warn of each included link through which an agent could write the user's own files. Blocking."""
+        if self.sandboxed:
+            return []
+        root = self.repo.root
+        return [
+            f"{INCLUDE_FILE} names {path}, a link to what is missing or too large to copy, so worktrees get "
+            f"the link. Without a sandbox, agents and checks can change {os.path.realpath(root / path)}."
+            for path in self.includes
+            if leads_out(root, path) and not (root / path).is_file()
+        ]
+
+    def site(self, files: WorktreeFiles, slot: Slot, base: str, env: dict[str, str]) -> ProcessSpec:
+        settings = self.settings
+        variables = {
+            name: value.replace("{slot}", str(slot.number)).replace("{port}", str(slot.port))
+            for name, value in settings.env.items()
+        }
+        variables |= {"HARNESS_BASE": base, "HARNESS_SLOT": str(slot.number), "HARNESS_PORT": str(slot.port)}
+        site = ProcessSpec(
+            path=files.path,
+            git_dir=files.git_dir.path,
+            env=variables | env,
+            secrets=settings.key_variables,
+            sandbox=self._sandbox(files),
+            run=self.run,
+        )
+        site.command_env = self.redirects.variables(child_variables(site), set(site.env), site.path)
+        if files.record.holds_work:
+            site.env |= {name: value for name, value in site.command_env.items() if not is_login(name)}
+        return site
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.settings.sandbox != "off" and not self.no_sandbox
+
+    def _sandbox(self, files: WorktreeFiles) -> Sandbox | None:
+        if self.settings.sandbox == "off":
+            return None
+        if self.settings.sandbox == "auto" and (reason := self.no_sandbox):
+            offline = "" if self.settings.network else " and reach the network"
+            remedy = f" {sandbox.remedy()}" if sandbox.unavailable() else ""
+            self.warn(
+                f"There is no sandbox: {reason}. Agents and checks can write wherever you can{offline}. "
+                f'Set sandbox = "required" to refuse that, or "off" to accept it.{remedy}'
+            )
+            return None
+        worktree = files.path
+        return Sandbox(
+            writable=[worktree, files.private.common, *self._writable],
+            protected=[self.repo.root, self.repo.common, worktree.parent.parent, worktree / ".git"],
+            replaced=files.mounts(),
+            network=self.settings.network,
+        )
+
+    @cached_property
+    def no_sandbox(self) -> str | None:
+        """Why there is no sandbox. A trial in a real worktree may find a further reason."""
+        return sandbox.unavailable()
+
+    @cached_property
+    def _writable(self) -> list[Path]:
+        locks = self.repo.state / "locks"  # For `harness lock`.
+        make_folder(locks)
+        writable = [locks]
+        for path in (self.repo.root / os.path.expanduser(name) for name in self.settings.writable):
+            # A writer can make a link in the checkout too, by having it land.
+            links = [link for link in Resolver().links(path) if is_inside(link, [str(self.repo.root)])]
+            if links and self.repo.git("--literal-pathspecs", "ls-files", "--", *links):
+                self.refuse_link(path)
+            else:
+                writable.append(path)
+        return writable
+
+    def refuse_link(self, path: Path) -> None:
+        self.warn(
+            f"{path} is not writable in the sandbox: it leads to {os.path.realpath(path)} through a link "
+            "that an agent or a check could have made. If it is yours, list that folder in `writable`."
+        )
+
+
+def refuse_unusable(config: WorktreeConfig, commit: str) -> None:
+    reason = config.settings.sandbox != "off" and sandbox.unavailable()
+    if reason and config.settings.sandbox == "required":
+        raise HarnessError(f'sandbox = "required", but {reason}.', sandbox.remedy())
+    _refuse_home(config)
+    _refuse_missing_filters(config.repo, commit)
+
+
+def _refuse_home(config: WorktreeConfig) -> None:
+    trees, hint = (
+        config.records.trees,
+        "Set HARNESS_HOME to a folder that you can write, outside the checkout.",
+    )
+    repo = config.repo
+    inside = trees.is_relative_to(repo.root) and not trees.is_relative_to(repo.common)
+    # A repository of dotfiles has the whole home folder, and so every usual place, inside it.
+    if inside and os.environ.get("HARNESS_HOME") and repo.git.maybe("check-ignore", str(trees)) is None:
+        raise HarnessError(f"Worktrees would go into your checkout, at {home()}.", hint)
+    try:
+        trees.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise HarnessError(f"Worktrees cannot be made in {home()}: {error.strerror}.", hint) from error
+
+
+def _refuse_missing_filters(repo: Repository, commit: str) -> None:
+    for key in repo.config:
+        if not (match := re.fullmatch(r"filter\.(.+)\.required", key)) or not repo.enabled(key):
+            continue
+        name = match[1]
+        command = repo.config.get(f"filter.{name}.process") or repo.config.get(f"filter.{name}.smudge", "")
+        # Only a plain name can be looked up. Anything else is for the shell, and fails at the checkout.
+        program = re.match(r"([\w.-]+)(\s|$)", command)
+        if program and not _found(repo, program[1]) and uses_filter(repo.git, commit, name):
+            raise HarnessError(
+                f"This repository needs the {name!r} filter, but its program {program[1]} was not found.",
+                _POINTERS_ONLY if name == "lfs" else f"Install {program[1]}, on your PATH.",
+            )
+
+
+def _found(repo: Repository, program: str) -> bool:
+    return bool(shutil.which(program) or shutil.which(program, path=repo.git("--exec-path")))

@@ -1,0 +1,149 @@
+"""Why a command that works in the user's checkout may have failed in a worktree."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.core.process_spec import ProcessSpec
+from harness.process.environment import child_variables
+from harness.process.sandbox import DENIED
+from harness.worktrees.config import WorktreeConfig
+from harness.worktrees.python_path import OWN_VIRTUALENV
+from harness.worktrees.setup_files import INCLUDE_FILE
+
+_MISSING = re.compile(r"not found|No module named|Cannot find (module|package)|No such file", re.IGNORECASE)
+# In the words of the shells, and of make and env.
+_NO_PROGRAM = re.compile(
+    r": ([\w.+-]+): (?:command )?not found$|^(?:\S*make\S*|\S*env): \W?([\w.+-]+)\W?: No such file",
+    re.MULTILINE,
+)
+# In the words of curl, libc, Node, Go and Java. Git searches with it too, so it has only plain alternatives.
+_OFFLINE = re.compile(
+    "not resolve host|not resolve proxy|n't resolve host|failure in name resolution|Name or service not known"
+    "|nodename nor servname|etwork is unreachable|ENETUNREACH|EAI_AGAIN|getaddrinfo ENOTFOUND"
+    "|dial tcp: lookup|UnknownHostException"
+)
+_PATH = re.compile(r"""(?<![\w.])(?:\.\.)?/[^\s:;,'"`)]+""")
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Something of the machine's or of ours that seems to have stopped a command.
+
+    It is read from the output, so it is only a suspicion until the command has failed without the change too.
+    """
+
+    cause: str
+    hint: str
+    plain: bool = False
+    """No change is likely to have caused it, so any failure without the change confirms it."""
+
+    @property
+    def advice(self) -> str:
+        return f"It seems that {self.cause}. {self.hint}"
+
+
+_READ_ONLY = Obstacle(
+    "the sandbox let it write only its worktree",
+    "Add the folder that it needs to `writable` in harness.toml. That folder must exist.",
+    plain=True,
+)
+
+
+def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, output: str) -> Obstacle | None:
+    """Look in a failure's output for the sandbox, a missing program, the worktree's place or the network."""
+    if site.sandbox and DENIED.search(output):
+        return _READ_ONLY
+    if site.sandbox and not site.sandbox.network and (_OFFLINE.search(output) or "not resolve" in output):
+        return Obstacle("the sandbox gave it no network", "Set network = true in harness.toml.")
+    search = os.pathsep.join(str(site.path / folder) for folder in os.get_exec_path(child_variables(site)))
+    for match in _NO_PROGRAM.finditer(output):
+        program = match[1] or match[2]
+        if not shutil.which(program, path=search):
+            hint = "Install it, or have `setup` in harness.toml install it."
+            return Obstacle(f"the program {program} was not found", hint, plain=program in command.split())
+    for path in _PATH.findall(output):
+        relative = os.path.relpath(site.path / path, site.path)
+        original = Path(os.path.normpath(config.repo.root / relative))
+        if relative.startswith("../") and original.exists() and not (site.path / relative).exists():
+            return Obstacle(
+                f"it looked for {relative}, which lies beside your checkout and not beside a worktree",
+                f"Name it by its full path, {original}, or make it a submodule.",
+            )
+    if _OFFLINE.search(output):
+        hint = "Connect this machine, or fetch beforehand what it downloads."
+        if "pre-commit.log" in output:
+            hint += " `pre-commit install-hooks` does that, and `pre-commit uninstall` turns the hook off."
+        return Obstacle("it could not reach the network", hint)
+    return None
+
+
+def hook_obstacle(
+    config: WorktreeConfig, site: ProcessSpec, output: str, base: str, tree: str
+) -> Obstacle | None:
+    """Look for an obstacle in a commit hook's output. Blocking.
+
+    A hook cannot be tried without the change, and it may quote the change. So of the sandbox's refusals, only
+    one counts that names a path outside the worktree, and the network only if the change has no such words.
+    """
+    offline = _OFFLINE.search(output) and not config.repo.git(
+        "diff-tree", "-r", "--name-only", f"-G{_OFFLINE.pattern}", base, tree
+    )
+
+    def counts(line: str) -> bool:
+        if offline and (_OFFLINE.search(line) or "pre-commit.log" in line):
+            return True
+        return bool(_NO_PROGRAM.search(line)) or _refused_outside(site, line)
+
+    return find_obstacle(config, site, "", "\n".join(filter(counts, output.splitlines())))
+
+
+def agent_obstacle(site: ProcessSpec, cause: str) -> Obstacle | None:
+    """Look for the sandbox in the cause of an agent's failure. `writable` does not widen a sealed one."""
+    if not site.sandbox or site.sandbox.sealed:
+        return None
+    return _READ_ONLY if any(_refused_outside(site, line) for line in cause.splitlines()) else None
+
+
+def _refused_outside(site: ProcessSpec, line: str) -> bool:
+    """Whether a line tells of a refused write, and names a path outside the worktree."""
+    outside = [path for path in _PATH.findall(line) if not Path(path).is_relative_to(site.path)]
+    return bool(DENIED.search(line) and outside)
+
+
+def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str:
+    """Return advice for the user on what a worktree lacks, or nothing. Blocking."""
+    root, settings = config.repo.root, config.settings
+
+    def lacks(name: str) -> bool:
+        return (root / name).exists() and not os.path.lexists(site.path / name)
+
+    found = []
+    if _MISSING.search(output) and not settings.setup:
+        if active := os.environ.get("VIRTUAL_ENV") or (lacks(".venv") and str(root / ".venv")):
+            found.append(
+                f"Your virtualenv is not handed to worktrees. Name its program in full, as in "
+                f'checks = ["{active}/bin/pytest"], or give each worktree its own: {OWN_VIRTUALENV}.'
+            )
+        if lacks("node_modules"):
+            found.append('A new worktree has no node_modules. Install them with, say: setup = ["npm ci"]')
+    if _MISSING.search(output) and (names := _leading_nowhere(site)):
+        found.append(
+            f"In a worktree, {', '.join(names)} leads to its own files and not to yours. Have `setup` make "
+            f"them, list them in {INCLUDE_FILE}, or give the value that you want under [env]."
+        )
+    files = sorted(file.name for file in root.glob(".env*") if file.is_file() and lacks(file.name))
+    if files and (ignored := config.repo.git.maybe("check-ignore", "--", *files)):
+        listed = ", ".join(ignored.split("\n"))
+        found.append(f"Worktrees lack your ignored {listed}. If that is needed, list it in {INCLUDE_FILE}.")
+    return "\n".join(found)
+
+
+def _leading_nowhere(site: ProcessSpec) -> list[str]:
+    """Return the variables that were turned to a path that the worktree lacks."""
+    own = re.compile(f"{re.escape(str(site.path))}[^\\s:]*")
+    return [
+        name for name, value in site.command_env.items() if not all(map(os.path.exists, own.findall(value)))
+    ]

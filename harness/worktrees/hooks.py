@@ -1,0 +1,87 @@
+"""The user's commit hooks. A writer may have edited them, so they run with a writer's rights and no more.
+
+Their git is the worktree's private one, in which the work is staged.
+"""
+
+import os
+from pathlib import Path
+
+from harness.core.errors import HookRejected
+from harness.core.process_spec import ProcessSpec
+from harness.core.threads import in_thread, uncancellable
+from harness.process.children import execute
+from harness.repo.worktrees import Head, erase
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.setup_files import COMMIT_HOOKS
+
+
+async def run_hooks(
+    files: WorktreeFiles, site: ProcessSpec, tree: str, parents: list[str], message: str, timeout: float
+) -> tuple[str, str]:
+    """Run the hooks that `git commit` would. Return the tree and the message as they leave them."""
+    if not (hooks := await in_thread(find_hooks, files)):
+        return tree, message
+    start = await in_thread(_before_own_commits, files, parents)
+    private, text = files.private, files.private.path / "COMMIT_EDITMSG"
+    variables = {"GIT_DIR": private.path, "GIT_INDEX_FILE": private.path / "index", "GIT_EDITOR": ":"}
+    launch = ["env", *(f"{name}={value}" for name, value in variables.items())]
+    arguments = {"pre-commit": [], "prepare-commit-msg": [str(text), "message"], "commit-msg": [str(text)]}
+    try:
+        for hook in hooks:
+            compared = start if hook.name == "pre-commit" else parents[0]
+            if not parents[1:] and tree == await in_thread(files.repo.tree, compared):
+                continue
+            # Through the shell, because a hook need not have a #! line.
+            command = [*launch, "/bin/sh", "-c", '"$@"', "sh", str(hook), *arguments[hook.name]]
+            # A formatter commonly mends the files and then fails, to be run once more.
+            for last in (False, True):
+                await in_thread(_stage, files, tree, [compared, *parents[1:]], message)
+                done = await execute(command, site, timeout=timeout)
+                staged, tree = tree, (await in_thread(files.snapshot)).tree
+                if done.status == 0:
+                    break
+                if last or tree == staged or done.status is None:
+                    how = "refused the commit" if done.status else f"ran past check_timeout, {timeout:g} s"
+                    raise HookRejected(f"The {hook.name} hook {how}.\n{done.output}".strip())
+            if arguments[hook.name] and text.is_file() and text.resolve() == text:
+                message = text.read_text(encoding="utf-8", errors="replace")
+    finally:
+        await uncancellable(in_thread(files.restore_git))
+    return tree, message
+
+
+def find_hooks(files: WorktreeFiles) -> list[Path]:
+    """Return the commit hooks that the user's config and the worktree's setup give."""
+    repo, private = files.repo, files.private
+    settings = repo.config | dict(private.setup_config())
+    named = os.path.expanduser(settings.get("core.hookspath", str(repo.common / "hooks")))
+    in_checkout = Path(os.path.normpath(repo.root / named))
+    if in_checkout == repo.common / "hooks":
+        return [private.common / "hooks" / name for name in COMMIT_HOOKS if private.has_hook(name)]
+    folder = files.path / named if in_checkout.is_relative_to(repo.root) else in_checkout
+    return [folder / name for name in COMMIT_HOOKS if os.access(folder / name, os.X_OK)]
+
+
+def _before_own_commits(files: WorktreeFiles, parents: list[str]) -> str:
+    """Return the commit before the writer's own, which it may have made with --no-verify.
+
+    Across a merge that would show the hooks other people's changes, so then it is the first parent.
+    """
+    if parents[1:] or parents[0] == files.record.base:
+        return parents[0]
+    others = (files.record.base, f"--exclude={files.record.branch}", "--branches", "--remotes")
+    listing = files.repo.git("rev-list", "--topo-order", "--parents", parents[0], "--not", *others, "--")
+    rows = [line.split() for line in listing.splitlines()]
+    if rows and all(len(row) == 2 for row in rows):
+        return rows[-1][1]
+    return parents[0]
+
+
+def _stage(files: WorktreeFiles, tree: str, parents: list[str], message: str) -> None:
+    """Make the private git look as git's own does while it commits this tree."""
+    with files.index() as index:
+        index("read-tree", "--reset", tree)
+        files.use_private_git(Head(parents[0], files.record.branch), parents[1:], index.file)
+    text = files.private.path / "COMMIT_EDITMSG"
+    erase(text)
+    text.write_text(message.rstrip() + "\n", encoding="utf-8", errors="replace")

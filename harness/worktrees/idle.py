@@ -1,0 +1,180 @@
+"""Where idle worktrees wait, and how worktrees are removed. All calls block.
+
+An idle worktree is moved aside and taken out of git's list, so to the user it is gone. It comes back under
+its old path, which a virtualenv or a node_modules folder inside it has recorded.
+"""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from harness.repo.worktrees import erase
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.records import Record, Records
+
+IDLE = ".idle"
+TRASH = ".trash"
+# Some caches, such as Go's, make their folders read-only.
+_DELETE = 'rm -rf -- "$@" || { chmod -R u+rwX -- "$@"; rm -rf -- "$@"; }'
+
+
+def idle_path(record: Record) -> Path:
+    return Path(record.path).parent / IDLE / record.name
+
+
+def _idle_names(records: Records) -> set[str]:
+    try:
+        return set(os.listdir(records.trees / IDLE))
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+
+
+def surplus(records: Records, size: int | None) -> list[str]:
+    """List the worktrees that hold no work, apart from `size` idle ones. Those that are set up stay first."""
+    spare = [record for name in records.names() if (record := records.read(name)) and not record.holds_work]
+    usable = _idle_names(records)  # One in an earlier home is never handed out again.
+    # What a teardown is to undo, such as a database, must not outlast the command.
+    idle = [record for record in spare if record.name in usable and not record.teardown]
+    idle.sort(key=lambda record: not record.ready)
+    return [record.name for record in spare if record not in idle[:size]]
+
+
+def claim(records: Records, name: str) -> tuple[Record, FileLock] | None:
+    """Lock a worktree of ours that no one is using, and read its record under that lock."""
+    if not records.file(name).exists() or not (lock := records.lock(name)):
+        return None
+    if record := records.read(name):
+        return record, lock
+    lock.release()
+    return None
+
+
+def idle_records(records: Records, taken: set[str]) -> list[Record]:
+    return [record for name in sorted(_idle_names(records) - taken) if (record := records.read(name))]
+
+
+def claim_idle(
+    records: Records, ready: bool | None, taken: set[str], commit: str
+) -> tuple[Record, FileLock] | None:
+    """Lock an idle worktree: by preference one that is set up, or one that is not, or with None any.
+
+    One that was last opened at this commit comes first, since the commit may need a setup of its own.
+    """
+    if ready is None:
+        names = sorted(_idle_names(records) - taken)
+    else:
+        found = idle_records(records, taken)
+        found.sort(key=lambda record: (bool(record.ready) != ready, record.base != commit))
+        names = [record.name for record in found]
+    return next(filter(None, (_claim_if_idle(records, name) for name in names)), None)
+
+
+def _claim_if_idle(records: Records, name: str) -> tuple[Record, FileLock] | None:
+    if claimed := claim(records, name):
+        record, lock = claimed
+        if not record.holds_work and idle_path(record).is_dir() and not idle_path(record).is_symlink():
+            return claimed
+        lock.release()
+    return None
+
+
+def park(files: WorktreeFiles) -> None:
+    """Move a worktree aside and out of git's list. Its work must be saved."""
+    record = files.record
+    if (head := files.git_dir.head()).branch:
+        files.git_dir.clear_locks(None)
+        files.git_dir.leave_branch(head.commit or record.base)
+    # First, since a person may write there for as long as it stands in its place, also after a crash.
+    idle_path(record).parent.mkdir(exist_ok=True)
+    files.path.rename(idle_path(record))
+    record.holds_work, record.branch = False, None
+    files.records.write(record)
+    files.private.reset()
+    files.git_dir.unlist()
+
+
+def unpark(files: WorktreeFiles) -> None:
+    """Bring an idle worktree back under its old path."""
+    idle_path(files.record).rename(files.path)
+    files.git_dir.relist()
+
+
+def remove_traces(files: WorktreeFiles) -> bool:
+    """Remove what the last user left that git does not see. False when only a new worktree will do.
+
+    Each tracked file that it touched in any way is deleted, for the checkout to write anew. That covers
+    modes, hard links, extended attributes, times, and line endings that git takes for the same.
+    """
+    tracked = set(files.listed("ls-files"))
+    folders = {""}
+    for folder in {path.rpartition("/")[0] for path in tracked}:
+        while folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
+    usual, waiting = _properties(idle_path(files.record).parent), [""]
+    while waiting:
+        folder = waiting.pop()
+        if _properties(files.path / folder) != usual:
+            return False
+        prefix = f"{folder}/" if folder else ""
+        for entry in list(os.scandir(files.path / folder)):
+            path = prefix + entry.name
+            if entry.name == ".git":
+                if folder and folder not in files.record.submodules:
+                    erase(files.path / path)
+            elif entry.is_dir(follow_symlinks=False):
+                if path in folders:
+                    waiting.append(path)
+            elif path in tracked:
+                if entry.stat(follow_symlinks=False).st_ctime_ns >= files.record.handed_out:
+                    os.unlink(entry)
+            elif not (entry.is_symlink() or entry.is_file()):  # A pipe or a socket.
+                os.unlink(entry)
+    return True
+
+
+def _properties(folder: Path) -> tuple[int, list[str]]:
+    """Return a folder's mode and the names of its extended attributes, where Python can list them."""
+    names = []
+    if sys.platform == "linux":
+        with suppress(OSError):  # The file system has none.
+            names = sorted(os.listxattr(folder))
+    return folder.stat().st_mode, names
+
+
+def discard(files: WorktreeFiles) -> None:
+    """Remove a worktree whose work is saved. That needs no free disk space."""
+    trash = files.path.parent / TRASH
+    for folder in (files.path, idle_path(files.record)):
+        if os.path.lexists(folder):
+            try:
+                trash.mkdir(exist_ok=True)
+                folder.rename(trash / folder.name)
+            except OSError:
+                _delete([folder], wait=True)
+    files.git_dir.forget()
+    files.records.delete(files.record.name)
+    if files.path.parent != files.records.trees:  # No later command looks into an earlier home.
+        empty_trash(files.path.parent, wait=False)
+
+
+def empty_trash(trees: Path, wait: bool) -> None:
+    with suppress(OSError):
+        if folders := list((trees / TRASH).iterdir()):
+            _delete(folders, wait)
+
+
+def _delete(folders: list[Path], wait: bool) -> None:
+    """Delete folders. A large tree takes seconds, so that may go on after the command has ended."""
+    subprocess.run(
+        ["/bin/sh", "-c", _DELETE if wait else f"({_DELETE}) &", "sh", *folders],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
+    )

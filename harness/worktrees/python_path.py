@@ -1,0 +1,105 @@
+"""No false green: Python in a worktree must import the worktree's code.
+
+An editable install can lead it back to the user's checkout, where the checks would pass whatever the
+writer did. PYTHONPATH comes before an editable install, so the harness can put that right.
+"""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harness.core.errors import AgentError
+from harness.core.process_spec import ProcessSpec
+from harness.process.children import execute
+from harness.process.environment import child_variables
+from harness.worktrees.redirects import Redirects
+from harness.worktrees.setup_files import SetupFiles
+
+OWN_VIRTUALENV = (
+    'setup = ["uv sync"] with checks = ["uv run pytest"], or '
+    'setup = ["python3 -m venv .venv", ".venv/bin/pip install -e . pytest"] '
+    'with checks = ["PATH=$PWD/.venv/bin:$PATH .venv/bin/pytest"]'
+)
+
+# Runs in the user's Python, which may be old. Where setuptools cannot use a path, it installs a MAPPING.
+_PROBE = """
+import sys
+sys.path[:] = [folder for folder in sys.path if folder]
+import json, os
+found = [folder for folder in sys.path if not (folder + os.sep).startswith(sys.prefix + os.sep)]
+for name, module in list(sys.modules.items()):
+    if name.startswith("__editable__"):
+        found += [os.path.dirname(path) for path in getattr(module, "MAPPING", {}).values()]
+print("\\n" + json.dumps(found))
+"""
+_PROBE_TIMEOUT = 30
+
+
+class Imports:
+    """Asks the Pythons that commands may start where they import the project from."""
+
+    def __init__(self, redirects: Redirects, warn: Callable[[str], None]) -> None:
+        self._redirects = redirects
+        self._warn = warn
+        self._installed: dict[Path, list[str]] = {}
+        self._probing = asyncio.Lock()
+
+    async def redirect(self, site: ProcessSpec, commands: Sequence[str]) -> dict[str, str]:
+        """Return the variables with which these commands import from the worktree."""
+        variables = child_variables(site)
+        given = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
+        folders = list(given)
+        for python in dict.fromkeys(_interpreters(commands, site.path, variables.get("PATH"))):
+            for folder in await self._search_path(python, site):
+                if (own := self._redirects.counterpart(folder, site.path)) and own.exists():
+                    folders.append(str(own))
+                    self._warn(
+                        f"{python} imports this project from your checkout, at {folder}, so the worktree's "
+                        "own code is put first on PYTHONPATH. A deleted top-level module would still be "
+                        f"found. A virtualenv for each worktree is safer: {OWN_VIRTUALENV}."
+                    )
+        return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(folders))} if folders != given else {}
+
+    async def _search_path(self, python: Path, site: ProcessSpec) -> list[str]:
+        """Asked once of each interpreter. One that cannot answer cannot run a check either."""
+        async with self._probing:
+            if python not in self._installed:
+                found = []
+                with suppress(AgentError, ValueError):
+                    done = await execute([str(python), "-E", "-c", _PROBE], site, timeout=_PROBE_TIMEOUT)
+                    found = json.loads(done.output.strip().rpartition("\n")[2])
+                self._installed[python] = found
+        return self._installed[python]
+
+
+def _interpreters(commands: Sequence[str], worktree: Path, search: str | None) -> Iterator[Path]:
+    """The Pythons that commands may start: the one on PATH, and those of the programs that they name."""
+    for word in dict.fromkeys(["python3", *re.findall(r"""[^\s;&|()'"=]+""", " ".join(commands))]):
+        word = os.path.expanduser(os.path.expandvars(word))
+        if not (found := shutil.which(worktree / word) if "/" in word else shutil.which(word, path=search)):
+            continue
+        # The file itself is not resolved: a virtualenv's python is a link to one that knows nothing of it.
+        program = Path(found).parent.resolve() / Path(found).name
+        if program.name.startswith("python"):
+            yield program
+            continue
+        with suppress(OSError), program.open("rb") as script:
+            # Where the path is too long for a #! line, pip and uv start the script through the shell.
+            if named := re.match(rb"""#!(?:/bin/sh\n'''exec' ['"]?)?(/.*/python[\d.]*)""", script.read(4096)):
+                yield Path(os.fsdecode(named[1]))
+
+
+def installed_as_copy(products: SetupFiles) -> bool:
+    """Whether setup ran the like of `pip install .`, whose copy of the code goes stale with any commit."""
+    for path in products.made:
+        if path.endswith(".dist-info/direct_url.json"):  # PEP 610
+            origin = json.loads((products.root / path).read_bytes())
+            here = products.root.name in origin.get("url", "")
+            if here and "dir_info" in origin and not origin["dir_info"].get("editable"):
+                return True
+    return False

@@ -1,0 +1,243 @@
+"""No false green: whatever would lead a command to a checkout's files leads to its worktree's instead.
+
+That goes for paths in variables, for programs on PATH that are links, and for links that setup made. A
+build folder holds files made from a checkout, so each worktree gets one of its own.
+"""
+
+import os
+import re
+import shlex
+import stat
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from harness.core.paths import Resolver, is_inside, parents
+from harness.repo.repository import Repository
+from harness.repo.worktrees import list_worktrees
+from harness.settings.reader import STEERS_KEYS
+from harness.worktrees.records import Records, digest
+from harness.worktrees.setup_files import SetupFiles
+
+BUILDS = ".harness-build"
+"""The folder in a worktree that stands in for shared build folders."""
+BUILD_VARIABLE = re.compile(
+    r"(.*_)?(TARGET|BUILD|OUT|OUTPUT)_?(DIR|FOLDER|PATH|ROOT)|.*OBJDIR.*|.*BUILD_OUTPUT", re.IGNORECASE
+)
+_NEVER_TURNED = re.compile(r"HOME|TMPDIR|PWD|_|HARNESS_.*")
+_CLOUD_LOGIN = re.compile(r"(AWS|AZURE|CLOUDSDK|GOOGLE)_.*")
+# A path starts a value, an entry of a list or a word, or follows an option such as -I, or a URL's scheme.
+_BEFORE_PATH = r"""(?:^|[\s:;,='"(@])(?:-[A-Za-z]+|file://|[\w+]+:///)?"""
+_REST_OF_PATH = r"""[^\s:;,'")]*"""
+
+_Identity = tuple[int, int] | None
+"""A file's device and inode, if it exists."""
+
+
+def is_login(name: str) -> bool:
+    """Tell whether a variable says who the user is, or which server an agent talks to."""
+    return bool(STEERS_KEYS.fullmatch(name) or _CLOUD_LOGIN.fullmatch(name))
+
+
+class _Search:
+    """One look at the disk for the checkouts that some paths lead into. Paths share most of their folders."""
+
+    def __init__(self, checkouts: Mapping[_Identity, Path]) -> None:
+        self.disk = Resolver()
+        self._checkouts = checkouts
+        self._others: set[str] = set()
+
+    def checkout_of(self, real_path: str) -> str | None:
+        """Tell by the disk and not by the spelling: the disk may ignore case, or be mounted twice."""
+        for folder in (real_path, *parents(real_path)):
+            if folder in self._others:
+                continue
+            identity = _identity(folder)
+            known = self._checkouts.get(identity) if identity else None
+            # One that was deleted since has left its number to another folder.
+            if known and _identity(known) == identity:
+                return folder
+            self._others.add(folder)
+        return None
+
+
+class Redirects:
+    """Turns the paths into any checkout of one repository to the same place in a worktree."""
+
+    def __init__(self, records: Records) -> None:
+        self._repo = records.repo
+        self._trees = records.trees
+        self._stand_ins: dict[str, Path | None] = {}
+
+    def variables(self, given: Mapping[str, str], chosen: set[str], worktree: Path) -> dict[str, str]:
+        """Return the variables that must differ in this worktree.
+
+        The `chosen` ones were set for worktrees on purpose. They may name what only the checkout has.
+        """
+        turned, search = {}, _Search(self._identities)
+        for name, value in (_cargo_folders(self._repo, given) | dict(given)).items():
+            if _NEVER_TURNED.fullmatch(name):
+                continue
+            deliberate = name in chosen or is_login(name)
+            own = self._turn(search, value, worktree, only_existing=deliberate)
+            builds = not deliberate and BUILD_VARIABLE.fullmatch(name)
+            if builds and own == value and os.path.isabs(value) and not Path(value).is_relative_to(worktree):
+                own = str(worktree / BUILDS / name)
+                with suppress(OSError):
+                    (worktree / BUILDS).mkdir()
+            if own != value:
+                turned[name] = own
+        with suppress(OSError):
+            ignore_builds(worktree)
+        folders = turned.get("PATH", given.get("PATH", "")).split(os.pathsep)
+        entries = [entry for folder in folders for entry in self._with_stand_ins(folder, worktree)]
+        if "PATH" in given and entries != folders:
+            turned |= {"PATH": os.pathsep.join(entries), "HARNESS_WORKTREE": str(worktree)}
+        return turned
+
+    def relink(self, made: SetupFiles) -> list[str]:
+        """Turn the links that setup made. Return those to a folder that only a checkout has. Blocking."""
+        shared = []
+        for name, stamp in made.made.items():
+            link = made.root / name
+            if not (stamp and stat.S_ISLNK(stamp[0])):
+                continue
+            target = os.path.realpath(link)
+            if not (own := self.counterpart(target, made.root)):
+                continue
+            if own.exists() and own.resolve().is_relative_to(made.root):
+                link.unlink()
+                link.symlink_to(own)
+                made.made[name] = made.stamp(name)
+            elif os.path.isdir(target):
+                shared.append(name)
+        return shared
+
+    def named_in(self, command: str, worktree: Path) -> list[str]:
+        """Return the paths into a checkout that a command spells out, although the worktree has them too."""
+        found = []
+        for match in self._paths.finditer(command):
+            own = self.counterpart(match["path"], worktree)
+            if own and own.exists():
+                found.append(match["path"])
+        return found
+
+    def counterpart(self, path: str, worktree: Path) -> Path | None:
+        """Return the same place in the worktree, if the path leads into another checkout."""
+        return self._counterpart(_Search(self._identities), path, worktree)
+
+    def _counterpart(self, search: _Search, path: str, worktree: Path) -> Path | None:
+        path = os.path.expanduser(path)
+        if not os.path.isabs(path):
+            return None
+        places = [search.disk.real(path)]
+        if search.disk.links(path) and not os.path.isdir(path):
+            # A virtualenv's python is a link, and counts where it stands.
+            folder, name = os.path.split(path)
+            places.insert(0, os.path.normpath(os.path.join(search.disk.real(folder), name)))
+        for place in places:
+            if is_inside(place, [str(worktree), str(self._repo.common)]):
+                return None
+            if checkout := search.checkout_of(place):
+                own = worktree / Path(place).relative_to(checkout)
+                # A repository of dotfiles holds all of the user's tools, and tracks few of them.
+                return own if own.exists() or not Path.home().resolve().is_relative_to(checkout) else None
+        return None
+
+    def _turn(self, search: _Search, value: str, worktree: Path, only_existing: bool) -> str:
+        def turn(match: re.Match[str]) -> str:
+            own = self._counterpart(search, match["path"], worktree)
+            if not own or (only_existing and not own.exists()):
+                return match[0]
+            slash = "/" if match["path"].endswith("/") else ""
+            return f"{match['before']}{own}{slash}"
+
+        return self._paths.sub(turn, value) if "/" in value else value
+
+    @cached_property
+    def _identities(self) -> dict[_Identity, Path]:
+        return {_identity(checkout): checkout for checkout in self._checkouts}
+
+    @cached_property
+    def _checkouts(self) -> list[Path]:
+        """The deepest first, since one may lie in another."""
+        found = {self._repo.root, *(one.path.resolve() for one in list_worktrees(self._repo))}
+        return sorted(found, key=lambda path: len(path.parts), reverse=True)
+
+    @cached_property
+    def _paths(self) -> re.Pattern[str]:
+        """A path ends at a space, unless the space is in the name of a checkout."""
+        starts = "|".join([*(re.escape(str(path)) for path in self._checkouts), "~/", "/(?!/)"])
+        return re.compile(f"(?P<before>{_BEFORE_PATH})(?P<path>(?:{starts}){_REST_OF_PATH})")
+
+    def _with_stand_ins(self, folder: str, worktree: Path) -> list[str]:
+        expanded = os.path.expanduser(folder)
+        if not os.path.isabs(expanded) or is_inside(expanded, [str(worktree)]):
+            return [str(worktree / expanded)]
+        if folder not in self._stand_ins:
+            self._stand_ins[folder] = self._write_stand_ins(dict(self._linked_programs(folder, worktree)))
+        stand_ins = self._stand_ins[folder]
+        return [str(stand_ins), folder] if stand_ins else [folder]
+
+    def _linked_programs(self, folder: str, worktree: Path) -> Iterator[tuple[str, str]]:
+        """Yield each link in a folder of PATH to a tracked file, as `npm link` makes them, with that file."""
+        disk, checkouts = Resolver(), tuple(map(str, self._checkouts))
+        with suppress(OSError), os.scandir(os.path.expanduser(folder)) as entries:
+            for entry in entries:
+                target = disk.real(entry.path) if entry.is_symlink() else ""
+                if target.startswith(checkouts) and (own := self._tracked(target, worktree)):
+                    yield entry.name, own
+
+    def _tracked(self, path: str, worktree: Path) -> str | None:
+        if own := self.counterpart(path, worktree):
+            name = str(own.relative_to(worktree))
+            if self._repo.git("--literal-pathspecs", "ls-files", "--", name):
+                return name
+        return None
+
+    def _write_stand_ins(self, programs: dict[str, str]) -> Path | None:
+        """A script and not a link: past a link to a deleted file, the shell would find the checkout's."""
+        if not programs:
+            return None
+        folder = self._trees / ".programs" / digest(programs)[:16]
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, path in programs.items():
+            draft = folder / f".{os.getpid()}"
+            draft.write_text(f'#!/bin/sh\nexec "$HARNESS_WORKTREE"/{shlex.quote(path)} "$@"\n')
+            draft.chmod(0o755)
+            draft.replace(folder / name)
+        return folder
+
+
+def ignore_builds(worktree: Path) -> None:
+    """Have git ignore the worktree's own build folders, if it has any. Raises on a full disk."""
+    if (worktree / BUILDS).is_symlink():
+        return
+    rules = worktree / BUILDS / ".gitignore"
+    with suppress(FileNotFoundError, NotADirectoryError, FileExistsError, PermissionError):
+        if rules.is_file() and not rules.stat().st_size:  # A full disk or a crash leaves it so.
+            rules.unlink()
+        with rules.open("x") as file:
+            file.write("*\n")
+
+
+def _identity(path: str | Path) -> _Identity:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _cargo_folders(repo: Repository, variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the build folders that Cargo's settings files name, as the variables that override them."""
+    found = {}
+    for folder in (Path(variables.get("CARGO_HOME") or Path.home() / ".cargo"), repo.root / ".cargo"):
+        with suppress(OSError, ValueError, AttributeError):  # Cargo will say what is wrong with it.
+            build = tomllib.loads((folder / "config.toml").read_text()).get("build", {})
+            for kind in ("target", "build"):
+                if path := build.get(f"{kind}-dir"):
+                    found[f"CARGO_BUILD_{kind.upper()}_DIR"] = os.path.normpath(folder.parent / str(path))
+    return found

@@ -1,0 +1,78 @@
+"""Saving all that a writer's worktree holds, and finding what no ref can hold. All calls block."""
+
+import os
+from dataclasses import dataclass
+
+from harness.worktrees.files import Snapshot, WorktreeFiles
+from harness.worktrees.records import write_json
+
+
+@dataclass(frozen=True)
+class ReleaseResult:
+    saved: str | None = None
+    """The ref that has the files that were unsaved."""
+    kept: str | None = None
+    """Why the worktree is still there."""
+
+
+def read_work(files: WorktreeFiles) -> Snapshot:
+    """Take a snapshot in which files that have vanished with their folder do not count as deleted."""
+    if not files.path.is_dir():
+        return Snapshot(files.repo.tree(files.head()))
+    return files.snapshot(deletions=not files.emptied())
+
+
+def save_files(files: WorktreeFiles, snapshot: Snapshot) -> str | None:
+    """Put a snapshot under a ref, from which the branch's next worktree will start."""
+    saved = files.save(snapshot.tree)
+    if not files.path.is_dir():
+        return saved
+    if files.emptied():  # What was saved before is the better start.
+        if saved:
+            files.tell_saved("files that were left when its folder was emptied", saved)
+    elif files.record.branch:
+        bookmark = files.records.bookmark(files.record.branch)
+        if saved:
+            write_json(bookmark, saved, durable=True)
+        else:
+            bookmark.unlink(missing_ok=True)
+    return saved
+
+
+def save_all(files: WorktreeFiles) -> ReleaseResult:
+    """Save a worktree that is about to go: its files, its index and git's state for it."""
+    if not (files.path.is_dir() or files.git_dir.path.is_dir()):
+        return ReleaseResult()
+    snapshot = read_work(files)
+    saved = save_files(files, snapshot)
+    if snapshot.staged:
+        files.tell_saved(
+            "staged changes that its files lack", files.save_commit(snapshot.staged, [files.head()])
+        )
+    files.save_held_commits()
+    return ReleaseResult(saved, reason_to_stay(files, snapshot))
+
+
+def reason_to_stay(files: WorktreeFiles, snapshot: Snapshot) -> str | None:
+    """Say why a worktree must not be removed, even with all saved that can be."""
+    if moved := files.git_dir.moved():
+        return f"it was moved to {moved}."
+    if not files.path.is_dir():
+        return None
+    # Git looks for no repository in a folder where it tracks files.
+    folders = files.git.fields("ls-tree", "-r", "-d", "-z", "--name-only", snapshot.tree)
+    hidden = [
+        folder
+        for folder in folders
+        if os.path.isdir(f"{files.path}/{folder}/.git") and not files.setup_files.covers(f"{folder}/")
+    ]
+    if nested := dict.fromkeys([*snapshot.left_out, *hidden]):
+        names = ", ".join(str(files.path / folder) for folder in nested)
+        return f"no ref can hold the changes in the submodule or nested repository {names}."
+    if snapshot.unreadable:
+        return f"{files.path / snapshot.unreadable[0]} cannot be read."
+    if (files.git_dir.path / "rebase-apply/applying").exists():
+        return "git am has patches left to apply there."
+    if files.path == files.repo.root:
+        return "this command was started in it."
+    return None

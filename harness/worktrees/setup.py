@@ -1,0 +1,186 @@
+"""Making a worktree ready, knowing when it still is, and undoing that."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from harness.core.errors import HarnessError, MachineError
+from harness.core.patterns import LOCK_FILES
+from harness.core.threads import in_thread
+from harness.core.wording import format_names
+from harness.process.children import execute
+from harness.worktrees.config import WorktreeConfig
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.hints import Obstacle, find_obstacle, likely_causes
+from harness.worktrees.python_path import installed_as_copy
+from harness.worktrees.records import digest
+from harness.worktrees.setup_files import SetupFiles, Stamps, copy_includes, walk
+from harness.worktrees.slots import Slot
+
+MANIFESTS = (
+    *LOCK_FILES,
+    *(".gitmodules", ".tool-versions", "mise.toml"),
+    *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "**/requirements/*", "Pipfile"),
+    *("constraints*.txt", "environment.y*ml", ".python-version", "uv.toml", "pixi.toml"),
+    *("package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc*", ".nvmrc", "deno.json*"),
+    *("Cargo.toml", "go.mod", "go.work", "Gemfile", "*.gemspec", "composer.json", "mix.exs"),
+    *("pom.xml", "*.gradle", "*.gradle.kts", "*.csproj", "Package.swift", "Package.resolved", "pubspec.yaml"),
+    *("Makefile", "CMakeLists.txt", "justfile"),
+)
+
+
+class SetupFailed(HarnessError):
+    """A setup command failed. The message holds its output."""
+
+    obstacle: Obstacle | None = None
+
+
+class SetupBlocked(SetupFailed, MachineError):
+    """It failed on an obstacle that is the machine's or ours."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The includes, `setup` and `teardown` of one worktree."""
+
+    config: WorktreeConfig
+    files: WorktreeFiles
+    slot: Slot
+
+    def fingerprint(self) -> str:
+        """Return a digest of all that setup depends on, or nothing when there is nothing to do. Blocking."""
+        settings, includes = self.config.settings, self._includes()
+        if not (settings.setup or settings.teardown):
+            return digest(includes) if includes else ""
+        patterns = settings.setup_inputs
+        if patterns is None:
+            # A file that a command names, such as its script, is an input too.
+            words = re.findall(r"\w[\w./-]*\.\w+|\w[\w.-]*/[\w./-]+", " ".join(settings.setup))
+            patterns = [*MANIFESTS, *(f"/{word}" for word in words)]
+        named = [f"--exclude={pattern.removeprefix('./')}" for pattern in patterns]
+        inputs = self.files.git("ls-files", "--stage", "--cached", "--ignored", *named) if named else ""
+        where = (self.slot.number, self.slot.port, self.files.record.submodules)
+        return digest(includes, settings.setup, settings.teardown, settings.env, where, inputs)
+
+    def _includes(self) -> Stamps:
+        """Return the includes that this worktree gets: not those in whose place its commit has a file."""
+        includes = self.config.includes
+        tracked = set(self.files.git.fields("ls-files", "-z")) if includes else set()
+        return {path: stamp for path, stamp in includes.items() if path not in tracked}
+
+    def outlasts_a_change(self) -> bool:
+        """Whether there is a setup, and what it made here would serve a commit with other source too."""
+        settings = self.config.settings
+        on_all_files = "*" in (settings.setup_inputs or ())
+        return bool(settings.setup) and not (on_all_files or installed_as_copy(self.files.setup_files))
+
+    def reuse(self, fingerprint: str | None) -> bool:
+        """Clear away all of the last user. Products stay only if they are as setup would make them.
+
+        Return False, with nothing cleared, when they are not and a teardown may still need them.
+        """
+        files, record = self.files, self.files.record
+        current = record.ready and fingerprint in (None, record.ready)
+        if not (current and files.setup_files.intact() and not installed_as_copy(files.setup_files)):
+            if record.teardown:
+                return False
+            record.ready = ""
+            files.setup_files = SetupFiles(files.path)
+            files.records.file(record.name, "products").unlink(missing_ok=True)
+            files.private.forget_setup()
+        files.sweep(self.config.settings.keep)
+        return True
+
+    async def run(self, fingerprint: str) -> None:
+        """Copy the includes and run the commands, unless that was done with the same fingerprint."""
+        record, settings = self.files.record, self.config.settings
+        if record.ready == fingerprint:
+            return
+        await self.undo()
+        before = await in_thread(self._begin)
+        try:
+            async with self._private_git(settings.setup):
+                for command in settings.setup:
+                    if failure := await self._failure(command):
+                        raise self._explained(command, failure)
+                if settings.setup:
+                    await in_thread(self.files.private.keep_setup)
+            record.ready = fingerprint
+        finally:
+            shared = await in_thread(self._end, before)
+        if shared:
+            self.config.warn(
+                f"Worktrees get {format_names(shared)} as a link into your checkout. A check may find your "
+                "code through it, and not the task's. Have `setup` make or copy it."
+            )
+
+    async def undo(self) -> None:
+        """Run the teardown that is owed, if any. A failure is reported and not tried again."""
+        record = self.files.record
+        if not record.teardown:
+            return
+        async with self._private_git(record.teardown):
+            for command in record.teardown:
+                if failure := await self._failure(command):
+                    self.config.warn(f"Teardown {failure}")
+        record.teardown, record.ready = [], ""
+        self.slot.unreserve()
+        self.files.records.write(record, durable=record.holds_work)
+
+    def _explained(self, command: str, failure: str) -> SetupFailed:
+        site = self.config.site(self.files, self.slot, self.files.record.base, {})
+        advice = likely_causes(self.config, site, failure)
+        if not (obstacle := find_obstacle(self.config, site, command, failure)):
+            return SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
+        error = SetupBlocked(f"Setup {failure}", f"{obstacle.advice} {advice}".strip())
+        error.obstacle = obstacle
+        return error
+
+    @asynccontextmanager
+    async def _private_git(self, commands: list[str]) -> AsyncIterator[None]:
+        """Keep these commands from the user's config and hooks, which many an installer writes."""
+        if not (commands and self.files.git_dir.path.is_dir()):
+            yield
+            return
+        try:
+            await in_thread(self.files.use_private_git)
+            yield
+        finally:
+            await in_thread(self.files.restore_git)
+
+    async def _failure(self, command: str) -> str | None:
+        site = self.config.site(self.files, self.slot, self.files.record.base, {})
+        timeout = self.config.settings.check_timeout
+        done = await execute(command, site, timeout=timeout)
+        if done.status == 0:
+            return None
+        how = f"exit status {done.status}" if done.status else f"it ran past check_timeout, {timeout:g} s"
+        return f"command `{command}` failed ({how}).\n{done.output[-4000:]}".strip()
+
+    def _begin(self) -> Stamps:
+        files, record = self.files, self.files.record
+        record.ready, record.teardown = "", self.config.settings.teardown
+        files.records.write(record, durable=record.holds_work)
+        files.private.forget_setup()
+        if record.teardown:
+            self.slot.reserve(files.records.file(record.name))
+        # Only a writer's worktree has anything that must not be taken for a product.
+        present = [path for paths in self._survey() for path in paths] if record.holds_work else []
+        before = {path: files.setup_files.stamp(path) for path in present}
+        files.setup_files.copied += copy_includes(self.config.includes, files.repo.root, files.path)
+        return before
+
+    def _end(self, before: Stamps) -> list[str]:
+        """Note what setup made. Return its links to folders that it shares with a checkout."""
+        files, record = self.files, self.files.record
+        files.setup_files.add(before, *self._survey())
+        shared = self.config.redirects.relink(files.setup_files)
+        files.setup_files.write(files.records.file(record.name, "products"))
+        files.records.write(record, durable=record.holds_work)
+        return shared
+
+    def _survey(self) -> tuple[list[str], list[str]]:
+        files = self.files
+        edited = files.listed("ls-files", "--modified")
+        return list(walk(files.path, files.untracked())), edited

@@ -1,0 +1,136 @@
+"""One worktree while it is in use."""
+
+from collections.abc import Callable, Sequence
+from typing import ParamSpec, TypeVar
+
+from filelock import FileLock
+
+from harness.core.errors import HookRejected, MachineError
+from harness.core.process_spec import ProcessSpec
+from harness.core.threads import in_thread
+from harness.worktrees.config import WorktreeConfig
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.hints import hook_obstacle
+from harness.worktrees.hooks import run_hooks
+from harness.worktrees.redirects import ignore_builds
+from harness.worktrees.setup import Setup, SetupFailed
+from harness.worktrees.slots import Slot
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Worktree:
+    """What the rest of the harness holds of a worktree: async calls over its `WorktreeFiles`."""
+
+    def __init__(self, config: WorktreeConfig, files: WorktreeFiles, lock: FileLock, slot: Slot) -> None:
+        self.config = config
+        self.files = files
+        self.lock = lock
+        self.setup = Setup(config, files, slot)
+        self.wants_setup = False
+        self._env: dict[str, str] = {}
+        self._sealed_env: dict[str, str] | None = None
+        self.path = files.path
+        self.git = files.git
+        self.branch = files.record.branch
+
+    def site(self, base: str, **env: str) -> ProcessSpec:
+        """Return where and with what rights a child process runs here."""
+        site = self.config.site(self.files, self.setup.slot, base, self._env | env)
+        if self._sealed_env is not None:
+            assert site.sandbox
+            site.sandbox.sealed, site.sandbox.writable = True, [self.path, self.files.private.common]
+            site.command_env |= self._sealed_env
+        return site
+
+    async def seal(self, commands: Sequence[str]) -> None:
+        """From now on, run children in a sealed sandbox, where Python imports from this worktree."""
+        self._sealed_env = {}
+        self._sealed_env = await self.config.imports.redirect(self.site(self.files.record.base), commands)
+
+    def keep_ports(self) -> None:
+        """Keep its slot and ports for it after this process has ended, for as long as it exists."""
+        self.setup.slot.reserve(self.files.records.file(self.files.record.name))
+
+    async def redirect_imports(self) -> None:
+        """Have a writer's Python import from this worktree. A reviewer's own program must not."""
+        if checks := self.config.settings.checks:
+            self._env = await self.config.imports.redirect(self.site(self.files.record.base), checks)
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a blocking function on the files, once they have what a sandboxed writer did with its git."""
+
+        def work() -> T:
+            with self.files.lock:
+                self.files.private.take(self.files.record.branch)
+                return function(*args, **kwargs)
+
+        try:
+            return await in_thread(work)
+        finally:
+            while self.files.notices:
+                self.config.warn(self.files.notices.pop(0))
+
+    async def head(self) -> str:
+        return await self.call(self.files.head)
+
+    async def snapshot(self) -> str:
+        """Write the tree of all that is not ignored or made by setup. Safe while an agent works."""
+        ignore_builds(self.path)  # Again, in case of a `git clean`.
+        snapshot = await self.call(self.files.snapshot)
+        for folder in snapshot.left_out:
+            self.config.warn(
+                f"{self.path / folder} is a git repository of its own, so changes in it are not committed. "
+                "The worktree will be kept."
+            )
+        for path in snapshot.unreadable:
+            self.config.warn(
+                f"{self.path / path} cannot be read, so it is not committed. The worktree will be kept."
+            )
+        return snapshot.tree
+
+    async def commit(self, tree: str, message: str, parents: list[str] | None = None) -> str:
+        """Commit a snapshot on top of the writer's own commits and of a merge in progress, or of `parents`.
+
+        Raises `HookRejected`, or `MachineError` for a hook that cannot work here.
+        With nothing new it gives the commit that is there.
+        """
+        parents = parents or await self.call(self.files.parents)
+        tree, message = await self.run_hooks(tree, message, parents)
+        return await self.call(self.files.commit, tree, parents, message)
+
+    async def run_hooks(self, tree: str, message: str, parents: list[str]) -> tuple[str, str]:
+        """Return a tree and a message as the commit hooks leave them. Raises as `commit` does."""
+        site, timeout = self.site(self.files.record.base), self.config.settings.check_timeout
+        try:
+            return await run_hooks(self.files, site, tree, parents, message, timeout)
+        except HookRejected as error:
+            base = self.files.record.base
+            if obstacle := await in_thread(hook_obstacle, self.config, site, error.message, base, tree):
+                raise MachineError(error.message, obstacle.advice) from error
+            raise
+
+    async def merge_in(self, onto: str, tree: str) -> None:
+        """Save, then make the files equal `tree`, which is the work merged with `onto`."""
+        await self.call(self.files.merge_in, onto, tree)
+        await self.refresh()
+
+    async def restore(self, tree: str) -> None:
+        """Save, then make the files equal `tree`. HEAD stays."""
+        await self.call(self.files.reset_to_tree, tree)
+
+    async def refresh(self) -> None:
+        """Run setup again if its inputs have changed.
+
+        A failure is only reported: the work itself may be the cause, and the writer must be able to mend it.
+        """
+        try:
+            if self.wants_setup:
+                await self.setup.run(await in_thread(self.setup.fingerprint))
+        except SetupFailed as error:
+            self.config.warn(f"In {self.path}: {error.message}")
+
+    async def tampered(self, commit: str) -> bool:
+        """Say whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
+        return await in_thread(self.files.tampered, commit)

@@ -1,0 +1,95 @@
+import asyncio
+import errno
+import os
+
+import pytest
+
+from harness.locks import write_lock
+from tests.support.scripted_agent import call
+
+READ = call("read", path="a.txt")
+CHANGES = [call("write", path="a.txt", content="mine\n"), call("edit", path="a.txt", old="a", new="mine")]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+async def test_a_change_from_stale_text_is_refused_with_the_current_text(agent, change):
+    await agent.use(READ)
+    agent.tree.write({"a.txt": "a\nnewer\n"})
+    answer = await agent.use(change)
+    assert answer.failed and "2\tnewer" in answer.text and agent.tree.read("a.txt") == "a\nnewer\n"
+    assert not (await agent.use(change)).failed and agent.tree.read("a.txt").startswith("mine")
+
+
+async def test_a_file_that_appeared_after_the_agent_looked_is_not_overwritten(agent):
+    await agent.use(call("read", path="n.txt"))
+    agent.tree.write({"n.txt": "theirs"})
+    assert "theirs" in (await agent.use(call("write", path="n.txt", content="mine"))).text
+
+
+async def test_an_agents_own_edits_are_not_stale(agent):
+    await agent.use(READ, CHANGES[1], call("edit", path="a.txt", old="mine", new="more"))
+    assert agent.tree.read("a.txt") == "more\n"
+
+
+@pytest.mark.parametrize("refusal", ["Another task got there first.", None])
+async def test_taking_a_lease_may_refuse_or_change_the_file_and_costs_one_try(agent, refusal):
+    async def before_write(path):
+        agent.tree.write({path: "landed\n"})
+        del agent.parent.before_write
+        return refusal
+
+    agent.parent.before_write = before_write
+    await agent.use(READ, CHANGES[0], CHANGES[0])
+    refused, written = agent.sent[-3], agent.sent[-1]
+    assert refused.failed and "landed" in refused.text and (refusal or "") in refused.text
+    assert not written.failed
+
+
+async def test_a_refused_write_makes_nothing(agent):
+    async def refuse(path):
+        return f"No: {path}"
+
+    agent.parent.before_write = refuse
+    assert (await agent.use(call("write", path="./m/../m/1.sql", content=""))).text == "No: m/1.sql"
+    assert not (agent.tree.path / "m").exists()
+
+
+async def test_a_write_goes_to_a_links_target_and_takes_that_lease(agent):
+    (agent.tree.path / "link").symlink_to("a.txt")
+    await agent.use(call("write", path="link", content="new"))
+    assert (agent.tree.path / "link").is_symlink() and agent.tree.read("a.txt") == "new"
+    assert agent.parent.writes == ["a.txt"]
+
+
+@pytest.mark.parametrize("other_disk", [False, True])
+async def test_a_write_keeps_the_mode_and_does_not_go_through_a_hard_link(agent, other_disk, monkeypatch):
+    def replace(source, target, real=os.replace):
+        if other_disk and source.parent != target.parent:
+            raise OSError(errno.EXDEV, "cross-device link")
+        real(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    file = agent.tree.path / "run"
+    os.link(agent.main.path / "a.txt", file)
+    file.chmod(0o750)
+    await agent.use(call("edit", path="run", old="a", new="b"))
+    assert (file.read_text(), file.stat().st_mode & 0o777, agent.main.read("a.txt")) == ("b\n", 0o750, "a\n")
+    assert not list(agent.tree.path.parent.rglob(".harness-*"))
+
+
+async def test_a_write_waits_for_the_lock_of_that_path_even_if_the_git_file_was_edited(agent, monkeypatch):
+    def try_lock(file, real=write_lock.try_lock):
+        if not (lock := real(file)):
+            waiting.set()
+        return lock
+
+    waiting = asyncio.Event()
+    monkeypatch.setattr(write_lock, "try_lock", try_lock)
+    agent.tree.write({".git": "gitdir: /nowhere\n"})
+    async with write_lock.holding(write_lock.lock_file(agent.main.path / "a.txt")):
+        writing = asyncio.create_task(agent.use(CHANGES[0]))
+        await asyncio.wait(
+            [writing, asyncio.create_task(waiting.wait())], return_when=asyncio.FIRST_COMPLETED
+        )
+        assert agent.tree.read("a.txt") == "a\n"
+    assert not (await writing).failed
