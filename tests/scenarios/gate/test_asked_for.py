@@ -1,0 +1,98 @@
+"""The gate's first question: was this asked for?"""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.crew import until
+from tests.support.outcomes import add_origin, attempt, files, finish
+
+
+@pytest.mark.xfail(strict=True, reason="a glob selects every task whose branch matches")
+def test_a_glob_leaves_out_and_names_a_crashed_task_and_an_open_worktree(project, crew):
+    crew.hire({"crashed": "echo half > crashed.txt; exit 3"})
+    project.harness("run", "--plan", crew.plan("crashed", "good"), "--no-merge", status=1)
+    worktree = Path(project.harness("open", "mine").stdout.strip())
+    (worktree / "mine.txt").write_text("unfinished\n")
+    project.git("-C", worktree, "add", "mine.txt")
+    project.git("-C", worktree, "commit", "-m", "Begin")
+    merged = attempt(project, "merge", "harness/*")
+    assert files(project) == {"a.txt", "b.txt", "good.txt"}
+    assert "crashed" in merged.text and "mine" in merged.text
+
+
+@pytest.mark.xfail(strict=True, reason="the options of a merge carry over to a later send")
+def test_what_is_sent_after_an_unreviewed_push_is_reviewed_and_does_not_land(project, crew):
+    origin = add_origin(project)
+    crew.hire("if [ -e first.txt ]; then echo MORE > more.txt; else echo 1 > first.txt; fi")
+    project.harness("run", "a", "--no-merge")
+    project.harness("merge", "a", "--no-review", "--push")
+    sent = attempt(project, "send", "a", "one more thing", "--json")
+    assert files(origin) == files(project) == {"a.txt", "b.txt", "first.txt"}
+    assert (sent.status, sent.states) == (0, {"a": "ready"})
+    assert "+MORE" in crew.prompts("a", "reviewer")[-1]
+
+
+@pytest.mark.xfail(strict=True, reason="a bare merge takes a review for the latest run")
+def test_a_bare_merge_lands_the_waiting_task_and_not_a_branch_that_was_only_reviewed(project, crew):
+    crew.hire()
+    project.harness("run", "waiting", "--no-merge")
+    project.branch("stranger", {"stranger.txt": "theirs\n"})
+    project.harness("review", "stranger")
+    project.harness("merge")
+    assert files(project) == {"a.txt", "b.txt", "waiting.txt"}
+
+
+@pytest.mark.xfail(strict=True, reason="resume picks a winner although a competing task has landed")
+def test_of_competing_tasks_one_lands_even_if_it_was_merged_by_hand_before_a_resume(project, crew):
+    agent = {"command": ["sh", str(crew.folder / "agent.sh")]}
+    crew.hire(
+        {"hard.1": "signal started; await go; echo 1 > one.txt", "hard.2": "seq 9 > two.txt"},
+        backends={"alpha": agent, "beta": agent},
+    )
+    running = project.start("run", "hard", "--try", "alpha", "--try", "beta", "--json")
+    crew.wait("started")
+    until(lambda: any(task["reviews"] for task in project.json("status")["tasks"]))
+    running.send_signal(signal.SIGINT)
+    run = finish(running).report["run"]
+    project.harness("merge", "hard.2")
+    crew.signal("go")
+    attempt(project, "resume", run)
+    assert files(project) == {"a.txt", "b.txt", "two.txt"}
+
+
+@pytest.mark.xfail(strict=True, reason="an undone task is ready like any other")
+def test_an_undone_task_lands_again_only_when_it_is_named(project, crew):
+    crew.hire()
+    project.harness("run", "t")
+    project.harness("undo", "t")
+    attempt(project, "merge")
+    assert "t.txt" not in files(project)
+    assert not [task for task in project.json("list")["tasks"] if "merge" in (task["next"] or "")]
+    project.harness("merge", "t")
+    assert "t.txt" in files(project)
+
+
+@pytest.mark.xfail(strict=True, reason="a bare undo goes by when a run started, not by when it landed")
+def test_a_bare_undo_takes_back_the_last_landing_of_overlapping_runs(project, crew):
+    crew.hire({"slow": "signal started; await go; echo slow > slow.txt"})
+    slow = project.start("run", "slow")
+    crew.wait("started")
+    project.harness("run", "quick")
+    crew.signal("go")
+    assert finish(slow).status == 0
+    project.harness("undo")
+    assert files(project) == {"a.txt", "b.txt", "quick.txt"}
+
+
+@pytest.mark.xfail(
+    strict=True, reason="a merge with nothing to do reports the task as merged, like a landing"
+)
+def test_a_merge_that_has_nothing_to_do_says_so(project, crew):
+    crew.hire()
+    project.harness("run", "t")
+    head = project.head
+    said = attempt(project, "merge", "t").stdout.lower().replace("nothing was tested", "")
+    assert project.head == head
+    assert "already" in said or "nothing" in said
