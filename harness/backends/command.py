@@ -16,6 +16,7 @@ from harness.core.protocols import Emit, Parent
 from harness.core.results import AgentResult, AgentRole, Usage
 from harness.core.wording import uncoloured
 from harness.process.children import spawn
+from harness.process.logins import for_agent
 from harness.process.output import Excerpt, whole_lines
 from harness.process.secrets import redactor
 
@@ -61,9 +62,9 @@ class CommandBackend:
         self, envelope: TaskEnvelope, prompt: str, emit: Emit
     ) -> tuple[dict[str, Any] | None, str]:
         """Run the program, and return its result, if it gave one, and an excerpt of its stdout."""
-        site = envelope.site
+        site = for_agent(envelope.site, " ".join([*self._argv, envelope.model or ""]), known=False)
         if site.sandbox:  # An agent must reach its model.
-            site = site.model_copy(update={"sandbox": site.sandbox.model_copy(update={"network": True})})
+            site.sandbox.network = True
         redact, answer, transcript = redactor(site.secrets), _Answer(prompt), _Transcript(emit)
         async with spawn(self._argv, site, keys=True) as child:
             try:

@@ -6,7 +6,7 @@ from harness.core.model import Model
 
 
 class Sandbox(Model):
-    """What a child may do. It reads all, and writes only temporary files, caches and these."""
+    """What a child may do. It reads all but logins, and writes only temporary files, caches and these."""
 
     writable: list[Path] = []
     protected: list[Path] = []
@@ -20,6 +20,12 @@ class Sandbox(Model):
     files, variables and sockets of keys and logins, and cannot write the package caches."""
     own_logins: list[Path] | None = None
     """Set for an agent's own program, which keeps these and the network even when sealed."""
+    keeps_logins: bool = False
+    """For `setup` and `teardown`, which may use all of the user's logins."""
+    hidden: list[Path] = []
+    """Files that hold a login, beside those in the usual places."""
+    readable: list[str] = []
+    """The paths and `$VARIABLES` of logins that it may use all the same, unless it is sealed."""
 
 
 class ProcessSpec(Model):

@@ -4,6 +4,7 @@ import os
 
 from harness.core.git_folder import LOCATING_VARIABLES
 from harness.core.process_spec import ProcessSpec
+from harness.process.logins import hidden_variables
 from harness.process.secrets import KEY_VARIABLES, key_values, looks_secret
 
 # An install in a worktree would follow these, and change the environment of the user's checkout.
@@ -26,6 +27,8 @@ def child_variables(site: ProcessSpec, *, keys: bool = False) -> dict[str, str]:
         secret = key_values(site.secrets)
     if site.sandbox and site.sandbox.sealed and not keys:
         dropped |= {name for name, value in os.environ.items() if looks_secret(name, value)}
+    if site.sandbox and not (keys and site.sandbox.sealed):
+        dropped |= hidden_variables(site.sandbox, site.path) - set(site.secrets)
     variables = {
         name: value for name, value in os.environ.items() if name not in dropped and value not in secret
     }

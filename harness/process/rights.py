@@ -14,46 +14,9 @@ import platformdirs
 
 from harness.core.paths import Resolver, is_inside, parents
 from harness.core.process_spec import Sandbox
+from harness.process import logins
 
 _APP = "worktree-harness"
-
-# Where keys and logins usually are, from the home folder, and from the folder of settings.
-_LOGINS = (
-    *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".password-store", ".pgpass", ".my.cnf"),
-    *(".aws", ".azure", ".oci", ".kube", ".docker", ".terraform.d", ".vault-token", ".boto", ".s3cfg"),
-    *(
-        ".npmrc",
-        ".yarnrc.yml",
-        ".pypirc",
-        ".gem/credentials",
-        ".cargo/credentials",
-        ".cargo/credentials.toml",
-    ),
-    *(".m2/settings.xml", ".gradle/gradle.properties", ".cache/huggingface/token"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".pi", ".local/share/opencode/auth.json"),
-    *(".bash_history", ".zsh_history", ".local/share/keyrings", ".mozilla"),
-    *("Library/Keychains", "Library/Cookies", "Library/Application Support/Google/Chrome"),
-    "Library/Application Support/Firefox",
-)
-_SETTINGS_WITH_LOGINS = (
-    *("gh", "hub", "glab-cli", "git/credentials", "github-copilot", "gcloud", "doctl", "rclone", "op"),
-    *("sops", "containers/auth.json", "pypoetry/auth.toml", "opencode", "google-chrome", "chromium"),
-)
-# Variables that move one of those, or name a socket that acts for the user.
-_LOGIN_VARIABLES = (
-    *(
-        "SSH_AUTH_SOCK",
-        "XDG_RUNTIME_DIR",
-        "GNUPGHOME",
-        "NETRC",
-        "KUBECONFIG",
-        "DOCKER_CONFIG",
-        "GH_CONFIG_DIR",
-    ),
-    *("AWS_SHARED_CREDENTIALS_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS"),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR"),
-)
-_SERVICES = ("/var/run/docker.sock", "/run/podman", "/run/containerd", "/run/dbus", "/run/secrets")
 
 # The package caches, none of which is on PATH. A tool, and where its cache is:
 # the first place whose variable is set.
@@ -120,9 +83,9 @@ class Rights:
             settings.mkdir(parents=True, exist_ok=True)  # Or a command could, with settings of its own.
         # The file there may be a link into a repository of dotfiles.
         secret = disk.existing([settings, *(file for file in settings.glob("*") if file.is_symlink())])
-        if sandbox.sealed:
-            own = disk.existing(sandbox.own_logins or [])
-            secret += [login for login in disk.existing(_logins()) if not is_inside(login, own)]
+        # A variable such as KUBECONFIG may name /dev/null, which every command needs.
+        present = [path for path in disk.existing(logins.hidden_paths(sandbox)) if path != os.devnull]
+        secret += _except(disk, present, disk.existing(logins.allowed_paths(sandbox)))
         hidden = _hidden(disk, secret, paths)
         if is_inside(disk.real(history), writable):
             paths |= dict.fromkeys(disk.existing([history]), False)
@@ -188,17 +151,16 @@ def _hidden(disk: Resolver, secret: list[str], needed: Iterable[str]) -> list[Pa
     return [Path(path) for path in dict.fromkeys(found) if not any(above in found for above in parents(path))]
 
 
-def _logins() -> list[str]:
-    home = Path.home()
-    settings = {f"{home}/.config", os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"}
-    moved = [path for name in _LOGIN_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]
-    return [
-        *(f"{home}/{name}" for name in _LOGINS),
-        *(f"{folder}/{name}" for folder in settings for name in _SETTINGS_WITH_LOGINS),
-        *moved,
-        *_SERVICES,
-        f"/run/user/{os.getuid()}",
-    ]
+def _except(disk: Resolver, paths: list[str], allowed: list[str]) -> Iterator[str]:
+    """Yield the paths that are not allowed. A folder that holds an allowed path gives its other entries."""
+    for path in paths:
+        if is_inside(path, allowed):
+            continue
+        if any(is_inside(other, [path]) for other in allowed):
+            inner = [entry for entry in disk.existing(Path(path).iterdir()) if os.path.dirname(entry) == path]
+            yield from _except(disk, inner, allowed)
+        else:
+            yield path
 
 
 def package_caches(variables: Mapping[str, str]) -> list[Path]:

@@ -72,6 +72,16 @@ def _variable(name: str) -> str:
     return name
 
 
+def _logins(entries: list[str]) -> list[str]:
+    for entry in entries:
+        if not entry.startswith(("/", "~", "$")) or "\0" in entry:
+            raise Unfit(
+                f"has {entry!r}, which is neither a full path nor a variable",
+                'Write, for example: readable = ["~/.aws", "$SSH_AUTH_SOCK"]',
+            )
+    return entries
+
+
 class Settings(StrictModel):
     """The settings of worktree-harness, as harness.toml holds them."""
 
@@ -115,6 +125,8 @@ class Settings(StrictModel):
     sandbox: Literal["auto", "required", "off"] = "auto"
     writable: Texts = []
     """Further folders that a sandboxed command may write."""
+    readable: Annotated[Texts, AfterValidator(_logins)] = []
+    """Logins and sockets that sandboxed commands may use: paths, or "$NAME" for a variable."""
     network: bool = True
     """Whether sandboxed shells and checks can reach the network."""
     branch_prefix: Prefix = "harness/"

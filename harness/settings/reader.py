@@ -136,6 +136,11 @@ def _refuse_endpoints(project: Settings, path: Path, trusted: Settings) -> None:
             f"{path}: a repository cannot set notify, which runs outside the sandbox and with your keys.",
             f"Move it to your own file, {user_file()}, or to HARNESS_NOTIFY.",
         )
+    if project.readable:
+        raise HarnessError(
+            f"{path}: a repository cannot set readable, which hands your logins to agents and checks.",
+            f"If you trust it, move it to your own file, {user_file()}, or to HARNESS_READABLE.",
+        )
     keys = trusted.key_variables
     refused = [f"providers.{name}" for name in project.providers]
     refused += [f"env.{name}" for name in project.env if name in keys or STEERS_KEYS.fullmatch(name)]

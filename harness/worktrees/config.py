@@ -64,7 +64,9 @@ class WorktreeConfig:
             if leads_out(root, path) and not (root / path).is_file()
         ]
 
-    def site(self, files: WorktreeFiles, slot: Slot, base: str, env: dict[str, str]) -> ProcessSpec:
+    def site(
+        self, files: WorktreeFiles, slot: Slot, base: str, env: dict[str, str], *, keeps_logins: bool = False
+    ) -> ProcessSpec:
         settings = self.settings
         variables = {
             name: value.replace("{slot}", str(slot.number)).replace("{port}", str(slot.port))
@@ -76,7 +78,7 @@ class WorktreeConfig:
             git_dir=files.git_dir.path,
             env=variables | env,
             secrets=settings.key_variables,
-            sandbox=self._sandbox(files),
+            sandbox=self._sandbox(files, keeps_logins),
             run=self.run,
         )
         site.command_env = self.redirects.variables(child_variables(site), set(site.env), site.path)
@@ -88,7 +90,7 @@ class WorktreeConfig:
     def sandboxed(self) -> bool:
         return self.settings.sandbox != "off" and not self.no_sandbox
 
-    def _sandbox(self, files: WorktreeFiles) -> Sandbox | None:
+    def _sandbox(self, files: WorktreeFiles, keeps_logins: bool) -> Sandbox | None:
         if self.settings.sandbox == "off":
             return None
         if self.settings.sandbox == "auto" and (reason := self.no_sandbox):
@@ -105,6 +107,8 @@ class WorktreeConfig:
             protected=[self.repo.root, self.repo.common, worktree.parent.parent, worktree / ".git"],
             replaced=files.mounts(),
             network=self.settings.network,
+            keeps_logins=keeps_logins,
+            readable=self.settings.readable,
         )
 
     @cached_property

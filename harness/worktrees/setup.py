@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from harness.core.errors import HarnessError, MachineError
 from harness.core.patterns import LOCK_FILES
+from harness.core.process_spec import ProcessSpec
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.process.children import execute
@@ -129,7 +130,7 @@ class Setup:
         self.files.records.write(record, durable=record.holds_work)
 
     def _explained(self, command: str, failure: str) -> SetupFailed:
-        site = self.config.site(self.files, self.slot, self.files.record.base, {})
+        site = self._site()
         advice = likely_causes(self.config, site, failure)
         if not (obstacle := find_obstacle(self.config, site, command, failure)):
             return SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
@@ -149,10 +150,12 @@ class Setup:
         finally:
             await in_thread(self.files.restore_git)
 
+    def _site(self) -> ProcessSpec:
+        return self.config.site(self.files, self.slot, self.files.record.base, {}, keeps_logins=True)
+
     async def _failure(self, command: str) -> str | None:
-        site = self.config.site(self.files, self.slot, self.files.record.base, {})
         timeout = self.config.settings.check_timeout
-        done = await execute(command, site, timeout=timeout)
+        done = await execute(command, self._site(), timeout=timeout)
         if done.status == 0:
             return None
         how = f"exit status {done.status}" if done.status else f"it ran past check_timeout, {timeout:g} s"

@@ -187,6 +187,7 @@ async def test_a_sealed_command_finds_no_keys_or_logins(boxed, home, monkeypatch
     monkeypatch.setenv("KUBECONFIG", str(home / "moved/kube"))
     monkeypatch.setenv("GITHUB_TOKEN", "dummy-login")
     monkeypatch.setenv("DATABASE_URL", "postgres://me:dummy-login@localhost/db")
+    boxed.sandbox.keeps_logins = True
     search = f"cd; cat {' '.join(files)}; env"
     assert (await run(search, boxed)).count("dummy-login") == len(files) + 2
     boxed.sandbox.sealed = True
@@ -199,6 +200,7 @@ async def test_a_sealed_command_reaches_no_server_and_no_key_agent(boxed, elsewh
     with socket.create_server(("127.0.0.1", 0)) as server, socket.create_server(agent, family=socket.AF_UNIX):
         tries = f"socket().connect_ex({server.getsockname()}), socket(AF_UNIX).connect_ex({agent!r})"
         command = [sys.executable, "-c", f"from socket import *; print([{tries}].count(0))"]
+        boxed.sandbox.keeps_logins = True
         assert await run(command, boxed) == "2"
         boxed.sandbox.sealed = True
         assert await run(command, boxed) == "0"

@@ -233,6 +233,8 @@ class Acp(Cli):
 class Configured(Acp):
     """An agent under [backends]."""
 
+    known = False
+
     def __init__(self, inputs: Inputs, name: str, argv: Sequence[str]) -> None:
         super().__init__(inputs)
         self.name = name

@@ -20,6 +20,7 @@ from harness.core.process_spec import ProcessSpec
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
 from harness.process.environment import child_variables
+from harness.process.logins import for_agent
 from harness.settings.inputs import Inputs
 
 _OUTSIDE_LOGIN = re.compile(
@@ -34,6 +35,8 @@ class Cli(ABC):
     """The base of every CLI's backend. A subclass says how to converse with its CLI."""
 
     name: str
+    known = True
+    """Whether we know which folder holds its login."""
 
     def __init__(self, inputs: Inputs, model: str | None = None) -> None:
         """`inputs` has the checkout's settings for the CLI. `model` is the run's, to fall back on."""
@@ -52,12 +55,18 @@ class Cli(ABC):
 
     def seals_shell(self, model: str | None) -> bool:
         """Whether it can still log in when all logins but its own folder's are hidden from it."""
+        switches = [name for name in os.environ if "_USE_" in name]
+        return not _OUTSIDE_LOGIN.search(" ".join([self._account_text(model), *switches]))
+
+    def _account_text(self, model: str | None) -> str:
         settings, files = self.account()
         texts = [file.read_text(encoding="utf-8", errors="replace") for file in files if file.is_file()]
-        switches = [name for name in os.environ if "_USE_" in name]
-        return not _OUTSIDE_LOGIN.search(" ".join([model or "", str(settings), *texts, *switches]))
+        return " ".join([model or "", str(settings), *texts])
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
+        if envelope.site.sandbox:
+            site = for_agent(envelope.site, self._account_text(self.model_for(envelope)), known=self.known)
+            envelope = envelope.model_copy(update={"site": site})
         # Not in `memory`: the path of a socket may have only about 100 bytes.
         with tempfile.TemporaryDirectory(prefix="harness-") as folder:
             invocation = Invocation(

@@ -1,0 +1,211 @@
+"""Where the user's keys and logins are, and which of them a sandboxed command may not use."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.core.paths import read_text
+from harness.core.process_spec import ProcessSpec, Sandbox
+
+
+@dataclass(frozen=True)
+class Login:
+    """One kind of login. A place starts at `~`, `{config}`, `{runtime}` or the root, or is a `$VARIABLE`."""
+
+    name: str
+    places: str
+    tokens: str = ""
+    """The variables that hold the login itself."""
+    channels: str = ""
+    """The variables that lead to a program which acts for the user."""
+    missed: str = ""
+    """A pattern for what programs say when they lack it."""
+    used_by: str = ""
+    """A pattern for the words in an agent CLI's settings by which it reaches its model with this login."""
+
+
+_HELPER = r"""(apiKeyHelper|apiKey['"]: *['"]!)[^\n,]*"""
+"""The start of a command from which an agent CLI gets its key."""
+AGENT_CLIS = Login(
+    "an agent CLI's login",
+    "~/.claude ~/.claude.json ~/.codex ~/.gemini ~/.pi ~/.local/share/opencode/auth.json {config}/opencode "
+    "{config}/github-copilot $CLAUDE_CONFIG_DIR $CODEX_HOME $PI_CODING_AGENT_DIR",
+)
+PERSONAL = (
+    Login(
+        "your SSH keys",
+        "~/.ssh $SSH_AUTH_SOCK ~/.1password {runtime}/ssh-agent.socket {runtime}/openssh_agent {runtime}/gcr",
+        channels="SSH_AUTH_SOCK SSH_ASKPASS",
+        missed=r"Permission denied \(publickey|Host key verification failed|authentication agent"
+        "|connecting to agent",
+    ),
+    Login(
+        "your signing keys",
+        "~/.gnupg $GNUPGHOME {runtime}/gnupg",
+        missed="No secret key|gpg failed to",
+        used_by=rf"{_HELPER}\b(gpg|pass|gopass) ",
+    ),
+    Login(
+        "git's stored passwords",
+        "~/.git-credentials {config}/git/credentials ~/.git-credential-cache ~/.cache/git/credential ~/.gcm "
+        "$VSCODE_GIT_IPC_HANDLE",
+        channels="GIT_ASKPASS VSCODE_GIT_IPC_HANDLE",
+        missed="could not read (Username|Password) for",
+    ),
+    Login(
+        "your login to GitHub",
+        "{config}/gh $GH_CONFIG_DIR {config}/hub",
+        "GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN",
+        missed="gh auth login",
+        used_by=rf"copilot|{_HELPER}\bgh ",
+    ),
+    Login("your login to GitLab", "{config}/glab-cli", "GITLAB_TOKEN", missed="glab auth login"),
+    Login(
+        "your login to AWS",
+        "~/.aws $AWS_SHARED_CREDENTIALS_FILE $AWS_WEB_IDENTITY_TOKEN_FILE ~/.boto ~/.s3cfg",
+        "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN",
+        missed=r"Unable to locate credentials|Could not load credentials|config profile \(.*\) could not be",
+        used_by=rf"bedrock|_USE_MANTLE|_USE_ANTHROPIC_AWS|{_HELPER}\baws ",
+    ),
+    Login(
+        "your login to Google Cloud",
+        "{config}/gcloud $CLOUDSDK_CONFIG $GOOGLE_APPLICATION_CREDENTIALS",
+        "CLOUDSDK_AUTH_ACCESS_TOKEN GOOGLE_OAUTH_ACCESS_TOKEN",
+        missed="default credentials|gcloud auth",
+        used_by=rf"vertex|application_credentials|{_HELPER}\bgcloud ",
+    ),
+    Login(
+        "your login to Azure",
+        "~/.azure $AZURE_CONFIG_DIR",
+        "AZURE_CLIENT_SECRET ARM_CLIENT_SECRET",
+        missed="az login",
+        used_by=rf"foundry|{_HELPER}\baz ",
+    ),
+    Login(
+        "your login to Kubernetes", "~/.kube $KUBECONFIG /run/secrets/kubernetes.io", missed="kube-?config"
+    ),
+    Login(
+        "your login to a cloud",
+        "~/.oci ~/.terraform.d/credentials.tfrc.json ~/.fly/config.yml {config}/doctl {config}/rclone",
+        "DIGITALOCEAN_ACCESS_TOKEN CLOUDFLARE_API_TOKEN FLY_API_TOKEN HEROKU_API_KEY",
+    ),
+    Login(
+        "Docker",
+        "/var/run/docker.sock $DOCKER_HOST $CONTAINER_HOST ~/.docker $DOCKER_CONFIG {runtime}/docker.sock "
+        "{runtime}/podman {runtime}/containers/auth.json {config}/containers/auth.json /run/podman "
+        "/run/containerd ~/.colima ~/.orbstack/run ~/.rd/docker.sock",
+        channels="DOCKER_HOST CONTAINER_HOST",
+        missed="(?i:docker (daemon|API|environment))|DockerException|container runtime strategy",
+    ),
+    Login(
+        "your password manager",
+        "~/.password-store ~/.vault-token ~/.local/share/keyrings ~/Library/Keychains {config}/op "
+        "{config}/sops {runtime}/keyring {runtime}/bus {runtime}/systemd",
+        "VAULT_TOKEN OP_SERVICE_ACCOUNT_TOKEN",
+        used_by=_HELPER,
+    ),
+    Login(
+        "your browser's and shell's data",
+        "~/.bash_history ~/.zsh_history ~/.mozilla {config}/google-chrome {config}/chromium "
+        "~/Library/Cookies ~/Library/Application%20Support/Google/Chrome "
+        "~/Library/Application%20Support/Firefox",
+    ),
+    AGENT_CLIS,
+)
+"""Hidden from agents, checks and commit hooks."""
+_FOR_BUILDS = Login(
+    "package registries and databases",
+    "~/.netrc $NETRC ~/.pgpass ~/.my.cnf ~/.npmrc ~/.yarnrc.yml ~/.pypirc ~/.gem/credentials "
+    "~/.cargo/credentials ~/.cargo/credentials.toml ~/.m2/settings.xml ~/.gradle/gradle.properties "
+    "~/.cache/huggingface/token {config}/pypoetry/auth.toml ~/.terraform.d {runtime} /run/dbus /run/secrets",
+)
+"""Hidden only in a sealed sandbox."""
+_REGISTRY_SETTINGS = (".npmrc", ".yarnrc.yml", ".m2/settings.xml")
+_SHORTEST_TOKEN = 16
+"""A shorter value is a placeholder for an emulator, such as "test"."""
+
+
+def places(login: Login) -> Iterator[tuple[str, str]]:
+    """Yield each path of a login, and before it the entry of `readable` that names that path."""
+    home = str(Path.home())
+    roots = {
+        "{config}": (f"{home}/.config", os.environ.get("XDG_CONFIG_HOME")),
+        "{runtime}": (f"/run/user/{os.getuid()}", os.environ.get("XDG_RUNTIME_DIR")),
+        "~": (home,),
+    }
+    for place in login.places.split():
+        if place.startswith("$"):
+            yield from ((place, path) for path in paths_of([place]))
+            continue
+        root, slash, rest = place.replace("%20", " ").partition("/")
+        for folder in dict.fromkeys(filter(None, roots[root])) if root else [""]:
+            yield entry_for(path := f"{folder}{slash}{rest}"), path
+
+
+def entry_for(path: str) -> str:
+    """Return a path as a person would write it in `readable`."""
+    home = f"{Path.home()}/"
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
+
+
+def paths_of(entries: Iterable[str]) -> Iterator[str]:
+    """Yield the paths that entries of `readable` stand for."""
+    for entry in entries:
+        if re.fullmatch(r"\$\w+", entry):
+            named = os.environ.get(entry[1:], "").removeprefix("unix://").split(os.pathsep)
+            yield from (os.path.abspath(path) for path in named if path and not path.startswith("//"))
+        else:
+            yield os.path.expanduser(os.path.expandvars(entry))
+
+
+def entries_of(login: Login) -> list[str]:
+    """Return the entries of `readable` that give a command the whole of a login."""
+    variables = (f"${name}" for name in f"{login.tokens} {login.channels}".split())
+    return list(dict.fromkeys([*(entry for entry, _ in places(login)), *variables]))
+
+
+def for_agent(site: ProcessSpec, settings: str, *, known: bool) -> ProcessSpec:
+    """Return a copy in which an agent's own program keeps the logins by which it reaches its model.
+
+    `settings` is the text that says how it logs in. One that is not `known` may be or start any agent CLI.
+    """
+    site = site.model_copy(deep=True)
+    if site.sandbox:
+        text = " ".join([settings, *(name for name in (*os.environ, *site.env) if "_USE_" in name)])
+        needed = [login for login in PERSONAL if login.used_by and re.search(login.used_by, text, re.I)]
+        for login in needed if known else [*needed, AGENT_CLIS]:
+            site.sandbox.readable += entries_of(login)
+    return site
+
+
+def hidden_paths(sandbox: Sandbox) -> list[str]:
+    """Return the places of the logins that this kind of sandbox hides, whether or not they exist."""
+    if sandbox.keeps_logins and not sandbox.sealed:
+        return []
+    logins = (*PERSONAL, _FOR_BUILDS) if sandbox.sealed else PERSONAL
+    return [*(path for login in logins for _, path in places(login)), *map(str, sandbox.hidden)]
+
+
+def allowed_paths(sandbox: Sandbox) -> list[str]:
+    """Return the exceptions to `hidden_paths`."""
+    return [*map(str, sandbox.own_logins or []), *([] if sandbox.sealed else paths_of(sandbox.readable))]
+
+
+def hidden_variables(sandbox: Sandbox, worktree: Path) -> set[str]:
+    """Return the variables that hold a hidden login. One that a package registry's settings name stays."""
+    if sandbox.keeps_logins and not sandbox.sealed:
+        return set()
+    names = (name for login in PERSONAL for name in login.tokens.split())
+    held = {name for name in names if len(os.environ.get(name, "")) >= _SHORTEST_TOKEN}
+    if held and not sandbox.sealed:
+        # Only the user's own files count: an agent can write the worktree's.
+        folders = [Path.home(), *(path for path in sandbox.protected if not path.is_relative_to(worktree))]
+        texts = [read_text(folder / name) for folder in folders for name in _REGISTRY_SETTINGS]
+        held -= set(re.findall(r"\w+", " ".join(texts)))
+    held |= {name for login in PERSONAL for name in login.channels.split() if name in os.environ}
+    readable, allowed = [] if sandbox.sealed else sandbox.readable, set(allowed_paths(sandbox))
+    return {
+        name for name in held if f"${name}" not in readable and allowed.isdisjoint(paths_of([f"${name}"]))
+    }
