@@ -30,6 +30,7 @@ from harness.core.threads import in_thread, uncancellable
 from harness.journal.runs import observe_run
 from harness.journal.store import Journal
 from harness.parent.request import RunRequest
+from harness.process.crashes import describe_crash
 from harness.repo.repository import Repository
 
 LONGEST_WAIT = 50
@@ -274,5 +275,7 @@ def _explaining(tool: Callable[..., Awaitable[object]]) -> Callable[..., Awaitab
             return await tool(**arguments)
         except HarnessError as error:
             raise ToolError(str(error)) from error
+        except Exception as error:
+            raise ToolError(describe_crash(error)) from error
 
     return call

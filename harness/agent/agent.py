@@ -20,11 +20,12 @@ from harness.agent.tools.base import ToolContext
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import parse_result
 from harness.core.conversation import Message, Reply, Request, ToolCall
-from harness.core.errors import ContextOverflow, HarnessError, KeyRefused, UsageLimit
+from harness.core.errors import ContextOverflow, HarnessError, KeyRefused, MachineError, UsageLimit
 from harness.core.events import AgentOutput, Spent, ToolCalled, ToolReturned
 from harness.core.protocols import Parent, Provider, Tool
 from harness.core.results import AgentResult
 from harness.core.threads import in_thread
+from harness.journal.store import JournalError
 from harness.process.sandbox import DENIED
 
 INTERRUPTED = (
@@ -119,7 +120,7 @@ class Agent:
                 if call.name == FINISH:
                     return self._finish(call)
                 text, failed = await self.toolbox.call(call, self.context), False
-            except (KeyRefused, UsageLimit):
+            except (JournalError, KeyRefused, MachineError, UsageLimit):  # No agent can fix these.
                 raise
             except HarnessError as error:
                 text, failed = str(error).lstrip("\n"), True

@@ -18,7 +18,7 @@ from harness.agent.tools.shell import Bash, tester_rules
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import result_schema
 from harness.core.conversation import ToolCall, ToolSpec
-from harness.core.errors import HarnessError
+from harness.core.errors import GitError, HarnessError
 from harness.core.protocols import Tool
 from harness.core.results import AgentRole
 from harness.core.threads import in_thread
@@ -68,6 +68,10 @@ class Toolbox:
             ) from error
         try:
             return await action.run(context)
+        except GitError as error:
+            if isinstance(action, Delegate):
+                raise
+            raise HarnessError(error.message, error.hint) from error  # Its own arguments may be the cause.
         except (OSError, ValueError) as error:
             raise HarnessError(f"{call.name} failed: {error}") from error
 

@@ -6,8 +6,8 @@ task any more, it returns the request that does, and the client carries that out
 
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 
 import psutil
@@ -322,16 +322,24 @@ def _refuse_to_drop(task: TaskState) -> None:
 
 
 async def _drop(pool: Pool, journal: Journal, name: str, say: Say) -> Discarded:
-    async with at_rest(pool.repo, journal, name, say) as task:
+    def dropping(task: TaskState) -> list[events.Event]:
         _refuse_to_drop(task)
-        if task.state != State.DROPPED:
-            journal.append(events.TaskEnded(run=task.run, state=State.DROPPED).of(name))
+        if task.state == State.DROPPED:
+            return []
+        return [events.TaskEnded(run=task.run, state=State.DROPPED).of(name)]
+
+    task, _ = await append_at_rest(pool.repo, journal, name, say, dropping)
     return await discard_work(pool, Recorder(journal, read_run(journal, task.run)), task)
 
 
-@asynccontextmanager
-async def at_rest(repo: Repository, journal: Journal, name: str, say: Say) -> AsyncIterator[TaskState]:
-    """Stop a task and what its dead run left. No other process writes to the journal during the block."""
+async def append_at_rest(
+    repo: Repository, journal: Journal, name: str, say: Say, decide: Callable[[TaskState], list[events.Event]]
+) -> tuple[TaskState, list[events.Event]]:
+    """Stop a task and what its dead run left, then append the events that `decide` makes for it.
+
+    If another process gets to the task in between, this starts over. Returns the task as `decide` last saw
+    it, and the events that were written.
+    """
     while True:
         if not (task := tasks.observe_task(journal, name)).state.ended:
             await in_thread(_stop_and_wait, journal, task, say)
@@ -339,10 +347,11 @@ async def at_rest(repo: Repository, journal: Journal, name: str, say: Say) -> As
         if has_died(journal, task.run):
             await in_thread(end_strays, task.run)
             await recover_landings(repo, Recorder(journal, read_run(journal, task.run)))
-        with journal.transaction():
-            if (task := tasks.observe_task(journal, name)).state.ended:
-                yield task
-                return
+        seen = journal.latest()
+        if (task := tasks.observe_task(journal, name)).state.ended:
+            batch = decide(task)
+            if journal.append_if_unchanged(name, task.run, seen, batch):
+                return task, batch
 
 
 async def undo(repo: Repository, given: str | None, say: Say) -> UndoResult:

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote
 
-from harness.api.control import Say, at_rest, named_task
+from harness.api.control import Say, append_at_rest, named_task
 from harness.backends.registry import Backends
 from harness.core import events
 from harness.core.errors import HarnessError
@@ -88,14 +88,16 @@ def _existing(repo: Repository, journal: Journal, given: str, say: Say) -> TaskS
 
 
 async def _take_over(repo: Repository, journal: Journal, task: TaskState, say: Say) -> tuple[Recorder, str]:
-    async with at_rest(repo, journal, task.name, say) as task:
-        if task.state == State.MERGED:
-            raise HarnessError(
-                f"Task {task.name} has just landed.", f"Open a new one: harness open {task.id}"
-            )
-        if not (task.with_person and task.state == State.STOPPED):
-            journal.append(*_handed_over(task.run, task.name))
-            say(f"You take over {task.name}. No agent works on it until you merge it or send it a message.")
+    def handing_over(now: TaskState) -> list[events.Event]:
+        if now.state == State.MERGED:
+            raise HarnessError(f"Task {now.name} has just landed.", f"Open a new one: harness open {now.id}")
+        if now.with_person and now.state == State.STOPPED:
+            return []
+        return _handed_over(now.run, now.name)
+
+    task, written = await append_at_rest(repo, journal, task.name, say, handing_over)
+    if written:
+        say(f"You take over {task.name}. No agent works on it until you merge it or send it a message.")
     return Recorder(journal, read_run(journal, task.run)), task.name
 
 

@@ -95,3 +95,8 @@ def main() -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception as error:
+        from harness.process.crashes import describe_crash
+
+        print_error(HarnessError(describe_crash(error)))
+        sys.exit(1)

@@ -4,6 +4,7 @@ import asyncio
 import io
 import itertools
 import pickle
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 
 from harness.core.errors import HarnessError
 from harness.core.threads import uncancellable
+from harness.process.crashes import describe_crash
 
 WORKER, PARENT = "worker", "parent"
 """The names under which the two serve a channel."""
@@ -105,7 +107,7 @@ class RpcChannel:
         if task.cancelled():
             self._post("answer", number, HarnessError("The call was cancelled."))
         elif error := task.exception():
-            self._post("answer", number, _portable(error))
+            self._post("answer", number, _portable(error, self.redact))
         else:
             self._post("answer", number, task.result())
 
@@ -115,10 +117,10 @@ class RpcChannel:
             self._send(message.getvalue())
 
 
-def _portable(error: BaseException) -> HarnessError:
+def _portable(error: BaseException, redact: Callable[[str], str]) -> HarnessError:
     """Return an error that the other side can rebuild. Only those of `core` take their own `args`."""
     if not isinstance(error, HarnessError):
-        return HarnessError(f"{type(error).__name__}: {error}")
+        return HarnessError(describe_crash(error, redact=redact), f"That was on {socket.gethostname()}.")
     core = type(error).__module__ == HarnessError.__module__
     return error if core else HarnessError(error.message, error.hint)
 

@@ -32,7 +32,7 @@ class AgentError(HarnessError):
 
 
 class Unavailable(AgentError, MachineError):
-    """A program could not be started, or a model's server could not be reached."""
+    """A program could not be started, or a model's server is overloaded or cannot be reached."""
 
 
 class KeyRefused(AgentError):

@@ -64,7 +64,10 @@ class Journal:
         return cls(folder if (folder / "journal.sqlite").exists() else None)
 
     def _open(self) -> None:
-        self._db = sqlite3.connect(self._file, timeout=60, isolation_level=None, check_same_thread=False)
+        # Threads that share a cached statement get each other's rows, from Python 3.12 on (CPython 118172).
+        self._db = sqlite3.connect(
+            self._file, timeout=60, isolation_level=None, check_same_thread=False, cached_statements=0
+        )
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
             self._db.close()
@@ -127,6 +130,18 @@ class Journal:
         ]
         with self.transaction(durable=durable):
             self._db.executemany(INSERT_EVENT, rows)
+
+    def append_if_unchanged(self, task_name: str, run: str, seen: int, batch: Sequence[Event]) -> bool:
+        """Write events, unless the task or its run has an event later than number `seen`."""
+        with self.transaction():
+            if self.query(
+                "SELECT 1 FROM events WHERE seq > ? AND +transcript = 0 "
+                "AND (+task_name = ? OR (+run = ? AND +task_name IS NULL)) LIMIT 1",
+                *(seen, task_name, run),
+            ):
+                return False
+            self.append(*batch)
+        return True
 
     def latest(self) -> int:
         """Return the number of the newest event, or 0."""

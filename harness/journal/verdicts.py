@@ -28,9 +28,10 @@ def record_verdict(journal: Journal, verdict: Verdict) -> None:
 
 
 def verdicts_on(journal: Journal, commit: str) -> list[Verdict]:
-    """Newest first."""
+    """Return the verdicts on exactly this commit, the newest first."""
     rows = journal.query("SELECT body FROM verdicts WHERE commit_id = ? ORDER BY seq DESC", commit)
-    return [Verdict.model_validate(json.loads(body)) for (body,) in rows]
+    verdicts = (Verdict.model_validate(json.loads(body)) for (body,) in rows)
+    return [verdict for verdict in verdicts if verdict.review.commit == commit]
 
 
 def record_pass(journal: Journal, key: str, checks: list[CheckResult]) -> None:

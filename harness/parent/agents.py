@@ -13,7 +13,7 @@ from harness.backends.configured import refusal_to_review
 from harness.backends.registry import CLIS
 from harness.core.agents import WRITE_TOOLS, AgentSpec, Brief, Child, ChildReport, Delegation
 from harness.core.conversation import Message
-from harness.core.errors import HarnessError, nearest
+from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit, nearest
 from harness.core.events import AgentEvent, Event, MailRead, Notice, Spent, ToolReturned
 from harness.core.git_folder import make_folder
 from harness.core.results import AgentResult, AgentRole
@@ -75,6 +75,9 @@ class AgentHost:
             if result.status == "ok":
                 self._warn_of_failed(await self._collect(list(self._running)))
             return result
+        except (KeyRefused, MachineError, UsageLimit):  # A resumed agent has no children to wait for.
+            await self._merge_finished([name for name, child in self._running.items() if child.done()])
+            raise
         finally:
             await end_all(self._running.values())
 
@@ -177,15 +180,26 @@ class AgentHost:
                 await uncancellable(run.pool.release(worktree))
 
     async def _collect(self, names: list[str]) -> list[ChildReport]:
+        """Wait for children and merge their work. An error in one is raised after the others are merged."""
         names = list(dict.fromkeys(names))
         if names:
             async with self.slot.paused():
                 await asyncio.wait([self._running[name] for name in names])
-        works = {name: self._running.pop(name).result() for name in names}
-        return [
-            ChildReport(id=name, result=work.result, note=await self._merge(work))
-            for name, work in works.items()
-        ]
+        children = [self._running[name] for name in names]
+        reports = await self._merge_finished(names)
+        for child in children:
+            child.result()
+        return reports
+
+    async def _merge_finished(self, names: list[str]) -> list[ChildReport]:
+        """Merge the work of children that have ended, leaving out those that raised."""
+        reports = []
+        for name in names:
+            child = self._running.pop(name)
+            if not (child.cancelled() or child.exception()):
+                work = child.result()
+                reports.append(ChildReport(id=name, result=work.result, note=await self._merge(work)))
+        return reports
 
     async def _merge(self, work: _Work) -> str:
         repo = self.run.repo

@@ -40,7 +40,7 @@ async def run_task(run: Run, task: TaskState) -> None:
     except JournalError:
         raise
     except Exception as error:
-        ending = _ending(error)
+        ending = _ending(run, error)
     finally:
         run.landing_order.skip(task.name)
         run.lookahead.forget(task.name)
@@ -94,7 +94,7 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
     return None
 
 
-def _ending(error: Exception) -> TaskEnded:
+def _ending(run: Run, error: Exception) -> TaskEnded:
     """One task's trouble, even a bug in a plugged-in backend, does not stop the others."""
     match error:
         case MachineError() | OSError() | KeyRefused() | UsageLimit():
@@ -105,4 +105,7 @@ def _ending(error: Exception) -> TaskEnded:
             return TaskEnded(state=State.STOPPED, reason="the machine ran out of memory")
         case HarnessError():
             return TaskEnded(state=State.FAILED, reason=str(error))
-    return TaskEnded(state=State.FAILED, reason=f"{type(error).__name__}: {error}")
+    from harness.process.crashes import describe_crash
+
+    folder = run.repo.state / "runs" / run.state.id
+    return TaskEnded(state=State.FAILED, reason=describe_crash(error, folder, run.recorder.journal.redact))

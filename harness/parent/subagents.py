@@ -13,6 +13,7 @@ from harness.core.errors import (
     HarnessError,
     KeyRefused,
     MachineError,
+    Unavailable,
     UsageLimit,
 )
 from harness.core.events import Prompted
@@ -131,7 +132,12 @@ class Subagents:
         try:
             async with asyncio.timeout(self.settings.timeout) as slot.clock:
                 return AgentResult.model_validate(await backend.run(envelope, parent))
-        except TimeoutError:
+        except TimeoutError as error:
+            if not (slot.clock and slot.clock.expired()):
+                raise Unavailable(
+                    f"The backend timed out by a limit of its own: {str(error) or 'TimeoutError'}",
+                    "Check what it was waiting for, then run: harness resume",
+                ) from error
             late = f"it timed out: `timeout` is {self.settings.timeout:g} s"
             return self._exhausted() or AgentResult(status="failed", summary=late, budget="timeout")
         finally:

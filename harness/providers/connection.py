@@ -15,7 +15,7 @@ from typing import cast
 import httpx
 from tenacity import AsyncRetrying, RetryCallState, RetryError, retry_if_exception_type
 
-from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, UsageLimit
+from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, Unavailable, UsageLimit
 from harness.providers import chat
 from harness.providers.services import Service
 from harness.providers.wire import Json, Turn
@@ -96,7 +96,7 @@ class Connection:
             return await retrying(self._try, content)
         except RetryError as error:
             last = cast(TransientError, error.last_attempt.exception())
-            raise AgentError(
+            raise Unavailable(
                 f"After {error.last_attempt.attempt_number} tries, {last.message}", last.hint
             ) from None
 

@@ -14,7 +14,7 @@ from harness.agent.loop_guard import ToolTally
 from harness.backends.clis.models import lacking
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import result_instructions
-from harness.core.errors import AgentError, HarnessError, UsageLimit
+from harness.core.errors import AgentError, HarnessError, Unavailable, UsageLimit
 from harness.core.events import AgentOutput, Spent, ToolCalled, ToolReturned
 from harness.core.git_folder import make_folder
 from harness.core.model import Model
@@ -29,11 +29,23 @@ TEXT_LIMIT = 20_000
 
 CAUSE_LIMIT = 2000
 _USAGE_LIMIT = re.compile(
-    r"usage.limit|hit your [\w' -]*(limit|cap)|(hour|weekly|session|spend) limit reached|insufficient.quota"
+    r"usage.limit|hit your [\w' -]*(limit|cap)|(hour|weekly|session|spend) limit reached"
+    r"|insufficient.quota|usage credits|include (extra )?usage|ve reached your"
     r"|quota exceeded|(exceeded|exhausted) your [\w ]*(quota|capacity)|credit balance is too low"
     r"|out of (credits|extra usage|usage)|rate.limit|usage allocation",
     re.IGNORECASE,
 )
+_UNAVAILABLE = re.compile(
+    r"overloaded|high (demand|load)|at capacity|too many requests|resource.exhausted|exceeded retry limit"
+    r"|(error|status|code|http|rejected)\W{1,4}(408|429|5\d\d)\b|^(408|429|5\d\d) "
+    r"|internal server error|(service|temporarily) unavailable|bad gateway|gateway time.?out"
+    r"|(unable to|cannot|can't|could not|failed to) (connect|reach)|no response from api"
+    r"|connection (error|failed|refused|reset|closed|lost|timed out)|network (error|is unreachable)"
+    r"|request timed out|stream disconnected|error sending request|fetch failed|socket hang up"
+    r"|\b(ECONN(REFUSED|RESET|ABORTED)|ENOTFOUND|ETIMEDOUT|EAI_AGAIN|E(NET|HOST)UNREACH)\b",
+    re.IGNORECASE,
+)
+"""A server that is busy or broken, or a network that is down. A bare number could be a line of a trace."""
 _HELPER_FAILED = re.compile(r"apiKeyHelper( script is)? fail")
 _LOGGED_OUT = re.compile(
     r"/login|\b(log|sign)(ged|ed)? ?in\b|\b401\b|unauthorized|authenticat|api.key", re.IGNORECASE
@@ -353,6 +365,10 @@ def failure(name: str, cause: str) -> AgentError:
         return AgentError(
             f"The command that gives {name} its key failed: {shown}",
             "If it works on its own, the sandbox keeps it from writing. Add its cache folder to `writable`.",
+        )
+    if _UNAVAILABLE.search(cause):  # Before the login, since advice about a network also says "sign in".
+        return Unavailable(
+            f"{name} got no answer from its model: {shown}", "When the server answers, run: harness resume"
         )
     if _LOGGED_OUT.search(cause):
         return AgentError(f"{name} could not log in: {shown}", f"Start {name} yourself and log in.")
