@@ -133,13 +133,29 @@ class _Syncer:
         requests = await in_thread(requests_of, self.repo, task)
         pull = await in_thread(_pull_at, requests, url)
         replaced = tasks.latest_proposer(self.journal, url) != name
-        if pull.merged_at and not replaced:
+        if not replaced and await in_thread(requests.reached, pull, task.policy.onto or ""):
             await self._end_merged(task, pull)
+        elif not replaced and (pull.merged_at or await in_thread(requests.closed_with_its_base, pull)):
+            return await self._propose_again(task, requests, pull)
         elif not pull.is_open:
             await self._drop(task, "was merged with a later task's work" if pull.merged_at else "was closed")
         elif not replaced:
             return await self._follow(task, requests, pull)
         return None
+
+    async def _propose_again(
+        self, task: TaskState, requests: PullRequests, pull: PullRequest
+    ) -> Pending | None:
+        """Keep a stacked task whose pull request ended short of the target, and move it on when it can."""
+        how = "merged into" if pull.merged_at else "closed by the deletion of"
+        self.tell(f"{task.name} stays: {pull.url} was {how} {pull.base}, and {task.policy.onto} lacks it.")
+        below = await in_thread(requests.of, pull.base)
+        if any(one.is_open for one in below):
+            return None
+        if not any(one.merged_at for one in below):
+            self.tell(f"  What it builds on was closed. To give it up: harness drop {shlex.quote(task.name)}")
+            return None
+        return await self._follow(task, requests, pull)
 
     async def _drop(self, task: TaskState, why: str) -> None:
         (dropped,) = await drop(self.repo, [task.name], self.say)

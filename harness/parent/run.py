@@ -172,7 +172,8 @@ def _conditions(request: RunRequest) -> str:
 def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, str | None], None]) -> None:
     """Raise for an unknown role, workflow, tool or backend, and for a backend that has no model or key."""
     if run.options.pr:
-        refuse_unusable(run.repo, run.onto)
+        writes_new = run.options.command == "run" and not run.state.tasks
+        refuse_unusable(run.repo, run.onto, run.state.base if writes_new else None)
     told = {event.task_name for event in request.events if isinstance(event, events.UserMessage)}
     tasks = [TaskState(event) for event in request.events if isinstance(event, events.TaskAdded)]
     tasks += [task for task in run.state.tasks.values() if goes_on(run, task, request.messages_only)]

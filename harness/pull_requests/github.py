@@ -12,6 +12,7 @@ from harness.pull_requests.gh import Api, Refused
 from harness.pull_requests.push import Remote
 from harness.repo.history import CONTROL, FETCHED
 from harness.repo.repository import Repository
+from harness.repo.trees import merge_commits
 
 OPENING, CLOSING = "<!-- worktree-harness -->", "<!-- /worktree-harness -->"
 """The part of a description that the harness keeps up to date. What people write around it stays."""
@@ -24,6 +25,7 @@ class PullRequest(Model):
     url: str = Field(validation_alias="html_url")
     state: str
     merged_at: str | None = None
+    closed_at: str | None = None
     title: str
     body: str | None = None
     base: str = Field(validation_alias=AliasPath("base", "ref"))
@@ -86,6 +88,30 @@ class PullRequests:
         """Return those of one of our branches, open or not. A stranger's fork may have that name too."""
         listed = self.api.pages("pulls", head=self._head(branch), state="all")
         return [PullRequest.model_validate(fields) for fields in listed]
+
+    def reached(self, pull: PullRequest, onto: str) -> bool:
+        """Say whether a pull request was merged into a branch, by itself or inside those merged after it."""
+        if not pull.merged_at:
+            return False
+        if pull.base == onto or not (carriers := self.of(pull.base)):
+            return True
+        later = (one for one in carriers if one.merged_at and one.merged_at > pull.merged_at)
+        return any(self.reached(one, onto) for one in later) or self._holds(onto, pull)
+
+    def _holds(self, branch: str, pull: PullRequest) -> bool:
+        repo, tip = self.remote.repo, self.remote.tip(branch)
+        if not (tip and (head := self.remote.fetch(f"refs/pull/{pull.number}/head"))):
+            return False
+        start = repo.merge_base(pull.base_commit, head) if repo.resolve(pull.base_commit) else None
+        merge = merge_commits(repo, tip, head, start)
+        return repo.contains(tip, head) or (not merge.conflicts and merge.tree == repo.tree(tip))
+
+    def closed_with_its_base(self, pull: PullRequest) -> bool:
+        """Say whether GitHub closed a stacked pull request, as it does when the branch below is deleted."""
+        if pull.is_open or pull.merged_at or self.remote.tip(pull.base):
+            return False
+        ends = [one.closed_at for one in self.of(pull.base)]
+        return any(not (end and pull.closed_at) or end <= pull.closed_at for end in ends)
 
     def numbered(self, number: int) -> PullRequest:
         try:

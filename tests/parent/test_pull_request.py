@@ -139,8 +139,25 @@ def test_the_pre_push_hook_can_refuse_and_resume_tries_again(project, crew, hub)
     assert hub.tip(1) == task.commit and len(crew.prompts("a")) == 1
 
 
-def test_unpushed_commits_of_the_target_are_pointed_out(project, crew, hub):
+def test_unpushed_commits_of_the_target_stop_a_run_before_any_agent_starts(project, crew, hub):
+    private = project.commit({"mine.txt": "mine\n"})
+    assert private[:7] in project.harness("run", "x", "--pr", status=2).stderr
+    assert not crew.prompts("x") and not hub.pulls
+
+
+def test_a_finished_task_publishes_no_unpushed_commit_of_the_target(project, crew, hub):
+    private = project.commit({"mine.txt": "mine\n"})
+    project.harness("run", "x", "--no-merge")
+    assert "git push origin main" in project.harness("merge", "x", "--pr", status=1).stdout
+    assert private not in hub.git("rev-list", "--all")
+    project.git("push", "-q", "origin", "main")
+    project.harness("resume")
+    assert len(hub.pulls) == 1
+
+
+def test_commits_of_the_target_that_were_pushed_to_another_branch_are_pointed_out(project, crew, hub):
     project.commit({"mine.txt": "mine\n"})
+    project.git("push", "-q", "origin", "main:mine")
     assert any("commits of main that origin lacks" in text for text in crew.run("a", pr=True).report.warnings)
 
 

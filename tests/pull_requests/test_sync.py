@@ -243,3 +243,45 @@ def test_only_the_latest_task_of_a_pull_request_gets_its_news(project, crew, hub
     project.harness("sync")
     assert sorted(task["state"] for task in project.json("list", "--all")["tasks"]) == ["dropped", "merged"]
     assert len(crew.prompts("a")) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("squash", [False, True])
+@pytest.mark.parametrize("ending", ["its base is deleted", "it is merged into its base"])
+def test_a_stacked_task_that_ends_short_of_the_target_gets_a_new_pull_request(
+    project, crew, hub, ending, squash
+):
+    project.harness("run", "--pr", "--plan", crew.plan(*STACK))
+    hub.merge(1, squash)
+    if ending == "its base is deleted":
+        hub.change(2, state="closed")
+        hub.git("branch", "-D", hub.pulls[0]["head"])
+    else:
+        hub.merge(2, squash)
+    project.harness("sync")
+    assert states(project) == {"a": "merged", "b": "ready"}
+    assert (hub.pulls[2]["base"], shown(hub, 3)) == ("main", ["b.txt"])
+    hub.merge(3, squash)
+    project.harness("sync")
+    assert states(project)["b"] == "merged"
+
+
+@pytest.mark.slow
+def test_a_task_merged_into_the_one_below_counts_as_merged_once_that_is(project, crew, hub):
+    project.harness("run", "--pr", "--plan", crew.plan(*STACK))
+    hub.merge(2, squash=True)
+    project.harness("sync")
+    assert states(project) == {"a": "ready", "b": "ready"}
+    hub.merge(1, squash=True)
+    project.harness("sync")
+    assert states(project) == {"a": "merged", "b": "merged"} and len(hub.pulls) == 2
+
+
+@pytest.mark.slow
+def test_a_stacked_task_that_a_person_closed_before_its_base_went_is_dropped(project, crew, hub):
+    project.harness("run", "--pr", "--plan", crew.plan(*STACK))
+    hub.change(2, state="closed", ended="2026-01-01T00:00:00Z")
+    hub.merge(1)
+    hub.git("branch", "-D", hub.pulls[0]["head"])
+    project.harness("sync")
+    assert states(project) == {"a": "merged", "b": "dropped"}

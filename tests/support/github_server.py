@@ -173,11 +173,13 @@ class Hub(Project):
 
     def _show(self, number, query=None):
         pull = self._pull(number)
+        ended = pull.get("ended", "2026-01-02T03:04:05Z")
         return {
             **{name: pull[name] for name in ("number", "title", "body")},
             "html_url": pull["url"],
             "state": "open" if pull["state"] == "open" else "closed",
-            "merged_at": "2026-01-02T03:04:05Z" if pull["state"] == "merged" else None,
+            "merged_at": ended if pull["state"] == "merged" else None,
+            "closed_at": ended if pull["state"] != "open" else None,
             "head": {"ref": pull["head"], "sha": self.tip(pull["number"])},
             "base": {"ref": pull["base"], "sha": pull["base_sha"]},
         }

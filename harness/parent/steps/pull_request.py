@@ -10,6 +10,7 @@ from harness.core.events import Notice, Proposed, ReviewPosted, StepStarted, Tas
 from harness.core.landing import Conflict
 from harness.core.tasks import State
 from harness.core.threads import in_thread
+from harness.core.wording import format_names
 from harness.journal.task_state import PULL_PREFIX, TaskState
 from harness.locks.write_lock import holding
 from harness.parent import feedback
@@ -19,7 +20,7 @@ from harness.pull_requests.description import describe_task
 from harness.pull_requests.github import PullRequests
 from harness.pull_requests.posting import post_review
 from harness.pull_requests.push import Diverged, Remote
-from harness.repo.history import for_push
+from harness.repo.history import PUBLISHED, for_push
 from harness.repo.repository import Repository
 
 LOCK = "proposing.lock"
@@ -41,14 +42,28 @@ def requests_of(repo: Repository, task: TaskState) -> PullRequests:
     return PullRequests(remote, remote.fork(task.branch or onto, onto))
 
 
-def refuse_unusable(repo: Repository, onto: str) -> None:
-    """Raises unless a pull request onto this branch could be opened. Changes nothing, and blocks."""
+def refuse_unusable(repo: Repository, onto: str, start: str | None = None) -> None:
+    """Raise unless a pull request onto this branch could be opened, for new work from `start`. Blocking."""
     remote = Remote.of(repo, onto)
     PullRequests(remote, remote.fork(onto)).of(onto)
-    if not remote.tip(onto):
+    if not (theirs := remote.tip(onto)):
         raise HarnessError(
             f"{remote.name} has no branch {onto!r} for a pull request to go into.",
             f"Name another with --onto, or push it: {shlex.join(['git', 'push', remote.name, onto])}",
+        )
+    if start:
+        _refuse_unpublished(remote, onto, start, theirs)
+
+
+def _refuse_unpublished(remote: Remote, onto: str, start: str, theirs: str) -> None:
+    """Raise if work from `start` would publish commits of the target that the user has pushed nowhere."""
+    if private := remote.repo.git("rev-list", "--abbrev-commit", start, "--not", theirs, *PUBLISHED, "--"):
+        push = shlex.join(["git", "push", remote.name, onto])
+        raise HarnessError(
+            f"A pull request would publish your unpushed commits on {onto}: {format_names(private.split())}.",
+            f"Push them, to any branch: {push}\n"
+            f"Or set them aside, on {onto}, and start new work: git branch unpushed && "
+            f"git reset --keep {theirs[:12]}",
         )
 
 
@@ -102,8 +117,11 @@ def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
     remote, head = requests.source, _head(run, requests, task)
     earlier = requests.of(head.branch)
     commit = for_push(run.repo, task.id, task.base, task.commit, run.tip())
-    if merged := next((one for one in earlier if one.merged_at and one.commit == commit), None):
-        return merged.url
+    for one in earlier:
+        if one.merged_at and one.commit == commit:
+            on_its_way = one.base != run.onto and any(lower.is_open for lower in requests.of(one.base))
+            if on_its_way or requests.reached(one, run.onto):
+                return one.url
     try:
         remote.push(commit, head.branch, own=head.own)
     except Diverged as error:
@@ -151,9 +169,12 @@ def _head(run: Run, requests: PullRequests, task: TaskState) -> Head:
 
 
 def _unpushed(run: Run, task: TaskState) -> Notice | None:
+    """Name the target's commits that would go along. Raise if that would be their first push."""
     assert task.commit
     remote = Remote.of(run.repo, run.onto)
     start, theirs = run.repo.merge_base(task.commit, run.tip()), remote.tip(run.onto)
     if start and theirs and not run.repo.contains(theirs, start):
+        if task.copied or task.branch != run.onto:  # Otherwise the user proposes those very commits.
+            _refuse_unpublished(remote, run.onto, start, theirs)
         return Notice(text=f"The pull requests also hold the commits of {run.onto} that {remote.name} lacks.")
     return None
