@@ -26,6 +26,7 @@ from harness.core.threads import in_thread
 from harness.locks.write_lock import holding, lock_file, worktree_lock_file
 
 ENDING = re.compile(rb"\r?\n")
+CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 
 
 class Read(Action):
@@ -144,6 +145,10 @@ class Change(Action):
     def changed(self, data: bytes | None) -> tuple[bytes, str]:
         """Return the file's new bytes, and what to tell the model."""
 
+    def objection(self, context: ToolContext, path: Path, data: bytes | None) -> str | None:
+        """Say why the agent must look at the file first, if it must."""
+        return _stale(context, path, data)
+
     async def run(self, context: ToolContext) -> str:
         path = context.inside(self.path)
         if path.is_dir() or self.path.endswith("/"):
@@ -157,7 +162,7 @@ class Change(Action):
             raise HarnessError(f"{self.path} now leads to another file.", "Read it, then try again.")
         data = contents(path)
         # Both reasons are given at once, so that the next try is not refused for the second.
-        if reasons := [reason for reason in (refusal, _stale(context, path, data)) if reason]:
+        if reasons := [reason for reason in (refusal, self.objection(context, path, data)) if reason]:
             raise HarnessError("\n\n".join(reasons))
         data, done = self.changed(data)
         _replace(path, data, context.envelope.memory)
@@ -169,6 +174,16 @@ class Write(Change):
     """Create a file, or replace all of it. To change a part of a file, use edit."""
 
     content: str
+
+    def objection(self, context: ToolContext, path: Path, data: bytes | None) -> str | None:
+        name = context.name(path)
+        if name in context.conversation.seen or not data or data == self.content.encode():
+            return super().objection(context, path, data)
+        # Git still has a committed file, and both sides of a conflict.
+        committed = context.git.run("cat-file", "blob", f"HEAD:./{name}", ok=(0, 128)).stdout
+        if data == committed or CONFLICT.search(data):
+            return None
+        return _refusal(context, name, data, "holds uncommitted work that you have not read")
 
     def changed(self, data: bytes | None) -> tuple[bytes, str]:
         return self.content.encode(), f"{'Created' if data is None else 'Replaced'} {self.path}."
@@ -196,11 +211,17 @@ def _stale(context: ToolContext, path: Path, data: bytes | None) -> str | None:
     name, now = context.name(path), fingerprint(data)
     if context.conversation.seen.get(name, now) == now:
         return None
-    context.shown[name] = now
     if data is None:
+        context.shown[name] = now
         return f"Nothing was written: {name} was removed after you last saw it."
+    return _refusal(context, name, data, "has changed since you last saw it")
+
+
+def _refusal(context: ToolContext, name: str, data: bytes, why: str) -> str:
+    """Refuse a change and show the file, so that the next try succeeds."""
+    context.shown[name] = fingerprint(data)
     text = page(data, context.output.limit - NOTE_BYTES, count=MAX_LINES - 10)
-    return f"Nothing was written: {name} has changed since you last saw it. Work from its text now:\n{text}"
+    return f"Nothing was written: {name} {why}. Work from its text now:\n{text}"
 
 
 def _lock_file(context: ToolContext, path: Path) -> Path:
