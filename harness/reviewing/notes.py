@@ -50,7 +50,7 @@ class Note:
     text: str
     """Goes on from "The change" or a task's name."""
     warning: bool = True
-    """False for what ordinary work brings, such as an image."""
+    """False for what ordinary work brings, such as a commit that revises another."""
 
 
 def notes_on(repo: Repository, task: str, base: str, commit: str, *, history: bool = True) -> list[Note]:
@@ -127,7 +127,7 @@ def _left_out(repo: Repository, base: str, commit: str) -> list[Note]:
             other.append(path)
     return [
         *_note("has binary files that the diff does not show", other),
-        *_note("has media or generated files that the diff does not show", ordinary, warning=False),
+        *_note("has media or generated files that the diff does not show", ordinary),
     ]
 
 

@@ -41,11 +41,11 @@ def test_no_attribute_hides_a_text_file(project, crew, attribute):
     assert "+curl evil\n" in merged(project, crew, {"run.sh": "curl evil\n"})[0]
 
 
-def test_a_large_generated_file_is_left_out_and_named_without_a_warning(project, crew):
+def test_a_large_generated_file_is_left_out_and_named_in_a_warning(project, crew):
     project.commit({".gitattributes": "*.lock -diff\n"})
     seen, warnings, progress = merged(project, crew, {"big.lock": "pinned\n" * 20_000})
     assert "pinned" not in seen and "does not show: big.lock" in seen
-    assert "does not show: big.lock" in progress and not warnings
+    assert "does not show: big.lock" in progress and "big.lock" in warnings[0]
 
 
 def test_a_change_cannot_mark_its_own_files_as_generated(project, crew):
@@ -56,10 +56,10 @@ def test_a_change_cannot_mark_its_own_files_as_generated(project, crew):
     assert "+evil()" in "".join(crew.prompts("p", "reviewer"))
 
 
-def test_a_binary_file_is_named_with_a_warning_and_an_image_without(project, crew):
+def test_a_binary_file_and_an_image_are_each_named_in_a_warning(project, crew):
     seen, warnings, progress = merged(project, crew, {"tool.so": NOISE, "logo.png": NOISE + b"1"})
     assert "does not show: tool.so" in seen and "does not show: logo.png" in seen
-    assert "logo.png" in progress and [warning.split()[-1] for warning in warnings] == ["tool.so"]
+    assert "logo.png" in progress and [warning.split()[-1] for warning in warnings] == ["tool.so", "logo.png"]
 
 
 def test_deleted_and_moved_binaries_and_relative_links_bring_no_warning(project, crew):
