@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from harness.core.errors import HarnessError
+from harness.repo.directives import without_directives
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, read_file
 
@@ -40,12 +41,14 @@ def next_parents(
     fixed: Sequence[str],
     *,
     reword: bool = False,
+    asked: str | None = None,
 ) -> list[str]:
     """Return the parents for a writer's next commit, which has `tree` and would follow `heads`.
 
     They are `heads`, unless those hold `last_attempt`, content that the tree lacks or a message with control
     characters. Then the commits since `base` are folded away, and kept under a ref. What `fixed` names, as
     `git rev-list` takes it, stays. With `reword`, even a `last_attempt` that has this tree is replaced.
+    A writer's commits are also folded for a directive that the user's text `asked` does not call for.
     """
     if heads == [last_attempt] and tree == repo.tree(heads[0]) and not reword:
         return heads
@@ -55,7 +58,13 @@ def next_parents(
         return heads
     listed = repo.git.fields("log", "-z", "--format=%H %an %ae %B", *heads, "--not", base, *fixed, "--")
     sent_back = any(entry.partition(" ")[0] == last_attempt for entry in listed)
-    if sent_back or any(map(CONTROL.search, listed)) or unseen_versions(repo, heads, tree, base, fixed):
+    directs = asked is not None and any(without_directives(entry, asked) != entry for entry in listed)
+    if (
+        sent_back
+        or directs
+        or any(map(CONTROL.search, listed))
+        or unseen_versions(repo, heads, tree, base, fixed)
+    ):
         return _fold(repo, heads, base, fixed)
     return heads
 

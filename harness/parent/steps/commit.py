@@ -134,7 +134,13 @@ def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) 
     if task.pull_request:
         fixed += PUBLISHED
     reword = task.reworded and first_attempt(run.repo, task.id, base, heads[0]) == heads[0]
-    return next_parents(run.repo, heads, tree, base, task.commit, fixed, reword=reword)
+    asked = users_words(task) if task.attempt.result else None
+    return next_parents(run.repo, heads, tree, base, task.commit, fixed, reword=reword, asked=asked)
+
+
+def users_words(task: TaskState) -> str:
+    """Return all that the user has said about a task."""
+    return "\n".join([task.spec.prompt, *task.spec.accept, *task.heard, *task.mail])
 
 
 def _left_behind(repo: Repository, base: str, shared: str | None, tree: str) -> bool:

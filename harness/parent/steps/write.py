@@ -10,10 +10,12 @@ from harness.parent import feedback
 from harness.parent.agents import AgentHost, run_read_only
 from harness.parent.ahead import prepare_worktrees
 from harness.parent.context import Run
+from harness.parent.steps.commit import users_words
 from harness.parent.subagents import Assignment
 from harness.parent.task_worktree import TaskWorktree
 from harness.repo.commit_message import CommitMessage, recent_subjects
 from harness.repo.diffs import patch
+from harness.repo.directives import without_directives
 from harness.repo.trees import changes, tracked
 from harness.roles.workflows import WorkflowStep, handover
 
@@ -53,9 +55,11 @@ async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
 
 def _with_usable_message(run: Run, task: TaskState, result: AgentResult) -> AgentResult:
     """Tidy a writer's commit message, and cut one that is too long. An empty one is none."""
-    message = CommitMessage.parse(result.commit_message)
+    message = CommitMessage.parse(without_directives(result.commit_message, users_words(task)))
     if not message.subject and result.status == "ok" and task.attempt.feedback.endswith(feedback.NEW_MESSAGE):
-        message = CommitMessage(CommitMessage.parse(result.summary).subject)
+        message = CommitMessage(
+            without_directives(CommitMessage.parse(result.summary).subject, users_words(task))
+        )
     if (shortened := message.shortened()) != message:
         run.emit(Notice(text=f"The commit message of {task.id!r} was too long, and is cut."))
     return result.model_copy(update={"commit_message": str(shortened)})
