@@ -192,10 +192,11 @@ async def run_checks(
     if not commands:
         return []
     site = worktree.site(base, **await worktree.config.imports.redirect(worktree.site(base), commands))
-    _warn_of_shared_files(worktree, commands)
+    _warn_of_shared_files(worktree)
     results = []
     for command in commands:
-        results.append(result := await _check(command, site, settings))
+        result = await _check(worktree.config.redirects.command(command, worktree.path), site, settings)
+        results.append(result.model_copy(update={"command": command}))
         if not result.passed:
             if advice := await in_thread(likely_causes, worktree.config, site, result.output):
                 worktree.config.warn(f"The check `{command}` failed. {advice}")
@@ -203,15 +204,9 @@ async def run_checks(
     return results
 
 
-def _warn_of_shared_files(worktree: Worktree, commands: Sequence[str]) -> None:
+def _warn_of_shared_files(worktree: Worktree) -> None:
     """Say where the user's own settings lead a check out of its worktree. Those are not overruled."""
     config = worktree.config
-    for command in commands:
-        for path in config.redirects.named_in(command, worktree.path):
-            config.warn(
-                f"The check `{command}` names {path}, so it tests your checkout, and not the change. "
-                "Give the path from the repository's root, where checks start."
-            )
     for name, value in config.settings.env.items():
         if BUILD_VARIABLE.fullmatch(name) and os.path.isabs(value) and "{slot}" not in value:
             config.warn(

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harness.core.errors import AgentError
 from harness.core.process_spec import ProcessSpec
+from harness.core.threads import in_thread
 from harness.process.children import execute
 from harness.process.environment import child_variables
 from harness.worktrees.redirects import Redirects
@@ -39,6 +40,18 @@ print("\\n" + json.dumps(found))
 """
 _PROBE_TIMEOUT = 30
 
+# Stands for a module that the worktree lacks. A library may have the same name, so it looks on, elsewhere.
+_DELETED = """\
+import importlib.machinery, importlib.util, os, sys
+skipped = [os.path.realpath(folder) for folder in (os.path.dirname(__file__), {checkout!r})]
+folders = [folder for folder in sys.path if os.path.realpath(folder) not in skipped]
+spec = importlib.machinery.PathFinder.find_spec(__name__, folders)
+if spec is None:
+    raise ModuleNotFoundError("No module named %r" % __name__, name=__name__)
+sys.modules[__name__] = module = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
+"""
+
 
 class Imports:
     """Asks the Pythons that commands may start where they import the project from."""
@@ -54,16 +67,30 @@ class Imports:
         variables = child_variables(site)
         given = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
         folders = list(given)
+        deleted: dict[str, str] = {}
         for python in dict.fromkeys(_interpreters(commands, site.path, variables.get("PATH"))):
             for folder in await self._search_path(python, site):
                 if (own := self._redirects.counterpart(folder, site.path)) and own.exists():
                     folders.append(str(own))
+                    deleted |= await in_thread(self._deleted_modules, folder, own, site.path)
                     self._warn(
                         f"{python} imports this project from your checkout, at {folder}, so the worktree's "
-                        "own code is put first on PYTHONPATH. A deleted top-level module would still be "
-                        f"found. A virtualenv for each worktree is safer: {OWN_VIRTUALENV}."
+                        "own code is put first on PYTHONPATH. "
+                        f"A virtualenv for each worktree is safer: {OWN_VIRTUALENV}."
                     )
+        if deleted:
+            folders.append(str(self._redirects.folder_of(deleted)))
         return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(folders))} if folders != given else {}
+
+    def _deleted_modules(self, checkout: str, own: Path, worktree: Path) -> dict[str, str]:
+        """Return a stand-in for each tracked top-level module that only the checkout still has."""
+        files = [*Path(checkout).glob("*.py"), *Path(checkout).glob("*/__init__.py")]
+        names = (file.relative_to(checkout) for file in files)
+        return {
+            f"{name.parts[0].removesuffix('.py')}.py": _DELETED.format(checkout=checkout)
+            for name in names
+            if not (own / name).exists() and self._redirects.tracked(f"{checkout}/{name}", worktree)
+        }
 
     async def _search_path(self, python: Path, site: ProcessSpec) -> list[str]:
         """Asked once of each interpreter. One that cannot answer cannot run a check either."""

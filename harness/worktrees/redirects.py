@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import stat
+import threading
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -115,14 +116,19 @@ class Redirects:
                 shared.append(name)
         return shared
 
-    def named_in(self, command: str, worktree: Path) -> list[str]:
-        """Return the paths into a checkout that a command spells out, although the worktree has them too."""
-        found = []
-        for match in self._paths.finditer(command):
+    def command(self, command: str, worktree: Path) -> str:
+        """Turn the paths into a checkout that a shell command spells out, where the worktree has them too."""
+
+        def turned(match: re.Match[str]) -> str:
             own = self.counterpart(match["path"], worktree)
-            if own and own.exists():
-                found.append(match["path"])
-        return found
+            if not (own and own.exists()):
+                return match[0]
+            quote = _open_quote(command[: match.start("path")])
+            path = shlex.quote(str(own) + "/" * match["path"].endswith("/"))
+            word = f"{quote}{path}{quote}" if path.startswith("'") else path
+            return match[0].replace(match["path"], word)
+
+        return self._paths.sub(turned, command)
 
     def counterpart(self, path: str, worktree: Path) -> Path | None:
         """Return the same place in the worktree, if the path leads into another checkout."""
@@ -187,10 +193,11 @@ class Redirects:
         with suppress(OSError), os.scandir(os.path.expanduser(folder)) as entries:
             for entry in entries:
                 target = disk.real(entry.path) if entry.is_symlink() else ""
-                if target.startswith(checkouts) and (own := self._tracked(target, worktree)):
+                if target.startswith(checkouts) and (own := self.tracked(target, worktree)):
                     yield entry.name, own
 
-    def _tracked(self, path: str, worktree: Path) -> str | None:
+    def tracked(self, path: str, worktree: Path) -> str | None:
+        """Return the name in the repository of a checkout's file, if git tracks it."""
         if own := self.counterpart(path, worktree):
             name = str(own.relative_to(worktree))
             if self._repo.git("--literal-pathspecs", "ls-files", "--", name):
@@ -201,11 +208,16 @@ class Redirects:
         """A script and not a link: past a link to a deleted file, the shell would find the checkout's."""
         if not programs:
             return None
-        folder = self._trees / ".programs" / digest(programs)[:16]
+        script = '#!/bin/sh\nexec "$HARNESS_WORKTREE"/{} "$@"\n'
+        return self.folder_of({name: script.format(shlex.quote(path)) for name, path in programs.items()})
+
+    def folder_of(self, scripts: dict[str, str]) -> Path:
+        """Return a folder outside all worktrees that holds these scripts, by name."""
+        folder = self._trees / ".programs" / digest(scripts)[:16]
         folder.mkdir(parents=True, exist_ok=True)
-        for name, path in programs.items():
-            draft = folder / f".{os.getpid()}"
-            draft.write_text(f'#!/bin/sh\nexec "$HARNESS_WORKTREE"/{shlex.quote(path)} "$@"\n')
+        for name, text in scripts.items():
+            draft = folder / f".{os.getpid()}-{threading.get_ident()}"
+            draft.write_text(text)
             draft.chmod(0o755)
             draft.replace(folder / name)
         return folder
@@ -241,3 +253,12 @@ def _cargo_folders(repo: Repository, variables: Mapping[str, str]) -> dict[str, 
                 if path := build.get(f"{kind}-dir"):
                     found[f"CARGO_BUILD_{kind.upper()}_DIR"] = os.path.normpath(folder.parent / str(path))
     return found
+
+
+def _open_quote(start: str) -> str:
+    """Return the quote that the start of a shell command leaves open, if any."""
+    for quote in ("", "'", '"'):
+        with suppress(ValueError):
+            shlex.split(start + quote)
+            return quote
+    return ""
