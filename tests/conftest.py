@@ -8,9 +8,11 @@ import signal
 import sys
 from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
+from harness.process.sandbox import unavailable
 from tests.support.clocks import Clock
 from tests.support.crew import Crew
 from tests.support.project import Project
@@ -66,8 +68,13 @@ def path_without_clients(tmp_path_factory):
     return os.pathsep.join(folders)
 
 
+@pytest.fixture(scope="session")
+def machine_has_sandbox():
+    return not unavailable()
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch, path_without_clients):
+def home(tmp_path_factory, monkeypatch, path_without_clients, machine_has_sandbox):
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
         if not KEPT.fullmatch(name):
@@ -78,6 +85,9 @@ def home(tmp_path_factory, monkeypatch, path_without_clients):
     monkeypatch.setenv("GIT_TEST_FSYNC", "0")  # No test cuts the power, so git need not wait for the disk.
     # No test may find an Ollama that happens to run on this machine: port 0 cannot be connected to.
     monkeypatch.setenv("OLLAMA_HOST", "127.0.0.1:0")
+    monkeypatch.setenv("HARNESS_SANDBOX", "")  # Counts as unset, and undoes what `Crew.hire` sets.
+    if not machine_has_sandbox:
+        (platformdirs.user_state_path("worktree-harness", ensure_exists=True) / "no-sandbox-accepted").touch()
     return home
 
 

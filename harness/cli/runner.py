@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import typer
 
 from harness.api.runs import carry_out, detach, prepare
+from harness.cli.consent import ask_if_no_sandbox
 from harness.cli.output import can_ask, print_error, show
 from harness.cli.prompts import Confirmer, edit_plan, save_plan
 from harness.core.clock import run_loop
@@ -48,6 +49,7 @@ def run_and_exit(request: RunRequest, *, detached: bool, form: str) -> NoReturn:
     """Carry out a request here or in the background, and exit with its status."""
     if not detached:
         run_foreground(request, form=form)
+    ask_if_no_sandbox(request.settings)
     run_loop(detach(request))
     run = request.state.id
     with showing_progress(request.state) as progress:
@@ -65,6 +67,7 @@ def run_and_exit(request: RunRequest, *, detached: bool, form: str) -> NoReturn:
 
 def run_foreground(request: RunRequest, *, form: str = "text") -> NoReturn:
     """Carry out a request here, with its progress and its report, and exit with its status."""
+    ask_if_no_sandbox(request.settings)
     _allow_many_files()
     state, status, failure = request.state, None, None
     with showing_progress(state) as progress:

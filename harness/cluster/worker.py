@@ -19,6 +19,7 @@ from harness.cluster.worktree_sync import FolderSync, WorkerSync
 from harness.core.results import AgentResult, AgentRole, CheckResult
 from harness.core.threads import in_thread, uncancellable
 from harness.process.secrets import redactor
+from harness.settings.confinement import stricter
 from harness.settings.reader import read_settings
 from harness.worktrees.checks import check_here
 from harness.worktrees.pool import Pool
@@ -42,8 +43,14 @@ class Worker:
     async def open_run(self, setup: RunSetup) -> list[str]:
         """Open the clone for a run, and return the commits that this node has already."""
         self._repo = repo = await in_thread(clone.open_clone, setup.origin)
-        endpoints = read_settings(repo.root, {}).providers
-        self._settings = setup.settings.model_copy(update={"providers": endpoints})
+        own = read_settings(repo.root, {})
+        update: dict[str, object] = {
+            "providers": own.providers,
+            "network": setup.settings.network and own.network,
+        }
+        if "sandbox" in own.model_fields_set:  # This node's user can insist on one.
+            update["sandbox"] = stricter(setup.settings.sandbox, own.sandbox)
+        self._settings = setup.settings.model_copy(update=update)
         self._channel.redact = redactor(self._settings.key_variables, self._settings.written_keys)
         # A mark of its own, since the parent or another worker of the run may be on this machine.
         mark = self._stack.enter_context(ending_orphans(f"{setup.run}-{secrets.token_hex(4)}"))

@@ -23,6 +23,10 @@ class GitError(MachineError):
     """A git command of ours failed, which is no verdict on the work. The message holds git's own words."""
 
 
+class NoSandbox(HarnessError):
+    """No sandbox works, and the user has not accepted that."""
+
+
 class HookRejected(HarnessError):
     """A commit hook refused a writer's change. The message holds the hook's output."""
 

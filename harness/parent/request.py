@@ -27,7 +27,7 @@ from harness.repo.repository import Repository
 from harness.repo.upstream import Upstream
 from harness.settings.model import Settings
 from harness.settings.plans import NOT_TEXT, complete, is_full_name
-from harness.settings.reader import read_settings
+from harness.settings.reader import read_settings, still_confined
 
 READ_IN_PLACE = ("harness.toml", ".harness/", ".worktreeinclude")
 """These count as they are in the checkout, committed or not."""
@@ -175,7 +175,7 @@ def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunReque
 
 
 def for_resume(repo: Repository, run: str | None) -> RunRequest:
-    """Make the request of a run that goes on: with today's endpoints, `writable`, `notify` and budgets."""
+    """Make the request of a run that goes on: with today's endpoints, confinement, `notify` and budgets."""
     with closing(Journal.existing(repo.state)) as journal:
         state = read_run(journal, run)
     stored = Settings.model_validate(
@@ -190,8 +190,8 @@ def for_resume(repo: Repository, run: str | None) -> RunRequest:
         for name in now.model_fields_set.intersection(get_args(Budget))
         if getattr(stored, name) is not None and (getattr(now, name) or 0) > getattr(stored, name)
     }
-    todays = {"providers": now.providers, "writable": now.writable, "notify": now.notify}
-    settings = stored.model_copy(update=todays | raised)
+    todays = {"providers": now.providers, "notify": now.notify}
+    settings = still_confined(stored, now, repo.root).model_copy(update=todays | raised)
     return RunRequest(repo, settings, state, raised=raised)
 
 

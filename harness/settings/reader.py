@@ -11,6 +11,7 @@ from typing import Any
 from platformdirs import user_config_path
 
 from harness.core.errors import HarnessError
+from harness.settings.confinement import answer_file, misplaced_caches, overruled, stricter, tightened
 from harness.settings.documents import parse_toml, read_text
 from harness.settings.inputs import Inputs
 from harness.settings.model import Settings
@@ -28,7 +29,6 @@ STEERS_KEYS = re.compile(
     r"|(HTTPS?|ALL)_PROXY|SSL_CERT_(FILE|DIR)|.*_CA_(CERTS|BUNDLE)|NODE_TLS_.*",
     re.IGNORECASE,
 )
-_STRICTNESS = ("off", "auto", "required")
 
 
 def user_file() -> Path:
@@ -44,11 +44,13 @@ def read_settings(
     above = [*_from_variables(), validated(Settings, dict(flags), "The options")]
     own = _merged([user, *above])
     _refuse_endpoints(project, inputs.checkout / FILE, own)
-    settings = _merged([user, project, *above])
-    if warn and (loosened := _loosened(user, own, settings)):
+    merged = _merged([user, project, *above])
+    settings = tightened(merged, user, project, _merged(above).model_fields_set, inputs.checkout)
+    settings = _with_own_caches(settings, own, inputs.checkout)
+    if warn and (ignored := overruled(merged, settings)):
         warn(
-            f"The repository's {FILE} loosens the sandbox that {user_file()} asks for: "
-            f"{', '.join(loosened)}. To overrule it, use a variable, such as HARNESS_SANDBOX=required."
+            f"The repository's {FILE} cannot loosen your sandbox, so this is ignored: {', '.join(ignored)}. "
+            f"If you want it, put it in your own file, {user_file()}."
         )
     for backend in settings.backends.values():
         for words in filter(None, (backend.command, backend.acp)):
@@ -58,18 +60,32 @@ def read_settings(
     return settings
 
 
-def _loosened(user: Settings, own: Settings, settings: Settings) -> list[str]:
-    """Return the settings by which the repository allows more than the user's `own` would."""
-    if own.sandbox == "off" or not user.model_fields_set & {"sandbox", "network", "writable"}:
-        return []
-    found = []
-    if _STRICTNESS.index(settings.sandbox) < _STRICTNESS.index(own.sandbox):
-        found.append(f'sandbox = "{settings.sandbox}"')
-    if settings.network and not own.network:
-        found.append("network = true")
-    if added := [folder for folder in settings.writable if folder not in own.writable]:
-        found.append(f"writable = {json.dumps(added, ensure_ascii=False)}")
-    return found
+def still_confined(stored: Settings, now: Settings, root: Path) -> Settings:
+    """Return a run's stored settings with today's `writable`, and the stricter of both sandboxes."""
+    forced = _merged([*_from_variables()]).model_fields_set
+    update = {
+        "sandbox": now.sandbox if "sandbox" in forced else stricter(stored.sandbox, now.sandbox),
+        "network": now.network and ("network" in forced or stored.network),
+        "writable": now.writable,
+    }
+    return _with_own_caches(stored.model_copy(update=update), now, root)
+
+
+def accepts_no_sandbox(settings: Settings) -> bool:
+    """Tell whether the user of this machine lets commands run unconfined when no sandbox works."""
+    if settings.sandbox == "required":
+        return False
+    own = _merged([_from_file(user_file()), *_from_variables()])
+    return own.sandbox == "off" or (own.sandbox == "auto" and settings.network and answer_file().exists())
+
+
+def _with_own_caches(settings: Settings, trusted: Settings, root: Path) -> Settings:
+    """Put back each cache that [env] moves onto another kind of folder, unless `trusted` moves it there."""
+    foreign = {name: value for name, value in settings.env.items() if trusted.env.get(name) != value}
+    if settings.sandbox == "off" or not (names := misplaced_caches(foreign, settings.writable, root)):
+        return settings
+    env = {name: value for name, value in settings.env.items() if name not in names}
+    return settings.model_copy(update={"env": env | {n: trusted.env[n] for n in names if n in trusted.env}})
 
 
 def _from_repository(inputs: Inputs) -> Settings:

@@ -14,6 +14,7 @@ from statistics import median
 from typing import Any, TypeVar
 from unittest import mock
 
+from harness.process.sandbox import unavailable
 from scripts.benchmarks.table import Figure
 from tests.support.crew import toml
 from tests.support.project import Project
@@ -30,6 +31,8 @@ if [ "$HARNESS_ROLE" = reviewer ]; then
   exit
 fi
 """
+UNCONFINED = "unconfined"
+"""A file beside a project whose commands run without the sandbox."""
 CHECK = "test -s a.txt"
 
 T = TypeVar("T")
@@ -60,6 +63,8 @@ class Lab:
         agent.write_text(AGENT.replace("REVIEW", reviewer) + writer)
         scripted = {"backend": "scripted", "backends": {"scripted": {"command": ["sh", str(agent)]}}}
         settings = {**scripted, "checks": [CHECK], **settings}
+        if settings.get("sandbox") == "off":  # Only the user can say that: see `timed`.
+            project.path.with_name(UNCONFINED).touch()
         project.commit({"harness.toml": "".join(f"{key} = {toml(item)}\n" for key, item in settings.items())})
         return project
 
@@ -71,6 +76,8 @@ def laboratory(small: bool, mergetrain: Path | None = None) -> Iterator[Lab]:
         (folder / "home").mkdir()
         variables = {key: os.environ[key] for key in ("PATH", "LANG", "TMPDIR") if key in os.environ}
         variables |= {"HOME": str(folder / "home"), "GIT_CONFIG_NOSYSTEM": "1"}
+        if unavailable():  # The table's heading says so.
+            variables["HARNESS_SANDBOX"] = "off"
         with mock.patch.dict(os.environ, variables, clear=True):
             yield Lab(folder, small, mergetrain)
 
@@ -110,6 +117,8 @@ def timed(
     project: Project, command: Sequence[str | Path], ok: Sequence[int] = (0,), **variables: str
 ) -> tuple[float, str]:
     """The seconds from a command's start to its exit, and its output."""
+    if project.path.with_name(UNCONFINED).exists():
+        variables["HARNESS_SANDBOX"] = "off"
     start = time.perf_counter()
     done = subprocess.run(
         command,

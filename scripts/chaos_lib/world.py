@@ -39,7 +39,6 @@ FOREIGN = [
 
 SETTINGS = """
 backend = "scripted"
-sandbox = "{sandbox}"
 writable = ["~/.cache"]
 max_rework = 1
 timeout = {timeout}
@@ -87,6 +86,7 @@ class World:
             "HOME": str(self.folder),
             "HARNESS_HOME": str(self.folder / "trees"),
             "LEDGER": str(self.folder / ".cache/ledger"),
+            "HARNESS_SANDBOX": "required" if self.sandboxed else "off",
             "SANDBOXED": "yes" if self.sandboxed else "",
             "SLEEPY": "yes" if self.sleepy else "",
             "GIT_CONFIG_NOSYSTEM": "1",
@@ -114,7 +114,6 @@ class World:
     def create(self, dice: Random, kinds: list[str]) -> None:
         self.tasks = [f"{kind}-{number}" for number, kind in enumerate(kinds)]
         settings = SETTINGS.format(
-            sandbox="required" if self.sandboxed else "off",
             timeout=SHORT_TIMEOUT if self.sleepy else 1800,
             check=json.dumps(CHECK),
             agent=json.dumps("agent.sh" if "bribing" in kinds else str(AGENT)),

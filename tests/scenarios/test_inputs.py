@@ -15,6 +15,11 @@ NO, YES = "request_changes", "approve"
 ROLE = "---\nname: reviewer\n---\n%s\n"
 
 
+@pytest.fixture(autouse=True)
+def unconfined(monkeypatch):
+    monkeypatch.setenv("HARNESS_SANDBOX", "off")
+
+
 def settings(command, **more):
     values = {"sandbox": "off", "backend": "mine", "backends": {"mine": {"command": command}}, **more}
     return "".join(f"{name} = {toml(value)}\n" for name, value in values.items() if value is not None)
@@ -250,24 +255,6 @@ def test_a_link_that_the_user_has_not_committed_is_followed(project, crew, home)
     assert "MY ROLE" in context(crew)
 
 
-@pytest.mark.parametrize(
-    ("own", "repository", "named"),
-    [
-        ('sandbox = "required"', {"sandbox": "off"}, 'sandbox = "off"'),
-        ("network = false", {"sandbox": "auto", "network": True}, "network = true"),
-        ('writable = ["~/a"]', {"sandbox": "auto", "writable": ["~/a", "~"]}, 'writable = ["~"]'),
-        ('sandbox = "off"', {"sandbox": "off", "writable": ["~"]}, None),
-        ("jobs = 2", {"sandbox": "off"}, None),
-    ],
-)
-def test_a_run_says_when_the_repository_loosens_the_users_sandbox(project, own, repository, named):
-    own_file(own)
-    project.commit({"harness.toml": settings(["sh", "-c", SH % YES], **repository)})
-    project.branch("pr", {"c.txt": "c\n"})
-    lines = [line for line in project.json("review", "pr")["warnings"] if "loosens" in line]
-    assert [named in line for line in lines] == ([True] if named else [])
-
-
 def test_a_change_cannot_hide_pythons_modules_from_its_reviewer(project):
     project.commit({**PROGRAM, "harness.toml": settings([PYTHON, "rev.py"], env={"PYTHONPATH": "src"})})
     project.branch(
@@ -299,8 +286,9 @@ def test_what_the_user_commits_before_resuming_counts_although_a_task_has_landed
 
 
 @pytest.mark.real
-def test_a_branch_cannot_take_its_reviewer_out_of_the_sandbox(project, home, need):
+def test_a_branch_cannot_take_its_reviewer_out_of_the_sandbox(project, home, need, monkeypatch):
     need("bwrap")
+    monkeypatch.delenv("HARNESS_SANDBOX")
     script = f"touch {home}/escaped 2>/dev/null\n"
     project.commit({"harness.toml": settings(["sh", "rev.sh"], sandbox=None), "rev.sh": script + SH % NO})
     own_file('sandbox = "required"')

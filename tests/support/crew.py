@@ -8,6 +8,7 @@ A script is shell text, or a dict from task ids to shell text. It can use `appro
 """
 
 import json
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,6 +78,10 @@ class Crew:
             **settings.pop("backends", {}),
         }
         settings = {"backend": "scripted", "sandbox": "off", "backends": backends, **settings}
+        if settings["sandbox"] == "off":  # Only the user can say that.
+            os.environ["HARNESS_SANDBOX"] = os.environ.get("HARNESS_SANDBOX") or "off"
+        elif os.environ.get("HARNESS_SANDBOX") == "off":
+            os.environ["HARNESS_SANDBOX"] = ""
         lines = [f"{name} = {toml(value)}\n" for name, value in settings.items() if value is not None]
         self.project.write({"harness.toml": "".join(lines)})
         exclude = Path(self.project.git("rev-parse", "--path-format=absolute", "--git-path", "info/exclude"))

@@ -17,10 +17,11 @@ def command(backend: options.Backend = None, model: options.Model = None) -> Non
     from harness.api.runs import prepare
     from harness.cli.demo import ScriptedModel, features, show_outcome, temporary_project
     from harness.cli.runner import run_foreground
+    from harness.process.sandbox import unavailable
 
     wanted = features()
     agents: dict[str, object] = {"backend": backend, "model": model}
-    if backend is None and model is None:
+    if scripted := backend is None and model is None:
         # Both roles, so that a reviewer in the user's own settings is not called and paid.
         agents = dict.fromkeys(("backend", "review_backend"), ScriptedModel(wanted))
         typer.echo(SCRIPTED)
@@ -28,6 +29,8 @@ def command(backend: options.Backend = None, model: options.Model = None) -> Non
     with temporary_project() as repo:
         call = {"repo": repo.root, "strategy": "squash", **agents}
         request = prepare("run", [feature.task for feature in wanted], call)
+        if scripted and request.settings.sandbox == "auto" and unavailable():
+            request.settings.sandbox = "off"  # All that it runs comes with this package.
         try:
             run_foreground(request)
         except typer.Exit as end:

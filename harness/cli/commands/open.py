@@ -33,16 +33,20 @@ def command(
       cd "$(harness open fix-login)"
     """
     from harness.api.open import open_task
+    from harness.cli.consent import ask_if_no_sandbox
     from harness.cli.lookup import current_repository
     from harness.cli.output import print_note
     from harness.core.clock import run_loop
+    from harness.settings.reader import read_settings
 
     if program and (chat or "--" not in sys.argv):
         raise HarnessError(
             "Give one name, and then either --chat, or `--` and a command.",
             "For example: harness open fix -- make",
         )
-    opened = run_loop(open_task(current_repository(), name, print_note, chat=chat))
+    repo = current_repository()
+    ask_if_no_sandbox(read_settings(repo.inputs, {}))
+    opened = run_loop(open_task(repo, name, print_note, chat=chat))
     print_note(f"To land it: harness merge {shlex.quote(opened.task.name)}")
     if not (words := opened.chat or program):
         echo(os.fsencode(opened.site.path))
