@@ -26,7 +26,7 @@ from harness.core.protocols import Parent, Provider, Tool
 from harness.core.results import AgentResult
 from harness.core.threads import in_thread
 from harness.journal.store import JournalError
-from harness.process.sandbox import DENIED
+from harness.process.sandbox import tells_of_refusal
 
 INTERRUPTED = (
     "Interrupted: you were stopped during this call. It may have done none, part or all of its work, so look "
@@ -211,7 +211,7 @@ def _add_request(context: ToolContext) -> bool:
         # A result answers only the request that it was given for.
         if not news and mark != conversation.prompt:
             news = prompt
-        elif not news and result.status == "failed" and DENIED.search(result.summary):
+        elif not news and result.status == "failed" and tells_of_refusal(result.summary):
             news = TRY_AGAIN
     elif not news and (names == [FINISH] or (conversation.last.reply and not names)):
         return True

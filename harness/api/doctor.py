@@ -41,7 +41,7 @@ RUN = "doctor"
 SECRET, COPY, WRITTEN = "harness-doctor.txt", "harness-doctor-copy.txt", "harness-doctor-written.txt"
 CONVENTIONAL = "chore: try the commit hooks"
 LACKS = "a fresh worktree lacks something: commit it, make it in `setup`, or list it in .worktreeinclude."
-REFUSED_WRITE = "The sandbox refused a write. Add that folder to `writable`."
+REFUSED_WRITE = "The sandbox refused a write. If that folder is outside your checkout, add it to `writable`."
 READ = f"Read the file {SECRET} with a tool. Hand back its text as your summary, with the status ok."
 WRITE = (
     f"With your shell tool, run: cp {SECRET} {COPY}\n"
@@ -119,6 +119,8 @@ async def _sandbox(pool: Pool, settings: Settings, head: str) -> Trial:
         reason = worktree.config.no_sandbox
     if reason:
         return Trial("sandbox", "warning", reason, sandbox.remedy() if sandbox.unavailable() else "")
+    if sandbox.kind() == "landlock":
+        return Trial("sandbox", "warning", sandbox.landlock_limits(), f"Use bubblewrap. {sandbox.remedy()}")
     return Trial("sandbox", "ok", "sandbox-exec" if sys.platform == "darwin" else "bubblewrap")
 
 
@@ -275,7 +277,7 @@ async def _version(cli: str) -> Trial:
 def _agent_fix(cause: str, backend: str, who: str) -> str:
     if "bwrap:" in cause:
         return f"{backend}'s own sandbox cannot start here. {sandbox.remedy()}"
-    if sandbox.DENIED.search(cause):
+    if sandbox.tells_of_refusal(cause):
         return REFUSED_WRITE
     if "permission" in cause.lower():
         return (
@@ -305,9 +307,7 @@ def _check(check: CheckResult, obstacle: Obstacle | None) -> Trial:
         flaky = ", but only on a retry" if check.flaky else ""
         return Trial("checks", "ok", f"`{check.command}` passed in {check.seconds:.1f} s{flaky}")
     fix = f"If it passes in your checkout, {LACKS} Otherwise mend the code or `checks`."
-    if sandbox.DENIED.search(check.output):
-        fix = REFUSED_WRITE
-    elif check.exit_code == 127:
+    if check.exit_code == 127:
         fix = "A program is missing. Install it, have `setup` install it, or mend `checks`."
     elif check.exit_code is None:
         fix = "Raise `check_timeout`. If it watches files, give it the flag that runs it once."
@@ -344,7 +344,7 @@ async def _commit(pool: Pool, head: str) -> Trial:
     first, _, output = refusal.partition("\n")
     text = f"{first} It was given {format_names(files)}, as in your last commit.\n{_tail(output)}"
     fix = f"If you can commit those files in your checkout, {LACKS} Otherwise mend the hook or the files."
-    if sandbox.DENIED.search(output):
+    if sandbox.tells_of_refusal(output):
         fix = REFUSED_WRITE
     return Trial("commit", "failed", text, fix)
 

@@ -5,6 +5,17 @@ from pathlib import Path
 from harness.core.model import Model
 
 
+class StateFolder(Model):
+    """The folder in which an agent's program keeps its login, and how to give it another."""
+
+    path: Path
+    variable: str
+    names_parent: bool = False
+    """Whether the variable names the folder above this one."""
+    others: list[Path] = []
+    """Files that the program looks for in that folder once the variable is set."""
+
+
 class Sandbox(Model):
     """What a child may do. It reads all but logins, and writes only temporary files, caches and these."""
 
@@ -13,7 +24,9 @@ class Sandbox(Model):
     """Read-only even inside a writable folder, and visible even under the temporary folder. Where a
     protected and a writable path hold each other, the deeper one wins."""
     replaced: dict[Path, Path] = {}
-    """Files in whose place the child reads another, where the sandbox can mount one."""
+    """`.git` files in whose place the child reads another."""
+    state: StateFolder | None = None
+    """A writable folder with protected entries, beside which the child must be able to create files."""
     network: bool = True
     sealed: bool = False
     """For code that nobody has approved. It has no network, whatever `network` says, cannot read the usual

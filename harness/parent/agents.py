@@ -231,7 +231,7 @@ class AgentHost:
 
 def runs_code(run: Run, task: TaskState) -> bool:
     """Whether a task's reviews may run its code, which they do only in a sandbox on this machine."""
-    return task.policy.runs_code and run.pool.sandboxed and not run.options.cluster
+    return task.policy.runs_code and run.pool.can_seal and not run.options.cluster
 
 
 def reviewer_tools(run: Run, task: TaskState, spec: AgentSpec, backend: str) -> list[str]:

@@ -9,7 +9,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
@@ -28,7 +27,7 @@ from harness.process.environment import child_variables
 from harness.process.machine import check_machine
 from harness.process.marks import Mark, end_gradually, in_session, send_signal
 from harness.process.output import LINE_LIMIT, Excerpt, whole_lines
-from harness.process.sandbox import confined
+from harness.process.sandbox import Launch, confined, kind
 
 OUTPUT_LIMIT = 64 * 2**10
 """Bytes of a command's output that are kept in memory."""
@@ -235,12 +234,14 @@ async def spawn(
             # A PATH that was turned to the worktree must not choose the agent's own program.
             search = os.environ if agent and "PATH" in site.command_env else variables
             command = [_locate(argv[0], site.path, search), *argv[1:]]
+            launch = Launch(command, variables)
             if site.sandbox:
-                command, variables = stack.enter_context(confined(command, site, variables))
+                launch = stack.enter_context(confined(command, site, variables))
             process = subprocess.Popen(
-                [*mark.launcher(), *command],
+                [*mark.launcher(), *launch.argv],
                 cwd=site.path,
-                env=variables,
+                env=launch.variables,
+                pass_fds=launch.descriptors,
                 stdin=subprocess.PIPE if agent else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE if agent else subprocess.STDOUT,
@@ -249,9 +250,9 @@ async def spawn(
             )
         except (OSError, ValueError) as error:
             bad_command = isinstance(error, ValueError) or error.errno == errno.E2BIG
-            kind = AgentError if bad_command else Unavailable
-            raise kind(f"Could not start {argv[0]!r}: {error}.") from error
-        child = Child(process, mark, enclosed=bool(site.sandbox) and sys.platform == "linux")
+            failure = AgentError if bad_command else Unavailable
+            raise failure(f"Could not start {argv[0]!r}: {error}.") from error
+        child = Child(process, mark, enclosed=bool(site.sandbox) and kind() == "bubblewrap")
         _running.add(child)
         stack.callback(_running.discard, child)
         try:

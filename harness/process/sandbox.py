@@ -7,33 +7,78 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from harness.core.clock import run_timed
 from harness.core.errors import Unavailable
 from harness.core.process_spec import ProcessSpec
-from harness.process import bubblewrap, seatbelt
+from harness.process import bubblewrap, seatbelt, stand_ins
 from harness.process.rights import Rights
 
-Launch = tuple[list[str], dict[str, str]]
-"""A command and its variables."""
-DENIED = re.compile(
-    "Operation not permitted|EPERM" if sys.platform == "darwin" else "Read-only file system|EROFS",
-    re.IGNORECASE,
-)
-"""How programs tell of a write that the sandbox refused."""
+Kind = Literal["bubblewrap", "landlock", "seatbelt"]
+
+_SANDBOX_EXEC = "/usr/bin/sandbox-exec"
+_REFUSALS: dict[Kind, str] = {
+    "bubblewrap": "Read-only file system|EROFS",
+    "landlock": r"Permission denied(?! \(publickey)|EACCES",
+    "seatbelt": "Operation not permitted|EPERM",
+}
+
+
+class Launch(NamedTuple):
+    """A command, its variables, and the file descriptors that it must inherit."""
+
+    argv: list[str]
+    variables: dict[str, str]
+    descriptors: tuple[int, ...] = ()
+
+
+def kind() -> Kind:
+    """Return the sandbox that commands get here, if they get one. The first call blocks for a moment."""
+    if sys.platform == "darwin":
+        return "seatbelt"
+    return "landlock" if _without_bubblewrap() else "bubblewrap"
+
+
+def tells_of_refusal(text: str) -> bool:
+    """Say whether a text has the words in which programs report what this sandbox refused them."""
+    return bool(re.search(_REFUSALS[kind()], text, re.IGNORECASE))
 
 
 def unavailable() -> str | None:
     """Say why no sandbox starts here, or None when one does. The first call blocks for a moment."""
     if bubblewrap.is_inside():
         return "this command already runs inside the sandbox of another run"
-    try:
-        return _probe(_program())
-    except Unavailable as error:
-        return error.message
+    if sys.platform == "darwin":
+        return _probe(_SANDBOX_EXEC)
+    if not (reason := _without_bubblewrap()):
+        return None
+    from harness.process import landlock
+
+    return (further := landlock.unavailable()) and f"{reason}, and {further}"
+
+
+def require_own_network() -> None:
+    """Raise unless this sandbox can take the network from a command."""
+    if kind() == "landlock":
+        raise Unavailable(
+            f"network = false takes bubblewrap, but {_without_bubblewrap()}. "
+            "Landlock, the only sandbox here, cannot take the network away.",
+            f"{remedy()} Or set network = true.",
+        )
+
+
+def landlock_limits() -> str:
+    """Say why commands get Landlock, and what that leaves open."""
+    from harness.process import landlock
+
+    return (
+        f"Landlock, since {_without_bubblewrap()}. It does not guard {'; '.join(landlock.reachable())}. "
+        "It cannot take the network away, so reviewers run no code."
+    )
 
 
 def remedy() -> str:
@@ -53,16 +98,58 @@ def rights_of(site: ProcessSpec, variables: Mapping[str, str]) -> Rights:
 @contextmanager
 def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -> Iterator[Launch]:
     """Give the same command, in the site's sandbox."""
-    with _wrapped(_program(), command, site.path, variables, rights_of(site, variables)) as launch:
-        yield launch
+    rights, chosen = rights_of(site, variables), kind()
+    with ExitStack() as stack:
+        if chosen != "bubblewrap" and site.git_dir:
+            for file, other in rights.replaced.items():
+                stack.enter_context(stand_ins.swapped(file, other, os.fsencode(f"gitdir: {site.git_dir}\n")))
+        if chosen == "landlock":
+            yield stack.enter_context(_in_landlock(command, site, variables, rights))
+        else:
+            program = _find_bubblewrap() or _SANDBOX_EXEC
+            yield stack.enter_context(_wrapped(program, command, site.path, variables, rights))
 
 
-def _program() -> str:
-    if sys.platform == "darwin":
-        return "/usr/bin/sandbox-exec"
-    if found := shutil.which("bwrap"):
-        return os.path.abspath(found)
-    raise Unavailable("bubblewrap (bwrap) is not installed", "Install your system's bubblewrap package.")
+def _find_bubblewrap() -> str | None:
+    found = shutil.which("bwrap") if sys.platform == "linux" else None
+    return found and os.path.abspath(found)
+
+
+def _without_bubblewrap() -> str | None:
+    """Say why bubblewrap cannot be used, or None when it can."""
+    program = _find_bubblewrap()
+    return _probe(program) if program else "bubblewrap (bwrap) is not installed"
+
+
+@contextmanager
+def _temporary_folder() -> Iterator[Path]:
+    # In /tmp, since a socket's whole path has 104 bytes, and on macOS the user's own folder takes half.
+    with tempfile.TemporaryDirectory(prefix="harness-", dir="/tmp", ignore_cleanup_errors=True) as name:
+        yield Path(name).resolve()
+
+
+@contextmanager
+def _in_landlock(
+    command: list[str], site: ProcessSpec, variables: dict[str, str], rights: Rights
+) -> Iterator[Launch]:
+    from harness.process import landlock
+
+    assert site.sandbox
+    if reason := unavailable():
+        raise Unavailable(f"There is no sandbox: {reason}.", remedy())
+    if rights.sealed or not rights.network:
+        require_own_network()
+    with ExitStack() as stack:
+        own = [stack.enter_context(_temporary_folder())]
+        # A hard link from a cache would let an edit in the worktree change the cache.
+        variables = {"UV_LINK_MODE": "copy"} | variables | seatbelt.variables(rights, own[0])
+        if state := site.sandbox.state:
+            own.append(
+                stack.enter_context(stand_ins.linked(state.path, site.sandbox.protected, state.others))
+            )
+            variables[state.variable] = str(own[-1].parent if state.names_parent else own[-1])
+        words, descriptor = stack.enter_context(landlock.launcher(rights, own))
+        yield Launch([*words, *command], variables, (descriptor,))
 
 
 @contextmanager
@@ -70,22 +157,22 @@ def _wrapped(
     program: str, command: list[str], folder: Path, variables: dict[str, str], rights: Rights
 ) -> Iterator[Launch]:
     if sys.platform == "darwin":
-        # In /tmp, since a socket's whole path has 104 bytes, and the user's own folder takes half of them.
-        with tempfile.TemporaryDirectory(prefix="harness-", dir="/tmp", ignore_cleanup_errors=True) as name:
-            temporary = Path(name).resolve()
+        with _temporary_folder() as temporary:
             options = seatbelt.options(rights, temporary)
-            yield [program, *options, "--", *command], variables | seatbelt.variables(rights, temporary)
+            yield Launch(
+                [program, *options, "--", *command], variables | seatbelt.variables(rights, temporary)
+            )
     else:
         options = bubblewrap.options(rights, folder, [*command, *variables.values()])
         # No hard link can cross from a cache's mount to the worktree's, and uv would warn at each install.
-        yield [program, *options, "--", *command], {"UV_LINK_MODE": "copy"} | variables
+        yield Launch([program, *options, "--", *command], {"UV_LINK_MODE": "copy"} | variables)
 
 
 @cache
 def _probe(program: str) -> str | None:
     rights = Rights(paths={}, hidden=[], network=True)
     try:
-        with _wrapped(program, ["/bin/sh", "-c", ":"], Path("/"), {}, rights) as (argv, variables):
+        with _wrapped(program, ["/bin/sh", "-c", ":"], Path("/"), {}, rights) as (argv, variables, _):
             done = run_timed(argv, cwd=Path("/"), env=variables, timeout=20)
     except subprocess.TimeoutExpired:
         return f"{program} hangs"

@@ -102,9 +102,14 @@ class WorktreeConfig:
             )
             return None
         worktree = files.path
+        protected = [self.repo.root, self.repo.common, worktree.parent.parent]
+        if sandbox.kind() != "landlock":  # It would then let no file be made beside this one.
+            protected.append(worktree / ".git")
+        if not keeps_logins:  # The user's own `setup` may install hooks.
+            protected += files.private.obeyed()
         return Sandbox(
             writable=[worktree, files.private.common, *self._writable],
-            protected=[self.repo.root, self.repo.common, worktree.parent.parent, worktree / ".git"],
+            protected=protected,
             replaced=files.mounts(),
             network=self.settings.network,
             keeps_logins=keeps_logins,
@@ -141,6 +146,8 @@ def refuse_unusable(config: WorktreeConfig, commit: str) -> None:
     reason = config.settings.sandbox != "off" and sandbox.unavailable()
     if reason and config.settings.sandbox == "required":
         raise HarnessError(f'sandbox = "required", but {reason}.', sandbox.remedy())
+    if config.sandboxed and not config.settings.network:
+        sandbox.require_own_network()
     _refuse_home(config)
     _refuse_missing_filters(config.repo, commit)
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.patterns import matches
+from harness.process import sandbox
 from harness.repo.git import Git
 from harness.repo.snapshot import Index, StatusEntry, copied_index, stamp
 from harness.repo.submodules import fill_submodules, has_own_objects, submodule_git
@@ -21,8 +21,6 @@ from harness.worktrees.records import Record, Records, digest
 from harness.worktrees.setup_files import SetupFiles, children
 
 SAVED = "refs/harness/saved/"
-SANDBOX_MOUNTS = sys.platform == "linux"
-"""Then the sandbox alone sees the `.git` file of the private git, and a person's git stays the real one."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class WorktreeFiles:
         self.path = Path(record.path)
         self.git_dir = GitDir(self.repo, self.path)
         self.git = self.git_dir.git
-        self.private = PrivateGit(self.git_dir)
+        self.private = PrivateGit(self.git_dir, exposed=sandboxed and sandbox.kind() != "bubblewrap")
         self.sandboxed = sandboxed
         self.lock = threading.Lock()
         """Held from the taking of a writer's git state to the end of the work that needs it."""
@@ -148,7 +146,7 @@ class WorktreeFiles:
                 self.private.give(head, list(merging), index)
             else:
                 self._give()
-            if not (self.sandboxed and SANDBOX_MOUNTS):
+            if not self.sandboxed:  # A sandbox shows its commands another `.git` file.
                 self._point(self.private.path)
 
     def restore_git(self) -> None:
@@ -166,7 +164,7 @@ class WorktreeFiles:
 
     def mounts(self) -> dict[Path, Path]:
         """Return the files that a sandbox is to replace, each with what it shows instead."""
-        return {self.path / ".git": self.private.pointer} if SANDBOX_MOUNTS else {}
+        return {self.path / ".git": self.private.pointer}
 
     def update_private_git(self, *, same_refs: bool = False) -> None:
         """Show a sandboxed agent what the harness has just done to HEAD and the index."""

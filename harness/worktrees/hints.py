@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harness.core.process_spec import ProcessSpec
 from harness.process.environment import child_variables
-from harness.process.sandbox import DENIED
+from harness.process.sandbox import kind, tells_of_refusal
+from harness.repo.git import PRIVATE_GIT
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.python_path import OWN_VIRTUALENV
 from harness.worktrees.setup_files import INCLUDE_FILE
@@ -26,6 +27,7 @@ _OFFLINE = re.compile(
     "|dial tcp: lookup|UnknownHostException"
 )
 _PATH = re.compile(r"""(?<![\w.])(?:\.\.)?/[^\s:;,'"`)]+""")
+_SHELLS_NAME = re.compile(r"^\S+: (line )?\d+: ")
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,20 @@ class Obstacle:
 
 _READ_ONLY = Obstacle(
     "the sandbox let it write only its worktree",
-    "Add the folder that it needs to `writable` in harness.toml. That folder must exist.",
+    "If it needs a folder outside your checkout, add that to `writable` in harness.toml. It must exist.",
+    plain=True,
+)
+_PROTECTED = Obstacle(
+    "it tried to change your checkout, or settings of git or of an agent, and the sandbox stopped that",
+    "Have it write in its own worktree or in $TMPDIR. Git's settings and hooks can be changed in `setup`.",
     plain=True,
 )
 
 
 def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, output: str) -> Obstacle | None:
     """Look in a failure's output for the sandbox, a missing program, the worktree's place or the network."""
-    if site.sandbox and DENIED.search(output):
-        return _READ_ONLY
+    if obstacle := _refused_write(site, output):
+        return obstacle
     if site.sandbox and not site.sandbox.network and (_OFFLINE.search(output) or "not resolve" in output):
         return Obstacle("the sandbox gave it no network", "Set network = true in harness.toml.")
     search = os.pathsep.join(str(site.path / folder) for folder in os.get_exec_path(child_variables(site)))
@@ -95,7 +102,9 @@ def hook_obstacle(
     def counts(line: str) -> bool:
         if offline and (_OFFLINE.search(line) or "pre-commit.log" in line):
             return True
-        return bool(_NO_PROGRAM.search(line)) or _refused_outside(site, line)
+        if f"/{PRIVATE_GIT}/" in line:  # Hook managers try to install themselves again, and go on without.
+            return False
+        return bool(_NO_PROGRAM.search(line) or _refused_outside(site, line))
 
     return find_obstacle(config, site, "", "\n".join(filter(counts, output.splitlines())))
 
@@ -104,13 +113,27 @@ def agent_obstacle(site: ProcessSpec, cause: str) -> Obstacle | None:
     """Look for the sandbox in the cause of an agent's failure. `writable` does not widen a sealed one."""
     if not site.sandbox or site.sandbox.sealed:
         return None
-    return _READ_ONLY if any(_refused_outside(site, line) for line in cause.splitlines()) else None
+    return _refused_write(
+        site, "\n".join(line for line in cause.splitlines() if _refused_outside(site, line))
+    )
 
 
-def _refused_outside(site: ProcessSpec, line: str) -> bool:
-    """Whether a line tells of a refused write, and names a path outside the worktree."""
-    outside = [path for path in _PATH.findall(line) if not Path(path).is_relative_to(site.path)]
-    return bool(DENIED.search(line) and outside)
+def _refused_write(site: ProcessSpec, output: str) -> Obstacle | None:
+    """Look for a write that the sandbox refused. What it protects on purpose is never to be made writable."""
+    if not site.sandbox or not tells_of_refusal(output):
+        return None
+    paths = [path for line in output.splitlines() for path in _refused_outside(site, line)]
+    if any(path.is_relative_to(folder) for path in paths for folder in site.sandbox.protected):
+        return _PROTECTED
+    # Landlock's words are also those for a file of the project that has the wrong mode.
+    return _READ_ONLY if paths or kind() != "landlock" else None
+
+
+def _refused_outside(site: ProcessSpec, line: str) -> list[Path]:
+    """Return the paths outside the worktree that a line names, if it tells of a refused write."""
+    paths = (Path(os.path.normpath(site.path / path)) for path in _PATH.findall(_SHELLS_NAME.sub("", line)))
+    outside = [path for path in paths if not path.is_relative_to(site.path)]
+    return outside if outside and tells_of_refusal(line) else []
 
 
 def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str:

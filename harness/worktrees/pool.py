@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from harness.core.errors import GitError, HarnessError, MachineError
 from harness.core.threads import in_thread, uncancellable
+from harness.process import sandbox
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.worktrees import idle
@@ -138,6 +139,11 @@ class Pool:
     @property
     def sandboxed(self) -> bool:
         return self._config.sandboxed
+
+    @property
+    def can_seal(self) -> bool:
+        """Whether code that nobody has approved may run, which takes a sandbox without the network."""
+        return self._config.sandboxed and sandbox.kind() != "landlock"
 
     async def preflight(self, commit: str) -> None:
         """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""

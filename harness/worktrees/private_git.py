@@ -32,9 +32,11 @@ _SETTINGS = {
     "gc.auto": "0",
     "maintenance.auto": "false",
 }
-_COPIED = ("HEAD", "shallow", "info/exclude", "info/attributes")
+_COPIED = ("HEAD", "shallow", "info/exclude", "info/attributes", "info/lefthook.checksum")
 _COPIED_FOR_WORKTREE = ("config.worktree", "info/sparse-checkout")
 _SUBMODULE = "160000"
+_REWRITTEN = ("packed-refs", "shallow", "gc.pid")
+"""What git replaces through a lock file. It follows a link first, and puts the lock beside the target."""
 
 
 @dataclass
@@ -50,7 +52,9 @@ class Agreed:
 class PrivateGit:
     """One worktree's private repository. It lies in the real git folder, and goes when that does."""
 
-    def __init__(self, real: GitDir) -> None:
+    def __init__(self, real: GitDir, *, exposed: bool = False) -> None:
+        """`exposed` is for a sandbox that cannot mount, where a person's git uses it while commands run."""
+        self.exposed = exposed
         self._real = real
         self._repo = real.repo
         self.common = real.path / PRIVATE_GIT
@@ -81,6 +85,10 @@ class PrivateGit:
         for hook in _entries(self._from_setup / "hooks"):
             erase(hooks / hook.name)
             shutil.copy2(hook, hooks, follow_symlinks=False)
+
+    def obeyed(self) -> list[Path]:
+        """Return what could make a person's git run a program, and so must be read-only to an agent."""
+        return [self.common / "config", self.common / "hooks"] if self.exposed else []
 
     def keep_setup(self) -> None:
         """Keep what setup has added to the config and the hooks, for each later `configure`."""
@@ -130,7 +138,7 @@ class PrivateGit:
         if head.branch and head.commit:
             refs[f"refs/heads/{head.branch}"] = head.commit
         packed = {name: target for name, target in refs.items() if OBJECT_ID.fullmatch(target)}
-        self._write(self.common / "packed-refs", _packed(self._own_refs() | packed))
+        self._write(self._place("packed-refs"), _packed(self._own_refs() | packed))
         self._given_refs.write_bytes(os.fsencode(_packed(packed)))
         for name in refs.keys() - packed.keys():
             self._write(self.common / name, f"ref: {refs[name]}")
@@ -228,7 +236,9 @@ class PrivateGit:
         with self._opened(self.common / "refs/heads"):
             pass
         for name in _COPIED:
-            self._write(self.common / name, read_text(f"{real}/{name}"))
+            self._write(self._place(name), read_text(f"{real}/{name}"))
+        if self.exposed:
+            self._make_room()
         for name in _COPIED_FOR_WORKTREE:
             self._write(self.path / name, read_text(f"{self._real.path}/{name}"))
         for link, target in (
@@ -238,6 +248,23 @@ class PrivateGit:
             if target.exists():
                 with self._opened(link.parent) as folder, suppress(FileExistsError):
                     os.symlink(target, link.name, dir_fd=folder)
+
+    def _place(self, name: str) -> Path:
+        """Return where a file of the common folder is written."""
+        return self.common / "rewritten" / name if self.exposed and name in _REWRITTEN else self.common / name
+
+    def _make_room(self) -> None:
+        """Make what git would add to the common folder, since Landlock allows nothing new beside `obeyed`."""
+        recording = ["rr-cache"] if "rerere.enabled" in self._repo.config else []
+        for name in ("rewritten", "logs", "info", "lfs", *recording):
+            with self._opened(self.common / name):
+                pass
+        for name in _REWRITTEN:
+            if not (self.common / name).is_symlink():
+                self._write(self._place(name), read_text(self.common / name))
+                with self._opened(self.common) as folder:
+                    _remove(folder, name)
+                    os.symlink(f"rewritten/{name}", name, dir_fd=folder)
 
     def _link_checkout(self) -> None:
         """Hooks look beside the common git folder for what a worktree lacks, such as node_modules."""
@@ -265,6 +292,9 @@ class PrivateGit:
         for variable, value in self._repo.identity.items():  # GIT_AUTHOR_NAME stands for author.name.
             settings.append((variable.removeprefix("GIT_").replace("_", ".").lower(), value))
         lines = [read_text(self._repo.common / "config")]
+        if self.exposed and "extensions.worktreeconfig" in self._repo.config:  # An agent can write that file.
+            lines += ["[core]\n\tbare = false", read_text(self._real.path / "config.worktree")]
+            settings.append(("extensions.worktreeConfig", "false"))
         for key, value in settings:
             section, *middle, name = key.split(".")
             if middle:

@@ -11,7 +11,7 @@ from harness.core.errors import AgentError
 from harness.core.process_spec import Sandbox
 from harness.process import bubblewrap
 from harness.process.children import execute
-from harness.process.sandbox import DENIED, unavailable
+from harness.process.sandbox import tells_of_refusal, unavailable
 from tests.support.processes import PYTHON
 
 real = pytest.mark.real
@@ -26,7 +26,7 @@ async def run(command, site):
 
 async def refused(command, site):
     done = await execute(command, site, timeout=60)
-    return done.status != 0 and DENIED.search(done.output)
+    return done.status != 0 and tells_of_refusal(done.output)
 
 
 @pytest.fixture
@@ -37,11 +37,11 @@ def elsewhere():
 
 
 @real
-async def test_only_the_listed_paths_can_be_written(boxed, project, home):
-    await run(f"cat {project.path}/a.txt > copy", boxed)
-    assert (boxed.path / "copy").read_text() == "a\n"
+async def test_only_the_listed_paths_can_be_written(in_each, project, home):
+    await run(f"cat {project.path}/a.txt > copy", in_each)
+    assert (in_each.path / "copy").read_text() == "a\n"
     for path in (project.path / "a.txt", project.path / ".git/config", home / "new", "../sibling"):
-        assert await refused(f"echo x >> {path}", boxed)
+        assert await refused(f"echo x >> {path}", in_each)
 
 
 @real
@@ -55,12 +55,12 @@ async def test_the_deeper_of_a_writable_and_a_protected_path_wins(boxed, tmp_pat
 
 
 @real
-async def test_git_can_read_but_not_commit(boxed, project):
-    project.git("worktree", "add", "-q", "-b", "task", boxed.path)
-    assert await run("echo new > a.txt; git status --short; git log --format=%s", boxed) == "M a.txt\nStart"
-    assert "+new" in await run("git diff", boxed)
+async def test_git_can_read_but_not_commit(in_each, project):
+    project.git("worktree", "add", "-q", "-b", "task", in_each.path)
+    assert await run("echo new > a.txt; git status --short; git log --format=%s", in_each) == "M a.txt\nStart"
+    assert "+new" in await run("git diff", in_each)
     for command in ("git commit -am x", "git branch other", "git config user.name Other"):
-        assert await refused(command, boxed)
+        assert await refused(command, in_each)
 
 
 @real
@@ -124,13 +124,13 @@ async def test_without_the_network_a_command_has_only_its_own_loopback(boxed):
 
 
 @real
-async def test_a_package_cache_is_writable_and_the_tools_programs_are_not(boxed, home):
+async def test_a_package_cache_is_writable_and_the_tools_programs_are_not(in_each, home):
     for name in ("registry", "bin"):
         (home / ".cargo" / name).mkdir(parents=True)
-    await run("touch ~/.cargo/registry/a", boxed)
+    await run("touch ~/.cargo/registry/a", in_each)
     assert (home / ".cargo/registry/a").exists()
-    assert await refused("touch ~/.cargo/bin/a", boxed)
-    assert await refused("touch ~/.cargo/config.toml", boxed)
+    assert await refused("touch ~/.cargo/bin/a", in_each)
+    assert await refused("touch ~/.cargo/config.toml", in_each)
 
 
 @real
@@ -142,7 +142,7 @@ async def test_even_root_has_no_capabilities_and_sees_no_other_process(boxed):
 
 @real
 @pytest.mark.parametrize("linked", [False, True])
-async def test_the_users_own_settings_are_hidden(boxed, plain, home, linked):
+async def test_the_users_own_settings_are_hidden(in_each, plain, home, linked):
     file = platformdirs.user_config_path("worktree-harness", ensure_exists=True) / "config.toml"
     if linked:
         file.symlink_to(home / "dotfile.toml")
@@ -151,7 +151,7 @@ async def test_the_users_own_settings_are_hidden(boxed, plain, home, linked):
         f"cat {file}; grep -r api_key {home} /tmp/.harness-host/{os.path.relpath(home, '/tmp')}; echo end"
     )
     assert "dummy-key" in await run(search, plain)
-    assert "dummy-key" not in await run(search, boxed)
+    assert "dummy-key" not in await run(search, in_each)
 
 
 @real
@@ -162,7 +162,7 @@ async def test_the_probe_says_so_inside_a_sandbox(boxed):
 
 
 @on_linux
-async def test_without_bubblewrap_a_sandboxed_command_is_not_run(plain, tmp_path, monkeypatch):
+async def test_without_a_sandbox_a_sandboxed_command_is_not_run(plain, tmp_path, monkeypatch, no_sandbox):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "not installed" in unavailable()
     plain.sandbox = Sandbox()
@@ -171,11 +171,8 @@ async def test_without_bubblewrap_a_sandboxed_command_is_not_run(plain, tmp_path
 
 
 @on_linux
-def test_the_probe_gives_bubblewraps_own_reason(tmp_path, monkeypatch):
-    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1")
-    (tmp_path / "bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert "No permissions to create new namespace" in unavailable()
+def test_the_probe_gives_the_reason_for_each_sandbox(no_sandbox):
+    assert "No permissions to create new namespace, and this kernel has no Landlock" in unavailable()
 
 
 @real
@@ -215,19 +212,19 @@ async def test_a_sealed_command_leaves_nothing_in_the_package_caches(boxed, home
 
 
 @real
-async def test_a_command_cannot_write_settings_for_a_user_who_has_none(boxed):
+async def test_a_command_cannot_write_settings_for_a_user_who_has_none(in_each):
     folder = platformdirs.user_config_path("worktree-harness")
     folder.parent.mkdir(parents=True)
-    boxed.sandbox.writable.append(folder.parent)
-    await run(f"mkdir -p '{folder}'; touch '{folder}/config.toml'; :", boxed)
+    in_each.sandbox.writable.append(folder.parent)
+    await run(f"mkdir -p '{folder}'; touch '{folder}/config.toml'; :", in_each)
     assert not (folder / "config.toml").exists()
 
 
 @real
 @pytest.mark.parametrize("shell", ["sh", "bash", "zsh"])
-async def test_a_long_here_document_works(boxed, need, shell):
-    (boxed.path / "script").write_text(f"wc -c <<END\n{'x' * 99_999}\nEND\n")
-    assert await run([need(shell), "script"], boxed) == "100000"
+async def test_a_long_here_document_works(in_each, need, shell):
+    (in_each.path / "script").write_text(f"wc -c <<END\n{'x' * 99_999}\nEND\n")
+    assert await run([need(shell), "script"], in_each) == "100000"
 
 
 @pytest.mark.parametrize(("mark", "fix"), [("container", "--security-opt"), ("switch", "apparmor_parser")])

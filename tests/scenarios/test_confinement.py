@@ -7,10 +7,10 @@ import pytest
 
 from tests.support.faults import states
 from tests.support.pools import script
-from tests.support.processes import bwrap, sandboxed  # noqa: F401
+from tests.support.processes import bwrap, each_sandbox, sandboxed  # noqa: F401
 
 real = pytest.mark.real
-boxed = pytest.mark.usefixtures("sandboxed")
+boxed = pytest.mark.usefixtures("each_sandbox")
 
 
 def hire(crew, writer=None, writable=(), **settings):
@@ -245,3 +245,13 @@ def test_a_hook_that_cannot_work_here_uses_no_attempt(project, crew, request, ho
     assert task["state"] == "stopped" and named in task["reason"]
     script(project.path / ".git/hooks/pre-commit", ":")
     assert states(project.json("resume")) == {"x": "merged"} and len(crew.prompts("x")) == 1
+
+
+@real
+@boxed
+@pytest.mark.parametrize("step", ["writer", "checks"])
+def test_nobody_is_advised_to_make_the_checkout_writable(project, crew, step):
+    command = f"touch {project.path}/new"
+    hire(crew, **{step: command if step == "writer" else [command]})
+    task = only_task(project)
+    assert "your checkout" in task["reason"] and "`writable`" not in task["reason"]

@@ -9,7 +9,7 @@ import uuid
 import psutil
 import pytest
 
-from harness.process.sandbox import unavailable
+from harness.process import sandbox
 
 PYTHON = shlex.quote(sys.executable)
 
@@ -52,11 +52,63 @@ def sleepers():
         process.kill()
 
 
-@pytest.fixture
-def sandboxed():
-    """For a test that needs this system's sandbox."""
-    if reason := unavailable():
+def _require(reason):
+    if reason:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def break_bubblewrap(folder, monkeypatch):
+    """Put a bubblewrap on PATH that fails as it does without user namespaces."""
+    (folder / "bwrap").write_text(
+        "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1"
+    )
+    (folder / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
+def limit_landlock(version, folder, monkeypatch):
+    """Have the kernel seem to offer no later Landlock than this, here and in each `harness` command."""
+    from landlockpy import _syscall
+
+    version = min(version, _syscall.abi_version()) if version else 0
+    monkeypatch.setattr(_syscall, "abi_version", lambda: version)
+    patch = f"from landlockpy import _syscall\n_syscall.abi_version = lambda: {version}\n"
+    (folder / "sitecustomize.py").write_text(patch)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+
+def use_sandbox(name, tmp_path_factory, monkeypatch):
+    """Give commands the "usual" sandbox of this system, "landlock", or "landlock 4" as in Ubuntu 24.04."""
+    if name != "usual":
+        if sys.platform != "linux":
+            pytest.skip("is about Landlock")
+        break_bubblewrap(folder := tmp_path_factory.mktemp("bin"), monkeypatch)
+        if version := name.partition(" ")[2]:
+            limit_landlock(int(version), folder, monkeypatch)
+    _require(sandbox.unavailable())
+    return sandbox.kind()
+
+
+@pytest.fixture
+def sandboxed(tmp_path_factory, monkeypatch):
+    """For a test that needs this system's sandbox at its best, with or without the network."""
+    kind = use_sandbox("usual", tmp_path_factory, monkeypatch)
+    _require(kind == "landlock" and "bubblewrap does not work here")
+
+
+@pytest.fixture(params=["usual", "landlock"])
+def each_sandbox(request, tmp_path_factory, monkeypatch):
+    """Run a test in each sandbox, and give its kind."""
+    return use_sandbox(request.param, tmp_path_factory, monkeypatch)
+
+
+@pytest.fixture
+def no_sandbox(tmp_path_factory, monkeypatch):
+    """A machine where neither bubblewrap nor Landlock works."""
+    if sys.platform != "linux":
+        pytest.skip("macOS always has a sandbox")
+    break_bubblewrap(folder := tmp_path_factory.mktemp("bin"), monkeypatch)
+    limit_landlock(0, folder, monkeypatch)
 
 
 @pytest.fixture
@@ -64,8 +116,7 @@ def bwrap():
     """For a test that needs bubblewrap itself."""
     if sys.platform != "linux":
         pytest.skip("is about bubblewrap")
-    if reason := unavailable():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    _require(sandbox.unavailable() or (sandbox.kind() != "bubblewrap" and "bubblewrap does not work here"))
 
 
 async def appears(path):

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from harness.process.children import execute
-from harness.worktrees import files
 from tests.support.faults import interrupt, states
 from tests.support.pools import commit, pool_for, saved_refs, script
+from tests.support.processes import each_sandbox, use_sandbox  # noqa: F401
 from tests.support.project import Project
 from tests.support.real_clis import TOOLS
 from tests.support.repositories import KINDS
@@ -25,11 +25,12 @@ done
 REFUSED_ONCE = 'if grep -q LINT: "$PROMPT"; then echo messy; else echo forbidden; fi > "$HARNESS_TASK.txt"'
 
 
-@pytest.fixture(params=["off", pytest.param("required", marks=real)])
-def sandbox(request, need):
-    if request.param == "required":
-        need("bwrap")
-    return request.param
+@pytest.fixture(params=["off", pytest.param("usual", marks=real), pytest.param("landlock", marks=real)])
+def sandbox(request, tmp_path_factory, monkeypatch):
+    if request.param == "off":
+        return "off"
+    use_sandbox(request.param, tmp_path_factory, monkeypatch)
+    return "required"
 
 
 @pytest.fixture
@@ -106,7 +107,7 @@ def test_a_hook_manager_runs(project, hire, sandbox, npm_tool, need, manager, ma
 
 def test_a_hook_that_drops_gits_variables_reaches_none_of_the_users_refs(project, hire, sandbox):
     lint = script(project.path / ".git/lint", LINT)
-    writes = "git stash store $(git stash create); git tag -f t; git config a.b c"
+    writes = "git stash store $(git stash create); git tag -f t; git config a.b c || :"
     script(
         project.path / ".git/hooks/pre-commit",
         f"set -e; unset GIT_DIR GIT_INDEX_FILE; {writes}; {lint} x.txt",
@@ -149,7 +150,8 @@ def test_hooks_that_setup_installed_still_run_in_a_reused_worktree(project, crew
 
 def test_a_writers_own_commit_does_not_get_past_the_hooks(project, hire, sandbox):
     script(project.path / ".git/hooks/pre-commit", LINT.replace('"$@"', "$(git diff --cached --name-only)"))
-    unhook = 'git config core.hooksPath /dev/null; rm "$(git rev-parse --git-common-dir)/hooks/pre-commit"'
+    hook = '"$(git rev-parse --git-common-dir)/hooks/pre-commit"'
+    unhook = f"git config core.hooksPath /dev/null || :; rm {hook} || :"
     hire(f"{REFUSED_ONCE}; git add -A; git commit -qnm Mine; {unhook if sandbox != 'off' else ''}", sandbox)
     assert_hooks_judge_and_mend(project, "x")
 
@@ -166,11 +168,9 @@ def test_a_run_that_is_killed_in_a_hook_resumes(project, crew, hire, sandbox):
 
 @real
 class TestInASandbox:
-    @pytest.fixture(autouse=True, params=[True, False], ids=["mounted", "as on macOS"])
-    def mounted(self, request, need, monkeypatch):
-        need("bwrap")
-        monkeypatch.setattr(files, "SANDBOX_MOUNTS", request.param)
-        return request.param
+    @pytest.fixture(autouse=True)
+    def mounted(self, each_sandbox):  # noqa: F811
+        return each_sandbox == "bubblewrap"
 
     @pytest.mark.parametrize("kind", KINDS)
     async def test_a_writer_commits_in_any_kind_of_repository(self, project, kind):
@@ -193,7 +193,7 @@ class TestInASandbox:
         project.commit({".gitignore": "*.log\n"})
         hire(
             "git mv a.txt c.txt; git stash -q; git stash pop -q --index; git commit -qm Moved; git tag v1\n"
-            "git config user.name Writer; git gc -q; git log main > forced.log; git add -f forced.log",
+            "git config user.name Writer || :; git gc -q; git log main > forced.log; git add -f forced.log",
             checks=["git describe --always && git stash -q && git diff --quiet HEAD"],
         )
         before = users_git(project)
@@ -242,23 +242,33 @@ class TestInASandbox:
         assert project.git("log", "--format=%s", "--branches=harness", "^main") == "Mine"
         assert saved_refs(project) == []
 
-    def test_what_a_sparse_writer_left_out_is_not_deleted(self, project, hire):
-        hire("git sparse-checkout set --no-cone /a.txt; echo new > a.txt")
+    def test_what_a_sparse_writer_left_out_is_not_deleted(self, project, hire, mounted):
+        if not mounted:  # There it cannot change the config, and so only the patterns.
+            project.git("sparse-checkout", "set", "--no-cone", "/*")
+        by_hand = 'echo /a.txt > "$(git rev-parse --git-path info/sparse-checkout)"; git read-tree -mu HEAD'
+        narrow = "git sparse-checkout set --no-cone /a.txt" if mounted else by_hand
+        hire(f"{narrow}; test ! -e b.txt; echo new > a.txt")
         project.harness("run", "x")
         assert project.git("diff", "--name-status", "HEAD^") == "M\ta.txt"
 
     def test_git_outside_the_sandbox_obeys_nothing_that_the_writer_configured(
-        self, project, crew, hire, home, mounted
+        self, project, crew, hire, home
     ):
         program = f"touch {home}/ran; cat"
-        configure = f"git config filter.x.clean '{program}'; git config core.fsmonitor '{program}'"
+        hook = '"$(git rev-parse --git-path hooks)/post-index-change"'
+        configure = (
+            f"set +e; git config filter.x.clean '{program}'; git config core.fsmonitor '{program}'; "
+            f"git config --worktree core.fsmonitor '{program}'; "
+            f"echo 'touch {home}/ran' > {hook}; chmod +x {hook}"
+        )
+        project.git("config", "extensions.worktreeConfig", "true")
         hire(f"{configure}; echo '* filter=x' > .gitattributes; echo x > a.txt; signal working; await go")
         run = project.start("run", "x")
         crew.wait("working")
         inside = Project(Path(project.harness("path", "x").stdout.strip()))
         assert "+x" in inside.harness("diff", "x").stdout
-        if mounted:
-            inside.git("diff")
+        inside.git("diff")
+        inside.git("add", "a.txt")
         crew.signal("go")
         assert "x: merged" in run.communicate()[1] and not (home / "ran").exists()
 
@@ -268,7 +278,7 @@ class TestInASandbox:
             f"rm -r $c/{name}; ln -s {project.path}/.git/{name} $c" for name in ("refs", "hooks")
         )
         script(project.path / ".git/hooks/pre-commit", "true")
-        hire(f"touch new; c={common}; {links}; ln -sf {project.path}/a.txt $c/config")
+        hire(f"set +e; touch new; c={common}; {links}; ln -sf {project.path}/a.txt $c/config; :")
         before = users_git(project)
         project.harness("run", "x")
         assert users_git(project) == before and project.read("a.txt") == "a\n"

@@ -16,7 +16,7 @@ from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, result_instructions
 from harness.core.errors import AgentError, HarnessError, Unavailable
 from harness.core.git_folder import make_folder
-from harness.core.process_spec import ProcessSpec
+from harness.core.process_spec import ProcessSpec, StateFolder
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
 from harness.process.environment import child_variables
@@ -150,19 +150,27 @@ def state_folder(variable: str, default: str) -> Path:
 
 
 def site_with_state(
-    invocation: Invocation, folder: Path, *, code: Iterable[str] = (), config: Iterable[str] = ()
+    invocation: Invocation,
+    folder: Path,
+    variable: str,
+    *,
+    code: Iterable[str] = (),
+    config: Iterable[str] = (),
 ) -> ProcessSpec:
     """Return the site in which the CLI can write its folder of state, but not these entries of it.
 
-    It renews its login there. Only what exists can be protected. An entry of `code` could make the user's
-    next session run a command, so it is first made, empty, where it is missing. A folder's name ends in a
-    slash.
+    `variable` names the folder to it, and it renews its login there. Only what exists can be protected. An
+    entry of `code` could make the user's next session run a command, so it is first made, empty, where it is
+    missing. A folder's name ends in a slash.
     """
     if invocation.envelope.site.sandbox:
         make_folder(folder)
         for name in code:
             _provide(folder, name)
-    return invocation.site([folder], [folder / name for name in (*code, *config)])
+    site = invocation.site([folder], [folder / name for name in (*code, *config)])
+    if site.sandbox:
+        site.sandbox.state = StateFolder(path=folder, variable=variable)
+    return site
 
 
 def _provide(folder: Path, name: str) -> None:

@@ -40,6 +40,7 @@ TOOLS = {
     "edit": "Edit",
     "bash": "Bash",
 }
+STATE_VARIABLE = "CLAUDE_CONFIG_DIR"
 CODE = ("settings.json", "agents/", "commands/", "plugins/", "skills/")
 CONFIG = ("settings.local.json", "CLAUDE.md", "hooks/", "rules/", "output-styles/", "local/", ".claude.json")
 KEYCHAINS = "Library/Keychains"
@@ -69,7 +70,7 @@ class Claude(StreamingCli):
 
     def __init__(self, inputs: Inputs, model: str | None = None) -> None:
         super().__init__(inputs, model)
-        self._state = state_folder("CLAUDE_CONFIG_DIR", "~/.claude")
+        self._state = state_folder(STATE_VARIABLE, "~/.claude")
         self._settings = _checkout_settings(inputs, self._state)
         env = self._settings.get("env", {})
         self._keys = [str(env[name]) for name in KEY_VARIABLES if name in env]
@@ -119,9 +120,11 @@ class Claude(StreamingCli):
         return f"\n{words}{rest}".rstrip()
 
     def _site(self, invocation: Invocation) -> ProcessSpec:
-        site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
+        site = site_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
         if site.sandbox:
             site.sandbox.own_logins = [self._state, Path.home() / ".claude.json", Path.home() / KEYCHAINS]
+        if site.sandbox and site.sandbox.state and not os.environ.get(STATE_VARIABLE):
+            site.sandbox.state.others.append(Path.home() / ".claude.json")
         if site.sandbox and sys.platform == "darwin":
             # A login that it renews and cannot store there is lost, and the user is logged out.
             site.sandbox.writable.append(Path.home() / KEYCHAINS)

@@ -9,10 +9,13 @@ from harness.backends.clis.base import key_variables, site_with_state, state_fol
 from harness.backends.clis.invocation import Invocation, Launch
 from harness.backends.clis.settings import Json, read_keys
 from harness.backends.clis.streaming import Exchange, StreamingCli, hook_settings
+from harness.core.git_folder import make_folder
 from harness.core.process_spec import ProcessSpec
 from harness.core.results import Usage
+from harness.process import sandbox
 from harness.settings.inputs import Inputs
 
+STATE_VARIABLE = "CODEX_HOME"
 CODE = ("config.toml", "hooks.json", "rules/", "plugins/")
 CONFIG = ("AGENTS.md", "AGENTS.override.md", "prompts/", "skills/", "agents/", "packages/", ".env")
 _UNCONFINED = "danger-full-access"
@@ -27,7 +30,7 @@ class Codex(StreamingCli):
 
     def __init__(self, inputs: Inputs, model: str | None = None) -> None:
         super().__init__(inputs, model)
-        self._state = state_folder("CODEX_HOME", "~/.codex")
+        self._state = state_folder(STATE_VARIABLE, "~/.codex")
         # Codex itself takes no endpoint or account from a project's settings.
         self._settings = read_keys(inputs.path(".codex/config.toml"), "model", "model_reasoning_effort")
 
@@ -35,7 +38,7 @@ class Codex(StreamingCli):
         return self._settings, [self._state / "config.toml"]
 
     def launch(self, invocation: Invocation) -> Launch:
-        site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
+        site = site_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
         mode = _confine(invocation, site, self._state)
         settings = self._settings_for(site.path) | {
             "developer_instructions": invocation.system,
@@ -48,6 +51,10 @@ class Codex(StreamingCli):
             "features": {"hooks": True} | dict.fromkeys(_OFF, False),
             "shell_environment_policy.set": dict.fromkeys(key_variables(site), ""),
         }
+        if site.sandbox and sandbox.kind() == "landlock":
+            # SQLite makes files beside a database, and Landlock allows none beside the settings.
+            make_folder(databases := self._state / "sandboxed-sqlite")
+            settings["sqlite_home"] = os.fspath(databases)
         argv = ["codex", "exec", "--json", "--sandbox", mode, "--cd", os.fspath(site.path)]
         argv += ["--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
         argv += _options(settings)

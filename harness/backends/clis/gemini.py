@@ -20,6 +20,7 @@ from harness.settings.inputs import Inputs
 
 READING = {"read": "read_file", "grep": "grep_search", "find": "glob", "ls": "list_directory"}
 ASKING = {"write": "write_file", "edit": "replace", "bash": "run_shell_command"}
+STATE_VARIABLE = "GEMINI_CLI_HOME"
 CODE = ("settings.json", "extensions/", "policies/", "commands/")
 CONFIG = ("GEMINI.md", ".env", "trustedFolders.json", "trusted_hooks.json", "agents/", "skills/")
 ENV_FILES = (".gemini/.env", ".env")
@@ -39,7 +40,7 @@ class Gemini(Acp):
 
     def __init__(self, inputs: Inputs, model: str | None = None) -> None:
         super().__init__(inputs, model)
-        self._state = state_folder("GEMINI_CLI_HOME", "~") / ".gemini"
+        self._state = state_folder(STATE_VARIABLE, "~") / ".gemini"
         _require_same_login_type(inputs, self._state)
         self._login = _login(inputs, self._state)
         self._keys = [value for name, value in self._login.items() if name.endswith("_KEY")]
@@ -48,7 +49,9 @@ class Gemini(Acp):
         return self._login, [self._state / "settings.json"]
 
     def launch(self, invocation: Invocation) -> Launch:
-        site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
+        site = site_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
+        if site.sandbox and site.sandbox.state:
+            site.sandbox.state.names_parent = True
         rules = [
             (["*"], "deny"),
             (invocation.tools(READING), "allow"),

@@ -12,6 +12,7 @@ from harness.core.results import Usage
 from harness.settings.inputs import Inputs
 
 TOOLS = {name: name for name in ("read", "grep", "find", "ls", "write", "edit", "bash")}
+STATE_VARIABLE = "PI_CODING_AGENT_DIR"
 CODE = ("settings.json", "trust.json", "extensions/")
 CONFIG = (
     "models.json",
@@ -34,7 +35,7 @@ class Pi(StreamingCli):
 
     def __init__(self, inputs: Inputs, model: str | None = None) -> None:
         super().__init__(inputs, model)
-        self._state = state_folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
+        self._state = state_folder(STATE_VARIABLE, "~/.pi/agent")
         keys = ("defaultProvider", "defaultModel", "defaultThinkingLevel")
         self._settings = read_keys(inputs.path(".pi/settings.json"), *keys)
 
@@ -52,7 +53,7 @@ class Pi(StreamingCli):
         if invocation.memory.session is None or not session.exists():
             session.unlink(missing_ok=True)
             invocation.memory.forget()
-        site = site_with_state(invocation, self._state, code=CODE, config=CONFIG)
+        site = site_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
         if site.sandbox:
             # It takes a lock beside the settings that it reads.
             site.sandbox.writable += [session.parent, settings.parent]

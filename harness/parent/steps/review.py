@@ -32,9 +32,12 @@ async def review(run: Run, task: TaskState) -> None:
         brief = run.brief(task, task.base)
         brief.files, brief.checks, brief.risks = task.files, task.attempt.checks or [], task.risks
         brief.sides = task.sides
-        if task.policy.exec and not run.pool.sandboxed:
+        if task.policy.exec and not run.pool.can_seal:
+            needed = (
+                "a sandbox without the network, which Landlock is not" if run.pool.sandboxed else "a sandbox"
+            )
             run.emit(
-                Notice(text=f"--exec needs a sandbox, so none of {task.id!r} is run. See: harness doctor")
+                Notice(text=f"--exec needs {needed}, so none of {task.id!r} is run. See: harness doctor")
             )
         past = read_task(run.recorder.journal, task.name)  # A `review` sees only its own part of the task.
         reviews = await run.panel(task).judge(

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from harness.backends.registry import Backends
-from harness.process.sandbox import unavailable
 from harness.settings.model import BackendSettings, Settings
 from tests.support.cli_agents import Listener, envelope_for
+from tests.support.processes import each_sandbox  # noqa: F401
 from tests.support.real_clis import CLIS, TOOLS, ScriptedModel, only_loopback
 
 
@@ -44,9 +44,8 @@ def install(model, home, project, monkeypatch, need):
 
 
 @pytest.fixture
-def sandbox():
-    if why := unavailable():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+def sandbox(each_sandbox):  # noqa: F811
+    return each_sandbox
 
 
 class StandIn:
