@@ -27,6 +27,7 @@ from harness.repo.fast_forward import InTheWay, TargetMoved
 from harness.repo.trees import changes
 from harness.repo.upstream import Upstream
 from harness.worktrees.checks import Checker
+from harness.worktrees.pre_push import run_pre_push
 
 POLL_SECONDS = 0.05
 
@@ -223,6 +224,9 @@ class Lander:
             return queue.Settled()  # One was stopped while its batch was being checked.
         parts = [(candidate.entry.run, candidate.part) for candidate in candidates]
         try:
+            if self.upstream:
+                push = self.upstream.pushing(candidates[0].before, candidates[-1].after)
+                await run_pre_push(self._builder.pool, push)
             await transaction.land(
                 self._repo,
                 self._recorder,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 
 from harness.core.errors import GitError, HarnessError, MachineError
@@ -114,6 +115,8 @@ def _arrived(repo: Repository, landing: LandingStarted) -> bool:
     branch, (old, new) = landing.onto, landing.move
     if landing.push:
         upstream = Upstream.of(repo, branch)
+        with suppress(HarnessError):  # The settings have changed since. Then the upstream is the best guess.
+            upstream = upstream and upstream.pushed_to()
         pushed = upstream.fetch() if upstream else None
         return bool(pushed and repo.still_contains(pushed, new))
     if not (tip := repo.resolve(f"refs/heads/{branch}")):

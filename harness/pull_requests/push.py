@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
+from harness.repo.pushing import NETWORK_TIMEOUT, Push, mapped
 from harness.repo.repository import Repository
 
 TIMEOUT = 120
-PUSH_TIMEOUT = 1800
-"""A pre-push hook may run a whole test suite."""
 PUSHED = "refs/harness/pushed"
 """Under it stands the last push to each remote branch that the harness made and nobody else has added to."""
 
@@ -44,6 +43,9 @@ class Remote:
     def fork(self, *branches: str) -> "Remote | None":
         """Return the other remote, if any, that git's config says to push to. The first branch decides."""
         keys = [*(f"branch.{branch}.pushremote" for branch in branches), "remote.pushdefault"]
+        config, first = self.repo.config, branches[0]
+        if config.get(f"branch.{first}.merge") == f"refs/heads/{first}":  # It was pushed there before.
+            keys.append(f"branch.{first}.remote")
         key = next((key for key in keys if self.repo.config.get(key)), None)
         if key is None or (name := self.repo.config[key]) == self.name:
             return None
@@ -67,28 +69,46 @@ class Remote:
         tip = next((commit for commit, name in rows if name == ref), None)
         if tip and not self.repo.resolve(tip):
             quietly = ("--no-tags", "--no-write-fetch-head", "--refmap=", "--recurse-submodules=no")
-            self.repo.git.run("fetch", *quietly, "--", self.name, ref, timeout=PUSH_TIMEOUT)
+            self.repo.git.run("fetch", *quietly, "--", self.name, ref, timeout=NETWORK_TIMEOUT)
         return tip
 
     def last_push(self, branch: str) -> str | None:
         return self.repo.resolve(f"{PUSHED}/{self.name}/{branch}")
 
-    def push(self, commit: str, branch: str, *, own: bool) -> None:
-        """Make a branch hold the commit. Only an `own` branch that is as the harness left it is rewritten."""
-        repo, ref, record = self.repo, f"refs/heads/{branch}", f"{PUSHED}/{self.name}/{branch}"
-        tip = self.tip(branch)
-        untouched = own and tip in (None, self.last_push(branch))
+    def branch_for(self, branch: str) -> str:
+        """Return the remote's branch that `git push REMOTE BRANCH` updates under remote.NAME.push."""
+        key = f"remote.{self.name}.push"
+        ref = mapped(self.repo.config_values(key), f"refs/heads/{branch}", branch) or f"refs/heads/{branch}"
+        if not ref.startswith("refs/heads/"):
+            raise HarnessError(
+                f"Git's {key} sends {branch} to {ref}, which is no branch and can have no pull request.",
+                "Leave out --pr, and push by hand.",
+            )
+        return ref.removeprefix("refs/heads/")
+
+    def plan(self, commit: str, branch: str, *, own: bool) -> Push | None:
+        """Return the push that makes a branch hold the commit, if one is needed.
+
+        Only an `own` branch that is as the harness left it may be rewritten.
+        """
+        repo, tip = self.repo, self.tip(branch)
+        untouched = self._untouched(branch, tip, own)
         if tip and (tip == commit or (not untouched and repo.contains(tip, commit))):
-            return
+            return None
         if tip and not untouched and not repo.contains(commit, tip):
             raise Diverged(f"{self.name}/{branch} has commits that were not pushed from here by the harness")
-        lease = [f"--force-with-lease={ref}:{tip or ''}"] if untouched else []
-        options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no", *lease)
-        # Unguarded, for the pre-push hook. It is the one in the user's checkout, which no agent wrote.
-        arguments = ("push", *options, "--", self.name, f"{commit}:{ref}")
-        done = repo.git.run(*arguments, guarded=False, ok=range(-64, 256), timeout=PUSH_TIMEOUT)
+        return Push(repo, self.name, branch, commit, f"refs/heads/{branch}", tip)
+
+    def push(self, push: Push, *, own: bool) -> None:
+        """Carry out what `plan` gave."""
+        untouched = self._untouched(push.branch, push.old, own)
+        lease = [f"--force-with-lease={push.ref}:{push.old or ''}"] if untouched else []
+        done = push.send("--porcelain", *lease)
         if done.status:
             said = f"{done.stdout.decode(errors='replace')}{done.stderr}".strip()
             raise HarnessError(f"git push failed: {said[-4000:]}")
         if untouched:
-            repo.set_own_ref(record, commit)
+            self.repo.set_own_ref(f"{PUSHED}/{self.name}/{push.branch}", push.commit)
+
+    def _untouched(self, branch: str, tip: str | None, own: bool) -> bool:
+        return own and tip in (None, self.last_push(branch))

@@ -7,7 +7,7 @@ So a move is written down first. While that note is there, whoever next holds th
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from harness.core.errors import GitError, HarnessError
 from harness.core.model import Model
 from harness.core.wording import format_names
 from harness.repo.git import Git
-from harness.repo.orphans import await_orphans, git_is_running
+from harness.repo.orphans import await_orphans, git_is_running, git_is_switching
 from harness.repo.repository import Repository
 from harness.repo.snapshot import copied_index, nul_ended, stamp
 from harness.repo.trees import Blob, Change, changes
@@ -95,9 +95,10 @@ def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards:
         return
     git = Git(checkout)
     git_dir = _expect(git, branch, old, checked_out=True)
-    deadline = time.monotonic() + INDEX_WAIT_SECONDS  # An editor or a prompt may hold the index briefly.
-    while (git_dir / "index.lock").exists() and time.monotonic() < deadline:
-        time.sleep(0.05)
+    _wait_while(lambda: (git_dir / "index.lock").exists())  # An editor or a prompt may hold it briefly.
+    # A switch writes the index and the files first. Until it writes HEAD, they look like edits on our branch.
+    if not _wait_while(lambda: git_is_switching(checkout)):
+        raise InProgress("a switch of branch", checkout)
     _refuse_harm(git, git_dir, changes(repo.git, old, new))
     _expect(git, branch, old, checked_out=True)
     try:
@@ -111,12 +112,23 @@ def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards:
         raise
 
 
+def _wait_while(busy: Callable[[], bool]) -> bool:
+    """Wait a few seconds at most, and return whether it has ended."""
+    deadline = time.monotonic() + INDEX_WAIT_SECONDS
+    while busy():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
 def _advance(repo: Repository, git: Git, ref: str, old: str, new: str) -> None:
     # Without these the user's settings could squash, overwrite an ignored file, or stash.
     guards = ("--no-squash", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
     with write_ahead(repo, git.path, ref, old, new):
         env = {"GIT_REFLOG_ACTION": "harness", **repo.identity}
         git("merge", "-q", "--ff-only", "--commit", *guards, new, env=env)
+        _wait_while(lambda: git_is_switching(git.path))
         # A fast-forward is no compare-and-swap: the user may just have switched or rewound their branch.
         now, before, head = git("rev-parse", "HEAD", "ORIG_HEAD", "--symbolic-full-name", "HEAD").split("\n")
         if head != ref:  # A switch that began before the merge takes the new files along, as staged.
@@ -175,7 +187,17 @@ def _occupied(root: Path, path: str, changed: Mapping[str, Change]) -> bool:
     if file.is_dir() and not file.is_symlink() and (new := changed[path].new) and new.mode != "160000":
         nearby += file.rglob("*")
     names = (one.relative_to(root).as_posix() for one in nearby if one.is_file() or one.is_symlink())
-    return any(name not in changed or changed[name].old is None for name in names)
+    others = [name for name in names if name not in changed or changed[name].old is None]
+    return any(not _renamed_by_case(root, name, changed) for name in others)
+
+
+def _renamed_by_case(root: Path, name: str, changed: Mapping[str, Change]) -> bool:
+    """Say whether a name only answers for a file that the move removes, on a disk that ignores case."""
+    removed = (old for old, change in changed.items() if not change.new and old.casefold() == name.casefold())
+    return any(
+        os.path.lexists(root / old) and os.path.samestat((root / old).lstat(), (root / name).lstat())
+        for old in removed
+    )
 
 
 class Move(Model):

@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -40,7 +40,14 @@ _GUARDS = (
     # By default a power cut can empty a new object or ref, after the worktree that it saved has gone.
     "core.fsync=committed,reference",
 )
-_QUOTED_GUARDS = " ".join(f"'{guard}'" for guard in _GUARDS)
+FIRST_WITH_CONFIGURED_HOOKS = (2, 54)
+# Hooks that git's config names run whatever core.hooksPath says. These are the events of our commands.
+_EVENTS = (
+    *("post-checkout", "post-index-change", "post-merge", "reference-transaction", "pre-auto-gc", "pre-push"),
+    *("pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-rewrite"),
+    *("pre-rebase", "applypatch-msg", "pre-applypatch", "post-applypatch"),
+)
+_guards = dict.fromkeys(f"'{guard}'" for guard in (*_GUARDS, *(f"hook.{on}.enabled=false" for on in _EVENTS)))
 _SETTINGS = "GIT_CONFIG_PARAMETERS"
 _READ_ATTRIBUTES = ("check-attr", "diff-tree", "merge-tree")
 
@@ -69,6 +76,9 @@ class Git:
     def __call__(self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> str:
         """Run a command and return its output, without the last newline."""
         return os.fsdecode(self.run(*args, stdin=stdin, env=env).stdout).removesuffix("\n")
+
+    def version(self) -> tuple[int, ...]:
+        return tuple(int(number) for number in re.findall(r"\d+", self("version"))[:2])
 
     def fields(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
         """Run a command that was given `-z`, and return its fields."""
@@ -180,7 +190,7 @@ class Git:
         variables: dict[str, str | None] = {name: None for name in LOCATING_VARIABLES if name in os.environ}
         variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", STARTED_BY: str(os.getpid())}
         if guarded:  # As `git -c` sets it. GitPython would search each such word for a password.
-            variables[_SETTINGS] = " ".join(filter(None, [os.environ.get(_SETTINGS), _QUOTED_GUARDS]))
+            variables[_SETTINGS] = " ".join(filter(None, [os.environ.get(_SETTINGS), *_guards]))
         if self.git_dir:
             variables |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
         else:
@@ -190,6 +200,16 @@ class Git:
         if unset := [word for name, value in variables.items() if value is None for word in ("-u", name)]:
             command = ["env", *unset, *command]
         return command, {name: value for name, value in variables.items() if value is not None}
+
+
+def silence_hooks(sections: Iterable[str]) -> None:
+    """Turn off the hooks of these sections of git's config, such as `hook.lint`, in every guarded call."""
+    _guards.update(dict.fromkeys(as_parameter(f"{section}.enabled", "false") for section in sections))
+
+
+def as_parameter(key: str, value: str) -> str:
+    """Return a setting as `git -c` puts it in GIT_CONFIG_PARAMETERS."""
+    return "=".join("'" + text.replace("'", "'\\''") + "'" for text in (key, value))
 
 
 @lru_cache(maxsize=256)

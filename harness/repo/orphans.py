@@ -30,6 +30,16 @@ def git_is_running(*folders: Path) -> bool:
     return False
 
 
+def git_is_switching(checkout: Path) -> bool:
+    """Whether a git is changing this checkout's branch. One whose hook has started us is done with that."""
+    for git in _gits():
+        with suppress(psutil.Error):
+            switches = not {"switch", "checkout"}.isdisjoint(git.cmdline())
+            if switches and Path(git.cwd()) == checkout.resolve() and git not in psutil.Process().parents():
+                return True
+    return False
+
+
 def _gits() -> list[psutil.Process]:
     found = []
     for pid in psutil.pids():

@@ -6,17 +6,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.paths import read_text
-from harness.repo.git import Git
+from harness.repo.git import FIRST_WITH_CONFIGURED_HOOKS, Git, silence_hooks
 from harness.repo.inputs import BaseInputs, CheckoutInputs, holds_any
 from harness.settings.inputs import Inputs
 
 OLDEST_GIT = (2, 38)  # The first with `merge-tree --write-tree`.
 SIGNING_TIMEOUT = 60
 OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
+HOOK_EVENT = re.compile(r"hook\.(.+)\.event")
 _NOBODY = {"NAME": "worktree-harness", "EMAIL": "harness@localhost"}
+
+
+class ConfigEntry(NamedTuple):
+    """One of git's settings, and where it comes from."""
+
+    key: str
+    value: str
+    scope: str
+    file: str
 
 
 @dataclass(frozen=True)
@@ -35,16 +46,18 @@ class Repository:
         if not start.is_dir():
             raise HarnessError(f"{start} is not a folder.", "Name a folder inside a git repository.")
         git = Git(start)
-        version = git("version")
-        if tuple(int(number) for number in re.findall(r"\d+", version)[:2]) < OLDEST_GIT:
-            raise HarnessError(f"{version} is too old.", "Install git 2.38 or newer.")
+        if (version := git.version()) < OLDEST_GIT:
+            raise HarnessError(f"{git('version')} is too old.", "Install git 2.38 or newer.")
         # Outside a work tree the last option fails, after the first two have printed.
         found = git.run(
             "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-toplevel", ok=(0, 128)
         )
         paths = [Path(line) for line in os.fsdecode(found.stdout).split("\n")[:-1]]
         if paths:
-            return cls(root=paths[-1], common=paths[0])
+            repo = cls(root=paths[-1], common=paths[0])
+            if version == FIRST_WITH_CONFIGURED_HOOKS:  # It cannot turn them off by their event.
+                silence_hooks(key.removesuffix(".event") for key in repo.config if HOOK_EVENT.fullmatch(key))
+            return repo
         if "not a git repository" not in found.stderr:
             raise GitError(f"git cannot open {start}: {found.stderr}")
         raise HarnessError(
@@ -74,15 +87,24 @@ class Repository:
         return self.common / "harness"
 
     @cached_property
+    def config_entries(self) -> list[ConfigEntry]:
+        """Git's settings as they were when first asked for, in the order in which git reads them."""
+        listed = self.git.run("config", "-z", "-l", "--show-scope", "--show-origin", guarded=False)
+        fields = iter(listed.stdout.decode(errors="surrogateescape").split("\0")[:-1])
+        entries = []
+        for scope, origin, setting in zip(fields, fields, fields, strict=True):
+            key, has_value, value = setting.partition("\n")
+            file = os.path.join(self.root, origin[len("file:") :]) if origin.startswith("file:") else ""
+            entries.append(ConfigEntry(key, value if has_value else "true", scope, file))
+        return entries
+
+    @cached_property
     def config(self) -> dict[str, str]:
-        """Git's settings as they were when first asked for. Sections and keys are in lower case."""
-        entries = (
-            entry.partition("\n")
-            for entry in self.git.run("config", "-z", "-l", guarded=False)
-            .stdout.decode(errors="surrogateescape")
-            .split("\0")[:-1]
-        )
-        return {key: value if has_value else "true" for key, has_value, value in entries}
+        """The last value of each setting. Sections and keys are in lower case."""
+        return {entry.key: entry.value for entry in self.config_entries}
+
+    def config_values(self, key: str) -> list[str]:
+        return [entry.value for entry in self.config_entries if entry.key == key]
 
     def enabled(self, key: str) -> bool:
         return self.config.get(key, "").lower() in ("true", "yes", "on", "1")

@@ -4,20 +4,15 @@ import shlex
 from dataclasses import dataclass
 
 from harness.core.errors import GitError, HarnessError
+from harness.repo.credentials import without_password
 from harness.repo.fast_forward import TargetMoved
+from harness.repo.pushing import NETWORK_TIMEOUT, Push, PushRefused, destination, mapped
 from harness.repo.repository import Repository
-
-NETWORK_TIMEOUT = 1800
-"""A first fetch may be large, and a pre-push hook may run a whole test suite."""
-
-
-class PushRefused(GitError):
-    """The remote or the pre-push hook did not take a commit, although the branch has not moved."""
 
 
 @dataclass(frozen=True)
 class Upstream:
-    """The remote's branch that a local one tracks."""
+    """The remote's branch that a local one tracks, or is pushed to."""
 
     repo: Repository
     branch: str
@@ -38,15 +33,37 @@ class Upstream:
 
     @classmethod
     def needed(cls, repo: Repository, branch: str) -> "Upstream":
-        """Return the upstream for `--push`, or raise with the way to set one."""
+        """Return the branch that the user's own `git push` would update, or raise with the way to get one."""
         if upstream := cls.of(repo, branch):
-            return upstream
+            return upstream.pushed_to()
         if not (remotes := repo.git("remote").split()):
             raise HarnessError(
                 "--push needs a remote, and there is none.", "Add one: git remote add origin URL"
             )
         push = shlex.join(["git", "push", "-u", "origin" if "origin" in remotes else remotes[0], branch])
         raise HarnessError(f"--push needs an upstream, and {branch} has none.", f"Give it one: {push}")
+
+    def pushed_to(self) -> "Upstream":
+        """Return the branch that `git push` updates, which need not be the one that is tracked."""
+        repo, branch = self.repo, self.branch
+        remote, ref = destination(repo, branch, self.remote, self.remote_ref)
+        if (remote, ref) == (self.remote, self.remote_ref):
+            return self
+        if not (tracking_ref := mapped(repo.config_values(f"remote.{remote}.fetch"), ref)):
+            raise HarnessError(
+                f"`git push` sends {branch} to {ref} of {without_password(remote)}. This repository does not "
+                "fetch that, so --push cannot build on it.",
+                "Leave out --push, and then run: git push",
+            )
+        other = Upstream(repo, branch, remote, ref, tracking_ref)
+        if not (
+            other.known_tip() or repo.git.run("ls-remote", "--", remote, ref, timeout=NETWORK_TIMEOUT).stdout
+        ):
+            raise HarnessError(
+                f"`git push` sends {branch} to {other.name}, which does not exist yet.",
+                f"Make it first: {shlex.join(['git', 'push', remote, f'{branch}:{ref}'])}",
+            )
+        return other
 
     @property
     def name(self) -> str:
@@ -82,14 +99,14 @@ class Upstream:
             ) from error
         return self.repo.git("rev-parse", self.tracking_ref)
 
+    def pushing(self, old: str, new: str) -> Push:
+        return Push(self.repo, self.remote, self.branch, new, self.remote_ref, old)
+
     def push(self, old: str, new: str) -> None:
         """Move the remote's branch forward from `old` to `new`. Raises `TargetMoved` or `PushRefused`."""
         if self.fetch() != old:  # Git would also push over a branch that was rewound, and bring that back.
             raise TargetMoved(f"{self.name} moved.")
-        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
-        # Unguarded, for the pre-push hook. It is the one in the user's checkout, which no agent wrote.
-        words = ("push", *options, "--", self.remote, f"{new}:{self.remote_ref}")
-        done = self.repo.git.run(*words, guarded=False, ok=range(-64, 256), timeout=NETWORK_TIMEOUT)
+        done = self.pushing(old, new).send("--quiet")
         if not done.status:
             self.repo.git.run("update-ref", self.tracking_ref, new, old, ok=(0, 128))  # Git mostly has.
         elif self.fetch() != old:

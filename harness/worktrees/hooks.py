@@ -4,15 +4,36 @@ Their git is the worktree's private one, in which the work is staged.
 """
 
 import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import HookRejected
 from harness.core.process_spec import ProcessSpec
 from harness.core.threads import in_thread, uncancellable
 from harness.process.children import execute
+from harness.repo.git import FIRST_WITH_CONFIGURED_HOOKS
+from harness.repo.repository import HOOK_EVENT, Repository
 from harness.repo.worktrees import Head, erase
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.setup_files import COMMIT_HOOKS
+
+
+@dataclass(frozen=True)
+class Hook:
+    """A shell command that git would run at an event."""
+
+    name: str
+    """The event, such as pre-commit."""
+    command: str
+
+    @classmethod
+    def of_file(cls, file: Path) -> "Hook":
+        return cls(file.name, shlex.quote(str(file)))  # The shell runs it even without a #! line.
+
+    def words(self, *arguments: str) -> list[str]:
+        return ["/bin/sh", "-c", f'{self.command} "$@"' if arguments else self.command, "sh", *arguments]
 
 
 async def run_hooks(
@@ -31,8 +52,7 @@ async def run_hooks(
             compared = start if hook.name == "pre-commit" else parents[0]
             if not parents[1:] and tree == await in_thread(files.repo.tree, compared):
                 continue
-            # Through the shell, because a hook need not have a #! line.
-            command = [*launch, "/bin/sh", "-c", '"$@"', "sh", str(hook), *arguments[hook.name]]
+            command = [*launch, *hook.words(*arguments[hook.name])]
             # A formatter commonly mends the files and then fails, to be run once more.
             for last in (False, True):
                 await in_thread(_stage, files, tree, [compared, *parents[1:]], message)
@@ -50,8 +70,37 @@ async def run_hooks(
     return tree, message
 
 
-def find_hooks(files: WorktreeFiles) -> list[Path]:
-    """Return the commit hooks that the user's config and the worktree's setup give."""
+def find_hooks(files: WorktreeFiles) -> list[Hook]:
+    """Return the commit hooks that the user's config and the worktree's setup give, in git's order."""
+    configured = configured_hooks(files.repo, COMMIT_HOOKS, files.private.setup_config())
+    hooks = [*configured, *map(Hook.of_file, _hook_files(files))]
+    return sorted(hooks, key=lambda hook: COMMIT_HOOKS.index(hook.name))
+
+
+def configured_hooks(
+    repo: Repository, events: Sequence[str], added: Sequence[tuple[str, str]] = ()
+) -> list[Hook]:
+    """Return the hooks for these events that git's config names, where git is new enough to run them."""
+    settings = [*((entry.key, entry.value) for entry in repo.config_entries), *added]
+    named: list[tuple[str, str]] = []
+    for key, value in settings:
+        if match := HOOK_EVENT.fullmatch(key):  # An empty value takes back all of the hook's events.
+            named = [(name, on) for name, on in named if name != match[1] or value not in ("", on)]
+            named.append((match[1], value))
+    last = dict(settings)
+
+    def enabled(name: str) -> bool:
+        return last.get(f"hook.{name}.enabled", "true").lower() not in ("false", "no", "off", "0", "")
+
+    hooks = [
+        Hook(on, command)
+        for name, on in named
+        if on in events and enabled(name) and enabled(on) and (command := last.get(f"hook.{name}.command"))
+    ]
+    return hooks if hooks and repo.git.version() >= FIRST_WITH_CONFIGURED_HOOKS else []
+
+
+def _hook_files(files: WorktreeFiles) -> list[Path]:
     repo, private = files.repo, files.private
     settings = repo.config | dict(private.setup_config())
     named = os.path.expanduser(settings.get("core.hookspath", str(repo.common / "hooks")))

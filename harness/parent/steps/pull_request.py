@@ -17,11 +17,12 @@ from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
 from harness.pull_requests.description import describe_task
-from harness.pull_requests.github import PullRequests
+from harness.pull_requests.github import PullRequest, PullRequests
 from harness.pull_requests.posting import post_review
 from harness.pull_requests.push import Diverged, Remote
 from harness.repo.history import PUBLISHED, for_push
 from harness.repo.repository import Repository
+from harness.worktrees.pre_push import run_pre_push
 
 LOCK = "proposing.lock"
 
@@ -71,11 +72,11 @@ async def propose(run: Run, task: TaskState) -> TaskEnded:
     """A task that cannot be proposed ends `stopped`: its work is sound, and it can be resumed."""
     run.record(task, StepStarted(step="queued", detail="for its pull request"))
     try:
-        # One at a time: a pre-push hook runs in the user's checkout, and two runs may have the same task.
+        # One at a time: two runs may have the same task.
         async with holding(run.repo.state / LOCK):
             if warning := await in_thread(_unpushed, run, task):
                 run.emit(warning)
-            url = await in_thread(_publish, run, task, [*map(run.task, task.stacks_on)])
+            url = await _publish(run, task, [*map(run.task, task.stacks_on)])
     except Diverged as error:
         return TaskEnded(state=State.STOPPED, reason=str(error))
     except HarnessError as error:
@@ -111,19 +112,17 @@ async def post(run: Run, task: TaskState) -> ReviewPosted | TaskEnded:
     return ReviewPosted()
 
 
-def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
+async def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
     assert task.commit
-    requests = requests_of(run.repo, task)
-    remote, head = requests.source, _head(run, requests, task)
-    earlier = requests.of(head.branch)
-    commit = for_push(run.repo, task.id, task.base, task.commit, run.tip())
-    for one in earlier:
-        if one.merged_at and one.commit == commit:
-            on_its_way = one.base != run.onto and any(lower.is_open for lower in requests.of(one.base))
-            if on_its_way or requests.reached(one, run.onto):
-                return one.url
+    requests = await in_thread(requests_of, run.repo, task)
+    head = await in_thread(_head, run, requests, task)
+    earlier = await in_thread(requests.of, head.branch)
+    commit = await in_thread(for_push, run.repo, task.id, task.base, task.commit, await in_thread(run.tip))
+    if url := await in_thread(_merged_as, run, requests, earlier, commit):
+        return url
+    remote = requests.source
     try:
-        remote.push(commit, head.branch, own=head.own)
+        push = await in_thread(remote.plan, commit, head.branch, own=head.own)
     except Diverged as error:
         pull = shlex.join(["git", "pull", "--no-rebase", remote.name, head.branch])
         raise Diverged(
@@ -131,6 +130,35 @@ def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
             f"On {task.branch or task.id}, run `{pull}`. "
             f"Then run: harness merge --pr {shlex.quote(task.typed_name)}",
         ) from None
+    if push:
+        await run_pre_push(run.pool, push)
+
+    def push_and_open() -> str:
+        if push:
+            remote.push(push, own=head.own)
+        return _open_or_update(run, task, below, requests, head, earlier)
+
+    return await in_thread(push_and_open)
+
+
+def _merged_as(run: Run, requests: PullRequests, earlier: list[PullRequest], commit: str) -> str | None:
+    """Return the address of a pull request that has brought this commit to the target, or is bringing it."""
+    for one in earlier:
+        if one.merged_at and one.commit == commit:
+            on_its_way = one.base != run.onto and any(lower.is_open for lower in requests.of(one.base))
+            if on_its_way or requests.reached(one, run.onto):
+                return one.url
+    return None
+
+
+def _open_or_update(
+    run: Run,
+    task: TaskState,
+    below: list[TaskState],
+    requests: PullRequests,
+    head: Head,
+    earlier: list[PullRequest],
+) -> str:
     below = [one for one in below if _is_open(run, one)]
     base = _base(run, requests, below)
     description = describe_task(task, task.result.summary if task.result else "", below)
@@ -161,11 +189,13 @@ def _head(run: Run, requests: PullRequests, task: TaskState) -> Head:
     if task.foreign and not task.copied and (branch := task.branch):
         if not run.repo.resolve(f"refs/heads/{branch}"):
             branch = branch.removeprefix(f"{requests.source.name}/")
+        elif branch != run.onto:
+            branch = requests.source.branch_for(branch)
         if branch != run.onto:
             return Head(branch, own=False)
     digest = hashlib.sha256(f"{run.onto}\0{task.id}\0{task.origin.spec.prompt}".encode()).hexdigest()[:8]
     name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:60] or "task"
-    return Head(f"{run.settings.branch_prefix}{name}-{digest}", own=True)
+    return Head(requests.source.branch_for(f"{run.settings.branch_prefix}{name}-{digest}"), own=True)
 
 
 def _unpushed(run: Run, task: TaskState) -> Notice | None:

@@ -1,0 +1,86 @@
+"""The logins that git's own settings hold or lead to, and those settings without them."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+
+from harness.repo.repository import ConfigEntry
+
+SIGNING = ("commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated", "push.gpgsign")
+# A long name with no password is a token.
+_USER_IN_URL = re.compile(r"(?<=://)(?:[^/\s@]*:[^/\s]+|[^/\s@:]{20,})@")
+_SECRET_KEY = re.compile(r"http\.(.+\.)?extraheader|.+\.[\w-]*(token|password|pass|secret|apikey)")
+_HELPER_KEY = re.compile(r"credential\.(.+\.)?helper|core\.askpass")
+_FILE_KEY = re.compile(r"http\.(.+\.)?(cookiefile|sslkey)")
+
+
+def without_password(text: str) -> str:
+    """Take the user name and password out of each URL in a text."""
+    return _USER_IN_URL.sub("", text)
+
+
+def is_helper(entry: ConfigEntry) -> bool:
+    return bool(_HELPER_KEY.fullmatch(entry.key) and entry.value)
+
+
+def holds_secret(entry: ConfigEntry) -> bool:
+    return _is_secret(entry) or bool(_USER_IN_URL.search(f"{entry.key} {entry.value}"))
+
+
+def _is_secret(entry: ConfigEntry) -> bool:
+    return bool(_SECRET_KEY.fullmatch(entry.key) or (is_helper(entry) and "password=" in entry.value))
+
+
+def cleaned(entries: Iterable[ConfigEntry], *, secrets: bool = False) -> list[tuple[str, str]]:
+    """Return settings for a file that stands in for their own. What those included is among them."""
+    flat = [entry for entry in entries if not entry.key.startswith(("include.", "includeif."))]
+    if secrets:
+        return [(entry.key, entry.value) for entry in flat]
+    return [(without_password(one.key), without_password(one.value)) for one in flat if not _is_secret(one)]
+
+
+def config_text(settings: Iterable[tuple[str, str]]) -> str:
+    """Return settings in the form of git's config files."""
+    lines = []
+    for key, value in settings:
+        section, *middle, name = key.split(".")
+        if middle:
+            section += " " + _quoted(".".join(middle))
+        lines.append(f"[{section}]\n\t{name} = {_quoted(value)}\n")
+    return "".join(lines)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def password_files(entries: Iterable[ConfigEntry]) -> Iterator[str]:
+    """Yield the files in which git finds a password for a server."""
+    for entry in entries:
+        if entry.file and holds_secret(entry):
+            yield entry.file
+        if _FILE_KEY.fullmatch(entry.key):
+            yield os.path.expanduser(entry.value)
+        elif is_helper(entry):
+            yield from _option_values(entry.value, "--file", "--socket")
+
+
+def key_files(entries: Iterable[ConfigEntry]) -> Iterator[str]:
+    """Yield the SSH and signing keys that git is told to use, wherever they are."""
+    yield from _option_values(os.environ.get("GIT_SSH_COMMAND", ""), "-i")
+    for entry in entries:
+        if entry.key == "user.signingkey":
+            yield os.path.expanduser(entry.value.removesuffix(".pub"))
+        elif entry.key == "core.sshcommand":
+            yield from _option_values(entry.value, "-i")
+
+
+def _option_values(command: str, *options: str) -> Iterator[str]:
+    with suppress(ValueError):
+        words = [part for word in shlex.split(command) for part in word.split("=", 1)]
+        for option, value in pairwise(words):
+            if option in options:
+                yield os.path.expanduser(os.path.expandvars(value))

@@ -1,0 +1,91 @@
+"""The user's pre-push hooks, run on the files that are pushed.
+
+They mostly run the project's scripts and tests, which a writer may have edited. So they get a worktree of
+their own and a check's rights, and never the user's checkout.
+"""
+
+import os
+from pathlib import Path
+
+from harness.core.paths import read_text
+from harness.core.threads import in_thread, uncancellable
+from harness.process.children import execute
+from harness.repo.credentials import without_password
+from harness.repo.pushing import Push, PushRefused
+from harness.repo.repository import Repository
+from harness.repo.worktrees import Head, erase
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.hints import find_obstacle
+from harness.worktrees.hooks import Hook, configured_hooks
+from harness.worktrees.pool import Pool
+from harness.worktrees.setup import SetupFailed
+from harness.worktrees.worktree import Worktree
+
+_EVENT = "pre-push"
+
+
+async def run_pre_push(pool: Pool, push: Push) -> None:
+    """Run the hooks that `git push` would. Raises `PushRefused`."""
+    hooks, file = await in_thread(configured_hooks, push.repo, [_EVENT]), _hook_file(push.repo)
+    if not (hooks or file):
+        return
+    try:
+        async with pool.throwaway(push.commit) as worktree:
+            if file:
+                hooks.append(Hook.of_file(await in_thread(_version_to_run, worktree.files, file)))
+            try:
+                await _run(worktree, hooks, push)
+            finally:
+                await uncancellable(in_thread(worktree.files.restore_git))
+    except SetupFailed as error:
+        raise PushRefused(f"the pre-push hook could not run. {error.message}", error.hint) from error
+
+
+async def _run(worktree: Worktree, hooks: list[Hook], push: Push) -> None:
+    config, base = worktree.config, push.old or push.commit
+    imports = await config.imports.redirect(worktree.site(base), config.settings.checks)
+    site = worktree.site(base, GIT_LFS_SKIP_PUSH="1", **imports)  # The push itself uploads those files.
+    timeout = config.settings.check_timeout
+    for url in await in_thread(push.urls):
+        for hook in hooks:
+            line = await in_thread(_stand_on_branch, worktree.files, push)
+            words = hook.words(push.remote, without_password(url))
+            done = await execute(
+                ["/bin/sh", "-c", 'exec "$@" <"$0"', str(line), *words], site, timeout=timeout
+            )
+            if done.status != 0:
+                how = "refused the push" if done.status else f"ran past check_timeout, {timeout:g} s"
+                obstacle = await in_thread(find_obstacle, config, site, "", done.output)
+                raise PushRefused(
+                    f"the pre-push hook {how}: {done.output.strip()[-2000:]}".removesuffix(": "),
+                    obstacle.advice if obstacle else "Fix what it reports",
+                )
+
+
+def _hook_file(repo: Repository) -> Path | None:
+    folder = os.path.expanduser(repo.config.get("core.hookspath", str(repo.common / "hooks")))
+    file = repo.root / folder / _EVENT
+    return file if os.access(file, os.X_OK) else None
+
+
+def _version_to_run(files: WorktreeFiles, hook: Path) -> Path:
+    """Return the user's own hook, or the worktree's copy where that is tracked and the same.
+
+    A script may find the project from its own place. But a change cannot replace the hook that judges it.
+    """
+    real = hook.resolve()
+    if real.name != _EVENT or not real.is_relative_to(files.repo.root):
+        return hook
+    name = real.relative_to(files.repo.root)
+    copy = files.path / name
+    same = os.access(copy, os.X_OK) and read_text(copy) == read_text(real)
+    return copy if same and files.git("--literal-pathspecs", "ls-files", "--", str(name)) else hook
+
+
+def _stand_on_branch(files: WorktreeFiles, push: Push) -> Path:
+    """Put the private git on the branch that is pushed, and return a file with the hook's input."""
+    files.use_private_git(Head(push.commit, push.branch), [], files.git_dir.path / "index")
+    file = files.private.path / "PUSHED_REFS"
+    erase(file)
+    file.write_bytes(os.fsencode(push.line))
+    return file

@@ -1,0 +1,156 @@
+"""`--push` and `--pr` obey the user's own git: where it pushes, and what its pre-push hook says."""
+
+# ruff: noqa: F811
+
+import subprocess
+
+import pytest
+
+from tests.support.github_server import hub  # noqa: F401
+from tests.support.pools import script
+from tests.support.processes import sandboxed  # noqa: F401
+from tests.support.project import Project
+
+
+def remote(project, name):
+    path = project.path.parent / f"{name}.git"
+    project.git("clone", "-q", "--bare", ".", path)
+    project.git("remote", "add", name, path)
+    project.git("fetch", "-q", name)
+    return Project(path)
+
+
+@pytest.fixture
+def origin(project, crew):
+    crew.hire()
+    origin = remote(project, "origin")
+    project.git("branch", "-q", "-u", "origin/main")
+    return origin
+
+
+def push(project, status=0):
+    done = project.harness("run", "x", "--no-review", "--push", status=status)
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def having_the_work(**remotes):
+    return [
+        f"{name}/{branch}"
+        for name, one in remotes.items()
+        for branch in one.git("for-each-ref", "--format=%(refname:short)", "refs/heads").split()
+        if one.git("ls-tree", branch, "x.txt")
+    ]
+
+
+def test_a_branch_that_was_made_from_the_remotes_main_is_not_pushed_to_main(project, crew, origin):
+    project.git("switch", "-q", "-c", "feature", "origin/main")
+    assert "git push -u origin feature" in push(project, status=2)
+    assert not having_the_work(origin=origin) and not crew.prompts("x")
+
+
+@pytest.mark.parametrize(
+    ("settings", "reached"),
+    [
+        ({"push.default": "current"}, "origin/feature"),
+        ({"push.default": "upstream"}, "origin/main"),
+        ({"push.default": "nothing"}, None),
+        ({"remote.pushDefault": "fork"}, "fork/feature"),
+        ({"remote.pushDefault": "origin", "branch.feature.pushRemote": "fork"}, "fork/feature"),
+        ({"remote.pushDefault": "fork", "push.default": "upstream"}, None),
+        ({"remote.origin.push": "refs/heads/*:refs/heads/me/*"}, "origin/me/feature"),
+        ({"remote.origin.push": "HEAD"}, "origin/feature"),
+        ({"remote.origin.push": "refs/heads/main"}, None),
+        ({"remote.origin.push": "HEAD:refs/for/main"}, None),
+        ({"push.default": "current", "remote.origin.pushurl": "../fork.git"}, "fork/feature"),
+    ],
+)
+def test_the_work_goes_where_gits_own_push_sends_the_branch(project, origin, settings, reached):
+    fork = remote(project, "fork")
+    project.git("switch", "-q", "-c", "feature", "origin/main")
+    for name in ("origin", "fork"):
+        project.git("push", "-q", name, "feature", "feature:me/feature")
+    for key, value in settings.items():
+        project.git("config", key, value)
+    push(project, status=0 if reached else 2)
+    assert having_the_work(origin=origin, fork=fork) == ([reached] if reached else [])
+    if reached:  # Git agrees: it finds nothing left to push.
+        assert "[up to date]" in project.git("push", "--dry-run", "--porcelain")
+
+
+def test_a_branch_that_the_remote_lacks_is_named_with_the_command_that_makes_it(project, origin):
+    project.git("switch", "-q", "-c", "feature", "origin/main")
+    project.git("config", "push.default", "current")
+    assert "git push origin feature:refs/heads/feature" in push(project, status=2)
+
+
+def test_the_pre_push_hook_judges_the_files_that_are_pushed(project, origin):
+    script(project.path / ".git/hooks/pre-push", "if [ -e x.txt ]; then echo No x please; exit 1; fi")
+    assert "No x please" in push(project, status=1)
+    assert not having_the_work(origin=origin)
+
+
+def test_the_pre_push_hook_gets_the_branch_the_remote_and_the_commits(project, origin, tmp_path):
+    start, seen = project.head, tmp_path / "seen"
+    asked = 'echo "$@"; cat; git branch --show-current; git rev-parse HEAD; git status --porcelain'
+    script(project.path / ".git/hooks/pre-push", f"({asked}) >> '{seen}'")
+    push(project)
+    new = origin.git("rev-parse", "main")
+    line = f"refs/heads/main {new} refs/heads/main {start}"
+    assert seen.read_text().splitlines() == [f"origin {origin.path}", line, "main", new]
+
+
+def test_the_pre_push_hook_judges_the_files_of_a_pull_request(project, crew, hub):
+    crew.hire()
+    script(project.path / ".git/hooks/pre-push", "if [ -e x.txt ]; then echo No x please; exit 1; fi")
+    assert "No x please" in project.json("run", "x", "--pr", status=1)["tasks"][0]["reason"]
+    assert hub.branches == ["main"]
+
+
+def test_a_pull_requests_branch_gets_the_name_that_gits_refspec_gives_it(project, crew, hub):
+    crew.hire()
+    project.git("config", "remote.origin.push", "refs/heads/*:refs/heads/me/*")
+    project.harness("run", "x", "--pr")
+    assert hub.pulls[0]["head"].startswith("me/harness/x-") and hub.pulls[0]["head"] in hub.branches
+
+
+def test_a_change_cannot_replace_the_pre_push_hook_that_judges_it(project, crew, origin):
+    script(project.path / "tools/pre-push", "test ! -e x.txt")
+    project.shell("git add tools && git commit -qm Hook && git push -q && git config core.hooksPath tools")
+    crew.hire("echo 'exit 0' > tools/pre-push; touch x.txt")
+    assert "pre-push hook refused" in push(project, status=1)
+    assert not having_the_work(origin=origin)
+
+
+@pytest.mark.real
+@pytest.mark.usefixtures("sandboxed")
+def test_a_writers_script_that_the_pre_push_hook_calls_stays_in_the_sandbox(project, crew, origin, home):
+    project.commit({"test.sh": "true\n"})
+    project.git("push", "-q")
+    script(project.path / ".git/hooks/pre-push", "sh test.sh")
+    writer = "echo 'touch ~/escaped; echo It ran; exit 1' > test.sh"
+    crew.hire(writer, sandbox="required", writable=[str(crew.folder)])
+    assert "It ran" in push(project, status=1)
+    assert not (home / "escaped").exists()
+
+
+@pytest.mark.real
+def test_large_files_are_uploaded_with_the_push(project, crew, origin, need):
+    need("git-lfs")
+    project.shell("git lfs install --local && git lfs track x.txt && git add -A && git commit -qm Track")
+    project.git("remote", "set-url", "origin", origin.path.as_uri())
+    project.git("push", "-q")
+    push(project)
+    assert [file.read_text() for file in origin.path.glob("lfs/objects/??/??/*")] == ["x\n"]
+
+
+def test_no_commit_is_pushed_whose_submodule_is_not_where_git_checks_that(project, crew, origin, tmp_path):
+    library = Project.create(tmp_path / "library")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.path, "lib")
+    project.shell("git commit -qm Library && git push -q && git config push.recurseSubmodules check")
+    project.git("switch", "-q", "-c", "newer")
+    project.shell("git -C lib -c user.name=T -c user.email=t@t commit -q --allow-empty -m Unpushed")
+    project.shell("git commit -qam Newer && git switch -q main")
+    before = origin.git("rev-parse", "main")
+    assert subprocess.run(["git", "push", "-q", "origin", "newer"], cwd=project.path, check=False).returncode
+    project.harness("merge", "newer", "--no-review", "--push", status=1)
+    assert origin.git("rev-parse", "main") == before
