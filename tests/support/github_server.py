@@ -11,6 +11,7 @@ import re
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -311,15 +312,23 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def hub(project, crew, tmp_path, monkeypatch):
-    """The project's `origin`, with the scripted stand-in for gh on the PATH."""
-    hub = Hub(project, tmp_path / "hub.git")
+@contextmanager
+def serving(hub):
+    """Answer for a hub on loopback, and write the stand-in for gh into the folder `bin` beside it."""
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.hub, hub.port = hub, server.server_port
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        hub.use_stand_in()
+        try:
+            hub.use_stand_in()
+            yield hub
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def hub(project, crew, tmp_path, monkeypatch):
+    """The project's `origin`, with the scripted stand-in for gh on the PATH."""
+    with serving(Hub(project, tmp_path / "hub.git")) as hub:
         monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
         crew.hire()
         yield hub
-        server.shutdown()
