@@ -70,6 +70,8 @@ class Git:
     """Given for a worktree whose `.git` file an agent could edit."""
     attributes: "Git | None" = None
     """The git that compares and merges commits instead, where this folder's attributes must not count."""
+    settings: tuple[tuple[str, str], ...] = ()
+    """Keys and values that override git's config."""
     trees: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The trees of the commits that were asked about or made here, by the commit's full id."""
 
@@ -191,6 +193,10 @@ class Git:
         variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", STARTED_BY: str(os.getpid())}
         if guarded:  # As `git -c` sets it. GitPython would search each such word for a password.
             variables[_SETTINGS] = " ".join(filter(None, [os.environ.get(_SETTINGS), *_guards]))
+        if self.settings:
+            given = variables.get(_SETTINGS) or os.environ.get(_SETTINGS)
+            own = (f"{_quoted(key)}={_quoted(value)}" for key, value in self.settings)
+            variables[_SETTINGS] = " ".join(filter(None, [given, *own]))
         if self.git_dir:
             variables |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
         else:
@@ -210,6 +216,11 @@ def silence_hooks(sections: Iterable[str]) -> None:
 def as_parameter(key: str, value: str) -> str:
     """Return a setting as `git -c` puts it in GIT_CONFIG_PARAMETERS."""
     return "=".join("'" + text.replace("'", "'\\''") + "'" for text in (key, value))
+
+
+def _quoted(text: str) -> str:
+    """Quote a word in the one way that git reads from that variable."""
+    return "'" + text.replace("'", "'\\''") + "'"
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.paths import read_text
+from harness.repo.filters import filters_from_checkout
 from harness.repo.git import FIRST_WITH_CONFIGURED_HOOKS, Git, silence_hooks
 from harness.repo.inputs import BaseInputs, CheckoutInputs, holds_any
 from harness.settings.inputs import Inputs
@@ -105,6 +106,11 @@ class Repository:
 
     def config_values(self, key: str) -> list[str]:
         return [entry.value for entry in self.config_entries if entry.key == key]
+
+    @cached_property
+    def worktree_settings(self) -> tuple[tuple[str, str], ...]:
+        """What git must do differently in a worktree of ours."""
+        return filters_from_checkout(self.config, self.root)
 
     def enabled(self, key: str) -> bool:
         return self.config.get(key, "").lower() in ("true", "yes", "on", "1")

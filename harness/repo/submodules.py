@@ -14,7 +14,8 @@ from harness.repo.worktrees import erase, point
 def submodule_git(top: Git, path: str) -> Git:
     """Return git in a submodule at any depth. Its git folder lies inside the worktree's own."""
     assert top.git_dir
-    return Git(top.path / path, top.git_dir / "modules" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16])
+    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+    return Git(top.path / path, top.git_dir / "modules" / name, settings=top.settings)
 
 
 def fill_submodules(

@@ -156,7 +156,7 @@ class GitDir:
 
     @property
     def git(self) -> Git:
-        return Git(self.worktree, self.path)
+        return Git(self.worktree, self.path, settings=self.repo.worktree_settings)
 
     def add(self, commit: str) -> None:
         """Register it, without files."""
