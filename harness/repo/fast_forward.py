@@ -285,6 +285,10 @@ def _restore(git: Git, move: Move, moved: Mapping[str, Change]) -> None:
     if staged := [path for path, change in ours.items() if index.get(path) == change.new]:
         options = ("--pathspec-from-file=-", "--pathspec-file-nul")
         git("--literal-pathspecs", "reset", "-q", move.old, *options, stdin=nul_ended(staged))
+    # Git writes the index after the files. So a file that it has staged, and that is gone, the user deleted.
+    for path in staged:
+        if ours[path].new and not os.path.lexists(git.path / path):
+            del ours[path]
     ours = {path: change for path, change in ours.items() if stamp(git.path / path) != move.stamps.get(path)}
     for path, change in ours.items():
         if change.new and _was_written(git, path, change.new):

@@ -59,3 +59,9 @@ def test_a_lock_from_before_the_move_is_not_removed(project, cut_off):
     os.utime(lock, (0, 0))
     roll_back(cut_off)
     assert lock.exists()
+
+
+def test_what_the_user_deleted_since_stays_deleted(project, cut_off):
+    project.write({"a.txt": None})
+    roll_back(cut_off)
+    assert project.git("status", "--porcelain") == "D a.txt"
