@@ -16,6 +16,7 @@ from harness.core.clock import run_timed
 from harness.core.errors import Unavailable
 from harness.core.process_spec import ProcessSpec
 from harness.process import bubblewrap, seatbelt, stand_ins
+from harness.process.links import kept_links
 from harness.process.rights import Rights
 
 Kind = Literal["bubblewrap", "landlock", "seatbelt"]
@@ -100,6 +101,7 @@ def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -
     """Give the same command, in the site's sandbox."""
     rights, chosen = rights_of(site, variables), kind()
     with ExitStack() as stack:
+        stack.enter_context(kept_links(site.sandbox.protected if site.sandbox else ()))
         if chosen != "bubblewrap" and site.git_dir:
             for file, other in rights.replaced.items():
                 stack.enter_context(stand_ins.swapped(file, other, os.fsencode(f"gitdir: {site.git_dir}\n")))
