@@ -28,9 +28,9 @@ def test_the_approved_commit_is_proposed_and_nothing_else_changes(project, crew,
 
 def test_nothing_is_pushed_without_the_flag_or_without_approval(project, crew, hub):
     start = project.head
-    crew.run("a")
-    crew.hire(reviewer="reject No", max_rework=0)
+    crew.hire(reviewer={"b": "reject No"}, max_rework=0)
     assert crew.run("b", pr=True).states == {"b": "rejected"}
+    assert crew.run("a").states == {"a": "merged"}
     assert (hub.branches, hub.pulls, hub.git("rev-parse", "main")) == (["main"], [], start)
 
 
