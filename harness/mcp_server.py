@@ -21,6 +21,7 @@ from pydantic import Field
 from harness.api import control
 from harness.api.listing import list_tasks
 from harness.api.runs import detach, prepare
+from harness.api.secrets import checkout_secrets
 from harness.core.errors import HarnessError, nearest
 from harness.core.model import DocumentedModel, StrictModel, Texts
 from harness.core.options import Command
@@ -31,6 +32,7 @@ from harness.journal.runs import observe_run
 from harness.journal.store import Journal
 from harness.parent.request import RunRequest
 from harness.process.crashes import describe_crash
+from harness.process.redaction import know
 from harness.repo.repository import Repository
 
 LONGEST_WAIT = 50
@@ -203,6 +205,7 @@ class Tools:
         return await _detached(await in_thread(prepare, command, names, {**call, "repo": self._folder}))
 
     async def _repo(self) -> Repository:
+        know(checkout_secrets(self._folder))  # For each call, since the server outlives edits of `.env`.
         return await in_thread(Repository.find, self._folder)
 
     def _list(self, everything: bool) -> Listing:

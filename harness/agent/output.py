@@ -9,6 +9,7 @@ from typing import TextIO
 
 from harness.core.git_folder import make_folder
 from harness.core.wording import uncoloured
+from harness.process.redaction import known
 
 MAX_LINES = 2000
 MAX_BYTES = 50_000
@@ -67,9 +68,9 @@ class Output:
     def _write(self, file: Path, stream: TextIO) -> None:
         """Write a text with its long lines wrapped, because `read` pages by lines."""
         with file.open("wb") as saved:
-            # Whole lines, so that no key is split between two pieces.
-            while piece := stream.read(2**18) + stream.readline(2**18):
-                lines = self.clean(uncoloured(piece)).split("\n")
+            pieces = iter(lambda: stream.read(2**18) + stream.readline(2**18), "")
+            for piece in known().redact_pieces(map(uncoloured, pieces)):
+                lines = self.clean(piece).split("\n")
                 parts = (line[at : at + WRAP] for line in lines for at in range(0, len(line) or 1, WRAP))
                 data = "\n".join(parts).encode()
                 if saved.tell() + len(data) > MAX_FILE_BYTES - NOTE_BYTES:

@@ -58,10 +58,12 @@ async def clean(
     expire_days: int | None,
 ) -> int:
     """Deal with each leftover and tell of it. Return how many refs with saved work remain."""
-    pool = Pool(repo, read_settings(repo.inputs, {}), "clean", warn)
+    settings = read_settings(repo.inputs, {})
+    pool = Pool(repo, settings, "clean", warn)
     expired = []
     if expire_days is not None:  # First, so that what this command saves is never what it deletes.
-        expired = [one for one in inventory.saved(repo) if one.time <= time.time() - expire_days * DAY]
+        kept = [*inventory.saved(repo), *inventory.attempts(repo, settings.branch_prefix)]
+        expired = [one for one in kept if not expire_days or one.time <= time.time() - expire_days * DAY]
         if not dry_run:
             inventory.expire(repo, expired)
     for one in expired:

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractAsyncContextManager, closing
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -21,12 +21,13 @@ from harness.journal.store import Journal
 from harness.parent.branches import home_checkout
 from harness.parent.plan import EditPlan
 from harness.parent.request import OBJECT_SUFFIX, RunRequest, for_tasks
-from harness.parent.run import execute
+from harness.parent.run import Remote, execute
 from harness.parent.take_up import for_branches
-from harness.process.secrets import redactor
+from harness.process.redaction import Secrets, knowing
 from harness.repo.repository import Repository
 from harness.settings.plans import read_plan
 from harness.settings.validation import validated
+from harness.worktrees.known_secrets import secrets_of, with_secrets
 
 Names = str | Sequence[str]
 Reviewed = str | os.PathLike[str]
@@ -228,8 +229,18 @@ async def carry_out(
 ) -> None:
     """Carry out a run in this process, with its agents and checks on a cluster if it names one."""
     state, settings = request.state, request.settings
-    if not state.options.cluster:
-        return await execute(request, listeners, edit=edit, record_only=record_only)
+    secrets = secrets_of(request.repo, settings, state.base)
+    await in_thread(lambda: secrets.spellings)
+    with knowing(secrets):
+        request.settings = with_secrets(settings, secrets)
+        if not state.options.cluster:
+            return await execute(request, listeners, edit=edit, record_only=record_only)
+        async with _cluster(request, secrets) as cluster:
+            return await execute(request, listeners, remote=cluster, edit=edit, record_only=record_only)
+
+
+def _cluster(request: RunRequest, secrets: Secrets) -> AbstractAsyncContextManager[Remote]:
+    """Connect to a run's cluster. Its checks get `[env]` whole, so only model keys are kept from it."""
     from harness.cluster.connecting import connected
 
     if request.plugged or request.tools:
@@ -237,11 +248,11 @@ async def carry_out(
             "Backend, Provider and Tool objects do not travel to a cluster, since they may hold keys.",
             "Name a backend or a model instead, or leave out `cluster`.",
         )
-    redact = redactor(settings.key_variables, settings.written_keys)
-    async with connected(
-        state.options.cluster, request.repo, settings, state.id, state.base, redact
-    ) as cluster:
-        return await execute(request, listeners, remote=cluster, edit=edit, record_only=record_only)
+    keys = Secrets(lambda: [one for one in secrets.spellings.values() if one.is_model_key])
+    state = request.state
+    return connected(
+        state.options.cluster or "", request.repo, request.settings, state.id, state.base, keys.redact
+    )
 
 
 async def detach(request: RunRequest) -> None:

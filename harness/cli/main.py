@@ -5,14 +5,17 @@ import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperArgument, TyperCommand
 
+from harness.api.secrets import checkout_secrets
 from harness.cli.commands.lock import hold_if_plain
 from harness.cli.output import harden_streams, print_error
 from harness.core.errors import HarnessError
+from harness.process.redaction import know
 
 
 class Verb(TyperCommand):
@@ -89,6 +92,7 @@ def main() -> None:
         named = [word for word in sys.argv[1:2] if word in VERBS]
         if named == ["lock"]:
             hold_if_plain(sys.argv[2:])
+        know(checkout_secrets(Path()))
         application(named or VERBS)(prog_name="harness")
     except (HarnessError, OSError) as error:
         print_error(error)

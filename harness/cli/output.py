@@ -12,6 +12,7 @@ import typer
 
 from harness.core.errors import HarnessError
 from harness.core.wording import plain
+from harness.process.redaction import redact
 
 if TYPE_CHECKING:  # Every command loads this file, and most need neither.
     from harness.journal.run_state import RunState
@@ -63,7 +64,7 @@ def print_error(error: HarnessError | OSError) -> None:
         error = HarnessError(
             f"{cause}.", "Make room, and try again." if full else "Mend that, and try again."
         )
-    sys.stderr.write(plain(f"error: {error}\n"))
+    sys.stderr.write(plain(redact(f"error: {error}\n")))
 
 
 def print_line(text: str) -> None:

@@ -15,6 +15,7 @@ from harness.core.errors import HarnessError
 from harness.core.events import Event
 from harness.core.git_folder import make_folder
 from harness.core.results import Usage
+from harness.process.redaction import known, redact
 
 FORMAT = 2
 
@@ -48,7 +49,7 @@ class Journal:
     def __init__(self, folder: Path | None) -> None:
         """Open the journal in the harness's folder of a repository, or with None one that is not kept."""
         self.folder = folder
-        self.redact: Callable[[str], str] = str
+        self.redact: Callable[[str], str] = redact
         self._file = folder / "journal.sqlite" if folder else ":memory:"
         with self._explained():
             if folder is None:
@@ -96,15 +97,21 @@ class Journal:
         with self._explained():
             return self._db.execute(sql, [_storable(value) for value in values]).fetchall()
 
-    def cleaned(self, value: Any) -> Any:
-        """Data as it may be kept: without keys or lone surrogates."""
+    def cleaned(self, value: Any, *, reusable: bool = False) -> Any:
+        """Return data as it may be kept: without secrets or lone surrogates.
+
+        Settings and check commands are `reusable`: they keep a reference to each secret, for `resume`.
+        """
         match value:
             case str():
-                return _storable(self.redact(value))
+                return _storable(self.redact(known().with_references(value) if reusable else value))
             case list():
-                return [self.cleaned(item) for item in value]
+                return [self.cleaned(item, reusable=reusable) for item in value]
             case dict():
-                return {name: self.cleaned(item) for name, item in value.items()}
+                return {
+                    name: self.cleaned(item, reusable=reusable or _is_reusable(name, item))
+                    for name, item in value.items()
+                }
         return value
 
     @contextmanager
@@ -200,6 +207,11 @@ class Journal:
 def placeholders(values: Sequence[object]) -> str:
     """Return the SQL for a list of this many values."""
     return f"({', '.join('?' * len(values))})"
+
+
+def _is_reusable(field: str, value: Any) -> bool:
+    """Tell whether a field of an event holds settings, or check commands and not their results."""
+    return field == "settings" or (field == "checks" and all(isinstance(one, str) for one in value))
 
 
 def _storable(value: Any) -> Any:

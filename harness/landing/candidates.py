@@ -23,6 +23,7 @@ from harness.landing.strategies import commit_onto
 from harness.locks.leases import lease_keys
 from harness.merging.resolution import merge_with_rules
 from harness.repo.diffs import marked_files
+from harness.repo.leaks import secret_refusal
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, merge_commits
 from harness.settings.model import Settings
@@ -119,7 +120,10 @@ class CandidateBuilder:
             tree = await self._regenerated(tip, merge)
         except RegenerationFailed as error:
             return Conflict(tip=tip, merge=merge, paths=merge.regenerate, objection=error.message)
-        return replace(candidate, after=await in_thread(commit_onto, self.repo, candidate.entry, tip, tree))
+        after = await in_thread(commit_onto, self.repo, candidate.entry, tip, tree)
+        if refusal := await in_thread(secret_refusal, self.repo.git, tip, after):
+            raise refusal
+        return replace(candidate, after=after)
 
     def _digest(self, tip: str, merge: MergeResult) -> str:
         """Stand for the lines that a finer merge adds and removes, with those around them."""

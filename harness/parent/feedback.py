@@ -102,6 +102,16 @@ def out_of_scope(paths: list[str], writes: list[str]) -> AttemptFailed:
     )
 
 
+def secret_held(places: str) -> AttemptFailed:
+    return AttemptFailed(
+        state=State.FAILED,
+        reason=f"it would commit a secret: {places}. Take it out, or add the file to .gitignore",
+        evidence=f"Your change is refused, because it has a secret: {places}. Delete any copy or backup of a "
+        "file with secrets. In code, read the value from the environment, and in an example use a "
+        "placeholder. If it is in the message of a commit of yours, amend that commit.",
+    )
+
+
 def markers_left(paths: list[str]) -> AttemptFailed:
     return AttemptFailed(
         state=State.CONFLICT,

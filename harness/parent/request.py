@@ -1,6 +1,7 @@
 """From a call to a run that is ready to start: all that is read or refused first. Nothing is changed here."""
 
 import os
+import re
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -22,12 +23,14 @@ from harness.journal.run_state import RunState
 from harness.journal.runs import read_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+from harness.process.redaction import REFERENCE
 from harness.repo.fast_forward import uncommitted
 from harness.repo.repository import Repository
 from harness.repo.upstream import Upstream
 from harness.settings.model import Settings
 from harness.settings.plans import NOT_TEXT, complete, is_full_name
 from harness.settings.reader import read_settings, still_confined
+from harness.worktrees.known_secrets import secrets_of
 
 READ_IN_PLACE = ("harness.toml", ".harness/", ".worktreeinclude")
 """These count as they are in the checkout, committed or not."""
@@ -79,8 +82,8 @@ def for_tasks(
             example = '"a question"'
         raise HarnessError(problem, f"For example: harness {options.command} {example}")
     onto, tip = find_target(repo, onto, needed=options.command != "ask", push=options.push)
-    specs = complete(given) if given else []
     draft = RequestDraft(repo, options, flags, onto, tip)
+    specs = complete(draft.redacted(given)) if given else []
     with closing(Journal.existing(repo.state)) as journal:
         draft.options.after = [_earlier_task(journal, name, draft).name for name in options.after]
         for name in {name for spec in specs for name in spec.after if is_full_name(name)}:
@@ -190,7 +193,9 @@ def for_resume(repo: Repository, run: str | None) -> RunRequest:
         for name in now.model_fields_set.intersection(get_args(Budget))
         if getattr(stored, name) is not None and (getattr(now, name) or 0) > getattr(stored, name)
     }
-    todays = {"providers": now.providers, "notify": now.notify}
+    # The journal has no secret of `[env]`, so those are today's too.
+    env = {name: now.env.get(name, was) if REFERENCE.search(was) else was for name, was in stored.env.items()}
+    todays = {"providers": now.providers, "notify": now.notify, "env": env}
     settings = still_confined(stored, now, repo.root).model_copy(update=todays | raised)
     return RunRequest(repo, settings, state, raised=raised)
 
@@ -253,6 +258,13 @@ class RequestDraft:
         if writes:
             return policy.model_copy(update={"backend": backend, "model": model or policy.model})
         return policy.model_copy(update={"review_backend": backend, "review_model": model})
+
+    def redacted(self, given: Sequence[Task]) -> Sequence[Task]:
+        """Take secrets out of the prompts, before ids and branch names are made from them."""
+        if not any(not task.id and re.search(r"\S{16}", task.prompt) for task in given):
+            return given
+        redact = secrets_of(self.repo, self.settings, self.tip).redact
+        return [task.model_copy(update={"prompt": redact(task.prompt)}) for task in given]
 
     def note_uncommitted(self) -> None:
         dirty = uncommitted(self.repo.git, untracked=True) if self.repo.root != self.repo.common else []

@@ -42,7 +42,6 @@ from harness.parent.steps.pull_request import refuse_unusable
 from harness.parent.steps.write import role_in, steps_of
 from harness.parent.subagents import Subagents
 from harness.process.children import end_strays
-from harness.process.secrets import redactor
 from harness.repo.orphans import await_orphans
 from harness.repo.upstream import Upstream
 from harness.roles.catalog import Catalog
@@ -83,7 +82,6 @@ async def execute(
     state, settings = request.state, request.settings
     async with AsyncExitStack() as stack:
         journal = stack.enter_context(closing(Journal(None if state.options.dry_run else request.repo.state)))
-        journal.redact = redactor(settings.key_variables, settings.written_keys)
         if lock := request.lock or hold_run(journal, state.id):
             stack.callback(lock.release)
         missed = catch_up(journal, state)

@@ -24,6 +24,7 @@ from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
 from harness.parent.jobs import JobSlot
 from harness.process.machine import check_machine
+from harness.process.redaction import redact
 from harness.roles.catalog import Catalog
 from harness.roles.router import route
 from harness.settings.model import Settings
@@ -88,7 +89,8 @@ class Subagents:
             max_turns=self.settings.max_turns,
         )
         roles = self.catalog.offered_to(assignment.role) if "delegate" in envelope.tools else {}
-        return envelope.model_copy(update={"history": assignment.history, "roles": roles})
+        texts = {name: redact(getattr(envelope, name)) for name in ("system", "prompt", "followup")}
+        return envelope.model_copy(update={"history": assignment.history, "roles": roles, **texts})
 
     async def run(
         self, assignment: Assignment, parent: Parent, envelope: TaskEnvelope, slot: JobSlot

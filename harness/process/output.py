@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from harness.core.wording import uncoloured
+from harness.process.redaction import known
 
 LINE_LIMIT = 8 * 2**20
 """Bytes of one line of an agent's output."""
@@ -16,13 +17,14 @@ def _as_text(output: bytes) -> str:
 
 
 class Excerpt:
-    """The first and the last bytes of a stream, `limit` in all."""
+    """The first and the last bytes of a stream, `limit` in all. As text it is redacted."""
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
         self._head = b""
         self._tail = b""
         self._size = 0
+        self._secrets = known()
 
     def add(self, data: bytes) -> None:
         room = self._half - len(self._head)
@@ -33,12 +35,12 @@ class Excerpt:
     def __str__(self) -> str:
         head, tail = self._head, self._tail
         if self._size == len(head) + len(tail):
-            return _as_text(head + tail)
-        # Cut between lines where that costs little: half a key would not be recognised and redacted.
+            return self._secrets.redact(_as_text(head + tail))
+        # Cut between lines where that costs little.
         head = head[: head.rfind(b"\n", -_SHORT_LINE) + 1 or None].removesuffix(b"\n")
         tail = tail[tail.find(b"\n", 0, _SHORT_LINE) + 1 :]
         note = f"\n[... {self._size - len(head) - len(tail):,} bytes left out ...]\n"
-        return _as_text(head + note.encode() + tail)
+        return note.join(self._secrets.redact_around_cut(_as_text(head), _as_text(tail)))
 
 
 async def whole_lines(stream: asyncio.StreamReader) -> AsyncIterator[str]:

@@ -1,8 +1,10 @@
-"""Model keys: where they are kept, and how they are taken out of a text."""
+"""The environment variables that hold model keys and other secrets."""
 
 import os
 import re
 from collections.abc import Callable, Iterable
+
+from harness.process.redaction import REDACTED, known
 
 KEY_VARIABLES = (
     "ANTHROPIC_API_KEY",
@@ -49,9 +51,10 @@ def key_values(names: Iterable[str] = (), values: Iterable[str] = ()) -> set[str
 
 
 def redactor(names: Iterable[str] = (), values: Iterable[str] = ()) -> Callable[[str], str]:
-    """Return a function that replaces those keys in a text."""
+    """Return a function that replaces those keys in a text, and all that the running command knows."""
     keys = sorted(key_values(names, values), key=len, reverse=True)
+    redact = known().redact
     if not keys:
-        return lambda text: text
+        return redact
     pattern = re.compile("|".join(map(re.escape, keys)))
-    return lambda text: pattern.sub("[redacted]", text)
+    return lambda text: redact(pattern.sub(REDACTED, text))

@@ -20,6 +20,7 @@ from urllib.parse import urlencode
 from harness.core.clock import run_timed
 from harness.core.errors import HarnessError, MachineError
 from harness.core.git_folder import LOCATING_VARIABLES
+from harness.process.redaction import redact
 from harness.pull_requests.push import TIMEOUT, Remote
 
 NOT_LOGGED_IN = 4
@@ -146,7 +147,7 @@ class Api:
         if body is not None:
             words += ["--input", "-"]
         for attempt in count(1):
-            reply = self._gh(words, json.dumps(body).encode())
+            reply = self._gh(words, redact(json.dumps(body)).encode())
             if reply.wait is None:
                 break
             if reply.wait > LONGEST_WAIT or attempt == TRIES:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
+from harness.process.redaction import redact
 from harness.pull_requests.gh import Api, Refused
 from harness.pull_requests.github import PullRequest, visible
 from harness.repo.history import CONTROL
@@ -43,7 +44,7 @@ def read_news(api: Api, pull: PullRequest, seen: Collection[str], say: Callable[
     """Return the comments, and the failed jobs of its present commit, whose keys are not among `seen`."""
     news, writers = News(), {}
     for key, comment in _comments(api, pull.number):
-        user, text = comment["user"], visible(comment.get("body"))
+        user, text = comment["user"], redact(visible(comment.get("body")))
         if key in seen or not (text and user) or user["type"] == "Bot":
             continue
         if (login := user["login"]) not in writers:
@@ -125,4 +126,4 @@ def _log(api: Api, job: Any) -> str:
     before, mark, after = text.rpartition("##[error]")
     if mark:  # What follows is the runner's clearing up.
         text = before + mark + after.partition("\n")[0]
-    return CONTROL.sub("", _TIME_OR_COLOUR.sub("", text[-2 * LOG_LIMIT :]))[-LOG_LIMIT:].strip()
+    return CONTROL.sub("", _TIME_OR_COLOUR.sub("", redact(text)[-2 * LOG_LIMIT :]))[-LOG_LIMIT:].strip()

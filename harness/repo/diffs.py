@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from harness.process.redaction import known
 from harness.repo.git import Git
 from harness.repo.trees import (
     EXECUTABLE,
@@ -71,7 +72,7 @@ def patch_lines(git: Git, old: str, new: str, paths: Sequence[str] = ()) -> Iter
     """Yield a readable diff between two object ids line by line, a very long line in pieces.
 
     Text is shown as text whatever git calls it, and invisible characters as escapes. Each file that is left
-    out has a heading and a line that says why.
+    out has a heading and a line that says why. Known secrets are redacted.
     """
     if old == new:
         return
@@ -85,11 +86,11 @@ def patch_lines(git: Git, old: str, new: str, paths: Sequence[str] = ()) -> Iter
     after = edit_tree(git, new, {path: None for path in omitted if changed[path].new})
     with git.stream(*_DIFF, "--text", before, after, "--", *paths) as output:
         lines = io.TextIOWrapper(output, encoding="utf-8", errors="backslashreplace", newline="\n")
-        while line := lines.readline(PIECE):
+        for line in known().redact_pieces(iter(lambda: lines.readline(PIECE), "")):
             yield _INVISIBLE.sub(_escape, line)
     for path, why in omitted.items():
         if not paths or path in paths:
-            yield f"diff --git {_quoted(f'a/{path}')} {_quoted(f'b/{path}')}\n"
+            yield known().redact(f"diff --git {_quoted(f'a/{path}')} {_quoted(f'b/{path}')}\n")
             yield f"Not shown: {_how_changed(changed[path])}, {why.reason}\n"
 
 

@@ -16,6 +16,7 @@ from harness.journal.store import Journal
 from harness.journal.verdicts import record_pass, remembered_pass
 from harness.locks.places import Places
 from harness.process.children import execute
+from harness.process.redaction import known
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.worktrees.hints import Obstacle, find_obstacle, likely_causes
@@ -61,7 +62,7 @@ class Checker:
 
     def commands(self, *further: str) -> list[str]:
         """The repository's checks, then these."""
-        return list(dict.fromkeys([*self._settings.checks, *further]))
+        return list(dict.fromkeys([*self._settings.checks, *map(known().resolved, further)]))
 
     async def check(self, commit: str, commands: list[str], base: str) -> list[CheckResult]:
         if not commands:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.threads import in_thread
+from harness.repo.history import ATTEMPTS
 from harness.repo.repository import Repository
 from harness.repo.worktrees import branches_in_operations, list_worktrees
 from harness.worktrees import idle
@@ -102,12 +103,24 @@ def free_branches(repo: Repository) -> set[str]:
     return repo.branches().keys() - used
 
 
-def saved(repo: Repository) -> list[Saved]:
+def saved(repo: Repository, under: str = SAVED) -> list[Saved]:
     """Saved work, the oldest first."""
     form = "--format=%(refname) %(objectname) %(committerdate:unix) %(subject)"
-    lines = repo.git("for-each-ref", "--sort=committerdate", form, SAVED).split("\n")
+    lines = repo.git("for-each-ref", "--sort=committerdate", form, under).split("\n")
     rows = (line.split(" ", 3) for line in lines if line)
     return [Saved(ref, commit, int(time), subject) for ref, commit, time, subject in rows]
+
+
+def attempts(repo: Repository, branch_prefix: str) -> list[Saved]:
+    """Return the rejected attempts, but for those that an unlanded task builds on.
+
+    Such a task's branch holds the attempt anyway, and the ref is what keeps it from being pushed.
+    """
+    if not (found := saved(repo, ATTEMPTS)):
+        return []
+    unlanded = ("rev-list", "--ignore-missing", f"--branches={branch_prefix}*", "--not", "HEAD", "--")
+    built_on = set(repo.git(*unlanded).split())
+    return [one for one in found if one.commit not in built_on]
 
 
 def expire(repo: Repository, refs: list[Saved]) -> None:

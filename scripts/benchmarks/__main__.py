@@ -13,6 +13,7 @@ from pathlib import Path
 from scripts.benchmarks import (
     commands,
     dashboard,
+    leaks,
     overlap,
     prompts,
     queues,
@@ -46,6 +47,7 @@ BENCHMARKS = {
     "list": commands.listing,
     "dashboard": dashboard.waiting,
     "sizes": sizes.large_change,
+    "secrets": leaks.scan,
     "prompt": prompts.research,
     "tokens": tokens.tokens,
 }

@@ -21,9 +21,11 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from harness.agent.output import MAX_FILE_BYTES, MAX_LINES, NOTE_BYTES
 from harness.agent.tools.base import Action, ToolContext
+from harness.agent.tools.redacted import change_keeping_secrets
 from harness.core.errors import HarnessError
 from harness.core.threads import in_thread
 from harness.locks.write_lock import holding, lock_file, worktree_lock_file
+from harness.process.redaction import REDACTED
 
 ENDING = re.compile(rb"\r?\n")
 CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
@@ -164,7 +166,10 @@ class Change(Action):
         # Both reasons are given at once, so that the next try is not refused for the second.
         if reasons := [reason for reason in (refusal, self.objection(context, path, data)) if reason]:
             raise HarnessError("\n\n".join(reasons))
-        data, done = self.changed(data)
+        if data and REDACTED in self.model_dump_json():
+            data, done = change_keeping_secrets(data, self.changed, context.output.redact)
+        else:
+            data, done = self.changed(data)
         _replace(path, data, context.envelope.memory)
         context.shown[context.name(path)] = fingerprint(data)
         return done

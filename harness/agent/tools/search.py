@@ -13,6 +13,7 @@ from harness.agent.tools.base import GIT_SECONDS, Action, ToolContext
 from harness.core.errors import GitError, HarnessError
 from harness.core.patterns import matches
 from harness.core.threads import in_thread
+from harness.process.redaction import redact
 from harness.repo.git import Git
 
 GREP = ("--literal-pathspecs", "grep", "--no-index", "-zI", "--no-color", "--no-column", "--no-textconv")
@@ -149,6 +150,7 @@ def _counted(printed: str) -> dict[str, int]:
 
 
 def _cut(line: str) -> str:
+    line = redact(line)  # First, since half a secret would not be recognised.
     return line if len(line) <= LINE_CHARACTERS else f"{line[:LINE_CHARACTERS]} [...]"
 
 

@@ -12,6 +12,7 @@ from harness.core.errors import HarnessError
 from harness.core.results import AgentRole
 from harness.core.threads import in_thread
 from harness.process.children import execute
+from harness.process.redaction import redact
 
 DEFAULT_SECONDS = 600
 
@@ -59,7 +60,7 @@ class Bash(Action):
 
 
 def tester_rules(commands: list[str]) -> str:
-    checks = "".join(f"\n  {command}" for command in commands) or " (none are configured)"
+    checks = "".join(f"\n  {redact(command)}" for command in commands) or " (none are configured)"
     return (
         f"You may run only these checks:{checks}\n"
         "To narrow one, add test files, test names, -k NAME, -x or -v. "
@@ -74,6 +75,9 @@ def permitted(command: str, context: ToolContext) -> str:
     What the model added is quoted anew, so that the shell reads it as text.
     """
     command, checks = command.strip(), [check.strip() for check in context.envelope.commands]
+    for check in checks:  # The model knows a check with its secrets redacted.
+        if f"{command} ".startswith(f"{(shown := redact(check))} "):
+            command = check + command.removeprefix(shown)
     if command in checks:
         return command
     try:

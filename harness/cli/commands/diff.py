@@ -1,9 +1,14 @@
+import codecs
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
 from harness.cli import options
+
+if TYPE_CHECKING:
+    from harness.repo.repository import Repository
 
 
 def command(
@@ -26,7 +31,6 @@ def command(
       harness diff api api-again --stat
     """
     from harness.cli.lookup import look_up, open_journal
-    from harness.repo.diffs import exact_patch
     from harness.repo.trees import changes
     from harness.ui.changes import compared, current_work, diff_stat, print_diff
     from harness.ui.page import open_console
@@ -47,5 +51,24 @@ def command(
     elif sys.stdout.isatty():
         print_diff(open_console(), repo.git, old, new)
     else:
-        for piece in exact_patch(repo.git, old, new):
-            echo(piece, nl=False)
+        _print_patch(repo, old, new)
+
+
+def _print_patch(repo: "Repository", old: str, new: str) -> None:
+    """Print a diff for `git apply`. If a secret had to be redacted, say how to get the exact one."""
+    from harness.process.redaction import known
+    from harness.repo.diffs import exact_patch
+
+    missing = 0
+
+    def exact() -> Iterator[str]:
+        nonlocal missing
+        for text in codecs.iterdecode(exact_patch(repo.git, old, new), "utf-8", errors="surrogateescape"):
+            missing += len(text)
+            yield text
+
+    for text in known().redact_pieces(exact()):
+        missing -= len(text)
+        echo(text.encode(errors="surrogateescape"), nl=False)
+    if missing:
+        echo(f"Secrets are redacted. For the exact patch, run: git diff {old[:12]} {new[:12]}", err=True)

@@ -14,9 +14,11 @@ from harness.merging.resolution import markers_kept, one_sided
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
+from harness.process.redaction import known
 from harness.repo.commit_message import CommitMessage
 from harness.repo.diffs import marked_files
 from harness.repo.history import PUBLISHED, first_attempt, last_by_hand, next_parents
+from harness.repo.leaks import secret_refusal
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, merge_commits
 from harness.reviewing import guards
@@ -49,6 +51,10 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
         return feedback.not_regenerated(error.message)
     files = list(await in_thread(changes, run.repo.git, base, made))
     setback = await _objection(run, task, worktree, base, made, files)
+    # The files were searched above. A writer's own commits have messages too, which it can still change.
+    if moved and not (setback or task.attempt.edited):
+        refusal = await in_thread(secret_refusal, run.repo.git, base, made)
+        setback = feedback.secret_held(refusal.places) if refusal else None
     by_writer = moved or bool(task.commit_message)
     run.record(
         task,
@@ -83,10 +89,10 @@ def _base(run: Run, task: TaskState, head: str) -> str:
     """A writer with a shell may have merged, rebased or reset. Its change is still only its own."""
     shared = run.repo.merge_base(head, run.tip())
     # The last attempt's history may have commits of the target whose change was undone, or left behind.
-    known = shared and task.commit and run.repo.contains(task.commit, shared)
-    if known and task.pinned:
+    had = shared and task.commit and run.repo.contains(task.commit, shared)
+    if had and task.pinned:
         return task.base
-    newer = shared and not known and run.repo.contains(shared, task.base)
+    newer = shared and not had and run.repo.contains(shared, task.base)
     behind = not run.repo.contains(head, task.commit or task.base) and not run.repo.contains(head, task.base)
     return shared if shared and (newer or behind) else task.base
 
@@ -110,6 +116,8 @@ def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | N
         marked = markers_kept(repo, met.marked, tree, met.trees, met.paths)
     if marked:
         return feedback.markers_left(marked)
+    if known().spellings and (refusal := secret_refusal(repo.git, base, repo.scratch_commit(tree, [base]))):
+        return feedback.secret_held(refusal.places)
     # Said once, since the task may be to commit such a folder, and before .gitignore comes too late for it.
     if not _gave_up(task) and not task.redos:
         folders = guards.dependency_folders(repo.git, base, tree)

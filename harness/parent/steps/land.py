@@ -19,6 +19,7 @@ from harness.parent.context import Run
 from harness.parent.steps.pull_request import propose
 from harness.parent.steps.review import review_merge, tell_user
 from harness.parent.task_worktree import TaskWorktree
+from harness.repo.leaks import SecretRefused, secret_refusal
 
 
 async def land(
@@ -175,10 +176,14 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
     """The tip as it would be afterwards."""
     match outcome := await in_thread(combine, run.repo, run.settings, tip, run.queue_entry(task)):
         case Candidate(entry, result):
+            parents = [tip] if entry.pinned else [tip, entry.commit]
+            after = await in_thread(run.repo.scratch_commit, result.tree, parents)
+            if refusal := await in_thread(_secret_in, run, entry, tip, after):
+                run.record(task, TaskEnded(state=State.FAILED, reason=str(refusal)))
+                return tip
             run.record(task, ConflictRungReached.from_merge(result))
             run.record(task, TaskEnded(state=State.READY))
-            parents = [tip] if entry.pinned else [tip, entry.commit]
-            return await in_thread(run.repo.scratch_commit, result.tree, parents)
+            return after
         case AlreadyMerged():
             run.record(task, TaskEnded(state=State.READY))
             return tip
@@ -191,6 +196,13 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
             setback = feedback.markers_left(outcome.paths)
     run.record(task, TaskEnded(state=setback.state, reason=setback.reason))
     return tip
+
+
+def _secret_in(run: Run, entry: landing.QueueEntry, tip: str, after: str) -> SecretRefused | None:
+    """Return the refusal that a dry run's merge would meet. A squash lands none of its history."""
+    if entry.strategy == "squash":
+        after = run.repo.scratch_commit(run.repo.tree(after), [tip])
+    return secret_refusal(run.repo.git, tip, after)
 
 
 def _target_so_far(run: Run, paths: list[str]) -> str:

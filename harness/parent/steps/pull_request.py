@@ -16,11 +16,13 @@ from harness.locks.write_lock import holding
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
+from harness.process.redaction import known
 from harness.pull_requests.description import describe_task
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.pull_requests.posting import post_review
 from harness.pull_requests.push import Diverged, Remote
 from harness.repo.history import PUBLISHED, for_push
+from harness.repo.leaks import REWRITE, SecretRefused, secret_refusal
 from harness.repo.repository import Repository
 from harness.worktrees.pre_push import run_pre_push
 
@@ -77,6 +79,8 @@ async def propose(run: Run, task: TaskState) -> TaskEnded:
             if warning := await in_thread(_unpushed, run, task):
                 run.emit(warning)
             url = await _publish(run, task, [*map(run.task, task.stacks_on)])
+    except SecretRefused as error:
+        return TaskEnded(state=State.FAILED, reason=f"{error.message}\n{REWRITE}")
     except Diverged as error:
         return TaskEnded(state=State.STOPPED, reason=str(error))
     except HarnessError as error:
@@ -120,6 +124,10 @@ async def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
     commit = await in_thread(for_push, run.repo, task.id, task.base, task.commit, await in_thread(run.tip))
     if url := await in_thread(_merged_as, run, requests, earlier, commit):
         return url
+    if known().spellings:  # From the remote's tip, since a push takes along all that the task builds on.
+        published = await in_thread(requests.remote.tip, run.onto) or task.base
+        if refusal := await in_thread(secret_refusal, run.repo.git, published, commit):
+            raise refusal
     remote = requests.source
     try:
         push = await in_thread(remote.plan, commit, head.branch, own=head.own)

@@ -1,0 +1,87 @@
+"""Which values are secrets: among environment variables, and in files such as `.env`."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from harness.process.secrets import looks_secret
+
+SHORTEST_VALUE = 16
+LARGEST_FILE = 2**20
+"""Bytes above which a file is data, and holds no settings."""
+_OTHER_SYNTAX = (".json", ".yaml", ".yml", ".py", ".rb", ".php", ".js", ".mjs", ".cjs", ".ts")
+_URL_PASSWORD = re.compile(r"(?<![\w+.-])[\w+.-]++://[^/\s@:]*+:([^/\s]+)@[^\s\"']*")
+_SETTING = re.compile(
+    r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+[:=][ \t]*+"""
+    r"""(?="([^"\r\n]{1,8192}+)"|'([^'\r\n]{1,8192}+)'|([^\s"'()\[\]{},;&]{1,8192}+)(?![(\[]))"""
+)
+"""A name with its value, in a comment, a URL's query, a connection string, JSON, YAML or code."""
+_BOUNDARY = re.compile(r"[\r\n]|\\n|\$\{\w+\}|\{slot\}|\{port\}")
+"""A value is known line by line, as diffs and tools show it, and without the parts that are filled in."""
+_SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.I)
+
+
+def in_variable(name: str, value: str) -> Iterator[str]:
+    """Yield the secrets that a variable holds."""
+    if _is_secret_name(name):
+        yield from _long_enough(value)
+    yield from _url_passwords(value)
+    yield from (secret for _, secret in _settings(value))
+
+
+def in_file(file: Path) -> Iterator[tuple[str, str]]:
+    """Yield the secrets that a file holds, each after its name. A file that cannot be read has none."""
+    try:
+        if not file.is_file() or file.stat().st_size > LARGEST_FILE:
+            return
+        data = file.read_bytes()
+        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    except (OSError, UnicodeError):
+        return
+    if "\0" in text:
+        return
+    if file.suffix not in _OTHER_SYNTAX:
+        from dotenv.parser import parse_stream
+
+        for name, value, _, _ in parse_stream(io.StringIO(text)):
+            if name and value:
+                yield from ((name, secret) for secret in in_variable(name, value))
+    yield from _settings(text)
+    yield from (("a password", secret) for secret in _url_passwords(text))
+    is_one_word = re.fullmatch(r"\s*+[\w+/.-]++=*+\s*", text)
+    if re.match(r"-----BEGIN [A-Z ]*PRIVATE KEY", text) or (is_one_word and _is_secret_name(file.name)):
+        yield from (("the key", secret) for secret in _long_enough(text))
+
+
+def _is_secret_name(name: str) -> bool:
+    """Tell whether a name is like a secret's, also as `api-key`, `db.pass` or `privateKey`."""
+    return looks_secret(re.sub(r"[.-]|(?<=[a-z])(?=[A-Z])", "_", name), "")
+
+
+def _settings(text: str) -> Iterator[tuple[str, str]]:
+    for name, *values in _SETTING.findall(text):
+        if _is_secret_name(name):
+            yield from ((name, secret) for secret in _long_enough("".join(values)))
+
+
+def _url_passwords(text: str) -> Iterator[str]:
+    """Yield each password. One that is too short to count alone counts as its whole URL."""
+    for url in _URL_PASSWORD.finditer(text):
+        if len(password := url[1]) >= SHORTEST_VALUE:
+            yield from _long_enough(f"{password}\n{unquote(password)}")
+        elif re.search(r"\d", password):
+            yield from _long_enough(url[0])
+
+
+def _long_enough(value: str) -> Iterator[str]:
+    """Yield the parts of a value that are no placeholder, and not the path of a key's file."""
+    for part in _BOUNDARY.split(value):
+        part = _SCHEME.sub("", part.strip())
+        if len(part) < SHORTEST_VALUE or not re.search(r"\d", part):
+            continue
+        if not (part.startswith(("/", "~/")) and os.path.exists(os.path.expanduser(part))):
+            yield part

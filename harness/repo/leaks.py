@@ -1,0 +1,163 @@
+"""The refusal of commits that newly hold a known secret. All of it blocks."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from harness.core.errors import GitError, HarnessError
+from harness.core.wording import format_names
+from harness.process.redaction import Secrets, known
+from harness.repo.git import Git
+from harness.repo.trees import GITLINK
+
+PIECE = 2**20
+"""Bytes of a file that are searched at a time."""
+REWRITE = (
+    "Take it out of each commit that has it, with `git commit --amend` or `git rebase -i`, and merge again."
+)
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")
+
+
+class Leak(NamedTuple):
+    """One secret in one place of a commit."""
+
+    commit: str
+    place: str
+    origin: str
+
+
+class SecretRefused(HarnessError):
+    """Commits hold known secrets, so they may not land or be pushed."""
+
+    def __init__(self, leaks: list[Leak]) -> None:
+        self.places = format_names({f"{leak.place} holds {leak.origin}" for leak in leaks})
+        super().__init__(
+            f"it would commit a secret: {self.places}, from commit {leaks[0].commit[:12]} on.",
+            f"{REWRITE} If only an earlier commit has it, you can instead land with: --strategy squash",
+        )
+
+
+class _Change(NamedTuple):
+    commit: str
+    path: str
+    old: list[str]
+    """The path's blobs in the commit's parents. Empty for a new path."""
+    new: str | None
+
+
+def secret_refusal(git: Git, base: str, commit: str) -> SecretRefused | None:
+    """Return the refusal if any commit of `base..commit` newly holds a known secret. Both are object ids.
+
+    It searches each commit's message and author, and the name and the bytes of each file that it changes.
+    """
+    secrets = known()
+    if not secrets.spellings or not (
+        commits := git("rev-list", "--reverse", commit, f"^{base}", "--").split()
+    ):
+        return None
+    changes = list(_changes(git, commits))
+    held = _search(git, secrets, {*commits, *(change.new for change in changes if change.new)})
+    found = [(one, "the message", text) for one in commits for text in held.get(one, ())]
+    found += [
+        (change.commit, f"the name of {change.path}", text)
+        for change in changes
+        if not change.old
+        for text in secrets.spellings
+        if text in change.path
+    ]
+    if suspects := [change for change in changes if change.new in held]:
+        before = _search(git, secrets, {blob for change in suspects for blob in change.old})
+        moved = {(change.commit, blob) for change in changes for blob in change.old}
+        for one, path, old, new in suspects:
+            if new and (one, new) not in moved:
+                added = held[new].difference(*(before.get(blob, ()) for blob in old))
+                found += [(one, path, text) for text in added]
+    leaks = [
+        Leak(one, secrets.redact(place), secret.origin)
+        for one, place, text in sorted(found, key=lambda item: commits.index(item[0]))
+        if (secret := secrets.spellings[text]).is_model_key or not in_base(git, base, text)
+    ]
+    return SecretRefused(leaks) if leaks else None
+
+
+@lru_cache(maxsize=1024)
+def in_base(git: Git, base: str, value: str) -> bool:
+    """Tell whether a commit's files hold a value, or it is only the name or the commit of a branch."""
+    search = ("grep", "-q", "-F", "-a", "--no-textconv", "-f", "-", base, "--")
+    # On stdin, since other users can read a command's arguments.
+    if value == base or not git.run(*search, stdin=os.fsencode(value), ok=range(256)).status:
+        return True
+    return value in git("for-each-ref", "--format=%(objectname) %(refname:lstrip=2)").split()
+
+
+def _changes(git: Git, commits: list[str]) -> Iterator[_Change]:
+    """Yield what each commit changes. A merge changes the files that differ from every parent."""
+    options = (
+        "--stdin",
+        "-r",
+        "-c",
+        "-z",
+        "--root",
+        "--no-renames",
+        "--no-abbrev",
+        "--ignore-submodules=none",
+    )
+    fields = iter(git("diff-tree", *options, stdin=_lines(commits)).split("\0"))
+    commit = ""
+    for field in fields:
+        if not field.startswith(":"):
+            commit = field
+            continue
+        *words, _ = field.lstrip(":").split()
+        sides = zip(words[: len(words) // 2], words[len(words) // 2 :], strict=True)
+        *old, new = (blob if mode not in (GITLINK, "000000") else None for mode, blob in sides)
+        yield _Change(commit, next(fields), [blob for blob in old if blob], new)
+
+
+def _search(git: Git, secrets: Secrets, objects: set[str]) -> dict[str, set[str]]:
+    """Return the secrets in each of these objects that has any. Each is read once, a piece at a time."""
+    plain = {os.fsencode(text): text for text in secrets.spellings}
+    with_wide = plain | {text.encode("utf-16-le", "replace")[:-1]: text for text in secrets.spellings}
+    overlap = max(map(len, with_wide))
+    held: dict[str, set[str]] = {}
+
+    def search(name: str, stream: IO[bytes], size: int) -> bytes:
+        """Note the secrets in the next bytes of a stream, and return the last piece."""
+        piece = b""
+        for left in range(size, 0, -PIECE):
+            piece = piece[-overlap:] + stream.read(min(left, PIECE))
+            for wanted, text in (with_wide if b"\0" in piece else plain).items():
+                if wanted in piece:
+                    held.setdefault(name, set()).add(text)
+        return piece
+
+    with git.stream("cat-file", "--batch", "--buffer", stdin=_lines(objects)) as output:
+        while header := output.readline().decode():
+            name, *_, size = header.split()
+            if not size.isdecimal():
+                raise GitError(f"git cannot read the object {name}.")
+            last = search(name, output, int(size) + 1)  # A newline follows each object.
+            if (pointer := _LFS_POINTER.match(last)) and (
+                file := _lfs_file(git, pointer[1].decode())
+            ).is_file():
+                with file.open("rb") as content:
+                    search(name, content, file.stat().st_size)
+    return held
+
+
+def _lfs_file(git: Git, oid: str) -> Path:
+    """Return where Git LFS keeps a file's content, which a push sends along with its pointer."""
+    return _lfs_storage(git) / "objects" / oid[:2] / oid[2:4] / oid
+
+
+@lru_cache(maxsize=16)
+def _lfs_storage(git: Git) -> Path:
+    common = git("rev-parse", "--path-format=absolute", "--git-common-dir")
+    return Path(common, git.maybe("config", "lfs.storage") or "lfs")
+
+
+def _lines(names: Iterable[str]) -> bytes:
+    return "".join(f"{name}\n" for name in names).encode()

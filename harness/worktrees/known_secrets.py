@@ -1,0 +1,78 @@
+"""Collects a repository's known secrets: from the environment, the settings and the included files."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness.core.errors import HarnessError
+from harness.process import secret_values
+from harness.process.redaction import REFERENCE, Secret, Secrets
+from harness.process.secrets import KEY_VARIABLES, SHORTEST_KEY
+from harness.repo.leaks import in_base
+from harness.repo.repository import Repository
+from harness.settings.model import Settings
+from harness.settings.reader import read_settings
+from harness.worktrees.setup_files import INCLUDE_FILE, read_includes
+
+_PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor"}
+"""What they hold is published, and too much to read."""
+
+
+def secrets_of(repo: Repository, settings: Settings, base: str) -> Secrets:
+    """Return the secrets of a command that builds on this commit."""
+    return Secrets(partial(read_secrets, repo, settings), partial(in_base, repo.git, base))
+
+
+def read_secrets(repo: Repository, settings: Settings | None = None) -> Iterator[Secret]:
+    """Yield the secrets, by default under the checkout's settings if those can be read. Blocking."""
+    if settings is None:
+        settings = Settings()
+        with suppress(HarnessError):
+            settings = read_settings(repo.inputs, {})
+    for key in settings.written_keys:
+        yield from _model_key(key, "an api_key of your settings")
+    for variables, origin in ((os.environ, "${}"), (settings.env, "{} in [env]")):
+        for name, value in variables.items():
+            if REFERENCE.search(value):
+                continue
+            if name in KEY_VARIABLES or name in settings.key_variables:
+                yield from _model_key(value, origin.format(name))
+            else:
+                yield from (
+                    Secret(one, origin.format(name)) for one in secret_values.in_variable(name, value)
+                )
+    for path in read_includes(repo) if repo.inputs.file(INCLUDE_FILE).is_file() else ():
+        if _PACKAGE_FOLDERS.isdisjoint(PurePosixPath(path).parts):
+            for name, value in secret_values.in_file(repo.root / path):
+                yield Secret(value, f"{name} in {path}")
+
+
+def with_secrets(settings: Settings, secrets: Secrets) -> Settings:
+    """Return settings that came from the journal as they were, with each secret in its place."""
+
+    def resolved(value: Any) -> Any:
+        match value:
+            case str():
+                return secrets.resolved(value)
+            case list():
+                return [resolved(item) for item in value]
+            case dict():
+                return {name: resolved(item) for name, item in value.items()}
+            case BaseModel():
+                fields = {name: new for name, old in value if (new := resolved(old)) != old}
+                return value.model_copy(update=fields) if fields else value
+        return value
+
+    whole: Settings = resolved(settings)
+    return whole
+
+
+def _model_key(value: str, origin: str) -> Iterator[Secret]:
+    for line in map(str.strip, value.splitlines()):
+        if len(line) >= SHORTEST_KEY:
+            yield Secret(line, origin, is_model_key=True)

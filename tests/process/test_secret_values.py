@@ -1,0 +1,49 @@
+import pytest
+
+from harness.process.secret_values import in_file
+
+VALUE = "s3cret-value-0123456789"
+LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "secret"),
+    [
+        (".env", f'A="never closed\nexport API_KEY={VALUE} # mine\n', VALUE),
+        (".env", f"# OLD_TOKEN={VALUE}\r\n", VALUE),
+        (".env", "PASSWORD='a b#c(d);e&f 0123456789'\r\n", "a b#c(d);e&f 0123456789"),
+        (".env", f'AUTH_HEADER="Bearer {VALUE}"', VALUE),
+        (".env", "CACHE=redis://:p%40ss-word-0123456789@host", "p@ss-word-0123456789"),
+        (".env", "DB=postgres://app:hunter2@db.example/app", "postgres://app:hunter2@db.example/app"),
+        (".env", f"HOOK=https://example.com/?a=1&token={VALUE}&b=2", VALUE),
+        (".env", f'DB="Server=db;Password={VALUE};Port=1"', VALUE),
+        (".env", f'PRIVATE_KEY="-----BEGIN KEY-----\n{LINE}\n-----END KEY-----"', LINE),
+        (".env", f"PRIVATE_KEY=-----BEGIN KEY-----\\n{LINE}\\n-----END KEY-----", LINE),
+        (".npmrc", f"//registry.example/:_authToken={VALUE}", VALUE),
+        ("local.json", f'{{"client_secret": "{VALUE}", "port": 1}}', VALUE),
+        ("local.yml", f"service:\n  api-key: {VALUE}\n", VALUE),
+        ("local.py", f"SECRET_KEY = '{VALUE}'\n", VALUE),
+        ("master.key", f"{VALUE}\n", VALUE),
+        ("id_rsa", f"-----BEGIN RSA PRIVATE KEY-----\n{LINE}\n", LINE),
+    ],
+)
+def test_a_secret_is_read_as_people_write_it(tmp_path, name, text, secret):
+    (tmp_path / name).write_bytes(text.encode())
+    assert secret in {value for _, value in in_file(tmp_path / name)}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            ".env",
+            f"BUCKET={VALUE}\nTOKEN=short1\nAPI_KEY=put-your-own-key-here\nKEY=${{OTHER_VARIABLE_12}}\n",
+        ),
+        (".env", "DB=postgres://postgres:postgres@localhost:5432/app"),
+        ("local.py", "token = base64.urlsafe_b64encode(data)\n"),
+        ("version.txt", VALUE),
+    ],
+)
+def test_ordinary_values_are_no_secrets(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert not list(in_file(tmp_path / name))
