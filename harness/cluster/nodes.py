@@ -1,14 +1,14 @@
 """The nodes of one run: admitting them, giving each job to the least busy, and going on when one is lost."""
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from harness.cluster.clone import RunSetup, bundle
+from harness.cluster.clone import RunSetup
+from harness.cluster.node import Node
 from harness.cluster.pipe import Data, Joined, Left, Message, Ready, Refused
 from harness.cluster.remote_agent import RemoteAgent
 from harness.cluster.rpc import PARENT, WORKER, ConnectionLost, RpcChannel
@@ -17,54 +17,15 @@ from harness.core.errors import AgentError, HarnessError
 from harness.core.events import Event, Notice
 from harness.core.protocols import Backend, Emit, Parent
 from harness.core.results import AgentResult, CheckResult
-from harness.core.threads import end_all, gather_or_cancel, in_thread
+from harness.core.threads import end_all, gather_or_cancel
 from harness.repo.repository import Repository
 
 T = TypeVar("T")
 
-_RECENT = 64
 LOSSES = 3
 """How many workers may die under one job. It may be what kills them."""
 EMPTY_SECONDS = 60
 """How long a run waits for a node when it has none left."""
-
-
-class Node:
-    """One node as the parent sees it: its load, its channel and the commits that it has."""
-
-    def __init__(self, name: str, cpus: float, channel: RpcChannel, repo: Repository, emit: Emit) -> None:
-        self.name = name
-        self.cpus = cpus
-        self.channel = channel
-        self.jobs = 0
-        self._repo = repo
-        self._emit = emit
-        self._lasting: list[str] = []
-        self._recent: deque[str] = deque(maxlen=_RECENT)
-        self._sending = asyncio.Lock()
-
-    @property
-    def known(self) -> list[str]:
-        """Commits that it has. They need not be all: one that is forgotten is only sent again."""
-        return [*self._lasting, *self._recent]
-
-    async def prepare(self, setup: RunSetup, base: str) -> None:
-        self._lasting = await self.channel.call(WORKER, "open_run", setup)
-        await self.send([base])
-        self._lasting.append(base)
-        await self.channel.call(WORKER, "prepare", base)
-
-    async def send(self, commits: Iterable[str]) -> None:
-        async with self._sending:  # In turn, so that what two jobs need travels once.
-            for commit in commits:
-                if commit in self.known:
-                    continue
-                if data := await in_thread(bundle, self._repo.git, commit, self.known):
-                    await self.channel.call(WORKER, "receive", data)
-                self._recent.append(commit)
-
-    def warn(self, text: str) -> None:
-        self._emit(Notice(text=f"On node {self.name}: {text}"))
 
 
 @dataclass

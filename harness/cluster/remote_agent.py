@@ -6,8 +6,9 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from harness.cluster.node import Node
 from harness.cluster.rpc import WORKER, ConnectionLost, RpcChannel
 from harness.cluster.worktree_sync import (
     FilePiece,
@@ -29,9 +30,6 @@ from harness.repo.repository import Repository
 from harness.repo.worktrees import GitDir
 from harness.settings.model import Settings
 from harness.worktrees.worktree import Worktree
-
-if TYPE_CHECKING:
-    from harness.cluster.nodes import Node
 
 _PORTABLE = ("HARNESS_TASK", "HARNESS_ROLE", "HARNESS_ATTEMPT", "HARNESS_DEPTH")
 
@@ -67,7 +65,7 @@ class RemoteAgent:
     """
 
     def __init__(
-        self, node: "Node", repo: Repository, settings: Settings, envelope: TaskEnvelope, parent: Parent
+        self, node: Node, repo: Repository, settings: Settings, envelope: TaskEnvelope, parent: Parent
     ) -> None:
         self._node = node
         self._envelope = envelope

@@ -10,7 +10,7 @@ from markdown_it.tree import SyntaxTreeNode
 from harness.core.errors import HarnessError
 from harness.core.tasks import Task
 from harness.settings.documents import MAX_NESTING, too_deep
-from harness.settings.plans import FreshIds
+from harness.settings.ids import FreshIds
 
 MAX_LINES = 20_000
 OPEN = ("", "~", "/", "!", "☐", "⬜")

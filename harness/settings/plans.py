@@ -1,9 +1,7 @@
 """Plans: lists of tasks from a file, a call or a planner, given ids and checked."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ from harness.core.errors import HarnessError, nearest
 from harness.core.model import StrictModel
 from harness.core.tasks import Task
 from harness.settings.documents import MB, STDIN, parse_json, parse_toml, read_text
+from harness.settings.ids import FreshIds, casefolded, check_id
 from harness.settings.validation import Unfit, usable_command, usable_pattern, validated
 
 MAX_PLAN = 8 * MB
@@ -25,10 +24,6 @@ MARKS = re.compile(
     re.MULTILINE,
 )
 NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
-MAX_ID = 60
-SLUG_WORDS = 4
-SLUG_LENGTH = 32
-FILLERS = frozenset({"a", "an", "and", "at", "for", "in", "of", "on", "please", "that", "the", "to", "with"})
 
 
 class Plan(StrictModel):
@@ -151,7 +146,7 @@ def _check_task(number: int, task: Task) -> None:
 def _check_unique(tasks: list[Task]) -> None:
     numbers: dict[str, int] = {}
     for number, task in enumerate(tasks, 1):
-        if (first := numbers.setdefault(_casefolded(task.id), number)) != number:
+        if (first := numbers.setdefault(casefolded(task.id), number)) != number:
             raise HarnessError(
                 f"Duplicate id {task.id!r}, in tasks {first} and {number}.",
                 "Give each task an id of its own. Upper and lower case count as the same.",
@@ -176,46 +171,3 @@ def _check_order(after: dict[str, list[str]]) -> None:
         raise HarnessError(
             f"Tasks wait for each other in a cycle: {' after '.join(shown)}.", "Remove one of these `after`s."
         ) from None
-
-
-def check_id(name: str) -> None:
-    """Raise for an id that cannot be part of a branch's name and of a folder's."""
-    bad_dots = ".." in name or name.endswith((".", ".lock"))
-    if not re.fullmatch(r"\w[\w.+-]*", name) or bad_dots or len(name) > MAX_ID:
-        raise HarnessError(
-            f"The id {name[: 2 * MAX_ID]!r} cannot name a branch and a folder.",
-            f"Use at most {MAX_ID} letters, digits, '-', '_' and '.', such as {slug(name)!r}.",
-        )
-
-
-def _casefolded(name: str) -> str:
-    """Return an id without its case. Two that differ only in that would share a folder on macOS."""
-    return unicodedata.normalize("NFKC", name).casefold()
-
-
-def slug(prompt: str) -> str:
-    """Make an id from a prompt's first words."""
-    line = prompt.strip().partition("\n")[0][:200]
-    plain = re.sub("['\u2019\u0300-\u036f]", "", unicodedata.normalize("NFKD", line.casefold()))
-    words = re.findall(r"[a-z0-9]+", plain)
-    # A last word is never a filler: "Add A" and "Add B" stay apart.
-    words = ([word for word in words[:-1] if word not in FILLERS] + words[-1:])[:SLUG_WORDS]
-    while len(words) > 1 and len("-".join(words)) > SLUG_LENGTH:
-        words.pop()
-    return "-".join(words)[:SLUG_LENGTH] or "task"
-
-
-class FreshIds:
-    """Makes ids from prompts, each different from the given ones and from those made before."""
-
-    def __init__(self, given: Iterable[str]) -> None:
-        self._taken = set(map(_casefolded, given))
-        self._uses: Counter[str] = Counter()
-
-    def make(self, prompt: str) -> str:
-        name = stem = slug(prompt)
-        while name in self._taken:
-            self._uses[stem] += 1
-            name = f"{stem}-{self._uses[stem] + 1}"
-        self._taken.add(name)
-        return name

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from harness.core.errors import HarnessError
 from harness.core.tasks import Task
-from harness.settings.plans import check_id, complete, slug
+from harness.settings.ids import check_id, slug
+from harness.settings.plans import complete
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tree_sitter import Node as Syntax
-
-    from harness.merging.syntax.nodes import Node
 
 STRING = (
     rb'"""(?s:.*?)"""'
@@ -87,7 +85,7 @@ class Language:
     binders: Kinds = frozenset()  # a bare name in one of these is a definition
     wrappers: Kinds = frozenset()  # they define whatever their children do
     extensions: Kinds = frozenset()  # their body adds members to the type that they name
-    label: Callable[["Node"], bytes | None] = lambda node: None  # the name of what the above cannot name
+    label: Callable[[Any], bytes | None] = lambda node: None  # names a `Node` that the above cannot name
 
     # What may stand where.
     ranks: Mapping[str, Rank] = field(default_factory=dict)
