@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness.api.runs import amerge, areview, arun, merge, review, run
-    from harness.core.agents import AgentSpec, TaskEnvelope
+    from harness.core.agents import TaskEnvelope
     from harness.core.conversation import Message, Reply, Request, ToolCall
     from harness.core.errors import HarnessError
     from harness.core.events import Event, Spent
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 __all__ = [
     "AgentResult",
     "AgentRole",
-    "AgentSpec",
     "Backend",
     "Event",
     "HarnessError",

@@ -1,9 +1,9 @@
-"""Everything that happens. Programs and journals know events by kind, so kinds and fields only grow."""
+"""Everything that happens. A kind is a class's name. Change a kind or a field only with a migration."""
 
 from time import time
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from harness.core.agents import Sides
 from harness.core.landing import MergeResult, Outcome, QueueEntry
@@ -32,27 +32,25 @@ class Event(Model):
     transcript: ClassVar[bool] = False
     """Transcript events are shown by `harness log` and play no part in a run's state."""
 
-    stored_as: ClassVar[str] = ""
-    """The kind, where the class has another name."""
-
     run: str = ""
     """The call in which it happened."""
-    task: str | None = None
     task_name: str | None = None
     """The task's RUN/ID, which is the same in every run that takes it up."""
     time: float = Field(default_factory=time)
 
     @property
     def kind(self) -> str:
-        return self.kind_name()
+        return type(self).__name__
 
-    @classmethod
-    def kind_name(cls) -> str:
-        return cls.stored_as or cls.__name__
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def task(self) -> str | None:
+        """The task's id, which is the end of its name."""
+        return self.task_name.partition("/")[2] if self.task_name else None
 
     def of(self, task_name: str) -> Self:
         """Return a copy that is an event of this task."""
-        return self.model_copy(update={"task_name": task_name, "task": task_name.partition("/")[2]})
+        return self.model_copy(update={"task_name": task_name})
 
 
 class RunStarted(Event):
@@ -139,7 +137,6 @@ class WorktreeClosed(Event):
 class AttemptFailed(Event):
     """The work cannot go on as it is. The aggregator decides between rework and this end."""
 
-    stored_as = "SetBack"
     state: State
     reason: str
     evidence: str = ""
@@ -153,7 +150,6 @@ class AttemptFailed(Event):
 class BaseChanged(Event):
     """The task's change is measured from this commit from now on."""
 
-    stored_as = "Based"
     base: str
     stacks_on: list[str] = []
     """The unlanded tasks that the commit contains."""
@@ -169,8 +165,6 @@ class BaseChanged(Event):
 
 class WorktreeUpdated(Event):
     """The worktree stands on its new base."""
-
-    stored_as = "Updated"
 
 
 class Conflicted(Event):
@@ -227,7 +221,6 @@ class Reviewed(Event):
 class ReworkRequested(Event):
     """The writer starts again."""
 
-    stored_as = "SentBack"
     feedback: str
     cause: Literal["rework", "redo", "conflict", "idle", "message"]
     reason: str
@@ -238,7 +231,6 @@ class ReworkRequested(Event):
 class ConflictRungReached(Event):
     """More than git's own merge was needed."""
 
-    stored_as = "Combined"
     rung: Rung
     paths: list[str]
     orders: list[str] = []
@@ -371,7 +363,6 @@ class Steered(Event):
 
 
 class UserMessage(Steered):
-    stored_as = "Told"
     text: str
 
 
@@ -409,7 +400,6 @@ class Prompted(AgentEvent):
 
 
 class AgentOutput(AgentEvent):
-    stored_as = "Said"
     transcript = True
     text: str
 
@@ -428,8 +418,6 @@ class ToolReturned(AgentEvent):
 
 
 KINDS = {
-    one.kind_name(): one
-    for one in list(globals().values())
-    if isinstance(one, type) and issubclass(one, Event)
+    one.__name__: one for one in list(globals().values()) if isinstance(one, type) and issubclass(one, Event)
 }
 """Every class of event, by its kind."""

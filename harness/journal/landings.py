@@ -1,16 +1,19 @@
 """The queue and the landings, as the events of all runs have them."""
 
+import json
+from collections.abc import Collection
 from pathlib import Path
 
 from harness.core import events
 from harness.core.events import Event, LandingPart, LandingStarted
 from harness.core.landing import QueueEntry
 from harness.core.tasks import State
-from harness.journal.runs import REVIEW_RUNS, is_held
+from harness.journal.lock_files import is_held
+from harness.journal.runs import REVIEW_RUNS
 from harness.journal.store import Journal, placeholders
 
 History = list[tuple[LandingPart, str | None]]
-_LEAVING = [kind.kind_name() for kind in (events.Queued, *events.LEAVES_QUEUE)]
+_LEAVING = [kind.__name__ for kind in (events.Queued, *events.LEAVES_QUEUE)]
 
 
 def waiting_lock(folder: Path, run: str) -> Path:
@@ -76,16 +79,29 @@ def landing_end(landing: LandingStarted, *, moved: bool) -> list[Event]:
     return ending
 
 
-def standing_landings(journal: Journal, onto: str, *, with_checks: bool = False) -> list[events.Landed]:
-    """Return the landings on a branch that were not undone, the oldest first."""
-    only = "AND json_array_length(body, '$.part.checks') > 0" if with_checks else ""
-    standing: dict[tuple[str | None, str], events.Landed] = {}
-    for _, event in journal.select(f"kind IN ('Landed', 'LandingUndone') {only} ORDER BY seq"):
-        if isinstance(event, events.LandingUndone):
-            standing.pop((event.task_name, event.part.after), None)
-        elif isinstance(event, events.Landed) and event.onto == onto:
-            standing[event.task_name, event.part.after] = event
-    return list(standing.values())
+def standing_landings(
+    journal: Journal, onto: str, *, with_checks: bool = False, among: Collection[str] | None = None
+) -> list[events.Landed]:
+    """Return the landings on a branch that were not undone, the oldest first.
+
+    `with_checks` keeps those of tasks with checks of their own, and `among` those that left the branch at
+    one of these commits. Both are answered from an index, so they are quick after thousands of landings.
+    """
+    conditions, values = ["kind = 'Landed'", "json_extract(body, '$.onto') = ?"], [onto]
+    if with_checks:
+        conditions.append("json_array_length(body, '$.part.checks') > 0")
+    if among is not None:
+        conditions.append("json_extract(body, '$.part.after') IN (SELECT value FROM json_each(?))")
+        values.append(json.dumps(list(among)))
+    found = journal.select(
+        f"seq IN (SELECT seq FROM events INDEXED BY landings_of_target WHERE {' AND '.join(conditions)}) "
+        "AND NOT EXISTS (SELECT 1 FROM events AS later WHERE later.task_name = events.task_name "
+        "AND later.transcript = 0 AND later.seq > events.seq AND +later.kind = 'LandingUndone' "
+        "AND json_extract(later.body, '$.part.after') = json_extract(events.body, '$.part.after')) "
+        "ORDER BY seq",
+        *values,
+    )
+    return [event for _, event in found if isinstance(event, events.Landed)]
 
 
 def landing_history(journal: Journal) -> History:

@@ -1,124 +1,78 @@
-"""From journal format 1, where a task lived inside one run, to format 2, where it has one name for life.
+"""Upgrading a journal of an earlier format, in one transaction.
 
-In format 1, `review` and `merge` made a copy of a task and noted the run that it came from, and a landing
-or an undo was an event of its run alone. Here the copies get their original's name, each task gets its
-policy, and each landing gets its tasks' events. Every stored event stays.
+Each format has a file with its step from the one before. A step maps JSON to JSON and imports no model, so
+that it means the same however the models change.
 """
 
 import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from harness.core import events
-from harness.core.options import Options, Policy
-from harness.core.tasks import State
-from harness.journal.landings import landing_end
-from harness.journal.runs import is_held
-from harness.journal.store import EVENTS_TABLE, INSERT_EVENT, JournalError
+from harness.journal import format_2, format_3
+from harness.journal.lock_files import is_held
+from harness.journal.schema import EVENT_INDEXES, EVENTS_TABLE, FORMAT, INSERT_EVENT, Row
 
-Body = dict[str, Any]
+PATIENCE_SECONDS = 2
+"""How long an older release gets to close the journal, as a quick command does."""
 
 
-def upgrade(database: sqlite3.Connection, file: Path) -> None:
-    """Rewrite the events inside the caller's transaction, after keeping a copy of the file as it is."""
+class StillInUse(Exception):
+    """An older release has the journal open, and would go on writing its own format. Names who."""
+
+
+def upgrade(file: Path, found: int) -> None:
+    """Bring a journal from format `found` to today's, after keeping a copy of it. Raises `StillInUse`.
+
+    The caller holds the lock that every release takes to open the journal, and has no connection to it.
+    """
     if live := [lock.parent.name for lock in file.parent.glob("runs/*/live") if is_held(lock)]:
-        raise JournalError(
-            f"Run {live[0]} of an older worktree-harness is still running, and the journal {file} has to be "
-            "upgraded for this one. It was left as it is.",
-            "Let that run end, or stop it with Ctrl-C or the older `harness stop`. This one can resume it.",
-        )
-    copy = file.with_name("journal-format-1.sqlite")
-    with closing(sqlite3.connect(file)) as old, closing(sqlite3.connect(copy)) as kept:
-        old.backup(kept)
-    for statement in (
-        "DROP INDEX events_of_run",
-        "DROP INDEX events_of_kind",
-        "ALTER TABLE events RENAME TO old_events",
-        *EVENTS_TABLE,
-    ):
-        database.execute(statement)
-    rows = database.execute("SELECT run, task, kind, transcript, body FROM old_events ORDER BY seq")
-    database.executemany(INSERT_EVENT, _Upgrade().rows(rows))
+        raise StillInUse(f"Run {live[0]}")
+    with closing(sqlite3.connect(file, timeout=PATIENCE_SECONDS, isolation_level=None)) as database:
+        _lock_out_others(database)
+        with closing(sqlite3.connect(file.with_name(f"journal-format-{found}.sqlite"))) as copy:
+            database.backup(copy)
+        database.execute("PRAGMA synchronous = FULL")
+        with database:
+            database.execute("BEGIN IMMEDIATE")
+            _rewrite_events(database, found)
+            _rewrite_verdicts(database, found)
+            database.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _lock_out_others(database: sqlite3.Connection) -> None:
+    """Lock the file until it is closed. In WAL mode, even an idle connection makes that fail."""
+    try:
+        database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise StillInUse("A command") from error
+        raise
+
+
+def _rewrite_events(database: sqlite3.Connection, found: int) -> None:
+    database.execute("ALTER TABLE events RENAME TO old_events")
+    database.execute(EVENTS_TABLE)
+    rows = _old_rows(database)
+    if found < 2:
+        rows = format_2.upgrade_events(rows)
+    if found < 3:
+        rows = format_3.upgrade_events(rows)
+    database.executemany(INSERT_EVENT, (row.columns() for row in rows))
     database.execute("DROP TABLE old_events")
+    for statement in EVENT_INDEXES:
+        database.execute(statement)
 
 
-@dataclass
-class _Upgrade:
-    """What the earlier events say about those that follow."""
+def _old_rows(database: sqlite3.Connection) -> Iterator[Row]:
+    stored = database.execute("SELECT run, kind, transcript, body FROM old_events ORDER BY seq")
+    for run, kind, transcript, body in stored:
+        yield Row(kind, json.loads(body) | {"run": run}, bool(transcript))
 
-    policies: dict[str, Policy] = field(default_factory=dict)
-    names: dict[tuple[str, str], str] = field(default_factory=dict)
-    """By run and id."""
-    branches: dict[str, str] = field(default_factory=dict)
-    """The names of the tasks that are branches from elsewhere, by id."""
-    checks: dict[str, list[str]] = field(default_factory=dict)
-    landings: dict[str, events.LandingStarted] = field(default_factory=dict)
-    landed: dict[str, list[events.LandingPart]] = field(default_factory=dict)
 
-    def rows(self, old: Iterator[tuple[str, str | None, str, int, str]]) -> Iterator[tuple[object, ...]]:
-        for run, task, kind, transcript, text in old:
-            body = json.loads(text)
-            added = self._upgrade(run, kind, body)
-            name = self._name(run, task) if task else None
-            yield run, task, name, kind, transcript, json.dumps(body | {"task_name": name})
-            for event in added:
-                fields = event.model_dump() | {"time": body["time"]}
-                yield run, event.task, event.task_name, event.kind, False, json.dumps(fields)
-
-    def _name(self, run: str, task: str) -> str:
-        return self.names.get((run, task), f"{run}/{task}")
-
-    def _upgrade(self, run: str, kind: str, body: Body) -> list[events.Event]:
-        """Complete an event's body, and return the events that format 2 has after it."""
-        match kind:
-            case "RunStarted":
-                options = Options.model_validate(body["options"])
-                self.policies[run] = Policy.of(options, body["settings"], body["onto"])
-            case "TaskAdded":
-                self._add_task(run, body)
-            case "Based":
-                self._name_references(run, body["task"], body, "stacks_on")
-            case "LandingStarted":
-                parts = [self._part(run, part) for part in body["parts"]]
-                body |= {"onto": self.policies[run].onto, "move": [parts[0]["before"], parts[-1]["after"]]}
-                self.landings[run] = events.LandingStarted.model_validate(body)
-            case "LandingEnded" if body["moved"] and run in self.landings:
-                landing = self.landings.pop(run)
-                self.landed.setdefault(run, []).extend(landing.parts)
-                return landing_end(landing, moved=True)[1:]
-            case "Undone":
-                body["reverted"] = [self._part(run, part) for part in body["reverted"]]
-                undone = events.TaskEnded(run=run, state=State.READY, reason="its landing was undone")
-                return [
-                    event.of(part.task_name)
-                    for part in self.landed.pop(run, [])
-                    for event in (events.LandingUndone(run=run, part=part), undone)
-                ]
-        return []
-
-    def _add_task(self, run: str, body: Body) -> None:
-        task, source = body["task"], body["source"]
-        if source and source["run"]:
-            self.names[run, task] = self._name(source["run"], task)
-        elif source and source["branch"]:
-            self.names[run, task] = self.branches.setdefault(task, f"{run}/{task}")
-        body["policy"] = self.policies[run].model_dump()
-        self.checks[self._name(run, task)] = body["spec"]["checks"]
-        if source:
-            self._name_references(run, task, body["spec"], "after")
-            self._name_references(run, task, source, "stacks_on")
-
-    def _name_references(self, run: str, task: str, holder: Body, key: str) -> None:
-        """An id there meant a task of the same run. Now it means one that was made with this task."""
-        home = self._name(run, task).partition("/")[0]
-        names = (self._name(run, other) for other in holder[key])
-        holder[key] = [name.removeprefix(f"{home}/") if name.count("/") == 1 else name for name in names]
-
-    def _part(self, run: str, part: Body) -> Body:
-        name = self._name(run, part["task"])
-        part |= {"task_name": name, "checks": self.checks.get(name, [])}
-        return part
+def _rewrite_verdicts(database: sqlite3.Connection, found: int) -> None:
+    if found < 3:
+        for seq, body in database.execute("SELECT seq, body FROM verdicts").fetchall():
+            upgraded = json.dumps(format_3.upgrade_verdict(json.loads(body)))
+            database.execute("UPDATE verdicts SET body = ? WHERE seq = ?", (upgraded, seq))

@@ -1,14 +1,12 @@
 """Reading runs from the journal, and telling a live run from a dead one."""
 
-import fcntl
-from pathlib import Path
-
 from filelock import FileLock, Timeout
 
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, RunStarted
 from harness.core.git_folder import make_folder
 from harness.core.tasks import State
+from harness.journal.lock_files import is_held
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
@@ -132,15 +130,3 @@ def has_died(journal: Journal, run: str) -> bool:
         run,
     )
     return rows != [("RunEnded",)] and not is_live(journal, run)
-
-
-def is_held(lock: Path) -> bool:
-    """Whether someone holds a lock file. Two who ask at once do not take each other for its holder."""
-    try:
-        with lock.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False

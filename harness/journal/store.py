@@ -15,25 +15,8 @@ from harness.core.errors import HarnessError
 from harness.core.events import Event
 from harness.core.git_folder import make_folder
 from harness.core.results import Usage
+from harness.journal.schema import EVENT_INDEXES, EVENTS_TABLE, FORMAT, INSERT_EVENT, OTHER_TABLES, Row
 from harness.process.redaction import known, redact
-
-FORMAT = 2
-
-EVENTS_TABLE = (
-    """CREATE TABLE events (
-        seq INTEGER PRIMARY KEY, run TEXT NOT NULL, task TEXT, task_name TEXT, kind TEXT NOT NULL,
-        transcript INTEGER NOT NULL, body TEXT NOT NULL
-    )""",
-    "CREATE INDEX events_of_run ON events (run, transcript, seq)",
-    "CREATE INDEX events_of_task ON events (task_name, transcript, seq)",
-    "CREATE INDEX events_of_kind ON events (kind, task, seq)",
-)
-_OTHER_TABLES = (
-    "CREATE TABLE verdicts (seq INTEGER PRIMARY KEY, commit_id TEXT NOT NULL, body TEXT NOT NULL)",
-    "CREATE INDEX verdicts_of_commit ON verdicts (commit_id)",
-    "CREATE TABLE passes (key TEXT PRIMARY KEY, body TEXT NOT NULL)",
-)
-INSERT_EVENT = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 
 Numbered = list[tuple[int, Event]]
 """Events with their places in the journal."""
@@ -77,18 +60,30 @@ class Journal:
                 f"format {FORMAT}. It was left as it is.",
                 "Upgrade worktree-harness.",
             )
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        if found == FORMAT:
+        if 0 < found < FORMAT:
+            self._db.close()
+            self._upgrade(found)
+            self._open()
             return
-        with self.transaction(durable=bool(found)):
-            if found:
-                from harness.journal.migration import upgrade
-
-                upgrade(self._db, Path(self._file))
-            else:
-                for statement in (*EVENTS_TABLE, *_OTHER_TABLES):
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        if not found:
+            with self.transaction():
+                for statement in (EVENTS_TABLE, *EVENT_INDEXES, *OTHER_TABLES):
                     self._db.execute(statement)
-            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _upgrade(self, found: int) -> None:
+        from harness.journal.migration import StillInUse, upgrade
+
+        try:
+            upgrade(Path(self._file), found)
+        except StillInUse as user:
+            raise JournalError(
+                f"{user} of an older worktree-harness is still running, and the journal {self._file} has to "
+                "be upgraded for this one. It was left as it is.",
+                "Let it end, or stop it with Ctrl-C or the older `harness stop`. Close any dashboard too. "
+                "This one can resume a stopped run.",
+            ) from None
 
     def close(self) -> None:
         self._db.close()
@@ -131,10 +126,8 @@ class Journal:
 
     def append(self, *batch: Event, durable: bool = False) -> None:
         """Write all of these events, or none."""
-        rows = [
-            (one.run, one.task, one.task_name, one.kind, one.transcript, json.dumps(one.model_dump()))
-            for one in batch
-        ]
+        # `round_trip` leaves out the computed fields.
+        rows = [Row(one.kind, one.model_dump(round_trip=True), one.transcript).columns() for one in batch]
         with self.transaction(durable=durable):
             self._db.executemany(INSERT_EVENT, rows)
 
@@ -157,7 +150,7 @@ class Journal:
 
     def events(self, run: str, kinds: Sequence[type[Event]] = ()) -> Numbered:
         """Return a run's own events without its transcripts, or only those of some kinds."""
-        names = [kind.kind_name() for kind in kinds]
+        names = [kind.__name__ for kind in kinds]
         only = f"AND +kind IN {placeholders(names)}" if names else ""
         return self.select(f"run = ? AND transcript = 0 {only} ORDER BY seq", run, *names)
 

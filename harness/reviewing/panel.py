@@ -24,8 +24,8 @@ PART_LIMIT = 120_000
 """Characters of diff in one prompt, about 30,000 tokens. It shrinks when a model cannot take that."""
 SMALLEST_PART = 1_500
 
-BUILT_IN = "e888e140dfee8c30449eb825c71de710bb27221b783cb3503a92682570dca3d5"
-"""Stands for the built-in reviewer's prompt in every release, so that an upgrade voids no approval."""
+BUILT_IN = "built-in"
+"""Recorded in place of a digest of the built-in reviewer's prompt, so that an upgrade voids no approval."""
 
 
 class Reviewers(Protocol):

@@ -110,7 +110,7 @@ def _in_run(run: str, event: Event) -> Event:
 def _turns(run: str) -> Iterator[Event]:
     """The four events that each turn of the built-in agent leaves."""
     for number, task in zip(count(), cycle(TASKS)):
-        stamp = {"run": run, "task": task, "task_name": f"{run}/{task}", "role": AgentRole.IMPLEMENTER}
+        stamp = {"run": run, "task_name": f"{run}/{task}", "role": AgentRole.IMPLEMENTER}
         yield Spent(usage=Usage(input_tokens=1000, output_tokens=50), **stamp)
         yield AgentOutput(text="I will read the next file.", **stamp)
         yield ToolCalled(name="read", arguments=json.dumps({"path": f"{number}.py"}), **stamp)

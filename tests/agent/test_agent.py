@@ -11,7 +11,15 @@ async def test_an_agent_works_until_it_finishes_and_tells_the_parent_all(agent):
     result = await agent.run(turn(call("write", path="n.txt", content="new"), text="Writing."), DONE)
     assert (result.status, result.summary, agent.tree.read("n.txt")) == ("ok", "Done.", "new")
     kinds = [event.kind for event in agent.parent.events]
-    assert kinds == ["Spent", "Said", "ToolCalled", "ToolReturned", "Spent", "ToolCalled", "ToolReturned"]
+    assert kinds == [
+        "Spent",
+        "AgentOutput",
+        "ToolCalled",
+        "ToolReturned",
+        "Spent",
+        "ToolCalled",
+        "ToolReturned",
+    ]
 
 
 async def test_max_turns_counts_one_start(agent):

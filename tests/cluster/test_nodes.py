@@ -220,7 +220,7 @@ def test_a_worker_that_hears_nothing_of_the_driver_ends_its_agent(crew, workers,
 
 def test_a_job_that_kills_every_worker_fails(crew, workers):
     crew.hire("echo started; await never")
-    task = crew.run("x", cluster="here", on_event=crew.on("Said", "x", workers.replace))["x"]
+    task = crew.run("x", cluster="here", on_event=crew.on("AgentOutput", "x", workers.replace))["x"]
     assert task.state == "failed" and "3 workers died" in task.reason
 
 

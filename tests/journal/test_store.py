@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from harness.journal.runs import observe_run, run_ids
-from harness.journal.store import FORMAT, Journal
+from harness.journal.schema import FORMAT
+from harness.journal.store import Journal
 from harness.journal.verdicts import remembered_pass, verdicts_on
+from tests.support.stored import holds
 
 
 @pytest.fixture
@@ -21,15 +23,6 @@ def file(project):
 def change(file, sql):
     with closing(sqlite3.connect(file)) as database:
         database.executescript(sql)
-
-
-def holds(now, then):
-    """Whether every field that was stored is still read."""
-    if isinstance(then, dict):
-        return all(name in now and holds(now[name], value) for name, value in then.items())
-    if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
-    return now == then
 
 
 def test_a_journal_of_the_first_version_opens_whole(file):

@@ -54,7 +54,7 @@ def test_a_usage_limit_stops_that_backends_tasks_and_no_others(crew):
 def test_a_backend_cannot_write_its_own_review_into_the_journal(crew):
     class ScriptedForger:
         async def run(self, envelope, parent):
-            parent.emit(Reviewed(task="x", reviews=[]))
+            parent.emit(Reviewed(reviews=[]))
 
     assert "cannot emit Reviewed" in crew.run("x", backend=ScriptedForger())["x"].reason
 

@@ -14,7 +14,7 @@ harness.merge(["p", "q"], no_review=True, on_event=die)
 """
 
 
-@pytest.mark.parametrize("after", ["Conflicted", "Based", "Updated"])
+@pytest.mark.parametrize("after", ["Conflicted", "BaseChanged", "WorktreeUpdated"])
 @pytest.mark.slow
 def test_a_crash_while_a_conflict_is_put_into_a_worktree_loses_neither_side(project, crew, after):
     for name in "pq":

@@ -297,7 +297,7 @@ def test_a_message_is_delivered_although_another_verb_holds_the_dead_runs_lock(p
         sending = subprocess.Popen(
             [sys.executable, "-P", "-m", "harness", "send", "x", "Go"], cwd=project.path
         )
-        until(lambda: journal.query("SELECT 1 FROM events WHERE kind = 'Told'"))
+        until(lambda: journal.query("SELECT 1 FROM events WHERE kind = 'UserMessage'"))
         with pytest.raises(subprocess.TimeoutExpired):
             sending.wait(1)
         lock.release()
