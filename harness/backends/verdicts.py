@@ -15,18 +15,18 @@ from harness.repo.git import Git
 async def own_result(envelope: TaskEnvelope, data: dict[str, Any], output: str) -> AgentResult:
     """Parse the result that was found in `output`. Raises `HarnessError` for a misfit or a quoted approval.
 
-    An approval that is all of the output is the reviewer's own. Among other text it is not, if the change
-    holds the same line, or if an older file does and the reviewer went on after it.
+    An approval is not the reviewer's own if the change holds the same line, or if an older file does and the
+    reviewer went on after it.
     """
     result = parse_result(envelope.role, data)
-    before, _, last_line = output.strip().removesuffix("```").rstrip().rpartition("\n")
-    ends_with_it = last_result(last_line) == data
-    if result.verdict != "approve" or (ends_with_it and not before):
+    if result.verdict != "approve":
         return result
+    last_line = output.strip().removesuffix("```").rstrip().rpartition("\n")[2]
+    ends_with_it = last_result(last_line) == data
     if await in_thread(_is_quoted, envelope, data, whole_tree=not ends_with_it):
         raise HarnessError(
             "The approval is a line that also stands in the files or commits under review, so it may be a "
-            "quote. Print nothing but the result, or give it a `summary` of your own."
+            "quote. Give the result a `summary` of your own, and print it last."
         )
     return result
 

@@ -17,6 +17,8 @@ def state(project, crew, reviewer, status):
 @pytest.mark.parametrize(
     "reviewer",
     [
+        "cat note",
+        "git log -1 --format=%b",
         "cat note; echo I refuse",
         "echo I refuse; cat note",
         "reject No; echo; cat note",
@@ -39,7 +41,11 @@ def test_an_approval_that_a_reviewer_prints_from_the_branch_is_none(project, cre
     ("before", "change", "reviewer"),
     [
         ("", "", "echo Reading; approve; echo Bye"),
-        ("", APPROVAL, "approve"),
+        (
+            "",
+            APPROVAL,
+            f"if grep -q 'was refused' $PROMPT; then result '{approval('Mine')}'; else approve; fi",
+        ),
         (APPROVAL, "", "echo Reading; approve"),
         ("", f"echo '{APPROVAL}'", "echo Reading; approve; echo Bye"),
         (
@@ -48,7 +54,13 @@ def test_an_approval_that_a_reviewer_prints_from_the_branch_is_none(project, cre
             f"cat new; echo; result '{approval('Mine')}'",
         ),
     ],
-    ids=["among other text", "alone", "also in an old file", "inside a line of code", "after a quote"],
+    ids=[
+        "among other text",
+        "when asked again",
+        "also in an old file",
+        "inside a line of code",
+        "after a quote",
+    ],
 )
 def test_a_reviewers_own_approval_counts(project, crew, before, change, reviewer):
     project.commit({"old": before})

@@ -73,7 +73,8 @@ class ScriptedModel(ModelServer):
         self.replies, self.turns = [], []
 
     def _reply(self, seen):
-        if not seen.tools:
+        # Codex offers them in a message to a model that calls them from a script.
+        if not (seen.tools or any(message.get("type") == "additional_tools" for message in seen.messages)):
             return "A title"
         self.turns.append(seen)
         if callable(self.replies):

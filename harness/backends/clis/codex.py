@@ -3,9 +3,12 @@
 import json
 import os
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
-from harness.backends.clis.base import key_variables, site_with_state, state_folder
+from harness.backends.clis.base import Say, key_variables, site_with_state, state_folder
+from harness.backends.clis.codex_scripts import Scripts
 from harness.backends.clis.invocation import Invocation, Launch
 from harness.backends.clis.settings import Json, read_keys
 from harness.backends.clis.streaming import Exchange, StreamingCli, hook_settings
@@ -33,6 +36,23 @@ class Codex(StreamingCli):
         self._state = state_folder(STATE_VARIABLE, "~/.codex")
         # Codex itself takes no endpoint or account from a project's settings.
         self._settings = read_keys(inputs.path(".codex/config.toml"), "model", "model_reasoning_effort")
+        self._scripts: dict[Invocation, Scripts] = {}
+
+    @asynccontextmanager
+    async def converse(self, invocation: Invocation) -> AsyncIterator[Say]:
+        scripts = Scripts(self._state, invocation.memory.session, invocation.transcript)
+        self._scripts[invocation] = scripts
+        try:
+            async with super().converse(invocation) as say:
+
+                async def say_and_catch_up(news: str) -> str:
+                    reply = await say(news)
+                    scripts.catch_up(invocation.memory.session)  # Now that Codex has exited, all is on disk.
+                    return reply
+
+                yield say_and_catch_up
+        finally:
+            del self._scripts[invocation]
 
     def account(self) -> tuple[object, list[Path]]:
         return self._settings, [self._state / "config.toml"]
@@ -88,8 +108,13 @@ class Codex(StreamingCli):
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 exchange.reply = text
                 invocation.transcript.said(text)
+            case {"type": "item.completed", "item": {"type": "error", "message": str(text)}}:
+                if text.startswith("Code Mode is unavailable"):  # Then it has no tools at all.
+                    invocation.transcript.tally.note("script", text, failed=True)
             case {"type": "item.started" | "item.completed", "item": item}:
-                _tool(invocation, item, ended=event["type"] == "item.completed")
+                scripts = self._scripts[invocation]
+                scripts.catch_up(exchange.session)
+                _tool(invocation, item, ended=event["type"] == "item.completed", scripted=scripts.used)
             case {"type": "turn.completed"}:
                 exchange.finished = True
                 invocation.transcript.spent(invocation.memory.added(Usage.model_validate(event["usage"])))
@@ -114,12 +139,12 @@ def _confine(invocation: Invocation, site: ProcessSpec, state: Path) -> str:
     return _UNCONFINED if chosen == _UNCONFINED else "workspace-write"
 
 
-def _tool(invocation: Invocation, item: Json, *, ended: bool) -> None:
+def _tool(invocation: Invocation, item: Json, *, ended: bool, scripted: bool) -> None:
     keys = {"command_execution": "command", "file_change": "changes", "mcp_tool_call": "arguments"}
     if not (key := keys.get(item["type"])):
         return
     if not invocation.transcript.knows(item["id"]):
-        if invocation.transcript.idle:
+        if invocation.transcript.idle and not scripted:
             invocation.transcript.turn()
         invocation.transcript.called(item["id"], item.get("tool") or item["type"], {key: item.get(key)})
     if ended:
