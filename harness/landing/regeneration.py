@@ -3,6 +3,7 @@
 from harness.core.errors import HarnessError
 from harness.core.threads import in_thread
 from harness.process.children import execute
+from harness.process.strict import strict
 from harness.repo.repository import Repository
 from harness.repo.snapshot import snapshot_tree
 from harness.settings.model import Regenerate, Settings
@@ -23,7 +24,7 @@ async def regenerated(
     async def attempt(setup: bool) -> str:
         async with pool.throwaway(commit, setup=setup) as worktree:
             for command in dict.fromkeys(rule.regenerate for rule in rules):
-                done = await execute(command, worktree.site(base), timeout=settings.check_timeout)
+                done = await execute(strict(command), worktree.site(base), timeout=settings.check_timeout)
                 if done.status != 0:
                     raise RegenerationFailed(
                         f"`{command}` failed on the merged tree:\n{done.output[-2000:].strip()}"

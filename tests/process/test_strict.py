@@ -1,0 +1,113 @@
+"""A failure in any part fails a shell command, and what passed for a good reason still passes."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness.process.strict import strict
+
+LOUD = f"{sys.executable} -S -c 'print(\"x\\n\" * 300000); raise SystemExit(%d)'"
+FAILING = [
+    "false | tail -20",
+    "false 2>&1 | tee log | tail -1",
+    "true && false 2>&1 | cat",
+    "false | cat && echo ok",
+    "false | cat || exit 1",
+    "false |\n  # why\n  cat",
+    "false\ntrue",
+    "false; true",
+    'false; echo "status $?"',
+    "false && true\ntrue",
+    "! true\ntrue",
+    "(false; true)",
+    "(false; true) || exit 1",
+    "{ false; true; } | cat",
+    "if true; then false; true; fi",
+    "if ! false | tee log; then exit 1; fi",
+    "for n in 1 0; do [ $n = 0 ]; done",
+    "case x in y | z) ;; x) false | cat ;; esac",
+    "f() { false; true; }; f",
+    'out=$(false | cat); echo "$out"',
+    "cat <<END | false | cat\ntext\nEND",
+    "set -eu; false | cat",
+    "set +e; true; set -e; false && true; true",
+    "grep x missing | cat",
+    "no-such-program | cat",
+    f"{LOUD % 3} | head -1",
+]
+UNCHANGED = [
+    "seq 100000 | head -1",
+    "yes | head -1",
+    "cat /dev/zero | head -c 1 | wc -c",
+    "while :; do echo x; done | head -1",
+    f"{LOUD % 0} | head -1",
+    "seq 100000 | grep -q 1",
+    "! seq 1000000 | grep -q 1",
+    "! seq 3 | grep -q x",
+    "! { echo ERROR; false; } | grep -q ERROR",
+    "if { echo ERROR; false; } | grep -q ERROR; then exit 4; fi",
+    "{ echo ERROR; false; } | grep -q ERROR && exit 4 || true",
+    "seq 3 | grep x | wc -l",
+    "seq 3 | LC_ALL=C grep -v . | cat",
+    "seq 3 | grep x",
+    "seq 3 | (cat; exit 5)",
+    "false || true\necho next",
+    "false | cat || true",
+    "{ false; echo on; } || true",
+    "false && exit 1\necho next",
+    "false && { echo no; exit 1; }; echo next",
+    "for n in 1 2; do [ $n = 2 ] && break; echo again; done",
+    "false; [ $? = 1 ]",
+    "(exit 3); status=$?; echo tidy; exit $status",
+    "set +e; false; echo on",
+    "false & echo on; wait",
+    'test -z "$(false; echo found)"',
+    "cd /; x=1\npwd; echo $x",
+    "echo 'a | b; c' \"d | $(echo ')' | cat); e\" f\\|g `echo h | cat` ${x:-i;j} $((1 | 2)) # k | l",
+    "cat <<'END' | cat; cat <<-TWO\nfalse | it's\nEND\n\tfalse; (\n\tTWO\necho after",
+    "echo a \\\n  b | cat >out 2>&1; cat out",
+    "printf 'a\\nb\\n' | while read -r line; do echo $line; done >&2",
+    "set -- a b; echo $1 | cat; echo $2",
+    "if true; then (echo a) fi; { echo b; } >out; cat out",
+    "echo 'unclosed",
+    "",
+]
+ONLY_BASH = [
+    "[[ a =~ ^(a|b)$ && 1 < 2 ]]; a=(1 2); ((${#a[@]} == 2)); echo ${a[1]}",
+    "for ((i = 0; i < 2; i++)); do echo $i; done | cat",
+    "diff <(seq 2 | cat) <(seq 2) &>/dev/null; cat <<<'a|b' | cat",
+    "function f { echo a; }; f |& cat",
+    'false | cat; echo "${PIPESTATUS[0]}"',
+    "set -o pipefail; seq 3 | grep x | cat",
+    "mkdir -p d; cd $_; basename $PWD",
+]
+
+
+@pytest.fixture(params=["bash", "sh"])
+def shell(request):
+    return shutil.which(request.param) or pytest.skip(f"there is no {request.param}")
+
+
+def outcome(shell, command, folder):
+    done = subprocess.run([shell, "-c", command], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    return done.returncode, done.stdout
+
+
+@pytest.mark.parametrize("command", FAILING)
+def test_a_failure_that_the_shell_would_hide_fails_the_command(shell, command, tmp_path):
+    assert "_harness_" in strict(command)
+    assert outcome(shell, strict(command), tmp_path)[0] != 0
+    assert outcome(shell, command, tmp_path)[0] == 0
+
+
+@pytest.mark.parametrize("command", UNCHANGED + ONLY_BASH)
+def test_other_commands_keep_their_status_and_their_output(shell, command, tmp_path):
+    if command in ONLY_BASH:
+        shell = shutil.which("bash") or pytest.skip("there is no bash")
+    assert outcome(shell, strict(command), tmp_path) == outcome(shell, command, tmp_path)
+
+
+def test_a_single_command_runs_as_it_is_written():
+    assert strict("make test && make lint") == "make test && make lint"
