@@ -1,10 +1,12 @@
 """Reading a repository for its first harness.toml."""
 
+from functools import partial
 from pathlib import Path
 
 from harness.core.errors import HarnessError
 from harness.core.patterns import matches
 from harness.detect.draft import Draft, often_changed, shared_rules
+from harness.detect.fallback import is_ignored
 from harness.detect.folder import Folder
 from harness.detect.toolchains import find_toolchains
 from harness.repo.repository import Repository
@@ -23,16 +25,12 @@ def draft_settings(repo: Repository) -> Draft:
             "This repository has no checkout here.", "Run `harness init` in one of its worktrees."
         )
 
-    def ignores(path: Path) -> bool:
-        # Git refuses a path beyond a link, such as a .venv that lives elsewhere.
-        return repo.git.run("check-ignore", "-q", "--no-index", str(path), ok=(0, 1, 128)).status == 0
-
     head = repo.resolve("HEAD")
     others = [f"--exclude={pattern}" for pattern in INSTALLED]
     listed = repo.git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", *others)
     files = frozenset(path for path in listed if path.isprintable() and "node_modules/" not in path)
     committed = frozenset(tracked(repo.git, head) if head else ())
-    found = find_toolchains(Folder(repo.root, files, committed, ignores))
+    found = find_toolchains(Folder(repo.root, files, committed, partial(is_ignored, repo)))
     rules = shared_rules(files, found)
     commits = _commits(repo, head) if head else []
     changed = {path for commit in commits for path in commit} & files

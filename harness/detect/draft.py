@@ -39,10 +39,20 @@ class Draft:
     def checks(self) -> list[str]:
         return [check for found in self.toolchains for check in found.checks]
 
+    @property
+    def setup(self) -> list[str]:
+        return [command for found in self.toolchains for command in found.setup]
+
+    @property
+    def keep(self) -> list[str]:
+        return list(dict.fromkeys(pattern for found in self.toolchains for pattern in found.keep))
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {name: value for found in self.toolchains for name, value in found.env.items()}
+
     def text(self) -> str:
-        setup = [command for found in self.toolchains for command in found.setup]
-        keep = list(dict.fromkeys(pattern for found in self.toolchains for pattern in found.keep))
-        env = {name: value for found in self.toolchains for name, value in found.env.items()}
+        setup, keep, env = self.setup, self.keep, self.env
         remarks = dict.fromkeys(f"# {found.untested}" for found in self.toolchains if found.untested)
         parts = [
             [HEADER],

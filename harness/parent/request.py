@@ -35,6 +35,9 @@ from harness.worktrees.known_secrets import secrets_of
 READ_IN_PLACE = ("harness.toml", ".harness/", ".worktreeinclude")
 """These count as they are in the checkout, committed or not."""
 
+CHECKING = ("run", "merge")
+"""The commands that run the checks."""
+
 OBJECT_SUFFIX = "backend object"
 """Ends the name of a backend that was given as an object. No later call can have that."""
 
@@ -214,6 +217,12 @@ class RequestDraft:
         self.repo, self.onto, self.tip = repo, onto, tip
         self.events: list[Event] = []
         self.settings = read_settings(repo.inputs, flags, lambda text: self.events.append(Notice(text=text)))
+        if "checks" not in self.settings.model_fields_set and (options.command in CHECKING or options.exec):
+            from harness.detect.fallback import with_drafted_checks
+
+            self.settings = with_drafted_checks(
+                repo, tip, self.settings, lambda text: self.events.append(Notice(text=text))
+            )
         lasting = [name for name, value in flags.items() if not str(value).endswith(OBJECT_SUFFIX)]
         self.options = options.model_copy(
             update={"flags": sorted(lasting), "strategy": self.settings.strategy}

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import os
-import re
 import shutil
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, closing
@@ -47,13 +46,8 @@ from harness.repo.upstream import Upstream
 from harness.roles.catalog import Catalog
 from harness.roles.router import BUILTIN_TOOLS, check_tools
 from harness.worktrees.checks import Checker, check_here
+from harness.worktrees.lasting import lasting_variables
 from harness.worktrees.pool import Pool
-
-_OF_THE_TERMINAL = re.compile(
-    r"_|SHLVL|(OLD)?PWD|WINDOWID|LINES|COLUMNS|(I?TERM|TMUX|KITTY|WEZTERM|ALACRITTY|GNOME_TERMINAL|VSCODE)_.*"
-    r"|SSH_(TTY|CLIENT|CONNECTION)|GPG_TTY|XDG_SESSION_ID|SECURITYSESSIONID|STARSHIP_SESSION_KEY"
-)
-"""Variables that differ from one window to the next, and that no check's result depends on."""
 
 
 class Remote(Protocol):
@@ -126,7 +120,7 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
     own_checks = apart or (own_jobs and settings.check_jobs is None)
     check_places = Places(settings.checks_at_once, None if own_checks else repo.state / "places" / "checks")
     run_checks = remote.run_checks if remote else partial(check_here, pool, settings)
-    checker = Checker(repo, settings, recorder.journal, run_checks, emit, check_places)
+    checker = Checker(repo, settings, recorder.journal, run_checks, emit, check_places, state.options.cluster)
     tools = {**BUILTIN_TOOLS, **{tool.name: tool.read_only for tool in request.tools}}
     upstream = Upstream.needed(repo, state.onto or "") if state.options.push else None
     catalog = Catalog.read(repo.inputs, tools=[tool.name for tool in request.tools])
@@ -156,10 +150,9 @@ def _conditions(request: RunRequest) -> str:
     settings = request.settings.model_dump(
         mode="json", exclude={*BACKEND_FLAGS, "jobs", "providers", "notify", "strategy"}
     )
-    variables = {name: value for name, value in os.environ.items() if not _OF_THE_TERMINAL.fullmatch(name)}
     facts = [
         settings,
-        variables,
+        lasting_variables(),
         str(request.repo.root),
         request.state.options.cluster,
         request.state.options.push,

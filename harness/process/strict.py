@@ -1,7 +1,7 @@
 """Makes a failure before a pipe, or earlier in a list, fail a whole shell command.
 
-`set -e` misses `a && b` and `! a` on an earlier line. `pipefail` is not in every `sh`, fails `yes | head`, and
-turns `! git diff | grep -q X` into a pass. So the command's own text is kept, with additions around its parts.
+`set -e` misses `a && b` and `! a` on an earlier line. `pipefail` is not in every `sh`, fails `yes | head`,
+and turns `! git diff | grep -q X` into a pass. So the command's text is kept, with additions around it.
 """
 
 import re

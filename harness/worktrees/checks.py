@@ -17,9 +17,11 @@ from harness.journal.verdicts import record_pass, remembered_pass
 from harness.locks.places import Places
 from harness.process.children import execute
 from harness.process.redaction import known
+from harness.process.strict import strict
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.worktrees.hints import Obstacle, find_obstacle, likely_causes
+from harness.worktrees.lasting import lasting_variables
 from harness.worktrees.pool import Pool
 from harness.worktrees.records import digest
 from harness.worktrees.redirects import BUILD_VARIABLE
@@ -28,7 +30,7 @@ from harness.worktrees.setup_files import read_includes
 from harness.worktrees.worktree import Worktree
 
 _SHOWN_LINES = 8
-_SEEN_SETTINGS = {"setup", "env", "keep", "sandbox", "writable", "network", "check_retries"}
+_SEEN_SETTINGS = {"setup", "env", "keep", "sandbox", "writable", "readable", "network", "check_retries"}
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Checker:
         run: RunChecks,
         emit: Emit,
         places: Places,
+        cluster: str | None = None,
     ) -> None:
         self._repo = repo
         self._settings = settings
@@ -58,6 +61,8 @@ class Checker:
         self._run = run
         self._emit = emit
         self._places = places
+        self._cluster = cluster
+        self._variables = lasting_variables()
         self._early: dict[str, _EarlyCheck] = {}
 
     def commands(self, *further: str) -> list[str]:
@@ -143,8 +148,10 @@ class Checker:
         """
         settings = self._settings.model_dump(mode="json", include=_SEEN_SETTINGS)
         named = re.findall(r"\$\{?(\w+)", " ".join([*commands, *self._settings.setup]))
-        variables = {name: os.environ.get(name) for name in named if name != "PWD"}
-        return digest(self._repo.tree(commit), commands, settings, variables, read_includes(self._repo))
+        variables = self._variables | {name: os.environ.get(name) for name in named if name != "PWD"}
+        return digest(
+            self._repo.tree(commit), commands, settings, variables, read_includes(self._repo), self._cluster
+        )
 
 
 async def check_here(
@@ -219,7 +226,7 @@ def _warn_of_shared_files(worktree: Worktree) -> None:
 async def _check(command: str, site: ProcessSpec, settings: Settings) -> CheckResult:
     runs = []
     for _ in range(1 + settings.check_retries):
-        runs.append(done := await execute(command, site, timeout=settings.check_timeout))
+        runs.append(done := await execute(strict(command), site, timeout=settings.check_timeout))
         if done.status == 0:
             break
     late = f"\nStopped after check_timeout, {settings.check_timeout:g} s." if done.status is None else ""

@@ -1,0 +1,50 @@
+"""The checks of a project whose settings name none: those that `harness init` would write."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.detect.draft import Draft
+from harness.detect.folder import Folder
+from harness.detect.toolchains import find_toolchains
+from harness.repo.repository import Repository
+from harness.repo.trees import tracked
+from harness.settings.model import Settings
+
+_ADVICE = "set `checks` in harness.toml. `checks = []` means none."
+
+
+def with_drafted_checks(
+    repo: Repository, commit: str, settings: Settings, say: Callable[[str], None]
+) -> Settings:
+    """Return the settings with the draft's checks, and what those need, wherever nothing is set. Blocking.
+
+    Only the files of `commit` are looked for, and they are read where settings are: never in a judged change.
+    """
+    if repo.root == repo.common:
+        return settings
+    root = repo.inputs.path(".")
+    files = frozenset(path for path in tracked(repo.git, commit) if path.isprintable())
+    files -= {path for path in files if "node_modules/" in path}
+
+    def ignores(path: Path) -> bool:
+        return is_ignored(repo, repo.root / path.relative_to(root))
+
+    try:
+        draft = Draft(find_toolchains(Folder(root, files, files, ignores)), {}, [], 0)
+    except HarnessError as error:
+        raise HarnessError(
+            f"No checks are set, and none can be drafted: {error.message}", f"Fix that file, or {_ADVICE}"
+        ) from error
+    if not draft.checks:
+        return settings
+    drafted = {"checks": draft.checks, "setup": draft.setup, "keep": draft.keep}
+    used = {name: value for name, value in drafted.items() if name not in settings.model_fields_set}
+    commands = ", ".join(f"`{command}`" for command in (*used.get("setup", ()), *draft.checks))
+    say(f"No checks are set, so this runs what `harness init` would write: {commands}. To choose, {_ADVICE}")
+    return settings.model_copy(update={**used, "env": draft.env | settings.env})
+
+
+def is_ignored(repo: Repository, path: Path) -> bool:
+    """Tell whether git ignores a path. It refuses one beyond a link, such as a .venv that lives elsewhere."""
+    return repo.git.run("check-ignore", "-q", "--no-index", str(path), ok=(0, 1, 128)).status == 0
