@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -146,10 +147,11 @@ def _in_landlock(
         # A hard link from a cache would let an edit in the worktree change the cache.
         variables = {"UV_LINK_MODE": "copy"} | variables | seatbelt.variables(rights, own[0])
         if state := site.sandbox.state:
-            own.append(
-                stack.enter_context(stand_ins.linked(state.path, site.sandbox.protected, state.others))
-            )
-            variables[state.variable] = str(own[-1].parent if state.names_parent else own[-1])
+            stand_in = stack.enter_context(stand_ins.linked(state, site.sandbox.protected, site.path))
+            own.append(stand_in.resolve())
+            of_all_agents = (state.path / stand_ins.STAND_INS).resolve()
+            rights = replace(rights, paths=rights.paths | {of_all_agents: False})
+            variables[state.variable] = str(stand_in.parent if state.names_parent else stand_in)
         words, descriptor = stack.enter_context(landlock.launcher(rights, own))
         yield Launch([*words, *command], variables, (descriptor,))
 

@@ -1,16 +1,27 @@
 """Doing without mounts: a file that is swapped while commands run, and a folder of links for another."""
 
 import filecmp
+import hashlib
+import itertools
 import os
 import shutil
+import stat
 import tempfile
+import threading
+import uuid
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.core.process_spec import StateFolder
+
+STAND_INS = "harness-agents"
+"""Where in an agent's folder its stand-ins lie."""
+_STEP_SECONDS = 0.5
 _commands: Counter[Path] = Counter()
-"""How many commands are using each swapped file."""
+"""How many commands are using each swapped file and each stand-in."""
 
 
 @contextmanager
@@ -46,24 +57,83 @@ def _replace(file: Path, text: bytes) -> None:
 
 
 @contextmanager
-def linked(folder: Path, protected: Collection[Path], others: Collection[Path]) -> Iterator[Path]:
-    """Yield a folder of links to this one's entries and to `others`. What is new in it is copied back.
+def linked(state: StateFolder, protected: Collection[Path], worktree: Path) -> Iterator[Path]:
+    """Yield a stand-in for an agent's folder, with links to its entries, and copy back what is new there.
 
-    Landlock lets nothing be created beside a protected file. Here a program can, and can also replace a file,
-    as an agent does when it renews its login. Nothing is copied to a protected path.
+    Landlock lets nothing be created beside a protected file. In the stand-in a program can take locks and
+    replace files, as it does when it renews its login. Nothing is copied to a protected path.
     """
-    with tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True) as name:
-        stand_in = Path(name).resolve() / folder.name
-        stand_in.mkdir()
-        targets = {entry.name: entry for entry in (*folder.iterdir(), *others)}
-        for entry, target in targets.items():
-            if target.exists() and not _is_lock(target):
-                (stand_in / entry).symlink_to(target)
-        try:
-            yield stand_in
-        finally:
-            if stand_in.is_dir() and not stand_in.is_symlink():
-                _copy_back(stand_in, folder, protected)
+    folder = state.path
+    # It lies where the login is hidden. Its path is the same at each start, since a CLI records it.
+    name = hashlib.sha256(os.fsencode(worktree)).hexdigest()[:16]
+    places = (folder / STAND_INS / f"{name}-{number}" / folder.name for number in itertools.count())
+    stand_in = next(place for place in places if not _commands[place])
+    shutil.rmtree(stand_in.parent, ignore_errors=True)  # Of a run that was killed.
+    stand_in.mkdir(0o700, parents=True)
+    shared, ended = _SharedFiles(folder, stand_in, protected), threading.Event()
+    shared.update()
+    for target in (*state.others, *folder.iterdir()):
+        if target.exists() and not _is_lock(target) and not stand_in.is_relative_to(target):
+            with suppress(FileExistsError):
+                (stand_in / target.name).symlink_to(target)
+
+    def keep_in_step() -> None:
+        while not ended.wait(_STEP_SECONDS):
+            shared.update()
+
+    thread = threading.Thread(target=keep_in_step, daemon=True)
+    thread.start()
+    _commands[stand_in] += 1
+    try:
+        yield stand_in
+    finally:
+        del _commands[stand_in]
+        ended.set()
+        thread.join()
+        shared.update()
+        with suppress(OSError):
+            _copy_back(stand_in, folder, {*protected, *(folder / name for name in shared.known)})
+        shutil.rmtree(stand_in.parent, ignore_errors=True)
+
+
+@dataclass
+class _SharedFiles:
+    """The JSON files of a folder, as hard links in its stand-in. Logins are among them.
+
+    A program puts its lock beside the target of a symbolic link. And a renewed login ends the old one, so the
+    user's own sessions and the other agents need it at once.
+    """
+
+    folder: Path
+    stand_in: Path
+    protected: Collection[Path]
+    known: dict[str, int] = field(default_factory=dict)
+    """The inode that both had last."""
+
+    def update(self) -> None:
+        """Link each file that one side has made or replaced into the other."""
+        for name in {file.name for side in (self.folder, self.stand_in) for file in side.glob("*.json")}:
+            real, own = self.folder / name, self.stand_in / name
+            if real in self.protected or (real.is_symlink() and not _inode(own)):
+                continue
+            for source, target in ((own, real), (real, own)):
+                if (inode := _inode(source)) and inode != self.known.get(name):
+                    with suppress(OSError):
+                        draft = target.with_name(f"{name}-{uuid.uuid4().hex}.lock")
+                        os.link(source, draft, follow_symlinks=False)
+                        draft.replace(target)
+                        draft.unlink(missing_ok=True)  # It stays where both were the same file.
+                        self.known[name] = inode
+                    break
+
+
+def _inode(path: Path) -> int | None:
+    """Return a plain file's inode."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    return status.st_ino if stat.S_ISREG(status.st_mode) else None
 
 
 def _is_lock(path: Path) -> bool:

@@ -9,7 +9,7 @@ import pytest
 from harness.backends.registry import Backends
 from harness.settings.model import BackendSettings, Settings
 from tests.support.cli_agents import Listener, envelope_for
-from tests.support.processes import each_sandbox  # noqa: F401
+from tests.support.processes import each_sandbox, sandboxed  # noqa: F401
 from tests.support.real_clis import CLIS, TOOLS, ScriptedModel, only_loopback
 
 
@@ -44,8 +44,8 @@ def install(model, home, project, monkeypatch, need):
 
 
 @pytest.fixture
-def sandbox(each_sandbox):  # noqa: F811
-    return each_sandbox
+def sandbox(sandboxed):  # noqa: F811
+    pass
 
 
 class StandIn:

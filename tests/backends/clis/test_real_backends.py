@@ -47,7 +47,7 @@ def run(cli, project, worktree):
 
 
 async def test_a_sandboxed_writer_asks_before_writes_and_continues_its_conversation(
-    cli, model, run, worktree, home, sandbox
+    cli, model, run, worktree, home, each_sandbox
 ):
     config = (home / cli.config).read_text()
     parent = Listener({"locked.txt": ["IT HAS CHANGED"]}, notices=["A NOTICE"])
@@ -118,7 +118,7 @@ async def test_a_testers_shell_runs_only_the_checks(cli, model, run, worktree):
 
 @pytest.mark.parametrize("cli", ["codex"], indirect=True)
 async def test_a_reviewer_that_keeps_its_shell_can_only_read_in_the_sandbox(
-    cli, model, run, worktree, sandbox
+    cli, model, run, worktree, each_sandbox
 ):
     model.replies = [cli.shell("touch new.txt; cat b.txt a.txt"), APPROVE]
     await run(Listener(), "reviewer", sandboxed=True)
@@ -248,7 +248,7 @@ async def test_writes_that_claudes_own_rules_refuse_block_the_task_until_it_is_a
 
 @pytest.mark.parametrize("cli", ["claude"], indirect=True)
 async def test_claudes_shell_works_whatever_its_own_sandbox_and_temporary_folder_are(
-    cli, model, run, home, worktree, sandbox, monkeypatch
+    cli, model, run, home, worktree, each_sandbox, monkeypatch
 ):
     configure(home / cli.config, sandbox={"enabled": True, "failIfUnavailable": True})
     monkeypatch.setenv("CLAUDE_CODE_TMPDIR", "/usr/share")  # Read-only, as /tmp is in the sandbox of macOS.
