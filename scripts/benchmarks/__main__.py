@@ -42,6 +42,7 @@ BENCHMARKS = {
     "overlap": overlap.one_file,
     "worktree": worktrees.ready,
     "sandbox": worktrees.sandbox,
+    "landlock": worktrees.landlock,
     "startup": commands.startup,
     "status": commands.status,
     "list": commands.listing,

@@ -1,18 +1,20 @@
 """What one worktree and one command cost. No verb does only this, so these call the pool itself."""
 
 import asyncio
+import os
 import shlex
 import shutil
 import time
 from collections.abc import Iterator
 from statistics import median
+from unittest.mock import patch
 
 from harness.core.process_spec import ProcessSpec
 from harness.process.children import execute
-from harness.process.sandbox import unavailable
+from harness.process.sandbox import kind, unavailable
 from scripts.benchmarks.lab import Lab, timed, verify
 from scripts.benchmarks.table import Figure, Row
-from tests.support.pools import inside, pool_for
+from tests.support.pools import inside, pool_for, script
 from tests.support.project import Project
 
 CHANGED = 20
@@ -62,13 +64,30 @@ async def _open_each(project: Project, commits: list[str]) -> list[float]:
 
 def sandbox(lab: Lab) -> Iterator[Row]:
     """What the sandbox adds to one command."""
-    if unavailable():
-        return
+    if not unavailable():
+        yield _added(lab, "in the sandbox", 25)
+
+
+def landlock(lab: Lab) -> Iterator[Row]:
+    """What Landlock adds to one command, with a login to hide among 100 entries of the home folder."""
+    project = lab.project()
+    programs, home = project.path.parent / "programs", project.path.parent / "crowded-home"
+    for name in (".ssh", *map(str, range(99))):
+        (home / name).mkdir(parents=True)
+    script(programs / "bwrap", "exit 1")
+    with patch.dict(os.environ, PATH=f"{programs}{os.pathsep}{os.environ['PATH']}", HOME=str(home)):
+        if kind() != "landlock" or unavailable():
+            return
+        row = _added(lab, "under Landlock", 40)
+    yield row
+
+
+def _added(lab: Lab, where: str, most: int) -> Row:
     confined, plain = asyncio.run(_commands(lab.project(), lab.size(200, 3)))
     added = confined - plain
     measured = Figure(confined, "ms", f"adds {added:.1f} ms")
-    target = ("adds at most 25 ms", added <= 25)
-    yield Row("The command `true` in the sandbox", measured, "sandbox off", Figure(plain, "ms"), target)
+    target = (f"adds at most {most} ms", added <= most)
+    return Row(f"The command `true` {where}", measured, "sandbox off", Figure(plain, "ms"), target)
 
 
 async def _commands(project: Project, rounds: int) -> list[float]:

@@ -3,7 +3,6 @@
 import json
 import shlex
 import shutil
-import sys
 import tempfile
 import traceback
 from collections import Counter
@@ -54,7 +53,7 @@ def _trouble(seed: int, broken: int | None) -> Callable[..., None] | None:
     if broken or dice.random() > 0.15:
         return None
     chosen = dice.choice(TROUBLES)
-    no_disk = chosen is machine.fill_the_disk and (sys.platform != "linux" or sandbox.unavailable())
+    no_disk = chosen is machine.fill_the_disk and (sandbox.kind() != "bubblewrap" or sandbox.unavailable())
     return None if no_disk else chosen
 
 

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from scripts.benchmarks.__main__ import BENCHMARKS, main
@@ -13,7 +15,8 @@ def test_each_benchmark_does_its_work_at_a_small_size(name, capsys):
     status = main([name, "--small"])
     out, err = capsys.readouterr()
     assert status == 0, err
-    assert "not judged" in out or name == "git" or "No sandbox" in out
+    absent = "No sandbox" in out or (name == "landlock" and sys.platform != "linux")
+    assert "not judged" in out or name == "git" or absent
 
 
 def test_the_simulated_queue_keeps_up_with_100_writers_of_whose_changes_5_percent_are_bad():

@@ -1,0 +1,109 @@
+"""What Landlock's rules, which only allow, make of hidden and protected paths."""
+
+import os
+import socket
+import sys
+
+import pytest
+
+from harness.core.errors import Unavailable
+from harness.core.process_spec import Sandbox, StateFolder
+from harness.process.children import execute, spawn
+from tests.support.processes import appears, use_sandbox
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(params=["landlock", "landlock 4"])
+def site(plain, request, tmp_path_factory, monkeypatch):
+    use_sandbox(request.param, tmp_path_factory, monkeypatch)
+    return plain.model_copy(update={"sandbox": Sandbox(writable=[plain.path])})
+
+
+@pytest.fixture
+def agent_folder(site, home):
+    (folder := home / ".agent").mkdir()
+    for name in ("settings.json", "login.json"):
+        (folder / name).write_text("old\n")
+    site.sandbox.writable.append(folder)
+    site.sandbox.protected = [folder / "settings.json", folder / "hooks"]
+    site.sandbox.state = StateFolder(path=folder, variable="AGENT")
+    return folder
+
+
+async def output(command, site):
+    return (await execute(command, site, timeout=60)).output
+
+
+async def test_a_login_stays_hidden_beside_readable_files_and_behind_a_link(site, home):
+    (home / ".ssh").mkdir()
+    (home / ".ssh/id").write_text("dummy-key")
+    (home / "notes").write_text("my notes")
+    (home / "keys").symlink_to(".ssh")
+    site.sandbox.writable.append(home)
+    said = await output("cd; cat notes .ssh/id keys/id; mv .ssh moved; cat moved/id; echo x > .ssh/id", site)
+    assert "my notes" in said and "dummy-key" not in said
+    assert (home / ".ssh/id").read_text() == "dummy-key"
+
+
+async def test_a_key_agents_socket_is_out_of_reach_unless_doctor_says_otherwise(site, home, monkeypatch):
+    from harness.process.landlock import reachable
+
+    monkeypatch.chdir(home)  # A socket's path must be short.
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(home / "agent"))
+    script = "import os, socket; os.chdir(os.environ['HOME'])\n"
+    script += "print([socket.socket(socket.AF_UNIX).connect_ex(name) == 0 for name in ('database', 'agent')])"
+    with (
+        socket.create_server("database", family=socket.AF_UNIX),
+        socket.create_server("agent", family=socket.AF_UNIX),
+    ):
+        said = await output([sys.executable, "-c", script], site)
+    assert said.strip() == str([True, "Unix sockets" in str(reachable())])
+
+
+async def test_a_command_has_no_capabilities_and_cannot_read_the_harnesss_variables(site):
+    said = await output(f"grep CapEff /proc/self/status; cat /proc/{os.getpid()}/environ", site)
+    assert "0" * 16 in said and "Permission denied" in said
+
+
+async def test_a_command_starts_as_it_would_without_a_sandbox(site, plain, monkeypatch):
+    monkeypatch.setenv("LANG", "C")
+    (site.path / "script").write_text(
+        "echo ${LC_CTYPE-none}; grep SigIgn /proc/self/status; ls /proc/self/fd"
+    )
+    (site.path / "script").chmod(0o755)
+    assert await output(["./script"], site) == await output(["./script"], plain)
+
+
+async def test_terminals_and_shared_memory_work(site):
+    script = "import multiprocessing, os; os.openpty(); multiprocessing.Lock(); print('fine')"
+    assert await output([sys.executable, "-c", script], site) == "fine\n"
+
+
+@pytest.mark.parametrize("strict", [{"network": False}, {"sealed": True}])
+async def test_a_command_that_must_have_no_network_is_not_run(site, strict):
+    site.sandbox = site.sandbox.model_copy(update=strict)
+    with pytest.raises(Unavailable, match="cannot take the network away"):
+        await output("touch ran", site)
+    assert not (site.path / "ran").exists()
+
+
+async def test_an_agent_keeps_new_state_and_changes_none_of_its_settings(site, agent_folder):
+    change = "echo new > settings.json; rm settings.json; echo new > settings.json; mkdir -p hooks/a"
+    await output(f'cd {agent_folder}; {change}; cd "$AGENT"; {change}; mkdir chats; touch chats/a', site)
+    assert (agent_folder / "settings.json").read_text() == "old\n"
+    assert (agent_folder / "chats/a").exists() and not (agent_folder / "hooks").exists()
+
+
+async def test_a_renewed_login_reaches_the_user_while_the_agent_still_runs(site, agent_folder):
+    renew = 'cd "$AGENT"; echo new > draft; mv draft login.json; touch renewed.json; cat'
+    async with spawn(["sh", "-c", renew], site):
+        await appears(agent_folder / "renewed.json")
+    assert (agent_folder / "login.json").read_text() == "new\n"
+
+
+async def test_a_login_that_the_user_renewed_meanwhile_is_not_put_back(site, agent_folder):
+    async with spawn(["cat"], site):
+        (agent_folder / "draft").write_text("new\n")
+        (agent_folder / "draft").replace(agent_folder / "login.json")
+    assert (agent_folder / "login.json").read_text() == "new\n"
