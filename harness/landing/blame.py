@@ -6,6 +6,8 @@ from harness.core.events import LandingPart
 from harness.core.landing import CheckFailed, QueueEntry
 from harness.core.results import first_failure
 from harness.core.threads import gather_or_cancel, in_thread
+from harness.journal.landings import standing_landings
+from harness.journal.store import Journal
 from harness.landing.candidates import Candidate, CandidateBuilder
 from harness.landing.queue import cuts_between
 from harness.worktrees.checks import Checker
@@ -23,17 +25,20 @@ class TargetCommit:
 async def find_clashing_landing(
     builder: CandidateBuilder,
     checker: Checker,
-    landings: list[LandingPart],
+    journal: Journal,
     entry: QueueEntry,
     failed: CheckFailed,
 ) -> TargetCommit | None:
     """Return the first commit of the target with which the work fails. None when it fails alone too."""
     commands = checker.commands(*entry.task.checks)
     if failed.check.command not in commands:
-        owners = (part for part in reversed(landings) if failed.check.command in part.checks)
+        checked = standing_landings(journal, entry.onto, with_checks=True)
+        owners = (one.part for one in reversed(checked) if failed.check.command in one.part.checks)
         return next((TargetCommit(part.after, part.task_name) for part in owners), None)
     since = await in_thread(builder.repo.git, "rev-list", "--first-parent", f"{entry.base}..{failed.tip}")
-    history = _history(entry.base, failed.tip, set(since.split()), landings)
+    between = set(since.split())
+    landings = [one.part for one in standing_landings(journal, entry.onto, among=between)]
+    history = _history(entry.base, failed.tip, between, landings)
 
     async def passes(index: int) -> bool:
         candidate = await builder.build(history[index].commit, entry)
@@ -56,10 +61,9 @@ def _history(base: str, tip: str, between: set[str], landings: list[LandingPart]
     """Return where the target has stood from the base to the tip: around each landing, and at the end."""
     history = [TargetCommit(base)]
     for part in landings:
-        if part.after in between:
-            if part.before in between and part.before != history[-1].commit:
-                history.append(TargetCommit(part.before))
-            history.append(TargetCommit(part.after, part.task_name))
+        if part.before in between and part.before != history[-1].commit:
+            history.append(TargetCommit(part.before))
+        history.append(TargetCommit(part.after, part.task_name))
     if history[-1].commit != tip:
         history.append(TargetCommit(tip))
     return history

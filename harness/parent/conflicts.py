@@ -32,9 +32,9 @@ def _purposes(run: Run, base: str, tip: str, paths: list[str]) -> list[str]:
     git = run.repo.git
     since = set(git("rev-list", f"{base}..{tip}", "--").split())
     prompts, of_tasks = [], set()
-    for landed in standing_landings(run.recorder.journal, run.onto):
+    for landed in standing_landings(run.recorder.journal, run.onto, among=since):
         part = landed.part
-        if part.after in since and changes(git, part.before, part.after).keys() & set(paths):
+        if changes(git, part.before, part.after).keys() & set(paths):
             prompts.append(run.task(part.task_name).spec.prompt)
             of_tasks.update(git("rev-list", f"{part.before}..{part.after}", "--").split())
     options = ("-z", "--reverse", "--no-merges", "--no-follow", "--encoding=UTF-8", "--format=%H %B", "-50")

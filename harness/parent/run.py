@@ -20,8 +20,9 @@ from harness.core.results import AgentRole, CheckResult
 from harness.core.tasks import Task
 from harness.core.threads import end_all, in_thread, uncancellable
 from harness.journal.landings import unfinished_landings
+from harness.journal.queries import openings_since
 from harness.journal.recorder import Recorder
-from harness.journal.runs import REVIEW_RUNS, catch_up, has_died, hold_run
+from harness.journal.runs import catch_up, has_died, hold_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.landing.candidates import CandidateBuilder
@@ -226,15 +227,10 @@ def _refuse_taken(journal: Journal, request: RunRequest, added: list[events.Task
     """Raise if another command has taken up or undone one of these tasks since they were looked up."""
     if request.state.options.command != "merge":
         return
-    rows = journal.query(
-        "SELECT task_name, task, run, kind FROM events WHERE seq > ? "
-        f"AND +kind IN ('TaskAdded', 'TaskReopened', 'LandingUndone') AND run NOT IN ({REVIEW_RUNS})",
-        request.journal_seen,
-    )
-    for name, task, other, kind in rows:
+    for name, task, other, undone in openings_since(journal, request.journal_seen):
         if not any(one.task_name == name or (one.source and one.source.branch == task) for one in added):
             continue
-        if kind == "LandingUndone":
+        if undone:
             raise HarnessError(f"{task!r} has just been undone.", "To land it again, repeat this command.")
         raise HarnessError(f"Run {other} has just taken up {task!r}.", f"See it with: harness status {other}")
 

@@ -8,7 +8,6 @@ from harness.core.landing import AlreadyMerged, Conflict, HasMarkers, Stale
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
-from harness.journal.landings import standing_landings
 from harness.journal.task_state import TaskState
 from harness.landing.blame import find_clashing_landing
 from harness.landing.candidates import Candidate, CandidateBuilder, combine
@@ -145,9 +144,8 @@ async def _hand_back_failure(
 ) -> AttemptFailed | None:
     assert task.commit
     entry, builder = run.queue_entry(task), CandidateBuilder(run.repo, run.settings, run.pool)
-    landings = [landed.part for landed in standing_landings(run.recorder.journal, run.onto)]
     partner = None
-    if found := await find_clashing_landing(builder, run.checker, landings, entry, failed):
+    if found := await find_clashing_landing(builder, run.checker, run.recorder.journal, entry, failed):
         partner = repr(run.state.label(found.task)) if found.task else f"the commits up to {found.commit[:8]}"
     setback = feedback.broke(failed, partner, "")
     rework = may_rework(task, setback, rules)

@@ -16,6 +16,7 @@ from harness.core.errors import HarnessError
 from harness.core.events import Event
 from harness.core.threads import in_thread
 from harness.core.wording import counted, plain
+from harness.journal.queries import latest_events
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.ui.changes import coloured_diff, task_diff
@@ -81,14 +82,11 @@ class Details(Vertical):
     def _follow(self, task: TaskState) -> None:
         at_end, feed = self.pane.is_vertical_scroll_end or not self._seq, self._feed
         newest = feed.journal.latest()
-        latest = feed.journal.select(
-            "task_name = ? AND transcript IN (0, 1) AND seq BETWEEN ? AND ? ORDER BY seq DESC LIMIT ?",
-            *(task.name, self._seq + 1, newest, EVENT_LIMIT),
-        )
+        latest = latest_events(feed.journal, task.name, after=self._seq, up_to=newest, limit=EVENT_LIMIT)
         self._seq = newest
         if len(latest) == EVENT_LIMIT:
             self._write([note(f"For what came before this: harness log {task.typed_name}")])
-        self._write(text for _, event in reversed(latest) for text in event_lines(event))
+        self._write(text for event in latest for text in event_lines(event))
         if latest and at_end:
             self.pane.scroll_end(animate=False)
 

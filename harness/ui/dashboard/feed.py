@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from harness.journal.queries import any_opening_since
 from harness.journal.run_state import RunState
 from harness.journal.runs import catch_up, is_live, observe_run
 from harness.journal.store import Journal
@@ -45,9 +46,8 @@ class Feed:
         """Fold in new events, and say whether there were any."""
         if (latest := self.journal.latest()) == self._seq:
             return False
-        opening = "seq > ? AND +kind IN ('TaskAdded', 'TaskReopened', 'LandingUndone') LIMIT 1"
-        reopened = self.journal.query(f"SELECT 1 FROM events WHERE {opening}", self._seq)
-        self._seq, changed = latest, bool(reopened)
+        reopened = any_opening_since(self.journal, self._seq)
+        self._seq, changed = latest, reopened
         for run in list(self._runs.values()):
             if catch_up(self.journal, run):
                 changed = True

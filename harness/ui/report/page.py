@@ -10,6 +10,7 @@ from markupsafe import Markup
 from harness.core.errors import GitError
 from harness.core.events import Event, LeaseChanged, Step
 from harness.core.wording import duration, plain
+from harness.journal.queries import last_event_time
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
@@ -96,7 +97,7 @@ class Chapter:
 
 
 def render(repo: Repository, journal: Journal, run: RunState) -> str:
-    until = run.ended or _last_heard(journal, run)
+    until = run.ended or last_event_time(journal, run.id)
     lanes = {task.name: spans(run, task, until) for task in run.tasks.values()}
     leases = (event for _, event in journal.events(run.id, kinds=[LeaseChanged]))
     used = {span.phase for lane in lanes.values() for span in lane}
@@ -113,11 +114,6 @@ def render(repo: Repository, journal: Journal, run: RunState) -> str:
             chapters=[_chapter(repo, task) for task in run.tasks.values()],
         )
     )
-
-
-def _last_heard(journal: Journal, run: RunState) -> float:
-    ((_, event),) = journal.select("run = ? ORDER BY seq DESC LIMIT 1", run.id)
-    return event.time
 
 
 def _chapter(repo: Repository, task: TaskState) -> Chapter:

@@ -1,0 +1,69 @@
+"""The questions that the layers above ask of the events. They write no SQL of their own."""
+
+from typing import NamedTuple
+
+from harness.core.events import Event
+from harness.core.results import AgentRole
+from harness.journal.runs import REVIEW_RUNS
+from harness.journal.store import Journal
+
+_OPENING = "+kind IN ('TaskAdded', 'TaskReopened', 'LandingUndone')"
+
+
+class Opening(NamedTuple):
+    """A run made, adopted or reopened a task, or undid its landing."""
+
+    task_name: str
+    task: str
+    run: str
+    undone: bool
+
+
+def openings_since(journal: Journal, seq: int) -> list[Opening]:
+    """Return the openings after an event, apart from those by a review, which takes no task over."""
+    rows = journal.query(
+        "SELECT task_name, task, run, kind FROM events "
+        f"WHERE seq > ? AND {_OPENING} AND run NOT IN ({REVIEW_RUNS})",
+        seq,
+    )
+    return [Opening(name, task, run, kind == "LandingUndone") for name, task, run, kind in rows]
+
+
+def any_opening_since(journal: Journal, seq: int) -> bool:
+    """Tell whether any run, even a review, has opened a task after an event."""
+    return bool(journal.query(f"SELECT 1 FROM events WHERE seq > ? AND {_OPENING} LIMIT 1", seq))
+
+
+def names_active_since(journal: Journal, start: float) -> list[str]:
+    """Return the names of the tasks that began or ended at this time or later. A name may repeat."""
+    rows = journal.query(
+        "SELECT task_name FROM events "
+        "WHERE kind IN ('TaskAdded', 'TaskEnded') AND json_extract(body, '$.time') >= ?",
+        start,
+    )
+    return [name for (name,) in rows]
+
+
+def first_writer(journal: Journal, task_name: str) -> str | None:
+    """Return the name of the first agent that was asked to write for a task."""
+    rows = journal.query(
+        "SELECT json_extract(body, '$.agent') FROM events WHERE task_name = ? AND transcript = 1 "
+        "AND +kind = 'Prompted' AND json_extract(body, '$.role') = ? ORDER BY seq LIMIT 1",
+        *(task_name, AgentRole.IMPLEMENTER),
+    )
+    return rows[0][0] if rows else None
+
+
+def last_event_time(journal: Journal, run: str) -> float:
+    """Return when a run was last heard of."""
+    ((_, event),) = journal.select("run = ? ORDER BY seq DESC LIMIT 1", run)
+    return event.time
+
+
+def latest_events(journal: Journal, task_name: str, *, after: int, up_to: int, limit: int) -> list[Event]:
+    """Return the last `limit` events of a task between two numbers, with its transcript, the oldest first."""
+    found = journal.select(
+        "task_name = ? AND transcript IN (0, 1) AND seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?",
+        *(task_name, after, up_to, limit),
+    )
+    return [event for _, event in reversed(found)]
