@@ -18,10 +18,12 @@ from harness.cluster.rpc import PARENT, WORKER, ConnectionLost, RpcChannel
 from harness.cluster.worktree_sync import FolderSync, WorkerSync
 from harness.core.results import AgentResult, AgentRole, CheckResult
 from harness.core.threads import in_thread, uncancellable
+from harness.process.redaction import knowing
 from harness.process.secrets import redactor
 from harness.settings.confinement import stricter
 from harness.settings.reader import read_settings
 from harness.worktrees.checks import check_here
+from harness.worktrees.known_secrets import secrets_of
 from harness.worktrees.pool import Pool
 from harness.worktrees.worktree import Worktree
 
@@ -74,7 +76,8 @@ class Worker:
         await in_thread(self._backends.check, name, model)
 
     async def run_checks(self, commit: str, commands: list[str], base: str) -> list[CheckResult]:
-        return await check_here(self._pool, self._settings, commit, commands, base)
+        with knowing(secrets_of(self._repo, self._settings, base)):
+            return await check_here(self._pool, self._settings, commit, commands, base)
 
     async def run_agent(self, request: AgentRequest) -> AgentResult:
         backend = self._backends.get(request.backend)
@@ -89,7 +92,8 @@ class Worker:
                 envelope = request.envelope.model_copy(update={"site": site, "memory": folder})
                 parent = RemoteParent(self._channel, request.id, worktree, files, memory)
                 async with parent.saving():
-                    result = await backend.run(envelope, parent)
+                    with knowing(secrets_of(self._repo, self._settings, request.base or request.state.head)):
+                        result = await backend.run(envelope, parent)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         return _relative(result, f"{worktree.path}/")

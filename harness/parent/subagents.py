@@ -116,7 +116,9 @@ class Subagents:
         check_machine(envelope.site)  # Even one that says it is done may have left half a file.
         if result.status == "failed" and (obstacle := agent_obstacle(envelope.site, result.summary)):
             raise MachineError(result.summary, obstacle.advice)
-        return result.model_copy(update={"role": envelope.role})
+        # Before the journal does it, since a commit's subject is cut from these.
+        texts = {name: redact(getattr(result, name)) for name in ("summary", "commit_message")}
+        return result.model_copy(update={"role": envelope.role, **texts})
 
     def enforce_budgets(self) -> None:
         if self._exhausted():

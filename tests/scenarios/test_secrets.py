@@ -210,6 +210,20 @@ def test_a_secret_in_a_task_reaches_no_prompt_name_or_message(project, crew):
     assert SECRET[4:12] not in said + history(project) + stored(project)
 
 
+def test_a_secret_in_a_writers_proposed_message_is_redacted_before_the_subject_is_cut(project, crew):
+    crew.hire(
+        f"""echo new > a.txt; result '{{"status": "ok", "commit_message": "{"x" * 55}{SECRET * 9}"}}'"""
+    )
+    run(project, crew)
+    assert "x[redacted]" in history(project) and SECRET[:8] not in history(project)
+
+
+def test_a_notification_has_no_secret(project, crew):
+    crew.hire("cat .env >&2; false", notify=f"cat >> '{crew.folder}/notices'", max_rework=0)
+    run(project, crew, status=1)
+    assert "SERVICE_TOKEN=[redacted]" in (crew.folder / "notices").read_text()
+
+
 def test_resume_has_the_settings_and_checks_that_hold_a_secret(project, crew):
     other = "other_1234567890abcdef"
     check = f'test "$API_TOKEN" = {other} && grep -q {SECRET} .env'
@@ -251,5 +265,8 @@ def test_rejected_attempts_expire_with_the_saved_work(project, crew):
     for options in ((), ("--expire", "1"), ("--expire", "0", "--dry-run")):
         project.harness("clean", *options)
         assert "try 1" in history(project, "--glob=refs/harness/attempts")
+    project.git("branch", "harness/on-top", project.git("rev-parse", "--glob=refs/harness/attempts"))
+    assert "refs/harness/attempts/" not in project.harness("clean", "--expire", "0").stdout
+    project.git("branch", "-D", "harness/on-top")
     assert "refs/harness/attempts/" in project.harness("clean", "--expire", "0").stdout
     assert "try 1" not in history(project, "--all")

@@ -1,5 +1,6 @@
 import pytest
 
+from harness.process.redaction import Secret, Secrets, knowing
 from tests.support.scripted_agent import call, turn
 
 CHECKS = ["echo ran", "cd . && echo web", "echo piped | cat", "make test"]
@@ -56,3 +57,11 @@ async def test_a_tester_runs_nothing_else(agent, commands):
     for command, answer in zip(commands, await answers(agent, commands), strict=True):
         assert answer.failed and answer.text.startswith(("Refused", "../project", ".git")), command
     assert not (agent.tree.path / "x").exists()
+
+
+async def test_a_tester_runs_a_check_whose_secret_it_is_not_shown(agent):
+    secret = "tok_9f8e7d6c5b4a39281706"
+    with knowing(Secrets(lambda: [Secret(secret, "TOKEN")])):
+        asked = turn(call("bash", command="printf [redacted] | wc -c"))
+        await agent.use(asked, role="tester", commands=[f"printf {secret} | wc -c"])
+    assert agent.sent[-1].text.strip() == str(len(secret)) and secret not in str(agent.model.requests)
