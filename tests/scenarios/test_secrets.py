@@ -219,8 +219,8 @@ def test_a_secret_in_a_writers_proposed_message_is_redacted_before_the_subject_i
 
 
 def test_a_notification_has_no_secret(project, crew):
-    crew.hire("cat .env >&2; false", notify=f"cat >> '{crew.folder}/notices'", max_rework=0)
-    run(project, crew, status=1)
+    crew.hire("cat .env >&2; false", max_rework=0)
+    run(project, crew, status=1, env={"HARNESS_NOTIFY": f"cat >> '{crew.folder}/notices'"})
     assert "SERVICE_TOKEN=[redacted]" in (crew.folder / "notices").read_text()
 
 
