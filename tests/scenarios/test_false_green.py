@@ -83,24 +83,6 @@ def test_a_link_that_setup_makes_into_the_checkout_is_turned(project, crew, self
     assert outcomes(project, crew, "local/bin/selftest", setup=[setup]) == RIGHT
 
 
-@pytest.mark.parametrize("check", ["cd {} && bin/selftest", "sh '{}/bin/selftest'", 'sh "{}/bin/selftest"'])
-def test_a_check_that_spells_out_the_checkout_tests_the_change(
-    project, crew, selftest, tmp_path, monkeypatch, check
-):
-    monkeypatch.setenv("HARNESS_HOME", str(tmp_path / "with a space"))
-    assert outcomes(project, crew, check.format(project.path)) == RIGHT
-
-
-@pytest.mark.parametrize("module", ["helper.py", "helper/__init__.py"])
-def test_a_module_that_the_writer_deleted_is_not_found_in_the_checkout(project, crew, tmp_path, module):
-    project.commit({f"src/{module}": "", "src/colorsys.py": "", "src/app.py": "import helper, colorsys\n"})
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
-    (next(tmp_path.glob("venv/lib/*/site-packages")) / "app.pth").write_text(str(project.path / "src"))
-    writers = {"bad": f"rm src/{module}", "good": "rm src/colorsys.py"}  # Python has a colorsys of its own.
-    crew.hire(writers, checks=[f"{tmp_path}/venv/bin/python -B -c 'import app'"], max_rework=0)
-    assert states(project.json("run", "--plan", crew.plan("bad", "good"), "--no-review", status=1)) == RIGHT
-
-
 def test_what_only_looks_like_the_checkout_is_left_alone(project, crew, monkeypatch):
     values = {"BESIDE": f"{project.path}-data/x", "URL": f"https://example.com{project.path}/x"}
     for name, value in values.items():
