@@ -37,6 +37,8 @@ class Sandbox(Model):
     """For `setup` and `teardown`, which may use all of the user's logins."""
     hidden: list[Path] = []
     """Files that hold a login, beside those in the usual places."""
+    variables: dict[str, str] = {}
+    """What git needs to work without those."""
     readable: list[str] = []
     """The paths and `$VARIABLES` of logins that it may use all the same, unless it is sealed."""
 

@@ -38,4 +38,6 @@ def child_variables(site: ProcessSpec, *, keys: bool = False) -> dict[str, str]:
         variables["PATH"] = os.pathsep.join(folders) or os.defpath
     if keys and "PATH" in variables:  # Through a relative entry, a branch could replace its reviewer's tools.
         variables["PATH"] = os.pathsep.join(filter(os.path.isabs, variables["PATH"].split(os.pathsep)))
+    if site.sandbox:
+        variables |= site.sandbox.variables
     return variables | site.env | ({} if keys else site.command_env) | {"PWD": str(site.path)}

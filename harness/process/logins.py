@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
+
 from harness.core.paths import read_text
 from harness.core.process_spec import ProcessSpec, Sandbox
 
@@ -33,6 +35,15 @@ AGENT_CLIS = Login(
     "~/.claude ~/.claude.json ~/.codex ~/.gemini ~/.pi ~/.local/share/opencode/auth.json {config}/opencode "
     "{config}/github-copilot $CLAUDE_CONFIG_DIR $CODEX_HOME $PI_CODING_AGENT_DIR",
 )
+GIT_PASSWORDS = "~/.git-credentials"
+"""In `readable` it stands for all of git's passwords: also its helpers, and those in its settings."""
+GIT = Login(
+    "git's stored passwords",
+    "~/.git-credentials {config}/git/credentials ~/.git-credential-cache ~/.cache/git/credential ~/.gcm "
+    "$VSCODE_GIT_IPC_HANDLE",
+    channels="GIT_ASKPASS VSCODE_GIT_IPC_HANDLE",
+    missed="could not read (Username|Password) for",
+)
 PERSONAL = (
     Login(
         "your SSH keys",
@@ -47,13 +58,7 @@ PERSONAL = (
         missed="No secret key|gpg failed to",
         used_by=rf"{_HELPER}\b(gpg|pass|gopass) ",
     ),
-    Login(
-        "git's stored passwords",
-        "~/.git-credentials {config}/git/credentials ~/.git-credential-cache ~/.cache/git/credential ~/.gcm "
-        "$VSCODE_GIT_IPC_HANDLE",
-        channels="GIT_ASKPASS VSCODE_GIT_IPC_HANDLE",
-        missed="could not read (Username|Password) for",
-    ),
+    GIT,
     Login(
         "your login to GitHub",
         "{config}/gh $GH_CONFIG_DIR {config}/hub",
@@ -84,7 +89,9 @@ PERSONAL = (
         used_by=rf"foundry|{_HELPER}\baz ",
     ),
     Login(
-        "your login to Kubernetes", "~/.kube $KUBECONFIG /run/secrets/kubernetes.io", missed="kube-?config"
+        "your login to Kubernetes",
+        "~/.kube $KUBECONFIG /run/secrets/kubernetes.io",
+        missed="localhost:8080 was refused|Invalid kube-config|no configuration has been provided",
     ),
     Login(
         "your login to a cloud",
@@ -184,8 +191,15 @@ def hidden_paths(sandbox: Sandbox) -> list[str]:
     """Return the places of the logins that this kind of sandbox hides, whether or not they exist."""
     if sandbox.keeps_logins and not sandbox.sealed:
         return []
-    logins = (*PERSONAL, _FOR_BUILDS) if sandbox.sealed else PERSONAL
-    return [*(path for login in logins for _, path in places(login)), *map(str, sandbox.hidden)]
+    logins, further = [*PERSONAL], sandbox.hidden
+    if sandbox.sealed:
+        logins, further = [*logins, _FOR_BUILDS], [*further, netrc_copies()]
+    return [*(path for login in logins for _, path in places(login)), *map(str, further)]
+
+
+def netrc_copies() -> Path:
+    """Return the folder for copies of .netrc that have only the logins of package registries."""
+    return platformdirs.user_state_path("worktree-harness") / "netrc"
 
 
 def allowed_paths(sandbox: Sandbox) -> list[str]:

@@ -12,7 +12,9 @@ from harness.repo.repository import ConfigEntry
 SIGNING = ("commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated", "push.gpgsign")
 # A long name with no password is a token.
 _USER_IN_URL = re.compile(r"(?<=://)(?:[^/\s@]*:[^/\s]+|[^/\s@:]{20,})@")
-_SECRET_KEY = re.compile(r"http\.(.+\.)?extraheader|.+\.[\w-]*(token|password|pass|secret|apikey)")
+_SECRET_KEY = re.compile(
+    r"http\.(.+\.)?extraheader|(?!alias\.).+\.[\w-]*(token|password|smtppass|secret|apikey)"
+)
 _HELPER_KEY = re.compile(r"credential\.(.+\.)?helper|core\.askpass")
 _FILE_KEY = re.compile(r"http\.(.+\.)?(cookiefile|sslkey)")
 
@@ -27,19 +29,22 @@ def is_helper(entry: ConfigEntry) -> bool:
 
 
 def holds_secret(entry: ConfigEntry) -> bool:
-    return _is_secret(entry) or bool(_USER_IN_URL.search(f"{entry.key} {entry.value}"))
+    return _is_secret(entry) or bool(_USER_IN_URL.search(entry.value))
 
 
 def _is_secret(entry: ConfigEntry) -> bool:
-    return bool(_SECRET_KEY.fullmatch(entry.key) or (is_helper(entry) and "password=" in entry.value))
+    """Say whether nothing is left of a setting without its secret."""
+    inline = is_helper(entry) and "password=" in entry.value
+    return bool(_SECRET_KEY.fullmatch(entry.key) or _USER_IN_URL.search(entry.key) or inline)
 
 
-def cleaned(entries: Iterable[ConfigEntry], *, secrets: bool = False) -> list[tuple[str, str]]:
-    """Return settings for a file that stands in for their own. What those included is among them."""
-    flat = [entry for entry in entries if not entry.key.startswith(("include.", "includeif."))]
-    if secrets:
-        return [(entry.key, entry.value) for entry in flat]
-    return [(without_password(one.key), without_password(one.value)) for one in flat if not _is_secret(one)]
+def cleaned(entries: Iterable[ConfigEntry]) -> list[tuple[str, str]]:
+    """Return settings without their secrets, for a file that stands in for theirs and those it includes."""
+    return [
+        (entry.key, without_password(entry.value))
+        for entry in entries
+        if not (_is_secret(entry) or entry.key.startswith(("include.", "includeif.")))
+    ]
 
 
 def config_text(settings: Iterable[tuple[str, str]]) -> str:

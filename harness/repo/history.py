@@ -66,7 +66,24 @@ def next_parents(
         or unseen_versions(repo, heads, tree, base, fixed)
     ):
         return _fold(repo, heads, base, fixed)
-    return heads
+    return _signed(repo, heads, base, fixed) if repo.enabled("commit.gpgsign") else heads
+
+
+def _signed(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -> list[str]:
+    """Return `heads` with a signature on each commit since `base`, since a writer has no key."""
+    form = "--format=%H%x00%P%x00%T%x00%an%x00%ae%x00%aI%x00%B"
+    order = ("-z", "--reverse", "--topo-order", "--encoding=UTF-8")
+    fields = iter(repo.git.fields("log", *order, form, *heads, "--not", base, *fixed, *PUBLISHED, "--"))
+    new: dict[str, str] = {}
+    for commit, old_parents, tree, name, email, date, message in zip(*[fields] * 7, strict=True):
+        parents = [new.get(parent, parent) for parent in old_parents.split()]
+        header = repo.git("cat-file", "commit", commit).partition("\n\n")[0]
+        if parents != old_parents.split() or "\ngpgsig" not in header:
+            author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": date}
+            new[commit] = repo.commit(tree, parents, message, author)
+    for head in new.keys() & heads:
+        repo.set_own_ref(f"{ATTEMPTS}{head}", head)
+    return [new.get(head, head) for head in heads]
 
 
 def as_reviewed(repo: Repository, task: str, base: str, work: str, fixed: Sequence[str] = ()) -> str:

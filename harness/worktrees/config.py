@@ -17,6 +17,7 @@ from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
 from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.logins import GitLogins
 from harness.worktrees.python_path import Imports
 from harness.worktrees.records import Records, home
 from harness.worktrees.redirects import Redirects, is_login
@@ -52,6 +53,10 @@ class WorktreeConfig:
     def includes(self) -> Stamps:
         return read_includes(self.repo)
 
+    @cached_property
+    def logins(self) -> GitLogins:
+        return GitLogins(self.repo, self.settings.readable)
+
     def linked_includes(self) -> list[str]:
         """Warn of each included link through which an agent could write the user's own files. Blocking."""
         if self.sandboxed:
@@ -73,6 +78,8 @@ class WorktreeConfig:
             for name, value in settings.env.items()
         }
         variables |= {"HARNESS_BASE": base, "HARNESS_SLOT": str(slot.number), "HARNESS_PORT": str(slot.port)}
+        if keeps_logins:
+            variables = self.logins.for_setup | variables
         site = ProcessSpec(
             path=files.path,
             git_dir=files.git_dir.path,
@@ -113,7 +120,9 @@ class WorktreeConfig:
             replaced=files.mounts(),
             network=self.settings.network,
             keeps_logins=keeps_logins,
-            readable=self.settings.readable,
+            hidden=self.logins.hidden,
+            variables={} if keeps_logins else self.logins.variables,
+            readable=self.logins.readable,
         )
 
     @cached_property

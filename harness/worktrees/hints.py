@@ -11,6 +11,7 @@ from harness.process.environment import child_variables
 from harness.process.sandbox import kind, tells_of_refusal
 from harness.repo.git import PRIVATE_GIT
 from harness.worktrees.config import WorktreeConfig
+from harness.worktrees.logins import missing_login, readable_advice
 from harness.worktrees.python_path import OWN_VIRTUALENV
 from harness.worktrees.setup_files import INCLUDE_FILE
 
@@ -61,6 +62,10 @@ _PROTECTED = Obstacle(
 
 def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, output: str) -> Obstacle | None:
     """Look in a failure's output for the sandbox, a missing program, the worktree's place or the network."""
+    if missing := missing_login(site, command, output):
+        name, entries = missing
+        advice = readable_advice(config.settings.readable, entries)
+        return Obstacle(f"it needs {name}, which the sandbox hides", advice)
     if obstacle := _refused_write(site, output):
         return obstacle
     if site.sandbox and not site.sandbox.network and (_OFFLINE.search(output) or "not resolve" in output):
@@ -98,12 +103,15 @@ def hook_obstacle(
     offline = _OFFLINE.search(output) and not config.repo.git(
         "diff-tree", "-r", "--name-only", f"-G{_OFFLINE.pattern}", base, tree
     )
+    needs_login = missing_login(site, "", output)
 
     def counts(line: str) -> bool:
         if offline and (_OFFLINE.search(line) or "pre-commit.log" in line):
             return True
         if f"/{PRIVATE_GIT}/" in line:  # Hook managers try to install themselves again, and go on without.
             return False
+        if needs_login and missing_login(site, "", line):
+            return True
         return bool(_NO_PROGRAM.search(line) or _refused_outside(site, line))
 
     return find_obstacle(config, site, "", "\n".join(filter(counts, output.splitlines())))

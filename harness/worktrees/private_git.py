@@ -20,6 +20,7 @@ from pathlib import Path
 
 from harness.core.git_folder import make_folder
 from harness.core.paths import read_text
+from harness.repo.credentials import SIGNING, cleaned, config_text, holds_secret
 from harness.repo.git import PRIVATE_GIT, Git
 from harness.repo.repository import OBJECT_ID
 from harness.repo.snapshot import Index, copied_index, stamp
@@ -34,6 +35,8 @@ _SETTINGS = {
 }
 _COPIED = ("HEAD", "shallow", "info/exclude", "info/attributes", "info/lefthook.checksum")
 _COPIED_FOR_WORKTREE = ("config.worktree", "info/sparse-checkout")
+_NOWHERE = "/dev/null/only-the-harness-pushes/"
+"""Where every push goes. Git names it in its error."""
 _SUBMODULE = "160000"
 _REWRITTEN = ("packed-refs", "shallow", "gc.pid")
 """What git replaces through a lock file. It follows a link first, and puts the lock beside the target."""
@@ -285,22 +288,29 @@ class PrivateGit:
         self._write(self.common / "objects/info/alternates", str(self._repo.common / "objects"))
 
     def _config(self, added: list[tuple[str, str]]) -> str:
-        """Return a copy of the user's config, not an include: `git config --local` follows none."""
+        """Return a copy of the user's config that has no passwords, and neither signs nor pushes.
+
+        It is not an include, because `git config --local` follows none.
+        """
         settings = [*added, *_SETTINGS.items()]
         if "extensions.refstorage" in self._repo.config:
             settings.append(("extensions.refStorage", "files"))
         for variable, value in self._repo.identity.items():  # GIT_AUTHOR_NAME stands for author.name.
             settings.append((variable.removeprefix("GIT_").replace("_", ".").lower(), value))
-        lines = [read_text(self._repo.common / "config")]
+        local = [entry for entry in self._repo.config_entries if entry.scope == "local"]
+        if any(holds_secret(entry) or entry.key.endswith(".pushurl") for entry in local):
+            lines = [config_text(cleaned(entry for entry in local if not entry.key.endswith(".pushurl")))]
+        else:
+            lines = [read_text(self._repo.common / "config")]
         if self.exposed and "extensions.worktreeconfig" in self._repo.config:  # An agent can write that file.
             lines += ["[core]\n\tbare = false", read_text(self._real.path / "config.worktree")]
             settings.append(("extensions.worktreeConfig", "false"))
-        for key, value in settings:
-            section, *middle, name = key.split(".")
-            if middle:
-                section += " " + _quoted(".".join(middle))
-            lines.append(f"[{section}]\n\t{name} = {_quoted(value)}")
-        return "\n".join(lines)
+        settings += [(key, "false") for key in SIGNING if key in self._repo.config]
+        # The first is for a push to a URL. A rule of the user's would win over it, but not over the others.
+        settings.append((f"url.{_NOWHERE}.pushInsteadOf", ""))
+        remotes = (key for key in self._repo.config if key.startswith("remote.") and key.endswith(".url"))
+        settings += [(f"{key.removesuffix('.url')}.pushurl", _NOWHERE) for key in remotes]
+        return "\n".join([*lines, config_text(settings).removesuffix("\n")])
 
     def _user_refs(self) -> dict[str, str]:
         """Return the refs to copy, each with its commit or with the ref that it names."""
@@ -442,10 +452,6 @@ def _remove(folder: int, name: str) -> None:
         pass
     except (IsADirectoryError, PermissionError):  # The latter is macOS's word for the former.
         shutil.rmtree(name, dir_fd=folder)
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # Git's config escapes quotes and backslashes alike.
 
 
 def _packed(refs: dict[str, str]) -> str:

@@ -41,6 +41,7 @@ class Worktree:
         if self._sealed_env is not None:
             assert site.sandbox
             site.sandbox.sealed, site.sandbox.writable = True, [self.path, self.files.private.common]
+            site.sandbox.variables = self.config.logins.without_logins
             site.command_env |= self._sealed_env
         return site
 

@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.github_server import hub  # noqa: F401
-from tests.support.pools import script
+from tests.support.github_server import hub, script  # noqa: F401
 from tests.support.processes import sandboxed  # noqa: F401
 from tests.support.project import Project
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.pools import script
+from tests.support.github_server import script
 from tests.support.real_clis import TOOLS
 
 
