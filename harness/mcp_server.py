@@ -210,7 +210,7 @@ class Tools:
 
     def _list(self, everything: bool) -> Listing:
         with self._journal() as journal:
-            listed = list_tasks(journal, everything=everything)
+            listed = list_tasks(journal, everything=everything, repo=Repository.find(self._folder))
         return Listing(
             tasks=[
                 ListedRow(

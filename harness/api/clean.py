@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.core.errors import GitError
-from harness.core.events import WorktreeClosed
+from harness.core.events import PersonalWorktreeRemoved, WorktreeClosed
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal.recorder import Recorder
@@ -19,12 +19,14 @@ from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import read_task, tasks_with_people
 from harness.landing.transaction import recover_landings
+from harness.parent.branches import RefResolver
 from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
 from harness.settings.reader import read_settings
 from harness.worktrees import inventory
 from harness.worktrees.idle import empty_trash
+from harness.worktrees.personal import would_lose
 from harness.worktrees.pool import Pool
 
 DAY = 24 * 60 * 60
@@ -92,15 +94,17 @@ class _Cleaner:
                     [one for one in runs.values() if one.ended is None or one.landing]
                 )
             busy, staying = set(run_ids(self.journal)) - set(runs), set()
-            personal = {task.worktree: task.name for task in tasks_with_people(self.journal)}
+            personal = {task.personal_worktree: task for task in tasks_with_people(self.journal)}
             for entry in await in_thread(inventory.worktrees, self.repo):
-                if name := personal.get(str(entry.path)):
-                    entry = replace(entry, stays=f"you have opened it. To give it up: harness drop {name}")
+                if task := personal.get(str(entry.path)):
+                    entry = replace(entry, stays=await in_thread(self._still_needed, task) or entry.stays)
                 if entry.run in busy:
                     entry = replace(entry, state="live")
                 leftover = await self._worktree(entry)
                 if leftover.kept:
                     staying.add(entry.branch)
+                elif task and not self.dry_run:
+                    self.journal.append(PersonalWorktreeRemoved(run=task.run).of(task.name))
                 yield leftover
             if not self.dry_run:
                 await in_thread(empty_trash, self.pool.records.trees, wait=True)
@@ -112,6 +116,18 @@ class _Cleaner:
                     self._close_worktrees(tasks)
                 for leftover in (*self._branches(state, tasks, free), *self._conversations(state)):
                     yield leftover
+
+    def _still_needed(self, task: TaskState) -> str | None:
+        """Say why a person's worktree has to stay, if it does."""
+        task = read_task(self.journal, task.name)
+        done = task.state == State.DROPPED or (
+            task.state == State.MERGED and not RefResolver(self.repo, self.journal).has_new_work(task)
+        )
+        if not (done and task.personal_worktree):
+            return f"you have opened it. To give it up: harness drop {task.name}"
+        if Path.cwd().is_relative_to(task.personal_worktree):
+            return "you are in it"
+        return would_lose(self.repo, task.personal_worktree, task.name)
 
     def _claim(self, run: str, stack: ExitStack) -> RunState | None:
         """Lock a run and return its state, or None if it is live. One with no worktree is unlocked again."""
@@ -148,7 +164,7 @@ class _Cleaner:
 
     def _landed_branches(self, onto: str, tasks: list[TaskState], free: set[str]) -> dict[str, str]:
         """Return the tasks' own branches that the target has: their commits, or their squashed change."""
-        own = {branch for task in tasks if not _resumable(task) for branch in task.own_branches}
+        own = {branch for task in tasks if not _resumable(task) for branch in task.made_branches}
         refs = [f"refs/heads/{branch}" for branch in free & own]
         if not (refs and (tip := self.repo.resolve(f"refs/heads/{onto}"))):
             return {}

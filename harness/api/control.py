@@ -41,11 +41,12 @@ from harness.landing.undo import UndoResult, undo_landings
 from harness.parent.aggregator import should_reopen
 from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import RunRequest, for_follow_up, for_resume
-from harness.parent.take_up import for_branches
+from harness.parent.take_up import for_branches, take_up_again
 from harness.parent.task_worktree import Discarded, discard_work
 from harness.process.children import end_strays
 from harness.repo.repository import Repository
 from harness.settings.reader import read_settings
+from harness.worktrees.personal import PersonalWorktree
 from harness.worktrees.pool import Pool
 
 MESSAGE_LIMIT = 100_000
@@ -87,7 +88,7 @@ def send(repo: Repository, given: str, text: str, say: Say) -> Delivered | RunRe
         name = named_task(journal, given, say).name
         while True:
             task = tasks.observe_task(journal, name)
-            changed = task.state.ended and _has_moved(repo, task)
+            changed = task.state.ended and bool(task.personal_worktree or _has_moved(repo, task))
             if task.state == State.MERGED and not changed:
                 if (follow_up := tasks.latest_follow_up(journal, name)) == name:
                     return for_follow_up(repo, task, text)
@@ -111,10 +112,15 @@ def _has_moved(repo: Repository, task: TaskState) -> bool:
 
 
 def _with_a_writer(repo: Repository, task: TaskState, text: str) -> RunRequest:
-    """Make the request that takes a task up with an implementer. What was only reviewed is not landed."""
+    """Make the request that takes a task up with an implementer. What was only reviewed is not landed.
+
+    Nor is a person's worktree, which may hold unfinished files.
+    """
     policy = task.policy
     if policy.command != "review":
         kept = policy.model_dump(include={"no_review", "no_merge", "pr", "push", "confirm"})
+        if task.personal_worktree:
+            kept = {"no_merge": True}
         return for_branches(
             repo,
             Options(command="merge", **kept),
@@ -191,7 +197,24 @@ def resume(repo: Repository, run: str | None, *, messages_only: bool = False) ->
         if state.ended is not None and not (unplanned or goes_on or has_more):
             return observe_run(journal, state.id)
         request.lock = hold_run(journal, state.id)
+        for task in own:
+            if task.personal_worktree and should_reopen(task, lambda name: tasks.observe_task(journal, name)):
+                _read_again(repo, journal, task)
     return request
+
+
+def _read_again(repo: Repository, journal: Journal, task: TaskState) -> None:
+    """Take an interrupted task up again from its person's worktree, if that has changed since."""
+    _await_landing(repo, journal, task.run)
+    task = tasks.read_task(journal, task.name)
+    worktree = PersonalWorktree.find(repo, task.personal_worktree)
+    if task.state == State.MERGED or not worktree or worktree.read().same_work(task.reading):
+        return
+    policy, message = task.policy, None
+    if task.mail or not task.as_given:  # A writer was to act on a message, which lands nothing.
+        policy = policy.model_copy(update={"no_merge": True, "pr": False, "push": False, "confirm": False})
+        message = task.heard[-1] if task.heard and not task.mail else None
+    journal.append(*take_up_again(repo, journal, task, policy, message))
 
 
 @dataclass(frozen=True)
@@ -301,8 +324,11 @@ def _why_waiting(state: RunState) -> str:
     return f"Waiting for run {state.id} to end its agents and save their work."
 
 
-async def drop(repo: Repository, given: Sequence[str], say: Say) -> list[Discarded]:
-    """End tasks `dropped`: stop each, save its work under a ref, and remove its worktree and our branches."""
+async def drop(repo: Repository, given: Sequence[str], say: Say, *, force: bool = False) -> list[Discarded]:
+    """End tasks `dropped`: stop each, save its work under a ref, and remove its worktree and our branches.
+
+    A person's worktree that holds what no ref can goes only with `force`. A task that has landed stays so.
+    """
     pool = Pool(repo, read_settings(repo.inputs, {}), "drop", say)
     with closing(Journal.existing(repo.state)) as journal:
         chosen = {task.name: task for task in (named_task(journal, one, say) for one in given)}
@@ -311,25 +337,25 @@ async def drop(repo: Repository, given: Sequence[str], say: Say) -> list[Discard
         for task in chosen.values():  # All at once, so that none lands while another is being stopped.
             if not task.state.ended:
                 journal.append(events.StopAsked(run=task.run).of(task.name))
-        return [await _drop(pool, journal, name, say) for name in chosen]
+        return [await _drop(pool, journal, name, say, force) for name in chosen]
 
 
 def _refuse_to_drop(task: TaskState) -> None:
-    if task.state == State.MERGED:
+    if task.state == State.MERGED and not task.personal_worktree:
         raise HarnessError(f"Task {task.id!r} has landed.", f"Take it back first: harness undo {task.name}")
     if task.policy.command == "review":
         raise HarnessError(f"{task.id!r} was only reviewed, so the harness holds nothing of it to drop.")
 
 
-async def _drop(pool: Pool, journal: Journal, name: str, say: Say) -> Discarded:
+async def _drop(pool: Pool, journal: Journal, name: str, say: Say, force: bool) -> Discarded:
     def dropping(task: TaskState) -> list[events.Event]:
         _refuse_to_drop(task)
-        if task.state == State.DROPPED:
+        if task.state in (State.DROPPED, State.MERGED):
             return []
         return [events.TaskEnded(run=task.run, state=State.DROPPED).of(name)]
 
     task, _ = await append_at_rest(pool.repo, journal, name, say, dropping)
-    return await discard_work(pool, Recorder(journal, read_run(journal, task.run)), task)
+    return await discard_work(pool, Recorder(journal, read_run(journal, task.run)), task, force=force)
 
 
 async def append_at_rest(

@@ -11,7 +11,8 @@ from harness.journal.run_state import RunState
 from harness.journal.runs import observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.journal.tasks import open_names, read_task
+from harness.journal.tasks import open_names, read_task, tasks_with_people
+from harness.repo.repository import Repository
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -33,12 +34,16 @@ class ListedTask:
         return task.held or (task.open and task.state.ended)
 
 
-def list_tasks(journal: Journal, *, everything: bool = False, since: str | None = None) -> list[ListedTask]:
+def list_tasks(
+    journal: Journal, *, everything: bool = False, since: str | None = None, repo: Repository | None = None
+) -> list[ListedTask]:
     """Return the open tasks, those that need a person first, and then the newest first.
 
-    With `everything` or `since`, such as "2d", the ended ones follow.
+    With `everything` or `since`, such as "2d", the ended ones follow. With `repo`, a task that has landed
+    counts as open once a person has done more in its worktree.
     """
-    names = open_names(journal)
+    continued = _continued_by_people(repo, journal) if repo else []
+    names = [*continued, *open_names(journal)]
     if everything or since:
         start = (time.time() - _seconds(since)) if since else 0
         ended = "kind IN ('TaskAdded', 'TaskEnded') AND json_extract(body, '$.time') >= ?"
@@ -48,10 +53,22 @@ def list_tasks(journal: Journal, *, everything: bool = False, since: str | None 
     for name in dict.fromkeys(names):
         run = run_of(read_task(journal, name).run)
         task = run.tasks[name]
+        if name in continued:
+            task.state, task.with_person, task.reason = State.STOPPED, True, "you have it open"
         before = (run.tasks.get(one) or read_task(journal, one) for one in task.after)
         can_start = task.blocked_behind_another and all(one.succeeded for one in before)
         listed.append(ListedTask(run, task, can_start))
     return sorted(listed, key=_order)
+
+
+def _continued_by_people(repo: Repository, journal: Journal) -> list[str]:
+    """Return the names of the finished tasks in whose worktree a person has done more since."""
+    finished = [task for task in tasks_with_people(journal) if task.state in (State.MERGED, State.EMPTY)]
+    if not finished:
+        return []
+    from harness.parent.branches import RefResolver
+
+    return [task.name for task in finished if RefResolver(repo, journal).has_new_work(task)]
 
 
 def _order(one: ListedTask) -> tuple[bool, bool, bool, float, float]:

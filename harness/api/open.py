@@ -21,6 +21,7 @@ from harness.journal.recorder import Recorder
 from harness.journal.runs import read_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+from harness.locks.write_lock import holding, lock_name
 from harness.parent.context import conversations_of
 from harness.parent.request import for_person
 from harness.parent.task_worktree import open_worktree
@@ -28,6 +29,8 @@ from harness.process.environment import child_variables
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.settings.reader import read_settings
+from harness.worktrees.config import WorktreeConfig
+from harness.worktrees.personal import PersonalWorktree
 from harness.worktrees.pool import Pool
 
 
@@ -48,34 +51,64 @@ class Opened:
 
 async def open_task(repo: Repository, given: str, say: Say, *, chat: bool = False) -> Opened:
     """Hand a person the worktree of an open task, after stopping its agent, or make a task of this name."""
+    # Two calls for one new name must not make two tasks.
+    async with holding(repo.state / "locks" / lock_name(f"open {given.rpartition('/')[2]}")):
+        return await _open_task(repo, given, say, chat)
+
+
+async def _open_task(repo: Repository, given: str, say: Say, chat: bool) -> Opened:
     settings = read_settings(repo.inputs, {})
     with closing(Journal(repo.state)) as journal:
         task = _existing(repo, journal, given, say)
         if chat:  # Refused before anything is stopped or made.
             await _chat(repo, settings, journal, task, given)
-        if task:
+        if task and task.state == State.MERGED:
+            say(f"{task.name} has landed, and its worktree is as you left it.")
+            recorder, name = Recorder(journal, read_run(journal, task.run)), task.name
+        elif task:
             recorder, name = await _take_over(repo, journal, task, say)
         else:
             recorder, name = _make(repo, journal, given, say)
         task = recorder.state.tasks[name]
-        async with aclosing(Pool(repo, settings, f"open-{os.getpid()}", say)) as pool:
-            await pool.preflight(recorder.state.base)
-            if not task.base:
-                tip = await in_thread(repo.tip, recorder.state.onto or "")
-                recorder.emit(events.BaseChanged(base=tip).of(name))
-            worktree = await open_worktree(pool, recorder, task, settings.branch_prefix)
-            worktree.keep_ports()
-            site = worktree.site(task.base, HARNESS_TASK=task.id)
+        if personal := _own_worktree(repo, task):
+            config = WorktreeConfig(repo, settings, f"open-{os.getpid()}", say)
+            site = await personal.process_spec(config, task.base, HARNESS_TASK=task.id)
+            if task.copied and task.open and task.made and not task.made.landed_as:
+                say(f"More was added on a copy. To have it here, commit and run: git merge {task.branch}")
+        else:
+            site = await _hand_over(repo, settings, recorder, task, say)
         if not chat:
             return Opened(task, site)
         argv, folder, env = await _chat(repo, settings, journal, task, given)
     return Opened(task, site.model_copy(update={"path": folder, "env": site.env | env}), argv)
 
 
+def _own_worktree(repo: Repository, task: TaskState) -> PersonalWorktree | None:
+    return PersonalWorktree.find(repo, task.personal_worktree)
+
+
+async def _hand_over(
+    repo: Repository, settings: Settings, recorder: Recorder, task: TaskState, say: Say
+) -> ProcessSpec:
+    """Take the task's worktree out of the pool, or a new one if it has none."""
+    async with aclosing(Pool(repo, settings, f"open-{os.getpid()}", say)) as pool:
+        await pool.preflight(recorder.state.base)
+        if not task.base:
+            tip = await in_thread(repo.tip, recorder.state.onto or "")
+            recorder.emit(events.BaseChanged(base=tip).of(task.name))
+        if (branch := task.personal_branch) and not task.copied:  # The person has deleted its folder.
+            worktree = await pool.open(task.commit or task.base, branch=branch)
+            recorder.emit(events.WorktreeOpened(path=str(worktree.path), branch=branch).of(task.name))
+        else:
+            worktree = await open_worktree(pool, recorder, task, settings.branch_prefix)
+        worktree.keep_ports()
+        return worktree.site(task.base, HARNESS_TASK=task.id)
+
+
 def _existing(repo: Repository, journal: Journal, given: str, say: Say) -> TaskState | None:
     """Return the task to take over. The id of one that is closed is free for a new one."""
     task = named_task(journal, given, say) if tasks.name_of(journal, given) else None
-    if task and (task.open or (task.state == State.EMPTY and task.worktree)):
+    if task and (task.open or (task.state == State.EMPTY and task.worktree) or _own_worktree(repo, task)):
         return task
     if given in repo.branches():
         raise HarnessError(
@@ -133,9 +166,9 @@ async def _chat(
         raise HarnessError(
             f"No agent has written for {given!r}, so it has no conversation.", "Leave out --chat."
         )
-    if not task.worktree:
+    if not (folder := task.worktree or task.personal_worktree):
         raise HarnessError(f"The worktree of {task.name}'s conversation is gone.", "Leave out --chat.")
     memory = conversations_of(repo, task.name) / quote(prompts[0][0], safe="")
     async with aclosing(Backends(settings, repo.inputs)) as backends:
-        launch = backends.chat(task.writer_backend, memory, Path(task.worktree))
+        launch = backends.chat(task.writer_backend, memory, Path(folder))
     return launch.argv, launch.site.path, launch.env

@@ -166,7 +166,9 @@ class _Syncer:
 
     async def _end_merged(self, task: TaskState, pull: PullRequest) -> None:
         ref = await in_thread(RefResolver(self.repo, self.journal).of_task, task)
-        if ref.edits or (task.copied and ref.commit not in (task.proposed, pull.commit)):
+        if ref.edits or (
+            task.branch in task.made_branches and ref.commit not in (task.proposed, pull.commit)
+        ):
             self.tell(
                 f"{task.name} stays, as it has work that {pull.url} was merged without. Propose that with "
                 f"`harness merge --pr {shlex.quote(task.name)}`, or drop it."

@@ -85,6 +85,20 @@ class Planned(Event):
     decisions: list[str] = []
 
 
+class Reading(Model):
+    """A person's worktree at one moment."""
+
+    head: str
+    tree: str
+    """Its files, as `git add -A` would have them."""
+    branch: str | None = None
+    merging: list[str] = []
+    """The other parents of a merge in progress."""
+
+    def same_work(self, other: "Reading | None") -> bool:
+        return other is not None and self.model_copy(update={"branch": other.branch}) == other
+
+
 class Source(Model):
     """Work that exists already, as a run takes it up: a branch, a worktree or the task's own commit."""
 
@@ -104,7 +118,11 @@ class Source(Model):
     edited: bool = False
     """A worktree has changes beyond the commit, which are to be committed first."""
     files_of: str | None = None
-    """A commit that holds them, where that worktree is not the task's own."""
+    """A commit that holds them, where that worktree is a person's. Its parents are those to commit on."""
+    reading: Reading | None = None
+    """The person's worktree that it was read from."""
+    with_copy: bool = False
+    """It also holds what was left uncommitted or added by hand on the task's copy."""
 
 
 class TaskAdded(Event):
@@ -145,6 +163,8 @@ class AttemptFailed(Event):
     """Not the writer's fault, so it does not use up a rework round."""
     conflict: bool = False
     """The work is sound, and does not go together with what has landed. That has a bound of its own."""
+    ignored: list[str] = []
+    """New source files that the work lacks, because git ignores them."""
 
 
 class BaseChanged(Event):
@@ -343,6 +363,10 @@ class WorkSaved(Event):
 
 class HandedToPerson(Event):
     """No agent works on the task until it is merged or sent a message."""
+
+
+class PersonalWorktreeRemoved(Event):
+    """The worktree that `open` handed out is gone."""
 
 
 class TaskEnded(Event):

@@ -27,6 +27,17 @@ def reference(name: str, other: str) -> str:
     return other if "/" in sibling else sibling
 
 
+@dataclass(frozen=True)
+class MadeFrom:
+    """A commit that later readings of a person's worktree build on, and the reading that it was made from."""
+
+    commit: str
+    reading: events.Reading
+    landed_as: str | None = None
+    """The target's commit after it landed."""
+    onto: str | None = None
+
+
 @dataclass(slots=True)
 class Attempt:
     """How far the latest attempt has come. Each field is None until its step is done."""
@@ -78,6 +89,7 @@ class TaskState:
     own_branches: list[str] = field(default_factory=list)
     """Those that the harness made for it. Its worktree is on the last."""
     worktree: str | None = None
+    """The one from the pool. Where a person has the task's own, this is the copy."""
     base: str = ""
     commit: str | None = None
     files: list[str] = field(default_factory=list)
@@ -145,8 +157,13 @@ class TaskState:
     undone: bool = False
     with_person: bool = False
     """A person has it open now."""
-    personal: bool = False
-    """A person has had it open, so its worktree stays until it is closed."""
+    personal_worktree: str | None = None
+    """Where `open` handed a person its worktree. That is only read from then on."""
+    personal_branch: str | None = None
+    """The branch that this worktree was handed out on."""
+    reading: events.Reading | None = None
+    """The person's worktree when the task was last taken up from it."""
+    made: MadeFrom | None = None
     saved: str | None = None
     compared: events.Compared | None = None
     roles: dict[AgentRole, Usage] = field(default_factory=dict)
@@ -188,6 +205,15 @@ class TaskState:
     def copied(self) -> bool:
         """Whether `branch` is the harness's own."""
         return self.branch in self.own_branches
+
+    @property
+    def made_branches(self) -> list[str]:
+        """All the branches that the harness made for it, also the one that a person was handed."""
+        return [*filter(None, [self.personal_branch]), *self.own_branches]
+
+    def is_own(self, branch: str | None) -> bool:
+        """Whether work on this branch continues the task, and is no branch from elsewhere as that stands."""
+        return not self.foreign or branch in self.made_branches
 
     @property
     def open(self) -> bool:
@@ -250,7 +276,7 @@ class TaskState:
     def merge_command(self, current_branch: str | None) -> list[str]:
         """Return the command that lands it as its policy says."""
         # A task of the harness's own brings its flags along. A branch from elsewhere does not.
-        flags = [] if self.copied else self.policy.flag_words()
+        flags = [] if self.branch in self.made_branches else self.policy.flag_words()
         return ["harness", "merge", self.typed_name, *self.policy.landing_words(current_branch), *flags]
 
     @property
@@ -298,11 +324,17 @@ class TaskState:
                 self.state = State.WAITING if event.step == "waiting" and not self.attempts else State.RUNNING
                 self.step, self.detail = event.step, event.detail
                 self.timeline.append((event.time, event.step))
+            case events.WorktreeOpened() if self.with_person or event.branch == self.personal_branch:
+                self._hand_over(event)
             case events.WorktreeOpened():
                 self.worktree, self.branch = event.path, event.branch
                 if not self.copied:
                     self.own_branches.append(event.branch)
+            case events.PersonalWorktreeRemoved():
+                self.personal_worktree = None
             case events.WorktreeClosed():
+                if not self.worktree and not self.reading:  # Earlier releases closed a person's too.
+                    self.personal_worktree = None
                 self.worktree = None
             case events.BaseChanged():
                 self.base, self.pinned, self.asked_base = event.base, False, None
@@ -328,6 +360,8 @@ class TaskState:
                 self.by_writer |= event.by_writer
                 self.accepted_message, self.reworded = event.message or self.accepted_message, False
                 self.attempt.setback = event.setback
+                if self.personal_branch and self._has_more_than_was_read():
+                    self._build_on(event.commit)
             case events.Checked():
                 self.checks = event.checks
                 if event.commit == self.attempt.commit and self.step != "queued":
@@ -356,6 +390,7 @@ class TaskState:
                 self.attempt.outcome = event.outcome
             case events.Landed():
                 self.landings.append(event)
+                self._build_on(event.part.commit, event.part.after)
             case events.LandingUndone():
                 self.landings = [one for one in self.landings if one.part.after != event.part.after]
                 if event.part.commit == self.commit:
@@ -364,6 +399,7 @@ class TaskState:
                         self.rung, self.combined, self.orders = None, [], []
             case events.Proposed():
                 self.pull_request, self.proposed = event.url, self.commit
+                self._build_on(self.commit)
             case events.BaseAsked():
                 self.asked_base, self.attempt = event.commit, Attempt(edited=True)
             case events.NewsSeen():
@@ -374,7 +410,7 @@ class TaskState:
                 self.mail.append(event.text)
                 self.woken, self.with_person = True, False
             case events.HandedToPerson():
-                self.with_person = self.personal = True
+                self.with_person = True
             case events.WorkSaved():
                 self.saved = event.ref
             case events.Compared():
@@ -397,6 +433,21 @@ class TaskState:
             case events.TaskReopened():
                 self._forget_cut_step()
                 self._start_again(event.run)
+
+    def _hand_over(self, event: events.WorktreeOpened) -> None:
+        """Make a worktree and its branch the person's. The task then has none from the pool."""
+        self.personal_worktree, self.personal_branch, self.branch = event.path, event.branch, event.branch
+        self.own_branches = [one for one in self.own_branches if one != event.branch]
+        self.worktree = self.reading = self.made = self.pending_tree = None
+
+    def _has_more_than_was_read(self) -> bool:
+        """Whether the latest commit has work that was done on the copy, by a writer or by hand."""
+        source = self.source
+        return bool(self.attempt.result or (source and source.with_copy))
+
+    def _build_on(self, commit: str | None, landed_as: str | None = None) -> None:
+        if commit and self.reading:
+            self.made = MadeFrom(commit, self.reading, landed_as, self.policy.onto)
 
     def _follow_rounds(self, event: events.Event) -> None:
         """Keep what the next round of review is told, whichever run judged the last."""
@@ -456,7 +507,17 @@ class TaskState:
         self.after, self.with_person = [*map(self.full_name, event.spec.after)], False
         if not (source := event.source):
             return
-        if self.foreign and source.branch not in self.own_branches:  # What was done on a copy is set aside.
+        if source.reading and self.reading and not source.with_copy:  # A conflict stays with the old copy.
+            self.conflict = self.rung = None
+            self.orders, self.regenerate, self.resolving = [], [], False
+        self.reading = source.reading or self.reading
+        if source.with_copy and not source.edited:
+            self._build_on(source.commit)
+        if not self.is_own(source.branch):  # What was done on a copy is set aside.
+            files = source.files_of or source.commit
+            self.reading = source.reading or events.Reading(
+                head=source.commit, tree=files, branch=source.branch
+            )
             self.result = self.finished = self.conflict = self.rung = None
             self.commit_message, self.resolving = "", False
             self.orders = []

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from os.path import basename
 
 from harness.core.errors import HarnessError
 from harness.core.events import TaskAdded
@@ -57,10 +58,19 @@ def observe_task(journal: Journal, name: str) -> TaskState:
 
 
 def tasks_with_people(journal: Journal) -> list[TaskState]:
-    """Return the open tasks whose worktree a person has opened."""
-    rows = journal.query("SELECT DISTINCT task_name FROM events WHERE kind = 'HandedToPerson'")
-    still_open = set(open_names(journal)) if rows else set()
-    return [task for (name,) in rows if name in still_open and (task := read_task(journal, name)).worktree]
+    """Return the tasks of which a person has a worktree, also those that have landed."""
+    rows = journal.query(
+        "SELECT task_name FROM (SELECT task_name, kind, max(seq) FROM events "
+        "WHERE kind IN ('HandedToPerson', 'PersonalWorktreeRemoved') GROUP BY +task_name) "
+        "WHERE kind = 'HandedToPerson'"
+    )
+    return [task for (name,) in rows if (task := observe_task(journal, name)).personal_worktree]
+
+
+def task_of_worktree(journal: Journal, name: str) -> TaskState | None:
+    """Return the task whose person has the worktree that git knows by this name."""
+    found = (one for one in tasks_with_people(journal) if basename(one.personal_worktree or "") == name)
+    return next(found, None)
 
 
 def landed_on_top_of(journal: Journal, names: list[str]) -> list[str]:

@@ -10,22 +10,25 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import HarnessError
-from harness.core.events import LandingPart
+from harness.core.events import LandingPart, Reading
+from harness.core.paths import read_text
 from harness.core.tasks import State
+from harness.core.wording import format_names
 from harness.journal import tasks
 from harness.journal.landings import History
 from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
-from harness.journal.task_state import PULL_PREFIX, TaskState
+from harness.journal.task_state import PULL_PREFIX, MadeFrom, TaskState
 from harness.landing.candidates import missing_paths
+from harness.parent.worktree_source import Work, left_behind, not_whole, taken_back, work_of
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.repo.fast_forward import checkout_of
 from harness.repo.history import copy_of
 from harness.repo.repository import Repository
-from harness.repo.snapshot import snapshot_tree
-from harness.repo.trees import changes, edit_tree, merge_commits
+from harness.repo.trees import changes, merge_commits
 from harness.repo.worktrees import list_worktrees
 from harness.worktrees import inventory
+from harness.worktrees.personal import PersonalWorktree, read_checkout, unfinished_operation
 from harness.worktrees.records import Records
 
 
@@ -42,6 +45,13 @@ class ResolvedRef:
     """It was named as a task and not as a branch from elsewhere, so its earlier flags still hold."""
     edits: str | None = None
     """The tree in its worktree, where someone has changed that since the commit."""
+    merging: Sequence[str] = ()
+    """The further parents of the commit that is to be made of `edits`."""
+    reading: Reading | None = None
+    """The person's worktree that it was read from. Its edits are committed on a copy."""
+    with_copy: bool = False
+    problem: HarnessError | None = None
+    """Why it can be looked at, but not merged."""
     by_glob: bool = False
     pull: PullRequest | None = None
     base_tip: str | None = None
@@ -62,7 +72,7 @@ class ResolvedRef:
     def own(self) -> TaskState | None:
         """The task, where the commit continues its work and is not a branch from elsewhere as that stands."""
         task = self.task
-        return task if task and (not task.foreign or self.branch in task.own_branches) else None
+        return task if task and task.is_own(self.branch) else None
 
 
 class RefResolver:
@@ -93,11 +103,77 @@ class RefResolver:
             run_id = run.earlier_run if run.options.command == "merge" else None
         return []
 
-    def of_task(self, task: TaskState) -> ResolvedRef:
-        """Return a task's branch as it stands now, so that a commit added since its review is seen."""
-        branch = task.foreign_branch
-        if branch in self._branches and (not task.copied or self._branches[branch] != task.foreign_commit):
+    def of_task(self, task: TaskState, seen_at: Path | None = None) -> ResolvedRef:
+        """Return a task's work as it stands now, so that a commit added since its review is seen."""
+        branch, continued = task.foreign_branch, task.branch in task.made_branches
+        if branch in self._branches and (not continued or self._branches[branch] != task.foreign_commit):
             return ResolvedRef(task.id, self._branches[branch], branch, task, as_task=True)
+        if worktree := PersonalWorktree.find(self.repo, task.personal_worktree, seen_at):
+            return self._of_person(task, worktree)
+        tip = self._branches.get(task.personal_branch or "")
+        if tip and task.reading and task.reading.branch == task.personal_branch and tip != task.reading.head:
+            return ResolvedRef(task.id, tip, task.personal_branch, task, as_task=True)  # Its folder is gone.
+        return self._of_pool(task)
+
+    def has_new_work(self, task: TaskState) -> bool:
+        """Whether a person's worktree has anything that was not there when its task landed."""
+        worktree = PersonalWorktree.find(self.repo, task.personal_worktree)
+        if not worktree or worktree.read().same_work(task.reading):
+            return False
+        ref = self.of_task(task)
+        if ref.edits or ref.problem or ref.commit == task.commit:
+            return bool(ref.edits or ref.problem)
+        return bool(changes(self.repo.git, self._start_of(task, ref.commit), ref.commit))
+
+    def _start_of(self, task: TaskState, commit: str) -> str:
+        return self.repo.merge_base(self._branches.get(task.policy.onto) or task.base, commit) or task.base
+
+    def _of_person(self, task: TaskState, worktree: PersonalWorktree) -> ResolvedRef:
+        """Return what a person's worktree holds, together with what was done on the task's copy."""
+        now, made = worktree.read(), self._made_for_target(task)
+        problem = unfinished_operation(worktree.files.git, worktree.git_dir.path)
+        copy = self._of_pool(task) if task.copied and task.reading else None
+        added = self._added_on_copy(task, copy) if copy else None
+        if copy and now.same_work(task.reading):
+            ref = replace(copy, with_copy=bool(added))
+        else:
+            ref = ResolvedRef(task.id, now.head, task.personal_branch, task, as_task=True)
+            if added and task.reading:
+                made, ref = MadeFrom(added, task.reading), replace(ref, with_copy=True)
+            ref = self._with_work(ref, now, work_of(self.repo, worktree.path, now, made))
+        if not (problem or ref.problem or self._uncommitted):
+            problem = left_behind(self.repo, worktree, self._start_of(task, now.head), now.tree)
+        return replace(ref, problem=problem or ref.problem)
+
+    def _made_for_target(self, task: TaskState) -> MadeFrom | None:
+        """Return what a reading builds on. What landed on another branch may have that one merged in."""
+        made = task.made
+        if made and made.landed_as and self._exclude not in (None, made.onto, made.reading.branch):
+            return None
+        return made
+
+    def _added_on_copy(self, task: TaskState, copy: ResolvedRef) -> str | None:
+        """Return a commit with the copy's files, if it has work that the harness has not committed."""
+        uncommitted = task.attempt.edited and not task.attempt.commit
+        if uncommitted and task.source and not task.source.with_copy:
+            return None  # It has only what was read.
+        if not copy.edits:
+            return copy.commit if copy.commit != task.commit else None
+        updated = [] if self.repo.contains(copy.commit, task.base) else [task.base]
+        return self.with_files(copy.commit, copy.edits, updated)
+
+    def _with_work(self, ref: ResolvedRef, now: Reading, work: Work) -> ResolvedRef:
+        if self._uncommitted:
+            return replace(ref, commit=self.with_files(work.commit, work.tree, work.merging))
+        if paths := taken_back(self.repo, ref.task, work):
+            self.notes.append(f"{ref.id} takes back its change to {format_names(paths)}, which has landed.")
+        edits = work.tree if work.merging or work.tree != self.repo.tree(work.commit) else None
+        return replace(
+            ref, commit=work.commit, edits=edits, merging=work.merging, reading=now, problem=work.problem
+        )
+
+    def _of_pool(self, task: TaskState) -> ResolvedRef:
+        """Return a task's branch, and what its worktree from the pool has beyond that."""
         commit = self._branches.get(task.branch or "") or (task.commit and self.repo.resolve(task.commit))
         if not commit:
             raise HarnessError(f"Task {task.id!r} has no commit.", f"See why with: harness status {task.run}")
@@ -107,7 +183,8 @@ class RefResolver:
         if tree and self._uncommitted:
             return ResolvedRef(task.id, self.with_files(commit, tree), task.branch, task, as_task=True)
         edits = None if tree in (self.repo.tree(commit), task.placed_tree) else tree
-        return ResolvedRef(task.id, commit, task.branch, task, as_task=True, edits=edits)
+        problem = not_whole(self.repo, task, tree or commit)
+        return ResolvedRef(task.id, commit, task.branch, task, as_task=True, edits=edits, problem=problem)
 
     def with_stacks(self, refs: list[ResolvedRef]) -> list[ResolvedRef]:
         """Put before each task the unlanded ones that it builds on."""
@@ -130,10 +207,10 @@ class RefResolver:
                     pending.append(other)
         return pending[:0:-1]
 
-    def with_files(self, commit: str, tree: str) -> str:
-        """Return a commit that has this tree, on top of the given one."""
-        same = tree == self.repo.tree(commit)
-        return commit if same else self.repo.scratch_commit(tree, [commit], "Uncommitted changes")
+    def with_files(self, commit: str, tree: str, merging: Sequence[str] = ()) -> str:
+        """Return a commit that has this tree, on top of the given ones."""
+        same = tree == self.repo.tree(commit) and not merging
+        return commit if same else self.repo.scratch_commit(tree, [commit, *merging], "Uncommitted changes")
 
     @cached_property
     def _branches(self) -> dict[str | None, str]:
@@ -184,7 +261,7 @@ class RefResolver:
         if name := tasks.task_of_branch(self.journal, branch):
             return self.of_task(tasks.observe_task(self.journal, name))
         task = tasks.foreign_task(self.journal, branch)
-        if task and task.copied and (task.heard or task.personal):  # The person went on with a copy of it.
+        if task and (task.personal_branch or (task.copied and task.heard)):  # They went on with a copy.
             return self.of_task(task)
         return ResolvedRef(branch, self._branches[branch], branch, task)
 
@@ -197,7 +274,8 @@ class RefResolver:
             self.notes.append(f"{name} is {'merged' if found.pull.merged_at else 'closed'}.")
         task = tasks.foreign_task(self.journal, name)
         ref = ResolvedRef(name, found.commit, task=task)
-        if task and task.copied and task.foreign_commit == found.commit:  # The person went on with a copy.
+        if task and task.branch in task.made_branches and task.foreign_commit == found.commit:
+            # The person went on with a copy.
             ref = self.of_task(task)
         return replace(ref, pull=found.pull, base_tip=found.base_tip)
 
@@ -213,19 +291,17 @@ class RefResolver:
             raise HarnessError(
                 f"{folder} is not a worktree of this repository.", "See them with: git worktree list"
             )
+        git_dir = Path(there.git("rev-parse", "--absolute-git-dir"))
+        if task := tasks.task_of_worktree(self.journal, git_dir.name):
+            return self.of_task(task, seen_at=there.root)
         branch = there.current_branch()
         if branch and (name := tasks.task_of_branch(self.journal, branch)):
             return self.of_task(tasks.observe_task(self.journal, name))
         task = tasks.foreign_task(self.journal, branch) if branch else None
-        ref, tree = ResolvedRef(branch or there.root.name, head, branch, task), snapshot_tree(there.git)
-        if self._uncommitted:
-            return replace(ref, commit=self.with_files(head, tree))
-        landed = task and task.landed and not task.attempts and self.repo.resolve(task.landed.commit)
-        if landed and tree != self.repo.tree(head) and self.repo.contains(landed, head):
-            # What was uncommitted at its last landing still is, so only what has changed since is new.
-            edited = {path: change.new for path, change in changes(self.repo.git, head, tree).items()}
-            ref, tree = replace(ref, commit=landed), edit_tree(self.repo.git, landed, edited)
-        return ref if tree == self.repo.tree(ref.commit) else replace(ref, edits=tree)
+        now, made = read_checkout(there.git, git_dir), self._made_for_target(task) if task else None
+        work = work_of(self.repo, there.root, now, None if self._uncommitted else made)
+        ref = self._with_work(ResolvedRef(branch or there.root.name, head, branch, task), now, work)
+        return replace(ref, problem=unfinished_operation(there.git, git_dir) or ref.problem)
 
 
 @dataclass(frozen=True)
@@ -316,9 +392,11 @@ def _is_checkout_of(repo: Repository, folder: Path) -> bool:
 
 def home_checkout(repo: Repository) -> Repository | None:
     """Return the checkout whose settings count, for a person who works in a worktree that they opened."""
-    if repo.root.name not in Records(repo).names() or "HARNESS_DEPTH" in os.environ:
+    known_as = os.path.basename(read_text(repo.root / ".git"))  # It keeps that name when it is moved.
+    if known_as not in Records(repo).names() or "HARNESS_DEPTH" in os.environ:
         return None
     with closing(Journal.existing(repo.state)) as journal:
         name = tasks.task_of_branch(journal, repo.current_branch() or "")
-        onto = tasks.read_task(journal, name).policy.onto if name else None
+        task = tasks.task_of_worktree(journal, known_as) or (tasks.read_task(journal, name) if name else None)
+        onto = task.policy.onto if task else None
     return Repository.find(folder) if onto and (folder := checkout_of(repo, onto)) else None

@@ -152,6 +152,18 @@ def dependency_folders(folders: list[str]) -> AttemptFailed:
     )
 
 
+def ignored_source(paths: list[str], saved: str) -> AttemptFailed:
+    return AttemptFailed(
+        state=State.FAILED,
+        reason=f"git ignores its new file {format_names(paths)}, so only part of the change would land. "
+        f"All of it is saved in {saved}",
+        evidence=f"Git ignores {format_names(paths, 50)}, so that would be left out of your change. If the "
+        "change needs it, move it, add an exception to .gitignore, or run `git add -f` on it. If it is "
+        "scratch or build output, delete it.",
+        ignored=paths,
+    )
+
+
 def one_side_taken(paths: list[str]) -> AttemptFailed:
     return AttemptFailed(
         state=State.CONFLICT,

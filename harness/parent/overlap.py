@@ -9,6 +9,7 @@ from functools import cache, lru_cache, partial
 from itertools import combinations
 
 from harness.core.errors import GitError, HarnessError, nearest
+from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.journal.run_state import RunState
@@ -24,7 +25,7 @@ from harness.repo.trees import merge_commits
 from harness.repo.worktrees import list_worktrees
 from harness.settings.model import Regenerate, Settings
 from harness.settings.reader import read_settings
-from harness.worktrees import inventory
+from harness.worktrees.personal import PersonalWorktree
 from harness.worktrees.records import Records
 from harness.worktrees.worktree import Worktree
 
@@ -158,12 +159,19 @@ class OverlapWatcher:
         if (started := time.monotonic()) >= self._personal_until:
             self._personal_until, found = started + FRESH_SECONDS, {}
             for task in tasks_with_people(self._journal):
-                tree = await in_thread(inventory.snapshot, self._repo, task.worktree or "")
+                tree = await in_thread(self._unlanded_files, task)
                 if tree and (draft := await in_thread(self._drafted, task.name, task.base, tree)):
                     found[task.name] = task, draft
             self._personal = found
             self._personal_until = max(self._personal_until, started + 20 * (time.monotonic() - started))
         return [draft for _, draft in self._personal.values()]
+
+    def _unlanded_files(self, task: TaskState) -> str | None:
+        worktree = PersonalWorktree.find(self._repo, task.personal_worktree)
+        if not worktree or task.state == State.DROPPED:
+            return None
+        now = worktree.read()
+        return None if task.state == State.MERGED and now.same_work(task.reading) else now.tree
 
     def _drafted(self, task: str, base: str, tree: str) -> Draft | None:
         """None while a writer has changed nothing, since it then collides with nothing."""
@@ -226,7 +234,9 @@ def find_overlaps(
     latest = None if names else latest_run(journal, "run", "merge")
     run = observe_run(journal, latest) if latest else RunState()
     tasks = [task for task in run.tasks.values() if task.branch and task.open]
-    tasks += [] if names else tasks_with_people(journal)
+    if not names:
+        finder = RefResolver(repo, journal)
+        tasks += [task for task in tasks_with_people(journal) if task.open or finder.has_new_work(task)]
     onto = onto or (run.onto if tasks else None) or repo.current_branch() or "HEAD"
     if not (tip := repo.resolve(onto)):
         raise HarnessError(

@@ -7,13 +7,13 @@ from contextlib import closing
 from dataclasses import replace
 
 from harness.core.errors import HarnessError, nearest
-from harness.core.events import Notice, Source, TaskAdded, TaskEnded, UserMessage
+from harness.core.events import Event, Notice, Source, TaskAdded, TaskEnded, UserMessage
 from harness.core.options import Options, Policy
 from harness.core.tasks import State, Task
 from harness.core.wording import format_names
-from harness.journal.landings import landing_history
+from harness.journal.landings import History, landing_history
 from harness.journal.store import Journal
-from harness.journal.task_state import reference
+from harness.journal.task_state import TaskState, reference
 from harness.parent.branches import Base, RefResolver, ResolvedRef, base_of
 from harness.parent.request import Flags, RequestDraft, RunRequest, find_target
 from harness.repo.diffs import messages
@@ -53,6 +53,10 @@ def for_branches(
             onto = onto or _base_of_pull_requests(refs) or _other_target(repo, refs)
             onto, tip = find_target(repo, onto, needed=True, push=options.push)
             _refuse_running(refs)
+            for ref in refs:
+                # A writer may finish what an agent has left half done, but not what a person has.
+                if ref.problem and (message is None or ref.reading):
+                    raise ref.problem
             repo = _judging_checkout(repo, onto, refs)
         if not refs:
             raise HarnessError(
@@ -70,6 +74,23 @@ def for_branches(
     request = draft.request(added[0].policy if added else draft.policy)
     request.journal_seen = seen
     return request
+
+
+def take_up_again(
+    repo: Repository, journal: Journal, task: TaskState, policy: Policy, message: str | None
+) -> list[Event]:
+    """Return the events by which a task's own run goes on with its work as that stands now."""
+    resolver = RefResolver(repo, journal, exclude=policy.onto)
+    ref = resolver.of_task(task)
+    if ref.problem:
+        raise ref.problem
+    onto, tip = find_target(repo, policy.onto, needed=True, push=policy.push)
+    draft = RequestDraft(repo, Options(command="merge"), {}, onto, tip)
+    source, _ = _source(draft, resolver, ref, _base_of(resolver, landing_history(journal), tip, ref, []))
+    source.stacks_on = task.stacks_on
+    added = TaskAdded(run=task.run, spec=task.spec, policy=policy, source=source)
+    told = [UserMessage(run=task.run, text=message)] if message else []
+    return [event.of(task.name) for event in (added, *told)]
 
 
 def _refuse_running(refs: list[ResolvedRef]) -> None:
@@ -218,7 +239,7 @@ def _take_up(draft: RequestDraft, resolver: RefResolver, refs: list[ResolvedRef]
     def locate(index: int) -> tuple[Base, Source, str]:
         ahead = refs[:index] if draft.options.strategy != "merge" else []
         tip = draft.tip if merging else refs[index].base_tip or draft.tip
-        base = base_of(draft.repo, history, tip, refs[index], ahead)
+        base = _base_of(resolver, history, tip, refs[index], ahead)
         return base, *_source(draft, resolver, refs[index], base)
 
     with ThreadPoolExecutor(4) as threads:
@@ -247,9 +268,17 @@ def _take_up(draft: RequestDraft, resolver: RefResolver, refs: list[ResolvedRef]
             }
         )
         draft.events.append(TaskAdded(run=draft.id, spec=spec, policy=policy, source=source).of(name))
-        had_changes = ref.own.files if ref.own else ref.commit in landed_commits
+        had_changes = (ref.own.files or ref.own.landings) if ref.own else ref.commit in landed_commits
         if merging and base.commit == ref.commit and had_changes and not (source.edited or writes):
             draft.events.append(TaskEnded(state=State.MERGED).of(name))
+
+
+def _base_of(
+    resolver: RefResolver, history: History, tip: str, ref: ResolvedRef, ahead: list[ResolvedRef]
+) -> Base:
+    if ref.edits and ref.merging:  # Its files have the other parents' changes too.
+        ref = replace(ref, commit=resolver.with_files(ref.commit, ref.edits, ref.merging))
+    return base_of(resolver.repo, history, tip, ref, ahead)
 
 
 def _source(draft: RequestDraft, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
@@ -258,8 +287,8 @@ def _source(draft: RequestDraft, resolver: RefResolver, ref: ResolvedRef, base: 
     if task and commit == task.commit == base.commit and not ref.edits:
         base = Base(task.base)  # It has landed, and what it landed can still be read.
     elif ref.edits and draft.options.dry_run:
-        commit = resolver.with_files(commit, ref.edits)
-    elif own and ref.edits and commit in (own.commit, own.base):
+        commit = resolver.with_files(commit, ref.edits, ref.merging)
+    elif own and ref.edits and not ref.reading and commit in (own.commit, own.base):
         base = Base(own.base, own.pinned)  # The files may hold an update that no commit has yet.
     source = Source(
         commit=commit,
@@ -272,9 +301,11 @@ def _source(draft: RequestDraft, resolver: RefResolver, ref: ResolvedRef, base: 
         risks=own.risks if own else [],
         sides=own.sides if own else None,
         edited=bool(ref.edits) and not draft.options.dry_run,
+        reading=ref.reading,
+        with_copy=ref.with_copy,
     )
-    if source.edited and not own and ref.edits:
-        source.files_of = resolver.with_files(commit, ref.edits)
+    if source.edited and ref.reading and ref.edits:
+        source.files_of = resolver.with_files(commit, ref.edits, ref.merging)
     # A person's task has only a name, until they have made a commit of their own.
     unexplained = not own or (own.origin.policy.command == "open" and commit != own.commit)
     return source, "\n\n".join(messages(repo.git, base.commit, commit) if unexplained else [])

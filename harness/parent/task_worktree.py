@@ -6,6 +6,7 @@ An update is also how a conflict is handed back: the worktree gets the merge, wi
 import asyncio
 import re
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 
 from harness.core import events
@@ -33,6 +34,7 @@ from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, tracked
 from harness.worktrees import inventory
 from harness.worktrees.files import SAVED
+from harness.worktrees.personal import remove_personal
 from harness.worktrees.pool import Pool
 from harness.worktrees.worktree import Worktree
 
@@ -339,7 +341,11 @@ async def open_worktree(
     else:
         worktree = await pool.open(commit, branch=prefix + _branch_name(recorder.state, task), setup=setup)
         if task.source and task.source.files_of:
-            await worktree.restore(await in_thread(pool.repo.tree, task.source.files_of))
+            asked = (f"{task.source.files_of}^{{tree}}", f"{task.source.files_of}^@")
+            tree, _, *merging = (await in_thread(pool.repo.git, "rev-parse", *asked)).split()
+            if merging:
+                await worktree.call(worktree.files.git_dir.start_merge, merging)
+            await worktree.restore(tree)
             await worktree.refresh()
     recorder.emit(events.WorktreeOpened(path=str(worktree.path), branch=worktree.branch or "").of(task.name))
     return worktree
@@ -353,7 +359,9 @@ def _branch_name(run: RunState, task: TaskState) -> str:
     ids = [one.id for one in run.tasks.values()] if task.source else [task.id]
     if name != task.id or ids.count(name) > 1:
         name = f"{list(run.tasks).index(task.name) + 1}-{name}"
-    return f"{run.id}/{name}"
+    # One run may need a second copy, or a copy of the worktree that it made and a person now has.
+    names = (f"{run.id}/{name}+{number}" if number else f"{run.id}/{name}" for number in count())
+    return next(one for one in names if not any(made.endswith(one) for made in task.made_branches))
 
 
 @dataclass
@@ -367,12 +375,12 @@ class Discarded:
     """What had to stay, and why."""
 
 
-async def discard_work(pool: Pool, recorder: Recorder, task: TaskState) -> Discarded:
+async def discard_work(pool: Pool, recorder: Recorder, task: TaskState, *, force: bool = False) -> Discarded:
     """Save a dropped task's work under refs, and remove its worktree and the branches that we made."""
     async with holding(_discard_lock(pool.repo, task)):
-        if observe_task(recorder.journal, task.name).state != State.DROPPED:
+        if observe_task(recorder.journal, task.name).state not in (State.DROPPED, State.MERGED):
             return Discarded(task, kept=["its work: another command has taken it up again"])
-        return await _discard(pool, recorder, task)
+        return await _discard(pool, recorder, task, force)
 
 
 def _discard_lock(repo: Repository, task: TaskState) -> Path:
@@ -380,7 +388,7 @@ def _discard_lock(repo: Repository, task: TaskState) -> Path:
     return repo.state / "runs" / task.name.partition("/")[0] / lock_name(task.name)
 
 
-async def _discard(pool: Pool, recorder: Recorder, task: TaskState) -> Discarded:
+async def _discard(pool: Pool, recorder: Recorder, task: TaskState, force: bool) -> Discarded:
     done = Discarded(task)
     if task.worktree:
         result = await inventory.remove_of_branch(pool, Path(task.worktree), task.own_branches[-1])
@@ -389,6 +397,13 @@ async def _discard(pool: Pool, recorder: Recorder, task: TaskState) -> Discarded
             done.kept.append(f"its worktree {task.worktree}: {result.kept}")
             return done
         recorder.emit(events.WorktreeClosed().of(task.name))
+    if path := task.personal_worktree:
+        result = await remove_personal(pool, path, task.name, force=force)
+        done.saved[:0] = [result.saved] if result.saved else []
+        if result.kept:
+            done.kept.append(f"your worktree {path}: {result.kept}")
+            return done
+        recorder.emit(events.PersonalWorktreeRemoved().of(task.name))
     await in_thread(_discard_branches, pool.repo, done)
     if done.saved:
         recorder.emit(events.WorkSaved(ref=done.saved[0]).of(task.name))
@@ -397,7 +412,7 @@ async def _discard(pool: Pool, recorder: Recorder, task: TaskState) -> Discarded
 
 def _discard_branches(repo: Repository, done: Discarded) -> None:
     tips, free = repo.branches(), inventory.free_branches(repo)
-    for branch in (one for one in done.task.own_branches if one in tips):
+    for branch in (one for one in done.task.made_branches if one in tips):
         if branch not in free:
             done.kept.append(f"its branch {branch}: it is checked out")
             continue
@@ -414,12 +429,6 @@ async def release_worktree(
 ) -> str | None:
     """Save a task's worktree and give it back to the pool. Return the reason if it has to stay."""
     assert task.worktree
-    if task.personal and Path.cwd().is_relative_to(task.worktree):
-        if worktree:
-            await pool.keep(worktree)
-        left = f"You are in the worktree of {task.id!r}, so it stays. Once you have left it: harness clean"
-        recorder.emit(events.Notice(text=left, warning=False))
-        return left
     try:
         worktree = worktree or await pool.reopen(
             task.worktree, task.own_branches[-1], commit=task.commit or task.base, setup=False

@@ -25,7 +25,12 @@ def task_diff(repo: Repository, task: TaskState) -> str:
 def current_work(repo: Repository, task: TaskState) -> str:
     """Return a task's commit, or while it has a worktree, the tree with what is uncommitted there."""
     from harness.worktrees import inventory
+    from harness.worktrees.personal import PersonalWorktree
 
+    if personal := PersonalWorktree.find(repo, task.personal_worktree):
+        now = personal.read()
+        if not (task.copied and now.same_work(task.reading)):
+            return now.tree
     return (task.worktree and inventory.snapshot(repo, task.worktree)) or task.commit or task.base
 
 

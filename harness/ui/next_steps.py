@@ -130,15 +130,16 @@ class NextSteps:
             return [self._mend(task)]
         paths = task.conflict.paths if task.conflict else []
         mend = f"Resolve {', '.join(paths[:8])}" if paths else "Mend what the reason names"
+        where = "this copy of your worktree" if task.personal_worktree else "the kept worktree"
         return [
-            NextStep(f"1. {mend} in the kept worktree", shlex.quote(task.worktree)),
+            NextStep(f"1. {mend} in {where}", shlex.quote(task.worktree)),
             NextStep("2. Land it", self.merge(task), main=True),
             NextStep("Or tell an agent what to do", _send(task)),
         ]
 
     def _mend(self, task: TaskState) -> NextStep:
-        if task.personal and task.as_given and task.worktree:
-            return NextStep(f"Change it in {task.worktree}, then try again", self._again(task), main=True)
+        if task.as_given and (folder := task.personal_worktree):
+            return NextStep(f"Change it in {folder}, then try again", self._again(task), main=True)
         if task.branch == task.id or (task.foreign and not task.branch):
             what = f"the branch {task.branch}" if task.branch else "it"
             return NextStep(f"Update {what}, then try again", self._again(task), main=True)

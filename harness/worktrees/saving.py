@@ -3,7 +3,9 @@
 import os
 from dataclasses import dataclass
 
+from harness.core.wording import format_names
 from harness.worktrees.files import Snapshot, WorktreeFiles
+from harness.worktrees.ignored import hidden_source, save_hidden
 from harness.worktrees.records import write_json
 
 
@@ -13,6 +15,8 @@ class ReleaseResult:
     """The ref that has the files that were unsaved."""
     kept: str | None = None
     """Why the worktree is still there."""
+    unsavable: bool = False
+    """All was saved that can be, and it is there only for the rest."""
 
 
 def read_work(files: WorktreeFiles) -> Snapshot:
@@ -50,7 +54,12 @@ def save_all(files: WorktreeFiles) -> ReleaseResult:
             "staged changes that its files lack", files.save_commit(snapshot.staged, [files.head()])
         )
     files.save_held_commits()
-    return ReleaseResult(saved, reason_to_stay(files, snapshot))
+    in_place = files.path.is_dir()
+    if in_place and (hidden := hidden_source(files, files.record.base, snapshot.tree)):
+        what = f"{format_names(hidden)}, which git ignores"
+        files.tell_saved(what, save_hidden(files, snapshot.tree, hidden))
+    kept = reason_to_stay(files, snapshot)
+    return ReleaseResult(saved, kept, unsavable=bool(kept) and in_place and files.path != files.repo.root)
 
 
 def reason_to_stay(files: WorktreeFiles, snapshot: Snapshot) -> str | None:

@@ -100,9 +100,9 @@ def test_an_opened_worktree_is_set_up_listed_compared_kept_by_clean_and_landed(p
     ]
     (task,) = (one for one in project.json("list")["tasks"] if one["id"] == "fix")
     assert states(project.json(*task["next"].split()[1:])) == {"fix": "merged"}
-    assert (
-        "+mine" in crew.prompts("fix", "reviewer")[0] and not crew.prompts("fix") and not mine.path.exists()
-    )
+    assert "+mine" in crew.prompts("fix", "reviewer")[0] and not crew.prompts("fix") and mine.path.exists()
+    project.harness("clean")
+    assert not mine.path.exists() and other.path.exists()
 
 
 @pytest.mark.slow
@@ -129,6 +129,9 @@ def test_open_stops_an_agent_and_the_task_goes_on_with_the_persons_edits(project
     project.harness("resume", status=1)
     assert len(crew.prompts("x")) == 1
     project.harness(*verb)
+    if verb[0] == "send":
+        assert not project.git("ls-files", "mine", "theirs")
+        project.harness("merge", "x")
     assert project.git("ls-files", "mine", "theirs").split() == ["mine", "theirs"]
 
 
@@ -202,8 +205,8 @@ def test_a_worktree_merged_again_lands_what_is_new_in_it(project, crew, tmp_path
     for text in ("1\n2\n", "1\n2\n3\n", "1\n2\n3\n4\n", "1\n2\n3\n4\n"):
         there.write({"list": text})
         project.harness("merge", "../hotfix")
+        assert project.read("list") == text and project.read("b.txt") == there.read("b.txt")
         there.git("checkout", "b.txt")
-        assert project.read("list") == text and "landed" in project.read("b.txt")
     assert "no folder" in project.harness("merge", "../hotfx", status=2).stderr
 
 

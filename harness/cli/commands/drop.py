@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from harness.cli import options
 
@@ -9,10 +9,14 @@ def command(
     tasks: Annotated[
         list[str], Argument(metavar="TASK...", help="What to give up.", autocompletion=options.complete_tasks)
     ],
+    force: Annotated[
+        bool, Option("--force", help="Remove a worktree that you opened, even with ignored files in it.")
+    ] = False,
 ) -> None:
     """Give tasks up. Their work is saved, and their worktrees and branches go.
 
-    A task that is running is stopped first. A branch that the harness did not make stays.
+    A task that is running is stopped first. A branch that the harness did not make stays. So does a
+    worktree that you opened, if it holds files that cannot be saved.
 
     \b
     Example:
@@ -22,12 +26,14 @@ def command(
     from harness.cli.lookup import current_repository
     from harness.cli.output import print_note
     from harness.core.clock import run_loop
+    from harness.core.tasks import State
     from harness.ui.page import Page
 
-    results = run_loop(drop(current_repository(), tasks, print_note))
+    results = run_loop(drop(current_repository(), tasks, print_note, force=force))
     with Page() as page:
         for dropped in results:
-            page.line(f"Dropped {dropped.task.name}.")
+            name = dropped.task.name
+            page.line(f"{name} stays landed." if dropped.task.state == State.MERGED else f"Dropped {name}.")
             for ref in dropped.saved[:1]:
                 page.command(
                     "Its work is saved. Get it back with", ["git", "switch", "-c", "rescued", ref], indent=2

@@ -28,7 +28,7 @@ def command(
     if watch and json:
         raise incompatible("watch", "json")
     with open_journal() as (repo, journal):
-        listed = list_tasks(journal, everything=everything, since=since)
+        listed = list_tasks(journal, everything=everything, since=since, repo=repo)
     if watch:
         watch_tasks(repo, None, [one.task.name for one in listed])
     elif json:

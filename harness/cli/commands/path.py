@@ -17,9 +17,13 @@ def command(task: options.Task) -> None:
 
     from harness.cli.lookup import look_up, open_journal
     from harness.journal.tasks import read_task
+    from harness.worktrees.personal import PersonalWorktree
 
-    with open_journal() as (_, journal):
+    with open_journal() as (repo, journal):
         found = read_task(journal, look_up(journal, task)[1].name)
+    if personal := PersonalWorktree.find(repo, found.personal_worktree):
+        echo(os.fsencode(personal.path))
+        return
     if not (found.worktree and os.path.isdir(found.worktree)):
         raise HarnessError(
             f"Task {task!r} is {found.state}, and has no worktree.",

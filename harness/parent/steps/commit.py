@@ -17,12 +17,13 @@ from harness.parent.task_worktree import TaskWorktree
 from harness.process.redaction import known
 from harness.repo.commit_message import CommitMessage
 from harness.repo.diffs import marked_files
-from harness.repo.history import PUBLISHED, first_attempt, last_by_hand, next_parents
+from harness.repo.history import PUBLISHED, first_attempt, next_parents
 from harness.repo.leaks import secret_refusal
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, merge_commits
 from harness.reviewing import guards
 from harness.reviewing.citations import missing_artifacts
+from harness.worktrees.ignored import hidden_source, save_hidden
 from harness.worktrees.worktree import Worktree
 
 
@@ -36,6 +37,8 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     base = await in_thread(_base, run, task, head) if astray else task.base
     if moved:
         tree = await in_thread(_without_includes, run, worktree, [base, task.commit or base], tree)
+    if setback := await _ignored_source(run, worktree, base, tree):
+        return setback
     if setback := await in_thread(_unfit, run, task, base, tree):
         return setback
     if not _gave_up(task) and not await _take_leases(run, task, task_worktree, base, tree):
@@ -108,6 +111,14 @@ def _without_includes(run: Run, worktree: Worktree, earlier: list[str], tree: st
     return edit_tree(git, tree, dict.fromkeys(forced))
 
 
+async def _ignored_source(run: Run, worktree: Worktree, base: str, tree: str) -> AttemptFailed | None:
+    """Save the new source files that git ignores, and return why the rest must not go on without them."""
+    hidden = await worktree.call(hidden_source, worktree.files, base, tree)
+    if not (hidden := [path for path in hidden if not matches(run.settings.keep, path)]):
+        return None
+    return feedback.ignored_source(hidden, await worktree.call(save_hidden, worktree.files, tree, hidden))
+
+
 def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | None:
     """Return why these files may not even be committed, if so."""
     repo, met = run.repo, task.conflict
@@ -137,8 +148,10 @@ def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) 
     # Work on a base that was replaced would bring that base's history along.
     if (given := task.source) and task.as_given and not given.edited and run.repo.contains(base, given.base):
         fixed.append(given.commit)
-    if task.personal and not task.attempts and task.commit:
-        fixed += last_by_hand(run.repo, base, task.commit)
+    if task.reading:
+        fixed += [task.reading.head, *task.reading.merging]
+    if task.made and task.made.landed_as:
+        fixed.append(task.made.commit)
     if task.pull_request:
         fixed += PUBLISHED
     reword = task.reworded and first_attempt(run.repo, task.id, base, heads[0]) == heads[0]

@@ -1,0 +1,117 @@
+"""What a person's worktree stands for when it is merged, reviewed or sent to a writer. All calls block.
+
+The worktree is only read. Its uncommitted edits are committed on a copy, where hooks, a writer or a conflict
+may add to them. So the worktree never gets the commit that was made of it, and a later reading means:
+that commit, and all that the person has changed or taken back since.
+"""
+
+import os
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.core.events import Reading
+from harness.core.wording import format_names
+from harness.journal.task_state import MadeFrom, TaskState
+from harness.repo.repository import Repository
+from harness.repo.trees import changes, merge_commits, tracked
+from harness.repo.worktrees import GitDir, operation_in
+from harness.worktrees.ignored import hidden_source
+from harness.worktrees.personal import PersonalWorktree, unfinished_operation
+
+
+@dataclass(frozen=True)
+class Work:
+    """A commit, and what is still to be committed on top of it."""
+
+    commit: str
+    tree: str
+    merging: list[str] = field(default_factory=list)
+    """The further parents of the commit that is to be made."""
+    problem: HarnessError | None = None
+    """Why it cannot be merged as it is."""
+
+
+def work_of(repo: Repository, folder: Path, now: Reading, made: MadeFrom | None) -> Work:
+    """Return the work that a reading stands for, given what was made of an earlier one."""
+    plain = Work(now.head, now.tree, now.merging)
+    if not made or not repo.resolve(made.commit) or _stands_alone(repo, now, made):
+        return plain
+    then = made.reading
+    if repo.git.maybe("rev-parse", "-q", "--verify", f"{then.tree}^{{tree}}"):
+        merged = merge_commits(repo, made.commit, now.tree, repo.scratch_commit(f"{then.tree}^{{tree}}", []))
+        if not merged.conflicts:
+            others = [one for one in (now.head, *now.merging) if not repo.contains(made.commit, one)]
+            if made.landed_as and merged.tree == repo.tree(made.commit):
+                others = []  # They have only committed what has landed.
+            return Work(made.commit, merged.tree, others)
+        all_committed = repo.still_contains(now.head, then.head) and repo.tree(then.head) == then.tree
+        if made.landed_as and all_committed:  # The queue finds the same conflict, and can hand it on.
+            return plain
+        cause = f"conflicts in {format_names(merged.conflicts)} with what was added to its work on a copy"
+    else:
+        cause = "cannot be compared with its last merge, which git has pruned"
+    problem = HarnessError(
+        f"What has changed in {folder} {cause}.",
+        f"Commit your edits there, and run: git merge {made.commit[:12]}\nThen repeat this command.",
+    )
+    return Work(now.head, now.tree, now.merging, problem)
+
+
+def _stands_alone(repo: Repository, now: Reading, made: MadeFrom) -> bool:
+    """Whether git's history says it all: the worktree has the earlier work, or has moved to other work."""
+    earlier = [one for one in (made.commit, made.landed_as) if one and repo.resolve(one)]
+    if any(repo.contains(head, one) for head in (now.head, *now.merging) for one in earlier):
+        return True
+    then = made.reading
+    if not made.landed_as or now.branch == then.branch:
+        return False
+    if not repo.still_contains(now.head, then.head):
+        return True
+    if not (now.branch and then.branch in repo.branches()):  # It is detached, or its branch was renamed.
+        return False
+    # A new branch is other work, unless the edits that landed came along to it.
+    edited = changes(repo.git, then.head, made.commit)
+    return edited.keys().isdisjoint(changes(repo.git, then.head, now.tree))
+
+
+def taken_back(repo: Repository, task: TaskState | None, work: Work) -> list[str]:
+    """Return the paths that the work puts back as they were before the task's last landing."""
+    if not (task and (part := task.landed) and work.commit == part.commit and repo.resolve(part.base)):
+        return []
+    landed = changes(repo.git, part.base, part.commit)
+    since = changes(repo.git, work.commit, work.tree)
+    return [path for path, change in since.items() if path in landed and change.new == landed[path].old]
+
+
+def not_whole(repo: Repository, task: TaskState, tree: str) -> HarnessError | None:
+    """Return the error for a task whose worktree from the pool gives only part of its work."""
+    git_dir = GitDir(repo, Path(task.worktree)) if task.worktree and os.path.isdir(task.worktree) else None
+    if git_dir and operation_in(git_dir.git, git_dir.path) not in (None, "a merge"):
+        return unfinished_operation(git_dir.git, git_dir.path)
+    ignored = task.attempt.setback.ignored if task.attempt.setback else []
+    lacking = [path for path in ignored if path not in tracked(repo.git, tree)]
+    if task.worktree:  # One that was deleted there is not wanted.
+        lacking = [path for path in lacking if Path(task.worktree, path).exists()]
+    if not lacking:
+        return None
+    return HarnessError(
+        f"Task {task.id!r} lacks its new file {format_names(lacking)}, which git ignores.",
+        f'Tell its writer what to do: harness send {shlex.quote(task.typed_name)} "..."\n'
+        "Or `git add -f` or delete the file in its worktree.",
+    )
+
+
+def left_behind(repo: Repository, worktree: PersonalWorktree, base: str, tree: str) -> HarnessError | None:
+    """Return the error for a change that names a new source file which git ignores."""
+    hidden = hidden_source(worktree.files, base, tree, named_only=True)
+    # One that the main checkout has too is a local file by design, such as a developer's own settings.
+    elsewhere = repo.root != worktree.path
+    if not (hidden := [path for path in hidden if not (elsewhere and (repo.root / path).exists())]):
+        return None
+    command = shlex.join(["git", "-C", str(worktree.path), "add", "-f", "--", *hidden])
+    return HarnessError(
+        f"The change names {format_names(hidden)}, which git ignores, so that would not land with it.",
+        f"To land it too, run: {command}\nIf it must stay out, move it out of the worktree for the merge.",
+    )

@@ -1,0 +1,139 @@
+"""Telling a worktree's ignored files apart: caches, build output, and source that git would leave behind.
+
+All calls block.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from harness.core.patterns import matches
+from harness.repo.diffs import patch
+from harness.repo.trees import tracked
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.redirects import BUILDS
+from harness.worktrees.setup_files import children
+
+CACHES = (
+    *("__pycache__/", "*.py[co]", ".*_cache/", ".*-cache/", ".cache/", ".hypothesis/", ".coverage"),
+    *(".tox/", ".nox/", ".eslintcache", ".stylelintcache", "*.tsbuildinfo", ".turbo/", ".vite/"),
+    *(".gradle/", ".nyc_output/", ".DS_Store", f"/{BUILDS}/"),
+)
+"""What tools make again by themselves."""
+_DEPENDENCIES = (
+    *("node_modules/", "bower_components/", "site-packages/", "*.egg-info/", "Pods/", "/vendor/", "/deps/"),
+    ".*/",
+)
+_OUTPUT = (
+    *("build/", "_build/", "build-*/", "cmake-build-*/", "CMakeFiles/", "dist/", "dist-*/", "out/"),
+    *("output/", "target/", "obj/", "coverage/", "htmlcov/", "site/", "_site/", "*-report/", "*-static/"),
+    *("tmp/", "temp/", "cache/", "/public/"),
+)
+"""Folders that usually hold output, though a project may have source in one of the same name."""
+_GENERATED = (
+    *("gen/", "*generated*", "*.gen.*", "*.g.*", "*.min.*", "*bundle.*", "*.pb.*", "*_pb2*", "_version.py"),
+    "*-env.d.ts",
+)
+_GENERATED_HEADER = re.compile(rb"(?i)@generated|auto-?generated|generated (by|from|file|code)|do not edit")
+_CODE = re.compile(
+    r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|rb|php|cs|fs|swift|mm?|[ch](c|pp|xx)?|exs?|erl"
+    r"|hs|ml|lua|dart|zig|p[lm]|r|jl|clj|sh|proto|tf|s[ac]ss)"
+)
+_DATA = re.compile(r"\.(json|ya?ml|toml|ini|cfg|xml|html|css|sql|graphql|j2|csv|txt|md|svg|png)")
+_COMPILES_TO_JS = (".ts", ".tsx", ".mts", ".cts", ".jsx", ".coffee", ".vue", ".svelte")
+MOST_FILES = 200
+"""An ignored folder with more files that look like source was filled by a program."""
+
+
+def ignored_files(files: WorktreeFiles, skipped: Sequence[str] = ()) -> Iterator[str]:
+    """Yield the ignored files that are no caches and are not as setup left them."""
+    patterns = (*CACHES, *skipped)
+    listed = files.listed("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+    pending, seen = sorted(listed, reverse=True), set()
+    while pending:
+        if (path := pending.pop()) in seen or matches(patterns, path):
+            continue
+        seen.add(path)
+        if not path.endswith("/"):
+            if files.setup_files.made.get(path) != files.setup_files.stamp(path):
+                yield path
+        elif not os.access(files.path / path, os.R_OK | os.X_OK):
+            yield path
+        elif not _is_cache(files.path / path):
+            pending += sorted(children(files.path, path), reverse=True)
+
+
+def _is_cache(folder: Path) -> bool:
+    return (folder / "CACHEDIR.TAG").is_file()
+
+
+def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: bool = False) -> list[str]:
+    """Return the new source files that `tree` lacks because git ignores them.
+
+    Code counts wherever it is not plainly output. Data, and code in a folder such as `src/build/`, count only
+    if the change since `base` names them. With `named_only` that holds for all.
+    """
+    setup = files.setup_files
+    found = [
+        PurePosixPath(path)
+        for path in ignored_files(files, (*_DEPENDENCIES, *_GENERATED))
+        if path not in setup.made and path not in setup.copied
+    ]
+    found = [path for path in found if _CODE.fullmatch(path.suffix) or _DATA.fullmatch(path.suffix)]
+    if not found:
+        return []
+    known = [PurePosixPath(path) for path in tracked(files.repo.git, tree)]
+    folders = {folder for path in known for folder in path.parents}
+    by_folder: dict[PurePosixPath, list[PurePosixPath]] = {}
+    for path in found:
+        top = next((one for one in reversed(path.parents) if one not in folders), path.parent)
+        by_folder.setdefault(top, []).append(path)
+    diff = patch(files.repo.git, base, tree).splitlines()
+    added = "\n".join(line for line in diff if line.startswith("+") and not line.startswith("+++"))
+    hidden = []
+    for top, paths in by_folder.items():
+        at_root = len(top.parts) == 1 and top not in folders
+        if len(paths) > MOST_FILES or (at_root and matches(_OUTPUT, f"{top}/")):
+            continue
+        for path in paths:
+            if _is_output(files.path, path, known, at_root):
+                continue
+            sure = _CODE.fullmatch(path.suffix) and not (named_only or matches(_OUTPUT, str(path)))
+            if sure or _is_named(path, added):
+                hidden.append(str(path))
+    return hidden
+
+
+def _is_named(path: PurePosixPath, text: str) -> bool:
+    """Say whether a text refers to a file: to code as an import would, and to data beside the source."""
+    if not _CODE.fullmatch(path.suffix):
+        return len(path.parts) > 1 and path.name in text
+    name = path.parent.name if path.stem in ("index", "__init__", "mod") else path.stem
+    return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text) is not None
+
+
+def _is_output(root: Path, path: PurePosixPath, known: list[PurePosixPath], at_root: bool) -> bool:
+    """Say whether a file says that a tool made it, or seems to be compiled from a tracked one."""
+    file = root / path
+    if file.is_symlink() or not file.is_file() or not os.access(file, os.R_OK):
+        return True
+    if os.path.exists(f"{file}.map") or any((root / one / "pyvenv.cfg").exists() for one in path.parents):
+        return True
+    stem = path.name.partition(".")[0]
+    for other in (one for one in known if one.name.partition(".")[0] == stem):
+        # `src/a/b.ts` becomes `lib/a/b.js`, or `src/a/b.js` beside it.
+        mirrored = at_root and other.parent.parts[1:] == path.parent.parts[1:] and len(other.parts) > 1
+        compiled = other.suffix in (*_COMPILES_TO_JS, ".pyx", ".scss", ".proto", ".in", ".y", ".l")
+        if mirrored or (compiled and other.parent == path.parent):
+            return True
+    with file.open("rb") as stream:
+        return _GENERATED_HEADER.search(stream.read(500)) is not None
+
+
+def save_hidden(files: WorktreeFiles, tree: str, paths: list[str]) -> str:
+    """Put a tree, with these ignored files added, under a ref. Return the ref."""
+    with files.index() as index:
+        index("read-tree", tree)
+        index.update(paths, "--add", "--replace")
+        return files.save_commit(index.tree(), [files.head()])

@@ -1,0 +1,142 @@
+"""A worktree that `open` has handed to a person. It is only read, until it can go without a loss.
+
+Calls block unless they are async.
+"""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.core.events import Reading
+from harness.core.process_spec import ProcessSpec
+from harness.core.threads import in_thread
+from harness.core.wording import format_names
+from harness.repo.git import Git
+from harness.repo.repository import Repository
+from harness.repo.snapshot import copied_index
+from harness.repo.worktrees import GitDir, operation_in
+from harness.settings.reader import read_settings
+from harness.worktrees import idle, inventory
+from harness.worktrees.config import WorktreeConfig
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.ignored import ignored_files
+from harness.worktrees.pool import Pool
+from harness.worktrees.records import Records, home
+from harness.worktrees.saving import ReleaseResult
+from harness.worktrees.setup_files import SetupFiles
+from harness.worktrees.slots import Slots
+from harness.worktrees.worktree import Worktree
+
+
+def read_checkout(git: Git, git_dir: Path, setup: SetupFiles | None = None) -> Reading:
+    """Read any checkout as `git add -A` would, leaving out what setup put there. Nothing is changed."""
+    head = git("rev-parse", "--verify", "HEAD")
+    with copied_index(git, git_dir) as index:
+        index.stage(change for change in index.changes() if not (setup and setup.covers(change.path)))
+        if setup and setup.made:  # The person's own `git add -A` stages what setup made and git shows.
+            added = index("diff-index", "--cached", "--name-only", "-z", "--diff-filter=A", head)
+            index.drop([path for path in added.split("\0")[:-1] if setup.covers(path)])
+        tree = index.tree()
+    merge_head = git_dir / "MERGE_HEAD"
+    branch = git.maybe("symbolic-ref", "-q", "HEAD")
+    return Reading(
+        head=head,
+        tree=tree,
+        branch=branch and branch.removeprefix("refs/heads/"),
+        merging=merge_head.read_text().split() if merge_head.exists() else [],
+    )
+
+
+def unfinished_operation(git: Git, git_dir: Path) -> HarnessError | None:
+    """Return the error for a checkout whose files are only part of its work, because git has stopped."""
+    operation = operation_in(git, git_dir)
+    if operation not in (None, "a merge"):
+        return HarnessError(
+            f"{git.path} is in the middle of {operation}, so it has only part of its work.",
+            "Finish or abort that, as `git status` there explains. Then repeat this command.",
+        )
+    if unmerged := {entry.partition("\t")[2] for entry in git.fields("ls-files", "-z", "--unmerged")}:
+        return HarnessError(
+            f"{git.path} has an unresolved conflict in {format_names(unmerged)}.",
+            "Resolve it and `git add` the files. Then repeat this command.",
+        )
+    return None
+
+
+@dataclass(frozen=True)
+class PersonalWorktree:
+    """A person's worktree, wherever it is now."""
+
+    files: WorktreeFiles
+
+    @classmethod
+    def find(
+        cls, repo: Repository, path: str | None, seen_at: Path | None = None
+    ) -> "PersonalWorktree | None":
+        """Return the worktree that was handed out at this path, or None if it is gone.
+
+        `seen_at` is where it was found, in case it was moved without git.
+        """
+        records = Records(repo)
+        record = records.read(Path(path).name) if path else None
+        if not (record and record.holds_work):
+            return None
+        files = WorktreeFiles(records, record)
+        if moved := seen_at or files.git_dir.moved():
+            files.path, files.git = moved, Git(moved, files.git_dir.path)
+        if not (files.path.is_dir() and files.git_dir.path.is_dir()) or files.emptied():
+            return None
+        return cls(files)
+
+    @property
+    def path(self) -> Path:
+        return self.files.path
+
+    @property
+    def git_dir(self) -> GitDir:
+        return self.files.git_dir
+
+    def read(self) -> Reading:
+        return read_checkout(self.files.git, self.git_dir.path, self.files.setup_files)
+
+    async def process_spec(self, config: WorktreeConfig, base: str, **env: str) -> ProcessSpec:
+        """Return its folder and variables. Setup is not run again, since that could reset a database."""
+        records, name = self.files.records, self.files.record.name
+        if not (claimed := idle.claim(records, name)):
+            raise HarnessError(f"Another command is using {self.path}.", "Try again in a moment.")
+        slots = Slots(home())
+        slot = slots.take(records.file(name), self.files.record.slot)
+        try:
+            worktree = Worktree(config, self.files, claimed[1], slot)
+            await worktree.redirect_imports()
+            return worktree.site(base, **env)
+        finally:
+            slots.free(slot)
+            claimed[1].release()
+
+
+def would_lose(repo: Repository, path: str, task: str) -> str | None:
+    """Say which ignored files would be lost with a person's worktree. The rest of it can be saved."""
+    worktree = PersonalWorktree.find(repo, path)
+    if not (worktree and (lost := list(ignored_files(worktree.files, read_settings(repo.inputs, {}).keep)))):
+        return None
+    return (
+        f"it holds {format_names(lost)}, which git ignores. "
+        f"To remove it all the same: harness drop --force {shlex.quote(task)}"
+    )
+
+
+async def remove_personal(pool: Pool, path: str, task: str, *, force: bool) -> ReleaseResult:
+    """Save and remove a person's worktree. Only `force` gives up what cannot be saved."""
+    if not (record := pool.records.read(Path(path).name)):
+        return ReleaseResult()
+    if not force and (loss := await in_thread(would_lose, pool.repo, path, task)):
+        return ReleaseResult(kept=loss)
+    entry = inventory.WorktreeInfo(Path(path), 0, "unknown")
+    result = await inventory.remove(pool, entry)
+    if not (force and result.unsavable):
+        return result
+    record.holds_work = False
+    pool.records.write(record)
+    return ReleaseResult(result.saved, (await inventory.remove(pool, entry)).kept)

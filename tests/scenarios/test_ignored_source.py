@@ -1,0 +1,68 @@
+"""A new source file that .gitignore hides is never lost, and the change does not land without it."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.faults import states
+from tests.support.project import Project
+
+HIDES = "mkdir -p src/{0}; echo 1 > src/{0}/util.js; echo 'import \"./{0}/util\"' > src/app.js"
+
+
+def saved_files(project):
+    refs = project.git("for-each-ref", "--format=%(refname)", "refs/harness/saved").split()
+    return {path for ref in refs for path in project.git("ls-tree", "-r", "--name-only", ref).split()}
+
+
+@pytest.mark.parametrize("folder", ["lib", "build"])
+def test_the_writer_is_told_and_the_whole_change_lands(project, crew, folder):
+    project.commit({".gitignore": f"{folder}/\n"})
+    crew.hire(f'{HIDES.format(folder)}; [ "$HARNESS_ATTEMPT" = 1 ] || git add -f src')
+    project.harness("run", "x")
+    assert f"src/{folder}/util.js" in crew.prompts("x")[1]
+    assert project.git("ls-files", "src").split() == ["src/app.js", f"src/{folder}/util.js"]
+
+
+@pytest.mark.parametrize("then", ["true", "git add -A; git commit -qm Half || true"])
+def test_half_a_change_does_not_land_and_the_file_is_saved(project, crew, then):
+    project.commit({".gitignore": "lib/\n"})
+    crew.hire(f"{HIDES.format('lib')}; {then}", max_rework=0)
+    assert states(project.json("run", "x", status=1)) == {"x": "failed"}
+    assert "src/lib/util.js" in project.harness("merge", "x", status=2).stderr
+    project.harness("drop", "x")
+    assert not project.git("ls-files", "src") and "src/lib/util.js" in saved_files(project)
+
+
+def test_the_file_of_a_writer_that_was_stopped_is_saved_too(project, crew):
+    project.commit({".gitignore": "lib/\n"})
+    crew.hire(f"{HIDES.format('lib')}; signal written; await never")
+    running = project.start("run", "x")
+    crew.wait("written")
+    project.harness("stop")
+    running.communicate()
+    project.harness("clean")
+    assert "src/lib/util.js" in saved_files(project)
+
+
+def test_build_output_and_caches_are_no_source(project, crew):
+    output = [
+        *("lib/util.js", "lib/util.d.ts", "dist/main.js", "build/lib/pkg/new.py", "src/util.js", "run.log"),
+        *("node_modules/dep/index.js", ".venv/bin/activate.sh", "src/__pycache__/a.pyc", "coverage/sort.js"),
+        *("src/api_pb2.py", "packages/a/dist/chunk.js", "results.json", "pkg.egg-info/SOURCES.txt"),
+    ]
+    project.commit({".gitignore": "".join(f"/{path}\n" for path in output), "packages/a/a.ts": ""})
+    made = "; ".join(f"mkdir -p {Path(path).parent}; echo x > {path}" for path in output)
+    crew.hire(f"{made}; echo 'util main dist/main.js results.json' > src/util.ts")
+    project.harness("run", "x")
+    assert len(crew.prompts("x")) == 1 and not saved_files(project)
+
+
+def test_a_person_is_told_of_an_ignored_file_that_their_change_imports(project, crew):
+    project.commit({".gitignore": "lib/\nscratch.py\n"})
+    crew.hire()
+    mine = Project(Path(project.harness("open", "t").stdout.strip()))
+    mine.shell(f"{HIDES.format('lib')}; echo 1 > scratch.py")
+    mine.shell(project.harness("merge", "t", status=2).stderr.partition("run: ")[2].splitlines()[0])
+    project.harness("merge", "t")
+    assert project.git("ls-files", "src", "scratch.py").split() == ["src/app.js", "src/lib/util.js"]
