@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness.core.errors import HarnessError
 from harness.repo.directives import without_directives
 from harness.repo.repository import Repository
-from harness.repo.trees import changes, read_file
+from harness.repo.trees import changes, edit_tree, read_file
 
 ATTEMPTS = "refs/harness/attempts/"
 """Under it stand the commits that were folded away."""
@@ -92,8 +92,10 @@ def as_reviewed(repo: Repository, task: str, base: str, work: str, fixed: Sequen
     A person may have mended a refused attempt with a commit on top. A branch from elsewhere is left as it is.
     """
     first = first_attempt(repo, task, base, work)
-    if first in (None, work) or not unseen_versions(repo, [work], work, base, fixed):
+    if first in (None, work) or not (unseen := unseen_versions(repo, [work], work, base, fixed)):
         return work
+    if last_by_hand(repo, base, work):
+        return _without_versions(repo, base, work, fixed, {version.path for version in unseen})
     asked = ("log", "-1", "--encoding=UTF-8", "--format=%an%x00%ae%x00%B", str(first), "--")
     name, email, message = repo.git(*asked).split("\0", 2)
     # With these fixed, the same work gives the same commit, and is not pushed again.
@@ -101,6 +103,25 @@ def as_reviewed(repo: Repository, task: str, base: str, work: str, fixed: Sequen
     who = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
     when = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
     return repo.commit(repo.tree(work), _fold(repo, [work], base, fixed), message, who | when)
+
+
+def _without_versions(repo: Repository, base: str, work: str, fixed: Sequence[str], paths: set[str]) -> str:
+    """Rewrite the commits so that these paths are as in `base` or as in `work`. Authors and messages stay."""
+    final, rewritten = changes(repo.git, base, work), dict[str, str]()
+    form = "--format=%H%x00%P%x00%an%x00%ae%x00%aI%x00%cI%x00%B"
+    order = ("-z", "--reverse", "--topo-order", "--encoding=UTF-8")
+    fields = repo.git.fields("log", *order, form, work, "--not", base, *fixed, "--")
+    for start in range(0, len(fields), 7):
+        commit, parents, name, email, written, committed, message = fields[start : start + 7]
+        changed = changes(repo.git, base, commit).items()
+        back = {path: one.old for path, one in changed if path in paths and one != final.get(path)}
+        who = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
+        when = {"GIT_AUTHOR_DATE": written, "GIT_COMMITTER_DATE": committed}
+        if back or rewritten.keys() & set(parents.split()):
+            tree = edit_tree(repo.git, repo.tree(commit), back)
+            on = [rewritten.get(parent, parent) for parent in parents.split()]
+            rewritten[commit] = repo.commit(tree, on, message, who | when)
+    return rewritten.get(work, work)
 
 
 def for_push(repo: Repository, task: str, base: str, work: str, tip: str) -> str:

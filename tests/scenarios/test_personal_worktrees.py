@@ -122,7 +122,7 @@ def test_an_edit_that_git_is_told_to_overlook_does_not_land(project, crew, flag)
     assert project.read("a.txt") == "a\n" and "password" not in project.git("log", "--all", "-p")
 
 
-@pytest.mark.parametrize("file", ["other"])
+@pytest.mark.parametrize("file", ["other", "t.txt"])
 def test_a_persons_commit_on_an_agents_task_keeps_its_author_and_message(project, crew, file):
     crew.hire()
     project.harness("run", "t", "--no-merge")
