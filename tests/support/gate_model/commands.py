@@ -28,7 +28,7 @@ def draw_landing_options(dice):
     published = UPSTREAM in model.tips and model.tips[UPSTREAM].commit == model.tips["main"].commit
     push = dice.chance(0.6 if published else 0.1, "push")
     return {
-        "strategy": dice.random.choice([None, "squash", "rebase"]),
+        "strategy": dice.random.choice([None, None, "squash", "rebase"]),
         "no_review": dice.chance(0.3, "no-review"),
         "push": push,
         "pr": not push and dice.chance(0.35, "pr"),
@@ -57,23 +57,23 @@ def demand_landing(scene, work):
 
 def draw_run(dice):
     arguments = draw_landing_options(dice) | {"kinds": [dice.kind("stray", *WRITERS_KINDS)]}
-    if dice.chance(0.45):
+    if dice.chance(0.6 if dice.has("send") else 0.3):
         arguments |= {"no_merge": True, "push": False, "pr": False, "strategy": None}
         arguments["lenient"] = arguments["kinds"] == ["broken"] and dice.chance(0.5)
     if not arguments["push"] and not arguments["pr"] and dice.chance(0.35, "onto"):
         arguments["onto"] = "dev"
-    if dice.chance(0.5, "try"):
+    if dice.chance(0.35, "try"):
         hold = dice.chance(0.6, "hold") and "picker"
         return arguments | {"kinds": ["good", dice.kind()], "shape": "try", "hold": hold}
     if dice.chance(0.5, "after") and dice.scene.model.works:
         return arguments | {"after": dice.work(lambda work: work.own_run and not work.competes_in)}
     if dice.chance(0.5, "plan"):
-        shape = dice.random.choice(["plan", "stack", "stack", "goal"])
+        shape = dice.random.choice(["plan", "stack", "stack", *["goal"] * 3 * dice.has("goal")])
         return arguments | {"kinds": ["good", *arguments["kinds"]], "shape": shape}
     return arguments | {"hold": dice.chance(0.45, "hold") and dice.random.choice(["writer", "reviewer"])}
 
 
-@verb(10, draw_run)
+@verb(9, draw_run, "run")
 def run(scene, kinds, shape=None, after=None, hold=None, onto="main", strategy=None, **options):
     """Start one task, or two that compete, stand side by side, form a stack or come from a planner."""
     require(not (hold and scene.held) and (shape != "goal" or "stray" not in kinds))
@@ -116,10 +116,15 @@ def run(scene, kinds, shape=None, after=None, hold=None, onto="main", strategy=N
         demand_landing(scene, call.works[0])
 
 
+def has_news(model, work):
+    target, history = model.files(work.onto), model.histories[work.onto]
+    return bool(work.adds - target or (work.deletes & target) - history.left)
+
+
 def draw_merge(dice):
     model = dice.scene.model
-    anything = dice.chance(0.25)
-    works = [dice.work(lambda work: anything or bool(work.adds - model.files(work.onto) or work.deletes))]
+    anything = dice.chance(0.1)
+    works = [dice.work(lambda work: anything or has_news(model, work))]
     if dice.chance(0.2):
         works = list(dict.fromkeys([*works, dice.work()]))
     return draw_landing_options(dice) | {
@@ -130,7 +135,7 @@ def draw_merge(dice):
     }
 
 
-@verb(12, draw_merge)
+@verb(9, draw_merge)
 def merge(scene, works, inside=False, hold=False, dry_run=False, strategy=None, **options):
     """Merge work by its name, from the checkout or from inside its worktree."""
     first, *others = named = [scene.work(name) for name in works]
@@ -214,10 +219,10 @@ def draw_earlier_call(dice):
 
 def draw_resume(dice):
     interrupted = dice.scene.interrupted
-    return {"call": dice.recent(interrupted) if interrupted and dice.chance(0.8) else draw_earlier_call(dice)}
+    return {"call": draw_earlier_call(dice) if dice.chance(0.15) else dice.recent(interrupted)}
 
 
-@verb(3, draw_resume, "hold")
+@verb(6, draw_resume, "hold")
 def resume(scene, call):
     calls = scene.model.calls
     require(call in calls and calls[call].run and not scene.held)
@@ -225,7 +230,7 @@ def resume(scene, call):
     scene.harness("resume", calls[call].run, "--json", calls=same_run)
 
 
-@verb(14, lambda dice: {"how": dice.random.choice(["release", "release", "interrupt", "stop"])}, "hold")
+@verb(12, lambda dice: {"how": dice.random.choice(["release", "release", "interrupt", "stop"])}, "hold")
 def end_held(scene, how):
     """Let the held command go on, press Ctrl-C in it, or stop it from another terminal."""
     require(scene.held)
@@ -250,7 +255,7 @@ def end_held(scene, how):
 def draw_undo(dice):
     model = dice.scene.model
     require(model.landings)
-    which = dice.random.choice(["last", "work", "work", "call"])
+    which = dice.random.choice(["last", "last", "work", "work", "call"])
     return {
         "work": which == "work"
         and dice.random.choice([one.name for one in model.works.values() if model.has_landed(one)] or [None]),

@@ -71,7 +71,7 @@ def draw_edit(dice):
     return {"work": work.name, "add": add, "delete": delete, "commit": dice.chance(0.6)}
 
 
-@verb(16, draw_edit)
+@verb(14, draw_edit)
 def edit(scene, work, add=None, delete=None, commit=False):
     """Change a branch or an open worktree, also while it is being merged."""
     work = scene.work(work, even_if_held=True)
@@ -79,7 +79,7 @@ def edit(scene, work, add=None, delete=None, commit=False):
     change_files(scene, work, add, delete, commit)
 
 
-@verb(5, lambda dice: {"work": dice.work(is_theirs), "halfway": dice.chance(0.6)}, "rebase")
+@verb(6, lambda dice: {"work": dice.work(is_theirs), "halfway": dice.chance(0.6)}, "rebase")
 def rebase(scene, work, halfway=False):
     """Rebase onto the target, or stop after the first commit, or give up a rebase that stopped."""
     work = scene.work(work)

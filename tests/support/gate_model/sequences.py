@@ -14,14 +14,19 @@ from tests.support.gate_model.steps import VERBS, Dice, Impossible, Scene
 from tests.support.gate_model.world import World
 
 LENGTH = 30
-FEATURES = {
-    **dict.fromkeys(["branches", "delete", "undo", "send", "unnamed"], 0.65),
-    **dict.fromkeys(["open", "hold", "by-hand", "no-review", "review", "rebase", "after"], 0.45),
-    **dict.fromkeys(["approve", "tidy", "plan", "push", "sloppy", "needs", "against", "crashed"], 0.35),
-    **dict.fromkeys(["onto", "try", "broken", "rework", "secret", "stray", "link"], 0.2),
-    **dict.fromkeys(["pr", "half"], 0.1),
-}
-"""How often a sequence has each feature. With only some of them, the steps that it has meet more often."""
+THEMES = [
+    "branches delete by-hand",
+    "branches undo needs unnamed",
+    "open rebase delete hold",
+    "run open branches review unnamed crashed tidy",
+    "run after plan onto send against",
+    "run hold try undo",
+    "run plan goal send no-review review",
+    "run approve review rework sloppy broken secret stray link half",
+    "run open send push pr no-review",
+]
+"""A sequence has the features of one theme and a few others, so that the steps which it has meet often."""
+FEATURES = sorted({feature for theme in THEMES for feature in theme.split()})
 HARMLESS = "a person's worktree was changed or removed"
 """After any other violation the model no longer fits the repository, so the sequence ends."""
 
@@ -102,7 +107,9 @@ def take_random_step(scene, dice, sequence):
 def play(seed, length=LENGTH):
     """Draw and take steps until there are enough, or one breaks a rule."""
     chooser = random.Random(seed)
-    sequence = Sequence([name for name, share in FEATURES.items() if chooser.random() < share])
+    theme = THEMES[seed % len(THEMES)].split()
+    further = chooser.choice([0.03, 0.1, 0.3])
+    sequence = Sequence([name for name in FEATURES if name in theme or chooser.random() < further])
     try:
         with staged(sequence) as scene:
             dice = Dice(chooser, scene)
