@@ -130,7 +130,8 @@ def _refused_write(site: ProcessSpec, output: str) -> Obstacle | None:
     """Look for a write that the sandbox refused. What it protects on purpose is never to be made writable."""
     if not site.sandbox or not tells_of_refusal(output):
         return None
-    paths = [path for line in output.splitlines() for path in _refused_outside(site, line)]
+    # A line may begin with the program's own path.
+    paths = [path for line in output.splitlines() for path in _refused_outside(site, line)[-1:]]
     if any(path.is_relative_to(folder) for path in paths for folder in site.sandbox.protected):
         return _PROTECTED
     # Landlock's words are also those for a file of the project that has the wrong mode.

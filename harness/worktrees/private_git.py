@@ -13,6 +13,7 @@ import json
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -91,7 +92,9 @@ class PrivateGit:
 
     def obeyed(self) -> list[Path]:
         """Return what could make a person's git run a program, and so must be read-only to an agent."""
-        return [self.common / "config", self.common / "hooks"] if self.exposed else []
+        # Landlock would let git make no lock beside this file, which names the folder of the other two.
+        pointer = [self.path / "commondir"] if sys.platform == "darwin" else []
+        return [self.common / "config", self.common / "hooks", *pointer] if self.exposed else []
 
     def keep_setup(self) -> None:
         """Keep what setup has added to the config and the hooks, for each later `configure`."""
