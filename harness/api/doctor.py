@@ -14,13 +14,14 @@ from typing import Literal
 
 from harness.backends.registry import CLIS, TESTED, Backends, choose
 from harness.core.agents import ChildReport, Delegation, TaskEnvelope
-from harness.core.errors import AgentError, HarnessError, HookRejected
+from harness.core.errors import AgentError, HarnessError, HookRejected, NoSandbox
 from harness.core.events import Event, ToolReturned
 from harness.core.options import Options, Policy
 from harness.core.process_spec import ProcessSpec
 from harness.core.results import AgentRole, CheckResult
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
+from harness.detect.fallback import with_drafted_checks
 from harness.process import sandbox
 from harness.process.children import execute
 from harness.repo.repository import Repository
@@ -72,10 +73,11 @@ async def diagnose(start: Path, flags: dict[str, object], tell: Tell) -> None:
         tell(Trial(subject, "ok", await in_thread(repo.git, "version")))
         subject = "settings"
         settings = await in_thread(_settings, repo, flags, tell)
+        if "checks" not in settings.model_fields_set:
+            settings = await in_thread(
+                with_drafted_checks, repo, head, settings, lambda text: tell(Trial("checks", "warning", text))
+            )
         subject = "worktree"
-        if settings.sandbox == "required" and (reason := await in_thread(sandbox.unavailable)):
-            tell(Trial("sandbox", "failed", reason, sandbox.remedy()))
-            return
         pool = Pool(repo, settings, RUN, lambda text: tell(Trial("worktree", "warning", text)))
         async with aclosing(pool):
             await pool.preflight(head)
@@ -86,6 +88,8 @@ async def diagnose(start: Path, flags: dict[str, object], tell: Tell) -> None:
             await _setup_and_checks(pool, settings, head, tell)
             subject = "commit"
             tell(await _commit(pool, head))
+    except NoSandbox as error:
+        tell(_failed("sandbox", error))
     except HarnessError as error:
         tell(_failed(subject, error))
 
@@ -103,7 +107,7 @@ def _failed(subject: str, error: HarnessError, fix: str = "Mend that, and try ag
 
 
 def _settings(repo: Repository, flags: dict[str, object], tell: Tell) -> Settings:
-    settings = read_settings(repo.inputs, flags)
+    settings = read_settings(repo.inputs, flags, lambda text: tell(Trial("settings", "warning", text)))
     files = [str(file) for file in (repo.root / FILE, user_file()) if file.exists()]
     tell(Trial("settings", "ok", ", ".join(files) or "the defaults"))
     for problem in Catalog.read(repo.inputs).problems:

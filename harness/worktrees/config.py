@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from harness.core.errors import HarnessError
+from harness.core.errors import HarnessError, NoSandbox
 from harness.core.git_folder import make_folder
 from harness.core.paths import Resolver, is_inside
 from harness.core.process_spec import ProcessSpec, Sandbox
@@ -16,6 +16,7 @@ from harness.process.environment import child_variables
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
+from harness.settings.reader import accepts_no_sandbox, user_file
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.logins import GitLogins
 from harness.worktrees.python_path import Imports
@@ -95,18 +96,37 @@ class WorktreeConfig:
 
     @property
     def sandboxed(self) -> bool:
-        return self.settings.sandbox != "off" and not self.no_sandbox
+        """False only where the user said so."""
+        return self.settings.sandbox != "off" and not (self.no_sandbox and self._accepted)
+
+    @cached_property
+    def _accepted(self) -> bool:
+        return accepts_no_sandbox(self.settings)
+
+    def refuse_unconfined(self) -> None:
+        """Raise if commands need a sandbox and none works."""
+        if not (self.sandboxed and self.no_sandbox):
+            return
+        remedy = f"{sandbox.remedy()}\n" if sandbox.unavailable() else ""
+        if self.settings.sandbox == "required":
+            raise NoSandbox(
+                f'sandbox = "required", but {self.no_sandbox}.',
+                f"{remedy}To run this one command without a sandbox, put this before it: HARNESS_SANDBOX=off",
+            )
+        raise NoSandbox(
+            f"There is no sandbox: {self.no_sandbox}.",
+            f"{remedy}To let agents and checks read and change all that you can, set HARNESS_SANDBOX=off, "
+            f'or add this line at the top of {user_file()}:\nsandbox = "off"',
+        )
 
     def _sandbox(self, files: WorktreeFiles, keeps_logins: bool) -> Sandbox | None:
-        if self.settings.sandbox == "off":
-            return None
-        if self.settings.sandbox == "auto" and (reason := self.no_sandbox):
-            offline = "" if self.settings.network else " and reach the network"
-            remedy = f" {sandbox.remedy()}" if sandbox.unavailable() else ""
-            self.warn(
-                f"There is no sandbox: {reason}. Agents and checks can write wherever you can{offline}. "
-                f'Set sandbox = "required" to refuse that, or "off" to accept it.{remedy}'
-            )
+        self.refuse_unconfined()
+        if not self.sandboxed:
+            if self.settings.sandbox != "off":
+                self.warn(
+                    f"There is no sandbox: {self.no_sandbox}. As you accepted, agents and checks can write "
+                    "wherever you can."
+                )
             return None
         worktree = files.path
         protected = [self.repo.root, self.repo.common, worktree.parent.parent]
@@ -152,9 +172,7 @@ class WorktreeConfig:
 
 
 def refuse_unusable(config: WorktreeConfig, commit: str) -> None:
-    reason = config.settings.sandbox != "off" and sandbox.unavailable()
-    if reason and config.settings.sandbox == "required":
-        raise HarnessError(f'sandbox = "required", but {reason}.', sandbox.remedy())
+    config.refuse_unconfined()
     if config.sandboxed and not config.settings.network:
         sandbox.require_own_network()
     _refuse_home(config)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from harness.core.errors import HarnessError
 from harness.core.patterns import LOCK_FILES
 from harness.core.threads import in_thread
 from harness.process import sandbox
@@ -29,7 +28,7 @@ _UPWARD_PATH = r"""(\.\./)+[^][:space:]/"'`,;:)}*$]+"""
 
 
 async def try_sandbox(worktree: Worktree) -> None:
-    """Try the real rights in a worktree. If they fail, drop the sandbox or, if it is required, raise."""
+    """Try the real rights in a worktree. If they fail, raise, unless the user accepts having no sandbox."""
     config, site = worktree.config, worktree.site(worktree.files.record.base)
     for path in sandbox.rights_of(site, child_variables(site)).refused:
         config.refuse_link(path)
@@ -46,10 +45,8 @@ async def try_sandbox(worktree: Worktree) -> None:
     said, _, what = done.output.strip().rpartition("\n")
     if what not in _TRIALS:
         said, what = done.output.strip(), "start"
-    reason = f"in the sandbox a command could not {what} ({said or 'it gave no reason'})"
-    if config.settings.sandbox == "required":
-        raise HarnessError(f'sandbox = "required", but {reason}.', 'Mend that, or set sandbox = "auto".')
-    config.no_sandbox = reason
+    config.no_sandbox = f"in the sandbox a command could not {what} ({said or 'it gave no reason'})"
+    config.refuse_unconfined()
 
 
 async def link_neighbours(config: WorktreeConfig, commit: str) -> None:

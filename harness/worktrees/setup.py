@@ -11,6 +11,7 @@ from harness.core.process_spec import ProcessSpec
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.process.children import execute
+from harness.process.strict import strict
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.hints import Obstacle, find_obstacle, likely_causes
@@ -103,7 +104,7 @@ class Setup:
         try:
             async with self._private_git(settings.setup):
                 for command in settings.setup:
-                    if failure := await self._failure(command):
+                    if failure := await self._failure(command, strict(command)):
                         raise self._explained(command, failure)
                 if settings.setup:
                     await in_thread(self.files.private.keep_setup)
@@ -123,7 +124,7 @@ class Setup:
             return
         async with self._private_git(record.teardown):
             for command in record.teardown:
-                if failure := await self._failure(command):
+                if failure := await self._failure(command, command):  # As much of it as can be done.
                     self.config.warn(f"Teardown {failure}")
         record.teardown, record.ready = [], ""
         self.slot.unreserve()
@@ -153,9 +154,10 @@ class Setup:
     def _site(self) -> ProcessSpec:
         return self.config.site(self.files, self.slot, self.files.record.base, {}, keeps_logins=True)
 
-    async def _failure(self, command: str) -> str | None:
+    async def _failure(self, command: str, script: str) -> str | None:
+        """Run the script that stands for a command, and describe its failure, if any."""
         timeout = self.config.settings.check_timeout
-        done = await execute(command, self._site(), timeout=timeout)
+        done = await execute(script, self._site(), timeout=timeout)
         if done.status == 0:
             return None
         how = f"exit status {done.status}" if done.status else f"it ran past check_timeout, {timeout:g} s"

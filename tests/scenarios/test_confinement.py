@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from harness.settings.confinement import remember_answer
 from tests.support.faults import states
 from tests.support.pools import script
 from tests.support.processes import bwrap, each_sandbox, sandboxed  # noqa: F401
@@ -83,8 +84,10 @@ def stingy(tmp_path, monkeypatch, request):
 
 
 @real
-def test_auto_goes_on_without_a_sandbox_whose_rights_fail_and_says_why(project, crew, stingy):
+def test_a_sandbox_whose_rights_fail_is_refused_until_the_user_accepts_that(project, crew, stingy):
     hire(crew, sandbox="auto", checks=["true"])
+    assert "could not write in the worktree" in project.harness("run", "x", status=2).stderr
+    remember_answer()
     [warning] = project.json("run", "x")["warnings"]
     assert "no sandbox" in warning and "could not write in the worktree" in warning
 

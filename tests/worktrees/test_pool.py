@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from harness.core.errors import GitError, HarnessError
+from harness.settings.confinement import remember_answer
 from harness.worktrees import inventory
 from tests.support.pools import commit, files_of, inside, listed, pool_for, saved_refs, script
+from tests.support.processes import no_sandbox  # noqa: F401
 
 KILLED = """
 import asyncio, os, sys
@@ -293,10 +295,9 @@ async def test_a_worktree_with_an_unreadable_record_is_listed_and_kept(project):
     assert worktree.path.is_dir()
 
 
-@pytest.mark.skipif(sys.platform == "darwin", reason="its sandbox is always there")
-async def test_without_a_sandbox_auto_says_so_once_and_required_refuses(project, tmp_path, monkeypatch):
-    (tmp_path / "git").symlink_to(shutil.which("git"))
-    monkeypatch.setenv("PATH", str(tmp_path))
+@pytest.mark.usefixtures("no_sandbox")
+async def test_an_accepted_lack_of_a_sandbox_is_said_once_and_required_refuses(project):
+    remember_answer()
     async with pool_for(project, warnings := [], sandbox="auto") as pool:
         worktree = await pool.open(project.head)
         assert worktree.site("").sandbox is worktree.site("").sandbox is None and len(warnings) == 1

@@ -1,0 +1,90 @@
+"""A failure is not lost in the shell, for want of a setting, or behind a pass from another environment."""
+
+import pytest
+
+BREAKS = "echo broken > a.txt"
+SUITE = "grep -qx a a.txt\n"
+PYTHON_PROJECT = {
+    "tests/__init__.py": "",
+    "tests/test_a.py": "import unittest\n\nclass A(unittest.TestCase):\n"
+    "    def test_a(self):\n        self.assertEqual(open('a.txt').read(), 'a\\n')\n",
+}
+
+
+def run(project, *args, status, **options):
+    start = project.head
+    done = project.harness("run", "x", "--no-review", *args, status=status, **options)
+    assert (project.head == start) == bool(status or "--no-merge" in args)
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("check", ["sh suite.sh 2>&1 | tail -20", "sh suite.sh\ntrue"])
+def test_a_failure_before_a_pipe_or_on_an_earlier_line_fails_a_check(project, crew, check):
+    project.commit({"suite.sh": SUITE})
+    crew.hire(BREAKS, checks=[check], max_rework=0)
+    assert "exited with status 1" in run(project, status=1) + project.harness("log", "x").stdout
+
+
+def test_it_fails_setup_too_but_all_of_a_teardown_runs(project, crew, home):
+    crew.hire(setup=["false | cat"], teardown=["false; touch ~/tidied"])
+    assert "`false | cat` failed" in run(project, status=1)
+    assert (home / "tidied").exists()
+
+
+def test_a_file_whose_regeneration_fails_before_a_pipe_does_not_land(project, crew):
+    project.commit({"made": "start\n"})
+    project.branch("p", {"made": "theirs\n"})
+    start = project.commit({"made": "ours\n"})
+    crew.hire("exit 1", shared={"made": {"regenerate": "false | sort > made"}}, checks=["true"])
+    project.harness("merge", "p", "--no-review", status=1)
+    assert project.head == start
+
+
+@pytest.mark.parametrize(("word", "status"), [("FORBIDDEN", 1), ("ALLOWED", 0)])
+def test_a_reader_that_stops_early_changes_no_verdict(project, crew, word, status):
+    checks = ["seq 100000 | head -1", '! git diff "$HARNESS_BASE" | grep -q FORBIDDEN']
+    crew.hire(f"echo {word} > big; seq 100000 >> big", checks=checks, max_rework=0)
+    run(project, status=status)
+
+
+@pytest.mark.real
+def test_without_checks_a_change_that_breaks_make_test_does_not_land(project, crew, need):
+    need("make")
+    project.commit({"Makefile": f"test:\n\t{SUITE}"})
+    crew.hire(BREAKS, max_rework=0)
+    assert "`harness init` would write: `make test`" in run(project, status=1)
+
+
+def test_without_checks_the_drafted_ones_run_and_an_empty_list_means_none(project, crew):
+    project.commit(PYTHON_PROJECT)
+    crew.hire(BREAKS, max_rework=0)
+    assert "`harness init` would write" in run(project, status=1)
+    crew.hire(BREAKS, checks=[])
+    assert "nothing was tested" in run(project, status=0)
+
+
+@pytest.mark.real
+def test_a_checked_out_branch_cannot_remove_the_drafted_checks(project, crew, need):
+    need("make")
+    project.commit({"Makefile": f"test:\n\t{SUITE}"})
+    project.branch("p", {"Makefile": "all:\n", "a.txt": "broken\n"})
+    project.git("switch", "-q", "p")
+    crew.hire()
+    assert "make test" in project.harness("merge", "p", "--no-review", status=1).stdout
+
+
+def test_a_pass_does_not_count_once_a_variable_has_changed(project, crew):
+    project.commit({"suite.sh": f'[ -n "$SKIP_SLOW" ] || {SUITE}'})
+    crew.hire(BREAKS, checks=["sh suite.sh"], max_rework=0)
+    run(project, "--no-merge", status=0, env={"SKIP_SLOW": "1"})
+    start = project.head
+    project.harness("merge", "x", "--no-review", status=1)
+    assert project.head == start
+
+
+def test_a_pass_still_counts_in_another_terminal(project, crew, home):
+    crew.hire(checks=["echo ran >> ~/runs"])
+    window = {"TERM": "xterm", "TMUX_PANE": "%1", "SSH_AUTH_SOCK": "/none", "SHLVL": "3", "HARNESS_JOBS": "2"}
+    run(project, "--no-merge", status=0, env=window)
+    project.harness("merge", "x", "--no-review", env={"TERM": "screen", "STY": "7.pts"})
+    assert (home / "runs").read_text() == "ran\n"
