@@ -120,7 +120,7 @@ def log_in(project, server, home, monkeypatch, way):
     elif way == "rewrite":
         project.git("config", "--global", f"url.{with_password}/.insteadOf", f"http://{server.host}/")
     elif way == "helper":
-        helper = script(home / "helper", f"echo username=me; echo password={PASSWORD}")
+        script(helper := home / "helper", f"echo username=me; echo password={PASSWORD}")
         project.git("config", "--global", "credential.helper", helper)
     elif way == "netrc":
         (home / ".netrc").write_text(f"machine 127.0.0.1 login me password {PASSWORD}\n")
