@@ -7,6 +7,7 @@ from functools import cache
 
 from harness.core.errors import HarnessError
 from harness.core.tasks import State
+from harness.journal.queries import names_active_since
 from harness.journal.run_state import RunState
 from harness.journal.runs import observe_run
 from harness.journal.store import Journal
@@ -46,8 +47,7 @@ def list_tasks(
     names = [*continued, *open_names(journal)]
     if everything or since:
         start = (time.time() - _seconds(since)) if since else 0
-        ended = "kind IN ('TaskAdded', 'TaskEnded') AND json_extract(body, '$.time') >= ?"
-        names += [name for (name,) in journal.query(f"SELECT task_name FROM events WHERE {ended}", start)]
+        names += names_active_since(journal, start)
     run_of = cache(lambda run: observe_run(journal, run))
     listed = []
     for name in dict.fromkeys(names):

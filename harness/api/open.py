@@ -13,10 +13,10 @@ from harness.backends.registry import Backends
 from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.process_spec import ProcessSpec
-from harness.core.results import AgentRole
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal import tasks
+from harness.journal.queries import first_writer
 from harness.journal.recorder import Recorder
 from harness.journal.runs import read_run
 from harness.journal.store import Journal
@@ -157,18 +157,14 @@ async def _chat(
     repo: Repository, settings: Settings, journal: Journal, task: TaskState | None, given: str
 ) -> tuple[list[str], Path, dict[str, str]]:
     """Return the command that continues the task's latest writer's conversation, its folder and variables."""
-    prompts = journal.query(
-        "SELECT json_extract(body, '$.agent') FROM events WHERE task_name = ? AND transcript = 1 "
-        "AND +kind = 'Prompted' AND json_extract(body, '$.role') = ? ORDER BY seq LIMIT 1",
-        *(task.name if task else "", AgentRole.IMPLEMENTER),
-    )
-    if not (task and prompts):
+    writer = first_writer(journal, task.name) if task else None
+    if not (task and writer):
         raise HarnessError(
             f"No agent has written for {given!r}, so it has no conversation.", "Leave out --chat."
         )
     if not (folder := task.worktree or task.personal_worktree):
         raise HarnessError(f"The worktree of {task.name}'s conversation is gone.", "Leave out --chat.")
-    memory = conversations_of(repo, task.name) / quote(prompts[0][0], safe="")
+    memory = conversations_of(repo, task.name) / quote(writer, safe="")
     async with aclosing(Backends(settings, repo.inputs)) as backends:
         launch = backends.chat(task.writer_backend, memory, Path(folder))
     return launch.argv, launch.site.path, launch.env

@@ -72,7 +72,7 @@ def stand_in(tmp_path, monkeypatch):
     programs, worktree = tmp_path / "bin", tmp_path / "worktree"
     for folder in (programs, worktree):
         folder.mkdir()
-    command = shlex.join([sys.executable, "-S", str(Path(__file__).parents[2] / "stand_in_cli.py")])
+    command = shlex.join([sys.executable, "-S", str(Path(__file__).parents[2] / "support/stand_in_cli.py")])
     for name in CLIS:
         (programs / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         (programs / name).chmod(0o755)
