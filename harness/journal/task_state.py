@@ -547,4 +547,5 @@ class TaskState:
         self.woken &= bool(self.mail)
 
     def report(self) -> TaskReport:
-        return TaskReport(**{name: getattr(self, name) for name in TaskReport.model_fields})
+        fields = {name: getattr(self, name) for name in TaskReport.model_fields}
+        return TaskReport(**fields | {"worktree": self.worktree or self.personal_worktree})
