@@ -188,7 +188,7 @@ def test_the_writer_commits_without_the_key_and_all_that_lands_is_signed(project
     ("check", "entry"),
     [
         ("sh needs-key.sh", "~/.ssh"),
-        ('test -s "$HOME/.aws/credentials"', "~/.aws"),
+        ('grep -qs . "$HOME/.aws/credentials"', "~/.aws"),
         ('test -n "$GH_TOKEN"', "$GH_TOKEN"),
         ("git ls-remote origin", "~/.git-credentials"),
     ],
