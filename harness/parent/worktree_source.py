@@ -104,7 +104,12 @@ def not_whole(repo: Repository, task: TaskState, tree: str) -> HarnessError | No
 
 
 def left_behind(repo: Repository, worktree: PersonalWorktree, base: str, tree: str) -> HarnessError | None:
-    """Return the error for a change that names a new source file which git ignores."""
+    """Return the error for a change that has a part in a submodule, or in a file that git ignores."""
+    if edited := worktree.edited_in_submodules():
+        return HarnessError(
+            f"The edits to {format_names(edited)} are in a submodule, so they would not land with the rest.",
+            "Commit and push them in the submodule, or stash them there. Then repeat this command.",
+        )
     hidden = hidden_source(worktree.files, base, tree, named_only=True)
     # One that the main checkout has too is a local file by design, such as a developer's own settings.
     elsewhere = repo.root != worktree.path

@@ -100,6 +100,14 @@ class PersonalWorktree:
     def read(self) -> Reading:
         return read_checkout(self.files.git, self.git_dir.path, self.files.setup_files)
 
+    def edited_in_submodules(self) -> list[str]:
+        """List the tracked files of its submodules that have uncommitted edits."""
+        if not (folders := tuple(f"{path}/" for path in self.files.record.submodules)):
+            return []
+        edited = self.files.listed("diff-index", "--cached", "--name-only", "HEAD")
+        edited += self.files.listed("ls-files", "--modified")
+        return sorted({path for path in edited if path.startswith(folders)})
+
     async def process_spec(self, config: WorktreeConfig, base: str, **env: str) -> ProcessSpec:
         """Return its folder and variables. Setup is not run again, since that could reset a database."""
         records, name = self.files.records, self.files.record.name
@@ -118,8 +126,13 @@ class PersonalWorktree:
 
 def would_lose(repo: Repository, path: str, task: str) -> str | None:
     """Say which ignored files would be lost with a person's worktree. The rest of it can be saved."""
-    worktree = PersonalWorktree.find(repo, path)
-    if not (worktree and (lost := list(ignored_files(worktree.files, read_settings(repo.inputs, {}).keep)))):
+    records = Records(repo)
+    record = records.read(Path(path).name)
+    files = WorktreeFiles(records, record) if record else None
+    # Also in one whose tracked files have all gone, which counts as gone for everything else.
+    if not (files and files.path.is_dir() and files.git_dir.path.is_dir()):
+        return None
+    if not (lost := list(ignored_files(files, read_settings(repo.inputs, {}).keep))):
         return None
     return (
         f"it holds {format_names(lost)}, which git ignores. "

@@ -288,3 +288,20 @@ def test_opening_again_neither_sets_up_again_nor_disturbs_git(project, crew):
     lock = Path(mine.git("rev-parse", "--absolute-git-dir"), "index.lock")
     lock.touch()
     assert opened(project).read("dev.db") == "rows" and lock.exists()
+
+
+def test_an_edit_in_a_submodule_is_not_left_behind(project, crew, tmp_path):
+    library = Project.create(tmp_path / "library")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.path, "library")
+    project.git("commit", "-qm", "Add the library")
+    crew.hire()
+    opened(project).write({"library/a.txt": "edited\n", "needs-it": ""})
+    assert "library/a.txt" in project.harness("merge", "t", status=2).stderr
+
+
+def test_ignored_files_stay_even_where_all_tracked_files_were_deleted(project, crew):
+    with_local_files(project, crew)
+    mine = opened(project)
+    mine.write({"a.txt": None, "b.txt": None, ".env": "A=2\n"})
+    project.harness("drop", "t", status=1)
+    assert mine.read(".env") == "A=2\n"
