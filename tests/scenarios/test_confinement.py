@@ -28,7 +28,7 @@ def only_task(project, *args, status=1):
 def test_no_link_that_a_command_makes_widens_a_sandbox_then_or_later(project, crew, home, monkeypatch, link):
     (home / ".cache").mkdir()
     (home / "corepack").mkdir()
-    escape = "touch ~/escaped ~/corepack/escaped; :"
+    escape = "touch ~/escaped ~/corepack/escaped || :"
     listed = ["~/.cache/listed"]
     hire(crew, f"rm -rf ~/.cache/*; ln -s ~ ~/.cache/{link}; touch x", ["~/.cache", *listed], checks=[escape])
     assert "could have made" in project.harness("run", "x").stdout + project.harness("doctor").stdout
