@@ -118,7 +118,7 @@ def test_of_the_users_file_and_the_repositorys_the_stricter_wins(
     hire(checks=["true"], **repository)
     warnings = project.json("run", "x")["warnings"]
     assert not (home / "notes/escaped").exists()
-    assert [ignored in line for line in warnings] == ([True] if ignored else [])
+    assert [f"ignored: {ignored}" in line for line in warnings] == ([True] if ignored else [])
 
 
 @pytest.mark.real
