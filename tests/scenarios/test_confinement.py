@@ -1,5 +1,6 @@
 """The sandbox in whole runs: it proves itself, no link widens it, and what it causes is named as that."""
 
+import json
 import os
 import shutil
 
@@ -30,9 +31,11 @@ def test_no_link_that_a_command_makes_widens_a_sandbox_then_or_later(project, cr
     (home / "corepack").mkdir()
     escape = "touch ~/escaped ~/corepack/escaped || :"
     listed = ["~/.cache/listed"]
-    hire(crew, f"rm -rf ~/.cache/*; ln -s ~ ~/.cache/{link}; touch x", ["~/.cache", *listed], checks=[escape])
+    hire(crew, f"rm -rf ~/.cache/*; ln -s ~ ~/.cache/{link}; touch x", checks=[escape])
+    monkeypatch.setenv("HARNESS_WRITABLE", json.dumps([str(crew.folder), "~/.cache", *listed]))
     assert "could have made" in project.harness("run", "x").stdout + project.harness("doctor").stdout
-    hire(crew, None, listed, checks=[escape])
+    hire(crew, checks=[escape])
+    monkeypatch.setenv("HARNESS_WRITABLE", json.dumps([str(crew.folder), *listed]))
     project.harness("run", "y")
     assert not list(home.glob("escaped")) + list(home.glob("corepack/*"))
 
