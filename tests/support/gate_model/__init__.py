@@ -1,6 +1,6 @@
 """Random sequences of commands and of a person's own steps, judged by the gate's five questions.
 
-Each piece of work is a file with a name of its own, such as `f120.good`, whose content is that name. So the
+Each piece of work is a file with a name of its own, such as `f120.good`, whose content repeats it. So the
 names in a tree say whose work it holds, and the suffix says how the reviewer and the checks treat it.
 
     agents.py     the scripted writer, reviewer, check and hook, and the ledger that they keep

@@ -35,7 +35,8 @@ implementer)
   [ -z "${crash:-}" ] || exit 3
   note finished ;;
 reviewer)
-  shown=$(grep -oE '^[+]f[0-9]+[.]sloppy|f[0-9]+[.][a-z]+([.]f[0-9]+)?|# Change 2|@DECISION@|@STRICT@')
+  content='f[0-9]+[.][a-z]+([.]f[0-9]+)?=text|f[0-9]+[.]link'
+  shown=$(grep -oE "^[+]f[0-9]+[.]sloppy|$content|# Change 2|@DECISION@|@STRICT@")
   set -- $shown
   case $shown in
   *"# Change 2"*) hold picker; echo '{"status": "ok", "choice": 1}'; exit ;;
@@ -71,6 +72,11 @@ set -- $secrets
 note hook-refused "$*"
 exit 1
 """
+
+
+def content_of(file):
+    """Return a file's one line. It differs from the name, since to name a file is not to show it."""
+    return f"{file}=text"
 
 
 def kind_of(file):
@@ -138,7 +144,7 @@ class Agents:
             case "link":
                 first.append(f"ln -s '{self.checkout}/a.txt' {file}")
             case _:
-                first.append(f"echo {file} > {file}")
+                first.append(f"echo {content_of(file)} > {file}")
         match kind_of(file):
             case "crashed":
                 first.append("crash=1")
@@ -148,7 +154,9 @@ class Agents:
                 first.append(f"git add {file}; git commit -q --no-verify -m 'Add a secret'")
         again = [f"rm -f {' '.join(flaws)}"] if flaws else []
         (self.folder / f"first-{task}").write_text("\n".join(first))
-        (self.folder / f"again-{task}").write_text("\n".join([*again, f"echo {repair} > {repair}"]))
+        (self.folder / f"again-{task}").write_text(
+            "\n".join([*again, f"echo {content_of(repair)} > {repair}"])
+        )
 
     def plan(self, tasks):
         """Have the planner propose these tasks."""

@@ -1,5 +1,6 @@
 """The steps that a person takes without the harness: in an editor, with git, and on GitHub."""
 
+from tests.support.gate_model.agents import content_of
 from tests.support.gate_model.commands import instruct
 from tests.support.gate_model.model import Work
 from tests.support.gate_model.steps import number_of, require, verb
@@ -25,7 +26,7 @@ def change_files(scene, work, add, delete, commit):
     added = [scene.model.new_file(work, scene.number * 10, add)] if add else []
     deleted = [delete] if delete else []
     for file in added:
-        (folder / file).write_text(f"{file}\n")
+        (folder / file).write_text(f"{content_of(file)}\n")
     for file in deleted:
         (folder / file).unlink()
     if commit or work.external:
@@ -119,7 +120,7 @@ def read_rebased(scene, work):
 def commit(scene):
     """Commit to main."""
     file = f"f{scene.number * 10}.good"
-    (scene.world.project.path / file).write_text(f"{file}\n")
+    (scene.world.project.path / file).write_text(f"{content_of(file)}\n")
     commit_all(scene, scene.world.project.path)
     scene.observe()
 
