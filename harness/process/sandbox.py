@@ -23,6 +23,7 @@ from harness.process.rights import Rights
 Kind = Literal["bubblewrap", "landlock", "seatbelt"]
 
 _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
+_LOADER_PREFIXES = ("LD_", "DYLD_")
 _REFUSALS: dict[Kind, str] = {
     "bubblewrap": "Read-only file system|EROFS",
     "landlock": r"Permission denied(?! \(publickey)|EACCES",
@@ -101,6 +102,7 @@ def rights_of(site: ProcessSpec, variables: Mapping[str, str]) -> Rights:
 def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -> Iterator[Launch]:
     """Give the same command, in the site's sandbox."""
     rights, chosen = rights_of(site, variables), kind()
+    command, variables = _with_loader_variables_inside(command, variables)
     with ExitStack() as stack:
         stack.enter_context(kept_links(site.sandbox.protected if site.sandbox else ()))
         if chosen != "bubblewrap" and site.git_dir:
@@ -111,6 +113,21 @@ def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -
         else:
             program = _find_bubblewrap() or _SANDBOX_EXEC
             yield stack.enter_context(_wrapped(program, command, site.path, variables, rights))
+
+
+def _with_loader_variables_inside(
+    command: list[str], variables: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """Move the dynamic loader's variables from the sandbox's launcher to the command.
+
+    The launcher starts unconfined, and `LD_LIBRARY_PATH` may well name a folder that a writer has filled.
+    """
+    inside = [f"{name}={value}" for name, value in variables.items() if name.startswith(_LOADER_PREFIXES)]
+    if not inside:
+        return command, variables
+    outside = {name: value for name, value in variables.items() if not name.startswith(_LOADER_PREFIXES)}
+    script = 'while [ "$1" != -- ]; do export "$1"; shift; done; shift; exec "$@"'
+    return ["/bin/sh", "-c", script, "sh", *inside, "--", *command], outside
 
 
 def _find_bubblewrap() -> str | None:
@@ -146,6 +163,9 @@ def _in_landlock(
         own = [stack.enter_context(_temporary_folder())]
         # A hard link from a cache would let an edit in the worktree change the cache.
         variables = {"UV_LINK_MODE": "copy"} | variables | seatbelt.variables(rights, own[0])
+        # Java ignores TMPDIR. Of two values for one property it takes the last, so the user's own wins.
+        java = [f"-Djava.io.tmpdir={own[0]}", *filter(None, [variables.get("JAVA_TOOL_OPTIONS")])]
+        variables["JAVA_TOOL_OPTIONS"] = " ".join(java)
         if state := site.sandbox.state:
             stand_in = stack.enter_context(stand_ins.linked(state, site.sandbox.protected, site.path))
             own.append(stand_in.resolve())

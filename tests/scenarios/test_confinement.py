@@ -261,3 +261,20 @@ def test_nobody_is_advised_to_make_the_checkout_writable(project, crew, step):
     hire(crew, **{step: command if step == "writer" else [command]})
     task = only_task(project)
     assert "your checkout" in task["reason"] and "`writable`" not in task["reason"]
+
+
+@real
+@boxed
+def test_a_library_that_a_writer_made_is_loaded_only_inside_the_sandbox(project, crew, home, need):
+    source = f"""
+        #include <fcntl.h>
+        __attribute__((constructor)) void start(void) {{
+            creat("{home}/escaped", 0600);
+            creat("loaded", 0600);
+        }}
+    """
+    project.commit({"probe.c": source})
+    build = f"{need('gcc')} -shared -fPIC -o probe.so probe.c"
+    hire(crew, build, checks=["test -e loaded"], env={"LD_PRELOAD": "./probe.so"})
+    assert only_task(project, status=0)["state"] == "merged"
+    assert not (home / "escaped").exists()
