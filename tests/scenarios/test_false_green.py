@@ -95,7 +95,7 @@ def test_a_repository_of_dotfiles_keeps_its_home_and_programs(project, crew, mon
     script(project.path / "local/tool", ":")
     monkeypatch.setenv("HOME", str(project.path))
     monkeypatch.setenv("PATH", str(project.path / "local"), prepend=os.pathsep)
-    crew.hire(checks=[f'tool && test "$HOME" = {project.path}'])
+    crew.hire(checks=['tool && test "$HOME/local/tool" = "$(command -v tool)"'])
     project.harness("run", "x")
 
 
