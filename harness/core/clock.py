@@ -69,14 +69,19 @@ def run_timed(
         with subprocess.Popen(
             command, cwd=cwd, env=env, stdin=source, stdout=PIPE, stderr=PIPE, start_new_session=True
         ) as process:
-            clock = AwakeClock()
-            try:
-                while clock.seconds() < timeout:
-                    with suppress(subprocess.TimeoutExpired):
-                        stdout, stderr = process.communicate(timeout=TICK)
-                        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
-            finally:
-                if process.returncode is None:
-                    with suppress(OSError):
-                        os.killpg(process.pid, signal.SIGKILL)
-    raise subprocess.TimeoutExpired(command, timeout)
+            stdout, stderr = communicate_timed(process, timeout)
+    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+
+def communicate_timed(process: subprocess.Popen[bytes], timeout: float) -> tuple[bytes, bytes]:
+    """Return a process's output and errors, or kill its process group and raise `TimeoutExpired`."""
+    clock = AwakeClock()
+    try:
+        while clock.seconds() < timeout:
+            with suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=TICK)
+    finally:
+        if process.returncode is None:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+    raise subprocess.TimeoutExpired(process.args, timeout)

@@ -10,10 +10,8 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from email.utils import mktime_tz, parsedate_tz
-from typing import cast
 
 import httpx
-from tenacity import AsyncRetrying, RetryCallState, RetryError, retry_if_exception_type
 
 from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, Unavailable, UsageLimit
 from harness.providers import chat
@@ -89,33 +87,19 @@ class Connection:
         """Get one whole turn. Nothing of a try that failed is kept."""
         # A file's name can bring in a lone surrogate, which no server accepts.
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(TransientError), stop=self._tried_enough, wait=self._delay
-        )
-        try:
-            return await retrying(self._try, content)
-        except RetryError as error:
-            last = cast(TransientError, error.last_attempt.exception())
-            raise Unavailable(
-                f"After {error.last_attempt.attempt_number} tries, {last.message}", last.hint
-            ) from None
-
-    def _tried_enough(self, state: RetryCallState) -> bool:
-        if not self._answered:
-            return state.attempt_number >= FIRST_CONTACT_TRIES
-        return state.attempt_number > len(DELAYS)
-
-    def _delay(self, state: RetryCallState) -> float:
-        """Return the seconds that this agent waits alone. A busy server makes all of its agents wait."""
-        if self._tried_enough(state):
-            return 0
-        assert state.outcome
-        error = cast(TransientError, state.outcome.exception())
-        delay = DELAYS[state.attempt_number - 1] if error.wait is None else error.wait
-        if error.busy:
-            self._backoff.pause(delay)
-            return 0
-        return spread(delay)
+        tries = 0
+        while True:
+            tries += 1
+            try:
+                return await self._try(content)
+            except TransientError as error:
+                if tries >= (len(DELAYS) + 1 if self._answered else FIRST_CONTACT_TRIES):
+                    raise Unavailable(f"After {tries} tries, {error.message}", error.hint) from None
+                delay = DELAYS[tries - 1] if error.wait is None else error.wait
+                if error.busy:  # Then all of the server's agents wait.
+                    self._backoff.pause(delay)
+                else:
+                    await asyncio.sleep(spread(delay))
 
     async def _try(self, content: bytes) -> Turn:
         service = self.service

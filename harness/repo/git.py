@@ -2,24 +2,24 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from subprocess import DEVNULL, PIPE
+from typing import IO
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.git_folder import LOCATING_VARIABLES
-
-if TYPE_CHECKING:
-    import git
+from harness.core.text import decode
 
 STARTED_BY = "HARNESS_GIT_PARENT"
 """The variable by which a git is known that has outlived its harness."""
+INSTALL_GIT = "Install git 2.38 or newer, on your PATH."
 PRIVATE_GIT = "private/checkout/.git"
 """Where in a worktree's own git folder its private repository lies."""
 _PRIVATE_POINTER = re.compile(rf"gitdir: (.+/worktrees/([^/]+))/{re.escape(PRIVATE_GIT)}/worktrees/\2\n")
@@ -49,6 +49,7 @@ _EVENTS = (
 )
 _guards = dict.fromkeys(f"'{guard}'" for guard in (*_GUARDS, *(f"hook.{on}.enabled=false" for on in _EVENTS)))
 _SETTINGS = "GIT_CONFIG_PARAMETERS"
+_FIXED_VARIABLES = {"LC_ALL": "C", "LANGUAGE": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 _READ_ATTRIBUTES = ("check-attr", "diff-tree", "merge-tree")
 
 
@@ -80,6 +81,8 @@ class Git:
         return os.fsdecode(self.run(*args, stdin=stdin, env=env).stdout).removesuffix("\n")
 
     def version(self) -> tuple[int, ...]:
+        if not shutil.which("git"):
+            raise HarnessError("git was not found.", INSTALL_GIT)
         return tuple(int(number) for number in re.findall(r"\d+", self("version"))[:2])
 
     def fields(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
@@ -104,108 +107,104 @@ class Git:
 
         Only an unguarded call sees the user's hooks.
         """
-        verb = next((word for word in args if word[:1] != "-" and "=" not in word), "")
-        if self.attributes and verb in _READ_ATTRIBUTES:
-            return self.attributes.run(*args, stdin=stdin, env=env, ok=ok, timeout=timeout, guarded=guarded)
-        command, variables = self._command(args, env, guarded)
-        if timeout is None:
-            output = self._execute(command, variables, stdin)
-        else:
-            output = self._execute_timed(command, variables, stdin, timeout)
+        with (
+            _input(stdin) as source,
+            self.start(*args, stdin=source, env=env, guarded=guarded) as process,
+        ):
+            output = _finish(process, timeout)
         if output.status not in ok:
-            raise GitError(f"git {verb} failed: {output.stderr.strip() or f'exit status {output.status}'}")
+            raise _failure(args, output.status, output.stderr)
         return output
 
-    def _execute(self, command: list[str], variables: dict[str, str], stdin: bytes | None) -> Output:
-        try:
-            import git
-        except ImportError as error:
-            raise HarnessError("git was not found.", "Install git 2.38 or newer, on your PATH.") from error
-
-        with ExitStack() as stack:
-            source = None
-            if stdin is not None:
-                source = stack.enter_context(tempfile.TemporaryFile())
-                source.write(stdin)
-                source.seek(0)
-            try:
-                status, stdout, stderr = _runner(self.path).execute(
-                    command,
-                    istream=source,
-                    env=variables,
-                    with_extended_output=True,
-                    with_exceptions=False,
-                    stdout_as_string=False,
-                    strip_newline_in_stdout=False,
-                    # Ctrl-C reaches the harness alone, which lets a running git command finish.
-                    start_new_session=True,
-                )
-            except git.GitCommandNotFound as error:  # Git itself, or this folder, has only just gone.
-                raise GitError(f"git could not be started: {error.__cause__}") from error
-        return Output(status, stdout, stderr)
-
-    def _execute_timed(
-        self, command: list[str], variables: dict[str, str], stdin: bytes | None, timeout: float
-    ) -> Output:
-        """GitPython's own timeout counts time asleep, and needs GNU's ps to find what git has started."""
-        from harness.core.clock import run_timed
-
-        env = os.environ | {"LC_ALL": "C", "LANGUAGE": "C"} | variables  # As GitPython sets them.
-        try:
-            done = run_timed(command, timeout=timeout, stdin=stdin or b"", cwd=self.path, env=env)
-        except subprocess.TimeoutExpired:
-            return Output(-signal.SIGKILL, b"", f"it gave no answer in {timeout:g} s")
-        return Output(done.returncode, done.stdout, done.stderr.decode(errors="replace").removesuffix("\n"))
-
     @contextmanager
-    def stream(self, *args: str, stdin: bytes = b"") -> Iterator[IO[bytes]]:
+    def stream(self, *args: str, stdin: bytes | None = None) -> Iterator[IO[bytes]]:
         """Yield the output of a command that only reads, as it comes. The reader may stop early."""
-        command, variables = self._command(args, None, guarded=True)
-        with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
-            source.write(stdin)
-            source.seek(0)
-            with subprocess.Popen(
-                command,
-                cwd=self.path,
-                env=os.environ | variables,
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                start_new_session=True,
-            ) as process:
-                assert process.stdout
-                yield process.stdout
-                if process.stdout.read(1):
-                    process.kill()
-                elif process.wait():
-                    errors.seek(0)
-                    raise GitError(f"git failed: {errors.read().decode(errors='replace').strip()}")
+        with (
+            _input(stdin) as source,
+            tempfile.TemporaryFile() as errors,
+            self.start(*args, stdin=source, stderr=errors) as process,
+        ):
+            assert process.stdout
+            yield process.stdout
+            if process.stdout.read(1):
+                process.kill()
+            elif process.wait():
+                errors.seek(0)
+                raise _failure(args, process.returncode, decode(errors.read()))
 
-    def _command(
-        self, args: tuple[str, ...], env: Mapping[str, str] | None, guarded: bool
-    ) -> tuple[list[str], dict[str, str]]:
-        """Return the words to run, and the variables to add."""
-        # GitPython falls back to the current folder when this one is missing.
+    def start(
+        self,
+        *args: str,
+        stdin: IO[bytes] | int = DEVNULL,
+        stderr: IO[bytes] | int = PIPE,
+        env: Mapping[str, str] | None = None,
+        guarded: bool = True,
+    ) -> subprocess.Popen[bytes]:
+        """Start a command with its output on a pipe. Every git of ours is started here."""
+        if self.attributes and _verb(args) in _READ_ATTRIBUTES:
+            return self.attributes.start(*args, stdin=stdin, stderr=stderr, env=env, guarded=guarded)
         if not self.path.is_dir():
             raise GitError(f"The folder {self.path} is gone.")
-        command = ["git", *args]
-        variables: dict[str, str | None] = {name: None for name in LOCATING_VARIABLES if name in os.environ}
-        variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", STARTED_BY: str(os.getpid())}
-        if guarded:  # As `git -c` sets it. GitPython would search each such word for a password.
-            variables[_SETTINGS] = " ".join(filter(None, [os.environ.get(_SETTINGS), *_guards]))
-        if self.settings:
-            given = variables.get(_SETTINGS) or os.environ.get(_SETTINGS)
-            own = (f"{_quoted(key)}={_quoted(value)}" for key, value in self.settings)
-            variables[_SETTINGS] = " ".join(filter(None, [given, *own]))
+        try:
+            return subprocess.Popen(
+                ["git", *args],
+                cwd=self.path,
+                env=self._environment(guarded) | dict(env or {}),
+                stdin=stdin,
+                stdout=PIPE,
+                stderr=stderr,
+                # Ctrl-C reaches the harness alone, which lets a running git command finish.
+                start_new_session=True,
+            )
+        except FileNotFoundError as error:  # Git itself, or this folder, may have only just gone.
+            hint = "" if shutil.which("git") else INSTALL_GIT
+            raise GitError(f"git could not be started: {error}", hint) from error
+
+    def _environment(self, guarded: bool) -> dict[str, str]:
+        """Return the environment variables for a command."""
+        variables = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES}
+        variables |= _FIXED_VARIABLES | {STARTED_BY: str(os.getpid())}
+        settings = [variables.get(_SETTINGS), *(_guards if guarded else ())]
+        settings += [as_parameter(key, value) for key, value in self.settings]
+        if any(settings):
+            variables[_SETTINGS] = " ".join(filter(None, settings))
         if self.git_dir:
-            variables |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
-        else:
-            variables |= _past_private_git(self.path)
-        variables |= env or {}
-        # GitPython can add variables but not take them away, which `env -u` does.
-        if unset := [word for name, value in variables.items() if value is None for word in ("-u", name)]:
-            command = ["env", *unset, *command]
-        return command, {name: value for name, value in variables.items() if value is not None}
+            return variables | {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
+        return variables | _past_private_git(self.path)
+
+
+@contextmanager
+def _input(content: bytes | None) -> Iterator[IO[bytes] | int]:
+    """Yield a command's input as a file, so that git reads all of it even if the harness is killed."""
+    if not content:
+        yield DEVNULL
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        yield file
+
+
+def _finish(process: subprocess.Popen[bytes], timeout: float | None) -> Output:
+    """Wait for a command's output. One that outlasts its timeout is killed, with all that it started."""
+    if timeout is None:
+        stdout, stderr = process.communicate()
+    else:
+        from harness.core.clock import communicate_timed
+
+        try:
+            stdout, stderr = communicate_timed(process, timeout)
+        except subprocess.TimeoutExpired:
+            return Output(-signal.SIGKILL, b"", f"it gave no answer in {timeout:g} s")
+    return Output(process.returncode, stdout, decode(stderr).removesuffix("\n"))
+
+
+def _verb(args: Iterable[str]) -> str:
+    return next((word for word in args if word[:1] != "-" and "=" not in word), "")
+
+
+def _failure(args: Iterable[str], status: int, stderr: str) -> GitError:
+    return GitError(f"git {_verb(args)} failed: {stderr.strip() or f'exit status {status}'}")
 
 
 def silence_hooks(sections: Iterable[str]) -> None:
@@ -216,18 +215,6 @@ def silence_hooks(sections: Iterable[str]) -> None:
 def as_parameter(key: str, value: str) -> str:
     """Return a setting as `git -c` puts it in GIT_CONFIG_PARAMETERS."""
     return "=".join("'" + text.replace("'", "'\\''") + "'" for text in (key, value))
-
-
-def _quoted(text: str) -> str:
-    """Quote a word in the one way that git reads from that variable."""
-    return "'" + text.replace("'", "'\\''") + "'"
-
-
-@lru_cache(maxsize=256)
-def _runner(path: Path) -> "git.Git":
-    import git
-
-    return git.Git(path)
 
 
 def _past_private_git(start: Path) -> dict[str, str]:

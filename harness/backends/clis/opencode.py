@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import re
 import secrets
 import shlex
@@ -13,7 +14,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
-from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random
 
 from harness.backends.clis.acp import Acp
 from harness.backends.clis.base import key_variables, state_folder, unset
@@ -46,6 +46,9 @@ _ACCOUNT_KEY = re.compile(
 )
 _RELATIVE_FILE = re.compile(r"(?<=\{file:)[^/~}][^}]*")
 _IGNORED = ("node_modules", "package.json", "package-lock.json", "bun.lock", ".gitignore")
+CLASH_AT_START = re.compile("database is locked|ServeError|Failed to start server")
+"""Copies that start at the same moment can find the database that they share locked, or their port taken."""
+START_RETRIES = 3
 
 
 class Opencode(Acp):
@@ -60,16 +63,14 @@ class Opencode(Acp):
         self._settings = nested(settings)
         self._keys = [str(value) for key, value in settings.items() if key[-1] == "apiKey"]
 
-    # Copies that start at the same moment can find the database that they share locked, or their port taken.
-    @retry(
-        retry=retry_if_exception_message(
-            match="(?s).*(database is locked|ServeError|Failed to start server)"
-        ),
-        stop=stop_after_attempt(4),
-        wait=wait_random(0, 1),
-        reraise=True,
-    )
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
+        for _ in range(START_RETRIES):
+            try:
+                return await super().run(envelope, parent)
+            except HarnessError as error:
+                if not CLASH_AT_START.search(str(error)):
+                    raise
+            await asyncio.sleep(random.random())
         return await super().run(envelope, parent)
 
     def account(self) -> tuple[object, list[Path]]:

@@ -29,7 +29,7 @@ def parse(language: Language, source: bytes) -> Node:
         return read_prose(source)
     if language.foreign and source and re.search(language.foreign, source):
         raise Conflict("it holds another language")
-    root = tree_sitter.Parser(_grammar(language.grammar)).parse(source).root_node
+    root = _parser(language.grammar).parse(source).root_node
     if _is_broken(root, language):
         raise Conflict("it does not parse")
     reader = _Reader(language, source)
@@ -41,6 +41,14 @@ def _is_broken(syntax: Syntax, language: Language) -> bool:
         return language.kind_of(syntax) == syntax.type
     flawed = [child for child in syntax.children if child.has_error] if syntax.has_error else []
     return any(_is_broken(child, language) for child in flawed) if flawed else syntax.has_error
+
+
+def _parser(grammar: str) -> tree_sitter.Parser:
+    """Return a parser, or decline the file if its grammar is missing or does not fit this tree-sitter."""
+    try:
+        return tree_sitter.Parser(_grammar(grammar))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise Conflict(f"its grammar cannot be loaded: {error}") from error
 
 
 @cache
