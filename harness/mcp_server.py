@@ -220,7 +220,7 @@ class Tools:
                     state=one.task.state,
                     reason=one.task.reason,
                     needs_decision=one.needs_person,
-                    usage=one.task.usage,
+                    usage=one.task.progress.usage,
                 )
                 for one in listed
             ]

@@ -94,7 +94,7 @@ class _Cleaner:
                     [one for one in runs.values() if one.ended is None or one.landing]
                 )
             busy, staying = set(run_ids(self.journal)) - set(runs), set()
-            personal = {task.personal_worktree: task for task in tasks_with_people(self.journal)}
+            personal = {task.person.worktree: task for task in tasks_with_people(self.journal)}
             for entry in await in_thread(inventory.worktrees, self.repo):
                 if task := personal.get(str(entry.path)):
                     entry = replace(entry, stays=await in_thread(self._still_needed, task) or entry.stays)
@@ -104,14 +104,14 @@ class _Cleaner:
                 if leftover.kept:
                     staying.add(entry.branch)
                 elif task and not self.dry_run:
-                    self.journal.append(PersonalWorktreeRemoved(run=task.run).of(task.name))
+                    self.journal.append(PersonalWorktreeRemoved(run=task.progress.run).of(task.name))
                 yield leftover
             if not self.dry_run:
                 await in_thread(empty_trash, self.pool.records.trees, wait=True)
             free = await in_thread(inventory.free_branches, self.repo) - staying
             for state in runs.values():
                 catch_up(self.journal, state)
-                tasks = [task for task in state.tasks.values() if task.run == state.id]
+                tasks = [task for task in state.tasks.values() if task.progress.run == state.id]
                 if not self.dry_run:
                     self._close_worktrees(tasks)
                 for leftover in (*self._branches(state, tasks, free), *self._conversations(state)):
@@ -123,11 +123,11 @@ class _Cleaner:
         done = task.state == State.DROPPED or (
             task.state == State.MERGED and not RefResolver(self.repo, self.journal).has_new_work(task)
         )
-        if not (done and task.personal_worktree):
+        if not (done and task.person.worktree):
             return f"you have opened it. To give it up: harness drop {task.name}"
-        if Path.cwd().is_relative_to(task.personal_worktree):
+        if Path.cwd().is_relative_to(task.person.worktree):
             return "you are in it"
-        return would_lose(self.repo, task.personal_worktree, task.name)
+        return would_lose(self.repo, task.person.worktree, task.name)
 
     def _claim(self, run: str, stack: ExitStack) -> RunState | None:
         """Lock a run and return its state, or None if it is live. One with no worktree is unlocked again."""
@@ -138,7 +138,7 @@ class _Cleaner:
         assert lock
         stack.callback(lock.release)
         state = read_run(self.journal, run)
-        if state.ended is not None and not any(task.worktree for task in state.tasks.values()):
+        if state.ended is not None and not any(task.checkout.worktree for task in state.tasks.values()):
             lock.release()
         return state
 
@@ -159,8 +159,8 @@ class _Cleaner:
 
     def _close_worktrees(self, tasks: list[TaskState]) -> None:
         for task in tasks:
-            if task.worktree and not Path(task.worktree).exists():
-                self.journal.append(WorktreeClosed(run=task.run).of(task.name))
+            if task.checkout.worktree and not Path(task.checkout.worktree).exists():
+                self.journal.append(WorktreeClosed(run=task.progress.run).of(task.name))
 
     def _landed_branches(self, onto: str, tasks: list[TaskState], free: set[str]) -> dict[str, str]:
         """Return the tasks' own branches that the target has: their commits, or their squashed change."""
@@ -169,7 +169,9 @@ class _Cleaner:
         if not (refs and (tip := self.repo.resolve(f"refs/heads/{onto}"))):
             return {}
         contained = self.repo.refs(f"--merged={tip}", *refs)
-        landed = {task.landed.commit: task.landed.after for task in tasks if task.landed}
+        landed = {
+            task.delivery.landed.commit: task.delivery.landed.after for task in tasks if task.delivery.landed
+        }
 
         def squashed(commit: str) -> bool:
             return (
@@ -201,7 +203,8 @@ class _Cleaner:
         made = (name for name in state.tasks if name.startswith(f"{state.id}/"))
         tasks = (read_task(self.journal, name) for name in made)
         over = (
-            task.state in (State.MERGED, State.DROPPED) or not (task.attempts or task.open) for task in tasks
+            task.state in (State.MERGED, State.DROPPED) or not (task.attempts.count or task.open)
+            for task in tasks
         )
         if (
             (state.options.goal and state.planned is None)

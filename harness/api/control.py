@@ -88,7 +88,7 @@ def send(repo: Repository, given: str, text: str, say: Say) -> Delivered | RunRe
         name = named_task(journal, given, say).name
         while True:
             task = tasks.observe_task(journal, name)
-            changed = task.state.ended and bool(task.personal_worktree or _has_moved(repo, task))
+            changed = task.state.ended and bool(task.person.worktree or _has_moved(repo, task))
             if task.state == State.MERGED and not changed:
                 if (follow_up := tasks.latest_follow_up(journal, name)) == name:
                     return for_follow_up(repo, task, text)
@@ -99,16 +99,16 @@ def send(repo: Repository, given: str, text: str, say: Say) -> Delivered | RunRe
                 else:
                     return _with_a_writer(repo, task, text)
             elif _tell(journal, task, text):
-                request = _claim_for_messages(repo, journal, task.run, [name])
-                return request or Delivered(run := observe_run(journal, task.run), run.tasks[name])
+                request = _claim_for_messages(repo, journal, task.progress.run, [name])
+                return request or Delivered(run := observe_run(journal, task.progress.run), run.tasks[name])
             else:
-                _await_landing(repo, journal, task.run)
+                _await_landing(repo, journal, task.progress.run)
 
 
 def _has_moved(repo: Repository, task: TaskState) -> bool:
     """Whether a task is a branch from elsewhere that has other commits than when it was taken up."""
-    branch = task.foreign_branch
-    return branch is not None and repo.resolve(branch) not in (None, task.foreign_commit)
+    branch = task.external_branch
+    return branch is not None and repo.resolve(branch) not in (None, task.change.external_commit)
 
 
 def _with_a_writer(repo: Repository, task: TaskState, text: str) -> RunRequest:
@@ -119,7 +119,7 @@ def _with_a_writer(repo: Repository, task: TaskState, text: str) -> RunRequest:
     policy = task.policy
     if policy.command != "review":
         kept = policy.model_dump(include={"no_review", "no_merge", "pr", "push", "confirm"})
-        if task.personal_worktree:
+        if task.person.worktree:
             kept = {"no_merge": True}
         return for_branches(
             repo,
@@ -136,7 +136,7 @@ def _with_a_writer(repo: Repository, task: TaskState, text: str) -> RunRequest:
 
 def _tell(journal: Journal, task: TaskState, text: str) -> bool:
     """Append a message, which takes the task out of the queue. False if it is landing, or has changed."""
-    recorder = Recorder(journal, state := read_run(journal, task.run))
+    recorder = Recorder(journal, state := read_run(journal, task.progress.run))
 
     def listens() -> bool:
         now = state.tasks[task.name]
@@ -146,7 +146,7 @@ def _tell(journal: Journal, task: TaskState, text: str) -> bool:
                 f"Send the message to one of its tasks. See them: harness status {state.id}",
             )
         landing = state.landing and any(part.task_name == task.name for part in state.landing.parts)
-        return now.run == task.run and now.state != State.MERGED and not landing
+        return now.progress.run == task.progress.run and now.state != State.MERGED and not landing
 
     return recorder.emit(events.UserMessage(text=text).of(task.name), provided=listens)
 
@@ -166,7 +166,11 @@ def _claim_for_messages(
     state = read_run(journal, run)
     while True:
         tasks_now = [state.tasks[name] for name in names]
-        if not (unheard := [task for task in tasks_now if task.woken and task.run == run]):
+        if not (
+            unheard := [
+                task for task in tasks_now if task.inbox.has_unread_messages and task.progress.run == run
+            ]
+        ):
             return None
         try:
             lock = hold_run(journal, run, patience=POLL_SECONDS)
@@ -190,30 +194,32 @@ def resume(repo: Repository, run: str | None, *, messages_only: bool = False) ->
         if messages_only:
             claimed = _claim_for_messages(repo, journal, state.id, list(state.tasks))
             return claimed or observe_run(journal, state.id)
-        own = [task for task in state.tasks.values() if task.run == state.id]
+        own = [task for task in state.tasks.values() if task.progress.run == state.id]
         unplanned = state.options.goal and not (state.planned or state.tasks)
         goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
-        has_more = any(task.budget in request.raised for task in own)
+        has_more = any(task.progress.budget in request.raised for task in own)
         if state.ended is not None and not (unplanned or goes_on or has_more):
             return observe_run(journal, state.id)
         request.lock = hold_run(journal, state.id)
         for task in own:
-            if task.personal_worktree and should_reopen(task, lambda name: tasks.observe_task(journal, name)):
+            if task.person.worktree and should_reopen(task, lambda name: tasks.observe_task(journal, name)):
                 _read_again(repo, journal, task)
     return request
 
 
 def _read_again(repo: Repository, journal: Journal, task: TaskState) -> None:
     """Take an interrupted task up again from its person's worktree, if that has changed since."""
-    _await_landing(repo, journal, task.run)
+    _await_landing(repo, journal, task.progress.run)
     task = tasks.read_task(journal, task.name)
-    worktree = PersonalWorktree.find(repo, task.personal_worktree)
-    if task.state == State.MERGED or not worktree or worktree.read().same_work(task.reading):
+    worktree = PersonalWorktree.find(repo, task.person.worktree)
+    if task.state == State.MERGED or not worktree or worktree.read().same_work(task.person.reading):
         return
     policy, message = task.policy, None
-    if task.mail or not task.as_given:  # A writer was to act on a message, which lands nothing.
+    if (
+        task.inbox.messages or not task.change.as_given
+    ):  # A writer was to act on a message, which lands nothing.
         policy = policy.model_copy(update={"no_merge": True, "pr": False, "push": False, "confirm": False})
-        message = task.heard[-1] if task.heard and not task.mail else None
+        message = task.inbox.delivered[-1] if task.inbox.delivered and not task.inbox.messages else None
     journal.append(*take_up_again(repo, journal, task, policy, message))
 
 
@@ -237,8 +243,15 @@ def approve(repo: Repository, given: str, say: Say, *, commit: str | None = None
         name = tasks.name_of(journal, given)
         task = tasks.observe_task(journal, name) if name else None
         # That comes before a branch of its name, and before what a stranger has pushed since the review.
-        if task and task.commit and (task.held or commit or task.is_pull_request):
-            refs = [ResolvedRef(task.id, commit or task.commit, task.branch, named_task(journal, given, say))]
+        if task and task.change.commit and (task.held or commit or task.is_pull_request):
+            refs = [
+                ResolvedRef(
+                    task.id,
+                    commit or task.change.commit,
+                    task.checkout.branch,
+                    named_task(journal, given, say),
+                )
+            ]
         else:
             resolver = RefResolver(repo, journal)
             refs = resolver.find([given])
@@ -250,14 +263,14 @@ def approve(repo: Repository, given: str, say: Say, *, commit: str | None = None
 
 def _approve(journal: Journal, ref: ResolvedRef, *, shown: bool) -> Approval:
     task = ref.task
-    if task and task.state == State.MERGED and task.commit == ref.commit:
+    if task and task.state == State.MERGED and task.change.commit == ref.commit:
         return Approval(ref, landed=True)
     review = Review(status="ok", verdict="approve", reviewer=PERSON, commit=ref.commit)
     record_verdict(journal, Verdict(review=review))
-    if not task or not (shown or ref.own or task.commit == ref.commit):
+    if not task or not (shown or ref.own or task.change.commit == ref.commit):
         return Approval(ref)
-    journal.append(events.Approved(run=task.run, commit=ref.commit).of(task.name))
-    return Approval(ref, observe_run(journal, task.run))
+    journal.append(events.Approved(run=task.progress.run, commit=ref.commit).of(task.name))
+    return Approval(ref, observe_run(journal, task.progress.run))
 
 
 @dataclass
@@ -278,7 +291,7 @@ def stop(repo: Repository, run: str | None, given: str | None, say: Say, *, wait
         if given and not run:
             name = named_task(journal, given, say).name
             # A review of the task may be running, while the task itself has ended.
-            runs = [tasks.read_task(journal, name).run, tasks.latest_run_of(journal, name)]
+            runs = [tasks.read_task(journal, name).progress.run, tasks.latest_run_of(journal, name)]
             run, given = next((one for one in runs[::-1] if is_live(journal, one)), runs[0]), name
         run = run or next((one for one in run_ids(journal) if is_live(journal, one)), None)
         state = observe_run(journal, run)
@@ -298,8 +311,8 @@ def stop(repo: Repository, run: str | None, given: str | None, say: Say, *, wait
 
 
 def _stop_and_wait(journal: Journal, task: TaskState, say: Say) -> None:
-    journal.append(events.StopAsked(run=task.run).of(task.name))
-    state = read_run(journal, task.run)
+    journal.append(events.StopAsked(run=task.progress.run).of(task.name))
+    state = read_run(journal, task.progress.run)
     _wait_until_stopped(journal, state, state.tasks[task.name], say)
 
 
@@ -336,12 +349,12 @@ async def drop(repo: Repository, given: Sequence[str], say: Say, *, force: bool 
             _refuse_to_drop(task)
         for task in chosen.values():  # All at once, so that none lands while another is being stopped.
             if not task.state.ended:
-                journal.append(events.StopAsked(run=task.run).of(task.name))
+                journal.append(events.StopAsked(run=task.progress.run).of(task.name))
         return [await _drop(pool, journal, name, say, force) for name in chosen]
 
 
 def _refuse_to_drop(task: TaskState) -> None:
-    if task.state == State.MERGED and not task.personal_worktree:
+    if task.state == State.MERGED and not task.person.worktree:
         raise HarnessError(f"Task {task.id!r} has landed.", f"Take it back first: harness undo {task.name}")
     if task.policy.command == "review":
         raise HarnessError(f"{task.id!r} was only reviewed, so the harness holds nothing of it to drop.")
@@ -352,10 +365,12 @@ async def _drop(pool: Pool, journal: Journal, name: str, say: Say, force: bool) 
         _refuse_to_drop(task)
         if task.state in (State.DROPPED, State.MERGED):
             return []
-        return [events.TaskEnded(run=task.run, state=State.DROPPED).of(name)]
+        return [events.TaskEnded(run=task.progress.run, state=State.DROPPED).of(name)]
 
     task, _ = await append_at_rest(pool.repo, journal, name, say, dropping)
-    return await discard_work(pool, Recorder(journal, read_run(journal, task.run)), task, force=force)
+    return await discard_work(
+        pool, Recorder(journal, read_run(journal, task.progress.run)), task, force=force
+    )
 
 
 async def append_at_rest(
@@ -370,13 +385,13 @@ async def append_at_rest(
         if not (task := tasks.observe_task(journal, name)).state.ended:
             await in_thread(_stop_and_wait, journal, task, say)
             continue
-        if has_died(journal, task.run):
-            await in_thread(end_strays, task.run)
-            await recover_landings(repo, Recorder(journal, read_run(journal, task.run)))
+        if has_died(journal, task.progress.run):
+            await in_thread(end_strays, task.progress.run)
+            await recover_landings(repo, Recorder(journal, read_run(journal, task.progress.run)))
         seen = journal.latest()
         if (task := tasks.observe_task(journal, name)).state.ended:
             batch = decide(task)
-            if journal.append_if_unchanged(name, task.run, seen, batch):
+            if journal.append_if_unchanged(name, task.progress.run, seen, batch):
                 return task, batch
 
 
@@ -393,8 +408,8 @@ async def undo(repo: Repository, given: str | None, say: Say) -> UndoResult:
         if not tasks.name_of(journal, run):
             raise tasks.unknown_task(journal, run, "run or task", run_ids(journal))
         task = named_task(journal, run, say)
-        await recover_landings(repo, Recorder(journal, read_run(journal, task.run)))
-        if not (landings := tasks.read_task(journal, task.name).landings):
+        await recover_landings(repo, Recorder(journal, read_run(journal, task.progress.run)))
+        if not (landings := tasks.read_task(journal, task.name).delivery.landings):
             raise HarnessError(
                 f"Task {task.id!r} has nothing to undo: it has not landed, or was undone already.",
                 "See how it stands: harness list --all",

@@ -51,11 +51,11 @@ def list_tasks(
     run_of = cache(lambda run: observe_run(journal, run))
     listed = []
     for name in dict.fromkeys(names):
-        run = run_of(read_task(journal, name).run)
+        run = run_of(read_task(journal, name).progress.run)
         task = run.tasks[name]
         if name in continued:
-            task.state, task.with_person, task.reason = State.STOPPED, True, "you have it open"
-        before = (run.tasks.get(one) or read_task(journal, one) for one in task.after)
+            task.state, task.person.has_task, task.reason = State.STOPPED, True, "you have it open"
+        before = (run.tasks.get(one) or read_task(journal, one) for one in task.progress.after)
         can_start = task.blocked_behind_another and all(one.succeeded for one in before)
         listed.append(ListedTask(run, task, can_start))
     return sorted(listed, key=_order)

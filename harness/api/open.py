@@ -64,7 +64,7 @@ async def _open_task(repo: Repository, given: str, say: Say, chat: bool) -> Open
             await _chat(repo, settings, journal, task, given)
         if task and task.state == State.MERGED:
             say(f"{task.name} has landed, and its worktree is as you left it.")
-            recorder, name = Recorder(journal, read_run(journal, task.run)), task.name
+            recorder, name = Recorder(journal, read_run(journal, task.progress.run)), task.name
         elif task:
             recorder, name = await _take_over(repo, journal, task, say)
         else:
@@ -72,9 +72,17 @@ async def _open_task(repo: Repository, given: str, say: Say, chat: bool) -> Open
         task = recorder.state.tasks[name]
         if personal := _own_worktree(repo, task):
             config = WorktreeConfig(repo, settings, f"open-{os.getpid()}", say)
-            site = await personal.process_spec(config, task.base, HARNESS_TASK=task.id)
-            if task.copied and task.open and task.made and not task.made.landed_as:
-                say(f"More was added on a copy. To have it here, commit and run: git merge {task.branch}")
+            site = await personal.process_spec(config, task.change.base, HARNESS_TASK=task.id)
+            if (
+                task.checkout.on_own_branch
+                and task.open
+                and task.person.made
+                and not task.person.made.landed_as
+            ):
+                say(
+                    "More was added on a copy. To have it here, commit and run: "
+                    f"git merge {task.checkout.branch}"
+                )
         else:
             site = await _hand_over(repo, settings, recorder, task, say)
         if not chat:
@@ -84,7 +92,7 @@ async def _open_task(repo: Repository, given: str, say: Say, chat: bool) -> Open
 
 
 def _own_worktree(repo: Repository, task: TaskState) -> PersonalWorktree | None:
-    return PersonalWorktree.find(repo, task.personal_worktree)
+    return PersonalWorktree.find(repo, task.person.worktree)
 
 
 async def _hand_over(
@@ -93,22 +101,26 @@ async def _hand_over(
     """Take the task's worktree out of the pool, or a new one if it has none."""
     async with aclosing(Pool(repo, settings, f"open-{os.getpid()}", say)) as pool:
         await pool.preflight(recorder.state.base)
-        if not task.base:
+        if not task.change.base:
             tip = await in_thread(repo.tip, recorder.state.onto or "")
             recorder.emit(events.BaseChanged(base=tip).of(task.name))
-        if (branch := task.personal_branch) and not task.copied:  # The person has deleted its folder.
-            worktree = await pool.open(task.commit or task.base, branch=branch)
+        if (
+            branch := task.person.branch
+        ) and not task.checkout.on_own_branch:  # The person has deleted its folder.
+            worktree = await pool.open(task.change.commit or task.change.base, branch=branch)
             recorder.emit(events.WorktreeOpened(path=str(worktree.path), branch=branch).of(task.name))
         else:
             worktree = await open_worktree(pool, recorder, task, settings.branch_prefix)
         worktree.keep_ports()
-        return worktree.site(task.base, HARNESS_TASK=task.id)
+        return worktree.site(task.change.base, HARNESS_TASK=task.id)
 
 
 def _existing(repo: Repository, journal: Journal, given: str, say: Say) -> TaskState | None:
     """Return the task to take over. The id of one that is closed is free for a new one."""
     task = named_task(journal, given, say) if tasks.name_of(journal, given) else None
-    if task and (task.open or (task.state == State.EMPTY and task.worktree) or _own_worktree(repo, task)):
+    if task and (
+        task.open or (task.state == State.EMPTY and task.checkout.worktree) or _own_worktree(repo, task)
+    ):
         return task
     if given in repo.branches():
         raise HarnessError(
@@ -124,14 +136,14 @@ async def _take_over(repo: Repository, journal: Journal, task: TaskState, say: S
     def handing_over(now: TaskState) -> list[events.Event]:
         if now.state == State.MERGED:
             raise HarnessError(f"Task {now.name} has just landed.", f"Open a new one: harness open {now.id}")
-        if now.with_person and now.state == State.STOPPED:
+        if now.person.has_task and now.state == State.STOPPED:
             return []
-        return _handed_over(now.run, now.name)
+        return _handed_over(now.progress.run, now.name)
 
     task, written = await append_at_rest(repo, journal, task.name, say, handing_over)
     if written:
         say(f"You take over {task.name}. No agent works on it until you merge it or send it a message.")
-    return Recorder(journal, read_run(journal, task.run)), task.name
+    return Recorder(journal, read_run(journal, task.progress.run)), task.name
 
 
 def _make(repo: Repository, journal: Journal, given: str, say: Say) -> tuple[Recorder, str]:
@@ -162,7 +174,7 @@ async def _chat(
         raise HarnessError(
             f"No agent has written for {given!r}, so it has no conversation.", "Leave out --chat."
         )
-    if not (folder := task.worktree or task.personal_worktree):
+    if not (folder := task.checkout.worktree or task.person.worktree):
         raise HarnessError(f"The worktree of {task.name}'s conversation is gone.", "Leave out --chat.")
     memory = conversations_of(repo, task.name) / quote(writer, safe="")
     async with aclosing(Backends(settings, repo.inputs)) as backends:

@@ -109,7 +109,9 @@ async def sync(repo: Repository, tell: Callable[[str], None], say: Say) -> Synce
 def _proposed(journal: Journal) -> list[TaskState]:
     """Return the open tasks that have a pull request, the lowest of a stack first."""
     found = (tasks.observe_task(journal, name) for name in reversed(tasks.open_names(journal)))
-    return sorted((task for task in found if task.pull_request), key=lambda task: len(task.stacks_on))
+    return sorted(
+        (task for task in found if task.delivery.pull_request), key=lambda task: len(task.change.stacks_on)
+    )
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ class _Syncer:
 
     async def sync(self, name: str) -> Pending | None:
         task = tasks.observe_task(self.journal, name)
-        url = task.pull_request or ""
+        url = task.delivery.pull_request or ""
         if cause := _in_use(task):
             self.tell(f"{url} waits for a later sync, as {name} {cause}.")
             return None
@@ -160,14 +162,15 @@ class _Syncer:
     async def _drop(self, task: TaskState, why: str) -> None:
         (dropped,) = await drop(self.repo, [task.name], self.say)
         saved = f" Its work is saved as {dropped.saved[0]}" if dropped.saved else ""
-        self.tell(f"{task.name} is dropped: {task.pull_request} {why}.{saved}")
+        self.tell(f"{task.name} is dropped: {task.delivery.pull_request} {why}.{saved}")
         for what in dropped.kept:
             self.tell(f"  Kept {what}")
 
     async def _end_merged(self, task: TaskState, pull: PullRequest) -> None:
         ref = await in_thread(RefResolver(self.repo, self.journal).of_task, task)
         if ref.edits or (
-            task.branch in task.made_branches and ref.commit not in (task.proposed, pull.commit)
+            task.checkout.branch in task.made_branches
+            and ref.commit not in (task.delivery.proposed, pull.commit)
         ):
             self.tell(
                 f"{task.name} stays, as it has work that {pull.url} was merged without. Propose that with "
@@ -176,11 +179,15 @@ class _Syncer:
             return
         with self.journal.transaction():
             now = tasks.observe_task(self.journal, task.name)
-            if (now.run, now.state, now.commit) != (task.run, task.state, task.commit):
+            if (now.progress.run, now.state, now.change.commit) != (
+                task.progress.run,
+                task.state,
+                task.change.commit,
+            ):
                 return  # Another command has it.
-            self.journal.append(events.TaskEnded(run=task.run, state=State.MERGED).of(task.name))
-        if task.worktree:
-            recorder = Recorder(self.journal, read_run(self.journal, task.run))
+            self.journal.append(events.TaskEnded(run=task.progress.run, state=State.MERGED).of(task.name))
+        if task.checkout.worktree:
+            recorder = Recorder(self.journal, read_run(self.journal, task.progress.run))
             if kept := await release_worktree(self.pool, recorder, task):
                 self.say(f"The worktree of {task.name} is kept: {kept}")
         self.tell(f"{task.name} is merged, and your {pull.base} gets it when you pull: {pull.url}")
@@ -189,11 +196,11 @@ class _Syncer:
         """Find what an open pull request gives its task to do, and take in what others have pushed."""
         news = await self._news_for_writer(task, requests, pull)
         theirs = await in_thread(_pushed_by_others, requests, pull, task)
-        if theirs and not task.copied:
+        if theirs and not task.checkout.on_own_branch:
             pulling = shlex.join(["git", "pull", requests.source.name, pull.branch])
             self.tell(f"{task.name}: others have pushed to {pull.url}. On its branch, run: {pulling}")
             theirs = None
-        below = [tasks.observe_task(self.journal, name) for name in task.stacks_on]
+        below = [tasks.observe_task(self.journal, name) for name in task.change.stacks_on]
         merged = [one.id for one in below if one.state == State.MERGED]
         unlanded = [one for one in below if one.unlanded]
         found = {
@@ -216,60 +223,71 @@ class _Syncer:
             await self._take_in(task, requests, pull, theirs)
             task = tasks.observe_task(self.journal, task.name)
         self.taken_up.add(task.name)
-        if merged and task.copied and not unlanded and (base := await in_thread(_new_base, requests, task)):
+        if (
+            merged
+            and task.checkout.on_own_branch
+            and not unlanded
+            and (base := await in_thread(_new_base, requests, task))
+        ):
             return Pending(task, News(news.comments), base)  # CI will run again, on that base.
         return Pending(task, news)
 
     async def _news_for_writer(self, task: TaskState, requests: PullRequests, pull: PullRequest) -> News:
         """Read the news. What no writer gets is shown to the person, once."""
-        news = await in_thread(read_news, requests.api, pull, task.seen_news, self.say)
+        news = await in_thread(read_news, requests.api, pull, task.delivery.seen_news, self.say)
         shown = {"has commented without known write access, which is not passed on": news.withheld}
-        if not (task.copied and task.attempts):  # A person wrote it.
+        if not (task.checkout.on_own_branch and task.attempts.count):  # A person wrote it.
             shown |= {"has commented": news.comments, "has failed": news.failures}
             news = News()
         for what, items in shown.items():
             for item in items:
                 self.tell(f"{task.name}: {item.heading} {what}: {item.url}")
         if keys := [item.key for items in shown.values() for item in items]:
-            self.journal.append(events.NewsSeen(run=task.run, keys=keys).of(task.name))
+            self.journal.append(events.NewsSeen(run=task.progress.run, keys=keys).of(task.name))
         return news
 
     async def _obstacle(self, task: TaskState, *, below: bool) -> str | None:
         """Return why a task must not be taken up now. That would push what nobody has called done."""
         if cause := _in_use(task):
             return cause
-        if task.state == State.STOPPED and not task.attempt.commit:
-            return f"was stopped at work. Go on with `harness resume {task.run}`"
+        if task.state == State.STOPPED and not task.attempts.current.commit:
+            return f"was stopped at work. Go on with `harness resume {task.progress.run}`"
         if below and task.state != State.READY:
             return f"has ended {task.state}. See what it needs with `harness list`"
         ref = await in_thread(RefResolver(self.repo, self.journal).of_task, task)
-        if ref.edits or ref.commit != task.commit:
+        if ref.edits or ref.commit != task.change.commit:
             return f"has further changes. Propose them with `harness merge --pr {shlex.quote(task.name)}`"
         return None
 
     async def _take_in(self, task: TaskState, requests: PullRequests, pull: PullRequest, head: str) -> None:
         """Put what others have pushed on the task's branch."""
-        assert task.branch and task.commit
+        assert task.checkout.branch and task.change.commit
         repo = self.repo
         await in_thread(repo.set_own_ref, f"{FETCHED}{pull.number}", head)
         tree, parents = await in_thread(_joined, requests, pull, task, head)
         # They may have merged the base in, or rebased onto it.
         base_tip = await in_thread(requests.remote.tip, pull.base)
         start = await in_thread(repo.merge_base, base_tip, head) if base_tip else None
-        worktree = await self.pool.reopen(task.worktree or "", task.branch, commit=task.commit, setup=False)
+        worktree = await self.pool.reopen(
+            task.checkout.worktree or "", task.checkout.branch, commit=task.change.commit, setup=False
+        )
         try:
             await worktree.restore(tree)
             made = await worktree.call(worktree.files.commit, tree, parents, f"Merge {pull.branch}")
         finally:
             await self.pool.keep(worktree)
-        changes: list[events.Event] = [events.WorktreeOpened(path=str(worktree.path), branch=task.branch)]
-        if start and (repo.contains(start, task.base) or not repo.contains(made, task.base)):
-            changes.append(events.BaseChanged(base=start, stacks_on=task.stacks_on))
-        self.journal.append(*(one.model_copy(update={"run": task.run}).of(task.name) for one in changes))
+        changes: list[events.Event] = [
+            events.WorktreeOpened(path=str(worktree.path), branch=task.checkout.branch)
+        ]
+        if start and (repo.contains(start, task.change.base) or not repo.contains(made, task.change.base)):
+            changes.append(events.BaseChanged(base=start, stacks_on=task.change.stacks_on))
+        self.journal.append(
+            *(one.model_copy(update={"run": task.progress.run}).of(task.name) for one in changes)
+        )
 
 
 def _in_use(task: TaskState) -> str | None:
-    if task.with_person:
+    if task.person.has_task:
         return f"is open with you. Hand it back with `harness merge --pr {shlex.quote(task.name)}`"
     return None if task.state.ended else "is running"
 
@@ -289,15 +307,15 @@ def _pushed_by_others(requests: PullRequests, pull: PullRequest, task: TaskState
     head = requests.source.tip(pull.branch)
     if head is None or head == requests.source.last_push(pull.branch):
         return None
-    return None if requests.remote.repo.contains(task.commit or task.base, head) else head
+    return None if requests.remote.repo.contains(task.change.commit or task.change.base, head) else head
 
 
 def _joined(requests: PullRequests, pull: PullRequest, task: TaskState, head: str) -> tuple[str, list[str]]:
     """Return the tree and the parents of the task's work with what others have pushed."""
-    repo, mine = requests.remote.repo, task.commit or task.base
+    repo, mine = requests.remote.repo, task.change.commit or task.change.base
     if repo.contains(head, mine):
         return repo.tree(head), [head]
-    if mine == task.proposed:  # They have rewritten it, and it has nothing that they did not see.
+    if mine == task.delivery.proposed:  # They have rewritten it, and it has nothing that they did not see.
         repo.set_own_ref(f"{ATTEMPTS}{mine}", mine)
         return repo.tree(head), [head]
     merge = merge_commits(repo, mine, head)
@@ -306,14 +324,15 @@ def _joined(requests: PullRequests, pull: PullRequest, task: TaskState, head: st
         raise HarnessError(
             f"what others pushed to {pull.url} conflicts with its unpushed work in "
             f"{format_names(merge.conflicts)}.",
-            f"On {task.branch}, run `{pulling}`. Then run: harness merge --pr {shlex.quote(task.name)}",
+            f"On {task.checkout.branch}, run `{pulling}`. "
+            f"Then run: harness merge --pr {shlex.quote(task.name)}",
         )
     return merge.tree, [mine, head]
 
 
 def _new_base(requests: PullRequests, task: TaskState) -> str | None:
     tip = requests.remote.tip(task.policy.onto or "")
-    return None if not tip or requests.remote.repo.contains(tip, task.base) else tip
+    return None if not tip or requests.remote.repo.contains(tip, task.change.base) else tip
 
 
 def _events_for(pending: Pending) -> Iterator[events.Event]:

@@ -73,7 +73,7 @@ class Confirmer:
 
     async def ask_each(self) -> None:
         while task := await self._held.get():
-            if (commit := task.commit) and _held(task, commit):
+            if (commit := task.change.commit) and _held(task, commit):
                 with self._progress.paused():
                     await self._ask_while_held(task, commit)
 
@@ -99,7 +99,7 @@ class Confirmer:
         console = open_console(stderr=True)
         with Page(console) as page:
             page.line((f"{task.id}: ", "bold"), task.spec.title)
-            page.line("changes: ", format_names(task.files), indent=2)
+            page.line("changes: ", format_names(task.change.files), indent=2)
             for risk in task.risks:
                 page.line(("risk: ", "yellow"), risk, indent=2)
         onto = self._state.onto
@@ -107,12 +107,12 @@ class Confirmer:
             f"Open a pull request for {task.id}?" if self._state.options.pr else f"Land {task.id} on {onto}?"
         )
         while (answer := await choose(question, ("yes", "no", "diff"))) == "diff":
-            await in_thread(print_diff, console, self._repo.git, task.base, commit)
+            await in_thread(print_diff, console, self._repo.git, task.change.base, commit)
         return answer == "yes"
 
 
 def _held(task: TaskState, commit: str) -> bool:
-    return task.held and task.commit == commit != task.approved
+    return task.held and task.change.commit == commit != task.verdicts.approved
 
 
 async def edit_plan(progress: Progress, planned: events.Planned) -> list[Task]:

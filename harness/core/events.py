@@ -179,7 +179,7 @@ class BaseChanged(Event):
     """The leases under which something changed since the base before."""
     tree: str | None = None
     """What the worktree is about to hold. Until `WorktreeUpdated` follows, a resume brings it there."""
-    setback: AttemptFailed | None = None
+    failure: AttemptFailed | None = None
     """Why the task was moved. It is part of this event so that no crash can come between the two."""
 
 
@@ -219,7 +219,7 @@ class Committed(Event):
     """The branch has commits whose messages the writer wrote."""
     message: str = ""
     """For the whole change, as the hooks have accepted it. Empty where the commits' own have to do."""
-    setback: AttemptFailed | None = None
+    failure: AttemptFailed | None = None
     """Why this commit may not go on. It is part of this event so that no crash can come between the two."""
 
 

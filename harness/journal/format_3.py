@@ -18,6 +18,10 @@ RENAMED_KINDS = {
     "Told": "UserMessage",
     "Said": "AgentOutput",
 }
+RENAMED_FIELDS = {
+    "BaseChanged": {"setback": "failure"},
+    "Committed": {"setback": "failure"},
+}
 BUILT_IN_REVIEWER_HASH = "e888e140dfee8c30449eb825c71de710bb27221b783cb3503a92682570dca3d5"
 
 
@@ -37,7 +41,19 @@ def _drop_task_ids(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
-STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [_rename_kinds, _drop_task_ids]
+def _rename_fields(rows: Iterator[Row]) -> Iterator[Row]:
+    for row in rows:
+        for old, new in RENAMED_FIELDS.get(row.kind, {}).items():
+            if old in row.body:
+                row.body[new] = row.body.pop(old)
+        yield row
+
+
+STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
+    _rename_kinds,
+    _drop_task_ids,
+    _rename_fields,
+]
 
 
 def upgrade_events(rows: Iterator[Row]) -> Iterator[Row]:

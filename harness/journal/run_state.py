@@ -69,7 +69,7 @@ class RunState:
     @property
     def unchecked(self) -> bool:
         checks = self.settings.get("checks") or any(task.spec.checks for task in self.tasks.values())
-        changes = any(task.commit for task in self.tasks.values())
+        changes = any(task.change.commit for task in self.tasks.values())
         return self.options.command in ("run", "merge") and changes and not checks
 
     @property
@@ -114,7 +114,7 @@ class RunState:
             task.apply(event)
 
     def _supersedes(self, event: events.TaskAdded, task: TaskState) -> bool:
-        new_work = event.source is not None and event.source.commit != task.commit
+        new_work = event.source is not None and event.source.commit != task.change.commit
         return new_work and task.state == State.MERGED and event.policy.command != "review"
 
     def _apply_own(self, event: events.Event) -> None:
@@ -126,7 +126,9 @@ class RunState:
                 self.ended, self.pid = None, event.pid
                 self.settings = {**self.settings, **event.budgets}
                 for task in self.tasks.values():
-                    task.budget_raised |= task.run == self.id and task.budget in event.budgets
+                    task.progress.budget_raised |= (
+                        task.progress.run == self.id and task.progress.budget in event.budgets
+                    )
             case events.RunEnded():
                 self.head, self.ended = event.head, event.time
             case events.Notice(warning=True) if event.text not in self.warnings:

@@ -83,14 +83,14 @@ def _since(journal: Journal, state: RunState, latest: int) -> list[Event]:
 def observe_run(journal: Journal, run: str | None = None) -> RunState:
     """Return a run as it should be shown: a task that a dead run left unfinished is `stopped`."""
     state = read_run(journal, run)
-    drivers = {task.run for task in state.tasks.values() if not task.state.ended}
+    drivers = {task.progress.run for task in state.tasks.values() if not task.state.ended}
     if state.ended is None:
         drivers.add(state.id)
     if dead := {one for one in drivers if not is_live(journal, one)}:
         catch_up(journal, state)  # It may have ended just now.
         state.died = state.ended is None and state.id in dead
         for task in state.tasks.values():
-            if task.run in dead:
+            if task.progress.run in dead:
                 show_as_stopped(task)
     return state
 
@@ -98,7 +98,7 @@ def observe_run(journal: Journal, run: str | None = None) -> RunState:
 def show_as_stopped(task: TaskState) -> None:
     """End an unfinished task of a dead run, in this state alone."""
     if not task.state.ended:
-        task.state, task.reason, task.leases = State.STOPPED, "its run died", {}
+        task.state, task.reason, task.progress.leases = State.STOPPED, "its run died", {}
 
 
 def hold_run(journal: Journal, run: str, patience: float = 1) -> FileLock | None:

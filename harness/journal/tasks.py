@@ -49,9 +49,9 @@ def read_task(journal: Journal, name: str) -> TaskState:
 def observe_task(journal: Journal, name: str) -> TaskState:
     """Return a task as it should be shown: one that a dead run left unfinished is `stopped`."""
     task = read_task(journal, name)
-    if not task.state.ended and not is_live(journal, task.run):
+    if not task.state.ended and not is_live(journal, task.progress.run):
         again = read_task(journal, name)  # Its run may have ended, or another taken it up, just now.
-        if again.run == task.run:
+        if again.progress.run == task.progress.run:
             show_as_stopped(again)
         return again
     return task
@@ -64,12 +64,12 @@ def tasks_with_people(journal: Journal) -> list[TaskState]:
         "WHERE kind IN ('HandedToPerson', 'PersonalWorktreeRemoved') GROUP BY +task_name) "
         "WHERE kind = 'HandedToPerson'"
     )
-    return [task for (name,) in rows if (task := observe_task(journal, name)).personal_worktree]
+    return [task for (name,) in rows if (task := observe_task(journal, name)).person.worktree]
 
 
 def task_of_worktree(journal: Journal, name: str) -> TaskState | None:
     """Return the task whose person has the worktree that git knows by this name."""
-    found = (one for one in tasks_with_people(journal) if basename(one.personal_worktree or "") == name)
+    found = (one for one in tasks_with_people(journal) if basename(one.person.worktree or "") == name)
     return next(found, None)
 
 
@@ -82,7 +82,7 @@ def landed_on_top_of(journal: Journal, names: list[str]) -> list[str]:
         *names,
     )
     later = (read_task(journal, name) for (name,) in rows)
-    return [task.name for task in later if task.landed and set(task.builds_on) & set(names)]
+    return [task.name for task in later if task.delivery.landed and set(task.builds_on) & set(names)]
 
 
 def name_of(journal: Journal, given: str) -> str | None:
@@ -176,7 +176,7 @@ def find_task(journal: Journal, given: str) -> tuple[RunState, TaskState]:
         raise unknown_task(journal, given)
     task = observe_task(journal, name)
     run = observe_run(
-        journal, latest_run_of(journal, name) if task.foreign and task.state.ended else task.run
+        journal, latest_run_of(journal, name) if task.external and task.state.ended else task.progress.run
     )
     return run, run.tasks[name]
 

@@ -68,7 +68,7 @@ class Lander:
         if not self._recorder.emit(events.Queued(entry=entry).of(task.name), provided=provided):
             return
         error = self._errors[task.name] = asyncio.get_running_loop().create_future()
-        left = asyncio.create_task(self._recorder.until(task.name, lambda: not task.attempt.queued))
+        left = asyncio.create_task(self._recorder.until(task.name, lambda: not task.attempts.current.queued))
         if not self._driver or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
         try:
@@ -76,7 +76,7 @@ class Lander:
         finally:
             del self._errors[task.name]
             left.cancel()
-            if task.attempt.queued:
+            if task.attempts.current.queued:
                 await uncancellable(self._withdraw(task))
         if error.done():
             raise error.result()
@@ -93,7 +93,7 @@ class Lander:
 
     async def _withdraw(self, task: TaskState) -> None:
         """Take a task out of the queue. If its landing has begun, find out how that ends."""
-        self._recorder.emit(events.Dequeued().of(task.name), provided=lambda: task.attempt.queued)
+        self._recorder.emit(events.Dequeued().of(task.name), provided=lambda: task.attempts.current.queued)
         if self._recorder.state.landing:
             with suppress(MachineError, OSError):
                 await transaction.recover_landings(self._repo, self._recorder)

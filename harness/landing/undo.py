@@ -64,9 +64,11 @@ async def _recorded(repo: Repository, recorder: Recorder, parts: list[LandingPar
     told: list[Event] = [Undone(head=done.new, reverted=undone if done.why_reverted else [])]
     for landed, part in zip(parts, undone, strict=True):
         task = observe_task(recorder.journal, part.task_name)
-        current = task.state == State.MERGED and task.landed == landed  # A branch may have gone on since.
+        current = (
+            task.state == State.MERGED and task.delivery.landed == landed
+        )  # A branch may have gone on since.
         if current and part.commit != landed.commit:
-            told.append(Committed(commit=part.commit, base=part.base, files=task.files).of(task.name))
+            told.append(Committed(commit=part.commit, base=part.base, files=task.change.files).of(task.name))
         told.append(LandingUndone(part=part).of(task.name))
         if current:
             told.append(TaskEnded(state=State.READY, reason="its landing was undone").of(task.name))

@@ -112,7 +112,7 @@ class AgentHost:
             return []
         task = self.assignment.task
         warnings = await self.run.overlap_watcher.warnings(task, finer=self.assignment.brief.finer)
-        if mail := [feedback.told(text) for text in task.mail]:
+        if mail := [feedback.told(text) for text in task.inbox.messages]:
             self.run.record(task, MailRead(count=len(mail)))
         return [*mail, *warnings]
 

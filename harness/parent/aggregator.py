@@ -36,43 +36,43 @@ def should_reopen(task: TaskState, other: Callable[[str], TaskState]) -> bool:
     """Whether `resume` has a next step for a task. `other` looks up the tasks that it comes after."""
     match task.state:
         case State.WAITING | State.RUNNING | State.STOPPED:
-            return not task.with_person
+            return not task.person.has_task
         case State.MERGED:
-            return task.worktree is not None
-        case _ if task.woken or task.budget_raised:
+            return task.checkout.worktree is not None
+        case _ if task.inbox.has_unread_messages or task.progress.budget_raised:
             return True
         case State.BLOCKED:
-            return task.blocked_behind_another and all(other(name).succeeded for name in task.after)
-        case State.READY if not task.undone:  # It was held up, or a person has overruled its review.
-            return task.policy.lands or (task.policy.pr and not task.pull_request)
+            return task.blocked_behind_another and all(other(name).succeeded for name in task.progress.after)
+        case State.READY if not task.delivery.undone:  # It was held up, or a person has overruled its review.
+            return task.policy.lands or (task.policy.pr and not task.delivery.pull_request)
     return False
 
 
 def decide(task: TaskState, rules: Rules) -> Decision:
     """Return a running task's next step, or the event that follows from its last."""
-    if task.asked_base:
+    if task.change.asked_base:
         return "move"
-    now = task.attempt
-    unanswered = not (now.result or now.commit or now.setback or now.edited)
+    now = task.attempts.current
+    unanswered = not (now.result or now.commit or now.failure or now.edited)
     # A chain that has not ended hands each step its own prompt, so its mail waits for the writer's turn.
-    if task.mail and task.has_writer and not (unanswered and rules.chain):
+    if task.inbox.messages and task.has_writer and not (unanswered and rules.chain):
         pending = now.feedback if unanswered else ""
         text = "\n\n".join(filter(None, [pending, feedback.messages(task)]))
         return ReworkRequested(
-            feedback=text, cause="message", reason="a message from the user", mail=len(task.mail)
+            feedback=text, cause="message", reason="a message from the user", mail=len(task.inbox.messages)
         )
     if unanswered:
         return "work"
     if now.result and rules.read_only:
         return _gave_up(now.result) or TaskEnded(state=State.ANSWERED)
-    if now.commit is None and now.setback is None:
+    if now.commit is None and now.failure is None:
         return "commit"
     if now.result and (end := _gave_up(now.result)):
         # Work that was given as it is has no fault when its resolver has.
-        return end.model_copy(update={"state": State.CONFLICT}) if task.as_given else end
-    if now.setback:
-        return _after_setback(task, now.setback, rules)
-    if not task.files:
+        return end.model_copy(update={"state": State.CONFLICT}) if task.change.as_given else end
+    if now.failure:
+        return _after_failure(task, now.failure, rules)
+    if not task.change.files:
         return _after_no_change(task)
     return _judge(task)
 
@@ -81,16 +81,20 @@ def _is_checked_alone(task: TaskState) -> bool:
     """A `merge` checks only combined trees, and a `review` runs a branch's code only when asked to."""
     if task.policy.command == "review":
         return "checks" in task.policy.flags
-    return task.policy.pr or task.attempt.edited or not task.as_given
+    return task.policy.pr or task.attempts.current.edited or not task.change.as_given
 
 
 def _judge(task: TaskState) -> Decision:
-    now, policy = task.attempt, task.policy
+    now, policy = task.attempts.current, task.policy
     if now.checks is None and _is_checked_alone(task):
         return "check"
     failure = first_failure(now.checks or [])
     # `harness review` is there for the findings, so it reads a change that fails its checks too.
-    if not policy.no_review and task.approved != now.commit and (not failure or policy.command == "review"):
+    if (
+        not policy.no_review
+        and task.verdicts.approved != now.commit
+        and (not failure or policy.command == "review")
+    ):
         if now.reviews is None:
             return "review"
         if broken := next((review for review in now.reviews if review.status != "ok"), None):
@@ -115,56 +119,64 @@ def _gave_up(result: AgentResult) -> TaskEnded | None:
     return TaskEnded(state=State.FAILED, reason=reason, budget=result.budget)
 
 
-def may_rework(task: TaskState, setback: AttemptFailed, rules: Rules) -> bool:
-    """Whether a setback goes to the writer."""
-    return _is_for_writer(task, setback, rules) and not _used_up(task, setback, rules)
+def may_rework(task: TaskState, failure: AttemptFailed, rules: Rules) -> bool:
+    """Whether a failure goes to the writer."""
+    return _is_for_writer(task, failure, rules) and not _used_up(task, failure, rules)
 
 
-def _is_for_writer(task: TaskState, setback: AttemptFailed, rules: Rules) -> bool:
+def _is_for_writer(task: TaskState, failure: AttemptFailed, rules: Rules) -> bool:
     """Work that was given as it is gets changed only to be combined, never to please a reviewer."""
-    resolving = task.attempt.result is not None or setback.state == State.CONFLICT
-    return task.has_writer and (not task.as_given or (rules.max_rework > 0 and resolving))
+    resolving = task.attempts.current.result is not None or failure.state == State.CONFLICT
+    return task.has_writer and (not task.change.as_given or (rules.max_rework > 0 and resolving))
 
 
-def _used_up(task: TaskState, setback: AttemptFailed, rules: Rules) -> tuple[str, Budget | None] | None:
-    """Return the bound that keeps a setback from the writer, in words and as the setting to raise."""
-    if setback.free:
-        return (f"it was redone {MOST_REDOS} times, the limit", None) if task.redos >= MOST_REDOS else None
-    if setback.conflict and rules.max_rework:
-        spent = task.conflicts >= MOST_CONFLICTS
+def _used_up(task: TaskState, failure: AttemptFailed, rules: Rules) -> tuple[str, Budget | None] | None:
+    """Return the bound that keeps a failure from the writer, in words and as the setting to raise."""
+    if failure.free:
+        return (
+            (f"it was redone {MOST_REDOS} times, the limit", None)
+            if task.attempts.redos >= MOST_REDOS
+            else None
+        )
+    if failure.conflict and rules.max_rework:
+        spent = task.attempts.conflicts >= MOST_CONFLICTS
         return (f"it has resolved {MOST_CONFLICTS} conflicts, the limit", None) if spent else None
-    if task.reworks >= rules.max_rework:
+    if task.attempts.reworks >= rules.max_rework:
         return f"it is out of rework: `max_rework` is {rules.max_rework}", "max_rework"
     return None
 
 
-def _ending(task: TaskState, setback: AttemptFailed, rules: Rules) -> TaskEnded:
+def _ending(task: TaskState, failure: AttemptFailed, rules: Rules) -> TaskEnded:
     # A conflict that was being resolved is still a conflict, whatever the resolution died of.
-    unresolved = task.conflict and setback.state == State.FAILED
-    ending = TaskEnded(state=State.CONFLICT if unresolved else setback.state, reason=setback.reason)
-    if _is_for_writer(task, setback, rules) and (bound := _used_up(task, setback, rules)):
+    unresolved = task.resolution.conflict and failure.state == State.FAILED
+    ending = TaskEnded(state=State.CONFLICT if unresolved else failure.state, reason=failure.reason)
+    if _is_for_writer(task, failure, rules) and (bound := _used_up(task, failure, rules)):
         words, ending.budget = bound
-        first, newline, rest = setback.reason.partition("\n")
+        first, newline, rest = failure.reason.partition("\n")
         ending.reason = f"{first.removesuffix('.')} ({words}){newline}{rest}"
     return ending
 
 
-def _after_setback(task: TaskState, setback: AttemptFailed, rules: Rules) -> Decision:
-    if not may_rework(task, setback, rules):
-        return _ending(task, setback, rules)
-    if setback.check and len(setback.check.output) > feedback.LONG_OUTPUT and task.attempt.diagnosis is None:
+def _after_failure(task: TaskState, failure: AttemptFailed, rules: Rules) -> Decision:
+    if not may_rework(task, failure, rules):
+        return _ending(task, failure, rules)
+    if (
+        failure.check
+        and len(failure.check.output) > feedback.LONG_OUTPUT
+        and task.attempts.current.diagnosis is None
+    ):
         return "diagnose"
-    text = feedback.evidence(setback, task.attempt.diagnosis)
-    if setback.conflict:
-        return ReworkRequested(feedback=text, cause="conflict", reason=setback.reason)
-    return ReworkRequested(feedback=text, cause="redo" if setback.free else "rework", reason=setback.reason)
+    text = feedback.evidence(failure, task.attempts.current.diagnosis)
+    if failure.conflict:
+        return ReworkRequested(feedback=text, cause="conflict", reason=failure.reason)
+    return ReworkRequested(feedback=text, cause="redo" if failure.free else "rework", reason=failure.reason)
 
 
 def _after_no_change(task: TaskState) -> Decision:
-    if task.conflict:
+    if task.resolution.conflict:
         return TaskEnded(state=State.CONFLICT, reason="the resolution dropped all of its own change")
-    if task.as_given:
+    if task.change.as_given:
         return TaskEnded(state=State.EMPTY, reason="it has no changes")
-    if task.idled:
+    if task.attempts.idled:
         return TaskEnded(state=State.EMPTY, reason="it made no changes")
     return ReworkRequested(feedback=feedback.NO_CHANGE, cause="idle", reason="it made no changes")

@@ -18,19 +18,19 @@ def prepare_worktrees(run: Run, like: Worktree) -> None:
         return
     started = (task for task in run.state.tasks.values() if _has_started(run, task))
     tasks = list(islice(started, run.settings.jobs + run.settings.pool_size))
-    if any(task.step == "setup" for task in tasks):
-        tasks = [task for task in tasks if task.worktree and task.step != "setup"]
+    if any(task.progress.step == "setup" for task in tasks):
+        tasks = [task for task in tasks if task.checkout.worktree and task.progress.step != "setup"]
     run.pool.prepare(like, _usable_at_once(run, tasks))
 
 
 def _has_started(run: Run, task: TaskState) -> bool:
-    return not task.state.ended and all(run.task(name).succeeded for name in task.after)
+    return not task.state.ended and all(run.task(name).succeeded for name in task.progress.after)
 
 
 def _usable_at_once(run: Run, tasks: list[TaskState]) -> int:
     """Return how many worktrees with `setup` these tasks can use at once, beside those that they have."""
     reviewers = sum(_reviewers_with_setup(run, task) for task in tasks)
-    writers = sum(not task.worktree for task in tasks)
+    writers = sum(not task.checkout.worktree for task in tasks)
     checks = sum(bool(run.checker.commands(*task.spec.checks)) for task in tasks)
     if checks and reviewers:
         checks -= 1  # The first to land is checked before its review, and the others during theirs too.
@@ -58,7 +58,7 @@ def _worth_checking_ahead(run: Run, task: TaskState) -> bool:
     Its own checks must have passed. So no code runs earlier than it would have: a branch from elsewhere
     runs only once it is approved.
     """
-    policy, checks = task.policy, task.attempt.checks
+    policy, checks = task.policy, task.attempts.current.checks
     if not policy.lands or policy.pr or policy.confirm or policy.no_review or task.competing:
         return False
     if not checks or first_failure(checks) or any(run.task(name).unlanded for name in task.builds_on):

@@ -18,7 +18,8 @@ from harness.journal import tasks
 from harness.journal.landings import History
 from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
-from harness.journal.task_state import PULL_PREFIX, MadeFrom, TaskState
+from harness.journal.task_parts import MadeFrom
+from harness.journal.task_state import PULL_PREFIX, TaskState
 from harness.landing.candidates import missing_paths
 from harness.parent.worktree_source import Work, left_behind, not_whole, taken_back, work_of
 from harness.pull_requests.github import PullRequest, PullRequests
@@ -105,41 +106,51 @@ class RefResolver:
 
     def of_task(self, task: TaskState, seen_at: Path | None = None) -> ResolvedRef:
         """Return a task's work as it stands now, so that a commit added since its review is seen."""
-        branch, continued = task.foreign_branch, task.branch in task.made_branches
-        if branch in self._branches and (not continued or self._branches[branch] != task.foreign_commit):
+        branch, continued = task.external_branch, task.checkout.branch in task.made_branches
+        if branch in self._branches and (
+            not continued or self._branches[branch] != task.change.external_commit
+        ):
             return ResolvedRef(task.id, self._branches[branch], branch, task, as_task=True)
-        if worktree := PersonalWorktree.find(self.repo, task.personal_worktree, seen_at):
+        if worktree := PersonalWorktree.find(self.repo, task.person.worktree, seen_at):
             return self._of_person(task, worktree)
-        tip = self._branches.get(task.personal_branch or "")
-        if tip and task.reading and task.reading.branch == task.personal_branch and tip != task.reading.head:
-            return ResolvedRef(task.id, tip, task.personal_branch, task, as_task=True)  # Its folder is gone.
+        tip = self._branches.get(task.person.branch or "")
+        if (
+            tip
+            and task.person.reading
+            and task.person.reading.branch == task.person.branch
+            and tip != task.person.reading.head
+        ):
+            return ResolvedRef(task.id, tip, task.person.branch, task, as_task=True)  # Its folder is gone.
         return self._of_pool(task)
 
     def has_new_work(self, task: TaskState) -> bool:
         """Whether a person's worktree has anything that was not there when its task landed."""
-        worktree = PersonalWorktree.find(self.repo, task.personal_worktree)
-        if not worktree or worktree.read().same_work(task.reading):
+        worktree = PersonalWorktree.find(self.repo, task.person.worktree)
+        if not worktree or worktree.read().same_work(task.person.reading):
             return False
         ref = self.of_task(task)
-        if ref.edits or ref.problem or ref.commit == task.commit:
+        if ref.edits or ref.problem or ref.commit == task.change.commit:
             return bool(ref.edits or ref.problem)
         return bool(changes(self.repo.git, self._start_of(task, ref.commit), ref.commit))
 
     def _start_of(self, task: TaskState, commit: str) -> str:
-        return self.repo.merge_base(self._branches.get(task.policy.onto) or task.base, commit) or task.base
+        return (
+            self.repo.merge_base(self._branches.get(task.policy.onto) or task.change.base, commit)
+            or task.change.base
+        )
 
     def _of_person(self, task: TaskState, worktree: PersonalWorktree) -> ResolvedRef:
         """Return what a person's worktree holds, together with what was done on the task's copy."""
         now, made = worktree.read(), self._made_for_target(task)
         problem = unfinished_operation(worktree.files.git, worktree.git_dir.path)
-        copy = self._of_pool(task) if task.copied and task.reading else None
+        copy = self._of_pool(task) if task.checkout.on_own_branch and task.person.reading else None
         added = self._added_on_copy(task, copy) if copy else None
-        if copy and now.same_work(task.reading):
+        if copy and now.same_work(task.person.reading):
             ref = replace(copy, with_copy=bool(added))
         else:
-            ref = ResolvedRef(task.id, now.head, task.personal_branch, task, as_task=True)
-            if added and task.reading:
-                made, ref = MadeFrom(added, task.reading), replace(ref, with_copy=True)
+            ref = ResolvedRef(task.id, now.head, task.person.branch, task, as_task=True)
+            if added and task.person.reading:
+                made, ref = MadeFrom(added, task.person.reading), replace(ref, with_copy=True)
             ref = self._with_work(ref, now, work_of(self.repo, worktree.path, now, made))
         if not (problem or ref.problem or self._uncommitted):
             problem = left_behind(self.repo, worktree, self._start_of(task, now.head), now.tree)
@@ -147,19 +158,19 @@ class RefResolver:
 
     def _made_for_target(self, task: TaskState) -> MadeFrom | None:
         """Return what a reading builds on. What landed on another branch may have that one merged in."""
-        made = task.made
+        made = task.person.made
         if made and made.landed_as and self._exclude not in (None, made.onto, made.reading.branch):
             return None
         return made
 
     def _added_on_copy(self, task: TaskState, copy: ResolvedRef) -> str | None:
         """Return a commit with the copy's files, if it has work that the harness has not committed."""
-        uncommitted = task.attempt.edited and not task.attempt.commit
+        uncommitted = task.attempts.current.edited and not task.attempts.current.commit
         if uncommitted and task.source and not task.source.with_copy:
             return None  # It has only what was read.
         if not copy.edits:
-            return copy.commit if copy.commit != task.commit else None
-        updated = [] if self.repo.contains(copy.commit, task.base) else [task.base]
+            return copy.commit if copy.commit != task.change.commit else None
+        updated = [] if self.repo.contains(copy.commit, task.change.base) else [task.change.base]
         return self.with_files(copy.commit, copy.edits, updated)
 
     def _with_work(self, ref: ResolvedRef, now: Reading, work: Work) -> ResolvedRef:
@@ -174,17 +185,31 @@ class RefResolver:
 
     def _of_pool(self, task: TaskState) -> ResolvedRef:
         """Return a task's branch, and what its worktree from the pool has beyond that."""
-        commit = self._branches.get(task.branch or "") or (task.commit and self.repo.resolve(task.commit))
+        commit = self._branches.get(task.checkout.branch or "") or (
+            task.change.commit and self.repo.resolve(task.change.commit)
+        )
         if not commit:
-            raise HarnessError(f"Task {task.id!r} has no commit.", f"See why with: harness status {task.run}")
-        tree = inventory.snapshot(self.repo, task.worktree) if task.worktree and task.copied else None
-        if not tree and task.branch and task.copied and task.open:  # `clean` may have removed its worktree.
-            tree = inventory.saved_tree(self.repo, task.branch, commit)
+            raise HarnessError(
+                f"Task {task.id!r} has no commit.", f"See why with: harness status {task.progress.run}"
+            )
+        tree = (
+            inventory.snapshot(self.repo, task.checkout.worktree)
+            if task.checkout.worktree and task.checkout.on_own_branch
+            else None
+        )
+        if (
+            not tree and task.checkout.branch and task.checkout.on_own_branch and task.open
+        ):  # `clean` may have removed its worktree.
+            tree = inventory.saved_tree(self.repo, task.checkout.branch, commit)
         if tree and self._uncommitted:
-            return ResolvedRef(task.id, self.with_files(commit, tree), task.branch, task, as_task=True)
-        edits = None if tree in (self.repo.tree(commit), task.placed_tree) else tree
+            return ResolvedRef(
+                task.id, self.with_files(commit, tree), task.checkout.branch, task, as_task=True
+            )
+        edits = None if tree in (self.repo.tree(commit), task.checkout.placed_tree) else tree
         problem = not_whole(self.repo, task, tree or commit)
-        return ResolvedRef(task.id, commit, task.branch, task, as_task=True, edits=edits, problem=problem)
+        return ResolvedRef(
+            task.id, commit, task.checkout.branch, task, as_task=True, edits=edits, problem=problem
+        )
 
     def with_stacks(self, refs: list[ResolvedRef]) -> list[ResolvedRef]:
         """Put before each task the unlanded ones that it builds on."""
@@ -236,19 +261,19 @@ class RefResolver:
         name = tasks.name_of(self.journal, given)
         task = tasks.observe_task(self.journal, name) if name else None
         if given in self._branches:
-            if task and task.id == given and task.branch and task.open and not task.foreign:
+            if task and task.id == given and task.checkout.branch and task.open and not task.external:
                 raise HarnessError(
                     f"{given!r} is both a branch and a task.",
                     f"Say heads/{given} for the branch, or {task.name} for the task.",
                 )
             return self._of_branch(given)
         # `HEAD` or `main~2` may stand for another commit than in the run that first met that name.
-        if task and (task.branch or not task.foreign or given == task.name):
+        if task and (task.checkout.branch or not task.external or given == task.name):
             if note := tasks.namesakes_note(self.journal, given, task.name):
                 self.notes.append(note)
             return self.of_task(task)
         if "\0" not in given and (commit := self.repo.resolve(given)):
-            return ResolvedRef(given, commit, task=task if task and task.commit == commit else None)
+            return ResolvedRef(given, commit, task=task if task and task.change.commit == commit else None)
         if folder := self._folder(given):
             return self._of_worktree(folder)
         if given.startswith(("./", "../", "/")):
@@ -261,7 +286,9 @@ class RefResolver:
         if name := tasks.task_of_branch(self.journal, branch):
             return self.of_task(tasks.observe_task(self.journal, name))
         task = tasks.foreign_task(self.journal, branch)
-        if task and (task.personal_branch or (task.copied and task.heard)):  # They went on with a copy.
+        if task and (
+            task.person.branch or (task.checkout.on_own_branch and task.inbox.delivered)
+        ):  # They went on with a copy.
             return self.of_task(task)
         return ResolvedRef(branch, self._branches[branch], branch, task)
 
@@ -274,7 +301,11 @@ class RefResolver:
             self.notes.append(f"{name} is {'merged' if found.pull.merged_at else 'closed'}.")
         task = tasks.foreign_task(self.journal, name)
         ref = ResolvedRef(name, found.commit, task=task)
-        if task and task.branch in task.made_branches and task.foreign_commit == found.commit:
+        if (
+            task
+            and task.checkout.branch in task.made_branches
+            and task.change.external_commit == found.commit
+        ):
             # The person went on with a copy.
             ref = self.of_task(task)
         return replace(ref, pull=found.pull, base_tip=found.base_tip)
@@ -340,7 +371,7 @@ def base_of(repo: Repository, history: History, tip: str, ref: ResolvedRef, ahea
             return Base(commit, pinned=True)
         if commit in keys and commit != ref.commit:
             return Base(commit, on=keys[commit])
-    if not (ref.own and repo.still_contains(ref.commit, start := ref.own.base)):
+    if not (ref.own and repo.still_contains(ref.commit, start := ref.own.change.base)):
         return Base(shared)
     if not repo.contains(shared, start):  # It stacks on work that has not landed.
         return Base(start)

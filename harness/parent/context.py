@@ -78,7 +78,7 @@ class Run:
     def task(self, name: str) -> TaskState:
         """Return a task of this run or of another, as it stands now."""
         task = self.state.tasks.get(name)
-        if task and (task.state.ended or task.run == self.state.id):
+        if task and (task.state.ended or task.progress.run == self.state.id):
             return task
         return observe_task(self.recorder.journal, name)
 
@@ -120,25 +120,25 @@ class Run:
 
     def queue_entry(self, task: TaskState) -> QueueEntry:
         """Return a task's entry for the queue. The finer merge needs checks or a reviewer to confirm it."""
-        assert task.commit
+        assert task.change.commit
         policy, reviewed = task.policy, not task.policy.no_review
-        message = task.accepted_message
-        if task.foreign:
+        message = task.change.message
+        if task.external:
             message = str(message_from_prompt(task.spec)) if policy.intent else ""
         return QueueEntry(
             task=task.spec,
             name=task.name,
             run=self.state.id,
             onto=self.onto,
-            base=task.base,
-            commit=task.commit,
+            base=task.change.base,
+            commit=task.change.commit,
             strategy=policy.strategy,
             message=message,
             conditions=self.conditions,
-            pinned=task.pinned,
+            pinned=task.change.pinned,
             finer=bool(policy.reviewer_backend if reviewed else self.checker.commands(*task.spec.checks)),
             review_merge=reviewed,
-            approved_merge=task.attempt.approved_merge,
+            approved_merge=task.attempts.current.approved_merge,
         )
 
     def brief(self, task: TaskState, base: str) -> Brief:
@@ -149,8 +149,8 @@ class Run:
             base=base,
             instructions=self.catalog.instructions,
             local_instructions=self.catalog.local_instructions,
-            files=task.files,
-            decisions=[*planned, *map(told, task.heard)],
+            files=task.change.files,
+            decisions=[*planned, *map(told, task.inbox.delivered)],
             facts=self.state.facts,
             commands=self.checker.commands(*task.spec.checks),
             locked=self.settings.locked,

@@ -31,10 +31,10 @@ HOW_TO_REPLY = (
 GAVE_WAY = "You and an older task each waited for a locked path that the other held, so you gave way. "
 
 
-def evidence(setback: AttemptFailed, diagnosis: str | None) -> str:
-    """Return what the writer is told of a setback. A long output is cut, and comes with its diagnosis."""
-    parts = [setback.evidence]
-    if check := setback.check:
+def evidence(failure: AttemptFailed, diagnosis: str | None) -> str:
+    """Return what the writer is told of a failure. A long output is cut, and comes with its diagnosis."""
+    parts = [failure.evidence]
+    if check := failure.check:
         output = check.output
         if len(output) > LONG_OUTPUT:
             parts.append(f"The tester's diagnosis:\n{diagnosis[:LONG_OUTPUT]}" if diagnosis else "")
@@ -45,12 +45,16 @@ def evidence(setback: AttemptFailed, diagnosis: str | None) -> str:
 
 def messages(task: TaskState) -> str:
     """Return the user's messages, after whatever the writer has not yet heard."""
-    if task.attempt.setback:
-        unheard = evidence(task.attempt.setback, task.attempt.diagnosis)
+    if task.attempts.current.failure:
+        unheard = evidence(task.attempts.current.failure, task.attempts.current.diagnosis)
     else:  # A `review` may have judged it since its last attempt.
-        latest = {review.reviewer: review for review in task.reviews if review.commit == task.attempt.commit}
+        latest = {
+            review.reviewer: review
+            for review in task.verdicts.reviews
+            if review.commit == task.attempts.current.commit
+        }
         unheard = objections(list(latest.values()))
-    return "\n\n".join(filter(None, [unheard, *map(told, task.mail)]))
+    return "\n\n".join(filter(None, [unheard, *map(told, task.inbox.messages)]))
 
 
 def told(text: str) -> str:

@@ -46,11 +46,13 @@ class Notifier:
         if not isinstance(event, events.TaskEnded) or not task.open:
             return False
         as_asked = task.state == State.READY and not task.reason
-        by_person = event.asked_for or task.with_person
+        by_person = event.asked_for or task.person.has_task
         return not (as_asked or by_person or task.blocked_behind_another or task.competing)
 
     def _of_task(self, task: TaskState) -> dict[str, object]:
-        state, reason = ("held", f"it waits {task.detail}") if task.held else (task.state.value, task.reason)
+        state, reason = (
+            ("held", f"it waits {task.progress.detail}") if task.held else (task.state.value, task.reason)
+        )
         fields = {"task": task.id, "name": task.name, "state": state, "reason": reason}
         return {"event": "task", **fields, "text": f"{task.name} is {state}: {reason}".partition("\n")[0]}
 

@@ -135,7 +135,7 @@ class OverlapWatcher:
             if not (mine := await self._draft(task)):
                 return []
             others = (other for other in self._state.tasks.values() if not other.state.ended)
-            others = (other for other in others if other is not task and other.name not in task.rivals)
+            others = (other for other in others if other is not task and other.name not in task.competitors)
             drafts = [draft for other in others if (draft := await self._draft(other))]
             return await in_thread(self._compare, mine, [*drafts, *await self._personal_drafts()], finer)
         except (GitError, OSError):  # A worktree that changes under a look is no reason to fail its writer.
@@ -144,10 +144,10 @@ class OverlapWatcher:
     async def _draft(self, task: TaskState) -> Draft | None:
         watched = self._writers.get(task.name)
         if watched is None:
-            return Draft(task.name, task.base, task.commit) if task.commit else None
+            return Draft(task.name, task.change.base, task.change.commit) if task.change.commit else None
         if (started := time.monotonic()) >= watched.until:
             watched.until = started + FRESH_SECONDS
-            base, tree = task.base, await watched.worktree.snapshot()
+            base, tree = task.change.base, await watched.worktree.snapshot()
             if tree != watched.tree:
                 watched.draft, watched.tree = await in_thread(self._drafted, task.name, base, tree), tree
             # In a large tree or on a busy machine, looking takes at most a twentieth of the time.
@@ -160,18 +160,18 @@ class OverlapWatcher:
             self._personal_until, found = started + FRESH_SECONDS, {}
             for task in tasks_with_people(self._journal):
                 tree = await in_thread(self._unlanded_files, task)
-                if tree and (draft := await in_thread(self._drafted, task.name, task.base, tree)):
+                if tree and (draft := await in_thread(self._drafted, task.name, task.change.base, tree)):
                     found[task.name] = task, draft
             self._personal = found
             self._personal_until = max(self._personal_until, started + 20 * (time.monotonic() - started))
         return [draft for _, draft in self._personal.values()]
 
     def _unlanded_files(self, task: TaskState) -> str | None:
-        worktree = PersonalWorktree.find(self._repo, task.personal_worktree)
+        worktree = PersonalWorktree.find(self._repo, task.person.worktree)
         if not worktree or task.state == State.DROPPED:
             return None
         now = worktree.read()
-        return None if task.state == State.MERGED and now.same_work(task.reading) else now.tree
+        return None if task.state == State.MERGED and now.same_work(task.person.reading) else now.tree
 
     def _drafted(self, task: str, base: str, tree: str) -> Draft | None:
         """None while a writer has changed nothing, since it then collides with nothing."""
@@ -233,7 +233,7 @@ def find_overlaps(
     """Compare the named work, or else all that is unlanded. `progress` hears how many pairs are done."""
     latest = None if names else latest_run(journal, "run", "merge")
     run = observe_run(journal, latest) if latest else RunState()
-    tasks = [task for task in run.tasks.values() if task.branch and task.open]
+    tasks = [task for task in run.tasks.values() if task.checkout.branch and task.open]
     if not names:
         finder = RefResolver(repo, journal)
         tasks += [task for task in tasks_with_people(journal) if task.open or finder.has_new_work(task)]

@@ -46,13 +46,13 @@ async def plan(run: Run, goal: str, edit: EditPlan | None) -> None:
         run.record(planner, events.TaskReopened(), events.StepStarted(step="reading", detail="planner"))
     try:
         while run.state.planned is None:
-            if planner and planner.mail:  # Also what comes while it plans.
+            if planner and planner.inbox.messages:  # Also what comes while it plans.
                 _hand_over_mail(run, planner, question)
                 question = None
             try:
                 planned = await _propose(run, goal)
             except NoPlan as error:
-                if not (planner and planner.mail):
+                if not (planner and planner.inbox.messages):
                     raise
                 question = error.message
                 continue
@@ -70,14 +70,14 @@ async def plan(run: Run, goal: str, edit: EditPlan | None) -> None:
 
 def _hand_over_mail(run: Run, planner: TaskState, question: str | None) -> None:
     """Add the person's messages, and the question that they answer, to all that was said before."""
-    said = [planner.attempt.feedback, question, *map(feedback.told, planner.mail)]
+    said = [planner.attempts.current.feedback, question, *map(feedback.told, planner.inbox.messages)]
     run.record(
         planner,
         events.ReworkRequested(
             feedback="\n".join(filter(None, said)),
             cause="message",
             reason="a message from the user",
-            mail=len(planner.mail),
+            mail=len(planner.inbox.messages),
         ),
     )
 
@@ -90,7 +90,7 @@ def _adopt(run: Run, planned: events.Planned) -> None:
         *ended,
         planned,
         *new_tasks(run.state.id, specs, run.state.policy),
-        provided=lambda: not (planner and planner.mail),
+        provided=lambda: not (planner and planner.inbox.messages),
     )
 
 
@@ -107,10 +107,10 @@ async def _propose(run: Run, goal: str) -> events.Planned:
     planner = run.state.planner
     brief = run.brief(run.helper_task(Task(id=PLANNER, prompt=goal)), run.state.base)
     brief.research = research
-    brief.decisions = [planner.attempt.feedback] if planner and planner.heard else []
+    brief.decisions = [planner.attempts.current.feedback] if planner and planner.inbox.delivered else []
     text = f"The planner is splitting the goal into tasks. See it: harness log {run.state.id}/{PLANNER}"
     run.emit(events.Notice(text=text, warning=False))
-    for attempt, stage in enumerate(("plan", "replan"), 1 + len(planner.heard if planner else [])):
+    for attempt, stage in enumerate(("plan", "replan"), 1 + len(planner.inbox.delivered if planner else [])):
         result = await _once(run, stage, AgentRole.PLANNER, brief, attempt)
         if result.status == "blocked":
             raise NoPlan(f"the planner needs an answer: {result.summary}", State.BLOCKED)
@@ -152,7 +152,7 @@ async def _once(run: Run, stage: str, role: AgentRole, brief: Brief, attempt: in
     """Run one agent. A result that the journal has is not paid for again."""
     if stage not in run.state.stages:
         helper = run.helper_task(brief.task)
-        helper.attempts = attempt
+        helper.attempts.count = attempt
         result = await run_read_only(run, helper, role, run.catalog.get(role.value), brief, run.state.base)
         run.record(helper, events.Answered(stage=stage, result=result))
     return run.state.stages[stage]

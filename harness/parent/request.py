@@ -188,7 +188,7 @@ def for_resume(repo: Repository, run: str | None) -> RunRequest:
         {name: state.settings[name] for name in Settings.model_fields if name in state.settings}
     )
     tip = repo.branches().get(state.onto or "", state.base)
-    repo = repo.judging(tip, [task.commit for task in state.tasks.values() if task.commit])
+    repo = repo.judging(tip, [task.change.commit for task in state.tasks.values() if task.change.commit])
     now = read_settings(repo.inputs, {})
     # Only a higher number counts: a limit that is not set now may have come from a variable or a keyword.
     raised = {
@@ -332,7 +332,7 @@ def _earlier_task(journal: Journal, given: str, draft: RequestDraft) -> TaskStat
                 f"Tasks would wait for each other in a cycle: {cycle} agent started this command.",
                 "Leave out that `after`.",
             )
-        unmet = (tasks.observe_task(journal, one) for one in task.after if not task.state.ended)
+        unmet = (tasks.observe_task(journal, one) for one in task.progress.after if not task.state.ended)
         awaited += [one for one in unmet if one.name not in {known.name for known in awaited}]
     return awaited[0]
 

@@ -186,9 +186,11 @@ def _agents_of(run: Run, task: TaskState, *, told: bool) -> list[tuple[str, str 
     policy, panel = task.policy, run.panel(task)
     check_tools(task.spec.tools, run.subagents.tools)
     roles: list[tuple[AgentRole, str, str | None]] = []
-    if task.as_given and not (told or task.mail):
-        approved = policy.command != "review" and panel.approval(task.spec, task.base, task.commit or "")
-        reviewed = task.attempt.edited or (bool(task.files) and not approved)
+    if task.change.as_given and not (told or task.inbox.messages):
+        approved = policy.command != "review" and panel.approval(
+            task.spec, task.change.base, task.change.commit or ""
+        )
+        reviewed = task.attempts.current.edited or (bool(task.change.files) and not approved)
     else:
         specs = [run.catalog.get(step.agent) for step in steps_of(run, task)]
         roles = [(role_in(task, spec), task.writer_backend, spec.model) for spec in specs]

@@ -20,9 +20,9 @@ POLL_SECONDS = 0.1
 
 def goes_on(run: Run, task: TaskState, messages_only: bool) -> bool:
     """Whether a run that starts or resumes has something to do for one of its tasks."""
-    if task.run != run.state.id:
+    if task.progress.run != run.state.id:
         return False
-    return task.woken if messages_only else should_reopen(task, run.task)
+    return task.inbox.has_unread_messages if messages_only else should_reopen(task, run.task)
 
 
 class Scheduler:
@@ -37,7 +37,7 @@ class Scheduler:
         """Those that come after a task which another process drives."""
         self._followers: defaultdict[str, list[TaskState]] = defaultdict(list)
         for task in self._tasks.values():
-            for name in task.after:
+            for name in task.progress.after:
                 self._followers[name].append(task)
 
     async def run(self, *, messages_only: bool) -> None:
@@ -50,7 +50,7 @@ class Scheduler:
             self._reopen(task)
         if self._run.options.command == "merge":
             self._run.landing_order.expect(
-                name for name, task in chosen.items() if not (task.state.ended or task.after)
+                name for name, task in chosen.items() if not (task.state.ended or task.progress.after)
             )
         try:
             self._start(self._tasks.values())
@@ -76,7 +76,7 @@ class Scheduler:
         self._run.ranks.update({name: (-length[name], index) for index, name in enumerate(self._tasks)})
 
     def _has(self, task: TaskState) -> bool:
-        return task.run == self._run.state.id
+        return task.progress.run == self._run.state.id
 
     def _start(self, candidates: Iterable[TaskState]) -> None:
         """Start those whose earlier tasks have succeeded, and block those of which one has not."""
@@ -84,20 +84,20 @@ class Scheduler:
         for task in pending:
             if task.name in self._running or task.state.ended or not self._has(task):
                 continue
-            unmet = [one for one in map(self._run.task, task.after) if not one.succeeded]
+            unmet = [one for one in map(self._run.task, task.progress.after) if not one.succeeded]
             if lost := next(filter(self._is_over, unmet), None):
                 reason = f"it comes after {self._run.state.label(lost.name)!r}, which ended {lost.state}"
                 self._run.record(task, events.TaskEnded(state=State.BLOCKED, reason=reason))
                 pending += self._followers[task.name]
             elif not unmet:
                 self._drive(task)
-            elif not all(self._has(one) and not one.with_person for one in unmet):
+            elif not all(self._has(one) and not one.person.has_task for one in unmet):
                 self._waiting_for_others[task.name] = task
 
     def _is_over(self, task: TaskState) -> bool:
         """Whether a task has ended, and neither a person nor a rival may still make it good."""
-        rivals = [self._run.task(name) for name in task.rivals] if task.competing else [task]
-        return all(one.state.ended and not one.with_person for one in rivals)
+        rivals = [self._run.task(name) for name in task.competitors] if task.competing else [task]
+        return all(one.state.ended and not one.person.has_task for one in rivals)
 
     def _drive(self, task: TaskState) -> None:
         self._running[task.name] = asyncio.create_task(run_task(self._run, task))
@@ -108,7 +108,7 @@ class Scheduler:
         self._mark_stopped(task)  # It may have been cancelled before it began.
         if not future.cancelled():
             future.result()
-        if task.woken:
+        if task.inbox.has_unread_messages:
             self._wake(task)
         self._start(self._followers[task.name])
 
@@ -122,7 +122,9 @@ class Scheduler:
                         return False
                     self._stop(task)
                 case events.UserMessage() | events.Approved() if task and task.name not in self._running:
-                    if task.woken or (task.state == State.READY and should_reopen(task, self._run.task)):
+                    if task.inbox.has_unread_messages or (
+                        task.state == State.READY and should_reopen(task, self._run.task)
+                    ):
                         self._wake(task)
                 case events.TaskAdded() | events.TaskEnded() if task:
                     self._start(self._followers[task.name])
@@ -136,14 +138,14 @@ class Scheduler:
         """Reopen a task, and the dependents that it blocked."""
         pending = [task]
         for one in pending:
-            fresh = one.state == State.WAITING and not one.leases
+            fresh = one.state == State.WAITING and not one.progress.leases
             reopened = events.TaskReopened().of(one.name)
             if not fresh and self._run.recorder.emit(reopened, provided=partial(self._may_reopen, one)):
                 pending += [late for late in self._followers[one.name] if late.blocked_behind_another]
 
     def _may_reopen(self, task: TaskState) -> bool:
         """Whether no other command has taken, landed or dropped a task. A message wakes a dropped one."""
-        dropped = task.state == State.DROPPED and not task.woken
+        dropped = task.state == State.DROPPED and not task.inbox.has_unread_messages
         return self._has(task) and task.state != State.MERGED and not dropped
 
     def _stop(self, task: TaskState) -> None:

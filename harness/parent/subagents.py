@@ -75,7 +75,7 @@ class Subagents:
             HARNESS_TASK=task.id,
             HARNESS_TASK_NAME=task.name,
             HARNESS_ROLE=assignment.role.value,
-            HARNESS_ATTEMPT=str(max(task.attempts, 1)),
+            HARNESS_ATTEMPT=str(max(task.attempts.count, 1)),
             HARNESS_DEPTH=f"{depth + 1}/{self.settings.max_depth}",
         )
         envelope = route(

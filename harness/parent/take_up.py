@@ -87,9 +87,9 @@ def take_up_again(
     onto, tip = find_target(repo, policy.onto, needed=True, push=policy.push)
     draft = RequestDraft(repo, Options(command="merge"), {}, onto, tip)
     source, _ = _source(draft, resolver, ref, _base_of(resolver, landing_history(journal), tip, ref, []))
-    source.stacks_on = task.stacks_on
-    added = TaskAdded(run=task.run, spec=task.spec, policy=policy, source=source)
-    told = [UserMessage(run=task.run, text=message)] if message else []
+    source.stacks_on = task.change.stacks_on
+    added = TaskAdded(run=task.progress.run, spec=task.spec, policy=policy, source=source)
+    told = [UserMessage(run=task.progress.run, text=message)] if message else []
     return [event.of(task.name) for event in (added, *told)]
 
 
@@ -97,7 +97,7 @@ def _refuse_running(refs: list[ResolvedRef]) -> None:
     for ref in refs:
         if ref.task and not ref.task.state.ended and ref.task.policy.command != "review":
             raise HarnessError(
-                f"Task {ref.id!r} is still running, in run {ref.task.run}.",
+                f"Task {ref.id!r} is still running, in run {ref.task.progress.run}.",
                 f"Wait, or run: harness stop {ref.task.name}",
             )
 
@@ -268,7 +268,9 @@ def _take_up(draft: RequestDraft, resolver: RefResolver, refs: list[ResolvedRef]
             }
         )
         draft.events.append(TaskAdded(run=draft.id, spec=spec, policy=policy, source=source).of(name))
-        had_changes = (ref.own.files or ref.own.landings) if ref.own else ref.commit in landed_commits
+        had_changes = (
+            (ref.own.change.files or ref.own.delivery.landings) if ref.own else ref.commit in landed_commits
+        )
         if merging and base.commit == ref.commit and had_changes and not (source.edited or writes):
             draft.events.append(TaskEnded(state=State.MERGED).of(name))
 
@@ -284,19 +286,21 @@ def _base_of(
 def _source(draft: RequestDraft, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
     """Return the work as the run takes it up, and what its commit messages say that it is for."""
     repo, task, own, commit = draft.repo, ref.task, ref.own, ref.commit
-    if task and commit == task.commit == base.commit and not ref.edits:
-        base = Base(task.base)  # It has landed, and what it landed can still be read.
+    if task and commit == task.change.commit == base.commit and not ref.edits:
+        base = Base(task.change.base)  # It has landed, and what it landed can still be read.
     elif ref.edits and draft.options.dry_run:
         commit = resolver.with_files(commit, ref.edits, ref.merging)
-    elif own and ref.edits and not ref.reading and commit in (own.commit, own.base):
-        base = Base(own.base, own.pinned)  # The files may hold an update that no commit has yet.
+    elif own and ref.edits and not ref.reading and commit in (own.change.commit, own.change.base):
+        base = Base(
+            own.change.base, own.change.pinned
+        )  # The files may hold an update that no commit has yet.
     source = Source(
         commit=commit,
         base=base.commit,
         files=list(changes(repo.git, base.commit, commit)),
         branch=ref.branch,
-        run=task.run if task and ref.as_task and task.policy.command != "review" else None,
-        by_writer=bool(own and (own.by_writer or ref.commit != own.commit)),
+        run=task.progress.run if task and ref.as_task and task.policy.command != "review" else None,
+        by_writer=bool(own and (own.change.by_writer or ref.commit != own.change.commit)),
         pinned=base.pinned,
         risks=own.risks if own else [],
         sides=own.sides if own else None,
@@ -307,5 +311,5 @@ def _source(draft: RequestDraft, resolver: RefResolver, ref: ResolvedRef, base: 
     if source.edited and ref.reading and ref.edits:
         source.files_of = resolver.with_files(commit, ref.edits, ref.merging)
     # A person's task has only a name, until they have made a commit of their own.
-    unexplained = not own or (own.origin.policy.command == "open" and commit != own.commit)
+    unexplained = not own or (own.origin.policy.command == "open" and commit != own.change.commit)
     return source, "\n\n".join(messages(repo.git, base.commit, commit) if unexplained else [])

@@ -51,14 +51,14 @@ class StartPoint:
 
 async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPoint:
     repo = run.repo
-    named = map(run.task, [*task.stacks_on, *task.after])
+    named = map(run.task, [*task.change.stacks_on, *task.progress.after])
     holders = [other for other in run.state.tasks.values() if keys and other.state == State.READY]
-    holders = [other for other in holders if keys & lease_keys(run.settings.locked, other.files)]
+    holders = [other for other in holders if keys & lease_keys(run.settings.locked, other.change.files)]
     later = _built_on(run, task) if holders else set()
     holders = [other for other in holders if other.name not in later]  # Else each would wait for the other.
     unlanded = {other.name: other for other in (*named, *holders) if other.state == State.READY}
-    commit = task.asked_base or await in_thread(run.tip)
-    if unlanded and task.commit:
+    commit = task.change.asked_base or await in_thread(run.tip)
+    if unlanded and task.change.commit:
         # In a base that has the task's own undone landing, that change would no longer count as its work.
         landings = [
             part.after for part, _ in landing_history(run.recorder.journal) if part.task_name == task.name
@@ -69,18 +69,24 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
             for name, other in unlanded.items()
             if not await in_thread(_comes_after, repo, other, gone)
         }
-    stacks_on = dict.fromkeys(name for other in unlanded.values() for name in (*other.stacks_on, other.name))
+    stacks_on = dict.fromkeys(
+        name for other in unlanded.values() for name in (*other.change.stacks_on, other.name)
+    )
     # A pull request may stand on commits of the remote's that the user has not pulled yet.
-    if task.pull_request and not stacks_on and await in_thread(repo.contains, task.base, commit):
-        commit = task.base
+    if (
+        task.delivery.pull_request
+        and not stacks_on
+        and await in_thread(repo.contains, task.change.base, commit)
+    ):
+        commit = task.change.base
     # The highest of a stack first: it brings the others along.
-    for other in sorted(unlanded.values(), key=lambda other: -len(other.stacks_on)):
-        assert other.commit
-        shared = await in_thread(repo.merge_base, commit, other.commit)
+    for other in sorted(unlanded.values(), key=lambda other: -len(other.change.stacks_on)):
+        assert other.change.commit
+        shared = await in_thread(repo.merge_base, commit, other.change.commit)
         if shared == commit:
-            commit = other.commit
-        elif shared != other.commit:
-            commit = await _merged(run, commit, other.commit, shared or other.base, other)
+            commit = other.change.commit
+        elif shared != other.change.commit:
+            commit = await _merged(run, commit, other.change.commit, shared or other.change.base, other)
     return StartPoint(commit, [name for name in stacks_on if run.task(name).state == State.READY])
 
 
@@ -96,7 +102,7 @@ def _built_on(run: Run, task: TaskState) -> set[str]:
 
 def _comes_after(repo: Repository, task: TaskState, commits: list[str]) -> bool:
     """Whether a task's work has one of these commits in its history."""
-    return any(repo.still_contains(task.commit or task.base, one) for one in commits)
+    return any(repo.still_contains(task.change.commit or task.change.base, one) for one in commits)
 
 
 async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> str:
@@ -118,7 +124,7 @@ async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> 
 
 def _has_work_of(repo: Repository, commit: str, task: TaskState) -> bool:
     """Whether a commit comes after a task's latest work, or after its landing."""
-    forms = filter(None, [task.commit, task.landed.after if task.landed else None])
+    forms = filter(None, [task.change.commit, task.delivery.landed.after if task.delivery.landed else None])
     return any(repo.still_contains(commit, one) for one in forms)
 
 
@@ -173,9 +179,9 @@ class TaskWorktree:
     async def _needs_base(self) -> bool:
         """Whether it has no base, or one that git has pruned since no branch held it yet."""
         task = self._task
-        if task.copied or (task.base and task.commit):
+        if task.checkout.on_own_branch or (task.change.base and task.change.commit):
             return False
-        return not task.base or await in_thread(self._run.repo.resolve, task.base) is None
+        return not task.change.base or await in_thread(self._run.repo.resolve, task.change.base) is None
 
     def _references(self, onto: StartPoint) -> list[str]:
         return [reference(self._task.name, name) for name in onto.stacks_on]
@@ -183,7 +189,7 @@ class TaskWorktree:
     async def recover(self) -> None:
         """Finish an update that was interrupted, and put away the copy of a branch that was taken up anew."""
         task = self._task
-        if task.worktree and not task.copied and task.policy.command != "review":
+        if task.checkout.worktree and not task.checkout.on_own_branch and task.policy.command != "review":
             await release_worktree(self._run.pool, self._run.recorder, task)
         await self._checkout_update()
 
@@ -200,7 +206,7 @@ class TaskWorktree:
                 run.recorder.emit(ending.of(task.name), provided=lambda: not task.state.ended)
         finally:
             run.leases.release(self.holder)
-        if task.worktree and task.state in (State.MERGED, State.ANSWERED):
+        if task.checkout.worktree and task.state in (State.MERGED, State.ANSWERED):
             await release_worktree(run.pool, run.recorder, task, self._worktree if done else None)
         elif task.lost and task.state == State.DROPPED:
             await discard_work(run.pool, run.recorder, task)
@@ -213,11 +219,19 @@ class TaskWorktree:
         run, task = self._run, self._task
         asked, self._asked_about_base = self._asked_about_base, True
         below = [run.task(name) for name in task.builds_on]
-        if asked or not below or task.foreign or task.pull_request or task.policy.command == "review":
+        if (
+            asked
+            or not below
+            or task.external
+            or task.delivery.pull_request
+            or task.policy.command == "review"
+        ):
             return False
         if not all(other.state in (State.READY, State.MERGED) for other in below):
             return False
-        return await in_thread(lambda: not all(_has_work_of(run.repo, task.base, other) for other in below))
+        return await in_thread(
+            lambda: not all(_has_work_of(run.repo, task.change.base, other) for other in below)
+        )
 
     async def merge_base_in(self, work: str, *, finer: bool = True, give_up: bool = False) -> Update:
         """Merge the work, a commit or a tree, with what it should stand on now.
@@ -228,19 +242,19 @@ class TaskWorktree:
 
     async def update_from(self, conflict: Conflict) -> Update:
         """Return the update that a conflict from the queue has made already."""
-        assert self._task.commit
-        update = Update(StartPoint(conflict.tip, []), self._task.commit, conflict.merge)
+        assert self._task.change.commit
+        update = Update(StartPoint(conflict.tip, []), self._task.change.commit, conflict.merge)
         return await in_thread(self._described, update)
 
     def _described(self, update: Update) -> Update:
         merge = update.merge
         if not (merge.conflicts or merge.finer):
             return update
-        sides = sides_of(self._run, self._task.base, update.work, update.onto.commit, merge)
+        sides = sides_of(self._run, self._task.change.base, update.work, update.onto.commit, merge)
         return replace(update, sides=sides, hunks=hunks_of(self._run.repo, merge))
 
     async def record_update(
-        self, update: Update, setback: events.AttemptFailed | None = None, *, setup: bool = True
+        self, update: Update, failure: events.AttemptFailed | None = None, *, setup: bool = True
     ) -> None:
         """Bring the worktree up to date. It is recorded first, so that a resume can finish it."""
         run, task, result, onto = self._run, self._task, update.merge, update.onto
@@ -257,14 +271,14 @@ class TaskWorktree:
             regenerate=result.regenerate,
             moved=sorted(await in_thread(self._moved_keys, onto.commit)),
             tree=result.tree,
-            setback=setback,
+            failure=failure,
         )
         run.record(task, based)
         await self._checkout_update()
 
     async def _checkout_update(self) -> None:
-        if tree := self._task.pending_tree:
-            await (await self.open()).merge_in(self._task.base, tree)
+        if tree := self._task.checkout.pending_tree:
+            await (await self.open()).merge_in(self._task.change.base, tree)
             self._run.record(self._task, events.WorktreeUpdated())
 
     async def before_write(self, path: str, slot: JobSlot) -> str | None:
@@ -288,10 +302,10 @@ class TaskWorktree:
         update = await self.merge_base_in(await worktree.snapshot(), give_up=gave_way)
         stale = bool(update.stale or gave_way)
         # Where the locked path is current, conflicts elsewhere can wait until the writer is done.
-        if stale or (update.onto.commit != self._task.base and update.merge.rung in ("git", "rule")):
+        if stale or (update.onto.commit != self._task.change.base and update.merge.rung in ("git", "rule")):
             await self.record_update(update)
         # An earlier update, made for another reason, may have changed the path since the writer looked.
-        if not (stale or key in self._task.moved):
+        if not (stale or key in self._task.checkout.moved_leases):
             return None
         news = update.news if stale else feedback.set_aside([key], "")
         cause = feedback.GAVE_WAY if gave_way else ""
@@ -301,7 +315,9 @@ class TaskWorktree:
     def _describe_locked(self, worktree: Worktree, key: str) -> str:
         path = worktree.path / key
         if key.endswith("/"):
-            names = [name for name in tracked(self._run.repo.git, self._task.base) if name.startswith(key)]
+            names = [
+                name for name in tracked(self._run.repo.git, self._task.change.base) if name.startswith(key)
+            ]
             return f"{key} now has{' these last' if len(names) > 50 else ''}:\n" + "\n".join(names[-50:])
         if not path.is_file() or path.is_symlink() or path.stat().st_size > feedback.LONG_OUTPUT:
             return f"Read {key} again."
@@ -310,10 +326,12 @@ class TaskWorktree:
     def _moved_keys(self, onto: str) -> set[str]:
         """Return the leases under which something differs between the task's base and this commit."""
         locked = self._run.settings.locked
-        return lease_keys(locked, changes(self._run.repo.git, self._task.base, onto)) if locked else set()
+        return (
+            lease_keys(locked, changes(self._run.repo.git, self._task.change.base, onto)) if locked else set()
+        )
 
     def _merge_base_in(self, work: str, onto: StartPoint, finer: bool, give_up: bool) -> Update:
-        repo, settings, base = self._run.repo, self._run.settings, self._task.base
+        repo, settings, base = self._run.repo, self._run.settings, self._task.change.base
         own = changes(repo.git, base, work)
         keys = lease_keys(settings.locked, own)
         stale = (self._moved_keys(onto.commit) & (keys | set(self.holder.held))) | (
@@ -334,10 +352,12 @@ async def open_worktree(
     pool: Pool, recorder: Recorder, task: TaskState, prefix: str, *, setup: bool = True
 ) -> Worktree:
     """Open the worktree that a task kept, or a new one at its commit, on a branch of its own."""
-    commit = task.commit or task.base
-    if task.copied and task.branch:
+    commit = task.change.commit or task.change.base
+    if task.checkout.on_own_branch and task.checkout.branch:
         async with holding(_discard_lock(pool.repo, task)):
-            worktree = await pool.reopen(task.worktree or "", task.branch, commit=commit, setup=setup)
+            worktree = await pool.reopen(
+                task.checkout.worktree or "", task.checkout.branch, commit=commit, setup=setup
+            )
     else:
         worktree = await pool.open(commit, branch=prefix + _branch_name(recorder.state, task), setup=setup)
         if task.source and task.source.files_of:
@@ -354,7 +374,7 @@ async def open_worktree(
 def _branch_name(run: RunState, task: TaskState) -> str:
     """Name a task's branch, without the prefix. The id of a branch from elsewhere can be any text."""
     name = task.id
-    if task.foreign or task.origin.follows:
+    if task.external or task.origin.follows:
         name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:80]
     ids = [one.id for one in run.tasks.values()] if task.source else [task.id]
     if name != task.id or ids.count(name) > 1:
@@ -390,14 +410,16 @@ def _discard_lock(repo: Repository, task: TaskState) -> Path:
 
 async def _discard(pool: Pool, recorder: Recorder, task: TaskState, force: bool) -> Discarded:
     done = Discarded(task)
-    if task.worktree:
-        result = await inventory.remove_of_branch(pool, Path(task.worktree), task.own_branches[-1])
+    if task.checkout.worktree:
+        result = await inventory.remove_of_branch(
+            pool, Path(task.checkout.worktree), task.checkout.own_branches[-1]
+        )
         done.saved += [result.saved] if result.saved else []
         if result.kept:
-            done.kept.append(f"its worktree {task.worktree}: {result.kept}")
+            done.kept.append(f"its worktree {task.checkout.worktree}: {result.kept}")
             return done
         recorder.emit(events.WorktreeClosed().of(task.name))
-    if path := task.personal_worktree:
+    if path := task.person.worktree:
         result = await remove_personal(pool, path, task.name, force=force)
         done.saved[:0] = [result.saved] if result.saved else []
         if result.kept:
@@ -428,16 +450,21 @@ async def release_worktree(
     pool: Pool, recorder: Recorder, task: TaskState, worktree: Worktree | None = None
 ) -> str | None:
     """Save a task's worktree and give it back to the pool. Return the reason if it has to stay."""
-    assert task.worktree
+    assert task.checkout.worktree
     try:
         worktree = worktree or await pool.reopen(
-            task.worktree, task.own_branches[-1], commit=task.commit or task.base, setup=False
+            task.checkout.worktree,
+            task.checkout.own_branches[-1],
+            commit=task.change.commit or task.change.base,
+            setup=False,
         )
         kept = await pool.release(worktree)
     except HarnessError as error:
         kept = error.message
     if kept:
-        recorder.emit(events.Notice(text=f"The worktree of {task.id!r} is kept at {task.worktree}: {kept}"))
+        recorder.emit(
+            events.Notice(text=f"The worktree of {task.id!r} is kept at {task.checkout.worktree}: {kept}")
+        )
     else:
         recorder.emit(events.WorktreeClosed().of(task.name))
     return kept

@@ -13,7 +13,8 @@ from pathlib import Path
 from harness.core.errors import HarnessError
 from harness.core.events import Reading
 from harness.core.wording import format_names
-from harness.journal.task_state import MadeFrom, TaskState
+from harness.journal.task_parts import MadeFrom
+from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, merge_commits, tracked
 from harness.repo.worktrees import GitDir, operation_in
@@ -78,7 +79,9 @@ def _stands_alone(repo: Repository, now: Reading, made: MadeFrom) -> bool:
 
 def taken_back(repo: Repository, task: TaskState | None, work: Work) -> list[str]:
     """Return the paths that the work puts back as they were before the task's last landing."""
-    if not (task and (part := task.landed) and work.commit == part.commit and repo.resolve(part.base)):
+    if not (
+        task and (part := task.delivery.landed) and work.commit == part.commit and repo.resolve(part.base)
+    ):
         return []
     landed = changes(repo.git, part.base, part.commit)
     since = changes(repo.git, work.commit, work.tree)
@@ -87,13 +90,17 @@ def taken_back(repo: Repository, task: TaskState | None, work: Work) -> list[str
 
 def not_whole(repo: Repository, task: TaskState, tree: str) -> HarnessError | None:
     """Return the error for a task whose worktree from the pool gives only part of its work."""
-    git_dir = GitDir(repo, Path(task.worktree)) if task.worktree and os.path.isdir(task.worktree) else None
+    git_dir = (
+        GitDir(repo, Path(task.checkout.worktree))
+        if task.checkout.worktree and os.path.isdir(task.checkout.worktree)
+        else None
+    )
     if git_dir and operation_in(git_dir.git, git_dir.path) not in (None, "a merge"):
         return unfinished_operation(git_dir.git, git_dir.path)
-    ignored = task.attempt.setback.ignored if task.attempt.setback else []
+    ignored = task.attempts.current.failure.ignored if task.attempts.current.failure else []
     lacking = [path for path in ignored if path not in tracked(repo.git, tree)]
-    if task.worktree:  # One that was deleted there is not wanted.
-        lacking = [path for path in lacking if Path(task.worktree, path).exists()]
+    if task.checkout.worktree:  # One that was deleted there is not wanted.
+        lacking = [path for path in lacking if Path(task.checkout.worktree, path).exists()]
     if not lacking:
         return None
     return HarnessError(

@@ -21,8 +21,8 @@ LIST_LIMIT = 50
 
 def describe_task(task: TaskState, summary: str = "", below: Sequence[TaskState] = ()) -> str:
     """Return a pull request's description. `below` are the tasks whose pull requests it builds on."""
-    stack = _section("Merge these first", [f"{span(one.id)} {one.pull_request}" for one in below])
-    return _document([*stack, *_task(task, summary), _footer(task.usage)])
+    stack = _section("Merge these first", [f"{span(one.id)} {one.delivery.pull_request}" for one in below])
+    return _document([*stack, *_task(task, summary), _footer(task.progress.usage)])
 
 
 def describe_run(run: RunState) -> str:
@@ -33,7 +33,10 @@ def describe_run(run: RunState) -> str:
     ]
     parts = [head, _bullets(states), *_section("Warnings", [*map(span, run.report().warnings)])]
     for task in run.tasks.values():
-        parts += [f"## {span(task.id)}", *_task(task, task.result.summary if task.result else "")]
+        parts += [
+            f"## {span(task.id)}",
+            *_task(task, task.attempts.result.summary if task.attempts.result else ""),
+        ]
     return _document([*parts, _footer(run.usage)])
 
 
@@ -58,20 +61,20 @@ def _task(task: TaskState, summary: str) -> Iterator[str]:
     if summary.strip():
         yield from ("### The agent's summary", block(summary))
     yield from _section("Risks that it names", [*map(span, task.risks)])
-    if not task.commit:
+    if not task.change.commit:
         return
-    yield from _section("Checks", [*map(_check, task.checks)] or ["None ran."])
-    reviews = task.attempt.reviews or []
+    yield from _section("Checks", [*map(_check, task.verdicts.checks)] or ["None ran."])
+    reviews = task.attempts.current.reviews or []
     verdicts = [*map(_verdict, reviews)]
-    if task.approved == task.commit:
+    if task.verdicts.approved == task.change.commit:
         verdicts.insert(0, "A person approved.")
-    yield from _section(f"Review of {task.commit[:12]}", verdicts or ["It was not reviewed."])
+    yield from _section(f"Review of {task.change.commit[:12]}", verdicts or ["It was not reviewed."])
     findings = [describe_finding(one) for review in reviews for one in review.findings]
     yield from _section("Findings", findings)
     closed = [_finding(one.outcome, one) for review in reviews for one in review.closed]
     yield from _section("Findings that are settled", closed)
     yield from _section("Risks that the review names", [span(risk) for one in reviews for risk in one.risks])
-    yield from _section("Files", [*map(span, task.files)])
+    yield from _section("Files", [*map(span, task.change.files)])
 
 
 def _finding(label: str, finding: Finding) -> str:

@@ -110,9 +110,9 @@ class Panel:
         self, agents: Reviewers, spec: AgentSpec, brief: Brief, commit: str, past: TaskState
     ) -> LaterRound | None:
         """Return what a reviewer is told of its last verdict, with its repros run again."""
-        if spec.name not in past.last_round:
+        if spec.name not in past.verdicts.last_round:
             return None
-        last = past.last_round[spec.name]
+        last = past.verdicts.last_round[spec.name]
         if await in_thread(lambda: self.repo.still_contains(brief.base, last.commit)):
             return None  # That work has landed in some other way.
         changes = None
@@ -130,7 +130,7 @@ class Panel:
             refusal=refusal,
             findings=findings,
             closed=last.closed,
-            replies=past.replies,
+            replies=past.verdicts.replies,
             changes=changes,
             resolution=resolution,
         )

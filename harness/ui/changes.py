@@ -19,7 +19,7 @@ STYLES = {"+++ ": "bold", "--- ": "bold", "diff ": "bold", "@@": "cyan", "+": "g
 
 def task_diff(repo: Repository, task: TaskState) -> str:
     """Return the start of a task's diff, for a screen that shows no more. Blocking."""
-    return patch(repo.git, task.base, current_work(repo, task), limit=SCREEN_LIMIT)
+    return patch(repo.git, task.change.base, current_work(repo, task), limit=SCREEN_LIMIT)
 
 
 def current_work(repo: Repository, task: TaskState) -> str:
@@ -27,18 +27,25 @@ def current_work(repo: Repository, task: TaskState) -> str:
     from harness.worktrees import inventory
     from harness.worktrees.personal import PersonalWorktree
 
-    if personal := PersonalWorktree.find(repo, task.personal_worktree):
+    if personal := PersonalWorktree.find(repo, task.person.worktree):
         now = personal.read()
-        if not (task.copied and now.same_work(task.reading)):
+        if not (task.checkout.on_own_branch and now.same_work(task.person.reading)):
             return now.tree
-    return (task.worktree and inventory.snapshot(repo, task.worktree)) or task.commit or task.base
+    return (
+        (task.checkout.worktree and inventory.snapshot(repo, task.checkout.worktree))
+        or task.change.commit
+        or task.change.base
+    )
 
 
 def compared(repo: Repository, first: TaskState, second: TaskState) -> tuple[str, str]:
     """Return two trees that differ as the tasks' work does, in the files that either changes. Blocking."""
     tip = repo.head()  # Stands in for the work of a task that has not started.
     old, new = (current_work(repo, task) or tip for task in (first, second))
-    touched = {*changes(repo.git, first.base or tip, old), *changes(repo.git, second.base or tip, new)}
+    touched = {
+        *changes(repo.git, first.change.base or tip, old),
+        *changes(repo.git, second.change.base or tip, new),
+    }
     differing = changes(repo.git, old, new)
     return edit_tree(repo.git, new, {path: differing[path].old for path in differing if path in touched}), new
 

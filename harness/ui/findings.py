@@ -28,7 +28,7 @@ def formatted(state: RunState, name: Literal["sarif", "github"]) -> str:
 
 def _findings(state: RunState) -> Iterator[tuple[TaskState, str, Finding]]:
     for task in state.tasks.values():
-        for review in task.attempt.reviews or []:
+        for review in task.attempts.current.reviews or []:
             yield from ((task, review.reviewer, _placed(task, finding)) for finding in review.findings)
 
 
@@ -36,7 +36,7 @@ def _placed(task: TaskState, finding: Finding) -> Finding:
     """Give a finding a line that exists, at worst the first of a file. GitHub refuses one without."""
     if finding.verified:
         return finding.model_copy(update={"line": finding.line or 1})
-    path = finding.path if finding.path in task.files else next(iter(task.files), ".")
+    path = finding.path if finding.path in task.change.files else next(iter(task.change.files), ".")
     cited = f" (It cites {finding.place}, which does not exist.)" if finding.path else ""
     return finding.model_copy(update={"path": path, "line": 1, "message": finding.message + cited})
 

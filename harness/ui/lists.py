@@ -48,7 +48,7 @@ def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
                 (set_cell_size(task.name, max(min(width, 48), cell_len(task.name))), "bold"),
                 (f"  {label:9} ", style),
                 (f"{duration(time.time() - task.origin.time):>6}  ", "dim"),
-                "; ".join(filter(None, [spending(task.usage), note])),
+                "; ".join(filter(None, [spending(task.progress.usage), note])),
             )
             if command:
                 page.command("next", command, indent=2)
@@ -61,7 +61,7 @@ def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
 
 
 def _total(listed: Sequence[ListedTask]) -> Usage:
-    return sum((one.task.usage for one in listed), Usage())
+    return sum((one.task.progress.usage for one in listed), Usage())
 
 
 def print_overlaps(found: OverlapReport) -> None:

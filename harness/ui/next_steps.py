@@ -29,15 +29,15 @@ class NextSteps:
 
     def of(self, task: TaskState) -> list[NextStep]:
         """Return a task's steps. A stopped one has none of its own: its whole run is resumed."""
-        if self.state.options.dry_run or (task.pull_request and task.state == State.READY):
+        if self.state.options.dry_run or (task.delivery.pull_request and task.state == State.READY):
             return []
-        if not task.budget or task.state.succeeded:  # A person may have overruled its last review.
+        if not task.progress.budget or task.state.succeeded:  # A person may have overruled its last review.
             return self._by_state(task)
-        purpose = f"raise `{task.budget}` in harness.toml, and go on"
-        resume = f"harness resume {task.run}"
-        if task.budget in ("max_tokens", "max_cost"):  # A message would meet the same end.
+        purpose = f"raise `{task.progress.budget}` in harness.toml, and go on"
+        resume = f"harness resume {task.progress.run}"
+        if task.progress.budget in ("max_tokens", "max_cost"):  # A message would meet the same end.
             steps = [NextStep(f"To give it more, {purpose}", resume, main=True)]
-            if task.files:
+            if task.change.files:
                 steps.append(NextStep("Or judge its work so far in a new run", self._again(task)))
             return steps
         return [*self._by_state(task), NextStep(f"Or {purpose}", resume)]
@@ -52,11 +52,14 @@ class NextSteps:
                 return [self._mend(task)]
             case State.REJECTED:
                 return [self._mend(task), NextStep("Or overrule the review", _verb("approve", task))]
-            case State.DROPPED if task.saved:
+            case State.DROPPED if task.change.saved_ref:
                 return [
-                    NextStep("Its work is saved. Get it back with", f"git switch -c rescued {task.saved}")
+                    NextStep(
+                        "Its work is saved. Get it back with",
+                        f"git switch -c rescued {task.change.saved_ref}",
+                    )
                 ]
-            case State.STOPPED if task.with_person:
+            case State.STOPPED if task.person.has_task:
                 return [
                     NextStep("Land it", self.merge(task), main=True),
                     NextStep("Or give it to an agent", _send(task)),
@@ -66,9 +69,11 @@ class NextSteps:
             case State.CONFLICT:
                 return self._conflict(task)
             case State.BLOCKED if task.blocked_behind_another:
-                before = ", ".join(map(self.state.label, task.after))
-                if any(name not in self.state.tasks for name in task.after):  # Another run cannot start it.
-                    return [NextStep(f"Once {before} has succeeded", f"harness resume {task.run}")]
+                before = ", ".join(map(self.state.label, task.progress.after))
+                if any(
+                    name not in self.state.tasks for name in task.progress.after
+                ):  # Another run cannot start it.
+                    return [NextStep(f"Once {before} has succeeded", f"harness resume {task.progress.run}")]
                 return [NextStep(f"It starts once {before} has succeeded")]
             case State.BLOCKED:
                 return [NextStep("Answer it", _send(task), main=True)]
@@ -76,7 +81,7 @@ class NextSteps:
                 return [
                     NextStep("The base has all of it. To review it anyway, name an earlier one: --base REF")
                 ]
-            case State.EMPTY if task.attempts:
+            case State.EMPTY if task.attempts.count:
                 return [self._mend(task)]
         return []
 
@@ -84,9 +89,9 @@ class NextSteps:
         """Return the one command that moves a task on, if a person has to type one."""
         if task.held:
             return _verb("approve", task)
-        if (task.state == State.STOPPED and not task.with_person) or can_start:
-            return f"harness resume {task.run}"
-        if task.state == State.READY and task.reason and not task.undone:
+        if (task.state == State.STOPPED and not task.person.has_task) or can_start:
+            return f"harness resume {task.progress.run}"
+        if task.state == State.READY and task.reason and not task.delivery.undone:
             return self.merge(task)
         return next((step.command for step in self.of(task) if step.main and task.open), None)
 
@@ -102,46 +107,54 @@ class NextSteps:
 
     def merge(self, *tasks: TaskState) -> str:
         """Return the command that lands these tasks of one run as that run would."""
-        last = next((task for task in tasks if not task.copied), tasks[-1])
+        last = next((task for task in tasks if not task.checkout.on_own_branch), tasks[-1])
         names, flags = [task.typed_name for task in tasks], last.merge_command(self._current)[3:]
         return shlex.join(["harness", "merge", *names, *flags])
 
     def _ready(self, task: TaskState) -> list[NextStep]:
-        if task.reason and not task.undone:  # It names what is in the way, and the command.
+        if task.reason and not task.delivery.undone:  # It names what is in the way, and the command.
             return []
         if task.policy.command == "review" and not self._mergeable(task):
             return []
-        waiting = [one for one in self.state.tasks.values() if task.name in one.after]
-        if task.policy.lands and not task.undone and any(one.blocked_behind_another for one in waiting):
+        waiting = [one for one in self.state.tasks.values() if task.name in one.progress.after]
+        if (
+            task.policy.lands
+            and not task.delivery.undone
+            and any(one.blocked_behind_another for one in waiting)
+        ):
             return [
-                NextStep("Land it, and start what comes after it", f"harness resume {task.run}", main=True)
+                NextStep(
+                    "Land it, and start what comes after it", f"harness resume {task.progress.run}", main=True
+                )
             ]
-        return [NextStep("Land it again" if task.undone else "Land it", self.merge(task), main=True)]
+        return [NextStep("Land it again" if task.delivery.undone else "Land it", self.merge(task), main=True)]
 
     def _failed(self, task: TaskState) -> list[NextStep]:
         look = NextStep("See what happened", _verb("log", task))
-        unjudged = any(review.status != "ok" for review in task.attempt.reviews or [])
-        if unjudged or (task.step == "queued" and not task.attempt.setback):  # No fault of the writer's.
+        unjudged = any(review.status != "ok" for review in task.attempts.current.reviews or [])
+        if unjudged or (
+            task.progress.step == "queued" and not task.attempts.current.failure
+        ):  # No fault of the writer's.
             return [look, NextStep("Mend the cause, then try again", self._again(task), main=True)]
         return [look, self._mend(task)]
 
     def _conflict(self, task: TaskState) -> list[NextStep]:
-        if not (task.worktree and task.copied):
+        if not (task.checkout.worktree and task.checkout.on_own_branch):
             return [self._mend(task)]
-        paths = task.conflict.paths if task.conflict else []
+        paths = task.resolution.conflict.paths if task.resolution.conflict else []
         mend = f"Resolve {', '.join(paths[:8])}" if paths else "Mend what the reason names"
-        where = "this copy of your worktree" if task.personal_worktree else "the kept worktree"
+        where = "this copy of your worktree" if task.person.worktree else "the kept worktree"
         return [
-            NextStep(f"1. {mend} in {where}", shlex.quote(task.worktree)),
+            NextStep(f"1. {mend} in {where}", shlex.quote(task.checkout.worktree)),
             NextStep("2. Land it", self.merge(task), main=True),
             NextStep("Or tell an agent what to do", _send(task)),
         ]
 
     def _mend(self, task: TaskState) -> NextStep:
-        if task.as_given and (folder := task.personal_worktree):
+        if task.change.as_given and (folder := task.person.worktree):
             return NextStep(f"Change it in {folder}, then try again", self._again(task), main=True)
-        if task.branch == task.id or (task.foreign and not task.branch):
-            what = f"the branch {task.branch}" if task.branch else "it"
+        if task.checkout.branch == task.id or (task.external and not task.checkout.branch):
+            what = f"the branch {task.checkout.branch}" if task.checkout.branch else "it"
             return NextStep(f"Update {what}, then try again", self._again(task), main=True)
         return NextStep("Tell its agent what to do", _send(task), main=True)
 
@@ -149,8 +162,8 @@ class NextSteps:
         if task.policy.command != "review":
             return self.merge(task)
         words = ["harness", "review"]
-        if task.branch != self._current:
-            words.append(task.typed_name if task.branch else task.id)
+        if task.checkout.branch != self._current:
+            words.append(task.typed_name if task.checkout.branch else task.id)
             if self._head != self.state.base and not task.is_pull_request:
                 words += ["--base", self.state.base[:12]]
         if task.policy.exec:
@@ -161,8 +174,12 @@ class NextSteps:
         """Whether what was reviewed is committed, on a branch other than the one that it would land on."""
         if task.is_pull_request:
             return True
-        tip = self._branches.get(task.branch or "")
-        return task.branch is not None and task.branch != self._current and tip in (None, task.commit)
+        tip = self._branches.get(task.checkout.branch or "")
+        return (
+            task.checkout.branch is not None
+            and task.checkout.branch != self._current
+            and tip in (None, task.change.commit)
+        )
 
     @cached_property
     def _head(self) -> str | None:

@@ -95,7 +95,7 @@ def live_table(state: RunState, width: int, height: int) -> Text:
 def _urgency(task: TaskState) -> int:
     """Rank a task for a table that cannot show all: held, running, failed, waiting, succeeded."""
     if task.state == State.RUNNING:
-        return 0 if task.step == "held" else 1
+        return 0 if task.progress.step == "held" else 1
     if task.state.succeeded:
         return 4
     return 2 if task.state.ended else 3
@@ -103,7 +103,10 @@ def _urgency(task: TaskState) -> int:
 
 def _row(state: RunState, task: TaskState, names: int) -> Text:
     step, style = word(task)
-    notes = ((task.reason or "") if task.state.ended else activity(state, task), spending(task.usage))
+    notes = (
+        (task.reason or "") if task.state.ended else activity(state, task),
+        spending(task.progress.usage),
+    )
     return styled(
         (set_cell_size(task.id, names), "bold"),
         (f"  {step:9}", style),

@@ -29,31 +29,33 @@ STYLES = {
 
 def word(task: TaskState) -> tuple[str, str]:
     """Return a task's state or, while it runs, its step, with a style."""
-    if task.with_person and task.state == State.STOPPED:
+    if task.person.has_task and task.state == State.STOPPED:
         return "open", "cyan"
-    return task.step if task.state == State.RUNNING else task.state.value, STYLES[task.state]
+    return task.progress.step if task.state == State.RUNNING else task.state.value, STYLES[task.state]
 
 
 def activity(state: RunState, task: TaskState) -> str:
     """Say what an unfinished task is doing, or waits for."""
-    if keys := [key for key, status in task.leases.items() if status == "waiting"]:
+    if keys := [key for key, status in task.progress.leases.items() if status == "waiting"]:
         return lease_wait(state, keys[0])
-    if task.state == State.WAITING and not task.detail:
-        unmet = (name for name in task.after if name not in state.tasks or not state.tasks[name].succeeded)
+    if task.state == State.WAITING and not task.progress.detail:
+        unmet = (
+            name for name in task.progress.after if name not in state.tasks or not state.tasks[name].succeeded
+        )
         before = [state.label(name) for name in unmet]
         return f"for {', '.join(before)}" if before else "for its turn"
-    return task.detail or (f"attempt {task.attempts}" if task.attempts > 1 else "")
+    return task.progress.detail or (f"attempt {task.attempts.count}" if task.attempts.count > 1 else "")
 
 
 def status_note(state: RunState, task: TaskState) -> str:
     """Return the few words beside a task's state: its activity, its pull request or why it ended."""
     if task.state.ended:
-        return task.pull_request or task.reason or ""
+        return task.delivery.pull_request or task.reason or ""
     return activity(state, task)
 
 
 def lease_wait(state: RunState, key: str) -> str:
-    holders = [task.id for task in state.tasks.values() if task.leases.get(key) == "held"]
+    holders = [task.id for task in state.tasks.values() if task.progress.leases.get(key) == "held"]
     return f"for the lease on {key}" + (f", which {holders[0]} holds" if holders else "")
 
 
@@ -73,13 +75,13 @@ def _count_states(tasks: Iterable[TaskState]) -> str:
 
 def seconds(task: TaskState, without: Collection[str] = ()) -> float:
     """Return the time on a task's steps, without the pauses between its ends and its resumptions."""
-    marks = [*task.timeline, *([] if task.state.ended else [(time.time(), None)])]
+    marks = [*task.progress.timeline, *([] if task.state.ended else [(time.time(), None)])]
     return sum(end - start for (start, step), (end, _) in pairwise(marks) if step and step not in without)
 
 
 def time_taken(task: TaskState) -> str:
     """Word the time on a task's steps. Empty before its first."""
-    return duration(seconds(task)) if task.timeline else ""
+    return duration(seconds(task)) if task.progress.timeline else ""
 
 
 def spending(usage: Usage) -> str:

@@ -69,10 +69,10 @@ def _task(page: Page, next_steps: NextSteps, task: TaskState, names: int) -> Non
     state, (label, style) = next_steps.state, word(task)
     notes = [
         "" if task.state.ended else activity(state, task),
-        counted(len(task.files), "file") if task.files else "",
-        counted(task.attempts, "attempt") if task.attempts > 1 and task.state.ended else "",
-        "approved by you" if task.approved and task.approved == task.commit else "",
-        spending(task.usage),
+        counted(len(task.change.files), "file") if task.change.files else "",
+        counted(task.attempts.count, "attempt") if task.attempts.count > 1 and task.state.ended else "",
+        "approved by you" if task.verdicts.approved and task.verdicts.approved == task.change.commit else "",
+        spending(task.progress.usage),
     ]
     page.line(
         (state.label(task.name).ljust(names), "bold"),
@@ -83,18 +83,18 @@ def _task(page: Page, next_steps: NextSteps, task: TaskState, names: int) -> Non
         first, _, rest = task.reason.partition("\n")
         page.line("why: ", first, indent=INDENT)
         page.quote(rest, indent=INDENT)
-    if task.state == State.ANSWERED and task.result:
-        _answer(page, task, task.result)
+    if task.state == State.ANSWERED and task.attempts.result:
+        _answer(page, task, task.attempts.result)
     _rung(page, task, dry_run=state.options.dry_run)
     _checks(page, task)
-    for review in task.attempt.reviews or []:
+    for review in task.attempts.current.reviews or []:
         _review(page, review, asked=state.options.command == "review")
     for risk in task.risks:
         page.line(("risk: ", "yellow"), risk, indent=INDENT)
-    if task.result and task.result.next_action:
-        page.line("its agent suggests: ", task.result.next_action, indent=INDENT)
-    if task.pull_request:
-        page.line("pull request: ", task.pull_request, indent=INDENT)
+    if task.attempts.result and task.attempts.result.next_action:
+        page.line("its agent suggests: ", task.attempts.result.next_action, indent=INDENT)
+    if task.delivery.pull_request:
+        page.line("pull request: ", task.delivery.pull_request, indent=INDENT)
     for step in next_steps.of(task):
         if step.command:
             page.command(step.purpose, step.command, indent=INDENT)
@@ -122,19 +122,21 @@ def _answer(page: Page, task: TaskState, result: AgentResult) -> None:
 
 
 def _rung(page: Page, task: TaskState, *, dry_run: bool) -> None:
-    if not task.rung:
+    if not task.resolution.method:
         return
-    how = RUNGS[task.rung] + (f", in {', '.join(task.combined[:8])}" if task.combined else "")
+    how = RUNGS[task.resolution.method] + (
+        f", in {', '.join(task.resolution.paths[:8])}" if task.resolution.paths else ""
+    )
     if dry_run:
         page.line("would need: ", how, indent=INDENT)
-    elif task.rung != "git" and task.state != State.CONFLICT:
+    elif task.resolution.method != "git" and task.state != State.CONFLICT:
         page.line("combined by: ", how, indent=INDENT)
-    if task.orders and task.state != State.CONFLICT:
-        page.line("check the order of: ", ", ".join(task.orders), indent=INDENT)
+    if task.resolution.orders and task.state != State.CONFLICT:
+        page.line("check the order of: ", ", ".join(task.resolution.orders), indent=INDENT)
 
 
 def _checks(page: Page, task: TaskState) -> None:
-    for check in task.checks:
+    for check in task.verdicts.checks:
         if check.flaky:
             page.line(("flaky: ", "yellow"), f"`{check.command}` passed only on a retry", indent=INDENT)
     if task.state.ended and not task.state.succeeded and (failure := _failure(task)):
@@ -144,9 +146,9 @@ def _checks(page: Page, task: TaskState) -> None:
 
 
 def _failure(task: TaskState) -> CheckResult | None:
-    if setback := task.attempt.setback:
-        return setback.check
-    checks = task.checks if task.step == "queued" else task.attempt.checks
+    if failure := task.attempts.current.failure:
+        return failure.check
+    checks = task.verdicts.checks if task.progress.step == "queued" else task.attempts.current.checks
     return first_failure(checks or [])
 
 
@@ -189,7 +191,7 @@ def _findings(page: Page, result: AgentResult) -> None:
 
 def _comparisons(page: Page, state: RunState) -> None:
     """Set the rivals of each `--try` side by side."""
-    rivals = [task for task in state.tasks.values() if task.compared and task.origin.run == state.id]
+    rivals = [task for task in state.tasks.values() if task.progress.compared and task.origin.run == state.id]
     for asked, group in groupby(rivals, key=lambda task: task.origin.rival_of):
         rows = [
             (f"Tries of {asked}", "by", "checks", "findings", "lines", "time", "cost"),
@@ -203,18 +205,18 @@ def _comparisons(page: Page, state: RunState) -> None:
 
 
 def _compared(task: TaskState) -> tuple[str, ...]:
-    assert task.compared
+    assert task.progress.compared
     policy, checks = task.origin.policy, "none"
-    if task.checks:
-        checks = "failed" if first_failure(task.checks) else "passed"
+    if task.verdicts.checks:
+        checks = "failed" if first_failure(task.verdicts.checks) else "passed"
     return (
-        f"{task.id} (chosen)" if task.compared.won else task.id,
+        f"{task.id} (chosen)" if task.progress.compared.won else task.id,
         ":".join(filter(None, (policy.backend, policy.model))),
         checks,
-        str(sum(len(review.findings) for review in task.reviews)),
-        f"{task.compared.lines:,}",
+        str(sum(len(review.findings) for review in task.verdicts.reviews)),
+        f"{task.progress.compared.lines:,}",
         duration(seconds(task, without=("comparing", "held", "queued"))),
-        spending(task.usage) or "unknown",
+        spending(task.progress.usage) or "unknown",
     )
 
 
@@ -233,7 +235,9 @@ def _next(page: Page, next_steps: NextSteps) -> None:
     state = next_steps.state
     ready = [task for task in state.tasks.values() if task.state == State.READY]
     stopped = [
-        task.run for task in state.tasks.values() if task.state == State.STOPPED and not task.with_person
+        task.progress.run
+        for task in state.tasks.values()
+        if task.state == State.STOPPED and not task.person.has_task
     ]
     if state.options.dry_run:
         page.line("Nothing was changed, checked or reviewed.")

@@ -22,7 +22,7 @@ def test_clean_saves_and_removes_what_a_dead_run_left_and_nothing_else(project, 
     interrupt(project, crew, "run", "--plan", crew.plan("dirty", "idle"))
     project.git("worktree", "add", "-q", "-b", "harness/mine", tmp_path / "mine")
     (tmp_path / "mine/notes").write_text("mine\n")
-    ours, before = [task.worktree for task in latest(project).tasks.values()], refs(project)
+    ours, before = [task.checkout.worktree for task in latest(project).tasks.values()], refs(project)
 
     listed = project.harness("clean", "--dry-run").stdout
     assert re.search(rf"{ours[0]} \(unsaved, [\d.]+ kB\)", listed) and f"{ours[1]} (clean" in listed
@@ -32,7 +32,7 @@ def test_clean_saves_and_removes_what_a_dead_run_left_and_nothing_else(project, 
     assert project.git("show", f"{saved}:new") == "half" and set(refs(project)) == {*before, saved}
     assert not any(map(os.path.exists, ours)) and not sleepers.alive()
     assert (tmp_path / "mine/notes").exists() and len(project.git("worktree", "list").splitlines()) == 2
-    assert [task.worktree for task in latest(project).tasks.values()] == [None, None]
+    assert [task.checkout.worktree for task in latest(project).tasks.values()] == [None, None]
 
 
 def test_a_stopped_task_goes_on_with_its_saved_work_after_clean(project, crew):

@@ -31,4 +31,4 @@ def test_spending_read_from_the_journal_equals_its_fold_event_by_event():
             catch_up(journal, read)
             catch_up(journal, at_once := RunState(id="r1"))
             assert read.report() == at_once.report() == folded.report()
-    assert read.tasks["r1/a"].usage == Usage(input_tokens=63, output_tokens=18, cost_usd=3)
+    assert read.tasks["r1/a"].progress.usage == Usage(input_tokens=63, output_tokens=18, cost_usd=3)

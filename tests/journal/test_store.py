@@ -36,7 +36,7 @@ def test_a_journal_of_the_first_version_opens_whole(file):
             {"feature": "ready"},
             {"docs": "stopped"},
         ]
-        assert verdicts_on(journal, runs[0].tasks["33ee30/one"].commit)[0].review.approved
+        assert verdicts_on(journal, runs[0].tasks["33ee30/one"].change.commit)[0].review.approved
         assert all(remembered_pass(journal, key) for (key,) in journal.query("SELECT key FROM passes"))
 
 

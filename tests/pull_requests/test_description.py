@@ -13,11 +13,11 @@ PIECES = ["`", "```", "~~~", "\n", "\r", "\n\n", " ", "\\", "|", "<b>", "<!--", 
 
 def task_saying(text):
     task = TaskState(added(text, prompt=text, accept=[text]))
-    task.commit, task.files, task.reason = "c" * 40, [text], text
-    task.result = AgentResult(status="ok", summary=text, risks=[text, text])
-    task.checks = [CheckResult(command=text, passed=True)]
+    task.change.commit, task.change.files, task.reason = "c" * 40, [text], text
+    task.attempts.result = AgentResult(status="ok", summary=text, risks=[text, text])
+    task.verdicts.checks = [CheckResult(command=text, passed=True)]
     findings = [Finding(path=text, message=text)]
-    task.attempt.reviews = [Review(status="ok", reviewer=text, summary=text, findings=findings)]
+    task.attempts.current.reviews = [Review(status="ok", reviewer=text, summary=text, findings=findings)]
     return task
 
 

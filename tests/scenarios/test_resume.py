@@ -185,8 +185,8 @@ def test_a_deleted_worktree_and_branch_are_made_again_with_the_saved_work(projec
     crew.hire(f'[ "$HARNESS_ATTEMPT" != 1 ] || touch begun; {STALL}; pwd > where')
     interrupt(project, crew, "run", "x", by=signal.SIGINT)
     task = task_of(latest(project), "x")
-    shutil.rmtree(task.worktree)
-    project.git("update-ref", "-d", f"refs/heads/{task.branch}")
+    shutil.rmtree(task.checkout.worktree)
+    project.git("update-ref", "-d", f"refs/heads/{task.checkout.branch}")
     assert states(project.json("resume")) == {"x": "merged"}
     assert "worktree-harness" in project.read("where") and (project.path / "begun").exists()
 
@@ -247,7 +247,7 @@ def test_an_interrupted_update_is_finished_after_git_has_pruned(project, crew):
     interrupt(project, crew, "run", "x")
     project.commit({"a.txt": "mine\n"})
     project.harness("resume", env=with_git(crew, "--reset", "kill -9 $PPID"), status=-signal.SIGKILL)
-    assert task_of(latest(project), "x").pending_tree
+    assert task_of(latest(project), "x").checkout.pending_tree
     project.git("gc", "-q", "--prune=now")
     assert states(project.json("resume")) == {"x": "merged"}
     assert project.read("a.txt") == "mine\nx\n" and (project.path / "first").exists()
@@ -259,9 +259,9 @@ def test_a_stack_is_made_anew_when_git_has_pruned_it_before_its_branch_was_made(
     env = with_git(crew, "refs/heads/harness/'*'/top^{commit}", "kill -9 $PPID")
     project.harness("run", "--plan", str(plan), "--no-merge", env=env, status=-signal.SIGKILL)
     project.git("gc", "-q", "--prune=now")
-    assert not Repository.find(project.path).resolve(task_of(latest(project), "top").base)
+    assert not Repository.find(project.path).resolve(task_of(latest(project), "top").change.base)
     assert states(project.json("resume"))["top"] == "ready"
-    assert project.git("show", f"{task_of(latest(project), 'top').branch}:top.txt") == "x\ny"
+    assert project.git("show", f"{task_of(latest(project), 'top').checkout.branch}:top.txt") == "x\ny"
 
 
 def test_a_message_to_a_task_that_cannot_start_is_tried_once(project, crew):

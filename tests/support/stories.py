@@ -62,7 +62,7 @@ class Story:
             verdict="request_changes",
             reviewer="reviewer",
             summary=summary,
-            commit=self.state.tasks[f"r1/{task}"].commit,
+            commit=self.state.tasks[f"r1/{task}"].change.commit,
             findings=[Finding(**{"path": "a.txt", "verified": True, **one}) for one in findings],
         )
         self.tell(task, events.Reviewed(reviews=[review]))

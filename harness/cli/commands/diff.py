@@ -42,7 +42,7 @@ def command(
         old, new = compared(repo, found, second)
         nothing = f"Tasks {task!r} and {other!r} do not differ."
     else:
-        old, new = found.base, current_work(repo, found)
+        old, new = found.change.base, current_work(repo, found)
         nothing = f"Task {task!r} has no changes{'' if found.state.ended else ' yet'}."
     if not changes(repo.git, old, new):
         echo(nothing, err=True)

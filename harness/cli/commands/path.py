@@ -21,12 +21,12 @@ def command(task: options.Task) -> None:
 
     with open_journal() as (repo, journal):
         found = read_task(journal, look_up(journal, task)[1].name)
-    if personal := PersonalWorktree.find(repo, found.personal_worktree):
+    if personal := PersonalWorktree.find(repo, found.person.worktree):
         echo(os.fsencode(personal.path))
         return
-    if not (found.worktree and os.path.isdir(found.worktree)):
+    if not (found.checkout.worktree and os.path.isdir(found.checkout.worktree)):
         raise HarnessError(
             f"Task {task!r} is {found.state}, and has no worktree.",
             f"See its change with: harness diff {shlex.quote(found.typed_name)}",
         )
-    echo(os.fsencode(found.worktree))
+    echo(os.fsencode(found.checkout.worktree))

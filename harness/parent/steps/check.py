@@ -11,14 +11,14 @@ from harness.parent.task_worktree import TaskWorktree
 
 
 async def check(run: Run, task: TaskState, task_worktree: TaskWorktree) -> AttemptFailed | None:
-    assert task.commit
+    assert task.change.commit
     commands = run.checker.commands(*task.spec.checks)
     if commands:
         run.record(task, StepStarted(step="checking"))
-    checks = await run.checker.check(task.commit, commands, task.base)
-    run.record(task, Checked(commit=task.commit, checks=checks))
+    checks = await run.checker.check(task.change.commit, commands, task.change.base)
+    run.record(task, Checked(commit=task.change.commit, checks=checks))
     failure = first_failure(checks)
-    if failure and not task.as_given and failure.command in run.settings.checks:
+    if failure and not task.change.as_given and failure.command in run.settings.checks:
         return await _blame_base_or_task(run, task, task_worktree, failure)
     return None
 
@@ -30,30 +30,30 @@ async def _blame_base_or_task(
 
     The base costs a run of the checks, so it is tried only when that can alter what happens next.
     """
-    assert task.commit
+    assert task.change.commit
 
     async def fails(commit: str) -> bool:
         found = first_failure(await run.checker.check(commit, run.settings.checks, commit))
         return found is not None and found.command == failure.command
 
-    tip, last = (await task_worktree.start_point()).commit, task.reworks >= run.settings.max_rework
-    if not ((last or tip != task.base) and await fails(task.base)):
+    tip, last = (await task_worktree.start_point()).commit, task.attempts.reworks >= run.settings.max_rework
+    if not ((last or tip != task.change.base) and await fails(task.change.base)):
         return None
-    if tip == task.base or await fails(tip):
+    if tip == task.change.base or await fails(tip):
         return feedback.red_already(run.onto, failure)
-    update = await task_worktree.merge_base_in(task.commit)
+    update = await task_worktree.merge_base_in(task.change.commit)
     await task_worktree.record_update(update, feedback.red_no_more(failure, update.news))
     return None
 
 
 async def diagnose_failure(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
     """The tester reads an output that is too long for the writer."""
-    assert task.attempt.setback and task.attempt.setback.check
+    assert task.attempts.current.failure and task.attempts.current.failure.check
     run.record(task, StepStarted(step="testing"))
     tree = await (await task_worktree.open()).snapshot()
-    commit = await in_thread(run.repo.scratch_commit, tree, [task.base], task.spec.title)
-    brief = run.brief(task, task.base)
-    brief.checks, brief.files = [task.attempt.setback.check], task.files
+    commit = await in_thread(run.repo.scratch_commit, tree, [task.change.base], task.spec.title)
+    brief = run.brief(task, task.change.base)
+    brief.checks, brief.files = [task.attempts.current.failure.check], task.change.files
     result = await run_read_only(run, task, AgentRole.TESTER, run.catalog.get("tester"), brief, commit)
     diagnosis = "\n".join([result.summary, *result.evidence]).strip() if result.status == "ok" else ""
     run.record(task, Diagnosed(text=diagnosis))

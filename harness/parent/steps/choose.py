@@ -27,11 +27,11 @@ QUESTION = (
 
 async def choose(run: Run, task: TaskState) -> TaskEnded | None:
     """Wait for a task's rivals. The first of those that passed then has the winner picked for all."""
-    rivals = [run.task(name) for name in task.rivals]
+    rivals = [run.task(name) for name in task.competitors]
     run.record(task, StepStarted(step="comparing", detail="with its rivals"))
-    while task.competing and not task.mail:
+    while task.competing and not task.inbox.messages:
         passed = [one for one in rivals if not one.state.ended]
-        if not all(one.step in ("comparing", "held") for one in passed):
+        if not all(one.progress.step in ("comparing", "held") for one in passed):
             await asyncio.sleep(POLL_SECONDS)
         elif winner := await _winner(run, task, passed):
             await _declare(run, winner, rivals, passed)
@@ -43,10 +43,14 @@ async def choose(run: Run, task: TaskState) -> TaskEnded | None:
 async def _winner(run: Run, task: TaskState, passed: list[TaskState]) -> TaskState | None:
     """Return the winner, where it is known and this task is the one to declare it."""
     if task.policy.confirm:
-        if task.step != "held":
+        if task.progress.step != "held":
             approve = shlex.join(["harness", "approve", task.name])
             run.record(task, StepStarted(step="held", detail=f"for your pick: {approve}"))
-        return task if task is next((one for one in passed if one.approved == one.commit), None) else None
+        return (
+            task
+            if task is next((one for one in passed if one.verdicts.approved == one.change.commit), None)
+            else None
+        )
     if task is not passed[0]:
         return None
     if len(passed) > 1 and not task.policy.no_review and (choice := await _ask_reviewer(run, passed)):
@@ -61,15 +65,15 @@ async def _ask_reviewer(run: Run, passed: list[TaskState]) -> int | None:
     question = QUESTION.format(count=len(passed), prompt=first.spec.prompt)
     helper = run.helper_task(first.spec.model_copy(update={"id": first.origin.rival_of, "prompt": question}))
     helper.policy = first.policy
-    brief = run.brief(helper, first.base)
-    brief.files = sorted({path for one in passed for path in one.files})
+    brief = run.brief(helper, first.change.base)
+    brief.files = sorted({path for one in passed for path in one.change.files})
     for number, one in enumerate(passed, 1):
         diff = await in_thread(
-            patch, run.repo.git, one.base, one.commit or "", limit=DIFFS_LIMIT // len(passed)
+            patch, run.repo.git, one.change.base, one.change.commit or "", limit=DIFFS_LIMIT // len(passed)
         )
         brief.diff += f"# Change {number}\n{diff}\n"
     reviewer = run.panel(first).reviewers[0]
-    result = await run_read_only(run, helper, AgentRole.REVIEWER, reviewer, brief, first.base)
+    result = await run_read_only(run, helper, AgentRole.REVIEWER, reviewer, brief, first.change.base)
     if result.status == "ok" and result.choice in range(1, len(passed) + 1):
         return result.choice
     run.emit(
@@ -81,9 +85,11 @@ async def _ask_reviewer(run: Run, passed: list[TaskState]) -> int | None:
 
 
 async def _declare(run: Run, winner: TaskState, rivals: list[TaskState], passed: list[TaskState]) -> None:
-    commit = winner.commit
+    commit = winner.change.commit
     sizes = [await in_thread(_changed_lines, run.repo, one) for one in rivals]
-    ended = [one for one in rivals if one.state.ended and one.state != State.DROPPED and not one.with_person]
+    ended = [
+        one for one in rivals if one.state.ended and one.state != State.DROPPED and not one.person.has_task
+    ]
     news = [
         Compared(won=one is winner, lines=size).of(one.name) for one, size in zip(rivals, sizes, strict=True)
     ]
@@ -94,11 +100,11 @@ async def _declare(run: Run, winner: TaskState, rivals: list[TaskState], passed:
 
     def unchanged() -> bool:
         """A rival may have been stopped, sent a message or started again while the reviewer read."""
-        same = [one for one in rivals if not one.state.ended] == passed and winner.commit == commit
+        same = [one for one in rivals if not one.state.ended] == passed and winner.change.commit == commit
         return (
             same
             and winner.competing
-            and all(one.step in ("comparing", "held") and not one.mail for one in passed)
+            and all(one.progress.step in ("comparing", "held") and not one.inbox.messages for one in passed)
         )
 
     if run.recorder.emit(*news, *dropped, provided=unchanged):
@@ -107,7 +113,7 @@ async def _declare(run: Run, winner: TaskState, rivals: list[TaskState], passed:
 
 
 def _changed_lines(repo: Repository, task: TaskState) -> int:
-    if not task.commit:
+    if not task.change.commit:
         return 0
-    rows = repo.git("diff-tree", "-r", "--numstat", task.base, task.commit).splitlines()
+    rows = repo.git("diff-tree", "-r", "--numstat", task.change.base, task.change.commit).splitlines()
     return sum(int(count) if count.isdecimal() else 1 for row in rows for count in row.split("\t")[:2])

@@ -31,21 +31,21 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     """What a writer that gave up has left is committed too, so that its branch has it."""
     worktree = await task_worktree.open()
     head, tree = await worktree.head(), await worktree.snapshot()
-    moved = head not in (task.base, task.commit)
+    moved = head not in (task.change.base, task.change.commit)
     # While an update's merge is in progress, HEAD lacks the base although the files have it.
-    astray = moved and task.base not in worktree.files.git_dir.merging()
-    base = await in_thread(_base, run, task, head) if astray else task.base
+    astray = moved and task.change.base not in worktree.files.git_dir.merging()
+    base = await in_thread(_base, run, task, head) if astray else task.change.base
     if moved:
-        tree = await in_thread(_without_includes, run, worktree, [base, task.commit or base], tree)
-    if setback := await _ignored_source(run, worktree, base, tree):
-        return setback
-    if setback := await in_thread(_unfit, run, task, base, tree):
-        return setback
+        tree = await in_thread(_without_includes, run, worktree, [base, task.change.commit or base], tree)
+    if failure := await _ignored_source(run, worktree, base, tree):
+        return failure
+    if failure := await in_thread(_unfit, run, task, base, tree):
+        return failure
     if not _gave_up(task) and not await _take_leases(run, task, task_worktree, base, tree):
         return None
     try:
-        if task.regenerate:
-            tree = await regenerated(run.repo, run.settings, run.pool, tree, base, task.regenerate)
+        if task.checkout.regenerate:
+            tree = await regenerated(run.repo, run.settings, run.pool, tree, base, task.checkout.regenerate)
             await worktree.restore(tree)
         made, message = await _commit(run, task, worktree, base, tree)
     except HookRejected as error:
@@ -53,15 +53,15 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     except RegenerationFailed as error:
         return feedback.not_regenerated(error.message)
     files = list(await in_thread(changes, run.repo.git, base, made))
-    setback = await _objection(run, task, worktree, base, made, files)
+    failure = await _objection(run, task, worktree, base, made, files)
     # The files were searched above. A writer's own commits have messages too, which it can still change.
-    if moved and not (setback or task.attempt.edited):
+    if moved and not (failure or task.attempts.current.edited):
         refusal = await in_thread(secret_refusal, run.repo.git, base, made)
-        setback = feedback.secret_held(refusal.places) if refusal else None
-    by_writer = moved or bool(task.commit_message)
+        failure = feedback.secret_held(refusal.places) if refusal else None
+    by_writer = moved or bool(task.attempts.commit_message)
     run.record(
         task,
-        Committed(commit=made, base=base, files=files, by_writer=by_writer, message=message, setback=setback),
+        Committed(commit=made, base=base, files=files, by_writer=by_writer, message=message, failure=failure),
     )
     return None
 
@@ -72,32 +72,38 @@ async def _commit(run: Run, task: TaskState, worktree: Worktree, base: str, tree
     heads = await worktree.call(worktree.files.parents)
     parents = await in_thread(_parents, run, task, heads, base, tree)
     folded = await in_thread(people_in, repo, *heads, "--not", *parents) if parents != heads else []
-    own = CommitMessage.parse(task.commit_message) if task.commit_message else message_from_prompt(task.spec)
+    own = (
+        CommitMessage.parse(task.attempts.commit_message)
+        if task.attempts.commit_message
+        else message_from_prompt(task.spec)
+    )
     message = own.with_trailers(folded).for_task(task.id, run.state.id)
     hooked_tree, hooked_message = await worktree.run_hooks(tree, message, parents)
     made = await worktree.call(worktree.files.commit, hooked_tree, parents, hooked_message)
     if made != parents[0]:
         return made, hooked_message.rstrip() + "\n"
-    if not task.reworded:
+    if not task.attempts.reworded:
         return made, ""
     # The writer has committed all by itself. A squash and a pull request's title still use its message.
     return made, (await worktree.run_hooks(tree, message, [base]))[1]
 
 
 def _gave_up(task: TaskState) -> bool:
-    return task.attempt.result is not None and task.attempt.result.status != "ok"
+    return task.attempts.current.result is not None and task.attempts.current.result.status != "ok"
 
 
 def _base(run: Run, task: TaskState, head: str) -> str:
     """A writer with a shell may have merged, rebased or reset. Its change is still only its own."""
     shared = run.repo.merge_base(head, run.tip())
     # The last attempt's history may have commits of the target whose change was undone, or left behind.
-    had = shared and task.commit and run.repo.contains(task.commit, shared)
-    if had and task.pinned:
-        return task.base
-    newer = shared and not had and run.repo.contains(shared, task.base)
-    behind = not run.repo.contains(head, task.commit or task.base) and not run.repo.contains(head, task.base)
-    return shared if shared and (newer or behind) else task.base
+    had = shared and task.change.commit and run.repo.contains(task.change.commit, shared)
+    if had and task.change.pinned:
+        return task.change.base
+    newer = shared and not had and run.repo.contains(shared, task.change.base)
+    behind = not run.repo.contains(head, task.change.commit or task.change.base) and not run.repo.contains(
+        head, task.change.base
+    )
+    return shared if shared and (newer or behind) else task.change.base
 
 
 def _without_includes(run: Run, worktree: Worktree, earlier: list[str], tree: str) -> str:
@@ -121,47 +127,58 @@ async def _ignored_source(run: Run, worktree: Worktree, base: str, tree: str) ->
 
 def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | None:
     """Return why these files may not even be committed, if so."""
-    repo, met = run.repo, task.conflict
+    repo, met = run.repo, task.resolution.conflict
     marked = marked_files(repo.git, base, tree)
-    if met and not marked and not (task.commit and repo.contains(task.commit, task.base)):
+    if (
+        met
+        and not marked
+        and not (task.change.commit and repo.contains(task.change.commit, task.change.base))
+    ):
         marked = markers_kept(repo, met.marked, tree, met.trees, met.paths)
     if marked:
         return feedback.markers_left(marked)
     if known().spellings and (refusal := secret_refusal(repo.git, base, repo.scratch_commit(tree, [base]))):
         return feedback.secret_held(refusal.places)
     # Said once, since the task may be to commit such a folder, and before .gitignore comes too late for it.
-    if not _gave_up(task) and not task.redos:
+    if not _gave_up(task) and not task.attempts.redos:
         folders = guards.dependency_folders(repo.git, base, tree)
-        if new := [name for name in folders if not any(path.startswith(f"{name}/") for path in task.files)]:
+        if new := [
+            name for name in folders if not any(path.startswith(f"{name}/") for path in task.change.files)
+        ]:
             return feedback.dependency_folders(new)
     return None
 
 
 def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) -> list[str]:
     """Return the next commit's parents. Commits that are someone else's or published are never folded."""
-    if heads == [base] and not task.commit:
+    if heads == [base] and not task.change.commit:
         return heads
     tip = run.tip()
     fixed = [] if _left_behind(run.repo, base, run.repo.merge_base(heads[0], tip), tree) else [tip]
-    if task.foreign_commit:
-        fixed.append(task.foreign_commit)
+    if task.change.external_commit:
+        fixed.append(task.change.external_commit)
     # Work on a base that was replaced would bring that base's history along.
-    if (given := task.source) and task.as_given and not given.edited and run.repo.contains(base, given.base):
+    if (
+        (given := task.source)
+        and task.change.as_given
+        and not given.edited
+        and run.repo.contains(base, given.base)
+    ):
         fixed.append(given.commit)
-    if task.reading:
-        fixed += [task.reading.head, *task.reading.merging]
-    if task.made and task.made.landed_as:
-        fixed.append(task.made.commit)
-    if task.pull_request:
+    if task.person.reading:
+        fixed += [task.person.reading.head, *task.person.reading.merging]
+    if task.person.made and task.person.made.landed_as:
+        fixed.append(task.person.made.commit)
+    if task.delivery.pull_request:
         fixed += PUBLISHED
-    reword = task.reworded and first_attempt(run.repo, task.id, base, heads[0]) == heads[0]
-    asked = users_words(task) if task.attempt.result else None
-    return next_parents(run.repo, heads, tree, base, task.commit, fixed, reword=reword, asked=asked)
+    reword = task.attempts.reworded and first_attempt(run.repo, task.id, base, heads[0]) == heads[0]
+    asked = users_words(task) if task.attempts.current.result else None
+    return next_parents(run.repo, heads, tree, base, task.change.commit, fixed, reword=reword, asked=asked)
 
 
 def users_words(task: TaskState) -> str:
     """Return all that the user has said about a task."""
-    return "\n".join([task.spec.prompt, *task.spec.accept, *task.heard, *task.mail])
+    return "\n".join([task.spec.prompt, *task.spec.accept, *task.inbox.delivered, *task.inbox.messages])
 
 
 def _left_behind(repo: Repository, base: str, shared: str | None, tree: str) -> bool:
@@ -198,7 +215,7 @@ async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, b
 async def _objection(
     run: Run, task: TaskState, worktree: Worktree, base: str, made: str, files: list[str]
 ) -> AttemptFailed | None:
-    artifacts = task.attempt.result.artifacts if task.attempt.result else []
+    artifacts = task.attempts.current.result.artifacts if task.attempts.current.result else []
     if missing := missing_artifacts(artifacts, files, worktree.path):
         run.emit(
             Notice(text=f"The writer of {task.id!r} names {format_names(missing)}, which its diff lacks.")
@@ -210,7 +227,7 @@ async def _objection(
         return feedback.local_links(links)
     if nested := await in_thread(guards.unlisted_submodules, git, base, made):
         return feedback.unlisted_submodules(nested)
-    if (met := task.conflict) and task.policy.no_review:
+    if (met := task.resolution.conflict) and task.policy.no_review:
         picked = await in_thread(one_sided, run.repo, met.marked, made, met.trees, met.paths)
         return feedback.one_side_taken(picked) if picked else None
     return None

@@ -34,13 +34,15 @@ async def land(
     await tell_user(run, task)
     if not (policy.lands or policy.pr):
         return TaskEnded(state=State.READY)
-    if policy.confirm and task.approved != task.commit:
+    if policy.confirm and task.verdicts.approved != task.change.commit:
         run.landing_order.skip(task.name)
         run.record(
             task,
             StepStarted(step="held", detail=f"for your yes: harness approve {shlex.quote(task.typed_name)}"),
         )
-        await run.recorder.until(task.name, lambda: task.approved == task.commit or not undisturbed())
+        await run.recorder.until(
+            task.name, lambda: task.verdicts.approved == task.change.commit or not undisturbed()
+        )
         return None
     if policy.pr:
         return await propose(run, task)
@@ -48,8 +50,8 @@ async def land(
         return await _ready(
             run, task, f"it builds on {format_names(below)}, which has not landed", "Land that"
         )
-    if task.compared:  # Rivals take no leases, so the winner takes them now.
-        await run.leases.take(task_worktree.holder, lease_keys(run.settings.locked, task.files))
+    if task.progress.compared:  # Rivals take no leases, so the winner takes them now.
+        await run.leases.take(task_worktree.holder, lease_keys(run.settings.locked, task.change.files))
     run.record(task, StepStarted(step="queued"))
     await run.landing_order.turn(task.name)
     await run.lander.land(task, run.queue_entry(task), provided=undisturbed)
@@ -59,7 +61,7 @@ async def land(
 async def _handle_outcome(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules
 ) -> AttemptFailed | TaskEnded | None:
-    match outcome := task.attempt.outcome:
+    match outcome := task.attempts.current.outcome:
         case None:  # It has landed, or a message took it out of the queue.
             return None
         case landing.AlreadyMerged():
@@ -114,12 +116,12 @@ async def _hand_back_conflict(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, conflict: landing.Conflict
 ) -> None:
     """Put a conflict into the worktree, even when no writer is left for it, so that a person finds it."""
-    assert task.commit
+    assert task.change.commit
     rework = may_rework(task, feedback.clashed(conflict, run.onto, ""), rules)
     if rework and not await _take_turn(run, task_worktree, conflict.paths, conflict.tip):
         return
     if conflict.objection:
-        update = await task_worktree.merge_base_in(task.commit, finer=False)
+        update = await task_worktree.merge_base_in(task.change.commit, finer=False)
     else:
         update = await task_worktree.update_from(conflict)
     await task_worktree.record_update(update, feedback.clashed(conflict, run.onto, update.news), setup=rework)
@@ -128,12 +130,12 @@ async def _hand_back_conflict(
 async def _hand_back_stale(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, keys: set[str]
 ) -> None:
-    assert task.commit
+    assert task.change.commit
     rework = may_rework(task, feedback.stale(keys, ""), rules)
     if rework:
         await run.leases.take(task_worktree.holder, keys)
-    update = await task_worktree.merge_base_in(task.commit, finer=run.queue_entry(task).finer)
-    shown = shlex.join(["git", "diff", task.base[:12], task.commit[:12], "--", *sorted(keys)])
+    update = await task_worktree.merge_base_in(task.change.commit, finer=run.queue_entry(task).finer)
+    shown = shlex.join(["git", "diff", task.change.base[:12], task.change.commit[:12], "--", *sorted(keys)])
     await task_worktree.record_update(
         update, feedback.stale(keys, update.news, "" if rework else shown), setup=rework
     )
@@ -142,16 +144,16 @@ async def _hand_back_stale(
 async def _hand_back_failure(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, failed: landing.CheckFailed
 ) -> AttemptFailed | None:
-    assert task.commit
+    assert task.change.commit
     entry, builder = run.queue_entry(task), CandidateBuilder(run.repo, run.settings, run.pool)
     partner = None
     if found := await find_clashing_landing(builder, run.checker, run.recorder.journal, entry, failed):
         partner = repr(run.state.label(found.task)) if found.task else f"the commits up to {found.commit[:8]}"
-    setback = feedback.broke(failed, partner, "")
-    rework = may_rework(task, setback, rules)
+    failure = feedback.broke(failed, partner, "")
+    rework = may_rework(task, failure, rules)
     if not (rework or failed.finer):
-        return setback
-    update = await task_worktree.merge_base_in(task.commit, finer=entry.finer and not failed.finer)
+        return failure
+    update = await task_worktree.merge_base_in(task.change.commit, finer=entry.finer and not failed.finer)
     await task_worktree.record_update(update, feedback.broke(failed, partner, update.news), setup=rework)
     return None
 
@@ -162,9 +164,11 @@ async def dry_run(run: Run) -> None:
     for task in run.state.tasks.values():
         if task.state.ended:
             continue
-        if lost := [run.state.label(name) for name in task.after if not run.task(name).state.succeeded]:
+        if lost := [
+            run.state.label(name) for name in task.progress.after if not run.task(name).state.succeeded
+        ]:
             run.record(task, TaskEnded(state=State.BLOCKED, reason=f"it builds on {format_names(lost)}"))
-        elif not task.files:
+        elif not task.change.files:
             run.record(task, TaskEnded(state=State.EMPTY, reason="it has no changes"))
         else:
             tip = await _try(run, task, tip)
@@ -187,12 +191,12 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
             return tip
         case Conflict():
             run.record(task, ConflictRungReached(rung="writer", paths=outcome.paths))
-            setback = feedback.clashed(outcome, _target_so_far(run, outcome.paths), "")
+            failure = feedback.clashed(outcome, _target_so_far(run, outcome.paths), "")
         case Stale():
-            setback = feedback.stale(set(outcome.keys), "")
+            failure = feedback.stale(set(outcome.keys), "")
         case HasMarkers():
-            setback = feedback.markers_left(outcome.paths)
-    run.record(task, TaskEnded(state=setback.state, reason=setback.reason))
+            failure = feedback.markers_left(outcome.paths)
+    run.record(task, TaskEnded(state=failure.state, reason=failure.reason))
     return tip
 
 
@@ -206,5 +210,5 @@ def _secret_in(run: Run, entry: landing.QueueEntry, tip: str, after: str) -> Sec
 def _target_so_far(run: Run, paths: list[str]) -> str:
     """Name a dry run's target, with the tasks that would by now have changed these paths."""
     ready = (task for task in run.state.tasks.values() if task.state == State.READY)
-    ahead = [repr(task.id) for task in ready if not set(paths).isdisjoint(task.files)]
+    ahead = [repr(task.id) for task in ready if not set(paths).isdisjoint(task.change.files)]
     return f"{run.onto}, after {format_names(ahead)}," if ahead else run.onto

@@ -42,7 +42,7 @@ def requests_of(repo: Repository, task: TaskState) -> PullRequests:
     """Return the pull requests among which a task's is, or would be. Blocking."""
     onto = task.policy.onto or ""
     remote = Remote.of(repo, onto)
-    return PullRequests(remote, remote.fork(task.branch or onto, onto))
+    return PullRequests(remote, remote.fork(task.checkout.branch or onto, onto))
 
 
 def refuse_unusable(repo: Repository, onto: str, start: str | None = None) -> None:
@@ -78,7 +78,7 @@ async def propose(run: Run, task: TaskState) -> TaskEnded:
         async with holding(run.repo.state / LOCK):
             if warning := await in_thread(_unpushed, run, task):
                 run.emit(warning)
-            url = await _publish(run, task, [*map(run.task, task.stacks_on)])
+            url = await _publish(run, task, [*map(run.task, task.change.stacks_on)])
     except SecretRefused as error:
         return TaskEnded(state=State.FAILED, reason=f"{error.message}\n{REWRITE}")
     except Diverged as error:
@@ -91,24 +91,24 @@ async def propose(run: Run, task: TaskState) -> TaskEnded:
 
 async def move_on(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
     """Merge into a task the base that was asked for, which has what it built on in a later form."""
-    assert task.commit
-    update, setback = await task_worktree.merge_base_in(task.commit), None
+    assert task.change.commit
+    update, failure = await task_worktree.merge_base_in(task.change.commit), None
     if update.stale:
-        setback = feedback.stale(update.stale, update.news)
+        failure = feedback.stale(update.stale, update.news)
     elif update.merge.conflicts:
         conflict = Conflict(tip=update.onto.commit, merge=update.merge, paths=update.merge.conflicts)
-        setback = feedback.clashed(conflict, run.onto, update.news)
-    await task_worktree.record_update(update, setback)
+        failure = feedback.clashed(conflict, run.onto, update.news)
+    await task_worktree.record_update(update, failure)
 
 
 async def post(run: Run, task: TaskState) -> ReviewPosted | TaskEnded:
     """Put a task's reviews on its pull request. If that fails it ends `stopped`, and keeps them."""
-    assert task.commit
-    number, reviews = int(task.id.removeprefix(PULL_PREFIX)), task.attempt.reviews or []
+    assert task.change.commit
+    number, reviews = int(task.id.removeprefix(PULL_PREFIX)), task.attempts.current.reviews or []
     try:
         async with holding(run.repo.state / LOCK):
             requests = await in_thread(PullRequests.here, run.repo)
-            url = await in_thread(post_review, requests, number, task.commit, reviews)
+            url = await in_thread(post_review, requests, number, task.change.commit, reviews)
     except HarnessError as error:
         return TaskEnded(state=State.STOPPED, reason=f"its review was not posted. {error}")
     text = f"The review is posted: {url}" if url else f"{task.id} has this review already, so none is posted."
@@ -117,15 +117,17 @@ async def post(run: Run, task: TaskState) -> ReviewPosted | TaskEnded:
 
 
 async def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
-    assert task.commit
+    assert task.change.commit
     requests = await in_thread(requests_of, run.repo, task)
     head = await in_thread(_head, run, requests, task)
     earlier = await in_thread(requests.of, head.branch)
-    commit = await in_thread(for_push, run.repo, task.id, task.base, task.commit, await in_thread(run.tip))
+    commit = await in_thread(
+        for_push, run.repo, task.id, task.change.base, task.change.commit, await in_thread(run.tip)
+    )
     if url := await in_thread(_merged_as, run, requests, earlier, commit):
         return url
     if known().spellings:  # From the remote's tip, since a push takes along all that the task builds on.
-        published = await in_thread(requests.remote.tip, run.onto) or task.base
+        published = await in_thread(requests.remote.tip, run.onto) or task.change.base
         if refusal := await in_thread(secret_refusal, run.repo.git, published, commit):
             raise refusal
     remote = requests.source
@@ -135,7 +137,7 @@ async def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
         pull = shlex.join(["git", "pull", "--no-rebase", remote.name, head.branch])
         raise Diverged(
             f"{error.message}, so it was left as it is.",
-            f"On {task.branch or task.id}, run `{pull}`. "
+            f"On {task.checkout.branch or task.id}, run `{pull}`. "
             f"Then run: harness merge --pr {shlex.quote(task.typed_name)}",
         ) from None
     if push:
@@ -169,7 +171,7 @@ def _open_or_update(
 ) -> str:
     below = [one for one in below if _is_open(run, one)]
     base = _base(run, requests, below)
-    description = describe_task(task, task.result.summary if task.result else "", below)
+    description = describe_task(task, task.attempts.result.summary if task.attempts.result else "", below)
     if found := next((one for one in earlier if one.is_open), None):
         requests.update(found, base, description)
         return found.url
@@ -178,7 +180,7 @@ def _open_or_update(
 
 def _is_open(run: Run, task: TaskState) -> bool:
     """Whether a task has a pull request that is still open."""
-    if not task.pull_request:
+    if not task.delivery.pull_request:
         return False
     requests = requests_of(run.repo, task)
     return any(found.is_open for found in requests.of(_head(run, requests, task).branch))
@@ -186,7 +188,7 @@ def _is_open(run: Run, task: TaskState) -> bool:
 
 def _base(run: Run, requests: PullRequests, below: list[TaskState]) -> str:
     """A pull request has one base, which cannot be in a fork. Without one below, it goes into the target."""
-    tops = [task for task in below if not any(task.name in other.stacks_on for other in below)]
+    tops = [task for task in below if not any(task.name in other.change.stacks_on for other in below)]
     if len(tops) != 1 or requests_of(run.repo, tops[0]).fork:
         return run.onto
     return _head(run, requests, tops[0]).branch
@@ -194,7 +196,7 @@ def _base(run: Run, requests: PullRequests, below: list[TaskState]) -> str:
 
 def _head(run: Run, requests: PullRequests, task: TaskState) -> Head:
     """The same in every run of the same task, and another for a task that shares only its id."""
-    if task.foreign and not task.copied and (branch := task.branch):
+    if task.external and not task.checkout.on_own_branch and (branch := task.checkout.branch):
         if not run.repo.resolve(f"refs/heads/{branch}"):
             branch = branch.removeprefix(f"{requests.source.name}/")
         elif branch != run.onto:
@@ -208,11 +210,13 @@ def _head(run: Run, requests: PullRequests, task: TaskState) -> Head:
 
 def _unpushed(run: Run, task: TaskState) -> Notice | None:
     """Name the target's commits that would go along. Raise if that would be their first push."""
-    assert task.commit
+    assert task.change.commit
     remote = Remote.of(run.repo, run.onto)
-    start, theirs = run.repo.merge_base(task.commit, run.tip()), remote.tip(run.onto)
+    start, theirs = run.repo.merge_base(task.change.commit, run.tip()), remote.tip(run.onto)
     if start and theirs and not run.repo.contains(theirs, start):
-        if task.copied or task.branch != run.onto:  # Otherwise the user proposes those very commits.
+        if (
+            task.checkout.on_own_branch or task.checkout.branch != run.onto
+        ):  # Otherwise the user proposes those very commits.
             _refuse_unpublished(remote, run.onto, start, theirs)
         return Notice(text=f"The pull requests also hold the commits of {run.onto} that {remote.name} lacks.")
     return None

@@ -21,16 +21,22 @@ from harness.reviewing.rounds import numbered
 
 
 async def review(run: Run, task: TaskState) -> None:
-    assert task.commit
+    assert task.change.commit
     asked_anew = task.policy.command == "review"
     reviews = (
-        None if asked_anew else await in_thread(run.panel(task).approval, task.spec, task.base, task.commit)
+        None
+        if asked_anew
+        else await in_thread(run.panel(task).approval, task.spec, task.change.base, task.change.commit)
     )
     if reviews is None:
         run.record(task, StepStarted(step="reviewing"))
         check_ahead(run, task)
-        brief = run.brief(task, task.base)
-        brief.files, brief.checks, brief.risks = task.files, task.attempt.checks or [], task.risks
+        brief = run.brief(task, task.change.base)
+        brief.files, brief.checks, brief.risks = (
+            task.change.files,
+            task.attempts.current.checks or [],
+            task.risks,
+        )
         brief.sides = task.sides
         if task.policy.exec and not run.pool.can_seal:
             needed = (
@@ -41,29 +47,31 @@ async def review(run: Run, task: TaskState) -> None:
             )
         past = read_task(run.recorder.journal, task.name)  # A `review` sees only its own part of the task.
         reviews = await run.panel(task).judge(
-            TaskReviewers(run, task), brief, task.commit, hide_history=task.by_writer, past=past
+            TaskReviewers(run, task), brief, task.change.commit, hide_history=task.change.by_writer, past=past
         )
     run.record(task, Reviewed(reviews=numbered(reviews)))
 
 
 async def tell_user(run: Run, task: TaskState) -> None:
     """Tell the user what a reviewer is told beside the diff, whether or not there was one."""
-    assert task.commit
+    assert task.change.commit
     history = task.policy.pr or task.policy.strategy != "squash"
-    for note in await in_thread(notes_on, run.repo, task.id, task.base, task.commit, history=history):
+    for note in await in_thread(
+        notes_on, run.repo, task.id, task.change.base, task.change.commit, history=history
+    ):
         run.emit(Notice(text=f"Task {task.id!r} {note.text}", warning=note.warning))
 
 
 async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | None:
     """Review what the finer merge made, with both sides in view. Gives the objection, if there is one."""
-    assert task.commit
+    assert task.change.commit
     tip, tree = wanted.tip, wanted.merge.tree
     run.record(task, StepStarted(step="queued", detail="for the review of its merge"))
     check_ahead(run, task, approved_merge=wanted.digest)
     commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
     brief = run.brief(task, tip)
     brief.sides, brief.unresolved = await in_thread(
-        finer_merge_for_review, run, task.base, task.commit, tip, wanted.merge
+        finer_merge_for_review, run, task.change.base, task.change.commit, tip, wanted.merge
     )
     reviews = await run.panel(task).judge(TaskReviewers(run, task), brief, commit, hide_history=False)
     run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))

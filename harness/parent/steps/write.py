@@ -42,10 +42,10 @@ def writers_of(run: Run, task: TaskState) -> list[WorkflowStep]:
 
 async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
     steps, writers = steps_of(run, task), writers_of(run, task)
-    if writers and not (task.as_given or task.competing):
+    if writers and not (task.change.as_given or task.competing):
         await _take_declared_leases(run, task, task_worktree)
     stages = [f"{number}-{step.agent}" for number, step in enumerate(steps, 1)]
-    if len(steps) == 1 or task.source or all(stage in task.stages for stage in stages):
+    if len(steps) == 1 or task.source or all(stage in task.attempts.stages for stage in stages):
         # Rework goes to the last writer.
         result = await _step(run, task, task_worktree, (writers or steps)[-1].agent, task.spec.prompt)
     else:
@@ -56,7 +56,11 @@ async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
 def _with_usable_message(run: Run, task: TaskState, result: AgentResult) -> AgentResult:
     """Tidy a writer's commit message, and cut one that is too long. An empty one is none."""
     message = CommitMessage.parse(without_directives(result.commit_message, users_words(task)))
-    if not message.subject and result.status == "ok" and task.attempt.feedback.endswith(feedback.NEW_MESSAGE):
+    if (
+        not message.subject
+        and result.status == "ok"
+        and task.attempts.current.feedback.endswith(feedback.NEW_MESSAGE)
+    ):
         message = CommitMessage(
             without_directives(CommitMessage.parse(result.summary).subject, users_words(task))
         )
@@ -80,13 +84,13 @@ async def _chain(
     """The result is the last writer's, else the last step's, or that of the step that gave up."""
     results: list[AgentResult] = []
     for stage, step in steps.items():
-        if stage not in task.stages:
+        if stage not in task.attempts.stages:
             prompt = step.render(task.spec.prompt, handover(results[-1]) if results else "")
             result = await _step(run, task, task_worktree, step.agent, prompt)
             if result.status != "ok":
                 return result
             run.record(task, Answered(result=result, stage=stage))
-        results.append(task.stages[stage])
+        results.append(task.attempts.stages[stage])
     return ([result for result in results if result.role is AgentRole.IMPLEMENTER] or results)[-1]
 
 
@@ -94,7 +98,7 @@ async def _step(
     run: Run, task: TaskState, task_worktree: TaskWorktree, agent: str, prompt: str
 ) -> AgentResult:
     spec = run.catalog.get(agent)
-    brief = run.brief(task, task.base)
+    brief = run.brief(task, task.change.base)
     brief.task = task.spec.model_copy(update={"prompt": prompt})
     brief.facts = [*brief.facts, *(fact for result in _before(run, task) for fact in result.facts)]
     brief.decisions = [
@@ -108,22 +112,24 @@ async def _step(
 
 def _before(run: Run, task: TaskState) -> list[AgentResult]:
     """The results of its earlier steps, and of the read-only tasks that it comes after."""
-    earlier = (run.task(name).result for name in task.after)
-    return [*task.stages.values(), *filter(None, earlier)]
+    earlier = (run.task(name).attempts.result for name in task.progress.after)
+    return [*task.attempts.stages.values(), *filter(None, earlier)]
 
 
 async def _write(
     run: Run, task: TaskState, task_worktree: TaskWorktree, spec: AgentSpec, brief: Brief
 ) -> AgentResult:
     async with run.slot(task, writer=True) as slot:
-        if not task.worktree:
+        if not task.checkout.worktree:
             run.record(task, StepStarted(step="setup"))
         worktree = await task_worktree.open()
-        if task.stages and task.attempts and not task.attempt.feedback:  # A chain's writer is on again.
+        if (
+            task.attempts.stages and task.attempts.count and not task.attempts.current.feedback
+        ):  # A chain's writer is on again.
             brief.feedback = brief.task.prompt
-        brief.base, brief.sides = task.base, task.sides
-        brief.subjects = await in_thread(recent_subjects, run.repo, task.base)
-        brief.feedback = brief.feedback or task.attempt.feedback
+        brief.base, brief.sides = task.change.base, task.sides
+        brief.subjects = await in_thread(recent_subjects, run.repo, task.change.base)
+        brief.feedback = brief.feedback or task.attempts.current.feedback
         run.record(task, AttemptStarted())
         run.record(task, StepStarted(step="writing"))
         prepare_worktrees(run, worktree)
@@ -143,19 +149,19 @@ async def _read(
 ) -> AgentResult:
     """A read-only step sees the work so far."""
     git = run.repo.git
-    if task.worktree:
+    if task.checkout.worktree:
         tree = await (await task_worktree.open()).snapshot()
-        commit = await in_thread(run.repo.scratch_commit, tree, [task.base], task.spec.title)
-        brief.files = list(await in_thread(changes, git, task.base, commit))
-        brief.diff = await in_thread(patch, git, task.base, commit)
+        commit = await in_thread(run.repo.scratch_commit, tree, [task.change.base], task.spec.title)
+        brief.files = list(await in_thread(changes, git, task.change.base, commit))
+        brief.diff = await in_thread(patch, git, task.change.base, commit)
     else:
         commit = brief.base = (await task_worktree.start_point()).commit
     if role is AgentRole.TESTER:
         run.record(task, StepStarted(step="checking"))
         brief.checks = await run.checker.check(commit, brief.commands, brief.base)
         run.record(task, Checked(commit=commit, checks=brief.checks))
-    brief.feedback = task.attempt.feedback
-    under_way = task.stages and not task.result  # The steps of a chain are one attempt.
+    brief.feedback = task.attempts.current.feedback
+    under_way = task.attempts.stages and not task.attempts.result  # The steps of a chain are one attempt.
     if not (writers_of(run, task) or under_way):
         run.record(task, AttemptStarted())
     run.record(task, StepStarted(step="reading", detail=spec.name))

@@ -106,7 +106,7 @@ class Dashboard(App[HarnessError]):
     def _look(self) -> None:
         if self._feed.notice_deaths():
             self._draw()
-        if self.chosen and self.chosen.state == State.RUNNING and self.chosen.step == "writing":
+        if self.chosen and self.chosen.state == State.RUNNING and self.chosen.progress.step == "writing":
             self._details.show(self.chosen, edited=True)
 
     def _draw(self) -> None:
@@ -137,7 +137,7 @@ class Dashboard(App[HarnessError]):
     async def action_approve(self) -> None:
         """Approve the commit that the question named, even if another has come since."""
         task = self.chosen
-        if not (task and (commit := task.commit)) or task.state == State.MERGED:
+        if not (task and (commit := task.change.commit)) or task.state == State.MERGED:
             self.notify("This task has no commit that waits for approval.", severity="warning")
         elif await self._confirmed(
             f"Approve {self._feed.label(task)} at {commit[:8]}, whatever its reviewers say?"
@@ -165,7 +165,7 @@ class Dashboard(App[HarnessError]):
 
     @work
     async def action_stop_run(self) -> None:
-        run = self.chosen.run if self.chosen else self._feed.focus and self._feed.focus.id
+        run = self.chosen.progress.run if self.chosen else self._feed.focus and self._feed.focus.id
         if run and await self._confirmed(f"Stop all of run {run}? All work is kept."):
             await self._report(self._stop(run, None))
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
-from copy import copy
+from copy import deepcopy
 
 from rich.console import Group
 from rich.padding import Padding
@@ -75,8 +75,8 @@ class Details(Vertical):
             self._replace(findings(task))
         elif self._tabs.active == "transcript":
             self._follow(task)
-        elif self._steps != len(task.timeline) or (edited and not self._diffing.locked()):
-            self._steps = len(task.timeline)
+        elif self._steps != len(task.progress.timeline) or (edited and not self._diffing.locked()):
+            self._steps = len(task.progress.timeline)
             self.run_worker(self._diff(task, wanted))
 
     def _follow(self, task: TaskState) -> None:
@@ -95,7 +95,7 @@ class Details(Vertical):
             if self._shown != wanted:
                 return
             try:
-                text = diff(await in_thread(task_diff, self._repo, copy(task)))
+                text = diff(await in_thread(task_diff, self._repo, deepcopy(task)))
             except HarnessError as error:
                 text = [note(str(error))]
         if self._shown == wanted:
@@ -138,16 +138,16 @@ def diff(patch: str) -> list[Text]:
 def findings(task: TaskState) -> list[Text]:
     """Return a task's reviews and risks, the latest review first."""
     lines = []
-    for review in reversed(task.reviews):
+    for review in reversed(task.verdicts.reviews):
         verdict = ("approved", "green") if review.approved else ("asked for changes to", "red")
-        earlier = "" if review.commit == task.commit else " (not its latest commit)"
+        earlier = "" if review.commit == task.change.commit else " (not its latest commit)"
         said = verdict if review.status == "ok" else ("failed on", "red")
         lines.append(styled((f"{review.reviewer} ", "bold"), said, f" {review.commit[:8]}", (earlier, "dim")))
         lines += [Text(f"  {plain(review.summary)}")] if review.summary else []
         for one in review.findings:
             head = styled((f"  {one.severity} ", SEVERITIES[one.severity]), (f"{one.place} ", "cyan"))
             lines.append(head + plain(one.message) + styled((f" ({one.proof})" if one.proof else "", "dim")))
-        if review in task.last_round.values():
+        if review in task.verdicts.last_round.values():
             lines += [styled((f"  {one.outcome} ", "green"), one.message) for one in review.closed]
         lines += [styled(("  risk ", "yellow"), risk) for risk in review.risks]
     lines += [styled(("risk ", "yellow"), risk) for risk in task.risks]

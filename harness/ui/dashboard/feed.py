@@ -67,6 +67,6 @@ class Feed:
         for name in names:
             known = self._runs.get(self._others.get(name) or self._focus or "")
             task = (known and known.tasks.get(name)) or read_task(self.journal, name)
-            self._others[name] = task.run
-            if task.run not in self._runs or name not in self._runs[task.run].tasks:
-                self._runs[task.run] = observe_run(self.journal, task.run)
+            self._others[name] = task.progress.run
+            if task.progress.run not in self._runs or name not in self._runs[task.progress.run].tasks:
+                self._runs[task.progress.run] = observe_run(self.journal, task.progress.run)

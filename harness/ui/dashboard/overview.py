@@ -26,7 +26,7 @@ NOTE_LIMIT = 300
 def headline(feed: Feed) -> Text:
     if not (state := feed.focus):
         tasks = [task for _, task in feed.rows]
-        total = spending(sum((task.usage for task in tasks), Usage()))
+        total = spending(sum((task.progress.usage for task in tasks), Usage()))
         return styled((counted(sum(task.open for task in tasks), "open task"), "bold"), f"  {total}")
     if state.died:
         standing = (f"died. To go on: harness resume {state.id}", "bold red")
@@ -47,7 +47,9 @@ def table(feed: Feed, width: int) -> list[Text]:
     rows = [_row(names, "task", ("step", ""), "time", "tokens", "cost", "")]
     for state, task in feed.rows:
         took, note = time_taken(task), status_note(state, task)
-        rows.append(_row(names, feed.label(task), word(task), took, *_spent(task.usage), note[:NOTE_LIMIT]))
+        rows.append(
+            _row(names, feed.label(task), word(task), took, *_spent(task.progress.usage), note[:NOTE_LIMIT])
+        )
     return rows
 
 
@@ -63,20 +65,20 @@ def _spent(usage: Usage) -> tuple[str, str]:
 def waits(feed: Feed) -> Text:
     """List the queue and each lease, with the longest wait first."""
     tasks = [task for _, task in feed.rows if not task.state.ended]
-    tasks.sort(key=lambda task: task.timeline[-1][0] if task.timeline else 0)
+    tasks.sort(key=lambda task: task.progress.timeline[-1][0] if task.progress.timeline else 0)
     return Text("\n").join([*_queue(tasks), *_leases(tasks)])
 
 
 def _queue(tasks: list[TaskState]) -> Iterator[Text]:
     for step, title in (("queued", "Queue"), ("held", "Waiting for your yes")):
-        if names := [task.id for task in tasks if task.state == State.RUNNING and task.step == step]:
+        if names := [task.id for task in tasks if task.state == State.RUNNING and task.progress.step == step]:
             yield styled((f"{title}: ", "bold"), ", ".join(names))
 
 
 def _leases(tasks: list[TaskState]) -> Iterator[Text]:
-    for key in sorted({key for task in tasks for key in task.leases}):
-        holder = next((task.id for task in tasks if task.leases.get(key) == "held"), "another run")
-        waiters = [task.id for task in tasks if task.leases.get(key) == "waiting"]
+    for key in sorted({key for task in tasks for key in task.progress.leases}):
+        holder = next((task.id for task in tasks if task.progress.leases.get(key) == "held"), "another run")
+        waiters = [task.id for task in tasks if task.progress.leases.get(key) == "waiting"]
         line = (f"; {len(waiters)} waiting: {', '.join(waiters)}" if waiters else "", "yellow")
         yield styled((f"Lease on {key}: ", "bold"), f"held by {holder}", line)
 

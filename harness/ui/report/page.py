@@ -46,7 +46,9 @@ class Span:
 
 def spans(run: RunState, task: TaskState, until: float) -> list[Span]:
     """Return a task's phases, from the run's start. A step that has not ended is cut at `until`."""
-    timeline = [mark for mark in task.timeline if run.started <= mark[0] <= until]  # Not those of other runs.
+    timeline = [
+        mark for mark in task.progress.timeline if run.started <= mark[0] <= until
+    ]  # Not those of other runs.
     marks: list[tuple[float, Step | None]] = [(run.started, "waiting"), *timeline]
     ends = [*(time for time, _ in timeline), until]
     return [
@@ -65,7 +67,7 @@ def critical_path(run: RunState, lanes: dict[str, list[Span]], leases: Iterable[
     while candidates:
         task = run.tasks[max(candidates, key=ends.__getitem__)]
         path.insert(0, task.name)
-        before = (*task.after, *task.stacks_on, *awaited.get(task.name, ()))
+        before = (*task.progress.after, *task.change.stacks_on, *awaited.get(task.name, ()))
         candidates = [name for name in before if name in ends and name not in path]
     return path
 
@@ -119,15 +121,15 @@ def render(repo: Repository, journal: Journal, run: RunState) -> str:
 def _chapter(repo: Repository, task: TaskState) -> Chapter:
     """Collect a task's diff and findings. The diff is of the latest commit, which they are about."""
     try:
-        work = task.commit or current_work(repo, task)
-        files, problem = files_of(patch_lines(repo.git, task.base, work)), ""
+        work = task.change.commit or current_work(repo, task)
+        files, problem = files_of(patch_lines(repo.git, task.change.base, work)), ""
     except GitError as error:  # Git may have collected the commits of an old run.
         files, problem = [], f"Its diff cannot be shown: {error.message}"
     if len(files) > FILE_LIMIT:
         command = shlex.join(["harness", "diff", task.typed_name])
         problem = f"Only {FILE_LIMIT:,} of {len(files):,} files follow. See all with: {command}"
         del files[FILE_LIMIT:]
-    return Chapter(task, files, annotate(repo.git, files, task.commit, task.reviews), problem)
+    return Chapter(task, files, annotate(repo.git, files, task.change.commit, task.verdicts.reviews), problem)
 
 
 def _environment() -> Environment:

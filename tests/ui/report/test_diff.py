@@ -5,8 +5,8 @@ from tests.support.stories import Story
 
 def annotated(story):
     task, git = story.state.tasks["r1/t"], story.repo.git
-    files = files_of(patch_lines(git, task.base, task.commit))
-    return files, annotate(git, files, task.commit, task.reviews)
+    files = files_of(patch_lines(git, task.change.base, task.change.commit))
+    return files, annotate(git, files, task.change.commit, task.verdicts.reviews)
 
 
 def test_a_finding_stands_beside_the_line_of_its_own_commit(project):

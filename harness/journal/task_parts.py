@@ -1,0 +1,422 @@
+"""The parts of a task's state. Each folds in the events that concern it alone.
+
+What an event means for several parts together is in `TaskState`.
+"""
+
+from dataclasses import dataclass, field
+
+from harness.core import events
+from harness.core.landing import Outcome
+from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, FindingReply, Review, Usage
+from harness.core.tasks import Rung, State
+
+
+@dataclass(slots=True)
+class Progress:
+    """Which run has the task, what it is doing or waiting for, and what it has spent."""
+
+    run: str = ""
+    """The run that has it now. While that is live, no other process drives it."""
+    step: events.Step = "waiting"
+    detail: str = ""
+    timeline: list[tuple[float, events.Step | None]] = field(default_factory=list)
+    """When each step began. None marks an end."""
+    after: list[str] = field(default_factory=list)
+    """The names of the tasks that must succeed before it goes on in this run."""
+    leases: dict[str, str] = field(default_factory=dict)
+    budget: Budget | None = None
+    """The setting that ran out and ended it."""
+    budget_raised: bool = False
+    roles: dict[AgentRole, Usage] = field(default_factory=dict)
+    compared: events.Compared | None = None
+    """How it did against the tasks that competed with it."""
+
+    @property
+    def usage(self) -> Usage:
+        return sum(self.roles.values(), Usage())
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.TaskAdded() | events.TaskReopened():
+                self.run, self.step, self.detail, self.leases = event.run, "waiting", "", {}
+                self.budget, self.budget_raised = None, False
+            case events.StepStarted():
+                self.step, self.detail = event.step, event.detail
+                self.timeline.append((event.time, event.step))
+            case events.LeaseChanged(status="released"):
+                self.leases.pop(event.key, None)
+            case events.LeaseChanged():
+                self.leases[event.key] = event.status
+            case events.Spent(role=AgentRole() as role):
+                self.roles[role] = self.roles.get(role, Usage()) + event.usage
+            case events.Compared():
+                self.compared = event
+            case events.TaskEnded():
+                self.budget, self.budget_raised = event.budget, False
+                self.timeline.append((event.time, None))
+
+
+@dataclass(slots=True)
+class Change:
+    """What the task changes: from which commit, to which, and in which files."""
+
+    base: str = ""
+    commit: str | None = None
+    files: list[str] = field(default_factory=list)
+    message: str = ""
+    """The message for the whole change, as the commit hooks left it."""
+    by_writer: bool = False
+    """It has commits whose messages a writer wrote."""
+    pinned: bool = False
+    """`base` is where the change starts, although git may find another merge base."""
+    stacks_on: list[str] = field(default_factory=list)
+    """The names of the unlanded tasks that `base` contains."""
+    asked_base: str | None = None
+    """The commit that the change is still to be moved onto."""
+    as_given: bool = False
+    """It is to be judged as it was adopted. A writer changes it only to resolve a conflict."""
+    external_commit: str | None = None
+    """Where the external branch stood when it was last adopted."""
+    saved_ref: str | None = None
+    """Where the work of a dropped task is kept."""
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.TaskAdded(source=events.Source() as source):
+                self.base, self.commit, self.files = source.base, source.commit, source.files
+                self.by_writer, self.pinned = source.by_writer, source.pinned
+                self.as_given, self.asked_base = True, None
+            case events.BaseAsked():
+                self.asked_base = event.commit
+            case events.BaseChanged():
+                self.base, self.pinned, self.asked_base = event.base, False, None
+            case events.Committed():
+                self.pinned = self.pinned and event.base == self.base
+                self.base, self.commit, self.files = event.base, event.commit, event.files
+                self.by_writer = self.by_writer or event.by_writer
+                self.message = event.message or self.message
+            case events.ReworkRequested(cause="message"):
+                self.as_given = False
+            case events.WorkSaved():
+                self.saved_ref = event.ref
+
+
+@dataclass(slots=True)
+class Checkout:
+    """The task's branch, and the worktree that it has from the pool."""
+
+    branch: str | None = None
+    own_branches: list[str] = field(default_factory=list)
+    """The branches that the harness made for it. Its worktree is on the last."""
+    worktree: str | None = None
+    """Where a person has the task's own worktree, this is the copy."""
+    regenerate: list[str] = field(default_factory=list)
+    """The generated files to make again before the next commit."""
+    moved_leases: set[str] = field(default_factory=set)
+    """The leases whose paths have changed under the writer since it began."""
+    placed_tree: str | None = None
+    """What the latest update put into the worktree."""
+    pending_tree: str | None = None
+    """What an unfinished update is to put there."""
+
+    @property
+    def on_own_branch(self) -> bool:
+        return self.branch in self.own_branches
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.TaskAdded(source=events.Source() as source):
+                self.branch, self.pending_tree = source.branch, None
+            case events.BaseChanged():
+                self.regenerate = sorted({*self.regenerate, *event.regenerate})
+                self.moved_leases |= set(event.moved)
+                self.pending_tree = self.placed_tree = event.tree
+            case events.WorktreeUpdated():
+                self.pending_tree = None
+            case events.Committed():
+                self.regenerate = []
+
+
+@dataclass(slots=True)
+class Attempt:
+    """How far one attempt has come. Each field is None until its step is done."""
+
+    feedback: str = ""
+    result: AgentResult | None = None
+    commit: str | None = None
+    checks: list[CheckResult] | None = None
+    reviews: list[Review] | None = None
+    failure: events.AttemptFailed | None = None
+    diagnosis: str | None = None
+    edited: bool = False
+    """A person, not a writer, left what is to be committed."""
+    queued: bool = False
+    outcome: Outcome | None = None
+    """Why the queue gave the commit back."""
+    approved_merge: str | None = None
+    posted: bool = False
+    for_conflict: bool = False
+    """It was started to resolve a conflict, and for nothing else."""
+
+    def apply(self, event: events.Event) -> None:
+        if isinstance(event, events.LEAVES_QUEUE):
+            self.queued, self.outcome = False, None
+        match event:
+            case events.Answered(stage=None):
+                self.result = event.result
+            case events.BaseChanged():
+                self.failure = event.failure
+            case events.Committed():
+                self.commit, self.failure = event.commit, event.failure
+            case events.AttemptFailed():
+                self.failure = event
+            case events.Diagnosed():
+                self.diagnosis = event.text
+            case events.Queued():
+                self.queued, self.outcome = True, None
+            case events.Dequeued():
+                self.outcome = event.outcome
+            case events.ReviewPosted():
+                self.posted = True
+
+
+@dataclass(slots=True)
+class Attempts:
+    """The writer's attempts: the current one, how many there were, and what the writer has reported."""
+
+    current: Attempt = field(default_factory=Attempt)
+    count: int = 0
+    reworks: int = 0
+    redos: int = 0
+    conflicts: int = 0
+    resolving: bool = False
+    """The attempts since the last conflict have only been at resolving it."""
+    idled: bool = False
+    """An attempt changed nothing, and the writer was asked once more."""
+    stages: dict[str, AgentResult] = field(default_factory=dict)
+    result: AgentResult | None = None
+    finished: AgentResult | None = None
+    """The latest `result` with which the agent did not give up."""
+    commit_message: str = ""
+    """The writer's latest."""
+    reworded: bool = False
+    """That has changed since the last commit."""
+
+    def apply(self, event: events.Event) -> None:
+        self.current.apply(event)
+        match event:
+            case events.TaskAdded(source=events.Source() as source):
+                self.current = Attempt(commit=None if source.edited else source.commit, edited=source.edited)
+                self.reworks = self.redos = self.conflicts = 0
+            case events.AttemptStarted():
+                self.count += 1
+            case events.Answered(stage=str(stage)):
+                self.stages[stage] = event.result
+            case events.Answered():
+                self._take_result(event.result)
+            case events.Committed():
+                self.reworded = False
+            case events.ReworkRequested():
+                self._start_rework(event)
+            case events.BaseAsked():
+                self.current = Attempt(edited=True)
+            case events.TaskReopened():
+                self._retry_step_over_budget()
+
+    def _take_result(self, result: AgentResult) -> None:
+        """Keep a writer's result. Its words on a resolution do not replace those on its change."""
+        self.result = result
+        if self.resolving and self.finished:
+            risks = list(dict.fromkeys([*self.finished.risks, *result.risks]))
+            kept = self.finished if result.status == "ok" else result
+            self.result = kept.model_copy(update={"risks": risks})
+        if result.status == "ok":
+            self.finished = self.result
+        keeps_message = self.current.for_conflict and self.finished is not result
+        if result.commit_message not in ("", self.commit_message) and not keeps_message:
+            self.commit_message, self.reworded = result.commit_message, True
+
+    def _start_rework(self, event: events.ReworkRequested) -> None:
+        match event.cause:
+            case "message":  # A person's message resets each count.
+                self.reworks = self.redos = self.conflicts = 0
+                self.resolving = bool(self.current.failure and self.current.failure.conflict)
+            case "rework":
+                self.reworks += 1
+            case "redo":
+                self.redos += 1
+            case "conflict":
+                self.conflicts += 1
+                self.resolving = True
+            case "idle":
+                self.idled = True
+        self.current = Attempt(feedback=event.feedback, for_conflict=event.cause == "conflict")
+
+    def _retry_step_over_budget(self) -> None:
+        """Retry the step that ran out of budget."""
+        now = self.current
+        if now.result and now.result.budget:
+            self.current = Attempt(feedback=now.feedback, for_conflict=now.for_conflict)
+        elif any(review.budget for review in now.reviews or []):
+            now.reviews = None
+
+
+@dataclass(slots=True)
+class Inbox:
+    """The user's messages to the task's writer."""
+
+    messages: list[str] = field(default_factory=list)
+    """Those that are still to be delivered, the oldest first."""
+    delivered: list[str] = field(default_factory=list)
+    has_unread_messages: bool = False
+    """A message came after the task last started or was stopped, so the task should start for it."""
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.UserMessage():
+                self.messages.append(event.text)
+                self.has_unread_messages = True
+            case events.MailRead():
+                self._deliver(event.count)
+            case events.ReworkRequested():
+                self._deliver(event.mail)
+            case (
+                events.TaskAdded()
+                | events.TaskReopened()
+                | events.TaskEnded(state=State.STOPPED | State.DROPPED)
+            ):
+                self.has_unread_messages = False
+
+    def _deliver(self, count: int) -> None:
+        self.delivered += self.messages[:count]
+        del self.messages[:count]
+        if not self.messages:
+            self.has_unread_messages = False
+
+
+@dataclass(slots=True)
+class Verdicts:
+    """What checks, reviewers and the user have said of the task's commits."""
+
+    checks: list[CheckResult] = field(default_factory=list)
+    """The latest."""
+    reviews: list[Review] = field(default_factory=list)
+    """All of them, the oldest first."""
+    last_round: dict[str, Review] = field(default_factory=dict)
+    """Each reviewer's latest verdict on the work that has not landed."""
+    replies: list[FindingReply] = field(default_factory=list)
+    """What the writer has said to the findings of that round."""
+    approved: str | None = None
+    """The commit that a person approved."""
+    review_runs: set[str] = field(default_factory=set)
+    """The reviews of it. They do not take it from a run that writes or lands it."""
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.TaskAdded(source=events.Source()):
+                self.checks = []
+            case events.Checked():
+                self.checks = event.checks
+            case events.Reviewed():
+                self.reviews += event.reviews
+                if event.merge is None:
+                    self._end_round(event.reviews)
+            case events.Answered():
+                self.replies += event.result.replies
+            case events.Approved():
+                self.approved = event.commit
+            case events.Landed():
+                self.last_round = {}
+
+    def _end_round(self, reviews: list[Review]) -> None:
+        """Keep what the next round of review is told."""
+        self.last_round |= {one.reviewer: one for one in reviews if one.status == "ok"}
+        if all(one.status == "ok" for one in reviews):
+            self.replies = []
+
+
+@dataclass(slots=True)
+class Resolution:
+    """How the task's change was combined with what landed before it."""
+
+    conflict: events.Conflicted | None = None
+    """The latest conflict that was left to a writer."""
+    method: Rung | None = None
+    paths: list[str] = field(default_factory=list)
+    """The files for which git's own merge was not enough."""
+    orders: list[str] = field(default_factory=list)
+    """The lines, as `path:first-last`, where the syntax-aware merge chose an order that may matter."""
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.Conflicted():
+                self.conflict = event
+            case events.ConflictRungReached():
+                self.method, self.paths, self.orders = event.rung, event.paths, event.orders
+
+
+@dataclass(slots=True)
+class Delivery:
+    """Where the task's change has gone: onto a branch, or into a pull request."""
+
+    landings: list[events.Landed] = field(default_factory=list)
+    """Those that were not undone. An external branch may land many times."""
+    undone: bool = False
+    """The landing of its present commit was undone, and no run has had the task since."""
+    pull_request: str | None = None
+    proposed: str | None = None
+    """Its commit when it was last pushed to the pull request."""
+    seen_news: set[str] = field(default_factory=set)
+
+    @property
+    def landed(self) -> events.LandingPart | None:
+        """The latest landing that was not undone."""
+        return self.landings[-1].part if self.landings else None
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.TaskAdded() | events.TaskReopened():
+                self.undone = False
+            case events.Landed():
+                self.landings.append(event)
+            case events.LandingUndone():
+                self.landings = [one for one in self.landings if one.part.after != event.part.after]
+            case events.Proposed():
+                self.pull_request = event.url
+            case events.NewsSeen():
+                self.seen_news |= set(event.keys)
+
+
+@dataclass(frozen=True)
+class MadeFrom:
+    """A commit that later readings of a person's worktree build on, and the reading that it was made from."""
+
+    commit: str
+    reading: events.Reading
+    landed_as: str | None = None
+    """The target's commit after it landed."""
+    onto: str | None = None
+
+
+@dataclass(slots=True)
+class Person:
+    """A person's own work on the task."""
+
+    has_task: bool = False
+    """A person has the task open now."""
+    worktree: str | None = None
+    """Where `open` handed the person its worktree. That is only read from then on."""
+    branch: str | None = None
+    """The branch that this worktree was handed out on."""
+    reading: events.Reading | None = None
+    """The person's worktree when the task was last adopted from it."""
+    made: MadeFrom | None = None
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.HandedToPerson():
+                self.has_task = True
+            case events.TaskAdded() | events.UserMessage():
+                self.has_task = False
+            case events.PersonalWorktreeRemoved():
+                self.worktree = None
