@@ -37,6 +37,16 @@ def read_text(file: str | Path) -> str:
         raise
 
 
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Return all folders that these relative paths lie in, without the top one."""
+    folders: set[str] = set()
+    for folder in {path.rpartition("/")[0] for path in paths}:
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
+    return folders
+
+
 class Resolver:
     """Follows links, and asks the disk once about each name. So make a new one for each decision."""
 

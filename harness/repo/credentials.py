@@ -15,6 +15,7 @@ _USER_IN_URL = re.compile(r"(?<=://)(?:[^/\s@]*:[^/\s]+|[^/\s@:]{20,})@")
 _SECRET_KEY = re.compile(
     r"http\.(.+\.)?extraheader|(?!alias\.).+\.[\w-]*(token|password|smtppass|secret|apikey)"
 )
+_SECRET_SETTING = re.compile(r"(extraheader|token|password|smtppass|secret|apikey)\s*=", re.IGNORECASE)
 _HELPER_KEY = re.compile(r"credential\.(.+\.)?helper|core\.askpass")
 _FILE_KEY = re.compile(r"http\.(.+\.)?(cookiefile|sslkey)")
 
@@ -30,6 +31,12 @@ def is_helper(entry: ConfigEntry) -> bool:
 
 def holds_secret(entry: ConfigEntry) -> bool:
     return _is_secret(entry) or bool(_USER_IN_URL.search(entry.value))
+
+
+def may_hold_secret(text: str) -> bool:
+    """Say whether the text of a config file could have a secret, without parsing it."""
+    text = text.replace("\\\n", "")
+    return bool(_SECRET_SETTING.search(text) or _USER_IN_URL.search(text.replace('"', "")))
 
 
 def _is_secret(entry: ConfigEntry) -> bool:

@@ -24,6 +24,7 @@ from harness.worktrees.records import Records, home
 from harness.worktrees.redirects import Redirects, is_login
 from harness.worktrees.setup_files import INCLUDE_FILE, Stamps, leads_out, read_includes
 from harness.worktrees.slots import Slot
+from harness.worktrees.user_git import UserGit
 
 _POINTERS_ONLY = (
     "Install git-lfs. Or work on pointer files alone, by running the command with: GIT_CONFIG_PARAMETERS="
@@ -39,6 +40,7 @@ class WorktreeConfig:
         self.settings = settings
         self.run = run
         self.records = Records(repo)
+        self.user_git = UserGit(repo, settings.branch_prefix + run)
         self.redirects = Redirects(self.records)
         self.imports = Imports(self.redirects, self.warn)
         self._notify = notify
@@ -140,7 +142,7 @@ class WorktreeConfig:
             replaced=files.mounts(),
             network=self.settings.network,
             keeps_logins=keeps_logins,
-            hidden=self.logins.hidden,
+            hidden=self.logins.hidden(),
             variables={} if keeps_logins else self.logins.variables,
             readable=self.logins.readable,
         )

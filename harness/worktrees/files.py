@@ -19,6 +19,7 @@ from harness.repo.worktrees import GitDir, Head, erase, point
 from harness.worktrees.private_git import PrivateGit
 from harness.worktrees.records import Record, Records, digest
 from harness.worktrees.setup_files import SetupFiles, children
+from harness.worktrees.user_git import UserGit
 
 SAVED = "refs/harness/saved/"
 
@@ -38,14 +39,17 @@ class Snapshot:
 class WorktreeFiles:
     """The blocking half of a worktree: what it holds, and each way in which the harness changes that."""
 
-    def __init__(self, records: Records, record: Record, sandboxed: bool = False) -> None:
+    def __init__(
+        self, records: Records, record: Record, sandboxed: bool = False, user: UserGit | None = None
+    ) -> None:
         self.records = records
         self.record = record
         self.repo = records.repo
         self.path = Path(record.path)
         self.git_dir = GitDir(self.repo, self.path)
         self.git = self.git_dir.git
-        self.private = PrivateGit(self.git_dir, exposed=sandboxed and sandbox.kind() != "bubblewrap")
+        exposed = sandboxed and sandbox.kind() != "bubblewrap"
+        self.private = PrivateGit(self.git_dir, user or UserGit(self.repo), exposed=exposed)
         self.sandboxed = sandboxed
         self.lock = threading.Lock()
         """Held from the taking of a writer's git state to the end of the work that needs it."""
@@ -166,15 +170,15 @@ class WorktreeFiles:
         """Return the files that a sandbox is to replace, each with what it shows instead."""
         return {self.path / ".git": self.private.pointer}
 
-    def update_private_git(self, *, same_refs: bool = False) -> None:
+    def update_private_git(self) -> None:
         """Show a sandboxed agent what the harness has just done to HEAD and the index."""
         if self.sandboxed and self.private.common.is_dir():
-            self._give(same_refs)
+            self._give()
             self._start_taking()
 
-    def _give(self, same_refs: bool = False) -> None:
+    def _give(self) -> None:
         index = self.git_dir.path / "index"
-        self.private.give(self.git_dir.head(), self.git_dir.merging(), index, same_refs=same_refs)
+        self.private.give(self.git_dir.head(), self.git_dir.merging(), index)
 
     def _start_taking(self) -> None:
         if self.record.holds_work:  # What a reviewer or a check does is thrown away.
@@ -299,6 +303,10 @@ class WorktreeFiles:
             for path in self.listed("ls-files", "--others", "--exclude-standard"):
                 self._sweep(path, ())
 
+    def remove_untracked(self, path: str) -> None:
+        """Remove an untracked file or folder, except what setup made. A folder's path ends in a slash."""
+        self._sweep(path, ())
+
     def parents(self) -> list[str]:
         """Return the next commit's parents: HEAD, unless an agent took it elsewhere, and those of a merge."""
         head = self.git_dir.head()
@@ -322,7 +330,7 @@ class WorktreeFiles:
         index("reset", "-q", commit, "--")
         self._clear_state()
         self._record_index_stamp()
-        self.update_private_git(same_refs=True)
+        self.update_private_git()
         return commit
 
     def reset_to_tree(self, tree: str) -> None:

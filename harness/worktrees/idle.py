@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from harness.core.paths import folders_of
 from harness.repo.worktrees import erase
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.records import Record, Records
@@ -103,21 +104,17 @@ def unpark(files: WorktreeFiles) -> None:
     files.git_dir.relist()
 
 
-def remove_traces(files: WorktreeFiles) -> bool:
+def remove_traces(files: WorktreeFiles, *, sweep: bool) -> bool:
     """Remove what the last user left that git does not see. False when only a new worktree will do.
 
     Each tracked file that it touched in any way is deleted, for the checkout to write anew. That covers
-    modes, hard links, extended attributes, times, and line endings that git takes for the same.
+    modes, hard links, extended attributes, times, and line endings that git takes for the same. With `sweep`,
+    the same walk removes all that is untracked and that setup did not make.
     """
     tracked = set(files.listed("ls-files"))
-    folders = {""}
-    for folder in {path.rpartition("/")[0] for path in tracked}:
-        while folder not in folders:
-            folders.add(folder)
-            folder = folder.rpartition("/")[0]
-    usual, waiting = _properties(idle_path(files.record).parent), [""]
-    while waiting:
-        folder = waiting.pop()
+    folders = folders_of(tracked)
+    usual, walked = _properties(idle_path(files.record).parent), [""]
+    for folder in walked:
         if _properties(files.path / folder) != usual:
             return False
         prefix = f"{folder}/" if folder else ""
@@ -128,12 +125,16 @@ def remove_traces(files: WorktreeFiles) -> bool:
                     erase(files.path / path)
             elif entry.is_dir(follow_symlinks=False):
                 if path in folders:
-                    waiting.append(path)
+                    walked.append(path)
+                elif sweep:
+                    files.remove_untracked(f"{path}/")
             elif path in tracked:
                 if entry.stat(follow_symlinks=False).st_ctime_ns >= files.record.handed_out:
                     os.unlink(entry)
             elif not (entry.is_symlink() or entry.is_file()):  # A pipe or a socket.
                 os.unlink(entry)
+            elif sweep:
+                files.remove_untracked(path)
     return True
 
 

@@ -36,14 +36,20 @@ class GitLogins:
         self._repo = repo
         self._entries = repo.config_entries
         self._passwords_readable = os.path.expanduser(logins.GIT_PASSWORDS) in logins.paths_of(readable)
-        self._password_files = [*credentials.password_files(self._entries), *self._submodule_configs()]
+        self._password_files = [*credentials.password_files(self._entries), *self._other_configs()]
         self._netrc = Path(os.environ.get("NETRC") or Path.home() / ".netrc")
         self._hosts = self._git_hosts_in_netrc()
         if self._hosts:
             self._password_files += [str(self._netrc), str(Path.home() / ".netrc")]
         named = [*self._password_files, *credentials.key_files(self._entries), *_ssh_files()]
-        self.hidden = [Path(path) for path in dict.fromkeys(named) if os.path.isabs(path)]
+        self._hidden = [Path(path) for path in dict.fromkeys(named) if os.path.isabs(path)]
         self.readable = [*readable, *(self._password_files if self._passwords_readable else ())]
+
+    def hidden(self) -> list[Path]:
+        """Return the files to hide now. Git copies the checkout's config.worktree for each new worktree."""
+        if self._passwords_readable or not any(map(credentials.holds_secret, self._of("worktree"))):
+            return self._hidden
+        return [*self._hidden, *self._repo.common.glob("worktrees/*/config.worktree")]
 
     @property
     def variables(self) -> dict[str, str]:
@@ -89,15 +95,23 @@ class GitLogins:
             (f"url.{entry.value}.insteadof", credentials.without_password(entry.value))
             if re.fullmatch(r"remote\..+\.url", entry.key)
             else (entry.key, entry.value)
-            for entry in self._of("local")
+            for entry in self._of("local", "worktree")
             if credentials.holds_secret(entry) and not entry.key.endswith(".pushurl")
         ]
 
-    def _submodule_configs(self) -> Iterator[str]:
-        for key in self._repo.config:
-            if match := re.fullmatch(r"submodule\.(.+)\.url", key):
-                text = read_text(file := f"{self._repo.common}/modules/{match[1]}/config")
-                if credentials.without_password(text) != text or "extraheader" in text.lower():
+    def _other_configs(self) -> Iterator[str]:
+        """Yield the config files with a secret that git does not read in this checkout."""
+        common, files = self._repo.common, []
+        for entry in self._entries:
+            if match := re.fullmatch(r"submodule\.(.+)\.url", entry.key):
+                files.append(f"{common}/modules/{match[1]}/config")
+            elif entry.scope in ("local", "worktree") and re.fullmatch(r"includeif\..+\.path", entry.key):
+                files.append(os.path.join(os.path.dirname(entry.file), os.path.expanduser(entry.value)))
+        if "extensions.worktreeconfig" in self._repo.config:
+            files += map(str, [common / "config.worktree", *common.glob("worktrees/*/config.worktree")])
+        for file in files:
+            with suppress(OSError):
+                if credentials.may_hold_secret(read_text(file)):
                     yield file
 
     def _git_hosts_in_netrc(self) -> list[str]:

@@ -106,10 +106,12 @@ class OpenOptions:
             if record.shape == digest(files.git_dir.checkout_config()):
                 files.records.write(record)
                 idle.unpark(files)
-                if not idle.remove_traces(files):
+                # Only git can tell what `keep` names or a submodule leaves, and a teardown may need any file.
+                sweep = not (worktree.config.settings.keep or record.submodules or record.teardown)
+                if not idle.remove_traces(files, sweep=sweep):
                     return None
                 fingerprint = self._switch(worktree)
-                if worktree.setup.reuse(fingerprint if self.setup else None):
+                if worktree.setup.reuse(fingerprint if self.setup else None, swept=sweep):
                     return fingerprint
         return None
 
@@ -358,7 +360,7 @@ class Pool:
             lock.release()
             raise
         record.slot = slot.number
-        files = WorktreeFiles(self.records, record, self._config.sandboxed)
+        files = WorktreeFiles(self.records, record, self._config.sandboxed, self._config.user_git)
         worktree = Worktree(self._config, files, lock, slot)
         self._in_use.add(worktree)
         return worktree

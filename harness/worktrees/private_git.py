@@ -12,20 +12,20 @@ import hashlib
 import json
 import os
 import shutil
-import stat
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from harness.core.git_folder import make_folder
 from harness.core.paths import read_text
-from harness.repo.credentials import SIGNING, cleaned, config_text, holds_secret
+from harness.repo.credentials import SIGNING, config_text
 from harness.repo.git import PRIVATE_GIT, Git
 from harness.repo.repository import OBJECT_ID
 from harness.repo.snapshot import Index, copied_index, stamp
 from harness.repo.worktrees import LASTING, GitDir, Head, HeldCommits, erase
+from harness.worktrees.untrusted_folder import UntrustedFolder
+from harness.worktrees.user_git import UserGit, pack, unpack
 
 _SETTINGS = {
     "core.logAllRefUpdates": "true",  # The reflog shows the commits that a writer left behind.
@@ -35,7 +35,6 @@ _SETTINGS = {
     "maintenance.auto": "false",
 }
 _COPIED = ("HEAD", "shallow", "info/exclude", "info/attributes", "info/lefthook.checksum")
-_COPIED_FOR_WORKTREE = ("config.worktree", "info/sparse-checkout")
 _NOWHERE = "/dev/null/only-the-harness-pushes/"
 """Where every push goes. Git names it in its error."""
 _SUBMODULE = "160000"
@@ -56,15 +55,17 @@ class Agreed:
 class PrivateGit:
     """One worktree's private repository. It lies in the real git folder, and goes when that does."""
 
-    def __init__(self, real: GitDir, *, exposed: bool = False) -> None:
+    def __init__(self, real: GitDir, user: UserGit, *, exposed: bool = False) -> None:
         """`exposed` is for a sandbox that cannot mount, where a person's git uses it while commands run."""
         self.exposed = exposed
         self._real = real
         self._repo = real.repo
+        self._user = user
         self.common = real.path / PRIVATE_GIT
         """All that a command may write."""
         self.path = self.common / "worktrees" / real.path.name
         self._beside = self.common.parent
+        self._files = UntrustedFolder(self._beside)
         self.folder = self._beside.parent
         self.pointer = self.folder / "dot-git"
         """A `.git` file that leads here."""
@@ -76,10 +77,8 @@ class PrivateGit:
     def configure(self) -> None:
         """Give it the user's config and hooks, with what setup added and nothing that a writer did."""
         self._lay_out()
-        self._write(self.common / "config", self._config(self.setup_config()))
-        with self._opened(self.common) as folder:
-            _remove(folder, "hooks")
-        hooks = self.common / "hooks"
+        self._files.write(self.common / "config", self._config(self.setup_config()))
+        self._files.remove(hooks := self.common / "hooks")
         hooks.mkdir()
         for hook in _entries(self._repo.common / "hooks"):
             if hook.is_symlink() or hook.is_dir():
@@ -134,29 +133,28 @@ class PrivateGit:
         self._agreed.unlink(missing_ok=True)
         erase(self.common)
 
-    def give(self, head: Head, merging: list[str], index: Path, *, same_refs: bool = False) -> None:
-        """Set its HEAD, its index and the user's refs, which with `same_refs` are those that it last got.
-
-        A stash or a branch that was made here stays.
-        """
+    def give(self, head: Head, merging: list[str], index: Path) -> None:
+        """Set its HEAD, its index and the user's refs. A stash or a branch that was made here stays."""
         self.stop_taking()
-        refs = _unpacked(self._given_refs) if same_refs else self._user_refs()
-        if head.branch and head.commit:
-            refs[f"refs/heads/{head.branch}"] = head.commit
-        packed = {name: target for name, target in refs.items() if OBJECT_ID.fullmatch(target)}
-        self._write(self._place("packed-refs"), _packed(self._own_refs() | packed))
-        self._given_refs.write_bytes(os.fsencode(_packed(packed)))
-        for name in refs.keys() - packed.keys():
-            self._write(self.common / name, f"ref: {refs[name]}")
+        refs = self._user.refs({head.branch: head.commit} if head.branch and head.commit else {})
+        own = self._own_packed_refs()
+        packed = pack(own | refs.by_name) if own else refs.packed
+        self._files.write_bytes(self._place("packed-refs"), packed)
+        if _read_refs(self._given_refs) != refs.packed:
+            self._given_refs.write_bytes(refs.packed)
+        for name, target in refs.symbolic.items():
+            self._files.write(self.common / name, f"ref: {target}")
         if head.branch:
-            self._write(self.common / "refs/heads" / head.branch, head.commit)
-            self._write(self.common / "refs/heads" / f"{head.branch}.lock", None)
-        self._write(self.path / "HEAD", f"ref: refs/heads/{head.branch}" if head.branch else head.commit)
-        self._write(self.path / "MERGE_HEAD", "\n".join(merging))
+            self._files.write(self.common / "refs/heads" / head.branch, head.commit)
+            self._files.remove(self.common / "refs/heads" / f"{head.branch}.lock")
+        self._files.write(
+            self.path / "HEAD", f"ref: refs/heads/{head.branch}" if head.branch else head.commit
+        )
+        self._files.write(self.path / "MERGE_HEAD", "\n".join(merging))
         for lock in self.path.glob("*.lock"):
-            self._write(self.path / lock.name, None)
+            self._files.remove(self.path / lock.name)
         for file in (*self._real.path.glob("sharedindex.*"), index):
-            self._copy(file, self.path / file.name)
+            self._files.copy(file, self.path / file.name)
 
     def start_taking(self, branch: str | None) -> None:
         """From now on, what changes here is a writer's work."""
@@ -175,7 +173,7 @@ class PrivateGit:
             return
         self._borrow_objects()
         commit, current, tip, *merging = head
-        git = self._real.git if self._real.worktree.is_dir() else Git(self._repo.common, self._real.path)
+        git = self._real_git()
         if head != agreed.head:
             self.fetch(filter(None, (commit, tip, *merging)), agreed.real_commit)
         if index != agreed.index:
@@ -216,19 +214,17 @@ class PrivateGit:
             held.read_reflog(self.path / "logs/HEAD")
             for line in read_text(self.common / "logs/refs/stash").splitlines():
                 held.add(" ".join(line.split()[1:2]), "a stash")
-            for name, commit in self._own_refs().items():
-                if name.startswith("refs/heads/"):
-                    held.add(commit, f"the branch {name.removeprefix('refs/heads/')}")
+            for name, commit in self._own_branches().items():
+                held.add(commit, f"the branch {name}")
         held.read_state(self.path)
         return held.unreachable(self._repo.git, kept, self._objects)
 
     def clear_state(self) -> None:
         """End a merge, a rebase or the like that is in progress here."""
         if self.common.is_dir():
-            with self._opened(self.path) as folder:
-                for name in os.listdir(folder):
-                    if name != "logs" and not LASTING.fullmatch(name):
-                        _remove(folder, name)
+            for name in self._files.names(self.path):
+                if name != "logs" and not LASTING.fullmatch(name):
+                    self._files.remove(self.path / name)
 
     def _lay_out(self) -> None:
         real = self._repo.common
@@ -237,23 +233,23 @@ class PrivateGit:
         if read_text(self.pointer) != f"gitdir: {self.path}":  # A running agent has it mounted.
             self.pointer.write_bytes(os.fsencode(f"gitdir: {self.path}\n"))
         self._borrow_objects()
-        self._write(self.path / "commondir", "../..")
-        self._write(self.path / "gitdir", f"{self._real.worktree}/.git")
-        with self._opened(self.common / "refs/heads"):
-            pass
+        self._files.write(self.path / "commondir", "../..")
+        self._files.write(self.path / "gitdir", f"{self._real.worktree}/.git")
+        self._files.make_folder(self.common / "refs/heads")
         for name in _COPIED:
-            self._write(self._place(name), read_text(f"{real}/{name}"))
+            self._files.write(self._place(name), read_text(f"{real}/{name}"))
         if self.exposed:
             self._make_room()
-        for name in _COPIED_FOR_WORKTREE:
-            self._write(self.path / name, read_text(f"{self._real.path}/{name}"))
+        self._files.write(self.path / "config.worktree", self._worktree_config())
+        self._files.write(
+            self.path / "info/sparse-checkout", read_text(f"{self._real.path}/info/sparse-checkout")
+        )
         for link, target in (
             (self.common / "harness", self._repo.state),  # For `harness lock`.
             (self.path / "git-crypt", real / "git-crypt"),
         ):
             if target.exists():
-                with self._opened(link.parent) as folder, suppress(FileExistsError):
-                    os.symlink(target, link.name, dir_fd=folder)
+                self._files.link(link, target)
 
     def _place(self, name: str) -> Path:
         """Return where a file of the common folder is written."""
@@ -263,14 +259,12 @@ class PrivateGit:
         """Make what git would add to the common folder, since Landlock allows nothing new beside `obeyed`."""
         recording = ["rr-cache"] if "rerere.enabled" in self._repo.config else []
         for name in ("rewritten", "logs", "info", "lfs", *recording):
-            with self._opened(self.common / name):
-                pass
+            self._files.make_folder(self.common / name)
         for name in _REWRITTEN:
             if not (self.common / name).is_symlink():
-                self._write(self._place(name), read_text(self.common / name))
-                with self._opened(self.common) as folder:
-                    _remove(folder, name)
-                    os.symlink(f"rewritten/{name}", name, dir_fd=folder)
+                self._files.write(self._place(name), read_text(self.common / name))
+                self._files.remove(self.common / name)
+                self._files.link(self.common / name, f"rewritten/{name}")
 
     def _link_checkout(self) -> None:
         """Hooks look beside the common git folder for what a worktree lacks, such as node_modules."""
@@ -288,7 +282,7 @@ class PrivateGit:
 
     def _borrow_objects(self) -> None:
         """Name the real objects, also after the repository has moved."""
-        self._write(self.common / "objects/info/alternates", str(self._repo.common / "objects"))
+        self._files.write(self.common / "objects/info/alternates", str(self._repo.common / "objects"))
 
     def _config(self, added: list[tuple[str, str]]) -> str:
         """Return a copy of the user's config that has no passwords, and neither signs nor pushes.
@@ -300,13 +294,9 @@ class PrivateGit:
             settings.append(("extensions.refStorage", "files"))
         for variable, value in self._repo.identity.items():  # GIT_AUTHOR_NAME stands for author.name.
             settings.append((variable.removeprefix("GIT_").replace("_", ".").lower(), value))
-        local = [entry for entry in self._repo.config_entries if entry.scope == "local"]
-        if any(holds_secret(entry) or entry.key.endswith(".pushurl") for entry in local):
-            lines = [config_text(cleaned(entry for entry in local if not entry.key.endswith(".pushurl")))]
-        else:
-            lines = [read_text(self._repo.common / "config")]
+        lines = [self._user.config(self._repo.common / "config", self._real_git())]
         if self.exposed and "extensions.worktreeconfig" in self._repo.config:  # An agent can write that file.
-            lines += ["[core]\n\tbare = false", read_text(self._real.path / "config.worktree")]
+            lines += ["[core]\n\tbare = false", self._worktree_config()]
             settings.append(("extensions.worktreeConfig", "false"))
         settings += [(key, "false") for key in SIGNING if key in self._repo.config]
         # The first is for a push to a URL. A rule of the user's would win over it, but not over the others.
@@ -315,20 +305,31 @@ class PrivateGit:
         settings += [(f"{key.removesuffix('.url')}.pushurl", _NOWHERE) for key in remotes]
         return "\n".join([*lines, config_text(settings).removesuffix("\n")])
 
-    def _user_refs(self) -> dict[str, str]:
-        """Return the refs to copy, each with its commit or with the ref that it names."""
-        form = "--format=%(refname) %(if)%(symref)%(then)%(symref)%(else)%(objectname)%(end)"
-        lines = self._repo.git("for-each-ref", form, "refs/heads", "refs/tags", "refs/remotes", "refs/notes")
-        return dict(line.partition(" ")[::2] for line in lines.split("\n") if line)
+    def _worktree_config(self) -> str:
+        return self._user.config(self._real.path / "config.worktree", self._real_git())
 
-    def _own_refs(self) -> dict[str, str]:
-        """Return the refs that a command has made or moved here."""
-        refs = _unpacked(self.common / "packed-refs")
-        for file in self.common.glob("refs/**/*"):
+    def _real_git(self) -> Git:
+        return self._real.git if self._real.worktree.is_dir() else Git(self._repo.common, self._real.path)
+
+    def _own_packed_refs(self) -> dict[bytes, bytes]:
+        """Return the refs that a command has made or moved here, and then packed."""
+        now, given = _read_refs(self.common / "packed-refs"), _read_refs(self._given_refs)
+        if now == given or not now:
+            return {}
+        changed = unpack(now).items() - unpack(given).items()
+        return {name: commit for name, commit in changed if OBJECT_ID.fullmatch(os.fsdecode(commit))}
+
+    def _own_branches(self) -> dict[str, str]:
+        """Return the branches that a command has made or moved here, with their commits."""
+        refs, given = _commits(self._own_packed_refs()), _read_refs(self._given_refs)
+        for file in self.common.glob("refs/heads/**/*"):
             if OBJECT_ID.fullmatch(commit := read_text(file)) and file.suffix != ".lock":
-                refs[file.relative_to(self.common).as_posix()] = commit
-        given = _unpacked(self._given_refs)
-        return {name: commit for name, commit in refs.items() if given.get(name) != commit}
+                name = file.relative_to(self.common).as_posix()
+                refs[name] = commit
+                if os.fsencode(f"{commit} {name}\n") in given:
+                    del refs[name]
+        prefix = "refs/heads/"
+        return {name.removeprefix(prefix): commit for name, commit in refs.items() if name.startswith(prefix)}
 
     def _head(self, branch: str | None) -> list[str | None]:
         text = read_text(self.path / "HEAD")
@@ -343,7 +344,8 @@ class PrivateGit:
             return None
         if OBJECT_ID.fullmatch(commit := read_text(self.common / f"refs/heads/{branch}")):
             return commit
-        return _unpacked(self.common / "packed-refs").get(f"refs/heads/{branch}")
+        packed = _read_refs(self.common / "packed-refs")
+        return _commits(unpack(packed)).get(f"refs/heads/{branch}")
 
     def _agree(self, head: list[str | None], index: list[int]) -> None:
         draft = self._agreed.with_suffix(".new")
@@ -374,40 +376,18 @@ class PrivateGit:
             (self._real.path / "info/sparse-checkout").write_bytes(os.fsencode(patterns) + b"\n")
             real.update([entry.partition("\t")[2] for entry in entries if entry[0] == "S"], "--skip-worktree")
 
-    def _write(self, file: Path, text: str | None) -> None:
-        """Replace a file. With no text it is only removed."""
-        if not (text or os.path.lexists(file)):
-            return
-        with self._opened(file.parent) as folder:
-            if text and _holds(folder, file.name, text):
-                return  # An agent's git may be reading it.
-            _remove(folder, file.name)
-            if text:
-                with open(_create(folder, file.name), "wb") as stream:
-                    stream.write(os.fsencode(text) + b"\n")
 
-    def _copy(self, source: Path, file: Path) -> None:
-        """Replace a file, and keep the time, by which git knows an edit within the index's own second."""
-        with self._opened(file.parent) as folder:
-            _remove(folder, file.name)
-            with suppress(FileNotFoundError), source.open("rb") as original:
-                with open(_create(folder, file.name), "wb") as stream:
-                    shutil.copyfileobj(original, stream)
-                time = os.fstat(original.fileno()).st_mtime_ns
-                os.utime(file.name, ns=(time, time), dir_fd=folder, follow_symlinks=False)
+def _read_refs(file: Path) -> bytes:
+    try:
+        return file.read_bytes() if file.is_file() else b""
+    except FileNotFoundError:  # Git is just replacing it.
+        return b""
 
-    @contextmanager
-    def _opened(self, path: Path) -> Iterator[int]:
-        """Yield a descriptor of a folder in here, which is made if need be. A link in its way is removed."""
-        folder = os.open(self._beside, os.O_RDONLY)
-        try:
-            for name in path.parts[len(self._beside.parts) :]:
-                inner = _open_folder(folder, name)
-                os.close(folder)
-                folder = inner
-            yield folder
-        finally:
-            os.close(folder)
+
+def _commits(refs: dict[bytes, bytes]) -> dict[str, str]:
+    """Return refs as text, without those that name no object."""
+    decoded = ((os.fsdecode(name), os.fsdecode(commit)) for name, commit in refs.items())
+    return {name: commit for name, commit in decoded if OBJECT_ID.fullmatch(commit)}
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -415,55 +395,6 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
         return list(os.scandir(folder))
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return []
-
-
-def _open_folder(parent: int, name: str) -> int:
-    flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-    try:
-        return os.open(name, flags, dir_fd=parent)
-    except FileNotFoundError:
-        pass
-    except OSError:  # A file or a link.
-        with suppress(OSError):
-            os.unlink(name, dir_fd=parent)
-    with suppress(FileExistsError):
-        os.mkdir(name, dir_fd=parent)
-    return os.open(name, flags, dir_fd=parent)
-
-
-def _holds(folder: int, name: str, text: str) -> bool:
-    """Say whether a plain file has just this text."""
-    wanted = os.fsencode(text) + b"\n"
-    try:
-        file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    except OSError:
-        return False
-    try:
-        return stat.S_ISREG(os.fstat(file).st_mode) and os.read(file, len(wanted) + 1) == wanted
-    finally:
-        os.close(file)
-
-
-def _create(folder: int, name: str) -> int:
-    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
-
-
-def _remove(folder: int, name: str) -> None:
-    try:
-        os.unlink(name, dir_fd=folder)
-    except FileNotFoundError:
-        pass
-    except (IsADirectoryError, PermissionError):  # The latter is macOS's word for the former.
-        shutil.rmtree(name, dir_fd=folder)
-
-
-def _packed(refs: dict[str, str]) -> str:
-    return "\n".join(f"{commit} {name}" for name, commit in sorted(refs.items()))
-
-
-def _unpacked(file: Path) -> dict[str, str]:
-    lines = (line.partition(" ") for line in read_text(file).split("\n"))
-    return {name: commit for commit, _, name in lines if name and OBJECT_ID.fullmatch(commit)}
 
 
 def _copy_lfs_object(file: Path, target: Path) -> None:

@@ -2,8 +2,13 @@
 
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 
+from harness.core.errors import GitError
+from harness.core.paths import folders_of
 from harness.core.wording import format_names
+from harness.repo.git import Git
+from harness.repo.trees import changes
 from harness.worktrees.files import Snapshot, WorktreeFiles
 from harness.worktrees.ignored import hidden_source, save_hidden
 from harness.worktrees.records import write_json
@@ -69,10 +74,9 @@ def reason_to_stay(files: WorktreeFiles, snapshot: Snapshot) -> str | None:
     if not files.path.is_dir():
         return None
     # Git looks for no repository in a folder where it tracks files.
-    folders = files.git.fields("ls-tree", "-r", "-d", "-z", "--name-only", snapshot.tree)
     hidden = [
         folder
-        for folder in folders
+        for folder in sorted(_folders(files, snapshot.tree))
         if os.path.isdir(f"{files.path}/{folder}/.git") and not files.setup_files.covers(f"{folder}/")
     ]
     if nested := dict.fromkeys([*snapshot.left_out, *hidden]):
@@ -85,3 +89,18 @@ def reason_to_stay(files: WorktreeFiles, snapshot: Snapshot) -> str | None:
     if files.path == files.repo.root:
         return "this command was started in it."
     return None
+
+
+def _folders(files: WorktreeFiles, tree: str) -> frozenset[str]:
+    """Return a tree's folders and submodules among some other paths, mostly from cached listings."""
+    git, base = files.repo.git, files.record.base
+    try:
+        added = [path for path, change in changes(git, base, tree).items() if change.new]
+        return _folders_in(git, base).union(added, folders_of(added))
+    except GitError:  # The branch has left its base, which git has pruned.
+        return _folders_in(git, tree)
+
+
+@lru_cache(maxsize=16)
+def _folders_in(git: Git, tree: str) -> frozenset[str]:
+    return frozenset(git.fields("ls-tree", "-r", "-d", "-z", "--name-only", "--full-tree", tree))

@@ -77,21 +77,24 @@ class Setup:
         on_all_files = "*" in (settings.setup_inputs or ())
         return bool(settings.setup) and not (on_all_files or installed_as_copy(self.files.setup_files))
 
-    def reuse(self, fingerprint: str | None) -> bool:
+    def reuse(self, fingerprint: str | None, *, swept: bool) -> bool:
         """Clear away all of the last user. Products stay only if they are as setup would make them.
 
         Return False, with nothing cleared, when they are not and a teardown may still need them.
+        With `swept`, they are all that is left of its untracked files.
         """
         files, record = self.files, self.files.record
         current = record.ready and fingerprint in (None, record.ready)
         if not (current and files.setup_files.intact() and not installed_as_copy(files.setup_files)):
             if record.teardown:
                 return False
+            swept = swept and not files.setup_files.made
             record.ready = ""
             files.setup_files = SetupFiles(files.path)
             files.records.file(record.name, "products").unlink(missing_ok=True)
             files.private.forget_setup()
-        files.sweep(self.config.settings.keep)
+        if not swept:
+            files.sweep(self.config.settings.keep)
         return True
 
     async def run(self, fingerprint: str) -> None:

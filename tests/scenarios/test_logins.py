@@ -143,6 +143,27 @@ def test_only_setup_and_teardown_log_in_to_gits_remote(project, crew, server, ho
     assert who_saw("Start\n", outputs) == list(outputs)
 
 
+@pytest.mark.parametrize(
+    "place", ["worktree", "included", "included by worktree", "included on our branches"]
+)
+def test_a_password_in_any_of_the_repositorys_config_files_stays_out_of_the_sandbox(project, crew, place):
+    project.git("config", "extensions.worktreeConfig", "true")
+    file = project.path / ".git" / ("config.worktree" if place == "worktree" else "more")
+    project.git("config", "--file", file, "http.extraHeader", f"Authorization: {PASSWORD}")
+    project.git("config", "--file", file, "my.setting", "still-there")
+    if place == "included":
+        project.git("config", "include.path", "more")
+    elif place == "included by worktree":
+        project.git("config", "--worktree", "include.path", file)
+    elif place == "included on our branches":
+        project.git("config", "includeIf.onbranch:harness/**.path", file)
+    own = '"$(git rev-parse --git-common-dir)/config" "$(git rev-parse --git-dir)/config.worktree"'
+    looks = f"git config -l; cat {own} {file} {project.path}/.git/worktrees/*/config.worktree"
+    outputs = everyone_runs(project, crew, looks)
+    assert set(who_saw(PASSWORD, outputs)) == {"setup", "teardown"}
+    assert "my.setting=still-there" in outputs["writer"]
+
+
 @pytest.mark.parametrize("pushurl", [False, True])
 def test_no_push_leaves_a_worktree(project, crew, server, home, monkeypatch, pushurl):
     project.git("init", "-q", "--bare", local := crew.folder / "local.git")  # The sandbox may write there.
