@@ -1,15 +1,20 @@
 """Tells a reviewer's own approval from one that it only printed from the change under review."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, parse_result
 from harness.core.errors import HarnessError
+from harness.core.paths import read_text
 from harness.core.results import AgentResult
+from harness.core.text import decode, encode
 from harness.core.threads import in_thread
-from harness.repo.diffs import PIECE
 from harness.repo.git import Git
+from harness.repo.objects import PIECE, only_commit, read_each
+from harness.repo.repository import OBJECT_ID
+from harness.repo.trees import GITLINK, changes
 
 
 async def own_result(envelope: TaskEnvelope, data: dict[str, Any], output: str) -> AgentResult:
@@ -36,7 +41,9 @@ def _is_quoted(envelope: TaskEnvelope, data: dict[str, Any], *, whole_tree: bool
     if not (site.git_dir and (base := site.env.get("HARNESS_BASE"))):
         return False
     git = Git(site.path, site.git_dir)
-    head = git("rev-parse", "HEAD")
+    head = read_text(site.git_dir / "HEAD")  # A reviewer's is detached.
+    if not OBJECT_ID.fullmatch(head):
+        head = git("rev-parse", "HEAD")
     if data in _results_of_change(git, base, head):
         return True
     if not whole_tree:
@@ -50,10 +57,18 @@ def _is_quoted(envelope: TaskEnvelope, data: dict[str, Any], *, whole_tree: bool
 @lru_cache(maxsize=64)
 def _results_of_change(git: Git, base: str, head: str) -> list[dict[str, Any]]:
     """Return the results that are a line of these commits' messages, or of a file that they touch."""
+    lines = (decode(line).lstrip("+- ") for line in _lines_of_change(git, base, head))
+    return [result for line in lines if (result := last_result(line))]
+
+
+def _lines_of_change(git: Git, base: str, head: str) -> Iterator[bytes]:
+    if commit := only_commit(git, base, head):
+        yield from encode(commit.message).split(b"\n")
+        blobs = (blob for change in changes(git, base, head).values() for blob in change)
+        for _, pieces in read_each(git, (blob.id for blob in blobs if blob and blob.mode != GITLINK)):
+            for piece in pieces:
+                yield from piece.split(b"\n")
+        return
     options = ("-p", "--diff-merges=separate", "--text", "--no-ext-diff", "--no-textconv", "--no-renames")
-    results = []
     with git.stream("log", *options, "--unified=1000000", "--format=%B", f"{base}..{head}", "--") as output:
-        while line := output.readline(16 * PIECE):
-            if result := last_result(line.decode(errors="replace").lstrip("+- ")):
-                results.append(result)
-    return results
+        yield from iter(lambda: output.readline(PIECE), b"")

@@ -22,7 +22,7 @@ from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import commit_onto
 from harness.locks.leases import lease_keys
 from harness.merging.resolution import merge_with_rules
-from harness.repo.diffs import marked_files
+from harness.repo.diffs import Diff, marked_files
 from harness.repo.leaks import secret_refusal
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, merge_commits
@@ -76,7 +76,7 @@ def missing_paths(repo: Repository, tip: str, base: str, work: str) -> list[str]
 
 def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -> Candidate | Refusal:
     """Find how an entry meets a tip, as far as no command or model is needed to tell."""
-    bases = (repo.git.maybe("merge-base", "--all", tip, entry.commit) or "").split()
+    bases = repo.merge_bases(tip, entry.commit, likely=entry.base)
     shared = entry.base if entry.base in bases else next(iter(bases), None)
     if entry.pinned or not (shared and repo.contains(shared, entry.base)):
         # What it was built on is not in the tip: squashed, rebased or dropped. That must not come along.
@@ -94,9 +94,17 @@ def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -
     merge = merge_with_rules(repo, settings, tip, entry.commit, entry.base, pinned=pinned, finer=entry.finer)
     if merge.conflicts:
         return Conflict(tip=tip, merge=merge, paths=merge.conflicts)
-    if marked := marked_files(repo.git, tip, merge.tree):
+    if _may_bring_markers(repo, entry, merge) and (marked := marked_files(repo.git, tip, merge.tree)):
         return HasMarkers(paths=marked)
     return Candidate(entry, merge, tip)
+
+
+def _may_bring_markers(repo: Repository, entry: QueueEntry, merge: MergeResult) -> bool:
+    """Say whether a merge without conflicts must be scanned. Git's own adds no line that the work lacks."""
+    has_drivers = any(key.startswith("merge.") and key.endswith(".driver") for key in repo.config)
+    if has_drivers or merge.by_rule or merge.finer:
+        return True
+    return Diff.of(repo.git, entry.base, entry.commit).may_have_markers
 
 
 @dataclass(frozen=True)

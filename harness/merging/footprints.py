@@ -3,10 +3,11 @@
 Git is asked about each change, never about a pair. The answer errs one way only: in doubt, they can.
 """
 
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 
+from harness.repo.diffs import Diff
+from harness.repo.patches import PatchLine, named_blobs
 from harness.repo.repository import Repository
 from harness.repo.trees import Change, attribute, changes
 
@@ -15,10 +16,6 @@ Span = tuple[int, int]
 
 MOST_PATHS = 200
 """Beyond this many shared files, one merge is cheaper than reading their diffs."""
-# Git's merge finds its edits with these options. Without context, `diff` would first cut off a common tail.
-_AS_MERGE_DIFFS = ("--histogram", "--no-indent-heuristic", "-U1", "--no-ext-diff", "--no-textconv")
-_BLOBS = re.compile(rb"index (\w+)\.\.(\w+)")
-_HUNK = re.compile(rb"@@ -(\d+)")
 
 
 class Footprint:
@@ -67,11 +64,8 @@ class Footprint:
     def spans(self, paths: Collection[str]) -> Mapping[str, list[Span] | None]:
         """Return where it edits each of these files. None for one that git does not merge by lines."""
         if unread := [path for path in paths if path not in self._spans]:
-            options = ("-r", "-p", "--full-index", "--no-renames", *_AS_MERGE_DIFFS)
-            diff = self._repo.git.run(
-                "--literal-pathspecs", "diff-tree", *options, self.base, self.commit, "--", *unread
-            )
-            found, special = _spans_by_blobs(diff.stdout), _merged_otherwise(self._repo, unread)
+            lines = Diff.of(self._repo.git, self.base, self.commit).lines_as_merged(unread)
+            found, special = _spans_by_blobs(lines), _merged_otherwise(self._repo, unread)
             for path in unread:
                 old, new = self.files[path]
                 assert old and new
@@ -157,32 +151,20 @@ def _merged_otherwise(repo: Repository, paths: list[str]) -> set[str]:
     }
 
 
-def _spans_by_blobs(patch: bytes) -> dict[tuple[str, str], list[Span]]:
+def _spans_by_blobs(lines: Iterable[PatchLine]) -> dict[tuple[str, str], list[Span]]:
     """Return the edits in a patch, by each file's old and new blob. A binary file is left out."""
-    found = {}
-    for file in patch.split(b"\ndiff --git "):
-        header, _, hunks = file.partition(b"\n@@ ")
-        blobs = next(filter(None, map(_BLOBS.match, header.split(b"\n"))), None)
-        if blobs and hunks:
-            found[blobs[1].decode(), blobs[2].decode()] = _spans(b"@@ " + hunks)
-    return found
-
-
-def _spans(hunks: bytes) -> list[Span]:
+    found: dict[tuple[str, str], list[Span]] = {}
     spans: list[Span] = []
-    position = 0
-    for line in hunks.removesuffix(b"\n").split(b"\n"):
-        if header := _HUNK.match(line):
-            position = max(int(header[1]) - 1, 0)
-        elif line.startswith((b"-", b"+")):
-            start = position
-            position += line.startswith(b"-")
+    for line in lines:
+        if blobs := named_blobs(line):
+            spans = found[blobs] = []
+        elif line.kind in ("added", "removed"):
+            start = max(line.old - 1, 0)
+            end = start + 1 if line.kind == "removed" else start
             if spans and spans[-1][1] == start:
                 start = spans.pop()[0]
-            spans.append((start, position))
-        elif not line.startswith(b"\\"):
-            position += 1
-    return spans
+            spans.append((start, end))
+    return {blobs: spans for blobs, spans in found.items() if spans}
 
 
 def _folders_of(paths: Iterable[str]) -> set[str]:

@@ -1,4 +1,7 @@
-"""Diffs as text, free of the user's diff tools and settings, and of what attributes call binary."""
+"""One change, read once: its paths, its files' content, and its diff.
+
+The diff is free of the user's diff tools and settings, and of what attributes call binary.
+"""
 
 import codecs
 import io
@@ -6,17 +9,20 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from harness.process.redaction import known
 from harness.repo.git import Git
+from harness.repo.objects import only_commit, read_each, tree_of
+from harness.repo.patches import PatchLine, parse_patch
 from harness.repo.trees import (
     EXECUTABLE,
     GITLINK,
     Change,
     attribute,
-    blob_starts,
     changes,
     edit_tree,
     read_file,
@@ -41,6 +47,9 @@ _DIFF = (
     "--ignore-submodules=none",
 )
 _MARKER = "^(<{7}|>{7})( |\r?$)|^[|]{7} "
+_MARKER_SIGNS = (b"<" * 7, b">" * 7, b"|" * 7)
+# Git's merge finds its edits with these options. Without context, `diff` would first cut off a common tail.
+_AS_MERGE_DIFFS = ("--histogram", "--no-indent-heuristic", "-U1", "--no-ext-diff", "--no-textconv")
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:[0-9a-f]{64}\nsize \d+\n"
 )
@@ -58,47 +67,159 @@ class LeftOut(NamedTuple):
     by_attribute: bool = False
 
 
-def patch(git: Git, old: str, new: str, paths: Sequence[str] = (), limit: int = DIFF_LIMIT) -> str:
-    """Return a diff for a person or a model to read. One above `limit` characters is cut, and says so."""
-    text = io.StringIO()
-    for piece in patch_lines(git, old, new, paths):
-        text.write(piece)
-        if text.tell() > limit:
-            return f"{text.getvalue()[:limit]}\n[The diff is cut here, after {limit:,} characters.]\n"
-    return text.getvalue()
+class _Content(NamedTuple):
+    size: int
+    opaque: str
+    """What it is, if it is not text."""
+    may_have_markers: bool
 
 
-def patch_lines(git: Git, old: str, new: str, paths: Sequence[str] = ()) -> Iterator[str]:
-    """Yield a readable diff between two object ids line by line, a very long line in pieces.
+@dataclass(frozen=True)
+class Diff:
+    """The change from one tree to another. Each part is read when first asked for, and blocks."""
 
-    Text is shown as text whatever git calls it, and invisible characters as escapes. Each file that is left
-    out has a heading and a line that says why. Known secrets are redacted.
-    """
-    if old == new:
-        return
-    changed, contents = changes(git, old, new), _contents(git, old, new)
-    omitted = left_out(git, old, new)
-    # A binary file that became text is shown as a new file.
-    was_binary = [
-        path for path, (was, _) in changed.items() if was and was.is_file and contents[was.id].opaque
-    ]
-    before = edit_tree(git, old, {path: None for path in (*omitted, *was_binary) if changed[path].old})
-    after = edit_tree(git, new, {path: None for path in omitted if changed[path].new})
-    with git.stream(*_DIFF, "--text", before, after, "--", *paths) as output:
-        lines = io.TextIOWrapper(output, encoding="utf-8", errors="backslashreplace", newline="\n")
-        for line in known().redact_pieces(iter(lambda: lines.readline(PIECE), "")):
+    git: Git
+    old: str
+    new: str
+
+    @staticmethod
+    def of(git: Git, old: str, new: str) -> "Diff":
+        """Return the diff between two commits or trees, given by id. All who ask share what it has read."""
+        if old == new:
+            return Diff(git, old, new)
+        return _shared(git, tree_of(git, old), tree_of(git, new))
+
+    @cached_property
+    def changes(self) -> Mapping[str, Change]:
+        """What differs, by path. A rename is a deletion and an addition."""
+        return changes(self.git, self.old, self.new)
+
+    @cached_property
+    def _contents(self) -> Mapping[str, _Content]:
+        """Both versions of each changed file, by blob id."""
+        blobs = (blob for change in self.changes.values() for blob in change)
+        ids = (blob.id for blob in blobs if blob and blob.mode != GITLINK)
+        return {blob.id: _content(blob.size, pieces) for blob, pieces in read_each(self.git, ids)}
+
+    @cached_property
+    def left_out(self) -> Mapping[str, LeftOut]:
+        """The changed files whose content the readable diff does not show, each with the reason."""
+        found, large = {}, []
+        for path, change in self.changes.items():
+            blob = change.new or change.old
+            if blob and (content := self._contents.get(blob.id)):
+                if content.opaque:
+                    found[path] = LeftOut(content.opaque)
+                elif content.size > GENERATED_LIMIT:
+                    large.append(path)
+        # The checkout may stand on the change itself, which must not hide its own files.
+        if not any(os.path.basename(path).lower() == ".gitattributes" for path in self.changes):
+            for path, value in attribute(self.git, "diff", large).items():
+                if value == "unset":
+                    found[path] = LeftOut("large, and marked -diff in .gitattributes", by_attribute=True)
+        return found
+
+    @property
+    def may_have_markers(self) -> bool:
+        """Whether a changed file now holds anything like a conflict marker, new or not."""
+        blobs = (new for _, new in self.changes.values() if new and new.mode != GITLINK)
+        return any(self._contents[blob.id].may_have_markers for blob in blobs)
+
+    @cached_property
+    def marked_files(self) -> list[str]:
+        """The files that have more conflict markers than before.
+
+        A file that holds such lines on purpose says so in git's own way, with `conflict-marker-size`.
+        """
+        if not self.may_have_markers:
+            return []
+        options = ("-r", "-z", "-M", "--name-only", "--text", "--no-textconv", "--diff-filter=d")
+        suspects = self.git.fields("diff-tree", *options, f"-G{_MARKER}", self.old, self.new)
+        exempt = attribute(self.git, "conflict-marker-size", suspects)
+        return [
+            path
+            for path in suspects
+            if exempt.get(path, "7") == "7"
+            and _count(self.git, self.new, path) > _count(self.git, self.old, path)
+        ]
+
+    def text(self, paths: Sequence[str] = (), limit: int = DIFF_LIMIT) -> str:
+        """Return the diff for a person or a model. Above `limit` characters it is cut, and says so."""
+        text = io.StringIO()
+        for piece in self.pieces(paths):
+            text.write(piece)
+            if text.tell() > limit:
+                return f"{text.getvalue()[:limit]}\n[The diff is cut here, after {limit:,} characters.]\n"
+        return text.getvalue()
+
+    def lines(self) -> Iterator[PatchLine]:
+        """Yield the readable diff's lines, classified and numbered."""
+        return parse_patch(self.pieces())
+
+    def pieces(self, paths: Sequence[str] = ()) -> Iterator[str]:
+        """Yield the readable diff line by line, a very long line in pieces.
+
+        Text is shown as text whatever git calls it, and invisible characters as escapes. Each file that is
+        left out has a heading and a line that says why. Known secrets are redacted.
+        """
+        if self.old == self.new:
+            return
+        git, changed, omitted = self.git, self.changes, self.left_out
+        # A binary file that became text is shown as a new file.
+        was_binary = [
+            path
+            for path, (was, _) in changed.items()
+            if was and was.is_file and self._contents[was.id].opaque
+        ]
+        before = edit_tree(
+            git, self.old, {path: None for path in (*omitted, *was_binary) if changed[path].old}
+        )
+        after = edit_tree(git, self.new, {path: None for path in omitted if changed[path].new})
+        for line in known().redact_pieces(self._read(*_DIFF, "--text", before, after, "--", *paths)):
             yield _INVISIBLE.sub(_escape, line)
-    for path, why in omitted.items():
-        if not paths or path in paths:
-            yield known().redact(f"diff --git {_quoted(f'a/{path}')} {_quoted(f'b/{path}')}\n")
-            yield f"Not shown: {_how_changed(changed[path])}, {why.reason}\n"
+        for path, why in omitted.items():
+            if not paths or path in paths:
+                yield known().redact(f"diff --git {_quoted(f'a/{path}')} {_quoted(f'b/{path}')}\n")
+                yield f"Not shown: {_how_changed(changed[path])}, {why.reason}\n"
+
+    def lines_as_merged(self, paths: Sequence[str]) -> Iterator[PatchLine]:
+        """Yield these files' edits as git's merge finds them, with full blob ids. A binary file has none."""
+        options = ("-r", "-p", "--full-index", "--no-renames", *_AS_MERGE_DIFFS)
+        return parse_patch(
+            self._read("--literal-pathspecs", "diff-tree", *options, self.old, self.new, "--", *paths)
+        )
+
+    def exact(self) -> Iterator[bytes]:
+        """Yield the diff for `git apply` in pieces: every byte as it is, binary files included."""
+        with self.git.stream(*_DIFF, "--binary", self.old, self.new, "--") as output:
+            while piece := output.read(PIECE):
+                yield piece
+
+    def _read(self, *command: str) -> Iterator[str]:
+        with self.git.stream(*command) as output:
+            lines = io.TextIOWrapper(output, encoding="utf-8", errors="backslashreplace", newline="\n")
+            yield from iter(lambda: lines.readline(PIECE), "")
+
+
+_shared = lru_cache(maxsize=256)(Diff)
+
+
+def patch(git: Git, old: str, new: str, paths: Sequence[str] = (), limit: int = DIFF_LIMIT) -> str:
+    """Return a change's readable diff, in one call that can be handed to a thread."""
+    return Diff.of(git, old, new).text(paths, limit)
+
+
+def patch_lines(git: Git, old: str, new: str) -> Iterator[str]:
+    return Diff.of(git, old, new).pieces()
 
 
 def exact_patch(git: Git, old: str, new: str) -> Iterator[bytes]:
-    """Yield a diff for `git apply` in pieces: every byte as it is, binary files included."""
-    with git.stream(*_DIFF, "--binary", old, new, "--") as output:
-        while piece := output.read(PIECE):
-            yield piece
+    return Diff.of(git, old, new).exact()
+
+
+def marked_files(git: Git, old: str, new: str) -> list[str]:
+    """Return the files that have more conflict markers in `new` than in `old`."""
+    return Diff.of(git, old, new).marked_files
 
 
 def _escape(found: re.Match[str]) -> str:
@@ -118,38 +239,10 @@ def _how_changed(change: Change) -> str:
     return f"{how}, executable" if change.new.mode == EXECUTABLE else how
 
 
-@lru_cache(maxsize=16)
-def left_out(git: Git, old: str, new: str) -> Mapping[str, LeftOut]:
-    """Return the changed files whose content a diff does not show, each with the reason."""
-    changed, contents = changes(git, old, new), _contents(git, old, new)
-    found, large = {}, []
-    for path, change in changed.items():
-        blob = change.new or change.old
-        if blob and (content := contents.get(blob.id)):
-            if content.opaque:
-                found[path] = LeftOut(content.opaque)
-            elif content.size > GENERATED_LIMIT:
-                large.append(path)
-    # The checkout may stand on the change itself, which must not hide its own files.
-    if not any(os.path.basename(path).lower() == ".gitattributes" for path in changed):
-        for path, value in attribute(git, "diff", large).items():
-            if value == "unset":
-                found[path] = LeftOut("large, and marked -diff in .gitattributes", by_attribute=True)
-    return found
-
-
-class _Content(NamedTuple):
-    size: int
-    opaque: str
-    """What it is, if it is not text."""
-
-
-@lru_cache(maxsize=16)
-def _contents(git: Git, old: str, new: str) -> Mapping[str, _Content]:
-    """Look at both versions of each changed file. The result is by blob id."""
-    blobs = (blob for change in changes(git, old, new).values() for blob in change)
-    ids = (blob.id for blob in blobs if blob and blob.mode != GITLINK)
-    return {name: _Content(size, _opaque(start, size)) for name, size, start in blob_starts(git, ids, PIECE)}
+def _content(size: int, pieces: Iterator[bytes]) -> _Content:
+    first = next(pieces)
+    signs = any(sign in piece for piece in chain([first], pieces) for sign in _MARKER_SIGNS)
+    return _Content(size, _opaque(first[:PIECE], size), signs)
 
 
 def _opaque(start: bytes, size: int) -> str:
@@ -163,22 +256,6 @@ def _opaque(start: bytes, size: int) -> str:
     return "" if readable and size <= MIXED_LIMIT else f"binary, {size:,} bytes"
 
 
-@lru_cache(maxsize=256)
-def marked_files(git: Git, old: str, new: str) -> list[str]:
-    """The files that have more conflict markers in `new` than in `old`.
-
-    A file that holds such lines on purpose says so in git's own way, with `conflict-marker-size`.
-    """
-    options = ("-r", "-z", "-M", "--name-only", "--text", "--no-textconv", "--diff-filter=d")
-    suspects = git.fields("diff-tree", *options, f"-G{_MARKER}", old, new)
-    exempt = attribute(git, "conflict-marker-size", suspects)
-    return [
-        path
-        for path in suspects
-        if exempt.get(path, "7") == "7" and _count(git, new, path) > _count(git, old, path)
-    ]
-
-
 def _count(git: Git, tree: str, path: str) -> int:
     content = read_file(git, tree, path) or b""
     return len(re.findall(os.fsencode(_MARKER), content, re.MULTILINE))
@@ -186,6 +263,8 @@ def _count(git: Git, tree: str, path: str) -> int:
 
 def messages(git: Git, base: str, tip: str, *, paths: Sequence[str] = (), limit: int = 50) -> list[str]:
     """The messages of the latest commits after `base`, oldest first."""
+    if not paths and (commit := only_commit(git, base, tip)):
+        return [text] if (text := commit.message.strip()) else []
     options = (
         "-z",
         "--reverse",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from harness.core.errors import HarnessError
 from harness.repo.directives import without_directives
+from harness.repo.objects import only_commit
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, read_file
 
@@ -188,6 +189,8 @@ def unseen_versions(
 
     A version is shown if the diff has the file, and each of its lines is on one side of the diff.
     """
+    if len(heads) == 1 and (only := only_commit(repo.git, base, heads[0])) and only.tree == repo.tree(tree):
+        return []
     changed = changes(repo.git, base, tree)
     final = {change.new.id for change in changed.values() if change.new}
     earlier = [one for one in _new_versions(repo, [*heads, "--not", base, *fixed]) if one.blob not in final]

@@ -3,18 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-from harness.core.errors import GitError, HarnessError
+from harness.core.errors import HarnessError
 from harness.core.wording import format_names
 from harness.process.redaction import Secrets, known
 from harness.repo.git import Git
+from harness.repo.objects import PIECE, read_each
 from harness.repo.trees import GITLINK
 
-PIECE = 2**20
-"""Bytes of a file that are searched at a time."""
 REWRITE = (
     "Take it out of each commit that has it, with `git commit --amend` or `git rebase -i`, and merge again."
 )
@@ -124,27 +123,21 @@ def _search(git: Git, secrets: Secrets, objects: set[str]) -> dict[str, set[str]
     overlap = max(map(len, with_wide))
     held: dict[str, set[str]] = {}
 
-    def search(name: str, stream: IO[bytes], size: int) -> bytes:
-        """Note the secrets in the next bytes of a stream, and return the last piece."""
+    def search(name: str, pieces: Iterable[bytes]) -> bytes:
+        """Note the secrets in an object's content, and return the last piece."""
         piece = b""
-        for left in range(size, 0, -PIECE):
-            piece = piece[-overlap:] + stream.read(min(left, PIECE))
+        for more in pieces:
+            piece = piece[-overlap:] + more
             for wanted, text in (with_wide if b"\0" in piece else plain).items():
                 if wanted in piece:
                     held.setdefault(name, set()).add(text)
         return piece
 
-    with git.stream("cat-file", "--batch", "--buffer", stdin=_lines(objects)) as output:
-        while header := output.readline().decode():
-            name, *_, size = header.split()
-            if not size.isdecimal():
-                raise GitError(f"git cannot read the object {name}.")
-            last = search(name, output, int(size) + 1)  # A newline follows each object.
-            if (pointer := _LFS_POINTER.match(last)) and (
-                file := _lfs_file(git, pointer[1].decode())
-            ).is_file():
-                with file.open("rb") as content:
-                    search(name, content, file.stat().st_size)
+    for header, pieces in read_each(git, objects):
+        pointer = _LFS_POINTER.match(search(header.id, pieces))
+        if pointer and (file := _lfs_file(git, pointer[1].decode())).is_file():
+            with file.open("rb") as content:
+                search(header.id, iter(partial(content.read, PIECE), b""))
     return held
 
 

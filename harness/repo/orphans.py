@@ -25,7 +25,8 @@ def git_is_running(*folders: Path) -> bool:
     """Whether anyone's git is at work in one of these folders."""
     for git in _gits():
         with suppress(psutil.Error):
-            if any(Path(git.cwd()).is_relative_to(folder) for folder in folders):
+            only_reads = git.cmdline()[1:2] == ["cat-file"]  # Ours lives as long as its harness.
+            if not only_reads and any(Path(git.cwd()).is_relative_to(folder) for folder in folders):
                 return True
     return False
 

@@ -13,6 +13,7 @@ from harness.core.paths import read_text
 from harness.repo.filters import filters_from_checkout
 from harness.repo.git import FIRST_WITH_CONFIGURED_HOOKS, Git, silence_hooks
 from harness.repo.inputs import BaseInputs, CheckoutInputs, holds_any
+from harness.repo.objects import leads_only_to, tree_of
 from harness.settings.inputs import Inputs
 
 OLDEST_GIT = (2, 38)  # The first with `merge-tree --write-tree`.
@@ -136,11 +137,9 @@ class Repository:
         raise HarnessError(f"There is no branch {branch!r}.", "See the branches with: git branch")
 
     def tree(self, commit: str) -> str:
-        if not (tree := self.git.trees.get(commit)):
-            tree = self.git("rev-parse", f"{commit}^{{tree}}")
-            if OBJECT_ID.fullmatch(commit):
-                self.git.trees[commit] = tree
-        return tree
+        if OBJECT_ID.fullmatch(commit):
+            return tree_of(self.git, commit)
+        return self.git("rev-parse", f"{commit}^{{tree}}")
 
     def current_branch(self) -> str | None:
         ref = self.git.maybe("symbolic-ref", "-q", "HEAD")
@@ -168,10 +167,29 @@ class Repository:
             self.git("update-ref", ref, commit)
 
     def merge_base(self, one: str, other: str) -> str | None:
+        if self._commits_from(one, other) is not None:
+            return one
         return self.git.maybe("merge-base", one, other)
 
+    def merge_bases(self, one: str, other: str, likely: str) -> list[str]:
+        """Return all best common ancestors. It is quickest where both commits branch off at `likely`."""
+        ours = self._commits_from(likely, one)
+        theirs = None if ours is None else self._commits_from(likely, other)
+        if ours is not None and theirs is not None and ours.isdisjoint(theirs):
+            return [likely]
+        return (self.git.maybe("merge-base", "--all", one, other) or "").split()
+
     def contains(self, tip: str, commit: str) -> bool:
-        return tip == commit or self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
+        if tip == commit or self._commits_from(commit, tip) is not None:
+            return True
+        return self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
+
+    def _commits_from(self, base: str, tip: str) -> set[str] | None:
+        """Return the commits since `base` where they all grow from it, if that takes no new process."""
+        # Either file gives commits other parents than they name.
+        if any(os.path.exists(f"{self.common}/{name}") for name in ("shallow", "info/grafts")):
+            return None
+        return leads_only_to(self.git, base, tip)
 
     def still_contains(self, tip: str, commit: str) -> bool:
         """Like `contains`, for a commit that `git gc` may have taken since the journal named it."""
@@ -224,5 +242,5 @@ class Repository:
         )
         commit = output.stdout.decode().strip()
         if OBJECT_ID.fullmatch(tree):
-            self.git.trees[commit] = tree
+            self.git.trees[commit] = self.git.trees[tree] = tree
         return commit

@@ -2,12 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from harness.core.errors import GitError
+from harness.repo import objects
 from harness.repo.git import Git
 from harness.repo.repository import Repository
 
@@ -35,7 +36,9 @@ class Change(NamedTuple):
 
 def changes(git: Git, old: str, new: str) -> Mapping[str, Change]:
     """Return what differs between two object ids, by path. A rename is a deletion and an addition."""
-    return _changes(git, git.trees.get(old, old), git.trees.get(new, new))
+    if old == new:
+        return {}
+    return _changes(objects.object_store(git), objects.tree_of(git, old), objects.tree_of(git, new))
 
 
 @lru_cache(maxsize=256)
@@ -61,24 +64,7 @@ def tracked(git: Git, commit: str) -> list[str]:
 
 
 def read_blob(git: Git, blob: Blob | None) -> bytes:
-    return git.run("cat-file", "blob", blob.id).stdout if blob else b""
-
-
-def blob_starts(git: Git, ids: Iterable[str], length: int) -> Iterator[tuple[str, int, bytes]]:
-    """Yield each blob's id, its size and its first bytes, without holding any blob whole."""
-    if not (wanted := list(dict.fromkeys(ids))):
-        return
-    with git.stream("cat-file", "--batch", "--buffer", stdin="\n".join(wanted).encode()) as output:
-        for name in wanted:
-            header = output.readline().split()
-            if len(header) != 3:
-                raise GitError(f"git cannot read the object {name}.", "See what is missing with: git fsck")
-            size = int(header[2])
-            start = output.read(min(size, length))
-            rest = size - len(start) + 1  # A newline follows the content.
-            while rest and (skipped := output.read(min(rest, 2**20))):
-                rest -= len(skipped)
-            yield name, size, start
+    return objects.read(git, blob.id) if blob else b""
 
 
 @lru_cache(maxsize=16)
@@ -86,15 +72,16 @@ def symlinks(git: Git, tree: str) -> Mapping[str, str]:
     """Return the target of each symbolic link in a tree or a commit, given by its id."""
     entries = (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", tree))
     ids = {path: facts.split()[2] for facts, path in entries if facts.startswith(SYMLINK)}
-    targets = {name: os.fsdecode(start) for name, _, start in blob_starts(git, ids.values(), 4096)}
+    targets = {
+        blob.id: os.fsdecode(next(pieces)[:4096]) for blob, pieces in objects.read_each(git, ids.values())
+    }
     return {path: targets[name].partition("\0")[0] for path, name in ids.items()}
 
 
 def read_file(git: Git, tree: str, path: str) -> bytes | None:
-    if "\0" in path:
-        return None
-    output = git.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128))
-    return None if output.status else output.stdout
+    """Return a file of a tree or a commit, given by its id. None if it has no such file."""
+    found = objects.find(git, f"{tree}:{path}")
+    return objects.read(git, found.id) if found and found.kind == "blob" else None
 
 
 def write_blob(git: Git, mode: str, content: bytes) -> Blob:

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from harness.core.patterns import matches
 from harness.core.wording import format_names
-from harness.repo.diffs import left_out
+from harness.repo.diffs import Diff
 from harness.repo.history import first_attempt, unseen_versions
 from harness.repo.repository import Repository
 from harness.repo.trees import EXECUTABLE, GITLINK, SYMLINK, changes, symlinks
@@ -115,7 +115,7 @@ def _leading_out(repo: Repository, base: str, commit: str) -> list[Note]:
 
 
 def _left_out(repo: Repository, base: str, commit: str) -> list[Note]:
-    changed, omitted = changes(repo.git, base, commit), left_out(repo.git, base, commit)
+    changed, omitted = changes(repo.git, base, commit), Diff.of(repo.git, base, commit).left_out
     known = {change.old for change in changed.values()}
     ordinary, other = [], []
     for path, why in omitted.items():

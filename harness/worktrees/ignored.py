@@ -6,10 +6,11 @@ All calls block.
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from harness.core.patterns import matches
-from harness.repo.diffs import patch
+from harness.repo.diffs import Diff
 from harness.repo.trees import tracked
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.redirects import BUILDS
@@ -44,6 +45,8 @@ _DATA = re.compile(r"\.(json|ya?ml|toml|ini|cfg|xml|html|css|sql|graphql|j2|csv|
 _COMPILES_TO_JS = (".ts", ".tsx", ".mts", ".cts", ".jsx", ".coffee", ".vue", ".svelte")
 MOST_FILES = 200
 """An ignored folder with more files that look like source was filled by a program."""
+MOST_LINES = 200_000
+"""Lines of a diff that are searched for the names of ignored files."""
 
 
 def ignored_files(files: WorktreeFiles, skipped: Sequence[str] = ()) -> Iterator[str]:
@@ -89,8 +92,8 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
     for path in found:
         top = next((one for one in reversed(path.parents) if one not in folders), path.parent)
         by_folder.setdefault(top, []).append(path)
-    diff = patch(files.repo.git, base, tree).splitlines()
-    added = "\n".join(line for line in diff if line.startswith("+") and not line.startswith("+++"))
+    lines = Diff.of(files.repo.git, base, tree).lines()
+    added = "".join(line.text for line in islice(lines, MOST_LINES) if line.kind == "added")
     hidden = []
     for top, paths in by_folder.items():
         at_root = len(top.parts) == 1 and top not in folders
