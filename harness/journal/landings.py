@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.core import events
 from harness.core.events import Event, LandingPart, LandingStarted
@@ -12,7 +13,6 @@ from harness.journal.lock_files import is_held
 from harness.journal.runs import REVIEW_RUNS
 from harness.journal.store import Journal, placeholders
 
-History = list[tuple[LandingPart, str | None]]
 _LEAVING = [kind.__name__ for kind in (events.Queued, *events.LEAVES_QUEUE)]
 
 
@@ -104,12 +104,34 @@ def standing_landings(
     return [event for _, event in found if isinstance(event, events.Landed)]
 
 
-def landing_history(journal: Journal) -> History:
+class PastLanding(NamedTuple):
+    """A landing that was begun, whatever has become of it."""
+
+    part: LandingPart
+    revert: str | None
+    """The commit by which `undo` has reverted it."""
+    on_target: bool
+    """It moved the branch that was asked about. A push does not count, since that branch may be behind."""
+
+
+History = list[PastLanding]
+
+
+def landing_history(journal: Journal, onto: str | None) -> History:
     """Return each landing that was begun, newest first. A reverted one comes again, with that commit."""
     history: History = []
+    arrived = {
+        after
+        for (after,) in journal.query(
+            "SELECT json_extract(body, '$.part.after') FROM events "
+            "WHERE kind = 'Landed' AND json_extract(body, '$.onto') = ?",
+            onto or "",
+        )
+    }
     for _, event in journal.select("kind IN ('LandingStarted', 'Undone') ORDER BY seq DESC"):
         if isinstance(event, LandingStarted):
-            history += [(part, None) for part in reversed(event.parts)]
+            parts = reversed(event.parts)
+            history += [PastLanding(part, None, part.after in arrived and not event.push) for part in parts]
         elif isinstance(event, events.Undone):
-            history += [(part, event.head) for part in event.reverted]
+            history += [PastLanding(part, event.head, part.after in arrived) for part in event.reverted]
     return history

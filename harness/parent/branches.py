@@ -10,23 +10,20 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import HarnessError
-from harness.core.events import LandingPart, Reading
+from harness.core.events import Reading
 from harness.core.paths import read_text
 from harness.core.tasks import State
 from harness.core.wording import format_names
 from harness.journal import tasks
-from harness.journal.landings import History
 from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_parts import MadeFrom
 from harness.journal.task_state import PULL_PREFIX, TaskState
-from harness.landing.candidates import missing_paths
 from harness.parent.worktree_source import Work, left_behind, not_whole, taken_back, work_of
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.repo.fast_forward import checkout_of
-from harness.repo.history import copy_of
 from harness.repo.repository import Repository
-from harness.repo.trees import changes, merge_commits
+from harness.repo.trees import changes
 from harness.repo.worktrees import list_worktrees
 from harness.worktrees import inventory
 from harness.worktrees.personal import PersonalWorktree, read_checkout, unfinished_operation
@@ -88,7 +85,7 @@ class RefResolver:
         self.notes: list[str] = []
         """What the person should hear about how a name was read."""
         self._uncommitted = uncommitted
-        self._exclude = exclude
+        self.target = exclude
 
     def find(self, names: Sequence[str]) -> list[ResolvedRef]:
         found = (ref for name in names for ref in self._matching(name))
@@ -159,7 +156,7 @@ class RefResolver:
     def _made_for_target(self, task: TaskState) -> MadeFrom | None:
         """Return what a reading builds on. What landed on another branch may have that one merged in."""
         made = task.person.made
-        if made and made.landed_as and self._exclude not in (None, made.onto, made.reading.branch):
+        if made and made.landed_as and self.target not in (None, made.onto, made.reading.branch):
             return None
         return made
 
@@ -247,7 +244,7 @@ class RefResolver:
         if not set(name) & set("*?[") or Path(name).is_dir():
             return [self._named(name)]
         remotes = self.repo.git("remote").split()
-        target = {self._exclude, *(f"{remote}/{self._exclude}" for remote in remotes)}
+        target = {self.target, *(f"{remote}/{self.target}" for remote in remotes)}
         matched = sorted(
             one for one in self._branches if one and fnmatchcase(one, name) and one not in target
         )
@@ -333,88 +330,6 @@ class RefResolver:
         work = work_of(self.repo, there.root, now, None if self._uncommitted else made)
         ref = self._with_work(ResolvedRef(branch or there.root.name, head, branch, task), now, work)
         return replace(ref, problem=unfinished_operation(there.git, git_dir) or ref.problem)
-
-
-@dataclass(frozen=True)
-class Base:
-    """Where a branch's own change starts."""
-
-    commit: str
-    pinned: bool = False
-    """Git would find another merge base."""
-    on: str | None = None
-    """The key of the other work whose tip it is."""
-    lost: bool = False
-    """The change has been on the target, and is no longer all there."""
-
-
-def base_of(repo: Repository, history: History, tip: str, ref: ResolvedRef, ahead: list[ResolvedRef]) -> Base:
-    """Find where the work's change starts. `ahead` will land before it without keeping its commits.
-
-    Git takes a reverted landing for merged, and a squashed one for not merged. The journal knows better.
-    """
-    if part := _lost_landing(repo, history, tip, ref):
-        return Base(part.base, pinned=True, lost=True)
-    shared = repo.merge_base(tip, ref.commit)
-    if shared is None:
-        shallow = (repo.common / "shallow").exists()
-        hint = "Fetch more of it: git fetch --unshallow" if shallow else "Name a branch of the same project."
-        raise HarnessError(f"{ref.id} has no history in common with the target.", hint)
-    keys = {other.commit: other.key for other in ahead}
-    latest = {part.commit: (part, revert) for part, revert in reversed(history)}
-    commits = (
-        repo.git("rev-list", "--topo-order", f"{shared}..{ref.commit}").split() if keys or latest else []
-    )
-    for commit in commits:
-        part, revert = latest.get(commit, (None, None))
-        if part and not revert and _landed_as(repo, tip, part):
-            return Base(commit, pinned=True)
-        if commit in keys and commit != ref.commit:
-            return Base(commit, on=keys[commit])
-    if not (ref.own and repo.still_contains(ref.commit, start := ref.own.change.base)):
-        return Base(shared)
-    if not repo.contains(shared, start):  # It stacks on work that has not landed.
-        return Base(start)
-    if shared == ref.commit and ref.commit not in latest and missing_paths(repo, tip, start, ref.commit):
-        return Base(start, pinned=True, lost=True)  # Someone merged its commits, and left out their change.
-    return Base(shared)
-
-
-def _lost_landing(repo: Repository, history: History, tip: str, ref: ResolvedRef) -> LandingPart | None:
-    """Return the work's last landing on the target, if the target no longer has that change."""
-    for part, revert in history:
-        mine = part.commit == ref.commit or part.task == ref.id
-        if not (mine and repo.still_contains(ref.commit, part.commit)):
-            continue
-        if not (landed := _landed_as(repo, tip, part)):
-            if not repo.still_contains(tip, part.commit):
-                continue
-            # The merge commit was amended or made anew, so the work's own commits stand for the landing.
-            part, revert = part.model_copy(update={"before": part.base, "after": part.commit}), None
-        by_hand = f"--grep=This reverts commit {landed or part.after}"
-        if revert := revert or repo.git("log", "-1", "--format=%H", by_hand, f"{part.after}..{tip}"):
-            lost = not repo.still_contains(ref.commit, revert)  # Work begun after the revert is new work.
-        elif part.commit == ref.commit:
-            lost = bool(missing_paths(repo, tip, part.before, part.after))
-        else:  # For a branch that has gone on, what the target has changed since stays changed, as in git.
-            lost = _has_none_of(repo, tip, part) and not _has_none_of(repo, ref.commit, part)
-        return part if lost else None
-    return None
-
-
-def _landed_as(repo: Repository, tip: str, part: LandingPart) -> str | None:
-    """Return a landing's last commit if the tip has it, or else the copy that an amend or a rebase made."""
-    if not repo.resolve(part.after):
-        return None
-    if repo.contains(tip, part.after):
-        return part.after
-    last = repo.git("rev-list", "-1", "--no-merges", f"{part.before}..{part.after}", "--")
-    return copy_of(repo, last, tip) if last else None
-
-
-def _has_none_of(repo: Repository, commit: str, part: LandingPart) -> bool:
-    """Whether reverting a landing would leave a commit as it is."""
-    return merge_commits(repo, commit, part.before, base=part.after).tree == repo.tree(commit)
 
 
 def _is_checkout_of(repo: Repository, folder: Path) -> bool:

@@ -14,7 +14,8 @@ from harness.core.wording import format_names
 from harness.journal.landings import History, landing_history
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState, reference
-from harness.parent.branches import Base, RefResolver, ResolvedRef, base_of
+from harness.landing.landed import Base, Branch, base_of
+from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import Flags, RequestDraft, RunRequest, find_target
 from harness.repo.diffs import messages
 from harness.repo.fast_forward import checkout_of
@@ -86,7 +87,9 @@ def take_up_again(
         raise ref.problem
     onto, tip = find_target(repo, policy.onto, needed=True, push=policy.push)
     draft = RequestDraft(repo, Options(command="merge"), {}, onto, tip)
-    source, _ = _source(draft, resolver, ref, _base_of(resolver, landing_history(journal), tip, ref, []))
+    source, _ = _source(
+        draft, resolver, ref, _base_of(resolver, landing_history(journal, onto), tip, ref, [])
+    )
     source.stacks_on = task.change.stacks_on
     added = TaskAdded(run=task.progress.run, spec=task.spec, policy=policy, source=source)
     told = [UserMessage(run=task.progress.run, text=message)] if message else []
@@ -232,9 +235,10 @@ def _policy_of(draft: RequestDraft, ref: ResolvedRef) -> Policy:
 
 def _take_up(draft: RequestDraft, resolver: RefResolver, refs: list[ResolvedRef], *, writes: bool) -> None:
     """Add the events by which the run takes up this work. What has no task yet becomes one."""
-    history, merging = landing_history(resolver.journal), draft.options.command == "merge"
+    history = landing_history(resolver.journal, draft.onto or resolver.target)
+    merging = draft.options.command == "merge"
     names = {ref.key: ref.task.name if ref.task else f"{draft.id}/{ref.id}" for ref in refs}
-    landed_commits = {part.commit for part, _ in history}
+    landed_commits = {past.part.commit for past in history}
 
     def locate(index: int) -> tuple[Base, Source, str]:
         ahead = refs[:index] if draft.options.strategy != "merge" else []
@@ -246,7 +250,10 @@ def _take_up(draft: RequestDraft, resolver: RefResolver, refs: list[ResolvedRef]
         located = list(threads.map(locate, range(len(refs))))
     for ref, (base, source, prompt) in zip(refs, located, strict=True):
         name, was_merged = names[ref.key], ref.task and ref.task.state == State.MERGED
-        if merging and base.lost and was_merged and not source.edited:
+        if base.left_out:
+            cause = f"{ref.id} builds on work that has landed and was taken back, up to {base.commit[:8]}."
+            draft.events.append(Notice(text=f"{cause} Only its own change counts."))
+        if merging and base.lost and (was_merged or not ref.task) and not source.edited:
             lacks = f"{ref.id} has landed before, but {draft.onto} no longer has all of its change."
             outcome = "It is left out: name it to land it again." if ref.by_glob else "It lands again."
             draft.events.append(Notice(text=f"{lacks} {outcome}"))
@@ -269,7 +276,9 @@ def _take_up(draft: RequestDraft, resolver: RefResolver, refs: list[ResolvedRef]
         )
         draft.events.append(TaskAdded(run=draft.id, spec=spec, policy=policy, source=source).of(name))
         had_changes = (
-            (ref.own.change.files or ref.own.delivery.landings) if ref.own else ref.commit in landed_commits
+            (ref.own.change.files or ref.own.delivery.landings)
+            if ref.own
+            else base.pinned or ref.commit in landed_commits
         )
         if merging and base.commit == ref.commit and had_changes and not (source.edited or writes):
             draft.events.append(TaskEnded(state=State.MERGED).of(name))
@@ -280,7 +289,9 @@ def _base_of(
 ) -> Base:
     if ref.edits and ref.merging:  # Its files have the other parents' changes too.
         ref = replace(ref, commit=resolver.with_files(ref.commit, ref.edits, ref.merging))
-    return base_of(resolver.repo, history, tip, ref, ahead)
+    started_at = ref.own.change.base if ref.own else None
+    branch = Branch(ref.id, ref.commit, started_at, bool(ref.edits), {one.commit: one.key for one in ahead})
+    return base_of(resolver.repo, history, tip, branch)
 
 
 def _source(draft: RequestDraft, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:

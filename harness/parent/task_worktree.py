@@ -21,6 +21,7 @@ from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState, reference
 from harness.journal.tasks import observe_task
+from harness.landing.landed import lost_landings
 from harness.landing.regeneration import regenerated
 from harness.locks.leases import Holder, lease_key, lease_keys
 from harness.locks.write_lock import holding, lock_name
@@ -60,10 +61,8 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
     commit = task.change.asked_base or await in_thread(run.tip)
     if unlanded and task.change.commit:
         # In a base that has the task's own undone landing, that change would no longer count as its work.
-        landings = [
-            part.after for part, _ in landing_history(run.recorder.journal) if part.task_name == task.name
-        ]
-        gone = [one for one in landings if not await in_thread(repo.still_contains, commit, one)]
+        history = landing_history(run.recorder.journal, run.onto)
+        gone = await in_thread(lost_landings, repo, history, commit, task.name)
         unlanded = {
             name: other
             for name, other in unlanded.items()

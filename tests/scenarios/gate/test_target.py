@@ -4,24 +4,123 @@ import pytest
 
 from tests.support.outcomes import attempt, files
 
+START = {"a.txt", "b.txt"}
 
-@pytest.mark.xfail(strict=True, reason="a branch brings back the commits that an undo moved the target from")
-def test_undone_work_does_not_come_back_inside_a_branch_that_was_cut_before_the_undo(project, crew):
-    crew.hire()
+
+def commit_on(project, branch, changed):
+    project.git("switch", "-q", branch)
+    project.commit(changed)
+    project.git("switch", "-q", "main")
+
+
+def squash(project, branch):
+    project.git("merge", "--squash", branch)
+    project.git("commit", "-m", f"Squash {branch}")
+
+
+def pick(project, branch):
+    project.git("cherry-pick", f"main..{branch}")
+
+
+@pytest.mark.parametrize("strategy", ["merge", "squash"])
+@pytest.mark.parametrize("taken_back", ["undo", "reset"])
+def test_undone_work_does_not_come_back_inside_a_branch_that_was_cut_before_the_undo(
+    project, crew, strategy, taken_back
+):
+    crew.hire(strategy=strategy)
     project.harness("run", "undone")
     project.branch("feature", {"feature.txt": "new\n"})
-    project.harness("undo")
+    project.harness("undo") if taken_back == "undo" else project.git("reset", "--hard", "HEAD~")
     merged = attempt(project, "merge", "feature")
-    assert files(project) == {"a.txt", "b.txt", "feature.txt"}
-    assert merged.status == 0
+    assert files(project) == {*START, "feature.txt"}
+    assert merged.status == 0 and "was taken back" in merged.stderr
+    assert "undone.txt" not in project.git("log", "--name-only")
 
 
-@pytest.mark.xfail(strict=True, reason="the change is measured from before the branch that was squashed")
+@pytest.mark.parametrize("land", ["harness", "hand"])
+def test_reverted_work_does_not_come_back_inside_a_branch_on_top_of_it(project, crew, land):
+    crew.hire(strategy="squash")
+    project.branch("lower", {"lower.txt": "lower\n"})
+    project.branch("upper", {"upper.txt": "upper\n"}, start="lower")
+    project.harness("merge", "lower") if land == "harness" else squash(project, "lower")
+    project.commit({"other.txt": ""})
+    project.harness("undo") if land == "harness" else project.git("revert", "--no-edit", "HEAD~")
+    project.harness("merge", "upper")
+    assert files(project) == {*START, "other.txt", "upper.txt"}
+
+
+def test_a_glob_does_not_land_a_branch_that_only_has_undone_work(project, crew):
+    crew.hire()
+    project.harness("run", "undone")
+    project.git("branch", "p/empty")
+    project.harness("undo")
+    project.branch("p/real", {"real.txt": ""})
+    assert "p/empty has landed before" in project.harness("merge", "p/*").stderr
+    assert files(project) == {*START, "real.txt"}
+
+
+def test_a_branch_brings_what_has_landed_only_on_another_branch(project, crew):
+    crew.hire()
+    project.git("branch", "dev")
+    project.harness("run", "first", "--onto", "dev")
+    project.branch("feature", {"feature.txt": ""}, start="dev")
+    project.harness("merge", "feature")
+    assert files(project) == {*START, "first.txt", "feature.txt"}
+
+
 def test_a_branch_on_top_of_one_that_was_squashed_by_hand_brings_its_deletions(project, crew):
     crew.hire()
     project.branch("lower", {"scaffold.txt": "for now\n", "lower.txt": "lower\n"})
     project.branch("upper", {"scaffold.txt": None, "upper.txt": "upper\n"}, start="lower")
-    project.git("merge", "--squash", "lower")
-    project.git("commit", "-m", "Squash lower")
+    squash(project, "lower")
     project.harness("merge", "upper")
-    assert files(project) == {"a.txt", "b.txt", "lower.txt", "upper.txt"}
+    assert files(project) == {*START, "lower.txt", "upper.txt"}
+
+
+@pytest.mark.parametrize("land", [squash, pick])
+def test_a_branch_takes_back_a_line_of_one_that_was_landed_by_hand_in_a_file_that_others_edit(
+    project, crew, land
+):
+    def text(*first, last="end"):
+        return {"list": "\n".join([*first, *"1234567", last, ""])}
+
+    crew.hire()
+    project.commit(text())
+    project.branch("lower", text("kept", "draft") | {"image": b"\0one"})
+    commit_on(project, "lower", text("kept", "temporary") | {"image": b"\0two"})
+    project.branch("upper", text("kept"), start="lower")
+    project.commit(text(last="before"))
+    land(project, "lower")
+    project.git("branch", "-D", "lower")
+    project.commit(text("kept", "temporary", last="after") | {"image": b"\0three"})
+    project.harness("merge", "upper")
+    assert {"list": project.read("list")} == text("kept", last="after")
+    assert project.read("image") == "\0three"
+
+
+def test_a_branch_that_merged_the_target_and_the_one_below_brings_its_deletions(project, crew):
+    crew.hire()
+    project.branch("lower", {"lower.txt": "lower\n"})
+    project.branch("upper", {"upper.txt": "upper\n"}, start="lower")
+    project.commit({"other.txt": "other\n"})
+    project.shell("git switch -q lower && git merge -q --no-edit main")
+    commit_on(project, "lower", {"scaffold.txt": "for now\n"})
+    project.shell("git switch -q upper && git merge -q --no-edit lower")
+    commit_on(project, "upper", {"scaffold.txt": None})
+    squash(project, "lower")
+    project.harness("merge", "upper")
+    assert files(project) == {*START, "lower.txt", "upper.txt", "other.txt"}
+
+
+def test_a_branch_that_was_squashed_by_hand_is_merged_unless_that_was_reverted(project, crew):
+    crew.hire()
+    project.branch("edited", {"a.txt": "first\n"})
+    project.branch("reverted", {"new.txt": "new\n"})
+    squash(project, "edited")
+    squash(project, "reverted")
+    project.git("revert", "--no-edit", "HEAD")
+    head = project.commit({"a.txt": "second\n"})
+    assert attempt(project, "merge", "edited", "--json").states == {"edited": "merged"}
+    assert project.head == head and not crew.prompts("edited", "reviewer")
+    project.harness("merge", "reverted")
+    assert files(project) == {*START, "new.txt"}

@@ -1,0 +1,264 @@
+"""What the target holds, and where a branch's own change starts. All calls block, and take plain values.
+
+People squash, revert, amend and rebase without the harness, so every answer is read from git. Ancestry alone
+misleads: it takes a reverted merge for merged, and a squashed one for not merged. The journal's landings are
+hints that say where to look.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness.core.errors import HarnessError
+from harness.core.events import LandingPart
+from harness.journal.landings import History
+from harness.journal.task_state import TaskState
+from harness.repo.copies import has_change, newest_copied
+from harness.repo.history import copy_of
+from harness.repo.repository import Repository
+from harness.repo.trees import changes, merge_commits
+
+
+@dataclass(frozen=True)
+class Work:
+    """One version of a task's change: the difference from `base` to `commit`."""
+
+    name: str
+    base: str
+    commit: str | None
+    """None if it has no change that could land."""
+    landings: Sequence[LandingPart] = ()
+    """Those of any of its versions, on any branch, the oldest first."""
+
+    @classmethod
+    def of(cls, task: TaskState) -> "Work":
+        commit = task.change.commit if task.change.files and not task.lost else None
+        return cls(task.name, task.change.base, commit, [landed.part for landed in task.delivery.landings])
+
+    def versions(self) -> list["Work"]:
+        """Return this version, and then the earlier ones that have landed, the newest first."""
+        earlier = (part for part in reversed(self.landings) if part.commit != self.commit)
+        found = [self, *(Work(self.name, part.base, part.commit, self.landings) for part in earlier)]
+        return [one for one in found if one.commit]
+
+
+def holds(repo: Repository, tip: str, work: Work) -> bool:
+    """Whether a commit has this version of a change, however it got there.
+
+    Later commits may have changed it further. It no longer counts once all of it was reverted.
+    """
+    if work.commit in (None, tip):
+        return True
+    if not (arrival := _arrival(repo, tip, work)):
+        return False
+    before, after = arrival
+    if after == tip:
+        return True
+    paths = changes(repo.git, before, after)
+    if not paths or paths.keys() - changes(repo.git, after, tip).keys():
+        return True
+    return not has_change(repo, tip, after, before) or _removed_by_a_task(repo, tip, after, next(iter(paths)))
+
+
+def holds_whole(repo: Repository, tip: str, work: Work) -> bool:
+    """Whether a commit has all of a change, so that merging it would bring nothing."""
+    if not (arrival := _arrival(repo, tip, work)):
+        return False
+    return not missing_paths(repo, tip, *arrival)
+
+
+def _arrival(repo: Repository, tip: str, work: Work) -> tuple[str, str] | None:
+    """Return two commits that differ by the change, if the tip's history has ever had it."""
+    for part in reversed(work.landings):
+        if part.commit == work.commit and _landed_as(repo, tip, part):
+            return part.before, part.after
+    if not (work.commit and repo.resolve(work.commit) and repo.resolve(work.base)):
+        return None
+    if repo.contains(tip, work.commit):
+        return work.base, work.commit
+    if repo.contains(work.commit, tip):
+        return None
+    copied = newest_copied(repo, tip, work.commit)
+    if copied == work.commit:
+        return work.base, work.commit
+    # Its later commits may take back a part of what was copied.
+    start = copied if copied and repo.contains(copied, work.base) else work.base
+    return (work.base, work.commit) if has_change(repo, tip, start, work.commit) else None
+
+
+def _removed_by_a_task(repo: Repository, tip: str, after: str, path: str) -> bool:
+    """Whether a later landing changed a path last. A task that replaces another's work does not undo it."""
+    form = "--format=%(trailers:key=Harness-Task,valueonly)"
+    asked = ("log", "-1", "--first-parent", form, f"{after}..{tip}", "--", path)
+    return bool(repo.git("--literal-pathspecs", *asked).strip())
+
+
+@dataclass(frozen=True)
+class Unmet:
+    """A task that a change builds on, and that the target lacks in the version that it was built on."""
+
+    name: str
+    outdated: bool
+    """The target has the task, in a version that the change was not built on."""
+
+
+def unmet(repo: Repository, tip: str, work: Work, below: Sequence[Work]) -> list[Unmet]:
+    """Return what a change builds on that the target does not have as the change knows it."""
+    found = []
+    for lower in below:
+        if not (versions := lower.versions()):
+            continue
+        built_on = next((one for one in versions if holds(repo, work.base, one)), None)
+        if not (built_on and (tip == work.base or holds(repo, tip, built_on))):
+            found.append(Unmet(lower.name, outdated=holds(repo, tip, versions[0])))
+    return found
+
+
+def missing_paths(repo: Repository, tip: str, base: str, work: str) -> list[str]:
+    """Return the paths in which the tip lacks a change by content, whatever its history says.
+
+    Lines that were changed again since do not count: what stands there was made from the change.
+    """
+    merged = merge_commits(repo, tip, work, base)
+    return [path for path in changes(repo.git, tip, merged.tree) if path not in merged.conflicts]
+
+
+def lost_landings(repo: Repository, history: History, tip: str, name: str) -> list[str]:
+    """Return the commits by which a task has landed, and which the tip's history no longer has."""
+    landed = (past.part.after for past in history if past.part.task_name == name)
+    return [commit for commit in landed if not repo.still_contains(tip, commit)]
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Commits that are to be reviewed or merged."""
+
+    id: str
+    commit: str
+    started_at: str | None = None
+    """The base that the journal has for them, if they continue a task."""
+    edited: bool = False
+    """Uncommitted changes come on top of them."""
+    ahead: Mapping[str, str] = field(default_factory=dict)
+    """The other work of the same call that lands first without keeping its commits: its key by its tip."""
+
+    def owns(self, part: LandingPart) -> bool:
+        return part.commit == self.commit or part.task == self.id
+
+
+@dataclass(frozen=True)
+class Base:
+    """Where a branch's own change starts."""
+
+    commit: str
+    pinned: bool = False
+    """Git would find another merge base."""
+    on: str | None = None
+    """The key of the other work whose tip it is."""
+    lost: bool = False
+    """The change has been on the target, and is no longer all there."""
+    left_out: bool = False
+    """The commits up to here have been on the target and were taken back. They do not land again."""
+
+
+def base_of(repo: Repository, history: History, tip: str, branch: Branch) -> Base:
+    """Find where a branch's own change starts: after all that has been on the target, in any form."""
+    if part := _lost_landing(repo, history, tip, branch):
+        return Base(part.base, pinned=True, lost=True)
+    shared = repo.merge_base(tip, branch.commit)
+    if shared is None:
+        shallow = (repo.common / "shallow").exists()
+        hint = "Fetch more of it: git fetch --unshallow" if shallow else "Name a branch of the same project."
+        raise HarnessError(f"{branch.id} has no history in common with the target.", hint)
+    start = branch.started_at
+    if start and not repo.still_contains(branch.commit, start):
+        start = None
+    if shared == branch.commit:
+        landed = any(past.part.commit == shared for past in history)
+        if start and not landed and missing_paths(repo, tip, start, shared):
+            return Base(start, pinned=True, lost=True)  # Its commits were merged without their change.
+        return Base(shared)
+    stacked = start if start and not repo.contains(shared, start) else None
+    base = _after_landings(repo, history, tip, branch, shared, stacked) or Base(stacked or shared)
+    if shared == tip or base.commit == branch.commit or base.lost:
+        return base
+    return _after_copies(repo, tip, branch, base, None if base.commit == shared else base.commit) or base
+
+
+def _after_landings(
+    repo: Repository, history: History, tip: str, branch: Branch, shared: str, stacked: str | None
+) -> Base | None:
+    """Return the branch's newest commit that the harness has landed, or is about to. It may be undone."""
+    if not (history or branch.ahead):
+        return None
+    landings = {one: past for past in reversed(history) for one in (past.part.after, past.part.commit)}
+    for commit in repo.git("rev-list", "--topo-order", f"{shared}..{branch.commit}", "--").split():
+        past = landings.get(commit)
+        if past and not past.revert and _landed_as(repo, tip, past.part):
+            return Base(commit, pinned=True, left_out=_has_none_of(repo, tip, past.part))
+        if commit in branch.ahead and commit != branch.commit:
+            return Base(commit, on=branch.ahead[commit])
+        if past and past.on_target and not branch.owns(past.part):
+            if commit == branch.commit and not (branch.edited or branch.started_at):
+                return Base(shared, lost=True)  # It is the target from before an undo, and no more.
+            # A branch that was moved onto the target since has these commits, but not their change.
+            if repo.contains(commit, shared) or not _has_none_of(repo, branch.commit, past.part):
+                return Base(commit, pinned=True, left_out=_has_none_of(repo, tip, past.part))
+        if commit == stacked:
+            break
+    return None
+
+
+def _after_copies(repo: Repository, tip: str, branch: Branch, base: Base, after: str | None) -> Base | None:
+    """Return the branch's newest commit that a person has squashed, rebased or picked onto the target."""
+    if not (copied := newest_copied(repo, tip, branch.commit, after)):
+        return None
+    start = repo.merge_base(tip, copied) if after is None else after
+    assert start
+    if copied == branch.commit:
+        if missing_paths(repo, tip, start, branch.commit):
+            return Base(base.commit, pinned=True, lost=True)
+        return Base(branch.commit, pinned=True)
+    reverted = has_change(repo, tip, copied, start)
+    if reverted and branch.started_at:  # They are the task's own commits, and it is asked to land.
+        return None
+    return Base(copied, pinned=True, left_out=reverted)
+
+
+def _lost_landing(repo: Repository, history: History, tip: str, branch: Branch) -> LandingPart | None:
+    """Return the branch's last landing on the target, if the target no longer has that change."""
+    for past in history:
+        part, revert = past.part, past.revert
+        if not (branch.owns(part) and repo.still_contains(branch.commit, part.commit)):
+            continue
+        if not (landed := _landed_as(repo, tip, part)):
+            if not repo.still_contains(tip, part.commit):
+                continue
+            # The merge commit was amended or made again, so the branch's own commits represent the landing.
+            part, revert = part.model_copy(update={"before": part.base, "after": part.commit}), None
+        by_hand = f"--grep=This reverts commit {landed or part.after}"
+        if revert := revert or repo.git("log", "-1", "--format=%H", by_hand, f"{part.after}..{tip}"):
+            lost = not repo.still_contains(branch.commit, revert)  # Work begun after the revert is new work.
+        elif part.commit == branch.commit:
+            lost = bool(missing_paths(repo, tip, part.before, part.after))
+        else:  # For a branch that has gone on, what the target has changed since stays changed, as in git.
+            lost = _has_none_of(repo, tip, part) and not _has_none_of(repo, branch.commit, part)
+        return part if lost else None
+    return None
+
+
+def _landed_as(repo: Repository, tip: str, part: LandingPart) -> str | None:
+    """Return a landing's last commit if the tip has it, or else the copy that an amend or a rebase made."""
+    if part.after == tip:
+        return tip
+    if not repo.resolve(part.after):
+        return None
+    if repo.contains(tip, part.after):
+        return part.after
+    last = repo.git("rev-list", "-1", "--no-merges", f"{part.before}..{part.after}", "--")
+    return copy_of(repo, last, tip) if last else None
+
+
+def _has_none_of(repo: Repository, commit: str, part: LandingPart) -> bool:
+    """Whether reverting a landing would leave a commit as it is."""
+    before, after = (part.before, part.after) if repo.resolve(part.after) else (part.base, part.commit)
+    return commit != after and merge_commits(repo, commit, before, base=after).tree == repo.tree(commit)
