@@ -3,8 +3,9 @@
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 _MOST_LINKS = 40
 """In one path. The kernel follows no more either."""
@@ -47,6 +48,43 @@ def folders_of(paths: Iterable[str]) -> set[str]:
     return folders
 
 
+class Walk(NamedTuple):
+    """Where a path leads, and the symlinks on the way there."""
+
+    end: str
+    links: list[str]
+
+
+def follow_symlinks(path: str, target_of: Callable[[str], str | None]) -> Walk:
+    """Follow a path as the kernel does, asking `target_of` whether each step is a symlink.
+
+    A relative path is followed inside one tree, such as a commit's. If it leaves the tree, the walk ends
+    there, with a path that is absolute or starts with `..`.
+    """
+    root = "/" if path.startswith("/") else ""
+    here, ahead = root, path.split("/")[::-1]
+    links: list[str] = []
+    while ahead:
+        name = ahead.pop()
+        if name in ("", "."):
+            continue
+        step = f"{here}{name}" if here == root else f"{here}/{name}"
+        if name == "..":
+            if not here:
+                return Walk("/".join(["..", *reversed(ahead)]), links)
+            here = here.rpartition("/")[0] or root
+        elif len(links) < _MOST_LINKS and (target := target_of(step)):
+            links.append(step)
+            ahead += target.split("/")[::-1]
+            if target.startswith("/"):
+                if not root:
+                    return Walk("/".join(reversed(ahead)), links)
+                here = root
+        else:
+            here = step
+    return Walk(here, links)
+
+
 class Resolver:
     """Follows links, and asks the disk once about each name. So make a new one for each decision."""
 
@@ -55,7 +93,7 @@ class Resolver:
 
     def real(self, path: str | Path) -> str:
         """Return what `os.path.realpath` does."""
-        return self._follow(path)[0]
+        return self._follow(path).end
 
     def existing(self, paths: Iterable[str | Path]) -> list[str]:
         """Return the real paths of those that exist."""
@@ -63,27 +101,10 @@ class Resolver:
 
     def links(self, path: str | Path) -> list[str]:
         """Return every link that is followed on the way to a path, each at its real place."""
-        return self._follow(path)[1]
+        return self._follow(path).links
 
-    def _follow(self, path: str | Path) -> tuple[str, list[str]]:
-        whole = str(path) if os.path.isabs(path) else f"{os.getcwd()}/{path}"
-        here, ahead = "", whole.split("/")[::-1]
-        links: list[str] = []
-        while ahead:
-            name = ahead.pop()
-            if name in ("", "."):
-                continue
-            step = f"{here}/{name}"
-            if name == "..":
-                here = here.rpartition("/")[0]
-            elif len(links) < _MOST_LINKS and (target := self._target(step)):
-                links.append(step)
-                ahead += target.split("/")[::-1]
-                if target.startswith("/"):
-                    here = ""
-            else:
-                here = step
-        return here or "/", links
+    def _follow(self, path: str | Path) -> Walk:
+        return follow_symlinks(str(path) if os.path.isabs(path) else f"{os.getcwd()}/{path}", self._target)
 
     def _target(self, path: str) -> str | None:
         if path not in self._targets:

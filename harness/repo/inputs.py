@@ -9,11 +9,12 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import HarnessError
+from harness.core.paths import Resolver
 from harness.core.patterns import matches
 from harness.core.wording import format_names
 from harness.repo.git import Git
@@ -41,7 +42,7 @@ class CheckoutInputs(Inputs):
         return self._git.fields(*listing, "--", *(f":(glob)**/{glob}" for glob in globs))
 
     def check(self, path: Path, *, committed: bool = False) -> None:
-        link = next(filter(self.is_committed, _links_on_the_way(path, set())), None)
+        link = next(filter(self.is_committed, map(Path, Resolver().links(path))), None)
         if not (link or committed):
             return
         target = Path(os.path.realpath(path))
@@ -240,12 +241,3 @@ def _is_attributes(name: str) -> bool:
 
 def _same_kind(target: Path, link: Path | None) -> bool:
     return target.suffix == ".md" or bool(link and link.suffix and link.suffix == target.suffix)
-
-
-def _links_on_the_way(path: Path, seen: set[Path]) -> Iterator[Path]:
-    for step in (path, *path.parents):
-        link = Path(os.path.realpath(step.parent), step.name)
-        if link not in seen and os.path.islink(link):
-            seen.add(link)
-            yield link
-            yield from _links_on_the_way(link.parent / link.readlink(), seen)

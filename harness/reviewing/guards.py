@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
+from harness.core.paths import follow_symlinks
 from harness.repo.git import Git
 from harness.repo.trees import GITLINK, SYMLINK, changes, symlinks
 from harness.worktrees.records import WORKTREE_NAME
 
-MOST_HOPS = 40
-"""Linux follows no more links than this for one path."""
 MANY_FILES = 1000
 """A new folder with this many files was most likely filled by a program."""
 _MADE_BY_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")
@@ -19,19 +18,7 @@ _MADE_BY_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 def destination(links: Mapping[str, str], path: str) -> PurePosixPath:
     """Follow a path through a tree's links. The result is absolute, or starts with `..`, if it leaves."""
-    here, ahead, hops = PurePosixPath(), list(PurePosixPath(path).parts), 0
-    while ahead and hops <= MOST_HOPS:
-        name = ahead.pop(0)
-        if name.startswith("/") or (name == ".." and not here.parts):
-            return PurePosixPath(name, *ahead)
-        if name == "..":
-            here = here.parent
-        elif target := links.get(str(here / name)):
-            ahead[:0] = PurePosixPath(target).parts
-            hops += 1
-        else:
-            here /= name
-    return here
+    return PurePosixPath(follow_symlinks(path, links.get).end)
 
 
 def outward_links(git: Git, base: str, tree: str) -> dict[str, PurePosixPath]:

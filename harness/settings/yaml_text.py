@@ -1,7 +1,7 @@
 """YAML in which every value is text as typed, a key stands once, and aliases cannot blow up.
 
-PyYAML parses; the values are built here, because its own loaders make `no` false and `010` eight, let a
-repeated key win silently, and have no limits.
+PyYAML's `BaseLoader` parses, and the values are built here from its events. Left to build them, it lets a
+repeated key win silently, does not know `<<`, and has no limit on what aliases expand to.
 """
 
 import re
@@ -57,7 +57,7 @@ class _Builder:
     def __init__(self, text: str, source: str) -> None:
         self.source = source
         self.lines = text.splitlines()
-        self.events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        self.events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         self.anchors: dict[str, tuple[object, int, int]] = {}
         self.values = 0
         self.characters = 0
