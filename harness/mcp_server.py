@@ -24,7 +24,7 @@ from harness.api.runs import detach, prepare
 from harness.api.secrets import checkout_secrets
 from harness.core.errors import HarnessError, nearest
 from harness.core.model import DocumentedModel, StrictModel, Texts
-from harness.core.options import Command
+from harness.core.policy import Command
 from harness.core.results import Report, Usage
 from harness.core.tasks import State, Strategy, Task
 from harness.core.threads import in_thread, uncancellable

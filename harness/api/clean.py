@@ -207,7 +207,7 @@ class _Cleaner:
             for task in tasks
         )
         if (
-            (state.options.goal and state.planned is None)
+            (state.call.goal and state.planned is None)
             or any(map(_resumable, state.tasks.values()))
             or not all(over)
         ):

@@ -15,7 +15,7 @@ import psutil
 from harness.core import events
 from harness.core.clock import run_loop
 from harness.core.errors import HarnessError
-from harness.core.options import BACKEND_FLAGS, Options
+from harness.core.policy import Call, Policy
 from harness.core.results import Review
 from harness.core.tasks import State
 from harness.core.threads import in_thread
@@ -28,7 +28,7 @@ from harness.journal.runs import (
     has_died,
     hold_run,
     is_live,
-    latest_run,
+    latest_run_with_changes,
     observe_run,
     read_run,
     run_ids,
@@ -40,8 +40,8 @@ from harness.landing.transaction import recover_landings
 from harness.landing.undo import UndoResult, undo_landings
 from harness.parent.aggregator import should_reopen
 from harness.parent.branches import RefResolver, ResolvedRef
+from harness.parent.existing_work import for_branches, take_up_again
 from harness.parent.request import RunRequest, for_follow_up, for_resume
-from harness.parent.take_up import for_branches, take_up_again
 from harness.parent.task_worktree import Discarded, discard_work
 from harness.process.children import end_strays
 from harness.repo.repository import Repository
@@ -84,7 +84,7 @@ def send(repo: Repository, given: str, text: str, say: Say) -> Delivered | RunRe
         if not tasks.name_of(journal, given):
             if "\0" in given or not (given.startswith(PULL_PREFIX) or repo.resolve(given)):
                 raise tasks.unknown_task(journal, given, "task or branch", repo.branches())
-            return for_branches(repo, Options(command="merge", no_merge=True), {}, None, [given], text)
+            return for_branches(repo, Call(policy=Policy(command="merge"), adopts=True), {}, [given], text)
         name = named_task(journal, given, say).name
         while True:
             task = tasks.observe_task(journal, name)
@@ -93,8 +93,8 @@ def send(repo: Repository, given: str, text: str, say: Say) -> Delivered | RunRe
                 if (follow_up := tasks.latest_follow_up(journal, name)) == name:
                     return for_follow_up(repo, task, text)
                 name = follow_up
-            elif changed or not task.has_writer:
-                if not task.state.ended and task.policy.command != "review":
+            elif changed or not (task.has_writer and task.policy.lasting):
+                if not task.state.ended and not task.policy.only_reviews:
                     _stop_and_wait(journal, task, say)
                 else:
                     return _with_a_writer(repo, task, text)
@@ -112,26 +112,11 @@ def _has_moved(repo: Repository, task: TaskState) -> bool:
 
 
 def _with_a_writer(repo: Repository, task: TaskState, text: str) -> RunRequest:
-    """Make the request that takes a task up with an implementer. What was only reviewed is not landed.
-
-    Nor is a person's worktree, which may hold unfinished files.
-    """
-    policy = task.policy
-    if policy.command != "review":
-        kept = policy.model_dump(include={"no_review", "no_merge", "pr", "push", "confirm"})
-        if task.person.worktree:
-            kept = {"no_merge": True}
-        return for_branches(
-            repo,
-            Options(command="merge", **kept),
-            {"strategy": policy.strategy},
-            policy.onto,
-            [task.name],
-            text,
-        )
-    options = Options(command="merge", no_merge=True, reviewer=policy.reviewer, intent=policy.intent)
-    flags = {name: value for name, value in policy.given_flags.items() if name in BACKEND_FLAGS}
-    return for_branches(repo, options, flags, None, [task.name], text)
+    """Make the request that takes a task up with an implementer, which acts on a message."""
+    policy = task.policy_for_message("merge")
+    if task.policy.only_reviews:  # The writer is to satisfy those who reviewed it.
+        policy = task.policy.overridden_by(policy)
+    return for_branches(repo, Call(policy=policy, adopts=True), policy.as_flags, [task.name], text)
 
 
 def _tell(journal: Journal, task: TaskState, text: str) -> bool:
@@ -195,7 +180,7 @@ def resume(repo: Repository, run: str | None, *, messages_only: bool = False) ->
             claimed = _claim_for_messages(repo, journal, state.id, list(state.tasks))
             return claimed or observe_run(journal, state.id)
         own = [task for task in state.tasks.values() if task.progress.run == state.id]
-        unplanned = state.options.goal and not (state.planned or state.tasks)
+        unplanned = state.call.goal and not (state.planned or state.tasks)
         goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
         has_more = any(task.progress.budget in request.raised for task in own)
         if state.ended is not None and not (unplanned or goes_on or has_more):
@@ -218,7 +203,7 @@ def _read_again(repo: Repository, journal: Journal, task: TaskState) -> None:
     if (
         task.inbox.messages or not task.change.as_given
     ):  # A writer was to act on a message, which lands nothing.
-        policy = policy.model_copy(update={"no_merge": True, "pr": False, "push": False, "confirm": False})
+        policy = policy.model_copy(update={"delivery": policy.delivery.withheld()})
         message = task.inbox.delivered[-1] if task.inbox.delivered and not task.inbox.messages else None
     journal.append(*take_up_again(repo, journal, task, policy, message))
 
@@ -356,7 +341,7 @@ async def drop(repo: Repository, given: Sequence[str], say: Say, *, force: bool 
 def _refuse_to_drop(task: TaskState) -> None:
     if task.state == State.MERGED and not task.person.worktree:
         raise HarnessError(f"Task {task.id!r} has landed.", f"Take it back first: harness undo {task.name}")
-    if task.policy.command == "review":
+    if task.policy.only_reviews:
         raise HarnessError(f"{task.id!r} was only reviewed, so the harness holds nothing of it to drop.")
 
 
@@ -398,7 +383,7 @@ async def append_at_rest(
 async def undo(repo: Repository, given: str | None, say: Say) -> UndoResult:
     """Take back what a run landed, or one task. The default is the latest run or merge, never an older."""
     with closing(Journal.existing(repo.state)) as journal, ExitStack() as stack:
-        run = given or latest_run(journal, "run", "merge")
+        run = given or latest_run_with_changes(journal)
         if run is None:
             raise HarnessError("There is no run or merge in this repository yet.", "See: harness status")
         if run in run_ids(journal):
@@ -418,7 +403,9 @@ async def undo(repo: Repository, given: str | None, say: Say) -> UndoResult:
 
 
 def merge_as_before(repo: Repository, task: TaskState) -> RunRequest:
-    """Make the request that lands one task, as the `merge` command that is printed for it would. Blocking."""
-    policy = task.policy
-    options = Options(command="merge", no_review=policy.no_review, pr=policy.pr, push=policy.push)
-    return for_branches(repo, options, {"strategy": policy.strategy}, policy.onto, [task.name])
+    """Make the request that lands one task where it was last bound, as its own run would. Blocking."""
+    own, kind = task.own_policy, "pull_request" if task.policy.proposes else "land"
+    push = own.delivery.push and kind == "land" and own.onto == task.policy.onto
+    update = {"kind": kind, "onto": task.policy.onto, "push": push, "confirm": False}
+    policy = own.going_on("merge", own.delivery.model_copy(update=update), lasting=False)
+    return for_branches(repo, Call(policy=policy, adopts=True), policy.as_flags, [task.name])

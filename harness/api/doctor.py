@@ -16,7 +16,7 @@ from harness.backends.registry import CLIS, TESTED, Backends, choose
 from harness.core.agents import ChildReport, Delegation, TaskEnvelope
 from harness.core.errors import AgentError, HarnessError, HookRejected, NoSandbox
 from harness.core.events import Event, ToolReturned
-from harness.core.options import Options, Policy
+from harness.core.policy import Policy
 from harness.core.process_spec import ProcessSpec
 from harness.core.results import AgentRole, CheckResult
 from harness.core.threads import in_thread
@@ -136,7 +136,7 @@ async def _agents(pool: Pool, settings: Settings, head: str, tell: Tell) -> None
         tell(Trial("backend", "failed", error.message, error.hint))
         return
     settings = settings.model_copy(update={"backend": writer, "model": model})
-    policy = Policy.of(Options(command="run"), dict(settings), None)
+    policy = Policy().with_settings(dict(settings))
     reviewer = policy.reviewer_backend
     review_model = policy.model_for(AgentRole.REVIEWER, reviewer)
     async with aclosing(Backends(settings, pool.repo.inputs)) as backends:

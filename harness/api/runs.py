@@ -5,24 +5,24 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, closing
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from harness.core.errors import HarnessError, incompatible, nearest
 from harness.core.events import Notice, RunResumed
-from harness.core.options import BACKEND_FLAGS, Command, Options
+from harness.core.policy import SETTING_FLAGS, Call, Command, Flags, call_for
 from harness.core.protocols import Backend, Emit, Provider, Tool
 from harness.core.results import Report
 from harness.core.tasks import Strategy, Task
 from harness.core.threads import blocking, in_thread
 from harness.journal.store import Journal
 from harness.parent.branches import home_checkout
+from harness.parent.existing_work import for_branches
 from harness.parent.plan import EditPlan
-from harness.parent.request import OBJECT_SUFFIX, RunRequest, for_tasks
+from harness.parent.request import RunRequest, for_tasks
 from harness.parent.run import Remote, execute
-from harness.parent.take_up import for_branches
 from harness.process.redaction import Secrets, knowing
 from harness.repo.repository import Repository
 from harness.settings.plans import read_plan
@@ -34,7 +34,7 @@ Reviewed = str | os.PathLike[str]
 Work = str | Task | Mapping[str, Any]
 
 POLL_SECONDS = 0.02
-FLAGS = {"check": "checks", **{name: name for name in ("jobs", *BACKEND_FLAGS, "strategy")}}
+FLAGS = {"check" if name == "checks" else name: name for name in SETTING_FLAGS}
 """The arguments that are settings, each with its setting's name."""
 
 
@@ -140,23 +140,24 @@ def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) 
     """Make a call's request. Blocking. An argument that is None was not given."""
     given = {name: value for name, value in call.items() if value is not None}
     repo = Repository.find(Path(given.get("repo", ".")))
-    if command in ("merge", "review") and (home := home_checkout(repo)):
-        repo, names = home, names or [repo.root]
     tools = given.get("tools", ())
     if not (isinstance(tools, Sequence) and all(isinstance(tool, Tool) for tool in tools)):
         raise HarnessError("`tools` is not a list of `harness.Tool`.", "See docs/python.md.")
     plugged = _plug(given, tools)
     flags = {setting: given[name] for name, setting in FLAGS.items() if name in given}
-    options = _options(command, given)
-    if command in ("run", "ask"):
+    objects = [name for name in ("backend", "review_backend") if given.get(name) in plugged]
+    asked = _read_call(command, given, flags, objects)
+    if asked.adopts:
+        if home := home_checkout(repo):
+            repo, names = home, names or [repo.root]
+        request = for_branches(repo, asked, flags, [str(name) for name in names])
+    else:
         tasks = [_task(number, name) for number, name in enumerate(names, 1)]
         warnings: list[str] = []
         if "plan" in given:
             tasks += read_plan(Path(given["plan"]), warnings.append)
-        request = for_tasks(repo, options, flags, given.get("onto"), tasks)
+        request = for_tasks(repo, asked, flags, tasks)
         request.events += [Notice(text=text) for text in dict.fromkeys(warnings)]
-    else:
-        request = for_branches(repo, options, flags, given.get("onto"), [str(name) for name in names])
     request.plugged, request.tools = plugged, tools
     return request
 
@@ -171,13 +172,18 @@ def _task(number: int, given: object) -> Task:
     )
 
 
-def _options(command: Command, given: Mapping[str, Any]) -> Options:
-    chosen = {name: value for name, value in given.items() if name in Options.model_fields}
-    insists = [name for name in ("intent", "backend", "model") if name in given or f"review_{name}" in given]
-    options = validated(Options, {**chosen, "command": command, "insists": insists}, "The call")
-    if options.goal is not None and not options.goal.strip():
+def _read_call(
+    command: Command, given: Mapping[str, Any], settings: Collection[str], objects: Collection[str]
+) -> Call:
+    """Return what a call's arguments ask for, or raise for those that are wrong or do not go together."""
+    flags = validated(Flags, {name: given[name] for name in Flags.model_fields if name in given}, "The call")
+    meant = call_for(command, flags, settings, objects)
+    own = {name: given[name] for name in ("goal", "plan_only", "after", "tries", "cluster") if name in given}
+    policy = meant.policy.with_options(onto=given.get("onto"))
+    call = validated(Call, {**dict(meant), **own, "policy": policy}, "The call")
+    if call.goal is not None and not call.goal.strip():
         raise HarnessError("The goal is empty.", 'Say what you want: --goal "..."')
-    if options.plan_only and not options.goal:
+    if call.plan_only and not call.goal:
         raise HarnessError("--plan-only needs a goal to plan.", 'Add: --goal "what you want"')
     for one, other in (
         ("workflow", "agent"),
@@ -187,9 +193,9 @@ def _options(command: Command, given: Mapping[str, Any]) -> Options:
         ("push", "pr"),
         ("push", "no_merge"),
     ):
-        if getattr(options, one) and getattr(options, other):
+        if getattr(flags, one) and getattr(flags, other):
             raise incompatible(one, other)
-    return options
+    return call
 
 
 def _plug(given: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Backend]:
@@ -199,7 +205,7 @@ def _plug(given: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Backend]:
         for argument in (backend, model):
             if not isinstance(value := given.get(argument, ""), str):
                 del given[argument]
-                given[backend] = name = f"the {backend.removesuffix('backend')}{OBJECT_SUFFIX}"
+                given[backend] = name = f"the {backend.removesuffix('backend')}backend object"
                 plugged[name] = _as_backend(argument, value, tools)
     return plugged
 
@@ -233,7 +239,7 @@ async def carry_out(
     await in_thread(lambda: secrets.spellings)
     with knowing(secrets):
         request.settings = with_secrets(settings, secrets)
-        if not state.options.cluster:
+        if not state.call.cluster:
             return await execute(request, listeners, edit=edit, record_only=record_only)
         async with _cluster(request, secrets) as cluster:
             return await execute(request, listeners, remote=cluster, edit=edit, record_only=record_only)
@@ -251,7 +257,7 @@ def _cluster(request: RunRequest, secrets: Secrets) -> AbstractAsyncContextManag
     keys = Secrets(lambda: [one for one in secrets.spellings.values() if one.is_model_key])
     state = request.state
     return connected(
-        state.options.cluster or "", request.repo, request.settings, state.id, state.base, keys.redact
+        state.call.cluster or "", request.repo, request.settings, state.id, state.base, keys.redact
     )
 
 
@@ -261,7 +267,7 @@ async def detach(request: RunRequest) -> None:
     A wrong call is refused here, as always.
     """
     repo, run = request.repo, request.state.id
-    if request.state.options.dry_run:
+    if request.state.policy.dry_run:
         raise incompatible("dry-run", "detach")
     if not request.resumed:
         await carry_out(request, record_only=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from harness.api.control import Say, drop
 from harness.core import events
 from harness.core.errors import HarnessError
-from harness.core.options import Options
+from harness.core.policy import Call, Delivery
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
@@ -21,9 +21,9 @@ from harness.journal.runs import read_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.parent.branches import RefResolver
+from harness.parent.existing_work import for_branches
 from harness.parent.request import RunRequest
 from harness.parent.steps.pull_request import requests_of
-from harness.parent.take_up import for_branches
 from harness.parent.task_worktree import release_worktree
 from harness.pull_requests.gh import Unanswered
 from harness.pull_requests.github import PullRequest, PullRequests
@@ -70,16 +70,19 @@ class Synced:
         """Yield the pending tasks, together where one run can have them all."""
         groups: dict[tuple[str | None, bool, bool], list[Pending]] = {}
         for one in self.pending:
-            policy = one.task.policy
-            groups.setdefault((policy.onto, policy.no_review, policy.confirm), []).append(one)
+            own = one.task.own_policy
+            key = (one.task.policy.onto, own.review.required, own.delivery.confirm)
+            groups.setdefault(key, []).append(one)
         yield from groups.values()
 
     def request(self, group: list[Pending]) -> RunRequest:
         """Make the request that takes tasks up. Their news counts as seen only once that run begins."""
-        policy, names = group[0].task.policy, [one.task.name for one in group]
-        options = Options(command="merge", pr=True, no_review=policy.no_review, confirm=policy.confirm)
+        first, names = group[0].task, [one.task.name for one in group]
+        own = first.own_policy
+        delivery = Delivery(kind="pull_request", onto=first.policy.onto, confirm=own.delivery.confirm)
+        call = Call(policy=own.going_on("merge", delivery, lasting=False), adopts=True)
         writes = any(one.news.comments or one.news.failures or one.new_base for one in group)
-        request = for_branches(self.repo, options, {}, policy.onto, names, writes=writes)
+        request = for_branches(self.repo, call, {}, names, writes=writes)
         request.journal_seen = self.journal_seen  # So that two calls at once do not both pass the news on.
         for one in group:
             request.events += [event.of(one.task.name) for event in _events_for(one)]

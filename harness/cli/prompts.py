@@ -104,7 +104,9 @@ class Confirmer:
                 page.line(("risk: ", "yellow"), risk, indent=2)
         onto = self._state.onto
         question = (
-            f"Open a pull request for {task.id}?" if self._state.options.pr else f"Land {task.id} on {onto}?"
+            f"Open a pull request for {task.id}?"
+            if self._state.policy.proposes
+            else f"Land {task.id} on {onto}?"
         )
         while (answer := await choose(question, ("yes", "no", "diff"))) == "diff":
             await in_thread(print_diff, console, self._repo.git, task.change.base, commit)
@@ -164,7 +166,7 @@ def save_plan(page: Page, state: RunState, repo: Repository) -> None:
     if decisions := "\n".join(state.planned.decisions):
         ending = f"\n\nDecisions already made:\n{decisions}"
         tasks = [task.model_copy(update={"prompt": task.prompt + ending}) for task in tasks]
-    goal = plain(f"Goal: {state.options.goal}")
+    goal = plain(f"Goal: {state.call.goal}")
     text = "".join(f"# {line}\n" for line in goal.split("\n")) + plan_text(tasks)
     names = (Path("plan.yaml" if number == 1 else f"plan-{number}.yaml") for number in count(1))
     file = next(name for name in names if not os.path.lexists(name))
@@ -172,5 +174,5 @@ def save_plan(page: Page, state: RunState, repo: Repository) -> None:
         stream.write(text)
     onto = ["--onto", state.onto] if state.onto and state.onto != repo.current_branch() else []
     words = ["harness", "run", "--plan", str(file), *onto, *state.policy.flag_words()]
-    words += [word for name in state.options.after for word in ("--after", name)]
+    words += [word for name in state.call.after for word in ("--after", name)]
     page.command(f"The plan is saved as {file}. Run it", words)

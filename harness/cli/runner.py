@@ -20,7 +20,7 @@ from harness.cli.prompts import Confirmer, edit_plan, save_plan
 from harness.core.clock import run_loop
 from harness.core.errors import HarnessError, KeyRefused, incompatible
 from harness.core.events import RunResumed
-from harness.core.options import Command
+from harness.core.policy import Command
 from harness.core.protocols import Emit
 from harness.core.tasks import State
 from harness.journal.run_state import RunState
@@ -90,10 +90,10 @@ def run_foreground(request: RunRequest, *, form: str = "text") -> NoReturn:
 
 async def _run_until_interrupted(request: RunRequest, progress: Progress) -> bool:
     """Carry out a request with its questions, and return whether a signal interrupted it."""
-    options, asking = request.state.options, can_ask()
+    call, asking = request.state.call, can_ask()
     confirmer = Confirmer(request.repo, request.state, progress)
     listeners: list[Emit] = [progress, confirmer] if asking else [progress]
-    edit = partial(edit_plan, progress) if asking and not options.plan_only else None
+    edit = partial(edit_plan, progress) if asking and not call.plan_only else None
     work = asyncio.create_task(carry_out(request, listeners, edit=edit))
     questions = asyncio.create_task(confirmer.ask_each())
     interrupted = False  # Not `work.cancelling()`, which a timeout inside the work sets too.
@@ -134,7 +134,7 @@ def _report(request: RunRequest, form: str, notices: Collection[str]) -> None:
     if one_reader and form == "text":
         typer.echo()
     show(state, repo, form, seen=notices if one_reader else ())
-    if state.options.plan_only and state.planned:
+    if state.call.plan_only and state.planned:
         with Page(open_console(stderr=form != "text")) as page:
             save_plan(page, state, repo)
 

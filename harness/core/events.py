@@ -8,7 +8,7 @@ from pydantic import Field, computed_field
 from harness.core.agents import Sides
 from harness.core.landing import MergeResult, Outcome, QueueEntry
 from harness.core.model import Model
-from harness.core.options import Options, Policy
+from harness.core.policy import Call, Policy
 from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, Review, Usage
 from harness.core.tasks import Rung, State, Task
 
@@ -54,7 +54,7 @@ class Event(Model):
 
 
 class RunStarted(Event):
-    options: Options
+    call: Call
     settings: dict[str, Any]
     onto: str | None
     base: str
@@ -99,6 +99,10 @@ class Reading(Model):
         return other is not None and self.model_copy(update={"branch": other.branch}) == other
 
 
+Selected = Literal["named", "glob", "dependency", "latest_run"]
+"""How a call came to existing work. A bare `merge` takes that of the `latest_run`."""
+
+
 class Source(Model):
     """Work that exists already, as a run takes it up: a branch, a worktree or the task's own commit."""
 
@@ -106,6 +110,7 @@ class Source(Model):
     base: str
     files: list[str]
     branch: str | None = None
+    selected: Selected = "named"
     run: str | None = None
     """The run that had this task before."""
     by_writer: bool = False
@@ -131,6 +136,8 @@ class TaskAdded(Event):
     spec: Task
     policy: Policy
     source: Source | None = None
+    decisions: list[str] = []
+    """What the planner that made it decided for all of its tasks."""
     follows: str | None = None
     """The landed task that this one is a follow-up to."""
     rival_of: str | None = None

@@ -22,6 +22,7 @@ RENAMED_FIELDS = {
     "BaseChanged": {"setback": "failure"},
     "Committed": {"setback": "failure"},
 }
+POLICY_SETTINGS = ("checks", "backend", "review_backend", "model", "review_model")
 BUILT_IN_REVIEWER_HASH = "e888e140dfee8c30449eb825c71de710bb27221b783cb3503a92682570dca3d5"
 
 
@@ -49,10 +50,78 @@ def _rename_fields(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
+def _explicit_policies(rows: Iterator[Row]) -> Iterator[Row]:
+    """Replace a command's name and its options by what they meant, for each run and each task."""
+    for row in rows:
+        body = row.body
+        if row.kind == "RunStarted":
+            options = body.pop("options")
+            chosen = {key: value for key, value in body["settings"].items() if key in POLICY_SETTINGS}
+            own = ("goal", "plan_only", "after", "tries", "cluster")
+            body["call"] = {key: options[key] for key in own if key in options} | {
+                "policy": _policy(options | chosen | {"onto": body["onto"]}),
+                "adopts": options["command"] in ("review", "merge"),
+            }
+        elif row.kind == "TaskAdded":
+            body["policy"] = _policy(body["policy"])
+        yield row
+
+
+def _policy(old: Json) -> Json:
+    command, delivery = old["command"], _delivery_kind(old)
+    typed = [name for name in ("workflow", "agent", "reviewer", "intent", "exec") if old.get(name)]
+    explicit = sorted({*old.get("flags", []), *typed})
+    may_run_code = {"review": "exec" in explicit or "checks" in explicit, "ask": False}.get(command, True)
+    return {
+        "command": command,
+        "writer": {key: old.get(key) for key in ("backend", "model", "agent", "workflow")}
+        | {"kind": {"ask": "researcher", "open": "person"}.get(command, "implementer")},
+        "review": {
+            "required": not old.get("no_review"),
+            "reviewers": old.get("reviewer", []),
+            "backend": old.get("review_backend"),
+            "model": old.get("review_model"),
+            "intent": old.get("intent"),
+            "may_run_code": may_run_code,
+            "post": old.get("post", False),
+            "must_match": old.get("insists", []),
+        },
+        "checks": old.get("checks", []),
+        "delivery": {key: old[key] for key in ("onto", "strategy", "push", "confirm") if key in old}
+        | {"kind": delivery},
+        "explicit": explicit,
+        # A `merge` that kept the work was a `send`.
+        "lasting": command not in ("review", "merge") or delivery == "keep",
+    }
+
+
+def _delivery_kind(old: Json) -> str:
+    if old["command"] == "review":
+        return "report"
+    if old["command"] in ("ask", "open") or old.get("no_merge"):
+        return "keep"
+    if old.get("dry_run"):
+        return "preview"
+    return "pull_request" if old.get("pr") else "land"
+
+
+def _give_tasks_their_decisions(rows: Iterator[Row]) -> Iterator[Row]:
+    """Copy the planner's decisions to each task of its plan."""
+    decisions: dict[str, list[str]] = {}
+    for row in rows:
+        if row.kind == "Planned":
+            decisions[row.body["run"]] = row.body.get("decisions", [])
+        elif row.kind == "TaskAdded":
+            row.body["decisions"] = decisions.get(row.body["run"], [])
+        yield row
+
+
 STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _rename_kinds,
     _drop_task_ids,
     _rename_fields,
+    _explicit_policies,
+    _give_tasks_their_decisions,
 ]
 
 

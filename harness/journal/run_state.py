@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from harness.core import events
-from harness.core.options import Options, Policy
+from harness.core.policy import Call, Policy
 from harness.core.results import AgentResult, AgentRole, Fact, Report, Usage
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
@@ -19,7 +19,7 @@ class RunState:
     """One call: its options, its budget and what it landed, and the tasks that it made or took up."""
 
     id: str = ""
-    options: Options = field(default_factory=lambda: Options(command="run"))
+    call: Call = field(default_factory=Call)
     settings: dict[str, object] = field(default_factory=dict)
     onto: str | None = None
     base: str = ""
@@ -60,7 +60,7 @@ class RunState:
     @property
     def planning(self) -> bool:
         """Whether its goal has yet to become tasks."""
-        return self.options.goal is not None and self.planned is None
+        return self.call.goal is not None and self.planned is None
 
     @property
     def facts(self) -> list[Fact]:
@@ -70,24 +70,24 @@ class RunState:
     def unchecked(self) -> bool:
         checks = self.settings.get("checks") or any(task.spec.checks for task in self.tasks.values())
         changes = any(task.change.commit for task in self.tasks.values())
-        return self.options.command in ("run", "merge") and changes and not checks
+        return self.policy.prepares_landing and changes and not checks
 
     @property
     def ok(self) -> bool:
-        wanted = (State.MERGED, State.ANSWERED, *(() if self.options.lands else (State.READY,)))
+        wanted = (State.MERGED, State.ANSWERED, *(() if self.policy.lands else (State.READY,)))
         return not self.planning and all(task.state in wanted or task.lost for task in self.tasks.values())
 
     @property
     def policy(self) -> Policy:
         """The policy of the tasks that this run makes."""
-        return Policy.of(self.options, self.settings, self.onto)
+        return self.call.policy
 
     def label(self, name: str) -> str:
         """Return what a task is called in this run's report: its id, unless another has that too."""
         task = self.tasks.get(name)
         if task is None:
             return name.removeprefix(f"{self.id}/")
-        if self.options.command in ("run", "ask"):
+        if not self.call.adopts:
             return task.id
         shared = any(other.id == task.id and other is not task for other in self.tasks.values())
         return name if shared else task.id
@@ -97,7 +97,7 @@ class RunState:
         own = event.run == self.id
         if own:
             self._apply_own(event)
-        if not (name := event.task_name) or (self.options.command == "review" and not own):
+        if not (name := event.task_name) or (self.policy.only_reviews and not own):
             return
         task = self.tasks.get(name)
         if isinstance(event, events.TaskAdded):
@@ -115,12 +115,12 @@ class RunState:
 
     def _supersedes(self, event: events.TaskAdded, task: TaskState) -> bool:
         new_work = event.source is not None and event.source.commit != task.change.commit
-        return new_work and task.state == State.MERGED and event.policy.command != "review"
+        return new_work and task.state == State.MERGED and not event.policy.only_reviews
 
     def _apply_own(self, event: events.Event) -> None:
         match event:
             case events.RunStarted():
-                self.options, self.settings, self.pid = event.options, event.settings, event.pid
+                self.call, self.settings, self.pid = event.call, event.settings, event.pid
                 self.onto, self.base, self.head, self.started = event.onto, event.base, event.base, event.time
             case events.RunResumed():
                 self.ended, self.pid = None, event.pid

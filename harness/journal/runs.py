@@ -11,9 +11,8 @@ from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 
-REVIEW_RUNS = (
-    "SELECT run FROM events WHERE kind = 'RunStarted' AND json_extract(body, '$.options.command') = 'review'"
-)
+_DELIVERY = "json_extract(body, '$.call.policy.delivery.kind')"
+REVIEW_RUNS = f"SELECT run FROM events WHERE kind = 'RunStarted' AND {_DELIVERY} = 'report'"
 
 
 class RunIsLive(HarnessError):
@@ -27,13 +26,13 @@ def run_ids(journal: Journal) -> list[str]:
     ]
 
 
-def latest_run(journal: Journal, *commands: str) -> str | None:
-    """Return the id of the newest run of one of these commands."""
+def latest_run_with_changes(journal: Journal) -> str | None:
+    """Return the id of the newest run whose policy `prepares_landing`, such as a `run` or a `merge`."""
     rows = journal.query(
-        "SELECT run, json_extract(body, '$.options.command') FROM events WHERE kind = 'RunStarted' "
-        "ORDER BY seq DESC"
+        f"SELECT run FROM events WHERE kind = 'RunStarted' AND {_DELIVERY} != 'report' "
+        "AND json_extract(body, '$.call.policy.writer.kind') = 'implementer' ORDER BY seq DESC LIMIT 1"
     )
-    return next((run for run, command in rows if command in commands), None)
+    return str(rows[0][0]) if rows else None
 
 
 def read_run(journal: Journal, run: str | None = None) -> RunState:
@@ -64,7 +63,7 @@ def _from_the_start(journal: Journal, state: RunState, latest: int) -> list[Even
     """Return the run's events, and those that other runs added to its tasks before or since."""
     own = "run = ? AND transcript = 0 AND seq <= ?"
     found = journal.condensed(own, state.id, latest)
-    if any(isinstance(event, RunStarted) and event.options.command != "review" for _, event in found):
+    if any(isinstance(event, RunStarted) and not event.call.policy.only_reviews for _, event in found):
         tasks = "SELECT task_name FROM events WHERE run = ? AND transcript = 0 AND +kind = 'TaskAdded'"
         others = f"task_name IN ({tasks}) AND transcript = 0 AND seq <= ? AND run != ?"
         found += journal.condensed(others, state.id, latest, state.id)

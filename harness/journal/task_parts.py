@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from harness.core import events
 from harness.core.landing import Outcome
+from harness.core.policy import Policy
 from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, FindingReply, Review, Usage
 from harness.core.tasks import Rung, State
 
@@ -30,12 +31,15 @@ class Progress:
     roles: dict[AgentRole, Usage] = field(default_factory=dict)
     compared: events.Compared | None = None
     """How it did against the tasks that competed with it."""
+    own_policy: Policy = field(default_factory=Policy)
 
     @property
     def usage(self) -> Usage:
         return sum(self.roles.values(), Usage())
 
     def apply(self, event: events.Event) -> None:
+        if isinstance(event, events.TaskAdded) and event.policy.lasting:
+            self.own_policy = event.policy
         match event:
             case events.TaskAdded() | events.TaskReopened():
                 self.run, self.step, self.detail, self.leases = event.run, "waiting", "", {}

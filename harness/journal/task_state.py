@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from harness.core import events
 from harness.core.agents import Sides
-from harness.core.options import Policy
+from harness.core.policy import Command, Policy
 from harness.core.results import Review, TaskReport
 from harness.core.tasks import State, Task
 from harness.journal.task_parts import (
@@ -99,7 +99,7 @@ class TaskState:
     @property
     def open(self) -> bool:
         """Whether something is left to do about it. A branch that was only reviewed is not open."""
-        return not self.state.closed and self.policy.command != "review"
+        return not self.state.closed and not self.policy.only_reviews
 
     @property
     def unlanded(self) -> bool:
@@ -133,12 +133,12 @@ class TaskState:
 
     @property
     def writer_backend(self) -> str:
-        return self.spec.backend or self.policy.backend or self.policy.reviewer_backend
+        return self.spec.backend or self.policy.writer.backend or self.policy.reviewer_backend
 
     @property
     def has_writer(self) -> bool:
         """Whether its policy has an agent that can act on a message."""
-        return self.policy.command != "review" and bool(self.spec.backend or self.policy.backend)
+        return not self.policy.only_reviews and bool(self.spec.backend or self.policy.writer.backend)
 
     @property
     def builds_on(self) -> list[str]:
@@ -150,10 +150,37 @@ class TaskState:
         """Return the name of the task that `after` or `stacks_on` means: an id there is a sibling's."""
         return given if "/" in given else f"{self.name.partition('/')[0]}/{given}"
 
+    @property
+    def own_policy(self) -> Policy:
+        """What its own run asked for, which later calls go on from. For an external branch, nothing."""
+        return self.progress.own_policy
+
+    @property
+    def needs_naming(self) -> str | None:
+        """Why only a call that names it may land it, and no glob, dependent task or bare `merge`."""
+        if self.person.has_task or self.person.worktree:
+            return "it is open in a worktree of yours"
+        if self.delivery.undone:
+            return "its landing was undone"
+        return None if self.state == State.READY else f"it is `{self.state}`, not `ready`"
+
+    def policy_for_message(self, command: Command) -> Policy:
+        """Return the policy of a new run in which a writer acts on a message.
+
+        The result is delivered only as the task's own run asked, and only if no call has since sent the task
+        elsewhere. A person's worktree may hold unfinished files, so nothing is delivered from that.
+        """
+        own, latest = self.own_policy.delivery, self.policy.delivery
+        if self.person.worktree or (own.kind, own.onto) != (latest.kind, latest.onto):
+            own = own.withheld().model_copy(update={"onto": latest.onto})
+        return self.own_policy.going_on(command, own, lasting=True)
+
     def merge_command(self, current_branch: str | None) -> list[str]:
         """Return the command that lands it as its policy says."""
-        # A task of the harness's own brings its flags along. An external branch does not.
-        flags = [] if self.checkout.branch in self.made_branches else self.policy.flag_words()
+        # A task of the harness's own brings the flags of its run along. An external branch does not.
+        flags = self.policy.flag_words(
+            self.own_policy if self.checkout.branch in self.made_branches else None
+        )
         return ["harness", "merge", self.typed_name, *self.policy.landing_words(current_branch), *flags]
 
     @property
@@ -180,9 +207,9 @@ class TaskState:
 
     def apply(self, event: events.Event) -> None:
         """Fold in one of its events."""
-        if isinstance(event, events.TaskAdded) and event.policy.command == "review":
+        if isinstance(event, events.TaskAdded) and event.policy.only_reviews:
             self.verdicts.review_runs.add(event.run)
-        looking_on = event.run in self.verdicts.review_runs and self.policy.command != "review"
+        looking_on = event.run in self.verdicts.review_runs and not self.policy.only_reviews
         if looking_on and not isinstance(event, events.Spent | events.Approved):
             if isinstance(event, events.Reviewed):
                 self.verdicts.apply(event)

@@ -91,7 +91,7 @@ def _move(repo: Repository, state: RunState, parts: list[LandingPart], again: st
             f"The landing of {lost[0]!r} is no longer in this repository: {state.onto} was rewritten since.",
             "If its change is still there, revert that with git.",
         )
-    if state.options.push and not repo.contains(old, parts[-1].after):
+    if state.policy.delivery.push and not repo.contains(old, parts[-1].after):
         raise NotUndone(
             f"Nothing was undone: {state.onto} lacks what was pushed.", f"Run `git pull` there, then: {again}"
         )

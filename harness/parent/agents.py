@@ -231,7 +231,7 @@ class AgentHost:
 
 def runs_code(run: Run, task: TaskState) -> bool:
     """Whether a task's reviews may run its code, which they do only in a sandbox on this machine."""
-    return task.policy.runs_code and run.pool.can_seal and not run.options.cluster
+    return task.policy.review.may_run_code and run.pool.can_seal and not run.call.cluster
 
 
 def reviewer_tools(run: Run, task: TaskState, spec: AgentSpec, backend: str) -> list[str]:
@@ -297,7 +297,7 @@ async def run_reviewer(
 ) -> list[AgentResult]:
     """Start a reviewer once for each part of a change. Parts that have no shell share one checkout."""
     role, backend = AgentRole.REVIEWER, task.policy.reviewer_backend
-    change = (briefs[0].base, commit, bool(run.options.cluster))
+    change = (briefs[0].base, commit, bool(run.call.cluster))
     if refusal := await in_thread(refusal_to_review, run.repo, run.settings, backend, *change):
         return [refusal]
     parts = [Assignment(task, role, spec, one, backend, f"{role}-{secrets.token_hex(4)}") for one in briefs]

@@ -44,7 +44,7 @@ def should_reopen(task: TaskState, other: Callable[[str], TaskState]) -> bool:
         case State.BLOCKED:
             return task.blocked_behind_another and all(other(name).succeeded for name in task.progress.after)
         case State.READY if not task.delivery.undone:  # It was held up, or a person has overruled its review.
-            return task.policy.lands or (task.policy.pr and not task.delivery.pull_request)
+            return task.policy.lands or (task.policy.proposes and not task.delivery.pull_request)
     return False
 
 
@@ -79,9 +79,9 @@ def decide(task: TaskState, rules: Rules) -> Decision:
 
 def _is_checked_alone(task: TaskState) -> bool:
     """A `merge` checks only combined trees, and a `review` runs a branch's code only when asked to."""
-    if task.policy.command == "review":
-        return "checks" in task.policy.flags
-    return task.policy.pr or task.attempts.current.edited or not task.change.as_given
+    if task.policy.only_reviews:
+        return task.policy.check_alone
+    return task.policy.check_alone or task.attempts.current.edited or not task.change.as_given
 
 
 def _judge(task: TaskState) -> Decision:
@@ -91,16 +91,16 @@ def _judge(task: TaskState) -> Decision:
     failure = first_failure(now.checks or [])
     # `harness review` is there for the findings, so it reads a change that fails its checks too.
     if (
-        not policy.no_review
+        policy.review.required
         and task.verdicts.approved != now.commit
-        and (not failure or policy.command == "review")
+        and (not failure or policy.only_reviews)
     ):
         if now.reviews is None:
             return "review"
         if broken := next((review for review in now.reviews if review.status != "ok"), None):
             reason = f"the review by {broken.reviewer} failed: {broken.summary}"
             return TaskEnded(state=State.FAILED, reason=reason, budget=broken.budget)
-        if policy.post and not now.posted:
+        if policy.review.post and not now.posted:
             return "post"
         if not failure and not all(review.approved for review in now.reviews):
             return feedback.changes_requested(now.reviews)

@@ -38,7 +38,7 @@ def _usable_at_once(run: Run, tasks: list[TaskState]) -> int:
 
 
 def _reviewers_with_setup(run: Run, task: TaskState) -> int:
-    if task.policy.no_review:
+    if not task.policy.review.required:
         return 0
     panel = run.panel(task)
     if run.checker.commands(*task.spec.checks):
@@ -59,7 +59,13 @@ def _worth_checking_ahead(run: Run, task: TaskState) -> bool:
     runs only once it is approved.
     """
     policy, checks = task.policy, task.attempts.current.checks
-    if not policy.lands or policy.pr or policy.confirm or policy.no_review or task.competing:
+    if (
+        not policy.lands
+        or policy.proposes
+        or policy.delivery.confirm
+        or not policy.review.required
+        or task.competing
+    ):
         return False
     if not checks or first_failure(checks) or any(run.task(name).unlanded for name in task.builds_on):
         return False

@@ -10,12 +10,10 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.errors import HarnessError
-from harness.core.events import Reading
+from harness.core.events import Reading, Selected
 from harness.core.paths import read_text
-from harness.core.tasks import State
 from harness.core.wording import format_names
 from harness.journal import tasks
-from harness.journal.runs import latest_run, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_parts import MadeFrom
 from harness.journal.task_state import PULL_PREFIX, TaskState
@@ -50,7 +48,7 @@ class ResolvedRef:
     with_copy: bool = False
     problem: HarnessError | None = None
     """Why it can be looked at, but not merged."""
-    by_glob: bool = False
+    selected: Selected = "named"
     pull: PullRequest | None = None
     base_tip: str | None = None
     """The tip of a pull request's base on the remote."""
@@ -88,18 +86,12 @@ class RefResolver:
         self.target = exclude
 
     def find(self, names: Sequence[str]) -> list[ResolvedRef]:
-        found = (ref for name in names for ref in self._matching(name))
-        return list({ref.key: ref for ref in found}.values())
-
-    def ready(self) -> list[ResolvedRef]:
-        """Return the latest run's `ready` tasks. If it merged some of an earlier run's, the rest."""
-        run_id = latest_run(self.journal, "run", "merge", "review")
-        while run_id:
-            run = observe_run(self.journal, run_id)
-            if names := [name for name, task in run.tasks.items() if task.state == State.READY]:
-                return [self.of_task(tasks.observe_task(self.journal, name)) for name in names]
-            run_id = run.earlier_run if run.options.command == "merge" else None
-        return []
+        """Return the work that these names stand for. What is both named and matched counts as named."""
+        found: dict[str, ResolvedRef] = {}
+        for ref in (ref for name in names for ref in self._matching(name)):
+            if ref.selected == "named" or ref.key not in found:
+                found[ref.key] = ref
+        return list(found.values())
 
     def of_task(self, task: TaskState, seen_at: Path | None = None) -> ResolvedRef:
         """Return a task's work as it stands now, so that a commit added since its review is seen."""
@@ -208,16 +200,6 @@ class RefResolver:
             task.id, commit, task.checkout.branch, task, as_task=True, edits=edits, problem=problem
         )
 
-    def with_stacks(self, refs: list[ResolvedRef]) -> list[ResolvedRef]:
-        """Put before each task the unlanded ones that it builds on."""
-        ordered: dict[str, ResolvedRef] = {}
-        for ref in refs:
-            for task in self.below(ref):
-                if task.name not in ordered:
-                    ordered[task.name] = self.of_task(task)
-            ordered[ref.key] = ref
-        return list(ordered.values())
-
     def below(self, ref: ResolvedRef) -> list[TaskState]:
         """Return what the work builds on that has not landed or was undone. The lowest is first."""
         found = {ref.key: ref.own} if ref.own else {}
@@ -250,7 +232,7 @@ class RefResolver:
         )
         if not matched:
             raise HarnessError(f"No branch matches {name!r}.", "See the branches with: git branch --all")
-        return [replace(self._of_branch(branch), by_glob=True) for branch in matched]
+        return [replace(self._of_branch(branch), selected="glob") for branch in matched]
 
     def _named(self, given: str) -> ResolvedRef:
         if given.startswith(PULL_PREFIX):

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from harness.core.agents import Brief
 from harness.core.events import Event, TaskAdded
 from harness.core.landing import QueueEntry
-from harness.core.options import Options
+from harness.core.policy import Call
 from harness.core.tasks import Task
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
@@ -60,8 +60,8 @@ class Run:
         return self.recorder.state
 
     @property
-    def options(self) -> Options:
-        return self.state.options
+    def call(self) -> Call:
+        return self.state.call
 
     @property
     def onto(self) -> str:
@@ -108,23 +108,25 @@ class Run:
         return Panel(
             self.repo,
             self.recorder.journal,
-            reviewers=[self.catalog.get(name) for name in dict.fromkeys(policy.reviewer or ["reviewer"])],
+            reviewers=[
+                self.catalog.get(name) for name in dict.fromkeys(policy.review.reviewers or ["reviewer"])
+            ],
             backend=policy.reviewer_backend,
-            model=policy.review_model or policy.model,
-            explicit_fields=frozenset(policy.insists),
+            model=policy.review.model or policy.writer.model,
+            explicit_fields=policy.review.must_match,
         )
 
     def may_merge_finely(self, task: TaskState) -> bool:
         """Whether checks or a reviewer could confirm a finer merge of a task's work."""
-        return bool(self.checker.commands(*task.spec.checks)) or not task.policy.no_review
+        return bool(self.checker.commands(*task.spec.checks)) or task.policy.review.required
 
     def queue_entry(self, task: TaskState) -> QueueEntry:
         """Return a task's entry for the queue. The finer merge needs checks or a reviewer to confirm it."""
         assert task.change.commit
-        policy, reviewed = task.policy, not task.policy.no_review
+        policy, reviewed = task.policy, task.policy.review.required
         message = task.change.message
         if task.external:
-            message = str(message_from_prompt(task.spec)) if policy.intent else ""
+            message = str(message_from_prompt(task.spec)) if policy.review.intent else ""
         return QueueEntry(
             task=task.spec,
             name=task.name,
@@ -132,7 +134,7 @@ class Run:
             onto=self.onto,
             base=task.change.base,
             commit=task.change.commit,
-            strategy=policy.strategy,
+            strategy=policy.delivery.strategy,
             message=message,
             conditions=self.conditions,
             pinned=task.change.pinned,
@@ -143,7 +145,7 @@ class Run:
 
     def brief(self, task: TaskState, base: str) -> Brief:
         """Return what holds for every agent of a task."""
-        planned = self.state.planned.decisions if self.state.planned else []
+        planned = self.state.planned.decisions if self.state.planned else task.origin.decisions
         return Brief(
             task=task.spec,
             base=base,

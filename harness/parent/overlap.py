@@ -13,7 +13,7 @@ from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.journal.run_state import RunState
-from harness.journal.runs import latest_run, observe_run
+from harness.journal.runs import latest_run_with_changes, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import tasks_with_people
@@ -231,7 +231,7 @@ def find_overlaps(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> OverlapReport:
     """Compare the named work, or else all that is unlanded. `progress` hears how many pairs are done."""
-    latest = None if names else latest_run(journal, "run", "merge")
+    latest = None if names else latest_run_with_changes(journal)
     run = observe_run(journal, latest) if latest else RunState()
     tasks = [task for task in run.tasks.values() if task.checkout.branch and task.open]
     if not names:

@@ -84,18 +84,18 @@ def _hand_over_mail(run: Run, planner: TaskState, question: str | None) -> None:
 
 def _adopt(run: Run, planned: events.Planned) -> None:
     """Record a plan with its tasks, unless the planner has a message that it has not read."""
-    planner, specs = run.state.planner, [] if run.options.plan_only else planned.tasks
+    planner, specs = run.state.planner, [] if run.call.plan_only else planned.tasks
     ended = [events.TaskEnded(state=State.ANSWERED).of(planner.name)] if planner else []
     run.recorder.emit(
         *ended,
         planned,
-        *new_tasks(run.state.id, specs, run.state.policy),
+        *new_tasks(run.state.id, specs, run.call, planned.decisions),
         provided=lambda: not (planner and planner.inbox.messages),
     )
 
 
 def _end_planner(run: Run, goal: str, ending: events.TaskEnded) -> None:
-    once = run.state.policy.model_copy(update={"tries": []})
+    once = run.call.model_copy(update={"tries": []})
     (added,) = new_tasks(run.state.id, [Task(id=PLANNER, prompt=goal)], once)
     first = [] if run.state.planner else [added, events.StepStarted(step="reading", detail="planner")]
     run.recorder.emit(*(event.of(f"{run.state.id}/{PLANNER}") for event in (*first, ending)))

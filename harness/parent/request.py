@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import get_args
@@ -13,7 +13,7 @@ from filelock import FileLock
 from harness.backends.registry import Choice, choose
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, Notice, RunStarted, TaskAdded, UserMessage
-from harness.core.options import BACKEND_FLAGS, Options, Policy
+from harness.core.policy import BACKEND_FLAGS, Call, Flags, Policy, call_for
 from harness.core.protocols import Backend, Tool
 from harness.core.results import AgentRole, Budget
 from harness.core.tasks import Task
@@ -35,13 +35,7 @@ from harness.worktrees.known_secrets import secrets_of
 READ_IN_PLACE = ("harness.toml", ".harness/", ".worktreeinclude")
 """These count as they are in the checkout, committed or not."""
 
-CHECKING = ("run", "merge")
-"""The commands that run the checks."""
-
-OBJECT_SUFFIX = "backend object"
-"""Ends the name of a backend that was given as an object. No later call can have that."""
-
-Flags = Mapping[str, object]
+SettingFlags = Mapping[str, object]
 """The settings that a call gives itself."""
 
 
@@ -68,58 +62,130 @@ class RunRequest:
     """Why none could be chosen, should one be needed."""
     raised: dict[str, int | float] = field(default_factory=dict)
     """The budgets that are higher than when the run last went on."""
+    _choices: dict[tuple[str | None, str | None], Choice] = field(default_factory=dict)
 
     @property
     def resumed(self) -> bool:
         return not self.events
 
+    def with_backends(self, policy: Policy, *, writes: bool) -> Policy:
+        """Fill in the backend where the user named none.
 
-def for_tasks(
-    repo: Repository, options: Options, flags: Flags, onto: str | None, given: Sequence[Task]
-) -> RunRequest:
+        Only a backend that the user named changes an external branch, so there the choice only reviews.
+        """
+        writer, review = policy.writer, policy.review
+        writes = writes or bool(writer.backend or writer.model)
+        if not writes and (review.backend or not review.required):
+            return policy
+        wanted = (writer.backend, writer.model) if writes else (None, review.model)
+        if wanted not in self._choices:
+            try:
+                self._choices[wanted] = choose(
+                    self.settings.model_copy(update={"backend": wanted[0], "model": wanted[1]})
+                )
+            except HarnessError as error:
+                self.no_backend = error
+                return policy
+            if note := self._choices[wanted].note:
+                self.events.append(Notice(text=note, warning=False))
+        backend, model, _ = self._choices[wanted]
+        if writes:
+            return policy.with_options(backend=backend, model=model or writer.model)
+        return policy.with_options(review_backend=backend, review_model=model)
+
+    def finish(self, policy: Policy) -> "RunRequest":
+        """Put the run's first event before the others. The run gets the backends chosen for this policy."""
+        state = self.state
+        for name in filter(None, (state.onto, *(event.task for event in self.events))):
+            if NOT_TEXT.search(name):  # The journal would keep it under another spelling.
+                raise HarnessError(
+                    f"The name {name!r} is not UTF-8.", "Rename the branch: git branch -m OLD NEW"
+                )
+        backends = {name: policy.option(name) for name in BACKEND_FLAGS}
+        self.settings = self.settings.model_copy(update=backends)
+        started = RunStarted(
+            run=state.id,
+            call=state.call.model_copy(update={"policy": state.policy.with_options(**backends)}),
+            settings=self.settings.model_dump(mode="json", exclude={"providers", "notify"}),
+            onto=state.onto,
+            base=state.base,
+            pid=os.getpid(),
+        )
+        state.apply(started)
+        self.events.insert(0, started)
+        return self
+
+
+def new_request(repo: Repository, call: Call, flags: SettingFlags, onto: str | None, tip: str) -> RunRequest:
+    """Begin the request of a new run, with its settings. The caller adds its tasks, and calls `finish`."""
+    notices: list[Event] = []
+
+    def warn(text: str) -> None:
+        notices.append(Notice(text=text))
+
+    policy, settings = call.policy, read_settings(repo.inputs, flags, warn)
+    if "checks" not in settings.model_fields_set and (policy.prepares_landing or "exec" in policy.explicit):
+        from harness.detect.fallback import with_drafted_checks
+
+        settings = with_drafted_checks(repo, tip, settings, warn)
+    _limit_depth(settings)
+    if onto and not (policy.delivery.push or policy.only_answers):
+        _warn_if_behind(repo, onto, warn)
+    if not (call.adopts or policy.only_answers):
+        _refuse_blocked_prefix(repo, settings.branch_prefix)
+    call = call.model_copy(update={"policy": policy.with_settings(dict(settings)).with_options(onto=onto)})
+    state = RunState(id=secrets.token_hex(3), call=call, onto=onto, base=tip)
+    return RunRequest(repo, settings, state, notices)
+
+
+def for_tasks(repo: Repository, call: Call, flags: SettingFlags, given: Sequence[Task]) -> RunRequest:
     """Make the request of a `run` or an `ask`."""
-    if bool(given) == bool(options.goal):
+    asked = call.policy
+    if bool(given) == bool(call.goal):
         problem = "Give tasks or a goal, not both." if given else "There is nothing to do."
         example = '"a task" "another", or --plan FILE, or --goal TEXT'
-        if options.command == "ask":
+        if asked.only_answers:
             example = '"a question"'
-        raise HarnessError(problem, f"For example: harness {options.command} {example}")
-    onto, tip = find_target(repo, onto, needed=options.command != "ask", push=options.push)
-    draft = RequestDraft(repo, options, flags, onto, tip)
-    specs = complete(draft.redacted(given)) if given else []
+        raise HarnessError(problem, f"For example: harness {asked.command} {example}")
+    onto, tip = find_target(repo, asked.onto, needed=not asked.only_answers, push=asked.delivery.push)
+    request = new_request(repo, call, flags, onto, tip)
+    call = request.state.call
+    specs = complete(_redacted(request, given)) if given else []
     with closing(Journal.existing(repo.state)) as journal:
-        draft.options.after = [_earlier_task(journal, name, draft).name for name in options.after]
+        call.after = [_earlier_task(journal, name, request).name for name in call.after]
         for name in {name for spec in specs for name in spec.after if is_full_name(name)}:
-            if _earlier_task(journal, name, draft).name != name:
+            if _earlier_task(journal, name, request).name != name:
                 raise HarnessError(
                     f"`after` has {name!r}, which is no RUN/ID.", "See them with: harness list"
                 )
-    policy = draft.policy
-    if options.tries and not (policy.backend or policy.model):  # The first also plans and reviews.
-        policy = policy.model_copy(update=_tried(options.tries[0]))
-    policy = draft.with_backends(policy, writes=not (specs and all(spec.backend for spec in specs)))
-    draft.events += new_tasks(draft.id, specs, policy)
-    draft.note_uncommitted()
-    return draft.request(policy)
+    policy = call.policy
+    if call.tries and not (policy.writer.backend or policy.writer.model):  # The first also plans and reviews.
+        policy = policy.with_options(**_tried(call.tries[0]))
+    call.policy = request.with_backends(policy, writes=not (specs and all(spec.backend for spec in specs)))
+    request.events += new_tasks(request.state.id, specs, call)
+    _note_uncommitted(request)
+    return request.finish(call.policy)
 
 
-def new_tasks(run: str, specs: Sequence[Task], policy: Policy) -> list[TaskAdded]:
-    """Return the events that make these tasks in a run, or under `--try` their rivals.
+def new_tasks(run: str, specs: Sequence[Task], call: Call, decisions: Sequence[str] = ()) -> list[TaskAdded]:
+    """Return the events that make these tasks in a run, or under `--try` their competing tasks.
 
-    Each also comes after the call's `--after`.
+    Each also comes after the call's `--after`. `decisions` are the planner's.
     """
-    numbers = range(1, len(policy.tries) + 1)
+    numbers = range(1, len(call.tries) + 1)
     ids = {spec.id: [f"{spec.id}.{number}" for number in numbers] or [spec.id] for spec in specs}
     added = []
     for spec in specs:
-        after = [*(one for name in spec.after for one in ids.get(name, [name])), *policy.after]
-        event = TaskAdded(run=run, spec=spec.model_copy(update={"after": after}), policy=policy)
-        if not policy.tries:
+        after = [*(one for name in spec.after for one in ids.get(name, [name])), *call.after]
+        event = TaskAdded(
+            run=run, spec=spec.model_copy(update={"after": after}), policy=call.policy, decisions=[*decisions]
+        )
+        if not call.tries:
             added.append(event.of(f"{run}/{spec.id}"))
-        for name, tried in zip(ids[spec.id], policy.tries, strict=False):
+        for name, tried in zip(ids[spec.id], call.tries, strict=False):
             fields = {
                 "spec": event.spec.model_copy(update={"id": name, "backend": None}),
-                "policy": _rival_policy(policy, tried),
+                "policy": _competing_policy(call.policy, tried),
                 "rival_of": spec.id,
                 "rivals": ids[spec.id],
             }
@@ -127,15 +193,14 @@ def new_tasks(run: str, specs: Sequence[Task], policy: Policy) -> list[TaskAdded
     return added
 
 
-def _rival_policy(policy: Policy, tried: str) -> Policy:
-    """Return the policy of one `--try`: its own backend and model, and the reviewer that all rivals share."""
-    update = {
+def _competing_policy(policy: Policy, tried: str) -> Policy:
+    """Return the policy of one `--try`: its own backend and model, and the reviewer that they all share."""
+    own = policy.with_options(
         **_tried(tried),
-        "review_backend": policy.reviewer_backend,
-        "review_model": policy.model_for(AgentRole.REVIEWER, policy.reviewer_backend),
-        "flags": sorted({*policy.flags, "backend", "model"}),
-    }
-    return policy.model_copy(update=update)
+        review_backend=policy.reviewer_backend,
+        review_model=policy.model_for(AgentRole.REVIEWER, policy.reviewer_backend),
+    )
+    return own.model_copy(update={"explicit": policy.explicit | {"backend", "model"}})
 
 
 def _tried(given: str) -> dict[str, str | None]:
@@ -150,34 +215,32 @@ def _tried(given: str) -> dict[str, str | None]:
 
 def for_person(repo: Repository, name: str) -> RunRequest:
     """Make the request of an `open`: one task, with no agent."""
-    onto, tip = find_target(repo, None, needed=True)
-    draft = RequestDraft(repo, Options(command="open"), {}, onto, tip)
-    policy = draft.policy.model_copy(update={"backend": None})
-    draft.events += new_tasks(draft.id, complete([Task(id=name, prompt=name)]), policy)
-    draft.note_uncommitted()
-    return draft.request(policy)
+    request = new_request(repo, call_for("open", Flags()), {}, *find_target(repo, None, needed=True))
+    call = request.state.call
+    call.policy = call.policy.with_options(backend=None)
+    request.events += new_tasks(request.state.id, complete([Task(id=name, prompt=name)]), call)
+    _note_uncommitted(request)
+    return request.finish(call.policy)
 
 
 def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunRequest:
-    """Make the request of a new task that goes on from a landed one, under that one's policy."""
-    earlier = landed.policy
-    kept = earlier.model_dump(include={"workflow", "agent", "reviewer", "no_review", "pr", "push", "confirm"})
-    onto, tip = find_target(repo, earlier.onto, needed=True, push=earlier.push)
-    draft = RequestDraft(
-        repo, Options(command="run", **kept), {**earlier.given_flags, "strategy": earlier.strategy}, onto, tip
-    )
+    """Make the request of a new task that goes on from a landed one, as that one's own run asked."""
+    policy = landed.own_policy.overridden_by(landed.policy_for_message("run")).with_options(intent=None)
+    onto, tip = find_target(repo, policy.onto, needed=True, push=policy.delivery.push)
+    request = new_request(repo, Call(policy=policy), policy.as_flags, onto, tip)
     prompt = (
         f"{message}\n\nThis follows up on a change that has landed, which was for:\n\n{landed.spec.prompt}"
     )
     spec = landed.spec.model_copy(update={"prompt": prompt, "accept": [], "after": []})
-    policy = draft.with_backends(draft.policy, writes=not spec.backend)
-    (added,) = new_tasks(draft.id, [spec], policy)
-    draft.events += [
+    run, call = request.state.id, request.state.call
+    call.policy = request.with_backends(call.policy, writes=not spec.backend)
+    (added,) = new_tasks(run, [spec], call, landed.origin.decisions)
+    request.events += [
         added.model_copy(update={"follows": landed.name}),
-        UserMessage(text=message).of(f"{draft.id}/{spec.id}"),
+        UserMessage(text=message).of(f"{run}/{spec.id}"),
     ]
-    draft.note_uncommitted()
-    return draft.request(policy)
+    _note_uncommitted(request)
+    return request.finish(call.policy)
 
 
 def for_resume(repo: Repository, run: str | None) -> RunRequest:
@@ -209,120 +272,56 @@ def depth() -> tuple[int, int | None]:
     return int(level) if level.isdecimal() else 0, int(limit) if limit.isdecimal() else None
 
 
-class RequestDraft:
-    """A new run while its request is put together."""
-
-    def __init__(self, repo: Repository, options: Options, flags: Flags, onto: str | None, tip: str) -> None:
-        self.id = secrets.token_hex(3)
-        self.repo, self.onto, self.tip = repo, onto, tip
-        self.events: list[Event] = []
-        self.settings = read_settings(repo.inputs, flags, lambda text: self.events.append(Notice(text=text)))
-        if "checks" not in self.settings.model_fields_set and (options.command in CHECKING or options.exec):
-            from harness.detect.fallback import with_drafted_checks
-
-            self.settings = with_drafted_checks(
-                repo, tip, self.settings, lambda text: self.events.append(Notice(text=text))
-            )
-        lasting = [name for name, value in flags.items() if not str(value).endswith(OBJECT_SUFFIX)]
-        self.options = options.model_copy(
-            update={"flags": sorted(lasting), "strategy": self.settings.strategy}
+def _limit_depth(settings: Settings) -> None:
+    """Lower `max_depth` to that of the agents above this process, and raise if this one is too deep."""
+    level, limit = depth()
+    if limit is not None:
+        settings.max_depth = min(settings.max_depth, limit)
+    if level > settings.max_depth:
+        raise HarnessError(
+            f"An agent at depth {level - 1} started this command, and `max_depth` is {settings.max_depth}.",
+            "Do the work in this agent. Only the user can raise max_depth.",
         )
-        self.given = set(flags)
-        self._no_backend: HarnessError | None = None
-        self._choices: dict[tuple[str | None, str | None], Choice] = {}
-        self._refuse_too_deep()
-        self._note_if_behind()
-        blocking = self.settings.branch_prefix.rpartition("/")[0]
-        if options.command in ("run", "open") and blocking and repo.resolve(f"refs/heads/{blocking}"):
-            raise HarnessError(
-                f"Git cannot make branches under {self.settings.branch_prefix} while there is a branch "
-                f"{blocking!r}.",
-                'Set another prefix in harness.toml, such as: branch_prefix = "agents/"',
-            )
 
-    @property
-    def policy(self) -> Policy:
-        return Policy.of(self.options, dict(self.settings), self.onto)
 
-    def with_backends(self, policy: Policy, *, writes: bool) -> Policy:
-        """Fill in the backend where the user named none.
+def _warn_if_behind(repo: Repository, onto: str, warn: Callable[[str], None]) -> None:
+    if (upstream := Upstream.of(repo, onto)) and (behind := upstream.ahead_and_behind()[1]):
+        lacks = f"{onto} is {counted(behind, 'commit')} behind {upstream.name}."
+        warn(f"{lacks} To build on that, run `git pull` first, or use --push.")
 
-        Only a backend that the user named changes work from elsewhere, so there the choice only reviews.
-        """
-        writes = writes or bool(policy.backend or policy.model)
-        if not writes and (policy.no_review or policy.review_backend):
-            return policy
-        wanted = (policy.backend, policy.model) if writes else (None, policy.review_model)
-        if wanted not in self._choices:
-            try:
-                self._choices[wanted] = choose(
-                    self.settings.model_copy(update={"backend": wanted[0], "model": wanted[1]})
-                )
-            except HarnessError as error:
-                self._no_backend = error
-                return policy
-            if note := self._choices[wanted].note:
-                self.events.append(Notice(text=note, warning=False))
-        backend, model, _ = self._choices[wanted]
-        if writes:
-            return policy.model_copy(update={"backend": backend, "model": model or policy.model})
-        return policy.model_copy(update={"review_backend": backend, "review_model": model})
 
-    def redacted(self, given: Sequence[Task]) -> Sequence[Task]:
-        """Take secrets out of the prompts, before ids and branch names are made from them."""
-        if not any(not task.id and re.search(r"\S{16}", task.prompt) for task in given):
-            return given
-        redact = secrets_of(self.repo, self.settings, self.tip).redact
-        return [task.model_copy(update={"prompt": redact(task.prompt)}) for task in given]
-
-    def note_uncommitted(self) -> None:
-        dirty = uncommitted(self.repo.git, untracked=True) if self.repo.root != self.repo.common else []
-        if left_out := [path for path in dirty if not path.startswith(READ_IN_PLACE)]:
-            self.events.append(
-                Notice(text=f"Your uncommitted changes are left out of this run: {format_names(left_out)}")
-            )
-
-    def request(self, policy: Policy) -> RunRequest:
-        """Finish the request. Its settings get the backends that were chosen for this policy."""
-        for name in filter(None, (self.onto, *(event.task for event in self.events))):
-            if NOT_TEXT.search(name):  # The journal would keep it under another spelling.
-                raise HarnessError(
-                    f"The name {name!r} is not UTF-8.", "Rename the branch: git branch -m OLD NEW"
-                )
-        settings = self.settings.model_copy(update=policy.model_dump(include=set(BACKEND_FLAGS)))
-        stored = settings.model_dump(mode="json", exclude={"providers", "notify"})
-        started = RunStarted(
-            run=self.id, options=self.options, settings=stored, onto=self.onto, base=self.tip, pid=os.getpid()
+def _refuse_blocked_prefix(repo: Repository, prefix: str) -> None:
+    blocking = prefix.rpartition("/")[0]
+    if blocking and repo.resolve(f"refs/heads/{blocking}"):
+        raise HarnessError(
+            f"Git cannot make branches under {prefix} while there is a branch {blocking!r}.",
+            'Set another prefix in harness.toml, such as: branch_prefix = "agents/"',
         )
-        state = RunState(id=self.id)
-        state.apply(started)
-        return RunRequest(self.repo, settings, state, [started, *self.events], no_backend=self._no_backend)
-
-    def _note_if_behind(self) -> None:
-        if self.options.push or self.options.command == "ask" or not self.onto:
-            return
-        if (upstream := Upstream.of(self.repo, self.onto)) and (behind := upstream.ahead_and_behind()[1]):
-            lacks = f"{self.onto} is {counted(behind, 'commit')} behind {upstream.name}."
-            self.events.append(Notice(text=f"{lacks} To build on that, run `git pull` first, or use --push."))
-
-    def _refuse_too_deep(self) -> None:
-        level, limit = depth()
-        if limit is not None:
-            self.settings.max_depth = min(self.settings.max_depth, limit)
-        if level > self.settings.max_depth:
-            raise HarnessError(
-                f"An agent at depth {level - 1} started this command, and `max_depth` is "
-                f"{self.settings.max_depth}.",
-                "Do the work in this agent. Only the user can raise max_depth.",
-            )
 
 
-def _earlier_task(journal: Journal, given: str, draft: RequestDraft) -> TaskState:
+def _redacted(request: RunRequest, given: Sequence[Task]) -> Sequence[Task]:
+    """Take secrets out of the prompts, before ids and branch names are made from them."""
+    if not any(not task.id and re.search(r"\S{16}", task.prompt) for task in given):
+        return given
+    redact = secrets_of(request.repo, request.settings, request.state.base).redact
+    return [task.model_copy(update={"prompt": redact(task.prompt)}) for task in given]
+
+
+def _note_uncommitted(request: RunRequest) -> None:
+    repo = request.repo
+    dirty = uncommitted(repo.git, untracked=True) if repo.root != repo.common else []
+    if left_out := [path for path in dirty if not path.startswith(READ_IN_PLACE)]:
+        request.events.append(
+            Notice(text=f"Your uncommitted changes are left out of this run: {format_names(left_out)}")
+        )
+
+
+def _earlier_task(journal: Journal, given: str, request: RunRequest) -> TaskState:
     """Return the task of another run that new ones are to come after."""
     if not (name := tasks.name_of(journal, given)):
         raise tasks.unknown_task(journal, given)
     if note := tasks.namesakes_note(journal, given, name):
-        draft.events.append(Notice(text=note, warning=False))
+        request.events.append(Notice(text=note, warning=False))
     awaited = [tasks.observe_task(journal, name)]
     for task in awaited:
         # Tasks can only name earlier ones, so a cycle needs a task that waits for this very command.

@@ -14,7 +14,7 @@ from typing import Protocol
 from harness.backends.registry import Backends
 from harness.core import events
 from harness.core.errors import HarnessError, KeyRefused
-from harness.core.options import BACKEND_FLAGS
+from harness.core.policy import BACKEND_FLAGS
 from harness.core.protocols import Backend, Emit
 from harness.core.results import AgentRole, CheckResult
 from harness.core.tasks import Task
@@ -76,19 +76,19 @@ async def execute(
     """Carry out a run. With `record_only` it is checked and written down, for `resume` in another process."""
     state, settings = request.state, request.settings
     async with AsyncExitStack() as stack:
-        journal = stack.enter_context(closing(Journal(None if state.options.dry_run else request.repo.state)))
+        journal = stack.enter_context(closing(Journal(None if state.policy.dry_run else request.repo.state)))
         if lock := request.lock or hold_run(journal, state.id):
             stack.callback(lock.release)
         missed = catch_up(journal, state)
         backends = Backends(settings, request.repo.inputs, request.tools)
         stack.push_async_callback(backends.aclose)
-        if settings.notify and not (state.options.dry_run or depth()[0]):
+        if settings.notify and not (state.policy.dry_run or depth()[0]):
             notifier = Notifier(settings.notify, request.repo.root, state, lambda event: run.emit(event))
             stack.push_async_callback(notifier.aclose)
             listeners = [*listeners, notifier]
         run = _open(request, Recorder(journal, state, listeners, _open_stops(missed)), backends, remote)
         await run.pool.preflight(state.base)
-        if not state.options.dry_run:
+        if not state.policy.dry_run:
             await in_thread(_validate_agents, run, request, remote.expect if remote else backends.check)
         if remote:
             await remote.admit()
@@ -116,14 +116,14 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
     here = settings.model_copy(update={"setup": [], "teardown": []}) if remote else settings
     pool = Pool(repo, here, state.id, lambda text: emit(events.Notice(text=text)))
     # An agent that started this command holds a place itself, and a cluster has its own machines.
-    apart = bool(depth()[0] or remote or state.options.dry_run)
-    own_jobs = apart or "jobs" in state.options.flags
+    apart = bool(depth()[0] or remote or state.policy.dry_run)
+    own_jobs = apart or "jobs" in state.policy.explicit
     own_checks = apart or (own_jobs and settings.check_jobs is None)
     check_places = Places(settings.checks_at_once, None if own_checks else repo.state / "places" / "checks")
     run_checks = remote.run_checks if remote else partial(check_here, pool, settings)
-    checker = Checker(repo, settings, recorder.journal, run_checks, emit, check_places, state.options.cluster)
+    checker = Checker(repo, settings, recorder.journal, run_checks, emit, check_places, state.call.cluster)
     tools = {**BUILTIN_TOOLS, **{tool.name: tool.read_only for tool in request.tools}}
-    upstream = Upstream.needed(repo, state.onto or "") if state.options.push else None
+    upstream = Upstream.needed(repo, state.onto or "") if state.policy.delivery.push else None
     catalog = Catalog.read(repo.inputs, tools=[tool.name for tool in request.tools])
     builder = CandidateBuilder(repo, settings, pool)
     lander = Lander(builder, checker, recorder, state.onto or "", upstream)
@@ -155,22 +155,22 @@ def _conditions(request: RunRequest) -> str:
         settings,
         lasting_variables(),
         str(request.repo.root),
-        request.state.options.cluster,
-        request.state.options.push,
+        request.state.call.cluster,
+        request.state.policy.delivery.push,
     ]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
 def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, str | None], None]) -> None:
     """Raise for an unknown role, workflow, tool or backend, and for a backend that has no model or key."""
-    if run.options.pr:
-        writes_new = run.options.command == "run" and not run.state.tasks
+    if run.state.policy.proposes:
+        writes_new = not run.call.adopts and not run.state.tasks
         refuse_unusable(run.repo, run.onto, run.state.base if writes_new else None)
     told = {event.task_name for event in request.events if isinstance(event, events.UserMessage)}
     tasks = [TaskState(event) for event in request.events if isinstance(event, events.TaskAdded)]
     tasks += [task for task in run.state.tasks.values() if goes_on(run, task, request.messages_only)]
-    if run.options.goal and run.state.planned is None:
-        tasks.append(run.helper_task(Task(id=PLANNER, prompt=run.options.goal)))
+    if run.call.goal and run.state.planned is None:
+        tasks.append(run.helper_task(Task(id=PLANNER, prompt=run.call.goal)))
     needed = {agent for task in tasks for agent in _agents_of(run, task, told=task.name in told)}
     for backend, model in needed:
         if not backend:
@@ -187,7 +187,7 @@ def _agents_of(run: Run, task: TaskState, *, told: bool) -> list[tuple[str, str 
     check_tools(task.spec.tools, run.subagents.tools)
     roles: list[tuple[AgentRole, str, str | None]] = []
     if task.change.as_given and not (told or task.inbox.messages):
-        approved = policy.command != "review" and panel.approval(
+        approved = not policy.only_reviews and panel.approval(
             task.spec, task.change.base, task.change.commit or ""
         )
         reviewed = task.attempts.current.edited or (bool(task.change.files) and not approved)
@@ -195,7 +195,7 @@ def _agents_of(run: Run, task: TaskState, *, told: bool) -> list[tuple[str, str 
         specs = [run.catalog.get(step.agent) for step in steps_of(run, task)]
         roles = [(role_in(task, spec), task.writer_backend, spec.model) for spec in specs]
         reviewed = any(role is AgentRole.IMPLEMENTER for role, _, _ in roles)
-    if reviewed and not policy.no_review:
+    if reviewed and policy.review.required:
         roles += [(AgentRole.REVIEWER, panel.backend, spec.model) for spec in panel.reviewers]
     return [(backend, model or policy.model_for(role, backend)) for role, backend, model in roles]
 
@@ -211,7 +211,7 @@ async def _begin(run: Run, request: RunRequest) -> None:
         dead = {run.state.id}
     else:
         earlier = {event.source.run for event in added if event.source and event.source.run}
-        dead = {one for one in earlier if run.options.command == "merge" and has_died(journal, one)}
+        dead = {one for one in earlier if run.call.takes_over and has_died(journal, one)}
         run.recorder.start(*request.events, check=partial(_refuse_taken, journal, request, added))
     for event in added:
         if event.follows and (kept := conversations_of(run.repo, event.follows)).is_dir():
@@ -221,13 +221,13 @@ async def _begin(run: Run, request: RunRequest) -> None:
     for one in dead:
         await in_thread(end_strays, one)
         await in_thread(await_orphans)
-    if request.resumed or (run.options.command == "merge" and unfinished_landings(journal)):
+    if request.resumed or (run.call.takes_over and unfinished_landings(journal)):
         await recover_landings(run.repo, run.recorder)
 
 
 def _refuse_taken(journal: Journal, request: RunRequest, added: list[events.TaskAdded]) -> None:
     """Raise if another command has taken up or undone one of these tasks since they were looked up."""
-    if request.state.options.command != "merge":
+    if not request.state.call.takes_over:
         return
     for name, task, other, undone in openings_since(journal, request.journal_seen):
         if not any(one.task_name == name or (one.source and one.source.branch == task) for one in added):
@@ -241,12 +241,12 @@ async def _work(run: Run, request: RunRequest, edit: EditPlan | None) -> None:
     for problem in run.catalog.problems:
         run.emit(events.Notice(text=problem))
     try:
-        if run.options.goal and run.state.planned is None:
-            await _plan(run, run.options.goal, edit)
+        if run.call.goal and run.state.planned is None:
+            await _plan(run, run.call.goal, edit)
             request.messages_only = False  # An answer to the planner starts all that it then plans.
-        if run.options.dry_run:
+        if run.state.policy.dry_run:
             await dry_run(run)
-        elif not run.options.goal or run.state.planned:
+        elif not run.call.goal or run.state.planned:
             await Scheduler(run).run(messages_only=request.messages_only)
     finally:
         await uncancellable(_end(run))

@@ -48,7 +48,7 @@ class Scheduler:
                 self._mark_stopped(task, "its run died")
         for task in chosen.values():
             self._reopen(task)
-        if self._run.options.command == "merge":
+        if self._run.call.takes_over:
             self._run.landing_order.expect(
                 name for name, task in chosen.items() if not (task.state.ended or task.progress.after)
             )

@@ -188,7 +188,7 @@ class TaskWorktree:
     async def recover(self) -> None:
         """Finish an update that was interrupted, and put away the copy of a branch that was taken up anew."""
         task = self._task
-        if task.checkout.worktree and not task.checkout.on_own_branch and task.policy.command != "review":
+        if task.checkout.worktree and not task.checkout.on_own_branch and not task.policy.only_reviews:
             await release_worktree(self._run.pool, self._run.recorder, task)
         await self._checkout_update()
 
@@ -218,13 +218,7 @@ class TaskWorktree:
         run, task = self._run, self._task
         asked, self._asked_about_base = self._asked_about_base, True
         below = [run.task(name) for name in task.builds_on]
-        if (
-            asked
-            or not below
-            or task.external
-            or task.delivery.pull_request
-            or task.policy.command == "review"
-        ):
+        if asked or not below or task.external or task.delivery.pull_request or task.policy.only_reviews:
             return False
         if not all(other.state in (State.READY, State.MERGED) for other in below):
             return False

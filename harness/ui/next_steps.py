@@ -29,7 +29,7 @@ class NextSteps:
 
     def of(self, task: TaskState) -> list[NextStep]:
         """Return a task's steps. A stopped one has none of its own: its whole run is resumed."""
-        if self.state.options.dry_run or (task.delivery.pull_request and task.state == State.READY):
+        if self.state.policy.dry_run or (task.delivery.pull_request and task.state == State.READY):
             return []
         if not task.progress.budget or task.state.succeeded:  # A person may have overruled its last review.
             return self._by_state(task)
@@ -48,7 +48,7 @@ class NextSteps:
         match task.state:
             case State.READY:
                 return self._ready(task)
-            case State.REJECTED if task.policy.command == "review" and not self._mergeable(task):
+            case State.REJECTED if task.policy.only_reviews and not self._mergeable(task):
                 return [self._mend(task)]
             case State.REJECTED:
                 return [self._mend(task), NextStep("Or overrule the review", _verb("approve", task))]
@@ -77,7 +77,7 @@ class NextSteps:
                 return [NextStep(f"It starts once {before} has succeeded")]
             case State.BLOCKED:
                 return [NextStep("Answer it", _send(task), main=True)]
-            case State.EMPTY if task.policy.command == "review":
+            case State.EMPTY if task.policy.only_reviews:
                 return [
                     NextStep("The base has all of it. To review it anyway, name an earlier one: --base REF")
                 ]
@@ -114,7 +114,7 @@ class NextSteps:
     def _ready(self, task: TaskState) -> list[NextStep]:
         if task.reason and not task.delivery.undone:  # It names what is in the way, and the command.
             return []
-        if task.policy.command == "review" and not self._mergeable(task):
+        if task.policy.only_reviews and not self._mergeable(task):
             return []
         waiting = [one for one in self.state.tasks.values() if task.name in one.progress.after]
         if (
@@ -127,7 +127,9 @@ class NextSteps:
                     "Land it, and start what comes after it", f"harness resume {task.progress.run}", main=True
                 )
             ]
-        return [NextStep("Land it again" if task.delivery.undone else "Land it", self.merge(task), main=True)]
+        if task.delivery.undone:  # The user took it back, so landing it is not what comes next.
+            return [NextStep("Land it again", self.merge(task))]
+        return [NextStep("Land it", self.merge(task), main=True)]
 
     def _failed(self, task: TaskState) -> list[NextStep]:
         look = NextStep("See what happened", _verb("log", task))
@@ -159,14 +161,14 @@ class NextSteps:
         return NextStep("Tell its agent what to do", _send(task), main=True)
 
     def _again(self, task: TaskState) -> str:
-        if task.policy.command != "review":
+        if not task.policy.only_reviews:
             return self.merge(task)
         words = ["harness", "review"]
         if task.checkout.branch != self._current:
             words.append(task.typed_name if task.checkout.branch else task.id)
             if self._head != self.state.base and not task.is_pull_request:
                 words += ["--base", self.state.base[:12]]
-        if task.policy.exec:
+        if "exec" in task.policy.explicit:
             words.append("--exec")
         return shlex.join([*words, *task.policy.flag_words()])
 

@@ -38,7 +38,7 @@ def news(state: RunState, event: events.Event) -> list[Line]:
             return [_of(event.task, ("back to the writer: ", "yellow"), event.reason)]
         case events.Landed():
             where = f" into {event.onto} at {event.part.after[:8]}"
-            where += ", and pushed" if state.options.push else ""
+            where += ", and pushed" if state.policy.delivery.push else ""
             return [_of(event.task, ("merged", STYLES[State.MERGED]), where)]
         case events.Proposed():
             return [_of(event.task, f"pull request {event.url}")]
@@ -70,7 +70,7 @@ def opening(state: RunState, *, resumed: bool = False) -> str:
         "ask": "reads",
         "open": "opens",
     }
-    return f"Run {state.id} {verb[state.options.command]} {at}."
+    return f"Run {state.id} {verb[state.policy.command]} {at}."
 
 
 def _of(task: str | None, *parts: Part) -> Line:

@@ -31,7 +31,12 @@ def word(task: TaskState) -> tuple[str, str]:
     """Return a task's state or, while it runs, its step, with a style."""
     if task.person.has_task and task.state == State.STOPPED:
         return "open", "cyan"
-    return task.progress.step if task.state == State.RUNNING else task.state.value, STYLES[task.state]
+    return task.progress.step if task.state == State.RUNNING else _state_word(task), STYLES[task.state]
+
+
+def _state_word(task: TaskState) -> str:
+    """Return a task's state. A dry run shows only that git can merge it, and not that it is `ready`."""
+    return "mergeable" if task.policy.dry_run and task.state == State.READY else task.state.value
 
 
 def activity(state: RunState, task: TaskState) -> str:
@@ -69,8 +74,8 @@ def waiting_line(tasks: Iterable[TaskState]) -> str:
 
 
 def _count_states(tasks: Iterable[TaskState]) -> str:
-    counts = Counter(task.state for task in tasks)
-    return ", ".join(f"{counts[kind]} {kind}" for kind in State if counts[kind])
+    counts = Counter(map(_state_word, sorted(tasks, key=lambda task: list(State).index(task.state))))
+    return ", ".join(f"{count} {kind}" for kind, count in counts.items())
 
 
 def seconds(task: TaskState, without: Collection[str] = ()) -> float:

@@ -35,7 +35,7 @@ def print_summary(state: RunState, repo: Repository, seen: Collection[str] = ())
         page.gap()
         for task in state.tasks.values():
             _task(page, next_steps, task, names)
-        if state.options.plan_only and state.planned:
+        if state.call.plan_only and state.planned:
             list_plan(page, state.planned.tasks)
         if state.planned:
             page.gap()
@@ -47,16 +47,16 @@ def print_summary(state: RunState, repo: Repository, seen: Collection[str] = ())
         for warning in state.warnings:
             if warning not in seen:
                 page.line(("warning: ", "yellow"), warning)
-        if state.unchecked and not state.options.dry_run:
+        if state.unchecked and not state.policy.dry_run:
             page.line((UNCHECKED, "yellow"))
         _next(page, next_steps)
 
 
 def _heading(state: RunState) -> str:
     run = f"Run {state.id}" + (f" on {state.onto}" if state.onto else "")
-    unplanned = state.options.goal and not state.planned
+    unplanned = state.call.goal and not state.planned
     counts = tally(state) or ("no plan yet" if unplanned else "no tasks were run")
-    if state.options.dry_run:
+    if state.policy.dry_run:
         return f"Dry run on {state.onto}: {counts}."
     if state.died:
         return f"{run} has died: {counts}."
@@ -65,10 +65,18 @@ def _heading(state: RunState) -> str:
     return f"{run} ended after {duration(state.ended - state.started)}: {counts}."
 
 
+def _had_nothing_to_land(state: RunState, task: TaskState) -> bool:
+    adopted = task.source is not None and task.progress.run == state.id
+    if not (adopted and state.policy.lands and task.state == State.MERGED):
+        return False
+    return not any(part.task_name == task.name for part in state.landed)
+
+
 def _task(page: Page, next_steps: NextSteps, task: TaskState, names: int) -> None:
     state, (label, style) = next_steps.state, word(task)
     notes = [
         "" if task.state.ended else activity(state, task),
+        f"{state.onto} has it already, so nothing landed" if _had_nothing_to_land(state, task) else "",
         counted(len(task.change.files), "file") if task.change.files else "",
         counted(task.attempts.count, "attempt") if task.attempts.count > 1 and task.state.ended else "",
         "approved by you" if task.verdicts.approved and task.verdicts.approved == task.change.commit else "",
@@ -85,10 +93,10 @@ def _task(page: Page, next_steps: NextSteps, task: TaskState, names: int) -> Non
         page.quote(rest, indent=INDENT)
     if task.state == State.ANSWERED and task.attempts.result:
         _answer(page, task, task.attempts.result)
-    _rung(page, task, dry_run=state.options.dry_run)
+    _rung(page, task, dry_run=state.policy.dry_run)
     _checks(page, task)
     for review in task.attempts.current.reviews or []:
-        _review(page, review, asked=state.options.command == "review")
+        _review(page, review, asked=state.policy.only_reviews)
     for risk in task.risks:
         page.line(("risk: ", "yellow"), risk, indent=INDENT)
     if task.attempts.result and task.attempts.result.next_action:
@@ -211,7 +219,7 @@ def _compared(task: TaskState) -> tuple[str, ...]:
         checks = "failed" if first_failure(task.verdicts.checks) else "passed"
     return (
         f"{task.id} (chosen)" if task.progress.compared.won else task.id,
-        ":".join(filter(None, (policy.backend, policy.model))),
+        ":".join(filter(None, (policy.writer.backend, policy.writer.model))),
         checks,
         str(sum(len(review.findings) for review in task.verdicts.reviews)),
         f"{task.progress.compared.lines:,}",
@@ -221,7 +229,7 @@ def _compared(task: TaskState) -> tuple[str, ...]:
 
 
 def _totals(page: Page, state: RunState) -> None:
-    if state.landed and state.options.push:
+    if state.landed and state.policy.delivery.push:
         old, new = state.landed[0].before, state.landed[-1].after
         page.line(f"Pushed: the upstream of {state.onto} went from {old[:8]} to {new[:8]}.")
     elif state.landed:
@@ -239,17 +247,17 @@ def _next(page: Page, next_steps: NextSteps) -> None:
         for task in state.tasks.values()
         if task.state == State.STOPPED and not task.person.has_task
     ]
-    if state.options.dry_run:
+    if state.policy.dry_run:
         page.line("Nothing was changed, checked or reviewed.")
         if state.tasks:
             page.command("Do it", next_steps.merge(*state.tasks.values()))
     elif state.live:
         page.command("Watch it", f"harness status {state.id} --watch")
         page.command("Stop it", f"harness stop {state.id}")
-    elif state.died or stopped or (state.options.goal and not (state.planned or state.tasks)):
+    elif state.died or stopped or (state.call.goal and not (state.planned or state.tasks)):
         for run in dict.fromkeys(stopped or [state.id]):
             page.command("The work so far is kept. Go on with it", f"harness resume {run}")
-    elif 1 < len(ready) <= 20 and state.options.no_merge:
+    elif 1 < len(ready) <= 20 and state.policy.delivery.kind == "keep":
         page.command("Land them all", next_steps.merge(*ready))
 
 

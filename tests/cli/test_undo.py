@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from harness.core.errors import HarnessError
-from harness.core.options import Options
+from harness.core.policy import Flags, call_for
+from harness.parent.existing_work import for_branches
 from harness.parent.run import execute
-from harness.parent.take_up import for_branches
 from harness.repo.repository import Repository
 from tests.support.project import Project
 
@@ -222,7 +222,7 @@ def test_a_squash_that_was_reworded_and_then_taken_back_lands_again(project, cre
 def test_a_merge_that_an_undo_overtakes_does_not_call_the_task_merged(project, crew):
     crew.hire()
     crew.run("x")
-    request = for_branches(Repository.find(project.path), Options(command="merge"), {}, "main", ["x"])
+    request = for_branches(Repository.find(project.path), call_for("merge", Flags()), {}, ["x"])
     project.harness("undo")
     with pytest.raises(HarnessError, match="just been undone"):
         asyncio.run(execute(request))

@@ -71,6 +71,8 @@ def test_list_status_and_log_show_what_they_showed_in_format_2(project, crew):
     crew.hire()
     listed = {task["name"]: task for task in project.json("list", "--all")["tasks"]}
     for task in shown["list"]["tasks"]:
+        if task["reason"] == "its landing was undone":  # `list` no longer suggests landing it again.
+            task["next"] = None
         assert holds(listed.pop(task["name"]), task), task["name"]
     assert not listed
     for run, report in shown["status"].items():
@@ -103,7 +105,7 @@ def test_stopped_and_dead_runs_resume_and_approvals_worktrees_and_landings_still
 
     overruled = "refused" if FORMATS[name] == 1 else "overruled"
     Path(project.harness("path", "kept").stdout.strip(), "edit").touch()
-    assert set(states(project.json("merge", "y", "feature", "kept", overruled)).values()) == {"merged"}
+    assert set(states(project.json("merge", "x", "y", "feature", "kept", overruled)).values()) == {"merged"}
     assert len(project.git("ls-files", "x.txt", "y.txt", "f", "edit", f"{overruled}.txt").split()) == 5
     assert not [task for task in ("x", "y", "feature", overruled) if crew.prompts(task, "reviewer")]
 

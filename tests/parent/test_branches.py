@@ -22,7 +22,7 @@ def test_a_merge_takes_neither_base_nor_checks_from_a_review(project, crew):
     project.branch("two", {"two.txt": ""}, start="one")
     crew.hire(checks=["test ! -e one.txt"])
     crew.review("two", base="two~1", check="true")
-    assert crew.merge().states == {"two": "failed"}
+    assert crew.merge("two").states == {"two": "failed"}
 
 
 def test_a_runs_check_flag_does_not_replace_the_checks_of_other_work(project, crew):
@@ -49,11 +49,12 @@ def test_a_new_task_is_not_taken_for_the_reverted_one_of_its_name(project, crew)
     assert crew.merge().report.ok and project.git("ls-files", "old.txt", "x.txt") == "x.txt"
 
 
-def test_after_an_undo_a_task_brings_back_what_it_comes_after(project, crew):
+def test_after_an_undo_a_task_lands_only_if_what_it_comes_after_is_named_too(project, crew):
     crew.hire()
     crew.run("x", {"id": "y", "after": "x"})
     project.harness("undo")
-    assert crew.merge("y").states == {"x": "merged", "y": "merged"} and project.read("x.txt") == "x\n"
+    assert crew.merge("y").states == {"y": "ready"} and not project.git("ls-files", "x.txt", "y.txt")
+    assert crew.merge("y", "x").states == {"x": "merged", "y": "merged"} and project.read("x.txt") == "x\n"
 
 
 def test_a_landing_that_the_user_reverted_comes_back(project, crew):

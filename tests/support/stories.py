@@ -1,7 +1,7 @@
 """Runs that are written straight into a journal, for the tests of what shows them."""
 
 from harness.core import events
-from harness.core.options import Options, Policy
+from harness.core.policy import Flags, call_for
 from harness.core.results import Finding, Review
 from harness.core.tasks import Task
 from harness.journal.runs import read_run
@@ -17,9 +17,9 @@ HOSTILE = (
 def added(task, command="run", **fields):
     """The event by which the run `r1` makes a task."""
     spec = Task(**{"id": task, "prompt": f"Do {task}", **fields})
-    return events.TaskAdded(run="r1", spec=spec, policy=Policy(command=command, backend="any")).of(
-        f"r1/{task}"
-    )
+    return events.TaskAdded(
+        run="r1", spec=spec, policy=call_for(command, Flags()).policy.with_options(backend="any")
+    ).of(f"r1/{task}")
 
 
 def in_r1(task, event):
@@ -33,10 +33,8 @@ class Story:
     def __init__(self, project):
         self.project, self.repo = project, Repository.find(project.path)
         self.journal = Journal(self.repo.state)
-        options = Options(command="run")
-        self.tell(
-            None, events.RunStarted(options=options, settings={}, onto="main", base=project.head, time=100)
-        )
+        call = call_for("run", Flags())
+        self.tell(None, events.RunStarted(call=call, settings={}, onto="main", base=project.head, time=100))
 
     @property
     def state(self):

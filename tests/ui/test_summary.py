@@ -1,7 +1,7 @@
 import pytest
 
 from harness.core import events
-from harness.core.options import Options
+from harness.core.policy import Flags, call_for
 from harness.core.results import AgentResult, CheckResult, Fact, Finding, Review, Usage
 from harness.journal.run_state import RunState
 from harness.repo.repository import Repository
@@ -15,7 +15,7 @@ def summary(capsys, project):
         state = RunState(id="r1")
         state.apply(
             events.RunStarted(
-                run="r1", options=Options(command=command), settings=settings, onto="main", base="0" * 40
+                run="r1", call=call_for(command, Flags()), settings=settings, onto="main", base="0" * 40
             )
         )
         for event in (

@@ -49,7 +49,7 @@ def command(
     for other in done.dependents:
         command = shlex.join(["harness", "undo", other])
         print_line(f"{other} builds on that, and stays. To take it back too: {command}")
-    if done.run.options.push and done.new != done.old:
+    if done.run.policy.delivery.push and done.new != done.old:
         print_line("That is not pushed. To take them back on the remote too: git push")
     print_line(f"The old tip is kept as {done.saved}")
     print_line(f"To land them again: {NextSteps(done.run, repo).merge(*tasks)}")

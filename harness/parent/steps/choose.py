@@ -42,7 +42,7 @@ async def choose(run: Run, task: TaskState) -> TaskEnded | None:
 
 async def _winner(run: Run, task: TaskState, passed: list[TaskState]) -> TaskState | None:
     """Return the winner, where it is known and this task is the one to declare it."""
-    if task.policy.confirm:
+    if task.policy.delivery.confirm:
         if task.progress.step != "held":
             approve = shlex.join(["harness", "approve", task.name])
             run.record(task, StepStarted(step="held", detail=f"for your pick: {approve}"))
@@ -53,7 +53,7 @@ async def _winner(run: Run, task: TaskState, passed: list[TaskState]) -> TaskSta
         )
     if task is not passed[0]:
         return None
-    if len(passed) > 1 and not task.policy.no_review and (choice := await _ask_reviewer(run, passed)):
+    if len(passed) > 1 and task.policy.review.required and (choice := await _ask_reviewer(run, passed)):
         return passed[choice - 1]
     sizes = [await in_thread(_changed_lines, run.repo, one) for one in passed]
     return passed[sizes.index(min(sizes))]

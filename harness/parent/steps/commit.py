@@ -227,7 +227,7 @@ async def _objection(
         return feedback.local_links(links)
     if nested := await in_thread(guards.unlisted_submodules, git, base, made):
         return feedback.unlisted_submodules(nested)
-    if (met := task.resolution.conflict) and task.policy.no_review:
+    if (met := task.resolution.conflict) and not task.policy.review.required:
         picked = await in_thread(one_sided, run.repo, met.marked, made, met.trees, met.paths)
         return feedback.one_side_taken(picked) if picked else None
     return None

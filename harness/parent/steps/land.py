@@ -32,9 +32,9 @@ async def land(
         return decide(task, rules) == "land"
 
     await tell_user(run, task)
-    if not (policy.lands or policy.pr):
+    if not (policy.lands or policy.proposes):
         return TaskEnded(state=State.READY)
-    if policy.confirm and task.verdicts.approved != task.change.commit:
+    if policy.delivery.confirm and task.verdicts.approved != task.change.commit:
         run.landing_order.skip(task.name)
         run.record(
             task,
@@ -44,7 +44,7 @@ async def land(
             task.name, lambda: task.verdicts.approved == task.change.commit or not undisturbed()
         )
         return None
-    if policy.pr:
+    if policy.proposes:
         return await propose(run, task)
     if below := [run.state.label(name) for name in task.builds_on if run.task(name).unlanded]:
         return await _ready(

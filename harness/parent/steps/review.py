@@ -22,7 +22,7 @@ from harness.reviewing.rounds import numbered
 
 async def review(run: Run, task: TaskState) -> None:
     assert task.change.commit
-    asked_anew = task.policy.command == "review"
+    asked_anew = task.policy.only_reviews
     reviews = (
         None
         if asked_anew
@@ -38,7 +38,7 @@ async def review(run: Run, task: TaskState) -> None:
             task.risks,
         )
         brief.sides = task.sides
-        if task.policy.exec and not run.pool.can_seal:
+        if "exec" in task.policy.explicit and not run.pool.can_seal:
             needed = (
                 "a sandbox without the network, which Landlock is not" if run.pool.sandboxed else "a sandbox"
             )
@@ -55,7 +55,7 @@ async def review(run: Run, task: TaskState) -> None:
 async def tell_user(run: Run, task: TaskState) -> None:
     """Tell the user what a reviewer is told beside the diff, whether or not there was one."""
     assert task.change.commit
-    history = task.policy.pr or task.policy.strategy != "squash"
+    history = task.policy.proposes or task.policy.delivery.strategy != "squash"
     for note in await in_thread(
         notes_on, run.repo, task.id, task.change.base, task.change.commit, history=history
     ):

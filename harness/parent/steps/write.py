@@ -23,15 +23,15 @@ from harness.roles.workflows import WorkflowStep, handover
 def steps_of(run: Run, task: TaskState) -> list[WorkflowStep]:
     """Return the agents that take turns at a task's first attempt."""
     policy = task.policy
-    if policy.workflow and not task.spec.agent:
-        return run.workflow(policy.workflow).steps
-    default = "researcher" if policy.command == "ask" else "implementer"
-    return [WorkflowStep(agent=task.spec.agent or policy.agent or default)]
+    if policy.writer.workflow and not task.spec.agent:
+        return run.workflow(policy.writer.workflow).steps
+    default = "researcher" if policy.only_answers else "implementer"
+    return [WorkflowStep(agent=task.spec.agent or policy.writer.agent or default)]
 
 
 def role_in(task: TaskState, spec: AgentSpec) -> AgentRole:
     """Return the role that a role file has in a task. `ask` is read-only whatever the file says."""
-    asked = task.policy.command == "ask" and spec.role is AgentRole.IMPLEMENTER
+    asked = task.policy.only_answers and spec.role is AgentRole.IMPLEMENTER
     return AgentRole.RESEARCHER if asked else spec.role
 
 

@@ -147,7 +147,7 @@ class Dashboard(App[HarnessError]):
     @work
     async def action_merge(self) -> None:
         if task := self.chosen:
-            goal = "its pull request" if task.policy.pr else task.policy.onto or "the current branch"
+            goal = "its pull request" if task.policy.proposes else task.policy.onto or "the current branch"
             if await self._confirmed(f"Check {self._feed.label(task)}, and take it to {goal}?"):
                 await self._report(self._merge(task))
 

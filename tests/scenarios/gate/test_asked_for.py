@@ -9,7 +9,6 @@ from tests.support.crew import until
 from tests.support.outcomes import add_origin, attempt, files, finish
 
 
-@pytest.mark.xfail(strict=True, reason="a glob selects every task whose branch matches")
 def test_a_glob_leaves_out_and_names_a_crashed_task_and_an_open_worktree(project, crew):
     crew.hire({"crashed": "echo half > crashed.txt; exit 3"})
     project.harness("run", "--plan", crew.plan("crashed", "good"), "--no-merge", status=1)
@@ -22,7 +21,6 @@ def test_a_glob_leaves_out_and_names_a_crashed_task_and_an_open_worktree(project
     assert "crashed" in merged.text and "mine" in merged.text
 
 
-@pytest.mark.xfail(strict=True, reason="the options of a merge carry over to a later send")
 def test_what_is_sent_after_an_unreviewed_push_is_reviewed_and_does_not_land(project, crew):
     origin = add_origin(project)
     crew.hire("if [ -e first.txt ]; then echo MORE > more.txt; else echo 1 > first.txt; fi")
@@ -34,7 +32,6 @@ def test_what_is_sent_after_an_unreviewed_push_is_reviewed_and_does_not_land(pro
     assert "+MORE" in crew.prompts("a", "reviewer")[-1]
 
 
-@pytest.mark.xfail(strict=True, reason="a bare merge takes a review for the latest run")
 def test_a_bare_merge_lands_the_waiting_task_and_not_a_branch_that_was_only_reviewed(project, crew):
     crew.hire()
     project.harness("run", "waiting", "--no-merge")
@@ -62,7 +59,6 @@ def test_of_competing_tasks_one_lands_even_if_it_was_merged_by_hand_before_a_res
     assert files(project) == {"a.txt", "b.txt", "two.txt"}
 
 
-@pytest.mark.xfail(strict=True, reason="an undone task is ready like any other")
 def test_an_undone_task_lands_again_only_when_it_is_named(project, crew):
     crew.hire()
     project.harness("run", "t")
@@ -86,9 +82,6 @@ def test_a_bare_undo_takes_back_the_last_landing_of_overlapping_runs(project, cr
     assert files(project) == {"a.txt", "b.txt", "quick.txt"}
 
 
-@pytest.mark.xfail(
-    strict=True, reason="a merge with nothing to do reports the task as merged, like a landing"
-)
 def test_a_merge_that_has_nothing_to_do_says_so(project, crew):
     crew.hire()
     project.harness("run", "t")

@@ -22,7 +22,6 @@ def test_a_line_that_a_branch_added_and_deleted_is_not_pushed_unread(project, cr
     assert shown or not pushed
 
 
-@pytest.mark.xfail(strict=True, reason="the planner's decisions stay with the run that planned")
 def test_a_review_in_a_later_merge_has_the_planners_decisions(project, crew):
     plan = {"status": "ok", "summary": "THE-DECISION", "tasks": [{"id": "x", "prompt": "Do x"}]}
     crew.hire(
@@ -34,7 +33,6 @@ def test_a_review_in_a_later_merge_has_the_planners_decisions(project, crew):
     assert "THE-DECISION" in crew.prompts("x", "reviewer")[-1]
 
 
-@pytest.mark.xfail(strict=True, reason="a dry run calls a branch ready that no reviewer has seen")
 def test_a_dry_run_does_not_call_an_unreviewed_branch_ready(project, crew):
     crew.hire()
     project.branch("feature", {"feature.txt": "new\n"})

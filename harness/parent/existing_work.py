@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, Notice, Source, TaskAdded, TaskEnded, UserMessage
-from harness.core.options import Options, Policy
+from harness.core.policy import Call, Policy
 from harness.core.tasks import State, Task
 from harness.core.wording import format_names
 from harness.journal.landings import History, landing_history
@@ -16,7 +16,8 @@ from harness.journal.store import Journal
 from harness.journal.task_state import TaskState, reference
 from harness.landing.landed import Base, Branch, base_of
 from harness.parent.branches import RefResolver, ResolvedRef
-from harness.parent.request import Flags, RequestDraft, RunRequest, find_target
+from harness.parent.request import RunRequest, SettingFlags, find_target, new_request
+from harness.parent.selection import select
 from harness.repo.diffs import messages
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
@@ -26,21 +27,22 @@ from harness.repo.upstream import Upstream
 
 def for_branches(
     repo: Repository,
-    options: Options,
-    flags: Flags,
-    onto: str | None,
+    call: Call,
+    flags: SettingFlags,
     names: Sequence[str],
     message: str | None = None,
     *,
     writes: bool = False,
 ) -> RunRequest:
-    """Make the request of a `review`, where `onto` is any ref, or a `merge`.
+    """Make the request of a `review`, whose policy's `onto` is any ref, or of a `merge`.
 
     With a message, or with `writes`, the work gets a writer.
     """
+    policy, onto = call.policy, call.policy.onto
+    left_out: list[str] = []
     with closing(Journal.existing(repo.state)) as journal:
         seen = journal.latest()
-        if options.command == "review":
+        if policy.only_reviews:
             repo.head()
             onto, names = _split_range(repo, onto, names)
             resolver = RefResolver(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
@@ -50,31 +52,37 @@ def for_branches(
             tip, onto = _review_base(repo, onto, refs), None
         else:
             resolver = RefResolver(repo, journal, exclude=onto or repo.current_branch())
-            refs = resolver.with_stacks(resolver.find(names) if names else resolver.ready())
+            selection = select(resolver, names)
+            refs, left_out = selection.refs, list(selection.left_out.values())
             onto = onto or _base_of_pull_requests(refs) or _other_target(repo, refs)
-            onto, tip = find_target(repo, onto, needed=True, push=options.push)
+            onto, tip = find_target(repo, onto, needed=True, push=policy.delivery.push)
             _refuse_running(refs)
             for ref in refs:
                 # A writer may finish what an agent has left half done, but not what a person has.
                 if ref.problem and (message is None or ref.reading):
                     raise ref.problem
             repo = _judging_checkout(repo, onto, refs)
-        if not refs:
-            raise HarnessError(
-                "The latest run has no `ready` task.",
-                "See what waits with `harness list`, and name a task or a branch: harness merge NAME",
-            )
-        _refuse_for_pull_requests(options, refs)
+        _refuse_for_pull_requests(policy, refs)
         repo = repo.judging(tip, [ref.commit for ref in refs])
-        draft = RequestDraft(repo, options, _with_inherited_checks(options, flags, refs), onto, tip)
-        draft.events += [Notice(text=note, warning=False) for note in resolver.notes]
-        _take_up(draft, resolver, refs, writes=writes or message is not None)
-    added = [event for event in draft.events if isinstance(event, TaskAdded)]
+        request = new_request(repo, call, _with_shared_checks(policy, flags, refs), onto, tip)
+        request.events += [Notice(text=note, warning=False) for note in resolver.notes]
+        request.events += [Notice(text=note) for note in left_out]
+        _adopt(request, resolver, refs, writes=writes or message is not None)
+    added = [event for event in request.events if isinstance(event, TaskAdded)]
     if message is not None:
-        draft.events.append(UserMessage(text=message).of(added[-1].task_name or ""))
-    request = draft.request(added[0].policy if added else draft.policy)
+        told = [*_unheard_failure(refs[-1], added[-1]), UserMessage(text=message)]
+        request.events += [event.of(added[-1].task_name or "") for event in told]
     request.journal_seen = seen
-    return request
+    return request.finish(added[0].policy if added else request.state.policy)
+
+
+def _unheard_failure(ref: ResolvedRef, added: TaskAdded) -> list[Event]:
+    """Return why this very work failed last, so that the writer hears it with the message."""
+    task, source = ref.task, added.source
+    if not (task and source and source.commit == task.change.commit and not source.edited):
+        return []
+    failure = task.attempts.current.failure
+    return [failure.model_copy(update={"run": added.run, "time": added.time})] if failure else []
 
 
 def take_up_again(
@@ -85,11 +93,9 @@ def take_up_again(
     ref = resolver.of_task(task)
     if ref.problem:
         raise ref.problem
-    onto, tip = find_target(repo, policy.onto, needed=True, push=policy.push)
-    draft = RequestDraft(repo, Options(command="merge"), {}, onto, tip)
-    source, _ = _source(
-        draft, resolver, ref, _base_of(resolver, landing_history(journal, onto), tip, ref, [])
-    )
+    onto, tip = find_target(repo, policy.onto, needed=True, push=policy.delivery.push)
+    base = _base_of(resolver, landing_history(journal, onto), tip, ref, [])
+    source, _ = _source(policy, resolver, ref, base)
     source.stacks_on = task.change.stacks_on
     added = TaskAdded(run=task.progress.run, spec=task.spec, policy=policy, source=source)
     told = [UserMessage(run=task.progress.run, text=message)] if message else []
@@ -98,21 +104,21 @@ def take_up_again(
 
 def _refuse_running(refs: list[ResolvedRef]) -> None:
     for ref in refs:
-        if ref.task and not ref.task.state.ended and ref.task.policy.command != "review":
+        if ref.task and not ref.task.state.ended and not ref.task.policy.only_reviews:
             raise HarnessError(
                 f"Task {ref.id!r} is still running, in run {ref.task.progress.run}.",
                 f"Wait, or run: harness stop {ref.task.name}",
             )
 
 
-def _refuse_for_pull_requests(options: Options, refs: list[ResolvedRef]) -> None:
+def _refuse_for_pull_requests(policy: Policy, refs: list[ResolvedRef]) -> None:
     for ref in refs:
-        if options.post and (ref.own or not ref.pull):
+        if policy.review.post and (ref.own or not ref.pull):
             raise HarnessError(
                 f"{ref.branch or ref.id} is no pull request, so --post has nowhere to put its review.",
                 "Name one, such as: harness review pr:12 --post",
             )
-        if options.pr and ref.pull and not ref.own:
+        if policy.proposes and ref.pull and not ref.own:
             raise HarnessError(f"{ref.id} is a pull request already.", "Leave out --pr.")
 
 
@@ -196,55 +202,34 @@ def _review_base(repo: Repository, base: str | None, refs: list[ResolvedRef]) ->
     return tip
 
 
-def _earlier_policy(ref: ResolvedRef) -> Policy | None:
-    """Return the policy whose flags still hold for this work. A review's never do."""
-    return ref.task.policy if ref.task and ref.as_task and ref.task.policy.command != "review" else None
+def _policy_of(ref: ResolvedRef, call: Policy) -> Policy:
+    """Return the call's policy, with the options of the task's own run wherever the call has none."""
+    policy = ref.task.own_policy.overridden_by(call) if ref.task and ref.as_task else call
+    return policy if ref.selected == "named" else policy.model_copy(update={"lasting": False})
 
 
-def _earlier_checks(ref: ResolvedRef) -> list[str] | None:
-    policy = _earlier_policy(ref)
-    return policy.checks if policy and "checks" in policy.flags else None
+def _carried_checks(policy: Policy, call: Policy) -> list[str] | None:
+    return policy.checks if "checks" in policy.explicit - call.explicit else None
 
 
-def _with_inherited_checks(options: Options, flags: Flags, refs: list[ResolvedRef]) -> Flags:
+def _with_shared_checks(call: Policy, flags: SettingFlags, refs: list[ResolvedRef]) -> SettingFlags:
     """Add an earlier `--check` to the flags only if all of the work had it, since it replaces `checks`."""
-    checks = [_earlier_checks(ref) for ref in refs]
-    if options.command == "merge" and checks[0] is not None and all(one == checks[0] for one in checks):
-        return {"checks": checks[0], **flags}
-    return flags
+    first, *others = (_carried_checks(_policy_of(ref, call), call) for ref in refs)
+    return {"checks": first, **flags} if first is not None and all(one == first for one in others) else flags
 
 
-def _policy_of(draft: RequestDraft, ref: ResolvedRef) -> Policy:
-    """Return the call's policy, with the task's earlier flags wherever the call has none of its own."""
-    policy, earlier = draft.policy, _earlier_policy(ref)
-    if earlier is None:
-        return policy
-    kept = {
-        name: value for name, value in earlier.given_flags.items() if name not in {"checks", *draft.given}
-    }
-    update = {
-        **kept,
-        "flags": sorted({*policy.flags, *kept}),
-        "reviewer": policy.reviewer or earlier.reviewer,
-        "intent": policy.intent or earlier.intent,
-    }
-    if not policy.agent and earlier.command != "ask":
-        update |= {"agent": earlier.agent, "workflow": earlier.workflow}
-    return policy.model_copy(update=update)
-
-
-def _take_up(draft: RequestDraft, resolver: RefResolver, refs: list[ResolvedRef], *, writes: bool) -> None:
+def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], *, writes: bool) -> None:
     """Add the events by which the run takes up this work. What has no task yet becomes one."""
-    history = landing_history(resolver.journal, draft.onto or resolver.target)
-    merging = draft.options.command == "merge"
-    names = {ref.key: ref.task.name if ref.task else f"{draft.id}/{ref.id}" for ref in refs}
+    run, call, merging = request.state, request.state.policy, request.state.call.takes_over
+    history = landing_history(resolver.journal, run.onto or resolver.target)
+    names = {ref.key: ref.task.name if ref.task else f"{run.id}/{ref.id}" for ref in refs}
     landed_commits = {past.part.commit for past in history}
 
     def locate(index: int) -> tuple[Base, Source, str]:
-        ahead = refs[:index] if draft.options.strategy != "merge" else []
-        tip = draft.tip if merging else refs[index].base_tip or draft.tip
+        ahead = refs[:index] if call.delivery.strategy != "merge" else []
+        tip = run.base if merging else refs[index].base_tip or run.base
         base = _base_of(resolver, history, tip, refs[index], ahead)
-        return base, *_source(draft, resolver, refs[index], base)
+        return base, *_source(call, resolver, refs[index], base)
 
     with ThreadPoolExecutor(4) as threads:
         located = list(threads.map(locate, range(len(refs))))
@@ -252,36 +237,43 @@ def _take_up(draft: RequestDraft, resolver: RefResolver, refs: list[ResolvedRef]
         name, was_merged = names[ref.key], ref.task and ref.task.state == State.MERGED
         if base.left_out:
             cause = f"{ref.id} builds on work that has landed and was taken back, up to {base.commit[:8]}."
-            draft.events.append(Notice(text=f"{cause} Only its own change counts."))
+            request.events.append(Notice(text=f"{cause} Only its own change counts."))
         if merging and base.lost and (was_merged or not ref.task) and not source.edited:
-            lacks = f"{ref.id} has landed before, but {draft.onto} no longer has all of its change."
-            outcome = "It is left out: name it to land it again." if ref.by_glob else "It lands again."
-            draft.events.append(Notice(text=f"{lacks} {outcome}"))
-            if ref.by_glob:
+            lacks = f"{ref.id} has landed before, but {run.onto} no longer has all of its change."
+            outcome = (
+                "It is left out: name it to land it again." if ref.selected == "glob" else "It lands again."
+            )
+            request.events.append(Notice(text=f"{lacks} {outcome}"))
+            if ref.selected == "glob":
                 continue
-        policy = draft.with_backends(_policy_of(draft, ref), writes=writes)
+        policy = request.with_backends(_policy_of(ref, call), writes=writes)
         spec = ref.own.spec if ref.own else Task(id=ref.id, prompt=prompt or f"The changes of {ref.id}")
         if ref.own and prompt:
             spec = spec.model_copy(update={"prompt": prompt})
         below = [base.on, *(task.name for task in resolver.below(ref))] if merging else []
-        source.stacks_on = [reference(name, names[key]) for key in dict.fromkeys(below) if key in names]
-        further = [] if "checks" in draft.given else _earlier_checks(ref) or []
+        keys = [key for key in dict.fromkeys(below) if key]
+        # It waits only for what this run has too. What was left out keeps it from landing.
+        source.stacks_on = [reference(name, names.get(key, key)) for key in keys]
+        after = [reference(name, names[key]) for key in keys if key in names]
+        further = _carried_checks(policy, call) or []
         checks = list(dict.fromkeys([*spec.checks, *further])) if merging else []
         spec = spec.model_copy(
             update={
-                "prompt": policy.intent or ref.intent or spec.prompt,
-                "after": source.stacks_on,
+                "prompt": policy.review.intent or ref.intent or spec.prompt,
+                "after": after,
                 "checks": checks,
             }
         )
-        draft.events.append(TaskAdded(run=draft.id, spec=spec, policy=policy, source=source).of(name))
+        decisions = ref.task.origin.decisions if ref.task else []
+        added = TaskAdded(run=run.id, spec=spec, policy=policy, source=source, decisions=decisions)
+        request.events.append(added.of(name))
         had_changes = (
             (ref.own.change.files or ref.own.delivery.landings)
             if ref.own
             else base.pinned or ref.commit in landed_commits
         )
         if merging and base.commit == ref.commit and had_changes and not (source.edited or writes):
-            draft.events.append(TaskEnded(state=State.MERGED).of(name))
+            request.events.append(TaskEnded(state=State.MERGED).of(name))
 
 
 def _base_of(
@@ -294,12 +286,12 @@ def _base_of(
     return base_of(resolver.repo, history, tip, branch)
 
 
-def _source(draft: RequestDraft, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
+def _source(policy: Policy, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
     """Return the work as the run takes it up, and what its commit messages say that it is for."""
-    repo, task, own, commit = draft.repo, ref.task, ref.own, ref.commit
+    repo, task, own, commit = resolver.repo, ref.task, ref.own, ref.commit
     if task and commit == task.change.commit == base.commit and not ref.edits:
         base = Base(task.change.base)  # It has landed, and what it landed can still be read.
-    elif ref.edits and draft.options.dry_run:
+    elif ref.edits and policy.dry_run:
         commit = resolver.with_files(commit, ref.edits, ref.merging)
     elif own and ref.edits and not ref.reading and commit in (own.change.commit, own.change.base):
         base = Base(
@@ -310,17 +302,18 @@ def _source(draft: RequestDraft, resolver: RefResolver, ref: ResolvedRef, base: 
         base=base.commit,
         files=list(changes(repo.git, base.commit, commit)),
         branch=ref.branch,
-        run=task.progress.run if task and ref.as_task and task.policy.command != "review" else None,
+        selected=ref.selected,
+        run=task.progress.run if task and ref.as_task and not task.policy.only_reviews else None,
         by_writer=bool(own and (own.change.by_writer or ref.commit != own.change.commit)),
         pinned=base.pinned,
         risks=own.risks if own else [],
         sides=own.sides if own else None,
-        edited=bool(ref.edits) and not draft.options.dry_run,
+        edited=bool(ref.edits) and not policy.dry_run,
         reading=ref.reading,
         with_copy=ref.with_copy,
     )
     if source.edited and ref.reading and ref.edits:
         source.files_of = resolver.with_files(commit, ref.edits, ref.merging)
     # A person's task has only a name, until they have made a commit of their own.
-    unexplained = not own or (own.origin.policy.command == "open" and commit != own.change.commit)
+    unexplained = not own or (own.origin.policy.writer.kind == "person" and commit != own.change.commit)
     return source, "\n\n".join(messages(repo.git, base.commit, commit) if unexplained else [])
