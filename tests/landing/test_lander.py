@@ -197,6 +197,7 @@ def parameters(project):
 
 @pytest.mark.slow
 def test_the_finer_merge_needs_a_check_or_a_reviewer(project, crew, parameters):
+    crew.hire(checks=[])
     assert merge(crew, "p", "q")["q"].state == "conflict"
     assert merge(crew, "q", check="true")["q"].rung == "finer"
     assert project.read("f.py").startswith("def f(a, p=1, q=1):")
