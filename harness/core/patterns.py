@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import TYPE_CHECKING
 
-from pathspec import GitIgnoreSpec
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 LOCK_FILES = ("*.lock", "*.lockb", "*-lock.*", "*.lock.*", "*.lockfile", "npm-shrinkwrap.json", "go.sum")
 
 
 @cache
-def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+def _compiled(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
     lines = [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns]
     # People name `app/[id]/page.tsx` as it is spelt, so brackets also stand for themselves.
     spellings = (dict.fromkeys((line, line.replace("[", r"\[").replace(r"\\[", r"\["))) for line in lines)

@@ -1,6 +1,8 @@
-"""Asking whether a process holds one of the lock files beside the journal."""
+"""The lock files beside the journal. Commands that only read get by without importing filelock."""
 
 import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -14,3 +16,14 @@ def is_held(lock: Path) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+@contextmanager
+def locked(lock: Path) -> Iterator[None]:
+    """Wait for a lock file, and hold it."""
+    with lock.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # A child that was forked meanwhile shares the open file.

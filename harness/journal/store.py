@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.events import Event
 from harness.core.git_folder import make_folder
 from harness.core.results import Usage
+from harness.journal.lock_files import locked
 from harness.journal.schema import EVENT_INDEXES, EVENTS_TABLE, FORMAT, INSERT_EVENT, OTHER_TABLES, Row
 from harness.process.redaction import known, redact
 
@@ -39,7 +38,7 @@ class Journal:
                 self._open()
             else:
                 make_folder(folder)
-                with FileLock(folder / "journal.lock"):
+                with locked(folder / "journal.lock"):
                     self._open()
 
     @classmethod

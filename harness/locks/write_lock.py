@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from harness.core.git_folder import make_folder
+from harness.core.waiting import wait_until
 
 POLL_SECONDS = 0.01
 
@@ -34,10 +35,7 @@ def try_lock(file: Path) -> FileLock | None:
 @asynccontextmanager
 async def holding(file: Path) -> AsyncIterator[None]:
     """Hold a lock file without blocking the loop."""
-    import asyncio
-
-    while not (lock := try_lock(file)):
-        await asyncio.sleep(POLL_SECONDS)
+    lock = await wait_until(lambda: try_lock(file), every=POLL_SECONDS)
     try:
         yield
     finally:

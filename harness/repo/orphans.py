@@ -1,12 +1,12 @@
 """Git commands that are still at work. Killing the harness does not kill those that it started."""
 
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from harness.core.waiting import block_until
 from harness.process.marks import is_alive
 from harness.repo.git import STARTED_BY
 
@@ -16,9 +16,7 @@ PATIENCE_SECONDS = 30
 def await_orphans() -> None:
     """Let what a dead harness started finish, since ending it would leave its work half done. Blocks."""
     orphans = list(filter(_is_orphan, _gits()))
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while any(map(is_alive, orphans)) and time.monotonic() < deadline:
-        time.sleep(0.01)
+    block_until(lambda: not any(map(is_alive, orphans)), timeout=PATIENCE_SECONDS, every=0.01)
 
 
 def git_is_running(*folders: Path) -> bool:

@@ -2,24 +2,41 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Sequence
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from harness.core.wording import one_line, plain, uncoloured
 
+if TYPE_CHECKING:  # Text for a pipe has neither colours nor a width, and does not wait for rich to load.
+    from rich.console import Console
+    from rich.text import Text
+
 Part = str | tuple[str, str]
 """Text, or text and its style."""
+Line = list[tuple[str, str]]
+_FORCE_TERMINAL = ("FORCE_COLOR", "TTY_COMPATIBLE")
 
 
-def open_console(*, stderr: bool = False) -> Console:
+def open_console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
     return Console(stderr=stderr, color_system=None if os.environ.get("NO_COLOR") else "auto")
 
 
-def styled(*parts: Part) -> Text:
+def styled(*parts: Part) -> "Text":
+    return _text(_line(*parts))
+
+
+def _line(*parts: Part) -> Line:
     pairs = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((one_line(text), style) for text, style in pairs))
+    return [(one_line(text), style) for text, style in pairs]
+
+
+def _text(line: Line) -> "Text":
+    from rich.text import Text
+
+    return Text.assemble(*line)
 
 
 def quoted_lines(text: str) -> list[str]:
@@ -32,43 +49,61 @@ def quoted_lines(text: str) -> list[str]:
 class Page:
     """Prints what it was given when its `with` block ends. Only a terminal gets its long lines wrapped."""
 
-    def __init__(self, console: Console | None = None) -> None:
-        self._console = console or open_console()
-        self._width = self._console.width if self._console.file.isatty() else None
-        self._lines: list[Text] = []
+    def __init__(self, console: "Console | None" = None) -> None:
+        if console is None and (sys.stdout.isatty() or any(name in os.environ for name in _FORCE_TERMINAL)):
+            console = open_console()
+        self._console = console
+        self._width = console.width if console and console.file.isatty() else None
+        self._lines: list[Text | str] = []
 
     def __enter__(self) -> "Page":
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._lines:
-            self._console.print(Text("\n").join(self._lines), soft_wrap=True)
+        if not self._lines:
+            return
+        if self._console:
+            from rich.text import Text
+
+            lines = (Text.assemble(line) for line in self._lines)
+            self._console.print(Text("\n").join(lines), soft_wrap=True)
+        else:
+            sys.stdout.write("".join(f"{line}\n" for line in self._lines))
+            sys.stdout.flush()
 
     def line(self, *parts: Part, indent: int = 0) -> None:
-        self._wrap(styled(*parts), " " * indent, " " * (indent + 2))
+        self._wrap(_line(*parts), " " * indent, " " * (indent + 2))
 
     def gap(self) -> None:
         if self._lines and self._lines[-1]:
-            self._lines.append(Text())
+            self._lines.append("")
 
     def quote(self, text: str, *, indent: int = 0) -> None:
         """Add someone else's lines, behind a bar."""
         bar = " " * indent + "| "
         for line in quoted_lines(text):
-            self._wrap(Text(line), bar, bar)
+            self._wrap([(line, "")], bar, bar)
 
     def command(self, purpose: str, words: str | Sequence[str], *, indent: int = 0) -> None:
         """Add a command after its purpose. It is never wrapped, so that it can be copied."""
-        lead = styled(" " * indent, f"{purpose}: ")
-        typed = styled((words if isinstance(words, str) else shlex.join(words), "bold cyan"))
-        if self._width and lead.cell_len + typed.cell_len > self._width:
+        lead = _line(" " * indent, f"{purpose}: ")
+        typed = _line((words if isinstance(words, str) else shlex.join(words), "bold cyan"))
+        if self._width and _text(lead + typed).cell_len > self._width:
             self.line(f"{purpose}:", indent=indent)
-            lead = Text(" " * (indent + 2))
-        self._lines.append(lead + typed)
+            lead = _line(" " * (indent + 2))
+        self._lines.append(_text(lead + typed) if self._console else _unstyled(lead + typed))
 
-    def _wrap(self, text: Text, first: str, later: str) -> None:
+    def _wrap(self, line: Line, first: str, later: str) -> None:
+        if not self._console:
+            self._lines.append(first + _unstyled(line).rstrip())
+            return
+        text = _text(line)
         fits = not self._width or len(first) + text.cell_len <= self._width
         rows = [text] if fits else text.wrap(self._console, max((self._width or 0) - len(later), 8))
         for number, row in enumerate(rows):
             row.rstrip()
-            self._lines.append(Text.assemble((later if number else first, "dim"), row))
+            self._lines.append(text.assemble((later if number else first, "dim"), row))
+
+
+def _unstyled(line: Line) -> str:
+    return "".join(text for text, _ in line)

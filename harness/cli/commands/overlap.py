@@ -31,7 +31,7 @@ def command(
     from harness.cli.output import print_json
     from harness.parent.overlap import find_overlaps
     from harness.ui.bar import progress_bar
-    from harness.ui.lists import print_overlaps
+    from harness.ui.overlaps import print_overlaps
 
     with open_journal() as (repo, journal), progress_bar("Comparing pairs") as progress:
         found = find_overlaps(repo, journal, refs or [], onto, progress)
