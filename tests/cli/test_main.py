@@ -36,15 +36,22 @@ def test_the_version_is_the_packages(project):
     assert re.fullmatch(r"harness \d+\.\d+\S*\n", project.harness("--version").stdout)
 
 
+FOR_RUNS = {"httpx", "textual", "rich", "asyncio", "pathspec", "git", "harness.api.runs", "harness.parent"}
+
+
 @pytest.mark.parametrize(
     ("args", "unwanted"),
     [
         (["--help"], {"pydantic", "git", "rich", "asyncio"}),
         (["lock", "a.txt", "--", "true"], {"pydantic", "git", "rich", "harness.cli.commands.run"}),
-        (["status"], {"httpx", "textual", "harness.api", "harness.parent"}),
+        (["status"], FOR_RUNS),
+        (["list"], FOR_RUNS),
     ],
 )
-def test_a_command_imports_only_what_it_needs(project, args, unwanted):
+def test_a_command_imports_only_what_it_needs(project, crew, args, unwanted):
+    if unwanted is FOR_RUNS:
+        crew.hire()
+        crew.run("waits", no_merge=True, no_review=True)
     done = project.harness(*args, env={**os.environ, "PYTHONVERBOSE": "1"})
     imported = set(re.findall(r"^import '([\w.]+)'", done.stderr, re.M))
     assert "typer" in imported and not imported & unwanted
