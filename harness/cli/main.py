@@ -85,7 +85,7 @@ def application(verbs: Sequence[str] = VERBS) -> typer.Typer:
 
 def main() -> None:
     # Searching the freshly imported modules for garbage, and again at exit, is a third of a short command.
-    gc.set_threshold(50_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     try:
         harden_streams()

@@ -1,8 +1,17 @@
 """The base of every pydantic type, and field types for what people and models write."""
 
-from typing import Annotated
+import ast
+import inspect
+import sys
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+if TYPE_CHECKING:
+    from pydantic import GetJsonSchemaHandler
+    from pydantic_core import CoreSchema
 
 
 class Model(BaseModel):
@@ -11,9 +20,36 @@ class Model(BaseModel):
 
 
 class DocumentedModel(Model):
-    """A model whose JSON Schema someone reads. Finding its fields' docstrings parses its source."""
+    """A model whose JSON Schema someone reads. A field's docstring is its description there."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    # pydantic's `use_attribute_docstrings` would parse the source at each start, for a tenth of its time.
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, source: "CoreSchema", handler: "GetJsonSchemaHandler"
+    ) -> dict[str, Any]:
+        schema = handler(source)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for owner in (base for base in cls.__mro__ if issubclass(base, DocumentedModel)):
+            for name, text in _field_docstrings(owner.__module__).get(owner.__name__, {}).items():
+                if field := cls.model_fields.get(name):
+                    properties.get(field.alias or name, {}).setdefault("description", text)
+        return schema
+
+
+@cache
+def _field_docstrings(module: str) -> dict[str, dict[str, str]]:
+    """Return the docstrings in a module's classes, by class and field. Without its source, there are none."""
+    try:
+        tree = ast.parse(inspect.getsource(sys.modules[module]))
+    except (KeyError, OSError, TypeError):
+        return {}
+    found: dict[str, dict[str, str]] = {}
+    for model in (node for node in tree.body if isinstance(node, ast.ClassDef)):
+        for pair in pairwise(model.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found.setdefault(model.name, {})[name] = inspect.cleandoc(text)
+    return found
 
 
 class StrictModel(DocumentedModel):
