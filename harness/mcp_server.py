@@ -214,7 +214,7 @@ class Tools:
         return Listing(
             tasks=[
                 ListedRow(
-                    name=one.task.name,
+                    name=one.task.shown_name,
                     run=one.run.id,
                     title=one.task.spec.title,
                     state=one.task.state,

@@ -200,7 +200,8 @@ class _Cleaner:
 
     def _conversations(self, state: RunState) -> Iterator[Leftover]:
         """Remove a run's conversations, once no task that it made is left for an agent to go on with."""
-        made = (name for name in state.tasks if name.startswith(f"{state.id}/"))
+        names = (task.shown_name for task in state.tasks.values())
+        made = (name for name in names if name.startswith(f"{state.id}/"))
         tasks = (read_task(self.journal, name) for name in made)
         over = (
             task.state in (State.MERGED, State.DROPPED) or not (task.attempts.count or task.open)

@@ -274,13 +274,16 @@ def stop(repo: Repository, run: str | None, given: str | None, say: Say, *, wait
     """Stop a task, or else a run: by default the latest that is running. Blocking."""
     with closing(Journal.existing(repo.state)) as journal:
         if given and not run:
-            name = named_task(journal, given, say).name
-            # A review of the task may be running, while the task itself has ended.
-            runs = [tasks.read_task(journal, name).progress.run, tasks.latest_run_of(journal, name)]
-            run, given = next((one for one in runs[::-1] if is_live(journal, one)), runs[0]), name
+            named = named_task(journal, given, say)
+            reviews = (tasks.read_task(journal, name) for name in tasks.reviews_of(journal, named.shown_name))
+            going = [one for one in reviews if not one.state.ended and is_live(journal, one.progress.run)]
+            chosen = going[-1] if going else named
+            run, given = chosen.progress.run, chosen.name
         run = run or next((one for one in run_ids(journal) if is_live(journal, one)), None)
         state = observe_run(journal, run)
-        task = next((one for one in state.tasks.values() if given in (one.name, one.id)), None)
+        task = next(
+            (one for one in state.tasks.values() if given in (one.name, one.shown_name, one.id)), None
+        )
         if given and not task:
             raise tasks.unknown_task(journal, given, f"task in run {state.id} named")
         stopping = Stopping(state, task)

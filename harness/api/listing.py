@@ -51,8 +51,9 @@ def list_tasks(
     run_of = cache(lambda run: observe_run(journal, run))
     listed = []
     for name in dict.fromkeys(names):
-        run = run_of(read_task(journal, name).progress.run)
-        task = run.tasks[name]
+        found = read_task(journal, name)
+        run = run_of(found.progress.run)
+        task = run.tasks[found.name]
         if name in continued:
             task.state, task.person.has_task, task.reason = State.STOPPED, True, "you have it open"
         before = (run.tasks.get(one) or read_task(journal, one) for one in task.progress.after)

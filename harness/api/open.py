@@ -128,7 +128,9 @@ def _existing(repo: Repository, journal: Journal, given: str, say: Say) -> TaskS
             "Choose another name. Or work on it in a worktree of your own, and land that: harness merge PATH",
         )
     if task and given != task.id:
-        raise HarnessError(f"Task {task.name} is {task.state}.", f"Open a new one: harness open {task.id}")
+        raise HarnessError(
+            f"Task {task.shown_name} is {task.state}.", f"Open a new one: harness open {task.id}"
+        )
     return None
 
 

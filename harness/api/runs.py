@@ -7,16 +7,18 @@ import subprocess
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, closing
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from harness.core.errors import HarnessError, incompatible, nearest
-from harness.core.events import Notice, RunResumed
+from harness.core.events import Event, Notice, RunResumed
 from harness.core.policy import SETTING_FLAGS, Call, Command, Flags, call_for
 from harness.core.protocols import Backend, Emit, Provider, Tool
 from harness.core.results import Report
 from harness.core.tasks import Strategy, Task
 from harness.core.threads import blocking, in_thread
+from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.parent.branches import home_checkout
 from harness.parent.existing_work import for_branches
@@ -132,7 +134,7 @@ def _listed(names: object) -> list[object]:
 async def _call(command: Command, names: object, call: dict[str, Any]) -> Report:
     on_event = call.pop("on_event", None)
     request = await in_thread(prepare, command, _listed(names), call)
-    await carry_out(request, [on_event] if on_event else [])
+    await carry_out(request, [partial(_tell, on_event, request.state)] if on_event else [])
     return request.state.report()
 
 
@@ -160,6 +162,12 @@ def prepare(command: Command, names: Sequence[object], call: Mapping[str, Any]) 
         request.events += [Notice(text=text) for text in dict.fromkeys(warnings)]
     request.plugged, request.tools = plugged, tools
     return request
+
+
+def _tell(on_event: Emit, state: RunState, event: Event) -> None:
+    """Pass an event on, with the RUN/ID that the caller knows its task by."""
+    task = state.tasks.get(event.task_name or "")
+    on_event(event.of(task.shown_name) if task else event)
 
 
 def _task(number: int, given: object) -> Task:

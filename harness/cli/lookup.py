@@ -28,6 +28,6 @@ def open_journal() -> Iterator[tuple[Repository, Journal]]:
 def look_up(journal: Journal, given: str) -> tuple[RunState, TaskState]:
     """Return the task that a person means, and say so if its id is not its alone."""
     run, task = find_task(journal, given)
-    if note := namesakes_note(journal, given, task.name):
+    if note := namesakes_note(journal, given, task.shown_name):
         print_note(note)
     return run, task

@@ -138,6 +138,8 @@ class TaskAdded(Event):
     source: Source | None = None
     decisions: list[str] = []
     """What the planner that made it decided for all of its tasks."""
+    subject: str | None = None
+    """For a review: the name of the task that it is about. An external branch gets that task when merged."""
     follows: str | None = None
     """The landed task that this one is a follow-up to."""
     rival_of: str | None = None
@@ -243,6 +245,14 @@ class Reviewed(Event):
     reviews: list[Review]
     merge: str | None = None
     """The digest of the finer merge that was reviewed, where it was not the task's commit."""
+
+
+class ReviewRecorded(Event):
+    """A review of this task has reached its verdicts. It is all that a review writes to its subject."""
+
+    reviews: list[Review]
+    usage: Usage = Usage()
+    """What that review has spent in all."""
 
 
 class ReworkRequested(Event):

@@ -116,12 +116,35 @@ def _give_tasks_their_decisions(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
+def _separate_reviews(rows: Iterator[Row]) -> Iterator[Row]:
+    """Move a review's events from its subject to a task of its own, and tell the subject the verdicts."""
+    spent: dict[str, Json] = {}
+    for row in rows:
+        body, subject = row.body, row.body.get("task_name")
+        name = f"{body['run']}:{subject}"
+        if row.kind == "TaskAdded" and body["policy"]["command"] == "review":
+            body["subject"], spent[name] = subject, {}
+        if name not in spent:
+            yield row
+            continue
+        body["task_name"], usage = name, spent[name]
+        yield row
+        if row.kind == "Spent":
+            usage |= {
+                key: usage.get(key, 0) + more for key, more in body["usage"].items() if more is not None
+            }
+        elif row.kind == "Reviewed":
+            whose = {"run": body["run"], "task_name": subject, "time": body["time"]}
+            yield Row("ReviewRecorded", whose | {"reviews": body["reviews"], "usage": dict(usage)})
+
+
 STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _rename_kinds,
     _drop_task_ids,
     _rename_fields,
     _explicit_policies,
     _give_tasks_their_decisions,
+    _separate_reviews,
 ]
 
 

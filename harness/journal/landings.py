@@ -10,7 +10,6 @@ from harness.core.events import Event, LandingPart, LandingStarted
 from harness.core.landing import QueueEntry
 from harness.core.tasks import State
 from harness.journal.lock_files import is_held
-from harness.journal.runs import REVIEW_RUNS
 from harness.journal.store import Journal, placeholders
 
 _LEAVING = [kind.__name__ for kind in (events.Queued, *events.LEAVES_QUEUE)]
@@ -42,8 +41,7 @@ class QueueReader:
 
     def _read(self) -> None:
         journal, latest = self._journal, self._journal.latest()
-        # A review of a task that waits has events of its own, which leave the entry as it is.
-        leaving = f"+kind IN {placeholders(_LEAVING)} AND +run NOT IN ({REVIEW_RUNS})"
+        leaving = f"+kind IN {placeholders(_LEAVING)}"
         if self._seq:
             condition = f"seq > {self._seq} AND {leaving}"
         else:

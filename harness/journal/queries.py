@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from harness.core.events import Event
 from harness.core.results import AgentRole
-from harness.journal.runs import REVIEW_RUNS
-from harness.journal.store import Journal
+from harness.journal.store import Journal, placeholders
+from harness.journal.tasks import REVIEW_TASKS, reviews_of
 
 _OPENING = "+kind IN ('TaskAdded', 'TaskReopened', 'LandingUndone')"
 
@@ -23,7 +23,7 @@ def openings_since(journal: Journal, seq: int) -> list[Opening]:
     """Return the openings after an event, apart from those by a review, which takes no task over."""
     rows = journal.query(
         "SELECT task_name, task, run, kind FROM events "
-        f"WHERE seq > ? AND {_OPENING} AND run NOT IN ({REVIEW_RUNS})",
+        f"WHERE seq > ? AND {_OPENING} AND +task_name NOT IN ({REVIEW_TASKS})",
         seq,
     )
     return [Opening(name, task, run, kind == "LandingUndone") for name, task, run, kind in rows]
@@ -35,9 +35,11 @@ def any_opening_since(journal: Journal, seq: int) -> bool:
 
 
 def names_active_since(journal: Journal, start: float) -> list[str]:
-    """Return the names of the tasks that began or ended at this time or later. A name may repeat."""
+    """Return the tasks that began, ended or were reviewed at this time or later. A name may repeat."""
     rows = journal.query(
-        "SELECT task_name FROM events "
+        "SELECT (SELECT coalesce(json_extract(body, '$.subject'), task_name) FROM events "
+        "WHERE task_name = active.task_name AND transcript = 0 AND +kind = 'TaskAdded' LIMIT 1) "
+        "FROM events AS active "
         "WHERE kind IN ('TaskAdded', 'TaskEnded') AND json_extract(body, '$.time') >= ?",
         start,
     )
@@ -61,9 +63,11 @@ def last_event_time(journal: Journal, run: str) -> float:
 
 
 def latest_events(journal: Journal, task_name: str, *, after: int, up_to: int, limit: int) -> list[Event]:
-    """Return the last `limit` events of a task between two numbers, with its transcript, the oldest first."""
+    """Return the last `limit` events of a task and its reviews between two numbers, the oldest first."""
+    names = [task_name, *reviews_of(journal, task_name)]
     found = journal.select(
-        "task_name = ? AND transcript IN (0, 1) AND seq > ? AND seq <= ? ORDER BY seq DESC LIMIT ?",
-        *(task_name, after, up_to, limit),
+        f"task_name IN {placeholders(names)} AND transcript IN (0, 1) AND seq > ? AND seq <= ? "
+        "ORDER BY seq DESC LIMIT ?",
+        *(*names, after, up_to, limit),
     )
     return [event for _, event in reversed(found)]

@@ -29,7 +29,7 @@ class RunState:
     died: bool = False
     pid: int | None = None
     tasks: dict[str, TaskState] = field(default_factory=dict)
-    """By name, each as it stands now. A review has them as it found and left them."""
+    """By name, each as it stands now."""
     earlier_run: str | None = None
     """The run that had the first task which this one took up."""
     superseded: set[str] = field(default_factory=set)
@@ -47,6 +47,7 @@ class RunState:
     landed: list[events.LandingPart] = field(default_factory=list)
     seq: int = 0
     """The last event that was read from the journal."""
+    _early_reviews: dict[str, list[events.ReviewRecorded]] = field(default_factory=dict)
 
     @property
     def live(self) -> bool:
@@ -90,32 +91,41 @@ class RunState:
         if not self.call.adopts:
             return task.id
         shared = any(other.id == task.id and other is not task for other in self.tasks.values())
-        return name if shared else task.id
+        return task.shown_name if shared else task.id
 
     def apply(self, event: events.Event) -> None:
         """Fold in an event of this run, or one that another run has added to one of its tasks."""
         own = event.run == self.id
         if own:
             self._apply_own(event)
-        if not (name := event.task_name) or (self.policy.only_reviews and not own):
+        if not (name := event.task_name):
             return
         task = self.tasks.get(name)
+        if task is None:
+            self._apply_to_unknown(name, event)
+            return
         if isinstance(event, events.TaskAdded):
-            if task is None:
-                self.tasks[name] = TaskState(event)
-                if self.planning:
-                    self.planner = self.tasks[name]
-                return
             if own:  # The tasks stand in the order of this run, not in that of their making.
                 self.tasks[name] = self.tasks.pop(name)
             elif self.started and self._supersedes(event, task):
                 self.superseded.add(name)
-        if task and (own or name not in self.superseded):
+        if own or name not in self.superseded:
             task.apply(event)
+
+    def _apply_to_unknown(self, name: str, event: events.Event) -> None:
+        """Make a task at its first `TaskAdded`. An external branch may have been reviewed before that."""
+        if isinstance(event, events.ReviewRecorded):
+            self._early_reviews.setdefault(name, []).append(event)
+        elif isinstance(event, events.TaskAdded):
+            task = self.tasks[name] = TaskState(event)
+            for review in self._early_reviews.pop(name, []):
+                task.apply(review)
+            if self.planning:
+                self.planner = task
 
     def _supersedes(self, event: events.TaskAdded, task: TaskState) -> bool:
         new_work = event.source is not None and event.source.commit != task.change.commit
-        return new_work and task.state == State.MERGED and not event.policy.only_reviews
+        return new_work and task.state == State.MERGED
 
     def _apply_own(self, event: events.Event) -> None:
         match event:

@@ -3,7 +3,7 @@
 from filelock import FileLock, Timeout
 
 from harness.core.errors import HarnessError, nearest
-from harness.core.events import Event, RunStarted
+from harness.core.events import Event
 from harness.core.git_folder import make_folder
 from harness.core.tasks import State
 from harness.journal.lock_files import is_held
@@ -12,7 +12,6 @@ from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 
 _DELIVERY = "json_extract(body, '$.call.policy.delivery.kind')"
-REVIEW_RUNS = f"SELECT run FROM events WHERE kind = 'RunStarted' AND {_DELIVERY} = 'report'"
 
 
 class RunIsLive(HarnessError):
@@ -63,10 +62,9 @@ def _from_the_start(journal: Journal, state: RunState, latest: int) -> list[Even
     """Return the run's events, and those that other runs added to its tasks before or since."""
     own = "run = ? AND transcript = 0 AND seq <= ?"
     found = journal.condensed(own, state.id, latest)
-    if any(isinstance(event, RunStarted) and not event.call.policy.only_reviews for _, event in found):
-        tasks = "SELECT task_name FROM events WHERE run = ? AND transcript = 0 AND +kind = 'TaskAdded'"
-        others = f"task_name IN ({tasks}) AND transcript = 0 AND seq <= ? AND run != ?"
-        found += journal.condensed(others, state.id, latest, state.id)
+    tasks = "SELECT task_name FROM events WHERE run = ? AND transcript = 0 AND +kind = 'TaskAdded'"
+    others = f"task_name IN ({tasks}) AND transcript = 0 AND seq <= ? AND run != ?"
+    found += journal.condensed(others, state.id, latest, state.id)
     return [event for _, event in sorted(found, key=lambda one: one[0])]
 
 

@@ -14,6 +14,8 @@ EVENT_INDEXES = (
     "CREATE INDEX events_of_run ON events (run, transcript, seq)",
     "CREATE INDEX events_of_task ON events (task_name, transcript, seq)",
     "CREATE INDEX events_of_kind ON events (kind, task, seq)",
+    """CREATE INDEX reviews_of_task ON events (json_extract(body, '$.subject'), task_name)
+    WHERE kind = 'TaskAdded'""",
     """CREATE INDEX landings_of_target ON events (
         json_extract(body, '$.onto'), task_name, json_extract(body, '$.part.after'),
         json_array_length(body, '$.part.checks')

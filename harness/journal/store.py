@@ -165,10 +165,10 @@ class Journal:
             *values * 2,
         )
 
-    def transcript(self, task_name: str, after: int, limit: int) -> Numbered:
-        """Return the next events of one task, of every kind and in all runs."""
-        condition = "task_name = ? AND transcript IN (0, 1) AND seq > ? ORDER BY seq LIMIT ?"
-        return self.select(condition, task_name, after, limit)
+    def transcript(self, task_names: Sequence[str], after: int, limit: int) -> Numbered:
+        """Return the next events of these tasks, of every kind and in all runs."""
+        condition = f"task_name IN {placeholders(task_names)} AND transcript IN (0, 1) AND seq > ?"
+        return self.select(f"{condition} ORDER BY seq LIMIT ?", *task_names, after, limit)
 
     def select(self, condition: str, *values: object) -> Numbered:
         """Return the events for which an SQL condition holds."""

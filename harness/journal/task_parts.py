@@ -29,13 +29,15 @@ class Progress:
     """The setting that ran out and ended it."""
     budget_raised: bool = False
     roles: dict[AgentRole, Usage] = field(default_factory=dict)
+    review_usage: dict[str, Usage] = field(default_factory=dict)
+    """What each review of it has spent, by run."""
     compared: events.Compared | None = None
     """How it did against the tasks that competed with it."""
     own_policy: Policy = field(default_factory=Policy)
 
     @property
     def usage(self) -> Usage:
-        return sum(self.roles.values(), Usage())
+        return sum([*self.roles.values(), *self.review_usage.values()], Usage())
 
     def apply(self, event: events.Event) -> None:
         if isinstance(event, events.TaskAdded) and event.policy.lasting:
@@ -53,6 +55,8 @@ class Progress:
                 self.leases[event.key] = event.status
             case events.Spent(role=AgentRole() as role):
                 self.roles[role] = self.roles.get(role, Usage()) + event.usage
+            case events.ReviewRecorded():
+                self.review_usage[event.run] = event.usage
             case events.Compared():
                 self.compared = event
             case events.TaskEnded():
@@ -312,8 +316,6 @@ class Verdicts:
     """What the writer has said to the findings of that round."""
     approved: str | None = None
     """The commit that a person approved."""
-    review_runs: set[str] = field(default_factory=set)
-    """The reviews of it. They do not take it from a run that writes or lands it."""
 
     def apply(self, event: events.Event) -> None:
         match event:
@@ -325,6 +327,9 @@ class Verdicts:
                 self.reviews += event.reviews
                 if event.merge is None:
                     self._end_round(event.reviews)
+            case events.ReviewRecorded():
+                self.reviews += event.reviews
+                self._end_round(event.reviews)
             case events.Answered():
                 self.replies += event.result.replies
             case events.Approved():

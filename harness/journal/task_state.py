@@ -29,6 +29,11 @@ def reference(name: str, other: str) -> str:
     return other if "/" in sibling else sibling
 
 
+def review_name(run: str, subject: str) -> str:
+    """Return the name of the task in which a run reviews another. It has the same id as that one."""
+    return f"{run}:{subject}"
+
+
 @dataclass(slots=True, eq=False)
 class TaskState:
     """All that is known of one task."""
@@ -62,15 +67,27 @@ class TaskState:
 
     @property
     def name(self) -> str:
-        """RUN/ID, where RUN is the run that made it."""
+        """The name of its events: RUN/ID, where RUN is the run that made it, or a `review_name`."""
         return self.origin.task_name or self.id
+
+    @property
+    def subject(self) -> str | None:
+        """For a review, the name of the task that it is about."""
+        return self.origin.subject
+
+    @property
+    def shown_name(self) -> str:
+        """The RUN/ID that people know it by. A review goes by its subject's."""
+        return self.subject or self.name
 
     @property
     def typed_name(self) -> str:
         """What a printed command calls it. An external branch goes by its own name, as no other can."""
         own_name = self.checkout.branch == self.id or (self.checkout.branch is None and self.policy.dry_run)
         return (
-            self.id if own_name or (self.is_pull_request and not self.checkout.on_own_branch) else self.name
+            self.id
+            if own_name or (self.is_pull_request and not self.checkout.on_own_branch)
+            else self.shown_name
         )
 
     @property
@@ -207,14 +224,6 @@ class TaskState:
 
     def apply(self, event: events.Event) -> None:
         """Fold in one of its events."""
-        if isinstance(event, events.TaskAdded) and event.policy.only_reviews:
-            self.verdicts.review_runs.add(event.run)
-        looking_on = event.run in self.verdicts.review_runs and not self.policy.only_reviews
-        if looking_on and not isinstance(event, events.Spent | events.Approved):
-            if isinstance(event, events.Reviewed):
-                self.verdicts.apply(event)
-                self._take_verdict(event.reviews)
-            return
         for part in (
             self.progress,
             self.change,
@@ -263,6 +272,8 @@ class TaskState:
                     attempt.reviews = event.reviews
                 elif all(review.approved for review in event.reviews):
                     attempt.approved_merge = event.merge
+            case events.ReviewRecorded():
+                self._take_verdict(event.reviews)
             case events.Approved() if event.commit == self.change.commit:
                 if attempt.failure and attempt.failure.state == State.REJECTED:
                     attempt.failure = None

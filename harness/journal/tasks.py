@@ -7,15 +7,21 @@ from os.path import basename
 from harness.core.errors import HarnessError
 from harness.core.events import TaskAdded
 from harness.journal.run_state import RunState
-from harness.journal.runs import REVIEW_RUNS, is_live, observe_run, show_as_stopped
+from harness.journal.runs import is_live, observe_run, show_as_stopped
 from harness.journal.store import Journal, placeholders
+from harness.journal.task_parts import Verdicts
 from harness.journal.task_state import TaskState
+
+_SUBJECT = "json_extract(body, '$.subject')"
+_REVIEWS = f"events INDEXED BY reviews_of_task WHERE kind = 'TaskAdded' AND {_SUBJECT}"
+REVIEW_TASKS = f"SELECT task_name FROM {_REVIEWS} > ''"
+_SHOWN_NAME = f"coalesce({_SUBJECT}, task_name)"
 
 # Every way of closing a task ends in a `TaskEnded`, so the closed ones need not be folded.
 _OPEN = f"""
 SELECT task_name FROM (
     SELECT task_name, max(seq) AS latest, kind, body FROM events
-    WHERE kind IN ('TaskAdded', 'TaskReopened', 'TaskEnded') AND +run NOT IN ({REVIEW_RUNS})
+    WHERE kind IN ('TaskAdded', 'TaskReopened', 'TaskEnded') AND +task_name NOT IN ({REVIEW_TASKS})
     GROUP BY +task_name
 ) WHERE kind != 'TaskEnded' OR json_extract(body, '$.state') NOT IN ('merged', 'answered', 'empty', 'dropped')
 ORDER BY latest DESC
@@ -34,16 +40,30 @@ def open_names(journal: Journal) -> list[str]:
 
 
 def read_task(journal: Journal, name: str) -> TaskState:
-    """Return a task as its events have it."""
-    task = None
+    """Return a task as its events have it. For a branch that was only reviewed, that is its latest review."""
+    found = [event for _, event in journal.condensed("task_name = ? AND transcript = 0", name)]
+    if origin := next((event for event in found if isinstance(event, TaskAdded)), None):
+        task = TaskState(origin)
+        for event in found:
+            if event is not origin:
+                task.apply(event)
+        return task
+    if reviews := reviews_of(journal, name):
+        return read_task(journal, reviews[-1])
+    raise unknown_task(journal, name)
+
+
+def read_verdicts(journal: Journal, name: str) -> Verdicts:
+    """Return what has been said of a task, or of a branch that was only reviewed."""
+    verdicts = Verdicts()
     for _, event in journal.condensed("task_name = ? AND transcript = 0", name):
-        if task:
-            task.apply(event)
-        elif isinstance(event, TaskAdded):
-            task = TaskState(event)
-    if task is None:
-        raise unknown_task(journal, name)
-    return task
+        verdicts.apply(event)
+    return verdicts
+
+
+def reviews_of(journal: Journal, subject: str) -> list[str]:
+    """Return the names of the tasks that review this one, the oldest first."""
+    return [name for (name,) in journal.query(f"SELECT task_name FROM {_REVIEWS} = ? ORDER BY seq", subject)]
 
 
 def observe_task(journal: Journal, name: str) -> TaskState:
@@ -86,14 +106,16 @@ def landed_on_top_of(journal: Journal, names: list[str]) -> list[str]:
 
 
 def name_of(journal: Journal, given: str) -> str | None:
-    """Return the name of the task that a person means by a RUN/ID, an id or a branch of the harness's."""
-    for condition in (
-        "task_name = ? AND transcript = 0 AND +kind = 'TaskAdded'",
-        "kind = 'TaskAdded' AND task = ?",
+    """Return the name of the task that a person means by a RUN/ID, an id or a branch of the harness's.
+
+    It is never a review's own name, but that of its subject.
+    """
+    of_id = f"SELECT {_SHOWN_NAME} FROM events WHERE kind = 'TaskAdded' AND task = ?"
+    for condition, values in (
+        (f"AND ? IN (task_name, {_SUBJECT})", (given.partition("/")[2], given)),
+        ("", (given,)),
     ):
-        for (name,) in journal.query(
-            f"SELECT task_name FROM events WHERE {condition} ORDER BY seq DESC LIMIT 1", given
-        ):
+        for (name,) in journal.query(f"{of_id} {condition} ORDER BY seq DESC LIMIT 1", *values):
             return str(name)
     return task_of_branch(journal, given) or _winner_of(journal, given)
 
@@ -130,8 +152,8 @@ def task_of_branch(journal: Journal, branch: str) -> str | None:
 def foreign_task(journal: Journal, given: str) -> TaskState | None:
     """Return the task that a branch or a commit from elsewhere became when it was last given this way."""
     rows = journal.query(
-        "SELECT task_name FROM events WHERE kind = 'TaskAdded' AND task = ? "
-        "AND task_name = run || '/' || task AND json_type(body, '$.source') = 'object' "
+        f"SELECT {_SHOWN_NAME} FROM events WHERE kind = 'TaskAdded' AND task = ? "
+        f"AND {_SHOWN_NAME} = run || '/' || task AND json_type(body, '$.source') = 'object' "
         "ORDER BY seq DESC LIMIT 1",
         given,
     )
@@ -160,11 +182,14 @@ def latest_proposer(journal: Journal, url: str) -> str:
     return str(name)
 
 
-def latest_run_of(journal: Journal, name: str) -> str:
-    """Return the run that made, took up or reviewed a task last."""
-    condition = "task_name = ? AND transcript = 0 AND +kind = 'TaskAdded'"
-    ((run,),) = journal.query(f"SELECT run FROM events WHERE {condition} ORDER BY seq DESC LIMIT 1", name)
-    return str(run)
+def _latest_start(journal: Journal, name: str) -> tuple[str, str]:
+    """Return the run that made, adopted or reviewed a task last, and the name of the task in that run."""
+    ((run, task),) = journal.query(
+        f"SELECT run, task_name FROM events WHERE kind = 'TaskAdded' AND task = ? AND {_SHOWN_NAME} = ? "
+        "ORDER BY seq DESC LIMIT 1",
+        *(name.partition("/")[2], name),
+    )
+    return run, task
 
 
 def find_task(journal: Journal, given: str) -> tuple[RunState, TaskState]:
@@ -175,9 +200,10 @@ def find_task(journal: Journal, given: str) -> tuple[RunState, TaskState]:
     if not (name := name_of(journal, given)):
         raise unknown_task(journal, given)
     task = observe_task(journal, name)
-    run = observe_run(
-        journal, latest_run_of(journal, name) if task.external and task.state.ended else task.progress.run
-    )
+    run_id, name = task.progress.run, task.name
+    if task.external and task.state.ended:
+        run_id, name = _latest_start(journal, task.shown_name)
+    run = observe_run(journal, run_id)
     return run, run.tasks[name]
 
 

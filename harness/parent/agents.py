@@ -63,7 +63,7 @@ class AgentHost:
         self.slot = slot
         self._task_worktree = task_worktree
         self._envelope = run.subagents.envelope(
-            assignment, worktree, conversations_of(run.repo, assignment.task.name)
+            assignment, worktree, conversations_of(run.repo, assignment.task.shown_name)
         )
         self._folder = self._envelope.memory.with_name(f"{self._envelope.memory.name}.children")
         self._running: dict[str, asyncio.Task[_Work]] = {}

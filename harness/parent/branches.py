@@ -247,8 +247,8 @@ class RefResolver:
                 )
             return self._of_branch(given)
         # `HEAD` or `main~2` may stand for another commit than in the run that first met that name.
-        if task and (task.checkout.branch or not task.external or given == task.name):
-            if note := tasks.namesakes_note(self.journal, given, task.name):
+        if task and (task.checkout.branch or not task.external or given in (task.name, task.shown_name)):
+            if note := tasks.namesakes_note(self.journal, given, task.shown_name):
                 self.notes.append(note)
             return self.of_task(task)
         if "\0" not in given and (commit := self.repo.resolve(given)):

@@ -13,7 +13,7 @@ from harness.core.tasks import State, Task
 from harness.core.wording import format_names
 from harness.journal.landings import History, landing_history
 from harness.journal.store import Journal
-from harness.journal.task_state import TaskState, reference
+from harness.journal.task_state import TaskState, reference, review_name
 from harness.landing.landed import Base, Branch, base_of
 from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import RunRequest, SettingFlags, find_target, new_request
@@ -222,7 +222,7 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
     """Add the events by which the run takes up this work. What has no task yet becomes one."""
     run, call, merging = request.state, request.state.policy, request.state.call.takes_over
     history = landing_history(resolver.journal, run.onto or resolver.target)
-    names = {ref.key: ref.task.name if ref.task else f"{run.id}/{ref.id}" for ref in refs}
+    names = {ref.key: ref.task.shown_name if ref.task else f"{run.id}/{ref.id}" for ref in refs}
     landed_commits = {past.part.commit for past in history}
 
     def locate(index: int) -> tuple[Base, Source, str]:
@@ -266,6 +266,8 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
         )
         decisions = ref.task.origin.decisions if ref.task else []
         added = TaskAdded(run=run.id, spec=spec, policy=policy, source=source, decisions=decisions)
+        if policy.only_reviews:
+            added.subject, name = name, review_name(run.id, name)
         request.events.append(added.of(name))
         had_changes = (
             (ref.own.change.files or ref.own.delivery.landings)

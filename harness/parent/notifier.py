@@ -53,12 +53,16 @@ class Notifier:
         state, reason = (
             ("held", f"it waits {task.progress.detail}") if task.held else (task.state.value, task.reason)
         )
-        fields = {"task": task.id, "name": task.name, "state": state, "reason": reason}
-        return {"event": "task", **fields, "text": f"{task.name} is {state}: {reason}".partition("\n")[0]}
+        fields = {"task": task.id, "name": task.shown_name, "state": state, "reason": reason}
+        return {
+            "event": "task",
+            **fields,
+            "text": f"{task.shown_name} is {state}: {reason}".partition("\n")[0],
+        }
 
     def _of_run(self) -> dict[str, object]:
         state = self._state
-        states = {task.name: task.state.value for task in state.tasks.values()}
+        states = {task.shown_name: task.state.value for task in state.tasks.values()}
         counts = (f"{list(states.values()).count(one)} {one}" for one in dict.fromkeys(states.values()))
         text = f"Run {state.id} has ended: {', '.join(counts) or 'no tasks'}"
         return {"event": "run", "ok": state.ok, "tasks": states, "text": text}

@@ -152,9 +152,9 @@ def for_tasks(repo: Repository, call: Call, flags: SettingFlags, given: Sequence
     call = request.state.call
     specs = complete(_redacted(request, given)) if given else []
     with closing(Journal.existing(repo.state)) as journal:
-        call.after = [_earlier_task(journal, name, request).name for name in call.after]
+        call.after = [_earlier_task(journal, name, request).shown_name for name in call.after]
         for name in {name for spec in specs for name in spec.after if is_full_name(name)}:
-            if _earlier_task(journal, name, request).name != name:
+            if _earlier_task(journal, name, request).shown_name != name:
                 raise HarnessError(
                     f"`after` has {name!r}, which is no RUN/ID.", "See them with: harness list"
                 )

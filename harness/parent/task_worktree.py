@@ -188,7 +188,7 @@ class TaskWorktree:
     async def recover(self) -> None:
         """Finish an update that was interrupted, and put away the copy of a branch that was taken up anew."""
         task = self._task
-        if task.checkout.worktree and not task.checkout.on_own_branch and not task.policy.only_reviews:
+        if task.checkout.worktree and not task.checkout.on_own_branch:
             await release_worktree(self._run.pool, self._run.recorder, task)
         await self._checkout_update()
 

@@ -12,7 +12,7 @@ from harness.core.results import AgentResult, AgentRole, Finding, Review
 from harness.core.tasks import Task
 from harness.core.threads import gather_or_cancel, in_thread
 from harness.journal.store import Journal
-from harness.journal.task_state import TaskState
+from harness.journal.task_parts import Verdicts
 from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_on
 from harness.repo.diffs import DIFF_LIMIT, patch
 from harness.repo.repository import Repository
@@ -68,7 +68,7 @@ class Panel:
         commit: str,
         *,
         hide_history: bool,
-        past: TaskState | None = None,
+        past: Verdicts | None = None,
     ) -> list[Review]:
         """Run all reviewers at once on the change from the brief's base, and record their verdicts.
 
@@ -107,12 +107,12 @@ class Panel:
         return await gather_or_cancel(map(review_by, self.reviewers))
 
     async def _later_round(
-        self, agents: Reviewers, spec: AgentSpec, brief: Brief, commit: str, past: TaskState
+        self, agents: Reviewers, spec: AgentSpec, brief: Brief, commit: str, past: Verdicts
     ) -> LaterRound | None:
         """Return what a reviewer is told of its last verdict, with its repros run again."""
-        if spec.name not in past.verdicts.last_round:
+        if spec.name not in past.last_round:
             return None
-        last = past.verdicts.last_round[spec.name]
+        last = past.last_round[spec.name]
         if await in_thread(lambda: self.repo.still_contains(brief.base, last.commit)):
             return None  # That work has landed in some other way.
         changes = None
@@ -130,7 +130,7 @@ class Panel:
             refusal=refusal,
             findings=findings,
             closed=last.closed,
-            replies=past.verdicts.replies,
+            replies=past.replies,
             changes=changes,
             resolution=resolution,
         )

@@ -24,7 +24,7 @@ def list_document(listed: Sequence[ListedTask], repo: Repository) -> dict[str, o
     """Return what `list --json` prints."""
     tasks = [
         one.task.report().model_dump(mode="json")
-        | {"run": one.task.name.partition("/")[0], "name": one.task.name, "next": command}
+        | {"run": one.task.shown_name.partition("/")[0], "name": one.task.shown_name, "next": command}
         for one, command in zip(listed, next_commands(listed, repo), strict=True)
     ]
     return {"tasks": tasks, "usage": _total(listed).model_dump(mode="json")}
@@ -35,13 +35,13 @@ def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
         if not listed:
             page.command("No task is open. See the ended ones", "harness list --all")
             return
-        width = max(cell_len(one.task.name) for one in listed)
+        width = max(cell_len(one.task.shown_name) for one in listed)
         for one, command in zip(listed, next_commands(listed, repo), strict=True):
             task = one.task
             label, style = word(task)
             note = " ".join((status_note(one.run, task) or task.spec.title).split())[:200]
             page.line(
-                (set_cell_size(task.name, max(min(width, 48), cell_len(task.name))), "bold"),
+                (set_cell_size(task.shown_name, max(min(width, 48), cell_len(task.shown_name))), "bold"),
                 (f"  {label:9} ", style),
                 (f"{duration(time.time() - task.origin.time):>6}  ", "dim"),
                 "; ".join(filter(None, [spending(task.progress.usage), note])),

@@ -9,6 +9,7 @@ from harness.core import events
 from harness.core.wording import format_names
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+from harness.journal.tasks import reviews_of
 from harness.roles.sections import finding_text
 from harness.ui.page import Page, open_console, quoted_lines
 from harness.ui.status_text import word
@@ -19,9 +20,10 @@ SHORT_WIDTH = 100
 
 
 def log_events(journal: Journal, name: str, after: int = 0, *, short: bool = False) -> int:
-    """Print a task's events, a few at a time, and return the number of the last."""
+    """Print the events of a task and of its reviews, a few at a time, and return the number of the last."""
+    names = [name, *reviews_of(journal, name)]
     console = open_console()
-    while found := journal.transcript(name, after, limit=EVENTS_AT_ONCE):
+    while found := journal.transcript(names, after, limit=EVENTS_AT_ONCE):
         for _, event in found:
             if worded := _short_entry(event) if short else entry(event):
                 _print_entry(console, event.time, *worded)

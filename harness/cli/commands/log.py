@@ -30,23 +30,23 @@ def command(
 
     with open_journal() as (_, journal):
         if name := helper_name(journal, task):
-            run = observe_run(journal, name.partition("/")[0])
+            run, shown = observe_run(journal, name.partition("/")[0]), name
         else:
             run, found = look_up(journal, task)
-            name = found.name
+            name, shown = found.name, found.shown_name
 
         def has_ended() -> bool:
             if name in run.tasks:
                 return run.tasks[name].state.ended
             return run.planned is not None or not run.live
 
-        seq = log_events(journal, name, short=short)
+        seq = log_events(journal, shown, short=short)
         while follow and not has_ended() and not reader_left():
             time.sleep(POLL_SECONDS)
             if is_live(journal, run.id):
                 catch_up(journal, run)
             else:
                 run = observe_run(journal, run.id)
-            seq = log_events(journal, name, after=seq, short=short)
+            seq = log_events(journal, shown, after=seq, short=short)
         if name in run.tasks:
             log_standing(run.tasks[name])

@@ -20,7 +20,7 @@ def command(task: options.Task) -> None:
     from harness.worktrees.personal import PersonalWorktree
 
     with open_journal() as (repo, journal):
-        found = read_task(journal, look_up(journal, task)[1].name)
+        found = read_task(journal, look_up(journal, task)[1].shown_name)
     if personal := PersonalWorktree.find(repo, found.person.worktree):
         echo(os.fsencode(personal.path))
         return

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.core.agents import AgentSpec, Brief
-from harness.core.events import Notice, Reviewed, StepStarted
+from harness.core.events import Event, Notice, Reviewed, ReviewRecorded, StepStarted
 from harness.core.landing import NeedsReview
 from harness.core.results import AgentResult, Finding
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
-from harness.journal.tasks import read_task
+from harness.journal.tasks import read_verdicts
 from harness.parent import feedback
 from harness.parent.agents import reviewer_tools, run_reviewer, runs_code
 from harness.parent.ahead import check_ahead
@@ -45,11 +45,15 @@ async def review(run: Run, task: TaskState) -> None:
             run.emit(
                 Notice(text=f"--exec needs {needed}, so none of {task.id!r} is run. See: harness doctor")
             )
-        past = read_task(run.recorder.journal, task.name)  # A `review` sees only its own part of the task.
+        past = read_verdicts(run.recorder.journal, task.subject) if task.subject else task.verdicts
         reviews = await run.panel(task).judge(
             TaskReviewers(run, task), brief, task.change.commit, hide_history=task.change.by_writer, past=past
         )
-    run.record(task, Reviewed(reviews=numbered(reviews)))
+    reviews = numbered(reviews)
+    batch: list[Event] = [Reviewed(reviews=reviews).of(task.name)]
+    if task.subject:
+        batch.append(ReviewRecorded(reviews=reviews, usage=task.progress.usage).of(task.subject))
+    run.recorder.emit(*batch)
 
 
 async def tell_user(run: Run, task: TaskState) -> None:

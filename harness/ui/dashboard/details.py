@@ -82,7 +82,9 @@ class Details(Vertical):
     def _follow(self, task: TaskState) -> None:
         at_end, feed = self.pane.is_vertical_scroll_end or not self._seq, self._feed
         newest = feed.journal.latest()
-        latest = latest_events(feed.journal, task.name, after=self._seq, up_to=newest, limit=EVENT_LIMIT)
+        latest = latest_events(
+            feed.journal, task.shown_name, after=self._seq, up_to=newest, limit=EVENT_LIMIT
+        )
         self._seq = newest
         if len(latest) == EVENT_LIMIT:
             self._write([note(f"For what came before this: harness log {task.typed_name}")])

@@ -40,7 +40,7 @@ class Feed:
 
     def label(self, task: TaskState) -> str:
         """Return what a task is called here: its name, or in the run in focus what that run calls it."""
-        return self.focus.label(task.name) if self.focus else task.name
+        return self.focus.label(task.name) if self.focus else task.shown_name
 
     def read(self) -> bool:
         """Fold in new events, and say whether there were any."""
