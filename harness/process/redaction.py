@@ -27,6 +27,11 @@ class Secret(NamedTuple):
     origin: str
     """Where it is kept, in words for a message."""
     is_model_key: bool = False
+    plain_values: tuple[str, ...] = ()
+    """Set where the value is a whole file, whose passwords are too plain to be told from other text.
+
+    A copy of that file is refused, and nothing is redacted.
+    """
 
 
 class Secrets:
@@ -89,13 +94,15 @@ class Secrets:
         return REFERENCE.sub(value, text)
 
     def _counts(self, spelling: str) -> bool:
-        return self.spellings[spelling].is_model_key or not self._in_base(spelling)
+        secret = self.spellings[spelling]
+        return secret.is_model_key or not (secret.plain_values or self._in_base(spelling))
 
     def _overlap(self, text: str, *, at_end: bool) -> int:
         """Count the characters at the end of a text that start a secret, or at its start that end one."""
         sizes = (
             size
-            for one in self.spellings
+            for one, secret in self.spellings.items()
+            if not secret.plain_values
             for size in range(1, len(one))
             if (text.endswith(one[:size]) if at_end else text.startswith(one[-size:]))
         )

@@ -11,10 +11,15 @@ from urllib.parse import unquote
 from harness.process.secrets import looks_secret
 
 SHORTEST_VALUE = 16
+_SHORTEST_PASSWORD = 6
 LARGEST_FILE = 2**20
 """Bytes above which a file is data, and holds no settings."""
 _OTHER_SYNTAX = (".json", ".yaml", ".yml", ".py", ".rb", ".php", ".js", ".mjs", ".cjs", ".ts")
 _URL_PASSWORD = re.compile(r"(?<![\w+.-])[\w+.-]++://[^/\s@:]*+:([^/\s]+)@[^\s\"']*")
+_URL_TOKEN = re.compile(r"https?://([\w.-]{20,}+)@(?![\w.-]*sentry)")
+"""A long name with no password is a token. The one in an address for Sentry is meant to be published."""
+_WEBHOOK = re.compile(r"https://[^/\s]++/\S*?/([\w-]{16,}+)/?")
+"""The end of a webhook's address is all that it takes to post there."""
 _SETTING = re.compile(
     r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+[:=][ \t]*+"""
     r"""(?="([^"\r\n]{1,8192}+)"|'([^'\r\n]{1,8192}+)'|([^\s"'()\[\]{},;&]{1,8192}+)(?![(\[]))"""
@@ -29,20 +34,34 @@ def in_variable(name: str, value: str) -> Iterator[str]:
     """Yield the secrets that a variable holds."""
     if _is_secret_name(name):
         yield from _long_enough(value)
+    if "WEBHOOK" in name.upper() and (address := _WEBHOOK.fullmatch(value)):
+        yield from _long_enough(address[1])
     yield from _url_passwords(value)
     yield from (secret for _, secret in _settings(value))
 
 
-def in_file(file: Path) -> Iterator[tuple[str, str]]:
-    """Yield the secrets that a file holds, each after its name. A file that cannot be read has none."""
+def text_of(file: Path) -> str:
+    """Return the text of a file that may hold settings. Data, and a file that cannot be read, have none."""
     try:
         if not file.is_file() or file.stat().st_size > LARGEST_FILE:
-            return
+            return ""
         data = file.read_bytes()
         text = data.decode(json.detect_encoding(data), "surrogateescape")
     except (OSError, UnicodeError):
-        return
-    if "\0" in text:
+        return ""
+    return "" if "\0" in text else text
+
+
+def plain_passwords(text: str) -> tuple[str, ...]:
+    """Return the values that are named like a secret, but are too short or plain to count as one."""
+    values = ["".join(values) for name, *values in _SETTING.findall(text) if _is_secret_name(name)]
+    values += [url[1] for url in _URL_PASSWORD.finditer(text)]
+    return tuple(one for one in values if len(one) >= _SHORTEST_PASSWORD and not any(_long_enough(one)))
+
+
+def in_file(file: Path) -> Iterator[tuple[str, str]]:
+    """Yield the secrets that a file holds, each after its name."""
+    if not (text := text_of(file)):
         return
     if file.suffix not in _OTHER_SYNTAX:
         from dotenv.parser import parse_stream
@@ -70,6 +89,8 @@ def _settings(text: str) -> Iterator[tuple[str, str]]:
 
 def _url_passwords(text: str) -> Iterator[str]:
     """Yield each password. One that is too short to count alone counts as its whole URL."""
+    for token in _URL_TOKEN.findall(text):
+        yield from _long_enough(token)
     for url in _URL_PASSWORD.finditer(text):
         if len(password := url[1]) >= SHORTEST_VALUE:
             yield from _long_enough(f"{password}\n{unquote(password)}")

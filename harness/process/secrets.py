@@ -32,7 +32,7 @@ KEY_VARIABLES = (
 SHORTEST_KEY = 8
 """A shorter value is a placeholder for a local server, such as "none", and would match ordinary words."""
 _SECRET_NAME = re.compile(
-    r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|AUTH|PASS|PAT)(_|$)", re.I
+    r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|AUTH|PASS|PAT)(_|$)|(?<!OLD)_PWD$", re.I
 )
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s@]*:[^/\s@]+@")
 
@@ -42,6 +42,11 @@ def looks_secret(name: str, value: str) -> bool:
     if name.startswith("GIT_CONFIG_KEY_"):  # The name of a setting, without which git does not start.
         return False
     return bool(_SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
+
+
+def is_example(path: str) -> bool:
+    """Tell whether a file is named like `.env.example`, which shows settings with placeholders."""
+    return bool(re.search(r"(?i)(example|sample|template|defaults?|\.dist|\.tpl)\b[^/]*$", path))
 
 
 def key_values(names: Iterable[str] = (), values: Iterable[str] = ()) -> set[str]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from harness.core.errors import HarnessError
 from harness.core.wording import format_names
-from harness.process.redaction import Secrets, known
+from harness.process.redaction import Secret, Secrets, known
+from harness.process.secrets import is_example
 from harness.repo.git import Git
 from harness.repo.objects import PIECE, read_each
 from harness.repo.trees import GITLINK
@@ -77,9 +78,15 @@ def secret_refusal(git: Git, base: str, commit: str) -> SecretRefused | None:
     leaks = [
         Leak(one, secrets.redact(place), secret.origin)
         for one, place, text in sorted(found, key=lambda item: commits.index(item[0]))
-        if (secret := secrets.spellings[text]).is_model_key or not in_base(git, base, text)
+        if _is_leak(git, base, place, text, secret := secrets.spellings[text])
     ]
     return SecretRefused(leaks) if leaks else None
+
+
+def _is_leak(git: Git, base: str, place: str, spelling: str, secret: Secret) -> bool:
+    if secret.plain_values:  # In an example file they are taken for placeholders.
+        return not is_example(place) and not all(in_base(git, base, one) for one in secret.plain_values)
+    return secret.is_model_key or not in_base(git, base, spelling)
 
 
 @lru_cache(maxsize=1024)

@@ -1,10 +1,9 @@
-"""Collects a repository's known secrets: from the environment, the settings and the included files."""
+"""Collects a repository's known secrets: from the environment, the settings and the user's private files."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,10 +16,7 @@ from harness.repo.leaks import in_base
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.settings.reader import read_settings
-from harness.worktrees.setup_files import INCLUDE_FILE, read_includes
-
-_PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor"}
-"""What they hold is published, and too much to read."""
+from harness.worktrees.private_files import private_files
 
 
 def secrets_of(repo: Repository, settings: Settings, base: str) -> Secrets:
@@ -46,10 +42,11 @@ def read_secrets(repo: Repository, settings: Settings | None = None) -> Iterator
                 yield from (
                     Secret(one, origin.format(name)) for one in secret_values.in_variable(name, value)
                 )
-    for path in read_includes(repo) if repo.inputs.file(INCLUDE_FILE).is_file() else ():
-        if _PACKAGE_FOLDERS.isdisjoint(PurePosixPath(path).parts):
-            for name, value in secret_values.in_file(repo.root / path):
-                yield Secret(value, f"{name} in {path}")
+    for path, file in private_files(repo):
+        yield from (Secret(value, f"{name} in {path}") for name, value in secret_values.in_file(file))
+        text = secret_values.text_of(file).strip()
+        if plain := secret_values.plain_passwords(text):
+            yield Secret(text, f"a copy of {path}", plain_values=plain)
 
 
 def with_secrets(settings: Settings, secrets: Secrets) -> Settings:

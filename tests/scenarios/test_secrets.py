@@ -270,3 +270,53 @@ def test_rejected_attempts_expire_with_the_saved_work(project, crew):
     project.git("branch", "-D", "harness/on-top")
     assert "refs/harness/attempts/" in project.harness("clean", "--expire", "0").stdout
     assert "try 1" not in history(project, "--all")
+
+
+@pytest.mark.parametrize("password", ["Tr0ub4dor", "correct-horse-battery-staple"])
+def test_a_copy_of_a_file_with_a_plain_password_is_refused(project, crew, password):
+    project.write({".env": f"DEBUG=1\nDB_PASSWORD={password}\n"})
+    crew.hire("sed -i.bak s/DEBUG=1/DEBUG=0/ .env", max_rework=0)
+    assert ".env.bak holds a copy of .env" in run(project, crew, status=1)
+    assert password not in history(project, "--branches")
+
+
+def test_placeholders_can_be_copied_to_an_example_and_from_there(project, crew):
+    project.write({".env": "API_KEY=your-key-goes-here\n"})
+    crew.hire({"a": "cp .env .env.example", "b": "cp .env .env.test"}, max_rework=0)
+    run(project, crew)
+    run(project, crew, task="b")
+    assert project.git("ls-files", ".env.*").split() == [".env.example", ".env.test"]
+
+
+@pytest.mark.parametrize("path", [".env", "api/.env"])
+def test_an_ignored_env_file_is_known_without_being_included(project, crew, path):
+    project.commit({".worktreeinclude": ""})
+    project.write({".env": "", path: DOTENV})
+    crew.hire(f"cp {project.path / path} env.sample", max_rework=0)
+    assert f"SERVICE_TOKEN in {path}" in run(project, crew, status=1)
+
+
+@pytest.mark.parametrize("opened", [True, False])
+def test_a_secret_that_only_a_persons_worktree_has_is_refused(project, tmp_path, opened):
+    if not opened:
+        project.git("worktree", "add", "-q", tmp_path / "t")
+    folder = Path(project.harness("open", "t").stdout.strip()) if opened else tmp_path / "t"
+    Project(folder).write({".env": "NEW_TOKEN=new_0123456789abcdef\n", "a.py": "new_0123456789abcdef"})
+    assert "NEW_TOKEN in .env" in project.harness("merge", folder, status=1).stdout
+
+
+def test_made_up_values_in_a_writers_env_file_and_a_committed_one_are_no_secrets(project, crew):
+    crew.hire("echo TEST_KEY=made_up_0123456789 | tee .env > .env.test")
+    run(project, crew, "--no-merge")
+    project.harness("merge", "a")
+    project.git("switch", "-qc", "mine")
+    project.commit({".env.test": "TEST_KEY=made_up_9876543210\n"})
+    project.harness("merge", "mine", "--onto", "main")
+
+
+def test_tokens_in_addresses_and_under_short_names_are_redacted(project, crew):
+    lines = ["DB_PWD=1{}", "REPO=https://2{}@git.test/a", "CHAT_WEBHOOK_URL=https://chat.test/hooks/T1/3{}"]
+    project.write({".env": "\n".join(line.format(SECRET) for line in lines)})
+    crew.hire(checks=["cat .env; false"], max_rework=0)
+    said = run(project, crew, status=1)
+    assert said.count("[redacted]") >= 3 and SECRET not in said + stored(project)

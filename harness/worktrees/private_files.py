@@ -1,0 +1,70 @@
+"""The ignored files in which a person keeps secrets, in their checkout and their other worktrees."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path, PurePosixPath
+
+from harness.core.errors import HarnessError
+from harness.core.paths import read_text
+from harness.journal.store import Journal
+from harness.journal.tasks import task_of_worktree
+from harness.process.secret_values import text_of
+from harness.process.secrets import is_example
+from harness.repo.repository import Repository
+from harness.worktrees.records import WORKTREE_NAME
+from harness.worktrees.setup_files import INCLUDE_FILE, read_includes
+
+_PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor"}
+"""What they hold is published, and too much to read."""
+
+
+def private_files(repo: Repository) -> Iterator[tuple[str, Path]]:
+    """Yield the included files and the ignored ones such as `.env`, each after its name. Blocking."""
+    included = read_includes(repo) if repo.inputs.file(INCLUDE_FILE).is_file() else {}
+    names = {*included, *_env_files(repo.root, ".env*", "*.env", "*/.env*")}
+    names = {name for name in names if _PACKAGE_FOLDERS.isdisjoint(PurePosixPath(name).parts)}
+    found = [(name, repo.root / name) for name in sorted(names)]
+    for known_as, folder in _other_worktrees(repo):
+        # Of a large included folder, only what is near the root is compared.
+        near = {name for name in names if name.count("/") <= 2} | set(_env_files(folder, ".env*", "*.env"))
+        own = [name for name in sorted(near) if text_of(folder / name) not in ("", text_of(repo.root / name))]
+        if own and _is_personal(repo, known_as):
+            found += [(name, folder / name) for name in own]
+    private = set(included)
+    if unsure := {name for name, _ in found} - private:
+        listed = os.fsencode("\0".join(unsure))
+        answer = repo.git.run("check-ignore", "-z", "--stdin", stdin=listed, ok=(0, 1, 128))
+        private.update(os.fsdecode(answer.stdout).split("\0"))
+    yield from ((name, file) for name, file in found if name in private)
+
+
+def _env_files(folder: Path, *globs: str) -> Iterator[str]:
+    """Yield the files with such names. Git would refuse a question about one in a link or a submodule."""
+    for glob in globs:
+        with suppress(OSError):
+            for file in folder.glob(glob):
+                above = file.parent
+                foreign = above != folder and (above.is_symlink() or (above / ".git").exists())
+                if file.is_file() and not (foreign or is_example(file.name)):
+                    yield file.relative_to(folder).as_posix()
+
+
+def _other_worktrees(repo: Repository) -> Iterator[tuple[str, Path]]:
+    """Yield git's name for each, and its folder."""
+    folders = {"": repo.common.parent} if repo.common.name == ".git" else {}
+    for pointer in repo.common.glob("worktrees/*/gitdir"):
+        with suppress(OSError):
+            if target := read_text(pointer):
+                folders[pointer.parent.name] = (pointer.parent / target).parent
+    yield from ((name, folder) for name, folder in folders.items() if folder != repo.root)
+
+
+def _is_personal(repo: Repository, known_as: str) -> bool:
+    """Tell whether a worktree is a person's. What a writer puts in its own `.env` is made up."""
+    if not WORKTREE_NAME.fullmatch(known_as):
+        return True
+    with suppress(HarnessError), closing(Journal.existing(repo.state)) as journal:
+        task = task_of_worktree(journal, known_as)
+        return bool(task and os.path.basename(task.person.worktree or "") == known_as)
+    return False
