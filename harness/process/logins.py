@@ -62,11 +62,18 @@ PERSONAL = (
     Login(
         "your login to GitHub",
         "{config}/gh $GH_CONFIG_DIR {config}/hub",
-        "GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN",
+        "GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN GH_PAT GITHUB_PAT "
+        "GITHUB_ACCESS_TOKEN GITHUB_PERSONAL_ACCESS_TOKEN",
         missed="gh auth login",
         used_by=rf"copilot|{_HELPER}\bgh ",
     ),
-    Login("your login to GitLab", "{config}/glab-cli", "GITLAB_TOKEN", missed="glab auth login"),
+    Login(
+        "your login to GitLab",
+        "{config}/glab-cli",
+        "GITLAB_TOKEN GITLAB_ACCESS_TOKEN GL_TOKEN",
+        missed="glab auth login",
+    ),
+    Login("your login to Gitea", "{config}/tea", "GITEA_TOKEN GITEA_SERVER_TOKEN FORGEJO_TOKEN"),
     Login(
         "your login to AWS",
         "~/.aws $AWS_SHARED_CREDENTIALS_FILE $AWS_WEB_IDENTITY_TOKEN_FILE ~/.boto ~/.s3cfg",
@@ -95,8 +102,11 @@ PERSONAL = (
     ),
     Login(
         "your login to a cloud",
-        "~/.oci ~/.terraform.d/credentials.tfrc.json ~/.fly/config.yml {config}/doctl {config}/rclone",
-        "DIGITALOCEAN_ACCESS_TOKEN CLOUDFLARE_API_TOKEN FLY_API_TOKEN HEROKU_API_KEY",
+        "~/.oci ~/.terraform.d/credentials.tfrc.json ~/.fly/config.yml {config}/doctl {config}/rclone "
+        "~/.local/share/com.vercel.cli/auth.json {config}/netlify/config.json {config}/.wrangler/config "
+        "~/.wrangler/config ~/.pulumi/credentials.json ~/.databrickscfg",
+        "DIGITALOCEAN_ACCESS_TOKEN CLOUDFLARE_API_TOKEN FLY_API_TOKEN HEROKU_API_KEY VERCEL_TOKEN "
+        "NETLIFY_AUTH_TOKEN PULUMI_ACCESS_TOKEN",
     ),
     Login(
         "Docker",
@@ -110,12 +120,14 @@ PERSONAL = (
         "your password manager",
         "~/.password-store ~/.vault-token ~/.local/share/keyrings ~/Library/Keychains {config}/op "
         "{config}/sops {runtime}/keyring {runtime}/bus {runtime}/systemd",
-        "VAULT_TOKEN OP_SERVICE_ACCOUNT_TOKEN",
+        "VAULT_TOKEN OP_SERVICE_ACCOUNT_TOKEN BW_SESSION",
         used_by=_HELPER,
     ),
     Login(
         "your browser's and shell's data",
         "~/.bash_history ~/.zsh_history ~/.mozilla {config}/google-chrome {config}/chromium "
+        "~/.local/share/fish/fish_history ~/.python_history ~/.node_repl_history ~/.psql_history "
+        "~/.mysql_history {config}/BraveSoftware {config}/microsoft-edge "
         "~/Library/Cookies ~/Library/Application%20Support/Google/Chrome "
         "~/Library/Application%20Support/Firefox",
     ),

@@ -52,6 +52,15 @@ def test_only_setup_and_teardown_can_read_keys_and_logins(project, crew, home, m
     assert outputs["setup"].count(PASSWORD) == len(LOGINS) + 3
 
 
+def test_other_hosts_logins_and_other_shells_histories_are_hidden(project, crew, home, monkeypatch):
+    files = [".local/share/fish/fish_history", ".config/tea/config.yml", ".pulumi/credentials.json"]
+    Project(home).write(dict.fromkeys(files, PASSWORD))
+    for name in ("GITHUB_PAT", "GITEA_TOKEN", "BW_SESSION"):
+        monkeypatch.setenv(name, PASSWORD)
+    outputs = everyone_runs(project, crew, f"cd; cat {' '.join(files)}; env")
+    assert who_saw(PASSWORD, outputs) == ["setup", "teardown"]
+
+
 def test_registries_databases_variables_and_included_files_stay(project, crew, home, monkeypatch):
     files = {".npmrc": "kept-1 ${GITHUB_TOKEN}", ".pypirc": "kept-2", ".pgpass": "kept-3"}
     netrc = f"machine github.com login me password {PASSWORD}\nmachine pkg.test login me password kept-4\n"
