@@ -7,6 +7,7 @@ from harness.core.errors import HarnessError
 from harness.detect.draft import Draft
 from harness.detect.folder import Folder
 from harness.detect.toolchains import find_toolchains
+from harness.repo.inputs import BaseInputs
 from harness.repo.repository import Repository
 from harness.repo.trees import tracked
 from harness.settings.model import Settings
@@ -23,7 +24,10 @@ def with_drafted_checks(
     """
     if repo.root == repo.common:
         return settings
-    root = repo.inputs.path(".")
+    # On another branch, the checkout may lack the target's Makefile, or have one with other rules.
+    elsewhere = not repo.base_inputs and repo.resolve("HEAD") not in (None, commit)
+    inputs = BaseInputs(repo.git, commit) if elsewhere else repo.inputs
+    root = inputs.path(".")
     files = frozenset(path for path in tracked(repo.git, commit) if path.isprintable())
     files -= {path for path in files if "node_modules/" in path}
 

@@ -25,6 +25,13 @@ _FUNCTIONS = " ".join(
       if [ "${4-}" = drain ]; then { command head -c 8388608 <&7 >/dev/null 2>&1 7<&- 8>&- & } 7<&0; fi;
       exit 0;
     };
+    _harness_wait() {
+      _failed=0;
+      for _job in ${_harness_jobs-}; do wait "$_job" || case $? in 127) ;; *) _failed=1 ;; esac; done;
+      _harness_jobs=;
+      [ "$_failed" = 0 ] || echo "A command in the background failed." >&2;
+      return "$_failed";
+    };
     _harness_status() {
       _last=1 _early=0;
       while IFS=' ' read -r _place _status; do
@@ -48,6 +55,10 @@ _LEAVES = {"exit", "return", "break", "continue"}
 _ENDLESS = re.compile(r"^(yes|while|until|ping|watch)\b|\b(tail|logs|journalctl)\b.*\s(-\w*[fF]|--follow)\b")
 _READS_STATUS = re.compile(r"\$\{?\?")
 _ASSIGNMENT = re.compile(r"\w+=")
+_SHELLS = {"sh", "bash", "dash"}
+_STARTS_OTHERS = {"env", "exec", "nice", "timeout", "xvfb-run", "uv", "poetry", "pdm", "pipenv", "bundle"}
+_QUOTED_SCRIPT = re.compile(r"""'[^']*'|"(?:[^"\\`$]|\$(?!\())*\"""")
+"""One word in which the script stands as its shell will read it, apart from variables."""
 
 Insertion = tuple[int, str]
 """An offset in the command, and the text that goes there."""
@@ -88,6 +99,8 @@ class _Rewriter:
         """The author sees to the statuses in pipes."""
         self._lenient = False
         """`set +e` was the last word on that."""
+        self._awaits = bool(re.search(r"\bwait\b", text)) and not re.search(r"\bp?kill(all)?\b", text)
+        """It waits for what it starts in the background. A server that it ends would seem to fail."""
 
     def block(self, block: Block, context: _Context) -> Iterator[Insertion]:
         context = _inside(block, context)
@@ -95,6 +108,8 @@ class _Rewriter:
             yield from self._chain(chain, context)
             if option := re.match(r"set\s+([-+])(\w*e|o errexit)", self._text[chain.start : chain.end]):
                 self._lenient = option[1] == "+"
+            if chain.background and self._awaits and not self._lenient:
+                yield self._text.index("&", chain.end) + 1, ' _harness_jobs="${_harness_jobs-} $!";'
             if not context.stop or self._lenient or chain.background or _is_guard(chain):
                 continue
             if not self._reads_status(following) if following else block.role == "loop":
@@ -139,6 +154,27 @@ class _Rewriter:
     def _blocks(self, command: Command, context: _Context) -> Iterator[Insertion]:
         for block in command.blocks:
             yield from self.block(block, context)
+        if context.asks or self._lenient:
+            return
+        if command.words == ["wait"] and self._awaits:
+            yield command.start, "_harness_"
+        if _expects_no_output(command) and "/dev/null" not in command.words[2]:
+            last = command.blocks[0].chains[-1]
+            found_nothing = _no_match(last.pipelines[-1].commands[-1]) or 1
+            yield last.end, f" || [ $? = {found_nothing} ] || echo failed"
+        if script := _script_of(command):
+            yield from self._script(command, script, context if _name(command) == "eval" else _Context())
+
+    def _script(self, command: Command, word: str, context: _Context) -> Iterator[Insertion]:
+        """Yield the insertions for a script in quotes, each escaped for its place in them."""
+        start, script = self._text.index(word, command.start) + 1, word[1:-1]
+        try:
+            inner = list(_Rewriter(script).block(parse(script), context))
+        except Unreadable:
+            return
+        for offset, text in [(0, f"{_FUNCTIONS} "), *inner] if inner else []:
+            escaped = text.replace("'", "'\\''") if word[0] == "'" else re.sub(r'[\\"$`]', r"\\\g<0>", text)
+            yield start + offset, escaped
 
 
 def _inside(block: Block, outer: _Context) -> _Context:
@@ -157,6 +193,27 @@ def _inside(block: Block, outer: _Context) -> _Context:
 def _name(command: Command) -> str:
     program = next((word for word in command.words if not _ASSIGNMENT.match(word)), "")
     return program.rpartition("/")[2]
+
+
+def _script_of(command: Command) -> str | None:
+    """Return the quoted script of `bash -c` or `eval`."""
+    words, name = command.words, _name(command)
+    scripts = words[1:] if name == "eval" and len(words) == 2 else []
+    if name in _SHELLS | _STARTS_OTHERS:
+        scripts = [
+            script
+            for shell, option, script in zip(words, words[1:], words[2:], strict=False)
+            if shell.rpartition("/")[2] in _SHELLS and re.fullmatch(r"-[a-z]*c", option)
+        ]
+    return next(filter(_QUOTED_SCRIPT.fullmatch, scripts), None)
+
+
+def _expects_no_output(command: Command) -> bool:
+    """Tell whether a command is like `test -z "$(gofmt -l .)"`, which passes if gofmt cannot run."""
+    words, blocks = command.words, command.blocks
+    if words[:2] not in (["test", "-z"], ["[", "-z"]) or len(blocks) != 1 or not blocks[0].chains:
+        return False
+    return words[2].startswith(('"$(', "$(")) and not blocks[0].chains[-1].operators
 
 
 def _no_match(command: Command) -> int:

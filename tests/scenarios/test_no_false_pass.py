@@ -88,3 +88,23 @@ def test_a_pass_still_counts_in_another_terminal(project, crew, home):
     run(project, "--no-merge", status=0, env=window)
     project.harness("merge", "x", "--no-review", env={"TERM": "screen", "STY": "7.pts"})
     assert (home / "runs").read_text() == "ran\n"
+
+
+@pytest.mark.parametrize(
+    "check", ["sh -c 'sh suite.sh | tail -1'", "sh suite.sh & true & wait", 'test -z "$(sh -c "exit 2")"']
+)
+def test_a_failure_in_an_inner_shell_or_in_the_background_fails_a_check(project, crew, check):
+    project.commit({"suite.sh": SUITE})
+    crew.hire(BREAKS, checks=[check], max_rework=0)
+    run(project, status=1)
+
+
+@pytest.mark.real
+def test_checks_are_drafted_from_the_target_while_the_checkout_is_on_another_branch(project, crew, need):
+    need("make")
+    project.git("branch", "old")
+    start = project.commit({"Makefile": f"test:\n\t{SUITE}"})
+    project.git("switch", "-q", "old")
+    crew.hire(BREAKS, max_rework=0)
+    assert "make test" in project.harness("run", "x", "--no-review", "--onto", "main", status=1).stdout
+    assert project.git("rev-parse", "main") == start
