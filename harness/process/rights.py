@@ -17,6 +17,7 @@ from harness.core.process_spec import Sandbox
 from harness.process import logins
 
 _APP = "worktree-harness"
+_PNPM_STORE = ("{PNPM_HOME}/store", "{XDG_DATA_HOME}/pnpm/store", "{data}/pnpm/store")
 
 # The package caches, none of which is on PATH. A tool, and where its cache is:
 # the first place whose variable is set.
@@ -27,7 +28,7 @@ _CACHES = (
     ("poetry", "{POETRY_CACHE_DIR}/artifacts", "{cache}/pypoetry/artifacts"),
     ("pre-commit", "{PRE_COMMIT_HOME}", "{XDG_CACHE_HOME}/pre-commit", "{HOME}/.cache/pre-commit"),
     ("npm", "{npm_config_cache}", "{NPM_CONFIG_CACHE}", "{HOME}/.npm"),
-    ("pnpm", "{PNPM_HOME}/store", "{XDG_DATA_HOME}/pnpm/store", "{data}/pnpm/store"),
+    ("pnpm", *_PNPM_STORE),
     ("pnpm", "{XDG_CACHE_HOME}/pnpm", "{cache}/pnpm"),
     ("pnpm", "{PNPM_HOME}/.tools", "{XDG_DATA_HOME}/pnpm/.tools", "{data}/pnpm/.tools"),  # Pinned versions.
     ("npm", "{npm_config_devdir}", "{cache}/node-gyp"),
@@ -165,20 +166,29 @@ def _except(disk: Resolver, paths: list[str], allowed: list[str]) -> Iterator[st
 
 def package_caches(variables: Mapping[str, str]) -> list[Path]:
     """Return the caches that exist, and those that an installed tool would make."""
-    home = variables.get("HOME") or str(Path.home())
-    if sys.platform == "darwin":
-        cache, data = f"{home}/Library/Caches", f"{home}/Library"
-    else:
-        cache, data = variables.get("XDG_CACHE_HOME") or f"{home}/.cache", f"{home}/.local/share"
-    names = {name: value for name, value in variables.items() if value.startswith("/")}
-    names |= {"HOME": home, "cache": cache, "data": data}
-    search = variables.get("PATH", os.defpath)
+    names, search = _named_folders(variables), variables.get("PATH", os.defpath)
     found = []
     for tool, *places in _CACHES:
         folder = _first(places, names)
         if folder and (_is_installed(tool, search) or os.path.isdir(folder)):
             found.append(Path(folder))
     return [*found, *(_pnpm_locks() if _is_installed("pnpm", search) else ())]
+
+
+def pnpm_store(variables: Mapping[str, str]) -> str | None:
+    """Return where pnpm keeps its packages, unless its settings name another place."""
+    return _first(_PNPM_STORE, _named_folders(variables))
+
+
+def _named_folders(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the values for the names in a cache's place."""
+    home = variables.get("HOME") or str(Path.home())
+    if sys.platform == "darwin":
+        cache, data = f"{home}/Library/Caches", f"{home}/Library"
+    else:
+        cache, data = variables.get("XDG_CACHE_HOME") or f"{home}/.cache", f"{home}/.local/share"
+    names = {name: value for name, value in variables.items() if value.startswith("/")}
+    return names | {"HOME": home, "cache": cache, "data": data}
 
 
 def _pnpm_locks() -> Iterator[Path]:
@@ -191,7 +201,7 @@ def _pnpm_locks() -> Iterator[Path]:
                 yield folder
 
 
-def _first(places: list[str], names: Mapping[str, str]) -> str | None:
+def _first(places: Sequence[str], names: Mapping[str, str]) -> str | None:
     for place in places:
         with suppress(KeyError):
             return place.format_map(names)

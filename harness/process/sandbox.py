@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from harness.core.clock import run_timed
 from harness.core.errors import Unavailable
 from harness.core.process_spec import ProcessSpec
-from harness.process import bubblewrap, seatbelt, stand_ins
+from harness.process import bubblewrap, pnpm, seatbelt, stand_ins
 from harness.process.links import kept_links
 from harness.process.rights import Rights
 
@@ -108,6 +108,8 @@ def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -
         if chosen != "bubblewrap" and site.git_dir:
             for file, other in rights.replaced.items():
                 stack.enter_context(stand_ins.swapped(file, other, os.fsencode(f"gitdir: {site.git_dir}\n")))
+        if chosen != "bubblewrap" and not rights.sealed:
+            variables = variables | pnpm.variables(site.path, variables)
         if chosen == "landlock":
             yield stack.enter_context(_in_landlock(command, site, variables, rights))
         else:

@@ -107,3 +107,28 @@ async def test_a_login_that_the_user_renewed_meanwhile_is_not_put_back(site, age
         (agent_folder / "draft").write_text("new\n")
         (agent_folder / "draft").replace(agent_folder / "login.json")
     assert (agent_folder / "login.json").read_text() == "new\n"
+
+
+PNPM_SETTINGS = 'echo "$npm_config_store_dir,$pnpm_config_store_dir,$npm_config_package_import_method"'
+
+
+@pytest.mark.parametrize("file", ["pnpm-lock.yaml", "web/pnpm-lock.yaml", "package.json"])
+async def test_pnpm_is_told_to_copy_from_the_users_store_which_is_writable(site, home, monkeypatch, file):
+    monkeypatch.setenv("PNPM_HOME", str(home / "pnpm"))
+    (store := home / "pnpm/store").mkdir(parents=True)
+    assert (await output(PNPM_SETTINGS, site)).strip() == ",,"
+    (site.path / "web").mkdir()
+    (site.path / file).write_text('{"packageManager": "pnpm@10.0.0"}')
+    said = await output(f'{PNPM_SETTINGS}; touch "$npm_config_store_dir/new"', site)
+    assert said.strip() == f"{store},{store},clone-or-copy"
+    assert (store / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [("~/.npmrc", "store-dir=/a"), (".npmrc", "store-dir = a"), ("pnpm-workspace.yaml", "storeDir: a")],
+)
+async def test_a_store_that_pnpms_settings_name_is_left_alone(site, file, line):
+    (site.path / "pnpm-lock.yaml").touch()
+    (site.path / os.path.expanduser(file)).write_text(f"a=b\n{line}\n")
+    assert (await output(PNPM_SETTINGS, site)).strip() == ",,clone-or-copy"
