@@ -17,6 +17,13 @@ PRE_COMMIT = ".pre-commit-config.yaml"
 CI = re.compile(r"\.github/workflows/[^/]+\.ya?ml|\.gitlab-ci\.yml|\.circleci/config\.yml")
 OPTIONAL_OR_ELSEWHERE = {"continue-on-error", "allow_failure", "working-directory"}
 """The keys of a CI step that may fail, or does not run at the root."""
+MATRIX_HOLDERS = ("strategy", "parallel")
+"""The keys under which a job of GitHub and of GitLab has its matrix."""
+NAMED_BY_MATRIX = re.compile(
+    r"""(?:^|&&|;|\b(?:npm|pnpm|yarn|bun)(?: run)? [\w:-]*) *"""
+    r"""(["']?\$(?:\{\{ *matrix\.([\w.-]+) *\}\}|\{?(\w+)\}?)["']?)"""
+)
+"""A variable in the place of a command or of a script's name. One among the options may suit only its job."""
 SCRIPTS = re.compile(r"(scripts?|bin|tools|ci)/(check|lint|test|typecheck)s?(\.sh)?")
 GATE = re.compile(
     r"(lint|style|check|tests?|typ(es|ing)|type-?check|mypy|flake8|ruff|vet|(fmt|format)-?check)"
@@ -48,19 +55,20 @@ def own_commands(folder: Folder) -> list[str]:
 def ci_scripts(folder: Folder) -> Iterator[str]:
     """Yield the scripts of the CI steps that run at the root and must pass."""
 
-    def scripts(node: object) -> Iterator[str]:
+    def scripts(node: object, matrix: dict[str, list[str]]) -> Iterator[str]:
         if isinstance(node, list):
             for item in node:
-                yield from scripts(item)
+                yield from scripts(item, matrix)
         elif isinstance(node, dict) and OPTIONAL_OR_ELSEWHERE.isdisjoint(node):
+            matrix = _matrix(node) or matrix
             for key, value in node.items():
                 if key in ("run", "script", "command") and not isinstance(value, dict):
-                    yield "\n".join(map(str, value if isinstance(value, list) else [value]))
-                else:
-                    yield from scripts(value)
+                    yield _for_each_job("\n".join(map(str, _listed(value))), matrix)
+                elif key not in MATRIX_HOLDERS:
+                    yield from scripts(value, matrix)
 
     for name in sorted(filter(CI.fullmatch, folder.files)):
-        yield from scripts(_yaml(folder, name))
+        yield from scripts(_yaml(folder, name), {})
 
 
 def tox_environments(folder: Folder) -> dict[str, dict[str, Any]]:
@@ -108,6 +116,39 @@ def targets(folder: Folder) -> dict[str, str]:
     found |= {f"nox -s {name}": name for name in re.findall(r"^def (\w+)", folder.text("noxfile.py"), re.M)}
     found = {command: name for command, name in found.items() if GATE.fullmatch(name)}
     return found | ({"pre-commit run --all-files": "lint"} if PRE_COMMIT in folder.files else {})
+
+
+def _matrix(job: dict[str, Any]) -> dict[str, list[str]]:
+    """Return the values of each variable in the matrix of a job, by a name such as `os` or `task.run`."""
+    found: dict[str, list[str]] = {}
+
+    def collect(node: object, name: str) -> None:
+        for item in _listed(node):
+            if not isinstance(item, dict):
+                found.setdefault(name, []).append(str(item))
+                continue
+            for key, value in item.items():
+                collect(value, name if key == "include" else f"{name}.{key}".lstrip("."))
+
+    for holder in _tables([job.get(key) for key in MATRIX_HOLDERS]):
+        collect(holder.get("matrix"), "")
+    return found
+
+
+def _for_each_job(script: str, matrix: dict[str, list[str]]) -> str:
+    """Repeat each line whose command comes from the matrix, once with each value."""
+    lines = []
+    for line in script.split("\n"):
+        found = NAMED_BY_MATRIX.search(line)
+        if found and (values := matrix.get(found[2] or found[3])):
+            lines += [line.replace(found[1], value) for value in values]
+        else:
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _simple_commands(script: str) -> Iterator[str]:

@@ -249,6 +249,33 @@ def test_a_style_script_that_ci_and_hooks_leave_out_is_only_suggested(
     assert len(drafted(project).checks) == 3 - len(comments)
 
 
+@pytest.mark.parametrize(
+    ("matrix", "step", "comments"),
+    [
+        ("{node: [24], task: [format:check, lint]}", "npm run ${{ matrix.task }}", []),
+        ("{include: [{run: npm run lint}]}", "npm ci && ${{matrix.run}}", ["format:check"]),
+        ("{task: [{kind: check}]}", "npm run format:${{ matrix.task.kind }}", ["lint"]),
+        ("[{TASK: [lint, test]}]", 'npm run "$TASK"', ["format:check"]),
+        (
+            "{task: [test], part: [lint]}",
+            "npm run ${{ matrix.task }} ${{ matrix.part }}",
+            ["format:check", "lint"],
+        ),
+    ],
+)
+def test_a_style_script_that_a_matrix_of_ci_names_is_a_check(project, installed, matrix, step, comments):
+    scripts = {"format:check": "prettier --check .", "lint": "eslint .", "test": "jest"}
+    files = {"package.json": package(scripts=scripts), "package-lock.json": ""}
+    if matrix.startswith("["):
+        files[".gitlab-ci.yml"] = f"a:\n parallel:\n  matrix: {matrix}\n script: {step}"
+    else:
+        job = f"  strategy:\n   matrix: {matrix}\n  steps:\n  - run: {step}"
+        files[".github/workflows/ci.yml"] = f"jobs:\n a:\n{job}"
+    project.commit(IGNORED | files)
+    assert [check.split()[-1] for check in suggested(project)] == comments
+    assert len(drafted(project).checks) == 3 - len(comments)
+
+
 def test_a_script_that_is_passed_on_is_judged_by_those_of_the_workspaces(project, installed):
     root = package(scripts={"test": "jest", "lint": "npm run lint --workspaces"}, workspaces=["ui"])
     files = {"package.json": root, "ui/package.json": package(scripts={"lint": "eslint --fix"})}
