@@ -28,8 +28,7 @@ def remedy() -> str:
     if any(map(os.path.exists, _CONTAINER_MARKS)):
         return (
             "This is a container. Start it with `--security-opt seccomp=unconfined --security-opt "
-            'apparmor=unconfined --security-opt systempaths=unconfined`, or set sandbox = "off" if the '
-            "container is confinement enough."
+            "apparmor=unconfined --security-opt systempaths=unconfined`."
         )
     with suppress(OSError):
         if _APPARMOR_SWITCH.read_text().strip() == "1":

@@ -234,3 +234,4 @@ def test_the_remedy_fits_the_machine(tmp_path, monkeypatch, mark, fix):
     assert "sysctl" in bubblewrap.remedy()
     (tmp_path / mark).write_text("1\n")
     assert fix in bubblewrap.remedy()
+    assert "off" not in bubblewrap.remedy()  # It is also given where Landlock works.
