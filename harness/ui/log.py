@@ -88,6 +88,8 @@ def entry(event: events.Event) -> tuple[str, str] | None:
             ]
             lines += [f"task {task.get('id', '')}: {task.get('prompt', '')}" for task in result.tasks]
             return f"{result.role or 'the agent'} ends {result.status}", "\n".join(lines)
+        case events.Committed() if event.commit == event.base:
+            return "nothing to commit", ""
         case events.Committed():
             return f"committed {event.commit[:8]}", "\n".join(event.files)
         case events.Checked() if event.checks:

@@ -12,6 +12,13 @@ def test_a_short_log_has_one_line_for_each_step(project, crew):
     assert "PRINTED-77" in project.harness("log", "x").stdout
 
 
+def test_the_log_names_no_commit_where_the_writer_changed_nothing(project, crew):
+    crew.hire("true")
+    project.harness("run", "x", status=1)
+    short = project.harness("log", "x", "--short").stdout
+    assert "nothing to commit" in short and "committed" not in short
+
+
 def test_a_stat_names_each_file_whole_and_shows_no_line(project, crew):
     name = "café-" + "long" * 30
     crew.hire(f"printf 'one\\ntwo\\n' > {name}")
