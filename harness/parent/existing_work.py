@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event, Notice, Source, TaskAdded, TaskEnded, UserMessage
@@ -21,7 +22,7 @@ from harness.parent.selection import select
 from harness.repo.diffs import messages
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
-from harness.repo.trees import changes
+from harness.repo.trees import changes, preload_changes
 from harness.repo.upstream import Upstream
 
 
@@ -225,15 +226,17 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
     names = {ref.key: ref.task.shown_name if ref.task else f"{run.id}/{ref.id}" for ref in refs}
     landed_commits = {past.part.commit for past in history}
 
-    def locate(index: int) -> tuple[Base, Source, str]:
+    def find_base(index: int) -> Base:
         ahead = refs[:index] if call.delivery.strategy != "merge" else []
         tip = run.base if merging else refs[index].base_tip or run.base
-        base = _base_of(resolver, history, tip, refs[index], ahead)
-        return base, *_source(call, resolver, refs[index], base)
+        return _base_of(resolver, history, tip, refs[index], ahead)
 
     with ThreadPoolExecutor(4) as threads:
-        located = list(threads.map(locate, range(len(refs))))
-    for ref, (base, source, prompt) in zip(refs, located, strict=True):
+        bases = list(threads.map(find_base, range(len(refs))))
+        pairs = [(base.commit, ref.commit) for base, ref in zip(bases, refs, strict=True)]
+        preload_changes(resolver.repo.git, pairs)
+        sources = list(threads.map(partial(_source, call, resolver), refs, bases))
+    for ref, base, (source, prompt) in zip(refs, bases, sources, strict=True):
         name, was_merged = names[ref.key], ref.task and ref.task.state == State.MERGED
         if base.left_out:
             cause = f"{ref.id} builds on work that has landed and was taken back, up to {base.commit[:8]}."

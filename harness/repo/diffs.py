@@ -209,14 +209,6 @@ def patch(git: Git, old: str, new: str, paths: Sequence[str] = (), limit: int = 
     return Diff.of(git, old, new).text(paths, limit)
 
 
-def patch_lines(git: Git, old: str, new: str) -> Iterator[str]:
-    return Diff.of(git, old, new).pieces()
-
-
-def exact_patch(git: Git, old: str, new: str) -> Iterator[bytes]:
-    return Diff.of(git, old, new).exact()
-
-
 def marked_files(git: Git, old: str, new: str) -> list[str]:
     """Return the files that have more conflict markers in `new` than in `old`."""
     return Diff.of(git, old, new).marked_files

@@ -128,13 +128,23 @@ class Repository:
         )
 
     def tip(self, branch: str) -> str:
-        """Return a branch's commit. It is read from the branch's file, where that is a plain one."""
-        loose = "" if ".." in branch else read_text(f"{self.common}/refs/heads/{branch}")
-        if OBJECT_ID.fullmatch(loose):
-            return loose
-        if commit := self.resolve(f"refs/heads/{branch}"):
+        if commit := self.find_branch(branch):
             return commit
         raise HarnessError(f"There is no branch {branch!r}.", "See the branches with: git branch")
+
+    def find_branch(self, branch: str) -> str | None:
+        """Return a branch's commit, or None. Git is asked only where the files of refs leave a doubt."""
+        ref = f"refs/heads/{branch}"
+        loose = "" if ".." in branch else read_text(f"{self.common}/{ref}")
+        if OBJECT_ID.fullmatch(loose):
+            return loose
+        # Read second, since `git gc` packs a ref before it deletes the ref's own file.
+        if loose or "extensions.refstorage" in self.config or f" {ref}\n" in self._packed_refs():
+            return self.resolve(ref)
+        return None
+
+    def _packed_refs(self) -> str:
+        return read_text(f"{self.common}/packed-refs") + "\n"
 
     def tree(self, commit: str) -> str:
         if OBJECT_ID.fullmatch(commit):

@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from harness.repo.repository import Repository
 
 BASE, OURS, THEIRS = 1, 2, 3
 EXECUTABLE, SYMLINK, GITLINK = "100755", "120000", "160000"
+MOST_KNOWN = 512
+"""Comparisons that are remembered."""
+_listing = threading.Lock()
 
 
 class Blob(NamedTuple):
@@ -34,22 +38,49 @@ class Change(NamedTuple):
     new: Blob | None
 
 
+_Key = tuple[Git, str]
+"""A repository, and the ids of two trees with a space between them."""
+_known_changes: dict[_Key, Mapping[str, Change]] = {}
+
+
 def changes(git: Git, old: str, new: str) -> Mapping[str, Change]:
     """Return what differs between two object ids, by path. A rename is a deletion and an addition."""
     if old == new:
         return {}
-    return _changes(objects.object_store(git), objects.tree_of(git, old), objects.tree_of(git, new))
+    key = _key(git, old, new)
+    found = _known_changes.get(key)
+    return _compare([key])[key] if found is None else found
 
 
-@lru_cache(maxsize=256)
-def _changes(git: Git, old: str, new: str) -> Mapping[str, Change]:
-    if old == new:
-        return {}
-    fields = git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
-    found = {}
-    for record, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_id, new_id, _ = record[1:].split()
-        found[path] = Change(_blob(old_mode, old_id), _blob(new_mode, new_id))
+def preload_changes(git: Git, pairs: Sequence[tuple[str, str]]) -> None:
+    """Compare many pairs of commits in one process, so that `changes` has their answers."""
+    keys = dict.fromkeys(_key(git, old, new) for old, new in pairs[:MOST_KNOWN] if old != new)
+    if wanted := [key for key in keys if key not in _known_changes]:
+        _compare(wanted)
+
+
+def _key(git: Git, old: str, new: str) -> _Key:
+    return objects.object_store(git), f"{objects.tree_of(git, old)} {objects.tree_of(git, new)}"
+
+
+def _compare(keys: list[_Key]) -> dict[_Key, dict[str, Change]]:
+    """Ask git what differs in each pair of one repository's trees, and remember it."""
+    git, asked = keys[0][0], "".join(f"{trees}\n" for _, trees in keys)
+    options = ("--stdin", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+    fields = iter(os.fsdecode(git.run("diff-tree", *options, stdin=asked.encode()).stdout).split("\0"))
+    found: dict[_Key, dict[str, Change]] = {}
+    for field in fields:
+        *headings, record = field.split("\n")  # A line with both trees comes before their changes.
+        for trees in headings:
+            changed = found[git, trees] = {}
+        if record:
+            old_mode, new_mode, old_id, new_id, _ = record[1:].split()
+            changed[next(fields)] = Change(_blob(old_mode, old_id), _blob(new_mode, new_id))
+    if missing := [trees for _, trees in keys if (git, trees) not in found]:
+        raise objects.unreadable(missing[0].replace(" ", " or "))
+    _known_changes.update(found)
+    for key in list(_known_changes)[:-MOST_KNOWN]:
+        _known_changes.pop(key, None)
     return found
 
 
@@ -67,9 +98,14 @@ def read_blob(git: Git, blob: Blob | None) -> bytes:
     return objects.read(git, blob.id) if blob else b""
 
 
-@lru_cache(maxsize=16)
 def symlinks(git: Git, tree: str) -> Mapping[str, str]:
     """Return the target of each symbolic link in a tree or a commit, given by its id."""
+    with _listing:  # Tasks that share a base ask at the same moment.
+        return _symlinks(git, tree)
+
+
+@lru_cache(maxsize=16)
+def _symlinks(git: Git, tree: str) -> Mapping[str, str]:
     entries = (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", tree))
     ids = {path: facts.split()[2] for facts, path in entries if facts.startswith(SYMLINK)}
     targets = {

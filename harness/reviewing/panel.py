@@ -1,7 +1,7 @@
 """The reviewers of a run. Each judges the whole diff, and only an explicit approval from all is one."""
 
 import hashlib
-import re
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,6 +15,7 @@ from harness.journal.store import Journal
 from harness.journal.task_parts import Verdicts
 from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_on
 from harness.repo.diffs import DIFF_LIMIT, patch
+from harness.repo.patches import parse_patch
 from harness.repo.repository import Repository
 from harness.reviewing.citations import verify_citations
 from harness.reviewing.notes import notes_on
@@ -231,8 +232,15 @@ def _join_results(results: list[AgentResult]) -> AgentResult:
 
 def split_diff(diff: str, limit: int) -> list[str]:
     """Split a diff into parts of about `limit` characters at most. A file stays whole where it fits."""
+    if len(diff) <= limit:
+        return [diff]
+    files: list[list[str]] = []
+    for line in parse_patch(io.StringIO(diff, newline="\n")):
+        if line.kind == "file" or not files:
+            files.append([])
+        files[-1].append(line.text)
     parts = [""]
-    for file in re.split(r"^(?=diff --git )", diff, flags=re.MULTILINE):
+    for file in map("".join, files):
         for piece in _split_file(file, limit):
             if parts[-1] and len(parts[-1]) + len(piece) > limit:
                 parts.append("")

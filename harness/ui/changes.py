@@ -7,7 +7,7 @@ from rich.text import Text
 
 from harness.core.wording import plain
 from harness.journal.task_state import TaskState
-from harness.repo.diffs import patch, patch_lines
+from harness.repo.diffs import Diff, patch
 from harness.repo.git import Git
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree
@@ -61,7 +61,7 @@ def print_diff(console: Console, git: Git, old: str, new: str) -> None:
     """Print a coloured diff as it is read, so that one of any size needs little memory. Blocking."""
     style, at_start = Style(), True
     colours = ColorSystem.STANDARD if console.color_system else None
-    for piece in patch_lines(git, old, new):
+    for piece in Diff.of(git, old, new).pieces():
         if at_start:
             style = Style.parse(_style(piece))
         text, at_start = plain(piece), piece.endswith("\n")

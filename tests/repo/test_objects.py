@@ -10,7 +10,7 @@ from harness.core.errors import GitError
 from harness.repo.objects import MANY_OBJECTS, PIECE, read_each
 from harness.repo.orphans import git_is_running
 from harness.repo.repository import Repository
-from harness.repo.trees import read_file, write_blob
+from harness.repo.trees import changes, preload_changes, read_file, write_blob
 from tests.support.project import Project
 
 
@@ -100,3 +100,20 @@ def test_ancestry_is_as_git_tells_it(project):
         assert repo.merge_base(one, other) in bases and repo.contains(other, one) == (bases == [one])
         for likely in (bases[0], chance.choice(commits)):
             assert sorted(repo.merge_bases(one, other, likely)) == sorted(bases)
+
+
+def test_changes_that_are_read_together_stay_apart(project):
+    git, start = Repository.find(project.path).git, project.head
+    first = project.commit({"line\nbreak": "x", "a.txt": None})
+    project.git("commit", "-q", "--allow-empty", "-m", "Nothing")
+    empty, last = project.head, project.commit({"d/:e": "x"})
+    pairs = [(start, first), (first, empty), (empty, last)]
+    preload_changes(git, pairs)
+    assert [list(changes(git, *pair)) for pair in pairs] == [["a.txt", "line\nbreak"], [], ["d/:e"]]
+
+
+def test_a_branch_is_found_loose_or_packed(project):
+    repo = Repository.find(project.path)
+    for _ in range(2):
+        assert [repo.find_branch(name) for name in ("main", "mai", "main/x")] == [project.head, None, None]
+        project.git("pack-refs", "--all")

@@ -57,13 +57,13 @@ def command(
 def _print_patch(repo: "Repository", old: str, new: str) -> None:
     """Print a diff for `git apply`. If a secret had to be redacted, say how to get the exact one."""
     from harness.process.redaction import known
-    from harness.repo.diffs import exact_patch
+    from harness.repo.diffs import Diff
 
     missing = 0
 
     def exact() -> Iterator[str]:
         nonlocal missing
-        for text in codecs.iterdecode(exact_patch(repo.git, old, new), "utf-8", errors="surrogateescape"):
+        for text in codecs.iterdecode(Diff.of(repo.git, old, new).exact(), "utf-8", errors="surrogateescape"):
             missing += len(text)
             yield text
 

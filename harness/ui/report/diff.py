@@ -1,7 +1,5 @@
 """A task's diff, with each finding beside the line that it is about."""
 
-import ast
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +8,7 @@ from itertools import islice
 from harness.core.errors import GitError
 from harness.core.results import Finding, Review
 from harness.repo.git import Git
+from harness.repo.patches import PatchLine, named_path
 
 LINE_LIMIT = 2000
 """Lines shown of one file's diff."""
@@ -21,8 +20,6 @@ WIDTH = 2000
 FILE_LIMIT = 1000
 """Files listed of one task."""
 CONTEXT = 2
-_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
-_KINDS = {"+": "added", "-": "removed", " ": "same"}
 
 
 @dataclass
@@ -51,32 +48,21 @@ class Remarks:
     apart: list[tuple[Finding, list[Line]]]
 
 
-def files_of(pieces: Iterable[str]) -> list[File]:
-    """Read a diff as `patch_lines` yields it. Lines past the limits are counted, and not kept."""
+def files_of(lines: Iterable[PatchLine]) -> list[File]:
+    """Group a diff's lines by file. Lines past the limits are counted, and not kept."""
     files: list[File] = []
     room, characters = TASK_LIMIT, CHARACTER_LIMIT
-    old = new = -1
-    for text in _starts_of_lines(pieces):
-        if text.startswith("diff --git "):
-            files.append(File(_path(text.removeprefix("diff --git "))))
-            old = new = -1
-            continue
+    for parsed in lines:
+        if parsed.kind == "file":
+            files.append(File(""))
         file = files[-1]
-        if hunk := _HUNK.match(text):
-            old, new = int(hunk[1]), int(hunk[2])
-            line = Line("note", text)
-        elif new >= 0 and (kind := _KINDS.get(text[:1])):
-            in_old, in_new = kind != "added", kind != "removed"
-            line = Line(kind, text[1:].removesuffix("\r"), old if in_old else None, new if in_new else None)
-            old, new = old + in_old, new + in_new
-        elif text.startswith(("index ", "--- ", "+++ ")):
+        file.path = named_path(parsed) or file.path
+        if not (line := _shown(parsed)):
             continue
-        else:
-            line = Line("note", text)
-            if text.startswith("rename to "):
-                file.path = _unquoted(text.removeprefix("rename to "))
-        file.added += line.kind == "added"
-        file.removed += line.kind == "removed"
+        if line.kind == "added":
+            file.added += 1
+        elif line.kind == "removed":
+            file.removed += 1
         if room > 0 and characters > 0 and len(file.lines) < LINE_LIMIT:
             if len(line.text) > WIDTH:
                 line.text = line.text[:WIDTH] + "..."
@@ -87,6 +73,18 @@ def files_of(pieces: Iterable[str]) -> list[File]:
     return files
 
 
+def _shown(line: PatchLine) -> Line | None:
+    """Return a line as the page shows it, or None for one that it leaves out."""
+    text = line.text.removesuffix("\n")
+    if line.kind in ("added", "removed", "same"):
+        old = None if line.kind == "added" else line.old
+        new = None if line.kind == "removed" else line.new
+        return Line(line.kind, text[1:].removesuffix("\r"), old, new)
+    if line.kind in ("file", "rest") or text.startswith(("index ", "--- ", "+++ ")):
+        return None
+    return Line("note", text)
+
+
 def _starts_of_lines(pieces: Iterable[str]) -> Iterator[str]:
     """Yield each line without its newline, and of a very long one only the first piece."""
     at_start = True
@@ -94,19 +92,6 @@ def _starts_of_lines(pieces: Iterable[str]) -> Iterator[str]:
         if at_start:
             yield piece.removesuffix("\n")
         at_start = piece.endswith("\n")
-
-
-def _path(header: str) -> str:
-    """Return the path in a header, which is `a/PATH b/PATH`. That of a renamed file is mended later."""
-    first, second = header[: len(header) // 2], header[len(header) // 2 + 1 :]
-    if first.replace("a/", "b/", 1) != second:
-        return header
-    return _unquoted(second).removeprefix("b/")
-
-
-def _unquoted(name: str) -> str:
-    """Git quotes an odd path as C would."""
-    return str(ast.literal_eval(name)) if name.startswith('"') else name
 
 
 def annotate(git: Git, files: list[File], commit: str | None, reviews: list[Review]) -> list[Remarks]:

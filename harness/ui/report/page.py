@@ -14,7 +14,7 @@ from harness.journal.queries import last_event_time
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.repo.diffs import patch_lines
+from harness.repo.diffs import Diff
 from harness.repo.repository import Repository
 from harness.ui.changes import current_work
 from harness.ui.report.diff import FILE_LIMIT, File, Remarks, annotate, files_of
@@ -122,7 +122,7 @@ def _chapter(repo: Repository, task: TaskState) -> Chapter:
     """Collect a task's diff and findings. The diff is of the latest commit, which they are about."""
     try:
         work = task.change.commit or current_work(repo, task)
-        files, problem = files_of(patch_lines(repo.git, task.change.base, work)), ""
+        files, problem = files_of(Diff.of(repo.git, task.change.base, work).lines()), ""
     except GitError as error:  # Git may have collected the commits of an old run.
         files, problem = [], f"Its diff cannot be shown: {error.message}"
     if len(files) > FILE_LIMIT:

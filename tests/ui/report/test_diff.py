@@ -1,11 +1,11 @@
-from harness.repo.diffs import patch_lines
+from harness.repo.diffs import Diff
 from harness.ui.report.diff import LINE_LIMIT, annotate, files_of
 from tests.support.stories import Story
 
 
 def annotated(story):
     task, git = story.state.tasks["r1/t"], story.repo.git
-    files = files_of(patch_lines(git, task.change.base, task.change.commit))
+    files = files_of(Diff.of(git, task.change.base, task.change.commit).lines())
     return files, annotate(git, files, task.change.commit, task.verdicts.reviews)
 
 
