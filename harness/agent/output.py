@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from harness.core.git_folder import make_folder
+from harness.core.text import encode
 from harness.core.wording import uncoloured
 from harness.process.redaction import known
 
@@ -41,7 +42,7 @@ class Output:
 
     def clean(self, text: str) -> str:
         """Take keys out of a text, and bytes that are not text, which no API accepts."""
-        return self.redact(text).encode(errors="replace").decode()
+        return encode(self.redact(text)).decode()
 
     def fit(self, text: str, limit: int | None = None, source: Path | None = None) -> str:
         """Clean a text and cut it to the limit.
@@ -60,7 +61,7 @@ class Output:
         The same text gives the same name, so that a repeated call still has the same result.
         """
         make_folder(self.folder)
-        file = self.folder / f"{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}.txt"
+        file = self.folder / f"{hashlib.sha256(encode(text)).hexdigest()[:12]}.txt"
         with source.open(errors="replace", encoding="utf-8") if source else io.StringIO(text) as stream:
             self._write(file, stream)
         return file

@@ -14,6 +14,7 @@ from harness.core.errors import HarnessError
 from harness.core.events import AgentOutput, Spent
 from harness.core.protocols import Emit, Parent
 from harness.core.results import AgentResult, AgentRole, Usage
+from harness.core.text import encode
 from harness.core.wording import uncoloured
 from harness.process.children import spawn
 from harness.process.logins import for_agent
@@ -123,7 +124,7 @@ class _Answer:
     """Finds the last result in a program's output. If that echoes the prompt, the prompt's do not count."""
 
     def __init__(self, prompt: str) -> None:
-        self._prompt = prompt.encode(errors="replace").decode()  # As the program gets it.
+        self._prompt = encode(prompt).decode()  # As the program gets it.
         lines = map(str.strip, self._prompt.split("\n")) if '"status"' in prompt else ()
         self._telling = {line for line in lines if len(line) >= _TELLING_LINE}
         self._repeated: set[str] = set()

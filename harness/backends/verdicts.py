@@ -51,7 +51,7 @@ def _is_quoted(envelope: TaskEnvelope, data: dict[str, Any], *, whole_tree: bool
     found = git.run(
         "grep", "-h", "--text", "--no-line-number", "--no-column", "-F", '"approve"', head, ok=(0, 1)
     )
-    return any(last_result(line) == data for line in found.stdout.decode(errors="replace").split("\n"))
+    return any(last_result(line) == data for line in decode(found.stdout).split("\n"))
 
 
 @lru_cache(maxsize=64)

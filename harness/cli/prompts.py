@@ -13,6 +13,7 @@ from harness.cli.output import print_error
 from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.tasks import Task
+from harness.core.text import decode
 from harness.core.threads import in_thread
 from harness.core.wording import counted, format_names, one_line, plain
 from harness.journal.run_state import RunState
@@ -41,7 +42,7 @@ async def choose(question: str, answers: Sequence[str]) -> str | None:
                 sys.stderr.write("\n")
         if not line:
             return None
-        typed = line.decode(errors="replace").strip().lower()
+        typed = decode(line).strip().lower()
         if typed and (found := [answer for answer in answers if answer.startswith(typed)]):
             return found[0]
 

@@ -20,6 +20,7 @@ from harness.cluster.clone import RunSetup, describe
 from harness.cluster.nodes import Cluster
 from harness.core.errors import HarnessError
 from harness.core.events import Notice
+from harness.core.text import decode
 from harness.core.threads import in_thread, uncancellable
 from harness.process.secrets import KEY_VARIABLES
 from harness.repo.repository import Repository
@@ -130,7 +131,7 @@ async def _listen(reader: asyncio.StreamReader, cluster: Cluster, address: str, 
 
 def _last_line(log: IO[bytes]) -> str:
     log.seek(0)
-    return shorten((log.read().decode(errors="replace").strip() or "Ray ended.").splitlines()[-1], 1000)
+    return shorten((decode(log.read()).strip() or "Ray ended.").splitlines()[-1], 1000)
 
 
 async def _end(driver: subprocess.Popen[bytes], patient: bool) -> None:

@@ -2,6 +2,7 @@
 
 from harness.core.agents import Sides
 from harness.core.landing import MergeResult
+from harness.core.text import decode
 from harness.journal.landings import standing_landings
 from harness.merging.resolution import CONFLICT
 from harness.parent.context import Run
@@ -39,7 +40,7 @@ def _purposes(run: Run, base: str, tip: str, paths: list[str]) -> list[str]:
             of_tasks.update(git("rev-list", f"{part.before}..{part.after}", "--").split())
     options = ("-z", "--reverse", "--no-merges", "--no-follow", "--encoding=UTF-8", "--format=%H %B", "-50")
     log = git.run("--literal-pathspecs", "log", *options, f"{base}..{tip}", "--", *paths)
-    commits = (entry.partition(" ") for entry in log.stdout.decode(errors="replace").split("\0") if entry)
+    commits = (entry.partition(" ") for entry in decode(log.stdout).split("\0") if entry)
     return [*(message.strip() for commit, _, message in commits if commit not in of_tasks), *prompts]
 
 
@@ -70,7 +71,7 @@ def hunks_of(repo: Repository, merge: MergeResult) -> str:
         for found in CONFLICT.finditer(content):
             first = max(content.count(b"\n", 0, found.start()) - CONTEXT_LINES, 0)
             last = content.count(b"\n", 0, found.end()) + CONTEXT_LINES
-            text = b"\n".join(lines[first:last]).decode(errors="replace").rstrip("\n")
+            text = decode(b"\n".join(lines[first:last])).rstrip("\n")
             if (size := size + len(text)) > HUNKS_LIMIT:
                 return "\n\n".join([*hunks, f"[From {path}:{first + 1} on, read the files.]"])
             hunks.append(f"{path}, from line {first + 1}:\n{text}")

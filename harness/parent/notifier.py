@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.core import events
 from harness.core.protocols import Emit
 from harness.core.tasks import State
+from harness.core.text import decode
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 
@@ -106,7 +107,7 @@ class Notifier:
                         os.killpg(child.pid, signal.SIGKILL)
                     await child.wait()
             errors.seek(0)
-            said = errors.read(500).decode(errors="replace").strip()
+            said = decode(errors.read(500)).strip()
         if child.returncode:
             return f"exited {child.returncode}, so a notice was not sent. Try it by hand. {said}".strip()
         return None

@@ -22,6 +22,7 @@ import psutil
 from harness.core.errors import AgentError, Unavailable
 from harness.core.git_folder import make_folder
 from harness.core.process_spec import ProcessSpec
+from harness.core.text import encode
 from harness.core.threads import uncancellable
 from harness.process.environment import child_variables
 from harness.process.machine import check_machine
@@ -73,7 +74,7 @@ class Child:
 
     async def send(self, text: str) -> None:
         """Write all of its input. This does not wait for the child to read it."""
-        self.stdin.write(text.encode(errors="replace"))
+        self.stdin.write(encode(text))
         self.stdin.close()
 
     async def lines(self) -> AsyncIterator[str]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from harness.core.text import decode
 from harness.core.wording import uncoloured
 from harness.process.redaction import known
 
@@ -13,7 +14,7 @@ _SHORT_LINE = 512
 
 def _as_text(output: bytes) -> str:
     """Decode a child's output. Its colours are dropped here, for people and models alike."""
-    return uncoloured(output.decode(errors="replace"))
+    return uncoloured(decode(output))
 
 
 class Excerpt:
@@ -54,7 +55,7 @@ async def whole_lines(stream: asyncio.StreamReader) -> AsyncIterator[str]:
                 line[LINE_LIMIT:] = b" [... the rest of this line is left out]"
         if newline:
             lines, _, start = (newline + rest).rpartition(b"\n")
-            yield (line + lines).decode(errors="replace")
+            yield decode(line + lines)
             line = bytearray(start)
     if line:
-        yield line.decode(errors="replace")
+        yield decode(line)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from harness.core.errors import HarnessError
+from harness.core.text import encode
 
 REDACTED = "[redacted]"
 REFERENCE = re.compile(r"\[redacted [0-9a-f]{12}\]")
@@ -110,7 +111,7 @@ class Secrets:
 
 
 def _reference(spelling: str) -> str:
-    return f"[redacted {hashlib.sha256(spelling.encode(errors='replace')).hexdigest()[:12]}]"
+    return f"[redacted {hashlib.sha256(encode(spelling)).hexdigest()[:12]}]"
 
 
 _NONE = Secrets(list)

@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 from harness.core.clock import run_timed
 from harness.core.errors import Unavailable
 from harness.core.process_spec import ProcessSpec
+from harness.core.text import decode
 from harness.process import bubblewrap, pnpm, seatbelt, stand_ins
 from harness.process.links import kept_links
 from harness.process.rights import Rights
@@ -206,5 +207,5 @@ def _probe(program: str) -> str | None:
         return f"{program} cannot be started: {error}"
     if done.returncode == 0:
         return None
-    said = done.stderr.decode(errors="replace").strip() or f"exit status {done.returncode}"
+    said = decode(done.stderr).strip() or f"exit status {done.returncode}"
     return f"{program} does not work here: {said}"

@@ -14,6 +14,7 @@ from email.utils import mktime_tz, parsedate_tz
 import httpx
 
 from harness.core.errors import AgentError, ContextOverflow, HarnessError, KeyRefused, Unavailable, UsageLimit
+from harness.core.text import decode, encode
 from harness.providers import chat
 from harness.providers.services import Service
 from harness.providers.wire import Json, Turn
@@ -86,7 +87,7 @@ class Connection:
     async def ask(self, body: Json) -> Turn:
         """Get one whole turn. Nothing of a try that failed is kept."""
         # A file's name can bring in a lone surrogate, which no server accepts.
-        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        content = encode(json.dumps(body, ensure_ascii=False))
         tries = 0
         while True:
             tries += 1
@@ -273,7 +274,7 @@ async def read_body(response: httpx.Response) -> str:
         body += chunk
         if len(body) > REPLY_LIMIT:
             raise TooLarge
-    return body.decode(errors="replace")
+    return decode(body)
 
 
 async def read_events(response: httpx.Response) -> AsyncGenerator[Json, None]:
@@ -287,7 +288,7 @@ async def read_events(response: httpx.Response) -> AsyncGenerator[Json, None]:
             data += line[5:] + b"\n"
             if len(data) > REPLY_LIMIT:
                 raise TooLarge
-        elif not line and (text := data.decode(errors="replace").strip()):
+        elif not line and (text := decode(data).strip()):
             data.clear()
             yield {"type": "done"} if text == "[DONE]" else json.loads(text)
 

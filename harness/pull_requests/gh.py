@@ -20,6 +20,7 @@ from urllib.parse import urlencode
 from harness.core.clock import run_timed
 from harness.core.errors import HarnessError, MachineError
 from harness.core.git_folder import LOCATING_VARIABLES
+from harness.core.text import decode
 from harness.process.redaction import redact
 from harness.pull_requests.push import TIMEOUT, Remote
 
@@ -182,13 +183,13 @@ class Api:
             ) from None
         except subprocess.TimeoutExpired:
             raise Unanswered(f"gh got no answer from {self.host} in {TIMEOUT} s.", "Try again.") from None
-        said = done.stderr.decode(errors="replace").strip()
+        said = decode(done.stderr).strip()
         if done.returncode == NOT_LOGGED_IN:
             raise Unanswered("Pull requests need gh to be logged in.", _LOG_IN)
         # A new gh prints a coloured log only with this flag, and an old one does not know it.
         if done.returncode and _RAW in said and "GET" in words and _RAW not in words:
             return self._gh([*words, _RAW], stdin)
-        head, _, text = done.stdout.decode(errors="replace").partition("\r\n\r\n")
+        head, _, text = decode(done.stdout).partition("\r\n\r\n")
         status = re.match(r"HTTP/\S+ (\d{3})", head)
         if not status or (done.returncode and int(status[1]) < 400):
             raise Unanswered(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
+from harness.core.text import decode
 from harness.repo.pushing import NETWORK_TIMEOUT, Push, mapped
 from harness.repo.repository import Repository
 
@@ -105,7 +106,7 @@ class Remote:
         lease = [f"--force-with-lease={push.ref}:{push.old or ''}"] if untouched else []
         done = push.send("--porcelain", *lease)
         if done.status:
-            said = f"{done.stdout.decode(errors='replace')}{done.stderr}".strip()
+            said = f"{decode(done.stdout)}{done.stderr}".strip()
             raise HarnessError(f"git push failed: {said[-4000:]}")
         if untouched:
             self.repo.set_own_ref(f"{PUSHED}/{self.name}/{push.branch}", push.commit)

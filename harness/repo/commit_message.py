@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from harness.core.text import decode
 from harness.repo.history import CONTROL
 from harness.repo.repository import Repository
 
@@ -75,7 +76,7 @@ class CommitMessage:
 def recent_subjects(repo: Repository, commit: str) -> list[str]:
     """Return the latest subjects up to a commit id, apart from merges', as examples of style. Blocking."""
     options = ("--no-merges", "--encoding=UTF-8", "--format=%s", f"-{RECENT}")
-    output = repo.git.run("log", *options, commit, "--").stdout.decode(errors="replace")
+    output = decode(repo.git.run("log", *options, commit, "--").stdout)
     return [CONTROL.sub("", subject)[:SUBJECT_LIMIT] for subject in output.split("\n") if subject]
 
 

@@ -14,6 +14,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+from harness.core.text import decode
 from harness.process.redaction import known
 from harness.repo.git import Git
 from harness.repo.objects import only_commit, read_each, tree_of
@@ -243,7 +244,7 @@ def _opaque(start: bytes, size: int) -> str:
         return "kept in Git LFS"
     if b"\0" not in start:
         return ""
-    text, odd = _NOT_TEXT.subn("", start.decode(errors="replace"))
+    text, odd = _NOT_TEXT.subn("", decode(start))
     readable = odd * 10 <= len(text) or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return "" if readable and size <= MIXED_LIMIT else f"binary, {size:,} bytes"
 
@@ -267,4 +268,4 @@ def messages(git: Git, base: str, tip: str, *, paths: Sequence[str] = (), limit:
         f"-{limit}",
     )
     output = git.run("--literal-pathspecs", "log", *options, f"{base}..{tip}", "--", *paths)
-    return [text.strip() for text in output.stdout.decode(errors="replace").split("\0") if text.strip()]
+    return [text.strip() for text in decode(output.stdout).split("\0") if text.strip()]

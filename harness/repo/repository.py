@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.paths import read_text
+from harness.core.text import encode
 from harness.repo.filters import filters_from_checkout
 from harness.repo.git import FIRST_WITH_CONFIGURED_HOOKS, Git, silence_hooks
 from harness.repo.inputs import BaseInputs, CheckoutInputs, holds_any
@@ -246,7 +247,7 @@ class Repository:
             "-S" if sign else "--no-gpg-sign",
             *(word for parent in dict.fromkeys(parents) for word in ("-p", parent)),
             tree,
-            stdin=(message.replace("\0", "").rstrip() + "\n").encode(errors="replace"),
+            stdin=encode(message.replace("\0", "").rstrip() + "\n"),
             env=env,
             timeout=SIGNING_TIMEOUT if sign else None,
         )

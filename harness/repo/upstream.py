@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from harness.core.errors import GitError, HarnessError
+from harness.core.text import decode
 from harness.repo.credentials import without_password
 from harness.repo.fast_forward import TargetMoved
 from harness.repo.pushing import NETWORK_TIMEOUT, Push, PushRefused, destination, mapped
@@ -112,7 +113,7 @@ class Upstream:
         elif self.fetch() != old:
             raise TargetMoved(f"{self.name} moved.")
         else:
-            said = f"{done.stdout.decode(errors='replace')}{done.stderr}".strip()[-2000:]
+            said = f"{decode(done.stdout)}{done.stderr}".strip()[-2000:]
             raise PushRefused(
                 f"the push to {self.name} was refused: {said}",
                 "If the branch is protected, use --pr in place of --push. Otherwise mend that",

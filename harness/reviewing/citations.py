@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from harness.core.results import AgentResult, Fact, Finding
+from harness.core.text import decode
 from harness.repo.git import Git
 from harness.repo.trees import read_file
 
@@ -24,7 +25,7 @@ def verify_citations(result: AgentResult, git: Git, commit: str, root: Path) -> 
     @cache
     def lines(path: str) -> list[str] | None:
         content = read_file(git, commit, path)
-        return None if content is None else [line.decode(errors="replace") for line in content.splitlines()]
+        return None if content is None else [decode(line) for line in content.splitlines()]
 
     def fact(cited: Fact) -> Fact:
         path = _relative_path(cited.path, root)

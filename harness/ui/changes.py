@@ -5,6 +5,7 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
+from harness.core.text import decode
 from harness.core.wording import plain
 from harness.journal.task_state import TaskState
 from harness.repo.diffs import Diff, patch
@@ -54,7 +55,7 @@ def diff_stat(git: Git, old: str, new: str) -> str:
     """Return git's table of the changed files. Blocking."""
     options = ("-r", "-M", "--no-ext-diff", "--no-textconv", "--stat=1000", "--stat-graph-width=20")
     output = git.run("-c", "core.quotePath=false", "diff-tree", *options, old, new, "--").stdout
-    return plain(output.decode(errors="replace")).rstrip()
+    return plain(decode(output)).rstrip()
 
 
 def print_diff(console: Console, git: Git, old: str, new: str) -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from harness.agent.tools.base import GIT_SECONDS, Action, ToolContext
 from harness.core.errors import HarnessError
 from harness.core.results import AgentRole
+from harness.core.text import decode
 from harness.core.threads import in_thread
 from harness.repo.git import Git
 
@@ -138,7 +139,7 @@ def _output(context: ToolContext, command: str, args: list[str]) -> str:
         done = context.git.run(
             command, *redirect, *args, env=_inert(context.git), ok=(0, 1, 2), timeout=GIT_SECONDS
         )
-        text = (done.stdout + file.read(MAX_OUTPUT)).decode(errors="replace") + done.stderr
+        text = decode(done.stdout + file.read(MAX_OUTPUT)) + done.stderr
         return text + ("\n[The rest is too long to keep. Ask for less.]" if file.read(1) else "")
 
 

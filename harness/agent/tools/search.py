@@ -12,6 +12,7 @@ from harness.agent.output import MAX_LINES
 from harness.agent.tools.base import GIT_SECONDS, Action, ToolContext
 from harness.core.errors import GitError, HarnessError
 from harness.core.patterns import matches
+from harness.core.text import decode
 from harness.core.threads import in_thread
 from harness.process.redaction import redact
 from harness.repo.git import Git
@@ -107,7 +108,7 @@ class Grep(Action):
                     if number - 1 not in wanted or number == 1:
                         yield "--"
                     mark = ":" if number in found else "-"
-                    text = line.removesuffix(b"\n").decode(errors="replace")
+                    text = decode(line.removesuffix(b"\n"))
                     yield f"{name}{mark}{number}{mark}{_cut(text)}"
 
     def _grep(self, git: Git, options: list[str], files: list[str]) -> str:

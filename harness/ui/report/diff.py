@@ -7,6 +7,7 @@ from itertools import islice
 
 from harness.core.errors import GitError
 from harness.core.results import Finding, Review
+from harness.core.text import decode
 from harness.repo.git import Git
 from harness.repo.patches import PatchLine, named_path
 
@@ -112,7 +113,7 @@ def _cited(git: Git, commit: str, finding: Finding) -> list[Line]:
         return []
     first = max(1, finding.line - CONTEXT)
     with suppress(GitError), git.stream("cat-file", "blob", f"{commit}:{finding.path}") as content:
-        pieces = (piece.decode(errors="replace") for piece in iter(lambda: content.readline(WIDTH), b""))
+        pieces = (decode(piece) for piece in iter(lambda: content.readline(WIDTH), b""))
         texts = islice(_starts_of_lines(pieces), first - 1, finding.line)
         return [Line("same", text.removesuffix("\r"), new=number) for number, text in enumerate(texts, first)]
     return []  # Git may have collected the commits of an old run.
