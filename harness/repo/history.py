@@ -92,6 +92,8 @@ def as_reviewed(repo: Repository, task: str, base: str, work: str, fixed: Sequen
 
     A person may have mended a refused attempt with a commit on top. A branch from elsewhere is left as it is.
     """
+    if only_commit(repo.git, base, work):
+        return work
     first = first_attempt(repo, task, base, work)
     if first in (None, work) or not (unseen := unseen_versions(repo, [work], work, base, fixed)):
         return work

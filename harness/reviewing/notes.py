@@ -10,6 +10,7 @@ from harness.core.patterns import matches
 from harness.core.wording import format_names
 from harness.repo.diffs import Diff
 from harness.repo.history import first_attempt, unseen_versions
+from harness.repo.objects import only_commit
 from harness.repo.repository import Repository
 from harness.repo.trees import EXECUTABLE, GITLINK, SYMLINK, changes, symlinks
 from harness.reviewing.guards import dependency_folders, destination, outward_links, unlisted_submodules
@@ -115,7 +116,8 @@ def _leading_out(repo: Repository, base: str, commit: str) -> list[Note]:
 
 
 def _left_out(repo: Repository, base: str, commit: str) -> list[Note]:
-    changed, omitted = changes(repo.git, base, commit), Diff.of(repo.git, base, commit).left_out
+    diff = Diff.of(repo.git, base, commit)
+    changed, omitted = diff.changes, diff.left_out
     known = {change.old for change in changed.values()}
     ordinary, other = [], []
     for path, why in omitted.items():
@@ -138,6 +140,8 @@ def _is_media(path: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _only_in_history(repo: Repository, task: str, base: str, commit: str) -> list[Note]:
+    if only_commit(repo.git, base, commit):
+        return []
     if first_attempt(repo, task, base, commit):  # What its diff lacks is folded away when it lands.
         return []
     changed = changes(repo.git, base, commit)
