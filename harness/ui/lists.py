@@ -3,8 +3,6 @@
 import time
 from collections.abc import Sequence
 
-from rich.cells import cell_len, set_cell_size
-
 from harness.api.listing import ListedTask
 from harness.core.results import Usage
 from harness.core.wording import counted, duration
@@ -35,13 +33,13 @@ def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
         if not listed:
             page.command("No task is open. See the ended ones", "harness list --all")
             return
-        width = max(cell_len(one.task.shown_name) for one in listed)
+        width = min(max(_columns(one.task.shown_name) for one in listed), 48)
         for one, command in zip(listed, next_commands(listed, repo), strict=True):
             task = one.task
             label, style = word(task)
             note = " ".join((status_note(one.run, task) or task.spec.title).split())[:200]
             page.line(
-                (set_cell_size(task.shown_name, max(min(width, 48), cell_len(task.shown_name))), "bold"),
+                (task.shown_name + " " * (width - _columns(task.shown_name)), "bold"),
                 (f"  {label:9} ", style),
                 (f"{duration(time.time() - task.origin.time):>6}  ", "dim"),
                 "; ".join(filter(None, [spending(task.progress.usage), note])),
@@ -54,6 +52,15 @@ def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
             f"{counted(len(listed), 'task')}, of which {needing} {'needs' if needing == 1 else 'need'} you.",
             f" Used {total}." if total else "",
         )
+
+
+def _columns(name: str) -> int:
+    """Return how wide a name is on a terminal."""
+    if name.isascii():
+        return len(name)
+    from rich.cells import cell_len
+
+    return cell_len(name)
 
 
 def _total(listed: Sequence[ListedTask]) -> Usage:
