@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from harness.api.by_hand import record_landings
 from harness.core.errors import GitError
 from harness.core.events import PersonalWorktreeRemoved, WorktreeClosed
 from harness.core.tasks import State
@@ -17,7 +18,8 @@ from harness.journal.run_state import RunState
 from harness.journal.runs import RunIsLive, catch_up, hold_run, read_run, run_ids
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.journal.tasks import read_task, tasks_with_people
+from harness.journal.tasks import open_names, read_task, tasks_with_people
+from harness.landing.landed import Work, holds_whole
 from harness.landing.transaction import recover_landings
 from harness.parent.branches import RefResolver
 from harness.process.children import end_strays
@@ -93,6 +95,7 @@ class _Cleaner:
                 await self._recover_dead_runs(
                     [one for one in runs.values() if one.ended is None or one.landing]
                 )
+                await in_thread(record_landings, self.repo, self.journal, open_names(self.journal))
             busy, staying = set(run_ids(self.journal)) - set(runs), set()
             personal = {task.person.worktree: task for task in tasks_with_people(self.journal)}
             for entry in await in_thread(inventory.worktrees, self.repo):
@@ -169,21 +172,16 @@ class _Cleaner:
         if not (refs and (tip := self.repo.resolve(f"refs/heads/{onto}"))):
             return {}
         contained = self.repo.refs(f"--merged={tip}", *refs)
-        landed = {
-            task.delivery.landed.commit: task.delivery.landed.after for task in tasks if task.delivery.landed
-        }
+        works = {branch: Work.of(task) for task in tasks for branch in task.made_branches}
 
-        def squashed(commit: str) -> bool:
-            return (
-                commit in landed
-                and bool(self.repo.resolve(landed[commit]))
-                and self.repo.contains(tip, landed[commit])
-            )
+        def is_copied(ref: str, commit: str) -> bool:
+            versions = works[ref.removeprefix("refs/heads/")].versions()
+            return any(one.commit == commit and holds_whole(self.repo, tip, one) for one in versions)
 
         return {
             ref: commit
             for ref, commit in self.repo.refs(*refs).items()
-            if ref in contained or squashed(commit)
+            if ref in contained or is_copied(ref, commit)
         }
 
     def _branches(self, state: RunState, tasks: list[TaskState], free: set[str]) -> Iterator[Leftover]:

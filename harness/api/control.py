@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from harness.api.by_hand import record_landings
 from harness.core import events
 from harness.core.clock import run_loop
 from harness.core.errors import HarnessError
@@ -180,6 +181,8 @@ def resume(repo: Repository, run: str | None, *, messages_only: bool = False) ->
             claimed = _claim_for_messages(repo, journal, state.id, list(state.tasks))
             return claimed or observe_run(journal, state.id)
         own = [task for task in state.tasks.values() if task.progress.run == state.id]
+        record_landings(repo, journal, {name for task in own for name in task.progress.after})
+        catch_up(journal, state)
         unplanned = state.call.goal and not (state.planned or state.tasks)
         goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
         has_more = any(task.progress.budget in request.raised for task in own)

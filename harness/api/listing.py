@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import cache
 
+from harness.api.by_hand import continued_by_people, show_as_git_has_them
 from harness.core.errors import HarnessError
 from harness.core.tasks import State
 from harness.journal.queries import names_active_since
@@ -12,7 +13,7 @@ from harness.journal.run_state import RunState
 from harness.journal.runs import observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.journal.tasks import open_names, read_task, tasks_with_people
+from harness.journal.tasks import open_names, read_task
 from harness.repo.repository import Repository
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -43,33 +44,23 @@ def list_tasks(
     With `everything` or `since`, such as "2d", the ended ones follow. With `repo`, a task that has landed
     counts as open once a person has done more in its worktree.
     """
-    continued = _continued_by_people(repo, journal) if repo else []
-    names = [*continued, *open_names(journal)]
+    continued = continued_by_people(repo, journal) if repo else []
+    ended = []
     if everything or since:
-        start = (time.time() - _seconds(since)) if since else 0
-        names += names_active_since(journal, start)
+        ended = names_active_since(journal, (time.time() - _seconds(since)) if since else 0)
+    names, recent = [*continued, *open_names(journal), *ended], set(ended)
     run_of = cache(lambda run: observe_run(journal, run))
+    runs = {name: run_of(read_task(journal, name).progress.run) for name in dict.fromkeys(names)}
+    found = {name: run.tasks[name] for name, run in runs.items()}
+    if repo:
+        show_as_git_has_them(repo, journal, list(found.values()), continued)
     listed = []
-    for name in dict.fromkeys(names):
-        found = read_task(journal, name)
-        run = run_of(found.progress.run)
-        task = run.tasks[found.name]
-        if name in continued:
-            task.state, task.person.has_task, task.reason = State.STOPPED, True, "you have it open"
-        before = (run.tasks.get(one) or read_task(journal, one) for one in task.progress.after)
+    for name, task in found.items():
+        before = (found.get(one) or read_task(journal, one) for one in task.progress.after)
         can_start = task.blocked_behind_another and all(one.succeeded for one in before)
-        listed.append(ListedTask(run, task, can_start))
+        if task.open or name in recent:
+            listed.append(ListedTask(runs[name], task, can_start))
     return sorted(listed, key=_order)
-
-
-def _continued_by_people(repo: Repository, journal: Journal) -> list[str]:
-    """Return the names of the finished tasks in whose worktree a person has done more since."""
-    finished = [task for task in tasks_with_people(journal) if task.state in (State.MERGED, State.EMPTY)]
-    if not finished:
-        return []
-    from harness.parent.branches import RefResolver
-
-    return [task.name for task in finished if RefResolver(repo, journal).has_new_work(task)]
 
 
 def _order(one: ListedTask) -> tuple[bool, bool, bool, float, float]:

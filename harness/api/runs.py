@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from harness.api.by_hand import record_landings
 from harness.core.errors import HarnessError, incompatible, nearest
-from harness.core.events import Event, Notice, RunResumed
+from harness.core.events import Event, Notice, RunResumed, TaskAdded
 from harness.core.policy import SETTING_FLAGS, Call, Command, Flags, call_for
 from harness.core.protocols import Backend, Emit, Provider, Tool
 from harness.core.results import Report
@@ -27,7 +28,7 @@ from harness.parent.request import RunRequest, for_tasks
 from harness.parent.run import Remote, execute
 from harness.process.redaction import Secrets, knowing
 from harness.repo.repository import Repository
-from harness.settings.plans import read_plan
+from harness.settings.plans import is_full_name, read_plan
 from harness.settings.validation import validated
 from harness.worktrees.known_secrets import secrets_of, with_secrets
 
@@ -243,6 +244,7 @@ async def carry_out(
 ) -> None:
     """Carry out a run in this process, with its agents and checks on a cluster if it names one."""
     state, settings = request.state, request.settings
+    await in_thread(_record_landings_before, request)
     secrets = secrets_of(request.repo, settings, state.base)
     await in_thread(lambda: secrets.spellings)
     with knowing(secrets):
@@ -251,6 +253,15 @@ async def carry_out(
             return await execute(request, listeners, edit=edit, record_only=record_only)
         async with _cluster(request, secrets) as cluster:
             return await execute(request, listeners, remote=cluster, edit=edit, record_only=record_only)
+
+
+def _record_landings_before(request: RunRequest) -> None:
+    """Let the tasks of other runs that new ones come after count as landed, if a person has landed them."""
+    added = [event for event in request.events if isinstance(event, TaskAdded)]
+    after = {name for event in added if not event.source for name in event.spec.after if is_full_name(name)}
+    if earlier := after - {event.task_name for event in added}:
+        with closing(Journal(request.repo.state)) as journal:
+            record_landings(request.repo, journal, earlier)
 
 
 def _cluster(request: RunRequest, secrets: Secrets) -> AbstractAsyncContextManager[Remote]:

@@ -6,7 +6,7 @@ hints that say where to look.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.core.errors import HarnessError
 from harness.core.events import LandingPart
@@ -28,11 +28,13 @@ class Work:
     """None if it has no change that could land."""
     landings: Sequence[LandingPart] = ()
     """Those of any of its versions, on any branch, the oldest first."""
+    undone: bool = False
 
     @classmethod
     def of(cls, task: TaskState) -> "Work":
         commit = task.change.commit if task.change.files and not task.lost else None
-        return cls(task.name, task.change.base, commit, [landed.part for landed in task.delivery.landings])
+        landings = [landed.part for landed in task.delivery.landings]
+        return cls(task.name, task.change.base, commit, landings, task.delivery.undone)
 
     def versions(self) -> list["Work"]:
         """Return this version, and then the earlier ones that have landed, the newest first."""
@@ -61,9 +63,18 @@ def holds(repo: Repository, tip: str, work: Work) -> bool:
 
 def holds_whole(repo: Repository, tip: str, work: Work) -> bool:
     """Whether a commit has all of a change, so that merging it would bring nothing."""
-    if not (arrival := _arrival(repo, tip, work)):
+    if not (arrival := _arrival(repo, tip, work)) or missing_paths(repo, tip, *arrival):
         return False
-    return not missing_paths(repo, tip, *arrival)
+    # After a revert, a conflict in its lines no longer says that they were made from the change.
+    return not work.undone or has_change(repo, tip, *arrival)
+
+
+def only_follows(repo: Repository, tip: str, commit: str) -> bool:
+    """Whether a commit is one at which the target itself has stood, and so is nobody's own work."""
+    if commit == tip or not repo.contains(tip, commit):
+        return commit == tip
+    line = repo.git("rev-list", "--first-parent", "--parents", f"{commit}..{tip}", "--")
+    return line.rpartition("\n")[2].split()[1:2] == [commit]
 
 
 def _arrival(repo: Repository, tip: str, work: Work) -> tuple[str, str] | None:
@@ -92,6 +103,19 @@ def _removed_by_a_task(repo: Repository, tip: str, after: str, path: str) -> boo
     return bool(repo.git("--literal-pathspecs", *asked).strip())
 
 
+def is_built_on(repo: Repository, tip: str, base: str, lower: Work) -> bool:
+    """Whether a base has this very version of a change, and not one that it has replaced.
+
+    An earlier attempt can look like a copy, so copies count only in a base that is part of the target.
+    """
+    if not lower.commit:
+        return True
+    forms = [lower.commit, *(part.after for part in lower.landings if part.commit == lower.commit)]
+    if any(repo.still_contains(base, one) for one in forms):
+        return True
+    return repo.contains(tip, base) and holds(repo, base, lower)
+
+
 @dataclass(frozen=True)
 class Unmet:
     """A task that a change builds on, and that the target lacks in the version that it was built on."""
@@ -107,10 +131,16 @@ def unmet(repo: Repository, tip: str, work: Work, below: Sequence[Work]) -> list
     for lower in below:
         if not (versions := lower.versions()):
             continue
-        built_on = next((one for one in versions if holds(repo, work.base, one)), None)
-        if not (built_on and (tip == work.base or holds(repo, tip, built_on))):
+        built_on = next((one for one in versions if is_built_on(repo, tip, work.base, one)), None)
+        # A base that the target has been rebased away from has the task by its content alone.
+        built_on = built_on or next((one for one in versions if _has_lines_of(repo, work.base, one)), None)
+        if not (built_on and holds(repo, tip, built_on)):
             found.append(Unmet(lower.name, outdated=holds(repo, tip, versions[0])))
     return found
+
+
+def _has_lines_of(repo: Repository, commit: str, work: Work) -> bool:
+    return holds(repo, commit, replace(work, landings=()))
 
 
 def missing_paths(repo: Repository, tip: str, base: str, work: str) -> list[str]:

@@ -8,7 +8,7 @@ from harness.core.tasks import Task
 from harness.repo.commit_message import CommitMessage
 from harness.repo.history import as_reviewed
 from harness.repo.repository import Repository
-from harness.repo.trees import merge_commits
+from harness.repo.trees import changes, edit_tree, merge_commits
 
 
 class _Commit(NamedTuple):
@@ -45,7 +45,7 @@ def commit_onto(repo: Repository, entry: QueueEntry, tip: str, tree: str) -> str
     if tree == repo.tree(tip):
         return tip
     commits = _commits(repo, f"{entry.base}..{work}")
-    if strategy == "rebase" and (replayed := _replay(repo, commits, tip, tree)):
+    if strategy == "rebase" and (replayed := _replay(repo, commits, entry.base, tip, tree)):
         return replayed
     message = _squashed(commits, entry.message)
     return repo.commit(tree, [tip], message.for_task(task.id, entry.run), commits[0].author)
@@ -85,19 +85,29 @@ def _squashed(commits: list[_Commit], whole: str) -> CommitMessage:
     )
 
 
-def _replay(repo: Repository, commits: list[_Commit], tip: str, tree: str) -> str | None:
-    """Apply the commits one by one. None where that cannot be done, so that they must land as one."""
-    for commit in commits:
-        parent = commit.parents
-        if len(parent.split()) != 1:
-            return None
-        if commit is commits[-1]:
-            unchanged = parent == tip and repo.tree(commit.id) == tree
-            return commit.id if unchanged else repo.commit(tree, [tip], commit.message, commit.author)
-        if parent == tip:
+def _replay(repo: Repository, commits: list[_Commit], base: str, tip: str, tree: str) -> str | None:
+    """Apply the commits one by one. None where that cannot be done, so that they must land as one.
+
+    The last may be a merge into `base`: a person's new commits, joined to what has landed of their worktree.
+    """
+    *earlier, last = commits
+    joins = len(last.parents.split()) == 2 and last.parents.split()[0] == base
+    if any(len(commit.parents.split()) != 1 for commit in (earlier if joins else commits)):
+        return None
+    changed_by_others = changes(repo.git, base, tip) if joins else {}
+    for commit in earlier:
+        if commit.parents == tip:
             tip = commit.id
-        elif (merged := merge_commits(repo, tip, commit.id, parent)).conflicts:
+            continue
+        merged = merge_commits(repo, tip, commit.id, commit.parents)
+        own = changes(repo.git, commit.parents, commit.id) if joins and merged.conflicts else {}
+        # Where they went on with edits that had landed uncommitted, their later version is the right one.
+        if any(path not in own or path in changed_by_others for path in merged.conflicts):
             return None
-        else:
-            tip = repo.commit(merged.tree, [tip], commit.message, commit.author)
-    return None
+        made = edit_tree(repo.git, merged.tree, {path: own[path].new for path in merged.conflicts})
+        if not joins or made != repo.tree(tip):
+            tip = repo.commit(made, [tip], commit.message, commit.author)
+    if joins and repo.tree(tip) == tree:
+        return tip
+    unchanged = last.parents == tip and repo.tree(last.id) == tree
+    return last.id if unchanged else repo.commit(tree, [tip], last.message, last.author)

@@ -17,7 +17,9 @@ from harness.journal import tasks
 from harness.journal.store import Journal
 from harness.journal.task_parts import MadeFrom
 from harness.journal.task_state import PULL_PREFIX, TaskState
-from harness.parent.worktree_source import Work, left_behind, not_whole, taken_back, work_of
+from harness.landing.landed import Work, holds_whole
+from harness.parent.worktree_source import Work as WorktreeWork
+from harness.parent.worktree_source import left_behind, not_whole, taken_back, work_of
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
@@ -120,7 +122,10 @@ class RefResolver:
         ref = self.of_task(task)
         if ref.edits or ref.problem or ref.commit == task.change.commit:
             return bool(ref.edits or ref.problem)
-        return bool(changes(self.repo.git, self._start_of(task, ref.commit), ref.commit))
+        start, tip = self._start_of(task, ref.commit), self._branches.get(task.policy.onto)
+        if not changes(self.repo.git, start, ref.commit):
+            return False
+        return not (tip and holds_whole(self.repo, tip, Work(task.name, start, ref.commit)))
 
     def _start_of(self, task: TaskState, commit: str) -> str:
         return (
@@ -162,7 +167,7 @@ class RefResolver:
         updated = [] if self.repo.contains(copy.commit, task.change.base) else [task.change.base]
         return self.with_files(copy.commit, copy.edits, updated)
 
-    def _with_work(self, ref: ResolvedRef, now: Reading, work: Work) -> ResolvedRef:
+    def _with_work(self, ref: ResolvedRef, now: Reading, work: WorktreeWork) -> ResolvedRef:
         if self._uncommitted:
             return replace(ref, commit=self.with_files(work.commit, work.tree, work.merging))
         if paths := taken_back(self.repo, ref.task, work):

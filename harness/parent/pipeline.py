@@ -11,13 +11,14 @@ task that was interrupted goes on from where it stood.
 import asyncio
 
 from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit
-from harness.core.events import BaseAsked, Event, TaskEnded
+from harness.core.events import BaseAsked, Event, ReworkRequested, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
 from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
 from harness.parent.aggregator import Rules, decide
 from harness.parent.context import Run
+from harness.parent.dependencies import blocked_by_target, update_for_message
 from harness.parent.steps.check import check, diagnose_failure
 from harness.parent.steps.choose import choose
 from harness.parent.steps.commit import commit
@@ -54,6 +55,8 @@ async def _run_steps(run: Run, task: TaskState, task_worktree: TaskWorktree) -> 
         read_only=not (task.source or writers_of(run, task)),
         chain=task.source is None and len(steps_of(run, task)) > 1,
     )
+    if blocked := await blocked_by_target(run, task):
+        return blocked
     await task_worktree.recover()
     while not task.state.ended:
         event = await _next_step(run, task, task_worktree, rules)
@@ -75,7 +78,7 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
             await work(run, task, task_worktree)
         case "commit":
             return await commit(run, task, task_worktree)
-        case "check" | "review" if await task_worktree.base_is_outdated():
+        case "check" | "review" | "land" if await task_worktree.base_is_outdated():
             return BaseAsked(commit=await in_thread(run.tip))
         case "check":
             return await check(run, task, task_worktree)
@@ -89,6 +92,8 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
             return await choose(run, task)
         case "land":
             return await land(run, task, task_worktree, rules)
+        case ReworkRequested(cause="message") as rework:
+            return await update_for_message(run, task, task_worktree, rework)
         case Event() as event:
             return event
     return None

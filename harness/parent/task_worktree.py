@@ -21,7 +21,7 @@ from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState, reference
 from harness.journal.tasks import observe_task
-from harness.landing.landed import lost_landings
+from harness.landing.landed import Work, is_built_on, lost_landings
 from harness.landing.regeneration import regenerated
 from harness.locks.leases import Holder, lease_key, lease_keys
 from harness.locks.write_lock import holding, lock_name
@@ -121,12 +121,6 @@ async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> 
     return await in_thread(run.repo.commit, tree, [tip, work], f"Merge {name}")
 
 
-def _has_work_of(repo: Repository, commit: str, task: TaskState) -> bool:
-    """Whether a commit comes after a task's latest work, or after its landing."""
-    forms = filter(None, [task.change.commit, task.delivery.landed.after if task.delivery.landed else None])
-    return any(repo.still_contains(commit, one) for one in forms)
-
-
 @dataclass(frozen=True)
 class Update:
     """A task's work, merged with what it should now stand on."""
@@ -213,18 +207,26 @@ class TaskWorktree:
     async def start_point(self) -> StartPoint:
         return await find_start_point(self._run, self._task, set(self.holder.held))
 
+    def below(self) -> list[TaskState]:
+        """Return the tasks whose changes this one needs."""
+        earlier = map(self._run.task, self._task.builds_on)
+        return [other for other in earlier if other.state != State.ANSWERED and not other.lost]
+
     async def base_is_outdated(self) -> bool:
-        """Whether the task stands on an earlier attempt of one that it builds on. It is asked once a run."""
-        run, task = self._run, self._task
+        """Whether the task has to be moved before it is judged. It is asked once a run."""
+        task = self._task
         asked, self._asked_about_base = self._asked_about_base, True
-        below = [run.task(name) for name in task.builds_on]
-        if asked or not below or task.external or task.delivery.pull_request or task.policy.only_reviews:
+        if asked or task.external or task.delivery.pull_request or task.policy.only_reviews:
             return False
-        if not all(other.state in (State.READY, State.MERGED) for other in below):
+        return await self.stands_on_old_version()
+
+    async def stands_on_old_version(self) -> bool:
+        """Whether the task's base has an earlier attempt of one that it builds on."""
+        below, base = self.below(), self._task.change.base
+        if not below or not all(other.state in (State.READY, State.MERGED) for other in below):
             return False
-        return await in_thread(
-            lambda: not all(_has_work_of(run.repo, task.change.base, other) for other in below)
-        )
+        works, tip = [Work.of(other) for other in below], await in_thread(self._run.tip)
+        return await in_thread(lambda: not all(is_built_on(self._run.repo, tip, base, one) for one in works))
 
     async def merge_base_in(self, work: str, *, finer: bool = True, give_up: bool = False) -> Update:
         """Merge the work, a commit or a tree, with what it should stand on now.

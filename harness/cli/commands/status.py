@@ -17,6 +17,7 @@ def command(
     Example:
       harness status --watch
     """
+    from harness.api.by_hand import continued_by_people, show_as_git_has_them
     from harness.cli.lookup import open_journal
     from harness.cli.output import print_json, show, watch_tasks
     from harness.journal.run_state import RunState
@@ -31,9 +32,12 @@ def command(
         runs = run_ids(journal)
         state = observe_run(journal, run) if runs or run else None
         elsewhere = []
-        if state and not json:
-            names = [name for name in open_names(journal) if name not in state.tasks]
-            elsewhere = [observe_task(journal, name) for name in names]
+        if state:
+            continued = continued_by_people(repo, journal)
+            names = [] if json else [*continued, *open_names(journal)]
+            others = [observe_task(journal, name) for name in names if name not in state.tasks]
+            show_as_git_has_them(repo, journal, [*state.tasks.values(), *others], continued)
+            elsewhere = [task for task in others if task.open]
     if state is None and json:
         print_json(RunState().report().model_dump(mode="json") | dict.fromkeys(("run", "base", "head")))
     elif state is None:

@@ -1,5 +1,8 @@
 """Git is the truth about the target, since people squash, revert and rebase without the harness."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.support.outcomes import attempt, files
@@ -124,3 +127,91 @@ def test_a_branch_that_was_squashed_by_hand_is_merged_unless_that_was_reverted(p
     assert project.head == head and not crew.prompts("edited", "reviewer")
     project.harness("merge", "reverted")
     assert files(project) == {*START, "new.txt"}
+
+
+def listed(project, *options):
+    return {task["id"]: task["state"] for task in project.json("list", *options)["tasks"]}
+
+
+def merge(project, branch):
+    project.git("merge", "--no-edit", branch)
+
+
+@pytest.mark.parametrize("land", [squash, pick, merge])
+def test_a_task_that_was_landed_by_hand_is_listed_as_merged_and_cleaned_away(project, crew, land):
+    crew.hire()
+    tasks = crew.run("landed", "edited", "waits", no_merge=True, no_review=True)
+    project.commit({"other.txt": ""})
+    land(project, tasks["landed"].branch)
+    land(project, tasks["edited"].branch)
+    Path(tasks["edited"].worktree, "more.txt").touch()
+    states = {"landed": "merged", "edited": "ready", "waits": "ready"}
+    assert listed(project) == {"edited": "ready", "waits": "ready"}
+    assert listed(project, "--all") == attempt(project, "status", "--json").states == states
+    project.harness("clean")
+    left = project.git("branch", "--list", "harness/*")
+    assert "landed" not in left and "waits" in left
+
+
+def test_a_task_that_was_landed_and_reverted_by_hand_is_still_open(project, crew):
+    crew.hire("echo changed > a.txt")
+    squash(project, crew.run("x", no_merge=True)["x"].branch)
+    project.git("revert", "--no-edit", "HEAD")
+    assert listed(project) == {"x": "ready"}
+
+
+def test_a_task_starts_after_a_rejected_one_that_was_landed_by_hand(project, crew):
+    crew.hire({"second": "cp first.txt second.txt"}, reviewer={"first": "reject no"}, max_rework=0)
+    squash(project, crew.run("first")["first"].branch)
+    project.harness("run", "second", "--after", "first")
+    assert files(project) == {*START, "first.txt", "second.txt"}
+
+
+def test_a_task_is_blocked_behind_a_reverted_one_until_that_has_landed_again(project, crew):
+    crew.hire(strategy="squash")
+    crew.run("first")
+    project.git("revert", "--no-edit", "HEAD")
+    reason = crew.run("second", after="first")["second"].reason
+    assert not crew.prompts("second")
+    for command in re.findall(r"harness ([^`]+)", reason):
+        project.harness(*command.split())
+    assert files(project) == {*START, "first.txt", "second.txt"}
+
+
+def test_a_task_starts_after_one_whose_work_a_later_task_has_replaced(project, crew):
+    crew.hire({"second": "mv first.txt second.txt"})
+    crew.run("first", {"id": "second", "after": "first"}, {"id": "third", "after": ["first", "second"]})
+    assert files(project) == {*START, "second.txt", "third.txt"}
+
+
+def test_new_work_in_a_persons_worktree_is_open_in_list_and_in_status(project, crew):
+    crew.hire()
+    project.harness("open", "mine", "--", "touch", "one")
+    project.harness("merge", "mine")
+    Path(project.harness("path", "mine").stdout.strip(), "two").touch()
+    assert attempt(project, "status", "--json").states == listed(project) == {"mine": "stopped"}
+
+
+def test_a_persons_worktree_is_merged_once_they_have_squashed_it_but_not_for_following_the_target(
+    project, crew
+):
+    crew.hire()
+    project.harness("open", "squashed", "--", "sh", "-c", "touch one && git add one && git commit -qm One")
+    project.harness("open", "follows", "--", "true")
+    squash(project, project.git("branch", "--list", "*/squashed", "--format=%(refname:short)"))
+    project.harness("open", "follows", "--", "git", "merge", "main")
+    assert listed(project) == {"follows": "stopped"}
+    project.harness("clean")
+    assert listed(project) == {"follows": "stopped"}
+
+
+def test_a_second_landing_of_a_persons_worktree_keeps_their_new_commits_under_rebase(project, crew):
+    crew.hire(strategy="rebase")
+    project.harness("open", "mine", "--", "sh", "-c", "echo 1 > one; echo 1 > other")
+    project.harness("merge", "mine")
+    first = project.head
+    steps = "echo 2 > one; git add one; git commit -qm Second; touch two; git add -A; git commit -qm Third"
+    project.harness("open", "mine", "--", "sh", "-c", steps)
+    project.harness("merge", "mine")
+    shown = project.git("log", "--reverse", "--format=%s", "--name-only", f"{first}..")
+    assert shown.split() == ["Second", "one", "Third", "two"] and project.read("one") == "2\n"

@@ -19,7 +19,6 @@ def test_a_change_does_not_land_without_its_edit_inside_a_submodule(project, cre
     assert project.head == head
 
 
-@pytest.mark.xfail(strict=True, reason="a task that landed on any branch counts as landed on this one")
 def test_a_task_is_blocked_while_what_it_comes_after_is_only_on_another_branch(project, crew):
     crew.hire()
     project.git("branch", "dev")
@@ -30,7 +29,6 @@ def test_a_task_is_blocked_while_what_it_comes_after_is_only_on_another_branch(p
     assert not crew.prompts("second")
 
 
-@pytest.mark.xfail(strict=True, reason="a writer keeps the version of the earlier task that it started from")
 def test_a_writer_gets_the_new_version_of_the_task_that_it_comes_after(project, crew):
     crew.hire(
         {
@@ -45,7 +43,6 @@ def test_a_writer_gets_the_new_version_of_the_task_that_it_comes_after(project, 
     assert (seen[0], seen[-1]) == ("old", "new")
 
 
-@pytest.mark.xfail(strict=True, reason="the writer's worktree is not brought up to the target")
 def test_a_task_that_fails_only_with_landed_work_is_fixed_in_a_worktree_that_has_that_work(project, crew):
     # Each user must name a library that is there, and once the new library is there it must be that one.
     check = "[ ! -e user.txt ] || { [ -e $(cat user.txt) ] && { [ ! -e new.txt ] || grep new user.txt; }; }"

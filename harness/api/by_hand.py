@@ -1,0 +1,104 @@
+"""What people have done to tasks with git: landed them, or gone on in a landed task's worktree.
+
+All calls block. `list` asks each time, so most tasks are ruled out before the code that reads a branch or a
+worktree is even imported.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from os import fsencode
+
+from harness.core.errors import HarnessError
+from harness.core.events import TaskEnded
+from harness.core.tasks import State
+from harness.journal.store import Journal
+from harness.journal.task_state import TaskState
+from harness.journal.tasks import observe_task, tasks_with_people
+from harness.repo.repository import Repository
+
+BY_HAND = "it was landed by hand"
+MOST_COMPARED = 20
+"""How many of a task's files are looked at to rule it out."""
+
+
+def continued_by_people(repo: Repository, journal: Journal) -> list[str]:
+    """Return the names of the finished tasks in whose worktree a person has done more since."""
+    finished = [task for task in tasks_with_people(journal) if task.state in (State.MERGED, State.EMPTY)]
+    if not finished:
+        return []
+    from harness.parent.branches import RefResolver
+
+    return [task.name for task in finished if RefResolver(repo, journal).has_new_work(task)]
+
+
+def show_as_git_has_them(
+    repo: Repository, journal: Journal, tasks: list[TaskState], continued: list[str]
+) -> None:
+    """Correct the tasks' states for what people have done, in these objects alone."""
+    for task in landed_by_hand(repo, journal, tasks):
+        task.state, task.person.has_task, task.reason = State.MERGED, False, BY_HAND
+    for task in tasks:
+        if task.name in continued:
+            task.state, task.person.has_task, task.reason = State.STOPPED, True, "you have it open"
+
+
+def record_landings(repo: Repository, journal: Journal, names: Iterable[str]) -> None:
+    """End those of these tasks `merged` that were landed by hand, unless a command gets to one first."""
+    seen = journal.latest()
+    for task in landed_by_hand(repo, journal, [observe_task(journal, name) for name in names]):
+        ended = TaskEnded(run=task.progress.run, state=State.MERGED, reason=BY_HAND)
+        journal.append_if_unchanged(task.name, task.progress.run, seen, [ended.of(task.name)])
+
+
+def landed_by_hand(repo: Repository, journal: Journal, tasks: Iterable[TaskState]) -> list[TaskState]:
+    """Return the open tasks whose work is all on their target, with no edit left in their worktree."""
+    tips = {task: tip for task in tasks if _waits(task) and (tip := _moved_tip(repo, task))}
+    return [task for task in _with_changed_files(repo, tips) if _has_landed(repo, journal, task, tips[task])]
+
+
+def _waits(task: TaskState) -> bool:
+    """Whether a task has work that waits for a person. `sync` follows those with a pull request."""
+    at_rest = task.open and task.state.ended and not task.inbox.messages
+    return at_rest and bool(task.change.files or task.person.worktree) and not task.delivery.pull_request
+
+
+def _moved_tip(repo: Repository, task: TaskState) -> str | None:
+    """Return the tip of the task's target, unless that is still where the task started."""
+    try:
+        tip = repo.tip(task.policy.onto) if task.policy.onto else None
+    except HarnessError:
+        return None
+    return None if tip == task.change.base else tip
+
+
+def _with_changed_files(repo: Repository, tips: dict[TaskState, str]) -> list[TaskState]:
+    """Leave out each task that changes a file which its target still has as the task found it."""
+    asked = [
+        (task, f"{commit}:{path}\n")
+        for task, tip in tips.items()
+        for path in ([] if task.person.worktree else task.change.files[:MOST_COMPARED])
+        if path.isprintable()
+        for commit in (task.change.base, tip)
+    ]
+    if not asked:
+        return list(tips)
+    names = fsencode("".join(name for _, name in asked))
+    answers = repo.git("cat-file", "--batch-check=%(objectname)", stdin=names).split("\n")
+    ids = [answer.rpartition(" ")[2] for answer in answers]  # Each is an id, or "missing".
+    same = {task for (task, _), old, new in zip(asked[::2], ids[::2], ids[1::2], strict=True) if old == new}
+    return [task for task in tips if task not in same]
+
+
+def _has_landed(repo: Repository, journal: Journal, task: TaskState, tip: str) -> bool:
+    from harness.landing.landed import Work, holds_whole, only_follows
+
+    branch = task.person.branch if task.person.worktree else task.checkout.branch
+    commit = (repo.resolve(f"refs/heads/{branch}") if branch else None) or task.change.commit
+    if not commit or (commit != task.change.commit and only_follows(repo, tip, commit)):
+        return False
+    if not holds_whole(repo, tip, replace(Work.of(task), commit=commit)):
+        return False
+    from harness.parent.branches import RefResolver
+
+    ref = RefResolver(repo, journal).of_task(task)
+    return ref.commit == commit and not (ref.edits or ref.problem)
