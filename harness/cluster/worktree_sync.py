@@ -131,12 +131,12 @@ class WorkerSync(WorktreeSync):
         self._files = files
 
     def _read(self) -> WorktreeState:
-        self._files.private.take(self._files.record.branch)
+        self._files.collect()
         return super()._read()
 
     def _write(self, now: WorktreeState, state: WorktreeState) -> None:
         super()._write(now, state)
-        self._files.update_private_git()
+        self._files.seed()
 
     def _snapshot(self) -> str:
         return self._files.snapshot().tree

@@ -14,7 +14,7 @@ from harness.process import sandbox
 from harness.repo.git import Git
 from harness.repo.snapshot import Index, StatusEntry, copied_index, stamp
 from harness.repo.submodules import fill_submodules, has_own_objects, submodule_git
-from harness.repo.trees import edit_tree
+from harness.repo.trees import changes, edit_tree
 from harness.repo.worktrees import GitDir, Head, erase, point
 from harness.worktrees.private_git import PrivateGit
 from harness.worktrees.records import Record, Records, digest
@@ -52,7 +52,9 @@ class WorktreeFiles:
         self.private = PrivateGit(self.git_dir, user or UserGit(self.repo), exposed=exposed)
         self.sandboxed = sandboxed
         self.lock = threading.Lock()
-        """Held from the taking of a writer's git state to the end of the work that needs it."""
+        """Held from collecting a writer's git state to the end of the work that needs it."""
+        self.lent = False
+        """Whether an agent or a check may be running here, whose private git must then be current."""
         self.notices: list[str] = []
         """What the user has yet to be told."""
 
@@ -88,6 +90,13 @@ class WorktreeFiles:
             unreadable,
             edit_tree(self.git, tree, staged) if staged and self.index_was_touched() else None,
         )
+
+    def changed_paths(self, base: str) -> dict[str, bool]:
+        """Return the paths that may differ from a base, each with whether it is gone. No tree is written."""
+        with self.lock, self.index() as index:
+            committed, edited = changes(self.repo.git, base, self.head()), self._changes(index)
+        paths = {path: not change.new for path, change in committed.items()}
+        return paths | {change.path: not os.path.lexists(self.path / change.path) for change in edited}
 
     def tampered(self, commit: str) -> bool:
         """Say whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
@@ -139,27 +148,66 @@ class WorktreeFiles:
     def use_private_git(
         self, head: Head | None = None, merging: Sequence[str] = (), index: Path | None = None
     ) -> None:
-        """Have commands use the private git, freshly configured, with this state or else the real one's.
+        """Have setup or a hook use the private git, with this state or else the real one's.
 
-        Nothing that they do there is taken back, until `restore_git`.
+        Nothing that they do there is collected. `restore_git` ends this.
         """
         with self.lock:
-            self.private.take(self.record.branch)
+            self.collect()
             self.private.configure()
             if head and index:
-                self.private.give(head, list(merging), index)
+                self.private.seed(head, list(merging), index)
             else:
-                self._give()
+                self.private.seed(self.git_dir.head(), self.git_dir.merging(), self.git_dir.path / "index")
             if not self.sandboxed:  # A sandbox shows its commands another `.git` file.
                 self._point(self.private.path)
 
     def restore_git(self) -> None:
-        """Give an agent the git that is its due: the private one in a sandbox, and else the real one."""
-        if self.sandboxed:
-            self.use_private_git()
-            self._start_taking()
-        else:
+        """Give agents and checks their git: the private one if sandboxed, and else the real one."""
+        if not self.sandboxed:
             self.use_real_git()
+        elif self.lent:
+            with self.lock:
+                self.collect()
+                self.private.configure()
+                self.seed()
+
+    def lend(self) -> None:
+        """Make it ready for an agent or for checks, until `take_back`."""
+        self.lent = True
+        self.restore_git()
+
+    def take_back(self) -> None:
+        """Collect what a writer did with its git. From now on only the real repository counts."""
+        self.use_real_git()
+        with self.lock:
+            self.collect()
+            self.private.stop_collecting()
+            self.lent = False
+
+    def seed(self) -> None:
+        """Show sandboxed commands the real HEAD and index, if it is lent to any."""
+        if self.sandboxed and self.lent and self.private.common.is_dir():
+            self.private.seed(self.git_dir.head(), self.git_dir.merging(), self.git_dir.path / "index")
+            if self.record.holds_work:  # What a reviewer or a check does is thrown away.
+                self.private.start_collecting(self.record.branch)
+
+    def collect(self) -> None:
+        """Bring a sandboxed writer's commits, HEAD and index into the real repository."""
+        self.private.collect(self.record.branch)
+
+    @contextmanager
+    def synced(self) -> Iterator[None]:
+        """Let the harness work under a running writer: collect first, and seed again after a change."""
+        with self.lock:
+            self.collect()
+            before = self._git_state() if self.sandboxed and self.lent else None
+            yield
+            if before and self._git_state() != before:
+                self.seed()
+
+    def _git_state(self) -> tuple[Head, list[str], list[int]]:
+        return self.git_dir.head(), self.git_dir.merging(), stamp(self.git_dir.path / "index")
 
     def use_real_git(self) -> None:
         """Lead the worktree's `.git` file to the user's repository again."""
@@ -169,20 +217,6 @@ class WorktreeFiles:
     def mounts(self) -> dict[Path, Path]:
         """Return the files that a sandbox is to replace, each with what it shows instead."""
         return {self.path / ".git": self.private.pointer}
-
-    def update_private_git(self) -> None:
-        """Show a sandboxed agent what the harness has just done to HEAD and the index."""
-        if self.sandboxed and self.private.common.is_dir():
-            self._give()
-            self._start_taking()
-
-    def _give(self) -> None:
-        index = self.git_dir.path / "index"
-        self.private.give(self.git_dir.head(), self.git_dir.merging(), index)
-
-    def _start_taking(self) -> None:
-        if self.record.holds_work:  # What a reviewer or a check does is thrown away.
-            self.private.start_taking(self.record.branch)
 
     def _point(self, git_dir: Path) -> None:
         if (self.path / ".git").is_file():  # A folder there is an agent's repository, which may hold work.
@@ -330,7 +364,6 @@ class WorktreeFiles:
         index("reset", "-q", commit, "--")
         self._clear_state()
         self._record_index_stamp()
-        self.update_private_git()
         return commit
 
     def reset_to_tree(self, tree: str) -> None:
@@ -352,7 +385,6 @@ class WorktreeFiles:
         changed = {path: commit for path, commit in self.record.submodules.items() if path in now.left_out}
         self.record.submodules |= fill_submodules(self.git, self.repo.root, leave=changed)
         self.records.write(self.record, durable=self.record.holds_work)
-        self.update_private_git()
 
     def merge_in(self, onto: str, tree: str) -> None:
         """Join `onto` to the branch: at once where that is a fast-forward, else with the next commit."""
@@ -368,7 +400,6 @@ class WorktreeFiles:
         self.git("update-ref", "HEAD", tip)
         if others:
             self.git_dir.start_merge(others)
-        self.update_private_git()
 
     def _sweep(self, path: str, keep: Sequence[str]) -> None:
         made = path in self.setup_files.made

@@ -2,16 +2,14 @@
 
 import asyncio
 import errno
-import json
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
-from harness.core.errors import GitError, HarnessError, MachineError
+from harness.core.errors import HarnessError, MachineError
 from harness.core.threads import in_thread, uncancellable
 from harness.process import sandbox
 from harness.repo.repository import Repository
@@ -19,110 +17,14 @@ from harness.settings.model import Settings
 from harness.worktrees import idle
 from harness.worktrees.config import WorktreeConfig, refuse_unusable
 from harness.worktrees.files import WorktreeFiles, saved_notice
+from harness.worktrees.opening import OpenOptions, reopen_as_left
 from harness.worktrees.preflight import link_neighbours, try_sandbox
-from harness.worktrees.records import Record, digest, home
+from harness.worktrees.records import Record, home
 from harness.worktrees.saving import ReleaseResult, read_work, save_all, save_files
 from harness.worktrees.slots import Slots
 from harness.worktrees.spares import Spares
 from harness.worktrees.user_changes import UserState
 from harness.worktrees.worktree import Worktree
-
-
-@dataclass
-class OpenOptions:
-    """What a worktree is opened for, and the steps that make it ready."""
-
-    commit: str
-    branch: str | None
-    new_branch: bool
-    setup: bool
-    work: bool
-    """What is written there must be saved."""
-    spare: bool = False
-    """It is only set up, for later."""
-
-    async def fill(self, worktree: Worktree, warm: bool, checked_out: Callable[[], None]) -> bool:
-        """Check out and set up. Return False when an idle worktree turns out to be unfit."""
-        record = worktree.files.record
-        record.run, record.base, record.branch = worktree.config.run, self.commit, self.branch
-        worktree.branch, worktree.wants_setup = self.branch, self.setup
-        fingerprint = await in_thread(self._reuse if warm else self._create, worktree)
-        if fingerprint is None:
-            return False
-        checked_out()
-        if empty := [path for path, commit in record.submodules.items() if not commit]:
-            worktree.config.warn(
-                f"Worktrees get an empty submodule {', '.join(empty)}: your checkout lacks its commit. "
-                "If they are needed, run: git submodule update --init --recursive"
-            )
-        if self.setup:
-            await worktree.setup.run(fingerprint)
-        worktree.files.mark_handed_out()
-        if self.branch:
-            await self._restore_saved(worktree, self.branch)
-        if self.work:
-            record.holds_work = True
-            await in_thread(worktree.files.records.write, record, durable=True)
-        await in_thread(worktree.files.restore_git)
-        if self.work:
-            await worktree.redirect_imports()
-        return True
-
-    def undo(self, repo: Repository) -> None:
-        """Delete the branch, if it was made for this and has not moved."""
-        if self.branch and self.new_branch:
-            with suppress(GitError):
-                repo.git("update-ref", "-d", f"refs/heads/{self.branch}", self.commit)
-
-    async def _restore_saved(self, worktree: Worktree, branch: str) -> None:
-        """Put in what the branch's last worktree had not committed when it was removed."""
-        files, bookmark = worktree.files, worktree.files.records.bookmark(branch)
-        saved = bookmark.exists() and json.loads(bookmark.read_bytes())
-        if not (saved and await in_thread(files.repo.resolve, saved)):
-            return
-        found = await in_thread(files.repo.git, "rev-parse", f"{saved}^{{tree}}", f"{saved}^@")
-        tree, head, *merging = found.split()
-        if head != self.commit:
-            worktree.config.warn(
-                f"{branch} has moved since its uncommitted work was saved, so that was not put back. "
-                f"See it with: git show {saved}"
-            )
-            return
-        await worktree.restore(tree)
-        if merging:
-            files.git_dir.start_merge(merging)
-        await worktree.refresh()
-
-    def _create(self, worktree: Worktree) -> str:
-        files, record = worktree.files, worktree.files.record
-        files.records.write(record)  # First, so that a crash leaves nothing that is not known as ours.
-        files.git_dir.add(self.commit)
-        record.shape = digest(files.git_dir.checkout_config())
-        return self._switch(worktree)
-
-    def _reuse(self, worktree: Worktree) -> str | None:
-        files, record = worktree.files, worktree.files.record
-        with suppress(GitError, OSError, ValueError):
-            if record.shape == digest(files.git_dir.checkout_config()):
-                files.records.write(record)
-                idle.unpark(files)
-                # Only git can tell what `keep` names or a submodule leaves, and a teardown may need any file.
-                sweep = not (worktree.config.settings.keep or record.submodules or record.teardown)
-                if not idle.remove_traces(files, sweep=sweep):
-                    return None
-                fingerprint = self._switch(worktree)
-                if worktree.setup.reuse(fingerprint if self.setup else None, swept=sweep):
-                    return fingerprint
-        return None
-
-    def _switch(self, worktree: Worktree) -> str:
-        if not self.branch:
-            worktree.files.switch("--detach", self.commit)
-        elif self.new_branch:
-            worktree.files.switch("--no-track", "-b", self.branch, self.commit)
-        else:
-            worktree.files.switch("--no-guess", self.branch)
-        return worktree.setup.fingerprint() if self.setup else ""
 
 
 class Pool:
@@ -193,7 +95,7 @@ class Pool:
             raise HarnessError(f"Run {record.run} is using {path}.", "Wait for it, or run: harness stop")
         try:
             with _disk_errors():
-                await _take_up(worktree, setup)
+                await reopen_as_left(worktree, setup)
         except BaseException:
             self._unlock(worktree)
             raise
@@ -220,7 +122,7 @@ class Pool:
         if worktree not in self._in_use:
             return
         try:
-            await in_thread(worktree.files.use_real_git)
+            await in_thread(worktree.files.take_back)
             await worktree.call(_keep, worktree.files)
             self.records.write(worktree.files.record, durable=True)
         except (HarnessError, OSError) as error:
@@ -389,23 +291,8 @@ def _disk_errors() -> Iterator[None]:
         raise MachineError(f"A worktree could not be opened: {error}.", hint) from error
 
 
-async def _take_up(worktree: Worktree, setup: bool) -> None:
-    """Take up a worktree that an earlier command kept or died in. Its files stay as they are."""
-    files = worktree.files
-    files.record.run, worktree.wants_setup = worktree.config.run, setup
-    await in_thread(files.records.write, files.record, durable=True)
-    files.git_dir.clear_locks(worktree.branch)
-    if not (worktree.path / ".git").is_dir():
-        files.git_dir.relist()
-    await worktree.call(files.private.stop_taking)
-    await in_thread(files.restore_git)
-    await worktree.refresh()
-    await worktree.redirect_imports()
-
-
 def _keep(files: WorktreeFiles) -> None:
     """Save the files of a worktree that stays, and what only its private git has."""
-    files.private.stop_taking()
     if files.git_dir.path.is_dir() or files.path.is_dir():
         save_files(files, read_work(files))
         files.save_held_commits(real=False)
@@ -416,11 +303,12 @@ async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
     files, saved = worktree.files, None
     try:
         if files.record.holds_work:
-            await in_thread(files.use_real_git)
+            await in_thread(files.take_back)
             result = await worktree.call(save_all, files)
             if result.kept:
                 return result
             saved = result.saved
+        files.lent = False
         reuse = reuse and files.path.is_dir() and not files.path.is_symlink()
         if files.record.teardown:
             await in_thread(_recreate, files)

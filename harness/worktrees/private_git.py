@@ -4,6 +4,9 @@ It is laid out like the user's, with the worktree linked to it. It borrows the u
 of the refs, the config and the hooks. Commands reach it through the worktree's `.git` file, since tools drop
 git's variables.
 
+State crosses at fixed points, in one direction each: `seed` before commands run, and `collect` after them. A
+file stays on disk from one to the other, so recovery after a crash is `collect` too.
+
 Whatever is in it may be an agent's. So the harness reads it as data, never runs git with its config, and
 follows no link when it writes there. All calls block.
 """
@@ -133,9 +136,9 @@ class PrivateGit:
         self._agreed.unlink(missing_ok=True)
         erase(self.common)
 
-    def give(self, head: Head, merging: list[str], index: Path) -> None:
+    def seed(self, head: Head, merging: list[str], index: Path) -> None:
         """Set its HEAD, its index and the user's refs. A stash or a branch that was made here stays."""
-        self.stop_taking()
+        self.stop_collecting()
         refs = self._user.refs({head.branch: head.commit} if head.branch and head.commit else {})
         own = self._own_packed_refs()
         packed = pack(own | refs.by_name) if own else refs.packed
@@ -156,14 +159,14 @@ class PrivateGit:
         for file in (*self._real.path.glob("sharedindex.*"), index):
             self._files.copy(file, self.path / file.name)
 
-    def start_taking(self, branch: str | None) -> None:
-        """From now on, what changes here is a writer's work."""
+    def start_collecting(self, branch: str | None) -> None:
+        """Treat what changes here from now on as a writer's work."""
         self._agree(self._head(branch), stamp(self.path / "index"))
 
-    def stop_taking(self) -> None:
+    def stop_collecting(self) -> None:
         self._agreed.unlink(missing_ok=True)
 
-    def take(self, branch: str | None) -> None:
+    def collect(self, branch: str | None) -> None:
         """Bring a writer's commits, HEAD and index into the real repository, if they have changed."""
         if not (text := read_text(self._agreed)):
             return
@@ -177,7 +180,7 @@ class PrivateGit:
         if head != agreed.head:
             self.fetch(filter(None, (commit, tip, *merging)), agreed.real_commit)
         if index != agreed.index:
-            self._take_index(git)
+            self._collect_index(git)
         if head != agreed.head and commit:
             if branch and tip:
                 git("update-ref", f"refs/heads/{branch}", tip)
@@ -352,7 +355,7 @@ class PrivateGit:
         draft.write_text(json.dumps(asdict(Agreed(head, index, self._real.head().commit))))
         draft.replace(self._agreed)
 
-    def _take_index(self, git: Git) -> None:
+    def _collect_index(self, git: Git) -> None:
         """Copy the entries that differ. Not the file, since git checks a path only when it is added."""
         if not (self.path / "index").is_file():
             return

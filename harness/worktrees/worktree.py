@@ -1,11 +1,12 @@
 """One worktree while it is in use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import ParamSpec, TypeVar
 
 from filelock import FileLock
 
-from harness.core.errors import HookRejected, MachineError
+from harness.core.errors import GitError, HookRejected, MachineError
 from harness.core.process_spec import ProcessSpec
 from harness.core.threads import in_thread
 from harness.worktrees.config import WorktreeConfig
@@ -63,8 +64,7 @@ class Worktree:
         """Run a blocking function on the files, once they have what a sandboxed writer did with its git."""
 
         def work() -> T:
-            with self.files.lock:
-                self.files.private.take(self.files.record.branch)
+            with self.files.synced():
                 return function(*args, **kwargs)
 
         try:
@@ -72,6 +72,24 @@ class Worktree:
         finally:
             while self.files.notices:
                 self.config.warn(self.files.notices.pop(0))
+
+    @asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
+        """Let an agent work here: seed a writer's private git before, and collect from it afterwards.
+
+        After an error it stays lent, and whatever next reads, keeps or releases it collects.
+        """
+        files = self.files
+        if not files.lent:
+            await in_thread(files.lend)
+        yield
+        if files.record.holds_work:  # A checkout that is thrown away may have several readers.
+            with suppress(GitError, OSError):  # The agent's answer counts. The next call meets this again.
+                await in_thread(files.take_back)
+
+    async def changed_paths(self, base: str) -> dict[str, bool]:
+        """Return the paths that may differ from a base, each with whether it is gone. Nothing is synced."""
+        return await in_thread(self.files.changed_paths, base)
 
     async def head(self) -> str:
         return await self.call(self.files.head)
