@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 
 from harness.backends.configured import refusal_to_review
 from harness.backends.registry import CLIS
-from harness.core.agents import WRITE_TOOLS, AgentSpec, Brief, Child, ChildReport, Delegation
+from harness.core.agents import AgentSpec, Brief, Child, ChildReport, Delegation
 from harness.core.conversation import Message
 from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit, nearest
-from harness.core.events import AgentEvent, Event, MailRead, Notice, Spent, ToolReturned
+from harness.core.events import AgentEvent, Event, MailRead, Notice, Spent, ToolCalled, ToolReturned
 from harness.core.git_folder import make_folder
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
@@ -34,7 +34,6 @@ from harness.worktrees.setup import SetupFailed
 from harness.worktrees.worktree import Worktree
 
 CHILD_LIMIT = 32
-_CHANGING_TOOLS = (*WRITE_TOOLS, "delegate")
 _TAMPERED = AgentResult(status="failed", summary="it changed tracked files, so its review does not count")
 
 
@@ -70,6 +69,10 @@ class AgentHost:
 
     async def work(self) -> AgentResult:
         """Run the agent. Children that it left in the background are waited for, so their work counts."""
+        async with self.worktree.lent():
+            return await self._work()
+
+    async def _work(self) -> AgentResult:
         try:
             result = await self.run.subagents.run(self.assignment, self, self._envelope, self.slot)
             if result.status == "ok":
@@ -97,12 +100,15 @@ class AgentHost:
         self.run.record(task, event.model_copy(update={"run": "", "role": self.assignment.role}))
         if isinstance(event, Spent):
             self.run.subagents.enforce_budgets()
-        elif self._task_worktree and isinstance(event, ToolReturned) and event.name in _CHANGING_TOOLS:
-            self.run.overlap_watcher.touched(task.name)
+        elif self._task_worktree and isinstance(event, ToolCalled | ToolReturned):
+            self.run.overlap_watcher.note_tool(task.name, event)
 
     async def before_write(self, path: str) -> str | None:
         if self._task_worktree:
-            return await self._task_worktree.before_write(path, self.slot)
+            refusal = await self._task_worktree.before_write(path, self.slot)
+            if refusal is None:
+                self.run.overlap_watcher.note_write(self.assignment.task.name, path)
+            return refusal
         if self.assignment.depth and lease_key(self.run.settings.locked, path):
             return f"{path} is a locked path. Leave it to your caller, and say so in your summary."
         return None if self.assignment.role is AgentRole.IMPLEMENTER else "Your role may not write."

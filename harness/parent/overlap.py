@@ -9,6 +9,7 @@ from functools import cache, lru_cache, partial
 from itertools import combinations
 
 from harness.core.errors import GitError, HarnessError, nearest
+from harness.core.events import ToolCalled, ToolReturned
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
@@ -17,9 +18,11 @@ from harness.journal.runs import latest_run_with_changes, observe_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import tasks_with_people
+from harness.merging.changed_paths import ChangedPaths
 from harness.merging.footprints import Footprint, may_conflict
 from harness.merging.resolution import merge_with_rules
 from harness.parent.branches import RefResolver
+from harness.parent.watched_writer import WatchedWriter, fresh_until
 from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
 from harness.repo.worktrees import list_worktrees
@@ -90,17 +93,7 @@ class Comparer:
         return "regenerate" if isinstance(rule, Regenerate) else rule
 
 
-FRESH_SECONDS = 1
-"""How long a look at a writer holds when that writer does not report its own writes."""
 REMEMBERED_DRAFTS = 1024
-
-
-@dataclass
-class _Watched:
-    worktree: Worktree
-    draft: Draft | None = None
-    tree: str = ""
-    until: float = 0
 
 
 class OverlapWatcher:
@@ -114,56 +107,99 @@ class OverlapWatcher:
         self._settings = settings
         self._state = state
         self._comparer = Comparer(repo, settings, REMEMBERED_DRAFTS)
-        self._writers: dict[str, _Watched] = {}
+        self._paths_between = lru_cache(REMEMBERED_DRAFTS)(partial(ChangedPaths.between, repo.git))
+        self._drafted = lru_cache(REMEMBERED_DRAFTS)(self._commit_draft)
+        self._writers: dict[str, WatchedWriter] = {}
         self._told: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
         """For each writer, the paths that it was warned of, by the other side's name."""
         self._compared: dict[tuple[str, str], tuple[Draft, Draft]] = {}
 
     def watch(self, task: str, worktree: Worktree) -> None:
-        self._writers[task] = _Watched(worktree)
+        self._writers[task] = WatchedWriter(worktree)
 
     def forget(self, task: str) -> None:
         self._writers.pop(task, None)
 
-    def touched(self, task: str) -> None:
-        if task in self._writers:
-            self._writers[task].until = 0
+    def note_tool(self, task: str, event: ToolCalled | ToolReturned) -> None:
+        if writer := self._writers.get(task):
+            writer.note_tool(event)
+
+    def note_write(self, task: str, path: str) -> None:
+        if writer := self._writers.get(task):
+            writer.note_write(path)
 
     async def warnings(self, task: TaskState, *, finer: bool) -> list[str]:
-        """Return what this writer is about to collide with, and has not been told."""
+        """Return what this writer is about to collide with, and has not been told.
+
+        Paths are compared first. A tree is written only for work whose paths meet.
+        """
         try:
-            if not (mine := await self._draft(task)):
+            paths = await self._paths(task, asking=True)
+            if not (paths and paths.gone):
                 return []
+            told = self._told[task.name]
             others = (other for other in self._state.tasks.values() if not other.state.ended)
             others = (other for other in others if other is not task and other.name not in task.competitors)
-            drafts = [draft for other in others if (draft := await self._draft(other))]
-            return await in_thread(self._compare, mine, [*drafts, *await self._personal_drafts()], finer)
+            theirs = {
+                other.name: found
+                for other in list(others)
+                if other.name not in told and (found := await self._paths(other, asking=False))
+            }
+            personal = await self._personal_drafts()
+            names, drafts, target = await in_thread(self._nearby, task.name, paths, theirs, personal)
+            drafts[:0] = [draft for name in names if (draft := await self._draft(self._state.tasks[name]))]
+            if not (drafts and (mine := await self._draft(task))):
+                return []
+            return await in_thread(self._compare, mine, drafts, target, finer)
         except (GitError, OSError):  # A worktree that changes under a look is no reason to fail its writer.
             return []
 
+    async def _paths(self, task: TaskState, *, asking: bool) -> ChangedPaths | None:
+        base, commit = task.change.base, task.change.commit
+        if writer := self._writers.get(task.name):
+            return await writer.paths(base, asking=asking)
+        return await in_thread(self._paths_between, base, commit) if commit else None
+
+    def _nearby(
+        self, task: str, mine: ChangedPaths, theirs: dict[str, ChangedPaths], personal: list[Draft]
+    ) -> tuple[list[str], list[Draft], Draft]:
+        """Return the tasks and the further drafts whose paths meet a writer's, and the target's draft."""
+        onto = self._state.onto or ""
+        target = Draft(f"refs/heads/{onto}", mine.base, self._repo.tip(onto))
+        further = [draft for draft in (*personal, target) if draft.name not in self._told[task]]
+        return (
+            [name for name, paths in theirs.items() if self._meet(mine, paths)],
+            [draft for draft in further if self._meet(mine, self._paths_between(draft.base, draft.commit))],
+            target,
+        )
+
+    def _meet(self, one: ChangedPaths, other: ChangedPaths) -> bool:
+        """Say whether two changes may conflict. Between their bases, a file may have got another name."""
+        if not other.gone:
+            return False
+        if one.meets(other):
+            return True
+        if one.base == other.base:
+            return False
+        between = self._paths_between(one.base, other.base)
+        return between.meets(one) or between.meets(other)
+
     async def _draft(self, task: TaskState) -> Draft | None:
-        watched = self._writers.get(task.name)
-        if watched is None:
-            return Draft(task.name, task.change.base, task.change.commit) if task.change.commit else None
-        if (started := time.monotonic()) >= watched.until:
-            watched.until = started + FRESH_SECONDS
-            base, tree = task.change.base, await watched.worktree.snapshot()
-            if tree != watched.tree:
-                watched.draft, watched.tree = await in_thread(self._drafted, task.name, base, tree), tree
-            # In a large tree or on a busy machine, looking takes at most a twentieth of the time.
-            watched.until = max(watched.until, started + 20 * (time.monotonic() - started))
-        return watched.draft
+        base, commit = task.change.base, task.change.commit
+        if writer := self._writers.get(task.name):
+            return await in_thread(self._drafted, task.name, base, await writer.tree())
+        return Draft(task.name, base, commit) if commit else None
 
     async def _personal_drafts(self) -> list[Draft]:
         """Return the work in the worktrees that people have open."""
         if (started := time.monotonic()) >= self._personal_until:
-            self._personal_until, found = started + FRESH_SECONDS, {}
+            self._personal_until, found = fresh_until(started), {}
             for task in tasks_with_people(self._journal):
                 tree = await in_thread(self._unlanded_files, task)
                 if tree and (draft := await in_thread(self._drafted, task.name, task.change.base, tree)):
                     found[task.name] = task, draft
             self._personal = found
-            self._personal_until = max(self._personal_until, started + 20 * (time.monotonic() - started))
+            self._personal_until = fresh_until(started)
         return [draft for _, draft in self._personal.values()]
 
     def _unlanded_files(self, task: TaskState) -> str | None:
@@ -173,17 +209,15 @@ class OverlapWatcher:
         now = worktree.read()
         return None if task.state == State.MERGED and now.same_work(task.person.reading) else now.tree
 
-    def _drafted(self, task: str, base: str, tree: str) -> Draft | None:
+    def _commit_draft(self, task: str, base: str, tree: str) -> Draft | None:
         """None while a writer has changed nothing, since it then collides with nothing."""
         if tree == self._repo.tree(base):
             return None
         return Draft(task, base, self._repo.scratch_commit(tree, [base]))
 
-    def _compare(self, mine: Draft, drafts: list[Draft], finer: bool) -> list[str]:
-        onto, told = self._state.onto or "", self._told[mine.name]
-        target = Draft(f"refs/heads/{onto}", mine.base, self._repo.tip(onto))
-        texts = []
-        for other in (*drafts, target):
+    def _compare(self, mine: Draft, drafts: list[Draft], target: Draft, finer: bool) -> list[str]:
+        told, texts = self._told[mine.name], []
+        for other in drafts:
             if other.name in told or self._compared.get((mine.name, other.name)) == (mine, other):
                 continue
             self._compared[mine.name, other.name] = mine, other

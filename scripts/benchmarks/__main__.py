@@ -20,6 +20,7 @@ from scripts.benchmarks import (
     runs,
     sizes,
     streaming,
+    task_costs,
     tokens,
     worktrees,
 )
@@ -33,6 +34,8 @@ BENCHMARKS = {
     "graph": runs.graph,
     "scale": runs.scale,
     "git": runs.git_processes,
+    "warnings": task_costs.early_warnings,
+    "tags": task_costs.many_tags,
     "streaming": streaming.streaming,
     "queue": queues.all_good,
     "queue-bad": queues.one_bad,

@@ -159,13 +159,13 @@ def git_processes(lab: Lab) -> Iterator[Row]:
     ours, loop = lab.folder / "harness.trace", lab.folder / "loop.trace"
     run_all(lab.project(), ids, GIT_TRACE2_EVENT=str(ours))
     _shell_loop(lab, WRITE, ids, GIT_TRACE2_EVENT=str(loop))
-    measured, baseline = (_per_task(trace.read_text(), len(ids)) for trace in (ours, loop))
+    measured, baseline = (processes_per_task(trace.read_text(), len(ids)) for trace in (ours, loop))
     yield Row(
         f"Git processes in a run of {len(ids)} instant scripted tasks", measured, "a shell loop", baseline
     )
 
 
-def _per_task(trace: str, tasks: int) -> Figure:
+def processes_per_task(trace: str, tasks: int) -> Figure:
     """Git's own trace also shows the processes that git starts."""
     events = map(json.loads, trace.splitlines())
     verbs = Counter(event["name"] for event in events if event["event"] == "cmd_name")
