@@ -90,6 +90,7 @@ class Resolver:
 
     def __init__(self) -> None:
         self._targets: dict[str, str | None] = {}
+        self._walks: dict[str, Walk] = {}
 
     def real(self, path: str | Path) -> str:
         """Return what `os.path.realpath` does."""
@@ -104,7 +105,10 @@ class Resolver:
         return self._follow(path).links
 
     def _follow(self, path: str | Path) -> Walk:
-        return follow_symlinks(str(path) if os.path.isabs(path) else f"{os.getcwd()}/{path}", self._target)
+        if (name := str(path)) not in self._walks:
+            whole = name if name.startswith("/") else f"{os.getcwd()}/{name}"
+            self._walks[name] = follow_symlinks(whole, self._target)
+        return self._walks[name]
 
     def _target(self, path: str) -> str | None:
         if path not in self._targets:

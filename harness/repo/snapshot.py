@@ -60,17 +60,22 @@ class Index:
 
     def changes(self, untracked: bool = True) -> list[StatusEntry]:
         """List all that differs from HEAD and is not ignored."""
+        return self.status(untracked)[0]
+
+    def status(self, untracked: bool = True, ignored: bool = False) -> tuple[list[StatusEntry], list[str]]:
+        """Return those changes and, if asked for, the topmost paths that an ignore rule matches."""
         status = self.git.run(
             *(*_EXACT, "status", "--porcelain=v2", "-z", "--no-renames", "-uall" if untracked else "-uno"),
             # Looking into a submodule would obey whatever repository an agent has put there.
             "--ignore-submodules=dirty",
+            "--ignored=matching" if ignored else "--ignored=no",
             env={"GIT_INDEX_FILE": str(self.file), "LC_ALL": "C"},
         )
         entries = os.fsdecode(status.stdout).split("\0")
         changes = [_status_entry(entry) for entry in entries if entry[:1] in _FIELDS_BEFORE_PATH]
         for folder, file in _UNREADABLE.findall(status.stderr):
             changes.append(StatusEntry(folder or file, tracked=False, unstaged=False, readable=False))
-        return changes
+        return changes, [entry[2:] for entry in entries if entry.startswith("! ")]
 
     def stage(self, changes: Iterable[StatusEntry]) -> None:
         wanted = [change for change in changes if change.unstaged and not change.repository]

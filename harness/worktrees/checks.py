@@ -199,7 +199,9 @@ async def run_checks(
     """In order, up to the first that fails."""
     if not commands:
         return []
-    site = worktree.site(base, **await worktree.config.imports.redirect(worktree.site(base), commands))
+    site = worktree.site(base)
+    if imports := await worktree.config.imports.redirect(site, commands):
+        site = worktree.site(base, **imports)
     _warn_of_shared_files(worktree)
     results = []
     for command in commands:

@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -34,6 +34,8 @@ class Snapshot:
     unreadable: list[str] = field(default_factory=list)
     staged: str | None = None
     """The tree with the staged versions that no file or commit has, if there are any."""
+    ignored: list[str] = field(default_factory=list)
+    """The topmost paths that an ignore rule matches, outside submodules."""
 
 
 class WorktreeFiles:
@@ -55,6 +57,7 @@ class WorktreeFiles:
         """Held from collecting a writer's git state to the end of the work that needs it."""
         self.lent = False
         """Whether an agent or a check may be running here, whose private git must then be current."""
+        self.last_snapshot: Snapshot | None = None
         self.notices: list[str] = []
         """What the user has yet to be told."""
 
@@ -68,7 +71,8 @@ class WorktreeFiles:
     def snapshot(self, deletions: bool = True) -> Snapshot:
         """Write the tree of all that is neither ignored nor setup's. The worktree stays as it is."""
         with self.index() as index:
-            changes = [change for change in self._changes(index) if deletions or not change.gone]
+            found, ignored = index.status(ignored=True)
+            changes = [change for change in self._work_among(found) if deletions or not change.gone]
             index.stage(changes)
             if self.setup_files.made and self.index_was_touched():
                 added = index(
@@ -84,12 +88,14 @@ class WorktreeFiles:
         replaced = ["."] if (self.path / ".git").is_dir() else []
         unreadable = [change.path for change in changes if not change.readable]
         staged = {change.path: change.staged_only for change in changes if change.staged_only}
-        return Snapshot(
+        self.last_snapshot = Snapshot(
             tree,
             [*replaced, *nested, *self._submodule_changes()],
             unreadable,
             edit_tree(self.git, tree, staged) if staged and self.index_was_touched() else None,
+            ignored,
         )
+        return self.last_snapshot
 
     def changed_paths(self, base: str) -> dict[str, bool]:
         """Return the paths that may differ from a base, each with whether it is gone. No tree is written."""
@@ -274,7 +280,9 @@ class WorktreeFiles:
             yield self.trusted(index)
 
     def _changes(self, index: Index, prefix: str = "") -> list[StatusEntry]:
-        changes = (replace(change, path=prefix + change.path) for change in index.changes())
+        return self._work_among(replace(change, path=prefix + change.path) for change in index.changes())
+
+    def _work_among(self, changes: Iterable[StatusEntry]) -> list[StatusEntry]:
         return [
             change
             for change in changes

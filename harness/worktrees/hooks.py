@@ -37,11 +37,15 @@ class Hook:
 
 
 async def run_hooks(
-    files: WorktreeFiles, site: ProcessSpec, tree: str, parents: list[str], message: str, timeout: float
+    hooks: list[Hook],
+    files: WorktreeFiles,
+    site: ProcessSpec,
+    tree: str,
+    parents: list[str],
+    message: str,
+    timeout: float,
 ) -> tuple[str, str]:
-    """Run the hooks that `git commit` would. Return the tree and the message as they leave them."""
-    if not (hooks := await in_thread(find_hooks, files)):
-        return tree, message
+    """Run commit hooks as `git commit` would. Return the tree and the message as they leave them."""
     start = await in_thread(_before_own_commits, files, parents)
     private, text = files.private, files.private.path / "COMMIT_EDITMSG"
     variables = {"GIT_DIR": private.path, "GIT_INDEX_FILE": private.path / "index", "GIT_EDITOR": ":"}

@@ -77,6 +77,8 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
     Code counts wherever it is not plainly output. Data, and code in a folder such as `src/build/`, count only
     if the change since `base` names them. With `named_only` that holds for all.
     """
+    if _saw_only_caches(files, tree):
+        return []
     setup = files.setup_files
     found = [
         PurePosixPath(path)
@@ -106,6 +108,14 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
             if sure or _is_named(path, added):
                 hidden.append(str(path))
     return hidden
+
+
+def _saw_only_caches(files: WorktreeFiles, tree: str) -> bool:
+    """Say whether the snapshot that has just made a tree met nothing ignored that could be source."""
+    seen = files.last_snapshot
+    if not seen or seen.tree != tree or files.record.submodules:
+        return False
+    return all(matches((*CACHES, *_DEPENDENCIES, *_GENERATED), path) for path in seen.ignored)
 
 
 def _is_named(path: PurePosixPath, text: str) -> bool:

@@ -12,7 +12,7 @@ from harness.core.threads import in_thread
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.hints import hook_obstacle
-from harness.worktrees.hooks import run_hooks
+from harness.worktrees.hooks import find_hooks, run_hooks
 from harness.worktrees.redirects import ignore_builds
 from harness.worktrees.setup import Setup, SetupFailed
 from harness.worktrees.slots import Slot
@@ -121,9 +121,11 @@ class Worktree:
 
     async def run_hooks(self, tree: str, message: str, parents: list[str]) -> tuple[str, str]:
         """Return a tree and a message as the commit hooks leave them. Raises as `commit` does."""
+        if not (hooks := await in_thread(find_hooks, self.files)):
+            return tree, message
         site, timeout = self.site(self.files.record.base), self.config.settings.check_timeout
         try:
-            return await run_hooks(self.files, site, tree, parents, message, timeout)
+            return await run_hooks(hooks, self.files, site, tree, parents, message, timeout)
         except HookRejected as error:
             base = self.files.record.base
             if obstacle := await in_thread(hook_obstacle, self.config, site, error.message, base, tree):
