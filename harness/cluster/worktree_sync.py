@@ -131,12 +131,12 @@ class WorkerSync(WorktreeSync):
         self._files = files
 
     def _read(self) -> WorktreeState:
-        self._files.collect()
+        self._files.commands_git.collect()
         return super()._read()
 
     def _write(self, now: WorktreeState, state: WorktreeState) -> None:
         super()._write(now, state)
-        self._files.seed()
+        self._files.commands_git.seed()
 
     def _snapshot(self) -> str:
         return self._files.snapshot().tree

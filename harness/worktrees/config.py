@@ -139,7 +139,7 @@ class WorktreeConfig:
         return Sandbox(
             writable=[worktree, files.private.common, *self._writable],
             protected=protected,
-            replaced=files.mounts(),
+            replaced=files.commands_git.mounts(),
             network=self.settings.network,
             keeps_logins=keeps_logins,
             hidden=self.logins.hidden(),

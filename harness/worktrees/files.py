@@ -2,7 +2,6 @@
 
 import os
 import re
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,8 @@ from harness.repo.git import Git
 from harness.repo.snapshot import Index, StatusEntry, copied_index, stamp
 from harness.repo.submodules import fill_submodules, has_own_objects, submodule_git
 from harness.repo.trees import changes, edit_tree
-from harness.repo.worktrees import GitDir, Head, erase, point
+from harness.repo.worktrees import GitDir, erase
+from harness.worktrees.commands_git import CommandsGit
 from harness.worktrees.private_git import PrivateGit
 from harness.worktrees.records import Record, Records, digest
 from harness.worktrees.setup_files import SetupFiles, children
@@ -52,11 +52,7 @@ class WorktreeFiles:
         self.git = self.git_dir.git
         exposed = sandboxed and sandbox.kind() != "bubblewrap"
         self.private = PrivateGit(self.git_dir, user or UserGit(self.repo), exposed=exposed)
-        self.sandboxed = sandboxed
-        self.lock = threading.Lock()
-        """Held from collecting a writer's git state to the end of the work that needs it."""
-        self.lent = False
-        """Whether an agent or a check may be running here, whose private git must then be current."""
+        self.commands_git = CommandsGit(record, self.git_dir, self.private, sandboxed)
         self.last_snapshot: Snapshot | None = None
         self.notices: list[str] = []
         """What the user has yet to be told."""
@@ -99,7 +95,7 @@ class WorktreeFiles:
 
     def changed_paths(self, base: str) -> dict[str, bool]:
         """Return the paths that may differ from a base, each with whether it is gone. No tree is written."""
-        with self.lock, self.index() as index:
+        with self.commands_git.lock, self.index() as index:
             committed, edited = changes(self.repo.git, base, self.head()), self._changes(index)
         paths = {path: not change.new for path, change in committed.items()}
         return paths | {change.path: not os.path.lexists(self.path / change.path) for change in edited}
@@ -150,83 +146,6 @@ class WorktreeFiles:
 
     def _kept(self) -> list[str]:
         return [self.record.base, self.head(), *self.git_dir.merging()]
-
-    def use_private_git(
-        self, head: Head | None = None, merging: Sequence[str] = (), index: Path | None = None
-    ) -> None:
-        """Have setup or a hook use the private git, with this state or else the real one's.
-
-        Nothing that they do there is collected. `restore_git` ends this.
-        """
-        with self.lock:
-            self.collect()
-            self.private.configure()
-            if head and index:
-                self.private.seed(head, list(merging), index)
-            else:
-                self.private.seed(self.git_dir.head(), self.git_dir.merging(), self.git_dir.path / "index")
-            if not self.sandboxed:  # A sandbox shows its commands another `.git` file.
-                self._point(self.private.path)
-
-    def restore_git(self) -> None:
-        """Give agents and checks their git: the private one if sandboxed, and else the real one."""
-        if not self.sandboxed:
-            self.use_real_git()
-        elif self.lent:
-            with self.lock:
-                self.collect()
-                self.private.configure()
-                self.seed()
-
-    def lend(self) -> None:
-        """Make it ready for an agent or for checks, until `take_back`."""
-        self.lent = True
-        self.restore_git()
-
-    def take_back(self) -> None:
-        """Collect what a writer did with its git. From now on only the real repository counts."""
-        self.use_real_git()
-        with self.lock:
-            self.collect()
-            self.private.stop_collecting()
-            self.lent = False
-
-    def seed(self) -> None:
-        """Show sandboxed commands the real HEAD and index, if it is lent to any."""
-        if self.sandboxed and self.lent and self.private.common.is_dir():
-            self.private.seed(self.git_dir.head(), self.git_dir.merging(), self.git_dir.path / "index")
-            if self.record.holds_work:  # What a reviewer or a check does is thrown away.
-                self.private.start_collecting(self.record.branch)
-
-    def collect(self) -> None:
-        """Bring a sandboxed writer's commits, HEAD and index into the real repository."""
-        self.private.collect(self.record.branch)
-
-    @contextmanager
-    def synced(self) -> Iterator[None]:
-        """Let the harness work under a running writer: collect first, and seed again after a change."""
-        with self.lock:
-            self.collect()
-            before = self._git_state() if self.sandboxed and self.lent else None
-            yield
-            if before and self._git_state() != before:
-                self.seed()
-
-    def _git_state(self) -> tuple[Head, list[str], list[int]]:
-        return self.git_dir.head(), self.git_dir.merging(), stamp(self.git_dir.path / "index")
-
-    def use_real_git(self) -> None:
-        """Lead the worktree's `.git` file to the user's repository again."""
-        if self.private.common.is_dir():
-            self._point(self.git_dir.path)
-
-    def mounts(self) -> dict[Path, Path]:
-        """Return the files that a sandbox is to replace, each with what it shows instead."""
-        return {self.path / ".git": self.private.pointer}
-
-    def _point(self, git_dir: Path) -> None:
-        if (self.path / ".git").is_file():  # A folder there is an agent's repository, which may hold work.
-            point(self.path, git_dir)
 
     def _clear_state(self) -> None:
         self.save_held_commits(everything=False)

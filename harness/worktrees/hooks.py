@@ -70,7 +70,7 @@ async def run_hooks(
             if arguments[hook.name] and text.is_file() and text.resolve() == text:
                 message = text.read_text(encoding="utf-8", errors="replace")
     finally:
-        await uncancellable(in_thread(files.restore_git))
+        await uncancellable(in_thread(files.commands_git.restore_git))
     return tree, message
 
 
@@ -134,7 +134,7 @@ def _stage(files: WorktreeFiles, tree: str, parents: list[str], message: str) ->
     """Make the private git look as git's own does while it commits this tree."""
     with files.index() as index:
         index("read-tree", "--reset", tree)
-        files.use_private_git(Head(parents[0], files.record.branch), parents[1:], index.file)
+        files.commands_git.use_private_git(Head(parents[0], files.record.branch), parents[1:], index.file)
     text = files.private.path / "COMMIT_EDITMSG"
     erase(text)
     text.write_text(message.rstrip() + "\n", encoding="utf-8", errors="replace")

@@ -48,7 +48,7 @@ class OpenOptions:
         if self.work:
             record.holds_work = True
             await in_thread(worktree.files.records.write, record, durable=True)
-        await in_thread(worktree.files.lend)
+        await in_thread(worktree.files.commands_git.lend)
         if self.work:
             await worktree.redirect_imports()
         return True
@@ -118,6 +118,6 @@ async def reopen_as_left(worktree: Worktree, setup: bool) -> None:
     files.git_dir.clear_locks(worktree.branch)
     if not (worktree.path / ".git").is_dir():
         files.git_dir.relist()
-    await in_thread(files.lend)
+    await in_thread(files.commands_git.lend)
     await worktree.refresh()
     await worktree.redirect_imports()

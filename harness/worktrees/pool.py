@@ -123,7 +123,7 @@ class Pool:
         if worktree not in self._in_use:
             return
         try:
-            await in_thread(worktree.files.take_back)
+            await in_thread(worktree.files.commands_git.take_back)
             await worktree.call(_keep, worktree.files)
             self.records.write(worktree.files.record, durable=True)
         except (HarnessError, OSError) as error:
@@ -311,12 +311,12 @@ async def _recycle(worktree: Worktree, reuse: bool) -> ReleaseResult:
     files, saved = worktree.files, None
     try:
         if files.record.holds_work:
-            await in_thread(files.take_back)
+            await in_thread(files.commands_git.take_back)
             result = await worktree.call(save_all, files)
             if result.kept:
                 return result
             saved = result.saved
-        files.lent = False
+        files.commands_git.lent = False
         reuse = reuse and files.path.is_dir() and not files.path.is_symlink()
         if files.record.teardown:
             await in_thread(_recreate, files)

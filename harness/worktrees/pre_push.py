@@ -36,7 +36,7 @@ async def run_pre_push(pool: Pool, push: Push) -> None:
             try:
                 await _run(worktree, hooks, push)
             finally:
-                await uncancellable(in_thread(worktree.files.restore_git))
+                await uncancellable(in_thread(worktree.files.commands_git.restore_git))
     except SetupFailed as error:
         raise PushRefused(f"the pre-push hook could not run. {error.message}", error.hint) from error
 
@@ -84,7 +84,7 @@ def _version_to_run(files: WorktreeFiles, hook: Path) -> Path:
 
 def _stand_on_branch(files: WorktreeFiles, push: Push) -> Path:
     """Put the private git on the branch that is pushed, and return a file with the hook's input."""
-    files.use_private_git(Head(push.commit, push.branch), [], files.git_dir.path / "index")
+    files.commands_git.use_private_git(Head(push.commit, push.branch), [], files.git_dir.path / "index")
     file = files.private.path / "PUSHED_REFS"
     erase(file)
     file.write_bytes(os.fsencode(push.line))

@@ -149,10 +149,10 @@ class Setup:
             yield
             return
         try:
-            await in_thread(self.files.use_private_git)
+            await in_thread(self.files.commands_git.use_private_git)
             yield
         finally:
-            await in_thread(self.files.restore_git)
+            await in_thread(self.files.commands_git.restore_git)
 
     def _site(self) -> ProcessSpec:
         return self.config.site(self.files, self.slot, self.files.record.base, {}, keeps_logins=True)

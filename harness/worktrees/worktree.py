@@ -64,7 +64,7 @@ class Worktree:
         """Run a blocking function on the files, once they have what a sandboxed writer did with its git."""
 
         def work() -> T:
-            with self.files.synced():
+            with self.files.commands_git.synced():
                 return function(*args, **kwargs)
 
         try:
@@ -80,12 +80,12 @@ class Worktree:
         After an error it stays lent, and whatever next reads, keeps or releases it collects.
         """
         files = self.files
-        if not files.lent:
-            await in_thread(files.lend)
+        if not files.commands_git.lent:
+            await in_thread(files.commands_git.lend)
         yield
         if files.record.holds_work:  # A checkout that is thrown away may have several readers.
             with suppress(GitError, OSError):  # The agent's answer counts. The next call meets this again.
-                await in_thread(files.take_back)
+                await in_thread(files.commands_git.take_back)
 
     async def changed_paths(self, base: str) -> dict[str, bool]:
         """Return the paths that may differ from a base, each with whether it is gone. Nothing is synced."""

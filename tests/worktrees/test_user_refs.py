@@ -15,7 +15,7 @@ def trace(tmp_path, monkeypatch):
 
 
 async def in_private_git(worktree, command):
-    worktree.files.use_private_git()
+    worktree.files.commands_git.use_private_git()
     done = await execute(command, worktree.site(worktree.files.record.base), timeout=60)
     assert done.status == 0, done.output
     return done.output.split()
@@ -59,7 +59,7 @@ async def test_tags_are_listed_once_and_branches_again_when_the_target_moves(pro
         for number in range(3):
             await commit(worktree, {"a.txt": f"{number}\n"})
             assert await in_private_git(worktree, "git rev-parse HEAD") == [await worktree.head()]
-            worktree.files.use_real_git()
+            worktree.files.commands_git.use_real_git()
         project.commit({"c.txt": ""})
         await in_private_git(worktree, ":")
     listings = [line.split()[-1] for line in trace.read_text().splitlines() if "git for-each-ref" in line]
