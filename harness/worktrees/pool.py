@@ -10,7 +10,6 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.core.errors import HarnessError, MachineError
-from harness.core.paths import read_text
 from harness.core.threads import in_thread, uncancellable
 from harness.process import sandbox
 from harness.repo.repository import Repository
@@ -74,7 +73,7 @@ class Pool:
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
         """Open a clean worktree: detached, on a new branch at `commit`, or on an existing branch's tip."""
         with _disk_errors():
-            tip = branch and await in_thread(_tip_if_any, self.repo, branch)
+            tip = branch and await in_thread(self.repo.find_branch, branch)
             if branch and tip:
                 await self._free_branch(branch)
         return await self._open(
@@ -290,13 +289,6 @@ def _disk_errors() -> Iterator[None]:
         if error.errno in (errno.EMFILE, errno.ENFILE):
             hint = "Lower --jobs, or raise the limit with `ulimit -n`."
         raise MachineError(f"A worktree could not be opened: {error}.", hint) from error
-
-
-def _tip_if_any(repo: Repository, branch: str) -> str | None:
-    """Return a branch's commit. Git is not asked about a name that none of its files has."""
-    ref = f"refs/heads/{branch}"
-    in_files = os.path.lexists(repo.common / ref) or f" {ref}" in read_text(repo.common / "packed-refs")
-    return repo.resolve(ref) if in_files or "extensions.refstorage" in repo.config else None
 
 
 def _keep(files: WorktreeFiles) -> None:
