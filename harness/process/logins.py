@@ -160,13 +160,13 @@ def places(login: Login) -> Iterator[tuple[str, str]]:
             continue
         root, slash, rest = place.replace("%20", " ").partition("/")
         for folder in dict.fromkeys(filter(None, roots[root])) if root else [""]:
-            yield entry_for(path := f"{folder}{slash}{rest}"), path
+            yield entry_for(path := f"{folder}{slash}{rest}", home), path
 
 
-def entry_for(path: str) -> str:
+def entry_for(path: str, home: str | None = None) -> str:
     """Return a path as a person would write it in `readable`."""
-    home = f"{Path.home()}/"
-    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
+    start = f"{home or Path.home()}/"
+    return f"~/{path.removeprefix(start)}" if path.startswith(start) else path
 
 
 def paths_of(entries: Iterable[str]) -> Iterator[str]:
