@@ -30,6 +30,9 @@ class NoSandbox(HarnessError):
 class HookRejected(HarnessError):
     """A commit hook refused a writer's change. The message holds the hook's output."""
 
+    about_message = False
+    """The hook is one that judges the commit's message."""
+
 
 class AgentError(HarnessError):
     """An agent could not be run to a result. It fails that task alone."""

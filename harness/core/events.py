@@ -1,7 +1,7 @@
 """Everything that happens. A kind is a class's name. Change a kind or a field only with a migration."""
 
 from time import time
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, computed_field
 
@@ -172,6 +172,8 @@ class AttemptFailed(Event):
     """Not the writer's fault, so it does not use up a rework round."""
     conflict: bool = False
     """The work is sound, and does not go together with what has landed. That has a bound of its own."""
+    message_refused: bool = False
+    """A hook refused the commit's message."""
     ignored: list[str] = []
     """New source files that the work lacks, because git ignores them."""
 
@@ -235,6 +237,8 @@ class Committed(Event):
 class Checked(Event):
     commit: str
     checks: list[CheckResult]
+    combined: bool = False
+    """The queue ran them, on the task's change together with the target."""
 
 
 class Diagnosed(Event):
@@ -279,9 +283,24 @@ class ConflictRungReached(Event):
         return cls(rung=merge.rung, paths=paths, orders=[order.place for order in merge.orders])
 
 
+class Lease(NamedTuple):
+    """What one task at a time may have: a locked path, or the turn to resolve a conflict in a file."""
+
+    path: str
+    for_conflict: bool = False
+
+    def __str__(self) -> str:
+        return f"the conflict in {self.path}" if self.for_conflict else self.path
+
+
 class LeaseChanged(Event):
     key: str
     status: Literal["waiting", "held", "released"]
+    for_conflict: bool = False
+
+    @property
+    def lease(self) -> Lease:
+        return Lease(self.key, self.for_conflict)
 
 
 class Queued(Event):

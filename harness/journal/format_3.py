@@ -138,6 +138,23 @@ def _separate_reviews(rows: Iterator[Row]) -> Iterator[Row]:
             yield Row("ReviewRecorded", whose | {"reviews": body["reviews"], "usage": dict(usage)})
 
 
+def _type_what_text_said(rows: Iterator[Row]) -> Iterator[Row]:
+    """Give a field to each fact that was read from a step's label, a lease's name or a prompt."""
+    steps: dict[str | None, str] = {}
+    for row in rows:
+        body, name = row.body, row.body.get("task_name")
+        match row.kind:
+            case "TaskAdded" | "TaskReopened" | "StepStarted":
+                steps[name] = body.get("step", "waiting")
+            case "Checked" if steps.get(name) == "queued":
+                body["combined"] = True
+            case "LeaseChanged" if body["key"].startswith("resolving "):
+                body |= {"key": body["key"].removeprefix("resolving "), "for_conflict": True}
+            case "AttemptFailed" if body.get("evidence", "").endswith("will be the commit's subject."):
+                body["message_refused"] = True
+        yield row
+
+
 STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _rename_kinds,
     _drop_task_ids,
@@ -145,6 +162,7 @@ STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _explicit_policies,
     _give_tasks_their_decisions,
     _separate_reviews,
+    _type_what_text_said,
 ]
 
 

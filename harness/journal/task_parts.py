@@ -24,7 +24,7 @@ class Progress:
     """When each step began. None marks an end."""
     after: list[str] = field(default_factory=list)
     """The names of the tasks that must succeed before it goes on in this run."""
-    leases: dict[str, str] = field(default_factory=dict)
+    leases: dict[events.Lease, str] = field(default_factory=dict)
     budget: Budget | None = None
     """The setting that ran out and ended it."""
     budget_raised: bool = False
@@ -50,9 +50,9 @@ class Progress:
                 self.step, self.detail = event.step, event.detail
                 self.timeline.append((event.time, event.step))
             case events.LeaseChanged(status="released"):
-                self.leases.pop(event.key, None)
+                self.leases.pop(event.lease, None)
             case events.LeaseChanged():
-                self.leases[event.key] = event.status
+                self.leases[event.lease] = event.status
             case events.Spent(role=AgentRole() as role):
                 self.roles[role] = self.roles.get(role, Usage()) + event.usage
             case events.ReviewRecorded():
@@ -145,14 +145,26 @@ class Checkout:
                 self.regenerate = []
 
 
+@dataclass(frozen=True)
+class Rework:
+    """Why an attempt was started, where it is not the first."""
+
+    feedback: str = ""
+    for_conflict: bool = False
+    """To resolve a conflict, and for nothing else."""
+    for_commit_message: bool = False
+    """A hook refused the last commit's message."""
+
+
 @dataclass(slots=True)
 class Attempt:
     """How far one attempt has come. Each field is None until its step is done."""
 
-    feedback: str = ""
     result: AgentResult | None = None
     commit: str | None = None
     checks: list[CheckResult] | None = None
+    combined_checks: list[CheckResult] | None = None
+    """The queue's latest, of the commit together with the target."""
     reviews: list[Review] | None = None
     failure: events.AttemptFailed | None = None
     diagnosis: str | None = None
@@ -163,8 +175,7 @@ class Attempt:
     """Why the queue gave the commit back."""
     approved_merge: str | None = None
     posted: bool = False
-    for_conflict: bool = False
-    """It was started to resolve a conflict, and for nothing else."""
+    rework: Rework = Rework()
 
     def apply(self, event: events.Event) -> None:
         if isinstance(event, events.LEAVES_QUEUE):
@@ -178,6 +189,14 @@ class Attempt:
                 self.commit, self.failure = event.commit, event.failure
             case events.AttemptFailed():
                 self.failure = event
+            case events.Checked(combined=True):
+                self.combined_checks = event.checks
+            case events.Checked() if event.commit == self.commit:
+                self.checks = event.checks
+            case events.Reviewed(merge=None):
+                self.reviews = event.reviews
+            case events.Reviewed() if all(review.approved for review in event.reviews):
+                self.approved_merge = event.merge
             case events.Diagnosed():
                 self.diagnosis = event.text
             case events.Queued():
@@ -240,7 +259,7 @@ class Attempts:
             self.result = kept.model_copy(update={"risks": risks})
         if result.status == "ok":
             self.finished = self.result
-        keeps_message = self.current.for_conflict and self.finished is not result
+        keeps_message = self.current.rework.for_conflict and self.finished is not result
         if result.commit_message not in ("", self.commit_message) and not keeps_message:
             self.commit_message, self.reworded = result.commit_message, True
 
@@ -258,13 +277,15 @@ class Attempts:
                 self.resolving = True
             case "idle":
                 self.idled = True
-        self.current = Attempt(feedback=event.feedback, for_conflict=event.cause == "conflict")
+        failure = None if event.cause == "message" else self.current.failure
+        refused = bool(failure and failure.message_refused)
+        self.current = Attempt(rework=Rework(event.feedback, event.cause == "conflict", refused))
 
     def _retry_step_over_budget(self) -> None:
         """Retry the step that ran out of budget."""
         now = self.current
         if now.result and now.result.budget:
-            self.current = Attempt(feedback=now.feedback, for_conflict=now.for_conflict)
+            self.current = Attempt(rework=now.rework)
         elif any(review.budget for review in now.reviews or []):
             now.reviews = None
 

@@ -265,13 +265,6 @@ class TaskState:
                 self.change.stacks_on = [*map(self.full_name, event.stacks_on)]
             case events.Committed() if self.person.branch and self._has_more_than_was_read():
                 self._build_on(event.commit)
-            case events.Checked() if event.commit == attempt.commit and self.progress.step != "queued":
-                attempt.checks = event.checks
-            case events.Reviewed():
-                if self.progress.step != "queued":
-                    attempt.reviews = event.reviews
-                elif all(review.approved for review in event.reviews):
-                    attempt.approved_merge = event.merge
             case events.ReviewRecorded():
                 self._take_verdict(event.reviews)
             case events.Approved() if event.commit == self.change.commit:

@@ -279,7 +279,7 @@ def _addressed(entry: QueueEntry, news: list[events.Event]) -> list[events.Event
 
 
 def _checked(batch: Batch, trial: Names) -> events.Checked:
-    return events.Checked(commit=batch.commit(trial), checks=batch.checks[trial])
+    return events.Checked(commit=batch.commit(trial), checks=batch.checks[trial], combined=True)
 
 
 def _combined(candidate: Candidate) -> list[events.Event]:

@@ -11,11 +11,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock
 from pydantic import ValidationError
 
-from harness.core.events import LeaseChanged
+from harness.core.events import Lease, LeaseChanged
 from harness.core.model import Model
 from harness.core.patterns import matches
 from harness.core.protocols import Emit
@@ -27,7 +28,7 @@ POLL_SECONDS = 0.05
 class _Note(Model):
     holder: str
     born: float
-    wants: str | None
+    wants: Lease | None
 
 
 @dataclass(eq=False)
@@ -37,23 +38,28 @@ class Holder:
     task: str
     """Its RUN/ID."""
     born: float = field(default_factory=time.time)
-    held: dict[str, FileLock] = field(default_factory=dict)
+    held: dict[Lease, FileLock] = field(default_factory=dict)
     turn: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def paths(self) -> set[str]:
+        """The locked paths whose leases it holds."""
+        return {lease.path for lease in self.held if not lease.for_conflict}
 
 
 class Leases:
     def __init__(self, folder: Path, emit: Emit) -> None:
         self._folder = folder
         self._emit = emit
-        self._waiters: defaultdict[str, list[Holder]] = defaultdict(list)
+        self._waiters: defaultdict[Lease, list[Holder]] = defaultdict(list)
         self.arrival = asyncio.Lock()
         """Keeps tasks in their order while they work out which leases they want."""
 
-    async def take(self, holder: Holder, keys: set[str]) -> bool:
+    async def take(self, holder: Holder, paths: set[str], *, for_conflict: bool = False) -> bool:
         """Wait for these leases too. True when the task had to give way, and so let go for a time."""
-        wanted = sorted(keys | set(holder.held))
+        wanted = sorted({*holder.held, *(Lease(path, for_conflict) for path in paths)})
         gave_way = False
-        while missing := [key for key in wanted if key not in holder.held]:
+        while missing := [lease for lease in wanted if lease not in holder.held]:
             if not await self._acquire(holder, missing[0]):
                 gave_way = True
                 self.release(holder)
@@ -62,48 +68,46 @@ class Leases:
 
     def release(self, holder: Holder) -> None:
         while holder.held:
-            key, lock = holder.held.popitem()
-            self._note_file(key).unlink(missing_ok=True)
+            lease, lock = holder.held.popitem()
+            self._note_file(lease).unlink(missing_ok=True)
             lock.release()
-            self._wake(key)
-            self._emit(LeaseChanged(key=key, status="released").of(holder.task))
+            self._wake(lease)
+            self._record(holder, lease, "released")
 
-    async def _acquire(self, holder: Holder, key: str) -> bool:
-        line = self._waiters[key]
+    async def _acquire(self, holder: Holder, lease: Lease) -> bool:
+        line = self._waiters[lease]
         line.append(holder)
         try:
-            if not self._try(holder, key):
-                self._emit(LeaseChanged(key=key, status="waiting").of(holder.task))
-                self._note(holder, wants=key)
-            while key not in holder.held and not self._must_give_way(holder, key):
+            if not self._try(holder, lease):
+                self._record(holder, lease, "waiting")
+                self._note(holder, wants=lease)
+            while lease not in holder.held and not self._must_give_way(holder, lease):
                 # Only the first in line can get the lease, and only a holder can be in a deadlock.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS if line[0] is holder or holder.held else None):
                         await holder.turn.wait()
                 holder.turn.clear()
-                self._try(holder, key)
+                self._try(holder, lease)
         finally:
             line.remove(holder)
-            self._wake(key)
+            self._wake(lease)
             self._note(holder, wants=None)
-            self._emit(
-                LeaseChanged(key=key, status="held" if key in holder.held else "released").of(holder.task)
-            )
-        return key in holder.held
+            self._record(holder, lease, "held" if lease in holder.held else "released")
+        return lease in holder.held
 
-    def _try(self, holder: Holder, key: str) -> bool:
-        if self._waiters[key][0] is holder and (lock := try_lock(self._folder / lock_name(key))):
-            holder.held[key] = lock
-        return key in holder.held
+    def _try(self, holder: Holder, lease: Lease) -> bool:
+        if self._waiters[lease][0] is holder and (lock := try_lock(self._lock_file(lease))):
+            holder.held[lease] = lock
+        return lease in holder.held
 
-    def _wake(self, key: str) -> None:
-        if line := self._waiters[key]:
+    def _wake(self, lease: Lease) -> None:
+        if line := self._waiters[lease]:
             line[0].turn.set()
 
-    def _must_give_way(self, holder: Holder, key: str) -> bool:
-        """Whether waiting for this key closes a circle in which this task is the youngest."""
+    def _must_give_way(self, holder: Holder, lease: Lease) -> bool:
+        """Whether waiting for this lease closes a circle in which this task is the youngest."""
         circle: dict[str, float] = {}
-        wanted: str | None = key
+        wanted: Lease | None = lease
         while wanted and (note := self._read_note(wanted)) and note.holder not in circle:
             circle[note.holder] = note.born
             if wanted in holder.held:
@@ -111,19 +115,27 @@ class Leases:
             wanted = note.wants
         return False
 
-    def _note(self, holder: Holder, wants: str | None) -> None:
+    def _note(self, holder: Holder, wants: Lease | None) -> None:
         note = _Note(holder=holder.task, born=holder.born, wants=wants)
-        for key in holder.held:
-            self._note_file(key).write_text(note.model_dump_json())
+        for lease in holder.held:
+            self._note_file(lease).write_text(note.model_dump_json())
 
-    def _read_note(self, key: str) -> _Note | None:
+    def _read_note(self, lease: Lease) -> _Note | None:
         try:
-            return _Note.model_validate_json(self._note_file(key).read_bytes())
+            return _Note.model_validate_json(self._note_file(lease).read_bytes())
         except (FileNotFoundError, ValidationError):  # Free, or half written: the next look will tell.
             return None
 
-    def _note_file(self, key: str) -> Path:
-        return self._folder / f"{lock_name(key)}.json"
+    def _note_file(self, lease: Lease) -> Path:
+        return self._lock_file(lease).with_suffix(".json")
+
+    def _lock_file(self, lease: Lease) -> Path:
+        return self._folder / f"{'conflict-' if lease.for_conflict else ''}{lock_name(lease.path)}"
+
+    def _record(self, holder: Holder, lease: Lease, status: Literal["waiting", "held", "released"]) -> None:
+        self._emit(
+            LeaseChanged(key=lease.path, for_conflict=lease.for_conflict, status=status).of(holder.task)
+        )
 
 
 def lease_key(locked: Sequence[str], path: str) -> str | None:

@@ -56,7 +56,7 @@ def decide(task: TaskState, rules: Rules) -> Decision:
     unanswered = not (now.result or now.commit or now.failure or now.edited)
     # A chain that has not ended hands each step its own prompt, so its mail waits for the writer's turn.
     if task.inbox.messages and task.has_writer and not (unanswered and rules.chain):
-        pending = now.feedback if unanswered else ""
+        pending = now.rework.feedback if unanswered else ""
         text = "\n\n".join(filter(None, [pending, feedback.messages(task)]))
         return ReworkRequested(
             feedback=text, cause="message", reason="a message from the user", mail=len(task.inbox.messages)

@@ -93,8 +93,13 @@ def changes_requested(reviews: list[Review]) -> AttemptFailed:
 
 
 def hook_refused(error: HookRejected) -> AttemptFailed:
-    advice = f"\n\n{NEW_MESSAGE}" if "commit-msg" in error.message else ""
-    return AttemptFailed(state=State.FAILED, reason=error.message[-TAIL:], evidence=error.message + advice)
+    advice = f"\n\n{NEW_MESSAGE}" if error.about_message else ""
+    return AttemptFailed(
+        state=State.FAILED,
+        reason=error.message[-TAIL:],
+        evidence=error.message + advice,
+        message_refused=error.about_message,
+    )
 
 
 def out_of_scope(paths: list[str], writes: list[str]) -> AttemptFailed:

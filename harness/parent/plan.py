@@ -70,7 +70,7 @@ async def plan(run: Run, goal: str, edit: EditPlan | None) -> None:
 
 def _hand_over_mail(run: Run, planner: TaskState, question: str | None) -> None:
     """Add the person's messages, and the question that they answer, to all that was said before."""
-    said = [planner.attempts.current.feedback, question, *map(feedback.told, planner.inbox.messages)]
+    said = [planner.attempts.current.rework.feedback, question, *map(feedback.told, planner.inbox.messages)]
     run.record(
         planner,
         events.ReworkRequested(
@@ -107,7 +107,9 @@ async def _propose(run: Run, goal: str) -> events.Planned:
     planner = run.state.planner
     brief = run.brief(run.helper_task(Task(id=PLANNER, prompt=goal)), run.state.base)
     brief.research = research
-    brief.decisions = [planner.attempts.current.feedback] if planner and planner.inbox.delivered else []
+    brief.decisions = (
+        [planner.attempts.current.rework.feedback] if planner and planner.inbox.delivered else []
+    )
     text = f"The planner is splitting the goal into tasks. See it: harness log {run.state.id}/{PLANNER}"
     run.emit(events.Notice(text=text, warning=False))
     for attempt, stage in enumerate(("plan", "replan"), 1 + len(planner.inbox.delivered if planner else [])):

@@ -205,7 +205,7 @@ class TaskWorktree:
             await discard_work(run.pool, run.recorder, task)
 
     async def start_point(self) -> StartPoint:
-        return await find_start_point(self._run, self._task, set(self.holder.held))
+        return await find_start_point(self._run, self._task, self.holder.paths)
 
     def below(self) -> list[TaskState]:
         """Return the tasks whose changes this one needs."""
@@ -283,7 +283,7 @@ class TaskWorktree:
         """
         run, key = self._run, lease_key(self._run.settings.locked, path)
         async with self._busy:
-            if key is None or key in self.holder.held or self._task.competing:
+            if key is None or key in self.holder.paths or self._task.competing:
                 return None
             run.record(self._task, events.StepStarted(step="waiting", detail=f"for the lease on {key}"))
             async with slot.paused():
@@ -329,9 +329,7 @@ class TaskWorktree:
         repo, settings, base = self._run.repo, self._run.settings, self._task.change.base
         own = changes(repo.git, base, work)
         keys = lease_keys(settings.locked, own)
-        stale = (self._moved_keys(onto.commit) & (keys | set(self.holder.held))) | (
-            keys if give_up else set()
-        )
+        stale = (self._moved_keys(onto.commit) & (keys | self.holder.paths)) | (keys if give_up else set())
         aside = {
             path: change.old for path, change in own.items() if lease_key(settings.locked, path) in stale
         }

@@ -108,7 +108,7 @@ def entry(event: events.Event) -> tuple[str, str] | None:
         case events.ReworkRequested():
             return f"back to the writer: {event.reason}", ""
         case events.LeaseChanged():
-            return f"lease on {event.key}: {event.status}", ""
+            return f"lease on {event.lease}: {event.status}", ""
         case events.BaseAsked():
             return f"what it built on has changed or landed, so it moves onto {event.commit[:8]}", ""
         case events.ReviewPosted():

@@ -33,7 +33,7 @@ def news(state: RunState, event: events.Event) -> list[Line]:
         case events.Notice():
             return [[("warning: ", "yellow"), event.text] if event.warning else [event.text]]
         case events.LeaseChanged(status="waiting"):
-            return [_of(event.task, f"waits {lease_wait(state, event.key)}")]
+            return [_of(event.task, f"waits {lease_wait(state, event.lease)}")]
         case events.ReworkRequested():
             return [_of(event.task, ("back to the writer: ", "yellow"), event.reason)]
         case events.Landed():

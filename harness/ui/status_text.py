@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
+from harness.core.events import Lease
 from harness.core.results import Usage
 from harness.core.tasks import State
 from harness.core.wording import counted, duration
@@ -59,9 +60,13 @@ def status_note(state: RunState, task: TaskState) -> str:
     return activity(state, task)
 
 
-def lease_wait(state: RunState, key: str) -> str:
-    holders = [task.id for task in state.tasks.values() if task.progress.leases.get(key) == "held"]
-    return f"for the lease on {key}" + (f", which {holders[0]} holds" if holders else "")
+def lease_wait(state: RunState, lease: Lease) -> str:
+    holder = next(
+        (task.id for task in state.tasks.values() if task.progress.leases.get(lease) == "held"), None
+    )
+    if lease.for_conflict:
+        return f"for {holder or 'another task'} to finish its conflict in {lease.path}"
+    return f"for the lease on {lease.path}" + (f", which {holder} holds" if holder else "")
 
 
 def tally(state: RunState) -> str:

@@ -154,10 +154,10 @@ def _checks(page: Page, task: TaskState) -> None:
 
 
 def _failure(task: TaskState) -> CheckResult | None:
-    if failure := task.attempts.current.failure:
-        return failure.check
-    checks = task.verdicts.checks if task.progress.step == "queued" else task.attempts.current.checks
-    return first_failure(checks or [])
+    attempt = task.attempts.current
+    if attempt.failure:
+        return attempt.failure.check
+    return first_failure(attempt.combined_checks or attempt.checks or [])
 
 
 def _review(page: Page, review: Review, *, asked: bool) -> None:

@@ -66,7 +66,9 @@ async def run_hooks(
                     break
                 if last or tree == staged or done.status is None:
                     how = "refused the commit" if done.status else f"ran past check_timeout, {timeout:g} s"
-                    raise HookRejected(f"The {hook.name} hook {how}.\n{done.output}".strip())
+                    refusal = HookRejected(f"The {hook.name} hook {how}.\n{done.output}".strip())
+                    refusal.about_message = hook.name != "pre-commit"
+                    raise refusal
             if arguments[hook.name] and text.is_file() and text.resolve() == text:
                 message = text.read_text(encoding="utf-8", errors="replace")
     finally:

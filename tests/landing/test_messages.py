@@ -41,6 +41,13 @@ def test_every_strategy_lands_the_message_that_the_hook_accepted_with_its_traile
     assert project.git("log", "-1", "--format=%b", own).startswith("It matters.\n\n")
 
 
+def test_a_pre_commit_hook_that_mentions_commit_msg_asks_for_no_new_message(project, crew):
+    script(project.path / ".git/hooks/pre-commit", "test -e y || { echo 'see commit-msg.md'; exit 1; }")
+    crew.hire(attempts("touch x", "touch y"))
+    assert crew.run("x").states == {"x": "merged"}
+    assert "see commit-msg.md" in (rework := crew.prompts("x")[1]) and "that the hook accepts" not in rework
+
+
 def test_a_writer_that_gives_no_message_can_still_satisfy_the_hook_with_its_summary(project, crew):
     script(project.path / ".git/hooks/commit-msg", CONVENTIONAL)
     crew.hire(attempts("touch x", answer(summary="feat: add x\nMore.")))

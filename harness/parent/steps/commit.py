@@ -198,7 +198,7 @@ async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, b
     keys = lease_keys(locked, await in_thread(changes, run.repo.git, base, tree)) if locked else set()
     if not keys or task.competing:
         return True
-    if wanted := keys - set(task_worktree.holder.held):
+    if wanted := keys - task_worktree.holder.paths:
         run.record(task, StepStarted(step="waiting", detail=f"for the lease on {format_names(wanted)}"))
     gave_way = await run.leases.take(task_worktree.holder, keys)
     onto = await task_worktree.start_point()

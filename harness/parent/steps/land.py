@@ -3,7 +3,7 @@
 import shlex
 
 from harness.core import landing
-from harness.core.events import AttemptFailed, ConflictRungReached, StepStarted, TaskEnded
+from harness.core.events import AttemptFailed, ConflictRungReached, Lease, StepStarted, TaskEnded
 from harness.core.landing import AlreadyMerged, Conflict, HasMarkers, Stale
 from harness.core.tasks import State
 from harness.core.threads import in_thread
@@ -93,10 +93,9 @@ async def _take_turn(run: Run, task_worktree: TaskWorktree, paths: list[str], ti
 
     Return whether the target is still at this tip. If not, the work is merged again, with what went ahead.
     """
-    keys = {f"resolving {path}" for path in paths}
-    if keys <= task_worktree.holder.held.keys():
+    if all(Lease(path, for_conflict=True) in task_worktree.holder.held for path in paths):
         return True
-    await run.leases.take(task_worktree.holder, keys)
+    await run.leases.take(task_worktree.holder, set(paths), for_conflict=True)
     return await in_thread(run.tip) == tip
 
 

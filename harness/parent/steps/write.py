@@ -6,7 +6,6 @@ from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.locks.leases import declared_keys
-from harness.parent import feedback
 from harness.parent.agents import AgentHost, run_read_only
 from harness.parent.ahead import prepare_worktrees
 from harness.parent.context import Run
@@ -56,11 +55,7 @@ async def work(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
 def _with_usable_message(run: Run, task: TaskState, result: AgentResult) -> AgentResult:
     """Tidy a writer's commit message, and cut one that is too long. An empty one is none."""
     message = CommitMessage.parse(without_directives(result.commit_message, users_words(task)))
-    if (
-        not message.subject
-        and result.status == "ok"
-        and task.attempts.current.feedback.endswith(feedback.NEW_MESSAGE)
-    ):
+    if not message.subject and result.status == "ok" and task.attempts.current.rework.for_commit_message:
         message = CommitMessage(
             without_directives(CommitMessage.parse(result.summary).subject, users_words(task))
         )
@@ -124,12 +119,12 @@ async def _write(
             run.record(task, StepStarted(step="setup"))
         worktree = await task_worktree.open()
         if (
-            task.attempts.stages and task.attempts.count and not task.attempts.current.feedback
+            task.attempts.stages and task.attempts.count and not task.attempts.current.rework.feedback
         ):  # A chain's writer is on again.
             brief.feedback = brief.task.prompt
         brief.base, brief.sides = task.change.base, task.sides
         brief.subjects = await in_thread(recent_subjects, run.repo, task.change.base)
-        brief.feedback = brief.feedback or task.attempts.current.feedback
+        brief.feedback = brief.feedback or task.attempts.current.rework.feedback
         run.record(task, AttemptStarted())
         run.record(task, StepStarted(step="writing"))
         prepare_worktrees(run, worktree)
@@ -160,7 +155,7 @@ async def _read(
         run.record(task, StepStarted(step="checking"))
         brief.checks = await run.checker.check(commit, brief.commands, brief.base)
         run.record(task, Checked(commit=commit, checks=brief.checks))
-    brief.feedback = task.attempts.current.feedback
+    brief.feedback = task.attempts.current.rework.feedback
     under_way = task.attempts.stages and not task.attempts.result  # The steps of a chain are one attempt.
     if not (writers_of(run, task) or under_way):
         run.record(task, AttemptStarted())

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from harness.core.errors import GitError
-from harness.core.events import Event, LeaseChanged, Step
+from harness.core.events import Event, Lease, LeaseChanged, Step
 from harness.core.wording import duration, plain
 from harness.journal.queries import last_event_time
 from harness.journal.run_state import RunState
@@ -75,16 +75,16 @@ def critical_path(run: RunState, lanes: dict[str, list[Span]], leases: Iterable[
 def _lease_givers(events: Iterable[Event]) -> dict[str, list[str]]:
     """Return for each task those that held a lease just before it got it by waiting."""
     givers: dict[str, list[str]] = {}
-    holders: dict[str, str] = {}
+    holders: dict[Lease, str] = {}
     waited = set()
     for event in events:
         if isinstance(event, LeaseChanged) and event.task_name:
             if event.status == "waiting":
-                waited.add((event.task_name, event.key))
+                waited.add((event.task_name, event.lease))
             elif event.status == "held":
-                if (event.task_name, event.key) in waited and event.key in holders:
-                    givers.setdefault(event.task_name, []).append(holders[event.key])
-                holders[event.key] = event.task_name
+                if (event.task_name, event.lease) in waited and event.lease in holders:
+                    givers.setdefault(event.task_name, []).append(holders[event.lease])
+                holders[event.lease] = event.task_name
     return givers
 
 
