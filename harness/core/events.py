@@ -138,13 +138,15 @@ class TaskAdded(Event):
     source: Source | None = None
     decisions: list[str] = []
     """What the planner that made it decided for all of its tasks."""
+    after: list[str] = []
+    """The names of the tasks that must succeed before it goes on in this run."""
     subject: str | None = None
     """For a review: the name of the task that it is about. An external branch gets that task when merged."""
     follows: str | None = None
     """The landed task that this one is a follow-up to."""
-    rival_of: str | None = None
-    rivals: list[str] = []
-    """Under `--try`: the id of the task that was asked for, and the ids of all who try it."""
+    competes_for: str | None = None
+    competitors: list[str] = []
+    """Under `--try`: the id of the task that was asked for, and the names of all that compete for it."""
 
 
 class StepStarted(Event):
@@ -183,7 +185,7 @@ class BaseChanged(Event):
 
     base: str
     stacks_on: list[str] = []
-    """The unlanded tasks that the commit contains."""
+    """The names of the unlanded tasks that the commit contains."""
     regenerate: list[str] = []
     """Generated files that both sides touched, to be made anew before the next commit."""
     moved: list[str] = []

@@ -19,6 +19,7 @@ RENAMED_KINDS = {
     "Said": "AgentOutput",
 }
 RENAMED_FIELDS = {
+    "TaskAdded": {"rival_of": "competes_for", "rivals": "competitors"},
     "BaseChanged": {"setback": "failure"},
     "Committed": {"setback": "failure"},
 }
@@ -155,6 +156,47 @@ def _type_what_text_said(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
+def _name_tasks_in_full(rows: Iterator[Row]) -> Iterator[Row]:
+    """Replace each id of a task that the same run made by its RUN/ID."""
+
+    def full(body: Json, given: list[str]) -> list[str]:
+        run = body["task_name"].partition("/")[0]
+        return [name if "/" in name else f"{run}/{name}" for name in given]
+
+    for row in rows:
+        body = row.body
+        if row.kind == "TaskAdded":
+            body["after"] = full(body, body["spec"].get("after", []))
+            body["competitors"] = full(body, body.get("competitors", []))
+            if source := body.get("source"):
+                source["stacks_on"] = full(body, source.get("stacks_on", []))
+        elif row.kind == "BaseChanged":
+            body["stacks_on"] = full(body, body.get("stacks_on", []))
+        yield row
+
+
+def _mark_removed_personal_worktrees(rows: Iterator[Row]) -> Iterator[Row]:
+    """Say so where the worktree that was closed is the one that a person was handed."""
+    with_person: set[str] = set()
+    branches: dict[str, str] = {}
+    personal: set[str] = set()
+    for row in rows:
+        name = row.body.get("task_name") or ""
+        match row.kind:
+            case "HandedToPerson":
+                with_person.add(name)
+            case "TaskAdded" | "UserMessage":
+                with_person.discard(name)
+            case "WorktreeOpened" if name in with_person or row.body["branch"] == branches.get(name):
+                branches[name] = row.body["branch"]
+                personal.add(name)
+            case "WorktreeOpened":
+                personal.discard(name)
+            case "WorktreeClosed" if name in personal:
+                row.kind = "PersonalWorktreeRemoved"
+        yield row
+
+
 STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _rename_kinds,
     _drop_task_ids,
@@ -163,6 +205,8 @@ STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _give_tasks_their_decisions,
     _separate_reviews,
     _type_what_text_said,
+    _name_tasks_in_full,
+    _mark_removed_personal_worktrees,
 ]
 
 

@@ -44,6 +44,8 @@ class Progress:
             self.own_policy = event.policy
         match event:
             case events.TaskAdded() | events.TaskReopened():
+                if isinstance(event, events.TaskAdded):
+                    self.after = event.after
                 self.run, self.step, self.detail, self.leases = event.run, "waiting", "", {}
                 self.budget, self.budget_raised = None, False
             case events.StepStarted():
@@ -92,12 +94,17 @@ class Change:
         match event:
             case events.TaskAdded(source=events.Source() as source):
                 self.base, self.commit, self.files = source.base, source.commit, source.files
-                self.by_writer, self.pinned = source.by_writer, source.pinned
+                self.by_writer, self.pinned, self.stacks_on = (
+                    source.by_writer,
+                    source.pinned,
+                    source.stacks_on,
+                )
                 self.as_given, self.asked_base = True, None
             case events.BaseAsked():
                 self.asked_base = event.commit
             case events.BaseChanged():
                 self.base, self.pinned, self.asked_base = event.base, False, None
+                self.stacks_on = event.stacks_on
             case events.Committed():
                 self.pinned = self.pinned and event.base == self.base
                 self.base, self.commit, self.files = event.base, event.commit, event.files
@@ -139,6 +146,8 @@ class Checkout:
                 self.regenerate = sorted({*self.regenerate, *event.regenerate})
                 self.moved_leases |= set(event.moved)
                 self.pending_tree = self.placed_tree = event.tree
+            case events.WorktreeClosed():
+                self.worktree = None
             case events.WorktreeUpdated():
                 self.pending_tree = None
             case events.Committed():

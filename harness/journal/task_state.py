@@ -23,12 +23,6 @@ from harness.journal.task_parts import (
 PULL_PREFIX = "pr:"
 
 
-def reference(name: str, other: str) -> str:
-    """Return what stands for the other task in this one's `after` and `stacks_on`: a sibling's id will do."""
-    sibling = other.removeprefix(f"{name.partition('/')[0]}/")
-    return other if "/" in sibling else sibling
-
-
 def review_name(run: str, subject: str) -> str:
     """Return the name of the task in which a run reviews another. It has the same id as that one."""
     return f"{run}:{subject}"
@@ -124,14 +118,9 @@ class TaskState:
         return bool(self.change.files) and self.state not in (State.MERGED, State.DROPPED)
 
     @property
-    def competitors(self) -> list[str]:
-        """The names of all the tasks of its `--try`, itself among them."""
-        return [*map(self.full_name, self.origin.rivals)]
-
-    @property
     def competing(self) -> bool:
         """Whether it is one of several competing tasks, of which none has been chosen yet."""
-        return bool(self.origin.rivals) and not self.progress.compared and self.source is None
+        return bool(self.origin.competitors) and not self.progress.compared and self.source is None
 
     @property
     def lost(self) -> bool:
@@ -160,12 +149,8 @@ class TaskState:
     @property
     def builds_on(self) -> list[str]:
         """The names of the tasks whose changes it needs."""
-        first = map(self.full_name, [] if self.external else self.origin.spec.after)
+        first = [] if self.external else self.origin.after
         return list(dict.fromkeys([*reversed(self.change.stacks_on), *self.progress.after, *first]))
-
-    def full_name(self, given: str) -> str:
-        """Return the name of the task that `after` or `stacks_on` means: an id there is a sibling's."""
-        return given if "/" in given else f"{self.name.partition('/')[0]}/{given}"
 
     @property
     def own_policy(self) -> Policy:
@@ -245,7 +230,6 @@ class TaskState:
             case events.TaskAdded():
                 self.state, self.reason = State.WAITING, None
                 self.spec, self.policy, self.source = event.spec, event.policy, event.source
-                self.progress.after = [*map(self.full_name, event.spec.after)]
                 if event.source:
                     self._adopt(event.source)
             case events.TaskReopened():
@@ -257,12 +241,6 @@ class TaskState:
                 self.state, self.reason = event.state, event.reason
             case events.WorktreeOpened():
                 self._open_worktree(event)
-            case events.WorktreeClosed():
-                if not self.checkout.worktree and not self.person.reading:  # Earlier releases closed it too.
-                    self.person.worktree = None
-                self.checkout.worktree = None
-            case events.BaseChanged():
-                self.change.stacks_on = [*map(self.full_name, event.stacks_on)]
             case events.Committed() if self.person.branch and self._has_more_than_was_read():
                 self._build_on(event.commit)
             case events.ReviewRecorded():
@@ -299,7 +277,6 @@ class TaskState:
             self.attempts.result = self.attempts.finished = None
             self.attempts.commit_message = ""
             self.change.external_commit = source.commit
-        self.change.stacks_on = [*map(self.full_name, source.stacks_on)]
 
     def _forget_conflict(self) -> None:
         self.resolution = Resolution()

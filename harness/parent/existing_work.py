@@ -14,7 +14,7 @@ from harness.core.tasks import State, Task
 from harness.core.wording import format_names
 from harness.journal.landings import History, landing_history
 from harness.journal.store import Journal
-from harness.journal.task_state import TaskState, reference, review_name
+from harness.journal.task_state import TaskState, review_name
 from harness.landing.landed import Base, Branch, base_of
 from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import RunRequest, SettingFlags, find_target, new_request
@@ -98,7 +98,9 @@ def take_up_again(
     base = _base_of(resolver, landing_history(journal, onto), tip, ref, [])
     source, _ = _source(policy, resolver, ref, base)
     source.stacks_on = task.change.stacks_on
-    added = TaskAdded(run=task.progress.run, spec=task.spec, policy=policy, source=source)
+    added = TaskAdded(
+        run=task.progress.run, spec=task.spec, policy=policy, source=source, after=task.progress.after
+    )
     told = [UserMessage(run=task.progress.run, text=message)] if message else []
     return [event.of(task.name) for event in (added, *told)]
 
@@ -256,19 +258,20 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
         below = [base.on, *(task.name for task in resolver.below(ref))] if merging else []
         keys = [key for key in dict.fromkeys(below) if key]
         # It waits only for what this run has too. What was left out keeps it from landing.
-        source.stacks_on = [reference(name, names.get(key, key)) for key in keys]
-        after = [reference(name, names[key]) for key in keys if key in names]
+        source.stacks_on = [names.get(key, key) for key in keys]
+        after = [names[key] for key in keys if key in names]
         further = _carried_checks(policy, call) or []
         checks = list(dict.fromkeys([*spec.checks, *further])) if merging else []
         spec = spec.model_copy(
             update={
                 "prompt": policy.review.intent or ref.intent or spec.prompt,
-                "after": after,
                 "checks": checks,
             }
         )
         decisions = ref.task.origin.decisions if ref.task else []
-        added = TaskAdded(run=run.id, spec=spec, policy=policy, source=source, decisions=decisions)
+        added = TaskAdded(
+            run=run.id, spec=spec, policy=policy, source=source, after=after, decisions=decisions
+        )
         if policy.only_reviews:
             added.subject, name = name, review_name(run.id, name)
         request.events.append(added.of(name))

@@ -139,7 +139,9 @@ class OverlapWatcher:
                 return []
             told = self._told[task.name]
             others = (other for other in self._state.tasks.values() if not other.state.ended)
-            others = (other for other in others if other is not task and other.name not in task.competitors)
+            others = (
+                other for other in others if other is not task and other.name not in task.origin.competitors
+            )
             theirs = {
                 other.name: found
                 for other in list(others)

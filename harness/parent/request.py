@@ -174,11 +174,19 @@ def new_tasks(run: str, specs: Sequence[Task], call: Call, decisions: Sequence[s
     """
     numbers = range(1, len(call.tries) + 1)
     ids = {spec.id: [f"{spec.id}.{number}" for number in numbers] or [spec.id] for spec in specs}
+
+    def full_names(given: list[str]) -> list[str]:
+        return [name if is_full_name(name) else f"{run}/{name}" for name in given]
+
     added = []
     for spec in specs:
         after = [*(one for name in spec.after for one in ids.get(name, [name])), *call.after]
         event = TaskAdded(
-            run=run, spec=spec.model_copy(update={"after": after}), policy=call.policy, decisions=[*decisions]
+            run=run,
+            spec=spec.model_copy(update={"after": after}),
+            after=full_names(after),
+            policy=call.policy,
+            decisions=[*decisions],
         )
         if not call.tries:
             added.append(event.of(f"{run}/{spec.id}"))
@@ -186,8 +194,8 @@ def new_tasks(run: str, specs: Sequence[Task], call: Call, decisions: Sequence[s
             fields = {
                 "spec": event.spec.model_copy(update={"id": name, "backend": None}),
                 "policy": _competing_policy(call.policy, tried),
-                "rival_of": spec.id,
-                "rivals": ids[spec.id],
+                "competes_for": spec.id,
+                "competitors": full_names(ids[spec.id]),
             }
             added.append(event.model_copy(update=fields).of(f"{run}/{name}"))
     return added

@@ -96,7 +96,7 @@ class Scheduler:
 
     def _is_over(self, task: TaskState) -> bool:
         """Whether a task has ended, and neither a person nor a rival may still make it good."""
-        rivals = [self._run.task(name) for name in task.competitors] if task.competing else [task]
+        rivals = [self._run.task(name) for name in task.origin.competitors] if task.competing else [task]
         return all(one.state.ended and not one.person.has_task for one in rivals)
 
     def _drive(self, task: TaskState) -> None:

@@ -19,7 +19,7 @@ from harness.core.wording import format_names
 from harness.journal.landings import landing_history
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
-from harness.journal.task_state import TaskState, reference
+from harness.journal.task_state import TaskState
 from harness.journal.tasks import observe_task
 from harness.landing.landed import Work, is_built_on, lost_landings
 from harness.landing.regeneration import regenerated
@@ -163,7 +163,7 @@ class TaskWorktree:
             return self._worktree
         if await self._needs_base():  # Stored before the branch exists, so a resume judges by the same.
             onto = await self.start_point()
-            run.record(task, events.BaseChanged(base=onto.commit, stacks_on=self._references(onto)))
+            run.record(task, events.BaseChanged(base=onto.commit, stacks_on=onto.stacks_on))
         self._worktree = await open_worktree(
             run.pool, run.recorder, task, run.settings.branch_prefix, setup=setup
         )
@@ -175,9 +175,6 @@ class TaskWorktree:
         if task.checkout.on_own_branch or (task.change.base and task.change.commit):
             return False
         return not task.change.base or await in_thread(self._run.repo.resolve, task.change.base) is None
-
-    def _references(self, onto: StartPoint) -> list[str]:
-        return [reference(self._task.name, name) for name in onto.stacks_on]
 
     async def recover(self) -> None:
         """Finish an update that was interrupted, and put away the copy of a branch that was taken up anew."""
@@ -262,7 +259,7 @@ class TaskWorktree:
             run.record(task, events.ConflictRungReached.from_merge(result))
         based = events.BaseChanged(
             base=onto.commit,
-            stacks_on=self._references(onto),
+            stacks_on=onto.stacks_on,
             regenerate=result.regenerate,
             moved=sorted(await in_thread(self._moved_keys, onto.commit)),
             tree=result.tree,

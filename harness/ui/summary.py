@@ -200,7 +200,7 @@ def _findings(page: Page, result: AgentResult) -> None:
 def _comparisons(page: Page, state: RunState) -> None:
     """Set the rivals of each `--try` side by side."""
     rivals = [task for task in state.tasks.values() if task.progress.compared and task.origin.run == state.id]
-    for asked, group in groupby(rivals, key=lambda task: task.origin.rival_of):
+    for asked, group in groupby(rivals, key=lambda task: task.origin.competes_for):
         rows = [
             (f"Tries of {asked}", "by", "checks", "findings", "lines", "time", "cost"),
             *map(_compared, group),

@@ -18,7 +18,10 @@ def added(task, command="run", **fields):
     """The event by which the run `r1` makes a task."""
     spec = Task(**{"id": task, "prompt": f"Do {task}", **fields})
     return events.TaskAdded(
-        run="r1", spec=spec, policy=call_for(command, Flags()).policy.with_options(backend="any")
+        run="r1",
+        spec=spec,
+        after=[f"r1/{one}" for one in spec.after],
+        policy=call_for(command, Flags()).policy.with_options(backend="any"),
     ).of(f"r1/{task}")
 
 

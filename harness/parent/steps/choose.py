@@ -27,7 +27,7 @@ QUESTION = (
 
 async def choose(run: Run, task: TaskState) -> TaskEnded | None:
     """Wait for a task's rivals. The first of those that passed then has the winner picked for all."""
-    rivals = [run.task(name) for name in task.competitors]
+    rivals = [run.task(name) for name in task.origin.competitors]
     run.record(task, StepStarted(step="comparing", detail="with its rivals"))
     while task.competing and not task.inbox.messages:
         passed = [one for one in rivals if not one.state.ended]
@@ -63,7 +63,9 @@ async def _ask_reviewer(run: Run, passed: list[TaskState]) -> int | None:
     """Return the number that a reviewer picks. Nothing that it is sent tells who wrote which."""
     first = passed[0]
     question = QUESTION.format(count=len(passed), prompt=first.spec.prompt)
-    helper = run.helper_task(first.spec.model_copy(update={"id": first.origin.rival_of, "prompt": question}))
+    helper = run.helper_task(
+        first.spec.model_copy(update={"id": first.origin.competes_for, "prompt": question})
+    )
     helper.policy = first.policy
     brief = run.brief(helper, first.change.base)
     brief.files = sorted({path for one in passed for path in one.change.files})
