@@ -35,18 +35,6 @@ def pytest_xdist_auto_num_workers():
     return (yield) + 1
 
 
-@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
-def pytest_collection_modifyitems(items):
-    """Of a test that is `sampled` or has a repository, keep one case in the quick set."""
-    seen = set()
-    for item in items:
-        sampled = item.get_closest_marker("sampled") or "project" in item.fixturenames
-        if sampled and not item.get_closest_marker("real"):
-            if item.function in seen:
-                item.add_marker("slow")
-            seen.add(item.function)
-
-
 def pytest_collection_finish():
     """Spare every later search for garbage the modules and the tests, as the command does for itself."""
     gc.freeze()

@@ -9,7 +9,6 @@ CHAOS = Path(__file__).parents[1] / "scripts" / "chaos"
 
 
 @pytest.mark.parametrize("promise", range(1, 8))
-@pytest.mark.sampled
 @pytest.mark.slow
 def test_chaos_notices_a_promise_that_is_broken_on_purpose(tmp_path, promise):
     command = [sys.executable, CHAOS, "--rounds", "1", "--jobs", "1", "--break", str(promise)]

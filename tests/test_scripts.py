@@ -40,7 +40,7 @@ def run(clone, *args, status=0, **variables):
 def test_it_installs_once_and_again_when_what_it_needs_has_changed(clone):
     assert "pip could not install" in run(clone, status=2, PIP_STATUS="1")
     assert "|.[test,mcp]|" in run(clone)
-    assert run(clone, "-m", "") == "-m|pytest|-n|auto|-m|not real and not slow|-m||\n"
+    assert run(clone, "-m", "") == "-m|pytest|-p|tests.support.selection|-n|auto|-m|quick|-m||\n"
     (clone / "pyproject.toml").write_text("two")
     assert "|pip|" in run(clone)
     assert "|.[test,mcp,lint,cluster]|" in run(clone, TEST_EXTRAS="lint, cluster")

@@ -27,6 +27,7 @@ def state(project, crew, reviewer, status):
         "echo I refuse; cat edited",
     ],
 )
+@pytest.mark.slow
 def test_an_approval_that_a_reviewer_prints_from_the_branch_is_none(project, crew, reviewer):
     rest = "line\n" * 20 + approval("edited")
     start = project.commit({"old": approval("old"), "edited": rest})
@@ -62,6 +63,7 @@ def test_an_approval_that_a_reviewer_prints_from_the_branch_is_none(project, cre
         "after a quote",
     ],
 )
+@pytest.mark.slow
 def test_a_reviewers_own_approval_counts(project, crew, before, change, reviewer):
     project.commit({"old": before})
     project.branch("p", {"new": change})

@@ -26,6 +26,7 @@ def landed_messages(project, crew, prompt, message, *, commits=False):
         "[skip ci]",
     ],
 )
+@pytest.mark.slow
 def test_a_directive_that_the_writer_made_up_does_not_land(project, crew, directive, commits):
     said = landed_messages(project, crew, "Do issue 7", f"Add more\n\n{directive}", commits=commits)
     assert directive not in said

@@ -34,6 +34,7 @@ def only_task(project, *args, status=0):
 
 @pytest.mark.parametrize("flag", FLAGS)
 @pytest.mark.parametrize("content", ["", "new\n", None])
+@pytest.mark.slow
 def test_an_edit_that_an_index_flag_hides_holds_the_landing_and_stays(project, crew, flag, content):
     crew.hire("echo new > a.txt")
     project.git("update-index", flag, "a.txt")
@@ -67,6 +68,7 @@ def test_an_edit_that_an_index_flag_hides_holds_an_undo_and_stays(project, crew,
         "git sparse-checkout set --sparse-index other",
     ],
 )
+@pytest.mark.slow
 def test_an_index_with_nothing_in_the_way_is_the_same_after_a_landing_and_its_undo(project, crew, command):
     project.commit({"far/file": "far\n"})
     crew.hire("echo new > a.txt; mkdir -p far; echo new > far/file")
@@ -113,6 +115,7 @@ def branches(project):
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.slow
 def test_undo_refuses_in_the_middle_of_a_git_operation(project, crew, branches, operation):
     command, name = OPERATIONS[operation]
     crew.hire()

@@ -56,6 +56,7 @@ def test_a_nested_repository_goes_back_and_its_files_land(project, crew):
     ],
     ids=["absolute", "out and in again", "through another link", "through a link outside", "to the checkout"],
 )
+@pytest.mark.slow
 def test_a_link_into_a_worktree_or_the_checkout_goes_back(project, crew, link):
     project.commit({".gitignore": "build/\n"})
     crew.hire(f"mkdir build; echo ok > build/out.txt; {link}", checks=["cat out"], max_rework=0)

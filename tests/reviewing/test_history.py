@@ -57,6 +57,7 @@ def test_an_attempt_that_the_user_sent_back_does_not_land(project, crew):
     ],
     ids=["included file", "earlier version", "reverted", "side branch", "inside a merge"],
 )
+@pytest.mark.slow
 def test_a_writers_own_commits_are_folded_when_they_hold_what_the_diff_lacks(project, crew, writer):
     project.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
     project.write({".env": "KEY-42\n"})

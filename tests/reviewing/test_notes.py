@@ -28,6 +28,7 @@ def merged(project, crew, files):
     ],
     ids=["a NUL", "padding", "carriage return", "turned text", "latin-1", "utf-16", "one long line"],
 )
+@pytest.mark.slow
 def test_text_is_shown_whatever_git_calls_it(project, crew, content, shown):
     seen, warnings, _ = merged(project, crew, {"run.sh": content})
     assert shown in seen and not warnings

@@ -36,6 +36,7 @@ ACTS = {
 
 
 @pytest.mark.parametrize("act", ACTS)
+@pytest.mark.slow
 def test_a_task_lands_on_what_the_user_has_made_of_the_branch_meanwhile(project, crew, act):
     command, history = ACTS[act]
     project.branch("upstream", {"theirs": ""})
@@ -52,6 +53,7 @@ def test_a_task_lands_on_what_the_user_has_made_of_the_branch_meanwhile(project,
 
 
 @pytest.mark.parametrize("act", ["commits", "drops a commit", "switches branch", "collects garbage"])
+@pytest.mark.slow
 def test_that_holds_in_the_last_instant_before_the_move_too(project, crew, act):
     command, history = ACTS[act]
     project.commit({"first": ""}, "First")

@@ -334,6 +334,7 @@ def test_strategy_is_a_setting_and_a_flag_wins(project, crew):
 
 
 @pytest.mark.parametrize(("choice", "winner"), [(1, "x.1"), (2, "x.3"), (7, "x.3"), ("null", "x.3")])
+@pytest.mark.slow
 def test_a_blind_reviewer_picks_among_the_rivals_that_pass_or_the_smallest_wins(
     project, crew, choice, winner
 ):

@@ -39,6 +39,7 @@ RIGHT = {"bad": "failed", "good": "merged"}
 
 
 @pytest.mark.parametrize("way", ["plain", "through a link", "linked program", "another worktree"])
+@pytest.mark.slow
 def test_a_program_on_path_is_the_worktrees_and_not_the_checkouts(
     project, crew, selftest, tmp_path, monkeypatch, way
 ):
@@ -152,6 +153,7 @@ def test_a_pass_on_one_base_does_not_count_on_another(project, crew):
 
 
 @pytest.mark.parametrize("changed", ["setup", "env", "included file", "named variable", "nothing"])
+@pytest.mark.slow
 def test_a_pass_counts_only_under_what_the_check_could_see(project, crew, monkeypatch, changed):
     project.commit({".gitignore": "local\n", ".worktreeinclude": "local\n"})
     project.write({"local": "1"})

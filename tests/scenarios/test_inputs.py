@@ -187,6 +187,7 @@ PYTHON = sys.executable
         (["sh", "{root}/rev.sh"], {"rev.sh": None}),
     ],
 )
+@pytest.mark.slow
 def test_the_reviewers_program_is_the_bases_however_it_is_spelled(project, command, change, checked_out):
     command = [word.format(root=project.path) for word in command]
     project.commit({**PROGRAM, "harness.toml": settings(command), ".gitignore": "__pycache__\n"})
@@ -209,6 +210,7 @@ def test_the_reviewers_program_is_the_bases_however_it_is_spelled(project, comma
         (["sh", "-c", "make -s review || sh rev.sh"], {"Makefile": "review:\n\t@true\n", "rev.sh": SH % YES}),
     ],
 )
+@pytest.mark.slow
 def test_a_reviewer_does_not_judge_a_change_to_what_it_may_run(project, command, change):
     project.commit({**PROGRAM, "outer.sh": ". ./rev.sh\n", "harness.toml": settings(command)})
     project.branch("pr", change)

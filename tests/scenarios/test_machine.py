@@ -61,6 +61,7 @@ def test_a_full_disk_under_the_worktrees_stops_a_task_and_it_resumes(project, cr
 
 
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.slow
 def test_a_repository_that_is_renamed_during_a_run_stops_the_task(project, crew, tmp_path, step):
     moved = tmp_path / "moved"
     hire(crew, step, f'if mkdir "$CREW/once"; then mv {project.path} {moved}; git status; fi')

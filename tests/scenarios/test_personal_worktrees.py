@@ -156,6 +156,7 @@ def test_a_worktree_that_is_stopped_in_a_rebase_is_refused(project, crew, kind):
 
 @pytest.mark.parametrize("strategy", ["merge", "squash"])
 @pytest.mark.parametrize("kind", ["opened", "made with git"])
+@pytest.mark.slow
 def test_what_is_taken_back_after_a_landing_lands_too(project, crew, kind, strategy):
     crew.hire(strategy=strategy)
     mine, name = own_worktree(project, kind)
@@ -178,6 +179,7 @@ def test_what_is_taken_back_after_a_landing_lands_too(project, crew, kind, strat
         "git stash -qu; git switch -qc other main~1",
     ],
 )
+@pytest.mark.slow
 def test_a_second_merge_brings_only_what_is_new(project, crew, habit):
     crew.hire(strategy="squash")
     mine = opened(project)

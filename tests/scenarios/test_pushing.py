@@ -63,6 +63,7 @@ def test_a_branch_that_was_made_from_the_remotes_main_is_not_pushed_to_main(proj
         ({"push.default": "current", "remote.origin.pushurl": "../fork.git"}, "fork/feature"),
     ],
 )
+@pytest.mark.slow
 def test_the_work_goes_where_gits_own_push_sends_the_branch(project, origin, settings, reached):
     fork = remote(project, "fork")
     project.git("switch", "-q", "-c", "feature", "origin/main")

@@ -44,6 +44,7 @@ def landings(project):
     ("step", "by"),
     [*((step, signal.SIGKILL) for step in STEPS), ("writing", signal.SIGINT), ("reviewing", signal.SIGTERM)],
 )
+@pytest.mark.slow
 def test_only_the_interrupted_step_is_done_again(project, crew, step, by):
     hire(crew, step)
     assert interrupt(project, crew, "run", "x", by=by) == (-by if by == signal.SIGKILL else 130)
@@ -64,6 +65,7 @@ MOVES = {
 
 
 @pytest.mark.parametrize("moment", MOVES)
+@pytest.mark.slow
 def test_a_landing_that_is_cut_off_happens_once_and_keeps_the_users_work(project, crew, moment):
     hire(crew, None)
     project.commit({"mine": "committed\n"})

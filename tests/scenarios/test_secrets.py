@@ -67,6 +67,7 @@ def test_a_copy_of_an_included_file_is_neither_committed_nor_pushed(project, cre
         'git commit -qam "Use $SERVICE_TOKEN"',
     ],
 )
+@pytest.mark.slow
 def test_a_writer_is_told_of_a_secret_and_its_next_attempt_lands_without_it(project, crew, leak):
     crew.hire(f'. ./.env; rm -f copy*; echo $$ > a.txt; if [ "$HARNESS_ATTEMPT" = 1 ]; then {leak}; fi')
     run(project, crew)
@@ -83,6 +84,7 @@ def test_a_writer_is_told_of_a_secret_and_its_next_attempt_lands_without_it(proj
         DOTENV.encode("utf-16"),
     ],
 )
+@pytest.mark.slow
 def test_a_branch_from_elsewhere_does_not_land_with_a_secret(project, text):
     project.write({".env": text})
     project.branch("theirs", {"settings.py": LEAK})

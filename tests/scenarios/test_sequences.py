@@ -319,6 +319,7 @@ def test_an_edit_in_a_kept_worktree_is_committed_checked_reviewed_and_landed(pro
 
 @pytest.mark.parametrize("strategy", ["merge", "squash"])
 @pytest.mark.parametrize("lost", [["one"], ["one", "two"]])
+@pytest.mark.slow
 def test_merged_means_that_the_target_has_the_change(project, crew, strategy, lost):
     crew.hire("echo 1 > one; echo 2 > two")
     crew.run("x", strategy=strategy)

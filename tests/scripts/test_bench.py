@@ -10,7 +10,7 @@ TWINS = {"writers-64", "queue"}  # They run the code of writers-16 and queue-bad
 
 
 @pytest.mark.parametrize("name", [name for name in BENCHMARKS if name not in TWINS])
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_each_benchmark_does_its_work_at_a_small_size(name, capsys):
     status = main([name, "--small"])
     out, err = capsys.readouterr()

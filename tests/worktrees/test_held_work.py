@@ -49,6 +49,7 @@ def saved_texts(project, output, path="b.txt"):
         f"git sparse-checkout set --no-cone a; git config --worktree core.sparseCheckout 0; {PRECIOUS}",
     ],
 )
+@pytest.mark.slow
 def test_clean_saves_and_names_what_only_gits_state_for_the_worktree_has(project, kept, command):
     kept.shell(f"{command} || true")
     assert "(unsaved" in project.harness("clean", "--dry-run").stdout
@@ -171,6 +172,7 @@ for parent, folders, files in sorted(os.walk(".")):
         "python -c \"import os; [os.setxattr(path, 'user.x', b'') for path in ('d', 'd/f')]\"; git status",
     ],
 )
+@pytest.mark.slow
 def test_a_reused_worktree_equals_a_new_one_also_in_what_git_does_not_see(project, crew, command):
     project.commit({"d/f": "f\n", ".gitattributes": "* text=auto\n"})
     survey = 'python "$CREW/survey.py" | grep -v "txt" > "$CREW/$HARNESS_TASK"'

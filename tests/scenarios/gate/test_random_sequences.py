@@ -22,7 +22,6 @@ def tamper(monkeypatch, change):
     monkeypatch.setattr(World, "start", lambda world, *args, **rest: start(world, *change(args), **rest))
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("kind", "added", "rule"),
     [
@@ -32,6 +31,7 @@ def tamper(monkeypatch, change):
         ("good", ["--no-merge"], "did not land"),
     ],
 )
+@pytest.mark.slow
 def test_the_model_notices_a_command_that_does_other_than_it_was_told(monkeypatch, kind, added, rule):
     tamper(monkeypatch, lambda args: [*args, *added])
     sequence = replay([], [{"step": 1, "do": "run", "kinds": [kind]}])

@@ -27,6 +27,7 @@ def pick(project, branch):
 
 @pytest.mark.parametrize("strategy", ["merge", "squash"])
 @pytest.mark.parametrize("taken_back", ["undo", "reset"])
+@pytest.mark.slow
 def test_undone_work_does_not_come_back_inside_a_branch_that_was_cut_before_the_undo(
     project, crew, strategy, taken_back
 ):
