@@ -59,7 +59,7 @@ class WorktreeFiles:
 
     @cached_property
     def setup_files(self) -> SetupFiles:
-        return SetupFiles.read(self.path, self.records.file(self.record.name, "products"))
+        return SetupFiles.read(self.path, self.records.file(self.record.name, "setup-files"))
 
     def head(self) -> str:
         return self.git_dir.head().commit or self.record.base
@@ -308,7 +308,7 @@ class WorktreeFiles:
         if self.setup_files.made:
             added = ("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", now.tree, tree)
             self.setup_files.disown(self.git.fields(*added))
-            self.setup_files.write(self.records.file(self.record.name, "products"))
+            self.setup_files.write(self.records.file(self.record.name, "setup-files"))
         changed = {path: commit for path, commit in self.record.submodules.items() if path in now.left_out}
         self.record.submodules |= fill_submodules(self.git, self.repo.root, leave=changed)
         self.records.write(self.record, durable=self.record.holds_work)

@@ -82,13 +82,13 @@ class OpenOptions:
         files, record = worktree.files, worktree.files.record
         files.records.write(record)  # First, so that a crash leaves nothing that is not known as ours.
         files.git_dir.add(self.commit)
-        record.shape = digest(files.git_dir.checkout_config())
+        record.checkout_config = digest(files.git_dir.checkout_config())
         return self._switch(worktree)
 
     def _reuse(self, worktree: Worktree) -> str | None:
         files, record = worktree.files, worktree.files.record
         with suppress(GitError, OSError, ValueError):
-            if record.shape == digest(files.git_dir.checkout_config()):
+            if record.checkout_config == digest(files.git_dir.checkout_config()):
                 files.records.write(record)
                 idle.unpark(files)
                 # Only git can tell what `keep` names or a submodule leaves, and a teardown may need any file.

@@ -9,13 +9,14 @@ import json
 import os
 import re
 import secrets
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
 from harness.locks.write_lock import try_lock
 from harness.repo.repository import Repository
+from harness.worktrees.record_format import FORMAT, upgrade
 
 WORKTREE_NAME = re.compile("harness-[0-9a-f]{8}")
 """What `Records.new` calls a worktree's folder."""
@@ -23,7 +24,7 @@ WORKTREE_NAME = re.compile("harness-[0-9a-f]{8}")
 
 @dataclass
 class Record:
-    """What is stored about one worktree. Released versions have written these fields."""
+    """What is stored about one worktree. Change a field only with a step in `record_format.py`."""
 
     path: str
     common: str
@@ -39,12 +40,14 @@ class Record:
     """A digest of all that its finished setup depended on."""
     teardown: list[str] = field(default_factory=list)
     """The commands that it still owes."""
-    shape: str = ""
+    checkout_config: str = ""
+    """A digest of the git settings that decide which files it has, and their bytes."""
     index: list[int] = field(default_factory=list)
     """The stamp of the index as the harness left it."""
     handed_out: int = 0
     """When its last user got it, by the file system's clock, in nanoseconds."""
     submodules: dict[str, str | None] = field(default_factory=dict)
+    format: int = FORMAT
 
     @property
     def name(self) -> str:
@@ -114,7 +117,7 @@ class Records:
         """Return a record, or None for one that is gone, unreadable or another repository's."""
         try:
             data = json.loads(self.file(name).read_bytes())
-            record = Record(**{key.name: data[key.name] for key in fields(Record) if key.name in data})
+            record = Record(**upgrade(data, self.file(name)))
         except (OSError, ValueError, TypeError):
             return None
         # A copy of a repository has the original's records. One that was moved has the only ones.
@@ -130,5 +133,5 @@ class Records:
 
     def delete(self, name: str) -> None:
         """Delete a record. Its lock file can go too, since a name is never used again."""
-        for kind in ("products", "new", "json", "lock"):
+        for kind in ("setup-files", "new", "json", "lock"):
             self.file(name, kind).unlink(missing_ok=True)

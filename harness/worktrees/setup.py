@@ -91,7 +91,7 @@ class Setup:
             swept = swept and not files.setup_files.made
             record.ready = ""
             files.setup_files = SetupFiles(files.path)
-            files.records.file(record.name, "products").unlink(missing_ok=True)
+            files.records.file(record.name, "setup-files").unlink(missing_ok=True)
             files.private.forget_setup()
         if not swept:
             files.sweep(self.config.settings.keep)
@@ -184,7 +184,7 @@ class Setup:
         files, record = self.files, self.files.record
         files.setup_files.add(before, *self._survey())
         shared = self.config.redirects.relink(files.setup_files)
-        files.setup_files.write(files.records.file(record.name, "products"))
+        files.setup_files.write(files.records.file(record.name, "setup-files"))
         files.records.write(record, durable=record.holds_work)
         return shared
 

@@ -1,9 +1,11 @@
 """What earlier releases stored opens whole, and their runs go on."""
 
 import ast
+import json
 import re
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,9 @@ from filelock import FileLock
 from harness.core import events
 from harness.journal import format_2, format_3, migration, schema
 from harness.journal.store import Journal, JournalError
+from harness.repo.repository import Repository
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.records import Records
 from tests.support.faults import states
 from tests.support.stored import holds, rebuild
 
@@ -150,3 +155,18 @@ def test_a_migration_imports_none_of_todays_models(module):
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     allowed = {"harness.journal", "harness.journal.schema", "harness.journal.lock_files"}
     assert {name for name in imported if name.startswith("harness")} <= allowed
+
+
+@each_format
+def test_an_earlier_worktree_record_keeps_its_fields_and_the_files_that_setup_made(project, name):
+    rebuild(project, name)
+    records = Records(Repository.find(project.path))
+    for worktree in records.names():
+        old = json.loads(records.file(worktree).read_text())
+        records.file(worktree, "products").write_text('{"copied": [".env"]}')
+        record = records.read(worktree)
+        assert record.checkout_config == old.pop("shape") and holds(asdict(record), old)
+        assert WorktreeFiles(records, record).setup_files.copied == [".env"]
+        records.write(record)
+        assert records.read(worktree) == record
+    assert records.names()
