@@ -34,7 +34,8 @@ def test_undo_moves_the_branch_back_and_keeps_the_old_tip_and_the_users_edits(pr
     assert f"harness merge {run}/x {run}/y" in project.harness("undo").stdout
     assert project.head == start and project.git("status", "--porcelain") == "MM a.txt\n?? notes"
     assert project.git("for-each-ref", f"--contains={landed}", "refs/harness/saved")
-    assert crew.merge().states == {"x": "merged", "y": "merged"} and files(project) == {"x.txt", "y.txt"}
+    assert crew.merge("x", "y").states == {"x": "merged", "y": "merged"}
+    assert files(project) == {"x.txt", "y.txt"}
 
 
 def test_the_lock_that_a_killed_undo_left_on_its_ref_does_not_stop_the_next(project, crew):
@@ -63,7 +64,7 @@ def test_after_a_later_commit_undo_reverts_and_the_work_can_land_again(project, 
     later = project.commit({"later": "mine\n"})
     project.harness("undo", run)
     assert files(project) == {"later"} and project.git("rev-parse", "HEAD~2") == later
-    assert crew.merge(strategy=strategy).states == {"x": "merged", "y": "merged"}
+    assert crew.merge("x", "y", strategy=strategy).states == {"x": "merged", "y": "merged"}
     assert files(project) == {"later", "x.1", "x.2", "y.1", "y.2"}
     assert crew.merge("x", strategy=strategy).report.head == project.head
 

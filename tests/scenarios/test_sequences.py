@@ -101,6 +101,8 @@ def test_a_message_reaches_the_writer_of_a_task_whose_merge_failed(project, crew
     assert crew.merge("t", check="test ! -e t.1 || test -e t.2").states == {"t": "failed"}
     project.harness("send", "t", "Fix it")
     assert "Fix it" in crew.prompts("t")[1] and "test ! -e t.1" in crew.prompts("t")[1]
+    assert states(project.json("status", first)) == {"t": "ready"} and not files(project)
+    project.harness("merge", "t")
     assert states(project.json("status", first)) == {"t": "merged"} and files(project) == {"t.1", "t.2"}
 
 
@@ -137,10 +139,11 @@ def test_a_message_takes_a_task_out_of_the_queue_to_its_writer(project, crew):
     project.commit({"mine": ""})
     merging = project.start("merge", "x")
     crew.wait("queued")
-    assert "Sent to x" in project.harness("send", "x", "One more thing").stdout
-    until(lambda: len(crew.prompts("x")) == 2)
+    assert states(project.json("send", "x", "One more thing")) == {"x": "ready"}
     crew.signal("go")
     merging.communicate()
+    assert files(project) == {"mine"}
+    project.harness("merge", "x")
     assert (
         files(project) == {"mine", "x.1", "x.2"}
         and project.git("log", "--merges", "--oneline").count("Merge x") == 1
@@ -302,7 +305,8 @@ def test_undo_takes_back_one_task_alone(project, crew):
     assert files(project) == {"y.txt", "z.txt"}
     assert states(project.json("status")) == {"x": "ready", "y": "merged", "z": "merged"}
     assert "nothing to undo" in project.harness("undo", f"{run}/x", status=2).stderr
-    type_in(project, listed(project)[f"{run}/x"]["next"])
+    assert listed(project)[f"{run}/x"]["next"] is None
+    project.harness("merge", "x")
     project.harness("undo", run)
     assert files(project) == {"x.txt"}
 
