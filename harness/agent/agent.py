@@ -37,7 +37,7 @@ TRY_AGAIN = "You were started again. The write that the sandbox refused may be a
 
 
 class Agent:
-    """One start of one agent."""
+    """Runs one agent from a request to a result, continuing its saved conversation if it has one."""
 
     def __init__(
         self,
@@ -60,21 +60,21 @@ class Agent:
 
     async def run(self) -> AgentResult:
         await in_thread(self.conversation.load)
-        unheard = _add_request(self.context)
+        has_pending_result = _add_request(self.context)
         try:
-            result = await self._act() if unheard else self.conversation.last.result
+            result = await self._handle_turn() if has_pending_result else self.conversation.last.result
             while not result:
                 if self.guard.turn == self.envelope.max_turns:
                     summary = f"It used all of its {self.envelope.max_turns} turns (max_turns)."
                     return AgentResult(status="failed", summary=summary, budget="max_turns")
                 self.guard.turn += 1
-                await self._ask()
-                result = await self._act()
+                await self._request_turn()
+                result = await self._handle_turn()
         except GaveUp as reason:
             return AgentResult(status="failed", summary=self.output.clean(str(reason)))
         return result
 
-    async def _ask(self) -> None:
+    async def _request_turn(self) -> None:
         """Get the model's next turn. The turn is on disk before any of its calls runs."""
         reply = await self._complete()
         self.conversation.add(Record(messages=[reply.message], reply=True, cut=reply.cut))
@@ -93,7 +93,7 @@ class Agent:
             try:
                 window.require_fit(messages)
                 reply = await self.provider.complete(self.request.model_copy(update={"messages": messages}))
-                window.require_fit(messages)  # Ollama tells its window only once the model is loaded.
+                window.require_fit(messages)  # Ollama reports its window only after loading.
             except ContextOverflow as overflow:
                 if reply:
                     self.parent.emit(Spent(usage=reply.usage))
@@ -105,11 +105,11 @@ class Agent:
                 window.calibrate(messages, reply.usage.input_tokens)
                 return reply
 
-    async def _act(self) -> AgentResult | None:
-        """Deal with the model's last turn."""
+    async def _handle_turn(self) -> AgentResult | None:
+        """Run the tool calls of the model's last turn. Return the result if the agent has finished."""
         turn = self.conversation.turns[-1][0]
         if not turn.calls:
-            return await self._hear(turn.text)
+            return await self._handle_text(turn.text)
         # One result may take about a quarter of the window.
         self.output.limit = min(MAX_BYTES, max(self.context.window.tokens, 2000))
         for call in self.conversation.dangling:
@@ -124,10 +124,10 @@ class Agent:
                 raise
             except HarnessError as error:
                 text, failed = str(error).lstrip("\n"), True
-            await self._answer(call, self.output.fit(text), failed)
+            await self._record_tool_result(call, self.output.fit(text), failed)
         return None
 
-    async def _answer(self, call: ToolCall, text: str, failed: bool) -> None:
+    async def _record_tool_result(self, call: ToolCall, text: str, failed: bool) -> None:
         notices: list[str] = []
         if call.name in self.toolbox.granted:
             self.tally.note(call.name, text, failed)
@@ -146,31 +146,31 @@ class Agent:
         try:
             result = parse_result(self.envelope.role, arguments_of(call))
         except HarnessError as error:
-            raise self.guard.misfit(error) from error
+            raise self.guard.invalid_result(error) from error
         turn, *answers = self.conversation.turns[-1]
         if call is not turn.calls[-1] or any(answer.failed for answer in answers):
             raise HarnessError("Not finished: read the other results of this turn first, then call finish.")
         self.parent.emit(ToolReturned(name=FINISH, text="Received."))
         return self._end(result, Message(role="tool", call_id=call.id, text="Received."))
 
-    async def _hear(self, text: str) -> AgentResult | None:
-        """Deal with a turn that has no call: take its result, or remind the model."""
+    async def _handle_text(self, text: str) -> AgentResult | None:
+        """Handle a turn without tool calls: parse a result from its text, or remind the model to finish."""
         cut = self.conversation.cut
         try:
             if not cut and (result := result_in(text, self.envelope)):
                 return self._end(result)
-            if self.guard.was_told("cut" if cut else "prose"):
+            if self.guard.was_warned("cut" if cut else "prose"):
                 return self._end(without_finish(text, self.envelope.role, self.conversation))
             reminder = CUT if cut else REMINDER
         except HarnessError as error:
-            reminder = str(self.guard.misfit(error))
+            reminder = str(self.guard.invalid_result(error))
         notices = await self._notices()
         message = Message(role="user", text="\n\n".join([reminder, *notices]))
         self.conversation.add(Record(messages=[message], asked=notices))
         return None
 
     def _end(self, result: AgentResult, *messages: Message) -> AgentResult:
-        result = self.tally.judged(result, self.envelope)
+        result = self.tally.checked_result(result, self.envelope)
         self.conversation.add(Record(messages=list(messages), result=result))
         return result
 
@@ -197,31 +197,34 @@ def _system_prompt(envelope: TaskEnvelope) -> str:
 
 
 def _add_request(context: ToolContext) -> bool:
-    """Add what this start brings. True when the model's last turn may be a result that was not heard."""
+    """Append this run's prompt or follow-up to the conversation.
+
+    Return True if the model's last turn may hold a result that was never processed.
+    """
     envelope, conversation = context.envelope, context.conversation
     prompt = context.output.clean(envelope.prompt)
-    mark = hashlib.sha256(prompt.encode()).hexdigest()[:32]
+    fingerprint = hashlib.sha256(prompt.encode()).hexdigest()[:32]
     if not conversation.replied:
         opening = [*envelope.history, Message(role="user", text=prompt)]
-        conversation.add(Record(messages=opening, replaces=True, asked=[prompt], prompt=mark))
+        conversation.add(Record(messages=opening, replaces=True, asked=[prompt], prompt=fingerprint))
         return False
-    news = context.output.clean(envelope.followup)
+    followup = context.output.clean(envelope.followup)
     names = [call.name for call in conversation.dangling]
     if result := conversation.last.result:
         # A result answers only the request that it was given for.
-        if not news and mark != conversation.prompt:
-            news = prompt
-        elif not news and result.status == "failed" and tells_of_refusal(result.summary):
-            news = TRY_AGAIN
-    elif not news and (names == [FINISH] or (conversation.last.reply and not names)):
+        if not followup and fingerprint != conversation.prompt:
+            followup = prompt
+        elif not followup and result.status == "failed" and tells_of_refusal(result.summary):
+            followup = TRY_AGAIN
+    elif not followup and (names == [FINISH] or (conversation.last.reply and not names)):
         return True
     # Calls run in order, so only the first can have started.
     messages = [
         Message(role="tool", call_id=call.id, text=NOT_RUN if at else INTERRUPTED, failed=True)
         for at, call in enumerate(conversation.dangling)
     ]
-    if news and conversation.messages[-1] != (request := Message(role="user", text=news)):
-        conversation.add(Record(messages=[*messages, request], asked=[news], prompt=mark))
+    if followup and conversation.messages[-1] != (request := Message(role="user", text=followup)):
+        conversation.add(Record(messages=[*messages, request], asked=[followup], prompt=fingerprint))
     elif messages:
         conversation.add(Record(messages=messages))
     return False

@@ -1,4 +1,4 @@
-"""One agent's conversation: an append-only file that a later start continues, kept inside the window.
+"""One agent's conversation: an append-only file, compacted to fit the model's context window.
 
 Compaction calls no model: it costs nothing, cannot fail and cannot misreport what happened. The requests and
 the latest turns stay, and the turns between become a list of steps and a file that the agent can read.
@@ -21,29 +21,29 @@ BYTES_PER_TOKEN = 4
 SPARE = 0.2
 FULL = 0.9
 """The rest of a window is for the reply."""
-LEAST = NOTE_BYTES + 200
+MIN_MESSAGE_BYTES = NOTE_BYTES + 200
 HEADING = "\n\n# Earlier steps\n"
 
 
 class Record(Model):
-    """One line of the file. It counts whole or not at all."""
+    """One line of the conversation file. A partly written line is ignored."""
 
     messages: list[Message] = []
     replaces: bool = False
-    """These messages stand for all earlier ones."""
+    """These messages replace all earlier ones."""
     asked: list[str] = []
-    """What the user or the parent said in them, which outlasts compaction."""
+    """The requests of the user or the parent in these messages. Compaction keeps them."""
     prompt: str = ""
-    """The fingerprint of the request that this start was given."""
+    """The hash of the prompt that the agent was started with."""
     reply: bool = False
     cut: bool = False
     seen: dict[str, str] = {}
-    """Fingerprints of files as the agent now knows them."""
+    """The hash of each file, as the agent last saw it."""
     result: AgentResult | None = None
 
 
 class Conversation:
-    """The fold of the records. It only changes through `add`, so a live one equals a loaded one."""
+    """The state built from the records. It only changes through `add`, so a live one equals a loaded one."""
 
     def __init__(self, file: Path, redact: Callable[[str], str]) -> None:
         self.file = file
@@ -60,7 +60,7 @@ class Conversation:
         self.last = Record()
 
     def load(self) -> None:
-        """Read up to the first line that a crash left torn, and go on from there."""
+        """Load the file, and truncate it at the first line that a crash left incomplete."""
         make_folder(self.file.parent)
         self.file.touch(0o600)
         with self.file.open("r+b") as stream:
@@ -68,15 +68,15 @@ class Conversation:
             for line in stream:
                 if not (record := _parsed(line)):
                     break
-                self._fold(record)
+                self._apply(record)
                 whole += len(line)
             stream.truncate(whole)
 
     def add(self, record: Record) -> None:
-        line = json.dumps(self._without_keys(record.model_dump(mode="json", exclude_defaults=True)))
+        line = json.dumps(self._redacted(record.model_dump(mode="json", exclude_defaults=True)))
         with self.file.open("ab") as stream:
             stream.write(f"{line}\n".encode())
-        self._fold(record)
+        self._apply(record)
 
     def sync(self) -> None:
         with self.file.open("ab") as stream:
@@ -95,11 +95,11 @@ class Conversation:
 
     @property
     def dangling(self) -> list[ToolCall]:
-        """The last turn's calls that have no result. Results come in order, and ids may repeat."""
+        """The last turn's tool calls that have no result yet. Results come in order, and ids may repeat."""
         asking, *answers = self.turns[-1]
         return asking.calls[len(answers) :]
 
-    def _fold(self, record: Record) -> None:
+    def _apply(self, record: Record) -> None:
         if record.replaces:
             self.messages = []
             if record.prompt and not self.replied:
@@ -113,15 +113,15 @@ class Conversation:
             self.called |= bool(record.messages[0].calls)
         self.last = record
 
-    def _without_keys(self, value: object) -> object:
+    def _redacted(self, value: object) -> object:
         if isinstance(value, dict):
-            kept = {name: self._without_keys(part) for name, part in value.items()}
+            kept = {name: self._redacted(part) for name, part in value.items()}
             # An API refuses signed blocks that were altered, and accepts a turn without them.
             if "role" in value and kept.get("blocks") != value.get("blocks"):
                 del kept["blocks"]
             return kept
         if isinstance(value, list):
-            return [self._without_keys(part) for part in value]
+            return [self._redacted(part) for part in value]
         return self.redact(value) if isinstance(value, str) else value
 
 
@@ -132,10 +132,10 @@ def _parsed(line: bytes) -> Record | None:
         return None
 
 
-def weight(messages: list[Message]) -> int:
+def byte_size(messages: list[Message]) -> int:
     """Count the bytes that messages take in a request. Blocks repeat the text and the calls."""
     return sum(
-        max(len(_spelled(message).encode()), len(json.dumps(message.blocks, ensure_ascii=False)))
+        max(len(_as_text(message).encode()), len(json.dumps(message.blocks, ensure_ascii=False)))
         for message in messages
     )
 
@@ -146,7 +146,7 @@ class Window:
     def __init__(self, provider: Provider, request: Request) -> None:
         self._provider = provider
         self._fixed = len(request.model_dump_json(exclude={"messages"}).encode())
-        self._density: float = BYTES_PER_TOKEN
+        self._bytes_per_token: float = BYTES_PER_TOKEN
         self._refused: int | None = None
 
     @property
@@ -159,15 +159,15 @@ class Window:
         return min(filter(None, (self.stated or DEFAULT_WINDOW, self._refused)))
 
     def used(self, messages: list[Message]) -> int:
-        return int((self._fixed + weight(messages)) / self._density)
+        return int((self._fixed + byte_size(messages)) / self._bytes_per_token)
 
     def room(self, messages: list[Message]) -> int:
-        """Count the bytes that can be added before most of what the first message leaves is taken."""
+        """Return how many bytes can be added before the conversation must be compacted."""
         spare = (self.tokens - self.used(messages[:1])) * SPARE
-        return int((self.tokens - self.used(messages) - spare) * self._density)
+        return int((self.tokens - self.used(messages) - spare) * self._bytes_per_token)
 
     def require_fit(self, messages: list[Message]) -> None:
-        """Raise `ContextOverflow` for a prompt that is too long. Some servers cut one without a word."""
+        """Raise `ContextOverflow` for a prompt that is too long. Some servers truncate one silently."""
         if self.stated and (used := self.used(messages)) > self.stated * FULL:
             raise ContextOverflow(
                 f"The prompt has about {used:,} tokens, too many for the model's window of {self.stated:,}.",
@@ -180,15 +180,15 @@ class Window:
         A count can only make the estimate more careful: some servers leave out what they had cached.
         """
         if tokens:
-            self._density = min(max((self._fixed + weight(messages)) / tokens, 1), BYTES_PER_TOKEN)
+            self._bytes_per_token = min(max((self._fixed + byte_size(messages)) / tokens, 1), BYTES_PER_TOKEN)
 
     def overflowed(self, messages: list[Message], tokens: int | None) -> None:
-        """Note that these messages were refused, so that the window is smaller, whatever is stated."""
+        """Lower the assumed window after the server refused these messages as too long."""
         self._refused = min(self.tokens, tokens or self.tokens, self.used(messages))
 
 
 def compact(conversation: Conversation, window: Window, output: Output) -> bool:
-    """Free about half of the room that the task leaves. False when nothing can be freed."""
+    """Shorten the conversation to about half of the available window. Return False if it cannot shrink."""
     task, *later = conversation.asked
     opening = Message(role="user", text=task)
     if conversation.messages == [opening]:
@@ -197,11 +197,11 @@ def compact(conversation: Conversation, window: Window, output: Output) -> bool:
     kept = _latest(conversation.turns[1:], room * 2 // 3, output) if conversation.replied else []
     dropped = conversation.messages[: len(conversation.messages) - len(kept)]
     later = [text for text in later if not any(text in message.text for message in kept)]
-    requests = "".join(f"\n\n# Said later\n{_share(text, room // len(later), output)}" for text in later)
-    whole = output.save("\n\n".join(map(_spelled, dropped)))
+    requests = "".join(f"\n\n# Said later\n{_truncated(text, room // len(later), output)}" for text in later)
+    whole = output.save("\n\n".join(map(_as_text, dropped)))
     steps = f"{HEADING}Shortened to save room. Their full text is in {whole}\n{_steps(dropped, room // 4)}"
     messages = [Message(role="user", text=task + requests + steps), *kept]
-    if weight(messages) >= weight(conversation.messages):
+    if byte_size(messages) >= byte_size(conversation.messages):
         return False
     conversation.add(Record(messages=messages, replaces=True))
     return True
@@ -214,36 +214,39 @@ def _latest(turns: list[list[Message]], room: int, output: Output) -> list[Messa
     """
     kept: list[Message] = []
     for turn in reversed(turns):
-        if (room := room - weight(turn)) < 0:
-            return kept or _shortened(turn, room + weight(turn), output)
+        if (room := room - byte_size(turn)) < 0:
+            return kept or _shortened(turn, room + byte_size(turn), output)
         kept[:0] = turn
     return kept
 
 
 def _shortened(turn: list[Message], room: int, output: Output) -> list[Message]:
     asking, *answers = turn
-    if not answers or weight([asking]) > max(room, LEAST):
+    if not answers or byte_size([asking]) > max(room, MIN_MESSAGE_BYTES):
         return []
-    room -= weight([asking])
+    room -= byte_size([asking])
     return [
         asking,
-        *(one.model_copy(update={"text": _share(one.text, room // len(answers), output)}) for one in answers),
+        *(
+            one.model_copy(update={"text": _truncated(one.text, room // len(answers), output)})
+            for one in answers
+        ),
     ]
 
 
-def _share(text: str, size: int, output: Output) -> str:
-    return output.fit(text, max(size, LEAST))
+def _truncated(text: str, size: int, output: Output) -> str:
+    return output.fit(text, max(size, MIN_MESSAGE_BYTES))
 
 
 def _steps(messages: list[Message], size: int) -> str:
-    """List each thing that was said, called or returned, after those of the last compaction."""
+    """Summarize each message and tool call in one line, after the lines from the last compaction."""
     lines = messages[0].text.rpartition(HEADING)[2].split("\n")[1:] if HEADING in messages[0].text else []
     for message in messages[1:]:
         lines += [" ".join(part[:300].split()) for part in _parts(message, 80)]
     return clip("\n".join(lines), size)
 
 
-def _spelled(message: Message) -> str:
+def _as_text(message: Message) -> str:
     return "\n".join(_parts(message))
 
 

@@ -1,4 +1,4 @@
-"""A model that goes astray, by repeating itself or by only talking, is told so once. Then it fails."""
+"""Detects a model that repeats itself or makes no tool calls. It is warned once, and then it fails."""
 
 import hashlib
 import json
@@ -28,44 +28,46 @@ class GaveUp(Exception):
 
 
 class LoopGuard:
-    """Remembers an agent's calls, and the faults that it has been told of."""
+    """Remembers an agent's tool calls, and the mistakes that it has been warned about."""
 
     def __init__(self) -> None:
         self.turn = 0
-        self._told: dict[object, int] = {}
-        self._ever: set[bytes] = set()
-        self._lately: set[bytes] = set()
+        self._warned: dict[object, int] = {}
+        self._all_steps: set[bytes] = set()
+        self._recent_steps: set[bytes] = set()
 
-    def was_told(self, fault: object) -> bool:
-        """Whether the model was told of this fault in an earlier turn, and so had the chance to mend it."""
-        return self._told.setdefault(fault, self.turn) < self.turn
+    def was_warned(self, fault: object) -> bool:
+        """Record a warning, and return whether the model already got the same one in an earlier turn."""
+        return self._warned.setdefault(fault, self.turn) < self.turn
 
-    def misfit(self, error: HarnessError) -> HarnessError:
-        """Return what to tell the model about a result that does not fit. The second time, give up."""
-        if self.was_told("result"):
+    def invalid_result(self, error: HarnessError) -> HarnessError:
+        """Return the error to show the model for an invalid result. The second time, raise `GaveUp`."""
+        if self.was_warned("result"):
             raise GaveUp(f"Its result did not fit, twice. {error.message}") from error
         return HarnessError(error.message, "Call finish with a result that fits.")
 
     def repeats(self, call: ToolCall, result: str) -> bool:
-        """Whether this call gave this result before, with nothing new since, as in any circle of calls."""
+        """Whether this call gave this result before with no new call since, which means a loop."""
         arguments = call.arguments
         with suppress(ValueError, RecursionError):
             arguments = json.dumps(json.loads(arguments), sort_keys=True)
         step = hashlib.sha256(ascii((call.name, arguments, result)).encode()).digest()
-        if step in self._lately:
-            if self.was_told(step):
+        if step in self._recent_steps:
+            if self.was_warned(step):
                 raise GaveUp(f"It repeated the same {call.name} call, with the same result, after a warning.")
             return True
-        if step not in self._ever:
-            self._told = {fault: turn for fault, turn in self._told.items() if fault not in self._lately}
-            self._lately.clear()
-        self._ever.add(step)
-        self._lately.add(step)
+        if step not in self._all_steps:
+            self._warned = {
+                fault: turn for fault, turn in self._warned.items() if fault not in self._recent_steps
+            }
+            self._recent_steps.clear()
+        self._all_steps.add(step)
+        self._recent_steps.add(step)
         return False
 
 
 class ToolTally:
-    """Notices an agent whose every tool call failed. It has seen nothing, so its word does not count."""
+    """Detects an agent whose every tool call failed. It has seen nothing, so its result is not trusted."""
 
     def __init__(self) -> None:
         self._worked = False
@@ -77,15 +79,15 @@ class ToolTally:
         elif self._failure is None:
             self._failure = f"{name}: {clip(text.strip(), 600)}"
 
-    def judged(self, result: AgentResult, envelope: TaskEnvelope) -> AgentResult:
-        """Return the result, or a failure in its place."""
+    def checked_result(self, result: AgentResult, envelope: TaskEnvelope) -> AgentResult:
+        """Return the result, or a failure if it claims success although every tool call failed."""
         if self._worked or self._failure is None or result.status != "ok":
             return result
         # These may have run nothing but a command that was meant to fail.
         if envelope.role is AgentRole.TESTER or (result.verdict == "request_changes" and result.findings):
             return result
         if envelope.role is AgentRole.IMPLEMENTER and envelope.followup:
-            return result  # Its tools worked in the attempt that it is answering for.
+            return result  # Its tools worked in the earlier attempt.
         summary = f"Every tool call of the {envelope.role} failed, so its result does not count."
         summary += f" The first was {self._failure}"
         if "bwrap:" in self._failure:
@@ -105,7 +107,7 @@ def result_in(text: str, envelope: TaskEnvelope) -> AgentResult | None:
 
 
 def without_finish(text: str, role: AgentRole, conversation: Conversation) -> AgentResult:
-    """Judge an agent that still only talks after a reminder.
+    """Return a result for an agent that made no tool call after a reminder, or raise `GaveUp`.
 
     A writer's word is not needed, since the parent measures its diff.
     """
@@ -122,7 +124,7 @@ def without_finish(text: str, role: AgentRole, conversation: Conversation) -> Ag
 
 
 def _closing_object(text: str) -> dict[str, object] | None:
-    """Find an object that ends the text, perhaps in a code fence."""
+    """Find a JSON object at the end of the text, perhaps in a code fence."""
     text = "\n" + text.strip().removesuffix("```")
     with suppress(ValueError, TypeError):
         if isinstance(data := from_json(text[text.rindex("\n{") :]), dict) and "status" in data:

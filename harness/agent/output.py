@@ -1,4 +1,4 @@
-"""Text on its way to the model: without keys, within limits, and with the rest where `read` finds it."""
+"""Redacts and truncates text for the model, and saves the full text where the `read` tool finds it."""
 
 import hashlib
 import io
@@ -33,7 +33,7 @@ def clip(text: str, size: int) -> str:
 
 @dataclass
 class Output:
-    """Prepares text for the model, and saves whole what it has to cut."""
+    """Prepares text for the model, and saves the full version of what it truncates."""
 
     folder: Path
     """The one place outside the worktree that the agent can read."""
@@ -41,7 +41,7 @@ class Output:
     limit: int = MAX_BYTES
 
     def clean(self, text: str) -> str:
-        """Take keys out of a text, and bytes that are not text, which no API accepts."""
+        """Redact secrets, and replace invalid Unicode, which no API accepts."""
         return encode(self.redact(text)).decode()
 
     def fit(self, text: str, limit: int | None = None, source: Path | None = None) -> str:

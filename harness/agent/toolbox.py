@@ -41,21 +41,21 @@ SMALLER = "Send it again. Write a long file in smaller parts: write its start, t
 class Toolbox:
     """The tools that one agent is granted."""
 
-    def __init__(self, envelope: TaskEnvelope, further: Sequence[Tool]) -> None:
-        known: dict[str, type[Action] | Tool] = {**ACTIONS, **{tool.name: tool for tool in further}}
+    def __init__(self, envelope: TaskEnvelope, custom_tools: Sequence[Tool]) -> None:
+        known: dict[str, type[Action] | Tool] = {**ACTIONS, **{tool.name: tool for tool in custom_tools}}
         self.granted = {name: tool for name, tool in known.items() if name in envelope.tools}
         self.specs = [_spec(name, tool, envelope) for name, tool in self.granted.items()]
         finish = "Hand back your result. Call it last, when you are done or cannot go on."
         self.specs.append(ToolSpec(name=FINISH, description=finish, parameters=result_schema(envelope.role)))
 
     async def call(self, call: ToolCall, context: ToolContext) -> str:
-        """Run one call and return its text. Raises `HarnessError` with what the model should hear."""
+        """Run one tool call and return its output. Raises `HarnessError` with a message for the model."""
         if not (tool := self.granted.get(call.name)):
             names = ", ".join(spec.name for spec in self.specs)
             raise HarnessError(f"You have no tool {call.name!r}.", f"Your tools are: {names}.")
         arguments = arguments_of(call)
         if isinstance(tool, Tool):
-            return await _call_further(tool, arguments, context)
+            return await _call_custom_tool(tool, arguments, context)
         try:
             # Models often send null for what they mean to leave out.
             action = tool.model_validate(
@@ -90,7 +90,7 @@ def arguments_of(call: ToolCall) -> dict[str, Any]:
     return arguments
 
 
-async def _call_further(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> str:
+async def _call_custom_tool(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> str:
     try:
         result = await in_thread(tool.call, arguments, context.envelope.site.path)
         return str(await result if inspect.isawaitable(result) else result)

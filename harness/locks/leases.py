@@ -1,6 +1,6 @@
 """Leases: one task at a time for a locked path, across runs.
 
-A lease is a kernel lock, so a dead run frees it. Beside each lock, its holder notes which lease it waits
+A lease is a kernel lock, so a dead run frees it. Beside each lock, its holder writes which lease it waits
 for. Following those notes finds a deadlock, in one run or between several.
 """
 
@@ -33,7 +33,7 @@ class _Note(Model):
 
 @dataclass(eq=False)
 class Holder:
-    """One task, as the leases know it."""
+    """A task that holds or waits for leases."""
 
     task: str
     """Its RUN/ID."""
@@ -56,7 +56,7 @@ class Leases:
         """Keeps tasks in their order while they work out which leases they want."""
 
     async def take(self, holder: Holder, paths: set[str], *, for_conflict: bool = False) -> bool:
-        """Wait for these leases too. True when the task had to give way, and so let go for a time."""
+        """Acquire these leases too. Return True if the task briefly released its leases to end a deadlock."""
         wanted = sorted({*holder.held, *(Lease(path, for_conflict) for path in paths)})
         gave_way = False
         while missing := [lease for lease in wanted if lease not in holder.held]:
@@ -75,21 +75,21 @@ class Leases:
             self._record(holder, lease, "released")
 
     async def _acquire(self, holder: Holder, lease: Lease) -> bool:
-        line = self._waiters[lease]
-        line.append(holder)
+        waiters = self._waiters[lease]
+        waiters.append(holder)
         try:
             if not self._try(holder, lease):
                 self._record(holder, lease, "waiting")
                 self._note(holder, wants=lease)
             while lease not in holder.held and not self._must_give_way(holder, lease):
-                # Only the first in line can get the lease, and only a holder can be in a deadlock.
+                # Only the first waiter can get the lease, and only a holder can be in a deadlock.
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(POLL_SECONDS if line[0] is holder or holder.held else None):
+                    async with asyncio.timeout(POLL_SECONDS if waiters[0] is holder or holder.held else None):
                         await holder.turn.wait()
                 holder.turn.clear()
                 self._try(holder, lease)
         finally:
-            line.remove(holder)
+            waiters.remove(holder)
             self._wake(lease)
             self._note(holder, wants=None)
             self._record(holder, lease, "held" if lease in holder.held else "released")
@@ -101,17 +101,17 @@ class Leases:
         return lease in holder.held
 
     def _wake(self, lease: Lease) -> None:
-        if line := self._waiters[lease]:
-            line[0].turn.set()
+        if waiters := self._waiters[lease]:
+            waiters[0].turn.set()
 
     def _must_give_way(self, holder: Holder, lease: Lease) -> bool:
-        """Whether waiting for this lease closes a circle in which this task is the youngest."""
-        circle: dict[str, float] = {}
+        """Whether waiting for this lease would deadlock, with this task as the youngest in the cycle."""
+        cycle: dict[str, float] = {}
         wanted: Lease | None = lease
-        while wanted and (note := self._read_note(wanted)) and note.holder not in circle:
-            circle[note.holder] = note.born
+        while wanted and (note := self._read_note(wanted)) and note.holder not in cycle:
+            cycle[note.holder] = note.born
             if wanted in holder.held:
-                return max(circle, key=lambda name: (circle[name], name)) == note.holder
+                return max(cycle, key=lambda name: (cycle[name], name)) == note.holder
             wanted = note.wants
         return False
 
@@ -123,7 +123,7 @@ class Leases:
     def _read_note(self, lease: Lease) -> _Note | None:
         try:
             return _Note.model_validate_json(self._note_file(lease).read_bytes())
-        except (FileNotFoundError, ValidationError):  # Free, or half written: the next look will tell.
+        except (FileNotFoundError, ValidationError):  # Free, or half written: the next poll tells.
             return None
 
     def _note_file(self, lease: Lease) -> Path:
@@ -139,7 +139,7 @@ class Leases:
 
 
 def lease_key(locked: Sequence[str], path: str) -> str | None:
-    """The folder or file that a `lock` pattern matched, so `migrations/` gives each app one lease."""
+    """Return the folder or file that a `lock` pattern matches, so `migrations/` gives each app one lease."""
     if not locked or not matches(locked, path):
         return None
     folders = (path[: index + 1] for index, letter in enumerate(path) if letter == "/")
@@ -153,7 +153,7 @@ def lease_keys(locked: Sequence[str], paths: Iterable[str]) -> set[str]:
 def declared_keys(locked: Sequence[str], writes: Sequence[str], tracked: Iterable[str]) -> set[str]:
     """The leases that a task's `writes` covers, whether or not their paths exist yet."""
     named = [pattern.removeprefix("./").lstrip("/") for pattern in (*writes, *locked) if pattern[:1] != "!"]
-    # A pattern stands for a path that it would match. Without its slash, a name may still be a folder.
+    # Treat each pattern as an example of a path. Without its slash, a name may still be a folder.
     examples = [name if lease_key(locked, name) else f"{name}/" for name in named]
     keys = lease_keys(locked, (path for path in (*tracked, *examples) if matches(writes, path)))
     return {key for key in keys if not set(key) & set("*?[")}

@@ -43,7 +43,7 @@ async def holding(file: Path) -> AsyncIterator[None]:
 
 
 def lock_file(path: Path) -> Path:
-    """The file that stands for a path. Inside a repository it is the same for every worktree."""
+    """Return the lock file for a path. Inside a repository it is the same for every worktree."""
     path = Path(os.path.realpath(path))
     for root in (path, *path.parents):
         if file := worktree_lock_file(root / ".git", path.relative_to(root).as_posix()):
@@ -54,13 +54,13 @@ def lock_file(path: Path) -> Path:
 
 
 def worktree_lock_file(git_dir: Path, relative: str) -> Path | None:
-    """None where `git_dir` leads to no repository."""
+    """Return the lock file for a path in a worktree, or None if `git_dir` is not a repository's."""
     common = _common_folder(git_dir)
     return common and common / "harness" / "locks" / lock_name(relative)
 
 
 def _common_folder(git: Path) -> Path | None:
-    """Follows gitrepository-layout(5), since importing GitPython would double the start-up time."""
+    """Find the common git folder by gitrepository-layout(5). Importing GitPython would double start-up."""
     if git.is_file():
         git = git.parent / os.fsdecode(git.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
     if (pointer := git / "commondir").is_file():

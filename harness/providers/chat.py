@@ -1,4 +1,4 @@
-"""Chat Completions, as OpenAI defined it and as other servers bend it."""
+"""OpenAI's Chat Completions API, with the variations of other servers that imitate it."""
 
 import json
 import uuid
@@ -64,7 +64,7 @@ class _Call:
 
 
 class _Draft:
-    """A turn while its deltas arrive."""
+    """Collects the streamed deltas of one turn."""
 
     def __init__(self) -> None:
         self.text: list[str] = []

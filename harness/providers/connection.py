@@ -28,9 +28,9 @@ CHECK_URL = "Check that the endpoint's URL is that of the API. It often ends in 
 DELAYS = (0.5, 1, 2, 4, 8, 16)
 """Seconds before each retry, where the server names none."""
 LONGEST_WAIT = 300
-"""A server that asks for more has not a rate limit to wait out, but a usage limit."""
+"""A server that asks for a longer wait is treated as having reached a usage limit."""
 
-# Servers agree on no code for these, so their words are all that there is to go by.
+# Servers share no error codes for these cases, so they are recognized by their messages.
 QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits)|billing_error|credit balance|usage.limit"
     r"|(key|budget) limit exceeded",
@@ -60,11 +60,11 @@ STATUSES = {
 REPLY_LIMIT = 4_000_000
 """The size of one reply or one event: some eight times what a model can write in a turn."""
 STREAM_LIMIT = 64_000_000
-"""The bytes that may carry it. A stream wraps every token in some 250 bytes."""
+"""The size of a whole stream, which wraps every token in some 250 bytes."""
 
 
 class Connection:
-    """Sends one provider's requests, and tries again where that may help."""
+    """Sends one provider's requests, and retries transient failures."""
 
     def __init__(self, service: Service) -> None:
         self.service = service
@@ -85,7 +85,7 @@ class Connection:
             ) from None
 
     async def ask(self, body: Json) -> Turn:
-        """Get one whole turn. Nothing of a try that failed is kept."""
+        """Send a request, with retries, and return the complete turn. A failed attempt is discarded."""
         # A file's name can bring in a lone surrogate, which no server accepts.
         content = encode(json.dumps(body, ensure_ascii=False))
         tries = 0
@@ -100,7 +100,7 @@ class Connection:
                 if error.busy:  # Then all of the server's agents wait.
                     self._backoff.pause(delay)
                 else:
-                    await asyncio.sleep(spread(delay))
+                    await asyncio.sleep(with_jitter(delay))
 
     async def _try(self, content: bytes) -> Turn:
         service = self.service
@@ -146,7 +146,7 @@ class Connection:
 
 
 async def _drain(events: AsyncIterator[Json]) -> None:
-    """Read a response to its end, if that is quick. Only then does its connection serve the next turn."""
+    """Read a response to its end, if that is quick, so that its connection can be reused."""
     with suppress(TimeoutError, httpx.RequestError, ValueError):
         async with asyncio.timeout(0.2):
             async for _ in events:
@@ -164,16 +164,16 @@ class Backoff:
 
     async def wait(self) -> None:
         while (left := self._until - time.monotonic()) > 0:
-            await asyncio.sleep(spread(left))
+            await asyncio.sleep(with_jitter(left))
 
 
-def spread(seconds: float) -> float:
-    """Lengthen a wait a little, by chance, so that agents do not all come back in the same instant."""
+def with_jitter(seconds: float) -> float:
+    """Add random jitter to a delay, so that agents do not all retry in the same instant."""
     return seconds + random.uniform(0, min(seconds / 4, 2))
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Read the seconds that a response asks for, given in milliseconds, in seconds, or as a date."""
+    """Parse the Retry-After headers into seconds. They may hold milliseconds, seconds or a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             return max(0.0, float(headers[name]) * unit)
@@ -184,7 +184,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 class TransientError(AgentError):
-    """A failure that another try may not meet."""
+    """A failure that may go away on a retry."""
 
     wait: float | None = None
     """The seconds that the server asked for."""
@@ -193,7 +193,7 @@ class TransientError(AgentError):
 
 
 class ReasoningRefused(AgentError):
-    """The server does not take back the reasoning of earlier turns."""
+    """The server rejected the reasoning blocks of earlier turns."""
 
 
 @dataclass(frozen=True)
@@ -218,36 +218,38 @@ class Failure:
 
     def error(self, service: Service) -> AgentError:
         status, body = self.status, self.body
-        said = f"(HTTP {status}): {service.quote(self._message())}"
+        detail = f"(HTTP {status}): {service.quote(self._message())}"
         if "in_flight_budget_exhausted" in body or (status == 402 and self.wait is not None):
             status = 429  # OpenRouter holds credit back for the requests that are running, until they end.
         elif QUOTA.search(body):
             status = 402
         if status == 402 or (self.wait or 0) > LONGEST_WAIT:
             return UsageLimit(
-                f"{service} has reached its usage limit{reset_time(self.wait)} {said}",
+                f"{service} has reached its usage limit{reset_time(self.wait)} {detail}",
                 "Wait for the reset or add credit, then run: harness resume",
             )
         # OpenRouter also answers 403 to one prompt that its moderation flags.
         if status == 401 or (status == 403 and "flagged" not in body) or BAD_KEY.search(body):
             what = f"refused the key in {service.key_source}" if service.key else "wants a key"
-            return KeyRefused(f"{service} {what} {said}", f"Put a valid key in {service.key_source}.")
+            return KeyRefused(f"{service} {what} {detail}", f"Put a valid key in {service.key_source}.")
         if status == 413 or (status != 429 and OVERFLOW.search(body)):
             overflow = ContextOverflow(
-                f"The request is too long for the model of {service} {said}",
+                f"The request is too long for the model of {service} {detail}",
                 "Use a model with a larger context, or give it a smaller task.",
             )
             overflow.window = int(found[1]) if (found := WINDOW.search(body)) else None
             return overflow
         if status in (408, 409, 429) or status >= 500:
-            passing = TransientError(f"{service} failed {said}", "Try again later, or with fewer --jobs.")
-            passing.wait, passing.busy = self.wait, status in (429, 503, 529) or self.wait is not None
-            return passing
+            transient = TransientError(f"{service} failed {detail}", "Try again later, or with fewer --jobs.")
+            transient.wait, transient.busy = self.wait, status in (429, 503, 529) or self.wait is not None
+            return transient
         if service.wire is chat and "/v1/responses" in body:
             hint = f'Set api = "responses" under [providers.{service.name}] in your own settings file.'
-            return AgentError(f"{service} refused the request {said}", hint)
+            return AgentError(f"{service} refused the request {detail}", hint)
         kind = ReasoningRefused if status == 400 and REASONING.search(body) else AgentError
-        return kind(f"{service} refused the request {said}", "Check the model's name and the endpoint's URL.")
+        return kind(
+            f"{service} refused the request {detail}", "Check the model's name and the endpoint's URL."
+        )
 
     def _message(self) -> str:
         try:
@@ -258,7 +260,7 @@ class Failure:
 
 
 def reset_time(wait: float | None) -> str:
-    """Word the end of a wait of so many seconds, as " until ...", or as nothing where it is not known."""
+    """Format the end of a wait as " until ...", or return "" if it is not known."""
     if not wait or wait > timedelta(days=366).total_seconds():
         return ""
     return f" until {(datetime.now() + timedelta(seconds=wait)).astimezone():%Y-%m-%d %H:%M %Z}"

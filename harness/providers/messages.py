@@ -22,8 +22,8 @@ def headers(key: str) -> dict[str, str]:
 
 def body(model: str, request: Request) -> Json:
     turns = _turns(request.messages)
-    # The last mark writes the cache. The one before it is where the previous request wrote, which the
-    # API would not find by itself behind a turn of many calls.
+    # The last cache breakpoint writes the cache. The one before it is where the previous request wrote, which
+    # the API would not find by itself behind a turn of many calls.
     for turn in [turn for turn in turns if turn["role"] == "user"][-2:]:
         turn["content"][-1] |= CACHED
     system = [{"type": "text", "text": request.system, **CACHED}]
@@ -123,6 +123,6 @@ def _message(blocks: list[Json]) -> Message:
 
 
 def _accepted(block: Json) -> bool:
-    """Whether the API takes this block back. It refuses blank text, and thinking with no signature."""
+    """Whether the API accepts this block in a request. It refuses blank text, and unsigned thinking."""
     needed = {"text": "text", "thinking": "signature"}.get(block["type"])
     return needed is None or bool(block.get(needed, "").strip())

@@ -78,18 +78,18 @@ class RemoteModel:
         self.connection = connection
         self.service = connection.service
         self.name = name
-        self._told_window: int | None = None
+        self._reported_window: int | None = None
         self._refused: set[int] = set()
 
     @property
     def window(self) -> int | None:
-        return self._told_window or self.service.window or self._assumed_window()
+        return self._reported_window or self.service.window or self._assumed_window()
 
     async def complete(self, request: Request) -> Reply:
         try:
             turn = await self._ask(request)
         except ContextOverflow as overflow:
-            self._told_window = overflow.window or self._told_window
+            self._reported_window = overflow.window or self._reported_window
             raise
         if turn.declined:
             raise AgentError(
@@ -108,7 +108,7 @@ class RemoteModel:
         except ReasoningRefused:
             # Signed reasoning is bound to its model, its account and all that came before it, so it can
             # go stale by a compaction, a fork or a new key. The conversation is valid without it.
-            sent = {_mark(message) for message in request.messages if message.blocks}
+            sent = {_reasoning_hash(message) for message in request.messages if message.blocks}
             if not sent:
                 raise
             self._refused |= sent
@@ -117,7 +117,9 @@ class RemoteModel:
     def _body(self, request: Request) -> Json:
         if self._refused:
             messages = [
-                message.model_copy(update={"blocks": []}) if _mark(message) in self._refused else message
+                message.model_copy(update={"blocks": []})
+                if _reasoning_hash(message) in self._refused
+                else message
                 for message in request.messages
             ]
             request = request.model_copy(update={"messages": messages})
@@ -133,7 +135,7 @@ class RemoteModel:
         return find_listing(self.service, self.name)
 
 
-def _mark(message: Message) -> int:
+def _reasoning_hash(message: Message) -> int:
     return hash(json.dumps(message.blocks, sort_keys=True))
 
 
@@ -158,19 +160,19 @@ class OpenRouterModel(RemoteModel):
 
 
 class OllamaModel(RemoteModel):
-    """A model at Ollama, which cuts a long prompt without a word, so its window must be asked for."""
+    """A model at Ollama, which truncates a long prompt silently, so its window must be queried."""
 
     _loaded = False
     _remote = False
-    """Ollama only passes its requests on, so this machine's memory does not limit it."""
+    """Ollama only forwards the requests, so this machine's memory does not limit the window."""
 
     async def complete(self, request: Request) -> Reply:
         reply = await super().complete(request)
-        if self._told_window is None and not self._remote:
+        if self._reported_window is None and not self._remote:
             # Only a local model that is loaded has a size, and now it is.
             with suppress(*_NO_ANSWER):
-                self._told_window = int((await self._listed("ps"))["context_length"])
-        if self._told_window is None and not self._loaded:
+                self._reported_window = int((await self._listed("ps"))["context_length"])
+        if self._reported_window is None and not self._loaded:
             with suppress(*_NO_ANSWER):
                 self._remote = bool((await self._listed("tags"))["remote_host"])
         self._loaded = True
@@ -244,9 +246,9 @@ class Providers:
 
 
 def resolve_alias(alias: str, model: str | None) -> str:
-    """Return what a role's `model` means in a run of `model`.
+    """Resolve a role file's `model` to provider/name, given the `model` of the run.
 
-    A name that its provider lacks means that model.
+    An alias that the run's provider lacks resolves to the run's model.
     """
     if "/" in alias:
         return alias

@@ -13,7 +13,7 @@ from harness.settings.model import Endpoint
 
 
 class Known(NamedTuple):
-    """A built-in provider's address and variables."""
+    """A built-in provider's address and environment variables."""
 
     url: str
     url_variable: str = ""
@@ -36,7 +36,7 @@ KNOWN = {
 
 @dataclass(frozen=True)
 class Service:
-    """A provider as this run reaches it."""
+    """A provider's resolved URL, wire format and key."""
 
     name: str
     url: str
@@ -54,7 +54,7 @@ class Service:
         return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 
     def quote(self, text: str) -> str:
-        """Make a server's words fit for a message: one short line, without the key."""
+        """Format a server's text for an error message: one short line, without the key."""
         if len(self.key) > 3:  # A shorter one is a placeholder, and part of many words.
             text = text.replace(self.key, "[key]")
         return (
@@ -63,9 +63,9 @@ class Service:
 
 
 def find_service(name: str, endpoints: Mapping[str, Endpoint]) -> Service:
-    """Work out how to reach a provider.
+    """Resolve a provider's URL, wire format and key.
 
-    What the user's file says of a provider wins over the environment, and that over what we know.
+    The user's settings file wins over the environment, and that over the built-in defaults.
     """
     if name not in KNOWN and name not in endpoints:
         raise HarnessError(f"There is no provider named {name!r}.", nearest(name, [*KNOWN, *endpoints]))
@@ -102,7 +102,7 @@ def _base_url(name: str, url: str, setting: str) -> str:
     try:
         url = _ollama_url(url) if name == "ollama" else url
         parts = urlsplit(url)
-        _ = parts.port  # Reading it raises for one that is no port.
+        _ = parts.port  # Raises ValueError for an invalid port.
         if parts.scheme in ("http", "https") and parts.hostname and url.isprintable():
             return url.rstrip("/")
     except ValueError:

@@ -29,12 +29,12 @@ class Catalog:
     instructions: str = ""
     """The project's instructions for all work."""
     local_instructions: list[Instruction] = field(default_factory=list)
-    """Those for some of its paths. `governing` picks from them."""
+    """The instructions that apply only to some paths. `governing` selects from them."""
     _broken: dict[str, HarnessError] = field(default_factory=dict, repr=False)
 
     @classmethod
     def read(cls, source: Inputs | Path, tools: Iterable[str] = ()) -> Self:
-        """Read the role files and instructions. `tools` are further ones that role files may list."""
+        """Read the role files and instructions. `tools` are custom tools that role files may list."""
         catalog = cls(Inputs.of(source))
         known = (*TOOLS, *tools)
         for folder, dialect in _folders(catalog.inputs).items():
@@ -74,7 +74,7 @@ class Catalog:
             self.specs[spec.name] = spec.model_copy(update={"source": source, "overrides": overrides})
 
     def _markdown_files(self, folder: Path) -> list[Path]:
-        """List a folder's role files. Collections are often linked in, so links are followed, each once."""
+        """List a folder's role files. Collections are often symlinked, so each symlink is followed once."""
         files, seen = [], set()
         for current, inner, names in os.walk(folder, followlinks=True):
             try:
@@ -93,9 +93,9 @@ class Catalog:
 
 
 def _folders(inputs: Inputs) -> dict[Path, Dialect]:
-    """Return the folders of role files, weakest first: built-in, the user's, then the project's.
+    """Return the folders of role files, lowest precedence first: built-in, the user's, the project's.
 
-    In each, other tools' come before ours.
+    At each level, our folder overrides those of other tools.
     """
     home = Path.home()
     opencode = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "opencode"

@@ -19,7 +19,7 @@ class FrontMatter:
     body: str
     values: dict[str, object] = field(default_factory=dict)
     """By key, in lower case and without `_` or `-`, so that maxTurns and max_turns are one."""
-    places: dict[str, tuple[str, str]] = field(default_factory=dict)
+    locations: dict[str, tuple[str, str]] = field(default_factory=dict)
     """For each key, its file:line and its spelling there."""
 
 
@@ -28,7 +28,7 @@ def normal_key(key: str) -> str:
 
 
 def read_front_matter(text: str, source: str, needed: frozenset[str]) -> FrontMatter:
-    """Split off the front matter. Where it is not YAML as a whole, the `needed` keys are read singly."""
+    """Split off the front matter. If it is not valid YAML, the `needed` keys are parsed one by one."""
     if not (opening := OPENING.match(text)):
         return FrontMatter(text.strip())
     first = opening[0].count("\n") + 1

@@ -16,19 +16,19 @@ from harness.settings.validation import Unfit, usable_pattern
 
 OVERRIDE = "AGENTS.override.md"
 FILES = (OVERRIDE, "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
-"""In each folder, in this order. The first takes the place of the second."""
+"""The files read in each folder, in this order. The first replaces the second."""
 RULES = ".claude/rules"
 IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s\\#])+)")
 CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|<!--.*?-->|`[^`\n]*`", re.MULTILINE | re.DOTALL)
-"""Where an @ starts no import."""
+"""Code and comments, in which an @ does not start an import."""
 MAX_HOPS = 5
-MOST_NAMED = 40
+MAX_NAMED_FILES = 40
 
 
 def read_instructions(inputs: Inputs, report: Callable[[HarnessError], None]) -> list[Instruction]:
     """Read all of a project's instructions, outer folders first. A file that cannot be used is reported."""
     names = inputs.find([*FILES, f"{RULES}/**/*.md"])
-    # The root's own may be ignored, as CLAUDE.local.md usually is, or linked in.
+    # The root's files may be ignored, as CLAUDE.local.md usually is, or be symlinks.
     names += [name for name in FILES if os.path.lexists(inputs.path(name))]
     names += [path.relative_to(inputs.folder).as_posix() for path in inputs.path(RULES).rglob("*.md")]
     reader = _Reader(inputs, report)
@@ -40,7 +40,7 @@ def read_instructions(inputs: Inputs, report: Callable[[HarnessError], None]) ->
 
 
 def governing(instructions: Sequence[Instruction], paths: Sequence[str]) -> list[Instruction]:
-    """Return the instructions for these paths. A pattern of `writes` counts as the path that it spells."""
+    """Return the instructions that apply to these paths. A `writes` pattern is treated as a path."""
     if not instructions:
         return []
     names = [path.removeprefix("./").lstrip("/") for path in paths if not path.startswith("!")]
@@ -50,17 +50,17 @@ def governing(instructions: Sequence[Instruction], paths: Sequence[str]) -> list
 
 
 def joined(instructions: Sequence[Instruction]) -> str:
-    """Return instructions as one text, in which each file stands once."""
+    """Join instructions into one text that includes each file once."""
     if len(instructions) == 1 and not instructions[0].paths:
         return instructions[0].text
     return "\n\n".join(one.labelled for one in {one.file: one for one in instructions}.values())
 
 
 def pointer_to(instructions: Sequence[Instruction]) -> str:
-    """Name the files of instructions that an agent was not given, for it to read when it gets there."""
+    """Write a prompt line that lists the instruction files that an agent was not given."""
     names = {one.file for one in instructions if not one.imported}
     lead = "These files hold instructions for parts of the project. Read one before you work in its part"
-    return f"{lead}: {format_names(names, MOST_NAMED)}" if names else ""
+    return f"{lead}: {format_names(names, MAX_NAMED_FILES)}" if names else ""
 
 
 class _Reader:
@@ -69,7 +69,7 @@ class _Reader:
     def __init__(self, inputs: Inputs, report: Callable[[HarnessError], None]) -> None:
         self.found: list[Instruction] = []
         self.files: set[str] = set()
-        """The names of those that have a text."""
+        """The names of the files that are not empty."""
         self._inputs = inputs
         self._report = report
         self._seen: set[tuple[str, ...]] = set()
@@ -103,7 +103,7 @@ class _Reader:
                 self._report(HarnessError(f"{instruction.file} imports @{word}: {error.message}", error.hint))
 
     def _import(self, word: str, importer: Instruction, source: Path, hops: int) -> None:
-        """Follow an import. One that names no file is none, as @someone is not."""
+        """Follow an @import. A word that names no file, such as @someone, is ignored."""
         for spelling in dict.fromkeys((word, word.rstrip(".,;:!?)"))):
             name = os.path.normpath(
                 os.path.join(os.path.dirname(importer.file), os.path.expanduser(spelling))

@@ -1,4 +1,4 @@
-"""One role file, ours or another tool's, as an `AgentSpec`, with that tool's names for our tools."""
+"""Parses a role file, ours or another tool's, into an `AgentSpec`, and translates its tool names."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -39,9 +39,9 @@ TOOL_ENTRY = re.compile(r"[^\s,(]+(?:\([^)]*\))?")
 
 
 def read_role(path: Path, name: str, tools: Collection[str], dialect: Dialect) -> AgentSpec | None:
-    """Read a role file, or return None for a file that is none.
+    """Read a role file, or return None if the file is disabled or is plain documentation.
 
-    What we do not know is a mistake in our own files, and is dropped in other tools'.
+    An unknown key or tool is an error in our own files, and is ignored in other tools'.
     """
     ours = dialect == "harness"
     matter = read_front_matter(read_text(path), str(path), NEEDED)
@@ -72,9 +72,9 @@ def read_role(path: Path, name: str, tools: Collection[str], dialect: Dialect) -
 
 
 def _check_spelling(matter: FrontMatter, tools: Collection[str]) -> None:
-    for key, (place, written) in matter.places.items():
+    for key, (location, written) in matter.locations.items():
         if key not in NEEDED | IGNORED:
-            raise HarnessError(f"{place}: unknown key {written!r}.", nearest(written, KEYS))
+            raise HarnessError(f"{location}: unknown key {written!r}.", nearest(written, KEYS))
     for key in ("tools", "disallowedtools"):
         value = matter.values.get(key)
         for entry in _tool_entries([*value] if isinstance(value, dict) else value):
@@ -95,7 +95,7 @@ def _tools(matter: FrontMatter, known: Collection[str]) -> tuple[list[str] | Non
 
 
 def _default_role(name: str, granted: list[str] | None, denied: list[str], ours: bool) -> str:
-    """Choose the role of a file that names none. Another tool's that cannot write is a researcher."""
+    """Choose the role for a file that names none. Another tool's read-only agent is a researcher."""
     if name in ROLES:
         return name
     writes = set(WRITE_TOOLS if granted is None else granted).intersection(WRITE_TOOLS).difference(denied)
@@ -126,8 +126,8 @@ def _turns(matter: FrontMatter) -> int | None:
 
 
 def _error(matter: FrontMatter, key: str, cause: str, hint: str) -> HarnessError:
-    place, written = matter.places[key]
-    return HarnessError(f"{place}: {written} {cause}.", hint)
+    location, written = matter.locations[key]
+    return HarnessError(f"{location}: {written} {cause}.", hint)
 
 
 def _tool_entries(value: object) -> list[str]:
@@ -143,7 +143,7 @@ def _our_tool(entry: str, known: Collection[str] = TOOLS) -> str | None:
 
 
 def _allowed_tools(names: Iterable[str], known: Collection[str]) -> list[str]:
-    """Return our names for these tools, less those granted only in part, which we could not enforce."""
+    """Translate tool names to ours. Tools granted only in part are dropped, as we cannot enforce that."""
     found = []
     for entry in names:
         if re.match(r"bash\(git\b", entry, re.IGNORECASE):

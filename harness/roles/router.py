@@ -1,4 +1,4 @@
-"""From a role, a role file and all that the parent knows, to what one agent is sent and may do. Pure."""
+"""Pure functions that build an agent's prompt and tool list from its role, role file and brief."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -55,7 +55,7 @@ def route(
     """Build one agent's request: its prompt, by its context policy, and its tools."""
     policy = spec.context or DEFAULT_POLICY[role]
     if role is AgentRole.REVIEWER:
-        # No file can open a reviewer to the writer's side of the story.
+        # No role file can show a reviewer the writer's reasoning or feedback.
         policy, brief = "diff-only", brief.model_copy(update={"feedback": ""})
     if role is not AgentRole.PLANNER:  # A planner's children inherit its brief.
         brief = brief.model_copy(update={"research": []})
@@ -92,9 +92,9 @@ def granted(
 ) -> list[str]:
     """List the tools that the parent, the role, the role file and the task all allow.
 
-    `shell` says that a reviewer's commands can be sealed here.
+    `shell` says that a reviewer's commands can run in the strict sandbox here.
     """
-    # A task's `tools` bind the agent that does it. They must not blind those who judge it.
+    # A task's `tools` limit the agent that does the task, not its reviewers and testers.
     judges = role in (AgentRole.REVIEWER, AgentRole.TESTER) and task.agent != spec.name
     limits = [names for names in (spec.tools, None if judges else task.tools) if names is not None]
     return [
@@ -111,7 +111,7 @@ def _role_allows(role: AgentRole, spec: AgentSpec, name: str, read_only: bool) -
         return True
     if name == "delegate":
         return name in (spec.tools or ())
-    # The backend holds a tester's shell to the checks.
+    # The backend limits a tester's shell to the checks.
     return read_only or (role is AgentRole.TESTER and name == "bash")
 
 

@@ -9,12 +9,12 @@ from harness.core.results import CheckResult, Fact, Finding
 PASSED_TAIL = 4000
 LONGEST_REPLY = 2000
 ORDER_LIMIT = 2000
-MOST_PATHS = 200
+MAX_PATHS = 200
 """Paths in one list. Each part of a large diff repeats the list, so it must not grow with the diff."""
 
 
 def fenced(text: str, kind: str = "text") -> str:
-    """Put a text in a code block that it cannot close: the fence outdoes its longest run of backticks."""
+    """Put a text in a code block whose fence is longer than any run of backticks in it."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     body = text.removesuffix("\n")
     return f"{fence}{kind}\n{body}\n{fence}"
@@ -35,7 +35,7 @@ def quoted(texts: Iterable[str]) -> str:
 
 
 def verified(facts: Iterable[Fact]) -> list[str]:
-    """List the facts whose quotes were found, each with its place."""
+    """List the facts whose quotes were found, each with its file and line."""
     return [
         f"{fact.place}: {fact.claim}\n    {fact.quote.strip()}".rstrip() for fact in facts if fact.verified
     ]
@@ -46,7 +46,7 @@ def task(brief: Brief) -> str:
 
 
 def intent(brief: Brief) -> str:
-    """Give the task to an agent that is not to carry it out. It may be someone's commit messages."""
+    """Quote the task for an agent that must not carry it out. It may be someone's commit messages."""
     return section("Task", "This is what the change is meant to do.", quoted([brief.task.prompt.strip()]))
 
 
@@ -99,8 +99,8 @@ def files(brief: Brief) -> str:
 
 
 def _paths(paths: list[str]) -> str:
-    rest = len(paths) - MOST_PATHS
-    return quoted(paths[:MOST_PATHS]) + (f"\n\nAnd {rest:,} more." if rest > 0 else "")
+    rest = len(paths) - MAX_PATHS
+    return quoted(paths[:MAX_PATHS]) + (f"\n\nAnd {rest:,} more." if rest > 0 else "")
 
 
 def notes(brief: Brief) -> str:
@@ -113,31 +113,31 @@ def risks(brief: Brief) -> str:
 
 
 def sides(brief: Brief) -> str:
-    if not (met := brief.sides):
+    if not (conflict := brief.sides):
         return ""
     parts = [
-        ("The paths in conflict", _paths(met.paths)),
-        ("This task's own change", fenced(met.ours, "diff") if met.ours else ""),
-        ("The change that landed first", fenced(met.theirs, "diff")),
-        ("What that change was for", quoted([met.intent])),
+        ("The paths in conflict", _paths(conflict.paths)),
+        ("This task's own change", fenced(conflict.ours, "diff") if conflict.ours else ""),
+        ("The change that landed first", fenced(conflict.theirs, "diff")),
+        ("What that change was for", quoted([conflict.intent])),
     ]
     body = "\n\n".join(f"{title}:\n\n{text}" for title, text in parts if text)
     return section("Two changes met in a conflict", "The resolution must keep what each side meant.", body)
 
 
 def orders(brief: Brief) -> str:
-    """Ask the reviewer about the orders that the finer merge chose, or say that there are none."""
-    if not (met := brief.sides) or not met.finer:
+    """Ask the reviewer to check the line orders that the syntax-aware merge chose, if there are any."""
+    if not (conflict := brief.sides) or not conflict.finer:
         return ""
-    if not met.orders:
+    if not conflict.orders:
         lead = "These were merged by syntax, and no order of the two sides' lines in them can matter."
-        return section("No order to check", lead, _paths(met.finer))
+        return section("No order to check", lead, _paths(conflict.finer))
     lead = (
         "Both sides added lines at each of these places, and a program put one addition before the other."
         " Request changes if that order breaks either, as when a guard is skipped or a route never reached."
     )
-    places = (fenced(f"{order.place}\n{_shortened(order.text)}") for order in met.orders)
-    return section("Is the order of these lines right?", lead, "\n\n".join(places))
+    blocks = (fenced(f"{order.place}\n{_shortened(order.text)}") for order in conflict.orders)
+    return section("Is the order of these lines right?", lead, "\n\n".join(blocks))
 
 
 def _shortened(text: str) -> str:
@@ -147,7 +147,7 @@ def _shortened(text: str) -> str:
 
 
 def finding_text(finding: Finding) -> str:
-    """Describe a finding to an agent: its number, place and message, and what its repro did."""
+    """Describe a finding to an agent: its number, location and message, and what its repro did."""
     place = f"{finding.place}{'' if finding.verified else ' (no such line)'}: " if finding.place else ""
     lines = [f"{place}{finding.severity}: {finding.message}"]
     if finding.reason:

@@ -58,7 +58,7 @@ def read_workflow(name: str, catalog: Catalog) -> Workflow:
 
 
 def handover(result: AgentResult) -> str:
-    """Write a step's result as the next step's {previous}. Facts that were not verified are left out."""
+    """Format a step's result as the next step's {previous}. Facts that were not verified are left out."""
     parts = [
         result.summary,
         f"Verdict: {result.verdict}" if result.verdict else "",

@@ -46,7 +46,7 @@ class ToolContext:
         return path if path.is_relative_to(self.output.folder) else self.inside(name)
 
     def inside(self, name: str) -> Path:
-        """Resolve a path in the worktree, links included. Refuse any other."""
+        """Resolve a path in the worktree, following symlinks. Refuse any other."""
         path = self._resolved(name)
         if not path.is_relative_to(self.root):
             raise HarnessError(
@@ -64,7 +64,7 @@ class ToolContext:
             raise HarnessError(f"The worktree {self.root} is gone.", "Call finish with the status failed.")
         # Unexpanded, `~/x` would make a folder named `~`, which someone may later try to remove.
         path = Path(os.path.realpath(self.root / (os.path.expanduser(name) if name[:2] == "~/" else name)))
-        # At a loop of links, realpath stops resolving and only tidies the rest.
+        # At a symlink loop, realpath stops resolving and only normalizes the rest.
         if any(map(os.path.islink, (path, *path.parents))):
             raise HarnessError(f"{name} leads through a loop of links.")
         return path
@@ -76,7 +76,7 @@ class ToolContext:
 
 
 class Action(StrictModel):
-    """A call of a built-in tool. It raises `HarnessError` with what the model should hear."""
+    """A call of a built-in tool. It raises `HarnessError` with a message for the model."""
 
     @abstractmethod
     async def run(self, context: ToolContext) -> str: ...

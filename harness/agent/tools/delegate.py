@@ -16,7 +16,7 @@ from harness.core.model import Texts
 
 INHERITED = "These are the last turns of the agent that asked for you. Your own task comes after them."
 ROLE_CHARACTERS = 100
-LEAST_SUMMARY = NOTE_BYTES + 400
+MIN_SUMMARY_BYTES = NOTE_BYTES + 400
 
 
 class Delegate(Action):
@@ -49,7 +49,8 @@ class Delegate(Action):
         reports = await context.parent.delegate(request)
         room = min(context.window.room(context.conversation.messages) // 2, context.output.limit - NOTE_BYTES)
         return "\n\n".join(
-            context.output.fit(_told(report), max(room // len(reports), LEAST_SUMMARY)) for report in reports
+            context.output.fit(_format_report(report), max(room // len(reports), MIN_SUMMARY_BYTES))
+            for report in reports
         )
 
     def _history(self, turns: list[list[Message]]) -> list[Message]:
@@ -63,14 +64,14 @@ class Delegate(Action):
 
 
 def roles_offered(roles: Mapping[str, str]) -> str:
-    """List the roles for the tool's description, each with the first words of its own."""
+    """List the roles for the tool's description, each with the start of its own description."""
     return "".join(
         f"\n{name}: {shorten(text.partition('. ')[0], ROLE_CHARACTERS, placeholder='...')}"
         for name, text in roles.items()
     )
 
 
-def _told(report: ChildReport) -> str:
+def _format_report(report: ChildReport) -> str:
     if not (result := report.result):
         return f"Child {report.id} runs in the background. Get its result with wait. {report.note}".strip()
     facts = [f"{fact.place} `{fact.quote}`: {fact.claim}" for fact in result.facts if fact.verified]

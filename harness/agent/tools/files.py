@@ -120,10 +120,12 @@ def fingerprint(data: bytes | None) -> str:
 
 
 def page(data: bytes, size: int, first: int = 1, count: int = MAX_LINES) -> str:
-    """Number the lines that fit in `size` bytes, and at least one. Lines end where git says they do."""
+    """Return the numbered lines that fit in `size` bytes, and at least one. Only LF ends a line."""
     if not data:
         return "The file is empty."
-    total = data.count(b"\n") + (not data.endswith(b"\n"))
+    total = data.count(b"\n")
+    if not data.endswith(b"\n"):
+        total += 1
     if first > total:
         raise HarnessError(f"The file ends at line {total}, before the offset {first}.")
     lines: list[str] = []
@@ -148,7 +150,7 @@ class Change(Action):
         """Return the file's new bytes, and what to tell the model."""
 
     def objection(self, context: ToolContext, path: Path, data: bytes | None) -> str | None:
-        """Say why the agent must look at the file first, if it must."""
+        """Return the reason why the agent must read the file before changing it, if there is one."""
         return _stale(context, path, data)
 
     async def run(self, context: ToolContext) -> str:
@@ -235,10 +237,9 @@ def _lock_file(context: ToolContext, path: Path) -> Path:
 
 
 def _replace(path: Path, data: bytes, scratch: Path) -> None:
-    """Put a new file in the old one's place.
+    """Replace a file atomically, without writing through a hard link.
 
-    No one sees half of it, and a hard link is not written through. It is made outside the worktree where that
-    can be, so that no snapshot or crash ever finds it there.
+    The temporary file is made outside the worktree if possible, so that no snapshot or crash finds it there.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = scratch / f".harness-{secrets.token_hex(8)}"
@@ -256,7 +257,7 @@ def _replace(path: Path, data: bytes, scratch: Path) -> None:
 
 
 def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool) -> tuple[bytes, int]:
-    """Return the new bytes, and at how many places they changed.
+    """Replace `old` with `new`, and return the new bytes and the number of replacements.
 
     A line ending in `old` matches LF and CRLF.
     """
@@ -272,13 +273,13 @@ def replaced(data: bytes, old: bytes, new: bytes, everywhere: bool) -> tuple[byt
             f"`old` is in the file more than once, first at lines {one} and {other}.",
             "Add the text around the place that you mean, or set `all`.",
         )
-    result, count = pattern.subn(lambda match: _like_neighbours(new, match), data)
+    result, count = pattern.subn(lambda match: _with_matching_line_endings(new, match), data)
     if result == data:
         raise HarnessError("This edit changes nothing.")
     return result, count
 
 
-def _like_neighbours(new: bytes, match: re.Match[bytes]) -> bytes:
+def _with_matching_line_endings(new: bytes, match: re.Match[bytes]) -> bytes:
     """Choose the line endings of the new text.
 
     A line that stays keeps its ending. Any other gets that of the line it replaces or follows.

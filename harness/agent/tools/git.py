@@ -26,7 +26,7 @@ class Grammar:
     """The options that one git command may be given."""
 
     forced: str
-    """Options that switch off what the user's settings or the worktree's attributes would run."""
+    """Options that disable the programs which the user's config or the worktree's attributes would run."""
     switches: str
     valued: str = ""
     """Options that may have their value in the next word."""
@@ -63,7 +63,7 @@ COMMANDS = {
 }
 
 
-def sort_words(command: str, words: list[str]) -> tuple[list[str], list[str]]:
+def split_arguments(command: str, words: list[str]) -> tuple[list[str], list[str]]:
     """Split a command's words into the options to run with, each as one word, and the operands."""
     if not (grammar := COMMANDS.get(command)):
         raise HarnessError(
@@ -101,7 +101,7 @@ class GitTool(Action):
     def _run(self, context: ToolContext) -> str:
         command, *words = self._words()
         split = words.index("--") if "--" in words else len(words)
-        options, operands = sort_words(command, words[:split])
+        options, operands = split_arguments(command, words[:split])
         revisions: list[str] = []
         paths = words[split + 1 :]
         for word in operands:
@@ -137,7 +137,7 @@ def _output(context: ToolContext, command: str, args: list[str]) -> str:
     with tempfile.NamedTemporaryFile() as file:
         redirect = [f"--output={file.name}"] if command in ("log", "show", "diff") else []
         done = context.git.run(
-            command, *redirect, *args, env=_inert(context.git), ok=(0, 1, 2), timeout=GIT_SECONDS
+            command, *redirect, *args, env=_safe_environment(context.git), ok=(0, 1, 2), timeout=GIT_SECONDS
         )
         text = decode(done.stdout + file.read(MAX_OUTPUT)) + done.stderr
         return text + ("\n[The rest is too long to keep. Ask for less.]" if file.read(1) else "")
@@ -170,12 +170,12 @@ def _in_history(git: Git, name: str) -> bool:
     return git.maybe("merge-base", "--is-ancestor", commit, "HEAD") is not None
 
 
-def _inert(git: Git) -> dict[str, str]:
-    """Return variables that switch off replaced commits, and filters, which may be the worktree's scripts."""
+def _safe_environment(git: Git) -> dict[str, str]:
+    """Return environment variables that disable replace refs and filters, which may run worktree scripts."""
     filters = git.maybe("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or ""
     settings = SETTINGS | dict.fromkeys(filters.split("\0")[:-1], "")
     first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    variables = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_CONFIG_COUNT": str(first + len(settings))}
+    env = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_CONFIG_COUNT": str(first + len(settings))}
     for number, (key, value) in enumerate(settings.items(), first):
-        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return variables
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env

@@ -15,7 +15,7 @@ def change_keeping_secrets(
 ) -> tuple[bytes, str]:
     """Apply a change to the file as the model saw it, and put back each line that was redacted.
 
-    Raises where it is not certain which secret a mark stands for.
+    Raises if it is not certain which secret a redaction mark replaces.
     """
     text = data.decode(errors="surrogateescape")
     if (seen := redact(text)) == text:

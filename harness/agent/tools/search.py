@@ -67,7 +67,7 @@ class Grep(Action):
         """Whether the glob keeps a file. It may start at the root or at the folder that is searched."""
         if not self.glob:
             return True
-        patterns = _choices(self.glob.removeprefix("!"))
+        patterns = _expand_braces(self.glob.removeprefix("!"))
         fits = matches(patterns, name) or matches(patterns, name.removeprefix(f"{folder}/"))
         return not fits if self.glob.startswith("!") else fits
 
@@ -79,7 +79,7 @@ class Grep(Action):
             # `--exclude-standard` skips whatever an ignore rule matches, even if it is tracked.
             tracked = git.fields("--literal-pathspecs", "ls-files", "-zci", "--exclude-standard", "--", name)
             found = self._grep(git, ["-c", "--exclude-standard"], [name])
-            found += self._grep(git, ["-c"], _unlinked(context, tracked))
+            found += self._grep(git, ["-c"], _without_symlinks(context, tracked))
         return _counted(found)
 
     def _matches(self, git: Git, counts: dict[str, int], limit: int) -> dict[str, dict[int, str]]:
@@ -115,7 +115,7 @@ class Grep(Action):
         def run(syntax: str) -> str:
             args = [*GREP, *options, syntax, "-e", self.pattern, "--"]
             starts = range(0, len(files), FILES_AT_ONCE)
-            return "".join(_answer(git, [*args, *files[at : at + FILES_AT_ONCE]]) for at in starts)
+            return "".join(_git_output(git, [*args, *files[at : at + FILES_AT_ONCE]]) for at in starts)
 
         try:
             return run("-P")
@@ -137,12 +137,18 @@ class Find(Action):
         folder = context.name(context.inside(str(_existing(context, self.path))))
         pattern = self.pattern.removeprefix(f"{context.root}/")
         glob = re.sub(r"[*?[\\]", r"\\\g<0>", folder) + ("/" if "/" in pattern else "/**/") + pattern
-        args = ["ls-files", "-zco", "--exclude-standard", "--", *(f":(glob){one}" for one in _choices(glob))]
+        args = [
+            "ls-files",
+            "-zco",
+            "--exclude-standard",
+            "--",
+            *(f":(glob){one}" for one in _expand_braces(glob)),
+        ]
         return await in_thread(self._present, context, args) or "No files match."
 
     @staticmethod
     def _present(context: ToolContext, args: list[str]) -> str:
-        names = set(_answer(context.git, args).split("\0")[:-1])
+        names = set(_git_output(context.git, args).split("\0")[:-1])
         return "\n".join(sorted(name for name in names if os.path.lexists(context.root / name)))
 
 
@@ -155,8 +161,8 @@ def _cut(line: str) -> str:
     return line if len(line) <= LINE_CHARACTERS else f"{line[:LINE_CHARACTERS]} [...]"
 
 
-def _choices(glob: str) -> list[str]:
-    """Spell out one {a,b} group, which git's globs lack and *.{js,ts} needs."""
+def _expand_braces(glob: str) -> list[str]:
+    """Expand one {a,b} group, which git's globs lack and *.{js,ts} needs."""
     if match := re.fullmatch(r"([^{]*)\{([^{},]*,[^{}]*)\}(.*)", glob):
         return [match[1] + choice + match[3] for choice in match[2].split(",")]
     return [glob]
@@ -169,12 +175,12 @@ def _existing(context: ToolContext, name: str | None) -> Path:
     return path
 
 
-def _unlinked(context: ToolContext, names: list[str]) -> list[str]:
-    """Drop the names that lead through a link. A tracked folder may since have become one."""
+def _without_symlinks(context: ToolContext, names: list[str]) -> list[str]:
+    """Drop the paths that pass through a symlink. A tracked folder may since have become one."""
     return [name for name in names if os.path.realpath(context.root / name) == str(context.root / name)]
 
 
-def _answer(git: Git, args: list[str]) -> str:
+def _git_output(git: Git, args: list[str]) -> str:
     try:
         return os.fsdecode(git.run(*args, ok=(0, 1), timeout=GIT_SECONDS).stdout)
     except GitError as error:

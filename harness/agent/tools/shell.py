@@ -1,4 +1,4 @@
-"""The `bash` tool. A tester's may run only the checks, narrowed, and a few diagnostics."""
+"""The `bash` tool. A tester may run only the checks, with test filters, and a few diagnostic commands."""
 
 import re
 import shlex
@@ -24,7 +24,7 @@ SWITCH = re.compile(
 )
 TEST_NAME = re.compile(r"(?=.*(?i:test))\w+([.:]+\w+)*")
 TASK_RUNNERS = {"make", "gmake", "just", "task", "rake", "invoke", "gradle", "gradlew", "mvn", "mvnw"}
-"""To these, a further word is a further thing to run."""
+"""These programs treat an extra argument as another target to run."""
 DIAGNOSTICS = ("cat", "head", "tail", "wc", "ls", "pwd")
 DIAGNOSTIC_OPTION = re.compile(r"-[lacwn]*\d*")
 OPERATORS = "();<>|&"
@@ -70,9 +70,9 @@ def tester_rules(commands: list[str]) -> str:
 
 
 def permitted(command: str, context: ToolContext) -> str:
-    """Return a tester's command as it is to run, or refuse it.
+    """Validate a tester's command and return it ready to run, or raise.
 
-    What the model added is quoted anew, so that the shell reads it as text.
+    The arguments that the model added are quoted again, so that the shell reads them as text.
     """
     command, checks = command.strip(), [check.strip() for check in context.envelope.commands]
     for check in checks:  # The model knows a check with its secrets redacted.
@@ -83,7 +83,9 @@ def permitted(command: str, context: ToolContext) -> str:
     try:
         for check in sorted(checks, key=len, reverse=True):
             if command.startswith(f"{check} "):
-                return f"{check} {shlex.join(_narrowing(check, _words(command[len(check) :]), context))}"
+                return (
+                    f"{check} {shlex.join(_validated_filters(check, _words(command[len(check) :]), context))}"
+                )
         return shlex.join(_diagnostic(_words(command), checks, context))
     except ValueError as error:
         raise HarnessError(f"Refused: {error}.", tester_rules(checks)) from error
@@ -95,8 +97,8 @@ def _words(text: str) -> list[str]:
     return shlex.split(text)
 
 
-def _narrowing(check: str, words: list[str], context: ToolContext) -> list[str]:
-    """Check the words that were added to a check.
+def _validated_filters(check: str, words: list[str], context: ToolContext) -> list[str]:
+    """Validate the arguments that were added to a check.
 
     Added words go to the check's last program, which must be the one that runs the tests.
     """

@@ -129,7 +129,7 @@ class Invocation:
         for command in dict.fromkeys(self.refused_commands):
             shown = self.transcript.redacted(command)[:200]
             result.risks = [*result.risks, f"{self.name}'s own permission rules refused to run: {shown}"]
-        judged = self.transcript.tally.judged(result, self.envelope)
+        judged = self.transcript.tally.checked_result(result, self.envelope)
         if judged is not result:
             self.memory.erase()  # If it went on, the agent could repeat its result without a call.
         return judged
