@@ -28,6 +28,8 @@ MANY_OBJECTS = 32
 """Above this many, one new git is faster than a question for each."""
 LONGEST_WALK = 200
 """Commits that `leads_only_to` reads before it gives up."""
+EARLIER_STARTS = 32
+"""How far before a base the work that was merged after it may have started."""
 
 
 class Header(NamedTuple):
@@ -207,22 +209,37 @@ def only_commit(git: Git, base: str, tip: str) -> Commit | None:
     return commit if commit and commit.parents == (base,) else None
 
 
-def leads_only_to(git: Git, base: str, tip: str) -> set[str] | None:
+def leads_only_to(git: Git, base: str, tip: str, *, or_earlier: bool = False) -> set[str] | None:
     """Return the commits of `base..tip` if every line of them starts at `base`, and they are few.
 
-    None means that git must be asked.
+    With `or_earlier`, one such line is enough. The others may start shortly before `base`, and then some of
+    its ancestors can be in the result. None means that git must be asked.
     """
-    if not (start := read_commit(git, base)):
+    if not (starts := _first_parents(git, base, EARLIER_STARTS if or_earlier else 1)):
         return None
+    oldest = min(commit.time for commit in starts.values())
     found: set[str] = set()
-    ahead = [tip]
+    ahead, has_base = [tip], False
     while ahead:
-        if (name := ahead.pop()) == base or name in found:
+        name = ahead.pop()
+        has_base = has_base or name == base
+        if name in starts or name in found:
             continue
         commit = read_commit(git, name)
         # An older commit has most likely passed the base by.
-        if not (commit and commit.parents) or commit.time < start.time or len(found) == LONGEST_WALK:
+        if not (commit and commit.parents) or commit.time < oldest or len(found) == LONGEST_WALK:
             return None
         found.add(name)
         ahead += commit.parents
-    return found
+    return found if has_base else None
+
+
+def _first_parents(git: Git, name: str, count: int) -> dict[str, Commit]:
+    """Return a commit and those before it on its first-parent line, `count` at most."""
+    line: dict[str, Commit] = {}
+    while len(line) < count and (commit := read_commit(git, name)):
+        line[name] = commit
+        if not commit.parents:
+            break
+        name = commit.parents[0]
+    return line

@@ -185,6 +185,8 @@ class Repository:
     def merge_bases(self, one: str, other: str, likely: str) -> list[str]:
         """Return all best common ancestors. It is quickest where both commits branch off at `likely`."""
         ours = self._commits_from(likely, one)
+        if ours is None:
+            ours = self._commits_from(likely, one, or_earlier=True)
         theirs = None if ours is None else self._commits_from(likely, other)
         if ours is not None and theirs is not None and ours.isdisjoint(theirs):
             return [likely]
@@ -195,12 +197,12 @@ class Repository:
             return True
         return self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
 
-    def _commits_from(self, base: str, tip: str) -> set[str] | None:
+    def _commits_from(self, base: str, tip: str, *, or_earlier: bool = False) -> set[str] | None:
         """Return the commits since `base` where they all grow from it, if that takes no new process."""
         # Either file gives commits other parents than they name.
         if any(os.path.exists(f"{self.common}/{name}") for name in ("shallow", "info/grafts")):
             return None
-        return leads_only_to(self.git, base, tip)
+        return leads_only_to(self.git, base, tip, or_earlier=or_earlier)
 
     def still_contains(self, tip: str, commit: str) -> bool:
         """Like `contains`, for a commit that `git gc` may have taken since the journal named it."""

@@ -108,7 +108,7 @@ def _compare(lab: Lab, *, one_bad: bool, target: float) -> Iterator[Row]:
     yield Row("The same, sandbox off", _by_harness(_branches(lab, bad=bad, sandbox="off")), *against)
     if lab.mergetrain:
         theirs = _by_mergetrain(_branches(lab, bad=bad), lab.mergetrain)
-        ahead = ("under 1", ours.value < theirs.value) if one_bad else None
+        ahead = ("under 1", ours.value < theirs.value) if one_bad else 0.65
         yield Row(work, ours, f"`{MERGETRAIN}`, without its `enqueue` calls", theirs, ahead)
 
 

@@ -161,7 +161,11 @@ def git_processes(lab: Lab) -> Iterator[Row]:
     _shell_loop(lab, WRITE, ids, GIT_TRACE2_EVENT=str(loop))
     measured, baseline = (processes_per_task(trace.read_text(), len(ids)) for trace in (ours, loop))
     yield Row(
-        f"Git processes in a run of {len(ids)} instant scripted tasks", measured, "a shell loop", baseline
+        f"Git processes in a run of {len(ids)} instant scripted tasks",
+        measured,
+        "a shell loop",
+        baseline,
+        ("at most 21 a task", measured.value <= 21),
     )
 
 

@@ -98,7 +98,7 @@ def test_ancestry_is_as_git_tells_it(project):
     for one, other in product(commits, repeat=2):
         bases = project.git("merge-base", "--all", one, other).split()
         assert repo.merge_base(one, other) in bases and repo.contains(other, one) == (bases == [one])
-        for likely in (bases[0], chance.choice(commits)):
+        for likely in (*bases, chance.choice(commits)):
             assert sorted(repo.merge_bases(one, other, likely)) == sorted(bases)
 
 
