@@ -21,7 +21,7 @@ from harness.process.strict import strict
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.worktrees.hints import Obstacle, find_obstacle, likely_causes
-from harness.worktrees.lasting import lasting_variables
+from harness.worktrees.lasting import lasting_variables, outside_scripts
 from harness.worktrees.pool import Pool
 from harness.worktrees.records import digest
 from harness.worktrees.redirects import BUILD_VARIABLE
@@ -149,6 +149,7 @@ class Checker:
         settings = self._settings.model_dump(mode="json", include=_SEEN_SETTINGS)
         named = re.findall(r"\$\{?(\w+)", " ".join([*commands, *self._settings.setup]))
         variables = self._variables | {name: os.environ.get(name) for name in named if name != "PWD"}
+        variables |= outside_scripts([*commands, *self._settings.setup])
         return digest(
             self._repo.tree(commit), commands, settings, variables, read_includes(self._repo), self._cluster
         )

@@ -1,7 +1,10 @@
 """The part of the environment on which a check's result may depend."""
 
+import hashlib
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 
 from harness.process.secrets import KEY_VARIABLES
 from harness.settings.model import Settings
@@ -19,6 +22,8 @@ _OF_THE_TERMINAL = re.compile(
     r"|JOURNAL_STREAM|SYSTEMD_EXEC_PID"
 )
 """Variables that differ from one window to the next."""
+_FULL_PATH = re.compile(r"""(?<![^\s"'=;|&(])(?<!>\s)(?:~|\$\{?\w+\}?)?/[^\s"';|&()<>]+""")
+_SCRIPT_ENDINGS = (".sh", ".bash", ".py", ".js", ".mjs", ".ts", ".rb", ".pl", ".mk", "Makefile")
 
 
 def lasting_variables() -> dict[str, str]:
@@ -34,3 +39,15 @@ def lasting_variables() -> dict[str, str]:
     }
     folders = (os.path.realpath(path) if os.path.isabs(path) else path for path in os.get_exec_path())
     return variables | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
+
+
+def outside_scripts(commands: Iterable[str]) -> dict[str, str]:
+    """Return a digest of each script that these commands name by its full path, since no tree has it."""
+    found = {}
+    for name in _FULL_PATH.findall(" ".join(commands)):
+        if not os.path.isfile(path := os.path.expanduser(os.path.expandvars(name))):
+            continue
+        with suppress(OSError), open(path, "rb") as stream:
+            if (start := stream.read(2)) == b"#!" or path.endswith(_SCRIPT_ENDINGS):
+                found[name] = hashlib.sha256(start + stream.read()).hexdigest()
+    return found

@@ -108,3 +108,11 @@ def test_checks_are_drafted_from_the_target_while_the_checkout_is_on_another_bra
     crew.hire(BREAKS, max_rework=0)
     assert "make test" in project.harness("run", "x", "--no-review", "--onto", "main", status=1).stdout
     assert project.git("rev-parse", "main") == start
+
+
+def test_a_pass_does_not_count_once_a_script_outside_the_repository_has_changed(project, crew, home):
+    (home / "gate.sh").write_text("true\n")
+    crew.hire(checks=["sh ~/gate.sh"])
+    run(project, "--no-merge", status=0)
+    (home / "gate.sh").write_text("false\n")
+    project.harness("merge", "x", "--no-review", status=1)
