@@ -28,6 +28,7 @@ from harness.repo.repository import Repository
 from harness.settings.reader import read_settings
 from harness.worktrees import inventory
 from harness.worktrees.idle import empty_trash
+from harness.worktrees.ignored import hidden_bookmark
 from harness.worktrees.personal import would_lose
 from harness.worktrees.pool import Pool
 
@@ -168,6 +169,12 @@ class _Cleaner:
     def _landed_branches(self, onto: str, tasks: list[TaskState], free: set[str]) -> dict[str, str]:
         """Return the tasks' own branches that the target has: their commits, or their squashed change."""
         own = {branch for task in tasks if not _resumable(task) for branch in task.made_branches}
+        # An open task's branch may have no commit yet, while its writer's files wait under a saved ref.
+        waiting = (branch for task in tasks if task.open for branch in task.made_branches)
+        records = self.pool.records
+        own -= {
+            one for one in waiting if records.bookmark(one).exists() or hidden_bookmark(records, one).exists()
+        }
         refs = [f"refs/heads/{branch}" for branch in free & own]
         if not (refs and (tip := self.repo.resolve(f"refs/heads/{onto}"))):
             return {}
@@ -192,6 +199,7 @@ class _Cleaner:
                 if not self.dry_run:
                     self.repo.git("update-ref", "-d", ref, commit)
                     self.pool.records.bookmark(found.name).unlink(missing_ok=True)
+                    hidden_bookmark(self.pool.records, found.name).unlink(missing_ok=True)
             except GitError as error:
                 found = replace(found, kept=error.message)
             yield found

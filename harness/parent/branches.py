@@ -316,7 +316,12 @@ class RefResolver:
         now, made = read_checkout(there.git, git_dir), self._made_for_target(task) if task else None
         work = work_of(self.repo, there.root, now, None if self._uncommitted else made)
         ref = self._with_work(ResolvedRef(branch or there.root.name, head, branch, task), now, work)
-        return replace(ref, problem=unfinished_operation(there.git, git_dir) or ref.problem)
+        problem = unfinished_operation(there.git, git_dir) or ref.problem
+        tip = self._branches.get(self.target or "")
+        if tip and git_dir != self.repo.common and not (problem or self._uncommitted):
+            worktree = PersonalWorktree.made_by_git(self.repo, there.root, git_dir)
+            problem = left_behind(self.repo, worktree, self.repo.merge_base(tip, head) or tip, now.tree)
+        return replace(ref, problem=problem)
 
 
 def _is_checkout_of(repo: Repository, folder: Path) -> bool:

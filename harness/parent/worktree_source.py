@@ -119,8 +119,8 @@ def left_behind(repo: Repository, worktree: PersonalWorktree, base: str, tree: s
         )
     hidden = hidden_source(worktree.files, base, tree, named_only=True)
     # One that the main checkout has too is a local file by design, such as a developer's own settings.
-    elsewhere = repo.root != worktree.path
-    if not (hidden := [path for path in hidden if not (elsewhere and (repo.root / path).exists())]):
+    checkout = repo.common.parent if repo.root == worktree.path else repo.root
+    if not (hidden := [path for path in hidden if not (checkout / path).exists()]):
         return None
     command = shlex.join(["git", "-C", str(worktree.path), "add", "-f", "--", *hidden])
     return HarnessError(

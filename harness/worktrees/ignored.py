@@ -3,6 +3,7 @@
 All calls block.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from harness.core.patterns import matches
 from harness.repo.diffs import Diff
 from harness.repo.trees import tracked
 from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.records import Records
 from harness.worktrees.redirects import BUILDS
 from harness.worktrees.setup_files import children
 
@@ -41,7 +43,11 @@ _CODE = re.compile(
     r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|rb|php|cs|fs|swift|mm?|[ch](c|pp|xx)?|exs?|erl"
     r"|hs|ml|lua|dart|zig|p[lm]|r|jl|clj|sh|proto|tf|s[ac]ss)"
 )
-_DATA = re.compile(r"\.(json|ya?ml|toml|ini|cfg|xml|html|css|sql|graphql|j2|csv|txt|md|svg|png)")
+_DATA = re.compile(
+    r"\.(json[c5]?|ya?ml|toml|ini|cfg|conf|properties|xml|xsd|html?|css|less|sql|graphql|gql|prisma|[ct]sv|txt"
+    r"|mdx?|rst|po|j2|jinja2?|hbs|ejs|erb|njk|liquid|twig|te?mpl|tpl|mk|cmake|svg|png|jpe?g|gif|webp|ico|woff2?|ttf)"
+)
+_BUILD_FILES = ("Makefile", "Dockerfile", "Containerfile", "Rakefile", "justfile")
 _COMPILES_TO_JS = (".ts", ".tsx", ".mts", ".cts", ".jsx", ".coffee", ".vue", ".svelte")
 MOST_FILES = 200
 """An ignored folder with more files that look like source was filled by a program."""
@@ -85,7 +91,7 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
         for path in ignored_files(files, (*_DEPENDENCIES, *_GENERATED))
         if path not in setup.made and path not in setup.copied
     ]
-    found = [path for path in found if _CODE.fullmatch(path.suffix) or _DATA.fullmatch(path.suffix)]
+    found = [path for path in found if _may_be_source(files.path, path)]
     if not found:
         return []
     known = [PurePosixPath(path) for path in tracked(files.repo.git, tree)]
@@ -118,8 +124,21 @@ def _saw_only_caches(files: WorktreeFiles, tree: str) -> bool:
     return all(matches((*CACHES, *_DEPENDENCIES, *_GENERATED), path) for path in seen.ignored)
 
 
+def _may_be_source(root: Path, path: PurePosixPath) -> bool:
+    """Say whether a file is of a kind that people write: by its name, or since it starts as a script does."""
+    if _CODE.fullmatch(path.suffix) or _DATA.fullmatch(path.suffix) or path.name in _BUILD_FILES:
+        return True
+    file = root / path
+    if path.suffix or not (file.is_file() and os.access(file, os.R_OK)):
+        return False
+    with file.open("rb") as stream:
+        return stream.read(2) == b"#!"
+
+
 def _is_named(path: PurePosixPath, text: str) -> bool:
     """Say whether a text refers to a file: to code as an import would, and to data beside the source."""
+    if not path.suffix:  # A script's name alone is a common word, and a build file goes by its folder's.
+        return len(path.parts) > 1 and str(path.parent if path.name in _BUILD_FILES else path) in text
     if not _CODE.fullmatch(path.suffix):
         return len(path.parts) > 1 and path.name in text
     name = path.parent.name if path.stem in ("index", "__init__", "mod") else path.stem
@@ -150,3 +169,20 @@ def save_hidden(files: WorktreeFiles, tree: str, paths: list[str]) -> str:
         index("read-tree", tree)
         index.update(paths, "--add", "--replace")
         return files.save_commit(index.tree(), [files.head()])
+
+
+def hidden_bookmark(records: Records, branch: str) -> Path:
+    """Return the file that names the ignored source of a branch's last worktree, and the ref that has it."""
+    return records.bookmark(f"{branch} ignored")
+
+
+def restore_hidden(files: WorktreeFiles, branch: str) -> None:
+    """Put back the ignored source that a branch's last worktree had when it was removed. It stays ignored."""
+    if not (bookmark := hidden_bookmark(files.records, branch)).exists():
+        return
+    ref, paths = json.loads(bookmark.read_bytes())
+    if (paths := [one for one in paths if not os.path.lexists(files.path / one)]) and files.repo.resolve(ref):
+        listed = os.fsencode("\0".join(paths))
+        options = (f"--source={ref}", "--pathspec-from-file=-", "--pathspec-file-nul")
+        files.git("--literal-pathspecs", "restore", *options, stdin=listed)
+    bookmark.unlink()

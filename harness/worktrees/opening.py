@@ -9,6 +9,7 @@ from harness.core.errors import GitError
 from harness.core.threads import in_thread
 from harness.repo.repository import Repository
 from harness.worktrees import idle
+from harness.worktrees.ignored import restore_hidden
 from harness.worktrees.records import digest
 from harness.worktrees.worktree import Worktree
 
@@ -45,6 +46,7 @@ class OpenOptions:
         worktree.files.mark_handed_out()
         if self.branch:
             await self._restore_saved(worktree, self.branch)
+            await in_thread(restore_hidden, worktree.files, self.branch)
         if self.work:
             record.holds_work = True
             await in_thread(worktree.files.records.write, record, durable=True)

@@ -22,7 +22,7 @@ from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.ignored import ignored_files
 from harness.worktrees.pool import Pool
-from harness.worktrees.records import Records, home
+from harness.worktrees.records import Record, Records, home
 from harness.worktrees.saving import ReleaseResult
 from harness.worktrees.setup_files import SetupFiles
 from harness.worktrees.slots import Slots
@@ -87,6 +87,13 @@ class PersonalWorktree:
             files.path, files.git = moved, Git(moved, files.git_dir.path)
         if not (files.path.is_dir() and files.git_dir.path.is_dir()) or files.emptied():
             return None
+        return cls(files)
+
+    @classmethod
+    def made_by_git(cls, repo: Repository, folder: Path, git_dir: Path) -> "PersonalWorktree":
+        """Return a linked worktree that the person made without us, so that it has no record."""
+        files = WorktreeFiles(Records(repo), Record(str(folder.with_name(git_dir.name)), str(repo.common)))
+        files.path, files.git = folder, Git(folder, git_dir)
         return cls(files)
 
     @property

@@ -10,7 +10,7 @@ from harness.core.wording import format_names
 from harness.repo.git import Git
 from harness.repo.trees import changes
 from harness.worktrees.files import Snapshot, WorktreeFiles
-from harness.worktrees.ignored import hidden_source, save_hidden
+from harness.worktrees.ignored import hidden_bookmark, hidden_source, save_hidden
 from harness.worktrees.records import write_json
 
 
@@ -62,7 +62,9 @@ def save_all(files: WorktreeFiles) -> ReleaseResult:
     in_place = files.path.is_dir()
     if in_place and (hidden := hidden_source(files, files.record.base, snapshot.tree)):
         what = f"{format_names(hidden)}, which git ignores"
-        files.tell_saved(what, save_hidden(files, snapshot.tree, hidden))
+        files.tell_saved(what, ref := save_hidden(files, snapshot.tree, hidden))
+        if files.record.branch:
+            write_json(hidden_bookmark(files.records, files.record.branch), [ref, hidden], durable=True)
     kept = reason_to_stay(files, snapshot)
     return ReleaseResult(saved, kept, unsavable=bool(kept) and in_place and files.path != files.repo.root)
 

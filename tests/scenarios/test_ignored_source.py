@@ -66,3 +66,40 @@ def test_a_person_is_told_of_an_ignored_file_that_their_change_imports(project, 
     mine.shell(project.harness("merge", "t", status=2).stderr.partition("run: ")[2].splitlines()[0])
     project.harness("merge", "t")
     assert project.git("ls-files", "src", "scratch.py").split() == ["src/app.js", "src/lib/util.js"]
+
+
+def test_the_same_goes_for_a_worktree_that_a_person_made_with_git(project, crew, tmp_path):
+    project.commit({".gitignore": "lib/\nlocal.py\n"})
+    project.write({"local.py": ""})
+    project.git("worktree", "add", "-q", tmp_path / "side")
+    crew.hire()
+    mine = Project(tmp_path / "side")
+    mine.shell(f"{HIDES.format('lib')}; touch local.py; echo import local > app.py")
+    mine.shell(project.harness("merge", mine.path, status=2).stderr.partition("run: ")[2].splitlines()[0])
+    project.harness("merge", mine.path)
+    assert project.git("ls-files", "src", "local.py").split() == ["src/app.js", "src/lib/util.js"]
+
+
+def test_after_clean_the_writer_goes_on_with_the_files_that_it_had(project, crew):
+    project.commit({".gitignore": "lib/\n"})
+    crew.hire(HIDES.format("lib"), max_rework=0)
+    project.harness("run", "x", status=1)
+    project.harness("clean")
+    crew.hire("git add -f src", max_rework=0)
+    project.harness("send", "x", "Add it.")
+    assert project.git("ls-files", "src").split() == ["src/app.js", "src/lib/util.js"]
+
+
+@pytest.mark.parametrize(
+    ("path", "use"),
+    [
+        ("bin/deploy", "./bin/deploy"),
+        ("src/lib/Makefile", "make -C src/lib"),
+        ("src/lib/a.hbs", "show a.hbs"),
+    ],
+)
+def test_scripts_build_files_and_templates_are_source_too(project, crew, path, use):
+    project.commit({".gitignore": "lib/\nbin/\n"})
+    crew.hire(f"mkdir -p {Path(path).parent}; echo '#!/bin/sh' > {path}; echo {use} > go.sh", max_rework=0)
+    assert path in project.harness("run", "x", status=1).stdout
+    assert path in saved_files(project)
