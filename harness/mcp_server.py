@@ -7,7 +7,6 @@ import asyncio
 import inspect
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing
 from functools import wraps
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +18,9 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from harness.api import control
+from harness.api.by_hand import continued_by_people, show_as_git_has_them
 from harness.api.listing import list_tasks
+from harness.api.project import Project
 from harness.api.runs import detach, prepare
 from harness.api.secrets import checkout_secrets
 from harness.core.errors import HarnessError, nearest
@@ -29,7 +30,6 @@ from harness.core.results import Report, Usage
 from harness.core.tasks import State, Strategy, Task
 from harness.core.threads import in_thread, uncancellable
 from harness.journal.runs import observe_run
-from harness.journal.store import Journal
 from harness.parent.request import RunRequest
 from harness.process.crashes import describe_crash
 from harness.process.redaction import know
@@ -108,10 +108,6 @@ class Dropping(DocumentedModel):
     """The worktrees and branches that had to stay, and why."""
 
 
-def _ignore_note(note: str) -> None:
-    """Pass over a line that is meant for a terminal. A result names the tasks that were acted on."""
-
-
 async def _detached(request: RunRequest) -> Started:
     await uncancellable(detach(request))  # A client that gives up must not leave a run half started.
     return Started(run=request.state.id, tasks=[task.id for task in request.state.tasks.values()])
@@ -173,7 +169,8 @@ class Tools:
         self, run: RunId = None, task: Annotated[str | None, Field(description="Stop only this.")] = None
     ) -> Stopping:
         """Stop a run, or one task. All work is saved, and the user can go on with `harness resume`."""
-        stopping = await in_thread(control.stop, await self._repo(), run, task, _ignore_note, wait=False)
+        with await self._project() as project:
+            stopping = await in_thread(control.stop, project, run, task, wait=False)
         return Stopping(run=stopping.run.id, stopping=stopping.asked)
 
     async def list(
@@ -187,14 +184,16 @@ class Tools:
     ) -> Started:
         """Give a task's writer a message. A task that has ended starts again, a landed one gets a follow-up,
         and a branch is changed on a copy. Returns a run id at once: follow it with `status`."""
-        sent = await in_thread(control.send, await self._repo(), task, text, _ignore_note)
+        with await self._project() as project:
+            sent = await in_thread(control.send, project, task, text)
         if isinstance(sent, control.Delivered):
             return Started(run=sent.run.id, tasks=[sent.task.id])
         return await _detached(sent)
 
     async def drop(self, tasks: Sequence[TaskName]) -> Dropping:
         """Give tasks up: stop each, save its work under a ref, and remove its worktree and branch."""
-        results = await uncancellable(control.drop(await self._repo(), tasks, _ignore_note))
+        with await self._project() as project:
+            results = await uncancellable(control.drop(project, tasks))
         return Dropping(
             dropped=[one.task.name for one in results],
             saved=[ref for one in results for ref in one.saved],
@@ -204,13 +203,13 @@ class Tools:
     async def _start(self, command: Command, names: Sequence[str | Task], **call: object) -> Started:
         return await _detached(await in_thread(prepare, command, names, {**call, "repo": self._folder}))
 
-    async def _repo(self) -> Repository:
+    async def _project(self) -> Project:
         know(checkout_secrets(self._folder))  # For each call, since the server outlives edits of `.env`.
-        return await in_thread(Repository.find, self._folder)
+        return Project(await in_thread(Repository.find, self._folder))
 
     def _list(self, everything: bool) -> Listing:
-        with self._journal() as journal:
-            listed = list_tasks(journal, everything=everything, repo=Repository.find(self._folder))
+        with Project(Repository.find(self._folder)) as project:
+            listed = list_tasks(project, everything=everything)
         return Listing(
             tasks=[
                 ListedRow(
@@ -227,16 +226,14 @@ class Tools:
         )
 
     def _status(self, run: str | None) -> Status:
-        with self._journal() as journal:
-            state = observe_run(journal, run)
+        with Project(Repository.find(self._folder)) as project:
+            state = observe_run(project.journal, run)
+            show_as_git_has_them(project, list(state.tasks.values()), continued_by_people(project))
         status = Status(**dict(state.report()), running=state.live)
         for check in (check for task in status.tasks for check in task.checks):
             if len(check.output) > OUTPUT_TAIL:
                 check.output = f"[only the end]\n{check.output[-OUTPUT_TAIL:]}"
         return status
-
-    def _journal(self) -> closing[Journal]:
-        return closing(Journal.existing(Repository.find(self._folder).state))
 
 
 class Server(MCPServer[None]):

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from os import fsencode
 
+from harness.api.project import Project
 from harness.core.errors import HarnessError
 from harness.core.events import TaskEnded
 from harness.core.tasks import State
-from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import observe_task, tasks_with_people
 from harness.repo.repository import Repository
@@ -21,39 +21,42 @@ MOST_COMPARED = 20
 """How many of a task's files are looked at to rule it out."""
 
 
-def continued_by_people(repo: Repository, journal: Journal) -> list[str]:
+def continued_by_people(project: Project) -> list[str]:
     """Return the names of the finished tasks in whose worktree a person has done more since."""
-    finished = [task for task in tasks_with_people(journal) if task.state in (State.MERGED, State.EMPTY)]
+    finished = [
+        task for task in tasks_with_people(project.journal) if task.state in (State.MERGED, State.EMPTY)
+    ]
     if not finished:
         return []
     from harness.parent.branches import RefResolver
 
-    return [task.name for task in finished if RefResolver(repo, journal).has_new_work(task)]
+    return [task.name for task in finished if RefResolver(project.repo, project.journal).has_new_work(task)]
 
 
-def show_as_git_has_them(
-    repo: Repository, journal: Journal, tasks: list[TaskState], continued: list[str]
-) -> None:
+def show_as_git_has_them(project: Project, tasks: list[TaskState], continued: list[str]) -> None:
     """Correct the tasks' states for what people have done, in these objects alone."""
-    for task in landed_by_hand(repo, journal, tasks):
+    for task in landed_by_hand(project, tasks):
         task.state, task.person.has_task, task.reason = State.MERGED, False, BY_HAND
     for task in tasks:
         if task.name in continued:
             task.state, task.person.has_task, task.reason = State.STOPPED, True, "you have it open"
 
 
-def record_landings(repo: Repository, journal: Journal, names: Iterable[str]) -> None:
+def record_landings(project: Project, names: Iterable[str]) -> None:
     """End those of these tasks `merged` that were landed by hand, unless a command gets to one first."""
+    journal = project.journal
     seen = journal.latest()
-    for task in landed_by_hand(repo, journal, [observe_task(journal, name) for name in names]):
+    for task in landed_by_hand(project, [observe_task(journal, name) for name in names]):
         ended = TaskEnded(run=task.progress.run, state=State.MERGED, reason=BY_HAND)
         journal.append_if_unchanged(task.name, task.progress.run, seen, [ended.of(task.name)])
 
 
-def landed_by_hand(repo: Repository, journal: Journal, tasks: Iterable[TaskState]) -> list[TaskState]:
+def landed_by_hand(project: Project, tasks: Iterable[TaskState]) -> list[TaskState]:
     """Return the open tasks whose work is all on their target, with no edit left in their worktree."""
-    tips = {task: tip for task in tasks if _waits(task) and (tip := _moved_tip(repo, task))}
-    return [task for task in _with_changed_files(repo, tips) if _has_landed(repo, journal, task, tips[task])]
+    tips = {task: tip for task in tasks if _waits(task) and (tip := _moved_tip(project.repo, task))}
+    return [
+        task for task in _with_changed_files(project.repo, tips) if _has_landed(project, task, tips[task])
+    ]
 
 
 def _waits(task: TaskState) -> bool:
@@ -89,7 +92,8 @@ def _with_changed_files(repo: Repository, tips: dict[TaskState, str]) -> list[Ta
     return [task for task in tips if task not in same]
 
 
-def _has_landed(repo: Repository, journal: Journal, task: TaskState, tip: str) -> bool:
+def _has_landed(project: Project, task: TaskState, tip: str) -> bool:
+    repo = project.repo
     from harness.landing.landed import Work, holds_whole, only_follows
 
     branch = task.person.branch if task.person.worktree else task.checkout.branch
@@ -100,5 +104,5 @@ def _has_landed(repo: Repository, journal: Journal, task: TaskState, tip: str) -
         return False
     from harness.parent.branches import RefResolver
 
-    ref = RefResolver(repo, journal).of_task(task)
+    ref = RefResolver(repo, project.journal).of_task(task)
     return ref.commit == commit and not (ref.edits or ref.problem)

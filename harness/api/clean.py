@@ -3,12 +3,13 @@
 import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from harness.api.by_hand import record_landings
+from harness.api.project import Project
 from harness.core.errors import GitError
 from harness.core.events import PersonalWorktreeRemoved, WorktreeClosed
 from harness.core.tasks import State
@@ -16,7 +17,6 @@ from harness.core.threads import in_thread
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.runs import RunIsLive, catch_up, hold_run, read_run, run_ids
-from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import open_names, read_task, tasks_with_people
 from harness.landing.landed import Work, holds_whole
@@ -24,13 +24,10 @@ from harness.landing.transaction import recover_landings
 from harness.parent.branches import RefResolver
 from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
-from harness.repo.repository import Repository
-from harness.settings.reader import read_settings
 from harness.worktrees import inventory
 from harness.worktrees.idle import empty_trash
 from harness.worktrees.ignored import hidden_bookmark
 from harness.worktrees.personal import would_lose
-from harness.worktrees.pool import Pool
 
 DAY = 24 * 60 * 60
 _STAYS = {
@@ -55,16 +52,14 @@ class Leftover:
 
 
 async def clean(
-    repo: Repository,
+    project: Project,
     tell: Callable[[Leftover], None],
-    warn: Callable[[str], None],
     *,
     dry_run: bool,
     expire_days: int | None,
 ) -> int:
     """Deal with each leftover and tell of it. Return how many refs with saved work remain."""
-    settings = read_settings(repo.inputs, {})
-    pool = Pool(repo, settings, "clean", warn)
+    repo, settings = project.repo, project.settings
     expired = []
     if expire_days is not None:  # First, so that what this command saves is never what it deletes.
         kept = [*inventory.saved(repo), *inventory.attempts(repo, settings.branch_prefix)]
@@ -73,20 +68,17 @@ async def clean(
             inventory.expire(repo, expired)
     for one in expired:
         tell(Leftover("saved", one.ref, f"was {one.commit[:12]}"))
-    with closing(Journal.existing(repo.state)) as journal:
-        async for leftover in _Cleaner(repo, journal, pool, dry_run).leftovers():
-            tell(leftover)
+    async for leftover in _Cleaner(project, dry_run).leftovers():
+        tell(leftover)
     return len({one.ref for one in inventory.saved(repo)} - {one.ref for one in expired})
 
 
-@dataclass
 class _Cleaner:
     """Goes through the worktrees, and then the branches and conversations of each run that is not live."""
 
-    repo: Repository
-    journal: Journal
-    pool: Pool
-    dry_run: bool
+    def __init__(self, project: Project, dry_run: bool) -> None:
+        self.project, self.dry_run = project, dry_run
+        self.repo, self.journal, self.pool = project.repo, project.journal, project.pool
 
     async def leftovers(self) -> AsyncIterator[Leftover]:
         """Yield each once it is dealt with. No run that is being cleared can be resumed meanwhile."""
@@ -96,7 +88,7 @@ class _Cleaner:
                 await self._recover_dead_runs(
                     [one for one in runs.values() if one.ended is None or one.landing]
                 )
-                await in_thread(record_landings, self.repo, self.journal, open_names(self.journal))
+                await in_thread(record_landings, self.project, open_names(self.journal))
             busy, staying = set(run_ids(self.journal)) - set(runs), set()
             personal = {task.person.worktree: task for task in tasks_with_people(self.journal)}
             for entry in await in_thread(inventory.worktrees, self.repo):

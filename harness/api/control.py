@@ -5,14 +5,14 @@ task any more, it returns the request that does, and the client carries that out
 """
 
 import os
-import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 import psutil
 
 from harness.api.by_hand import record_landings
+from harness.api.project import Project
 from harness.core import events
 from harness.core.clock import run_loop
 from harness.core.errors import HarnessError
@@ -20,6 +20,7 @@ from harness.core.policy import Call, Policy
 from harness.core.results import Review
 from harness.core.tasks import State
 from harness.core.threads import in_thread
+from harness.core.waiting import block_until
 from harness.journal import tasks
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
@@ -46,7 +47,6 @@ from harness.parent.request import RunRequest, for_follow_up, for_resume
 from harness.parent.task_worktree import Discarded, discard_work
 from harness.process.children import end_strays
 from harness.repo.repository import Repository
-from harness.settings.reader import read_settings
 from harness.worktrees.personal import PersonalWorktree
 from harness.worktrees.pool import Pool
 
@@ -55,16 +55,14 @@ POLL_SECONDS = 0.1
 PATIENCE_SECONDS = 2
 """How long a verb waits for another process before it says so."""
 
-Say = Callable[[str], None]
-"""Gets a line for the person beside the result: how a name was read, or what the verb waits for."""
 
-
-def named_task(journal: Journal, given: str, say: Say) -> TaskState:
+def named_task(project: Project, given: str) -> TaskState:
     """Return the task that a person means, as it stands now."""
+    journal = project.journal
     if not (name := tasks.name_of(journal, given)):
         raise tasks.unknown_task(journal, given)
     if note := tasks.namesakes_note(journal, given, name):
-        say(note)
+        project.say(note)
     return tasks.observe_task(journal, name)
 
 
@@ -76,34 +74,34 @@ class Delivered:
     task: TaskState
 
 
-def send(repo: Repository, given: str, text: str, say: Say) -> Delivered | RunRequest:
+def send(project: Project, given: str, text: str) -> Delivered | RunRequest:
     """Get a message to a task's writer. Blocking."""
+    repo, journal = project.repo, project.journal
     text = os.fsencode(text).decode(errors="replace")
     if not text.strip() or len(text) > MESSAGE_LIMIT:
         raise HarnessError(f"A message has between 1 and {MESSAGE_LIMIT:,} characters.")
-    with closing(Journal.existing(repo.state)) as journal:
-        if not tasks.name_of(journal, given):
-            if "\0" in given or not (given.startswith(PULL_PREFIX) or repo.resolve(given)):
-                raise tasks.unknown_task(journal, given, "task or branch", repo.branches())
-            return for_branches(repo, Call(policy=Policy(command="merge"), adopts=True), {}, [given], text)
-        name = named_task(journal, given, say).name
-        while True:
-            task = tasks.observe_task(journal, name)
-            changed = task.state.ended and bool(task.person.worktree or _has_moved(repo, task))
-            if task.state == State.MERGED and not changed:
-                if (follow_up := tasks.latest_follow_up(journal, name)) == name:
-                    return for_follow_up(repo, task, text)
-                name = follow_up
-            elif changed or not (task.has_writer and task.policy.lasting):
-                if not task.state.ended and not task.policy.only_reviews:
-                    _stop_and_wait(journal, task, say)
-                else:
-                    return _with_a_writer(repo, task, text)
-            elif _tell(journal, task, text):
-                request = _claim_for_messages(repo, journal, task.progress.run, [name])
-                return request or Delivered(run := observe_run(journal, task.progress.run), run.tasks[name])
+    if not tasks.name_of(journal, given):
+        if "\0" in given or not (given.startswith(PULL_PREFIX) or repo.resolve(given)):
+            raise tasks.unknown_task(journal, given, "task or branch", repo.branches())
+        return for_branches(repo, Call(policy=Policy(command="merge"), adopts=True), {}, [given], text)
+    name = named_task(project, given).name
+    while True:
+        task = tasks.observe_task(journal, name)
+        changed = task.state.ended and bool(task.person.worktree or _has_moved(repo, task))
+        if task.state == State.MERGED and not changed:
+            if (follow_up := tasks.latest_follow_up(journal, name)) == name:
+                return for_follow_up(repo, task, text)
+            name = follow_up
+        elif changed or not (task.has_writer and task.policy.lasting):
+            if not task.state.ended and not task.policy.only_reviews:
+                _stop_and_wait(project, task)
             else:
-                _await_landing(repo, journal, task.progress.run)
+                return _with_a_writer(repo, task, text)
+        elif _tell(journal, task, text):
+            request = _claim_for_messages(project, task.progress.run, [name])
+            return request or Delivered(run := observe_run(journal, task.progress.run), run.tasks[name])
+        else:
+            _await_landing(project, task.progress.run)
 
 
 def _has_moved(repo: Repository, task: TaskState) -> bool:
@@ -137,18 +135,17 @@ def _tell(journal: Journal, task: TaskState, text: str) -> bool:
     return recorder.emit(events.UserMessage(text=text).of(task.name), provided=listens)
 
 
-def _await_landing(repo: Repository, journal: Journal, run: str) -> None:
+def _await_landing(project: Project, run: str) -> None:
     """Wait until a landing that is under way has ended, and end one that a crash interrupted."""
-    run_loop(recover_landings(repo, Recorder(journal, read_run(journal, run))))
+    run_loop(recover_landings(project.repo, project.recorder(run)))
 
 
-def _claim_for_messages(
-    repo: Repository, journal: Journal, run: str, names: Sequence[str]
-) -> RunRequest | None:
+def _claim_for_messages(project: Project, run: str, names: Sequence[str]) -> RunRequest | None:
     """Return the request that delivers these tasks' messages, or None once another process has them.
 
     A run that is just ending no longer listens, so this waits until it has either reopened them or gone.
     """
+    journal = project.journal
     state = read_run(journal, run)
     while True:
         tasks_now = [state.tasks[name] for name in names]
@@ -167,39 +164,40 @@ def _claim_for_messages(
             if state.ended is None and not died and not any(task.state.ended for task in unheard):
                 return None
         else:
-            request = for_resume(repo, run)
+            request = for_resume(project.repo, run)
             request.lock, request.messages_only = lock, True
             return request
 
 
-def resume(repo: Repository, run: str | None, *, messages_only: bool = False) -> RunRequest | RunState:
+def resume(project: Project, run: str | None, *, messages_only: bool = False) -> RunRequest | RunState:
     """Return the request that goes on with a run, or the run's state if nothing is left to do. Blocking."""
-    request = for_resume(repo, run)
+    journal = project.journal
+    request = for_resume(project.repo, run)
     state = request.state
-    with closing(Journal(repo.state)) as journal:
-        if messages_only:
-            claimed = _claim_for_messages(repo, journal, state.id, list(state.tasks))
-            return claimed or observe_run(journal, state.id)
-        own = [task for task in state.tasks.values() if task.progress.run == state.id]
-        record_landings(repo, journal, {name for task in own for name in task.progress.after})
-        catch_up(journal, state)
-        unplanned = state.call.goal and not (state.planned or state.tasks)
-        goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
-        has_more = any(task.progress.budget in request.raised for task in own)
-        if state.ended is not None and not (unplanned or goes_on or has_more):
-            return observe_run(journal, state.id)
-        request.lock = hold_run(journal, state.id)
-        for task in own:
-            if task.person.worktree and should_reopen(task, lambda name: tasks.observe_task(journal, name)):
-                _read_again(repo, journal, task)
+    if messages_only:
+        claimed = _claim_for_messages(project, state.id, list(state.tasks))
+        return claimed or observe_run(journal, state.id)
+    own = [task for task in state.tasks.values() if task.progress.run == state.id]
+    record_landings(project, {name for task in own for name in task.progress.after})
+    catch_up(journal, state)
+    unplanned = state.call.goal and not (state.planned or state.tasks)
+    goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
+    has_more = any(task.progress.budget in request.raised for task in own)
+    if state.ended is not None and not (unplanned or goes_on or has_more):
+        return observe_run(journal, state.id)
+    request.lock = hold_run(journal, state.id)
+    for task in own:
+        if task.person.worktree and should_reopen(task, lambda name: tasks.observe_task(journal, name)):
+            _read_again(project, task)
     return request
 
 
-def _read_again(repo: Repository, journal: Journal, task: TaskState) -> None:
+def _read_again(project: Project, task: TaskState) -> None:
     """Take an interrupted task up again from its person's worktree, if that has changed since."""
-    _await_landing(repo, journal, task.progress.run)
+    journal = project.journal
+    _await_landing(project, task.progress.run)
     task = tasks.read_task(journal, task.name)
-    worktree = PersonalWorktree.find(repo, task.person.worktree)
+    worktree = PersonalWorktree.find(project.repo, task.person.worktree)
     if task.state == State.MERGED or not worktree or worktree.read().same_work(task.person.reading):
         return
     policy, message = task.policy, None
@@ -208,7 +206,7 @@ def _read_again(repo: Repository, journal: Journal, task: TaskState) -> None:
     ):  # A writer was to act on a message, which lands nothing.
         policy = policy.model_copy(update={"delivery": policy.delivery.withheld()})
         message = task.inbox.delivered[-1] if task.inbox.delivered and not task.inbox.messages else None
-    journal.append(*take_up_again(repo, journal, task, policy, message))
+    journal.append(*take_up_again(project.repo, journal, task, policy, message))
 
 
 @dataclass(frozen=True)
@@ -222,31 +220,30 @@ class Approval:
     """It has landed, so nothing was recorded."""
 
 
-def approve(repo: Repository, given: str, say: Say, *, commit: str | None = None) -> list[Approval]:
+def approve(project: Project, given: str, *, commit: str | None = None) -> list[Approval]:
     """Record a person's approval of the present commit, or of the one that they were shown. Blocking.
 
     It covers that commit and no later one, and stands above any reviewer's verdict. Checks still count.
     """
-    with closing(Journal.existing(repo.state)) as journal:
-        name = tasks.name_of(journal, given)
-        task = tasks.observe_task(journal, name) if name else None
-        # That comes before a branch of its name, and before what a stranger has pushed since the review.
-        if task and task.change.commit and (task.held or commit or task.is_pull_request):
-            refs = [
-                ResolvedRef(
-                    task.id,
-                    commit or task.change.commit,
-                    task.checkout.branch,
-                    named_task(journal, given, say),
-                )
-            ]
-        else:
-            resolver = RefResolver(repo, journal)
-            refs = resolver.find([given])
-            for note in resolver.notes:
-                say(note)
-    with closing(Journal(repo.state)) as journal:
-        return [_approve(journal, ref, shown=commit is not None) for ref in refs]
+    journal = project.journal
+    name = tasks.name_of(journal, given)
+    task = tasks.observe_task(journal, name) if name else None
+    # That comes before a branch of its name, and before what a stranger has pushed since the review.
+    if task and task.change.commit and (task.held or commit or task.is_pull_request):
+        refs = [
+            ResolvedRef(
+                task.id,
+                commit or task.change.commit,
+                task.checkout.branch,
+                named_task(project, given),
+            )
+        ]
+    else:
+        resolver = RefResolver(project.repo, journal)
+        refs = resolver.find([given])
+        for note in resolver.notes:
+            project.say(note)
+    return [_approve(project.create_journal(), ref, shown=commit is not None) for ref in refs]
 
 
 def _approve(journal: Journal, ref: ResolvedRef, *, shown: bool) -> Approval:
@@ -273,49 +270,47 @@ class Stopping:
     """How many processes of a dead run were ended."""
 
 
-def stop(repo: Repository, run: str | None, given: str | None, say: Say, *, wait: bool) -> Stopping:
+def stop(project: Project, run: str | None, given: str | None, *, wait: bool) -> Stopping:
     """Stop a task, or else a run: by default the latest that is running. Blocking."""
-    with closing(Journal.existing(repo.state)) as journal:
-        if given and not run:
-            named = named_task(journal, given, say)
-            reviews = (tasks.read_task(journal, name) for name in tasks.reviews_of(journal, named.shown_name))
-            going = [one for one in reviews if not one.state.ended and is_live(journal, one.progress.run)]
-            chosen = going[-1] if going else named
-            run, given = chosen.progress.run, chosen.name
-        run = run or next((one for one in run_ids(journal) if is_live(journal, one)), None)
-        state = observe_run(journal, run)
-        task = next(
-            (one for one in state.tasks.values() if given in (one.name, one.shown_name, one.id)), None
-        )
-        if given and not task:
-            raise tasks.unknown_task(journal, given, f"task in run {state.id} named")
-        stopping = Stopping(state, task)
-        if state.died:
-            stopping.strays = end_strays(state.id)
-        elif state.live and not (task and task.state.ended):
-            asking = events.StopAsked(run=state.id)
-            journal.append(asking.of(task.name) if task else asking)
-            stopping.asked = True
-            if wait:
-                _wait_until_stopped(journal, state, task, say)
-        return stopping
+    journal = project.journal
+    if given and not run:
+        named = named_task(project, given)
+        reviews = (tasks.read_task(journal, name) for name in tasks.reviews_of(journal, named.shown_name))
+        going = [one for one in reviews if not one.state.ended and is_live(journal, one.progress.run)]
+        chosen = going[-1] if going else named
+        run, given = chosen.progress.run, chosen.name
+    run = run or next((one for one in run_ids(journal) if is_live(journal, one)), None)
+    state = observe_run(journal, run)
+    task = next((one for one in state.tasks.values() if given in (one.name, one.shown_name, one.id)), None)
+    if given and not task:
+        raise tasks.unknown_task(journal, given, f"task in run {state.id} named")
+    stopping = Stopping(state, task)
+    if state.died:
+        stopping.strays = end_strays(state.id)
+    elif state.live and not (task and task.state.ended):
+        asking = events.StopAsked(run=state.id)
+        journal.append(asking.of(task.name) if task else asking)
+        stopping.asked = True
+        if wait:
+            _wait_until_stopped(project, state, task)
+    return stopping
 
 
-def _stop_and_wait(journal: Journal, task: TaskState, say: Say) -> None:
-    journal.append(events.StopAsked(run=task.progress.run).of(task.name))
-    state = read_run(journal, task.progress.run)
-    _wait_until_stopped(journal, state, state.tasks[task.name], say)
+def _stop_and_wait(project: Project, task: TaskState) -> None:
+    project.journal.append(events.StopAsked(run=task.progress.run).of(task.name))
+    state = read_run(project.journal, task.progress.run)
+    _wait_until_stopped(project, state, state.tasks[task.name])
 
 
-def _wait_until_stopped(journal: Journal, state: RunState, task: TaskState | None, say: Say) -> None:
-    patient_until: float | None = time.monotonic() + PATIENCE_SECONDS
-    while is_live(journal, state.id) and not (task and task.state.ended):
-        if patient_until and time.monotonic() > patient_until:
-            say(_why_waiting(state))
-            patient_until = None
-        time.sleep(POLL_SECONDS)
-        catch_up(journal, state)
-    catch_up(journal, state)
+def _wait_until_stopped(project: Project, state: RunState, task: TaskState | None) -> None:
+    def stopped() -> bool:
+        live = is_live(project.journal, state.id)
+        catch_up(project.journal, state)
+        return not live or bool(task and task.state.ended)
+
+    if not block_until(stopped, timeout=PATIENCE_SECONDS):
+        project.say(_why_waiting(state))
+        block_until(stopped)
 
 
 def _why_waiting(state: RunState) -> str:
@@ -328,20 +323,19 @@ def _why_waiting(state: RunState) -> str:
     return f"Waiting for run {state.id} to end its agents and save their work."
 
 
-async def drop(repo: Repository, given: Sequence[str], say: Say, *, force: bool = False) -> list[Discarded]:
+async def drop(project: Project, given: Sequence[str], *, force: bool = False) -> list[Discarded]:
     """End tasks `dropped`: stop each, save its work under a ref, and remove its worktree and our branches.
 
     A person's worktree that holds what no ref can goes only with `force`. A task that has landed stays so.
     """
-    pool = Pool(repo, read_settings(repo.inputs, {}), "drop", say)
-    with closing(Journal.existing(repo.state)) as journal:
-        chosen = {task.name: task for task in (named_task(journal, one, say) for one in given)}
-        for task in chosen.values():
-            _refuse_to_drop(task)
-        for task in chosen.values():  # All at once, so that none lands while another is being stopped.
-            if not task.state.ended:
-                journal.append(events.StopAsked(run=task.progress.run).of(task.name))
-        return [await _drop(pool, journal, name, say, force) for name in chosen]
+    pool = project.pool  # Bad settings are refused before anything is stopped.
+    chosen = {task.name: task for task in (named_task(project, one) for one in given)}
+    for task in chosen.values():
+        _refuse_to_drop(task)
+    for task in chosen.values():  # All at once, so that none lands while another is being stopped.
+        if not task.state.ended:
+            project.journal.append(events.StopAsked(run=task.progress.run).of(task.name))
+    return [await _drop(project, pool, name, force) for name in chosen]
 
 
 def _refuse_to_drop(task: TaskState) -> None:
@@ -351,34 +345,33 @@ def _refuse_to_drop(task: TaskState) -> None:
         raise HarnessError(f"{task.id!r} was only reviewed, so the harness holds nothing of it to drop.")
 
 
-async def _drop(pool: Pool, journal: Journal, name: str, say: Say, force: bool) -> Discarded:
+async def _drop(project: Project, pool: Pool, name: str, force: bool) -> Discarded:
     def dropping(task: TaskState) -> list[events.Event]:
         _refuse_to_drop(task)
         if task.state in (State.DROPPED, State.MERGED):
             return []
         return [events.TaskEnded(run=task.progress.run, state=State.DROPPED).of(name)]
 
-    task, _ = await append_at_rest(pool.repo, journal, name, say, dropping)
-    return await discard_work(
-        pool, Recorder(journal, read_run(journal, task.progress.run)), task, force=force
-    )
+    task, _ = await append_at_rest(project, name, dropping)
+    return await discard_work(pool, project.recorder(task.progress.run), task, force=force)
 
 
 async def append_at_rest(
-    repo: Repository, journal: Journal, name: str, say: Say, decide: Callable[[TaskState], list[events.Event]]
+    project: Project, name: str, decide: Callable[[TaskState], list[events.Event]]
 ) -> tuple[TaskState, list[events.Event]]:
     """Stop a task and what its dead run left, then append the events that `decide` makes for it.
 
     If another process gets to the task in between, this starts over. Returns the task as `decide` last saw
     it, and the events that were written.
     """
+    journal = project.journal
     while True:
         if not (task := tasks.observe_task(journal, name)).state.ended:
-            await in_thread(_stop_and_wait, journal, task, say)
+            await in_thread(_stop_and_wait, project, task)
             continue
         if has_died(journal, task.progress.run):
             await in_thread(end_strays, task.progress.run)
-            await recover_landings(repo, Recorder(journal, read_run(journal, task.progress.run)))
+            await recover_landings(project.repo, project.recorder(task.progress.run))
         seen = journal.latest()
         if (task := tasks.observe_task(journal, name)).state.ended:
             batch = decide(task)
@@ -386,32 +379,33 @@ async def append_at_rest(
                 return task, batch
 
 
-async def undo(repo: Repository, given: str | None, say: Say) -> UndoResult:
+async def undo(project: Project, given: str | None) -> UndoResult:
     """Take back what a run landed, or one task. The default is the latest run or merge, never an older."""
-    with closing(Journal.existing(repo.state)) as journal, ExitStack() as stack:
+    repo, journal = project.repo, project.journal
+    with ExitStack() as stack:
         run = given or latest_run_with_changes(journal)
         if run is None:
             raise HarnessError("There is no run or merge in this repository yet.", "See: harness status")
         if run in run_ids(journal):
             if lock := hold_run(journal, run):
                 stack.callback(lock.release)
-            return await undo_landings(repo, Recorder(journal, read_run(journal, run)), None)
+            return await undo_landings(repo, project.recorder(run), None)
         if not tasks.name_of(journal, run):
             raise tasks.unknown_task(journal, run, "run or task", run_ids(journal))
-        task = named_task(journal, run, say)
-        await recover_landings(repo, Recorder(journal, read_run(journal, task.progress.run)))
+        task = named_task(project, run)
+        await recover_landings(repo, project.recorder(task.progress.run))
         if not (landings := tasks.read_task(journal, task.name).delivery.landings):
             raise HarnessError(
                 f"Task {task.id!r} has nothing to undo: it has not landed, or was undone already.",
                 "See how it stands: harness list --all",
             )
-        return await undo_landings(repo, Recorder(journal, read_run(journal, landings[-1].run)), task.name)
+        return await undo_landings(repo, project.recorder(landings[-1].run), task.name)
 
 
-def merge_as_before(repo: Repository, task: TaskState) -> RunRequest:
+def merge_as_before(project: Project, task: TaskState) -> RunRequest:
     """Make the request that lands one task where it was last bound, as its own run would. Blocking."""
     own, kind = task.own_policy, "pull_request" if task.policy.proposes else "land"
     push = own.delivery.push and kind == "land" and own.onto == task.policy.onto
     update = {"kind": kind, "onto": task.policy.onto, "push": push, "confirm": False}
     policy = own.going_on("merge", own.delivery.model_copy(update=update), lasting=False)
-    return for_branches(repo, Call(policy=policy, adopts=True), policy.as_flags, [task.name])
+    return for_branches(project.repo, Call(policy=policy, adopts=True), policy.as_flags, [task.name])

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from functools import cache
 
 from harness.api.by_hand import continued_by_people, show_as_git_has_them
+from harness.api.project import Project
 from harness.core.errors import HarnessError
 from harness.core.tasks import State
 from harness.journal.queries import names_active_since
 from harness.journal.run_state import RunState
 from harness.journal.runs import observe_run
-from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import open_names, read_task
-from harness.repo.repository import Repository
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -36,15 +35,14 @@ class ListedTask:
         return task.held or (task.open and task.state.ended)
 
 
-def list_tasks(
-    journal: Journal, *, everything: bool = False, since: str | None = None, repo: Repository | None = None
-) -> list[ListedTask]:
+def list_tasks(project: Project, *, everything: bool = False, since: str | None = None) -> list[ListedTask]:
     """Return the open tasks, those that need a person first, and then the newest first.
 
-    With `everything` or `since`, such as "2d", the ended ones follow. With `repo`, a task that has landed
-    counts as open once a person has done more in its worktree.
+    With `everything` or `since`, such as "2d", the ended ones follow. A task that was landed by hand has
+    ended, and a landed one is open again once a person has done more in its worktree.
     """
-    continued = continued_by_people(repo, journal) if repo else []
+    journal = project.journal
+    continued = continued_by_people(project)
     ended = []
     if everything or since:
         ended = names_active_since(journal, (time.time() - _seconds(since)) if since else 0)
@@ -52,8 +50,7 @@ def list_tasks(
     run_of = cache(lambda run: observe_run(journal, run))
     runs = {name: run_of(read_task(journal, name).progress.run) for name in dict.fromkeys(names)}
     found = {name: run.tasks[name] for name, run in runs.items()}
-    if repo:
-        show_as_git_has_them(repo, journal, list(found.values()), continued)
+    show_as_git_has_them(project, list(found.values()), continued)
     listed = []
     for name, task in found.items():
         before = (found.get(one) or read_task(journal, one) for one in task.progress.after)

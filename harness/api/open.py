@@ -1,14 +1,14 @@
 """`open`: a ready worktree for a person, new or a task's. It is a task like any other."""
 
-import os
 import shlex
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote
 
-from harness.api.control import Say, append_at_rest, named_task
+from harness.api.control import append_at_rest, named_task
+from harness.api.project import Project
 from harness.backends.registry import Backends
 from harness.core import events
 from harness.core.errors import HarnessError
@@ -18,8 +18,6 @@ from harness.core.threads import in_thread
 from harness.journal import tasks
 from harness.journal.queries import first_writer
 from harness.journal.recorder import Recorder
-from harness.journal.runs import read_run
-from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.locks.write_lock import holding, lock_name
 from harness.parent.context import conversations_of
@@ -27,11 +25,8 @@ from harness.parent.request import for_person
 from harness.parent.task_worktree import open_worktree
 from harness.process.environment import child_variables
 from harness.repo.repository import Repository
-from harness.settings.model import Settings
-from harness.settings.reader import read_settings
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.personal import PersonalWorktree
-from harness.worktrees.pool import Pool
 
 
 @dataclass(frozen=True)
@@ -49,45 +44,40 @@ class Opened:
         return child_variables(self.site, keys=True) | self.site.command_env
 
 
-async def open_task(repo: Repository, given: str, say: Say, *, chat: bool = False) -> Opened:
+async def open_task(project: Project, given: str, *, chat: bool = False) -> Opened:
     """Hand a person the worktree of an open task, after stopping its agent, or make a task of this name."""
     # Two calls for one new name must not make two tasks.
-    async with holding(repo.state / "locks" / lock_name(f"open {given.rpartition('/')[2]}")):
-        return await _open_task(repo, given, say, chat)
+    async with holding(project.repo.state / "locks" / lock_name(f"open {given.rpartition('/')[2]}")):
+        return await _open_task(project, given, chat)
 
 
-async def _open_task(repo: Repository, given: str, say: Say, chat: bool) -> Opened:
-    settings = read_settings(repo.inputs, {})
-    with closing(Journal(repo.state)) as journal:
-        task = _existing(repo, journal, given, say)
-        if chat:  # Refused before anything is stopped or made.
-            await _chat(repo, settings, journal, task, given)
-        if task and task.state == State.MERGED:
-            say(f"{task.name} has landed, and its worktree is as you left it.")
-            recorder, name = Recorder(journal, read_run(journal, task.progress.run)), task.name
-        elif task:
-            recorder, name = await _take_over(repo, journal, task, say)
-        else:
-            recorder, name = _make(repo, journal, given, say)
-        task = recorder.state.tasks[name]
-        if personal := _own_worktree(repo, task):
-            config = WorktreeConfig(repo, settings, f"open-{os.getpid()}", say)
-            site = await personal.process_spec(config, task.change.base, HARNESS_TASK=task.id)
-            if (
-                task.checkout.on_own_branch
-                and task.open
-                and task.person.made
-                and not task.person.made.landed_as
-            ):
-                say(
-                    "More was added on a copy. To have it here, commit and run: "
-                    f"git merge {task.checkout.branch}"
-                )
-        else:
-            site = await _hand_over(repo, settings, recorder, task, say)
-        if not chat:
-            return Opened(task, site)
-        argv, folder, env = await _chat(repo, settings, journal, task, given)
+async def _open_task(project: Project, given: str, chat: bool) -> Opened:
+    say = project.say
+    repo, settings = project.repo, project.settings
+    project.create_journal()
+    task = _existing(project, given)
+    if chat:  # Refused before anything is stopped or made.
+        await _chat(project, task, given)
+    if task and task.state == State.MERGED:
+        say(f"{task.name} has landed, and its worktree is as you left it.")
+        recorder, name = project.recorder(task.progress.run), task.name
+    elif task:
+        recorder, name = await _take_over(project, task)
+    else:
+        recorder, name = _make(project, given)
+    task = recorder.state.tasks[name]
+    if personal := _own_worktree(repo, task):
+        config = WorktreeConfig(repo, settings, project.mark, say)
+        site = await personal.process_spec(config, task.change.base, HARNESS_TASK=task.id)
+        if task.checkout.on_own_branch and task.open and task.person.made and not task.person.made.landed_as:
+            say(
+                f"More was added on a copy. To have it here, commit and run: git merge {task.checkout.branch}"
+            )
+    else:
+        site = await _hand_over(project, recorder, task)
+    if not chat:
+        return Opened(task, site)
+    argv, folder, env = await _chat(project, task, given)
     return Opened(task, site.model_copy(update={"path": folder, "env": site.env | env}), argv)
 
 
@@ -95,14 +85,12 @@ def _own_worktree(repo: Repository, task: TaskState) -> PersonalWorktree | None:
     return PersonalWorktree.find(repo, task.person.worktree)
 
 
-async def _hand_over(
-    repo: Repository, settings: Settings, recorder: Recorder, task: TaskState, say: Say
-) -> ProcessSpec:
+async def _hand_over(project: Project, recorder: Recorder, task: TaskState) -> ProcessSpec:
     """Take the task's worktree out of the pool, or a new one if it has none."""
-    async with aclosing(Pool(repo, settings, f"open-{os.getpid()}", say)) as pool:
+    async with aclosing(project.pool) as pool:
         await pool.preflight(recorder.state.base)
         if not task.change.base:
-            tip = await in_thread(repo.tip, recorder.state.onto or "")
+            tip = await in_thread(project.repo.tip, recorder.state.onto or "")
             recorder.emit(events.BaseChanged(base=tip).of(task.name))
         if (
             branch := task.person.branch
@@ -110,19 +98,21 @@ async def _hand_over(
             worktree = await pool.open(task.change.commit or task.change.base, branch=branch)
             recorder.emit(events.WorktreeOpened(path=str(worktree.path), branch=branch).of(task.name))
         else:
-            worktree = await open_worktree(pool, recorder, task, settings.branch_prefix)
+            worktree = await open_worktree(pool, recorder, task, project.settings.branch_prefix)
         worktree.keep_ports()
         return worktree.site(task.change.base, HARNESS_TASK=task.id)
 
 
-def _existing(repo: Repository, journal: Journal, given: str, say: Say) -> TaskState | None:
+def _existing(project: Project, given: str) -> TaskState | None:
     """Return the task to take over. The id of one that is closed is free for a new one."""
-    task = named_task(journal, given, say) if tasks.name_of(journal, given) else None
+    task = named_task(project, given) if tasks.name_of(project.journal, given) else None
     if task and (
-        task.open or (task.state == State.EMPTY and task.checkout.worktree) or _own_worktree(repo, task)
+        task.open
+        or (task.state == State.EMPTY and task.checkout.worktree)
+        or _own_worktree(project.repo, task)
     ):
         return task
-    if given in repo.branches():
+    if given in project.repo.branches():
         raise HarnessError(
             f"{given!r} is a branch, and no open task.",
             "Choose another name. Or work on it in a worktree of your own, and land that: harness merge PATH",
@@ -134,7 +124,7 @@ def _existing(repo: Repository, journal: Journal, given: str, say: Say) -> TaskS
     return None
 
 
-async def _take_over(repo: Repository, journal: Journal, task: TaskState, say: Say) -> tuple[Recorder, str]:
+async def _take_over(project: Project, task: TaskState) -> tuple[Recorder, str]:
     def handing_over(now: TaskState) -> list[events.Event]:
         if now.state == State.MERGED:
             raise HarnessError(f"Task {now.name} has just landed.", f"Open a new one: harness open {now.id}")
@@ -142,16 +132,19 @@ async def _take_over(repo: Repository, journal: Journal, task: TaskState, say: S
             return []
         return _handed_over(now.progress.run, now.name)
 
-    task, written = await append_at_rest(repo, journal, task.name, say, handing_over)
+    task, written = await append_at_rest(project, task.name, handing_over)
     if written:
-        say(f"You take over {task.name}. No agent works on it until you merge it or send it a message.")
-    return Recorder(journal, read_run(journal, task.progress.run)), task.name
+        project.say(
+            f"You take over {task.name}. No agent works on it until you merge it or send it a message."
+        )
+    return project.recorder(task.progress.run), task.name
 
 
-def _make(repo: Repository, journal: Journal, given: str, say: Say) -> tuple[Recorder, str]:
-    request = for_person(repo, given)
+def _make(project: Project, given: str) -> tuple[Recorder, str]:
+    say = project.say
+    request = for_person(project.repo, given)
     state, name = request.state, f"{request.state.id}/{given}"
-    recorder, others = Recorder(journal, state), tasks.open_names(journal)
+    recorder, others = Recorder(project.journal, state), tasks.open_names(project.journal)
     recorder.start(*request.events, *_handed_over(state.id, name), events.RunEnded(head=state.base))
     say(f"{name} is a new task, on {state.onto}.")
     similar = [one for one in others if get_close_matches(given, [one.partition("/")[2]], cutoff=0.8)]
@@ -168,17 +161,17 @@ def _handed_over(run: str, name: str) -> list[events.Event]:
 
 
 async def _chat(
-    repo: Repository, settings: Settings, journal: Journal, task: TaskState | None, given: str
+    project: Project, task: TaskState | None, given: str
 ) -> tuple[list[str], Path, dict[str, str]]:
     """Return the command that continues the task's latest writer's conversation, its folder and variables."""
-    writer = first_writer(journal, task.name) if task else None
+    writer = first_writer(project.journal, task.name) if task else None
     if not (task and writer):
         raise HarnessError(
             f"No agent has written for {given!r}, so it has no conversation.", "Leave out --chat."
         )
     if not (folder := task.checkout.worktree or task.person.worktree):
         raise HarnessError(f"The worktree of {task.name}'s conversation is gone.", "Leave out --chat.")
-    memory = conversations_of(repo, task.name) / quote(writer, safe="")
-    async with aclosing(Backends(settings, repo.inputs)) as backends:
+    memory = conversations_of(project.repo, task.name) / quote(writer, safe="")
+    async with aclosing(Backends(project.settings, project.repo.inputs)) as backends:
         launch = backends.chat(task.writer_backend, memory, Path(folder))
     return launch.argv, launch.site.path, launch.env

@@ -1,17 +1,17 @@
 """Starting a run: the functions that `harness` exports, a call's arguments, and carrying out its request."""
 
-import asyncio
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, closing
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from harness.api.by_hand import record_landings
+from harness.api.project import Project
 from harness.core.errors import HarnessError, incompatible, nearest
 from harness.core.events import Event, Notice, RunResumed, TaskAdded
 from harness.core.policy import SETTING_FLAGS, Call, Command, Flags, call_for
@@ -19,8 +19,8 @@ from harness.core.protocols import Backend, Emit, Provider, Tool
 from harness.core.results import Report
 from harness.core.tasks import Strategy, Task
 from harness.core.threads import blocking, in_thread
+from harness.core.waiting import wait_until
 from harness.journal.run_state import RunState
-from harness.journal.store import Journal
 from harness.parent.branches import home_checkout
 from harness.parent.existing_work import for_branches
 from harness.parent.plan import EditPlan
@@ -260,8 +260,8 @@ def _record_landings_before(request: RunRequest) -> None:
     added = [event for event in request.events if isinstance(event, TaskAdded)]
     after = {name for event in added if not event.source for name in event.spec.after if is_full_name(name)}
     if earlier := after - {event.task_name for event in added}:
-        with closing(Journal(request.repo.state)) as journal:
-            record_landings(request.repo, journal, earlier)
+        with Project(request.repo) as project:
+            record_landings(project, earlier)
 
 
 def _cluster(request: RunRequest, secrets: Secrets) -> AbstractAsyncContextManager[Remote]:
@@ -295,7 +295,8 @@ async def detach(request: RunRequest) -> None:
     command = [sys.executable, "-P", "-m", "harness", "resume", run]
     if request.messages_only:
         command.append("--messages-only")
-    with closing(Journal(repo.state)) as journal, log.open("wb") as output:
+    with Project(repo) as project, log.open("wb") as output:
+        journal = project.journal
         before = len(journal.events(run, kinds=[RunResumed]))
         if request.lock:
             request.lock.release()
@@ -307,10 +308,10 @@ async def detach(request: RunRequest) -> None:
             stderr=output,
             start_new_session=True,
         )
-        while True:
-            status = child.poll()
-            if len(journal.events(run, kinds=[RunResumed])) > before or status == 0:
-                return
-            if status is not None:
-                raise HarnessError(f"Run {run} could not start:\n{log.read_text(errors='replace').strip()}")
-            await asyncio.sleep(POLL_SECONDS)
+
+        def has_resumed() -> bool:
+            return len(journal.events(run, kinds=[RunResumed])) > before
+
+        await wait_until(lambda: child.poll() is not None or has_resumed(), every=POLL_SECONDS)
+        if child.returncode and not has_resumed():
+            raise HarnessError(f"Run {run} could not start:\n{log.read_text(errors='replace').strip()}")

@@ -5,10 +5,10 @@ It appends events, and takes up the tasks that have work to do with the request 
 
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
 
-from harness.api.control import Say, drop
+from harness.api.control import drop
+from harness.api.project import Project
 from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.policy import Call, Delivery
@@ -32,8 +32,6 @@ from harness.repo.history import ATTEMPTS, FETCHED
 from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
 from harness.roles.sections import fenced
-from harness.settings.reader import read_settings
-from harness.worktrees.pool import Pool
 
 COMMENTS = (
     "People with write access have commented on your pull request. What they wrote is quoted below. Change "
@@ -89,24 +87,23 @@ class Synced:
         return request
 
 
-async def sync(repo: Repository, tell: Callable[[str], None], say: Say) -> Synced:
+async def sync(project: Project, tell: Callable[[str], None]) -> Synced:
     """End the tasks whose pull requests have ended, and find those with work. `tell` gets the results."""
-    with closing(Journal.existing(repo.state)) as journal:
-        synced = Synced(repo, journal.latest())
-        syncer = _Syncer(repo, journal, Pool(repo, read_settings(repo.inputs, {}), "sync", say), tell, say)
-        for task in _proposed(journal):
-            synced.count += 1
-            try:
-                if pending := await syncer.sync(task.name):
-                    synced.pending.append(pending)
-            except Unanswered as error:
-                if synced.count == 1:
-                    raise
-                synced.problems.append(error)
-                break
-            except HarnessError as error:
-                synced.problems.append(HarnessError(f"{task.name}: {error.message}", error.hint))
-        return synced
+    synced = Synced(project.repo, project.journal.latest())
+    syncer = _Syncer(project, tell)
+    for task in _proposed(project.journal):
+        synced.count += 1
+        try:
+            if pending := await syncer.sync(task.name):
+                synced.pending.append(pending)
+        except Unanswered as error:
+            if synced.count == 1:
+                raise
+            synced.problems.append(error)
+            break
+        except HarnessError as error:
+            synced.problems.append(HarnessError(f"{task.name}: {error.message}", error.hint))
+    return synced
 
 
 def _proposed(journal: Journal) -> list[TaskState]:
@@ -117,17 +114,14 @@ def _proposed(journal: Journal) -> list[TaskState]:
     )
 
 
-@dataclass(frozen=True)
 class _Syncer:
     """Goes through the tasks, one at a time."""
 
-    repo: Repository
-    journal: Journal
-    pool: Pool
-    tell: Callable[[str], None]
-    say: Say
-    taken_up: set[str] = field(default_factory=set)
-    """The tasks that it has found work for."""
+    def __init__(self, project: Project, tell: Callable[[str], None]) -> None:
+        self.project, self.tell, self.say = project, tell, project.say
+        self.repo, self.journal, self.pool = project.repo, project.journal, project.pool
+        self.taken_up: set[str] = set()
+        """The tasks that it has found work for."""
 
     async def sync(self, name: str) -> Pending | None:
         task = tasks.observe_task(self.journal, name)
@@ -163,7 +157,7 @@ class _Syncer:
         return await self._follow(task, requests, pull)
 
     async def _drop(self, task: TaskState, why: str) -> None:
-        (dropped,) = await drop(self.repo, [task.name], self.say)
+        (dropped,) = await drop(self.project, [task.name])
         saved = f" Its work is saved as {dropped.saved[0]}" if dropped.saved else ""
         self.tell(f"{task.name} is dropped: {task.delivery.pull_request} {why}.{saved}")
         for what in dropped.kept:

@@ -1,9 +1,8 @@
 """The repository of the current folder, and its journal."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 
+from harness.api.project import Project
 from harness.cli.output import print_note
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
@@ -12,17 +11,9 @@ from harness.journal.tasks import find_task, namesakes_note
 from harness.repo.repository import Repository
 
 
-def current_repository() -> Repository:
-    """Return the repository of the current folder."""
-    return Repository.find(Path())
-
-
-@contextmanager
-def open_journal() -> Iterator[tuple[Repository, Journal]]:
-    """Yield the current folder's repository and its journal. No journal is made where there is none."""
-    repo = current_repository()
-    with closing(Journal.existing(repo.state)) as journal:
-        yield repo, journal
+def open_project() -> Project:
+    """Open the repository of the current folder."""
+    return Project(Repository.find(Path()), print_note)
 
 
 def look_up(journal: Journal, given: str) -> tuple[RunState, TaskState]:

@@ -29,19 +29,19 @@ def complete_tasks_and_branches() -> list[str]:
 
 
 def _known(*, runs: bool = False, tasks: bool = False, branches: bool = False) -> list[str]:
-    from harness.cli.lookup import open_journal
+    from harness.cli.lookup import open_project
     from harness.journal.runs import run_ids
     from harness.journal.tasks import open_names, task_ids
 
     names: list[str] = []
     try:
-        with open_journal() as (repo, journal):
+        with open_project() as project:
             if runs:
-                names += run_ids(journal)
+                names += run_ids(project.journal)
             if tasks:
-                names += [*task_ids(journal), *open_names(journal)]
+                names += [*task_ids(project.journal), *open_names(project.journal)]
             if branches:
-                names += repo.branches()
+                names += project.repo.branches()
     except (HarnessError, OSError):
         return []
     return list(dict.fromkeys(names))

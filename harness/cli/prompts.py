@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from harness.api import control
+from harness.api.project import Project
 from harness.cli.output import print_error
 from harness.core import events
 from harness.core.errors import HarnessError
@@ -89,12 +90,11 @@ class Confirmer:
             await asyncio.wait([question])
         if question.cancelled():
             return
-        if question.result():
-            await in_thread(control.approve, self._repo, task.name, self._progress.say, commit=commit)
-        else:
-            await in_thread(
-                control.stop, self._repo, self._state.id, task.name, self._progress.say, wait=False
-            )
+        with Project(self._repo, self._progress.say) as project:
+            if question.result():
+                await in_thread(control.approve, project, task.name, commit=commit)
+            else:
+                await in_thread(control.stop, project, self._state.id, task.name, wait=False)
 
     async def _ask(self, task: TaskState, commit: str) -> bool:
         console = open_console(stderr=True)

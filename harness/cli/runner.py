@@ -7,12 +7,13 @@ import signal
 import sys
 import time
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NoReturn
 
 import typer
 
+from harness.api.project import Project
 from harness.api.runs import carry_out, detach, prepare
 from harness.cli.consent import ask_if_no_sandbox
 from harness.cli.output import can_ask, print_error, show
@@ -25,7 +26,7 @@ from harness.core.protocols import Emit
 from harness.core.tasks import State
 from harness.journal.run_state import RunState
 from harness.journal.runs import observe_run
-from harness.journal.store import Journal, JournalError
+from harness.journal.store import JournalError
 from harness.parent.request import RunRequest
 from harness.process.children import kill_all
 from harness.ui.page import Page, open_console
@@ -60,8 +61,8 @@ def run_and_exit(request: RunRequest, *, detached: bool, form: str) -> NoReturn:
     if form == "text":
         typer.echo(run)
     else:
-        with closing(Journal(request.repo.state)) as journal:
-            show(observe_run(journal, run), request.repo, form)
+        with Project(request.repo) as project:
+            show(observe_run(project.journal, run), request.repo, form)
     raise typer.Exit
 
 

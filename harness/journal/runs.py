@@ -1,6 +1,6 @@
 """Reading runs from the journal, and telling a live run from a dead one."""
 
-from filelock import FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import Event
@@ -10,6 +10,9 @@ from harness.journal.lock_files import is_held
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+
+if TYPE_CHECKING:  # The commands that only read do not load it.
+    from filelock import FileLock
 
 _DELIVERY = "json_extract(body, '$.call.policy.delivery.kind')"
 
@@ -98,13 +101,15 @@ def show_as_stopped(task: TaskState) -> None:
         task.state, task.reason, task.progress.leases = State.STOPPED, "its run died", {}
 
 
-def hold_run(journal: Journal, run: str, patience: float = 1) -> FileLock | None:
+def hold_run(journal: Journal, run: str, patience: float = 1) -> "FileLock | None":
     """Mark a run as live until the lock is released or the process ends, however that ends.
 
     A journal that is not kept needs no lock. Raises `RunIsLive`.
     """
     if journal.folder is None:
         return None
+    from filelock import FileLock, Timeout
+
     make_folder(folder := journal.folder / "runs" / run)
     lock = FileLock(folder / "live", thread_local=False)
     try:

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness.api.open import open_task
+from harness.api.project import Project
 from harness.core import events
 from harness.core.results import Review
 from harness.core.tasks import Task
@@ -58,7 +59,8 @@ async def test_a_command_that_prints_keeps_no_other_from_writing(project, crew):
             other.execute("BEGIN IMMEDIATE")
         said.append(line)
 
-    await open_task(repo, "x", say)
+    with Project(repo, say) as opened:
+        await open_task(opened, "x")
     assert any("You take over" in line for line in said)
 
 

@@ -12,6 +12,7 @@ from contextlib import closing
 import pytest
 
 from harness.api import control
+from harness.api.project import Project
 from harness.api.runs import carry_out
 from harness.journal.runs import hold_run, observe_run
 from harness.journal.store import Journal
@@ -283,9 +284,9 @@ def test_a_blocked_task_starts_once_what_it_comes_after_was_merged_by_hand(proje
 async def test_a_stop_that_comes_as_a_resume_starts_is_obeyed(project, crew):
     hire(crew, "writing")
     interrupt(project, crew, "run", "x")
-    repo = Repository.find(project.path)
-    request = control.resume(repo, None)
-    assert control.stop(repo, None, None, print, wait=False).asked
+    with Project(Repository.find(project.path)) as opened:
+        request = control.resume(opened, None)
+        assert control.stop(opened, None, None, wait=False).asked
     await carry_out(request)
     assert task_of(latest(project), "x").state == "stopped"
 

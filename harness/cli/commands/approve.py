@@ -23,20 +23,18 @@ def command(
       harness approve api
     """
     from harness.api.control import approve
-    from harness.cli.lookup import current_repository
-    from harness.cli.output import print_note
+    from harness.cli.lookup import open_project
     from harness.ui.next_steps import NextSteps
     from harness.ui.page import Page
 
-    repo = current_repository()
-    with Page() as page:
-        for done in approve(repo, ref, print_note):
+    with open_project() as project, Page() as page:
+        for done in approve(project, ref):
             if done.landed:
                 page.line(f"{done.ref.id} has landed already.")
                 continue
             page.line(f"You approved {done.ref.id} at {done.ref.commit[:8]}.")
             if done.run:
-                step = NextSteps(done.run, repo).after_approval(done.run.tasks[done.ref.key])
+                step = NextSteps(done.run, project.repo).after_approval(done.run.tasks[done.ref.key])
                 page.command(step.purpose, step.command)
             else:
                 page.command("Land it", ["harness", "merge", done.ref.id])

@@ -22,8 +22,8 @@ def command(
       harness clean --dry-run
     """
     from harness.api.clean import clean
-    from harness.cli.lookup import current_repository
-    from harness.cli.output import print_line, print_note
+    from harness.cli.lookup import open_project
+    from harness.cli.output import print_line
     from harness.core.clock import run_loop
     from harness.worktrees.files import SAVED
 
@@ -33,7 +33,8 @@ def command(
         found.append(leftover)
         print_line(_described(leftover, dry_run))
 
-    saved = run_loop(clean(current_repository(), show, print_note, dry_run=dry_run, expire_days=expire))
+    with open_project() as project:
+        saved = run_loop(clean(project, show, dry_run=dry_run, expire_days=expire))
     if not found:
         print_line("There is nothing to clean.")
     if saved:

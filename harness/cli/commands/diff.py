@@ -30,28 +30,28 @@ def command(
       harness diff api
       harness diff api api-again --stat
     """
-    from harness.cli.lookup import look_up, open_journal
+    from harness.cli.lookup import look_up, open_project
     from harness.repo.trees import changes
     from harness.ui.changes import compared, current_work, diff_stat, print_diff
     from harness.ui.page import open_console
 
-    with open_journal() as (repo, journal):
-        _, found = look_up(journal, task)
-        second = None if other is None else look_up(journal, other)[1]
+    with open_project() as project:
+        _, found = look_up(project.journal, task)
+        second = None if other is None else look_up(project.journal, other)[1]
     if second:
-        old, new = compared(repo, found, second)
+        old, new = compared(project.repo, found, second)
         nothing = f"Tasks {task!r} and {other!r} do not differ."
     else:
-        old, new = found.change.base, current_work(repo, found)
+        old, new = found.change.base, current_work(project.repo, found)
         nothing = f"Task {task!r} has no changes{'' if found.state.ended else ' yet'}."
-    if not changes(repo.git, old, new):
+    if not changes(project.repo.git, old, new):
         echo(nothing, err=True)
     elif stat:
-        echo(diff_stat(repo.git, old, new))
+        echo(diff_stat(project.repo.git, old, new))
     elif sys.stdout.isatty():
-        print_diff(open_console(), repo.git, old, new)
+        print_diff(open_console(), project.repo.git, old, new)
     else:
-        _print_patch(repo, old, new)
+        _print_patch(project.repo, old, new)
 
 
 def _print_patch(repo: "Repository", old: str, new: str) -> None:

@@ -23,13 +23,13 @@ def command(
       harness drop api
     """
     from harness.api.control import drop
-    from harness.cli.lookup import current_repository
-    from harness.cli.output import print_note
+    from harness.cli.lookup import open_project
     from harness.core.clock import run_loop
     from harness.core.tasks import State
     from harness.ui.page import Page
 
-    results = run_loop(drop(current_repository(), tasks, print_note, force=force))
+    with open_project() as project:
+        results = run_loop(drop(project, tasks, force=force))
     with Page() as page:
         for dropped in results:
             name = dropped.task.name

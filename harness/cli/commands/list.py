@@ -21,17 +21,17 @@ def command(
       harness list --since 2d
     """
     from harness.api.listing import list_tasks
-    from harness.cli.lookup import open_journal
+    from harness.cli.lookup import open_project
     from harness.cli.output import print_json, watch_tasks
     from harness.ui.lists import list_document, print_list
 
     if watch and json:
         raise incompatible("watch", "json")
-    with open_journal() as (repo, journal):
-        listed = list_tasks(journal, everything=everything, since=since, repo=repo)
+    with open_project() as project:
+        listed = list_tasks(project, everything=everything, since=since)
     if watch:
-        watch_tasks(repo, None, [one.task.name for one in listed])
+        watch_tasks(project.repo, None, [one.task.name for one in listed])
     elif json:
-        print_json(list_document(listed, repo))
+        print_json(list_document(listed, project.repo))
     else:
-        print_list(listed, repo)
+        print_list(listed, project.repo)

@@ -22,17 +22,17 @@ def command(
       harness log api --follow
       harness log api --short
     """
-    from harness.cli.lookup import look_up, open_journal
+    from harness.cli.lookup import look_up, open_project
     from harness.cli.output import reader_left
     from harness.journal.runs import catch_up, is_live, observe_run
     from harness.journal.tasks import helper_name
     from harness.ui.log import log_events, log_standing
 
-    with open_journal() as (_, journal):
-        if name := helper_name(journal, task):
-            run, shown = observe_run(journal, name.partition("/")[0]), name
+    with open_project() as project:
+        if name := helper_name(project.journal, task):
+            run, shown = observe_run(project.journal, name.partition("/")[0]), name
         else:
-            run, found = look_up(journal, task)
+            run, found = look_up(project.journal, task)
             name, shown = found.name, found.shown_name
 
         def has_ended() -> bool:
@@ -40,13 +40,13 @@ def command(
                 return run.tasks[name].state.ended
             return run.planned is not None or not run.live
 
-        seq = log_events(journal, shown, short=short)
+        seq = log_events(project.journal, shown, short=short)
         while follow and not has_ended() and not reader_left():
             time.sleep(POLL_SECONDS)
-            if is_live(journal, run.id):
-                catch_up(journal, run)
+            if is_live(project.journal, run.id):
+                catch_up(project.journal, run)
             else:
-                run = observe_run(journal, run.id)
-            seq = log_events(journal, shown, after=seq, short=short)
+                run = observe_run(project.journal, run.id)
+            seq = log_events(project.journal, shown, after=seq, short=short)
         if name in run.tasks:
             log_standing(run.tasks[name])

@@ -34,7 +34,7 @@ def command(
     """
     from harness.api.open import open_task
     from harness.cli.consent import ask_if_no_sandbox
-    from harness.cli.lookup import current_repository
+    from harness.cli.lookup import open_project
     from harness.cli.output import print_note
     from harness.core.clock import run_loop
     from harness.settings.reader import read_settings
@@ -44,9 +44,9 @@ def command(
             "Give one name, and then either --chat, or `--` and a command.",
             "For example: harness open fix -- make",
         )
-    repo = current_repository()
-    ask_if_no_sandbox(read_settings(repo.inputs, {}))
-    opened = run_loop(open_task(repo, name, print_note, chat=chat))
+    with open_project() as project:
+        ask_if_no_sandbox(read_settings(project.repo.inputs, {}))  # Its answer changes the settings.
+        opened = run_loop(open_task(project, name, chat=chat))
     print_note(f"To land it: harness merge {shlex.quote(opened.task.name)}")
     if not (words := opened.chat or program):
         echo(os.fsencode(opened.site.path))

@@ -27,14 +27,14 @@ def command(
     """
     from dataclasses import asdict
 
-    from harness.cli.lookup import open_journal
+    from harness.cli.lookup import open_project
     from harness.cli.output import print_json
     from harness.parent.overlap import find_overlaps
     from harness.ui.bar import progress_bar
     from harness.ui.overlaps import print_overlaps
 
-    with open_journal() as (repo, journal), progress_bar("Comparing pairs") as progress:
-        found = find_overlaps(repo, journal, refs or [], onto, progress)
+    with open_project() as project, progress_bar("Comparing pairs") as progress:
+        found = find_overlaps(project.repo, project.journal, refs or [], onto, progress)
     if json:
         print_json(asdict(found))
     else:

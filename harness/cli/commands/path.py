@@ -15,13 +15,13 @@ def command(task: options.Task) -> None:
     """
     import shlex
 
-    from harness.cli.lookup import look_up, open_journal
+    from harness.cli.lookup import look_up, open_project
     from harness.journal.tasks import read_task
     from harness.worktrees.personal import PersonalWorktree
 
-    with open_journal() as (repo, journal):
-        found = read_task(journal, look_up(journal, task)[1].shown_name)
-    if personal := PersonalWorktree.find(repo, found.person.worktree):
+    with open_project() as project:
+        found = read_task(project.journal, look_up(project.journal, task)[1].shown_name)
+    if personal := PersonalWorktree.find(project.repo, found.person.worktree):
         echo(os.fsencode(personal.path))
         return
     if not (found.checkout.worktree and os.path.isdir(found.checkout.worktree)):

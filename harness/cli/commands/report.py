@@ -24,21 +24,21 @@ def command(
     Example:
       harness report --output run.md
     """
-    from harness.cli.lookup import open_journal
+    from harness.cli.lookup import open_project
     from harness.cli.output import print_line
     from harness.core.wording import plain
     from harness.journal.runs import observe_run
     from harness.pull_requests.description import describe_run
     from harness.ui.report.page import render
 
-    with open_journal() as (repo, journal):
-        state = observe_run(journal, run)
+    with open_project() as project:
+        state = observe_run(project.journal, run)
         if output == Path("-"):
             echo(plain(describe_run(state)), nl=False)
             return
-        file = output or repo.state / "runs" / state.id / "report.html"
+        file = output or project.repo.state / "runs" / state.id / "report.html"
         markdown = file.suffix.lower() in (".md", ".markdown")
-        _write(file, describe_run(state) if markdown else render(repo, journal, state))
+        _write(file, describe_run(state) if markdown else render(project.repo, project.journal, state))
     print_line(str(file))
     if not output and _on_a_desktop():
         import webbrowser

@@ -20,14 +20,15 @@ def command(
       harness resume
     """
     from harness.api.control import resume
-    from harness.cli.lookup import current_repository
+    from harness.cli.lookup import open_project
     from harness.cli.output import show
     from harness.cli.runner import run_and_exit
     from harness.journal.run_state import RunState
 
-    repo, form = current_repository(), "json" if json else "text"
-    found = resume(repo, run, messages_only=messages_only)
+    form = "json" if json else "text"
+    with open_project() as project:
+        found = resume(project, run, messages_only=messages_only)
     if not isinstance(found, RunState):
         run_and_exit(found, detached=detach, form=form)
-    show(found, repo, form)
+    show(found, project.repo, form)
     raise Exit(0 if found.ok or messages_only else 1)

@@ -21,17 +21,17 @@ def command(
       harness send api "use the existing pagination helper"
     """
     from harness.api.control import Delivered, send
-    from harness.cli.lookup import current_repository
-    from harness.cli.output import print_note, show
+    from harness.cli.lookup import open_project
+    from harness.cli.output import show
     from harness.cli.runner import run_and_exit
     from harness.ui.page import Page
 
-    repo = current_repository()
-    sent = send(repo, task, text, print_note)
+    with open_project() as project:
+        sent = send(project, task, text)
     if not isinstance(sent, Delivered):
         run_and_exit(sent, detached=detach, form="json" if json else "text")
     if json:
-        show(sent.run, repo, "json")
+        show(sent.run, project.repo, "json")
         return
     with Page() as page:
         page.command(

@@ -18,7 +18,7 @@ def command(
       harness status --watch
     """
     from harness.api.by_hand import continued_by_people, show_as_git_has_them
-    from harness.cli.lookup import open_journal
+    from harness.cli.lookup import open_project
     from harness.cli.output import print_json, show, watch_tasks
     from harness.journal.run_state import RunState
     from harness.journal.runs import observe_run, run_ids
@@ -28,26 +28,26 @@ def command(
 
     if watch and json:
         raise incompatible("watch", "json")
-    with open_journal() as (repo, journal):
-        runs = run_ids(journal)
-        state = observe_run(journal, run) if runs or run else None
+    with open_project() as project:
+        runs = run_ids(project.journal)
+        state = observe_run(project.journal, run) if runs or run else None
         elsewhere = []
         if state:
-            continued = continued_by_people(repo, journal)
-            names = [] if json else [*continued, *open_names(journal)]
-            others = [observe_task(journal, name) for name in names if name not in state.tasks]
-            show_as_git_has_them(repo, journal, [*state.tasks.values(), *others], continued)
+            continued = continued_by_people(project)
+            names = [] if json else [*continued, *open_names(project.journal)]
+            others = [observe_task(project.journal, name) for name in names if name not in state.tasks]
+            show_as_git_has_them(project, [*state.tasks.values(), *others], continued)
             elsewhere = [task for task in others if task.open]
     if state is None and json:
         print_json(RunState().report().model_dump(mode="json") | dict.fromkeys(("run", "base", "head")))
     elif state is None:
         echo('There is no run in this repository yet. Start one: harness run "a task"')
     elif watch:
-        watch_tasks(repo, state.id)
+        watch_tasks(project.repo, state.id)
     elif json:
-        show(state, repo, "json")
+        show(state, project.repo, "json")
     else:
-        show(state, repo, "text")
+        show(state, project.repo, "text")
         with Page() as page:
             if runs[1:] and not run:
                 page.line(f"Earlier runs: {' '.join(runs[1 : 1 + EARLIER_RUNS])}")

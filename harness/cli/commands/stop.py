@@ -24,23 +24,22 @@ def command(
       harness stop api
     """
     from harness.api.control import stop
-    from harness.cli.lookup import open_journal
-    from harness.cli.output import print_note
+    from harness.cli.lookup import open_project
     from harness.core.tasks import State
     from harness.journal.runs import run_ids
     from harness.journal.tasks import name_of, unknown_task
     from harness.ui.page import Page
 
-    with open_journal() as (repo, journal):
-        runs = run_ids(journal)
-        if name and name not in runs and not name_of(journal, name):
-            raise unknown_task(journal, name, "run or task", runs)
-    with Page() as page:
+    with open_project() as project:
+        runs = run_ids(project.journal)
+        if name and name not in runs and not name_of(project.journal, name):
+            raise unknown_task(project.journal, name, "run or task", runs)
+    with project, Page() as page:
         if not runs:
             page.line("Nothing is running.")
             return
         run_id, given = (name, None) if name in runs else (None, name)
-        done = stop(repo, run_id, given, print_note, wait=True)
+        done = stop(project, run_id, given, wait=True)
         run, task = done.run, done.task
         what = f"Task {task.id}" if task else f"Run {run.id}"
         if run.died:

@@ -12,8 +12,8 @@ def command() -> None:
       harness sync
     """
     from harness.api.sync import sync
-    from harness.cli.lookup import current_repository
-    from harness.cli.output import print_error, print_note
+    from harness.cli.lookup import open_project
+    from harness.cli.output import print_error
     from harness.cli.runner import INTERRUPTED, run_foreground
     from harness.core.clock import run_loop
     from harness.core.errors import HarnessError
@@ -23,7 +23,8 @@ def command() -> None:
         with Page() as page:
             page.line(line)
 
-    synced = run_loop(sync(current_repository(), tell, print_note))
+    with open_project() as project:
+        synced = run_loop(sync(project, tell))
     if not synced.count:
         tell("No open task has a pull request. Open one with: harness run --pr")
     for problem in synced.problems:

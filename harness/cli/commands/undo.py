@@ -26,15 +26,15 @@ def command(
       harness undo
     """
     from harness.api.control import undo
-    from harness.cli.lookup import current_repository
+    from harness.cli.lookup import open_project
     from harness.cli.output import print_line, print_note
     from harness.core.clock import run_loop
     from harness.landing.undo import NotUndone
     from harness.ui.next_steps import NextSteps
 
-    repo = current_repository()
     try:
-        done = run_loop(undo(repo, name, print_note))
+        with open_project() as project:
+            done = run_loop(undo(project, name))
     except NotUndone as error:
         print_note(str(error))
         raise typer.Exit(1) from None
@@ -52,4 +52,4 @@ def command(
     if done.run.policy.delivery.push and done.new != done.old:
         print_line("That is not pushed. To take them back on the remote too: git push")
     print_line(f"The old tip is kept as {done.saved}")
-    print_line(f"To land them again: {NextSteps(done.run, repo).merge(*tasks)}")
+    print_line(f"To land them again: {NextSteps(done.run, project.repo).merge(*tasks)}")

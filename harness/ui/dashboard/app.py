@@ -1,7 +1,6 @@
 """The dashboard. It reads the journal and calls the verbs, so closing it ends no run."""
 
 from collections.abc import Awaitable, Sequence
-from contextlib import closing
 
 from rich.text import Text
 from textual import work
@@ -12,12 +11,12 @@ from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Label, Static
 
 from harness.api import control
+from harness.api.project import Project
 from harness.api.runs import detach
 from harness.core.errors import HarnessError
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import plain
-from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.ui.dashboard import overview
@@ -33,8 +32,8 @@ LOOK_SECONDS = 2
 
 def watch(repo: Repository, run_id: str | None, names: Sequence[str] = ()) -> None:
     """Show a run, these tasks and every open one, until the user leaves."""
-    with closing(Journal(repo.state)) as journal:
-        if error := Dashboard(repo, Feed(journal, run_id, names)).run():
+    with Project(repo) as project:
+        if error := Dashboard(repo, Feed(project.create_journal(), run_id, names)).run():
             raise error
 
 
@@ -182,26 +181,32 @@ class Dashboard(App[HarnessError]):
         self.notify(plain(text), markup=False)
 
     async def _send(self, task: TaskState, text: str) -> str:
-        sent = await in_thread(control.send, self._repo, task.name, text, self._say)
+        with Project(self._repo, self._say) as project:
+            sent = await in_thread(control.send, project, task.name, text)
         if not isinstance(sent, control.Delivered):
             await detach(sent)
         return "Sent."
 
     async def _approve(self, task: TaskState, commit: str) -> str:
-        (done,) = await in_thread(control.approve, self._repo, task.name, self._say, commit=commit)
+        with Project(self._repo, self._say) as project:
+            (done,) = await in_thread(control.approve, project, task.name, commit=commit)
         return "Approved." if done.run and done.run.live else "Approved. Press m to land it."
 
     async def _merge(self, task: TaskState) -> str:
-        await detach(request := await in_thread(control.merge_as_before, self._repo, task))
+        with Project(self._repo, self._say) as project:
+            request = await in_thread(control.merge_as_before, project, task)
+        await detach(request)
         return f"Run {request.state.id} merges it."
 
     async def _drop(self, task: TaskState) -> str:
-        (dropped,) = await control.drop(self._repo, [task.name], self._say)
+        with Project(self._repo, self._say) as project:
+            (dropped,) = await control.drop(project, [task.name])
         saved = [f"Its work is saved as {ref}" for ref in dropped.saved[:1]]
         return "\n".join(["Dropped.", *saved, *(f"Kept {what}" for what in dropped.kept)])
 
     async def _stop(self, run: str | None, task: str | None) -> str:
-        stopping = await in_thread(control.stop, self._repo, run, task, self._say, wait=False)
+        with Project(self._repo, self._say) as project:
+            stopping = await in_thread(control.stop, project, run, task, wait=False)
         return "Stopping." if stopping.asked else "It is not running."
 
 
