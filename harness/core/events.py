@@ -305,6 +305,15 @@ class LeaseChanged(Event):
         return Lease(self.key, self.for_conflict)
 
 
+class TaskEnded(Event):
+    state: State
+    reason: str | None = None
+    budget: Budget | None = None
+    """The setting whose limit ended it."""
+    asked_for: bool = False
+    """A person stopped it."""
+
+
 class Queued(Event):
     """The task joins its target's queue. Its next event of a kind in `LEAVES_QUEUE` takes it out."""
 
@@ -346,9 +355,10 @@ class LandingEnded(Event):
     moved: bool
 
 
-class Landed(Event):
-    """The task's change is on this branch."""
+class Landed(TaskEnded):
+    """The task ends, since its change is on this branch."""
 
+    state: State = State.MERGED
     onto: str
     part: LandingPart
 
@@ -363,6 +373,8 @@ class Undone(Event):
 
 class LandingUndone(Event):
     part: LandingPart
+    reopens: bool = False
+    """The task is `ready` again. Not so where it has gone on since that landing."""
 
 
 class Proposed(Event):
@@ -407,15 +419,6 @@ class PersonalWorktreeRemoved(Event):
     """The worktree that `open` handed out is gone."""
 
 
-class TaskEnded(Event):
-    state: State
-    reason: str | None = None
-    budget: Budget | None = None
-    """The setting whose limit ended it."""
-    asked_for: bool = False
-    """A person stopped it."""
-
-
 class TaskReopened(Event):
     pass
 
@@ -442,7 +445,7 @@ class MailRead(Event):
     count: int
 
 
-LEAVES_QUEUE = (Dequeued, UserMessage, TaskEnded, TaskReopened, TaskAdded)
+LEAVES_QUEUE = (Dequeued, UserMessage, TaskEnded, Landed, TaskReopened, TaskAdded)
 
 
 class AgentEvent(Event):

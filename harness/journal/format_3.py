@@ -197,6 +197,26 @@ def _mark_removed_personal_worktrees(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
+def _join_landings_and_endings(rows: Iterator[Row]) -> Iterator[Row]:
+    """Merge the `TaskEnded` that follows a task's `Landed` or `LandingUndone` into that event."""
+    held: Row | None = None
+    for row in rows:
+        if held and _ends_landing(row, held):
+            held.body |= {"state": "merged"} if held.kind == "Landed" else {"reopens": True}
+            continue
+        if held:
+            yield held
+        held = row
+    if held:
+        yield held
+
+
+def _ends_landing(row: Row, before: Row) -> bool:
+    state = {"Landed": "merged", "LandingUndone": "ready"}.get(before.kind)
+    same_task = row.body.get("task_name") == before.body.get("task_name")
+    return row.kind == "TaskEnded" and same_task and row.body["state"] == state
+
+
 STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _rename_kinds,
     _drop_task_ids,
@@ -207,6 +227,7 @@ STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _type_what_text_said,
     _name_tasks_in_full,
     _mark_removed_personal_worktrees,
+    _join_landings_and_endings,
 ]
 
 

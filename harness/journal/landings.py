@@ -8,7 +8,6 @@ from typing import NamedTuple
 from harness.core import events
 from harness.core.events import Event, LandingPart, LandingStarted
 from harness.core.landing import QueueEntry
-from harness.core.tasks import State
 from harness.journal.lock_files import is_held
 from harness.journal.store import Journal, placeholders
 
@@ -73,7 +72,6 @@ def landing_end(landing: LandingStarted, *, moved: bool) -> list[Event]:
     ending: list[Event] = [events.LandingEnded(run=landing.run, moved=moved)]
     for part in landing.parts if moved else ():
         ending.append(events.Landed(run=landing.run, onto=landing.onto, part=part).of(part.task_name))
-        ending.append(events.TaskEnded(run=landing.run, state=State.MERGED).of(part.task_name))
     return ending
 
 

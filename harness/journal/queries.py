@@ -40,7 +40,8 @@ def names_active_since(journal: Journal, start: float) -> list[str]:
         "SELECT (SELECT coalesce(json_extract(body, '$.subject'), task_name) FROM events "
         "WHERE task_name = active.task_name AND transcript = 0 AND +kind = 'TaskAdded' LIMIT 1) "
         "FROM events AS active "
-        "WHERE kind IN ('TaskAdded', 'TaskEnded') AND json_extract(body, '$.time') >= ?",
+        "WHERE kind IN ('TaskAdded', 'TaskEnded', 'Landed', 'LandingUndone') "
+        "AND json_extract(body, '$.time') >= ?",
         start,
     )
     return [name for (name,) in rows]

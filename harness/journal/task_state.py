@@ -237,6 +237,9 @@ class TaskState:
             case events.StepStarted():
                 waits = event.step == "waiting" and not self.attempts.count
                 self.state = State.WAITING if waits else State.RUNNING
+            case events.Landed():
+                self.state, self.reason = State.MERGED, None
+                self._build_on(event.part.commit, event.part.after)
             case events.TaskEnded():
                 self.state, self.reason = event.state, event.reason
             case events.WorktreeOpened():
@@ -250,13 +253,8 @@ class TaskState:
                     attempt.failure = None
                 if self.state == State.REJECTED:
                     self.state, self.reason = State.READY, None
-            case events.Landed():
-                self._build_on(event.part.commit, event.part.after)
-            case events.LandingUndone() if event.part.commit == self.change.commit:
-                self.change.base, self.change.pinned = event.part.base, True
-                self.delivery.undone = True
-                if self.resolution.method != "writer":  # A writer's resolution is in the commit, and stays.
-                    self.resolution = Resolution(conflict=self.resolution.conflict)
+            case events.LandingUndone():
+                self._undo_landing(event)
             case events.Proposed():
                 self.delivery.proposed = self.change.commit
                 self._build_on(self.change.commit)
@@ -277,6 +275,16 @@ class TaskState:
             self.attempts.result = self.attempts.finished = None
             self.attempts.commit_message = ""
             self.change.external_commit = source.commit
+
+    def _undo_landing(self, event: events.LandingUndone) -> None:
+        if event.reopens:
+            self.state, self.reason = State.READY, "its landing was undone"
+        if event.part.commit != self.change.commit:
+            return
+        self.change.base, self.change.pinned = event.part.base, True
+        self.delivery.undone = True
+        if self.resolution.method != "writer":  # A writer's resolution is in the commit, and stays.
+            self.resolution = Resolution(conflict=self.resolution.conflict)
 
     def _forget_conflict(self) -> None:
         self.resolution = Resolution()

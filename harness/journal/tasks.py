@@ -17,13 +17,14 @@ _REVIEWS = f"events INDEXED BY reviews_of_task WHERE kind = 'TaskAdded' AND {_SU
 REVIEW_TASKS = f"SELECT task_name FROM {_REVIEWS} > ''"
 _SHOWN_NAME = f"coalesce({_SUBJECT}, task_name)"
 
-# Every way of closing a task ends in a `TaskEnded`, so the closed ones need not be folded.
+# Every way of closing a task ends in an event with that `state`, so the closed ones need not be folded.
 _OPEN = f"""
 SELECT task_name FROM (
     SELECT task_name, max(seq) AS latest, kind, body FROM events
-    WHERE kind IN ('TaskAdded', 'TaskReopened', 'TaskEnded') AND +task_name NOT IN ({REVIEW_TASKS})
+    WHERE kind IN ('TaskAdded', 'TaskReopened', 'TaskEnded', 'Landed', 'LandingUndone')
+    AND (kind != 'LandingUndone' OR json_extract(body, '$.reopens')) AND +task_name NOT IN ({REVIEW_TASKS})
     GROUP BY +task_name
-) WHERE kind != 'TaskEnded' OR json_extract(body, '$.state') NOT IN ('merged', 'answered', 'empty', 'dropped')
+) WHERE coalesce(json_extract(body, '$.state'), '') NOT IN ('merged', 'answered', 'empty', 'dropped')
 ORDER BY latest DESC
 """
 
@@ -96,8 +97,7 @@ def task_of_worktree(journal: Journal, name: str) -> TaskState | None:
 def landed_on_top_of(journal: Journal, names: list[str]) -> list[str]:
     """Return the names of the landed tasks that build on any of these."""
     rows = journal.query(
-        "SELECT DISTINCT task_name FROM events WHERE kind = 'TaskEnded' "
-        "AND json_extract(body, '$.state') = 'merged' "
+        "SELECT DISTINCT task_name FROM events WHERE kind = 'Landed' "
         f"AND seq > (SELECT min(seq) FROM events WHERE task_name IN {placeholders(names)})",
         *names,
     )

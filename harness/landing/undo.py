@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from harness.core.errors import HarnessError
-from harness.core.events import Committed, Event, LandingPart, LandingUndone, TaskEnded, Undone
+from harness.core.events import Committed, Event, LandingPart, LandingUndone, Undone
 from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
 from harness.journal.recorder import Recorder
@@ -69,9 +69,7 @@ async def _recorded(repo: Repository, recorder: Recorder, parts: list[LandingPar
         )  # A branch may have gone on since.
         if current and part.commit != landed.commit:
             told.append(Committed(commit=part.commit, base=part.base, files=task.change.files).of(task.name))
-        told.append(LandingUndone(part=part).of(task.name))
-        if current:
-            told.append(TaskEnded(state=State.READY, reason="its landing was undone").of(task.name))
+        told.append(LandingUndone(part=part, reopens=current).of(task.name))
     recorder.emit(*told)
     return replace(done, dependents=landed_on_top_of(recorder.journal, [part.task_name for part in parts]))
 

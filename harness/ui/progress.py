@@ -50,13 +50,9 @@ def steps(state: RunState, event: events.Event) -> list[Line]:
     match event:
         case events.StepStarted() if event.step != "waiting":
             return [_of(event.task, f"{event.step} {event.detail}")]
-        case events.TaskEnded() if not _has_just_landed(state, event):
+        case events.TaskEnded() if not isinstance(event, events.Landed):
             return [_of(event.task, event.state.value, f": {event.reason}" if event.reason else "")]
     return []
-
-
-def _has_just_landed(state: RunState, event: events.TaskEnded) -> bool:
-    return event.state == State.MERGED and any(part.task_name == event.task_name for part in state.landed)
 
 
 def opening(state: RunState, *, resumed: bool = False) -> str:

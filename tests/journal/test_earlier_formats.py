@@ -6,6 +6,7 @@ import re
 import sqlite3
 from contextlib import closing
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -53,7 +54,9 @@ def run_of(shown, task):
 def test_every_event_is_read_and_a_copy_of_the_old_journal_is_kept(project, file, name):
     rebuild(project, name)
     before = dump(file)
-    times = {time for (time,) in ask(file, "SELECT json_extract(body, '$.time') FROM events")}
+    old = ask(file, "SELECT kind, json_extract(body, '$.time') FROM events ORDER BY seq")
+    joined = {("Landed", "TaskEnded"), ("LandingUndone", "TaskEnded")}  # Each pair is one event now.
+    times = {time for (last, _), (kind, time) in pairwise([("", 0), *old]) if (last, kind) not in joined}
     with closing(Journal(file.parent)) as journal:
         read = [event for _, event in journal.select("1")]
         assert len(read) == journal.latest() and {event.time for event in read} == times
