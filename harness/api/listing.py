@@ -48,8 +48,9 @@ def list_tasks(project: Project, *, everything: bool = False, since: str | None 
         ended = names_active_since(journal, (time.time() - _seconds(since)) if since else 0)
     names, recent = [*continued, *open_names(journal), *ended], set(ended)
     run_of = cache(lambda run: observe_run(journal, run))
-    runs = {name: run_of(read_task(journal, name).progress.run) for name in dict.fromkeys(names)}
-    found = {name: run.tasks[name] for name, run in runs.items()}
+    stored = {name: read_task(journal, name) for name in dict.fromkeys(names)}
+    runs = {name: run_of(task.progress.run) for name, task in stored.items()}
+    found = {name: runs[name].tasks[task.name] for name, task in stored.items()}
     show_as_git_has_them(project, list(found.values()), continued)
     listed = []
     for name, task in found.items():
