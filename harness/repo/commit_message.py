@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -72,9 +73,17 @@ class CommitMessage:
         return CommitMessage(subject, body[:BODY_LIMIT].rstrip(), trailers)
 
 
-@lru_cache(maxsize=16)
+_reading = threading.Lock()
+
+
 def recent_subjects(repo: Repository, commit: str) -> list[str]:
     """Return the latest subjects up to a commit id, apart from merges', as examples of style. Blocking."""
+    with _reading:  # Writers that share a base ask at the same moment.
+        return _recent_subjects(repo, commit)
+
+
+@lru_cache(maxsize=16)
+def _recent_subjects(repo: Repository, commit: str) -> list[str]:
     options = ("--no-merges", "--encoding=UTF-8", "--format=%s", f"-{RECENT}")
     output = decode(repo.git.run("log", *options, commit, "--").stdout)
     return [CONTROL.sub("", subject)[:SUBJECT_LIMIT] for subject in output.split("\n") if subject]

@@ -88,26 +88,45 @@ def _blob(mode: str, name: str) -> Blob | None:
     return Blob(mode, name) if int(mode) else None
 
 
-@lru_cache(maxsize=4)
+class Listing(NamedTuple):
+    """What a tree holds."""
+
+    paths: list[str]
+    special: dict[str, Blob]
+    """Its symlinks and submodules."""
+
+
+def listing(git: Git, tree: str) -> Listing:
+    """List a tree or a commit, given by its id."""
+    with _listing:  # Tasks that share a base ask at the same moment.
+        return _list(objects.object_store(git), tree)
+
+
+@lru_cache(maxsize=8)
+def _list(git: Git, tree: str) -> Listing:
+    found = Listing([], {})
+    for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", tree):
+        facts, _, path = entry.partition("\t")
+        found.paths.append(path)
+        if facts.startswith((SYMLINK, GITLINK)):
+            mode, _, name = facts.split()
+            found.special[path] = Blob(mode, name)
+    return found
+
+
 def tracked(git: Git, commit: str) -> list[str]:
     """Return the paths in a commit, given by its id."""
-    return git.fields("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit)
+    return listing(git, commit).paths
 
 
 def read_blob(git: Git, blob: Blob | None) -> bytes:
     return objects.read(git, blob.id) if blob else b""
 
 
+@lru_cache(maxsize=16)
 def symlinks(git: Git, tree: str) -> Mapping[str, str]:
     """Return the target of each symbolic link in a tree or a commit, given by its id."""
-    with _listing:  # Tasks that share a base ask at the same moment.
-        return _symlinks(git, tree)
-
-
-@lru_cache(maxsize=16)
-def _symlinks(git: Git, tree: str) -> Mapping[str, str]:
-    entries = (entry.split("\t", 1) for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", tree))
-    ids = {path: facts.split()[2] for facts, path in entries if facts.startswith(SYMLINK)}
+    ids = {path: blob.id for path, blob in listing(git, tree).special.items() if blob.mode == SYMLINK}
     targets = {
         blob.id: os.fsdecode(next(pieces)[:4096]) for blob, pieces in objects.read_each(git, ids.values())
     }

@@ -8,7 +8,7 @@ from harness.core.errors import GitError
 from harness.core.paths import folders_of
 from harness.core.wording import format_names
 from harness.repo.git import Git
-from harness.repo.trees import changes
+from harness.repo.trees import GITLINK, changes, listing
 from harness.worktrees.files import Snapshot, WorktreeFiles
 from harness.worktrees.ignored import hidden_bookmark, hidden_source, save_hidden
 from harness.worktrees.records import write_json
@@ -105,4 +105,5 @@ def _folders(files: WorktreeFiles, tree: str) -> frozenset[str]:
 
 @lru_cache(maxsize=16)
 def _folders_in(git: Git, tree: str) -> frozenset[str]:
-    return frozenset(git.fields("ls-tree", "-r", "-d", "-z", "--name-only", "--full-tree", tree))
+    paths, special = listing(git, tree)
+    return frozenset(folders_of(paths)).union(path for path, blob in special.items() if blob.mode == GITLINK)
