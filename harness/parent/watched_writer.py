@@ -28,7 +28,7 @@ class WatchedWriter:
 
     def __init__(self, worktree: Worktree) -> None:
         self._worktree = worktree
-        self._paths = ChangedPaths("", {})
+        self._paths = ChangedPaths(worktree.unused_at, {})
         self._tree: str | None = None
         self._until = 0.0
         self._reports_tools = False

@@ -44,6 +44,7 @@ class OpenOptions:
         if self.setup:
             await worktree.setup.run(fingerprint)
         worktree.files.mark_handed_out()
+        worktree.unused_at = self.commit
         if self.branch:
             await self._restore_saved(worktree, self.branch)
             await in_thread(restore_hidden, worktree.files, self.branch)

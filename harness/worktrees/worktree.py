@@ -30,6 +30,8 @@ class Worktree:
         self.lock = lock
         self.setup = Setup(config, files, slot)
         self.wants_setup = False
+        self.unused_at = ""
+        """The commit that was checked out, for as long as no agent and no call has had the files."""
         self._env: dict[str, str] = {}
         self._sealed_env: dict[str, str] | None = None
         self.path = files.path
@@ -63,6 +65,8 @@ class Worktree:
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a blocking function on the files, once they have what a sandboxed writer did with its git."""
 
+        self.unused_at = ""
+
         def work() -> T:
             with self.files.commands_git.synced():
                 return function(*args, **kwargs)
@@ -79,7 +83,7 @@ class Worktree:
 
         After an error it stays lent, and whatever next reads, keeps or releases it collects.
         """
-        files = self.files
+        files, self.unused_at = self.files, ""
         if not files.commands_git.lent:
             await in_thread(files.commands_git.lend)
         yield
