@@ -12,7 +12,7 @@ from harness.core.wording import format_names
 from harness.process.redaction import Secret, Secrets, known
 from harness.process.secrets import is_example
 from harness.repo.git import Git
-from harness.repo.objects import PIECE, read_each
+from harness.repo.objects import PIECE, only_commit, read_each
 from harness.repo.trees import GITLINK
 
 REWRITE = (
@@ -54,9 +54,7 @@ def secret_refusal(git: Git, base: str, commit: str) -> SecretRefused | None:
     It searches each commit's message and author, and the name and the bytes of each file that it changes.
     """
     secrets = known()
-    if not secrets.spellings or not (
-        commits := git("rev-list", "--reverse", commit, f"^{base}", "--").split()
-    ):
+    if not (secrets.spellings and (commits := _commits(git, base, commit))):
         return None
     changes = list(_changes(git, commits))
     held = _search(git, secrets, {*commits, *(change.new for change in changes if change.new)})
@@ -97,6 +95,13 @@ def in_base(git: Git, base: str, value: str) -> bool:
     if value == base or not git.run(*search, stdin=os.fsencode(value), ok=range(256)).status:
         return True
     return value in git("for-each-ref", "--format=%(objectname) %(refname:lstrip=2)").split()
+
+
+def _commits(git: Git, base: str, tip: str) -> list[str]:
+    """Return the commits of `base..tip`, the oldest first."""
+    if only_commit(git, base, tip):
+        return [tip]
+    return git("rev-list", "--reverse", tip, f"^{base}", "--").split()
 
 
 def _changes(git: Git, commits: list[str]) -> Iterator[_Change]:
