@@ -1,1 +1,1 @@
-"""A first harness.toml, from what a project holds."""
+"""Detects a project's toolchains and drafts its first harness.toml."""

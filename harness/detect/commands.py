@@ -23,12 +23,12 @@ NAMED_BY_MATRIX = re.compile(
     r"""(?:^|&&|;|\b(?:npm|pnpm|yarn|bun)(?: run)? [\w:-]*) *"""
     r"""(["']?\$(?:\{\{ *matrix\.([\w.-]+) *\}\}|\{?(\w+)\}?)["']?)"""
 )
-"""A variable in the place of a command or of a script's name. One among the options may suit only its job."""
+"""A matrix variable used as the command or script name. One used as an option may suit only its job."""
 SCRIPTS = re.compile(r"(scripts?|bin|tools|ci)/(check|lint|test|typecheck)s?(\.sh)?")
 GATE = re.compile(
     r"(lint|style|check|tests?|typ(es|ing)|type-?check|mypy|flake8|ruff|vet|(fmt|format)-?check)"
 )
-"""The names of targets and sessions that judge a change."""
+"""The names of the targets and sessions that check a change."""
 
 
 class Hook(NamedTuple):
@@ -38,7 +38,7 @@ class Hook(NamedTuple):
     version: str | None
     arguments: list[str]
     narrowed: bool
-    """Whether it runs on only some of the files of its kind, or with further packages."""
+    """Whether it runs on only some of the files of its type, or with additional packages."""
 
 
 def own_commands(folder: Folder) -> list[str]:
@@ -85,7 +85,7 @@ def tox_environments(folder: Folder) -> dict[str, dict[str, Any]]:
 
 
 def tox_needs(folder: Folder, key: str) -> list[str]:
-    """List what tox's tests have under `deps`, `extras` or the like, less what has a condition."""
+    """List the unconditional entries under `deps`, `extras` or the like in tox's base environment."""
     lines = _tox_lines(tox_environments(folder).get("", {}).get(key))
     return [line.split(" #")[0].strip() for line in lines if not re.search(r"^[\w!{},.-]+: |[{}]|^#", line)]
 
@@ -107,7 +107,7 @@ def hooks(folder: Folder) -> list[Hook]:
 
 
 def targets(folder: Folder) -> dict[str, str]:
-    """Return the commands that run the project's named gates, such as `make lint`, each with its name."""
+    """Map each command that runs one of the project's check targets, such as `make lint`, to its name."""
     found = {}
     for runner, files in (("make", MAKEFILES), ("just", JUSTFILES)):
         for name in re.findall(r"^@?([\w-]+)(?: [^:=\n]*)?:(?!=)", "\n".join(map(folder.text, files)), re.M):
@@ -154,7 +154,7 @@ def _listed(value: object) -> list[Any]:
 def _simple_commands(script: str) -> Iterator[str]:
     script = script.replace("\\\n", " ")
     assigned = re.findall(r"""^(?:export )?(\w+) *[:?]?= *["']?([\w ./-]*?)["']? *$""", script, re.M)
-    for name, value in assigned:  # The first, since a later one stands under a condition.
+    for name, value in assigned:  # The first wins: a later one is conditional.
         script = re.sub(rf"\$\({name}\)|\$\{{{name}\}}|\${name}\b|\{{\{{ *{name} *\}}\}}", value, script)
     for line in script.split("\n"):
         line = re.sub(r"(^|\s)#.*|^[\w,-]+: ", "", line)  # A comment, and tox's condition.
@@ -193,7 +193,7 @@ def _poe_commands(task: object) -> list[str]:
 
 
 def _yaml(folder: Folder, name: str) -> dict[str, Any]:
-    """Return a YAML file's table. One that we cannot read only leaves its commands unfound."""
+    """Parse a YAML file into a dict, or return an empty one if it cannot be read."""
     from harness.settings.yaml_text import parse_yaml
 
     with suppress(HarnessError):

@@ -1,4 +1,4 @@
-"""A first harness.toml: its text, and the rules for the paths that parallel tasks are likely to meet in."""
+"""Drafts the text of a first harness.toml, with rules for the paths that many tasks may change."""
 
 import json
 import re
@@ -21,8 +21,8 @@ CHANGELOG = re.compile(
     r"(changelog|changes|history|news|release[-_]notes)(\.(md|rst|txt|adoc))?", re.IGNORECASE
 )
 MIGRATIONS = re.compile(r"(?:^|/)(migrations/|Migrations/|db/migrat(?:e|ion)/|alembic/versions/)")
-SWEEPING = 30
-"""A commit of more files than this is a reformatting or an import, and says nothing."""
+MAX_COMMIT_FILES = 30
+"""A commit of more files than this is a reformatting or an import, and is ignored."""
 
 
 @dataclass(frozen=True)
@@ -122,18 +122,18 @@ def shared_rules(files: Collection[str], toolchains: Iterable[Toolchain]) -> dic
 
 
 def often_changed(commits: Sequence[Collection[str]], candidates: Collection[str]) -> list[tuple[str, int]]:
-    """List the files that change most often beside others, each with its number of such commits.
+    """List the files that most often change together with others, each with its number of such commits.
 
-    A module that changes only with its test does not count: the company must vary.
+    A module that changes only with its test does not count: the other files must vary.
     """
     counts: Counter[str] = Counter()
-    company: dict[str, set[str]] = {}
-    for files in (files for files in commits if 1 < len(files) <= SWEEPING):
+    changed_with: dict[str, set[str]] = {}
+    for files in (files for files in commits if 1 < len(files) <= MAX_COMMIT_FILES):
         for path in (path for path in files if path in candidates and path.isprintable()):
             counts[path] += 1
-            company.setdefault(path, set()).update(files)
+            changed_with.setdefault(path, set()).update(files)
     often = max(4, len(commits) // 20)
-    return [(path, n) for path, n in counts.most_common() if n >= often and len(company[path]) > 4][:5]
+    return [(path, n) for path, n in counts.most_common() if n >= often and len(changed_with[path]) > 4][:5]
 
 
 def pattern_of(path: str) -> str:

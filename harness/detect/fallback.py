@@ -18,15 +18,15 @@ _ADVICE = "set `checks` in harness.toml. `checks = []` means none."
 def with_drafted_checks(
     repo: Repository, commit: str, settings: Settings, say: Callable[[str], None]
 ) -> Settings:
-    """Return the settings with the draft's checks, and what those need, wherever nothing is set. Blocking.
+    """Fill in unset `checks`, `setup` and `keep` with what `harness init` would write. Blocking.
 
-    Only the files of `commit` are looked for, and they are read where settings are: never in a judged change.
+    Only the files of `commit` count. They are read from where settings are, never from a change under review.
     """
     if repo.root == repo.common:
         return settings
     # On another branch, the checkout may lack the target's Makefile, or have one with other rules.
-    elsewhere = not repo.base_inputs and repo.resolve("HEAD") not in (None, commit)
-    inputs = BaseInputs(repo.git, commit) if elsewhere else repo.inputs
+    on_other_branch = not repo.base_inputs and repo.resolve("HEAD") not in (None, commit)
+    inputs = BaseInputs(repo.git, commit) if on_other_branch else repo.inputs
     root = inputs.path(".")
     files = frozenset(path for path in tracked(repo.git, commit) if path.isprintable())
     files -= {path for path in files if "node_modules/" in path}
@@ -50,5 +50,5 @@ def with_drafted_checks(
 
 
 def is_ignored(repo: Repository, path: Path) -> bool:
-    """Tell whether git ignores a path. It refuses one beyond a link, such as a .venv that lives elsewhere."""
+    """Tell whether git ignores a path. Git refuses one behind a symlink, such as a relocated .venv."""
     return repo.git.run("check-ignore", "-q", "--no-index", str(path), ok=(0, 1, 128)).status == 0

@@ -1,4 +1,4 @@
-"""What a detector looks at, and what it gives back."""
+"""A detector's input, `Folder`, and its output, `Toolchain`."""
 
 import json
 import os
@@ -21,9 +21,9 @@ class Folder:
 
     path: Path
     files: frozenset[str]
-    """All under it that git does not ignore."""
+    """The files under it that git does not ignore."""
     committed: frozenset[str]
-    """What a worktree will have."""
+    """The committed files, which a worktree will have."""
     ignores: Callable[[Path], bool]
 
     def inner(self, name: str) -> "Folder":
@@ -32,7 +32,7 @@ class Folder:
 
         return Folder(self.path / name, under(self.files), under(self.committed), self.ignores)
 
-    def holds(self, name: str, pattern: bytes) -> bool:
+    def matches(self, name: str, pattern: bytes) -> bool:
         return self._has(name) and bool(re.search(pattern, (self.path / name).read_bytes(), re.MULTILINE))
 
     def text(self, name: str) -> str:
@@ -58,8 +58,8 @@ class Folder:
             data = data.get(key) if isinstance(data, dict) else None
         return data if isinstance(data, dict) else {}
 
-    def hiding(self, name: str) -> list[str]:
-        """Return a setup command that keeps a tool's folder out of commits, where no .gitignore does."""
+    def ignore_commands(self, name: str) -> list[str]:
+        """Return the setup commands that make git ignore a tool's folder, if no .gitignore does."""
         if self.ignores(self.path / name / "x"):
             return []
         return [f"mkdir -p {name} && echo '*' > {name}/.gitignore"]
@@ -76,7 +76,7 @@ class Toolchain:
     setup: list[str] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
     lock_files: dict[str, str] = field(default_factory=dict)
-    """Each with the command that makes it anew."""
+    """Each lock file, with the command that regenerates it."""
     keep: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     untested: str = ""

@@ -22,7 +22,9 @@ HOOK_FILES = re.compile(
 )
 CHECKS_FORMAT = re.compile(r"--check|--list-different| -[cl]\b|dprint check|biome (ci|check|format)")
 CHECKS_TYPES = re.compile(r"\b(tsc|tsgo|tsd|flow|svelte-check|type-?check|check-types|turbo|nx)\b")
-PASSES_ON = re.compile(r" -r\b|--(recursive|filter|workspaces?)\b|\b(workspaces?|turbo|nx|lerna) ")
+DELEGATES_TO_WORKSPACES = re.compile(
+    r" -r\b|--(recursive|filter|workspaces?)\b|\b(workspaces?|turbo|nx|lerna) "
+)
 NO_PRODUCT = re.compile(r"example|fixture|template|playground")
 UNFIT = {
     r"--(fix|write|apply)\b(?!-dry)|prettier[^&;]* -w\b": "changes files",
@@ -66,7 +68,9 @@ def node(folder: Folder) -> Toolchain | None:
     name, program, manager = _manager(folder)
     locked = manager.lock_file in folder.committed
     install = f"{program} {manager.install_locked if locked else 'install'}"
-    found = Toolchain(f"Node ({name})", [install, *folder.hiding("node_modules")], needs=program.split()[0])
+    found = Toolchain(
+        f"Node ({name})", [install, *folder.ignore_commands("node_modules")], needs=program.split()[0]
+    )
     found.lock_files[manager.lock_file] = f"{program} {manager.relock}"
     workspaces = "workspaces" in folder.table(PACKAGE) or "pnpm-workspace.yaml" in folder.files
     members = [path for path in folder.files if workspaces and path.endswith(f"/{PACKAGE}")]
@@ -91,7 +95,7 @@ def node(folder: Folder) -> Toolchain | None:
         if script != test and not locked:
             objection = objection or UNPINNED
         found.add(f"CI=true {command}" if script == test else command, objection)
-    if not test and any(folder.holds(member, rb'"test"\s*:(?!.*no test specified)') for member in members):
+    if not test and any(folder.matches(member, rb'"test"\s*:(?!.*no test specified)') for member in members):
         found.checks.append(f"CI=true {program} {manager.in_workspaces.format('test')}")
     elif not test:
         found.untested = f'{PACKAGE} has no test script. Once it has, add "{name} test".'
@@ -107,7 +111,7 @@ def _is_for_node(folder: Folder) -> bool:
 
 
 def _manager(folder: Folder) -> tuple[str, str, PackageManager]:
-    """Return the project's package manager, and the command that starts it here."""
+    """Return the package manager's name, the command that starts it here, and its arguments."""
     name, _, version = str(folder.table(PACKAGE).get("packageManager", "")).partition("+")[0].partition("@")
     if name not in MANAGERS:
         locked = (name for name, manager in MANAGERS.items() if manager.lock_file in folder.files)
@@ -118,22 +122,22 @@ def _manager(folder: Folder) -> tuple[str, str, PackageManager]:
     if name == "npm" or folder.installed(name) or not folder.installed("npx"):
         return name, name, manager
     # Unlike corepack, npx also puts it on the PATH of the scripts, which often call it again.
-    if modern and not folder.holds(".yarnrc.yml", rb"^yarnPath"):
+    if modern and not folder.matches(".yarnrc.yml", rb"^yarnPath"):
         return name, f"npx --yes --package @yarnpkg/cli-dist@{version or 'latest'} yarn", manager
     if name == "yarn":
         version = "1"
     elif name == "pnpm" and not version:  # A later pnpm refuses an earlier one's lock file.
         formats = {"7": rb"^lockfileVersion: '?5", "8": rb"^lockfileVersion: '?6"}
         version = next(
-            (major for major, mark in formats.items() if folder.holds(manager.lock_file, mark)), "10"
+            (major for major, mark in formats.items() if folder.matches(manager.lock_file, mark)), "10"
         )
     return name, f"npx --yes {name}@{version or 'latest'}", manager
 
 
 def _scripts(folder: Folder, members: list[str]) -> dict[str, str]:
-    """Return the scripts by name. One that is passed on to workspaces also has the text of theirs."""
+    """Return the scripts by name. One that delegates to workspaces also gets the text of theirs."""
     scripts = {name: str(text) for name, text in folder.table(PACKAGE, "scripts").items()}
-    for name in [name for name, text in scripts.items() if PASSES_ON.search(text)]:
+    for name in [name for name, text in scripts.items() if DELEGATES_TO_WORKSPACES.search(text)]:
         for member in sorted(path for path in members if not NO_PRODUCT.search(path)):
             with suppress(HarnessError):  # A template's manifest need not be JSON.
                 scripts[name] += f" ; {folder.table(member, 'scripts').get(name, '')}"
@@ -141,7 +145,7 @@ def _scripts(folder: Folder, members: list[str]) -> dict[str, str]:
 
 
 def _test_script(scripts: dict[str, str]) -> str:
-    """Return the script that runs the tests, best one that can run here. `npm init` writes one that fails."""
+    """Return the test script, preferring one that can run here. `npm init` writes one that only fails."""
     names = ("test", "test:unit", "test:node", "test:ci", "test:run", "unit")
     real = [
         name for name in names if scripts.get(name, "").strip() and "no test specified" not in scripts[name]
@@ -150,7 +154,7 @@ def _test_script(scripts: dict[str, str]) -> str:
 
 
 def _gates(scripts: dict[str, str]) -> list[str]:
-    """Return at most one script of each kind, best one that leaves the files alone."""
+    """Return at most one script of each kind, preferring one that changes no files."""
     found = []
     for names, does in zip(GATES, (CHECKS_FORMAT, None, CHECKS_TYPES, None), strict=True):
         named = [name for name in scripts if names.fullmatch(name)]
@@ -201,7 +205,7 @@ def _whole_text(script: str, scripts: dict[str, str]) -> str:
 
 
 def _objection(script: str, scripts: dict[str, str]) -> str | None:
-    """Return why a script is no check. Tests that also mend the format still tell good from bad."""
+    """Return why a script cannot be a check, or None. A test script may also fix the formatting."""
     found = (why for mark, why in UNFIT.items() if re.search(mark, _whole_text(script, scripts)))
     return next((why for why in found if not (script == "test" and why == "changes files")), None)
 
@@ -210,6 +214,6 @@ def _imports_its_build(folder: Folder, members: list[str]) -> bool:
     """Return whether checks may need build output: a member's, or a library's whose CI builds first."""
     built = rb'"(main|module|types|import|default|\.)"\s*:\s*"(\./)?(dist|lib|build)/'
     if members:
-        return any(folder.holds(member, built) for member in members)
+        return any(folder.matches(member, built) for member in members)
     steps = re.findall(r"\b(?:npm|pnpm|yarn|bun)(?: run)? (build|test)\b", "\n".join(ci_scripts(folder)))
-    return folder.holds(PACKAGE, built) and "test" in steps and "build" in steps[: steps.index("test")]
+    return folder.matches(PACKAGE, built) and "test" in steps and "build" in steps[: steps.index("test")]

@@ -33,7 +33,7 @@ LAUNCHER = (
 NOT_FOR_TESTS = re.compile(r"python$|sphinx|furo|mkdocs|pre-commit|tox|jupyter|ipython|towncrier")
 TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test)\.py")
 REPORTING = ("-v", "-q", "-r", "--verbose", "--color", "--cov", "--durations", "--junit", "--tb")
-"""How the options of pytest start that change only its report."""
+"""The prefixes of the pytest options that change only its report."""
 TAKES_A_VALUE = re.compile(r"(--(?:ignore(?:-glob)?|deselect|doctest-glob|cov(?:-report|-config)?)) (?!-)")
 PIP = ".venv/bin/pip install -q"
 # A test that starts the project's own program by name must not find the machine's copy.
@@ -100,13 +100,13 @@ def _toolchain(folder: Folder) -> Toolchain:
 def _runner(folder: Folder, tests: list[str]) -> str:
     configured = [PYPROJECT, "setup.cfg", "setup.py", "tox.ini", *_requirements(folder)]
     named = any(PurePosixPath(name).name in ("conftest.py", "pytest.ini") for name in folder.files)
-    if named or any(folder.holds(name, b"pytest") for name in configured):
+    if named or any(folder.matches(name, b"pytest") for name in configured):
         return "-m pytest -q"
     if "manage.py" in folder.files:
         return "manage.py test --noinput"
-    # unittest passes over what it cannot find, so it is chosen only where it finds every test.
+    # unittest silently skips what it cannot find, so it is chosen only where it finds every test.
     classes = all(
-        folder.holds(one, b"TestCase") and not folder.holds(one, b"^def test|pytest") for one in tests
+        folder.matches(one, b"TestCase") and not folder.matches(one, b"^def test|pytest") for one in tests
     )
     folders = {PurePosixPath(name).parent for name in tests}
     if not (classes and len(folders) == 1 and all(PurePosixPath(name).match("test*") for name in tests)):
@@ -147,7 +147,7 @@ def _doctest_arguments(folder: Folder, commands: list[str]) -> list[str]:
 
 
 def _linters(folder: Folder, commands: list[str], locked: dict[str, str]) -> list[Linter]:
-    """List the linters that the project runs, each as it first does, and those that it only configures."""
+    """List the linters that the project runs, with its own arguments, and those that it only configures."""
     found, configured = [], hooks(folder)
     for package, start, checks, hook_ids in LINTERS:
         hook = next((hook for hook in configured if hook.id in hook_ids), None)
@@ -164,7 +164,7 @@ def _linters(folder: Folder, commands: list[str], locked: dict[str, str]) -> lis
         else:
             continue
         doubt = linter.doubt or SLOW.get(package) or (None if linter.version else UNPINNED)
-        # Under `fix = true` it would mend the check's own copy, and pass.
+        # Under `fix = true` it would fix the check's own copy, and pass.
         command = linter.command.replace("ruff check", "ruff check --no-fix")
         if package == "flake8":  # The only one that walks into a virtualenv.
             command += _skipping_virtualenv(folder)
@@ -173,7 +173,7 @@ def _linters(folder: Folder, commands: list[str], locked: dict[str, str]) -> lis
 
 
 def _skipping_virtualenv(folder: Folder) -> str:
-    """Return flake8's option to skip .venv. It replaces the configured list, so it takes the unused one."""
+    """Return a flake8 option that skips .venv without overriding the project's own exclude list."""
     config = "\n".join(map(folder.text, (".flake8", "setup.cfg", "tox.ini")))
     if "venv" in config:
         return ""
@@ -244,7 +244,7 @@ def _poetry(
 def _pip(
     folder: Folder, pytest: bool, linters: list[Linter], locked: dict[str, str]
 ) -> tuple[Toolchain, str]:
-    """Install with pip, which also stands in for a uv or Poetry that is missing."""
+    """Build the toolchain for pip, which is also the fallback when uv or Poetry is missing."""
     found = Toolchain("Python (pip)")
     wanted, before = [f"-r {shlex.quote(name)}" for name in _requirements(folder)], []
     extras, groups = _extras(folder), _groups(folder)
@@ -276,7 +276,7 @@ def _pip(
     # Apart, since pre-commit may pin another version than the rest of the project does.
     tools = [tool for tool in tools if tool not in wanted]
     install = [" ".join([PIP, *dict.fromkeys(words)]) for words in (wanted, tools) if words]
-    found.setup = ["python3 -m venv .venv", *folder.hiding(".venv"), *before, *install]
+    found.setup = ["python3 -m venv .venv", *folder.ignore_commands(".venv"), *before, *install]
     return found, f"{IN_VENV}python"
 
 
@@ -314,7 +314,7 @@ def _uses_poetry(folder: Folder) -> bool:
 
 
 def _declares_pytest(folder: Folder) -> bool:
-    return folder.holds(PYPROJECT, rb"""["']pytest|^pytest\s*=""")
+    return folder.matches(PYPROJECT, rb"""["']pytest|^pytest\s*=""")
 
 
 def _requirements(folder: Folder) -> list[str]:
@@ -352,7 +352,7 @@ def _poetry_packages(folder: Folder, *, whole: bool) -> list[str]:
     paths = [("dev-dependencies",), *(("group", name, "dependencies") for name in FOR_TESTS)]
     paths += [("dependencies",)] if whole else []
     tables = (folder.table(PYPROJECT, "tool", "poetry", *path) for path in paths)
-    # A table stands for a package with a condition or a source of its own.
+    # A table means a package with a condition or a source of its own.
     names = (name for table in tables for name, wanted in table.items() if isinstance(wanted, str))
     return [_normal(name) for name in names if not NOT_FOR_TESTS.match(_normal(name))]
 

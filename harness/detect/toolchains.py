@@ -45,7 +45,7 @@ def _if_installed(found: Toolchain | None, folder: Folder) -> Toolchain | None:
 
 
 def _task_runner(folder: Folder, tested: bool) -> Toolchain:
-    """Suggest the project's named gates. `make test` is a check where no toolchain has tests."""
+    """Suggest the project's check targets. `make test` becomes a check if no toolchain has tests."""
     found = Toolchain("")
     named = targets(folder)
     usual = (f"{program} {name}" for name in ("test", "check", "tests") for program in ("make", "just"))
@@ -66,9 +66,9 @@ def _task_runner(folder: Folder, tested: bool) -> Toolchain:
 
 
 def _part(detect: Callable[[Folder], Toolchain | None], name: str, folder: Folder) -> Toolchain | None:
-    """Return a folder's toolchain, with commands that start at the root.
+    """Return a subfolder's toolchain, with commands that run from the root.
 
-    A folder with a broken manifest is a template, and one with neither tests nor a lock file some tool.
+    A folder is skipped if its manifest is broken, as a template's is, or if it has no tests and no lock file.
     """
     try:
         found = _if_installed(detect(folder), folder)
@@ -104,9 +104,9 @@ def _rust(folder: Folder) -> Toolchain | None:
         return None
     # Unlike `cargo generate-lockfile`, this keeps the versions that are locked already.
     lock_files = {"Cargo.lock": "cargo update --workspace"}
-    found = Toolchain("Rust", folder.hiding("target"), [], lock_files, ["target/"], needs="cargo")
+    found = Toolchain("Rust", folder.ignore_commands("target"), [], lock_files, ["target/"], needs="cargo")
     pinned = any(
-        folder.holds(name, rb"\d\.\d+|nightly-\d") for name in ("rust-toolchain", "rust-toolchain.toml")
+        folder.matches(name, rb"\d\.\d+|nightly-\d") for name in ("rust-toolchain", "rust-toolchain.toml")
     )
     commands = own_commands(folder)
     for tool, form in (("fmt", r"cargo fmt [\w -]*--check"), ("clippy", r"cargo clippy[\w :=-]*")):
@@ -127,14 +127,14 @@ def _java(folder: Folder) -> Toolchain | None:
 def _maven(folder: Folder) -> Toolchain | None:
     if "pom.xml" not in folder.files:
         return None
-    found = Toolchain("Maven", folder.hiding("target"), needs="mvn")
+    found = Toolchain("Maven", folder.ignore_commands("target"), needs="mvn")
     maven = "mvn -B -q"
     if not folder.installed("mvn") and folder.installed("./mvnw"):
         # It downloads Maven, and the sandbox does not let it write the home folder.
         maven = "MAVEN_USER_HOME=$PWD/target/m2 ./mvnw -B -q -Dmaven.repo.local=target/m2/repository"
         found.needs, found.keep = "java", ["target/m2/"]
     found.checks = [f"{maven} test"]
-    if folder.holds("pom.xml", rb"(checkstyle|spotless|spotbugs|pmd|failsafe)-(maven-)?plugin"):
+    if folder.matches("pom.xml", rb"(checkstyle|spotless|spotbugs|pmd|failsafe)-(maven-)?plugin"):
         found.doubtful[f"{maven} verify -Dgpg.skip"] = "slow: it adds linters or integration tests"
     return found
 
@@ -145,12 +145,12 @@ def _gradle(folder: Folder) -> Toolchain | None:
     wrapped = folder.installed("./gradlew")
     # Gradle writes all over its home folder, which the sandbox does not allow.
     check = f"{'./gradlew' if wrapped else 'gradle'} --no-daemon -q -g .gradle/home check"
-    setup = [*folder.hiding(".gradle"), *folder.hiding("build")]
+    setup = [*folder.ignore_commands(".gradle"), *folder.ignore_commands("build")]
     return Toolchain("Gradle", setup, [check], keep=[".gradle/"], needs="java" if wrapped else "gradle")
 
 
 def _cmake(folder: Folder) -> Toolchain | None:
-    if not folder.holds("CMakeLists.txt", rb"(?i)enable_testing|include *\( *CTest"):
+    if not folder.matches("CMakeLists.txt", rb"(?i)enable_testing|include *\( *CTest"):
         return None
     check = "cmake -B build && cmake --build build && ctest --test-dir build --output-on-failure"
-    return Toolchain("CMake", folder.hiding("build"), [check], keep=["build/"], needs="cmake")
+    return Toolchain("CMake", folder.ignore_commands("build"), [check], keep=["build/"], needs="cmake")

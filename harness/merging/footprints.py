@@ -1,6 +1,6 @@
-"""Whether two changes can conflict, told from what each one touches, without merging them.
+"""Predicts whether two changes can conflict from the paths and lines that each touches, without merging.
 
-Git is asked about each change, never about a pair. The answer errs one way only: in doubt, they can.
+Git is asked about each change, never about a pair. In doubt, the answer is that they can conflict.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -14,12 +14,12 @@ from harness.repo.trees import Change, attribute, changes
 Span = tuple[int, int]
 """Lines that an edit replaces, as a slice of the old file. It is empty for an insertion."""
 
-MOST_PATHS = 200
+MAX_PATHS = 200
 """Beyond this many shared files, one merge is cheaper than reading their diffs."""
 
 
 class Footprint:
-    """What the change from a base to a commit touches. Each part is read once, when needed. Blocking."""
+    """The paths and lines that a change touches. Each part is read lazily and cached. Blocking."""
 
     def __init__(self, repo: Repository, base: str, commit: str) -> None:
         self.base = base
@@ -33,7 +33,7 @@ class Footprint:
 
     @cached_property
     def commits(self) -> set[str]:
-        """Those that only one of its ends has. The base is among them if the commit does not contain it."""
+        """The commits in `base...commit`. They include the base if the commit does not contain it."""
         if self.base == self.commit:
             return set()
         return set(self._repo.git("rev-list", f"{self.base}...{self.commit}", "--").split())
@@ -62,10 +62,10 @@ class Footprint:
         return shrunk.difference(left)
 
     def spans(self, paths: Collection[str]) -> Mapping[str, list[Span] | None]:
-        """Return where it edits each of these files. None for one that git does not merge by lines."""
+        """Return the edited line ranges of each file, or None for one that git does not merge by lines."""
         if unread := [path for path in paths if path not in self._spans]:
             lines = Diff.of(self._repo.git, self.base, self.commit).lines_as_merged(unread)
-            found, special = _spans_by_blobs(lines), _merged_otherwise(self._repo, unread)
+            found, special = _spans_by_blobs(lines), _paths_with_custom_merge(self._repo, unread)
             for path in unread:
                 old, new = self.files[path]
                 assert old and new
@@ -79,9 +79,9 @@ class Footprint:
 
 
 def may_conflict(one: Footprint, other: Footprint, target_since: Callable[[str], Footprint]) -> bool:
-    """Say whether git's merge of the two might stop at their changes.
+    """Return whether git's merge of the two changes might conflict.
 
-    `target_since` gives what has happened on the target since a base.
+    `target_since` gives what has changed on the target since a base.
     """
     if not one.commits.isdisjoint(other.commits):  # Git would merge from a later base than ours.
         return True
@@ -91,13 +91,13 @@ def may_conflict(one: Footprint, other: Footprint, target_since: Callable[[str],
         return True
     if not (shared := one.files.keys() & other.files.keys()):
         return False
-    if len(shared) > MOST_PATHS or not all(_both_edit(one.files[path], other.files[path]) for path in shared):
+    if len(shared) > MAX_PATHS or not all(_both_edit(one.files[path], other.files[path]) for path in shared):
         return True
     if not _merge_from_own_base(one, other, target_since):
         return True
     differing = [path for path in shared if one.files[path] != other.files[path]]
     ours, theirs = one.spans(differing), other.spans(differing)
-    return any(_touch(ours[path], theirs[path]) for path in differing)
+    return any(_spans_touch(ours[path], theirs[path]) for path in differing)
 
 
 def _clash_in_layout(one: Footprint, other: Footprint) -> bool:
@@ -109,7 +109,7 @@ def _clash_in_layout(one: Footprint, other: Footprint) -> bool:
 
 
 def _is_displaced(change: Footprint, target: Footprint) -> bool:
-    """Say whether the target may have moved a change's files, which newer work then has under other names."""
+    """Whether the target may have moved a change's files, so that newer work has them under other names."""
     return not target.deleted.isdisjoint(change.files) or _clash_in_layout(change, target)
 
 
@@ -119,27 +119,27 @@ def _both_edit(one: Change, other: Change) -> bool:
 
 
 def _merge_from_own_base(one: Footprint, other: Footprint, target_since: Callable[[str], Footprint]) -> bool:
-    """Say whether git is sure to merge two changes that share no commit from the base of either."""
+    """Whether git is sure to use one change's base as the merge base of two that share no commit."""
     if one.base in one.commits or other.base in other.commits:
         return False
     if one.base == other.base:
         return True
     after_one, after_other = target_since(one.base).commits, target_since(other.base).commits
     for change, after in ((one, after_one), (other, after_other)):
-        if change.base in after or not change.commits.isdisjoint(after):  # It left the target elsewhere.
+        if change.base in after or not change.commits.isdisjoint(after):  # It branched off elsewhere.
             return False
     return one.base not in after_other or other.base not in after_one
 
 
-def _touch(ours: list[Span] | None, theirs: list[Span] | None) -> bool:
-    """Say whether any two edits lack an unchanged line between them, which git needs."""
+def _spans_touch(ours: list[Span] | None, theirs: list[Span] | None) -> bool:
+    """Whether any two edits overlap or are adjacent. Git needs an unchanged line between them."""
     if ours is None or theirs is None:
         return True
     return any(start <= last and first <= end for start, end in ours for first, last in theirs)
 
 
-def _merged_otherwise(repo: Repository, paths: list[str]) -> set[str]:
-    """Return the paths for which settings or attributes make git's merge differ from what its diff shows."""
+def _paths_with_custom_merge(repo: Repository, paths: list[str]) -> set[str]:
+    """Return the paths that git does not merge as plain text, because of its config or attributes."""
     if "merge.default" in repo.config or "merge.renormalize" in repo.config:
         return set(paths)
     drivers = attribute(repo.git, "merge", paths)

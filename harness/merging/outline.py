@@ -1,4 +1,4 @@
-"""A document or a plain list as a tree: headings hold entries, and entries hold what is indented below."""
+"""Parses a document or a plain list into a tree of headings and the entries nested under them."""
 
 import re
 from collections.abc import Iterator
@@ -27,13 +27,15 @@ PARAGRAPH = re.compile(
 FRONT_MATTER = re.compile(rb"(---|\+\+\+)\n(?:.*[:=].*\n)(?:.*\n)*?\1\n")
 UNRELEASED = re.compile(rb"(?i)unreleased|upcoming|\bv?next\b|\bdev(elopment)?\d*\b")
 ISSUE = re.compile(rb"#\d+")
-SUBJECT = re.compile(rb"`[^`]+`|--[\w-]+|#\d+|[:@]param \S+|\w+_\w+")  # what a passage is plainly about
+SUBJECT = re.compile(
+    rb"`[^`]+`|--[\w-]+|#\d+|[:@]param \S+|\w+_\w+"
+)  # the identifiers that a passage is about
 ENTRY = 100  # the depth of an entry with no indent: below every heading
 
 
 @dataclass
 class Block:
-    """A heading or an entry, with what stands under it."""
+    """A heading or an entry, with the blocks nested under it."""
 
     text: bytes = b""
     gap: bytes = b""  # the blank lines above
@@ -50,7 +52,7 @@ class Block:
             yield from child.walk()
 
     def entries(self, above: tuple[bytes, ...] = ()) -> Iterator[tuple[bytes, tuple[bytes, ...]]]:
-        """Yield the text of each entry below this block, with the headings that it stands under."""
+        """Yield the text of each entry below this block, with the headings above it."""
         for child in self.children:
             if child.is_heading:
                 yield from child.entries((*above, child.text))
@@ -60,7 +62,7 @@ class Block:
 
 
 def read_outline(text: bytes, entry: re.Pattern[bytes] = LINE) -> tuple[Block, bytes]:
-    """Return the tree, and the blank lines that end the file. `entry` finds one that has no bullet."""
+    """Parse a text into its tree and its trailing blank lines. `entry` matches an entry with no bullet."""
     path = [Block()]
     for block in _blocks(text, entry):
         if not block.text:
@@ -75,42 +77,42 @@ def read_outline(text: bytes, entry: re.Pattern[bytes] = LINE) -> tuple[Block, b
 def has_misplaced_entry(merged: bytes, base: bytes, *sides: bytes) -> bool:
     """Tell whether a side's new entry has left its heading, as when the other side cut a release there."""
     result, old, *others = (read_outline(text + b"\n")[0] for text in (merged, base, *sides))
-    places: dict[bytes, list[set[bytes]]] = {}
+    headings_of: dict[bytes, list[set[bytes]]] = {}
     for text, headings in result.entries():
-        places.setdefault(text, []).append(set(headings))
-    standing = {block.text for block in result.walk()}
+        headings_of.setdefault(text, []).append(set(headings))
+    present = {block.text for block in result.walk()}
     known = {block.text for block in old.walk()}
     for side in others:
         gone = known - {block.text for block in side.walk()}
         for text, headings in side.entries():
-            if text in known or text not in places:
+            if text in known or text not in headings_of:
                 continue
-            # A heading that is gone was only reworded, unless it stood for what is not released yet.
-            needed = {heading for heading in headings if heading in standing or UNRELEASED.search(heading)}
-            if not any(needed <= place for place in places[text]) and not _is_edit(text, gone):
+            # A heading that is gone was only reworded, unless it was the one for unreleased changes.
+            needed = {heading for heading in headings if heading in present or UNRELEASED.search(heading)}
+            if not any(needed <= place for place in headings_of[text]) and not _is_edit(text, gone):
                 return True
     return False
 
 
 def is_reworded(ours: bytes, theirs: bytes) -> bool:
-    """Tell whether two passages are versions of one, rather than the same words about two things."""
+    """Tell whether two passages are rewordings of each other, and not similar words about two things."""
     left, right = (set(SUBJECT.findall(text)) for text in (ours, theirs))
     if left - right and right - left:
         return False
     shorter, longer = sorted((re.findall(rb"\w+", text.lower())[:200] for text in (ours, theirs)), key=len)
-    if len(shorter) > 2 and 2 * len(shorter) >= len(longer) and is_within(shorter, longer):
+    if len(shorter) > 2 and 2 * len(shorter) >= len(longer) and is_subsequence(shorter, longer):
         return True
     matcher = SequenceMatcher(None, shorter, longer, autojunk=False)
     needed = 0.5 if any(ISSUE.fullmatch(subject) for subject in left & right) else 0.75
     if len(shorter) < 8 or matcher.quick_ratio() < needed or matcher.ratio() < needed:
         return False
-    # Where one word stands for another and all else is equal, that word is the subject.
+    # If they differ in only a word or two, those words name different subjects.
     swapped = {(a, b) for a, b in zip(shorter, longer, strict=False) if a != b}
     return len(shorter) != len(longer) or len(swapped) > 2 or any(a[:1].isdigit() for a, _ in swapped)
 
 
-def is_within(shorter: list[bytes], longer: list[bytes]) -> bool:
-    """Tell whether the longer has all of the shorter's words, in their order."""
+def is_subsequence(shorter: list[bytes], longer: list[bytes]) -> bool:
+    """Tell whether `shorter` is a subsequence of `longer`."""
     rest = iter(longer)
     return all(word in rest for word in shorter)
 

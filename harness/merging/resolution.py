@@ -30,7 +30,7 @@ Stages = dict[int, Blob]
 def merge_with_rules(
     repo: Repository, settings: Settings, tip: str, work: str, base: str, *, pinned: bool, finer: bool
 ) -> MergeResult:
-    """Combine work with a tip as far as that needs no model. `pinned` makes `base` the merge base."""
+    """Merge `work` into `tip` as far as that needs no model. `pinned` makes `base` the merge base."""
     merged = merge_commits(repo, tip, work, base if pinned else None)
     generated = _generated(repo, settings, tip, work, base)
     regenerated = {path: blob for path, blob in generated.items() if settings.rule_for(path)}
@@ -42,13 +42,13 @@ def merge_with_rules(
     touched = _changed_unions(repo, settings, tip, work, base, pinned=pinned)
     clean = {path: stages for path, stages in touched.items() if path not in left}
     corrected, marked = _correct_unions(repo, merged.tree, clean)
-    refined, orders = _merge_finely(repo, others if finer else {})
+    by_syntax, orders = _merge_files_by_syntax(repo, others if finer else {})
     return MergeResult(
-        tree=edit_tree(repo.git, merged.tree, {**regenerated, **joined, **corrected, **marked, **refined}),
+        tree=edit_tree(repo.git, merged.tree, {**regenerated, **joined, **corrected, **marked, **by_syntax}),
         by_rule=[*regenerated, *joined, *corrected],
-        finer=list(refined),
+        finer=list(by_syntax),
         regenerate=list(regenerated),
-        conflicts=[path for path in (*left, *marked) if path not in joined and path not in refined],
+        conflicts=[path for path in (*left, *marked) if path not in joined and path not in by_syntax],
         lock_files_without_rule=[path for path in generated if path not in regenerated],
         orders=orders,
     )
@@ -68,9 +68,9 @@ def merge_unions(repo: Repository, settings: Settings, conflicts: Mapping[str, S
 def _correct_unions(
     repo: Repository, tree: str, files: dict[str, Stages]
 ) -> tuple[dict[str, Blob], dict[str, Blob]]:
-    """Run `union` on files that git merged cleanly. Return those that it merges otherwise, and new conflicts.
+    """Run `union` on files that git merged cleanly. Return those whose result differs, and new conflicts.
 
-    Where the rule declines, git's merge stands unless it has put a new entry under the wrong heading.
+    Where the rule declines, git's merge is kept unless it has put a new entry under the wrong heading.
     """
     corrected, marked = {}, {}
     for path, stages in files.items():
@@ -85,15 +85,17 @@ def _correct_unions(
     return corrected, marked
 
 
-def _merge_finely(repo: Repository, files: dict[str, Stages]) -> tuple[dict[str, Blob], list[ChosenOrder]]:
+def _merge_files_by_syntax(
+    repo: Repository, files: dict[str, Stages]
+) -> tuple[dict[str, Blob], list[ChosenOrder]]:
     merged, orders = {}, []
-    # A path with a merge driver of its own, or marked binary, has had the only merge that it allows.
+    # A path that has its own merge driver, or is marked binary, must not be merged another way.
     drivers = attribute(repo.git, "merge", list(files))
     for path, stages in files.items():
-        from harness.merging.syntax.merge import merge_finely  # loads tree-sitter
+        from harness.merging.syntax.merge import merge_by_syntax  # loads tree-sitter
 
         if drivers.get(path, "text") in ("text", "set") and (
-            file := merge_finely(path, *_read(repo, stages))
+            file := merge_by_syntax(path, *_read(repo, stages))
         ):
             merged[path] = write_blob(repo.git, stages[OURS].mode, file.content)
             orders += [_chosen_order(path, file.content, lines) for lines in file.orders]
@@ -142,7 +144,7 @@ def _read(repo: Repository, stages: Stages) -> list[bytes]:
 
 
 def _with_markers(*versions: bytes) -> bytes:
-    """Write all from the first changed line to the last as one conflict, in git's style."""
+    """Write everything from the first changed line to the last as one conflict, with git's markers."""
     files = [version.removesuffix(b"\n").split(b"\n") for version in versions]
     start = _shared_lines(files)
     end = _shared_lines([lines[start:][::-1] for lines in files])
@@ -169,7 +171,7 @@ _MARKER = re.compile(rb"([<|>])\1+ \S.*|==+")
 
 
 def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], paths: list[str]) -> list[str]:
-    """The paths that are now one side's file, or where every conflict went to the same side."""
+    """Return the paths whose resolution took one side's whole file, or the same side in every conflict."""
     found = []
     for path in paths:
         before, after, *whole = (
@@ -184,7 +186,7 @@ def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], pa
 def markers_kept(
     repo: Repository, marked: str, resolved: str, sides: list[str], paths: list[str]
 ) -> list[str]:
-    """Return the paths that still hold a marker of the merge that made `marked`, of whatever length."""
+    """Return the paths that still hold a conflict marker, of any length, from the tree `marked`."""
     found = []
     for path in paths:
         before, after, *whole = (

@@ -1,4 +1,4 @@
-"""The `union` rule: each side's entries, once, under the right heading."""
+"""The `union` merge rule: keeps both sides' entries, each once and under the right heading."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from harness.merging.syntax.threeway import Conflict, merge_text, pick_words, pr
 MAX_BYTES = 8_000_000
 MAX_COMPARISONS = 10_000
 
-Key = tuple[bytes, int]  # a block's words, and how many of its siblings above have the same
+Key = tuple[bytes, int]  # a block's words, and how many earlier siblings have the same words
 Siblings = dict[Key, Block]
 
 
@@ -80,7 +80,7 @@ def _merge_child(base: Block | None, ours: Block | None, theirs: Block | None) -
         return survivor
     if survivor.text.split() != base.text.split():
         raise Conflict("one side edited an entry that the other removed")
-    # What one side added below a heading that the other removed needs that heading still.
+    # A heading that one side removed must stay if the other side added something below it.
     rest = _merge(base, survivor, replace(base, children=[]))
     return rest if rest.children else None
 
@@ -96,12 +96,12 @@ def _keyed(parent: Block) -> Siblings:
 
 
 def _follow_edits(base: Siblings, side: Siblings, other: Siblings) -> Siblings:
-    """Return `side`, where a reworded block has the key that it had in the base."""
+    """Return `side` with each reworded block under the key that it had in the base."""
     gone = [key for key in base if key not in side]
     new = [key for key in side if key not in base and key not in other]
     if len(gone) * len(new) > MAX_COMPARISONS:
         return side
-    scores = [(_likeness(base[old], side[key]), old, key) for old in gone for key in new]
+    scores = [(_similarity(base[old], side[key]), old, key) for old in gone for key in new]
     was: dict[Key, Key] = {}
     for score, old, key in sorted(scores, reverse=True):
         if score > 0.6 and key not in was and old not in was.values():
@@ -109,7 +109,7 @@ def _follow_edits(base: Siblings, side: Siblings, other: Siblings) -> Siblings:
     return {was.get(key, key): block for key, block in side.items()}
 
 
-def _likeness(old: Block, new: Block) -> float:
+def _similarity(old: Block, new: Block) -> float:
     if old.depth != new.depth:
         return 0
     if not old.is_heading:
@@ -121,7 +121,7 @@ def _likeness(old: Block, new: Block) -> float:
 
 
 def _order(base: Siblings, ours: Siblings, theirs: Siblings) -> list[Key]:
-    """List every key, in the order of the side that reordered. At one place, ours come first."""
+    """List every key, in the order of the side that reordered. At the same position, ours come first."""
     shared = [
         [key for key in side if key in base and key in ours and key in theirs]
         for side in (base, ours, theirs)
@@ -142,7 +142,7 @@ def _order(base: Siblings, ours: Siblings, theirs: Siblings) -> list[Key]:
             order += [*pending, key]
             pending = waiting.get(key, [])
         else:
-            # What `lead` put in the place of an older block goes below that block, if it has to stay.
+            # A block with which `lead` replaced an older one goes below that one, if the older has to stay.
             while pending and pending[0] in base:
                 order.append(pending.pop(0))
             order.append(key)
@@ -150,7 +150,7 @@ def _order(base: Siblings, ours: Siblings, theirs: Siblings) -> list[Key]:
 
 
 def _spaced(kept: Siblings, *versions: Siblings) -> list[Block]:
-    """Return the blocks, each below as many blank lines as a side had between it and its neighbour."""
+    """Return the blocks, each with the blank lines that a side had between it and the block above."""
     gaps = [{pair: side[pair[1]].gap for pair in pairwise([None, *side]) if pair[1]} for side in versions]
     spaced = []
     for above, key in zip([None, *kept], kept, strict=False):
@@ -167,7 +167,9 @@ def _new_gap(above: Block | None, block: Block, versions: tuple[Siblings, ...]) 
     if above is None:
         return next(first.gap for side in versions[::-1] for first in side.values())
     if block.is_heading:
-        return block.gap or b"\n" * any(other.gap for side in versions for other in side.values())
+        if block.gap:
+            return block.gap
+        return b"\n" if any(other.gap for side in versions for other in side.values()) else b""
     neighbours = (pair for side in versions for pair in pairwise(side.values()))
     alike = (b.gap for a, b in neighbours if (a.text[:1], b.text[:1]) == (above.text[:1], block.text[:1]))
     later = (b.gap for side in versions for _, b in pairwise(side.values()) if b.text == block.text)
@@ -175,15 +177,20 @@ def _new_gap(above: Block | None, block: Block, versions: tuple[Siblings, ...]) 
 
 
 def _refuse_contested_moves(*roots: Block) -> None:
-    """Refuse what one side moved and the other moved, removed or added to: it would come back or twice."""
+    """Refuse an entry that one side moved and the other moved, removed or added to.
+
+    The merge would bring it back or duplicate it.
+    """
     merged, base, ours, theirs = (Counter(block.text for block in root.walk()) for root in roots)
     outermost = {block.text for block in roots[0].children}
     for block in roots[1].walk():
-        # These stand once in every release, so they are not told apart by their text.
+        # These appear once in every release, so their text does not identify them.
         if (block.is_heading and block.text not in outermost) or UNRELEASED.fullmatch(block.text.strip()):
             continue
         old, left, right = (counts[block.text] for counts in (base, ours, theirs))
-        allowed = max(prefer(old, left, right), bool(block.is_heading or block.children))
+        allowed = prefer(old, left, right)
+        if block.is_heading or block.children:
+            allowed = max(allowed, 1)
         if old in (left, right) and merged[block.text] > allowed:
             raise Conflict("both sides moved or removed one entry")
 
@@ -197,7 +204,7 @@ def _refuse_doubled_sections(merged: Block, base: Block, ours: Block, theirs: Bl
 
 
 def _sections(root: Block) -> Counter[tuple[bytes, ...]]:
-    """Count sections by its entries as a whole, and by its title with each entry."""
+    """Count the sections, keyed by their whole list of entries and by their title with each entry."""
     found: Counter[tuple[bytes, ...]] = Counter()
     for section in (block for block in root.walk() if block.is_heading):
         title = b" ".join(re.findall(rb"\w+", section.text.lower()))
@@ -209,7 +216,7 @@ def _sections(root: Block) -> Counter[tuple[bytes, ...]]:
 
 
 def _refuse_reworded_entries(*roots: Block) -> None:
-    """Refuse one new entry that both sides have under one heading, each in its own words."""
+    """Refuse a new entry that both sides added under one heading in different words."""
     base, ours, theirs = ({text: above[-1:] for text, above in root.entries()} for root in roots)
     left, right = ours.keys() - base.keys() - theirs.keys(), theirs.keys() - base.keys() - ours.keys()
     if len(left) * len(right) > MAX_COMPARISONS:

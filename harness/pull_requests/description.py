@@ -1,7 +1,7 @@
-"""Tasks and reviews as Markdown, for a pull request.
+"""Formats tasks and reviews as Markdown, for a pull request.
 
-Whatever a user, an agent or git wrote stands in a code span or a code block. That is the one place where
-GitHub acts on no HTML, link, mention, issue number or closing keyword.
+Whatever a user, an agent or git wrote goes in a code span or a code block. That is the one place where GitHub
+acts on no HTML, link, mention, issue number or closing keyword.
 """
 
 import re
@@ -41,7 +41,7 @@ def describe_run(run: RunState) -> str:
 
 
 def describe_review(commit: str, reviews: Sequence[Review], findings: Sequence[Finding], earlier: int) -> str:
-    """Return a review's text. `findings` get no comment on a line, and `earlier` ones were posted before."""
+    """Return a review's text. `findings` get no inline comment, and `earlier` counts those posted before."""
     parts = [
         *_section(f"Review of {commit[:12]}", [*map(_verdict, reviews)]),
         *_section("Findings outside the diff's lines", [*map(describe_finding, findings)]),
@@ -132,7 +132,7 @@ def block(text: str) -> str:
 
 
 def _shortened(text: str, limit: int) -> str:
-    """Cut a text, and each long row of backticks in it: GitHub takes at most 80 for a delimiter."""
+    """Truncate a text, and each long run of backticks in it: GitHub allows at most 80 in a delimiter."""
     text = re.sub(r"`{20,}", "`" * 20, re.sub(r"[\x00-\x08\x0e-\x1f\x7f]", "\ufffd", text))
     return text if len(text) <= limit else text[:limit] + "..."
 

@@ -26,9 +26,9 @@ from harness.pull_requests.push import TIMEOUT, Remote
 
 NOT_LOGGED_IN = 4
 LONGEST_WAIT = 60
-"""Seconds that a rate limit is waited out. A longer one ends the call."""
+"""The most seconds to wait for a rate limit. A longer limit fails the call."""
 TRIES = 3
-MOST_PAGES = 100
+MAX_PAGES = 100
 _COLOURING = ("CLICOLOR_FORCE", "GH_FORCE_TTY")
 _RAW = "--allow-escape-sequences"
 _URL = re.compile(
@@ -39,7 +39,7 @@ _LOG_IN = "Run `gh auth login`, or set GH_TOKEN."
 
 
 class Unanswered(MachineError):
-    """GitHub cannot be asked now, about anything."""
+    """GitHub cannot be used now: gh, the login or the network is missing, or the rate limit is used up."""
 
 
 class Refused(MachineError):
@@ -91,7 +91,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Api:
-    """One repository on GitHub. A path that starts with no slash is below that repository's."""
+    """A client for one repository on GitHub. A path without a leading slash is relative to it."""
 
     folder: Path
     host: str
@@ -134,15 +134,15 @@ class Api:
 
     def pages(self, path: str, key: str | None = None, **query: str) -> Iterator[Any]:
         """Yield the items of every page. Each page is a list, or has one under `key`."""
-        for page in range(1, MOST_PAGES + 1):
+        for page in range(1, MAX_PAGES + 1):
             reply = self.request("GET", f"{path}?{urlencode({**query, 'per_page': 100, 'page': page})}")
             yield from reply.json()[key] if key else reply.json()
             if 'rel="next"' not in reply.headers.get("link", ""):
                 return
-        raise HarnessError(f"{self.name} has more than {MOST_PAGES} pages of {path}.", "Read them on GitHub.")
+        raise HarnessError(f"{self.name} has more than {MAX_PAGES} pages of {path}.", "Read them on GitHub.")
 
     def request(self, method: str, path: str, body: Mapping[str, object] | None = None) -> Reply:
-        """Make one request. Only one that a rate limit refused is made again, so nothing is done twice."""
+        """Make one request. Only a rate-limited one is retried, so nothing is done twice."""
         path = path[1:] if path.startswith("/") else f"repos/{self.name}/{path}".rstrip("/")
         words = ["--hostname", self.host, "--include", "--method", method, path]
         if body is not None:
@@ -201,7 +201,7 @@ class Api:
 
 
 def _ssh_host(folder: Path, alias: str) -> str:
-    """Return the host that a name stands for in the user's SSH config. Nothing is connected to."""
+    """Resolve a host alias through the user's SSH config, without connecting."""
     with suppress(OSError, subprocess.TimeoutExpired):
         done = run_timed(["ssh", "-G", alias], cwd=folder, env=os.environ, timeout=TIMEOUT)
         if found := re.search(rb"^hostname ([\w.-]+)$", done.stdout, re.MULTILINE):

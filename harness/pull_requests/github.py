@@ -19,7 +19,7 @@ OPENING, CLOSING = "<!-- worktree-harness -->", "<!-- /worktree-harness -->"
 
 
 class PullRequest(Model):
-    """As much of GitHub's object as the harness reads."""
+    """The fields of GitHub's pull request object that the harness reads."""
 
     number: int
     url: str = Field(validation_alias="html_url")
@@ -44,7 +44,7 @@ class PullRequest(Model):
 
 @dataclass(frozen=True)
 class FetchedPull:
-    """A pull request whose commits are here."""
+    """A pull request whose commits have been fetched."""
 
     pull: PullRequest
     commit: str
@@ -61,7 +61,7 @@ class PullRequests:
 
     @classmethod
     def here(cls, repo: Repository) -> "PullRequests":
-        """Return those that `pr:N` counts. As for gh, a remote named `upstream` comes before a fork."""
+        """Return the pull requests that `pr:N` refers to. As in gh, a remote named `upstream` comes first."""
         if "remote.upstream.url" in repo.config:
             return cls(Remote(repo, "upstream"))
         if "remote.origin.url" in repo.config:
@@ -78,14 +78,14 @@ class PullRequests:
 
     @cached_property
     def _source_name(self) -> str:
-        """OWNER/REPO as it is today. After a rename a URL still works, and the filter by owner does not."""
+        """The current OWNER/REPO. After a rename the old URL works, but the filter by owner does not."""
         return str((Api.of(self.fork) if self.fork else self.api).get("")["full_name"])
 
     def _head(self, branch: str) -> str:
         return f"{self._source_name.partition('/')[0]}:{branch}"
 
     def of(self, branch: str) -> list[PullRequest]:
-        """Return those of one of our branches, open or not. A stranger's fork may have that name too."""
+        """Return the pull requests from one of our branches, open or not, but none from a stranger's fork."""
         listed = self.api.pages("pulls", head=self._head(branch), state="all")
         return [PullRequest.model_validate(fields) for fields in listed]
 
@@ -125,7 +125,7 @@ class PullRequests:
             ) from None
 
     def fetch(self, number: int) -> FetchedPull:
-        """Fetch one and its base, from a fork too. No branch here moves."""
+        """Fetch a pull request's commits and its base, also from a fork. No local branch moves."""
         pull, repo = self.numbered(number), self.remote.repo
         commit, base_tip = self.remote.fetch(f"refs/pull/{number}/head"), self.remote.tip(pull.base)
         if not pull.is_open:  # Its base may hold it by now, or be gone.
@@ -139,14 +139,14 @@ class PullRequests:
         return FetchedPull(pull, commit, base_tip)
 
     def open(self, branch: str, base: str, title: str, description: str) -> str:
-        """Open one, and return its address."""
+        """Open a pull request, and return its URL."""
         fields = {"head": self._head(branch), "base": base, "title": title, "body": _marked(description)}
         if self.fork:  # Needed where one organization owns both.
             fields["head_repo"] = self._source_name
         return str(self.api.request("POST", "pulls", fields).json()["html_url"])
 
     def update(self, found: PullRequest, base: str, description: str) -> None:
-        """Rewrite the harness's part and the base. One without such a part is a person's, and stays."""
+        """Update a pull request's base and our part of its description. One without that is left alone."""
         before, _, rest = (found.body or "").partition(OPENING)
         _, closed, after = rest.rpartition(CLOSING)
         body = before + _marked(description) + after

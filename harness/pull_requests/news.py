@@ -1,4 +1,4 @@
-"""What is new on a pull request: people's comments and failed CI jobs. All of it blocks."""
+"""Reads the new comments and failed CI jobs of a pull request. All of it blocks."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -14,9 +14,9 @@ from harness.repo.history import CONTROL
 
 COMMENT_LIMIT = 10_000
 LOG_LIMIT = 8_000
-MOST_COMMENTS = 50
-MOST_LOGS = 5
-"""For one `sync`. A matrix of jobs mostly fails for one cause."""
+MAX_COMMENTS = 50
+MAX_LOGS = 5
+"""The most logs fetched in one `sync`. The jobs of a matrix mostly fail for one cause."""
 _TIME_OR_COLOUR = re.compile(r"^\ufeff?\d{4}-[\d-]+T[\d:.]+Z |\x1b\[[\d;]*[A-Za-z]", re.MULTILINE)
 
 
@@ -53,9 +53,9 @@ def read_news(api: Api, pull: PullRequest, seen: Collection[str], say: Callable[
             text = f"{text[:COMMENT_LIMIT]}\n[The comment is cut here.]"
         item = Item(key, comment["html_url"], f"{login}{_place(comment)}", text)
         (news.comments if writers[login] else news.withheld).append(item)
-    if later := news.comments[MOST_COMMENTS:]:
+    if later := news.comments[MAX_COMMENTS:]:
         say(f"{len(later)} further comments on {pull.url} wait for the next sync.")
-        del news.comments[MOST_COMMENTS:]
+        del news.comments[MAX_COMMENTS:]
     for kind, read in (("check runs", _failed_jobs), ("commit statuses", _failed_statuses)):
         try:
             news.failures += read(api, pull.commit, seen)
@@ -65,7 +65,7 @@ def read_news(api: Api, pull: PullRequest, seen: Collection[str], say: Callable[
 
 
 def _comments(api: Api, number: int) -> Iterator[tuple[str, Any]]:
-    """Yield what people wrote, each with its key. An approval's own text asks for nothing."""
+    """Yield the reviews and comments, each with its key. The text of an approval is skipped."""
     reviews = list(api.pages(f"pulls/{number}/reviews"))
     drafts = {review["id"] for review in reviews if review["state"] == "PENDING"}
     for review in reviews:
@@ -101,7 +101,7 @@ def _failed_jobs(api: Api, commit: str, seen: Collection[str]) -> list[Item]:
     found: list[Item] = []
     for job in api.pages(f"commits/{commit}/check-runs", "check_runs"):
         if job["conclusion"] in ("failure", "timed_out") and (key := f"job-{job['id']}") not in seen:
-            log = _log(api, job) if len(found) < MOST_LOGS else ""
+            log = _log(api, job) if len(found) < MAX_LOGS else ""
             found.append(Item(key, job["html_url"] or "", visible(job["name"]), log))
     return found
 
@@ -118,7 +118,7 @@ def _failed_statuses(api: Api, commit: str, seen: Collection[str]) -> list[Item]
 
 
 def _log(api: Api, job: Any) -> str:
-    """Return the end of a job's log up to its last error, or else what the job says of itself."""
+    """Return the end of a job's log up to its last error, or else the job's own summary."""
     text = "\n".join(filter(None, map(job["output"].get, ("title", "summary", "text"))))
     if (job["app"] or {}).get("slug") == "github-actions":
         with suppress(Refused):  # Logs expire.

@@ -45,7 +45,7 @@ def post_review(requests: PullRequests, number: int, commit: str, reviews: Seque
 
 
 def _keys(finding: Finding, commit: str) -> list[str]:
-    """Return what a finding is known by: its words or, since a model rewords it, its place in a commit."""
+    """Return the hashes that identify a finding: of its text and, as a model rewords it, of its line."""
     return [_digest(finding.path, finding.message), _digest(commit, finding.path, finding.line)]
 
 
@@ -54,7 +54,7 @@ def _digest(*parts: object) -> str:
 
 
 def _posted(api: Api, number: int) -> set[str]:
-    """Return what this login has posted. Anyone else could write such a line to keep a finding out."""
+    """Return the keys that this login has posted. Anyone else could forge them to suppress a finding."""
     try:
         field, own = "login", api.get("/user")["login"]
     except Refused as error:

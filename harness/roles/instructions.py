@@ -12,7 +12,7 @@ from harness.core.wording import format_names
 from harness.roles.front_matter import read_front_matter
 from harness.settings.documents import read_text
 from harness.settings.inputs import Inputs
-from harness.settings.validation import Unfit, usable_pattern
+from harness.settings.validation import InvalidValue, usable_pattern
 
 OVERRIDE = "AGENTS.override.md"
 FILES = (OVERRIDE, "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
@@ -142,6 +142,6 @@ def _patterns(value: object, folder: str, source: str) -> list[str]:
             pattern = f"/{folder}{'' if '/' in pattern.rstrip('/') else '**/'}{pattern.lstrip('/')}"
         try:
             found.append(usable_pattern(pattern))
-        except Unfit as unfit:
-            raise HarnessError(f"{source}: `paths` {unfit.cause}.", unfit.hint) from None
+        except InvalidValue as invalid:
+            raise HarnessError(f"{source}: `paths` {invalid.cause}.", invalid.hint) from None
     return found[::-1]

@@ -14,7 +14,7 @@ from harness.settings.ids import FreshIds
 
 MAX_LINES = 20_000
 OPEN = ("", "~", "/", "!", "☐", "⬜")
-"""What stands in the box of an item that is to do, or begun."""
+"""The checkbox marks of an item that is to do, or begun."""
 DONE = ("x", "X", "✓", "✔", "☑", "☒", "✅")
 BOX = re.compile(r"(?:\[\s*([xX]|[^\w\s\]]?)\ufe0f?\s*\](?![(\[])|([☐⬜☑☒✅])\ufe0f?)\s*")
 # To Markdown "-[ ]" starts no item, and the task would go missing.
@@ -25,7 +25,7 @@ CRITERIA = re.compile(
     r"|definition of done|done when)\W*",
     re.IGNORECASE,
 )
-SAYS_NOTHING = re.compile(r"\W*(to.?dos?( list)?|tasks?( list)?|checklist|plan|backlog)\W*", re.IGNORECASE)
+GENERIC_TITLE = re.compile(r"\W*(to.?dos?( list)?|tasks?( list)?|checklist|plan|backlog)\W*", re.IGNORECASE)
 LABEL = re.compile(r"\*\*[^\n]+\*\*:?|__[^\n]+__:?|[^\n]{1,100}:")
 """A paragraph that heads the list below it."""
 BELOW_HEADINGS = 7
@@ -38,7 +38,7 @@ class _Item:
 
     text: str
     under: list[str]
-    """The headings and other items that it stands under."""
+    """The headings and other items that it is nested under."""
     parts: list["_Item"] = field(default_factory=list)
     accept: list[str] = field(default_factory=list)
     shares_criteria: bool = False
@@ -62,12 +62,12 @@ class _Section:
 
 
 def checklist_tasks(text: str, source: str, warn: Callable[[str], None] = lambda text: None) -> list[Task]:
-    """Return a task for each open item. It comes after the open items below it."""
+    """Return a task for each open item. An item's task depends on those of the open items nested in it."""
     if text.count("\n") > MAX_LINES:
         raise HarnessError(f"{source} is past the limit of {MAX_LINES:,} lines.", "Split the checklist.")
-    text = text.replace("\xa0", " ")  # A pasted one keeps a line from being an item or a heading.
+    text = text.replace("\xa0", " ")  # A pasted no-break space would hide an item or a heading.
     text = CRAMPED.sub(r"\1 ", FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text))
-    # A list and its item are two levels. Past its own limit the parser drops text without a word.
+    # A list and its item are two levels. Past its own limit the parser drops text silently.
     parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_NESTING + 4}).disable("inline")
     tokens = parser.parse(text)
     if any(token.level > 2 * MAX_NESTING + 1 for token in tokens):
@@ -83,7 +83,7 @@ def _tasks(item: _Item, whole: str, ids: FreshIds) -> list[Task]:
     paragraphs = [item.text]
     if whole:
         paragraphs.append(f"This is one part of: {whole}")
-    if under := [title for title in item.under if title and not SAYS_NOTHING.fullmatch(title)]:
+    if under := [title for title in item.under if title and not GENERIC_TITLE.fullmatch(title)]:
         paragraphs.append(f"It is listed under: {' > '.join(under)}")
     if item.shares_criteria:
         paragraphs.append(SHARED)
@@ -117,7 +117,7 @@ class _Reader:
         return path[0]
 
     def section_items(self, section: _Section, under: list[str]) -> list[_Item]:
-        """Return a section's open items. Criteria go to the items of the section that they stand in."""
+        """Return a section's open items. Criteria apply to the items of the section that contains them."""
         groups = [(_lines(block).start, self._items(block, under)) for block in section.blocks]
         criteria = [inner for inner in section.sections if CRITERIA.fullmatch(inner.title)]
         others = [inner for inner in section.sections if not CRITERIA.fullmatch(inner.title)]

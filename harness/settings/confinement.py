@@ -20,7 +20,7 @@ CACHE_VARIABLES = frozenset(
         "GRADLE_USER_HOME",
     }
 )
-"""The variables that move a package cache, which the sandbox then lets commands write."""
+"""The environment variables that move a package cache, which the sandbox then lets commands write."""
 
 # In the home folder: what a shell, git, ssh or the desktop runs or obeys, outside any sandbox.
 _OBEYED = (
@@ -47,9 +47,9 @@ def stricter(*modes: Mode) -> Mode:
 
 
 def tightened(merged: Settings, user: Settings, project: Settings, forced: set[str], root: Path) -> Settings:
-    """Return the merged settings, less all by which the repository's file would loosen the sandbox.
+    """Return the merged settings, without whatever the repository's file would loosen in the sandbox.
 
-    `forced` names the settings that a variable or a flag gave. Those stand, since the user gave them.
+    `forced` names the settings from an environment variable or a flag. Those are kept, as the user gave them.
     """
     settings = merged.model_copy()
     given = project.model_fields_set - forced
@@ -66,17 +66,19 @@ def tightened(merged: Settings, user: Settings, project: Settings, forced: set[s
             )
             settings.writable = list(dict.fromkeys(both))
         else:
-            settings.writable = [name for name in project.writable if not _is_a_way_out(_real(name, root))]
+            settings.writable = [
+                name for name in project.writable if not _allows_sandbox_escape(_real(name, root))
+            ]
     return settings
 
 
 def misplaced_caches(env: dict[str, str], writable: list[str], root: Path) -> list[str]:
-    """Return the variables that would make a folder writable which is neither a cache nor in `writable`."""
+    """Return the environment variables that point a cache at a folder that must not become writable."""
     allowed = [str(platformdirs.user_cache_path().resolve()), *(_real(name, root) for name in writable)]
 
     def is_cache(path: str) -> bool:
         named = "cache" in os.path.basename(path).lower() or "{slot}" in path
-        return is_inside(path, allowed) or (named and not _is_a_way_out(path))
+        return is_inside(path, allowed) or (named and not _allows_sandbox_escape(path))
 
     return [
         name
@@ -86,7 +88,7 @@ def misplaced_caches(env: dict[str, str], writable: list[str], root: Path) -> li
 
 
 def overruled(merged: Settings, settings: Settings) -> list[str]:
-    """List what `merged` asks for and `settings` does not grant, as it is written in a file."""
+    """List the settings that `merged` asks for and `settings` does not grant, in TOML syntax."""
     found = []
     if merged.sandbox != settings.sandbox:
         found.append(f'sandbox = "{merged.sandbox}"')
@@ -119,12 +121,12 @@ def _within(names: list[str], folders: list[str], root: Path) -> list[str]:
     return [name for name in names if is_inside(_real(name, root), real)]
 
 
-def _is_a_way_out(path: str) -> bool:
+def _allows_sandbox_escape(path: str) -> bool:
     """Tell whether a command that can write this path could have code run outside the sandbox."""
     home = os.path.realpath(Path.home())
     programs = [folder for folder in os.get_exec_path() if is_inside(folder, [home, str(Path.home())])]
     ours = [platformdirs.user_config_path(APP), platformdirs.user_state_path(APP)]
-    places = [*(Path(home, name) for name in _OBEYED), *map(Path, programs), *ours]
-    obeyed = [os.path.realpath(place) for place in places]
+    paths = [*(Path(home, name) for name in _OBEYED), *map(Path, programs), *ours]
+    obeyed = [os.path.realpath(place) for place in paths]
     holds_one = any(is_inside(place, [path]) for place in (home, *obeyed))
     return holds_one or is_inside(path, obeyed) or ".git" in Path(path).parts

@@ -53,7 +53,7 @@ def syntax_hint(text: str, line: int, otherwise: str) -> str:
 
 
 def parse_toml(text: str, source: str) -> object:
-    """Parse TOML, or raise an error that names the place and the likely cause."""
+    """Parse TOML, or raise an error that names the line and the likely cause."""
     try:
         return within_nesting(tomllib.loads(text, parse_float=str), source)
     except RecursionError:
@@ -66,7 +66,7 @@ def parse_toml(text: str, source: str) -> object:
 
 
 def parse_json(text: str, source: str) -> object:
-    """Parse JSON in which each key stands once, or raise an error that names the place."""
+    """Parse JSON and refuse duplicate keys. An error names the line."""
 
     def table(pairs: list[tuple[str, object]]) -> dict[str, object]:
         if len(found := dict(pairs)) < len(pairs):

@@ -13,7 +13,7 @@ class Inputs:
     def __init__(self, checkout: Path) -> None:
         self.checkout = checkout
         self.folder = checkout
-        """What `path` gives paths under. Another than the checkout may be filled only as it is asked."""
+        """The root of the paths that `path` returns. If it is not the checkout, it may be filled lazily."""
 
     @staticmethod
     def of(source: "Inputs | Path") -> "Inputs":
@@ -24,17 +24,17 @@ class Inputs:
         return self.folder / name
 
     def file(self, name: str) -> Path:
-        """Like `path`, for a file whose text we read ourselves, and so with `check`."""
+        """Return `path(name)` after `check`, for a file whose text we read ourselves."""
         path = self.path(name)
         self.check(path)
         return path
 
     def find(self, globs: Sequence[str]) -> list[str]:
-        """List the project's files, in any folder, that match one of these. It takes git to know them."""
+        """List the project's files, in any folder, that match a glob. Without git, there are none."""
         return []
 
     def check(self, path: Path, *, committed: bool = False) -> None:
-        """Raise if the repository leads us, by this path, to a file that is not its own.
+        """Raise if the repository makes this path lead to a file outside it, as through a symlink.
 
         `committed` says that the path itself comes from a committed file, as an import does.
         """

@@ -12,13 +12,13 @@ from harness.settings.validation import (
     Argv,
     Command,
     Commands,
+    InvalidValue,
     NonNegativeInt,
     Patterns,
     PositiveFloat,
     PositiveInt,
     Prefix,
     SharedPattern,
-    Unfit,
     Url,
     Value,
 )
@@ -43,7 +43,9 @@ class BackendSettings(StrictModel):
     @model_validator(mode="after")
     def _one_program(self) -> Self:
         if (self.command is None) == (self.acp is None):
-            raise Unfit("needs either `command` or `acp`", 'Write: command = ["my-agent", "--headless"]')
+            raise InvalidValue(
+                "needs either `command` or `acp`", 'Write: command = ["my-agent", "--headless"]'
+            )
         return self
 
 
@@ -63,19 +65,21 @@ class Endpoint(StrictModel):
 def _rule(value: object) -> object:
     if isinstance(value, dict | Regenerate) or value in ("lock", "union"):
         return value
-    raise Unfit(f"has the unknown rule {value!r}", 'Use "lock", "union" or { regenerate = "COMMAND" }.')
+    raise InvalidValue(
+        f"has the unknown rule {value!r}", 'Use "lock", "union" or { regenerate = "COMMAND" }.'
+    )
 
 
 def _variable(name: str) -> str:
     if name in Settings.model_fields or not re.fullmatch(r"[^\s=\0]+", name):
-        raise Unfit("is not the name of a variable", "Use a name such as DATABASE_URL.")
+        raise InvalidValue("is not the name of a variable", "Use a name such as DATABASE_URL.")
     return name
 
 
 def _logins(entries: list[str]) -> list[str]:
     for entry in entries:
         if not entry.startswith(("/", "~", "$")) or "\0" in entry:
-            raise Unfit(
+            raise InvalidValue(
                 f"has {entry!r}, which is neither a full path nor a variable",
                 'Write, for example: readable = ["~/.aws", "$SSH_AUTH_SOCK"]',
             )
@@ -152,12 +156,12 @@ class Settings(StrictModel):
 
     @property
     def key_variables(self) -> list[str]:
-        """The variables in which the endpoints keep their keys."""
+        """The environment variables that hold the endpoints' keys."""
         return [api.api_key_env for api in self.providers.values() if api.api_key_env]
 
     @property
     def written_keys(self) -> list[str]:
-        """The keys that stand in the user's own file."""
+        """The API keys that are written in the user's own file."""
         return [api.api_key.get_secret_value() for api in self.providers.values() if api.api_key]
 
     def rule_for(self, path: str) -> SharedRule | None:

@@ -11,7 +11,7 @@ from harness.core.model import StrictModel
 from harness.core.tasks import Task
 from harness.settings.documents import MB, STDIN, parse_json, parse_toml, read_text
 from harness.settings.ids import FreshIds, casefolded, check_id
-from harness.settings.validation import Unfit, usable_command, usable_pattern, validated
+from harness.settings.validation import InvalidValue, usable_command, usable_pattern, validated
 
 MAX_PLAN = 8 * MB
 MAX_TASKS = 20_000
@@ -46,7 +46,7 @@ def read_plan(path: Path, warn: Callable[[str], None] = lambda text: None) -> li
 
 
 def complete(tasks: Sequence[Task]) -> list[Task]:
-    """Return the tasks in their order, each with an id. Raises for a list that could not run to its end."""
+    """Give each task an id, and validate the list. Raises for one that could not run to its end."""
     _check_count(len(tasks))
     ids = FreshIds(task.id for task in tasks)
     named = [
@@ -63,7 +63,7 @@ def complete(tasks: Sequence[Task]) -> list[Task]:
 
 
 def from_planner(raw: list[dict[str, Any]]) -> tuple[list[Task], list[str]]:
-    """Return a planner's tasks without fields that run commands or grant rights, and warnings of those."""
+    """Return a planner's tasks without the fields that run commands or grant rights, and warnings."""
     kept = [{key: value for key, value in entry.items() if key in PLANNER_FIELDS} for entry in raw]
     tasks = complete(_tasks(kept, "The plan"))
     if not tasks:
@@ -105,7 +105,7 @@ def _parse(text: str, kind: str | None, source: str, warn: Callable[[str], None]
 
 
 def _tasks(data: object, source: str) -> list[Task]:
-    """Read parsed data as tasks. A list stands for `tasks`, one task for a list, and a text for a prompt."""
+    """Convert parsed data to tasks. Shorthands: a bare list, a single task, and a string as a prompt."""
     if isinstance(data, str):
         raise HarnessError(f"{source} is plain text, not a plan.", "Start each task's line with: - [ ]")
     plan = dict(data) if isinstance(data, dict) else {"tasks": data}
@@ -139,8 +139,8 @@ def _check_task(number: int, task: Task) -> None:
             usable_pattern(pattern)
         for command in task.checks:
             usable_command(command)
-    except Unfit as unfit:
-        raise HarnessError(f"Task {task.id!r} {unfit.cause}.", unfit.hint) from None
+    except InvalidValue as invalid:
+        raise HarnessError(f"Task {task.id!r} {invalid.cause}.", invalid.hint) from None
 
 
 def _check_unique(tasks: list[Task]) -> None:

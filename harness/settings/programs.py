@@ -1,7 +1,7 @@
 """The command of a backend under [backends], and which of the repository's files it runs.
 
-An agent starts in a worktree, where a relative path is a file that the branch may have changed. Where the
-command's words tell its program, that is taken from the inputs. Where they do not, we find what it may run.
+An agent starts in a worktree, where a relative path is a file that the branch may have changed. A program
+that the command names is taken from the inputs. For any other, we find the files that it may run.
 """
 
 import os
@@ -21,7 +21,7 @@ _INTERPRETERS = {
     _SHELL: r"-[A-Za-z]*[cs][A-Za-z]*",
     r"node|bun|deno|tsx|ruby|perl|php|lua": r"-[A-Za-z]*[eEpr].*|--eval.*|--print.*",
 }
-"""Each with the options that give it code in place of a script."""
+"""Each interpreter's name, with the options that give it inline code in place of a script."""
 _WRAPPERS = ("env", "nice", "nohup", "stdbuf", "time", "timeout")
 _SHELL_FILES = ("", ".sh", ".bash", ".zsh", ".mk", ".json")
 """The suffixes of files that hold shell commands, as a Makefile and package.json do."""
@@ -52,33 +52,33 @@ _AS_DATA = re.compile(
 _RUNS_DATA = re.compile(
     rf"\b(eval|exec\(|subprocess|xargs)|\|\s*\S*\b({'|'.join(_INTERPRETERS)})\b|-c\s+.?\$\("
 )
-# For -m and -c, Python puts the current folder first on its path, as the empty text.
+# For -m and -c, Python puts the current folder first on its path, as an empty string.
 _IMPORT_FROM = "import sys; sys.path[:] = [entry or {!r} for entry in sys.path]; "
 _RUN = {"m": "import runpy; runpy.run_module({!r}, None, '__main__', True)", "c": "exec({!r})"}
 
 
 def anchored(words: Sequence[str], inputs: Inputs) -> list[str]:
-    """Return a command whose program and script, if their paths are relative, are the checkout's."""
+    """Return a command with the relative paths of its program and script resolved against the checkout."""
     found = list(words)
-    for place in _file_places(words, inputs):
-        found[place] = str(inputs.checkout / os.path.expanduser(words[place]))
+    for index in _file_indexes(words, inputs):
+        found[index] = str(inputs.checkout / os.path.expanduser(words[index]))
     return found
 
 
 def runnable(words: Sequence[str], inputs: Inputs, *, reviews: bool) -> list[str]:
-    """Return an anchored command as it is started, with the inputs' files in place of the checkout's.
+    """Return an anchored command ready to start, with the inputs' files in place of the checkout's.
 
     A reviewer's `python -m` or `-c` also imports from there. A writer's may mean to import what it works on.
     """
     found = list(words)
-    for place in _file_places(words, inputs):
-        name = _name(words[place], inputs)
+    for index in _file_indexes(words, inputs):
+        name = _name(words[index], inputs)
         if name and inputs.path(name).resolve().is_relative_to(inputs.folder):
-            found[place] = str(inputs.path(".") / name)  # All of it: a program uses the files around it.
+            found[index] = str(inputs.path(".") / name)  # All of it: a program uses the files around it.
     if reviews and (inline := _inline_python(words)):
-        place, flags, kind = inline
-        code = _IMPORT_FROM.format(str(inputs.path("."))) + _RUN[kind].format(words[place + 1])
-        found[place : place + 2] = [f"{flags}c", code]
+        index, flags, kind = inline
+        code = _IMPORT_FROM.format(str(inputs.path("."))) + _RUN[kind].format(words[index + 1])
+        found[index : index + 2] = [f"{flags}c", code]
     return found
 
 
@@ -96,26 +96,29 @@ class Reach:
     _patterns: set[str] = field(default_factory=set)
     _unread: list[str] = field(default_factory=list)
 
-    def follow(self, words: Sequence[str], variables: Mapping[str, str], *, relocated: bool) -> None:
-        """Follow an anchored command and its variables. `relocated`: it starts as `runnable` gives it."""
-        program, places = _program(words), _file_places(words, self.inputs)
+    def follow(self, words: Sequence[str], env: Mapping[str, str], *, relocated: bool) -> None:
+        """Collect the files that an anchored command and its environment may run.
+
+        `relocated` says that the command starts as `runnable` returns it.
+        """
+        program, indexes = _program(words), _file_indexes(words, self.inputs)
         inline = _inline_python(words) if relocated else None
         is_shell = bool(re.fullmatch(_SHELL, os.path.basename(words[program])))
-        for place, word in enumerate(words):
-            name = _name(word, self.inputs) if place in places else None
+        for index, word in enumerate(words):
+            name = _name(word, self.inputs) if index in indexes else None
             if name and not relocated and self.inputs.folder != self.inputs.checkout:
                 self._add(name)
             elif name:
                 self._scan(_text(self.inputs.path(name)), shell=Path(name).suffix in _SHELL_FILES)
-            elif inline and place == inline[0] + 1:
+            elif inline and index == inline[0] + 1:
                 self._scan(word, shell=False)
-            elif inline and place == program:
+            elif inline and index == program:
                 continue
-            elif place not in places:
-                launches = is_shell or place == program or _is_launcher(words[program])
+            elif index not in indexes:
+                launches = is_shell or index == program or _is_launcher(words[program])
                 self._scan(word, shell=launches, modules="" if launches else None)
-        self._scan(" ".join(variables.values()), shell=False)
-        for folder in _own_folders(variables.get("PYTHONPATH", os.environ.get("PYTHONPATH")), self.inputs):
+        self._scan(" ".join(env.values()), shell=False)
+        for folder in _own_folders(env.get("PYTHONPATH", os.environ.get("PYTHONPATH")), self.inputs):
             self._shadow(folder)
         while self._unread:
             name = self._unread.pop()
@@ -127,7 +130,7 @@ class Reach:
         return path in self._found or matches(sorted(self._patterns), path)
 
     def _scan(self, text: str, *, shell: bool, modules: str | None = None) -> None:
-        """Note what a text names. `modules` is the folder in the worktree from which it imports, if any."""
+        """Record the files that a text names. `modules` is the folder that it imports from, if any."""
         text = _COMMENT.sub("", text).replace(f"{self.inputs.checkout}/", "./")
         if not _RUNS_DATA.search(text):
             text = _AS_DATA.sub(" ", text)
@@ -139,7 +142,7 @@ class Reach:
                     self._add(pattern[1:])
             if shell and re.fullmatch(_PYTHON, program) and re.search(r"\s-\w*[cm]\b|^\S+$", text):
                 self._shadow("")
-            for name in _meanings(word, "" if shell and modules is None else modules):
+            for name in _candidate_paths(word, "" if shell and modules is None else modules):
                 if name.endswith((*_SCRIPTS, ".pyc")) or name in self.executables:
                     self._add(name)
             if shell and "/" not in word:
@@ -154,15 +157,15 @@ class Reach:
                 self._shadow(os.path.dirname(name))
 
     def _shadow(self, folder: str) -> None:
-        """Note the files that would hide Python's own modules, when this folder is first on its path."""
+        """Record the files that would shadow Python's own modules, when this folder is first on its path."""
         for module in {*sys.stdlib_module_names, "sitecustomize", "usercustomize"} - {"test"}:
             for ending in (".py", ".pyc", "/__init__.py"):
                 if (name := os.path.normpath(os.path.join(folder, module + ending))) in self.files:
                     self._found.add(name)
 
 
-def _meanings(word: str, modules: str | None) -> Iterator[str]:
-    """Yield the paths that a word may stand for: itself, and where modules are imported, those too."""
+def _candidate_paths(word: str, modules: str | None) -> Iterator[str]:
+    """Yield the paths that a word may refer to: itself and, if `modules` is set, the modules of that name."""
     yield os.path.normpath(word)
     if modules is None:
         return
@@ -187,7 +190,7 @@ def _name(word: str, inputs: Inputs) -> str | None:
 
 
 def _text(file: Path) -> str:
-    """Return a script's text. A compiled program, which names all manner of things, has none."""
+    """Return a script's text, or an empty string for a binary or a large file."""
     if not file.is_file() or file.stat().st_size > 2**20 or b"\0" in (content := file.read_bytes()):
         return ""
     return os.fsdecode(content)
@@ -199,48 +202,48 @@ def _is_launcher(word: str) -> bool:
 
 
 def _program(words: Sequence[str]) -> int:
-    """Return the place of the program, behind `env`, `nice` and their kind."""
+    """Return the index of the program, after wrappers such as `env` and `nice`."""
     if os.path.basename(words[0]) in _WRAPPERS:
-        for place, word in enumerate(words):
+        for index, word in enumerate(words):
             if os.path.basename(word) not in _WRAPPERS and not re.match(r"[-\d]|\w+=|[A-Z_]+$", word):
-                return place
+                return index
     return 0
 
 
-def _file_places(words: Sequence[str], inputs: Inputs) -> list[int]:
-    """Return the places of the words that are surely files to run: programs, and an interpreter's script."""
+def _file_indexes(words: Sequence[str], inputs: Inputs) -> list[int]:
+    """Return the indexes of the words that are surely files to run: programs, and an interpreter's script."""
     program = _program(words)
-    places = [0] if "/" in words[0] else []
+    indexes = [0] if "/" in words[0] else []
     if program and "/" in words[program] and " " not in words[program]:  # `env -S` takes a whole command.
-        places.append(program)
-    for place in _interpreters_own(words):
-        name = _name(words[place], inputs)
-        if os.path.isfile(inputs.path(name) if name else inputs.checkout / words[place]):
-            return [*places, place]
-    return places
+        indexes.append(program)
+    for index in _interpreter_indexes(words):
+        name = _name(words[index], inputs)
+        if os.path.isfile(inputs.path(name) if name else inputs.checkout / words[index]):
+            return [*indexes, index]
+    return indexes
 
 
-def _interpreters_own(words: Sequence[str]) -> range:
-    """Return the places of an interpreter's options and script. They end before an option that gives code."""
+def _interpreter_indexes(words: Sequence[str]) -> range:
+    """Return the indexes of an interpreter's options and script, up to an option that gives inline code."""
     program = _program(words)
     name = os.path.basename(words[program])
     gives_code = next((option for kind, option in _INTERPRETERS.items() if re.fullmatch(kind, name)), None)
     if gives_code is None:
         return range(0)
-    for place in range(program + 1, len(words)):
-        if re.fullmatch(gives_code, words[place]):
-            return range(program + 1, place)
-        is_option = words[place].startswith("-") or words[place - 1].startswith("-") or words[place] == "run"
-        if not is_option or words[place].endswith(_SCRIPTS):
-            return range(program + 1, place + 1)
+    for index in range(program + 1, len(words)):
+        if re.fullmatch(gives_code, words[index]):
+            return range(program + 1, index)
+        is_option = words[index].startswith("-") or words[index - 1].startswith("-") or words[index] == "run"
+        if not is_option or words[index].endswith(_SCRIPTS):
+            return range(program + 1, index + 1)
     return range(program + 1, len(words))
 
 
 def _inline_python(words: Sequence[str]) -> tuple[int, str, str] | None:
-    """Return the place of Python's -m or -c, the flags that are joined to it, and its letter."""
+    """Return the index of Python's -m or -c, the flags that are joined to it, and its letter."""
     if not re.fullmatch(_PYTHON, os.path.basename(words[_program(words)])):
         return None
-    own = _interpreters_own(words)
+    own = _interpreter_indexes(words)
     if own and words[own[-1]].endswith(_SCRIPTS):
         return None
     option = re.fullmatch(r"(-[A-Za-z]*?)([cm])", words[own.stop]) if words[own.stop + 1 :] else None

@@ -1,4 +1,4 @@
-"""The settings in force: flags over variables over the repository's file over the user's."""
+"""Reads the settings. Precedence: flags, environment variables, the repository's file, the user's."""
 
 import json
 import os
@@ -38,10 +38,10 @@ def user_file() -> Path:
 def read_settings(
     source: Inputs | Path, flags: Mapping[str, object], warn: Callable[[str], None] | None = None
 ) -> Settings:
-    """Return the settings in force. Each layer is validated alone, so that a message names the wrong one."""
+    """Read and merge the settings. Each layer is validated alone, so that an error names its source."""
     inputs = Inputs.of(source)
     user, project = _from_file(user_file()), _from_repository(inputs)
-    above = [*_from_variables(), validated(Settings, dict(flags), "The options")]
+    above = [*_from_environment(), validated(Settings, dict(flags), "The options")]
     own = _merged([user, *above])
     _refuse_endpoints(project, inputs.checkout / FILE, own)
     merged = _merged([user, project, *above])
@@ -62,7 +62,7 @@ def read_settings(
 
 def still_confined(stored: Settings, now: Settings, root: Path) -> Settings:
     """Return a run's stored settings with today's `writable`, and the stricter of both sandboxes."""
-    forced = _merged([*_from_variables()]).model_fields_set
+    forced = _merged([*_from_environment()]).model_fields_set
     update = {
         "sandbox": now.sandbox if "sandbox" in forced else stricter(stored.sandbox, now.sandbox),
         "network": now.network and ("network" in forced or stored.network),
@@ -75,14 +75,14 @@ def accepts_no_sandbox(settings: Settings) -> bool:
     """Tell whether the user of this machine lets commands run unconfined when no sandbox works."""
     if settings.sandbox == "required":
         return False
-    own = _merged([_from_file(user_file()), *_from_variables()])
+    own = _merged([_from_file(user_file()), *_from_environment()])
     return own.sandbox == "off" or (own.sandbox == "auto" and settings.network and answer_file().exists())
 
 
 def _with_own_caches(settings: Settings, trusted: Settings, root: Path) -> Settings:
-    """Put back each cache that [env] moves onto another kind of folder, unless `trusted` moves it there."""
-    foreign = {name: value for name, value in settings.env.items() if trusted.env.get(name) != value}
-    if settings.sandbox == "off" or not (names := misplaced_caches(foreign, settings.writable, root)):
+    """Drop each [env] entry that moves a cache to an unsafe folder, unless `trusted` has the same entry."""
+    untrusted = {name: value for name, value in settings.env.items() if trusted.env.get(name) != value}
+    if settings.sandbox == "off" or not (names := misplaced_caches(untrusted, settings.writable, root)):
         return settings
     env = {name: value for name, value in settings.env.items() if name not in names}
     return settings.model_copy(update={"env": env | {n: trusted.env[n] for n in names if n in trusted.env}})
@@ -98,7 +98,7 @@ def _from_repository(inputs: Inputs) -> Settings:
 
 
 def _with_edits(base: object, before: object, after: object) -> object:
-    """Return the base's table with the keys that differ between `before` and `after` as they are after."""
+    """Apply to the table `base` the key changes between `before` and `after`."""
     if not (isinstance(before, dict) and isinstance(after, dict)):
         return after
     table = dict(base) if isinstance(base, dict) else {}
@@ -118,7 +118,7 @@ def _from_file(path: Path) -> Settings:
     return validated(Settings, _table(path), str(path))
 
 
-def _from_variables() -> Iterator[Settings]:
+def _from_environment() -> Iterator[Settings]:
     for name in Settings.model_fields:
         variable = f"HARNESS_{name.upper()}"
         if text := os.environ.get(variable, "").strip():

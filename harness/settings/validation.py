@@ -1,4 +1,4 @@
-"""The kinds of value that settings and plans hold, and one clear message for a value that does not fit."""
+"""The value types of settings and plans, and one clear message for an invalid value."""
 
 import re
 import reprlib
@@ -35,7 +35,7 @@ DEAD_PATTERNS = {
 
 
 def validated(model: type[M], data: object, source: str) -> M:
-    """Return the data as a model, or raise an error that names the source, the key and the way out."""
+    """Validate data against a model, or raise an error that names the source, the key and the fix."""
     try:
         return model.model_validate(data)
     except ValidationError as failure:
@@ -50,7 +50,7 @@ def validated(model: type[M], data: object, source: str) -> M:
         hint = nearest(str(keys[-1]).strip().lower(), _keys_at(model, location[:-1]))
     elif kind == "missing":
         cause, hint = f"{name} is missing", "Add it."
-    elif isinstance(own := error.get("ctx", {}).get("error"), Unfit):
+    elif isinstance(own := error.get("ctx", {}).get("error"), InvalidValue):
         cause, hint = f"{name} {own.cause}", own.hint
     else:
         expected = EXPECTED.get(kind) or error["msg"].removeprefix("Input ")
@@ -64,8 +64,8 @@ def validated(model: type[M], data: object, source: str) -> M:
     raise HarnessError(f"{source}: {cause}.", hint)
 
 
-class Unfit(ValueError):
-    """A validator's refusal. `cause` continues a sentence that starts with the key."""
+class InvalidValue(ValueError):
+    """A validator's error. `cause` continues a sentence that starts with the key."""
 
     def __init__(self, cause: str, hint: str) -> None:
         super().__init__(cause, hint)
@@ -77,7 +77,7 @@ class Unfit(ValueError):
 
 
 def _written(location: Sequence[str | int], data: Any) -> list[str | int]:
-    """Return the parts of a location that stand in the file, without those that pydantic adds."""
+    """Return the parts of an error's location that are in the file, without those that pydantic adds."""
     keys = []
     for part in location:
         if part in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
@@ -107,18 +107,20 @@ def usable_pattern(pattern: str) -> str:
     """Return a gitignore pattern, or raise for one that would match nothing."""
     for mark, hint in DEAD_PATTERNS.items():
         if re.search(mark, pattern):
-            raise Unfit(f"has the pattern {pattern!r}, which would match nothing", hint)
+            raise InvalidValue(f"has the pattern {pattern!r}, which would match nothing", hint)
     try:
         matches([pattern], "file")
     except (ValueError, re.error):
-        raise Unfit(f"has {pattern!r}, which is not a gitignore pattern", "See gitignore(5).") from None
+        raise InvalidValue(
+            f"has {pattern!r}, which is not a gitignore pattern", "See gitignore(5)."
+        ) from None
     return pattern
 
 
 def usable_command(command: str) -> str:
     """Return a shell command, or raise. An empty check would pass, and no program takes a NUL."""
     if not command.strip() or "\0" in command:
-        raise Unfit(f"has {command!r}, which is not a command", "Give a command or remove the entry.")
+        raise InvalidValue(f"has {command!r}, which is not a command", "Give a command or remove the entry.")
     return command
 
 
@@ -126,25 +128,27 @@ def _prefix(prefix: str) -> str:
     # Git would take a leading dash for an option.
     command = ["git", "check-ref-format", f"refs/heads/{prefix}task"]
     if prefix.startswith("-") or "\0" in prefix or subprocess.run(command, capture_output=True).returncode:
-        raise Unfit(f"is {prefix!r}, which cannot start a branch's name", 'Use one such as "harness/".')
+        raise InvalidValue(
+            f"is {prefix!r}, which cannot start a branch's name", 'Use one such as "harness/".'
+        )
     return prefix
 
 
 def _number(value: object) -> object:
     if isinstance(value, bool):
-        raise Unfit(f"should be a number, not {str(value).lower()}", "Leave it out for the default.")
+        raise InvalidValue(f"should be a number, not {str(value).lower()}", "Leave it out for the default.")
     return value
 
 
 def _shared_pattern(pattern: str) -> str:
     if pattern.startswith("!"):
-        raise Unfit("is a negated pattern", "Name the paths that the rule covers.")
+        raise InvalidValue("is a negated pattern", "Name the paths that the rule covers.")
     return usable_pattern(pattern)
 
 
 def _value(value: object) -> object:
     if isinstance(value, str) and "\0" in value:
-        raise Unfit("holds a NUL character", "Remove it.")
+        raise InvalidValue("holds a NUL character", "Remove it.")
     return str(value).lower() if isinstance(value, bool) else value
 
 
@@ -152,18 +156,20 @@ def _words(value: object) -> object:
     try:
         return shlex.split(value) if isinstance(value, str) else value
     except ValueError:
-        raise Unfit("has an unclosed quote", "Give the program and its arguments as a list.") from None
+        raise InvalidValue("has an unclosed quote", "Give the program and its arguments as a list.") from None
 
 
 def _program(argv: list[str]) -> list[str]:
     if not argv or not argv[0].strip() or "\0" in "".join(argv):
-        raise Unfit("names no program that can start", "Give the program and its arguments as a list.")
+        raise InvalidValue("names no program that can start", "Give the program and its arguments as a list.")
     return argv
 
 
 def _url(url: str) -> str:
     if not re.fullmatch(r"https?://[^\s/]\S*", url):
-        raise Unfit("is not an http:// or https:// address", "Use one such as http://localhost:8080/v1.")
+        raise InvalidValue(
+            "is not an http:// or https:// address", "Use one such as http://localhost:8080/v1."
+        )
     return url
 
 

@@ -1,4 +1,4 @@
-"""YAML in which every value is text as typed, a key stands once, and aliases cannot blow up.
+"""A YAML parser that keeps values as strings, refuses duplicate keys and limits alias expansion.
 
 PyYAML's `BaseLoader` parses, and the values are built here from its events. Left to build them, it lets a
 repeated key win silently, does not know `<<`, and has no limit on what aliases expand to.
@@ -19,7 +19,7 @@ QUOTE = "Indent with spaces, not tabs, and quote a text that holds ': ' or ' #' 
 
 
 class YamlError(HarnessError):
-    """The text is not YAML that can be read one way only."""
+    """The text is invalid or ambiguous YAML."""
 
 
 def parse_yaml(text: str, source: str, first_line: int = 1) -> object:

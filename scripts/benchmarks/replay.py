@@ -19,7 +19,7 @@ from pathlib import Path, PurePosixPath
 
 from harness.core.patterns import LOCK_FILES, matches
 from harness.detect.draft import shared_rules
-from harness.merging.syntax.merge import merge_finely
+from harness.merging.syntax.merge import merge_by_syntax
 from harness.merging.union import merge_union
 
 MAX_FILES = 25
@@ -102,7 +102,7 @@ def replay(clone: Clone, file: ConflictedFile, save: Path | None) -> Outcome:
     if "union" in shared_rules([file.path], []).values():
         kind, result = "union", merge_union(*sides)
     else:
-        merged = merge_finely(file.path, *sides)
+        merged = merge_by_syntax(file.path, *sides)
         kind, result = suffix or "no suffix", merged.content if merged else None
     seconds = time.process_time() - start
     if result is None:

@@ -36,7 +36,7 @@ def test_nested_entries_go_under_their_parent():
     assert union(LOG, added("  - CSV\n- A\n"), added("  - PDF\n")) == added("  - CSV\n  - PDF\n- A\n")
 
 
-def test_a_heading_that_both_added_stands_once():
+def test_a_heading_that_both_added_appears_once():
     assert union(LOG, added("\n### Fixed\n\n- A\n"), added("\n### Fixed\n\n- B\n")) == added(
         "\n### Fixed\n\n- A\n- B\n"
     )
@@ -54,7 +54,7 @@ def test_an_entry_stays_unreleased_when_the_other_side_cuts_a_release(cut):
 
 
 @pytest.mark.parametrize("newer", ["## Unreleased\n\n- B\n\n", "## 1.10\n\n- B\n\n"])
-def test_new_releases_stand_newest_first(newer):
+def test_new_releases_are_sorted_newest_first(newer):
     base, older = "## 1.0\n\n- Start\n", "## 1.9\n\n- A\n\n"
     assert union(base, older + base, newer + base) == newer + older + base
 
@@ -124,7 +124,7 @@ def test_lists_merge_as_people_save_them(base, ours, theirs, expected):
         pytest.param("a\0\n", "a\0\nb\n", "a\0\nc\n", id="binary"),
     ],
 )
-def test_a_disagreement_is_left_for_the_next_rung(base, ours, theirs):
+def test_a_disagreement_is_left_for_the_next_resolution_method(base, ours, theirs):
     assert union(base, ours, theirs) is None
     assert union(base, theirs, ours) is None
 
@@ -142,7 +142,7 @@ ENTRIES = st.lists(st.tuples(st.sampled_from(["Added", "Fixed", "Removed"]), st.
 
 
 @given(ENTRIES, ENTRIES, ENTRIES)
-def test_every_entry_stands_once_under_its_own_heading(base, ours, theirs):
+def test_every_entry_appears_once_under_its_own_heading(base, ours, theirs):
     def log(entries):
         sections = {}
         for heading, number in dict.fromkeys(entries):

@@ -30,7 +30,7 @@ def live(markdown):
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 @example(HOSTILE)
-def test_agents_text_stands_only_in_code(text):
+def test_agents_text_appears_only_as_code(text):
     markdown = describe_run(RunState(tasks={"t": task_saying(f"{text}@evil{text}")}))
     assert "@evil" in markdown
     assert not [word for word in ("evil", "html", "link", "@", "#", "`") if word in live(markdown)]

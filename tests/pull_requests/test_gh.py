@@ -33,7 +33,7 @@ def log_in(request, hub, need):
 
 
 @pytest.mark.parametrize("log_in", real, indirect=True)
-def test_a_pull_request_is_opened_reviewed_mended_and_merged(project, crew, hub, log_in):
+def test_a_pull_request_is_opened_reviewed_fixed_and_merged(project, crew, hub, log_in):
     hub.page_limit = 1
     hub.fork("me")
     project.git("config", "remote.pushDefault", "me")

@@ -50,7 +50,7 @@ def test_a_box_that_means_different_things_to_different_people_is_left_out_with_
         "# Shop\n- Billing\n  - [ ] add tests\n- **Mail:**\n  - [ ] add tests",
     ],
 )
-def test_an_item_is_told_what_it_stands_under(text):
+def test_an_items_prompt_names_the_headings_above_it(text):
     prompts = [task.prompt for task in checklist_tasks(text, "todo.md")]
     assert prompts == [f"add tests\n\nIt is listed under: Shop > {part}" for part in ("Billing", "Mail")]
 

@@ -20,7 +20,7 @@ def test_no_file_is_required(tmp_path):
     assert read_settings(tmp_path, {}) == Settings()
 
 
-def test_a_flag_beats_a_variable_that_beats_the_project_that_beats_the_user(read, monkeypatch):
+def test_precedence_is_flag_then_environment_then_project_then_user(read, monkeypatch):
     monkeypatch.setenv("HARNESS_JOBS", "3")
     monkeypatch.setenv("HARNESS_MAX_TURNS", "3")
     project = "jobs = 2\nmax_turns = 2\nmax_depth = 2\n"
@@ -48,18 +48,18 @@ def test_tables_merge_by_key_and_the_projects_pattern_wins(read):
         ("", ["from the file"]),
     ],
 )
-def test_a_variable_is_one_value_or_json(read, monkeypatch, text, checks):
+def test_an_environment_variable_is_one_value_or_json(read, monkeypatch, text, checks):
     monkeypatch.setenv("HARNESS_CHECKS", text)
     assert read('checks = "from the file"').checks == checks
 
 
-def test_the_variables_that_agents_get_are_not_settings(read, monkeypatch):
+def test_the_environment_variables_that_agents_get_are_not_settings(read, monkeypatch):
     for name in ("TASK", "ROLE", "BASE", "HOME", "DEPTH", "ATTEMPT", "SLOT", "PORT"):
         monkeypatch.setenv(f"HARNESS_{name}", "7")
     assert read() == Settings()
 
 
-def test_a_bad_variable_is_named(read, monkeypatch):
+def test_a_bad_environment_variable_is_named(read, monkeypatch):
     monkeypatch.setenv("HARNESS_JOBS", "many")
     with pytest.raises(HarnessError, match="HARNESS_JOBS: jobs should be a whole number, not 'many'"):
         read()
@@ -143,7 +143,7 @@ def test_only_the_users_own_file_can_say_where_keys_go(read, text):
     assert read(user=text) != Settings()
 
 
-def test_a_repository_cannot_set_the_variable_that_holds_the_users_key(read):
+def test_a_repository_cannot_set_the_environment_variable_for_the_users_key(read):
     with pytest.raises(HarnessError, match=r"env\.WORK_KEY"):
         read("[env]\nWORK_KEY = 'x'", "[providers.work]\napi_key_env = 'WORK_KEY'")
 

@@ -1,1 +1,1 @@
-"""The finer merge: three versions of a file, merged by syntax where their lines conflict."""
+"""The syntax-aware merge: three versions of a file, merged by syntax where their lines conflict."""

@@ -1,4 +1,4 @@
-"""Which children a merged node has, in what order both sides' additions stand, and what is kept only once."""
+"""Decides which children a merged node has, in what order, and which duplicates are kept only once."""
 
 import heapq
 import re
@@ -17,7 +17,7 @@ JUMP = re.compile(rb"\b(return|break|continue|goto)\b|\bnext (if|unless)\b")
 EXIT = re.compile(rb"(return|raise|throw|break|continue|goto)\b|(panic!?|((sys|os|process)\.)?[eE]xit)\(")
 # A statement's variable and its operator.
 UPDATE = re.compile(rb"([$@\w.\[\]>-]+?) ?([-+*/%&|^]{0,2}=(?![=>])|\+\+|--)")
-SHORT = 3  # the most words in a step that two different additions may share by chance
+SHORT = 3  # the most words in a statement that two different additions may share by chance
 
 
 class Slot(NamedTuple):
@@ -32,11 +32,11 @@ class Slot(NamedTuple):
         return next(item for item in (self.ours, self.theirs, self.base) if item)
 
 
-Unit = list[Item]  # an item, after the notes that belong to it
+Unit = list[Item]  # an item, preceded by its comments and decorators
 
 
 def arrange(base: Node, left: Changes, right: Changes, *, is_file: bool) -> list[Slot]:
-    """List the merged node's children, given what we and they did to the base's."""
+    """List the merged node's children, given each side's changes to the base's children."""
     _refuse_changes_to_removed(base, left, right)
     _refuse_changes_to_removed(base, right, left)
     if base.form.has_commas:
@@ -44,8 +44,8 @@ def arrange(base: Node, left: Changes, right: Changes, *, is_file: bool) -> list
     slots: list[Slot] = []
     for position in range(len(base.items) + 1):
         at_top = is_file and position == 0
-        slots += _weave(left.added.get(position, ()), right.added.get(position, ()), base, at_top=at_top)
-        slots += _weave(left.instead(position), right.instead(position), base)
+        slots += _interleave(left.added.get(position, ()), right.added.get(position, ()), base, at_top=at_top)
+        slots += _interleave(left.instead(position), right.instead(position), base)
         if position in left.kept and position in right.kept:
             slots.append(Slot(base.items[position], left.kept[position], right.kept[position]))
     if base.form is Form.COMMENT:
@@ -60,8 +60,8 @@ def _refuse_changes_to_removed(base: Node, remover: Changes, other: Changes) -> 
     for position, (removed, new) in remover.replaced.items():
         if position in other.kept and other.kept[position].shape != base.items[position].shape:
             raise Conflict("one side edited what the other removed")
-        rival = other.replaced.get(position)
-        if new and rival and not _same_rewrite((removed, new), rival):
+        other_rewrite = other.replaced.get(position)
+        if new and other_rewrite and not _same_rewrite((removed, new), other_rewrite):
             raise Conflict("one side rewrote what the other rewrote or removed")
         if (added := other.added.get(position)) and (position > removed.start or added[-1].is_note):
             raise Conflict("one side added to what the other removed")
@@ -90,7 +90,7 @@ def _refuse_edits_to_one_row(base: Node, ours: Changes, theirs: Changes) -> None
             return old.text != new.text and old.shape != new.shape
         return base.form is Form.ARGUMENTS or bool(side.replaced[position][1])
 
-    # Arguments that one side took away shift the others, however many lines they stand on.
+    # Arguments that one side removed shift the others, however many lines they span.
     is_new_signature = base.form is Form.ARGUMENTS and any(
         len(side.side.items) < len(base.items) for side in (ours, theirs)
     )
@@ -109,7 +109,7 @@ def _is_one_sided(slot: Slot) -> bool:
 
 
 def _without_repeats(slots: list[Slot], parent: Node) -> list[Slot]:
-    """Keep only the first of a declaration that the sides added alike at different places."""
+    """Keep only the first copy of a declaration that both sides added at different positions."""
     first: dict[object, Slot] = {}
     kept: list[Slot] = []
     for slot in slots:
@@ -121,22 +121,24 @@ def _without_repeats(slots: list[Slot], parent: Node) -> list[Slot]:
     return kept
 
 
-def _weave(ours: Sequence[Item], theirs: Sequence[Item], parent: Node, *, at_top: bool = False) -> list[Slot]:
-    """Join two additions to `parent`, each whole and in its own order, and as a rule ours first."""
+def _interleave(
+    ours: Sequence[Item], theirs: Sequence[Item], parent: Node, *, at_top: bool = False
+) -> list[Slot]:
+    """Interleave two additions to `parent`, keeping each in its own order and usually ours first."""
     if parent.form is Form.COMMENT or not (ours and theirs):
-        return _weave_lines(ours, theirs)
+        return _interleave_lines(ours, theirs)
     (left, our_notes), (right, their_notes) = _units(ours), _units(theirs)
     if at_top and not (left and right) and all(n.node.kind == "comment" for n in our_notes + their_notes):
         # A licence or a `#!` line belongs to the file, not to what used to come first.
-        header = _weave_lines([] if left else ours, [] if right else theirs)
-        return header + _weave_lines(ours if left else [], theirs if right else [])
+        header = _interleave_lines([] if left else ours, [] if right else theirs)
+        return header + _interleave_lines(ours if left else [], theirs if right else [])
     alike = _kept_once([unit[-1].node for unit in left], [unit[-1].node for unit in right], parent)
     slots: list[Slot] = []
     for (a, b), (c, d) in pairwise([(-1, -1), *alike, (len(left), len(right))]):
         slots += _by_rank(left[a + 1 : c], right[b + 1 : d])
         if c < len(left):
-            slots += _weave_twins(left[c], right[d])
-    return slots + _weave_lines(our_notes, their_notes)
+            slots += _merge_same_definition(left[c], right[d])
+    return slots + _interleave_lines(our_notes, their_notes)
 
 
 def is_declaration(node: Node, parent: Node) -> bool:
@@ -146,13 +148,13 @@ def is_declaration(node: Node, parent: Node) -> bool:
         return True
     if node.kind in language.atoms and node.kind != "docstring":
         return not language.is_code and bool(REQUIREMENT.fullmatch(node.unquoted))
-    # One more assignment to a name that was there is a step, like any other statement.
+    # One more assignment to an existing name is an ordinary statement.
     names = names_of(node, parent)
     return bool(names) and scope_names(parent).isdisjoint(names)
 
 
 def _units(run: Sequence[Item]) -> tuple[list[Unit], list[Item]]:
-    """Return the units, and the notes left at the end, which belong to an older item."""
+    """Group items with their leading comments. Also return trailing ones, which belong to an older item."""
     units: list[Unit] = [[]]
     for item in run:
         units[-1].append(item)
@@ -162,11 +164,11 @@ def _units(run: Sequence[Item]) -> tuple[list[Unit], list[Item]]:
 
 
 def _kept_once(ours: list[Node], theirs: list[Node], parent: Node) -> Pairs:
-    """Pair what stands once in the result: an addition that the other begins with, or else declarations."""
+    """Pair the additions to keep only once: a common prefix of both sides, or else shared declarations."""
     shorter, longer = sorted((ours, theirs), key=len)
     if all(a.shape == b.shape for a, b in zip(shorter, longer, strict=False)):
-        # One short step may be the start of a longer addition by chance.
-        is_chance = len(shorter) == 1 < len(longer) and may_stand_twice(shorter[0], parent)
+        # One short statement may be the start of a longer addition by chance.
+        is_chance = len(shorter) == 1 < len(longer) and may_appear_twice(shorter[0], parent)
         if not is_chance:
             return [(n, n) for n in range(len(shorter))]
     _refuse_unplaceable(ours, theirs, parent)
@@ -199,7 +201,7 @@ def _identities(nodes: list[Node], others: list[Node], parent: Node) -> list[Has
 
 
 def _refuse_unplaceable(ours: list[Node], theirs: list[Node], parent: Node) -> None:
-    """Refuse two additions that cannot stand side by side, in either order."""
+    """Refuse two additions that cannot be placed side by side, in either order."""
     if parent.form is Form.PARTS and not all(node.is_arm for node in ours + theirs):
         raise Conflict("both sides added the same part")
     if any(node.kind in parent.language.opaque for node in ours + theirs):
@@ -211,16 +213,16 @@ def _refuse_unplaceable(ours: list[Node], theirs: list[Node], parent: Node) -> N
 
 
 def _updates(run: list[Node], parent: Node) -> dict[bytes, set[bytes]]:
-    """Map each variable that these statements change to how they do: by which operators, or anew."""
+    """Map each variable that these statements change to the operators used, or to `defined`."""
     updates: dict[bytes, set[bytes]] = {}
     for node in run:
         if found := UPDATE.match(node.text):
-            updates.setdefault(found[1], set()).add(b"anew" if names_of(node, parent) else found[2])
+            updates.setdefault(found[1], set()).add(b"defined" if names_of(node, parent) else found[2])
     return updates
 
 
-def may_stand_twice(node: Node, parent: Node) -> bool:
-    """Tell whether two different additions may well each need this child, such as `newline()` or `"5"`."""
+def may_appear_twice(node: Node, parent: Node) -> bool:
+    """Tell whether two different additions may each need this child, such as `newline()` or `"5"`."""
     if parent.form.has_commas:
         return bool(re.fullmatch(LITERAL, node.text))
     return node.words.total() <= SHORT
@@ -232,19 +234,19 @@ def _by_rank(ours: list[Unit], theirs: list[Unit]) -> Iterator[Slot]:
 
     left = ((rank, [Slot(None, item, None) for item in unit]) for rank, unit in ranked(ours))
     right = ((rank, [Slot(None, None, item) for item in unit]) for rank, unit in ranked(theirs))
-    # A step that may leave early goes last, where it cannot skip the other side's, which may be a guard.
-    runs = (right, left) if _may_leave(ours) and not _may_leave(theirs) else (left, right)
+    # A statement that may exit early goes last, so it cannot skip the other side's, which may be a guard.
+    runs = (right, left) if _may_exit_early(ours) and not _may_exit_early(theirs) else (left, right)
     for _, slots in heapq.merge(*runs, key=lambda entry: entry[0]):
         yield from slots
 
 
-def _may_leave(units: list[Unit]) -> bool:
+def _may_exit_early(units: list[Unit]) -> bool:
     """Tell whether a statement among these jumps under some condition."""
     statements = (unit[-1].node for unit in units)
-    return any(_has_jump(node) for node in statements if not (node.is_arm or always_leaves(node)))
+    return any(_has_jump(node) for node in statements if not (node.is_arm or always_exits(node)))
 
 
-def always_leaves(node: Node) -> bool:
+def always_exits(node: Node) -> bool:
     """Tell whether nothing after this statement can run."""
     return bool(EXIT.match(node.text)) and not node.parts("condition")
 
@@ -268,15 +270,15 @@ def _rank(unit: Unit) -> Rank:
     return node.language.ranks.get(node.kind, Rank.ANYWHERE)
 
 
-def _weave_twins(ours: Unit, theirs: Unit) -> list[Slot]:
+def _merge_same_definition(ours: Unit, theirs: Unit) -> list[Slot]:
     left, right = ([item.node.shape for item in unit if item.node.is_decorator] for unit in (ours, theirs))
     if left != right:
         raise Conflict("both sides added one definition, with different decorators")
-    return [*_weave_lines(ours[:-1], theirs[:-1]), Slot(None, ours[-1], theirs[-1])]
+    return [*_interleave_lines(ours[:-1], theirs[:-1]), Slot(None, ours[-1], theirs[-1])]
 
 
-def _weave_lines(ours: Sequence[Item], theirs: Sequence[Item]) -> list[Slot]:
-    """Join two texts. Each keeps a line that they share by chance, unless it heads both, as `Args:` does."""
+def _interleave_lines(ours: Sequence[Item], theirs: Sequence[Item]) -> list[Slot]:
+    """Interleave two comments. A line that both have is kept twice, unless it starts both, like `Args:`."""
     alike = common([item.node.shape for item in ours], [item.node.shape for item in theirs])
     if len(alike) < min(len(ours), len(theirs)):
         left, right = (b" ".join(item.node.text for item in run) for run in (ours, theirs))

@@ -1,12 +1,12 @@
-"""Refuses additions that can each stand in the result, but compete for one job, number or case."""
+"""Refuses additions that are each valid but clash, such as two with the same name, number or case."""
 
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
 from itertools import pairwise, product
 
-from harness.merging.outline import is_reworded, is_within
-from harness.merging.syntax.children import always_leaves, is_declaration, may_stand_twice
+from harness.merging.outline import is_reworded, is_subsequence
+from harness.merging.syntax.children import always_exits, is_declaration, may_appear_twice
 from harness.merging.syntax.language import STRING, Form
 from harness.merging.syntax.languages.prose import PROSE
 from harness.merging.syntax.matching import Changes
@@ -23,8 +23,8 @@ MAX_PAIRS = 20_000
 ALIKE = 0.7  # the share of their words that two versions of one statement have in common
 
 
-def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
-    """Apply to one merged node each rule on what both sides may add. `known` are the base file's words."""
+def refuse_clashing_additions(merged: MergedNode, known: Container[bytes]) -> None:
+    """Raise `Conflict` if both sides' additions to a node clash. `known` are the base file's words."""
     base = merged.base
     if base.form is Form.COMMENT:
         _refuse_repeated_lines(merged)
@@ -38,7 +38,7 @@ def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
     if not base.items and ours and theirs and len(merged.node.items) > 10 * (len(ours) + len(theirs)):
         raise Conflict("the sides wrote two versions of one new file")
     _refuse_repeats(merged)
-    _refuse_one_number(merged, ours, theirs)
+    _refuse_duplicate_number(merged, ours, theirs)
     _refuse_decorators(merged)
     _refuse_new_marker(merged)
     _refuse_changes_in_branches(merged)
@@ -47,7 +47,7 @@ def refuse_rivals(merged: MergedNode, known: Container[bytes]) -> None:
 
 
 def refuse_surplus(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
-    """Refuse what would come twice or come back, as when one side moved what the other moved or removed."""
+    """Refuse a result that duplicates or restores text, as when one side moved what the other removed."""
     for word, count in base.words.items():
         fewer, more = sorted((ours.words[word], theirs.words[word]))
         if count == more == 1 and merged.words[word] > fewer:
@@ -59,7 +59,7 @@ def refuse_surplus(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
         fewer, more = sorted((left[line], right[line]))
         if more <= count and result[line] > fewer and len(WORD.findall(line)) > (1 if count == 1 else 2):
             raise Conflict("one side moved a line that the other moved, changed or removed")
-    # Two additions that are not one seldom come with the same long comment or paragraph.
+    # Two independent additions seldom have the same long comment or paragraph.
     for line in (left.keys() & right.keys()) - old.keys():
         words = len(WORD.findall(line))
         is_long = words > 20 if base.language is PROSE else words > 6 and base.language.comments.match(line)
@@ -68,7 +68,7 @@ def refuse_surplus(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
 
 
 def _refuse_pairs(ours: list[Node], theirs: list[Node], parent: Node, known: Container[bytes]) -> None:
-    """Compare each addition with each of the other side's, unless its name tells it apart."""
+    """Compare each unnamed addition with each of the other side's, and refuse a pair that clashes."""
     ours, theirs = (
         [node for node in nodes if node.is_arm or parent.language is PROSE or not names_of(node, parent)]
         for nodes in (ours, theirs)
@@ -95,7 +95,7 @@ def _has_paragraph(nodes: list[Node]) -> bool:
 
 
 def _are_versions(ours: Node, theirs: Node, known: Container[bytes]) -> bool:
-    """Tell whether two additions look like one, written twice: `Waker()` and `Waker(conf)`."""
+    """Tell whether two additions look like versions of the same code: `Waker()` and `Waker(conf)`."""
     language = ours.language
     if ours.kind in language.imports or ours.kind in language.joined:
         return False
@@ -108,9 +108,9 @@ def _are_versions(ours: Node, theirs: Node, known: Container[bytes]) -> bool:
         return True
     if not shorter or shorter[0] != longer[0]:
         return False
-    if is_within(shorter, longer):
+    if is_subsequence(shorter, longer):
         return True
-    # Two long statements that are much alike are about two things only if each brings a word of its own.
+    # Two long, similar statements count as different only if each brings a new word of its own.
     left, right = Counter(shorter), Counter(longer)
     if len(shorter) < 7 or 2 * (left & right).total() < ALIKE * (len(shorter) + len(longer)):
         return False
@@ -119,24 +119,24 @@ def _are_versions(ours: Node, theirs: Node, known: Container[bytes]) -> bool:
 
 
 def _refuse_repeats(merged: MergedNode) -> None:
-    """Refuse what both sides added and now stands twice, unless each addition plainly needs its own."""
+    """Refuse what both sides added and now appears twice, unless each addition plainly needs its own."""
     ours, theirs, base = merged.ours, merged.theirs, merged.base
     if not (ours.new and theirs.new):
         return
     shared = {item.node.shape for item in ours.new} & {item.node.shape for item in theirs.new}
     for node in (item.node for item in ours.new if item.node.shape in shared and not item.is_note):
         versions = (merged.node, ours.side, theirs.side)
-        count, *counts = (sum(item.node.shape == node.shape for item in v.items) for v in versions)
+        count, *counts = (sum(1 for item in v.items if item.node.shape == node.shape) for v in versions)
         if count > max(counts) and (
             is_declaration(node, base)
-            or not may_stand_twice(node, base)
+            or not may_appear_twice(node, base)
             or not all(_follows_own_step(node, side, shared) for side in (ours, theirs))
         ):
             raise Conflict("both sides added the same thing, and it would stand twice")
 
 
 def _refuse_repeated_lines(comment: MergedNode) -> None:
-    """Refuse a comment that says twice all that one side added to it."""
+    """Refuse a comment in which every line that one side added now appears twice."""
     versions = (comment.node, comment.ours.side, comment.theirs.side)
     result, left, right = (Counter(item.node.text for item in node.items) for node in versions)
     for side in (comment.ours, comment.theirs):
@@ -146,7 +146,7 @@ def _refuse_repeated_lines(comment: MergedNode) -> None:
 
 
 def _follows_own_step(node: Node, side: Changes, shared: set[Shape]) -> bool:
-    """Tell whether, in this side's addition, it comes after something that the other side does not have."""
+    """Tell whether, in this side's addition, the node follows something that the other side lacks."""
     for run in side.added.values():
         shapes = [item.node.shape for item in run if not item.is_note]
         if node.shape in shapes and shapes[0] in shared:
@@ -154,8 +154,8 @@ def _follows_own_step(node: Node, side: Changes, shared: set[Shape]) -> bool:
     return True
 
 
-def _refuse_one_number(merged: MergedNode, ours: list[Node], theirs: list[Node]) -> None:
-    """Refuse one number or key in two new members of a list in which each has its own, such as an enum."""
+def _refuse_duplicate_number(merged: MergedNode, ours: list[Node], theirs: list[Node]) -> None:
+    """Refuse two new members with the same number or key in a list that numbers them, such as an enum."""
     base = merged.base
     if base.form is Form.ARGUMENTS or "parameter" in base.kind or base.language is PROSE:
         return
@@ -168,7 +168,7 @@ def _refuse_one_number(merged: MergedNode, ours: list[Node], theirs: list[Node])
     claims = [{_claim(node, base) for node in nodes} for nodes in (ours, theirs)]
     for claim in filter(None, claims[0] & claims[1]):
         taken = list(filter(None, (_claim(item.node, base) for item in base.items)))
-        # A list that has many a number twice already does not number its members.
+        # A list that already has many duplicate numbers does not number its members.
         is_numbered = 5 * len(set(taken)) > 4 * len(taken)
         is_next = claim > max(taken, default=claim)
         if "enum" in base.kind or (is_numbered and (is_next or len(taken) > 1)):
@@ -176,7 +176,7 @@ def _refuse_one_number(merged: MergedNode, ours: list[Node], theirs: list[Node])
 
 
 def _claim(node: Node, parent: Node) -> tuple[int, ...]:
-    """Return the numbers of a member that takes one line. A default of zero claims nothing."""
+    """Return the numbers in a one-line member. A default of zero is ignored."""
     if b"\n" in node.text or not (names_of(node, parent) or (parent.form is Form.COMMAS and node.items)):
         return ()
     found = NUMBER.findall(node.code.replace(b"_", b""))
@@ -193,7 +193,7 @@ def _may_overlap(ours: Node, theirs: Node) -> bool:
 
 
 def _tested(arm: Node) -> tuple[bytes, set[bytes]] | None:
-    """Return what a branch compares, if it says so, and the constants that it compares that with."""
+    """Return the expression that a branch tests, if it names one, and the constants it is compared with."""
     language = arm.language
     one = rb"(?:%s)\s*(?:%s)?" % (language.constant, language.payload)
     pattern = (
@@ -259,7 +259,7 @@ def _refuse_changes_in_branches(merged: MergedNode) -> None:
 
 
 def _with_branches(parent: Node) -> Iterator[tuple[bytes, tuple[bytes, ...]]]:
-    """Yield the text of each child, with the directives of the branches that it stands in."""
+    """Yield the text of each child, with the directives of the `#if` branches that enclose it."""
     pattern, branch = re.compile(parent.language.branch), list[bytes]()
     for item in parent.items:
         directive = pattern.match(item.node.text)
@@ -275,21 +275,21 @@ def _with_branches(parent: Node) -> Iterator[tuple[bytes, tuple[bytes, ...]]]:
 
 
 def _refuse_changed_flow(merged: MergedNode) -> None:
-    """Refuse an addition that would never run after the other side's, or that the other's would run into."""
+    """Refuse an addition that the other side's makes unreachable, or falls through into."""
     children = [(item.node, merged.added_by(item)) for item in merged.node.items if not item.is_note]
     ended_by = None
     for node, side in children:
         if side and ended_by and side is not ended_by:
             raise Conflict("one side's addition would never run after the other's")
-        if side and always_leaves(node):
+        if side and always_exits(node):
             ended_by = side
     for (node, side), (_, below) in pairwise(children):
-        if side and below and side is not below and node.kind in node.language.cases and _runs_on(node):
+        if side and below and side is not below and node.kind in node.language.cases and _falls_through(node):
             raise Conflict("one side's new case would run on into the other's")
 
 
-def _runs_on(case: Node) -> bool:
+def _falls_through(case: Node) -> bool:
     last = next((item.node for item in reversed(case.items) if not item.is_note), None)
     if last and last.form is Form.LINES:
-        return _runs_on(last)
-    return not (last and always_leaves(last))
+        return _falls_through(last)
+    return not (last and always_exits(last))

@@ -27,7 +27,7 @@ class Form(Enum):
     """How the children of a node relate. A kind that its language does not list is a VALUE."""
 
     VALUE = auto()  # they make one value together, so only one of them may differ between the sides
-    PARTS = auto()  # fixed parts that change apart, such as a signature and a body
+    PARTS = auto()  # fixed parts that change independently, such as a signature and a body
     LINES = auto()  # any number of statements, members or keys
     COMMAS = auto()  # any number of items between commas
     ARGUMENTS = auto()  # the same, where an item's position says what it means
@@ -43,7 +43,7 @@ class Form(Enum):
 
 
 class Rank(IntEnum):
-    """How early a child has to stand among what both sides added at one place."""
+    """How early a child must be placed when both sides added children at one position."""
 
     FIRST = auto()
     HEADER = auto()
@@ -66,11 +66,11 @@ class Language:
     is_code: bool = True
     is_block_scoped: bool = True
     strict: Callable[[str], object] | None = None  # a second parser, which raises ValueError or SyntaxError
-    foreign: bytes | None = None  # a pattern that finds another language in the file
+    embedded_language: bytes | None = None  # a pattern that finds another language in the file
     branch: bytes = b""  # a pattern for an `if`, `else` or `endif` directive that is read as a comment
 
     # Reading the grammar's tree.
-    kind_of: Callable[["Syntax"], str] = lambda syntax: syntax.type  # tells apart what the grammar does not
+    kind_of: Callable[["Syntax"], str] = lambda syntax: syntax.type  # splits the grammar's types further
     atoms: Kinds = frozenset()  # one value, whatever the grammar finds inside
     opaque: Kinds = frozenset()  # the same, and never placed beside the other side's addition
     spliced: Kinds = frozenset()  # their children count as their parent's
@@ -87,20 +87,20 @@ class Language:
     extensions: Kinds = frozenset()  # their body adds members to the type that they name
     label: Callable[[Any], bytes | None] = lambda node: None  # names a `Node` that the above cannot name
 
-    # What may stand where.
+    # What may be placed where.
     ranks: Mapping[str, Rank] = field(default_factory=dict)
     imports: Kinds = frozenset()
-    import_groups: Kinds = frozenset()  # what a lone import becomes when it gets company
+    import_groups: Kinds = frozenset()  # what a single import becomes when a second is added
     joined: Kinds = frozenset()  # lists that become one where both sides begin their addition with one
     decorators: Kinds = frozenset()
-    keywords: Kinds = frozenset()  # arguments that say what they are for
+    keywords: Kinds = frozenset()  # keyword arguments
     markers: Kinds = frozenset()  # they apply to all siblings below them, as `private` does
     unordered: Kinds = frozenset()  # their place among their siblings means nothing
     sets: Kinds = frozenset()  # lists in which neither order nor a repeat means anything
 
     # Branches of which the first that matches is taken.
     arms: Kinds = frozenset()  # chosen by a value
-    cases: Kinds = frozenset()  # the same, but one runs on into the next unless it jumps
+    cases: Kinds = frozenset()  # the same, but one falls through to the next unless it jumps
     catches: Kinds = frozenset()  # chosen by a type, so that any two may overlap
     constant: bytes = LITERAL + b"|" + CONSTANT_NAME  # a pattern for what matches one value only
     payload: bytes = b""  # a pattern for what may follow a constant, as a variant's fields do
@@ -111,7 +111,7 @@ class Language:
         return re.compile(rb"(?:%s)[^\r\n]*%s" % (self.line_comment, block))
 
     @cached_property
-    def remark(self) -> re.Pattern[bytes]:
+    def trailing_comment(self) -> re.Pattern[bytes]:
         """A pattern for a comment that ends the line."""
         block = rb"|/\*[^\r\n]*\*/(?=\r?\n)" if self.has_block_comments else b""
         return re.compile(rb"[ \t]*(?:(?:%s)[^\r\n]*%s)" % (self.line_comment, block))

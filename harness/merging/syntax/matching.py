@@ -1,4 +1,4 @@
-"""Which child of a side is which child of the base, unchanged or edited."""
+"""Matches the children of a side to those of the base, whether unchanged or edited."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -19,7 +19,7 @@ RENAMED = 0.7  # the same for one whose name changed, counting the new words too
 Pairs = list[tuple[int, int]]
 
 
-Rewrite = tuple[range, tuple[Item, ...]]  # a stretch of children, and what came instead
+Rewrite = tuple[range, tuple[Item, ...]]  # a range of children, and what replaced them
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Changes:
     side: Node
     kept: dict[int, Item]
     added: dict[int, tuple[Item, ...]]  # before that position
-    replaced: dict[int, Rewrite]  # the one that removed it
+    replaced: dict[int, Rewrite]  # the rewrite that removed it
 
     @classmethod
     def between(cls, base: Node, side: Node) -> "Changes":
@@ -44,7 +44,7 @@ class Changes:
 
     @cached_property
     def new(self) -> list[Item]:
-        """Return the side's children that are no version of one in the base."""
+        """Return the side's children that match none in the base."""
         kept = set(self.kept.values())
         return [item for item in self.side.items if item not in kept]
 
@@ -58,7 +58,10 @@ class Changes:
 
 
 def match(base: Node, side: Node) -> Pairs:
-    """Pair positions in the base and the side, both rising. Each step looks between earlier pairs."""
+    """Return pairs of matching child positions in the base and the side, in increasing order.
+
+    Each pass looks only between the pairs that earlier passes found.
+    """
     names = {item: names_of(item.node, parent) for parent in (base, side) for item in parent.items}
 
     def identical(old: Sequence[Item], new: Sequence[Item]) -> Pairs:
@@ -69,7 +72,7 @@ def match(base: Node, side: Node) -> Pairs:
 
         return common([key(item) for item in old], [key(item) for item in new])
 
-    def likeness(old: Item, new: Item) -> float:
+    def similarity(old: Item, new: Item) -> float:
         if old.node.kind != new.node.kind:
             return 0
         shared = (old.node.words & new.node.words).total()
@@ -81,9 +84,10 @@ def match(base: Node, side: Node) -> Pairs:
         return mutual if names[old] or shared >= EDITED * old.node.words.total() else 0
 
     def edited(old: Sequence[Item], new: Sequence[Item]) -> Pairs:
-        return _best(old, new, likeness)
+        return _best(old, new, similarity)
 
-    # Notes go last, or the `#[test]` of a new function could be taken for that of its old neighbour.
+    # Comments and decorators go last, or the `#[test]` of a new function could be taken for that of its old
+    # neighbour.
     pairs: Pairs = []
     for step, notes in ((identical, False), (edited, False), (identical, True), (edited, True)):
         for (a, b), (c, d) in pairwise([(-1, -1), *pairs, (len(base.items), len(side.items))]):
@@ -115,11 +119,11 @@ def common(old: Sequence[Hashable], new: Sequence[Hashable]) -> Pairs:
     ]
 
 
-def _best(old: Sequence[Item], new: Sequence[Item], likeness: Callable[[Item, Item], float]) -> Pairs:
-    """Find the likest pairs that do not cross. An item with two equally good partners gets neither."""
+def _best(old: Sequence[Item], new: Sequence[Item], similarity: Callable[[Item, Item], float]) -> Pairs:
+    """Find the most similar pairs that do not cross. An item with two equally good matches gets neither."""
     if len(old) * len(new) > MAX_COMPARISONS:
         return []
-    scores = [(s, i, j) for i, a in enumerate(old) for j, b in enumerate(new) if (s := likeness(a, b))]
+    scores = [(s, i, j) for i, a in enumerate(old) for j, b in enumerate(new) if (s := similarity(a, b))]
     rows, columns = Counter((s, i) for s, i, _ in scores), Counter((s, j) for s, _, j in scores)
     pairs: Pairs = []
     for score, i, j in sorted(scores, reverse=True):

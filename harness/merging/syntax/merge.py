@@ -1,4 +1,4 @@
-"""The finer merge of one file. docs/finer-merge.md says what it merges and what it leaves."""
+"""The syntax-aware merge of one file. docs/finer-merge.md says what it merges and what it leaves."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from harness.merging.outline import has_misplaced_entry
-from harness.merging.syntax.clashes import refuse_rivals, refuse_surplus
+from harness.merging.syntax.clashes import refuse_clashing_additions, refuse_surplus
 from harness.merging.syntax.language import Language
 from harness.merging.syntax.languages import languages_of
 from harness.merging.syntax.languages.prose import PROSE
@@ -25,10 +25,10 @@ TOO_DEEP = re.compile(rb"(?m)^(?:[ \t]|[-?:] ){200}")
 class MergedFile(NamedTuple):
     content: bytes
     orders: list[range]
-    """The lines of each place where one side's addition was put before the other's, and that may matter."""
+    """The line ranges where the merge chose an order for the two sides' additions, and it may matter."""
 
 
-def merge_finely(path: str, base: bytes, ours: bytes, theirs: bytes) -> MergedFile | None:
+def merge_by_syntax(path: str, base: bytes, ours: bytes, theirs: bytes) -> MergedFile | None:
     """Return the file with both sides' changes, or None where that would take a guess."""
     orders: list[range] = []
 
@@ -42,7 +42,7 @@ def merge_finely(path: str, base: bytes, ours: bytes, theirs: bytes) -> MergedFi
 
 
 def _parse_all(path: str, sources: Sequence[bytes]) -> list[Node]:
-    """Parse the versions in the first language that the path allows and that they are all written in."""
+    """Parse all versions with the first language that fits the path and parses them all."""
     if not all(map(_is_source, sources)):
         raise Conflict("it is not UTF-8, or is nested too deeply")
     for language in languages_of(path):
@@ -58,7 +58,7 @@ def _merge(base: Node, ours: Node, theirs: Node) -> MergedFile:
     try:
         merge, is_whole = TreeMerge(base, ours, theirs), True
     except Conflict:
-        # What the trees cannot merge may be in lines that git can.
+        # Let git merge the lines that it can, and try the trees again on what is left.
         rest = apply_clean_hunks(base.text, ours.text, theirs.text)
         if rest[0] == base.text:
             raise
@@ -67,7 +67,7 @@ def _merge(base: Node, ours: Node, theirs: Node) -> MergedFile:
     if not _reads_as(merge.tree, result):
         raise Conflict("the merged text does not mean what was merged")
     _refuse_unsafe(merge.tree, base, ours, theirs, merge.merged)
-    if not is_whole:  # The tests must also see what git merged.
+    if not is_whole:  # The safety rules must also see what git merged.
         _refuse_unsafe(result, base, ours, theirs, trace_merge(result, base, ours, theirs))
     if language is not PROSE:
         refuse_stale_uses(result, base, ours, theirs)
@@ -82,7 +82,7 @@ def _merge(base: Node, ours: Node, theirs: Node) -> MergedFile:
 
 def _refuse_unsafe(result: Node, base: Node, ours: Node, theirs: Node, merged: list[MergedNode]) -> None:
     for node in merged:
-        refuse_rivals(node, base.words)
+        refuse_clashing_additions(node, base.words)
     refuse_surplus(result, base, ours, theirs)
     if base.language.is_code:
         refuse_stale_parameters(result, ours, theirs, merged)
@@ -97,7 +97,7 @@ def _is_source(source: bytes) -> bool:
 
 
 def _reads_as(merged: Node, parsed: Node) -> bool:
-    """Tell whether parsing gave the merged tree back: no line changed its block, or fell into a comment."""
+    """Tell whether reparsing gives the merged tree back: no line changed its block or became a comment."""
     if (merged.kind, merged.text) != (parsed.kind, parsed.text):
         return False
     if not merged.is_merged:

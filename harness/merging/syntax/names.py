@@ -14,7 +14,7 @@ MEMBER_ROLES = ("attribute", "property", "field", "name", "key", "method")
 
 
 def names_of(node: Node, parent: Node) -> tuple[bytes, ...]:
-    """Return what one child defines in its parent. Two versions of the child define the same."""
+    """Return the names that a child defines in its parent. Two versions of it define the same names."""
     if parent.form is Form.COMMAS and node.kind in node.language.atoms and node.text[:1] in b"\"'":
         requirement = REQUIREMENT.fullmatch(node.unquoted)
         name = requirement[1] if requirement else node.unquoted
@@ -31,7 +31,7 @@ def scope_names(parent: Node) -> set[bytes]:
 
 
 def defined_by(node: Node, *, binds: bool = False) -> Iterator[bytes]:
-    """Yield the names that a node defines. `binds` says that a bare name would be one, as left of `=`."""
+    """Yield the names that a node defines. With `binds`, a bare name is a definition, as left of `=`."""
     language, kind = node.language, node.kind
     if label := language.label(node):
         yield label
@@ -57,7 +57,7 @@ def parameters_of(node: Node) -> Node | None:
 
 
 def refuse_clashes(merged: Node, base: Node, ours: Node, theirs: Node) -> None:
-    """Refuse a name that both sides defined in this scope, or that one removed and the other took up."""
+    """Refuse a name that both sides defined in this scope, or that one removed and the other uses."""
     result, old, left, right = (Counter(_in_scope(node)) for node in (merged, base, ours, theirs))
     for name, count in result.items():
         if count > max(left[name], right[name]) and name not in REPEATABLE:
@@ -86,7 +86,7 @@ def _bound(nodes: Iterable[Node]) -> Iterator[bytes]:
 
 
 def _is_update(assignment: Node, targets: list[Node]) -> bool:
-    """Tell whether it builds on the value that it replaces, as `x = f(x)` does, and so defines nothing."""
+    """Tell whether an assignment reads its own target, as `x = f(x)` does, and so defines nothing."""
     values = assignment.parts("right", "value")
     return bool(targets and values) and _reads(values[0], targets[0].text)
 

@@ -14,21 +14,21 @@ REQUIREMENT = re.compile(rb"([A-Za-z][\w.-]*)(\[[\w, -]*\])? ?(?:[<>=~!]=|[<>=~]
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """A child, with what stands around it in its parent."""
+    """A child node, with the white space, separator and comment around it."""
 
     node: "Node"
     gap: bytes = b""
     separator: bytes = b""
-    remark: bytes = b""  # the comment that ends its line
+    trailing_comment: bytes = b""  # the comment that ends its line
     role: str | None = None  # the grammar's name for this part of the parent
 
     @property
     def text(self) -> bytes:
-        return self.gap + self.node.text + self.separator + self.remark
+        return self.gap + self.node.text + self.separator + self.trailing_comment
 
     @property
     def shape(self) -> Hashable:
-        return self.node.shape, tuple((self.gap + self.remark).split())
+        return self.node.shape, tuple((self.gap + self.trailing_comment).split())
 
     @property
     def is_note(self) -> bool:
@@ -69,7 +69,7 @@ class Node:
         return Node(self.language, self.kind, body.text, lambda: body, self.is_comment, is_merged=True)
 
     def emptied(self) -> "Node":
-        """Return it with nothing in its outermost lists: the base for something that both sides added."""
+        """Return a copy with its outermost lists emptied, as the base for something that both sides added."""
         items = () if self.form.is_list else tuple(replace(i, node=i.node.emptied()) for i in self.items)
         return self.holding(replace(self.body, items=items)) if self.items else self
 
@@ -120,7 +120,7 @@ class Node:
 
     @property
     def heading(self) -> bytes:
-        """Return what stands before a list's items, without spaces and comments."""
+        """Return the text before a list's items, without spaces and comments."""
         return b"".join(self.language.comments.sub(b"", self.body.head).split())
 
     @property
@@ -146,7 +146,7 @@ class Node:
 
 
 class Shape:
-    """Is equal for two nodes that differ only in layout. It reads their children only where it must."""
+    """Compares equal for two nodes that differ only in layout. It reads their children only if it must."""
 
     def __init__(self, node: Node) -> None:
         self._node = node

@@ -1,4 +1,4 @@
-"""Finds the lines where the merge had to put one side's addition before the other's, and that may matter."""
+"""Finds the lines where the merge chose an order for the two sides' additions, and it may matter."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,18 +12,20 @@ from harness.merging.syntax.trees import MergedNode
 
 
 def chosen_orders(tree: Node, merged: Sequence[MergedNode]) -> list[range]:
-    """Return the numbers of the lines of each such place, counted from 1."""
-    return sorted(_places(tree, 1, {entry.node: entry.slots for entry in merged}), key=lambda lines: lines[0])
+    """Return the line ranges, counted from 1, in which the order of the additions may matter."""
+    return sorted(
+        _order_ranges(tree, 1, {entry.node: entry.slots for entry in merged}), key=lambda lines: lines[0]
+    )
 
 
-def _places(node: Node, line: int, slots_of: dict[Node, list[Slot]]) -> Iterator[range]:
+def _order_ranges(node: Node, line: int, slots_of: dict[Node, list[Slot]]) -> Iterator[range]:
     if node not in slots_of or node.form is Form.COMMENT:
         return
     lines: dict[Slot, range] = {}
     line += node.body.head.count(b"\n")
     for slot, item in zip(slots_of[node], node.items, strict=True):
         first = line + item.gap.count(b"\n")
-        yield from _places(item.node, first, slots_of)
+        yield from _order_ranges(item.node, first, slots_of)
         line += item.text.count(b"\n")
         lines[slot] = range(first, line + 1)
     for is_one_sided, group in groupby(lines, key=lambda slot: not (slot.ours and slot.theirs)):
@@ -43,11 +45,14 @@ def _may_matter(run: list[Slot], parent: Node) -> bool:
     theirs = [slot.theirs.node for slot in steps if slot.theirs]
     if not (ours and theirs):
         return False
-    return not (all(_is_free(node, theirs) for node in ours) and all(_is_free(node, ours) for node in theirs))
+    return not (
+        all(_is_order_independent(node, theirs) for node in ours)
+        and all(_is_order_independent(node, ours) for node in theirs)
+    )
 
 
-def _is_free(node: Node, others: list[Node]) -> bool:
-    """Tell whether it does the same before and after the others."""
+def _is_order_independent(node: Node, others: list[Node]) -> bool:
+    """Tell whether a node behaves the same whether it comes before or after the others."""
     language = node.language
     if node.is_decorator:
         return not re.search(rb"""["']/""", node.text)  # of two routes, the first that matches is taken
@@ -55,7 +60,7 @@ def _is_free(node: Node, others: list[Node]) -> bool:
         return True
     if node.kind in language.wrappers and node.form is Form.VALUE:
         inner = [item.node for item in node.items if item.node.items]  # without `export` or `;`
-        return bool(inner) and all(_is_free(child, others) for child in inner)
+        return bool(inner) and all(_is_order_independent(child, others) for child in inner)
     if node.kind not in language.assignments or node.parts("type") or re.search(rb"[(\[]", node.code):
         return False
     # An assignment that calls nothing, to a name that the others cannot read.

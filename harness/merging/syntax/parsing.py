@@ -1,4 +1,4 @@
-"""From tree-sitter's tree to ours, in which comments and separators have one place in every language."""
+"""Converts tree-sitter's tree to ours, which treats comments and separators alike in every language."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ Child = tuple[Syntax, str | None]  # with its role
 def parse(language: Language, source: bytes) -> Node:
     if language is PROSE:
         return read_prose(source)
-    if language.foreign and source and re.search(language.foreign, source):
+    if language.embedded_language and source and re.search(language.embedded_language, source):
         raise Conflict("it holds another language")
     root = _parser(language.grammar).parse(source).root_node
     if _is_broken(root, language):
@@ -64,7 +64,7 @@ class _Reader:
         self.language = language
         self.source = source
         self.comments = language.comments
-        self.remark = language.remark
+        self.trailing_comment = language.trailing_comment
         self.meaningful = {*language.forms, *language.named, *language.imports}
 
     def body(self, syntax: Syntax, start: int, end: int) -> Body:
@@ -79,7 +79,7 @@ class _Reader:
         at = start
         for (child, role), limit in _with_limits(children, end):
             at = self._take_child(child, role, at, items)
-            at = self._take_remark(at, limit, items)
+            at = self._take_trailing_comment(at, limit, items)
         return Body(tuple(items), tail=self.source[at:end])
 
     def _list(self, syntax: Syntax, children: list[Child], start: int, end: int) -> Body:
@@ -87,7 +87,7 @@ class _Reader:
         while children and self._closes(syntax, children[-1][0]):
             last = children.pop()[0].start_byte
         if opening := [n for n, (child, _) in enumerate(children) if self._is_punctuation(child)]:
-            at = self._after_remark(children[opening[-1]][0].end_byte, last)
+            at = self._after_trailing_comment(children[opening[-1]][0].end_byte, last)
             children = children[opening[-1] + 1 :]
         head = self.source[start:at]
         items: list[Item] = []
@@ -97,7 +97,7 @@ class _Reader:
                 at = child.end_byte
             else:
                 at = self._take_child(child, role, self._take_comments(at, child.start_byte, items), items)
-            at = self._take_remark(at, limit, items)
+            at = self._take_trailing_comment(at, limit, items)
         at = self._take_comments(at, last, items)
         if any(item.gap.strip(b" \t\r\n\f\\") for item in items):
             raise Conflict("the grammar hides text between the items of a list")
@@ -110,9 +110,9 @@ class _Reader:
         items.append(Item(self._node(inner, start, end), self.source[at:start], role=role))
         return end
 
-    def _take_remark(self, at: int, limit: int, items: list[Item]) -> int:
-        if (end := self._after_remark(at, limit)) > at:
-            items[-1] = replace(items[-1], remark=self.source[at:end])
+    def _take_trailing_comment(self, at: int, limit: int, items: list[Item]) -> int:
+        if (end := self._after_trailing_comment(at, limit)) > at:
+            items[-1] = replace(items[-1], trailing_comment=self.source[at:end])
         return end
 
     def _node(self, syntax: Syntax, start: int, end: int) -> Node:
@@ -135,11 +135,15 @@ class _Reader:
             at = comment.end()
         return at
 
-    def _after_remark(self, at: int, limit: int) -> int:
-        return remark.end() if (remark := self.remark.match(self.source, at, limit)) else at
+    def _after_trailing_comment(self, at: int, limit: int) -> int:
+        return (
+            trailing_comment.end()
+            if (trailing_comment := self.trailing_comment.match(self.source, at, limit))
+            else at
+        )
 
     def _children(self, syntax: Syntax) -> list[Child]:
-        """List the children without comments, which grammars hang anywhere: those are read from the gaps."""
+        """List the children without comments. Grammars put those anywhere, so we read them from the gaps."""
         children: list[Child] = []
         cursor = syntax.walk()
         more = not self._is_atom(syntax) and cursor.goto_first_child()
@@ -185,7 +189,7 @@ class _Reader:
         return syntax
 
     def _owns_gap(self, syntax: Syntax) -> bool:
-        """Tell whether it is an indented block, which has the comments above its first line in it."""
+        """Tell whether a node is an indented block, which includes the comments above its first line."""
         if syntax.type not in self.language.unclosed or syntax.type in self.language.cases:
             return False
         return syntax.children[0].is_named
@@ -194,7 +198,7 @@ class _Reader:
         return syntax.end_byte - len(self.source[syntax.start_byte : syntax.end_byte].lstrip())
 
     def _end(self, syntax: Syntax) -> int:
-        """Find the end of its last token, or of the remark after it where that ends an indented block."""
+        """Find the end of a node's last token, or of its trailing comment if it ends an indented block."""
         unclosed = False
         while not self._is_atom(syntax) and (
             last := next(filter(self._is_code, syntax.children[::-1]), None)
@@ -202,7 +206,7 @@ class _Reader:
             unclosed |= syntax.type in self.language.unclosed
             syntax = last
         end = syntax.start_byte + len(self.source[syntax.start_byte : syntax.end_byte].rstrip())
-        return self._after_remark(end, len(self.source)) if unclosed else end
+        return self._after_trailing_comment(end, len(self.source)) if unclosed else end
 
 
 def _with_limits(children: list[Child], end: int) -> Iterator[tuple[Child, int]]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from harness.repo.git import Git
 
 T = TypeVar("T")
-MARKER = 71  # an odd length for conflict markers, so that no underline of a heading passes for one
+MARKER = 71  # an unusual length for conflict markers, so that no heading's underline looks like one
 HUNK = re.compile(
     rb"(?ms)^<{%d} ours\r?\n(.*?)^\|{%d} base\r?\n(.*?)^={%d}\r?\n(.*?)^>{%d} theirs\r?\n" % ((MARKER,) * 4)
 )
@@ -36,7 +36,7 @@ def prefer(base: T, ours: T, theirs: T) -> T:
 
 
 def merge_text(merge: Callable[[bytes, bytes, bytes], bytes], *versions: bytes, limit: int) -> bytes | None:
-    """Run `merge` on text with no BOM, LF line ends and a final newline, then put the file's own back."""
+    """Run `merge` on text normalized to LF, no BOM and a final newline, then restore the file's style."""
     if any(len(version) > limit or b"\0" in version for version in versions):
         return None
     try:

@@ -66,7 +66,7 @@ class TreeMerge:
         return node
 
     def _merge_new(self, ours: Node, theirs: Node) -> Node:
-        """Merge something that both sides added, alike or with other items in its lists."""
+        """Merge a node that both sides added, which may differ only in the items of its lists."""
         if ours.shape == theirs.shape:
             return ours
         if ours.emptied().shape != theirs.emptied().shape:
@@ -79,12 +79,18 @@ class TreeMerge:
             return slot.item
         if not base:
             node = self._merge_new(ours.node, theirs.node)
-            return replace(ours, node=node, remark=pick_words(b"", ours.remark, theirs.remark))
+            return replace(
+                ours,
+                node=node,
+                trailing_comment=pick_words(b"", ours.trailing_comment, theirs.trailing_comment),
+            )
         return replace(
             ours,
             node=self._merge(base.node, ours.node, theirs.node),
             separator=prefer(base.separator, ours.separator, theirs.separator),
-            remark=pick_words(base.remark, ours.remark, theirs.remark),
+            trailing_comment=pick_words(
+                base.trailing_comment, ours.trailing_comment, theirs.trailing_comment
+            ),
         )
 
 
@@ -119,7 +125,10 @@ def _changed_in_one_child(base: Node, ours: Node, theirs: Node) -> bool:
         return False
     children = zip(base.items, ours.items, theirs.items, strict=True)
     changed = [child for child in children if len({item.node.text for item in child}) > 1]
-    return len(changed) < 2 or sum(len({item.node.shape for item in child}) > 1 for child in changed) < 2
+    if len(changed) < 2:
+        return True
+    reshaped = [child for child in changed if len({item.node.shape for item in child}) > 1]
+    return len(reshaped) < 2
 
 
 def _only_change(base: Node, ours: Node, theirs: Node) -> Node:
@@ -152,8 +161,8 @@ class _Spacing:
         self.form = versions[0].form
         self.above = {below: above for node in versions for above, below in pairwise(node.items)}
         self.below = {above: below for below, above in self.above.items()}
-        # The list has an item a line if it had, or if either side made it so.
-        self.is_tall = prefer(*map(_is_tall, versions))
+        # The list has one item per line if the base had, or if either side made it so.
+        self.is_multiline = prefer(*map(_is_multiline, versions))
 
     def gap(self, above: Slot | None, slot: Slot) -> bytes:
         if not self.form.is_list:
@@ -170,11 +179,11 @@ class _Spacing:
         gap = theirs if ours is None else ours
         if gap is None:
             gap = self._junction(above, slot)
-        flat = b"\n" not in gap and not all(_is_tall(n) for n in self.versions[1:])
-        return self._usual() if flat and self.is_tall and self.form is not Form.COMMENT else gap
+        flat = b"\n" not in gap and not all(_is_multiline(n) for n in self.versions[1:])
+        return self._usual() if flat and self.is_multiline and self.form is not Form.COMMENT else gap
 
     def _junction(self, above: Slot, slot: Slot) -> bytes:
-        """Return the wider of the gaps that each had there, for two items that no side has together."""
+        """Choose the gap between two items that are adjacent in neither side: the wider of their own gaps."""
         before = [item.gap for item in slot[1:] if item in self.above and item]
         after = [self.below[item].gap for item in above[1:] if item in self.below and item]
         if self.form is Form.COMMENT and before:  # each line has an indent of its own
@@ -182,17 +191,21 @@ class _Spacing:
         return max(before + after, key=lambda gap: gap.count(b"\n"), default=self._usual())
 
     def _usual(self) -> bytes:
-        lists = [node.items for node in self.versions[1:] if node.items and _is_tall(node) == self.is_tall]
+        lists = [
+            node.items
+            for node in self.versions[1:]
+            if node.items and _is_multiline(node) == self.is_multiline
+        ]
         gaps = [item.gap for items in lists for item in items[1:]] or [items[0].gap for items in lists]
-        if self.is_tall:
+        if self.is_multiline:
             return min((gap for gap in gaps if b"\n" in gap), key=len, default=b"\n")
         if self.form.has_commas or self.versions[0].body.tail.strip():
             return next((gap for gap in gaps if gap), b" ")
         return b"\n"
 
 
-def _is_tall(node: Node) -> bool:
-    """Tell whether it has an item a line."""
+def _is_multiline(node: Node) -> bool:
+    """Tell whether a list has one item per line."""
     items = node.items[1:] or node.items
     return bool(items) and all(b"\n" in item.gap for item in items)
 

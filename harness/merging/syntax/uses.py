@@ -22,7 +22,7 @@ PATH = re.compile(rb"""["'<]([\w./@-]*\w)/([\w.-]+)["'>]""")  # its folder and i
 INTEGER = re.compile(rb"(?<![\w.-])\d{1,3}(?![\w.-])")
 TOKEN = re.compile(rb"[A-Za-z0-9\x80-\xff]+|\S")  # `_` stands apart, so that a prefix of names is a token
 PHRASE_TOKENS = 3
-HABIT_LINES = 3  # a phrase that leaves fewer lines than this may have left by chance
+MIN_PHRASE_LINES = 3  # a phrase that is removed from fewer lines may be gone by chance
 
 Signature = list[tuple[bytes, ...]]  # the names of each parameter
 
@@ -30,7 +30,7 @@ Signature = list[tuple[bytes, ...]]  # the names of each parameter
 def refuse_stale_uses(result: Node, base: Node, ours: Node, theirs: Node) -> None:
     """Apply the rules that look at whole files."""
     _refuse_shared_count(result, base, ours, theirs)
-    _refuse_dropped_habit(result, base, ours, theirs)
+    _refuse_removed_phrase(result, base, ours, theirs)
     if not result.language.is_code:
         return
     for side in (ours, theirs):
@@ -54,7 +54,7 @@ def _lines_only_in(node: Node, other: Node) -> list[bytes]:
 
 
 def _refuse_shared_count(result: Node, base: Node, ours: Node, theirs: Node) -> None:
-    """Refuse a number that both sides raised alike while each added something: it may count the additions."""
+    """Refuse a number that both sides incremented alike while adding something: it may be a count."""
     if result.code.split() in (ours.code.split(), theirs.code.split()):
         return
     removed = set(_lines_only_in(base, ours)) & set(_lines_only_in(base, theirs))
@@ -66,16 +66,16 @@ def _refuse_shared_count(result: Node, base: Node, ours: Node, theirs: Node) -> 
                 raise Conflict("both sides raised one number, and each may need its own step")
 
 
-def _refuse_dropped_habit(result: Node, base: Node, ours: Node, theirs: Node) -> None:
-    """Refuse a phrase that the other side adds after one side took it from several lines and left none."""
+def _refuse_removed_phrase(result: Node, base: Node, ours: Node, theirs: Node) -> None:
+    """Refuse a phrase that one side adds after the other removed all of its several uses."""
     old, merged = _uncommented_lines(base), _uncommented_lines(result)
     for side in (ours, theirs):
         lines = _uncommented_lines(side)
         removed = Counter(phrase for line in (old - lines).elements() for phrase in _phrases(line))
         added = {phrase for line in merged - lines for phrase in _phrases(line)}
-        habits = sorted(phrase for phrase in added if removed[phrase] >= HABIT_LINES)
-        kept = _spaced(TOKEN.findall(side.uncommented)) if habits else b""
-        for phrase in habits:
+        widespread = sorted(phrase for phrase in added if removed[phrase] >= MIN_PHRASE_LINES)
+        kept = _spaced(TOKEN.findall(side.uncommented)) if widespread else b""
+        for phrase in widespread:
             if phrase not in kept and WORD.search(phrase):
                 raise Conflict(f"one side no longer writes {phrase.strip()!r}, which the other adds")
 
@@ -102,7 +102,7 @@ def _names_in(lines: Sequence[bytes]) -> set[bytes]:
 
 
 def _refuse_renamed(result: Node, base: Node, side: Node) -> None:
-    """Refuse a name that one side replaced wherever it stood, and that the other side brings back."""
+    """Refuse a name that one side replaced everywhere, and that the other side brings back."""
     removed = _lines_only_in(base, side)
     added = b"\n".join(_lines_only_in(side, base))
     for name in _names_in(removed) & _names_in(_lines_only_in(result, side)):
@@ -120,7 +120,7 @@ def _refuse_renamed(result: Node, base: Node, side: Node) -> None:
 
 
 def _refuse_moved_folder(result: Node, base: Node, side: Node) -> None:
-    """Refuse a new path, as in an import, into a folder whose files one side now finds in another."""
+    """Refuse a new path, as in an import, into a folder whose files the other side has moved."""
     merged, old, new = (set(PATH.findall(version.text)) for version in (result, base, side))
     left = {folder for folder, _ in merged} - {folder for folder, _ in new}
     moved = {file for _, file in new - old}
@@ -153,12 +153,12 @@ def _retyped(base: Node, side: Node, *, is_local: bool) -> Iterator[bytes]:
 
 
 def _types(node: Node) -> list[bytes]:
-    """Return the types that a definition names. One that it spells out, as a struct, is not among them."""
+    """Return the type names in a definition. An inline type, such as a struct, is left out."""
     return [b"".join(part.text.split()) for part in node.parts(*TYPE_ROLES) if b"{" not in part.text]
 
 
 def _refuse_old_calls(result: Node, base: Node, ours: Node, theirs: Node) -> None:
-    """Refuse a new call with as many arguments as all had before the other side changed every one."""
+    """Refuse a new call with the old number of arguments, after the other side changed all calls."""
     merged, old, *sides = map(_argument_counts, (result, base, ours, theirs))
     for name, counts in old.items():
         for side in sides:
@@ -167,7 +167,7 @@ def _refuse_old_calls(result: Node, base: Node, ours: Node, theirs: Node) -> Non
 
 
 def _argument_counts(file: Node) -> dict[bytes, set[int]]:
-    """Count what stands in the brackets after each name, without keywords and optional parameters."""
+    """Map each called name to its argument counts, without keywords and optional parameters."""
     counts: dict[bytes, set[int]] = {}
     code = file.code
     names: list[bytes] = []  # one for each open bracket
@@ -213,7 +213,7 @@ def _refuse_misplaced_arguments(result: Node, ours: Node, theirs: Node, merged: 
 def _signatures(
     node: Node, wanted: bytes | None, changed: dict[Node, MergedNode], name: bytes = b""
 ) -> Iterator[tuple[bytes, Signature]]:
-    """Yield the parameters of functions that may be called `wanted`, or else of those in `changed`."""
+    """Yield the signatures of the functions named `wanted`, or if that is None, of those in `changed`."""
     own = next(defined_by(node), name) if node.kind not in node.language.binders else name
     if own not in CONSTRUCTORS:
         name = b"".join(WORD.findall(own)[-1:])
@@ -230,19 +230,24 @@ def _signatures(
 
 
 def _callee(call: Node, index: int) -> bytes:
-    """Return the name that stands before the list of arguments at this position."""
+    """Return the name before the argument list at this position."""
     return b"".join(WORD.findall(call.items[index - 1].node.text)[-1:])
 
 
 def _positional(arguments: Node) -> int:
-    return sum(not a.is_note and a.node.kind not in arguments.language.keywords for a in arguments.items)
+    keywords = arguments.language.keywords
+    return sum(1 for item in arguments.items if not item.is_note and item.node.kind not in keywords)
 
 
 def _calls_filling(node: Node, name: bytes, position: int) -> int:
     count = 0
     for index, item in enumerate(node.items):
-        if item.node.form is Form.ARGUMENTS and _callee(node, index) == name:
-            count += _positional(item.node) > position
+        if (
+            item.node.form is Form.ARGUMENTS
+            and _callee(node, index) == name
+            and _positional(item.node) > position
+        ):
+            count += 1
         if name in item.node.text:
             count += _calls_filling(item.node, name, position)
     return count

@@ -1,4 +1,4 @@
-"""Lets an edit to an expression follow it into a variable that the other side put it in.
+"""Merges an edit to an expression that the other side extracted into a variable.
 
 Where one side made `v = X; ...; return v` of `return X`, the base and the other side are rewritten the same
 way. The ordinary merge then sees an edit to `v = X`.
@@ -16,7 +16,7 @@ Path = tuple[int, ...]  # the position of a child, of that child's child, and so
 
 
 def share_new_variables(base: Node, ours: Node, theirs: Node) -> tuple[Node, Node, Node]:
-    """Return three versions of a block, in which all have the variable that one side made for a value."""
+    """Rewrite the three versions of a block so that all have the variable that one side extracted."""
     if rewritten := _share(base, ours, theirs):
         return rewritten[0], ours, rewritten[1]
     if rewritten := _share(base, theirs, ours):
@@ -25,12 +25,12 @@ def share_new_variables(base: Node, ours: Node, theirs: Node) -> tuple[Node, Nod
 
 
 def _share(base: Node, mover: Node, other: Node) -> tuple[Node, Node] | None:
-    """Rewrite the base and the other side, if `mover` took a value out of a statement that both changed."""
-    standing = {item.node.text for side in (mover, other) for item in side.items}
+    """Rewrite the base and the other side, if `mover` extracted a value from a statement both changed."""
+    unchanged = {item.node.text for side in (mover, other) for item in side.items}
     changed = [
         (position, item)
         for position, item in enumerate(base.items)
-        if item.node.text not in standing and item.node.form is Form.VALUE
+        if item.node.text not in unchanged and item.node.form is Form.VALUE
     ]
     for declaration, value, variable, gap in _new_variables(base, mover) if changed else ():
         moved = _at(declaration.node, value)
@@ -45,13 +45,13 @@ def _share(base: Node, mover: Node, other: Node) -> tuple[Node, Node] | None:
                 return (new_base, other) if is_used else None
             edited = dict(match(base, other)).get(position)
             if edited is not None and (new := _instead(other.items[edited].node, statement.node, paths[0])):
-                use = replace(use, remark=other.items[edited].remark)
+                use = replace(use, trailing_comment=other.items[edited].trailing_comment)
                 return new_base, _split(other, edited, declaration.node.with_child(value, new), use)
     return None
 
 
 def _new_variables(base: Node, side: Node) -> Iterator[tuple[Item, Path, Node, bytes]]:
-    """Yield each statement that gives a new variable a value: with the value's path, its name and a gap."""
+    """Yield each statement that defines a new variable, with its value's path, its name and the next gap."""
     old = scope_names(base)
     for item, below in zip(side.items, side.items[1:], strict=False):
         names = names_of(item.node, side)
@@ -63,7 +63,7 @@ def _new_variables(base: Node, side: Node) -> Iterator[tuple[Item, Path, Node, b
 
 
 def _value_path(node: Node) -> Path | None:
-    """Find what stands right of the `=` in an assignment or a declaration."""
+    """Find the path of the right-hand side of an assignment or a declaration."""
     for position, item in enumerate(node.items[:-1]):
         if item.node.text in (b"=", b":="):
             return (position + 1,)

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.merging.syntax.merge import merge_finely
+from harness.merging.syntax.merge import merge_by_syntax
 
 
 def versions(case, count):
@@ -10,7 +10,7 @@ def versions(case, count):
 
 
 def merged(path, *sides):
-    result = merge_finely(path, *sides)
+    result = merge_by_syntax(path, *sides)
     return result and result.content
 
 

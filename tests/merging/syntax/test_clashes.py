@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.merging.syntax.merge import merge_finely
+from harness.merging.syntax.merge import merge_by_syntax
 from tests.merging.syntax.cases import both, merged, versions
 
 # Git merges this change by lines, and the trees do not: it is two edits to one expression.
@@ -136,13 +136,13 @@ ORDERS = {
 
 
 @pytest.mark.parametrize("path", MERGES)
-def test_each_sides_addition_stands_whole(path):
+def test_each_sides_addition_is_kept_whole(path):
     *inputs, expected = versions(MERGES[path], 4)
     assert merged(path, *inputs) == expected
 
 
 @pytest.mark.parametrize("path", CONFLICTS)
-def test_rivals_are_declined_whichever_lands_first(path):
+def test_clashing_additions_are_declined_whichever_lands_first(path):
     base, ours, theirs = versions(CONFLICTS[path], 3)
     assert merged(path, base, ours, theirs) is None
     assert merged(path, base, theirs, ours) is None
@@ -151,4 +151,4 @@ def test_rivals_are_declined_whichever_lands_first(path):
 @pytest.mark.parametrize("path", ORDERS)
 def test_the_lines_whose_order_may_matter_are_named(path):
     case, expected = ORDERS[path]
-    assert [(lines[0], lines[-1]) for lines in merge_finely(path, *versions(case, 3)).orders] == expected
+    assert [(lines[0], lines[-1]) for lines in merge_by_syntax(path, *versions(case, 3)).orders] == expected

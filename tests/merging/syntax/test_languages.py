@@ -116,8 +116,8 @@ def test_a_guess_is_declined_in_every_language(path):
 
 def test_only_the_grammar_of_the_file_is_imported():
     code = (
-        "import sys; from harness.merging.syntax.merge import merge_finely\n"
-        f"assert merge_finely('a.java', *{versions(MERGES['members.java'], 3)})\n"
+        "import sys; from harness.merging.syntax.merge import merge_by_syntax\n"
+        f"assert merge_by_syntax('a.java', *{versions(MERGES['members.java'], 3)})\n"
         "print(*{name.split('.')[0] for name in sys.modules if name.startswith('tree_sitter_')})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "tree_sitter_java\n"

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.merging.syntax import parsing
-from harness.merging.syntax.merge import MAX_BYTES, merge_finely
+from harness.merging.syntax.merge import MAX_BYTES, merge_by_syntax
 from tests.merging.syntax.cases import merged, versions
 
 MERGES = {
@@ -218,13 +218,15 @@ def test_merges_in_threads_do_not_disturb_each_other():
 
 def test_warnings_about_the_users_code_are_not_printed():
     sides = versions("x = y is 1\n«¦a = 1\n¦b = 2\n»", 3)
-    code = f"from harness.merging.syntax.merge import merge_finely; assert merge_finely('a.py', *{sides})"
+    code = (
+        f"from harness.merging.syntax.merge import merge_by_syntax; assert merge_by_syntax('a.py', *{sides})"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""
 
 
 def test_a_grammar_that_cannot_be_imported_declines_the_file(monkeypatch):
     sides = b"f(a)\n", b"f(a, x=1)\n", b"f(a, y=2)\n"
-    assert merge_finely("a.py", *sides)
+    assert merge_by_syntax("a.py", *sides)
     parsing._grammar.cache_clear()
     monkeypatch.setitem(sys.modules, "tree_sitter_python", None)
-    assert merge_finely("a.py", *sides) is None
+    assert merge_by_syntax("a.py", *sides) is None

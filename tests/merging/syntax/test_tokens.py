@@ -9,7 +9,7 @@ from textwrap import indent
 
 import pytest
 
-from harness.merging.syntax.merge import merge_finely
+from harness.merging.syntax.merge import merge_by_syntax
 
 ROUNDS = 120
 TOKEN = re.compile(r"\w+|\S")
@@ -109,7 +109,7 @@ def test_a_merge_never_loses_or_invents_a_token(path):
     dialect, merges = DIALECTS[path], 0
     for seed in range(ROUNDS):
         texts = [dialect.file.format(body=dialect.write(entries)) for entries in Author(seed).versions()]
-        if (merged := merge_finely(path, *(text.encode() for text in texts))) is None:
+        if (merged := merge_by_syntax(path, *(text.encode() for text in texts))) is None:
             continue
         merges += 1
         base, ours, theirs = (set(TOKEN.findall(text)) for text in texts)
@@ -147,14 +147,14 @@ LISTS |= {
 
 
 @pytest.mark.parametrize("path", LISTS)
-def test_each_sides_addition_stands_whole_and_in_order(path):
+def test_each_sides_addition_is_kept_whole_and_in_order(path):
     file, item, choices = LISTS[path]
     overlapping = 0
     for seed in range(ROUNDS):
         chance = random.Random(seed)
         runs = [chance.sample(choices, chance.randint(1, 3)) for _ in range(2)]
         ours, theirs = ("".join(map(item.format, run)) for run in runs)
-        if merged := merge_finely(path, *(file.format(text).encode() for text in ("", ours, theirs))):
+        if merged := merge_by_syntax(path, *(file.format(text).encode() for text in ("", ours, theirs))):
             allowed = [ours + theirs]
             if ours.startswith(theirs) or theirs.startswith(ours):
                 allowed = [max(ours, theirs, key=len)]

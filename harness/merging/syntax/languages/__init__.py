@@ -1,4 +1,4 @@
-"""One file for each language, which owns its kinds of node."""
+"""One file for each language, which says what its node types mean to the merge."""
 
 from pathlib import PurePosixPath
 

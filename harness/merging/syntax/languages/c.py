@@ -13,7 +13,7 @@ GUARD = re.compile(rb"#\s*ifndef\s+(\w+)\s.*?#\s*define\s+\1\b", re.DOTALL)
 
 
 def _kind_of(syntax: Syntax) -> str:
-    """Tell an include guard, which holds the whole file and has no other branch, from a real branch."""
+    """Return a node's kind, with `include_guard` for an `#ifndef` that wraps the whole file."""
     if syntax.type == "preproc_ifdef" and syntax.parent and not syntax.parent.parent:
         others = [node for node in syntax.parent.children if node.type not in ("comment", "preproc_call")]
         if (

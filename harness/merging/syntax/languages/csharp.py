@@ -10,7 +10,7 @@ MEMBERS = "method_declaration constructor_declaration property_declaration event
 
 
 def _kind_of(syntax: Syntax) -> str:
-    """Tell named arguments from others, and find the directives."""
+    """Return a node's kind, with kinds of their own for named arguments and preprocessor directives."""
     if syntax.type == "argument" and syntax.child_by_field_name("name"):
         return "named_argument"
     return "directive" if syntax.type.startswith(("#", "preproc_")) else syntax.type

@@ -1,7 +1,7 @@
 """Markdown, reStructuredText and plain text, read as an outline with no grammar.
 
-A document holds sections, paragraphs, lists, tables and blocks. Each of those is whole: two changes to the
-text of one never merge.
+A document holds sections, paragraphs, lists, tables and blocks. Two changes to the text of the same one
+always conflict.
 """
 
 import re
@@ -13,7 +13,7 @@ from harness.merging.syntax.language import Language, forms, kinds, ranks
 from harness.merging.syntax.nodes import REQUIREMENT, Body, Item, Node
 
 LINK = rb"\[[^\]\n]+\]:|\.\. _[^:\n]+:"
-# Lines that each stand for themselves.
+# Blocks in which each line is an independent row.
 ROWS = re.compile(
     rb"(?>.*\|.*\n)+"  # a table
     rb"|[ \t]*=+(?: +=+)+\n(?>.+\n)+"  # a simple table in reStructuredText
@@ -70,7 +70,7 @@ def _rows(lines: Sequence[bytes], gap: bytes) -> Iterator[Item]:
 
 
 def _label(node: Node) -> bytes | None:
-    """Name what may stand only once: a heading, an item's number, a row's first cell, a link or a package."""
+    """Return the key that must be unique: a heading, item number, row's first cell, link or package."""
     text = node.text.strip()
     if node.kind == "section":
         return b" ".join(node.body.head.strip(b"#=-~^*+ \n").lower().split())

@@ -19,7 +19,7 @@ def _compile(text: str) -> object:
 
 
 def _kind_of(syntax: Syntax) -> str:
-    """Tell a docstring from other strings, and a field from other assignments."""
+    """Return a node's kind, with kinds of their own for docstrings and for fields without a default."""
     if syntax.type == "string" and (syntax.text or b"").endswith((b'"""', b"'''")):
         if syntax.parent and syntax.parent.type in ("expression_statement", "block", "module"):
             return "docstring"

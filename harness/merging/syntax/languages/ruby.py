@@ -7,7 +7,7 @@ from harness.merging.syntax.nodes import Node
 
 
 def _kind_of(syntax: Syntax) -> str:
-    """Tell `require` and a bare `private` from the calls that they are to the grammar."""
+    """Return a node's kind, with kinds of their own for `require` and a bare `private`."""
     if syntax.type == "identifier" and syntax.text in (
         b"private",
         b"protected",

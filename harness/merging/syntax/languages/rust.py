@@ -7,7 +7,7 @@ from harness.merging.syntax.nodes import Node
 
 
 def _kind_of(syntax: Syntax) -> str:
-    """Find the lists in a macro's unparsed input, and the attributes that the grammar takes for errors."""
+    """Return a node's kind, recognizing lists in a macro's input and attributes misparsed as errors."""
     if syntax.type == "token_tree":
         opening, *inside, _ = syntax.children
         if all(token.is_named for token in inside[::2]) and all(token.type == "," for token in inside[1::2]):
