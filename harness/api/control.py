@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import psutil
 
@@ -22,6 +23,7 @@ from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.waiting import block_until
 from harness.journal import tasks
+from harness.journal.queries import run_to_undo
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.runs import (
@@ -37,9 +39,10 @@ from harness.journal.runs import (
 )
 from harness.journal.store import Journal
 from harness.journal.task_state import PULL_PREFIX, TaskState
-from harness.journal.verdicts import PERSON, Verdict, record_verdict
+from harness.journal.verdicts import PERSON, Verdict, record_verdict, standing_refusals, verdicts_on
 from harness.landing.transaction import recover_landings
 from harness.landing.undo import UndoResult, undo_landings
+from harness.landing.undo_checks import UndoChecks
 from harness.parent.aggregator import should_reopen
 from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.existing_work import for_branches, take_up_again
@@ -47,6 +50,7 @@ from harness.parent.request import RunRequest, for_follow_up, for_resume
 from harness.parent.task_worktree import Discarded, discard_work
 from harness.process.children import end_strays
 from harness.repo.repository import Repository
+from harness.settings.model import Settings
 from harness.worktrees.personal import PersonalWorktree
 from harness.worktrees.pool import Pool
 
@@ -252,6 +256,8 @@ def _approve(journal: Journal, ref: ResolvedRef, *, shown: bool) -> Approval:
         return Approval(ref, landed=True)
     review = Review(status="ok", verdict="approve", reviewer=PERSON, commit=ref.commit)
     record_verdict(journal, Verdict(review=review))
+    if ref.edits and standing_refusals(verdicts_on(journal, ref.edits)):  # A hook kept them from a commit.
+        record_verdict(journal, Verdict(review=review.model_copy(update={"commit": ref.edits})))
     if not task or not (shown or ref.own or task.change.commit == ref.commit):
         return Approval(ref)
     journal.append(events.Approved(run=task.progress.run, commit=ref.commit).of(task.name))
@@ -379,17 +385,22 @@ async def append_at_rest(
                 return task, batch
 
 
-async def undo(project: Project, given: str | None) -> UndoResult:
-    """Take back what a run landed, or one task. The default is the latest run or merge, never an older."""
+async def undo(project: Project, given: str | None, *, force: bool = False) -> UndoResult:
+    """Take back what a run landed, or one task. With `force`, even if the checks then fail.
+
+    The default is the run that landed last, but never one that was over before the latest began.
+    """
     repo, journal = project.repo, project.journal
     with ExitStack() as stack:
         run = given or latest_run_with_changes(journal)
         if run is None:
             raise HarnessError("There is no run or merge in this repository yet.", "See: harness status")
+        run = given or run_to_undo(journal, run)
+        checks = UndoChecks(repo, journal, partial(_settings_for_checks, project), project.mark, project.say)
         if run in run_ids(journal):
             if lock := hold_run(journal, run):
                 stack.callback(lock.release)
-            return await undo_landings(repo, project.recorder(run), None)
+            return await undo_landings(repo, project.recorder(run), None, checks, force=force)
         if not tasks.name_of(journal, run):
             raise tasks.unknown_task(journal, run, "run or task", run_ids(journal))
         task = named_task(project, run)
@@ -399,7 +410,15 @@ async def undo(project: Project, given: str | None) -> UndoResult:
                 f"Task {task.id!r} has nothing to undo: it has not landed, or was undone already.",
                 "See how it stands: harness list --all",
             )
-        return await undo_landings(repo, project.recorder(landings[-1].run), task.name)
+        return await undo_landings(repo, project.recorder(landings[-1].run), task.name, checks, force=force)
+
+
+def _settings_for_checks(project: Project, commit: str) -> Settings:
+    if "checks" in project.settings.model_fields_set:
+        return project.settings
+    from harness.detect.fallback import with_drafted_checks
+
+    return with_drafted_checks(project.repo, commit, project.settings, project.say)
 
 
 def merge_as_before(project: Project, task: TaskState) -> RunRequest:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from harness.core.model import Model
 from harness.core.results import CheckResult
-from harness.core.tasks import Rung, Strategy, Task
+from harness.core.tasks import Rung, State, Strategy, Task
 
 
 class QueueEntry(Model):
@@ -21,6 +21,9 @@ class QueueEntry(Model):
     onto: str
     base: str
     commit: str
+    history: str = ""
+    """The commit that lands in its place, where attempts were squashed away."""
+    reviewers: list[str] = []
     strategy: Strategy = "merge"
     message: str = ""
     """For the whole change. Without one, its commits' own messages are used."""
@@ -75,6 +78,35 @@ class MergeResult:
         return "rule" if self.by_rule else "git"
 
 
+Question = Literal["asked", "whole", "refused", "seen", "passed"]
+_ANSWERS: dict[Question, str] = {
+    "asked": "not asked for",
+    "whole": "not whole",
+    "refused": "refused",
+    "seen": "not seen",
+    "passed": "not passed",
+}
+
+
+class Refusal(Model):
+    """The gate's no: which of its questions failed, why, and what to type."""
+
+    kind: Literal["refusal"] = "refusal"
+    question: Question
+    reason: str
+    next_step: str
+    task_name: str | None = None
+    """None where it is about the move as a whole."""
+    state: State = State.FAILED
+    """How the task ends if that is the last word."""
+    for_writer: str = ""
+    """What the task's writer is told. Empty where there is nothing that it could do."""
+    waits_for_approval: bool = False
+
+    def __str__(self) -> str:
+        return f"{_ANSWERS[self.question]}: {self.reason.removesuffix('.')}.\n{self.next_step}"
+
+
 class AlreadyMerged(Model):
     """The target has the change, so there is nothing to land."""
 
@@ -110,13 +142,6 @@ class Conflict(Model):
     """Why a merge that the ladder made was not taken."""
 
 
-class HasMarkers(Model):
-    """The work itself has conflict markers."""
-
-    kind: Literal["has-markers"] = "has-markers"
-    paths: list[str]
-
-
 class Stale(Model):
     """The work changed locked paths that have changed since its base."""
 
@@ -143,7 +168,7 @@ class TargetFailing(Model):
 
 
 Outcome = Annotated[
-    AlreadyMerged | TargetBlocked | NeedsReview | Conflict | HasMarkers | Stale | CheckFailed | TargetFailing,
+    AlreadyMerged | TargetBlocked | NeedsReview | Conflict | Refusal | Stale | CheckFailed | TargetFailing,
     Field(discriminator="kind"),
 ]
 """Why the queue gives an entry back without landing it."""

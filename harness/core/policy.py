@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import PlainSerializer
 
 from harness.core.model import Model, Texts
+from harness.core.permit import MoveKind
 from harness.core.results import AgentRole
 from harness.core.tasks import Strategy
 
@@ -106,6 +107,18 @@ class Policy(Model):
     def proposes(self) -> bool:
         """Whether success means a pull request."""
         return self.delivery.kind == "pull_request"
+
+    @property
+    def move(self) -> MoveKind | None:
+        """The move that it asks the gate for, if any."""
+        if self.lands:
+            return "push" if self.delivery.push else "land"
+        return "propose" if self.proposes else None
+
+    @property
+    def keeps_commits(self) -> bool:
+        """Whether a change's own commits enter the history, and not only their sum."""
+        return self.proposes or self.delivery.strategy != "squash"
 
     @property
     def dry_run(self) -> bool:

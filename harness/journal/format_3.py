@@ -217,6 +217,14 @@ def _ends_landing(row: Row, before: Row) -> bool:
     return row.kind == "TaskEnded" and same_task and row.body["state"] == state
 
 
+def _forget_marker_outcomes(rows: Iterator[Row]) -> Iterator[Row]:
+    """Leave out that the queue found conflict markers. The gate finds them again."""
+    for row in rows:
+        if row.kind == "Dequeued" and (row.body.get("outcome") or {}).get("kind") == "has-markers":
+            row.body["outcome"] = None
+        yield row
+
+
 STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _rename_kinds,
     _drop_task_ids,
@@ -228,6 +236,7 @@ STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _name_tasks_in_full,
     _mark_removed_personal_worktrees,
     _join_landings_and_endings,
+    _forget_marker_outcomes,
 ]
 
 

@@ -72,3 +72,13 @@ def latest_events(journal: Journal, task_name: str, *, after: int, up_to: int, l
         *(*names, after, up_to, limit),
     )
     return [event for _, event in reversed(found)]
+
+
+def run_to_undo(journal: Journal, latest_run: str) -> str:
+    """Return the run that landed last, if it did so after this one began. Otherwise return this one."""
+    rows = journal.query(
+        "SELECT run FROM events WHERE kind = 'Landed' "
+        "AND seq > (SELECT min(seq) FROM events WHERE run = ?) ORDER BY seq DESC LIMIT 1",
+        latest_run,
+    )
+    return str(rows[0][0]) if rows else latest_run

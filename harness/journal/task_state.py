@@ -157,15 +157,6 @@ class TaskState:
         """What its own run asked for, which later calls go on from. For an external branch, nothing."""
         return self.progress.own_policy
 
-    @property
-    def needs_naming(self) -> str | None:
-        """Why only a call that names it may land it, and no glob, dependent task or bare `merge`."""
-        if self.person.has_task or self.person.worktree:
-            return "it is open in a worktree of yours"
-        if self.delivery.undone:
-            return "its landing was undone"
-        return None if self.state == State.READY else f"it is `{self.state}`, not `ready`"
-
     def policy_for_message(self, command: Command) -> Policy:
         """Return the policy of a new run in which a writer acts on a message.
 

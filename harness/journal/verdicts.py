@@ -7,6 +7,8 @@ from harness.core.results import CheckResult, Review
 from harness.journal.store import Journal
 
 PERSON = "person"
+HOOK = "a commit hook"
+"""In place of a reviewer's name. Its verdict on files that are not committed is kept under their tree."""
 
 
 class Verdict(Model):
@@ -14,6 +16,8 @@ class Verdict(Model):
 
     review: Review
     base: str = ""
+    history: str = ""
+    """The commit whose history the reviewer was shown too."""
     intent: str = ""
     accept: list[str] = []
     prompt: str = ""
@@ -32,6 +36,12 @@ def verdicts_on(journal: Journal, commit: str) -> list[Verdict]:
     rows = journal.query("SELECT body FROM verdicts WHERE commit_id = ? ORDER BY seq DESC", commit)
     verdicts = (Verdict.model_validate(json.loads(body)) for (body,) in rows)
     return [verdict for verdict in verdicts if verdict.review.commit == commit]
+
+
+def standing_refusals(verdicts: list[Verdict]) -> list[Review]:
+    """Return each reviewer's last word among these verdicts, the newest first, where that is a refusal."""
+    latest = {one.review.reviewer: one.review for one in reversed(verdicts) if one.review.status == "ok"}
+    return [review for review in latest.values() if not review.approved]
 
 
 def record_pass(journal: Journal, key: str, checks: list[CheckResult]) -> None:

@@ -9,28 +9,29 @@ from harness.core.events import LandingPart
 from harness.core.landing import (
     AlreadyMerged,
     Conflict,
-    HasMarkers,
     MergeResult,
     NeedsReview,
     QueueEntry,
+    Refusal,
     Stale,
 )
 from harness.core.results import CheckResult, first_failure
 from harness.core.threads import in_thread
+from harness.landing import gate
+from harness.landing.landed import missing_paths
+from harness.landing.moves import CheckRun, Merged
 from harness.landing.queue import Names
 from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import commit_onto
 from harness.locks.leases import lease_keys
 from harness.merging.resolution import merge_with_rules
-from harness.repo.diffs import Diff, marked_files
-from harness.repo.leaks import secret_refusal
 from harness.repo.repository import Repository
-from harness.repo.trees import changes, merge_commits
+from harness.repo.trees import changes
 from harness.settings.model import Settings
 from harness.worktrees.checks import Checker
 from harness.worktrees.pool import Pool
 
-Refusal = AlreadyMerged | Conflict | HasMarkers | Stale
+Obstacle = AlreadyMerged | Conflict | Refusal | Stale
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,12 @@ class Candidate:
     merge: MergeResult
     before: str
     after: str = ""
+    digest: str | None = None
+    """Identifies what the syntax-aware merge wrote, where a reviewer has to approve that."""
+
+    def merged(self, repo: Repository) -> Merged:
+        """Return what the gate has to know of its merge."""
+        return Merged(self.after, _may_add_lines(repo, self.merge), self.digest)
 
     @property
     def part(self) -> LandingPart:
@@ -65,16 +72,7 @@ def stale_keys(repo: Repository, settings: Settings, base: str, work: str, tip: 
     return keys & lease_keys(settings.locked, changes(repo.git, base, tip)) if keys else set()
 
 
-def missing_paths(repo: Repository, tip: str, base: str, work: str) -> list[str]:
-    """Return the paths in which the tip lacks a change by content, whatever its history says.
-
-    Lines that were changed again since do not count: what stands there was made from the change.
-    """
-    merged = merge_commits(repo, tip, work, base)
-    return [path for path in changes(repo.git, tip, merged.tree) if path not in merged.conflicts]
-
-
-def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -> Candidate | Refusal:
+def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -> Candidate | Obstacle:
     """Find how an entry meets a tip, as far as no command or model is needed to tell."""
     bases = repo.merge_bases(tip, entry.commit, likely=entry.base)
     shared = entry.base if entry.base in bases else next(iter(bases), None)
@@ -94,17 +92,14 @@ def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -
     merge = merge_with_rules(repo, settings, tip, entry.commit, entry.base, pinned=pinned, finer=entry.finer)
     if merge.conflicts:
         return Conflict(tip=tip, merge=merge, paths=merge.conflicts)
-    if _may_bring_markers(repo, entry, merge) and (marked := marked_files(repo.git, tip, merge.tree)):
-        return HasMarkers(paths=marked)
-    return Candidate(entry, merge, tip)
+    scanned = (tip, merge.tree) if _may_add_lines(repo, merge) else (entry.base, entry.commit)
+    return gate.conflict_markers(repo, *scanned) or Candidate(entry, merge, tip)
 
 
-def _may_bring_markers(repo: Repository, entry: QueueEntry, merge: MergeResult) -> bool:
-    """Say whether a merge without conflicts must be scanned. Git's own adds no line that the work lacks."""
+def _may_add_lines(repo: Repository, merge: MergeResult) -> bool:
+    """Say whether more than git's own merge was at work, which adds no line that the work lacks."""
     has_drivers = any(key.startswith("merge.") and key.endswith(".driver") for key in repo.config)
-    if has_drivers or merge.by_rule or merge.finer:
-        return True
-    return Diff.of(repo.git, entry.base, entry.commit).may_have_markers
+    return bool(has_drivers or merge.by_rule or merge.finer or merge.regenerate)
 
 
 @dataclass(frozen=True)
@@ -115,23 +110,21 @@ class CandidateBuilder:
     settings: Settings
     pool: Pool
 
-    async def build(self, tip: str, entry: QueueEntry) -> Candidate | Refusal | NeedsReview:
+    async def build(self, tip: str, entry: QueueEntry) -> Candidate | Obstacle | NeedsReview:
         candidate = await in_thread(combine, self.repo, self.settings, tip, entry)
         if not isinstance(candidate, Candidate):
             return candidate
         merge = candidate.merge
-        if merge.finer and entry.review_merge:
-            digest = await in_thread(self._digest, tip, merge)
-            if digest != entry.approved_merge:
-                return NeedsReview(tip=tip, merge=merge, digest=digest)
+        digest = await in_thread(self._digest, tip, merge) if merge.finer and entry.review_merge else None
+        if digest and gate.merge_needs_review(digest, entry.approved_merge):
+            return NeedsReview(tip=tip, merge=merge, digest=digest)
         try:
             tree = await self._regenerated(tip, merge)
         except RegenerationFailed as error:
             return Conflict(tip=tip, merge=merge, paths=merge.regenerate, objection=error.message)
         after = await in_thread(commit_onto, self.repo, candidate.entry, tip, tree)
-        if refusal := await in_thread(secret_refusal, self.repo.git, tip, after):
-            raise refusal
-        return replace(candidate, after=after)
+        refusal = await in_thread(gate.known_secret, self.repo, tip, after)  # Before a check can spread it.
+        return refusal or replace(candidate, after=after, digest=digest)
 
     def _digest(self, tip: str, merge: MergeResult) -> str:
         """Stand for the lines that a finer merge adds and removes, with those around them."""
@@ -145,13 +138,10 @@ class CandidateBuilder:
     async def _regenerated(self, tip: str, merge: MergeResult) -> str:
         if not merge.regenerate:
             return merge.tree
-        tree = await regenerated(self.repo, self.settings, self.pool, merge.tree, tip, merge.regenerate)
-        if marked := await in_thread(marked_files, self.repo.git, tip, tree):
-            raise HarnessError(f"Regenerating left conflict markers in {', '.join(marked)}.")
-        return tree
+        return await regenerated(self.repo, self.settings, self.pool, merge.tree, tip, merge.regenerate)
 
 
-Trouble = Refusal | NeedsReview | HarnessError
+Trouble = Obstacle | NeedsReview | HarnessError
 
 
 @dataclass
@@ -189,10 +179,15 @@ class Batch:
         """Run a trial's checks, and say whether they passed. One that does not combine fails unchecked."""
         if not await self._build(names):
             return False
-        own = [command for name in names for command in self.entries[name].task.checks]
-        commands = self.checker.commands(*self.landed_checks, *own)
-        self.checks[names] = await self.checker.check(self.commit(names), commands, self.tip)
+        self.checks[names] = await self.checker.check(self.commit(names), self.commands(names), self.tip)
         return not first_failure(self.checks[names])
+
+    def commands(self, names: Names) -> list[str]:
+        own = [command for name in names for command in self.entries[name].task.checks]
+        return self.checker.commands(*self.landed_checks, *own)
+
+    def check_run(self, names: Names) -> CheckRun:
+        return CheckRun(self.commit(names), self.commands(names), self.checks[names])
 
     def failure(self, names: Names) -> CheckResult:
         failure = first_failure(self.checks[names])

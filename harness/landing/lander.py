@@ -14,13 +14,15 @@ from filelock import FileLock
 from harness.core import events
 from harness.core.errors import GitError, HarnessError, MachineError
 from harness.core.git_folder import make_folder, repository_gone
-from harness.core.landing import CheckFailed, Outcome, QueueEntry, TargetBlocked, TargetFailing
+from harness.core.landing import CheckFailed, Outcome, QueueEntry, Refusal, TargetBlocked, TargetFailing
+from harness.core.permit import Permit
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
 from harness.journal.landings import QueueReader, standing_landings, unfinished_landings, waiting_lock
 from harness.journal.recorder import Recorder
 from harness.journal.task_state import TaskState
-from harness.landing import queue, transaction
+from harness.landing import gate, queue, transaction
 from harness.landing.candidates import Batch, Candidate, CandidateBuilder
+from harness.landing.moves import Move, Submission
 from harness.landing.queue import Names
 from harness.locks.write_lock import lock_name, try_lock
 from harness.repo.fast_forward import InTheWay, TargetMoved
@@ -216,6 +218,10 @@ class Lander:
 
     async def _land(self, batch: Batch, names: Names, trial: Names) -> queue.QueueEvent:
         candidates = batch.candidates(trial)[-len(names) :]
+        if isinstance(permit := await self._ask_gate(batch, candidates, trial), Refusal):
+            for name in [permit.task_name] if permit.task_name else names:
+                self._give_back(batch, name, permit)
+            return queue.Settled()
         told = []
         for name, candidate in zip(names, candidates, strict=True):
             news = [_checked(batch, trial), *_combined(candidate), *_warnings(candidate)]
@@ -225,12 +231,12 @@ class Lander:
         parts = [(candidate.entry.run, candidate.part) for candidate in candidates]
         try:
             if self.upstream:
-                push = self.upstream.pushing(candidates[0].before, candidates[-1].after)
+                push = self.upstream.pushing(permit.old, permit.new)
                 await run_pre_push(self._builder.pool, push)
             await transaction.land(
                 self._repo,
                 self._recorder,
-                self._onto,
+                permit,
                 self.upstream,
                 parts,
                 lambda: self._still_wait(batch, names),
@@ -248,6 +254,18 @@ class Lander:
                 )
             return queue.Settled(names)
         return queue.Landed(names)
+
+    async def _ask_gate(self, batch: Batch, candidates: list[Candidate], trial: Names) -> Refusal | Permit:
+        journal, repo = self._recorder.journal, self._repo
+        submissions = [
+            Submission.read(journal, batch.entries[one.entry.name], one.before, one.merged(repo))
+            for one in candidates
+        ]
+        old, new = candidates[0].before, candidates[-1].after
+        move = Move(
+            "push" if self.upstream else "land", self._onto, old, new, submissions, batch.check_run(trial)
+        )
+        return await in_thread(gate.decide, repo, move)
 
     async def _hold(self, batch: Batch, candidates: list[Candidate], error: InTheWay) -> queue.Settled:
         """Give back only the tasks that touch the user's files. The others go round again."""

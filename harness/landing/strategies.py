@@ -6,7 +6,6 @@ from typing import NamedTuple
 from harness.core.landing import QueueEntry
 from harness.core.tasks import Task
 from harness.repo.commit_message import CommitMessage
-from harness.repo.history import as_reviewed
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, merge_commits
 
@@ -34,10 +33,8 @@ def message_from_prompt(task: Task) -> CommitMessage:
 
 def commit_onto(repo: Repository, entry: QueueEntry, tip: str, tree: str) -> str:
     """Return a descendant of `tip` that has exactly this tree, made as the entry's strategy says."""
-    task, work = entry.task, entry.commit
+    task, work = entry.task, entry.history or entry.commit
     strategy = "rebase" if entry.pinned and entry.strategy == "merge" else entry.strategy
-    if strategy != "squash":
-        work = as_reviewed(repo, task.id, entry.base, work)
     if strategy == "merge":
         subject = CommitMessage.parse(entry.message).subject or task.title
         message = CommitMessage(f"Merge {task.id}: {subject}")

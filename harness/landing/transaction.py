@@ -7,11 +7,12 @@ from itertools import pairwise
 
 from harness.core.errors import GitError, HarnessError, MachineError
 from harness.core.events import LandingPart, LandingStarted, Notice
+from harness.core.permit import Permit
 from harness.core.threads import in_thread, uncancellable
 from harness.journal.landings import landing_end, unfinished_landings
 from harness.journal.recorder import Recorder
 from harness.locks.write_lock import holding
-from harness.repo.fast_forward import TargetMoved, move_branch, roll_back
+from harness.repo.fast_forward import TargetMoved, follow_push, move_branch, roll_back
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
 from harness.repo.upstream import Upstream
@@ -30,16 +31,16 @@ class Withdrawn(Exception):
 async def land(
     repo: Repository,
     recorder: Recorder,
-    onto: str,
+    permit: Permit,
     upstream: Upstream | None,
     parts: list[tuple[str, LandingPart]],
     provided: Callable[[], bool],
 ) -> None:
-    """Move a branch or its upstream past these parts, each given with its run, if a condition still holds.
+    """Make the move that the gate permits, if a condition still holds. Each part is given with its run.
 
     Raises what `move_branch` raises, `Withdrawn` or `UnknownOutcome`.
     """
-    old, new = parts[0][1].before, parts[-1][1].after
+    onto, old, new = permit.branch, permit.old, permit.new
     landings = [
         LandingStarted(
             run=run,
@@ -58,11 +59,7 @@ async def land(
         if not recorder.emit(*landings, provided=provided):
             raise Withdrawn
         try:
-            await (
-                in_thread(upstream.push, old, new)
-                if upstream
-                else in_thread(move_branch, repo, onto, old, new)
-            )
+            await (in_thread(upstream.push, permit) if upstream else in_thread(move_branch, repo, permit))
         except (HarnessError, OSError):
             try:  # Git may have moved the branch and failed afterwards.
                 moved = await in_thread(_arrived, repo, landings[0])
@@ -75,7 +72,7 @@ async def land(
                 raise
         else:
             end(True)
-        if upstream and (problem := await in_thread(_follow, upstream, new)):
+        if upstream and (problem := await in_thread(_follow, upstream, permit)):
             recorder.emit(*(Notice(run=landing.run, text=problem) for landing in landings))
 
     async with holding(repo.state / LOCK):
@@ -96,13 +93,11 @@ async def recover_landings(repo: Repository, recorder: Recorder) -> None:
     recorder.refresh()
 
 
-def _follow(upstream: Upstream, new: str) -> str | None:
+def _follow(upstream: Upstream, permit: Permit) -> str | None:
     """Bring the local branch to what was pushed. Return a warning if it cannot follow."""
     repo, branch = upstream.repo, upstream.branch
     try:
-        if not repo.contains(new, old := repo.tip(branch)):
-            raise TargetMoved("it has commits of yours")
-        move_branch(repo, branch, old, new)
+        follow_push(repo, permit)
     except HarnessError as error:
         cause = error.message.rstrip(".")
         return (

@@ -1,16 +1,22 @@
 """Taking landings back: by moving the branch where nobody can have seen them, else by reverts."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 from harness.core.errors import HarnessError
-from harness.core.events import Committed, Event, LandingPart, LandingUndone, Undone
+from harness.core.events import Committed, Event, Landed, LandingPart, LandingUndone, Undone
+from harness.core.landing import Refusal
+from harness.core.permit import Permit
 from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
+from harness.journal.landings import standing_landings
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.tasks import landed_on_top_of, observe_task
+from harness.landing.moves import Move, Undo
 from harness.landing.transaction import LOCK, recover_landings
+from harness.landing.undo_checks import UndoChecks
 from harness.locks.write_lock import holding
 from harness.merging.resolution import merge_unions
 from harness.repo.fast_forward import InProgress, InTheWay, TargetMoved, move_branch
@@ -39,23 +45,53 @@ class UndoResult:
     """The tasks that build on what was undone, and stay landed."""
 
 
-async def undo_landings(repo: Repository, recorder: Recorder, task: str | None) -> UndoResult:
-    """Take back what the recorder's run landed: all of it, or the task of this name."""
+async def undo_landings(
+    repo: Repository, recorder: Recorder, task: str | None, checks: UndoChecks, *, force: bool = False
+) -> UndoResult:
+    """Take back what the recorder's run landed: all of it, or the task of this name.
+
+    Others may land while its checks run. It then starts again from the new tip.
+    """
     state = recorder.state
-    await recover_landings(repo, recorder)
-    async with holding(repo.state / LOCK):
+    again = f"harness undo {task or state.id}"
+
+    def to_undo() -> list[LandingPart]:
         recorder.refresh()
-        if not (parts := [part for part in state.landed if task in (None, part.task_name)]):
+        return [part for part in state.landed if task in (None, part.task_name)]
+
+    while True:
+        await recover_landings(repo, recorder)
+        if not (parts := to_undo()):
             raise HarnessError(
                 f"Run {state.id} has nothing to undo: it landed nothing, or was undone already.",
                 "To undo an earlier run or one task, name it: harness undo RUN, or harness undo TASK",
             )
-        return await uncancellable(_recorded(repo, recorder, parts, again=f"harness undo {task or state.id}"))
+        move, why = await in_thread(_plan, repo, state, parts, again, force)
+        later = _landed_since(standing_landings(recorder.journal, move.branch), parts)
+        permit = await checks.ask_gate(move, later, partial(_without, repo, state, parts))
+        if isinstance(permit, Refusal):
+            raise NotUndone(f"Nothing was undone, {permit}")
+        async with holding(repo.state / LOCK):
+            if to_undo() == parts and await in_thread(repo.tip, permit.branch) == permit.old:
+                return await uncancellable(_recorded(repo, recorder, parts, permit, why, again))
 
 
-async def _recorded(repo: Repository, recorder: Recorder, parts: list[LandingPart], again: str) -> UndoResult:
+def _landed_since(landings: list[Landed], parts: list[LandingPart]) -> list[Landed]:
+    """Return the landings after the first of these parts, apart from the parts themselves."""
+    first = next((index for index, one in enumerate(landings) if one.part in parts), len(landings))
+    return [one for one in landings[first:] if one.part not in parts]
+
+
+async def _recorded(
+    repo: Repository,
+    recorder: Recorder,
+    parts: list[LandingPart],
+    permit: Permit,
+    why: str | None,
+    again: str,
+) -> UndoResult:
     try:
-        done = await in_thread(_move, repo, recorder.state, parts, again)
+        done = await in_thread(_move, repo, recorder.state, parts, permit, why)
     except (InProgress, InTheWay) as error:
         raise NotUndone(f"Nothing was undone: {error.message}.", f"{error.hint}, then run: {again}") from None
     except TargetMoved as error:
@@ -81,7 +117,10 @@ def _with_a_commit(repo: Repository, part: LandingPart) -> LandingPart:
     return part.model_copy(update={"base": part.before, "commit": part.after})
 
 
-def _move(repo: Repository, state: RunState, parts: list[LandingPart], again: str) -> UndoResult:
+def _plan(
+    repo: Repository, state: RunState, parts: list[LandingPart], again: str, force: bool
+) -> tuple[Move, str | None]:
+    """Return the move that takes these parts back, and why it has to be by reverts, if so."""
     assert state.onto
     old = repo.tip(state.onto)
     if lost := [part.task for part in parts if not repo.resolve(part.after)]:
@@ -98,14 +137,33 @@ def _move(repo: Repository, state: RunState, parts: list[LandingPart], again: st
         new = old
         for part in reversed(parts):
             new = _revert(repo, state, part, new, again)
+    earlier = repo.git("log", "-g", "--format=%T", f"refs/heads/{state.onto}", "--").split()
+    stood_there = repo.tree(new) in (repo.tree(old), *earlier)
+    return Move("undo", state.onto, old, new, undo=Undo(again, force, stood_there)), why
+
+
+def _without(repo: Repository, state: RunState, parts: list[LandingPart], commit: str) -> str | None:
+    """Return a commit without those of the parts that it has. None if they cannot be reverted there."""
+    try:
+        for part in reversed([part for part in parts if repo.contains(commit, part.after)]):
+            commit = _revert(repo, state, part, commit, "")
+    except NotUndone:
+        return None
+    return commit
+
+
+def _move(
+    repo: Repository, state: RunState, parts: list[LandingPart], permit: Permit, why: str | None
+) -> UndoResult:
+    old, new = permit.old, permit.new
     saved = f"{SAVED}undo-{state.id}-{old[:12]}"
     # A commit of its own, since saved work expires by its date. It keeps squashed work too.
     work = [part.commit for part in parts if repo.resolve(part.commit)]
     message = f"{state.onto} before run {state.id} was undone"
     repo.set_own_ref(saved, repo.scratch_commit(f"{old}^{{tree}}", [old, *work], message))
     if new != old:
-        move_branch(repo, state.onto, old, new, backwards=not why)
-    return UndoResult(state, state.onto, parts, old, new, why, saved)
+        move_branch(repo, permit, backwards=not why)
+    return UndoResult(state, permit.branch, parts, old, new, why, saved)
 
 
 def _why_revert(repo: Repository, parts: list[LandingPart], tip: str) -> str | None:

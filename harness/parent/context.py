@@ -9,12 +9,14 @@ from harness.core.events import Event, TaskAdded
 from harness.core.landing import QueueEntry
 from harness.core.policy import Call
 from harness.core.tasks import Task
+from harness.core.threads import in_thread
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import observe_task
 from harness.landing.lander import Lander
 from harness.landing.lookahead import Lookahead
+from harness.landing.moves import Merged, Submission
 from harness.landing.strategies import message_from_prompt
 from harness.locks.leases import Leases
 from harness.locks.places import Places, Rank
@@ -22,6 +24,7 @@ from harness.parent.feedback import told
 from harness.parent.jobs import JobSlot, LandingOrder
 from harness.parent.overlap import OverlapWatcher
 from harness.parent.subagents import Subagents
+from harness.repo.history import PUBLISHED, History, decide_history
 from harness.repo.repository import Repository
 from harness.reviewing.panel import Panel
 from harness.roles.catalog import Catalog
@@ -53,6 +56,8 @@ class Run:
     overlap_watcher: OverlapWatcher
     landing_order: LandingOrder = field(default_factory=LandingOrder)
     ranks: dict[str, Rank] = field(default_factory=dict)
+    _histories: dict[tuple[str, str, str], History] = field(default_factory=dict)
+    """By a task's name, base and commit."""
     _workflows: dict[str, Workflow] = field(default_factory=dict)
 
     @property
@@ -120,6 +125,27 @@ class Run:
         """Whether checks or a reviewer could confirm a finer merge of a task's work."""
         return bool(self.checker.commands(*task.spec.checks)) or task.policy.review.required
 
+    async def history(self, task: TaskState) -> History | None:
+        """Return the commits that land with a task's change, or None if only their sum does.
+
+        That is decided once for a commit, so the reviewer, the gate, the queue and a push all get the same.
+        """
+        base, commit = task.change.base, task.change.commit
+        if not (commit and task.policy.keeps_commits):
+            return None
+        if (key := (task.name, base, commit)) not in self._histories:
+            pushed = PUBLISHED if task.policy.proposes else ()
+            self._histories[key] = await in_thread(decide_history, self.repo, task.id, base, commit, pushed)
+        return self._histories[key]
+
+    def reviewers(self, task: TaskState) -> list[str]:
+        """Return the names of those who have to approve a task's change."""
+        return [spec.name for spec in self.panel(task).reviewers] if task.policy.review.required else []
+
+    def submission(self, task: TaskState, tip: str, merged: Merged | None = None) -> Submission:
+        """Return what the gate has to know of a task's present commit."""
+        return Submission.read(self.recorder.journal, self.queue_entry(task), tip, merged)
+
     def queue_entry(self, task: TaskState) -> QueueEntry:
         """Return a task's entry for the queue. The finer merge needs checks or a reviewer to confirm it."""
         assert task.change.commit
@@ -127,6 +153,7 @@ class Run:
         message = task.change.message
         if task.external:
             message = str(message_from_prompt(task.spec)) if policy.review.intent else ""
+        history = self._histories.get((task.name, task.change.base, task.change.commit))
         return QueueEntry(
             task=task.spec,
             name=task.name,
@@ -134,6 +161,8 @@ class Run:
             onto=self.onto,
             base=task.change.base,
             commit=task.change.commit,
+            history=history.commit if history else "",
+            reviewers=self.reviewers(task),
             strategy=policy.delivery.strategy,
             message=message,
             conditions=self.conditions,

@@ -15,6 +15,7 @@ from harness.core.wording import format_names
 from harness.journal.landings import History, landing_history
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState, review_name
+from harness.landing import gate
 from harness.landing.landed import Base, Branch, base_of
 from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import RunRequest, SettingFlags, find_target, new_request
@@ -59,9 +60,9 @@ def for_branches(
             onto, tip = find_target(repo, onto, needed=True, push=policy.delivery.push)
             _refuse_running(refs)
             for ref in refs:
-                # A writer may finish what an agent has left half done, but not what a person has.
-                if ref.problem and (message is None or ref.reading):
-                    raise ref.problem
+                gate.require_whole_source(
+                    ref.problem, of_person=bool(ref.reading), for_writer=message is not None
+                )
             repo = _judging_checkout(repo, onto, refs)
         _refuse_for_pull_requests(policy, refs)
         repo = repo.judging(tip, [ref.commit for ref in refs])
@@ -92,8 +93,7 @@ def take_up_again(
     """Return the events by which a task's own run goes on with its work as that stands now."""
     resolver = RefResolver(repo, journal, exclude=policy.onto)
     ref = resolver.of_task(task)
-    if ref.problem:
-        raise ref.problem
+    gate.require_whole_source(ref.problem, of_person=True, for_writer=message is not None)
     onto, tip = find_target(repo, policy.onto, needed=True, push=policy.delivery.push)
     base = _base_of(resolver, landing_history(journal, onto), tip, ref, [])
     source, _ = _source(policy, resolver, ref, base)

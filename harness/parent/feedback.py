@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from harness.core.errors import HookRejected
-from harness.core.events import AttemptFailed
-from harness.core.landing import CheckFailed, Conflict
+from harness.core.events import AttemptFailed, TaskEnded
+from harness.core.landing import CheckFailed, Conflict, Refusal
 from harness.core.results import CheckResult, Review
 from harness.core.tasks import State
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
-from harness.roles.sections import finding_text
+from harness.journal.verdicts import HOOK
+from harness.roles.sections import objections
 
 LONG_OUTPUT = 8_000
 """Characters of a failed check's output above which the tester reads it in the writer's place."""
@@ -22,11 +23,6 @@ NO_CHANGE = (
 NEW_MESSAGE = (
     "Finish with a `commit_message` that the hook accepts. Without one, the first line of your summary will "
     "be the commit's subject."
-)
-HOW_TO_REPLY = (
-    "\nEach blocker and major finding binds you: mend it, or show why it is mistaken. A minor one is up to "
-    "you. Answer each by its number in your result's `replies`. The reviewer gets those, and its repros are "
-    "run again."
 )
 GAVE_WAY = "You and an older task each waited for a locked path that the other held, so you gave way. "
 
@@ -74,15 +70,14 @@ def check_failed(check: CheckResult) -> AttemptFailed:
     )
 
 
-def objections(reviews: list[Review]) -> str:
-    """Tell the writer the findings of the reviews that did not approve, and which of them bind it."""
-    lines, refusals = [], [review for review in reviews if not review.approved]
-    for review in refusals:
-        lines.append(f"{review.reviewer} asks for changes. {review.summary}".strip())
-        lines += map(finding_text, review.findings)
-    if any(finding.number for review in refusals for finding in review.findings):
-        lines.append(HOW_TO_REPLY)
-    return "\n".join(lines)
+def refused(refusal: Refusal) -> AttemptFailed:
+    """Make a refusal by the gate the failure of an attempt."""
+    return AttemptFailed(state=refusal.state, reason=str(refusal), evidence=refusal.for_writer)
+
+
+def after_refusal(refusal: Refusal) -> AttemptFailed | TaskEnded:
+    """Return what follows from a refusal: the task's end, unless its writer could do something about it."""
+    return refused(refusal) if refusal.for_writer else TaskEnded(state=refusal.state, reason=str(refusal))
 
 
 def changes_requested(reviews: list[Review]) -> AttemptFailed:
@@ -92,61 +87,15 @@ def changes_requested(reviews: list[Review]) -> AttemptFailed:
     )
 
 
-def hook_refused(error: HookRejected) -> AttemptFailed:
-    advice = f"\n\n{NEW_MESSAGE}" if error.about_message else ""
-    return AttemptFailed(
-        state=State.FAILED,
-        reason=error.message[-TAIL:],
-        evidence=error.message + advice,
-        message_refused=error.about_message,
-    )
-
-
-def out_of_scope(paths: list[str], writes: list[str]) -> AttemptFailed:
-    return AttemptFailed(
-        state=State.FAILED,
-        reason=f"it changed {format_names(paths)}, outside its `writes`",
-        evidence=f"You changed files outside your scope ({', '.join(writes)}). Put them back as they were, "
-        "or delete them if they are new:\n" + "\n".join(paths[:200]),
-    )
-
-
-def secret_held(places: str) -> AttemptFailed:
-    return AttemptFailed(
-        state=State.FAILED,
-        reason=f"it would commit a secret: {places}. Take it out, or add the file to .gitignore",
-        evidence=f"Your change is refused, because it has a secret: {places}. Delete any copy or backup of a "
-        "file with secrets. In code, read the value from the environment, and in an example use a "
-        "placeholder. If it is in the message of a commit of yours, amend that commit.",
-    )
-
-
-def markers_left(paths: list[str]) -> AttemptFailed:
-    return AttemptFailed(
-        state=State.CONFLICT,
-        reason=f"there are conflict markers in {format_names(paths)}",
-        evidence=f"There are conflict markers in {format_names(paths)}. Resolve each, and remove its "
-        "markers.",
-    )
-
-
-def local_links(paths: list[str]) -> AttemptFailed:
-    return AttemptFailed(
-        state=State.FAILED,
-        reason=f"the link {format_names(paths)} leads to a worktree or the checkout, which no other clone "
-        "has",
-        evidence=f"The link {format_names(paths)} leads out of the repository's files, into a folder that "
-        "only this machine has. Commit the file itself, or a relative link to a file that is committed.",
-    )
-
-
-def unlisted_submodules(paths: list[str]) -> AttemptFailed:
-    return AttemptFailed(
-        state=State.FAILED,
-        reason=f"it commits {format_names(paths)} as a nested repository, whose files no clone would get",
-        evidence=f"{format_names(paths)} is committed as a nested git repository that .gitmodules does not "
-        "list, so none of its files would land. Run `git rm --cached` on it, and delete the `.git` inside "
-        "it.",
+def hook_verdict(error: HookRejected, commit: str) -> Review:
+    """Word a hook's refusal as a reviewer's, so that it is kept and stands in the same way."""
+    return Review(
+        status="ok",
+        verdict="request_changes",
+        reviewer=HOOK,
+        commit=commit,
+        summary=error.message,
+        next_action=NEW_MESSAGE if error.about_message else None,
     )
 
 
@@ -170,16 +119,6 @@ def ignored_source(paths: list[str], saved: str) -> AttemptFailed:
         "change needs it, move it, add an exception to .gitignore, or run `git add -f` on it. If it is "
         "scratch or build output, delete it.",
         ignored=paths,
-    )
-
-
-def one_side_taken(paths: list[str]) -> AttemptFailed:
-    return AttemptFailed(
-        state=State.CONFLICT,
-        reason=f"the resolution of {format_names(paths)} is one side's version, which needs a reviewer's "
-        "approval",
-        evidence=f"In {format_names(paths)} you kept one side and dropped the other. Keep what both sides "
-        "meant.",
     )
 
 

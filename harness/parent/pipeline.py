@@ -85,7 +85,7 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
         case "diagnose":
             await diagnose_failure(run, task, task_worktree)
         case "review":
-            await review(run, task)
+            return await review(run, task)
         case "post":
             return await post(run, task)
         case "choose":

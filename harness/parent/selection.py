@@ -11,6 +11,7 @@ from harness.core.errors import HarnessError
 from harness.journal.runs import latest_run_with_changes, observe_run
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import observe_task
+from harness.landing import gate
 from harness.parent.branches import RefResolver, ResolvedRef
 
 
@@ -60,7 +61,7 @@ def _is_wanted(selection: Selection, ref: ResolvedRef) -> bool:
     if ref.selected == "named" or task is None:
         return True
     if ref.own or (task.delivery.undone and ref.commit == task.change.commit):
-        return selection.admits(task, task.needs_naming)
+        return selection.admits(task, gate.needs_naming(task))
     return True
 
 
@@ -78,7 +79,7 @@ def _ready_in_latest_run(selection: Selection, resolver: RefResolver) -> list[Re
 
 def _if_ready(selection: Selection, resolver: RefResolver, task: TaskState) -> ResolvedRef | None:
     """Return a task's work, if it may land without being named."""
-    if not selection.admits(task, task.needs_naming):
+    if not selection.admits(task, gate.needs_naming(task)):
         return None
     ref = resolver.of_task(task)
     moved = not ref.own and ref.commit != task.change.commit

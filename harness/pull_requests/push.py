@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
+from harness.core.permit import Permit
 from harness.core.text import decode
 from harness.repo.pushing import NETWORK_TIMEOUT, Push, mapped
 from harness.repo.repository import Repository
@@ -100,11 +101,11 @@ class Remote:
             raise Diverged(f"{self.name}/{branch} has commits that were not pushed from here by the harness")
         return Push(repo, self.name, branch, commit, f"refs/heads/{branch}", tip)
 
-    def push(self, push: Push, *, own: bool) -> None:
+    def push(self, push: Push, permit: Permit, *, own: bool) -> None:
         """Carry out what `plan` gave."""
         untouched = self._untouched(push.branch, push.old, own)
         lease = [f"--force-with-lease={push.ref}:{push.old or ''}"] if untouched else []
-        done = push.send("--porcelain", *lease)
+        done = push.send(permit, "--porcelain", *lease)
         if done.status:
             said = f"{decode(done.stdout)}{done.stderr}".strip()
             raise HarnessError(f"git push failed: {said[-4000:]}")

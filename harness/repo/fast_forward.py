@@ -13,6 +13,7 @@ from pathlib import Path
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.model import Model
+from harness.core.permit import Permit
 from harness.core.wording import format_names
 from harness.repo.git import Git
 from harness.repo.orphans import await_orphans, git_is_running, git_is_switching
@@ -72,11 +73,24 @@ def uncommitted(git: Git, *, untracked: bool) -> list[str]:
         raise
 
 
-def move_branch(repo: Repository, branch: str, old: str, new: str, *, backwards: bool = False) -> None:
-    """Move a branch from `old` to `new`, with its checkout if it has one, or raise and change nothing.
+def move_branch(repo: Repository, permit: Permit, *, backwards: bool = False) -> None:
+    """Move a branch as the gate permits, with its checkout if it has one, or raise and change nothing.
 
     The caller holds the landing lock.
     """
+    assert permit.kind == "undo" or (permit.kind == "land" and not backwards)
+    _move(repo, permit.branch, permit.old, permit.new, backwards=backwards)
+
+
+def follow_push(repo: Repository, permit: Permit) -> None:
+    """Bring a branch forward to what was pushed to its upstream. Raises as `move_branch` does."""
+    assert permit.kind == "push"
+    if not repo.contains(permit.new, old := repo.tip(permit.branch)):
+        raise TargetMoved("it has commits of yours")
+    _move(repo, permit.branch, old, permit.new, backwards=False)
+
+
+def _move(repo: Repository, branch: str, old: str, new: str, *, backwards: bool) -> None:
     roll_back(repo)
     checkout = checkout_of(repo, branch)
     if checkout is None:

@@ -2,16 +2,14 @@
 
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from harness.core.errors import HarnessError
 from harness.repo.directives import without_directives
 from harness.repo.objects import only_commit
 from harness.repo.repository import Repository
-from harness.repo.trees import changes, edit_tree, read_file
+from harness.repo.trees import Blob, changes, edit_tree, read_file
 
 ATTEMPTS = "refs/harness/attempts/"
 """Under it stand the commits that were folded away."""
@@ -30,7 +28,18 @@ class Version(NamedTuple):
 
     commit: str
     path: str
-    blob: str
+    blob: Blob
+    before: Blob | None
+    """What the commit's first parent has there."""
+
+
+class History(NamedTuple):
+    """The commits that land with a change."""
+
+    commit: str
+    """The last of them, which has the change's tree."""
+    unseen: list[Version]
+    """The versions of files in them that the change's diff does not show."""
 
 
 def next_parents(
@@ -87,19 +96,25 @@ def _signed(repo: Repository, heads: list[str], base: str, fixed: Sequence[str])
     return [new.get(head, head) for head in heads]
 
 
-def as_reviewed(repo: Repository, task: str, base: str, work: str, fixed: Sequence[str] = ()) -> str:
-    """Return the commit to land or push for `work`: itself, or one with the same tree and less history.
+def decide_history(repo: Repository, task: str, base: str, work: str, fixed: Sequence[str] = ()) -> History:
+    """Decide which commits land or are pushed for `work`: its own, or fewer with the same tree.
 
-    A person may have mended a refused attempt with a commit on top. A branch from elsewhere is left as it is.
+    A person may have fixed a refused attempt with a commit on top, and that attempt is squashed away.
+    An external branch keeps its commits, so the reviewer has to be shown what only they hold.
     """
-    if only_commit(repo.git, base, work):
-        return work
-    first = first_attempt(repo, task, base, work)
-    if first in (None, work) or not (unseen := unseen_versions(repo, [work], work, base, fixed)):
-        return work
+    unseen = unseen_versions(repo, [work], work, base, fixed)
+    if not unseen or (first := first_attempt(repo, task, base, work)) in (None, work):
+        return History(work, unseen)
     if last_by_hand(repo, base, work):
-        return _without_versions(repo, base, work, fixed, {version.path for version in unseen})
-    asked = ("log", "-1", "--encoding=UTF-8", "--format=%an%x00%ae%x00%B", str(first), "--")
+        commit = _without_versions(repo, base, work, fixed, {version.path for version in unseen})
+    else:
+        commit = _squashed(repo, base, str(first), work, fixed)
+    return History(commit, unseen_versions(repo, [commit], commit, base, fixed))
+
+
+def _squashed(repo: Repository, base: str, first: str, work: str, fixed: Sequence[str]) -> str:
+    """Return one commit with the tree of `work`, and the author and the message of `first`."""
+    asked = ("log", "-1", "--encoding=UTF-8", "--format=%an%x00%ae%x00%B", first, "--")
     name, email, message = repo.git(*asked).split("\0", 2)
     # With these fixed, the same work gives the same commit, and is not pushed again.
     date = repo.git("log", "-1", "--format=%cI", work, "--")
@@ -127,16 +142,12 @@ def _without_versions(repo: Repository, base: str, work: str, fixed: Sequence[st
     return rewritten.get(work, work)
 
 
-def for_push(repo: Repository, task: str, base: str, work: str, tip: str) -> str:
-    """Return the commit to push for `work`. A push takes the base's history along, so that is checked too."""
+def builds_on_replaced_attempt(repo: Repository, base: str, tip: str) -> bool:
+    """Say whether a push of work on this base would be the first to publish an attempt that was replaced."""
     unpublished = set(repo.git("rev-list", base, "--not", tip, *PUBLISHED, "--").split())
-    if unpublished and unpublished & set(repo.git("rev-list", f"--glob={ATTEMPTS}", "--not", tip).split()):
-        raise HarnessError(
-            f"Task {task!r} builds on an attempt that was replaced since, and that must not be pushed.",
-            f"In its worktree, run `git rebase --onto NEW {base[:12]}`, where NEW is what replaced it. "
-            f"Then run: harness merge --pr {shlex.quote(task)}",
-        )
-    return as_reviewed(repo, task, base, work, PUBLISHED)
+    return bool(
+        unpublished and unpublished & set(repo.git("rev-list", f"--glob={ATTEMPTS}", "--not", tip).split())
+    )
 
 
 @lru_cache(maxsize=256)
@@ -187,7 +198,7 @@ def _fold(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -
 def unseen_versions(
     repo: Repository, heads: Sequence[str], tree: str, base: str, fixed: Sequence[str] = ()
 ) -> list[Version]:
-    """Return, for each path, a version in the history of `heads` that the diff from `base` does not show.
+    """Return the versions of files in the history of `heads` that the diff from `base` does not show.
 
     A version is shown if the diff has the file, and each of its lines is on one side of the diff.
     """
@@ -195,18 +206,16 @@ def unseen_versions(
         return []
     changed = changes(repo.git, base, tree)
     final = {change.new.id for change in changed.values() if change.new}
-    earlier = [one for one in _new_versions(repo, [*heads, "--not", base, *fixed]) if one.blob not in final]
-    found: dict[str, Version] = {}
-    for number, version in enumerate(earlier):
-        if version.path in found:
-            continue
-        if (
-            version.path not in changed
-            or number >= MOST_COMPARED
-            or _has_other_lines(repo, version, base, tree)
-        ):
-            found[version.path] = version
-    return list(found.values())
+    earlier = [
+        one for one in _new_versions(repo, [*heads, "--not", base, *fixed]) if one.blob.id not in final
+    ]
+    return [
+        version
+        for number, version in enumerate(earlier)
+        if version.path not in changed
+        or number >= MOST_COMPARED
+        or _has_other_lines(repo, version, base, tree)
+    ]
 
 
 def _new_versions(repo: Repository, revisions: list[str]) -> list[Version]:
@@ -221,10 +230,12 @@ def _new_versions(repo: Repository, revisions: list[str]) -> list[Version]:
     commit, versions = "", []
     for field in fields:
         if field.startswith(":"):
-            versions.append(Version(commit, path=next(fields), blob=field.split()[-2]))
+            words = field.lstrip(":").split()[:-1]  # The modes, then the ids.
+            first, *_, last = map(Blob, words[: len(words) // 2], words[len(words) // 2 :])
+            versions.append(Version(commit, next(fields), last, first if int(first.mode) else None))
         else:
             commit = field
-    return [version for version in versions if version.blob in objects]
+    return [version for version in versions if version.blob.id in objects]
 
 
 def _has_other_lines(repo: Repository, version: Version, base: str, tree: str) -> bool:

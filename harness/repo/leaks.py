@@ -1,4 +1,4 @@
-"""The refusal of commits that newly hold a known secret. All of it blocks."""
+"""Finds the known secrets that commits newly hold. All of it blocks."""
 
 import os
 import re
@@ -7,17 +7,12 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.core.errors import HarnessError
-from harness.core.wording import format_names
 from harness.process.redaction import Secret, Secrets, known
 from harness.process.secrets import is_example
 from harness.repo.git import Git
 from harness.repo.objects import PIECE, only_commit, read_each
 from harness.repo.trees import GITLINK
 
-REWRITE = (
-    "Take it out of each commit that has it, with `git commit --amend` or `git rebase -i`, and merge again."
-)
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")
 
 
@@ -29,17 +24,6 @@ class Leak(NamedTuple):
     origin: str
 
 
-class SecretRefused(HarnessError):
-    """Commits hold known secrets, so they may not land or be pushed."""
-
-    def __init__(self, leaks: list[Leak]) -> None:
-        self.places = format_names({f"{leak.place} holds {leak.origin}" for leak in leaks})
-        super().__init__(
-            f"it would commit a secret: {self.places}, from commit {leaks[0].commit[:12]} on.",
-            f"{REWRITE} If only an earlier commit has it, you can instead land with: --strategy squash",
-        )
-
-
 class _Change(NamedTuple):
     commit: str
     path: str
@@ -48,14 +32,20 @@ class _Change(NamedTuple):
     new: str | None
 
 
-def secret_refusal(git: Git, base: str, commit: str) -> SecretRefused | None:
-    """Return the refusal if any commit of `base..commit` newly holds a known secret. Both are object ids.
+def find_leaks(git: Git, base: str, commit: str) -> list[Leak]:
+    """Return the known secrets that any commit of `base..commit` newly holds. Both are object ids.
 
     It searches each commit's message and author, and the name and the bytes of each file that it changes.
     """
     secrets = known()
-    if not (secrets.spellings and (commits := _commits(git, base, commit))):
-        return None
+    return _leaks(git, base, commit, frozenset(secrets.spellings)) if secrets.spellings else []
+
+
+@lru_cache(maxsize=256)
+def _leaks(git: Git, base: str, commit: str, _spellings: frozenset[str]) -> list[Leak]:
+    secrets = known()
+    if not (commits := _commits(git, base, commit)):
+        return []
     changes = list(_changes(git, commits))
     held = _search(git, secrets, {*commits, *(change.new for change in changes if change.new)})
     found = [(one, "the message", text) for one in commits for text in held.get(one, ())]
@@ -73,12 +63,11 @@ def secret_refusal(git: Git, base: str, commit: str) -> SecretRefused | None:
             if new and (one, new) not in moved:
                 added = held[new].difference(*(before.get(blob, ()) for blob in old))
                 found += [(one, path, text) for text in added]
-    leaks = [
+    return [
         Leak(one, secrets.redact(place), secret.origin)
         for one, place, text in sorted(found, key=lambda item: commits.index(item[0]))
         if _is_leak(git, base, place, text, secret := secrets.spellings[text])
     ]
-    return SecretRefused(leaks) if leaks else None
 
 
 def _is_leak(git: Git, base: str, place: str, spelling: str, secret: Secret) -> bool:

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from harness.core.errors import GitError, HarnessError
+from harness.core.permit import Permit
 from harness.repo.git import Output
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
@@ -37,8 +38,9 @@ class Push:
     def urls(self) -> list[str]:
         return self.repo.git("remote", "get-url", "--push", "--all", "--", self.remote).split("\n")
 
-    def send(self, *options: str) -> Output:
+    def send(self, permit: Permit, *options: str) -> Output:
         """Push without the pre-push hook, which the caller has run on the commit's own files."""
+        assert permit.kind in ("push", "propose") and permit.new == self.commit
         repo = self.repo
         if repo.config.get("filter.lfs.clean") and uses_filter(repo.git, self.commit, "lfs"):
             # Its part of the hook uploads the files, which takes the user's login.

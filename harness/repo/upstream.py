@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from harness.core.errors import GitError, HarnessError
+from harness.core.permit import Permit
 from harness.core.text import decode
 from harness.repo.credentials import without_password
 from harness.repo.fast_forward import TargetMoved
@@ -103,11 +104,12 @@ class Upstream:
     def pushing(self, old: str, new: str) -> Push:
         return Push(self.repo, self.remote, self.branch, new, self.remote_ref, old)
 
-    def push(self, old: str, new: str) -> None:
-        """Move the remote's branch forward from `old` to `new`. Raises `TargetMoved` or `PushRefused`."""
+    def push(self, permit: Permit) -> None:
+        """Move the remote's branch forward as the gate permits. Raises `TargetMoved` or `PushRefused`."""
+        old, new = permit.old, permit.new
         if self.fetch() != old:  # Git would also push over a branch that was rewound, and bring that back.
             raise TargetMoved(f"{self.name} moved.")
-        done = self.pushing(old, new).send("--quiet")
+        done = self.pushing(old, new).send(permit, "--quiet")
         if not done.status:
             self.repo.git.run("update-ref", self.tracking_ref, new, old, ok=(0, 128))  # Git mostly has.
         elif self.fetch() != old:

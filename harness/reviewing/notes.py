@@ -2,20 +2,20 @@
 
 import mimetypes
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from harness.core.patterns import matches
 from harness.core.wording import format_names
-from harness.repo.diffs import Diff
-from harness.repo.history import first_attempt, unseen_versions
-from harness.repo.objects import only_commit
+from harness.repo.diffs import Diff, patch
+from harness.repo.history import Version
 from harness.repo.repository import Repository
-from harness.repo.trees import EXECUTABLE, GITLINK, SYMLINK, changes, symlinks
-from harness.reviewing.guards import dependency_folders, destination, outward_links, unlisted_submodules
+from harness.repo.trees import EXECUTABLE, GITLINK, SYMLINK, changes, edit_tree, symlinks
+from harness.worktrees.guards import dependency_folders, destination, outward_links, unlisted_submodules
 
 MOST_NAMED = 20
+EARLIER = "earlier-commits"
+"""The folder under which a diff shows what only a change's earlier commits hold."""
 # In lower case, since macOS finds a file by any case. With no closing slash, since a folder may be a link.
 GOVERNING = {
     "settings": ("/harness.toml", "/.worktreeinclude", ".gitattributes", "/.gitmodules", "/.mcp.json"),
@@ -54,22 +54,32 @@ class Note:
     """False for what ordinary work brings, such as a commit that revises another."""
 
 
-def notes_on(repo: Repository, task: str, base: str, commit: str, *, history: bool = True) -> list[Note]:
+def notes_on(repo: Repository, base: str, commit: str, unseen: Sequence[Version] = ()) -> list[Note]:
     """Return what needs a second look, and what the diff does not show. Blocking.
 
-    `history` says that the commits since `base` land too, and not only their sum.
+    `unseen` are the versions of files that land with its commits, and that its diff lacks.
     """
-    notes = [
+    return [
         *_governing(repo, base, commit),
         *_leading_out(repo, base, commit),
         *_left_out(repo, base, commit),
         *_note(
             "adds what looks like dependencies or build output", dependency_folders(repo.git, base, commit)
         ),
+        *_only_in_history(repo, base, commit, unseen),
     ]
-    if history:
-        notes += _only_in_history(repo, task, base, commit)
-    return notes
+
+
+def history_diff(repo: Repository, unseen: Sequence[Version]) -> str:
+    """Return a diff with what each of these versions changed, as EARLIER/COMMIT/PATH. Blocking."""
+    if not unseen:
+        return ""
+    empty = repo.git("mktree", stdin=b"")
+    named = {f"{EARLIER}/{version.commit[:8]}/{version.path}": version for version in unseen}
+    before = edit_tree(repo.git, empty, {path: one.before for path, one in named.items() if one.before})
+    return patch(
+        repo.git, before, edit_tree(repo.git, empty, {path: one.blob for path, one in named.items()})
+    )
 
 
 def _note(text: str, names: Iterable[str], *, warning: bool = True) -> list[Note]:
@@ -138,15 +148,10 @@ def _is_media(path: str) -> bool:
     return suffix in _NEWER_MEDIA or mimetypes.types_map.get(suffix, "").startswith(_MEDIA)
 
 
-@lru_cache(maxsize=64)
-def _only_in_history(repo: Repository, task: str, base: str, commit: str) -> list[Note]:
-    if only_commit(repo.git, base, commit):
-        return []
-    if first_attempt(repo, task, base, commit):  # What its diff lacks is folded away when it lands.
-        return []
+def _only_in_history(repo: Repository, base: str, commit: str, unseen: Sequence[Version]) -> list[Note]:
     changed = changes(repo.git, base, commit)
     lacking, revised = [], []
-    for version in unseen_versions(repo, [commit], commit, base):
+    for version in {one.path: one for one in reversed(unseen)}.values():
         name = f"{version.path} in {version.commit[:8]}"
         if version.path in changed:
             revised.append(name)

@@ -15,15 +15,22 @@ from harness.journal.store import Journal
 from harness.journal.task_parts import Verdicts
 from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_on
 from harness.repo.diffs import DIFF_LIMIT, patch
+from harness.repo.history import History
 from harness.repo.patches import parse_patch
 from harness.repo.repository import Repository
 from harness.reviewing.citations import verify_citations
-from harness.reviewing.notes import notes_on
+from harness.reviewing.notes import EARLIER, history_diff, notes_on
 from harness.reviewing.rounds import changes_since, numbered, settle, share_out
 
 PART_LIMIT = 120_000
 """Characters of diff in one prompt, about 30,000 tokens. It shrinks when a model cannot take that."""
 SMALLEST_PART = 1_500
+
+HISTORY_NOTE = (
+    f"The diff ends with what those commits changed, under {EARLIER}/COMMIT/. No file has that path, and "
+    "later commits took those lines out again, but anyone can read them in the history. Refuse them only if "
+    "they must not be published, as a secret or private data must not."
+)
 
 BUILT_IN = "built-in"
 """Recorded in place of a digest of the built-in reviewer's prompt, so that an upgrade voids no approval."""
@@ -69,20 +76,27 @@ class Panel:
         commit: str,
         *,
         hide_history: bool,
+        history: History | None = None,
         past: Verdicts | None = None,
     ) -> list[Review]:
         """Run all reviewers at once on the change from the brief's base, and record their verdicts.
 
+        With a `history`, they also get the lines that only its commits hold.
         With the task's `past`, each that has judged it before goes on from there.
         """
         diff = await in_thread(patch, self.repo.git, brief.unresolved or brief.base, commit)
-        if len(diff) > DIFF_LIMIT:
+        unseen = history.unseen if history else []
+        earlier = await in_thread(history_diff, self.repo, unseen)
+        if len(diff) + len(earlier) > DIFF_LIMIT:
             raise HarnessError(
                 f"The diff has more than {DIFF_LIMIT:,} characters, which is the most that is reviewed.",
                 "Split the change, or first commit a .gitattributes that marks generated files with `-diff`.",
             )
-        notes = await in_thread(notes_on, self.repo, brief.task.id, brief.base, commit)
-        brief = brief.model_copy(update={"notes": [f"The change {note.text}" for note in notes]})
+        notes = [
+            f"The change {note.text}"
+            for note in await in_thread(notes_on, self.repo, brief.base, commit, unseen)
+        ]
+        brief = brief.model_copy(update={"notes": [*notes, HISTORY_NOTE] if earlier else notes})
         shown = commit
         if hide_history:  # The writer's own commit messages must not reach its reviewer.
             shown = await in_thread(
@@ -99,10 +113,12 @@ class Panel:
             elif later and later.changes and agents.can_fetch_diff(spec):
                 later.changes_only, text = True, later.changes
             own_brief = brief.model_copy(update={"later_round": later})
-            result = await _review_in_parts(agents, spec, own_brief, text, shown)
+            result = await _review_in_parts(agents, spec, own_brief, text + earlier, shown)
             review = await self._conclude(agents, result, later, brief.base, commit)
             review.reviewer = spec.name
-            record_verdict(self.journal, self._verdict(spec, brief.task, brief.base, review))
+            verdict = self._verdict(spec, brief.task, brief.base, review)
+            verdict.history = history.commit if history else ""
+            record_verdict(self.journal, verdict)
             return review
 
         return await gather_or_cancel(map(review_by, self.reviewers))

@@ -4,11 +4,16 @@ import re
 from collections.abc import Iterable
 
 from harness.core.agents import Brief
-from harness.core.results import CheckResult, Fact, Finding
+from harness.core.results import CheckResult, Fact, Finding, Review
 
 PASSED_TAIL = 4000
 LONGEST_REPLY = 2000
 ORDER_LIMIT = 2000
+HOW_TO_REPLY = (
+    "\nEach blocker and major finding binds you: fix it, or show why it is mistaken. A minor one is up to "
+    "you. Answer each by its number in your result's `replies`. The reviewer gets those, and its repros are "
+    "run again."
+)
 MAX_PATHS = 200
 """Paths in one list. Each part of a large diff repeats the list, so it must not grow with the diff."""
 
@@ -210,3 +215,14 @@ def diff(brief: Brief) -> str:
 def feedback(brief: Brief) -> str:
     lead = "Deal with this. Any earlier work of yours is still there: keep what was right."
     return section("Feedback", lead, quoted([brief.feedback]))
+
+
+def objections(reviews: list[Review]) -> str:
+    """Tell the writer the findings of the reviews that did not approve, and which of them bind it."""
+    lines, refusals = [], [review for review in reviews if not review.approved]
+    for review in refusals:
+        lines.append(f"{review.reviewer} asks for changes. {review.summary}".strip())
+        lines += map(finding_text, review.findings)
+    if any(finding.number for review in refusals for finding in review.findings):
+        lines.append(HOW_TO_REPLY)
+    return "\n".join(lines)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harness.process.redaction import Secret, Secrets, knowing
 from harness.repo.git import Git
-from harness.repo.leaks import secret_refusal
+from harness.repo.leaks import find_leaks
 from scripts.benchmarks.lab import Lab, verify
 from scripts.benchmarks.table import Figure, Row
 
@@ -26,7 +26,7 @@ def _seconds(lab: Lab, lines: int) -> float:
     base, commit = project.head, project.commit({"data.py": text + SECRETS[-1].value})
     with knowing(Secrets(lambda: SECRETS)):
         start = time.perf_counter()
-        refusal = secret_refusal(Git(project.path), base, commit)
+        refusal = find_leaks(Git(project.path), base, commit)
         seconds = time.perf_counter() - start
     verify(refusal is not None, "the secret was not found")
     return seconds

@@ -1,6 +1,6 @@
 """Breaking each promise on purpose, in the forked command alone, to show that a round notices."""
 
-from harness.core.results import Review
+from harness.core.results import CheckResult, Review
 from harness.landing import transaction
 from harness.landing.candidates import Batch
 from harness.repo.trees import read_file
@@ -12,8 +12,8 @@ from harness.worktrees.worktree import Worktree
 _check = Checker.check
 
 
-def _reset_hard(repo, branch, old, new):
-    repo.git("reset", "-q", "--hard", new)
+def _reset_hard(repo, permit):
+    repo.git("reset", "-q", "--hard", permit.new)
 
 
 async def _never(*_):
@@ -21,7 +21,7 @@ async def _never(*_):
 
 
 async def _pass_untested(self, names):
-    self.checks[names] = []
+    self.checks[names] = [CheckResult(command=command, passed=True) for command in self.commands(names)]
     return True
 
 

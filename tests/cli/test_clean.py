@@ -100,7 +100,7 @@ def test_a_worktree_stays_only_when_its_submodule_was_edited(project, crew, tmp_
     library = Project.create(tmp_path / "library")
     project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.path, "library")
     project.git("commit", "-qm", "Add the library")
-    crew.hire("cp library/a.txt copy" + "; echo more >> library/a.txt" * edited)
+    crew.hire("cp library/a.txt copy" + "; echo more >> library/a.txt" * edited, max_rework=0)
     task = crew.run("x", no_merge=True)["x"]
     said = project.harness("clean").stdout
     assert Path(task.worktree).exists() == ("submodule" in said) == edited

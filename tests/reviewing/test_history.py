@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.core.errors import HarnessError
-from harness.repo.history import for_push
+from harness.repo.history import builds_on_replaced_attempt
 from harness.repo.repository import Repository
 from tests.support.faults import interrupt
 from tests.support.github_server import hub  # noqa: F401
@@ -160,8 +159,7 @@ def test_a_task_that_builds_on_a_replaced_attempt_neither_pushes_nor_lands_it(pr
     crew.hire({"x": attempts(f"echo {KEY} > app.py", "echo ok > app.py")})
     tasks = crew.run("x", {"id": "y", "after": ["x"]}, no_merge=True)
     project.harness("send", "x", "Take the key out")
-    with pytest.raises(HarnessError, match="git rebase --onto"):
-        for_push(Repository.find(project.path), "y", tasks["x"].commit, tasks["y"].commit, project.head)
+    assert builds_on_replaced_attempt(Repository.find(project.path), tasks["x"].commit, project.head)
     project.harness("merge", "y", "--pr")  # This first moves it onto what replaced the attempt.
     assert "+ok" in history(hub, hub.tip(2)) and "KEY-42" not in history(hub, "--all")
     project.harness("merge", "y")

@@ -51,3 +51,10 @@ def add_origin(project):
     project.git("fetch", "-q", "origin")
     project.git("branch", "-q", "--set-upstream-to", "origin/main", "main")
     return origin
+
+
+def refused(project, *arguments):
+    """Run a command that must end with status 1, and return all that it printed."""
+    outcome = attempt(project, *arguments)
+    assert outcome.status == 1, outcome.text
+    return outcome.text

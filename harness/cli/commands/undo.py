@@ -11,15 +11,18 @@ def command(
         str | None,
         typer.Argument(
             metavar="[RUN|TASK]",
-            help="Default: the latest run or merge.",
+            help="Default: the run or merge that landed last.",
             autocompletion=options.complete_runs_and_tasks,
         ),
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Take it back although the checks then fail.")
+    ] = False,
 ) -> None:
     """Take back what a run landed, or one task. The work can be merged again.
 
     The branch is moved back when nothing came after and nothing was pushed. Otherwise each landing is
-    reverted.
+    reverted. What is left must pass the checks.
 
     \b
     Example:
@@ -34,7 +37,7 @@ def command(
 
     try:
         with open_project() as project:
-            done = run_loop(undo(project, name))
+            done = run_loop(undo(project, name, force=force))
     except NotUndone as error:
         print_note(str(error))
         raise typer.Exit(1) from None

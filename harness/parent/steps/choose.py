@@ -8,6 +8,7 @@ from harness.core.results import AgentRole
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
+from harness.landing import gate
 from harness.parent.agents import run_read_only
 from harness.parent.context import Run
 from harness.parent.task_worktree import discard_work
@@ -31,13 +32,23 @@ async def choose(run: Run, task: TaskState) -> TaskEnded | None:
     run.record(task, StepStarted(step="comparing", detail="with its rivals"))
     while task.competing and not task.inbox.messages:
         passed = [one for one in rivals if not one.state.ended]
-        if not all(one.progress.step in ("comparing", "held") for one in passed):
+        if taken := gate.delivered_competitor(rivals):
+            await _give_way(run, task, taken)
+        elif not all(one.progress.step in ("comparing", "held") for one in passed):
             await asyncio.sleep(POLL_SECONDS)
         elif winner := await _winner(run, task, passed):
             await _declare(run, winner, rivals, passed)
         else:
             await asyncio.sleep(POLL_SECONDS)
     return TaskEnded(state=State.DROPPED, reason="a rival was chosen") if task.lost else None
+
+
+async def _give_way(run: Run, task: TaskState, taken: TaskState) -> None:
+    """Record that a person has chosen another task, by merging it."""
+    for one in (taken, task):
+        lines = await in_thread(_changed_lines, run.repo, one)
+        if not one.progress.compared:
+            run.record(one, Compared(won=one is taken, lines=lines))
 
 
 async def _winner(run: Run, task: TaskState, passed: list[TaskState]) -> TaskState | None:

@@ -3,28 +3,35 @@
 from harness.core.errors import HookRejected
 from harness.core.events import AttemptFailed, Committed, Notice, StepStarted
 from harness.core.patterns import matches
+from harness.core.results import Review
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
+from harness.journal.verdicts import HOOK, Verdict, record_verdict, standing_refusals, verdicts_on
+from harness.landing import gate, refusals
 from harness.landing.candidates import stale_keys
+from harness.landing.moves import Submission
 from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import message_from_prompt, people_in
 from harness.locks.leases import lease_keys
-from harness.merging.resolution import markers_kept, one_sided
+from harness.merging.resolution import markers_kept
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
 from harness.process.redaction import known
 from harness.repo.commit_message import CommitMessage
-from harness.repo.diffs import marked_files
 from harness.repo.history import PUBLISHED, first_attempt, next_parents
-from harness.repo.leaks import secret_refusal
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, merge_commits
-from harness.reviewing import guards
 from harness.reviewing.citations import missing_artifacts
+from harness.worktrees import guards
 from harness.worktrees.ignored import hidden_source, save_hidden
 from harness.worktrees.worktree import Worktree
+
+
+class _RefusedByHook(Exception):
+    def __init__(self, verdict: Review, about_message: bool) -> None:
+        self.verdict, self.about_message = verdict, about_message
 
 
 async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> AttemptFailed | None:
@@ -48,16 +55,20 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
             tree = await regenerated(run.repo, run.settings, run.pool, tree, base, task.checkout.regenerate)
             await worktree.restore(tree)
         made, message = await _commit(run, task, worktree, base, tree)
-    except HookRejected as error:
-        return feedback.hook_refused(error)
+    except _RefusedByHook as error:
+        failure = feedback.refused(refusals.refused_by(task, [error.verdict]))
+        return failure.model_copy(update={"message_refused": error.about_message})
     except RegenerationFailed as error:
         return feedback.not_regenerated(error.message)
     files = list(await in_thread(changes, run.repo.git, base, made))
-    failure = await _objection(run, task, worktree, base, made, files)
+    _note_missing_artifacts(run, task, worktree, files)
+    _lift_hook_refusal(run, made)
+    work = Submission.of_commit(run.recorder.journal, task.name, base, made, run.reviewers(task))
+    refusal = await in_thread(gate.ask_before_review, run.repo, work)
     # The files were searched above. A writer's own commits have messages too, which it can still change.
-    if moved and not (failure or task.attempts.current.edited):
-        refusal = await in_thread(secret_refusal, run.repo.git, base, made)
-        failure = feedback.secret_held(refusal.places) if refusal else None
+    if moved and not (refusal or task.attempts.current.edited):
+        refusal = await in_thread(gate.known_secret, run.repo, base, made, committed=False)
+    failure = feedback.refused(refusal) if refusal else None
     by_writer = moved or bool(task.attempts.commit_message)
     run.record(
         task,
@@ -78,14 +89,38 @@ async def _commit(run: Run, task: TaskState, worktree: Worktree, base: str, tree
         else message_from_prompt(task.spec)
     )
     message = own.with_trailers(folded).for_task(task.id, run.state.id)
-    hooked_tree, hooked_message = await worktree.run_hooks(tree, message, parents)
+    hooked_tree, hooked_message = await _run_hooks(run, worktree, tree, message, parents)
     made = await worktree.call(worktree.files.commit, hooked_tree, parents, hooked_message)
     if made != parents[0]:
         return made, hooked_message.rstrip() + "\n"
     if not task.attempts.reworded:
         return made, ""
     # The writer has committed all by itself. A squash and a pull request's title still use its message.
-    return made, (await worktree.run_hooks(tree, message, [base]))[1]
+    return made, (await _run_hooks(run, worktree, tree, message, [base]))[1]
+
+
+async def _run_hooks(
+    run: Run, worktree: Worktree, tree: str, message: str, parents: list[str]
+) -> tuple[str, str]:
+    """Run the commit hooks. Their refusal is recorded and raised, unless a person has approved that work."""
+    try:
+        return await worktree.run_hooks(tree, message, parents)
+    except HookRejected as error:
+        head, left = await worktree.head(), await worktree.snapshot()  # A formatter may have changed it.
+        judged = head if left == await in_thread(run.repo.tree, head) else left
+        if gate.approved_by_person(verdicts_on(run.recorder.journal, judged)):
+            return tree, message
+        verdict = feedback.hook_verdict(error, judged)
+        record_verdict(run.recorder.journal, Verdict(review=verdict))
+        raise _RefusedByHook(verdict, error.about_message) from error
+
+
+def _lift_hook_refusal(run: Run, commit: str) -> None:
+    """Record that the hooks have now accepted a commit, if they refused it before."""
+    journal = run.recorder.journal
+    if any(review.reviewer == HOOK for review in standing_refusals(verdicts_on(journal, commit))):
+        accepted = Review(status="ok", verdict="approve", reviewer=HOOK, commit=commit)
+        record_verdict(journal, Verdict(review=accepted))
 
 
 def _gave_up(task: TaskState) -> bool:
@@ -127,18 +162,15 @@ async def _ignored_source(run: Run, worktree: Worktree, base: str, tree: str) ->
 
 def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | None:
     """Return why these files may not even be committed, if so."""
-    repo, met = run.repo, task.resolution.conflict
-    marked = marked_files(repo.git, base, tree)
-    if (
-        met
-        and not marked
-        and not (task.change.commit and repo.contains(task.change.commit, task.change.base))
-    ):
-        marked = markers_kept(repo, met.marked, tree, met.trees, met.paths)
-    if marked:
-        return feedback.markers_left(marked)
-    if known().spellings and (refusal := secret_refusal(repo.git, base, repo.scratch_commit(tree, [base]))):
-        return feedback.secret_held(refusal.places)
+    repo, met, earlier = run.repo, task.resolution.conflict, task.change.commit
+    refusal = gate.conflict_markers(repo, base, tree) or gate.left_in_submodules(repo, task, base, tree)
+    if met and not refusal and not (earlier and repo.contains(earlier, task.change.base)):
+        kept = markers_kept(repo, met.marked, tree, met.trees, met.paths)
+        refusal = refusals.markers_left(kept) if kept else None
+    if not refusal and known().spellings:
+        refusal = gate.known_secret(repo, base, repo.scratch_commit(tree, [base]), committed=False)
+    if refusal:
+        return feedback.refused(refusal)
     # Said once, since the task may be to commit such a folder, and before .gitignore comes too late for it.
     if not _gave_up(task) and not task.attempts.redos:
         folders = guards.dependency_folders(repo.git, base, tree)
@@ -212,22 +244,9 @@ async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, b
     return False
 
 
-async def _objection(
-    run: Run, task: TaskState, worktree: Worktree, base: str, made: str, files: list[str]
-) -> AttemptFailed | None:
+def _note_missing_artifacts(run: Run, task: TaskState, worktree: Worktree, files: list[str]) -> None:
     artifacts = task.attempts.current.result.artifacts if task.attempts.current.result else []
     if missing := missing_artifacts(artifacts, files, worktree.path):
         run.emit(
             Notice(text=f"The writer of {task.id!r} names {format_names(missing)}, which its diff lacks.")
         )
-    if task.spec.writes and (outside := [path for path in files if not matches(task.spec.writes, path)]):
-        return feedback.out_of_scope(outside, task.spec.writes)
-    git, checkouts = run.repo.git, [run.repo.root, run.repo.common]
-    if links := await in_thread(guards.local_links, git, base, made, worktree.path, checkouts):
-        return feedback.local_links(links)
-    if nested := await in_thread(guards.unlisted_submodules, git, base, made):
-        return feedback.unlisted_submodules(nested)
-    if (met := task.resolution.conflict) and not task.policy.review.required:
-        picked = await in_thread(one_sided, run.repo, met.marked, made, met.trees, met.paths)
-        return feedback.one_side_taken(picked) if picked else None
-    return None

@@ -4,13 +4,15 @@ import shlex
 
 from harness.core import landing
 from harness.core.events import AttemptFailed, ConflictRungReached, Lease, StepStarted, TaskEnded
-from harness.core.landing import AlreadyMerged, Conflict, HasMarkers, Stale
+from harness.core.landing import AlreadyMerged, Conflict, Refusal, Stale
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
+from harness.landing import gate
 from harness.landing.blame import find_clashing_landing
 from harness.landing.candidates import Candidate, CandidateBuilder, combine
+from harness.landing.moves import Move
 from harness.locks.leases import lease_keys
 from harness.parent import feedback
 from harness.parent.aggregator import Rules, decide, may_rework
@@ -18,7 +20,6 @@ from harness.parent.context import Run
 from harness.parent.steps.pull_request import propose
 from harness.parent.steps.review import review_merge, tell_user
 from harness.parent.task_worktree import TaskWorktree
-from harness.repo.leaks import SecretRefused, secret_refusal
 
 
 async def land(
@@ -32,24 +33,21 @@ async def land(
         return decide(task, rules) == "land"
 
     await tell_user(run, task)
-    if not (policy.lands or policy.proposes):
+    if not policy.move:
         return TaskEnded(state=State.READY)
-    if policy.delivery.confirm and task.verdicts.approved != task.change.commit:
+    work = run.submission(task, await in_thread(run.tip) if task.builds_on else task.change.base)
+    move = Move(policy.move, run.onto, work.tip, work.history, [work])
+    if refusal := await in_thread(gate.ask_before_checks, run.repo, move, work):
+        if not refusal.waits_for_approval:
+            return feedback.after_refusal(refusal)
         run.landing_order.skip(task.name)
-        run.record(
-            task,
-            StepStarted(step="held", detail=f"for your yes: harness approve {shlex.quote(task.typed_name)}"),
-        )
+        run.record(task, StepStarted(step="held", detail=f"for your yes: {refusal.next_step}"))
         await run.recorder.until(
-            task.name, lambda: task.verdicts.approved == task.change.commit or not undisturbed()
+            task.name, lambda: task.verdicts.approved == work.commit or not undisturbed()
         )
         return None
     if policy.proposes:
         return await propose(run, task)
-    if below := [run.state.label(name) for name in task.builds_on if run.task(name).unlanded]:
-        return await _ready(
-            run, task, f"it builds on {format_names(below)}, which has not landed", "Land that"
-        )
     if task.progress.compared:  # Rivals take no leases, so the winner takes them now.
         await run.leases.take(task_worktree.holder, lease_keys(run.settings.locked, task.change.files))
     run.record(task, StepStarted(step="queued"))
@@ -70,8 +68,8 @@ async def _handle_outcome(
             return await _ready(run, task, outcome.cause, outcome.hint)
         case landing.TargetFailing():
             return TaskEnded(state=State.FAILED, reason=feedback.red_already(run.onto, outcome.check).reason)
-        case landing.HasMarkers():
-            return feedback.markers_left(outcome.paths)
+        case Refusal():
+            return feedback.after_refusal(outcome)
         case landing.NeedsReview():
             await _review_merge(run, task, task_worktree, rules, outcome)
         case landing.Conflict():
@@ -193,17 +191,17 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
             failure = feedback.clashed(outcome, _target_so_far(run, outcome.paths), "")
         case Stale():
             failure = feedback.stale(set(outcome.keys), "")
-        case HasMarkers():
-            failure = feedback.markers_left(outcome.paths)
+        case Refusal():
+            failure = feedback.refused(outcome)
     run.record(task, TaskEnded(state=failure.state, reason=failure.reason))
     return tip
 
 
-def _secret_in(run: Run, entry: landing.QueueEntry, tip: str, after: str) -> SecretRefused | None:
+def _secret_in(run: Run, entry: landing.QueueEntry, tip: str, after: str) -> Refusal | None:
     """Return the refusal that a dry run's merge would meet. A squash lands none of its history."""
     if entry.strategy == "squash":
         after = run.repo.scratch_commit(run.repo.tree(after), [tip])
-    return secret_refusal(run.repo.git, tip, after)
+    return gate.known_secret(run.repo, tip, after)
 
 
 def _target_so_far(run: Run, paths: list[str]) -> str:

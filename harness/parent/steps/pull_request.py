@@ -6,23 +6,25 @@ import shlex
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
-from harness.core.events import Notice, Proposed, ReviewPosted, StepStarted, TaskEnded
-from harness.core.landing import Conflict
+from harness.core.events import AttemptFailed, Notice, Proposed, ReviewPosted, StepStarted, TaskEnded
+from harness.core.landing import Conflict, Refusal
+from harness.core.permit import Permit
+from harness.core.results import first_failure
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.journal.task_state import PULL_PREFIX, TaskState
+from harness.landing import gate
+from harness.landing.moves import CheckRun, Merged, Move
 from harness.locks.write_lock import holding
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
-from harness.process.redaction import known
 from harness.pull_requests.description import describe_task
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.pull_requests.posting import post_review
 from harness.pull_requests.push import Diverged, Remote
-from harness.repo.history import PUBLISHED, for_push
-from harness.repo.leaks import REWRITE, SecretRefused, secret_refusal
+from harness.repo.history import PUBLISHED
 from harness.repo.repository import Repository
 from harness.worktrees.pre_push import run_pre_push
 
@@ -70,17 +72,25 @@ def _refuse_unpublished(remote: Remote, onto: str, start: str, theirs: str) -> N
         )
 
 
-async def propose(run: Run, task: TaskState) -> TaskEnded:
+async def propose(run: Run, task: TaskState) -> AttemptFailed | TaskEnded:
     """A task that cannot be proposed ends `stopped`: its work is sound, and it can be resumed."""
+    assert task.change.commit
     run.record(task, StepStarted(step="queued", detail="for its pull request"))
+    commands = run.checker.commands(*task.spec.checks)  # Its earlier pass may be from another environment.
+    results = await run.checker.check(task.change.commit, commands, task.change.base)
+    if failure := first_failure(results):
+        return feedback.check_failed(failure)
     try:
         # One at a time: two runs may have the same task.
         async with holding(run.repo.state / LOCK):
-            if warning := await in_thread(_unpushed, run, task):
+            remote = await in_thread(Remote.of, run.repo, run.onto)
+            theirs = await in_thread(remote.tip, run.onto)
+            if warning := await in_thread(_unpushed, run, task, remote, theirs):
                 run.emit(warning)
-            url = await _publish(run, task, [*map(run.task, task.change.stacks_on)])
-    except SecretRefused as error:
-        return TaskEnded(state=State.FAILED, reason=f"{error.message}\n{REWRITE}")
+            permit = await _ask_gate(run, task, theirs, CheckRun(task.change.commit, commands, results))
+            if isinstance(permit, Refusal):
+                return feedback.after_refusal(permit)
+            url = await _publish(run, task, permit, [*map(run.task, task.change.stacks_on)])
     except Diverged as error:
         return TaskEnded(state=State.STOPPED, reason=str(error))
     except HarnessError as error:
@@ -116,20 +126,22 @@ async def post(run: Run, task: TaskState) -> ReviewPosted | TaskEnded:
     return ReviewPosted()
 
 
-async def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
-    assert task.change.commit
+async def _ask_gate(run: Run, task: TaskState, theirs: str | None, checks: CheckRun) -> Refusal | Permit:
+    """The move starts at the remote's tip, since a push takes along all that the task builds on."""
+    history = await run.history(task)
+    assert history
+    work = run.submission(task, theirs or task.change.base, Merged(history.commit))
+    move = Move("propose", run.onto, work.tip, history.commit, [work], checks)
+    return await in_thread(gate.decide, run.repo, move)
+
+
+async def _publish(run: Run, task: TaskState, permit: Permit, below: list[TaskState]) -> str:
     requests = await in_thread(requests_of, run.repo, task)
     head = await in_thread(_head, run, requests, task)
     earlier = await in_thread(requests.of, head.branch)
-    commit = await in_thread(
-        for_push, run.repo, task.id, task.change.base, task.change.commit, await in_thread(run.tip)
-    )
+    commit = permit.new
     if url := await in_thread(_merged_as, run, requests, earlier, commit):
         return url
-    if known().spellings:  # From the remote's tip, since a push takes along all that the task builds on.
-        published = await in_thread(requests.remote.tip, run.onto) or task.change.base
-        if refusal := await in_thread(secret_refusal, run.repo.git, published, commit):
-            raise refusal
     remote = requests.source
     try:
         push = await in_thread(remote.plan, commit, head.branch, own=head.own)
@@ -145,7 +157,7 @@ async def _publish(run: Run, task: TaskState, below: list[TaskState]) -> str:
 
     def push_and_open() -> str:
         if push:
-            remote.push(push, own=head.own)
+            remote.push(push, permit, own=head.own)
         return _open_or_update(run, task, below, requests, head, earlier)
 
     return await in_thread(push_and_open)
@@ -208,11 +220,10 @@ def _head(run: Run, requests: PullRequests, task: TaskState) -> Head:
     return Head(requests.source.branch_for(f"{run.settings.branch_prefix}{name}-{digest}"), own=True)
 
 
-def _unpushed(run: Run, task: TaskState) -> Notice | None:
+def _unpushed(run: Run, task: TaskState, remote: Remote, theirs: str | None) -> Notice | None:
     """Name the target's commits that would go along. Raise if that would be their first push."""
     assert task.change.commit
-    remote = Remote.of(run.repo, run.onto)
-    start, theirs = run.repo.merge_base(task.change.commit, run.tip()), remote.tip(run.onto)
+    start = run.repo.merge_base(task.change.commit, run.tip())
     if start and theirs and not run.repo.contains(theirs, start):
         if (
             task.checkout.on_own_branch or task.checkout.branch != run.onto

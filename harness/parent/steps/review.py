@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.core.agents import AgentSpec, Brief
-from harness.core.events import Event, Notice, Reviewed, ReviewRecorded, StepStarted
+from harness.core.events import AttemptFailed, Event, Notice, Reviewed, ReviewRecorded, StepStarted
 from harness.core.landing import NeedsReview
 from harness.core.results import AgentResult, Finding
 from harness.core.threads import in_thread
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import read_verdicts
+from harness.landing import gate
 from harness.parent import feedback
 from harness.parent.agents import reviewer_tools, run_reviewer, runs_code
 from harness.parent.ahead import check_ahead
@@ -18,16 +19,19 @@ from harness.parent.context import Run
 from harness.reviewing.notes import notes_on
 from harness.reviewing.repros import reproduce
 from harness.reviewing.rounds import numbered
+from harness.roles.sections import objections
 
 
-async def review(run: Run, task: TaskState) -> None:
+async def review(run: Run, task: TaskState) -> AttemptFailed | None:
+    """Get each reviewer's verdict, unless the gate would refuse the change whatever they say."""
     assert task.change.commit
-    asked_anew = task.policy.only_reviews
-    reviews = (
-        None
-        if asked_anew
-        else await in_thread(run.panel(task).approval, task.spec, task.change.base, task.change.commit)
-    )
+    history, reviews = await run.history(task), None
+    if not task.policy.only_reviews:
+        work = run.submission(task, task.change.base)
+        if refusal := await in_thread(gate.ask_before_review, run.repo, work):
+            return feedback.refused(refusal)
+        if not await in_thread(gate.was_it_seen, run.repo, work):
+            reviews = await in_thread(run.panel(task).approval, task.spec, work.base, work.commit)
     if reviews is None:
         run.record(task, StepStarted(step="reviewing"))
         check_ahead(run, task)
@@ -47,22 +51,26 @@ async def review(run: Run, task: TaskState) -> None:
             )
         past = read_verdicts(run.recorder.journal, task.subject) if task.subject else task.verdicts
         reviews = await run.panel(task).judge(
-            TaskReviewers(run, task), brief, task.change.commit, hide_history=task.change.by_writer, past=past
+            TaskReviewers(run, task),
+            brief,
+            task.change.commit,
+            hide_history=task.change.by_writer,
+            history=history,
+            past=past,
         )
     reviews = numbered(reviews)
     batch: list[Event] = [Reviewed(reviews=reviews).of(task.name)]
     if task.subject:
         batch.append(ReviewRecorded(reviews=reviews, usage=task.progress.usage).of(task.subject))
     run.recorder.emit(*batch)
+    return None
 
 
 async def tell_user(run: Run, task: TaskState) -> None:
     """Tell the user what a reviewer is told beside the diff, whether or not there was one."""
     assert task.change.commit
-    history = task.policy.proposes or task.policy.delivery.strategy != "squash"
-    for note in await in_thread(
-        notes_on, run.repo, task.id, task.change.base, task.change.commit, history=history
-    ):
+    unseen = history.unseen if (history := await run.history(task)) else []
+    for note in await in_thread(notes_on, run.repo, task.change.base, task.change.commit, unseen):
         run.emit(Notice(text=f"Task {task.id!r} {note.text}", warning=note.warning))
 
 
@@ -79,7 +87,7 @@ async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | 
     )
     reviews = await run.panel(task).judge(TaskReviewers(run, task), brief, commit, hide_history=False)
     run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))
-    return feedback.objections(reviews) or None
+    return objections(reviews) or None
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,8 @@
 import signal
 from pathlib import Path
 
-import pytest
-
 from tests.support.crew import until
-from tests.support.outcomes import add_origin, attempt, files, finish
+from tests.support.outcomes import add_origin, attempt, files, finish, refused
 
 
 def test_a_glob_leaves_out_and_names_a_crashed_task_and_an_open_worktree(project, crew):
@@ -41,7 +39,6 @@ def test_a_bare_merge_lands_the_waiting_task_and_not_a_branch_that_was_only_revi
     assert files(project) == {"a.txt", "b.txt", "waiting.txt"}
 
 
-@pytest.mark.xfail(strict=True, reason="resume picks a winner although a competing task has landed")
 def test_of_competing_tasks_one_lands_even_if_it_was_merged_by_hand_before_a_resume(project, crew):
     agent = {"command": ["sh", str(crew.folder / "agent.sh")]}
     crew.hire(
@@ -70,7 +67,6 @@ def test_an_undone_task_lands_again_only_when_it_is_named(project, crew):
     assert "t.txt" in files(project)
 
 
-@pytest.mark.xfail(strict=True, reason="a bare undo goes by when a run started, not by when it landed")
 def test_a_bare_undo_takes_back_the_last_landing_of_overlapping_runs(project, crew):
     crew.hire({"slow": "signal started; await go; echo slow > slow.txt"})
     slow = project.start("run", "slow")
@@ -89,3 +85,13 @@ def test_a_merge_that_has_nothing_to_do_says_so(project, crew):
     said = attempt(project, "merge", "t").stdout.lower().replace("nothing was tested", "")
     assert project.head == head
     assert "already" in said or "nothing" in said
+
+
+def test_a_merge_that_names_two_competing_tasks_lands_one(project, crew):
+    agent = {"command": ["sh", str(crew.folder / "agent.sh")]}
+    crew.hire(reviewer="reject No", backends={"alpha": agent, "beta": agent}, max_rework=0)
+    project.harness("run", "hard", "--try", "alpha", "--try", "beta", status=1)
+    for name in ("hard.1", "hard.2"):
+        project.harness("approve", name)
+    assert "harness undo" in refused(project, "merge", "hard.1", "hard.2")
+    assert files(project) == {"a.txt", "b.txt", "hard.1.txt"}

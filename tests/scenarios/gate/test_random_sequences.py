@@ -7,7 +7,6 @@ from tests.support.gate_model.world import World
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=False, reason="not every command goes through one gate yet")
 @pytest.mark.parametrize("seed", [2, 8, 10, 15])
 def test_no_sequence_of_steps_gets_the_wrong_thing_past_the_gate(seed):
     sequence = play(seed, length=20)

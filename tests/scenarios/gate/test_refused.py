@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.outcomes import attempt, files
+from tests.support.faults import interrupt
+from tests.support.outcomes import attempt, files, refused
 
 
 def refused_by_a_commit_hook(project, crew):
@@ -22,7 +23,6 @@ def refused_for_a_link_into_the_checkout(project, crew):
     return crew.plan("t")
 
 
-@pytest.mark.xfail(strict=True, reason="only run asks the guards and hooks, so merge lands what they refused")
 @pytest.mark.parametrize(
     "plan",
     [refused_by_a_commit_hook, refused_for_a_path_outside_its_writes, refused_for_a_link_into_the_checkout],
@@ -36,3 +36,50 @@ def test_a_refusal_by_a_guard_or_a_hook_stands_until_a_person_approves(project, 
     project.harness("approve", "t")
     project.harness("merge", "t")
     assert "refused" in files(project)
+
+
+def test_a_person_can_approve_files_that_a_hook_kept_from_being_committed(project, crew):
+    project.write({".git/hooks/pre-commit": "#!/bin/sh\ntest ! -e refused\n"})
+    (project.path / ".git/hooks/pre-commit").chmod(0o755)
+    crew.hire("echo no > refused", max_rework=0)
+    project.harness("run", "t", status=1)
+    assert "harness approve" in refused(project, "merge", "t", "--no-review")
+    project.harness("approve", "t")
+    project.harness("merge", "t")
+    assert "refused" in files(project)
+
+
+def test_a_guard_judges_what_a_writer_committed_before_it_was_killed(project, crew):
+    crew.hire("echo no > refused; git add refused; git commit -qm Mine; signal working; await never")
+    interrupt(project, crew, "run", "--plan", crew.plan({"id": "t", "writes": ["allowed"]}))
+    assert "outside its `writes`" in refused(project, "merge", "t")
+    assert "refused" not in files(project) and not crew.prompts("t", "reviewer")
+
+
+def test_a_reviewers_refusal_stands_without_a_review_until_the_commit_changes(project, crew):
+    crew.hire(reviewer="reject No")
+    project.branch("feature", {"feature.txt": "first\n"})
+    project.harness("review", "feature", status=1)
+    project.git("branch", "renamed", "feature")
+    for name in ("feature", "renamed"):
+        assert "harness approve" in refused(project, "merge", name, "--no-review")
+    assert "feature.txt" not in files(project)
+    project.git("switch", "-q", "feature")
+    project.commit({"feature.txt": "second\n"})
+    project.git("switch", "-q", "main")
+    project.harness("merge", "feature", "--no-review")
+    assert project.read("feature.txt") == "second\n"
+
+
+def test_only_the_reviewer_that_refused_can_lift_its_refusal(project, crew):
+    project.commit({".harness/agents/strict.md": "---\nrole: reviewer\n---\nBE-STRICT\n"})
+    crew.hire(
+        reviewer='if grep -q BE-STRICT "$PROMPT" && [ ! -e "$CREW/mild" ]; then reject No; else approve; fi'
+    )
+    project.harness("run", "t", "--no-merge")
+    project.harness("review", "t", "--reviewer", "strict", status=1)
+    assert "strict" in refused(project, "merge", "t")
+    assert "t.txt" not in files(project)
+    (crew.folder / "mild").touch()
+    project.harness("merge", "t", "--reviewer", "strict")
+    assert "t.txt" in files(project)

@@ -2,12 +2,9 @@
 
 import json
 
-import pytest
-
 from tests.support.outcomes import add_origin, attempt, files
 
 
-@pytest.mark.xfail(strict=True, reason="the reviewer is shown only the branch's net change")
 def test_a_line_that_a_branch_added_and_deleted_is_not_pushed_unread(project, crew):
     origin = add_origin(project)
     crew.hire()
@@ -41,3 +38,15 @@ def test_a_dry_run_does_not_call_an_unreviewed_branch_ready(project, crew):
     rows = [line.split() for line in shown.stdout.splitlines() if "feature" in line]
     assert rows and not any("ready" in row for row in rows)
     assert "review" in shown.stdout.lower()
+
+
+def test_an_approval_of_a_squash_does_not_cover_the_commits_that_a_later_merge_would_keep(project, crew):
+    crew.hire(reviewer='if grep -q "^+KEY-42" "$PROMPT"; then reject leak; else approve; fi')
+    project.branch("feature", {"feature.txt": "KEY-42\n"}, "Begin")
+    project.git("switch", "-q", "feature")
+    project.commit({"feature.txt": "done\n"}, "Finish")
+    project.git("switch", "-q", "main")
+    project.harness("merge", "feature", "--strategy", "squash", "--check", "test ! -e feature.txt", status=1)
+    assert project.json("merge", "feature", status=1)["tasks"][0]["state"] == "rejected"
+    project.harness("merge", "feature", "--strategy", "squash")
+    assert project.read("feature.txt") == "done\n" and "KEY-42" not in project.git("log", "-p", "main")

@@ -1,12 +1,9 @@
 """The gate's second question: is it whole?"""
 
-import pytest
-
 from tests.support.outcomes import attempt, files
 from tests.support.project import Project
 
 
-@pytest.mark.xfail(strict=True, reason="an edit inside a submodule is left behind, and the rest lands")
 def test_a_change_does_not_land_without_its_edit_inside_a_submodule(project, crew, tmp_path):
     library = Project.create(tmp_path / "library")
     project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.path, "library")
@@ -58,3 +55,16 @@ def test_a_task_that_fails_only_with_landed_work_is_fixed_in_a_worktree_that_has
     assert sent.status == 0, sent.report["tasks"][0]["reason"]
     attempt(project, "merge", "user")
     assert project.git("show", "main:user.txt") == "new.txt"
+
+
+def test_a_commit_that_only_a_worktrees_submodule_has_goes_back_to_the_writer(project, crew, tmp_path):
+    library = Project.create(tmp_path / "library")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.path, "library")
+    project.commit({"b.txt": "uses the library\n"})
+    pinned = project.git("rev-parse", "main:library")
+    first = "echo more >> library/a.txt; git -C library -c user.name=T -c user.email=t@t commit -qam More"
+    later = f"git -C library checkout -q {pinned}; mkdir library/__pycache__; touch library/__pycache__/a.pyc"
+    crew.hire(f'echo t > t.txt; if [ "$HARNESS_ATTEMPT" = 1 ]; then {first}; else {later}; fi')
+    project.harness("run", "t")
+    assert "inside a submodule" in crew.prompts("t")[-1]
+    assert project.git("rev-parse", "main:library") == pinned and "t.txt" in files(project)

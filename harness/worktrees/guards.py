@@ -6,9 +6,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from harness.core.paths import follow_symlinks
+from harness.core.patterns import matches
 from harness.repo.git import Git
+from harness.repo.repository import Repository
+from harness.repo.snapshot import copied_index
+from harness.repo.submodules import has_own_objects, submodule_git
 from harness.repo.trees import GITLINK, SYMLINK, changes, symlinks
-from harness.worktrees.records import WORKTREE_NAME
+from harness.worktrees.files import WorktreeFiles
+from harness.worktrees.ignored import CACHES
+from harness.worktrees.records import WORKTREE_NAME, Records
 
 MANY_FILES = 1000
 """A new folder with this many files was most likely filled by a program."""
@@ -69,6 +75,29 @@ def unlisted_submodules(git: Git, base: str, tree: str) -> list[str]:
         if key.endswith(".path") and config.get(key.removesuffix("path") + "url")
     }
     return [path for path in added if path not in with_source]
+
+
+def work_in_submodules(repo: Repository, worktree: str, base: str, tree: str) -> list[str]:
+    """Return what a worktree of ours has changed in its submodules, apart from caches.
+
+    That includes a submodule which the tree points at a commit that was made there, and that no clone has.
+    """
+    records = Records(repo)
+    if not (record := records.read(Path(worktree).name)) or not record.submodules:
+        return []
+    files, found = WorktreeFiles(records, record), []
+    for path, filled in record.submodules.items():
+        folder = files.path / path
+        if not (filled and folder.is_dir() and folder.resolve() == folder):
+            continue
+        git = submodule_git(files.git, path)
+        with copied_index(git) as index:
+            found += [f"{path}/{change.path}" for change in index.changes()]
+        if (moved := changes(repo.git, base, tree).get(path)) and moved.new and has_own_objects(git):
+            known = ("--not", *([moved.old.id] if moved.old else []), "--remotes", "--tags")
+            if git("rev-list", "-1", "--ignore-missing", moved.new.id, *known):
+                found.append(path)
+    return [path for path in found if not (matches(CACHES, path) or files.setup_files.covers(path))]
 
 
 def dependency_folders(git: Git, base: str, tree: str) -> list[str]:

@@ -1,0 +1,266 @@
+"""The gate: why a change may or may not land. Every command that moves or pushes a branch asks it.
+
+    1. Was this asked for?   2. Is it whole?   3. Was it refused?   4. Was it seen?   5. Did it pass?
+
+`decide` returns a `Refusal`, which names the question and what to type, or the `Permit` that
+`repo.fast_forward` and `repo.pushing` require. It reads git's content and the recorded decisions, which
+`moves.py` gathers, and never asks which step came last. The words of each refusal are in `refusals.py`.
+
+The steps of a task only produce those facts. They may ask a question early, so that no model or check is
+paid for work that cannot land, but only `decide` makes a permit. To add a rule, add it to its question.
+All of this blocks.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.core.landing import Refusal
+from harness.core.patterns import matches
+from harness.core.permit import Permit
+from harness.core.results import first_failure
+from harness.core.tasks import State
+from harness.journal.task_state import TaskState
+from harness.journal.verdicts import PERSON, Verdict, standing_refusals
+from harness.landing import refusals
+from harness.landing.landed import Work, unmet
+from harness.landing.moves import CheckRun, Move, Submission
+from harness.merging.resolution import one_sided
+from harness.repo.diffs import marked_files
+from harness.repo.history import PUBLISHED, builds_on_replaced_attempt, unseen_versions
+from harness.repo.leaks import find_leaks
+from harness.repo.repository import Repository
+from harness.repo.trees import changes
+from harness.worktrees import guards
+
+
+def decide(repo: Repository, move: Move) -> Refusal | Permit:
+    """Return the first reason against a move, or the permit for exactly that move."""
+    for work in move.submissions:
+        if refusal := ask_before_checks(repo, move, work):
+            return refusal
+    return did_it_pass(repo, move) or Permit(move.kind, move.branch, move.old, move.new)
+
+
+def ask_before_checks(repo: Repository, move: Move, work: Submission) -> Refusal | None:
+    """Ask the first four questions of one task's work."""
+    refusal = (
+        was_it_asked_for(repo, move, work)
+        or is_it_whole(repo, work)
+        or was_it_refused(repo, work)
+        or was_it_seen(repo, work)
+    )
+    return refusal and refusal.model_copy(update={"task_name": work.task.name})
+
+
+def ask_before_review(repo: Repository, work: Submission) -> Refusal | None:
+    """Return a refusal that the work's own reviewers could not lift by approving it."""
+    return left_in_submodules(repo, work.task, work.base, work.commit) or was_it_refused(
+        repo, work, asked_again=work.reviewers
+    )
+
+
+# 1. Was this asked for?
+
+
+def was_it_asked_for(repo: Repository, move: Move, work: Submission) -> Refusal | None:
+    """Refuse work unless the call that has it now asked for this very move, of this very commit.
+
+    That call named the work, chose it by `needs_naming`, or is the task's own `run`. What was given to
+    an earlier `merge` counts for nothing, and a `send` to a person's worktree asks for no move at all.
+    """
+    task, policy = work.task, work.task.policy
+    if policy.move != move.kind or policy.onto != move.branch or task.change.commit != work.commit:
+        return refusals.not_asked_for(repo, task, move.branch)
+    if policy.delivery.confirm and task.verdicts.approved != work.commit:
+        return refusals.unconfirmed(task)
+    ahead = [one.task for one in move.submissions[: move.submissions.index(work)]]
+    winner = delivered_competitor(work.competitors) or next(
+        (other for other in ahead if other.name in task.origin.competitors), None
+    )
+    if winner and not _is_delivered(task):
+        return refusals.competitor_landed(repo, task, winner)
+    return None
+
+
+def needs_naming(task: TaskState) -> str | None:
+    """Say why a glob, a dependent task or a bare `merge` may not choose a task, if so."""
+    if task.person.has_task or task.person.worktree:
+        return "it is open in a worktree of yours"
+    if task.delivery.undone:
+        return "its landing was undone"
+    return None if task.state == State.READY else f"it is `{task.state}`, not `ready`"
+
+
+def delivered_competitor(competitors: Sequence[TaskState]) -> TaskState | None:
+    """Return the competing task that has landed or has a pull request. Of competing tasks, one lands."""
+    return next(filter(_is_delivered, competitors), None)
+
+
+def _is_delivered(task: TaskState) -> bool:
+    proposed = task.delivery.pull_request and task.state != State.DROPPED
+    return bool(task.state == State.MERGED or task.delivery.landings or proposed)
+
+
+# 2. Is it whole?
+
+
+def is_it_whole(repo: Repository, work: Submission) -> Refusal | None:
+    """Refuse work that lacks a part of its source, or that needs what the target lacks."""
+    if refusal := left_in_submodules(repo, work.task, work.base, work.commit) or _lacks_its_base(repo, work):
+        return refusal
+    if work.merged and work.merged.may_add_lines:
+        return conflict_markers(repo, work.tip, work.merged.commit)
+    return conflict_markers(repo, work.base, work.commit)
+
+
+def require_whole_source(problem: HarnessError | None, *, of_person: bool, for_writer: bool) -> None:
+    """Raise what was wrong with a worktree when it was read, so that no commit is made of half of it.
+
+    That is a rebase or a conflict in progress, or a part of the change in a submodule or an ignored file.
+    A writer may finish what an agent has left half done, but not what a person has.
+    """
+    if problem and (of_person or not for_writer):
+        raise problem
+
+
+def conflict_markers(repo: Repository, old: str, new: str) -> Refusal | None:
+    """Refuse a commit or a tree that has more conflict markers than the one before it."""
+    paths = marked_files(repo.git, old, repo.tree(new))
+    return refusals.markers_left(paths) if paths else None
+
+
+def left_in_submodules(repo: Repository, task: TaskState, base: str, tree: str) -> Refusal | None:
+    """Refuse a change of which a part is inside a submodule of the task's worktree."""
+    if not (task.checkout.worktree and task.checkout.on_own_branch):
+        return None
+    paths = guards.work_in_submodules(repo, task.checkout.worktree, base, tree)
+    return refusals.left_in_submodules(repo, task, paths) if paths else None
+
+
+def _lacks_its_base(repo: Repository, work: Submission) -> Refusal | None:
+    """A pull request may stand on work that has not landed, since its push takes that along."""
+    task = work.task
+    if not task.policy.proposes:
+        lacking = unmet(repo, work.tip, Work.of(task), [Work.of(other) for other in work.below])
+        return refusals.builds_on_unlanded(repo, task, lacking) if lacking else None
+    if work.merged and builds_on_replaced_attempt(repo, work.base, f"refs/heads/{task.policy.onto}"):
+        return refusals.builds_on_replaced_attempt(repo, task, work.base)
+    return None
+
+
+# 3. Was it refused?
+
+
+def was_it_refused(repo: Repository, work: Submission, asked_again: Sequence[str] = ()) -> Refusal | None:
+    """Refuse a commit that a guard, a commit hook or any reviewer has refused, even under `--no-review`.
+
+    That stands until the commit changes, a person types `approve`, or whoever refused it approves it in a
+    later round. Nobody can approve a known secret.
+    """
+    if work.merged and (refusal := known_secret(repo, work.tip, work.merged.commit)):
+        return refusal
+    if approved_by_person(work.verdicts):
+        return None
+    if standing := [one for one in standing_refusals(work.verdicts) if one.reviewer not in asked_again]:
+        return refusals.refused_by(work.task, standing)
+    return _refused_by_a_guard(repo, work) if work.task.is_own(work.task.checkout.branch) else None
+
+
+def known_secret(repo: Repository, old: str, new: str, *, committed: bool = True) -> Refusal | None:
+    """Refuse commits that newly hold a known secret, in a file, a name or a message."""
+    leaks = find_leaks(repo.git, old, new)
+    return refusals.secret_held(leaks, committed=committed) if leaks else None
+
+
+def approved_by_person(verdicts: Sequence[Verdict]) -> bool:
+    return any(verdict.review.reviewer == PERSON for verdict in verdicts)
+
+
+def _refused_by_a_guard(repo: Repository, work: Submission) -> Refusal | None:
+    """The guards judge the content of our own branches. In an external one, the same is only pointed out."""
+    task, git, base, commit = work.task, repo.git, work.base, work.commit
+    writes = task.spec.writes
+    if writes and (outside := [path for path in changes(git, base, commit) if not matches(writes, path)]):
+        return refusals.out_of_scope(task, outside)
+    worktree = Path(task.checkout.worktree or task.person.worktree or repo.root)
+    if links := guards.local_links(git, base, commit, worktree, [repo.root, repo.common]):
+        return refusals.local_links(task, links)
+    if nested := guards.unlisted_submodules(git, base, commit):
+        return refusals.unlisted_submodules(task, nested)
+    reviewed = task.policy.review.required or any(one.review.approved for one in work.verdicts if one.base)
+    met = task.resolution.conflict
+    if met and not reviewed and (picked := one_sided(repo, met.marked, commit, met.trees, met.paths)):
+        return refusals.one_side_taken(task, picked)
+    return None
+
+
+# 4. Was it seen?
+
+
+def was_it_seen(repo: Repository, work: Submission) -> Refusal | None:
+    """Refuse lines that would enter the history unseen, unless the user gave `--no-review` or `approve`.
+
+    Each reviewer must have approved this commit, with the whole diff and with the lines that only earlier
+    commits hold. Our writers' earlier commits are squashed away instead. A reviewer is not shown a
+    writer's commit messages, so that it judges the code and not the writer's account of it.
+    """
+    task = work.task
+    if not task.policy.review.required:
+        return None
+    if work.merged and merge_needs_review(work.merged.digest, task.attempts.current.approved_merge):
+        return refusals.unseen(repo, task, "its syntax-aware merge")
+    if approved_by_person(work.verdicts):
+        return None
+    if not work.reviewers or not all(_has_approved(repo, work, name) for name in work.reviewers):
+        return refusals.unseen(repo, task, "all that it would bring")
+    return None
+
+
+def merge_needs_review(digest: str | None, approved: str | None) -> bool:
+    """Say whether a merge has written lines of its own, which no approval of either side covers."""
+    return digest is not None and digest != approved
+
+
+def _has_approved(repo: Repository, work: Submission, reviewer: str) -> bool:
+    return any(
+        verdict.review.reviewer == reviewer
+        and verdict.review.approved
+        and repo.contains(work.base, verdict.base)
+        and (verdict.history == work.history or not _has_unseen_history(repo, work))
+        for verdict in work.verdicts
+    )
+
+
+def _has_unseen_history(repo: Repository, work: Submission) -> bool:
+    policy = work.task.policy
+    pushed = PUBLISHED if policy.proposes else ()
+    return policy.keeps_commits and bool(
+        unseen_versions(repo, [work.history], work.commit, work.base, pushed)
+    )
+
+
+# 5. Did it pass?
+
+
+def did_it_pass(repo: Repository, move: Move) -> Refusal | None:
+    """Refuse a move unless exactly the tree that it leaves has passed every check, in this environment.
+
+    An `undo` may also leave a tree that the branch has had, take something back from a branch that is
+    failing already, or be forced.
+    """
+    if _passed(repo, move.checks, move.new):
+        return None
+    failure = first_failure(move.checks.results) if move.checks else None
+    if not (undo := move.undo):
+        return refusals.not_passed(failure)
+    failing_already = undo.checks_before and first_failure(undo.checks_before.results)
+    if undo.forced or undo.stood_there or failing_already:
+        return None
+    return refusals.undo_fails(move.branch, failure, undo.command)
+
+
+def _passed(repo: Repository, checks: CheckRun | None, commit: str) -> bool:
+    if checks is None or first_failure(checks.results) or len(checks.results) != len(checks.commands):
+        return False
+    return checks.commit == commit or repo.tree(checks.commit) == repo.tree(commit)

@@ -1,0 +1,201 @@
+"""The words of the gate's refusals: the cause, what to type, and what the task's writer is told."""
+
+import shlex
+from collections.abc import Sequence
+
+from harness.core.landing import Refusal
+from harness.core.results import CheckResult, Review
+from harness.core.tasks import State
+from harness.core.wording import format_names
+from harness.journal.task_state import TaskState
+from harness.journal.verdicts import HOOK
+from harness.landing.landed import Unmet
+from harness.repo.leaks import Leak
+from harness.repo.repository import Repository
+from harness.roles.sections import objections
+
+HOOK_OUTPUT = 2_000
+"""Characters of a hook's output in a task's reason."""
+
+
+def _merge(repo: Repository, task: TaskState) -> str:
+    return shlex.join(task.merge_command(repo.current_branch()))
+
+
+def _approve(task: TaskState) -> str:
+    return f"harness approve {shlex.quote(task.typed_name)}"
+
+
+def not_asked_for(repo: Repository, task: TaskState, branch: str) -> Refusal:
+    return Refusal(
+        question="asked",
+        reason=f"no call has asked for this version of it on {branch}",
+        next_step=f"To land it, run: {_merge(repo, task)}",
+        state=State.READY,
+    )
+
+
+def unconfirmed(task: TaskState) -> Refusal:
+    return Refusal(
+        question="asked",
+        reason="it waits for your yes",
+        next_step=_approve(task),
+        state=State.READY,
+        waits_for_approval=True,
+    )
+
+
+def competitor_landed(repo: Repository, task: TaskState, winner: TaskState) -> Refusal:
+    verb = "drop" if winner.delivery.pull_request else "undo"
+    return Refusal(
+        question="asked",
+        reason=f"it competes with {winner.id!r}, which was taken instead",
+        next_step=f"To have this one, run: harness {verb} {shlex.quote(winner.name)} && {_merge(repo, task)}",
+        state=State.READY,
+    )
+
+
+def markers_left(paths: list[str]) -> Refusal:
+    return Refusal(
+        question="whole",
+        reason=f"there are conflict markers in {format_names(paths)}",
+        next_step="Resolve each, and merge again.",
+        state=State.CONFLICT,
+        for_writer=f"There are conflict markers in {format_names(paths)}. Resolve each, and remove its "
+        "markers.",
+    )
+
+
+def left_in_submodules(repo: Repository, task: TaskState, paths: list[str]) -> Refusal:
+    names = format_names(paths)
+    return Refusal(
+        question="whole",
+        reason=f"its change to {names} is inside a submodule, and would not land with the rest",
+        next_step=f"In {task.checkout.worktree}, push that from the submodule or take it back. "
+        f"Then run: {_merge(repo, task)}",
+        for_writer=f"You changed {names} inside a submodule. That is another repository, so it cannot land "
+        "with your change. Put the submodule back as it was, and do the task without changing it. If that "
+        "is not possible, finish as blocked and say what the submodule needs.",
+    )
+
+
+def builds_on_unlanded(repo: Repository, task: TaskState, below: Sequence[Unmet]) -> Refusal:
+    run = task.name.partition("/")[0]
+    names = format_names(other.name.removeprefix(f"{run}/") for other in below)
+    if all(other.outdated for other in below):
+        return Refusal(
+            question="whole",
+            reason=f"it builds on another version of {names} than has landed",
+            next_step=f'To bring it up to date, run: harness send {shlex.quote(task.typed_name)} "..."',
+            state=State.READY,
+        )
+    return Refusal(
+        question="whole",
+        reason=f"it builds on {names}, which has not landed",
+        next_step=f"Land that, then run: {_merge(repo, task)}",
+        state=State.READY,
+    )
+
+
+def builds_on_replaced_attempt(repo: Repository, task: TaskState, base: str) -> Refusal:
+    return Refusal(
+        question="whole",
+        reason="it builds on an attempt that was replaced since, and that must not be pushed",
+        next_step=f"In its worktree, run `git rebase --onto NEW {base[:12]}`, where NEW is what replaced "
+        f"it. Then run: {_merge(repo, task)}",
+        state=State.STOPPED,
+    )
+
+
+def secret_held(leaks: Sequence[Leak], *, committed: bool) -> Refusal:
+    places = format_names({f"{leak.place} holds {leak.origin}" for leak in leaks})
+    if not committed:
+        return Refusal(
+            question="refused",
+            reason=f"it would commit a secret: {places}",
+            next_step="Take it out, or add the file to .gitignore.",
+            for_writer=f"Your change is refused, because it has a secret: {places}. Delete any copy or "
+            "backup of a file with secrets. In code, read the value from the environment, and in an example "
+            "use a placeholder. If it is in the message of a commit of yours, amend that commit.",
+        )
+    return Refusal(
+        question="refused",
+        reason=f"it would commit a secret: {places}, from commit {leaks[0].commit[:12]} on",
+        next_step="Take it out of each commit that has it, with `git commit --amend` or `git rebase -i`, and "
+        "merge again. If only an earlier commit has it, you can instead land it, without a pull request, "
+        "with: --strategy squash",
+    )
+
+
+def _overrulable(task: TaskState, reason: str, for_writer: str, state: State = State.FAILED) -> Refusal:
+    next_step = f"To land it as it is, first run: {_approve(task)}"
+    return Refusal(question="refused", reason=reason, next_step=next_step, state=state, for_writer=for_writer)
+
+
+def refused_by(task: TaskState, reviews: list[Review]) -> Refusal:
+    """Word the recorded refusals of commit hooks and reviewers."""
+    if hook := next((review for review in reviews if review.reviewer == HOOK), None):
+        told = "\n\n".join(filter(None, [hook.summary, hook.next_action]))
+        return _overrulable(task, hook.summary[-HOOK_OUTPUT:], told)
+    reason = f"changes are requested by {format_names(review.reviewer for review in reviews)}"
+    return _overrulable(task, reason, objections(reviews), State.REJECTED)
+
+
+def out_of_scope(task: TaskState, paths: list[str]) -> Refusal:
+    return _overrulable(
+        task,
+        f"it changed {format_names(paths)}, outside its `writes`",
+        f"You changed files outside your scope ({', '.join(task.spec.writes)}). Put them back as they were, "
+        "or delete them if they are new:\n" + "\n".join(paths[:200]),
+    )
+
+
+def local_links(task: TaskState, paths: list[str]) -> Refusal:
+    return _overrulable(
+        task,
+        f"the link {format_names(paths)} leads to a worktree or the checkout, which no other clone has",
+        f"The link {format_names(paths)} leads out of the repository's files, into a folder that only this "
+        "machine has. Commit the file itself, or a relative link to a file that is committed.",
+    )
+
+
+def unlisted_submodules(task: TaskState, paths: list[str]) -> Refusal:
+    return _overrulable(
+        task,
+        f"it commits {format_names(paths)} as a nested repository, whose files no clone would get",
+        f"{format_names(paths)} is committed as a nested git repository that .gitmodules does not list, so "
+        "none of its files would land. Run `git rm --cached` on it, and delete the `.git` inside it.",
+    )
+
+
+def one_side_taken(task: TaskState, paths: list[str]) -> Refusal:
+    return _overrulable(
+        task,
+        f"the resolution of {format_names(paths)} is one side's version, which needs a reviewer's approval",
+        f"In {format_names(paths)} you kept one side and dropped the other. Keep what both sides meant.",
+        State.CONFLICT,
+    )
+
+
+def unseen(repo: Repository, task: TaskState, what: str) -> Refusal:
+    return Refusal(
+        question="seen",
+        reason=f"no reviewer has approved {what}",
+        next_step=f"To have it reviewed and landed, run: {_merge(repo, task)}",
+    )
+
+
+def _failed(failure: CheckResult | None) -> str:
+    return f"the check `{failure.command}` fails" if failure else "the checks have not run"
+
+
+def not_passed(failure: CheckResult | None) -> Refusal:
+    return Refusal(question="passed", reason=_failed(failure), next_step="Fix that, and merge again.")
+
+
+def undo_fails(branch: str, failure: CheckResult | None, command: str) -> Refusal:
+    return Refusal(
+        question="passed",
+        reason=f"{_failed(failure)} on what {branch} would be left with",
+        next_step=f"To take it back anyway, run: {command} --force",
+    )
