@@ -21,16 +21,21 @@ TASKS = names(3)
 
 
 def startup(lab: Lab) -> Iterator[Row]:
-    """`harness --help` and `harness lock` against importing Typer."""
+    """`harness --help`, `lock`, `list` and `status` against importing Typer."""
     project = lab.project()
     _, said = timed(project, [HARNESS, "lock", "a.txt", "--", "echo", "held"])
     verify(said == "held\n", "`harness lock` did not run its command")
     verify("merge" in timed(project, [HARNESS, "--help"])[1], "the help lists no commands")
 
+    timed(project, [HARNESS, "run", *TASKS, "--no-merge"])
+    for verb in ("list", "status"):
+        shown = timed(project, [HARNESS, verb])[1]
+        verify(all(name in shown for name in TASKS), f"{verb} left out a task:\n{shown}")
+
     def seconds(*command: str) -> float:
         return timed(project, command)[0]
 
-    calls = ("--help", "lock a.txt -- true")
+    calls = ("--help", "lock a.txt -- true", "list", "status")
     baseline, *figures = medians(
         lab.size(20, 1),
         partial(seconds, sys.executable, "-c", "import typer"),
