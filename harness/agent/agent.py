@@ -26,7 +26,7 @@ from harness.core.protocols import Parent, Provider, Tool
 from harness.core.results import AgentResult
 from harness.core.threads import in_thread
 from harness.journal.store import JournalError
-from harness.process.sandbox import tells_of_refusal
+from harness.process.sandbox import mentions_sandbox_denial
 
 INTERRUPTED = (
     "Interrupted: you were stopped during this call. It may have done none, part or all of its work, so look "
@@ -214,7 +214,7 @@ def _add_request(context: ToolContext) -> bool:
         # A result answers only the request that it was given for.
         if not followup and fingerprint != conversation.prompt:
             followup = prompt
-        elif not followup and result.status == "failed" and tells_of_refusal(result.summary):
+        elif not followup and result.status == "failed" and mentions_sandbox_denial(result.summary):
             followup = TRY_AGAIN
     elif not followup and (names == [FINISH] or (conversation.last.reply and not names)):
         return True

@@ -281,7 +281,7 @@ async def _version(cli: str) -> Trial:
 def _agent_fix(cause: str, backend: str, who: str) -> str:
     if "bwrap:" in cause:
         return f"{backend}'s own sandbox cannot start here. {sandbox.remedy()}"
-    if sandbox.tells_of_refusal(cause):
+    if sandbox.mentions_sandbox_denial(cause):
         return REFUSED_WRITE
     if "permission" in cause.lower():
         return (
@@ -348,7 +348,7 @@ async def _commit(pool: Pool, head: str) -> Trial:
     first, _, output = refusal.partition("\n")
     text = f"{first} It was given {format_names(files)}, as in your last commit.\n{_tail(output)}"
     fix = f"If you can commit those files in your checkout, {LACKS} Otherwise mend the hook or the files."
-    if sandbox.tells_of_refusal(output):
+    if sandbox.mentions_sandbox_denial(output):
         fix = REFUSED_WRITE
     return Trial("commit", "failed", text, fix)
 

@@ -23,7 +23,7 @@ from harness.locks.write_lock import holding, lock_name
 from harness.parent.context import conversations_of
 from harness.parent.request import for_person
 from harness.parent.task_worktree import open_worktree
-from harness.process.environment import child_variables
+from harness.process.environment import child_environment
 from harness.repo.repository import Repository
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.personal import PersonalWorktree
@@ -41,7 +41,7 @@ class Opened:
     @property
     def variables(self) -> dict[str, str]:
         """The person's own variables, keys included, with the worktree's on top."""
-        return child_variables(self.site, keys=True) | self.site.command_env
+        return child_environment(self.site, keys=True) | self.site.command_env
 
 
 async def open_task(project: Project, given: str, *, chat: bool = False) -> Opened:

@@ -20,7 +20,7 @@ class BuiltinBackend:
         tools: Sequence[Tool] = (),
         keys: Sequence[str] = (),
     ) -> None:
-        """`keys` are the model keys that no variable holds, such as those in the user's settings."""
+        """`keys` are the model keys that are not in the environment, such as those in the user's settings."""
         names = [*ACTIONS, FINISH, *(tool.name for tool in tools)]
         if taken := next((name for name in names if names.count(name) > 1), None):
             raise HarnessError(f"There are two tools named {taken!r}.", "Give yours another name.")

@@ -27,7 +27,7 @@ _EXCERPT_LIMIT = 32 * 2**10
 _EVENT_COST = 128
 """Counted against that limit for each event, so that slow, tiny lines cannot flood the journal."""
 _STDERR_TAIL = 2000
-_TELLING_LINE = 16
+_MIN_ECHO_LENGTH = 16
 """A shorter line may be in both the prompt and the output by chance."""
 
 
@@ -40,7 +40,7 @@ class _Reported(BaseModel):
 
 
 class CommandBackend:
-    """Runs a program once for each start of an agent, and once more if its result does not fit."""
+    """Runs a program for an agent's request, and once more if its result is invalid."""
 
     def __init__(self, argv: Sequence[str]) -> None:
         self._argv = list(argv)
@@ -109,7 +109,7 @@ def _without_result(role: AgentRole, printed: str) -> AgentResult:
     if role in (AgentRole.REVIEWER, AgentRole.PLANNER):
         summary = f"The {role} gave no result: no line of its own output was a JSON object with a status."
         return AgentResult(status="failed", role=role, summary=summary)
-    # A writer's work is its diff. That of the others is what they said.
+    # A writer's work is its diff. For the other roles it is their output.
     return AgentResult(status="ok", role=role, summary="" if role == AgentRole.IMPLEMENTER else printed)
 
 
@@ -121,21 +121,21 @@ def _cause(status: int) -> str:
 
 
 class _Answer:
-    """Finds the last result in a program's output. If that echoes the prompt, the prompt's do not count."""
+    """Finds the last result in a program's output, ignoring results that are echoed from the prompt."""
 
     def __init__(self, prompt: str) -> None:
         self._prompt = encode(prompt).decode()  # As the program gets it.
         lines = map(str.strip, self._prompt.split("\n")) if '"status"' in prompt else ()
-        self._telling = {line for line in lines if len(line) >= _TELLING_LINE}
+        self._prompt_lines = {line for line in lines if len(line) >= _MIN_ECHO_LENGTH}
         self._repeated: set[str] = set()
         self._last: dict[str, Any] | None = None
         self._last_own: dict[str, Any] | None = None
 
     def add(self, block: str) -> None:
         self._last = last_result(block) or self._last
-        if self._telling:
+        if self._prompt_lines:
             lines = list(map(str.strip, block.split("\n")))
-            self._repeated |= self._telling.intersection(lines)
+            self._repeated |= self._prompt_lines.intersection(lines)
             own = (line for line in lines if '"status"' in line and line not in self._prompt)
             self._last_own = last_result("\n".join(own)) or self._last_own
 

@@ -1,4 +1,4 @@
-"""Backends by name, and the choice of one for a user who named none."""
+"""Looks up backends by name, and chooses one for a user who named none."""
 
 import os
 import shutil
@@ -26,8 +26,10 @@ CLIS = {
     "opencode": (),
     "gemini": (),
 }
-"""In order of preference, each with the variables that it bills in place of its login. A name is also
-that of its program, and of its module and class in clis/."""
+"""The CLIs in order of preference, each with the environment variables it bills in place of its login.
+
+A CLI's name is also that of its program, and of its module and class in clis/.
+"""
 
 TESTED = {
     "claude": ("2.1.358",),

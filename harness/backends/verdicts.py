@@ -18,7 +18,7 @@ from harness.repo.trees import GITLINK, changes
 
 
 async def own_result(envelope: TaskEnvelope, data: dict[str, Any], output: str) -> AgentResult:
-    """Parse the result that was found in `output`. Raises `HarnessError` for a misfit or a quoted approval.
+    """Parse the result found in `output`. Raises `HarnessError` for an invalid one or a quoted approval.
 
     An approval is not the reviewer's own if the change holds the same line, or if an older file does and the
     reviewer went on after it.

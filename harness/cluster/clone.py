@@ -29,7 +29,7 @@ _SMALL = 2**20
 
 @dataclass(frozen=True)
 class Origin:
-    """What a clone needs of the user's repository, beside commits."""
+    """What a node's clone needs from the user's repository, besides commits."""
 
     name: str
     object_format: str
@@ -40,7 +40,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class RunSetup:
-    """What a worker is told once, at the start of a run."""
+    """What a worker receives once, at the start of a run."""
 
     run: str
     settings: Settings
@@ -87,7 +87,7 @@ def known(clone: Repository) -> list[str]:
 
 
 def remember(clone: Repository, commit: str) -> None:
-    """Keep a commit for later runs, in place of the oldest one."""
+    """Keep a commit under a ref for later runs, and drop the oldest such refs."""
     with FileLock(clone.common / "opening.lock"):
         others = clone.git("for-each-ref", "--sort=-committerdate", "--format=%(refname)", KNOWN).split()
         for ref in others[_REMEMBERED:]:
@@ -113,7 +113,7 @@ def _read(file: Path) -> bytes:
 
 
 def bundle(git: Git, commit: str, known: Iterable[str]) -> bytes:
-    """Pack what a repository that has the `known` commits lacks of this one. Empty if it lacks nothing."""
+    """Make a git bundle of a commit for a repository that has the `known` ones. Empty if it has it all."""
     revisions = ("--ignore-missing", "--stdin")
     without = "".join(f"^{one}\n" for one in known).encode()
     if not git("rev-list", "-1", commit, *revisions, stdin=without):

@@ -1,4 +1,4 @@
-"""From `--cluster ADDRESS` to a cluster that a run can use, and back."""
+"""Connects to the cluster that `--cluster ADDRESS` names, and disconnects afterwards."""
 
 import asyncio
 import os
@@ -49,7 +49,7 @@ async def connected(
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile() as log:
         with theirs:
-            driver = _start_driver(address, _variables(address, host), theirs, log)
+            driver = _start_driver(address, _ray_environment(address, host), theirs, log)
         reader, writer = await asyncio.open_connection(sock=ours)
         cluster = Cluster(repo, base, setup, redact, partial(pipe.write, writer))
         if (repo.root / INCLUDE_FILE).is_file():
@@ -61,7 +61,7 @@ async def connected(
         finally:
             listening.cancel()
             writer.transport.abort()
-            await uncancellable(_end(driver, patient=cluster.has_workers or address == "local"))
+            await uncancellable(_end(driver, graceful=cluster.has_workers or address == "local"))
 
 
 def _reach(address: str) -> str:
@@ -88,24 +88,24 @@ def _without_keys(settings: Settings, redact: Callable[[str], str]) -> Settings:
     return settings.model_copy(update={"providers": {}, "notify": None, "env": env})
 
 
-def _variables(address: str, host: str) -> dict[str, str]:
+def _ray_environment(address: str, host: str) -> dict[str, str]:
     # Under `uv run`, Ray would upload the current folder and start its workers through uv.
-    variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+    env = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
     if host in ("localhost", "127.0.0.1", "::1"):
         # Despite its name it holds on Linux too. Without it Ray swaps loopback for an outside interface.
-        variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     if address == "local":  # Every user of this machine can reach loopback.
-        variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    return variables
+        env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    return env
 
 
 def _start_driver(
-    address: str, variables: dict[str, str], connection: socket.socket, log: IO[bytes]
+    address: str, env: dict[str, str], connection: socket.socket, log: IO[bytes]
 ) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-c", _DRIVER, address, str(connection.fileno())],
         cwd="/",  # Workers import from the driver's folder.
-        env=os.environ | variables,
+        env=os.environ | env,
         stdin=subprocess.DEVNULL,
         stdout=log,
         stderr=log,
@@ -116,11 +116,11 @@ def _start_driver(
 
 async def _listen(reader: asyncio.StreamReader, cluster: Cluster, address: str, log: IO[bytes]) -> None:
     try:
-        async with asyncio.timeout(JOIN_SECONDS) as patience:
+        async with asyncio.timeout(JOIN_SECONDS) as deadline:
             async for message in pipe.read(reader):
                 if isinstance(message, pipe.Ready):
-                    patience.reschedule(None)
-                cluster.hear(message)
+                    deadline.reschedule(None)
+                cluster.handle_message(message)
         cause = _last_line(log)
     except TimeoutError:
         cause = f"it did not answer within {JOIN_SECONDS} s."
@@ -134,13 +134,13 @@ def _last_line(log: IO[bytes]) -> str:
     return shorten((decode(log.read()).strip() or "Ray ended.").splitlines()[-1], 1000)
 
 
-async def _end(driver: subprocess.Popen[bytes], patient: bool) -> None:
+async def _end(driver: subprocess.Popen[bytes], graceful: bool) -> None:
     """Wait for the driver, or kill it.
 
     It ends by itself when its connection closes, unless it is still trying to join.
     """
     try:
-        await in_thread(driver.wait, LEAVE_SECONDS if patient else 0)
+        await in_thread(driver.wait, LEAVE_SECONDS if graceful else 0)
     except subprocess.TimeoutExpired:
         driver.kill()
         await in_thread(driver.wait)

@@ -1,7 +1,7 @@
 """The Ray driver: it keeps a worker on every node, and passes messages between them and the parent.
 
-It is a process of its own because a driver is no guest. Ray takes over its signals, its process group and
-its output, and ends it without notice when the cluster's head dies.
+It is a separate process because Ray takes over a driver's signals, its process group and its output, and ends
+it without notice when the cluster's head dies.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ CLOSE_SECONDS = 60
 
 
 def main(address: str, descriptor: str) -> None:
-    # The descriptor stays open to the very end, so the parent finds Ray's last words in the log.
+    # The descriptor stays open to the very end, so the parent finds Ray's last output in the log.
     os.set_inheritable(int(descriptor), False)
     with joined(address):
         run_loop(_serve(socket.socket(fileno=os.dup(int(descriptor)))))
@@ -78,7 +78,7 @@ class Driver:
                     self._relays.create_task(self._start_worker(node))
 
     async def _new_nodes(self) -> list[dict[str, Any]]:
-        new = [node for key, node in (await _working()).items() if key not in self._seen]
+        new = [node for key, node in (await _live_nodes()).items() if key not in self._seen]
         self._seen.update(node["NodeID"] for node in new)
         return new
 
@@ -93,7 +93,7 @@ class Driver:
         except HarnessError as error:
             self._post(pipe.Refused(error))
         except RayError as error:
-            if node["NodeID"] in await _working():  # Ray takes a while to notice that one has died.
+            if node["NodeID"] in await _live_nodes():  # Ray takes a while to notice that one has died.
                 cause = str(error).strip().splitlines()[-1]
                 self._post(pipe.Refused(HarnessError(f"No worker could start on node {name}: {cause}")))
         else:
@@ -112,7 +112,7 @@ class Driver:
                 group.create_task(self._up(worker))
                 group.create_task(self._beat(worker))
         except* RayError:
-            ray.kill(self.actors.pop(worker))  # It may only be out of reach, and must not work on.
+            ray.kill(self.actors.pop(worker))  # It may only be unreachable, and must stop working.
             del self.inboxes[worker]
             self._post(pipe.Left(worker))
         await asyncio.sleep(POLL_SECONDS)
@@ -135,7 +135,7 @@ class Driver:
                 self._post(pipe.Data(worker, data))
 
 
-async def _working() -> dict[str, dict[str, Any]]:
+async def _live_nodes() -> dict[str, dict[str, Any]]:
     nodes = await asyncio.to_thread(ray.nodes)
     return {node["NodeID"]: node for node in nodes if node["Alive"] and node["Resources"].get("CPU")}
 

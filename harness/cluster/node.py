@@ -30,7 +30,7 @@ class Node:
 
     @property
     def known(self) -> list[str]:
-        """Commits that it has. They need not be all: one that is forgotten is only sent again."""
+        """Commits that the node is known to have. One that is missing here is only sent again."""
         return [*self._lasting, *self._recent]
 
     async def prepare(self, setup: RunSetup, base: str) -> None:
@@ -40,7 +40,7 @@ class Node:
         await self.channel.call(WORKER, "prepare", base)
 
     async def send(self, commits: Iterable[str]) -> None:
-        async with self._sending:  # In turn, so that what two jobs need travels once.
+        async with self._sending:  # One at a time, so a commit that two jobs need is sent once.
             for commit in commits:
                 if commit in self.known:
                     continue

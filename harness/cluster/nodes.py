@@ -1,4 +1,4 @@
-"""The nodes of one run: admitting them, giving each job to the least busy, and going on when one is lost."""
+"""The nodes of one run: checking them, giving each job to the least busy, and surviving a lost one."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -22,8 +22,8 @@ from harness.repo.repository import Repository
 
 T = TypeVar("T")
 
-LOSSES = 3
-"""How many workers may die under one job. It may be what kills them."""
+MAX_LOSSES = 3
+"""How many workers may die while running one job. The job may be what kills them."""
 EMPTY_SECONDS = 60
 """How long a run waits for a node when it has none left."""
 
@@ -40,11 +40,11 @@ class Cluster:
 
     def __post_init__(self) -> None:
         self._nodes: dict[str, Node] = {}
-        self._fit: list[Node] = []
+        self._usable: list[Node] = []
         self._backends_needed: list[tuple[str, str | None]] = []
         self._admissions: list[asyncio.Task[None]] = []
         self._serving = ExitStack()
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._listed = False
         self._failure: HarnessError | None = None
         self._notices: list[Event] = []
@@ -69,7 +69,7 @@ class Cluster:
         self._backends_needed.append((backend, model))
 
     async def admit(self) -> None:
-        """Refuse the cluster unless every node that it has now is fit for the run."""
+        """Check every current node, and raise if one cannot do this run's work."""
         await self._until(lambda: self._listed or self._failure)
         if self._failure:
             raise self._failure
@@ -81,7 +81,7 @@ class Cluster:
         for notice in self._notices:
             emit(notice)
         for node in self._nodes.values():
-            if node not in self._fit and not node.channel.closed:
+            if node not in self._usable and not node.channel.closed:
                 self._admissions.append(asyncio.create_task(self._admit_late(node)))
         work, loss = asyncio.create_task(run), asyncio.create_task(self._loss())
         try:
@@ -94,8 +94,8 @@ class Cluster:
             raise HarnessError(loss.result(), "The work is saved. When it is back, run: harness resume")
         work.result()
 
-    def hear(self, message: Message) -> None:
-        """Take in what the driver says."""
+    def handle_message(self, message: Message) -> None:
+        """Handle one message from the driver."""
         match message:
             case Data(worker, data):
                 self._nodes[worker].channel.receive(data)
@@ -110,7 +110,7 @@ class Cluster:
                 self.notify(Notice(text=f"{error.message} It is not used."))
             case Refused(error):
                 self.lose(error)
-        self._news.set()
+        self._changed.set()
 
     def notify(self, notice: Event) -> None:
         """Emit a notice, or keep it until the run is in the journal."""
@@ -123,8 +123,8 @@ class Cluster:
         self._failure = self._failure or error
         for node in self._nodes.values():
             node.channel.close()
-        self._fit.clear()
-        self._news.set()
+        self._usable.clear()
+        self._changed.set()
 
     async def _run_agent(self, backend: str, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         settings = self.setup.settings
@@ -133,9 +133,9 @@ class Cluster:
         )
 
     async def _run_on_a_node(self, job: Callable[[Node], Awaitable[T]]) -> T:
-        for _ in range(LOSSES):
-            await self._until(lambda: self._fit)
-            node = min(self._fit, key=lambda node: (node.jobs + 1) / node.cpus)
+        for _ in range(MAX_LOSSES):
+            await self._until(lambda: self._usable)
+            node = min(self._usable, key=lambda node: (node.jobs + 1) / node.cpus)
             node.jobs += 1
             try:
                 return await job(node)
@@ -143,7 +143,7 @@ class Cluster:
                 continue
             finally:
                 node.jobs -= 1
-        raise AgentError(f"{LOSSES} workers died while they ran this.", "See if it uses up their memory.")
+        raise AgentError(f"{MAX_LOSSES} workers died while they ran this.", "See if it uses up their memory.")
 
     def _join(self, worker: str, name: str, cpus: float) -> None:
         channel = RpcChannel(lambda data: self.post(Data(worker, data)))
@@ -155,8 +155,8 @@ class Cluster:
 
     def _leave(self, node: Node) -> None:
         node.channel.close()
-        if node in self._fit:
-            self._fit.remove(node)
+        if node in self._usable:
+            self._usable.remove(node)
             self.notify(Notice(text=f"Node {node.name} was lost. Its work goes on from the last save."))
 
     async def _admit(self, node: Node) -> None:
@@ -167,8 +167,8 @@ class Cluster:
         except HarnessError as error:
             raise HarnessError(f"Node {node.name} cannot work: {error.message}", error.hint) from error
         if not node.channel.closed:
-            self._fit.append(node)
-            self._news.set()
+            self._usable.append(node)
+            self._changed.set()
 
     async def _admit_late(self, node: Node) -> None:
         try:
@@ -178,18 +178,18 @@ class Cluster:
 
     async def _loss(self) -> str:
         while not self._failure:
-            await self._until(lambda: not self._fit)
+            await self._until(lambda: not self._usable)
             try:
                 async with asyncio.timeout(EMPTY_SECONDS):
-                    await self._until(lambda: self._fit or self._failure)
+                    await self._until(lambda: self._usable or self._failure)
             except TimeoutError:
                 return f"The cluster has had no node to work on for {EMPTY_SECONDS} s."
         return self._failure.message
 
     async def _until(self, condition: Callable[[], object]) -> None:
         while not condition():
-            self._news.clear()
-            await self._news.wait()
+            self._changed.clear()
+            await self._changed.wait()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One agent on another machine: `RemoteAgent` stands for it here, and `RemoteParent` for us there."""
+"""One agent on another machine: `RemoteAgent` is its proxy here, and `RemoteParent` is ours there."""
 
 import asyncio
 import secrets
@@ -38,13 +38,13 @@ SAVE_SECONDS = 3
 
 @dataclass(frozen=True)
 class AgentRequest:
-    """One start of one agent."""
+    """A request to run one agent on a node."""
 
     id: str
     """The name under which the parent serves it."""
     backend: str
     envelope: TaskEnvelope
-    """Its site's `env` has only the variables that are the same on every machine."""
+    """Its `site.env` has only the environment variables that are the same on every machine."""
     base: str
     state: WorktreeState
     memory: list[FilePiece]
@@ -59,7 +59,7 @@ class Save:
 
 
 class RemoteAgent:
-    """The parent's side of one agent on one node: its worktree follows the one over there.
+    """The parent's proxy for one agent on one node. The local worktree mirrors the remote one.
 
     The worker's `RemoteParent` calls `emit`, `ask`, `save` and `changes`.
     """
@@ -87,7 +87,7 @@ class RemoteAgent:
             with self._node.channel.serving(request.id, self):
                 return await self._run_until_fault(request)
         except ConnectionLost:
-            # A wait for a lease or for children runs its course, and the next start finds what it brought.
+            # Let a wait for a lease or for children finish, so that the next attempt gets its outcome.
             await asyncio.gather(*self._busy, return_exceptions=True)
             raise
         finally:
@@ -155,7 +155,7 @@ class RemoteAgent:
 
 
 class RemoteParent:
-    """The parent as an agent on a worker meets it: every request is passed on, and the work is saved."""
+    """A worker's proxy for the parent: it forwards every request, and saves the agent's work."""
 
     def __init__(
         self,
@@ -170,8 +170,8 @@ class RemoteParent:
         self._worktree = worktree
         self._files = files
         self._memory = memory
-        self._turn = asyncio.Lock()
-        """Held while either side's files are on their way to the other."""
+        self._transfer_lock = asyncio.Lock()
+        """Held while either side's files are being sent to the other."""
         self._busy: set[asyncio.Task[Any]] = set()
 
     def emit(self, event: Event) -> None:
@@ -183,8 +183,8 @@ class RemoteParent:
         return refusal
 
     async def notices(self) -> list[str]:
-        if not self._turn.locked():
-            await self._save_in_passing()  # The parent warns of collisions by what it has.
+        if not self._transfer_lock.locked():
+            await self._save_best_effort()  # The parent's early warnings use the saved files.
         return list(await self._ask("notices"))
 
     async def delegate(self, request: Delegation) -> list[ChildReport]:
@@ -192,7 +192,7 @@ class RemoteParent:
 
     @asynccontextmanager
     async def saving(self) -> AsyncIterator[None]:
-        """Save at intervals, and at the end however it comes."""
+        """Save at intervals, and when the block ends in any way."""
         self._busy.add(asyncio.create_task(self._keep_saving()))
         try:
             yield
@@ -201,24 +201,24 @@ class RemoteParent:
 
     async def _end(self) -> None:
         await end_all(self._busy)
-        async with self._turn:
+        async with self._transfer_lock:
             await self._save()
 
     async def _keep_saving(self) -> None:
         while True:
             await asyncio.sleep(SAVE_SECONDS)
-            await self._save_in_passing()
+            await self._save_best_effort()
 
-    async def _save_in_passing(self) -> None:
-        async with self._turn:
+    async def _save_best_effort(self) -> None:
+        async with self._transfer_lock:
             await uncancellable(self._save(strict=False))
 
     async def _save(self, strict: bool = True) -> None:
-        # The conversation first, so that it never speaks of a change that the saved files lack.
+        # The conversation first, so that it never mentions a change that the saved files lack.
         memory, files = await in_thread(self._memory.changes), None
         try:
             files = await in_thread(self._files.changes)
-        except GitError:  # A file can vanish while git reads it. The next save has another go.
+        except GitError:  # A file can vanish while git reads it. The next save retries.
             if strict:
                 raise
         if memory or files:
@@ -237,7 +237,7 @@ class RemoteParent:
         return await asyncio.shield(exchange)
 
     async def _exchange(self, method: str, argument: object) -> Any:
-        async with self._turn:
+        async with self._transfer_lock:
             await uncancellable(self._save())
             try:
                 return await self._ask(method, argument)

@@ -1,4 +1,4 @@
-"""Calls in both directions between the parent and one worker, over messages that arrive in order."""
+"""Remote procedure calls in both directions between the parent and one worker, over ordered messages."""
 
 import asyncio
 import io
@@ -84,7 +84,7 @@ class RpcChannel:
                 self._asked[number].set_result(value)
 
     def close(self) -> None:
-        """Close the channel. Calls that wait raise `ConnectionLost`, and nothing more is heard."""
+        """Close the channel. Pending calls raise `ConnectionLost`, and later messages are ignored."""
         self.closed = True
         for answer in self._asked.values():
             if not answer.done():
@@ -118,7 +118,7 @@ class RpcChannel:
 
 
 def _portable(error: BaseException, redact: Callable[[str], str]) -> HarnessError:
-    """Return an error that the other side can rebuild. Only those of `core` take their own `args`."""
+    """Return an error that the other side can unpickle. Only those of `core` take their own `args`."""
     if not isinstance(error, HarnessError):
         return HarnessError(describe_crash(error, redact=redact), f"That was on {socket.gethostname()}.")
     core = type(error).__module__ == HarnessError.__module__

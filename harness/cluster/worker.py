@@ -28,7 +28,7 @@ from harness.worktrees.pool import Pool
 from harness.worktrees.worktree import Worktree
 
 SILENCE_SECONDS = 60
-"""A worker that has not heard from the driver for so long ends its agents: nobody would get their work."""
+"""Without a heartbeat from the driver for this long, a worker ends its agents: their work would be lost."""
 
 # In the background of a shell that exits, so it is no child of the worker: Ray kills those too.
 _WAIT = 'exec 3<&0; (read -r farewell <&3 || exec "$@") &'
@@ -106,7 +106,7 @@ class Worker:
             async with self._pool.throwaway(head, setup=may_check) as worktree:
                 yield worktree
             return
-        # Set up at the base, so that a writer whose change broke the setup still gets to mend it.
+        # Set up at the base, so that a writer whose change broke the setup still gets to fix it.
         worktree = await self._pool.open(request.base or head)
         try:
             yield worktree
@@ -131,15 +131,16 @@ class Actor:
     def __init__(self) -> None:
         self._outgoing: list[bytes] = []
         self._waiting = asyncio.Event()
-        self._heard = asyncio.Event()
+        self._heartbeat = asyncio.Event()
         self._channel = RpcChannel(self._send)
         self._stack = AsyncExitStack()
         self._stack.enter_context(self._channel.serving(WORKER, Worker(self._channel, self._stack)))
 
     async def start(self) -> None:
-        """Start to watch for the driver's silence.
+        """Start watching for the driver's heartbeat.
 
-        Agents and checks inherit neither Ray's variables, its token among them, nor its signal mask.
+        Agents and checks inherit neither Ray's environment variables, its token among them, nor its signal
+        mask.
         """
         for name in [name for name in os.environ if name.startswith("RAY_")]:
             del os.environ[name]
@@ -147,10 +148,10 @@ class Actor:
         self._watching = asyncio.create_task(self._watch())
 
     async def beat(self) -> None:
-        """Note that the driver is alive. It is a call of its own, since a first bundle can take minutes."""
+        """Record the driver's heartbeat. It is a separate call, since a first bundle can take minutes."""
         if self._channel.closed:
             raise ConnectionLost("The worker has given up.")
-        self._heard.set()
+        self._heartbeat.set()
 
     async def put(self, messages: list[bytes]) -> None:
         for message in messages:
@@ -168,8 +169,8 @@ class Actor:
 
     async def _watch(self) -> None:
         with suppress(TimeoutError):
-            while await asyncio.wait_for(self._heard.wait(), SILENCE_SECONDS):
-                self._heard.clear()
+            while await asyncio.wait_for(self._heartbeat.wait(), SILENCE_SECONDS):
+                self._heartbeat.clear()
         await self.close()
 
     def _send(self, message: bytes) -> None:

@@ -48,7 +48,7 @@ class WorktreeSync:
         """The latest state that both sides know."""
 
     def start(self, base: str) -> WorktreeState:
-        """Return the state to make the other side from."""
+        """Return the initial state, from which the other side builds its worktree."""
         self.shared = self._carried(self._read(), base)
         return self.shared
 
@@ -57,7 +57,7 @@ class WorktreeSync:
         self.shared = state
 
     def changes(self, known: Iterable[str] = ()) -> WorktreeUpdate | None:
-        """Return what has happened here since the shared state. The other side must be given it."""
+        """Return the changes on this side since the shared state. They must be sent to the other side."""
         before, now = self.shared, self._read()
         if now == before:
             return None
@@ -70,7 +70,7 @@ class WorktreeSync:
         return update
 
     def absorb(self, update: WorktreeUpdate) -> None:
-        """Take in the other side's update. Whatever has changed on this side meanwhile is kept."""
+        """Apply the other side's update. Whatever has changed on this side meanwhile is kept."""
         unbundle(self._repo.git, update.bundle)
         now, before, after = self._read(), update.before, update.after
         moved = (now.head, now.merging) != (before.head, before.merging)
@@ -124,7 +124,7 @@ class ReaderSync(WorktreeSync):
 
 
 class WorkerSync(WorktreeSync):
-    """The side that has been set up. What setup made is neither sent nor removed."""
+    """The worker's side, where `setup` has run. The files that it made are neither sent nor removed."""
 
     def __init__(self, files: WorktreeFiles, settings: Settings) -> None:
         super().__init__(files.git_dir, settings)
@@ -151,7 +151,7 @@ class FilePiece:
 
     name: str
     text: str
-    """Text and not bytes, so that keys are taken out on the way."""
+    """Text and not bytes, so that secrets are redacted on the way."""
     appended: bool
 
 
@@ -189,5 +189,5 @@ class FolderSync:
 def _contents(file: Path) -> bytes | None:
     try:
         return file.read_bytes() if file.is_file() and not file.is_symlink() else None
-    except FileNotFoundError:  # The agent is at work.
+    except FileNotFoundError:  # The agent has just removed it.
         return None

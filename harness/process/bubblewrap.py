@@ -13,7 +13,7 @@ _TMP = Path(os.path.realpath("/tmp"))
 _HOST_TMP = _TMP / ".harness-host"
 _PRIVATE_TMP = _TMP / ".harness-tmp"
 """For TMPDIR. It starts empty, unlike /tmp, where a name such as pytest-of-USER may be taken."""
-_MOST_LINKS = 1000
+_MAX_SYMLINKS = 1000
 """Keeps a crowded /tmp from slowing every command. The newest entries are shown."""
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/var/run/secrets/kubernetes.io")
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -72,8 +72,8 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
 def _private_tmp(mentioned: list[str]) -> list[str]:
     """Return the options for a /tmp that takes new files, and shows the machine's own read-only.
 
-    A mount for each entry would be slow, so only those in use get one, which keeps their real path as it
-    is. The others are links into one mount of the whole.
+    A mount for each entry would be slow, so only those in use get one, which keeps their real path as it is.
+    The others are symlinks into one mount of the whole.
     """
     words = ["--tmpfs", str(_TMP), "--ro-bind", str(_TMP), str(_HOST_TMP), "--dir", str(_PRIVATE_TMP)]
     used: set[str] = set()
@@ -82,9 +82,9 @@ def _private_tmp(mentioned: list[str]) -> list[str]:
         used |= {name, re.split(r"""[\s:;'")]""", name)[0]}
     host, ours = str(_HOST_TMP), (_HOST_TMP.name, _PRIVATE_TMP.name)
     entries = [entry for entry in os.scandir(_TMP) if entry.name not in ours]
-    if len(entries) > _MOST_LINKS:
+    if len(entries) > _MAX_SYMLINKS:
         entries.sort(key=lambda entry: (entry.name in used, _changed(entry)), reverse=True)
-    for entry in entries[: max(_MOST_LINKS, len(used))]:
+    for entry in entries[: max(_MAX_SYMLINKS, len(used))]:
         if entry.is_symlink():
             words += ["--symlink", os.path.realpath(entry), entry.path]
         elif entry.name in used:

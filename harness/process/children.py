@@ -1,4 +1,4 @@
-"""Running commands and agents so that nothing of them is left afterwards.
+"""Runs commands and agents as child processes, and ends all of their descendants afterwards.
 
 asyncio's own subprocesses take a thread each on Python 3.11, and wait for whoever holds their pipes.
 """
@@ -24,7 +24,7 @@ from harness.core.git_folder import make_folder
 from harness.core.process_spec import ProcessSpec
 from harness.core.text import encode
 from harness.core.threads import uncancellable
-from harness.process.environment import child_variables
+from harness.process.environment import child_environment
 from harness.process.machine import check_machine
 from harness.process.marks import Mark, end_gradually, in_session, send_signal
 from harness.process.output import LINE_LIMIT, Excerpt, whole_lines
@@ -93,7 +93,7 @@ class Child:
         await self.wait()
 
     def processes(self) -> list[psutil.Process]:
-        """Return it and all that it started, as far as they are alive."""
+        """Return the child and its descendants that are still alive."""
         if self._enclosed and self._exited:
             # The kernel is killing the namespace. Its first process is in this session, and goes last.
             return in_session(self.pid)
@@ -128,12 +128,12 @@ class Child:
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(pause)
         self._close_pipes()
-        # Collected only now, so that its number, which is also its session's, could not pass to another.
+        # Reaped only now, so that its pid, which is also its session id, could not be reused.
         status = self._process.poll()
         return -signal.SIGKILL if status is None else status
 
     def _close_pipes(self) -> None:
-        """Close the pipes, with what is in them. To wait for their end could take for ever."""
+        """Read what is buffered in the pipes and close them. Waiting for EOF could take for ever."""
         for pipe, transport, protocol in self._outputs:
             if not transport.is_closing():
                 with suppress(BlockingIOError):
@@ -229,7 +229,7 @@ async def spawn(
     Only an `agent` has a stdin, and a stderr apart from its stdout. Raises `AgentError` if it cannot start.
     """
     mark = Mark(site.run)
-    variables = child_variables(site, keys=keys) | dict(env or {}) | mark.variables()
+    variables = child_environment(site, keys=keys) | dict(env or {}) | mark.variables()
     with ExitStack() as stack:
         try:
             # A PATH that was turned to the worktree must not choose the agent's own program.
@@ -285,7 +285,7 @@ def _locate(program: str, folder: Path, variables: Mapping[str, str]) -> str:
 
 
 def end_strays(run: str) -> int:
-    """End what a dead run left, and say how many processes that was. This blocks."""
+    """End the processes that a dead run left behind, and return their number. This blocks."""
     seen: set[psutil.Process] = set()
 
     def find() -> list[psutil.Process]:

@@ -1,4 +1,4 @@
-"""The variables that a child gets."""
+"""The environment variables that a child process gets."""
 
 import os
 
@@ -18,8 +18,8 @@ _VIRTUALENV_VARIABLES = (
 )
 
 
-def child_variables(site: ProcessSpec, *, keys: bool = False) -> dict[str, str]:
-    """Return the user's variables, less those that lead back to their checkout, with the site's on top."""
+def child_environment(site: ProcessSpec, *, keys: bool = False) -> dict[str, str]:
+    """Build a child's environment: the user's, without what leads back to their checkout, then the spec's."""
     dropped = {*LOCATING_VARIABLES, *_VIRTUALENV_VARIABLES, "OLDPWD"}
     secret: set[str] = set()
     if not keys:

@@ -39,7 +39,7 @@ _OPEN_BEFORE = {
     6: "signals to your other processes",
     9: "Unix sockets, such as Docker's and the SSH agent's",
 }
-"""What a command can reach, by the version that stops it."""
+"""What a command can still reach, by the Landlock version that blocks it."""
 
 
 def unavailable() -> str | None:
@@ -54,7 +54,7 @@ def unavailable() -> str | None:
 
 
 def reachable() -> list[str]:
-    """Name what bubblewrap keeps from a command, and this kernel's Landlock does not."""
+    """List what bubblewrap protects from a command, and this kernel's Landlock does not."""
     version = landlockpy.abi_version()
     return [
         *(what for since, what in _OPEN_BEFORE.items() if version < since),
@@ -64,9 +64,9 @@ def reachable() -> list[str]:
 
 @contextmanager
 def launcher(rights: Rights, own: Collection[Path]) -> Iterator[tuple[list[str], int]]:
-    """Yield the words to put before a command, and the descriptor that they need.
+    """Yield the arguments to put before a command, and the file descriptor that they need.
 
-    `own` are further folders to write, which were made for this command.
+    `own` are additional writable folders, which were made for this command.
     """
     scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET
     with Ruleset(handled_fs=_RESTRICTED, handled_net=AccessNet.NONE, scoped=scopes) as rules:
@@ -104,6 +104,6 @@ def _all_but(roots: list[str], exceptions: Collection[str]) -> set[str]:
     for folder in above:
         if is_inside(folder, roots) and not is_inside(folder, exceptions):
             with suppress(OSError), os.scandir(folder) as entries:
-                # A rule for a link would count for its target, which may be an exception.
+                # A rule for a symlink would apply to its target, which may be an exception.
                 found.update(entry.path for entry in entries if not entry.is_symlink())
     return found.difference(above, exceptions)

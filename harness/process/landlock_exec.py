@@ -21,7 +21,7 @@ def main(rules: int, command: list[str]) -> None:
     # Python may have added LC_CTYPE to os.environ.
     with open("/proc/self/environ", "rb") as file:
         entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
-    variables = {name: value for name, _, value in entries if name}
+    env = {name: value for name, _, value in entries if name}
     header, no_capabilities = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
     if (
         libc.prctl(_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
@@ -33,11 +33,11 @@ def main(rules: int, command: list[str]) -> None:
     for number in _IGNORED_BY_PYTHON:
         libc.signal(number, None)
     try:
-        os.execve(command[0], command, variables)
+        os.execve(command[0], command, env)
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
-        os.execve("/bin/sh", ["sh", *command], variables)  # A script without a `#!` line.
+        os.execve("/bin/sh", ["sh", *command], env)  # A script without a `#!` line.
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""Putting back a protected link that a sandboxed command has replaced.
+"""Restores a protected symlink that a sandboxed command has replaced.
 
-A sandbox protects the file that a link leads to, but not the link in a folder that the command may write. An
-agent CLI's settings file is often such a link, into the user's dotfiles, and names commands to run.
+A sandbox protects a symlink's target, but not the symlink itself in a folder that the command may write. An
+agent CLI's settings file is often such a symlink, into the user's dotfiles, and names commands to run.
 """
 
 import os
@@ -12,8 +12,8 @@ from pathlib import Path
 
 
 @contextmanager
-def kept_links(paths: Iterable[Path]) -> Iterator[None]:
-    """Restore those of the paths that are links now. What took a link's place is moved beside it."""
+def restoring_symlinks(paths: Iterable[Path]) -> Iterator[None]:
+    """After the block, restore those paths that were symlinks. What replaced one is moved beside it."""
     links = {path: target for path in paths if (target := _target(path))}
     try:
         yield

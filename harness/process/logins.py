@@ -14,16 +14,16 @@ from harness.core.process_spec import ProcessSpec, Sandbox
 
 @dataclass(frozen=True)
 class Login:
-    """One kind of login. A place starts at `~`, `{config}`, `{runtime}` or the root, or is a `$VARIABLE`."""
+    """One kind of login. A path starts at `~`, `{config}`, `{runtime}` or the root, or is a `$VARIABLE`."""
 
     name: str
-    places: str
+    locations: str
     tokens: str = ""
-    """The variables that hold the login itself."""
+    """The environment variables that hold the login itself."""
     channels: str = ""
-    """The variables that lead to a program which acts for the user."""
+    """The environment variables that lead to a program which acts for the user."""
     missed: str = ""
-    """A pattern for what programs say when they lack it."""
+    """A pattern for the errors that programs print when this login is missing."""
     used_by: str = ""
     """A pattern for the words in an agent CLI's settings by which it reaches its model with this login."""
 
@@ -140,25 +140,25 @@ _FOR_BUILDS = Login(
     "~/.cargo/credentials ~/.cargo/credentials.toml ~/.m2/settings.xml ~/.gradle/gradle.properties "
     "~/.cache/huggingface/token {config}/pypoetry/auth.toml ~/.terraform.d {runtime} /run/dbus /run/secrets",
 )
-"""Hidden only in a sealed sandbox."""
+"""Hidden only in the strict sandbox."""
 _REGISTRY_SETTINGS = (".npmrc", ".yarnrc.yml", ".m2/settings.xml")
 _SHORTEST_TOKEN = 16
 """A shorter value is a placeholder for an emulator, such as "test"."""
 
 
-def places(login: Login) -> Iterator[tuple[str, str]]:
-    """Yield each path of a login, and before it the entry of `readable` that names that path."""
+def login_paths(login: Login) -> Iterator[tuple[str, str]]:
+    """Yield a pair for each path of a login: the `readable` entry that names it, and the path."""
     home = str(Path.home())
     roots = {
         "{config}": (f"{home}/.config", os.environ.get("XDG_CONFIG_HOME")),
         "{runtime}": (f"/run/user/{os.getuid()}", os.environ.get("XDG_RUNTIME_DIR")),
         "~": (home,),
     }
-    for place in login.places.split():
-        if place.startswith("$"):
-            yield from ((place, path) for path in paths_of([place]))
+    for location in login.locations.split():
+        if location.startswith("$"):
+            yield from ((location, path) for path in paths_of([location]))
             continue
-        root, slash, rest = place.replace("%20", " ").partition("/")
+        root, slash, rest = location.replace("%20", " ").partition("/")
         for folder in dict.fromkeys(filter(None, roots[root])) if root else [""]:
             yield entry_for(path := f"{folder}{slash}{rest}", home), path
 
@@ -170,7 +170,7 @@ def entry_for(path: str, home: str | None = None) -> str:
 
 
 def paths_of(entries: Iterable[str]) -> Iterator[str]:
-    """Yield the paths that entries of `readable` stand for."""
+    """Yield the paths that entries of `readable` refer to."""
     for entry in entries:
         if re.fullmatch(r"\$\w+", entry):
             named = os.environ.get(entry[1:], "").removeprefix("unix://").split(os.pathsep)
@@ -182,11 +182,11 @@ def paths_of(entries: Iterable[str]) -> Iterator[str]:
 def entries_of(login: Login) -> list[str]:
     """Return the entries of `readable` that give a command the whole of a login."""
     variables = (f"${name}" for name in f"{login.tokens} {login.channels}".split())
-    return list(dict.fromkeys([*(entry for entry, _ in places(login)), *variables]))
+    return list(dict.fromkeys([*(entry for entry, _ in login_paths(login)), *variables]))
 
 
 def for_agent(site: ProcessSpec, settings: str, *, known: bool) -> ProcessSpec:
-    """Return a copy in which an agent's own program keeps the logins by which it reaches its model.
+    """Return a process spec in which an agent's own program keeps the logins that reach its model.
 
     `settings` is the text that says how it logs in. One that is not `known` may be or start any agent CLI.
     """
@@ -200,13 +200,13 @@ def for_agent(site: ProcessSpec, settings: str, *, known: bool) -> ProcessSpec:
 
 
 def hidden_paths(sandbox: Sandbox) -> list[str]:
-    """Return the places of the logins that this kind of sandbox hides, whether or not they exist."""
+    """Return the paths of the logins that this kind of sandbox hides, whether or not they exist."""
     if sandbox.keeps_logins and not sandbox.sealed:
         return []
     logins, further = [*PERSONAL], sandbox.hidden
     if sandbox.sealed:
         logins, further = [*logins, _FOR_BUILDS], [*further, netrc_copies()]
-    return [*(path for login in logins for _, path in places(login)), *map(str, further)]
+    return [*(path for login in logins for _, path in login_paths(login)), *map(str, further)]
 
 
 def netrc_copies() -> Path:
@@ -220,7 +220,7 @@ def allowed_paths(sandbox: Sandbox) -> list[str]:
 
 
 def hidden_variables(sandbox: Sandbox, worktree: Path) -> set[str]:
-    """Return the variables that hold a hidden login. One that a package registry's settings name stays."""
+    """Return the environment variables that hold a hidden login, except those that a registry needs."""
     if sandbox.keeps_logins and not sandbox.sealed:
         return set()
     names = (name for login in PERSONAL for name in login.tokens.split())

@@ -1,4 +1,4 @@
-"""Finding out whether a child failed through the machine's fault, by trying the machine."""
+"""Finds out whether a child process failed because of the machine, such as a full disk."""
 
 import errno
 import os
@@ -16,7 +16,7 @@ _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE,
 
 @cache
 def _noise() -> bytes:
-    """Return what to write for a trial. A disk that compresses would find room for zeros."""
+    """Return random bytes for a test write. A compressing filesystem would find room for zeros."""
     return os.urandom(_TRIAL_BYTES)
 
 

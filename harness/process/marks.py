@@ -1,8 +1,8 @@
-"""Finding all that a child started, wherever it went, and ending it: first asked, then killed.
+"""Finds all descendants of a child process, wherever they went, and ends them: SIGTERM, then SIGKILL.
 
-Descendants inherit two marks. One is a variable, which lists the commands of nested runs too. The other,
-on Linux, is a number in the limit on file locks, which the kernel has ignored since 2.4.25. That one
-outlasts `env -i` and servers that write their title over their environment, and one system call reads it.
+Descendants inherit two marks. One is an environment variable, which lists the commands of nested runs too.
+The other, on Linux, is a number in the limit on file locks, which the kernel has ignored since 2.4.25. That
+one outlasts `env -i` and servers that write their title over their environment, and one system call reads it.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from harness.core.clock import AwakeClock
 VARIABLE = "HARNESS_MARKS"
 _RLIMIT_LOCKS = 10
 _COMMAND_BITS = 30
-_MOST_ROUNDS = 20
+_MAX_ROUNDS = 20
 
 GRACE = 2.0
 """Seconds between SIGTERM and SIGKILL."""
@@ -42,7 +42,7 @@ def find_prlimit() -> str | None:
 
 @dataclass(frozen=True)
 class Mark:
-    """Stands for one command of a run or, where `command` is None, for all of them."""
+    """Identifies the processes of one command of a run or, where `command` is None, of all of them."""
 
     run: str
     command: int | None = field(default_factory=lambda: secrets.randbits(_COMMAND_BITS))
@@ -55,7 +55,7 @@ class Mark:
         return {VARIABLE: f"{os.environ.get(VARIABLE, '')} {self._run_number}:{self.command}".strip()}
 
     def launcher(self) -> list[str]:
-        """Return the words to put before a command."""
+        """Return the arguments to put before a command."""
         number = self._run_number << _COMMAND_BITS | (self.command or 0)
         return [setter, f"--locks={number}:", "--"] if (setter := find_prlimit()) else []
 
@@ -63,7 +63,7 @@ class Mark:
         """Return the other live processes that have this mark or are in that session."""
         run, found, seen = self._run_number, [], {os.getpid()}
         # One that forks and exits while we look has left a process that was not in the list.
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             if not (pids := set(psutil.pids()) - seen):
                 break
             seen |= pids
@@ -91,7 +91,7 @@ class Mark:
 
 
 def in_session(session: int) -> list[psutil.Process]:
-    """Return a session's live processes, at one look."""
+    """Return a session's live processes, from a single scan."""
     found = []
     for pid in psutil.pids():
         try:
@@ -113,7 +113,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def end_gradually(find: Callable[[], list[psutil.Process]]) -> Iterator[float]:
-    """End what `find` finds until it finds nothing, and yield the pauses for its caller to sleep."""
+    """Terminate, then kill, the processes that `find` returns. Yield the delays for the caller to sleep."""
     waited = AwakeClock().seconds
 
     def pause() -> float:
@@ -134,7 +134,7 @@ def end_gradually(find: Callable[[], list[psutil.Process]]) -> Iterator[float]:
 
 
 def _is_bubblewrap(process: psutil.Process) -> bool:
-    """Tell bubblewrap, which ends with its command. At SIGTERM it would kill all inside at once."""
+    """Tell whether a process is bubblewrap, which at SIGTERM would kill everything inside it at once."""
     try:
         return process.name() == "bwrap"
     except psutil.Error:

@@ -16,11 +16,11 @@ from harness.process.rights import pnpm_store
 
 _PROJECT_FILES = ("pnpm-lock.yaml", "pnpm-workspace.yaml")
 _PREFIXES = ("npm_config_", "pnpm_config_")
-"""Of the variables that pnpm reads up to version 10, and from 11."""
+"""The prefixes of the environment variables that pnpm reads up to version 10, and from 11."""
 
 
 def variables(folder: Path, given: Mapping[str, str]) -> dict[str, str]:
-    """Return pnpm's settings for a command in this folder, apart from those that the user has chosen."""
+    """Return environment variables that configure pnpm in this folder, except what the user has set."""
     projects = _projects(folder)
     if not projects:  # npm warns of settings that it does not know.
         return {}

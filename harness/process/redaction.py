@@ -1,4 +1,4 @@
-"""The secrets that a command knows, and how they are taken out of a text.
+"""The secrets that a command knows, and their redaction from text.
 
 A command sets them once, with `know`. Its asyncio tasks and their threads inherit them.
 """
@@ -18,11 +18,11 @@ from harness.core.text import encode
 
 REDACTED = "[redacted]"
 REFERENCE = re.compile(r"\[redacted [0-9a-f]{12}\]")
-"""Stands for a secret in a stored setting or command, which must work again when it is read."""
+"""Replaces a secret in a stored setting or command, so that it can be restored when that is read."""
 
 
 class Secret(NamedTuple):
-    """A value that must stay where it is."""
+    """A value that must not reach a model, a log or a commit."""
 
     value: str
     origin: str
@@ -36,7 +36,7 @@ class Secret(NamedTuple):
 
 
 class Secrets:
-    """A set of secrets. They are read on first use, and the base is searched only for one that is met."""
+    """A set of secrets. They are read on first use, and the base is searched only for one that occurs."""
 
     def __init__(
         self, read: Callable[[], Iterable[Secret]], in_base: Callable[[str], bool] = lambda value: False
@@ -142,5 +142,5 @@ def knowing(secrets: Secrets) -> Iterator[None]:
 
 
 def redact(text: str) -> str:
-    """Take the running command's secrets out of a text."""
+    """Redact the running command's secrets from a text."""
     return known().redact(text)

@@ -19,8 +19,8 @@ from harness.process import logins
 _APP = "worktree-harness"
 _PNPM_STORE = ("{PNPM_HOME}/store", "{XDG_DATA_HOME}/pnpm/store", "{data}/pnpm/store")
 
-# The package caches, none of which is on PATH. A tool, and where its cache is:
-# the first place whose variable is set.
+# The package caches, none of which is on PATH. Each row has a tool and the candidate paths of its cache. The
+# first path whose environment variable is set is used.
 _CACHES = (
     ("pip", "{PIP_CACHE_DIR}", "{cache}/pip"),
     ("uv", "{UV_CACHE_DIR}", "{XDG_CACHE_HOME}/uv", "{HOME}/.cache/uv"),
@@ -60,17 +60,17 @@ class Rights:
     network: bool
     sealed: bool = False
     refused: list[Path] = field(default_factory=list)
-    """Folders that were to be writable, but lie behind a link that a command could have made."""
+    """Folders that were to be writable, but lie behind a symlink that a command could have made."""
     replaced: dict[Path, Path] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, sandbox: Sandbox, variables: Mapping[str, str], shared: Sequence[Path] = ()) -> "Rights":
+    def of(cls, sandbox: Sandbox, env: Mapping[str, str], shared: Sequence[Path] = ()) -> "Rights":
         """Work out a sandbox's rights. `shared` are the folders that every sandbox of its kind may write."""
         disk, history = Resolver(), platformdirs.user_state_path(_APP) / "writable.jsonl"
-        caches = [] if sandbox.sealed else package_caches(variables)
+        caches = [] if sandbox.sealed else package_caches(env)
         wanted = [*sandbox.writable, *caches]
         opened_before = _opened_before(history)
-        refused = _behind_writable_links(disk, wanted, shared, opened_before)
+        refused = _behind_writable_symlinks(disk, wanted, shared, opened_before)
         for cache in caches:
             if cache not in refused and not os.path.isdir(cache):
                 with suppress(OSError):  # The tool could not make it from inside.
@@ -82,7 +82,7 @@ class Rights:
         settings = platformdirs.user_config_path(_APP)
         if is_inside(disk.real(settings), writable):
             settings.mkdir(parents=True, exist_ok=True)  # Or a command could, with settings of its own.
-        # The file there may be a link into a repository of dotfiles.
+        # The file there may be a symlink into a repository of dotfiles.
         secret = disk.existing([settings, *(file for file in settings.glob("*") if file.is_symlink())])
         # A variable such as KUBECONFIG may name /dev/null, which every command needs.
         present = [path for path in disk.existing(logins.hidden_paths(sandbox)) if path != os.devnull]
@@ -94,10 +94,10 @@ class Rights:
         return cls(_without_repeats(paths), hidden, network, sandbox.sealed, refused, sandbox.replaced)
 
 
-def _behind_writable_links(
+def _behind_writable_symlinks(
     disk: Resolver, wanted: list[Path], shared: Sequence[Path], opened_before: list[str]
 ) -> list[Path]:
-    """Return the wanted paths that pass a link in a folder which a command can or could write."""
+    """Return the wanted paths that pass through a symlink in a folder that a command can or could write."""
     links = {path: found for path in wanted if (found := disk.links(path))}
     if not links:
         return []
@@ -108,7 +108,7 @@ def _behind_writable_links(
 
 
 def _opened_before(history: Path) -> list[str]:
-    """Return the folders that any sandbox could ever write. A link made then outlasts the setting."""
+    """Return the folders that any sandbox could ever write. A symlink made then outlasts the setting."""
     folders = []
     with suppress(OSError):
         for line in history.read_bytes().splitlines():
@@ -118,7 +118,7 @@ def _opened_before(history: Path) -> list[str]:
 
 
 def _remember(history: Path, writable: set[str], protected: list[str]) -> None:
-    """Add to those folders, apart from worktrees and our temporary folders, which soon go."""
+    """Add writable folders to the history, except worktrees and our temporary folders."""
     ours = {
         path
         for path in writable
@@ -132,7 +132,7 @@ def _remember(history: Path, writable: set[str], protected: list[str]) -> None:
 
 
 def _without_repeats(paths: dict[str, bool]) -> dict[Path, bool]:
-    """Sort by depth, and drop a writable folder inside another: a command could swap it for a link."""
+    """Sort by depth, and drop a writable folder inside another: a command could swap it for a symlink."""
     kept: dict[str, bool] = {}
     for path in sorted(paths, key=lambda path: path.rstrip("/").count("/")):
         holder = next((folder for folder in parents(path) if folder in kept), None)
@@ -164,35 +164,35 @@ def _except(disk: Resolver, paths: list[str], allowed: list[str]) -> Iterator[st
             yield path
 
 
-def package_caches(variables: Mapping[str, str]) -> list[Path]:
+def package_caches(env: Mapping[str, str]) -> list[Path]:
     """Return the caches that exist, and those that an installed tool would make."""
-    names, search = _named_folders(variables), variables.get("PATH", os.defpath)
+    names, search = _named_folders(env), env.get("PATH", os.defpath)
     found = []
-    for tool, *places in _CACHES:
-        folder = _first(places, names)
+    for tool, *templates in _CACHES:
+        folder = _first(templates, names)
         if folder and (_is_installed(tool, search) or os.path.isdir(folder)):
             found.append(Path(folder))
     return [*found, *(_pnpm_locks() if _is_installed("pnpm", search) else ())]
 
 
-def pnpm_store(variables: Mapping[str, str]) -> str | None:
+def pnpm_store(env: Mapping[str, str]) -> str | None:
     """Return where pnpm keeps its packages, unless its settings name another place."""
-    return _first(_PNPM_STORE, _named_folders(variables))
+    return _first(_PNPM_STORE, _named_folders(env))
 
 
-def _named_folders(variables: Mapping[str, str]) -> dict[str, str]:
-    """Return the values for the names in a cache's place."""
-    home = variables.get("HOME") or str(Path.home())
+def _named_folders(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the values for the placeholders in a cache's path."""
+    home = env.get("HOME") or str(Path.home())
     if sys.platform == "darwin":
         cache, data = f"{home}/Library/Caches", f"{home}/Library"
     else:
-        cache, data = variables.get("XDG_CACHE_HOME") or f"{home}/.cache", f"{home}/.local/share"
-    names = {name: value for name, value in variables.items() if value.startswith("/")}
+        cache, data = env.get("XDG_CACHE_HOME") or f"{home}/.cache", f"{home}/.local/share"
+    names = {name: value for name, value in env.items() if value.startswith("/")}
     return names | {"HOME": home, "cache": cache, "data": data}
 
 
 def _pnpm_locks() -> Iterator[Path]:
-    """Yield the folders of the locks on its store. They are in /tmp, where anyone could have put a link."""
+    """Yield the lock folders of pnpm's store. They are in /tmp, where anyone could have put a symlink."""
     for name in ("pnpm-store-operation-locks", "pnpm-dir-locks"):
         folder = Path(f"/tmp/{name}-{os.getuid()}")
         with suppress(OSError):
@@ -201,10 +201,10 @@ def _pnpm_locks() -> Iterator[Path]:
                 yield folder
 
 
-def _first(places: Sequence[str], names: Mapping[str, str]) -> str | None:
-    for place in places:
+def _first(templates: Sequence[str], names: Mapping[str, str]) -> str | None:
+    for template in templates:
         with suppress(KeyError):
-            return place.format_map(names)
+            return template.format_map(names)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Putting a command in this machine's sandbox, and finding out whether it has one."""
+"""Runs a command in this machine's sandbox, and finds out whether there is one."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from harness.core.errors import Unavailable
 from harness.core.process_spec import ProcessSpec
 from harness.core.text import decode
 from harness.process import bubblewrap, pnpm, seatbelt, stand_ins
-from harness.process.links import kept_links
+from harness.process.links import restoring_symlinks
 from harness.process.rights import Rights
 
 Kind = Literal["bubblewrap", "landlock", "seatbelt"]
@@ -33,7 +33,7 @@ _REFUSALS: dict[Kind, str] = {
 
 
 class Launch(NamedTuple):
-    """A command, its variables, and the file descriptors that it must inherit."""
+    """A command, its environment, and the file descriptors that it must inherit."""
 
     argv: list[str]
     variables: dict[str, str]
@@ -47,8 +47,8 @@ def kind() -> Kind:
     return "landlock" if _without_bubblewrap() else "bubblewrap"
 
 
-def tells_of_refusal(text: str) -> bool:
-    """Say whether a text has the words in which programs report what this sandbox refused them."""
+def mentions_sandbox_denial(text: str) -> bool:
+    """Whether a text contains the error that programs print when this sandbox denies them access."""
     return bool(re.search(_REFUSALS[kind()], text, re.IGNORECASE))
 
 
@@ -101,11 +101,11 @@ def rights_of(site: ProcessSpec, variables: Mapping[str, str]) -> Rights:
 
 @contextmanager
 def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -> Iterator[Launch]:
-    """Give the same command, in the site's sandbox."""
+    """Yield the command wrapped in the process spec's sandbox."""
     rights, chosen = rights_of(site, variables), kind()
     command, variables = _with_loader_variables_inside(command, variables)
     with ExitStack() as stack:
-        stack.enter_context(kept_links(site.sandbox.protected if site.sandbox else ()))
+        stack.enter_context(restoring_symlinks(site.sandbox.protected if site.sandbox else ()))
         if chosen != "bubblewrap" and site.git_dir:
             for file, other in rights.replaced.items():
                 stack.enter_context(stand_ins.swapped(file, other, os.fsencode(f"gitdir: {site.git_dir}\n")))
@@ -121,7 +121,7 @@ def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -
 def _with_loader_variables_inside(
     command: list[str], variables: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    """Move the dynamic loader's variables from the sandbox's launcher to the command.
+    """Move the dynamic loader's environment variables from the sandbox's launcher to the command.
 
     The launcher starts unconfined, and `LD_LIBRARY_PATH` may well name a folder that a writer has filled.
     """

@@ -43,7 +43,7 @@ def shared_folders() -> list[Path]:
 
 
 def variables(rights: Rights, temporary: Path) -> dict[str, str]:
-    """Return the variables that send a command to its own temporary folder. zsh has its own for that."""
+    """Return the environment variables that point a command, and zsh, at its own temporary folder."""
     cache = {"XDG_CACHE_HOME": str(temporary / "cache")} if rights.sealed else {}
     return {"TMPDIR": str(temporary), "TMPPREFIX": str(temporary / "zsh")} | cache
 

@@ -31,7 +31,7 @@ _SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.I)
 
 
 def in_variable(name: str, value: str) -> Iterator[str]:
-    """Yield the secrets that a variable holds."""
+    """Yield the secrets that an environment variable holds."""
     if _is_secret_name(name):
         yield from _long_enough(value)
     if "WEBHOOK" in name.upper() and (address := _WEBHOOK.fullmatch(value)):
@@ -60,7 +60,7 @@ def plain_passwords(text: str) -> tuple[str, ...]:
 
 
 def in_file(file: Path) -> Iterator[tuple[str, str]]:
-    """Yield the secrets that a file holds, each after its name."""
+    """Yield the secrets that a file holds, as pairs of a name and a value."""
     if not (text := text_of(file)):
         return
     if file.suffix not in _OTHER_SYNTAX:

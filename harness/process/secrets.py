@@ -38,7 +38,7 @@ _URL_WITH_PASSWORD = re.compile(r"://[^/\s@]*:[^/\s@]+@")
 
 
 def looks_secret(name: str, value: str) -> bool:
-    """Tell whether a variable is named like a key or a password of any service, or holds a URL with one."""
+    """Tell whether an environment variable is named like a key or password, or holds a URL with one."""
     if name.startswith("GIT_CONFIG_KEY_"):  # The name of a setting, without which git does not start.
         return False
     return bool(_SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
@@ -50,13 +50,13 @@ def is_example(path: str) -> bool:
 
 
 def key_values(names: Iterable[str] = (), values: Iterable[str] = ()) -> set[str]:
-    """Return the keys in the well-known and the named variables, and the given ones."""
+    """Return the keys in the well-known and the named environment variables, and the given ones."""
     found = [*(os.environ.get(name, "") for name in (*KEY_VARIABLES, *names)), *values]
     return {key for key in map(str.strip, found) if len(key) >= SHORTEST_KEY}
 
 
 def redactor(names: Iterable[str] = (), values: Iterable[str] = ()) -> Callable[[str], str]:
-    """Return a function that replaces those keys in a text, and all that the running command knows."""
+    """Return a function that redacts those keys, and all secrets that the running command knows."""
     keys = sorted(key_values(names, values), key=len, reverse=True)
     redact = known().redact
     if not keys:

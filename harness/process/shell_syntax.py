@@ -1,4 +1,4 @@
-"""The outline of a shell script: its lists, pipelines and blocks, each with its place in the text.
+"""Parses a shell script into its lists, pipelines and blocks, each with its offsets in the text.
 
 Words are not expanded or unquoted. tree-sitter's grammar does not serve here, since it reads
 `a && b 2>&1 | c` as a pipe from `a && b`.

@@ -1,4 +1,4 @@
-"""Doing without mounts: a file that is swapped while commands run, and a folder of links for another."""
+"""Substitutes for bind mounts: a file that is swapped while commands run, and a folder of symlinks."""
 
 import filecmp
 import hashlib
@@ -26,7 +26,7 @@ _commands: Counter[Path] = Counter()
 
 @contextmanager
 def swapped(file: Path, other: Path, original: bytes) -> Iterator[None]:
-    """Give a file another's text until the last command that needs that has ended, and then `original`.
+    """Give `file` the contents of `other` until the last command using it ends, then write `original`.
 
     Whatever a command has put in its place does not stay there.
     """
@@ -47,7 +47,7 @@ def swapped(file: Path, other: Path, original: bytes) -> Iterator[None]:
 
 
 def _replace(file: Path, text: bytes) -> None:
-    """Write a file through no link. A folder in its place may hold work, and is moved."""
+    """Write a file without following a symlink. A folder at that path may hold work, and is moved."""
     file.parent.chmod(file.parent.stat().st_mode | 0o700)
     if file.is_dir() and not file.is_symlink():
         file.rename(Path(tempfile.mkdtemp(prefix="replaced-", dir=file.parent), file.name))
@@ -58,7 +58,7 @@ def _replace(file: Path, text: bytes) -> None:
 
 @contextmanager
 def linked(state: StateFolder, protected: Collection[Path], worktree: Path) -> Iterator[Path]:
-    """Yield a stand-in for an agent's folder, with links to its entries, and copy back what is new there.
+    """Yield a folder of symlinks that substitutes for an agent's folder, and copy back what is new in it.
 
     Landlock lets nothing be created beside a protected file. In the stand-in a program can take locks and
     replace files, as it does when it renews its login. Nothing is copied to a protected path.
@@ -66,8 +66,8 @@ def linked(state: StateFolder, protected: Collection[Path], worktree: Path) -> I
     folder = state.path
     # It lies where the login is hidden. Its path is the same at each start, since a CLI records it.
     name = hashlib.sha256(os.fsencode(worktree)).hexdigest()[:16]
-    places = (folder / STAND_INS / f"{name}-{number}" / folder.name for number in itertools.count())
-    stand_in = next(place for place in places if not _commands[place])
+    candidates = (folder / STAND_INS / f"{name}-{number}" / folder.name for number in itertools.count())
+    stand_in = next(candidate for candidate in candidates if not _commands[candidate])
     shutil.rmtree(stand_in.parent, ignore_errors=True)  # Of a run that was killed.
     stand_in.mkdir(0o700, parents=True)
     shared, ended = _SharedFiles(folder, stand_in, protected), threading.Event()
@@ -141,7 +141,7 @@ def _is_lock(path: Path) -> bool:
 
 
 def _copy_back(source: Path, folder: Path, protected: Collection[Path]) -> None:
-    """Copy plain files and folders. No link is followed on either side, since a command may have made it."""
+    """Copy plain files and folders. No symlink is followed on either side: a command may have made it."""
     for entry in source.iterdir():
         target = folder / entry.name
         if entry.is_symlink() or _is_lock(entry) or target in protected:

@@ -58,7 +58,7 @@ _ASSIGNMENT = re.compile(r"\w+=")
 _SHELLS = {"sh", "bash", "dash"}
 _STARTS_OTHERS = {"env", "exec", "nice", "timeout", "xvfb-run", "uv", "poetry", "pdm", "pipenv", "bundle"}
 _QUOTED_SCRIPT = re.compile(r"""'[^']*'|"(?:[^"\\`$]|\$(?!\())*\"""")
-"""One word in which the script stands as its shell will read it, apart from variables."""
+"""A quoted script that its shell will read as written, apart from variables."""
 
 Insertion = tuple[int, str]
 """An offset in the command, and the text that goes there."""
@@ -66,12 +66,12 @@ Insertion = tuple[int, str]
 
 @dataclass(frozen=True)
 class _Context:
-    """Where in a command a part stands."""
+    """The position of a part within a command, as far as it matters to failures."""
 
     stop: str | None = "exit"
     """What ends the list here after a failure. None where the list must go on."""
-    asks: bool = False
-    """Its status is the answer to a question, so a failure could become a pass."""
+    is_condition: bool = False
+    """Its status is used as a condition, so a failure could become a pass."""
 
 
 def strict(command: str) -> str:
@@ -91,14 +91,14 @@ def strict(command: str) -> str:
 
 
 class _Rewriter:
-    """Yields the insertions for one command, in the order in which those at one offset must stand."""
+    """Yields the insertions for one command. Those at the same offset come in the order to apply them."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._own_pipes = bool(re.search(r"\bset\s[^\n;]*\bpipefail\b|\bPIPESTATUS\b", text))
-        """The author sees to the statuses in pipes."""
+        """The command handles the statuses in its pipes itself."""
         self._lenient = False
-        """`set +e` was the last word on that."""
+        """`set +e` is in effect."""
         self._awaits = bool(re.search(r"\bwait\b", text)) and not re.search(r"\bp?kill(all)?\b", text)
         """It waits for what it starts in the background. A server that it ends would seem to fail."""
 
@@ -116,7 +116,7 @@ class _Rewriter:
                 yield chain.end, f'; _harness_passed "${{_-}}" || {context.stop}'
 
     def _reads_status(self, chain: Chain) -> bool:
-        """Tell whether a chain takes over the status of the one before. To print it is not enough."""
+        """Tell whether a chain uses the exit status of the one before. Only printing it does not count."""
         first = chain.pipelines[0].commands[0]
         line = self._text[first.start : first.end].partition("\n")[0]
         prints = _name(first) in ("echo", "printf")
@@ -128,16 +128,16 @@ class _Rewriter:
             decides = later[:1] == ["&&"] and ("||" in later or _is_guard(chain))
             own = context
             if pipeline.negated or decides:
-                own = _Context(stop=None, asks=True)
+                own = _Context(stop=None, is_condition=True)
             elif "||" in later:
                 own = replace(context, stop=None)
             yield from self._pipeline(pipeline, own)
 
     def _pipeline(self, pipeline: Pipeline, context: _Context) -> Iterator[Insertion]:
         commands = pipeline.commands
-        # In `! lint | grep -q ERROR`, the question is put to grep alone.
-        asks_last = context.asks and _name(commands[-1]) not in _PASSES_ON
-        if len(commands) == 1 or self._own_pipes or asks_last:
+        # In `! lint | grep -q ERROR`, only grep is the condition.
+        last_is_condition = context.is_condition and _name(commands[-1]) not in _PASSES_ON
+        if len(commands) == 1 or self._own_pipes or last_is_condition:
             for command in commands:
                 yield from self._blocks(command, context)
             return
@@ -147,14 +147,14 @@ class _Rewriter:
             last = command is commands[-1]
             report = f"{'last' if last else 'early'} {_no_match(command)}{drain if index else ''}"
             yield command.start, f"( trap '_harness_report {report}' EXIT; ( "
-            yield from self._blocks(command, context if context.asks else _Context())
+            yield from self._blocks(command, context if context.is_condition else _Context())
             yield command.end, f" ) {'>&8 ' if last else ''}7>&- 8>&- )"
         yield commands[-1].end, "; } 7>&1 | _harness_status; } 8>&1"
 
     def _blocks(self, command: Command, context: _Context) -> Iterator[Insertion]:
         for block in command.blocks:
             yield from self.block(block, context)
-        if context.asks or self._lenient:
+        if context.is_condition or self._lenient:
             return
         if command.words == ["wait"] and self._awaits:
             yield command.start, "_harness_"
@@ -180,12 +180,12 @@ class _Rewriter:
 def _inside(block: Block, outer: _Context) -> _Context:
     match block.role:
         case "condition":
-            return _Context(stop=None, asks=True)
+            return _Context(stop=None, is_condition=True)
         case "substitution":  # To stop early would cut its output short, and its status is often lost.
             return replace(outer, stop=None)
         case "function":
             return _Context(stop="return")
-        case "subshell" if not outer.asks:
+        case "subshell" if not outer.is_condition:
             return _Context()
     return outer
 

@@ -12,7 +12,7 @@ from harness.core.git_folder import make_folder
 from harness.core.paths import Resolver, is_inside
 from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.process import sandbox
-from harness.process.environment import child_variables
+from harness.process.environment import child_environment
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
@@ -91,7 +91,7 @@ class WorktreeConfig:
             sandbox=self._sandbox(files, keeps_logins),
             run=self.run,
         )
-        site.command_env = self.redirects.variables(child_variables(site), set(site.env), site.path)
+        site.command_env = self.redirects.variables(child_environment(site), set(site.env), site.path)
         if files.record.holds_work:
             site.env |= {name: value for name, value in site.command_env.items() if not is_login(name)}
         return site

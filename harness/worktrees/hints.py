@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.process_spec import ProcessSpec
-from harness.process.environment import child_variables
-from harness.process.sandbox import kind, tells_of_refusal
+from harness.process.environment import child_environment
+from harness.process.sandbox import kind, mentions_sandbox_denial
 from harness.repo.git import PRIVATE_GIT
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.logins import missing_login, readable_advice
@@ -70,7 +70,7 @@ def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, outpu
         return obstacle
     if site.sandbox and not site.sandbox.network and (_OFFLINE.search(output) or "not resolve" in output):
         return Obstacle("the sandbox gave it no network", "Set network = true in harness.toml.")
-    search = os.pathsep.join(str(site.path / folder) for folder in os.get_exec_path(child_variables(site)))
+    search = os.pathsep.join(str(site.path / folder) for folder in os.get_exec_path(child_environment(site)))
     for match in _NO_PROGRAM.finditer(output):
         program = match[1] or match[2]
         if not shutil.which(program, path=search):
@@ -128,7 +128,7 @@ def agent_obstacle(site: ProcessSpec, cause: str) -> Obstacle | None:
 
 def _refused_write(site: ProcessSpec, output: str) -> Obstacle | None:
     """Look for a write that the sandbox refused. What it protects on purpose is never to be made writable."""
-    if not site.sandbox or not tells_of_refusal(output):
+    if not site.sandbox or not mentions_sandbox_denial(output):
         return None
     # A line may begin with the program's own path.
     paths = [path for line in output.splitlines() for path in _refused_outside(site, line)[-1:]]
@@ -142,7 +142,7 @@ def _refused_outside(site: ProcessSpec, line: str) -> list[Path]:
     """Return the paths outside the worktree that a line names, if it tells of a refused write."""
     paths = (Path(os.path.normpath(site.path / path)) for path in _PATH.findall(_SHELLS_NAME.sub("", line)))
     outside = [path for path in paths if not path.is_relative_to(site.path)]
-    return outside if outside and tells_of_refusal(line) else []
+    return outside if outside and mentions_sandbox_denial(line) else []
 
 
 def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str:

@@ -174,7 +174,7 @@ def missing_login(site: ProcessSpec, command: str, output: str) -> tuple[str, li
         }
 
     for login in logins.PERSONAL:
-        places = hidden(logins.places(login))
+        places = hidden(logins.login_paths(login))
         entries = [one for one in logins.entries_of(login) if one in places or one[1:] in variables]
         has_passwords = sandbox.hidden or sandbox.variables
         if login is logins.GIT and has_passwords and logins.GIT_PASSWORDS not in sandbox.readable:

@@ -11,7 +11,7 @@ from harness.core.patterns import LOCK_FILES
 from harness.core.threads import in_thread
 from harness.process import sandbox
 from harness.process.children import execute
-from harness.process.environment import child_variables
+from harness.process.environment import child_environment
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.setup import MANIFESTS
 from harness.worktrees.worktree import Worktree
@@ -30,7 +30,7 @@ _UPWARD_PATH = r"""(\.\./)+[^][:space:]/"'`,;:)}*$]+"""
 async def try_sandbox(worktree: Worktree) -> None:
     """Try the real rights in a worktree. If they fail, raise, unless the user accepts having no sandbox."""
     config, site = worktree.config, worktree.site(worktree.files.record.base)
-    for path in sandbox.rights_of(site, child_variables(site)).refused:
+    for path in sandbox.rights_of(site, child_environment(site)).refused:
         config.refuse_link(path)
     worktree.path.chmod(worktree.path.stat().st_mode | 0o700)  # Whatever its last user left.
     search = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))

@@ -17,7 +17,7 @@ from harness.core.errors import AgentError
 from harness.core.process_spec import ProcessSpec
 from harness.core.threads import in_thread
 from harness.process.children import execute
-from harness.process.environment import child_variables
+from harness.process.environment import child_environment
 from harness.worktrees.redirects import Redirects
 from harness.worktrees.setup_files import SetupFiles
 
@@ -64,7 +64,7 @@ class Imports:
 
     async def redirect(self, site: ProcessSpec, commands: Sequence[str]) -> dict[str, str]:
         """Return the variables with which these commands import from the worktree."""
-        variables = child_variables(site)
+        variables = child_environment(site)
         given = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
         folders = list(given)
         deleted: dict[str, str] = {}

@@ -46,7 +46,9 @@ def cost(lab: Lab, project: Project, address: str | None) -> Cost:
     marks: list[tuple[float, int]] = []
     with (
         mock.patch.object(pipe, "write", wraps=pipe.write) as sent,
-        mock.patch.object(Cluster, "hear", autospec=True, side_effect=Cluster.hear) as heard,
+        mock.patch.object(
+            Cluster, "handle_message", autospec=True, side_effect=Cluster.handle_message
+        ) as heard,
     ):
 
         def mark(event: harness.Event) -> None:

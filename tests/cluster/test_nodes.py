@@ -31,7 +31,7 @@ class Workers:
         welcome = RunSetup(run, settings, clone.describe(repo, base))
         self.cluster = nodes.Cluster(repo, base, welcome, redact, self.post)
         self.join("first")
-        self.cluster.hear(Ready())
+        self.cluster.handle_message(Ready())
         try:
             yield self.cluster
         finally:
@@ -47,17 +47,17 @@ class Workers:
         async def relay():
             while True:
                 for data in await self.actors[name].take():
-                    self.cluster.hear(Data(name, data))
+                    self.cluster.handle_message(Data(name, data))
 
         self.actors[name] = Actor()
-        self.cluster.hear(Joined(name, name, 1))
+        self.cluster.handle_message(Joined(name, name, 1))
         self.tasks.append(self.loop.create_task(relay()))
 
     def replace(self):
         """The newest worker is given up for dead, but lives and talks on. Another joins."""
 
         def swap():
-            self.cluster.hear(Left(list(self.actors)[-1]))
+            self.cluster.handle_message(Left(list(self.actors)[-1]))
             self.join(f"worker-{len(self.actors)}")
 
         self.loop.call_soon_threadsafe(swap)
@@ -196,7 +196,7 @@ def test_a_review_does_not_count_when_it_changed_tracked_files_on_its_node(crew,
 
 
 @pytest.mark.slow
-def test_a_worker_that_hears_nothing_of_the_driver_ends_its_agent(crew, workers, monkeypatch):
+def test_a_worker_without_the_drivers_heartbeat_ends_its_agent(crew, workers, monkeypatch):
     monkeypatch.setattr(worker, "SILENCE_SECONDS", 0)  # It counts only from the worker's `start`.
     crew.hire(
         """if mkdir "$CREW/first"; then echo $$ > "$CREW/pid"; signal first; sleep 170; fi
@@ -230,7 +230,7 @@ def test_a_run_without_any_node_is_interrupted_with_its_work_saved(project, crew
     def unplug(event):
         until(Path(event.path, "half.txt").exists)
         monkeypatch.setattr(nodes, "EMPTY_SECONDS", 0)
-        workers.loop.call_soon_threadsafe(workers.cluster.hear, Left("first"))
+        workers.loop.call_soon_threadsafe(workers.cluster.handle_message, Left("first"))
 
     def listen(event):
         if event.kind == "WorktreeOpened":

@@ -63,7 +63,7 @@ def test_commits_a_merge_in_progress_and_loose_files_all_travel(project, here, c
     assert here.git("status", "--porcelain") == "" and "merging" not in here.git("status")
 
 
-def test_modes_links_and_deletions_come_back(here, copy):
+def test_modes_symlinks_and_deletions_come_back(here, copy):
     there = copy()
     there.write({"gone": "soon\n"})
     there.send(here)

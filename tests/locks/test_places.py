@@ -6,7 +6,7 @@ from harness.core.errors import MachineError
 from harness.locks.places import Places
 
 
-async def test_one_who_waits_for_a_place_hears_that_the_repository_has_moved(project):
+async def test_waiting_for_a_job_slot_fails_when_the_repository_has_moved(project):
     folder = project.path / ".git/harness/places"
     ours, theirs = Places(1, folder), Places(1, folder)
     async with theirs.one():

@@ -2,7 +2,7 @@ import os
 import sys
 
 from harness.process.children import execute
-from harness.process.environment import child_variables
+from harness.process.environment import child_environment
 
 
 async def test_pwd_names_the_worktree_for_a_program_without_a_shell(site, monkeypatch):
@@ -13,7 +13,7 @@ async def test_pwd_names_the_worktree_for_a_program_without_a_shell(site, monkey
 
 def test_a_child_of_a_git_hook_does_not_inherit_its_repository(plain, monkeypatch):
     monkeypatch.setenv("GIT_DIR", "/elsewhere")
-    assert "GIT_DIR" not in child_variables(plain)
+    assert "GIT_DIR" not in child_environment(plain)
 
 
 def test_the_users_virtualenv_is_not_handed_on(plain, monkeypatch, tmp_path):
@@ -21,7 +21,7 @@ def test_the_users_virtualenv_is_not_handed_on(plain, monkeypatch, tmp_path):
     monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "venv"))
     monkeypatch.setenv("UV_PROJECT_ENVIRONMENT", str(tmp_path / "venv"))
     monkeypatch.setenv("PATH", f"{tmp_path}/venv/bin/:/usr/bin:{tmp_path}/link/bin")
-    variables = child_variables(plain)
+    variables = child_environment(plain)
     assert variables["PATH"] == "/usr/bin"
     assert not {"VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"} & variables.keys()
 
@@ -41,11 +41,11 @@ def test_only_an_agent_gets_keys_under_any_name(plain, monkeypatch):
     for name, value in keys.items():
         monkeypatch.setenv(name, value)
     plain.secrets = ["MY_KEY"]
-    assert not keys.keys() & child_variables(plain).keys()
-    assert keys.items() <= child_variables(plain, keys=True).items()
+    assert not keys.keys() & child_environment(plain).keys()
+    assert keys.items() <= child_environment(plain, keys=True).items()
 
 
 def test_what_the_settings_give_wins(plain, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-dummy-one")
     plain.env = {"OPENAI_API_KEY": "for-the-tests"}
-    assert child_variables(plain)["OPENAI_API_KEY"] == "for-the-tests"
+    assert child_environment(plain)["OPENAI_API_KEY"] == "for-the-tests"

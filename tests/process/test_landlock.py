@@ -35,7 +35,7 @@ async def output(command, site):
     return (await execute(command, site, timeout=60)).output
 
 
-async def test_a_login_stays_hidden_beside_readable_files_and_behind_a_link(site, home):
+async def test_a_login_stays_hidden_beside_readable_files_and_behind_a_symlink(site, home):
     (home / ".ssh").mkdir()
     (home / ".ssh/id").write_text("dummy-key")
     (home / "notes").write_text("my notes")
@@ -61,7 +61,7 @@ async def test_a_key_agents_socket_is_out_of_reach_unless_doctor_says_otherwise(
     assert said.strip() == str([True, "Unix sockets" in str(reachable())])
 
 
-async def test_a_command_has_no_capabilities_and_cannot_read_the_harnesss_variables(site):
+async def test_a_command_has_no_capabilities_and_cannot_read_the_harnesss_environment(site):
     said = await output(f"grep CapEff /proc/self/status; cat /proc/{os.getpid()}/environ", site)
     assert "0" * 16 in said and "Permission denied" in said
 

@@ -12,7 +12,7 @@ def test_only_an_installed_tools_cache_is_made_and_never_its_programs_or_setting
     assert [path.name for path in (tmp_path / "home").iterdir()] == [".cargo"]
 
 
-def test_a_cache_is_found_where_its_variable_puts_it(tmp_path):
+def test_a_cache_is_found_where_its_environment_variable_puts_it(tmp_path):
     (tmp_path / "moved").mkdir()
     variables = {"HOME": str(tmp_path), "PATH": str(tmp_path), "UV_CACHE_DIR": str(tmp_path / "moved")}
     assert package_caches(variables | {"GOCACHE": "off"}) == [tmp_path / "moved"]

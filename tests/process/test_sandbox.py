@@ -11,7 +11,7 @@ from harness.core.errors import AgentError
 from harness.core.process_spec import Sandbox
 from harness.process import bubblewrap
 from harness.process.children import execute
-from harness.process.sandbox import tells_of_refusal, unavailable
+from harness.process.sandbox import mentions_sandbox_denial, unavailable
 from tests.support.processes import PYTHON
 
 real = pytest.mark.real
@@ -26,7 +26,7 @@ async def run(command, site):
 
 async def refused(command, site):
     done = await execute(command, site, timeout=60)
-    return done.status != 0 and tells_of_refusal(done.output)
+    return done.status != 0 and mentions_sandbox_denial(done.output)
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ async def test_what_is_already_in_tmp_is_readable_and_not_writable(boxed, elsewh
 @real
 @on_linux
 async def test_a_crowded_tmp_still_shows_what_is_in_use(boxed, elsewhere, monkeypatch):
-    monkeypatch.setattr(bubblewrap, "_MOST_LINKS", 1)
+    monkeypatch.setattr(bubblewrap, "_MAX_SYMLINKS", 1)
     os.utime(elsewhere, (0, 0))
     await run(["touch", "-r", str(elsewhere), "a"], boxed)
     assert (boxed.path / "a").stat().st_mtime == 0
@@ -176,7 +176,7 @@ def test_the_probe_gives_the_reason_for_each_sandbox(no_sandbox):
 
 
 @real
-async def test_a_sealed_command_finds_no_keys_or_logins(boxed, home, monkeypatch):
+async def test_a_command_in_the_strict_sandbox_finds_no_keys_or_logins(boxed, home, monkeypatch):
     files = [".ssh/id_ed25519", ".aws/credentials", ".netrc", ".config/gh/hosts.yml", "moved/kube"]
     for name in files:
         (home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -192,7 +192,9 @@ async def test_a_sealed_command_finds_no_keys_or_logins(boxed, home, monkeypatch
 
 
 @real
-async def test_a_sealed_command_reaches_no_server_and_no_key_agent(boxed, elsewhere, monkeypatch):
+async def test_a_command_in_the_strict_sandbox_reaches_no_server_and_no_key_agent(
+    boxed, elsewhere, monkeypatch
+):
     monkeypatch.setenv("SSH_AUTH_SOCK", agent := str(elsewhere / "agent"))
     with socket.create_server(("127.0.0.1", 0)) as server, socket.create_server(agent, family=socket.AF_UNIX):
         tries = f"socket().connect_ex({server.getsockname()}), socket(AF_UNIX).connect_ex({agent!r})"
@@ -204,7 +206,7 @@ async def test_a_sealed_command_reaches_no_server_and_no_key_agent(boxed, elsewh
 
 
 @real
-async def test_a_sealed_command_leaves_nothing_in_the_package_caches(boxed, home):
+async def test_a_command_in_the_strict_sandbox_leaves_nothing_in_the_package_caches(boxed, home):
     (home / ".cargo/registry").mkdir(parents=True)
     boxed.sandbox.sealed = True
     await run('touch own; mkdir -p "$XDG_CACHE_HOME/tool"', boxed)

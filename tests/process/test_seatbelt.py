@@ -40,7 +40,7 @@ def test_no_folder_above_a_protected_one_can_be_renamed(tmp_path):
     assert f"(deny file-write-unlink (literal {checkout.parent}))" in lines
 
 
-def test_a_sealed_profile_denies_logins_the_keychain_and_all_of_the_network(home):
+def test_the_strict_profile_denies_logins_the_keychain_and_all_of_the_network(home):
     (home / ".ssh").mkdir()
     lines = rules(Rights.of(Sandbox(sealed=True), {}))
     assert f"(deny file-read* file-write* (subpath {home / '.ssh'}))" in lines

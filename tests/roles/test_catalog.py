@@ -119,7 +119,7 @@ def test_a_file_may_name_the_callers_own_tools(read):
     assert catalog.get("x").tools == ["read", "queryDb"]
 
 
-def test_a_linked_collection_is_read_once_even_if_it_links_back(read, tmp_path):
+def test_a_symlinked_collection_is_read_once_even_if_it_links_back(read, tmp_path):
     read({"collection/x.md": role(), ".claude/agents/y.md": role()})
     (tmp_path / ".claude/agents/more").symlink_to(tmp_path / "collection")
     (tmp_path / "collection/back").symlink_to(tmp_path / ".claude/agents")

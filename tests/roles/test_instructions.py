@@ -67,7 +67,7 @@ def test_a_folders_instructions_reach_those_who_work_there(project, crew, writes
     assert words(crew.prompts("x", "reviewer")[0]) == ["web", "pay", "money"]
 
 
-def test_the_built_in_agent_hears_them_when_it_first_reads_or_writes_there(project, crew):
+def test_the_built_in_agent_gets_them_when_it_first_reads_or_writes_there(project, crew):
     heard = []
 
     def writer():

@@ -57,7 +57,7 @@ def test_placeholders_are_filled_once_and_other_braces_stay():
     assert step.render(r"{previous} \1", "{task}") == "{previous} \\1 {other} \n```text\n{task}\n```"
 
 
-def test_the_next_step_hears_the_result_without_unverified_facts():
+def test_the_next_step_gets_the_result_without_unverified_facts():
     result = AgentResult(
         status="ok",
         summary="<summary>",

@@ -34,7 +34,7 @@ logging.getLogger("acp").addHandler(logging.NullHandler())
 
 
 class Pipes:
-    """The package's transport over a child, whose lines are bounded and may be anything."""
+    """The ACP package's transport over a child process. It skips output that is not JSON-RPC."""
 
     def __init__(self, child: Child, spent: Callable[[Usage], None]) -> None:
         self.noise = Excerpt(1000)
@@ -109,11 +109,13 @@ class Client:
         self, session_id: str, tool_call: ToolUpdate, options: list[schema.PermissionOption], **_: object
     ) -> schema.RequestPermissionResponse:
         call, gate = self._follow(tool_call, asking=True), self._invocation.gate
-        # Until the agent has heard why it was refused, a second try could come from the same stale text.
-        allowed = not gate.owed and not self.stopped.done()
+        # Until the agent has read why it was refused, a second try could come from the same stale text.
+        allowed = not gate.undelivered_refusals and not self.stopped.done()
         if allowed and (refusal := await self._judge(call)):
-            gate.owed.append(f"The harness refused your call `{call.get('title', '')}`: {refusal}")
-        wanted = "allow_once" if allowed and not gate.owed else "reject_once"
+            gate.undelivered_refusals.append(
+                f"The harness refused your call `{call.get('title', '')}`: {refusal}"
+            )
+        wanted = "allow_once" if allowed and not gate.undelivered_refusals else "reject_once"
         for option in options:
             if option.kind == wanted:
                 chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
@@ -212,7 +214,7 @@ class Acp(Cli):
             await _exit(child)
 
     async def _open(self, invocation: Invocation, agent: ClientSideConnection) -> str | None:
-        """Continue the earlier session, or else start one and give its first message."""
+        """Load the earlier session and return None, or else start one and return its first message."""
         folder = str(invocation.envelope.site.path)
         async with asyncio.timeout(START_SECONDS):
             offer = (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities
@@ -267,11 +269,11 @@ async def _say(
     client: Client,
     watch: Callable[[], Coroutine[None, None, None]],
     opening: list[str],
-    news: str,
+    followup: str,
 ) -> str:
     assert invocation.memory.session
     client.listening = True
-    message = schema.TextContentBlock(type="text", text=opening.pop() if opening else news)
+    message = schema.TextContentBlock(type="text", text=opening.pop() if opening else followup)
     prompt = asyncio.create_task(agent.prompt(invocation.memory.session, [message]))
     watching = asyncio.create_task(watch())
     ends: list[asyncio.Future[Any]] = [prompt, client.stopped, watching]
@@ -288,7 +290,7 @@ async def _say(
     response = prompt.result()
     if response.stop_reason == "max_turn_requests":
         raise TurnLimit
-    if response.stop_reason != "end_turn" and not invocation.gate.owed:
+    if response.stop_reason != "end_turn" and not invocation.gate.undelivered_refusals:
         raise invocation.failure(f"it stopped with {response.stop_reason!r}. {reply}")
     return reply
 

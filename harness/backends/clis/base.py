@@ -1,4 +1,4 @@
-"""What every CLI's backend does: set the CLI up from the user's own, and converse until a result fits."""
+"""The base of every CLI's backend: configure the CLI, and converse until it gives a valid result."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from harness.core.git_folder import make_folder
 from harness.core.process_spec import ProcessSpec, StateFolder
 from harness.core.protocols import Parent
 from harness.core.results import AgentResult, AgentRole
-from harness.process.environment import child_variables
+from harness.process.environment import child_environment
 from harness.process.logins import for_agent
 from harness.settings.inputs import Inputs
 
@@ -28,7 +28,7 @@ _OUTSIDE_LOGIN = re.compile(
 )
 """Words in a CLI's settings by which it logs in with a cloud's files, a key file or a command."""
 Say = Callable[[str], Awaitable[str]]
-"""Tells the agent something and returns its reply. A new conversation gets the whole request instead."""
+"""Sends the agent a message and returns its reply. A new conversation gets the whole request instead."""
 
 
 class Cli(ABC):
@@ -50,11 +50,11 @@ class Cli(ABC):
         """Set the CLI up for this invocation, and yield the function that talks to it."""
 
     def account(self) -> tuple[object, list[Path]]:
-        """Return what says how it logs in: the checkout's settings, and the user's own files."""
+        """Return the checkout's settings and the user's files that determine how the CLI logs in."""
         return {}, []
 
     def seals_shell(self, model: str | None) -> bool:
-        """Whether it can still log in when all logins but its own folder's are hidden from it."""
+        """Whether the CLI can still log in inside the strict sandbox, which hides all other logins."""
         switches = [name for name in os.environ if "_USE_" in name]
         return not _OUTSIDE_LOGIN.search(" ".join([self._account_text(model), *switches]))
 
@@ -76,7 +76,7 @@ class Cli(ABC):
                 invocation.transcript.lacks(self.name, envelope.model)
             try:
                 async with self.converse(invocation) as say:
-                    return invocation.judged(await _result(invocation, say))
+                    return invocation.checked_result(await _result(invocation, say))
             except TurnLimit:
                 summary = f"{self.name} did not finish within max_turns ({envelope.max_turns})."
                 return AgentResult(status="failed", role=envelope.role, summary=summary, budget="max_turns")
@@ -112,30 +112,30 @@ def cannot_chat(backend: str) -> HarnessError:
 async def _result(invocation: Invocation, say: Say) -> AgentResult:
     envelope = invocation.envelope
     # The request is repeated, because the interruption may have come before the CLI had saved it.
-    news = envelope.followup or f"You were interrupted. Go on with this request:\n\n{envelope.prompt}"
-    reply = await _reply(invocation, say, news)
+    message = envelope.followup or f"You were interrupted. Go on with this request:\n\n{envelope.prompt}"
+    reply = await _reply(invocation, say, message)
     try:
         return await _parsed(envelope, reply)
-    except HarnessError as misfit:
-        again = await _reply(invocation, say, f"{misfit.message}\n\n{result_instructions(envelope.role)}")
+    except HarnessError as invalid:
+        again = await _reply(invocation, say, f"{invalid.message}\n\n{result_instructions(envelope.role)}")
     if envelope.role == AgentRole.IMPLEMENTER and last_result(f"{reply}\n{again}") is None:
         # The CLI did finish its turn, and what a writer achieved is measured anyway.
         return AgentResult(status="ok", role=envelope.role, summary=reply.strip())
     try:
         return await _parsed(envelope, again)
-    except HarnessError as misfit:
+    except HarnessError as invalid:
         raise AgentError(
-            f"{invocation.name} was asked twice and gave no valid result. {misfit.message}",
+            f"{invocation.name} was asked twice and gave no valid result. {invalid.message}",
             f"Read what it said with: harness log {envelope.task}",
-        ) from misfit
+        ) from invalid
 
 
-async def _reply(invocation: Invocation, say: Say, news: str) -> str:
-    """Tell the agent the news, and all that arises while it works, and return its last reply."""
-    reply = await say(news)
-    while unheard := await invocation.gate.unheard():
+async def _reply(invocation: Invocation, say: Say, message: str) -> str:
+    """Send a message, then any that arrive while the agent works, and return its last reply."""
+    reply = await say(message)
+    while undelivered := await invocation.gate.take_undelivered():
         invocation.transcript.turn()
-        reply = await say(f"{unheard}\n\nGo on with your task, and end with your result.")
+        reply = await say(f"{undelivered}\n\nGo on with your task, and end with your result.")
     return reply
 
 
@@ -157,11 +157,11 @@ def site_with_state(
     code: Iterable[str] = (),
     config: Iterable[str] = (),
 ) -> ProcessSpec:
-    """Return the site in which the CLI can write its folder of state, but not these entries of it.
+    """Return a process spec in which the CLI can write its state folder, except the given entries.
 
-    `variable` names the folder to it, and it renews its login there. Only what exists can be protected. An
-    entry of `code` could make the user's next session run a command, so it is first made, empty, where it is
-    missing. A folder's name ends in a slash.
+    `variable` is the environment variable that names the folder, where the CLI renews its login. Only what
+    exists can be protected. An entry of `code` could make the user's next session run a command, so it is
+    created, empty, if it is missing. A folder's name ends in a slash.
     """
     if invocation.envelope.site.sandbox:
         make_folder(folder)
@@ -183,17 +183,17 @@ def _provide(folder: Path, name: str) -> None:
 
 
 def key_variables(site: ProcessSpec) -> list[str]:
-    """Name the variables that the CLI gets and its shell commands should not."""
-    names = child_variables(site, keys=True).keys() - child_variables(site).keys()
+    """List the environment variables that the CLI gets and its shell commands should not."""
+    names = child_environment(site, keys=True).keys() - child_environment(site).keys()
     return sorted(name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
 
 
 def unset(names: Iterable[str]) -> str:
-    """Return a shell command that drops these variables."""
+    """Return a shell command that unsets these environment variables."""
     return f"unset {listed}" if (listed := " ".join(names)) else ":"
 
 
 def prelude(invocation: Invocation, variable: str, command: str) -> dict[str, str]:
-    """Set a variable that names a file to run before each shell command: the user's file, then this."""
+    """Return an environment variable naming a script that runs the user's own, and then `command`."""
     own = [f". {shlex.quote(file)}"] if (file := os.environ.get(variable)) else []
     return {variable: invocation.file("prelude.sh", "\n".join([*own, command, ""]))}

@@ -90,7 +90,7 @@ class Claude(StreamingCli):
             temporary.mkdir(exist_ok=True)
             site.sandbox.writable.append(temporary)
             env["CLAUDE_CODE_TMPDIR"] = os.fspath(temporary)
-        # The variables in its settings win over those that it is started with.
+        # The environment in its settings overrides the one that it is started with.
         settings["env"] = self._settings.get("env", {}) | env
         argv = ["claude", "-p", "--output-format=stream-json", "--verbose", *_NOT_THE_BRANCHS]
         argv += ["--disable-slash-commands"]
@@ -178,9 +178,9 @@ def _checkout_settings(inputs: Inputs, state: Path) -> Json:
             else:
                 committed[key] = value, source.checkout / ".claude" / name
     if committed:
-        variables = {("env", name): value for name, value in os.environ.items()}
+        from_environment = {("env", name): value for name, value in os.environ.items()}
         _require_agreement(
-            committed, variables | flattened(read_keys(state / "settings.json", *ACCOUNT)) | settings
+            committed, from_environment | flattened(read_keys(state / "settings.json", *ACCOUNT)) | settings
         )
     for name in HELPERS:
         if command := settings.get((name,)):
@@ -193,7 +193,7 @@ def _checkout_settings(inputs: Inputs, state: Path) -> Json:
 def _require_agreement(committed: Flat, own: Flat) -> None:
     """Refuse committed settings that choose an endpoint or an account, unless the user's own say the same."""
     kinds = [_ACCOUNT_VARIABLE, _CLOUD_SWITCH]
-    # Otherwise a cloud's variables are there for the project's own tools.
+    # Otherwise a cloud's environment variables are there for the project's own tools.
     if any(_CLOUD_SWITCH.fullmatch(key[-1]) for key in (*committed, *own)):
         kinds.append(_CLOUD_VARIABLE)
     differing = {}

@@ -45,8 +45,8 @@ class Codex(StreamingCli):
         try:
             async with super().converse(invocation) as say:
 
-                async def say_and_catch_up(news: str) -> str:
-                    reply = await say(news)
+                async def say_and_catch_up(message: str) -> str:
+                    reply = await say(message)
                     scripts.catch_up(invocation.memory.session)  # Now that Codex has exited, all is on disk.
                     return reply
 

@@ -1,6 +1,6 @@
 """The scripts from which most of Codex's models call their tools.
 
-Its events tell only of the tools that started. The scripts and their errors are in its record of the session.
+Codex's events report only the tools that started. The scripts and their errors are in its session log.
 """
 
 import json
@@ -17,7 +17,7 @@ _RAN = ("Script completed", "Script running")
 
 
 class Scripts:
-    """Follows the record of one session, from where it ends now."""
+    """Tails the log of one session, from its current end."""
 
     def __init__(self, state: Path, session: str | None, transcript: Transcript) -> None:
         self.used = False

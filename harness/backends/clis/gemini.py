@@ -74,7 +74,7 @@ class Gemini(Acp):
 
 
 def _login(inputs: Inputs, state: Path) -> dict[str, str]:
-    """Return the variables of the login that Gemini would use in the user's checkout.
+    """Return the environment variables of the login that Gemini would use in the user's checkout.
 
     In an untrusted folder it skips the user's .env, yet takes what is not set from the branch's.
     """

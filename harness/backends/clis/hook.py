@@ -1,4 +1,4 @@
-"""The program that a CLI runs around a tool call: it puts the call to the harness, and waits.
+"""The hook that a CLI runs around a tool call: it sends the call to the harness, and waits.
 
 It runs alone, inside the sandbox, so it imports nothing of the package. Status 2 refuses the call.
 """

@@ -1,4 +1,4 @@
-"""One start of one agent in a CLI: what it may do, what it said, its saved session and its failures."""
+"""One run of an agent in a CLI: its permissions, its transcript, its saved session and its failures."""
 
 import asyncio
 import json
@@ -54,7 +54,7 @@ _LOGGED_OUT = re.compile(
 
 @dataclass(frozen=True)
 class Launch:
-    """A CLI's command line, where it runs, and its further variables."""
+    """A CLI's command line, where it runs, and its additional environment variables."""
 
     argv: list[str]
     site: ProcessSpec
@@ -62,7 +62,7 @@ class Launch:
 
 
 class Invocation:
-    """One start of one agent in a CLI, with all that a backend needs while it lasts."""
+    """One run of an agent in a CLI, with all that a backend needs while it lasts."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Invocation:
         model: str | None,
         keys: Iterable[str],
     ) -> None:
-        """`keys` are the CLI's keys that no variable of ours holds."""
+        """`keys` are the CLI's keys that are not in our environment."""
         self.name = name
         self.envelope = envelope
         self.model = model
@@ -101,7 +101,7 @@ class Invocation:
         return os.fspath(path)
 
     def site(self, writable: Iterable[Path] = (), protected: Iterable[Path] = ()) -> ProcessSpec:
-        """Return the worktree's site, with the network and the state that a CLI needs to reach its model."""
+        """Return the worktree's process spec, with the network and the state folders that a CLI needs."""
         site = self.envelope.site.model_copy(deep=True)
         if site.sandbox:
             site.sandbox.network = True
@@ -113,8 +113,8 @@ class Invocation:
     def failure(self, cause: str) -> AgentError:
         return failure(self.name, self.transcript.redacted(cause))
 
-    def judged(self, result: AgentResult) -> AgentResult:
-        """Return the agent's result, corrected by what became of its tool calls."""
+    def checked_result(self, result: AgentResult) -> AgentResult:
+        """Return the agent's result, corrected for tool calls that failed or were refused."""
         if result.status == "ok" and (refused := self.gate.unwritten(self.refused_writes)):
             question = (
                 f"{self.name}'s own permission rules refused to write {format_names(refused)}. "
@@ -129,52 +129,52 @@ class Invocation:
         for command in dict.fromkeys(self.refused_commands):
             shown = self.transcript.redacted(command)[:200]
             result.risks = [*result.risks, f"{self.name}'s own permission rules refused to run: {shown}"]
-        judged = self.transcript.tally.checked_result(result, self.envelope)
-        if judged is not result:
+        checked = self.transcript.tally.checked_result(result, self.envelope)
+        if checked is not result:
             self.memory.erase()  # If it went on, the agent could repeat its result without a call.
-        return judged
+        return checked
 
 
 class Gate:
     """Decides what an agent's tools may do, whichever way its CLI asks.
 
-    Each question is answered with None, or with why not, for the agent to read.
+    Each method returns None to allow the call, or the reason for refusing it, for the agent to read.
     """
 
     def __init__(self, envelope: TaskEnvelope, parent: Parent) -> None:
         self.writes = not {"write", "edit"}.isdisjoint(envelope.tools)
-        self.owed: list[str] = []
-        """Refusals whose reasons the agent has not heard, because its protocol carries none."""
+        self.undelivered_refusals: list[str] = []
+        """Refusals whose reasons the agent has not been sent yet, because its protocol cannot carry one."""
         self._envelope = envelope
         self._parent = parent
         self._worktree = envelope.site.path.resolve()
-        # Taking a lease may change the worktree's files, so the questions of one agent take turns.
+        # Taking a lease may change the worktree's files, so one agent's requests run one at a time.
         self._asking = asyncio.Lock()
         self._asked: set[Path] = set()
         self._awaited: dict[Path, object] = {}
-        """The files whose writes were allowed and have not shown yet, each with its stamp at that time."""
+        """The files whose allowed writes have not happened yet, each with its `stat` at that time."""
 
     async def write(self, paths: Sequence[str]) -> str | None:
         """Judge a write, and take the leases that the paths need, which may be a long wait."""
         if not self.writes:
             return "Your role may not write files."
-        places = [Path(os.path.realpath(self._worktree / path)) for path in paths]
-        self._asked.update(places)
+        files = [Path(os.path.realpath(self._worktree / path)) for path in paths]
+        self._asked.update(files)
         self._notice_writes()
-        for path, place in zip(paths, places, strict=True):
-            if not place.is_relative_to(self._worktree):
+        for path, file in zip(paths, files, strict=True):
+            if not file.is_relative_to(self._worktree):
                 return f"{path} is outside your worktree. Write only under {self._worktree}."
-            if ".git" in (part.lower() for part in place.relative_to(self._worktree).parts):
+            if ".git" in (part.lower() for part in file.relative_to(self._worktree).parts):
                 return f"{path} is git's own, and may not be written."
         async with self._asking:
-            for place in places:
+            for file in files:
                 try:
-                    refusal = await self._parent.before_write(place.relative_to(self._worktree).as_posix())
+                    refusal = await self._parent.before_write(file.relative_to(self._worktree).as_posix())
                 except HarnessError as error:
                     refusal = error.message
                 if refusal:
                     return refusal
-        self._awaited |= {place: _stamp(place) for place in places}
+        self._awaited |= {file: _stamp(file) for file in files}
         return None
 
     def run(self, command: str) -> str | None:
@@ -189,25 +189,25 @@ class Gate:
             )
         return None
 
-    async def unheard(self) -> str:
-        """Return all that the agent should be told now. It is handed out once."""
+    async def take_undelivered(self) -> str:
+        """Return the messages that the agent has not been sent yet. Each is returned once."""
         self._notice_writes()
-        texts, self.owed = self.owed, []
+        texts, self.undelivered_refusals = self.undelivered_refusals, []
         return "\n\n".join([*texts, *await self._parent.notices()])
 
     def unwritten(self, among: Iterable[str] | None = None) -> set[str]:
         """Name the files that the agent tried to write and did not, unless it was this gate that refused."""
         self._notice_writes()
-        places = set(self._awaited)
+        files = set(self._awaited)
         if among is not None:
             tried = {Path(os.path.realpath(self._worktree / path)) for path in among}
-            places = (tried & places) | (tried - self._asked)
-        inside = [place for place in places if place.is_relative_to(self._worktree)]
-        return {place.relative_to(self._worktree).as_posix() for place in inside}
+            files = (tried & files) | (tried - self._asked)
+        inside = [file for file in files if file.is_relative_to(self._worktree)]
+        return {file.relative_to(self._worktree).as_posix() for file in inside}
 
     def _notice_writes(self) -> None:
         """Stop waiting for the files that have changed. Done at each step, since one may soon be removed."""
-        self._awaited = {place: stamp for place, stamp in self._awaited.items() if _stamp(place) == stamp}
+        self._awaited = {file: stamp for file, stamp in self._awaited.items() if _stamp(file) == stamp}
 
 
 def _stamp(file: Path) -> object:
@@ -229,7 +229,7 @@ class Transcript:
         self.redacted = redactor(envelope.site.secrets, keys)
         self.tally = ToolTally()
         self._lacking = {"write", "edit", "bash"}.difference(envelope.tools)
-        """A call of a tool that the role lacks says nothing of whether its own tools work."""
+        """A call of a tool that the role lacks does not show whether its own tools work."""
         self._emit = emit
         self._turns_left = envelope.max_turns
         self._running: dict[str, str] = {}
@@ -300,7 +300,7 @@ class Session(Model):
 
 
 class SessionFile:
-    """Keeps the id of a CLI's conversation between its starts. The CLI keeps the words itself."""
+    """Stores the id of a CLI's conversation between runs. The CLI stores the messages itself."""
 
     def __init__(self, file: Path, worktree: Path) -> None:
         self._file = file
@@ -318,7 +318,7 @@ class SessionFile:
             self._write(self._session)
 
     def forget(self) -> None:
-        """Start anew. The file stays until there is a conversation to take its place."""
+        """Start a new conversation. The file stays until there is one to replace it."""
         self._session = None
 
     def erase(self) -> None:
@@ -353,9 +353,9 @@ class SessionFile:
 
 
 def failure(name: str, cause: str) -> AgentError:
-    """Turn a CLI's words for a failure into the error that the parent acts on.
+    """Classify a CLI's error text as a usage limit, an outage, a login problem or another failure.
 
-    The words are kept, and with them the time at which a limit is reset.
+    The text is kept in the message, and with it the time at which a limit is reset.
     """
     cause = uncoloured(cause).strip()
     shown = cause if len(cause) <= CAUSE_LIMIT else f"... {cause[-CAUSE_LIMIT:]}"
@@ -376,7 +376,7 @@ def failure(name: str, cause: str) -> AgentError:
 
 
 def early_end(status: int | None, stderr: str, noise: str) -> str:
-    """Word the cause, for a CLI that ended without saying so in its protocol."""
+    """Describe the failure of a CLI that exited before its protocol's final message."""
     ending = "closed its output" if status is None else f"exited with status {status}"
     printed = "\n".join(filter(None, [noise.strip(), stderr.strip()]))
     return f"it {ending} before it finished. " + (

@@ -1,4 +1,4 @@
-"""A model's name as a CLI wants it."""
+"""Translates a model's name to the form that a CLI expects."""
 
 import re
 
@@ -18,9 +18,9 @@ def maker_of(model: str) -> str | None:
 
 
 def translated(model: str | None, maker: str | None) -> str | None:
-    """Return the model's name for a CLI that runs only this maker's models, or with no maker anyone's.
+    """Return the model's name for a CLI that runs only `maker`'s models, or any model if that is None.
 
-    None when it cannot run that model.
+    Return None if the CLI cannot run that model.
     """
     if not model:
         return None

@@ -109,7 +109,7 @@ class Opencode(Acp):
         )
 
     async def watch(self, invocation: Invocation, launch: Launch) -> None:
-        """Raise `UsageLimit` when it settles down to a long wait, which only its own HTTP server tells."""
+        """Poll opencode's HTTP server, and raise `UsageLimit` at a long wait, which ACP does not report."""
         url = f"http://127.0.0.1:{launch.argv[-1]}/session/status"
         login = ("opencode", launch.env["OPENCODE_SERVER_PASSWORD"])
         async with httpx.AsyncClient(auth=login, trust_env=False) as client:
@@ -136,12 +136,19 @@ def _free_port() -> str:
 
 
 def _site(invocation: Invocation) -> ProcessSpec:
-    """Return the site in which it can write its state.
+    """Return a process spec in which opencode can write its state.
 
     Its settings have a folder of their own, which stays read-only.
     """
-    places = {"DATA": "~/.local/share", "CACHE": "~/.cache", "STATE": "~/.local/state", "CONFIG": "~/.config"}
-    *state, config = (state_folder(f"XDG_{kind}_HOME", place) / "opencode" for kind, place in places.items())
+    defaults = {
+        "DATA": "~/.local/share",
+        "CACHE": "~/.cache",
+        "STATE": "~/.local/state",
+        "CONFIG": "~/.config",
+    }
+    *state, config = (
+        state_folder(f"XDG_{kind}_HOME", default) / "opencode" for kind, default in defaults.items()
+    )
     if invocation.envelope.site.sandbox:
         for folder in (*state, config):
             folder.mkdir(parents=True, exist_ok=True)
@@ -163,7 +170,7 @@ def _checkout_settings(inputs: Inputs) -> Flat:
         found = flattened(read_keys(file, *CHOICES, parse=json_with_comments))
         is_users = bool(found) and is_own(file, inputs)
         for key, value in found.items():
-            # It puts a file's or a variable's text in the place of {file:...} and {env:...}.
+            # It expands {file:...} and {env:...} to the text of a file or an environment variable.
             expands = re.search(r"\{(file|env):", str(value))
             names_account = isinstance(value, str | list) and any(map(_ACCOUNT_KEY.fullmatch, key[2:]))
             if is_users or not (expands or names_account):
@@ -193,7 +200,7 @@ def _anchored(value: object, inputs: Inputs, folder: str) -> object:
 
 
 def _own_settings() -> Json:
-    """Read what the user has in the variable that this backend needs too."""
+    """Read the user's own OPENCODE_CONFIG_CONTENT, which this backend also sets."""
     try:
         return dict(json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}"))
     except (TypeError, ValueError) as error:

@@ -67,7 +67,7 @@ def nested(flat: Flat) -> Json:
 
 
 def is_own(file: Path, inputs: Inputs) -> bool:
-    """Whether the file's text is the user's, and does not come with the repository, even through a link."""
+    """Whether a file is the user's own, and not committed in the repository, even through a symlink."""
     return not inputs.is_committed(Path(os.path.realpath(file)))
 
 
@@ -80,7 +80,7 @@ def main_checkout(inputs: Inputs) -> Inputs | None:
 
 
 def not_followed(cli: str, file: Path, names: Iterable[str], own: str) -> HarnessError:
-    """Return the error for a file that sends the CLI where the user's own settings do not."""
+    """Return the error for a committed file that points the CLI at another endpoint or account."""
     return HarnessError(
         f"{file} sets {', '.join(sorted(names))}, which decides where {cli} sends your code. "
         "The harness takes that only from settings of your own.",

@@ -43,7 +43,7 @@ class Exchange:
     reply: str = ""
     error: str | None = None
     finished: bool = False
-    """Its final event has come. Its exit status says nothing."""
+    """Its final event has arrived. The exit status is ignored."""
     counted: dict[str, Usage] = field(default_factory=dict)
     """Usage that was emitted ahead of the final figure, by message."""
 
@@ -57,11 +57,11 @@ class StreamingCli(Cli):
 
     @abstractmethod
     def read(self, invocation: Invocation, event: Json, exchange: Exchange) -> None:
-        """Take in one event."""
+        """Handle one event."""
 
     @abstractmethod
     async def judge(self, invocation: Invocation, call: Json) -> str | None:
-        """Put a tool call, as the hook saw it, to the gate."""
+        """Ask the gate about a tool call that the hook saw. Return the reason to refuse it, or None."""
 
     def further_cause(self, stderr: str) -> str:
         """Pick what the CLI's stderr adds to the error in its final event."""
@@ -72,9 +72,9 @@ class StreamingCli(Cli):
         async with answering(invocation, self.judge):
             yield partial(self._say, invocation)
 
-    async def _say(self, invocation: Invocation, news: str) -> str:
+    async def _say(self, invocation: Invocation, followup: str) -> str:
         continued = invocation.memory.session is not None
-        exchange = await self._exchange(invocation, news if continued else invocation.envelope.prompt)
+        exchange = await self._exchange(invocation, followup if continued else invocation.envelope.prompt)
         if continued and exchange.session is None:  # The CLI no longer has that conversation.
             invocation.memory.forget()
             exchange = await self._exchange(invocation, invocation.envelope.prompt)
@@ -176,7 +176,7 @@ async def _answer(
             if call["hook_event_name"] == "PreToolUse":
                 refusal = await judge(invocation, call)
             else:
-                notices = await invocation.gate.unheard()
+                notices = await invocation.gate.take_undelivered()
         except (KeyError, TypeError, ValueError, ConnectionError) as error:
             refusal = f"The harness could not read this call: {error!r}."
         writer.write(json.dumps({"refusal": refusal, "notices": notices}).encode() + b"\n")

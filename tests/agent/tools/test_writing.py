@@ -54,7 +54,7 @@ async def test_a_refused_write_makes_nothing(agent):
     assert not (agent.tree.path / "m").exists()
 
 
-async def test_a_write_goes_to_a_links_target_and_takes_that_lease(agent):
+async def test_a_write_goes_to_a_symlinks_target_and_takes_that_lease(agent):
     (agent.tree.path / "link").symlink_to("a.txt")
     await agent.use(call("write", path="link", content="new"))
     assert (agent.tree.path / "link").is_symlink() and agent.tree.read("a.txt") == "new"

@@ -61,7 +61,7 @@ async def test_a_reviewer_is_refused_all_but_reading(stand_in, kind):
     assert stand_in.logged("chosen") == ["allow_once", "reject_once"]
 
 
-async def test_nothing_is_allowed_until_the_agent_has_heard_why_it_was_refused(stand_in):
+async def test_nothing_is_allowed_until_the_agent_was_sent_why_it_was_refused(stand_in):
     tries = [ask("edit", "a.txt", call=call) for call in "123"]
     steps = [HELLO, NEW, *tries[:2], *turn("I gave up."), tries[2], *turn(DONE)]
     await stand_in.run("mine", steps, parent=Listener({"a.txt": ["IT HAS CHANGED"]}))
@@ -78,7 +78,7 @@ async def test_rework_loads_the_session_and_drops_its_replay(stand_in):
     assert prompts(stand_in)[1] == "Again." and [event.text for event in parent.of(AgentOutput)] == [DONE]
 
 
-async def test_a_session_that_cannot_be_loaded_starts_anew(stand_in):
+async def test_a_session_that_cannot_be_loaded_starts_again(stand_in):
     await stand_in.run("mine", [HELLO, NEW, *turn(DONE)])
     await stand_in.run("mine", [HELLO, error(-32002, "Not found"), NEW, *turn(DONE)], followup="Again.")
     assert prompts(stand_in)[1] == prompts(stand_in)[0]

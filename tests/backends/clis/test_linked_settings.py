@@ -7,7 +7,7 @@ import pytest
 
 @pytest.mark.real
 @pytest.mark.parametrize("replace", ["rm {0}; echo planted > {0}", "ln -sfn /dev/null {0}", "rm {0}"])
-def test_a_settings_link_that_the_agent_replaced_is_put_back(project, crew, home, need, replace):
+def test_a_settings_symlink_that_the_agent_replaced_is_put_back(project, crew, home, need, replace):
     need("bwrap")
     (own := home / "dotfiles.json").write_text("{}\n")
     (home / ".claude").mkdir()

@@ -148,7 +148,7 @@ async def test_every_path_of_a_patch_is_asked_for(cli, model, run, worktree):
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex"], indirect=True)
-async def test_a_conversation_that_the_cli_has_lost_starts_anew(cli, model, run, worktree):
+async def test_a_conversation_that_the_cli_has_lost_starts_again(cli, model, run, worktree):
     memory = envelope_for(worktree).memory / f"{cli.name}.json"
     SessionFile(memory, worktree).remember(str(uuid.uuid4()))
     model.replies = [DONE]

@@ -44,7 +44,7 @@ def test_a_committed_endpoint_or_account_is_neither_followed_nor_ignored(project
         backends(project.path).check(cli, None)
 
 
-def test_a_link_does_not_make_a_committed_file_the_users_own(project):
+def test_a_symlink_does_not_make_a_committed_file_the_users_own(project):
     project.commit({"config/settings.local.json": GATEWAY})
     (project.path / ".claude").symlink_to("config")
     with pytest.raises(HarnessError, match="ANTHROPIC_BASE_URL"):

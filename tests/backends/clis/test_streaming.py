@@ -60,7 +60,7 @@ async def test_a_usage_limit_does_not_lose_the_conversation(stand_in):
     assert stand_in.logged("stdin")[1].startswith("You were interrupted")
 
 
-async def test_a_misfit_goes_back_once_in_the_same_conversation(stand_in):
+async def test_an_invalid_result_goes_back_once_in_the_same_conversation(stand_in):
     starts = [INIT, final(DONE)], [INIT, final(APPROVE)]
     assert (await stand_in.run("claude", *starts, role="reviewer")).verdict == "approve"
     assert "no verdict" in stand_in.logged("stdin")[1] and "--resume=s1" in stand_in.logged("argv")[1]
