@@ -1,4 +1,4 @@
-"""Putting a commit on a remote branch, and never dropping what someone else put there. All of it blocks."""
+"""Pushes a commit to a remote branch without dropping anyone else's commits. All of it blocks."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from harness.repo.repository import Repository
 
 TIMEOUT = 120
 PUSHED = "refs/harness/pushed"
-"""Under it stands the last push to each remote branch that the harness made and nobody else has added to."""
+"""These refs record our last push to each remote branch that we made and nobody else has added to."""
 
 
 class Diverged(HarnessError):
@@ -65,7 +65,7 @@ class Remote:
         return self.fetch(f"refs/heads/{branch}")
 
     def fetch(self, ref: str) -> str | None:
-        """Return where a ref stands on the remote now. Its commits are fetched, and no ref here moves."""
+        """Fetch a remote ref's commits and return its tip. No local ref moves."""
         lines = self.repo.git.run("ls-remote", "--", self.name, ref, timeout=TIMEOUT).stdout.splitlines()
         rows = (line.decode(errors="surrogateescape").split("\t") for line in lines)
         tip = next((commit for commit, name in rows if name == ref), None)
@@ -102,7 +102,7 @@ class Remote:
         return Push(repo, self.name, branch, commit, f"refs/heads/{branch}", tip)
 
     def push(self, push: Push, permit: Permit, *, own: bool) -> None:
-        """Carry out what `plan` gave."""
+        """Run the push that `plan` returned."""
         untouched = self._untouched(push.branch, push.old, own)
         lease = [f"--force-with-lease={push.ref}:{push.old or ''}"] if untouched else []
         done = push.send(permit, "--porcelain", *lease)
