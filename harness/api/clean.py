@@ -86,7 +86,7 @@ class _Cleaner:
             runs = {run: state for run in run_ids(self.journal) if (state := self._claim(run, stack))}
             if not self.dry_run:
                 await self._recover_dead_runs(
-                    [one for one in runs.values() if one.ended is None or one.landing]
+                    [one for one in runs.values() if one.process.ended is None or one.landing]
                 )
                 await in_thread(record_landings, self.project, open_names(self.journal))
             busy, staying = set(run_ids(self.journal)) - set(runs), set()
@@ -134,7 +134,9 @@ class _Cleaner:
         assert lock
         stack.callback(lock.release)
         state = read_run(self.journal, run)
-        if state.ended is not None and not any(task.checkout.worktree for task in state.tasks.values()):
+        if state.process.ended is not None and not any(
+            task.checkout.worktree for task in state.tasks.values()
+        ):
             lock.release()
         return state
 
@@ -206,7 +208,7 @@ class _Cleaner:
             for task in tasks
         )
         if (
-            (state.call.goal and state.planned is None)
+            (state.call.goal and state.plan.planned is None)
             or any(map(_resumable, state.tasks.values()))
             or not all(over)
         ):

@@ -128,7 +128,7 @@ def _tell(journal: Journal, task: TaskState, text: str) -> bool:
 
     def listens() -> bool:
         now = state.tasks[task.name]
-        if now is state.planner and state.planned:
+        if now is state.plan.planner and state.plan.planned:
             raise HarnessError(
                 f"Run {state.id} has its plan already.",
                 f"Send the message to one of its tasks. See them: harness status {state.id}",
@@ -164,8 +164,8 @@ def _claim_for_messages(project: Project, run: str, names: Sequence[str]) -> Run
         except RunIsLive:
             catch_up(journal, state)
             # `clean` and `undo` hold a dead run's lock too, and deliver nothing.
-            died = state.pid is not None and not psutil.pid_exists(state.pid)
-            if state.ended is None and not died and not any(task.state.ended for task in unheard):
+            died = state.process.pid is not None and not psutil.pid_exists(state.process.pid)
+            if state.process.ended is None and not died and not any(task.state.ended for task in unheard):
                 return None
         else:
             request = for_resume(project.repo, run)
@@ -184,10 +184,10 @@ def resume(project: Project, run: str | None, *, messages_only: bool = False) ->
     own = [task for task in state.tasks.values() if task.progress.run == state.id]
     record_landings(project, {name for task in own for name in task.progress.after})
     catch_up(journal, state)
-    unplanned = state.call.goal and not (state.planned or state.tasks)
+    unplanned = state.call.goal and not (state.plan.planned or state.tasks)
     goes_on = any(should_reopen(task, lambda name: tasks.observe_task(journal, name)) for task in own)
     has_more = any(task.progress.budget in request.raised for task in own)
-    if state.ended is not None and not (unplanned or goes_on or has_more):
+    if state.process.ended is not None and not (unplanned or goes_on or has_more):
         return observe_run(journal, state.id)
     request.lock = hold_run(journal, state.id)
     for task in own:
@@ -291,7 +291,7 @@ def stop(project: Project, run: str | None, given: str | None, *, wait: bool) ->
     if given and not task:
         raise tasks.unknown_task(journal, given, f"task in run {state.id} named")
     stopping = Stopping(state, task)
-    if state.died:
+    if state.process.died:
         stopping.strays = end_strays(state.id)
     elif state.live and not (task and task.state.ended):
         asking = events.StopAsked(run=state.id)
@@ -321,10 +321,10 @@ def _wait_until_stopped(project: Project, state: RunState, task: TaskState | Non
 
 def _why_waiting(state: RunState) -> str:
     with suppress(psutil.Error):
-        if state.pid and psutil.Process(state.pid).status() == psutil.STATUS_STOPPED:
+        if state.process.pid and psutil.Process(state.process.pid).status() == psutil.STATUS_STOPPED:
             return (
                 f"Waiting for run {state.id}, whose process is suspended. Wake it with `fg` in its terminal, "
-                f"or with: kill -CONT {state.pid}"
+                f"or with: kill -CONT {state.process.pid}"
             )
     return f"Waiting for run {state.id} to end its agents and save their work."
 

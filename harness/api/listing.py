@@ -67,7 +67,7 @@ def _order(one: ListedTask) -> tuple[bool, bool, bool, float, float]:
         not one.needs_person,
         not task.open,
         task.state != State.RUNNING,
-        -one.run.started,
+        -one.run.process.started,
         task.origin.time,
     )
 

@@ -336,7 +336,7 @@ def _events_for(pending: Pending) -> Iterator[events.Event]:
     """Yield what follows a task's `TaskAdded`: its move to a new base, and what its writer is told."""
     news = pending.news
     if pending.new_base:
-        yield events.BaseAsked(commit=pending.new_base)
+        yield events.BaseChangeRequested(commit=pending.new_base)
     if news.failures:  # For one attempt, while a message stays with the task and reaches its reviewer.
         text = "\n\n".join([FAILURES, *map(_quoted, news.failures)])
         yield events.ReworkRequested(feedback=text, cause="message", reason="CI failed on its pull request")

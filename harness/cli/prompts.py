@@ -162,9 +162,9 @@ async def _open_editor(file: Path) -> None:
 
 def save_plan(page: Page, state: RunState, repo: Repository) -> None:
     """Save a plan under the first name that is free. Each task's prompt takes the decisions along."""
-    assert state.planned
-    tasks = state.planned.tasks
-    if decisions := "\n".join(state.planned.decisions):
+    assert state.plan.planned
+    tasks = state.plan.planned.tasks
+    if decisions := "\n".join(state.plan.planned.decisions):
         ending = f"\n\nDecisions already made:\n{decisions}"
         tasks = [task.model_copy(update={"prompt": task.prompt + ending}) for task in tasks]
     goal = plain(f"Goal: {state.call.goal}")

@@ -135,14 +135,14 @@ def _report(request: RunRequest, form: str, notices: Collection[str]) -> None:
     if one_reader and form == "text":
         typer.echo()
     show(state, repo, form, seen=notices if one_reader else ())
-    if state.call.plan_only and state.planned:
+    if state.call.plan_only and state.plan.planned:
         with Page(open_console(stderr=form != "text")) as page:
             save_plan(page, state, repo)
 
 
 def _show_as_ended(state: RunState) -> None:
     """End the run's state for the report, since an error can leave it without the events that do."""
-    state.ended = state.ended or time.time()
+    state.process.ended = state.process.ended or time.time()
     for task in state.tasks.values():
         if not task.state.ended:
             task.state, task.reason = State.STOPPED, "its run was cut short"

@@ -187,8 +187,8 @@ class BaseChanged(Event):
     stacks_on: list[str] = []
     """The names of the unlanded tasks that the commit contains."""
     regenerate: list[str] = []
-    """Generated files that both sides touched, to be made anew before the next commit."""
-    moved: list[str] = []
+    """Generated files that both sides touched, to be made again before the next commit."""
+    moved_leases: list[str] = []
     """The leases under which something changed since the base before."""
     tree: str | None = None
     """What the worktree is about to hold. Until `WorktreeUpdated` follows, a resume brings it there."""
@@ -209,7 +209,7 @@ class Conflicted(Event):
     trees: list[str]
     """The two sides as they were."""
     paths: list[str]
-    """The paths that the finer merge left."""
+    """The paths that the syntax-aware merge left."""
 
 
 class AttemptStarted(Event):
@@ -250,7 +250,7 @@ class Diagnosed(Event):
 class Reviewed(Event):
     reviews: list[Review]
     merge: str | None = None
-    """The digest of the finer merge that was reviewed, where it was not the task's commit."""
+    """The digest of the syntax-aware merge that was reviewed, where it was not the task's commit."""
 
 
 class ReviewRecorded(Event):
@@ -267,22 +267,22 @@ class ReworkRequested(Event):
     feedback: str
     cause: Literal["rework", "redo", "conflict", "idle", "message"]
     reason: str
-    mail: int = 0
+    messages: int = 0
     """How many of the user's messages the feedback holds."""
 
 
-class ConflictRungReached(Event):
+class ResolutionChosen(Event):
     """More than git's own merge was needed."""
 
-    rung: Rung
+    method: Rung
     paths: list[str]
     orders: list[str] = []
-    """The lines, as `path:first-last`, where the finer merge chose an order that may matter."""
+    """The lines, as `path:first-last`, where the syntax-aware merge chose an order that may matter."""
 
     @classmethod
     def from_merge(cls, merge: MergeResult) -> Self:
         paths = merge.conflicts or merge.finer or merge.by_rule
-        return cls(rung=merge.rung, paths=paths, orders=[order.place for order in merge.orders])
+        return cls(method=merge.rung, paths=paths, orders=[order.place for order in merge.orders])
 
 
 class Lease(NamedTuple):
@@ -329,7 +329,7 @@ class Dequeued(Event):
 
 class LandingPart(Model):
     task: str
-    task_name: str = ""
+    task_name: str
     checks: list[str] = []
     """The task's own checks, which the other tasks of its run must not break."""
     base: str
@@ -387,7 +387,7 @@ class NewsSeen(Event):
     keys: list[str]
 
 
-class BaseAsked(Event):
+class BaseChangeRequested(Event):
     """The task is to be moved onto this commit, since what it built on has changed or has landed."""
 
     commit: str
@@ -398,7 +398,7 @@ class ReviewPosted(Event):
 
 
 class Compared(Event):
-    """One of the task's rivals was chosen, or the task itself."""
+    """One of the competing tasks was chosen, or the task itself."""
 
     won: bool
     lines: int
@@ -423,23 +423,23 @@ class TaskReopened(Event):
     pass
 
 
-class Steered(Event):
-    """A person's wish, written by another process and picked up by the run."""
+class UserCommand(Event):
+    """What a person asks for, written by another process and picked up by the run."""
 
 
-class UserMessage(Steered):
+class UserMessage(UserCommand):
     text: str
 
 
-class Approved(Steered):
+class Approved(UserCommand):
     commit: str
 
 
-class StopAsked(Steered):
+class StopAsked(UserCommand):
     pass
 
 
-class MailRead(Event):
+class MessagesDelivered(Event):
     """The writer was given this many of the oldest messages."""
 
     count: int

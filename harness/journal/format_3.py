@@ -14,13 +14,17 @@ RENAMED_KINDS = {
     "Based": "BaseChanged",
     "Updated": "WorktreeUpdated",
     "SentBack": "ReworkRequested",
-    "Combined": "ConflictRungReached",
+    "Combined": "ResolutionChosen",
+    "MailRead": "MessagesDelivered",
+    "BaseAsked": "BaseChangeRequested",
     "Told": "UserMessage",
     "Said": "AgentOutput",
 }
 RENAMED_FIELDS = {
     "TaskAdded": {"rival_of": "competes_for", "rivals": "competitors"},
-    "BaseChanged": {"setback": "failure"},
+    "BaseChanged": {"setback": "failure", "moved": "moved_leases"},
+    "ReworkRequested": {"mail": "messages"},
+    "ResolutionChosen": {"rung": "method"},
     "Committed": {"setback": "failure"},
 }
 POLICY_SETTINGS = ("checks", "backend", "review_backend", "model", "review_model")
@@ -225,6 +229,16 @@ def _forget_marker_outcomes(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
+def _number_findings(rows: Iterator[Row]) -> Iterator[Row]:
+    """Number the findings of each round from 1, where the first release did not."""
+    for row in rows:
+        if row.kind in ("Reviewed", "ReviewRecorded") and not row.body.get("merge"):
+            findings = [one for review in row.body["reviews"] for one in review.get("findings", [])]
+            for number, finding in enumerate(findings, 1):
+                finding["number"] = finding.get("number") or number
+        yield row
+
+
 STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _rename_kinds,
     _drop_task_ids,
@@ -237,6 +251,7 @@ STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _mark_removed_personal_worktrees,
     _join_landings_and_endings,
     _forget_marker_outcomes,
+    _number_findings,
 ]
 
 

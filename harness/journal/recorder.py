@@ -34,7 +34,7 @@ class Recorder:
         with self.journal.transaction():
             check()
             self.journal.append(*stored)
-            self.state.seq, self.state.started = 0, 0
+            self.state.seq, self.state.process.started = 0, 0
             catch_up(self.journal, self.state)
         self._tell(stored)
 

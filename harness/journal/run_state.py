@@ -14,7 +14,40 @@ UNCHECKED = (
 )
 
 
-@dataclass
+@dataclass(slots=True)
+class Process:
+    """The process that carries out a run."""
+
+    started: float = 0
+    ended: float | None = None
+    died: bool = False
+    pid: int | None = None
+
+
+@dataclass(slots=True)
+class Plan:
+    """How far a run's goal has come on its way to tasks."""
+
+    stages: dict[str, AgentResult] = field(default_factory=dict)
+    """The results of the researchers and the planner."""
+    planner: TaskState | None = None
+    """The task that represents the planner, once that has ended without a plan."""
+    planned: events.Planned | None = None
+
+
+@dataclass(slots=True)
+class OtherRuns:
+    """What other runs have had to do with a run's tasks."""
+
+    earlier: str | None = None
+    """The run that had the first task which this one adopted."""
+    superseded: set[str] = field(default_factory=set)
+    """The landed external branches that a later run has adopted with new commits."""
+    early_reviews: dict[str, list[events.ReviewRecorded]] = field(default_factory=dict)
+    """The reviews of each external branch that is not a task yet."""
+
+
+@dataclass(slots=True)
 class RunState:
     """One call: its options, its budget and what it landed, and the tasks that it made or took up."""
 
@@ -24,35 +57,23 @@ class RunState:
     onto: str | None = None
     base: str = ""
     head: str = ""
-    started: float = 0
-    ended: float | None = None
-    died: bool = False
-    pid: int | None = None
+    process: Process = field(default_factory=Process)
     tasks: dict[str, TaskState] = field(default_factory=dict)
     """By name, each as it stands now."""
-    earlier_run: str | None = None
-    """The run that had the first task which this one took up."""
-    superseded: set[str] = field(default_factory=set)
-    """Landed branches from elsewhere that a later run has taken up with new commits."""
+    other_runs: OtherRuns = field(default_factory=OtherRuns)
     warnings: list[str] = field(default_factory=list)
     roles: dict[AgentRole, Usage] = field(default_factory=dict)
-
-    stages: dict[str, AgentResult] = field(default_factory=dict)
-    """The results of the researchers and the planner of a goal."""
-    planner: TaskState | None = None
-    """The task that stands for the planner, once that has ended without a plan."""
-    planned: events.Planned | None = None
+    plan: Plan = field(default_factory=Plan)
     landing: events.LandingStarted | None = None
     """A landing that has begun and not ended."""
     landed: list[events.LandingPart] = field(default_factory=list)
     seq: int = 0
     """The last event that was read from the journal."""
-    _early_reviews: dict[str, list[events.ReviewRecorded]] = field(default_factory=dict)
 
     @property
     def live(self) -> bool:
         """Only `observe_run` finds out whether it has died."""
-        return self.ended is None and not self.died
+        return self.process.ended is None and not self.process.died
 
     @property
     def usage(self) -> Usage:
@@ -61,11 +82,11 @@ class RunState:
     @property
     def planning(self) -> bool:
         """Whether its goal has yet to become tasks."""
-        return self.call.goal is not None and self.planned is None
+        return self.call.goal is not None and self.plan.planned is None
 
     @property
     def facts(self) -> list[Fact]:
-        return [fact for result in self.stages.values() for fact in result.facts]
+        return [fact for result in self.plan.stages.values() for fact in result.facts]
 
     @property
     def unchecked(self) -> bool:
@@ -107,21 +128,21 @@ class RunState:
         if isinstance(event, events.TaskAdded):
             if own:  # The tasks stand in the order of this run, not in that of their making.
                 self.tasks[name] = self.tasks.pop(name)
-            elif self.started and self._supersedes(event, task):
-                self.superseded.add(name)
-        if own or name not in self.superseded:
+            elif self.process.started and self._supersedes(event, task):
+                self.other_runs.superseded.add(name)
+        if own or name not in self.other_runs.superseded:
             task.apply(event)
 
     def _apply_to_unknown(self, name: str, event: events.Event) -> None:
         """Make a task at its first `TaskAdded`. An external branch may have been reviewed before that."""
         if isinstance(event, events.ReviewRecorded):
-            self._early_reviews.setdefault(name, []).append(event)
+            self.other_runs.early_reviews.setdefault(name, []).append(event)
         elif isinstance(event, events.TaskAdded):
             task = self.tasks[name] = TaskState(event)
-            for review in self._early_reviews.pop(name, []):
+            for review in self.other_runs.early_reviews.pop(name, []):
                 task.apply(review)
             if self.planning:
-                self.planner = task
+                self.plan.planner = task
 
     def _supersedes(self, event: events.TaskAdded, task: TaskState) -> bool:
         new_work = event.source is not None and event.source.commit != task.change.commit
@@ -130,29 +151,34 @@ class RunState:
     def _apply_own(self, event: events.Event) -> None:
         match event:
             case events.RunStarted():
-                self.call, self.settings, self.pid = event.call, event.settings, event.pid
-                self.onto, self.base, self.head, self.started = event.onto, event.base, event.base, event.time
+                self.call, self.settings, self.process.pid = event.call, event.settings, event.pid
+                self.onto, self.base, self.head, self.process.started = (
+                    event.onto,
+                    event.base,
+                    event.base,
+                    event.time,
+                )
             case events.RunResumed():
-                self.ended, self.pid = None, event.pid
+                self.process.ended, self.process.pid = None, event.pid
                 self.settings = {**self.settings, **event.budgets}
                 for task in self.tasks.values():
                     task.progress.budget_raised |= (
                         task.progress.run == self.id and task.progress.budget in event.budgets
                     )
             case events.RunEnded():
-                self.head, self.ended = event.head, event.time
+                self.head, self.process.ended = event.head, event.time
             case events.Notice(warning=True) if event.text not in self.warnings:
                 self.warnings.append(event.text)
             case events.Planned():
-                self.planned = event
+                self.plan.planned = event
             case events.TaskAdded(source=events.Source(run=str(earlier))):
-                self.earlier_run = self.earlier_run or earlier
+                self.other_runs.earlier = self.other_runs.earlier or earlier
             case events.Answered(stage=str(stage)) if self.planning:
-                self.stages[stage] = event.result
+                self.plan.stages[stage] = event.result
             case events.TaskReopened() | events.ReworkRequested() if self.planning:  # It plans anew.
-                self.stages = {
+                self.plan.stages = {
                     stage: result
-                    for stage, result in self.stages.items()
+                    for stage, result in self.plan.stages.items()
                     if result.role is AgentRole.RESEARCHER and result.status == "ok"
                 }
             case events.Spent(role=AgentRole() as role):

@@ -44,7 +44,7 @@ def read_run(journal: Journal, run: str | None = None) -> RunState:
         raise HarnessError("There is no run in this repository yet.", 'Start one with: harness run "a task"')
     state = RunState(id=run)
     catch_up(journal, state)
-    if not state.started:
+    if not state.process.started:
         hint = nearest(run, run_ids(journal)) or 'There is no run yet. Start one with: harness run "a task"'
         raise HarnessError(f"There is no run {run!r}.", hint)
     return state
@@ -84,11 +84,11 @@ def observe_run(journal: Journal, run: str | None = None) -> RunState:
     """Return a run as it should be shown: a task that a dead run left unfinished is `stopped`."""
     state = read_run(journal, run)
     drivers = {task.progress.run for task in state.tasks.values() if not task.state.ended}
-    if state.ended is None:
+    if state.process.ended is None:
         drivers.add(state.id)
     if dead := {one for one in drivers if not is_live(journal, one)}:
         catch_up(journal, state)  # It may have ended just now.
-        state.died = state.ended is None and state.id in dead
+        state.process.died = state.process.ended is None and state.id in dead
         for task in state.tasks.values():
             if task.progress.run in dead:
                 show_as_stopped(task)

@@ -100,7 +100,7 @@ class Change:
                     source.stacks_on,
                 )
                 self.as_given, self.asked_base = True, None
-            case events.BaseAsked():
+            case events.BaseChangeRequested():
                 self.asked_base = event.commit
             case events.BaseChanged():
                 self.base, self.pinned, self.asked_base = event.base, False, None
@@ -144,7 +144,7 @@ class Checkout:
                 self.branch, self.pending_tree = source.branch, None
             case events.BaseChanged():
                 self.regenerate = sorted({*self.regenerate, *event.regenerate})
-                self.moved_leases |= set(event.moved)
+                self.moved_leases |= set(event.moved_leases)
                 self.pending_tree = self.placed_tree = event.tree
             case events.WorktreeClosed():
                 self.worktree = None
@@ -254,7 +254,7 @@ class Attempts:
                 self.reworded = False
             case events.ReworkRequested():
                 self._start_rework(event)
-            case events.BaseAsked():
+            case events.BaseChangeRequested():
                 self.current = Attempt(edited=True)
             case events.TaskReopened():
                 self._retry_step_over_budget()
@@ -314,10 +314,10 @@ class Inbox:
             case events.UserMessage():
                 self.messages.append(event.text)
                 self.has_unread_messages = True
-            case events.MailRead():
+            case events.MessagesDelivered():
                 self._deliver(event.count)
             case events.ReworkRequested():
-                self._deliver(event.mail)
+                self._deliver(event.messages)
             case (
                 events.TaskAdded()
                 | events.TaskReopened()
@@ -390,8 +390,8 @@ class Resolution:
         match event:
             case events.Conflicted():
                 self.conflict = event
-            case events.ConflictRungReached():
-                self.method, self.paths, self.orders = event.rung, event.paths, event.orders
+            case events.ResolutionChosen():
+                self.method, self.paths, self.orders = event.method, event.paths, event.orders
 
 
 @dataclass(slots=True)

@@ -302,7 +302,7 @@ def _checked(batch: Batch, trial: Names) -> events.Checked:
 
 def _combined(candidate: Candidate) -> list[events.Event]:
     merge = candidate.merge
-    return [] if merge.rung == "git" else [events.ConflictRungReached.from_merge(merge)]
+    return [] if merge.rung == "git" else [events.ResolutionChosen.from_merge(merge)]
 
 
 def _warnings(candidate: Candidate) -> list[events.Event]:

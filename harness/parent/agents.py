@@ -14,7 +14,7 @@ from harness.backends.registry import CLIS
 from harness.core.agents import AgentSpec, Brief, Child, ChildReport, Delegation
 from harness.core.conversation import Message
 from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit, nearest
-from harness.core.events import AgentEvent, Event, MailRead, Notice, Spent, ToolCalled, ToolReturned
+from harness.core.events import AgentEvent, Event, MessagesDelivered, Notice, Spent, ToolCalled, ToolReturned
 from harness.core.git_folder import make_folder
 from harness.core.results import AgentResult, AgentRole
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
@@ -119,7 +119,7 @@ class AgentHost:
         task = self.assignment.task
         warnings = await self.run.overlap_watcher.warnings(task, finer=self.assignment.brief.finer)
         if mail := [feedback.told(text) for text in task.inbox.messages]:
-            self.run.record(task, MailRead(count=len(mail)))
+            self.run.record(task, MessagesDelivered(count=len(mail)))
         return [*mail, *warnings]
 
     async def delegate(self, request: Delegation) -> list[ChildReport]:

@@ -59,7 +59,10 @@ def decide(task: TaskState, rules: Rules) -> Decision:
         pending = now.rework.feedback if unanswered else ""
         text = "\n\n".join(filter(None, [pending, feedback.messages(task)]))
         return ReworkRequested(
-            feedback=text, cause="message", reason="a message from the user", mail=len(task.inbox.messages)
+            feedback=text,
+            cause="message",
+            reason="a message from the user",
+            messages=len(task.inbox.messages),
         )
     if unanswered:
         return "work"

@@ -174,7 +174,7 @@ class Run:
 
     def brief(self, task: TaskState, base: str) -> Brief:
         """Return what holds for every agent of a task."""
-        planned = self.state.planned.decisions if self.state.planned else task.origin.decisions
+        planned = self.state.plan.planned.decisions if self.state.plan.planned else task.origin.decisions
         return Brief(
             task=task.spec,
             base=base,

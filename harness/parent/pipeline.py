@@ -11,7 +11,7 @@ task that was interrupted goes on from where it stood.
 import asyncio
 
 from harness.core.errors import HarnessError, KeyRefused, MachineError, UsageLimit
-from harness.core.events import BaseAsked, Event, ReworkRequested, TaskEnded
+from harness.core.events import BaseChangeRequested, Event, ReworkRequested, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
 from harness.journal.store import JournalError
@@ -79,7 +79,7 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
         case "commit":
             return await commit(run, task, task_worktree)
         case "check" | "review" | "land" if await task_worktree.base_is_outdated():
-            return BaseAsked(commit=await in_thread(run.tip))
+            return BaseChangeRequested(commit=await in_thread(run.tip))
         case "check":
             return await check(run, task, task_worktree)
         case "diagnose":

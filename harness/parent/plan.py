@@ -40,12 +40,12 @@ class NoPlan(HarnessError):
 
 async def plan(run: Run, goal: str, edit: EditPlan | None) -> None:
     """Record the goal's tasks, or why there are none."""
-    planner = run.state.planner
+    planner = run.state.plan.planner
     question = planner.reason if planner and planner.state == State.BLOCKED else None
     if planner:
         run.record(planner, events.TaskReopened(), events.StepStarted(step="reading", detail="planner"))
     try:
-        while run.state.planned is None:
+        while run.state.plan.planned is None:
             if planner and planner.inbox.messages:  # Also what comes while it plans.
                 _hand_over_mail(run, planner, question)
                 question = None
@@ -77,14 +77,14 @@ def _hand_over_mail(run: Run, planner: TaskState, question: str | None) -> None:
             feedback="\n".join(filter(None, said)),
             cause="message",
             reason="a message from the user",
-            mail=len(planner.inbox.messages),
+            messages=len(planner.inbox.messages),
         ),
     )
 
 
 def _adopt(run: Run, planned: events.Planned) -> None:
     """Record a plan with its tasks, unless the planner has a message that it has not read."""
-    planner, specs = run.state.planner, [] if run.call.plan_only else planned.tasks
+    planner, specs = run.state.plan.planner, [] if run.call.plan_only else planned.tasks
     ended = [events.TaskEnded(state=State.ANSWERED).of(planner.name)] if planner else []
     run.recorder.emit(
         *ended,
@@ -97,14 +97,14 @@ def _adopt(run: Run, planned: events.Planned) -> None:
 def _end_planner(run: Run, goal: str, ending: events.TaskEnded) -> None:
     once = run.call.model_copy(update={"tries": []})
     (added,) = new_tasks(run.state.id, [Task(id=PLANNER, prompt=goal)], once)
-    first = [] if run.state.planner else [added, events.StepStarted(step="reading", detail="planner")]
+    first = [] if run.state.plan.planner else [added, events.StepStarted(step="reading", detail="planner")]
     run.recorder.emit(*(event.of(f"{run.state.id}/{PLANNER}") for event in (*first, ending)))
 
 
 async def _propose(run: Run, goal: str) -> events.Planned:
     """Have the planner make a plan. One that is not valid goes back once."""
     research = await _research(run, goal)
-    planner = run.state.planner
+    planner = run.state.plan.planner
     brief = run.brief(run.helper_task(Task(id=PLANNER, prompt=goal)), run.state.base)
     brief.research = research
     brief.decisions = (
@@ -138,7 +138,7 @@ async def _research(run: Run, goal: str) -> list[str]:
     tasks = [
         Task(id=f"research-{n}", prompt=f"{angle}\n\nThe goal: {goal}") for n, angle in enumerate(ANGLES, 1)
     ]
-    if any(task.id not in run.state.stages for task in tasks):
+    if any(task.id not in run.state.plan.stages for task in tasks):
         run.emit(events.Notice(text=f"{len(tasks)} researchers are reading the repository.", warning=False))
     results = await gather_or_cancel(
         _once(run, task.id, AgentRole.RESEARCHER, run.brief(run.helper_task(task), run.state.base))
@@ -152,9 +152,9 @@ async def _research(run: Run, goal: str) -> list[str]:
 
 async def _once(run: Run, stage: str, role: AgentRole, brief: Brief, attempt: int = 1) -> AgentResult:
     """Run one agent. A result that the journal has is not paid for again."""
-    if stage not in run.state.stages:
+    if stage not in run.state.plan.stages:
         helper = run.helper_task(brief.task)
         helper.attempts.count = attempt
         result = await run_read_only(run, helper, role, run.catalog.get(role.value), brief, run.state.base)
         run.record(helper, events.Answered(stage=stage, result=result))
-    return run.state.stages[stage]
+    return run.state.plan.stages[stage]

@@ -255,9 +255,7 @@ def for_resume(repo: Repository, run: str | None) -> RunRequest:
     """Make the request of a run that goes on: with today's endpoints, confinement, `notify` and budgets."""
     with closing(Journal.existing(repo.state)) as journal:
         state = read_run(journal, run)
-    stored = Settings.model_validate(
-        {name: state.settings[name] for name in Settings.model_fields if name in state.settings}
-    )
+    stored = Settings.model_validate(state.settings)
     tip = repo.branches().get(state.onto or "", state.base)
     repo = repo.judging(tip, [task.change.commit for task in state.tasks.values() if task.change.commit])
     now = read_settings(repo.inputs, {})

@@ -169,7 +169,7 @@ def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, str | 
     told = {event.task_name for event in request.events if isinstance(event, events.UserMessage)}
     tasks = [TaskState(event) for event in request.events if isinstance(event, events.TaskAdded)]
     tasks += [task for task in run.state.tasks.values() if goes_on(run, task, request.messages_only)]
-    if run.call.goal and run.state.planned is None:
+    if run.call.goal and run.state.plan.planned is None:
         tasks.append(run.helper_task(Task(id=PLANNER, prompt=run.call.goal)))
     needed = {agent for task in tasks for agent in _agents_of(run, task, told=task.name in told)}
     for backend, model in needed:
@@ -241,12 +241,12 @@ async def _work(run: Run, request: RunRequest, edit: EditPlan | None) -> None:
     for problem in run.catalog.problems:
         run.emit(events.Notice(text=problem))
     try:
-        if run.call.goal and run.state.planned is None:
+        if run.call.goal and run.state.plan.planned is None:
             await _plan(run, run.call.goal, edit)
             request.messages_only = False  # An answer to the planner starts all that it then plans.
         if run.state.policy.dry_run:
             await dry_run(run)
-        elif not run.call.goal or run.state.planned:
+        elif not run.call.goal or run.state.plan.planned:
             await Scheduler(run).run(messages_only=request.messages_only)
     finally:
         await uncancellable(_end(run))

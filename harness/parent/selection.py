@@ -73,7 +73,7 @@ def _ready_in_latest_run(selection: Selection, resolver: RefResolver) -> list[Re
         waiting = (observe_task(resolver.journal, name) for name, task in run.tasks.items() if task.open)
         if found := [ref for task in waiting if (ref := _if_ready(selection, resolver, task))]:
             return [replace(ref, selected="latest_run") for ref in found]
-        run_id = run.earlier_run
+        run_id = run.other_runs.earlier
     return []
 
 

@@ -256,12 +256,12 @@ class TaskWorktree:
         if sides := update.sides:
             trees, left = [onto.commit, update.work], result.conflicts
             run.record(task, events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
-            run.record(task, events.ConflictRungReached.from_merge(result))
+            run.record(task, events.ResolutionChosen.from_merge(result))
         based = events.BaseChanged(
             base=onto.commit,
             stacks_on=onto.stacks_on,
             regenerate=result.regenerate,
-            moved=sorted(await in_thread(self._moved_keys, onto.commit)),
+            moved_leases=sorted(await in_thread(self._moved_keys, onto.commit)),
             tree=result.tree,
             failure=failure,
         )

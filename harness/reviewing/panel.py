@@ -20,7 +20,7 @@ from harness.repo.patches import parse_patch
 from harness.repo.repository import Repository
 from harness.reviewing.citations import verify_citations
 from harness.reviewing.notes import EARLIER, history_diff, notes_on
-from harness.reviewing.rounds import changes_since, numbered, settle, share_out
+from harness.reviewing.rounds import changes_since, settle, share_out
 
 PART_LIMIT = 120_000
 """Characters of diff in one prompt, about 30,000 tokens. It shrinks when a model cannot take that."""
@@ -138,8 +138,6 @@ class Panel:
             changes = await in_thread(changes_since, self.repo, verdict.base, last.commit, brief.base, commit)
         if last.approved and not (changes or last.findings):
             return None  # It is asked for a second opinion.
-        if not all(finding.number for finding in last.findings):
-            (last,) = numbered([last])
         findings = await agents.reproduce(last.findings, brief.base, commit)
         refusal = "" if last.approved else last.summary
         resolution = bool(brief.sides and last.approved and verdict and verdict.base != brief.base)

@@ -109,7 +109,7 @@ def entry(event: events.Event) -> tuple[str, str] | None:
             return f"back to the writer: {event.reason}", ""
         case events.LeaseChanged():
             return f"lease on {event.lease}: {event.status}", ""
-        case events.BaseAsked():
+        case events.BaseChangeRequested():
             return f"what it built on has changed or landed, so it moves onto {event.commit[:8]}", ""
         case events.ReviewPosted():
             return "the review is on its pull request", ""

@@ -43,7 +43,7 @@ class NextSteps:
         return [*self._by_state(task), NextStep(f"Or {purpose}", resume)]
 
     def _by_state(self, task: TaskState) -> list[NextStep]:
-        if task is self.state.planner and task.state == State.FAILED:
+        if task is self.state.plan.planner and task.state == State.FAILED:
             return [NextStep("Tell the planner more", _send(task), main=True)]
         match task.state:
             case State.READY:

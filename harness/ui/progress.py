@@ -81,7 +81,11 @@ def live_table(state: RunState, width: int, height: int) -> Text:
     rows = [Text(), *(_row(state, task, names) for task in shown)]
     if hidden := len(tasks) - len(shown):
         rows.append(styled((f"and {hidden} more", "dim")))
-    totals = (tally(state) or "planning", duration(time.time() - state.started), spending(state.usage))
+    totals = (
+        tally(state) or "planning",
+        duration(time.time() - state.process.started),
+        spending(state.usage),
+    )
     rows.append(styled(("; ".join(filter(None, totals)), "dim")))
     for row in rows:
         row.truncate(width - 1, overflow="crop")

@@ -35,11 +35,11 @@ def print_summary(state: RunState, repo: Repository, seen: Collection[str] = ())
         page.gap()
         for task in state.tasks.values():
             _task(page, next_steps, task, names)
-        if state.call.plan_only and state.planned:
-            list_plan(page, state.planned.tasks)
-        if state.planned:
+        if state.call.plan_only and state.plan.planned:
+            list_plan(page, state.plan.planned.tasks)
+        if state.plan.planned:
             page.gap()
-            list_decisions(page, state.planned.decisions)
+            list_decisions(page, state.plan.planned.decisions)
             page.command("See how it was planned", f"harness log {state.id}/plan")
         page.gap()
         _comparisons(page, state)
@@ -54,15 +54,15 @@ def print_summary(state: RunState, repo: Repository, seen: Collection[str] = ())
 
 def _heading(state: RunState) -> str:
     run = f"Run {state.id}" + (f" on {state.onto}" if state.onto else "")
-    unplanned = state.call.goal and not state.planned
+    unplanned = state.call.goal and not state.plan.planned
     counts = tally(state) or ("no plan yet" if unplanned else "no tasks were run")
     if state.policy.dry_run:
         return f"Dry run on {state.onto}: {counts}."
-    if state.died:
+    if state.process.died:
         return f"{run} has died: {counts}."
-    if state.ended is None:
-        return f"{run} is running, for {duration(time.time() - state.started)}: {counts}."
-    return f"{run} ended after {duration(state.ended - state.started)}: {counts}."
+    if state.process.ended is None:
+        return f"{run} is running, for {duration(time.time() - state.process.started)}: {counts}."
+    return f"{run} ended after {duration(state.process.ended - state.process.started)}: {counts}."
 
 
 def _had_nothing_to_land(state: RunState, task: TaskState) -> bool:
@@ -254,7 +254,7 @@ def _next(page: Page, next_steps: NextSteps) -> None:
     elif state.live:
         page.command("Watch it", f"harness status {state.id} --watch")
         page.command("Stop it", f"harness stop {state.id}")
-    elif state.died or stopped or (state.call.goal and not (state.planned or state.tasks)):
+    elif state.process.died or stopped or (state.call.goal and not (state.plan.planned or state.tasks)):
         for run in dict.fromkeys(stopped or [state.id]):
             page.command("The work so far is kept. Go on with it", f"harness resume {run}")
     elif 1 < len(ready) <= 20 and state.policy.delivery.kind == "keep":

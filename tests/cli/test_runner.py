@@ -241,4 +241,4 @@ def test_a_first_ctrl_c_is_not_taken_for_the_second_as_a_poll_times_out(project,
     crew.wait("started")
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130
-    assert not latest(project).died
+    assert not latest(project).process.died

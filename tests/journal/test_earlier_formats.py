@@ -90,6 +90,13 @@ def test_list_status_and_log_show_what_they_showed_in_format_2(project, crew):
         assert entries(log) == entries("\n".join([*lines, ""])), task
 
 
+def test_the_findings_of_the_first_release_get_numbers_for_a_writer_to_answer_by(project, file):
+    rebuild(project, "format-1-runs")
+    with closing(Journal(file.parent)) as journal:
+        reviews = [one for _, event in journal.select("kind = 'Reviewed'") for one in event.reviews]
+    assert {finding.number for review in reviews for finding in review.findings} == {1}
+
+
 def test_status_shows_the_states_and_commits_that_it_showed_in_format_1(project):
     for run, report in rebuild(project, "format-1-runs")["status"].items():
         now = {task["id"]: task for task in project.json("status", run)["tasks"]}

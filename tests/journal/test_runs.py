@@ -1,8 +1,10 @@
 import math
 from contextlib import closing
+from dataclasses import fields, is_dataclass
 
 from harness.core.events import Spent
 from harness.core.results import AgentRole, Usage
+from harness.journal import run_state, task_parts, task_state
 from harness.journal.run_state import RunState
 from harness.journal.runs import catch_up
 from harness.journal.store import Journal
@@ -12,6 +14,12 @@ from tests.support.stories import added
 def spent(task, role, cost, run="r1"):
     usage = Usage(input_tokens=7, output_tokens=2, cost_usd=cost)
     return Spent(run=run, role=role, usage=usage).of(f"{run}/{task}")
+
+
+def test_no_part_of_a_state_has_more_than_15_fields():
+    classes = [one for module in (run_state, task_parts, task_state) for one in vars(module).values()]
+    sizes = {one.__name__: len(fields(one)) for one in classes if is_dataclass(one)}
+    assert "TaskState" in sizes and max(sizes.values()) <= 15, sizes
 
 
 def test_spending_read_from_the_journal_equals_its_fold_event_by_event():

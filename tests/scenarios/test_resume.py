@@ -50,7 +50,7 @@ def test_only_the_interrupted_step_is_done_again(project, crew, step, by):
     hire(crew, step)
     assert interrupt(project, crew, "run", "x", by=by) == (-by if by == signal.SIGKILL else 130)
     run = latest(project)
-    assert (task_of(run, "x").state, run.died) == ("stopped", by == signal.SIGKILL)
+    assert (task_of(run, "x").state, run.process.died) == ("stopped", by == signal.SIGKILL)
     assert states(project.json("resume")) == {"x": "merged"}
     assert steps(crew) == sorted([*STEPS, step], key=STEPS.index)
     assert project.read("x.txt") == "x\n" * steps(crew).count("writing")
@@ -75,7 +75,7 @@ def test_a_landing_that_is_cut_off_happens_once_and_keeps_the_users_work(project
     project.write({"mine": "edited\n"})
     project.harness("run", "x", env=with_git(crew, "merge", MOVES[moment]), status=-signal.SIGKILL)
     resuming = project.start("resume", "--json")
-    until(lambda: not latest(project).died)
+    until(lambda: not latest(project).process.died)
     (crew.folder / "again").write_text("go")
     assert states(json.loads(resuming.communicate()[0])) == {"x": "merged"}
     assert landings(project) == 1 and steps(crew) == list(STEPS)
@@ -180,7 +180,7 @@ def test_a_second_ctrl_c_ends_at_once_and_loses_nothing(project, crew, sleepers)
         process.send_signal(signal.SIGINT)
     process.communicate()
     until(lambda: not sleepers.alive())
-    assert process.returncode == 130 and latest(project).died
+    assert process.returncode == 130 and latest(project).process.died
     assert states(project.json("resume")) == {"x": "merged"} and project.read("new") == "half\n"
 
 

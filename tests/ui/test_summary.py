@@ -65,7 +65,7 @@ def test_a_finer_merge_a_flaky_check_and_the_cost_are_said(summary):
         events.Spent(role="implementer", usage=Usage(input_tokens=1000, output_tokens=500, cost_usd=0.25)),
         events.Spent(role="reviewer", usage=Usage(input_tokens=100)),
         events.Checked(commit="c", checks=[CheckResult(command="make", passed=True, flaky=True)]),
-        events.ConflictRungReached(rung="finer", paths=["a.py"]),
+        events.ResolutionChosen(method="finer", paths=["a.py"]),
         events.TaskEnded(state="merged"),
     )
     assert "finer merge, by syntax, in a.py" in text and "flaky: `make`" in text

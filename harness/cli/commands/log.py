@@ -38,7 +38,7 @@ def command(
         def has_ended() -> bool:
             if name in run.tasks:
                 return run.tasks[name].state.ended
-            return run.planned is not None or not run.live
+            return run.plan.planned is not None or not run.live
 
         seq = log_events(project.journal, shown, short=short)
         while follow and not has_ended() and not reader_left():

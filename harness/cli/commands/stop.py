@@ -42,7 +42,7 @@ def command(
         done = stop(project, run_id, given, wait=True)
         run, task = done.run, done.task
         what = f"Task {task.id}" if task else f"Run {run.id}"
-        if run.died:
+        if run.process.died:
             if done.strays:
                 page.line(f"Ended {done.strays} of its processes, which were still running.")
             page.command(f"Run {run.id} has died. Go on with it", f"harness resume {run.id}")

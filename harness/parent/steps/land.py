@@ -3,7 +3,7 @@
 import shlex
 
 from harness.core import landing
-from harness.core.events import AttemptFailed, ConflictRungReached, Lease, StepStarted, TaskEnded
+from harness.core.events import AttemptFailed, Lease, ResolutionChosen, StepStarted, TaskEnded
 from harness.core.landing import AlreadyMerged, Conflict, Refusal, Stale
 from harness.core.tasks import State
 from harness.core.threads import in_thread
@@ -180,14 +180,14 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
             if refusal := await in_thread(_secret_in, run, entry, tip, after):
                 run.record(task, TaskEnded(state=State.FAILED, reason=str(refusal)))
                 return tip
-            run.record(task, ConflictRungReached.from_merge(result))
+            run.record(task, ResolutionChosen.from_merge(result))
             run.record(task, TaskEnded(state=State.READY))
             return after
         case AlreadyMerged():
             run.record(task, TaskEnded(state=State.READY))
             return tip
         case Conflict():
-            run.record(task, ConflictRungReached(rung="writer", paths=outcome.paths))
+            run.record(task, ResolutionChosen(method="writer", paths=outcome.paths))
             failure = feedback.clashed(outcome, _target_so_far(run, outcome.paths), "")
         case Stale():
             failure = feedback.stale(set(outcome.keys), "")

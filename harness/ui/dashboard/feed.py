@@ -51,7 +51,7 @@ class Feed:
         for run in list(self._runs.values()):
             if catch_up(self.journal, run):
                 changed = True
-                if run.died:  # It was resumed, so its tasks are not `stopped` after all.
+                if run.process.died:  # It was resumed, so its tasks are not `stopped` after all.
                     self._runs[run.id] = observe_run(self.journal, run.id)
         if reopened:
             self._add(reversed(open_names(self.journal)))

@@ -28,12 +28,12 @@ def headline(feed: Feed) -> Text:
         tasks = [task for _, task in feed.rows]
         total = spending(sum((task.progress.usage for task in tasks), Usage()))
         return styled((counted(sum(task.open for task in tasks), "open task"), "bold"), f"  {total}")
-    if state.died:
+    if state.process.died:
         standing = (f"died. To go on: harness resume {state.id}", "bold red")
-    elif state.ended:
-        standing = (f"ended after {duration(state.ended - state.started)}", "bold")
+    elif state.process.ended:
+        standing = (f"ended after {duration(state.process.ended - state.process.started)}", "bold")
     else:
-        standing = (f"running for {duration(time.time() - state.started)}", "cyan")
+        standing = (f"running for {duration(time.time() - state.process.started)}", "cyan")
     name = f"Run {state.id}" + (f" onto {state.onto}" if state.onto else "")
     totals = filter(None, (tally(state) or "planning", spending(state.usage)))
     return styled((f"{name}  ", "bold"), standing, *(f"  {text}" for text in totals))

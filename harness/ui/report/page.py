@@ -47,12 +47,12 @@ class Span:
 def spans(run: RunState, task: TaskState, until: float) -> list[Span]:
     """Return a task's phases, from the run's start. A step that has not ended is cut at `until`."""
     timeline = [
-        mark for mark in task.progress.timeline if run.started <= mark[0] <= until
+        mark for mark in task.progress.timeline if run.process.started <= mark[0] <= until
     ]  # Not those of other runs.
-    marks: list[tuple[float, Step | None]] = [(run.started, "waiting"), *timeline]
+    marks: list[tuple[float, Step | None]] = [(run.process.started, "waiting"), *timeline]
     ends = [*(time for time, _ in timeline), until]
     return [
-        Span(PHASES[step], start - run.started, end - start)
+        Span(PHASES[step], start - run.process.started, end - start)
         for (start, step), end in zip(marks, ends, strict=True)
         if step and end > start
     ]
@@ -99,7 +99,7 @@ class Chapter:
 
 
 def render(repo: Repository, journal: Journal, run: RunState) -> str:
-    until = run.ended or last_event_time(journal, run.id)
+    until = run.process.ended or last_event_time(journal, run.id)
     lanes = {task.name: spans(run, task, until) for task in run.tasks.values()}
     leases = (event for _, event in journal.events(run.id, kinds=[LeaseChanged]))
     used = {span.phase for lane in lanes.values() for span in lane}
@@ -109,7 +109,7 @@ def render(repo: Repository, journal: Journal, run: RunState) -> str:
         .render(
             run=run,
             warnings=run.report().warnings,
-            seconds=max(until - run.started, 0.001),
+            seconds=max(until - run.process.started, 0.001),
             lanes=lanes,
             phases=[phase for phase in dict.fromkeys(PHASES.values()) if phase in used],
             critical=critical_path(run, lanes, leases),

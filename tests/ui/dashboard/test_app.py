@@ -80,7 +80,7 @@ async def test_keys_send_approve_and_stop_only_after_a_yes(story):
         await pilot.press("X", "n", "x", "y")
         await sees(pilot, "Stopping.")
     told, approved, stop = (
-        one for _, one in story.journal.events("r1", kinds=events.Steered.__subclasses__())
+        one for _, one in story.journal.events("r1", kinds=events.UserCommand.__subclasses__())
     )
     assert (told.text, approved.commit, stop.kind, stop.task) == ("qx", seen, "StopAsked", "first")
 
