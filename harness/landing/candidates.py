@@ -25,6 +25,7 @@ from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import commit_onto
 from harness.locks.leases import lease_keys
 from harness.merging.resolution import merge_with_rules
+from harness.repo.diffs import marked_files
 from harness.repo.repository import Repository
 from harness.repo.trees import changes
 from harness.settings.model import Settings
@@ -138,7 +139,11 @@ class CandidateBuilder:
     async def _regenerated(self, tip: str, merge: MergeResult) -> str:
         if not merge.regenerate:
             return merge.tree
-        return await regenerated(self.repo, self.settings, self.pool, merge.tree, tip, merge.regenerate)
+        tree = await regenerated(self.repo, self.settings, self.pool, merge.tree, tip, merge.regenerate)
+        # The gate would refuse them too, but no writer can fix what the command does.
+        if marked := await in_thread(marked_files, self.repo.git, tip, tree):
+            raise HarnessError(f"Regenerating left conflict markers in {', '.join(marked)}.")
+        return tree
 
 
 Trouble = Obstacle | NeedsReview | HarnessError

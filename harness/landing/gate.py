@@ -18,7 +18,7 @@ from harness.core.errors import HarnessError
 from harness.core.landing import Refusal
 from harness.core.patterns import matches
 from harness.core.permit import Permit
-from harness.core.results import first_failure
+from harness.core.results import Review, first_failure
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.journal.verdicts import PERSON, Verdict, standing_refusals
@@ -30,7 +30,7 @@ from harness.repo.diffs import marked_files
 from harness.repo.history import PUBLISHED, builds_on_replaced_attempt, unseen_versions
 from harness.repo.leaks import find_leaks
 from harness.repo.repository import Repository
-from harness.repo.trees import changes
+from harness.repo.trees import changes, merge_commits
 from harness.worktrees import guards
 
 
@@ -165,6 +165,22 @@ def was_it_refused(repo: Repository, work: Submission, asked_again: Sequence[str
     if standing := [one for one in standing_refusals(work.verdicts) if one.reviewer not in asked_again]:
         return refusals.refused_by(work.task, standing)
     return _refused_by_a_guard(repo, work) if work.task.is_own(work.task.checkout.branch) else None
+
+
+def refusals_after_update(
+    repo: Repository, verdicts: list[Verdict], refused: str, base: str, commit: str
+) -> list[Review]:
+    """Return the refusals of an earlier commit that hold for this one too.
+
+    When the harness only brings work onto a newer base, that is no change of the commit.
+    """
+    if approved_by_person(verdicts) or not (standing := standing_refusals(verdicts)):
+        return []
+    # Its reviewer recorded where its change started. That commit may have been replaced since.
+    old_base = next((one.base for one in verdicts if one.base), None) or repo.merge_base(refused, base)
+    if old_base in (None, base) or merge_commits(repo, base, refused, old_base).tree != repo.tree(commit):
+        return []
+    return [review.model_copy(update={"commit": commit}) for review in standing]
 
 
 def known_secret(repo: Repository, old: str, new: str, *, committed: bool = True) -> Refusal | None:

@@ -63,6 +63,9 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     files = list(await in_thread(changes, run.repo.git, base, made))
     _note_missing_artifacts(run, task, worktree, files)
     _lift_hook_refusal(run, made)
+    if made != head and (earlier := verdicts_on(run.recorder.journal, head)):
+        for review in await in_thread(gate.refusals_after_update, run.repo, earlier, head, base, made):
+            record_verdict(run.recorder.journal, Verdict(review=review, base=base))
     work = Submission.of_commit(run.recorder.journal, task.name, base, made, run.reviewers(task))
     refusal = await in_thread(gate.ask_before_review, run.repo, work)
     # The files were searched above. A writer's own commits have messages too, which it can still change.

@@ -83,3 +83,13 @@ def test_only_the_reviewer_that_refused_can_lift_its_refusal(project, crew):
     (crew.folder / "mild").touch()
     project.harness("merge", "t", "--reviewer", "strict")
     assert "t.txt" in files(project)
+
+
+def test_a_refusal_stands_when_the_harness_only_brings_the_work_onto_a_newer_base(project, crew):
+    reviewer = 'if [ "$HARNESS_TASK" = upper ]; then reject No; else approve; fi'
+    crew.hire({"lower": "echo more >> lower.txt"}, reviewer, max_rework=0)
+    attempt(project, "run", "--plan", crew.plan("lower", {"id": "upper", "after": "lower"}), "--no-merge")
+    attempt(project, "send", "lower", "Change it")
+    project.harness("merge", "lower")
+    assert "harness approve" in refused(project, "merge", "upper", "--no-review")
+    assert "upper.txt" not in files(project)
