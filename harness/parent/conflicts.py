@@ -1,12 +1,15 @@
 """What a writer and a reviewer are told of a conflict: its hunks, and what the other change was for."""
 
 from harness.core.agents import Sides
+from harness.core.events import LandingPart
 from harness.core.landing import MergeResult
 from harness.core.text import decode
+from harness.core.threads import in_thread
 from harness.journal.landings import standing_landings
 from harness.merging.resolution import CONFLICT
 from harness.parent.context import Run
 from harness.repo.diffs import patch
+from harness.repo.git import Git
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, edit_tree, merge_commits, read_file
 
@@ -17,40 +20,59 @@ HUNKS_LIMIT = 16_000
 CONTEXT_LINES = 3
 
 
-def sides_of(run: Run, base: str, work: str, tip: str, merge: MergeResult) -> Sides:
-    """Describe the two changes in the paths that a writer or the finer merge has to combine. Blocking."""
-    paths = [*merge.conflicts, *merge.finer]
-    ours, theirs = (patch(run.repo.git, base, side, paths, SIDE_LIMIT) for side in (work, tip))
-    intent = "\n\n".join(text[:PURPOSE_LIMIT] for text in _purposes(run, base, tip, paths)[-MOST_PURPOSES:])
+async def sides_of(run: Run, base: str, work: str, tip: str, merge: MergeResult) -> Sides:
+    """Describe the two changes in the paths that a writer or the finer merge has to combine."""
+    git, paths = run.repo.git, [*merge.conflicts, *merge.finer]
+    ours, theirs = [await in_thread(patch, git, base, side, paths, SIDE_LIMIT) for side in (work, tip)]
+    purposes = await _purposes(run, base, tip, paths)
+    intent = "\n\n".join(text[:PURPOSE_LIMIT] for text in purposes[-MOST_PURPOSES:])
     return Sides(paths=paths, ours=ours, theirs=theirs, intent=intent, finer=merge.finer, orders=merge.orders)
 
 
-def _purposes(run: Run, base: str, tip: str, paths: list[str]) -> list[str]:
+async def _purposes(run: Run, base: str, tip: str, paths: list[str]) -> list[str]:
     """Return what the changes to these paths since the base were for.
 
     For a task that is its prompt, since its commit message is its writer's word, which no reviewer is sent.
     """
     git = run.repo.git
-    since = set(git("rev-list", f"{base}..{tip}", "--").split())
-    prompts, of_tasks = [], set()
-    for landed in standing_landings(run.recorder.journal, run.onto, among=since):
-        part = landed.part
-        if changes(git, part.before, part.after).keys() & set(paths):
-            prompts.append(run.task(part.task_name).spec.prompt)
-            of_tasks.update(git("rev-list", f"{part.before}..{part.after}", "--").split())
+    since = (await in_thread(git, "rev-list", f"{base}..{tip}", "--")).split()
+    parts = [landed.part for landed in standing_landings(run.recorder.journal, run.onto, among=since)]
+    touching = await in_thread(_touching, git, parts, paths)
+    messages = await in_thread(_other_messages, git, f"{base}..{tip}", paths, touching)
+    return [*messages, *(run.task(part.task_name).spec.prompt for part in touching)]
+
+
+def _touching(git: Git, parts: list[LandingPart], paths: list[str]) -> list[LandingPart]:
+    return [part for part in parts if changes(git, part.before, part.after).keys() & set(paths)]
+
+
+def _other_messages(git: Git, revisions: str, paths: list[str], parts: list[LandingPart]) -> list[str]:
+    """Return the messages of the commits that change these paths, apart from those of these landings."""
+    of_tasks = {
+        one for part in parts for one in git("rev-list", f"{part.before}..{part.after}", "--").split()
+    }
     options = ("-z", "--reverse", "--no-merges", "--no-follow", "--encoding=UTF-8", "--format=%H %B", "-50")
-    log = git.run("--literal-pathspecs", "log", *options, f"{base}..{tip}", "--", *paths)
+    log = git.run("--literal-pathspecs", "log", *options, revisions, "--", *paths)
     commits = (entry.partition(" ") for entry in decode(log.stdout).split("\0") if entry)
-    return [*(message.strip() for commit, _, message in commits if commit not in of_tasks), *prompts]
+    return [message.strip() for commit, _, message in commits if commit not in of_tasks]
 
 
-def finer_merge_for_review(run: Run, base: str, work: str, tip: str, merge: MergeResult) -> tuple[Sides, str]:
-    """Return a finer merge's sides, and its tree with git's markers back in the files that it made. Blocking.
+async def finer_merge_for_review(
+    run: Run, base: str, work: str, tip: str, merge: MergeResult
+) -> tuple[Sides, str]:
+    """Return a finer merge's sides, and its tree with git's markers back in the files that it made.
 
     Where it only put one side's lines after the other's, the task's own change is not shown a second time.
     """
-    git, sides = run.repo.git, sides_of(run, base, work, tip, merge)
-    by_git = changes(git, merge.tree, merge_commits(run.repo, tip, work, base).tree)
+    sides = await sides_of(run, base, work, tip, merge)
+    return await in_thread(_with_markers, run.repo, sides, base, work, tip, merge)
+
+
+def _with_markers(
+    repo: Repository, sides: Sides, base: str, work: str, tip: str, merge: MergeResult
+) -> tuple[Sides, str]:
+    git = repo.git
+    by_git = changes(git, merge.tree, merge_commits(repo, tip, work, base).tree)
     marked = edit_tree(git, merge.tree, {path: by_git[path].new for path in merge.finer if path in by_git})
     rewritten = []
     for path in merge.finer:

@@ -25,6 +25,7 @@ from harness.journal.recorder import Recorder
 from harness.journal.runs import catch_up, has_died, hold_run
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
+from harness.journal.verdicts import Verdict, verdicts_on
 from harness.landing.candidates import CandidateBuilder
 from harness.landing.lander import Lander
 from harness.landing.lookahead import Lookahead
@@ -89,7 +90,7 @@ async def execute(
         run = _open(request, Recorder(journal, state, listeners, _open_stops(missed)), backends, remote)
         await run.pool.preflight(state.base)
         if not state.policy.dry_run:
-            await in_thread(_validate_agents, run, request, remote.expect if remote else backends.check)
+            await _validate_agents(run, request, remote.expect if remote else backends.check)
         if remote:
             await remote.admit()
         await _begin(run, request)
@@ -161,35 +162,42 @@ def _conditions(request: RunRequest) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
-def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, str | None], None]) -> None:
+async def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, str | None], None]) -> None:
     """Raise for an unknown role, workflow, tool or backend, and for a backend that has no model or key."""
     if run.state.policy.proposes:
         writes_new = not run.call.adopts and not run.state.tasks
-        refuse_unusable(run.repo, run.onto, run.state.base if writes_new else None)
+        await in_thread(refuse_unusable, run.repo, run.onto, run.state.base if writes_new else None)
     told = {event.task_name for event in request.events if isinstance(event, events.UserMessage)}
     tasks = [TaskState(event) for event in request.events if isinstance(event, events.TaskAdded)]
     tasks += [task for task in run.state.tasks.values() if goes_on(run, task, request.messages_only)]
     if run.call.goal and run.state.plan.planned is None:
         tasks.append(run.helper_task(Task(id=PLANNER, prompt=run.call.goal)))
-    needed = {agent for task in tasks for agent in _agents_of(run, task, told=task.name in told)}
+    verdicts = [verdicts_on(run.recorder.journal, task.change.commit or "") for task in tasks]
+    needed = await in_thread(
+        lambda: {
+            agent
+            for task, earlier in zip(tasks, verdicts, strict=True)
+            for agent in _agents_of(run, task, earlier, told=task.name in told)
+        }
+    )
     for backend, model in needed:
         if not backend:
             raise request.no_backend or HarnessError(
                 "There is no backend to use.", "Name one with --backend."
             )
         if backend not in request.plugged:
-            check(backend, model)
+            await in_thread(check, backend, model)
 
 
-def _agents_of(run: Run, task: TaskState, *, told: bool) -> list[tuple[str, str | None]]:
+def _agents_of(
+    run: Run, task: TaskState, verdicts: list[Verdict], *, told: bool
+) -> list[tuple[str, str | None]]:
     """Return the backend and the model of each agent that a task is sure to need."""
     policy, panel = task.policy, run.panel(task)
     check_tools(task.spec.tools, run.subagents.tools)
     roles: list[tuple[AgentRole, str, str | None]] = []
     if task.change.as_given and not (told or task.inbox.messages):
-        approved = not policy.only_reviews and panel.approval(
-            task.spec, task.change.base, task.change.commit or ""
-        )
+        approved = not policy.only_reviews and panel.approval(task.spec, task.change.base, verdicts)
         reviewed = task.attempts.current.edited or (bool(task.change.files) and not approved)
     else:
         specs = [run.catalog.get(step.agent) for step in steps_of(run, task)]

@@ -230,20 +230,21 @@ class TaskWorktree:
 
         Stale changes to locked paths are left out, and with `give_up` all changes to them.
         """
-        return await in_thread(self._merge_base_in, work, await self.start_point(), finer, give_up)
+        update = await in_thread(self._merge_base_in, work, await self.start_point(), finer, give_up)
+        return await self._described(update)
 
     async def update_from(self, conflict: Conflict) -> Update:
         """Return the update that a conflict from the queue has made already."""
         assert self._task.change.commit
         update = Update(StartPoint(conflict.tip, []), self._task.change.commit, conflict.merge)
-        return await in_thread(self._described, update)
+        return await self._described(update)
 
-    def _described(self, update: Update) -> Update:
+    async def _described(self, update: Update) -> Update:
         merge = update.merge
         if not (merge.conflicts or merge.finer):
             return update
-        sides = sides_of(self._run, self._task.change.base, update.work, update.onto.commit, merge)
-        return replace(update, sides=sides, hunks=hunks_of(self._run.repo, merge))
+        sides = await sides_of(self._run, self._task.change.base, update.work, update.onto.commit, merge)
+        return replace(update, sides=sides, hunks=await in_thread(hunks_of, self._run.repo, merge))
 
     async def record_update(
         self, update: Update, failure: events.AttemptFailed | None = None, *, setup: bool = True
@@ -333,9 +334,7 @@ class TaskWorktree:
         kept = edit_tree(repo.git, work, aside)
         finer = finer and self._run.may_merge_finely(self._task)
         result = merge_with_rules(repo, settings, onto.commit, kept, base, pinned=True, finer=finer)
-        return self._described(
-            Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
-        )
+        return Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
 
 
 async def open_worktree(

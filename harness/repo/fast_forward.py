@@ -14,6 +14,7 @@ from pathlib import Path
 from harness.core.errors import GitError, HarnessError
 from harness.core.model import Model
 from harness.core.permit import Permit
+from harness.core.waiting import block_until
 from harness.core.wording import format_names
 from harness.repo.git import Git
 from harness.repo.orphans import await_orphans, git_is_running, git_is_switching
@@ -128,12 +129,7 @@ def _move(repo: Repository, branch: str, old: str, new: str, *, backwards: bool)
 
 def _wait_while(busy: Callable[[], bool]) -> bool:
     """Wait a few seconds at most, and return whether it has ended."""
-    deadline = time.monotonic() + INDEX_WAIT_SECONDS
-    while busy():
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(0.05)
-    return True
+    return block_until(lambda: not busy(), timeout=INDEX_WAIT_SECONDS)
 
 
 def _advance(repo: Repository, git: Git, ref: str, old: str, new: str) -> None:

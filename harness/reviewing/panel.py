@@ -61,9 +61,8 @@ class Panel:
     explicit_fields: frozenset[str]
     """The fields of a verdict that the call itself named, so that an approval under others does not count."""
 
-    def approval(self, task: Task, base: str, commit: str) -> list[Review] | None:
-        """Return the approvals that already cover this change: a person's, or every reviewer's."""
-        verdicts = verdicts_on(self.journal, commit)
+    def approval(self, task: Task, base: str, verdicts: list[Verdict]) -> list[Review] | None:
+        """Return the approvals among a commit's verdicts that cover it: a person's, or every reviewer's."""
         if person := [verdict.review for verdict in verdicts if verdict.review.reviewer == PERSON]:
             return person[:1]
         found = [self._earlier_approval(spec, task, base, verdicts) for spec in self.reviewers]

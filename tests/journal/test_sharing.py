@@ -12,7 +12,7 @@ from harness.core import events
 from harness.core.results import Review
 from harness.core.tasks import Task
 from harness.journal.store import Journal
-from harness.journal.verdicts import PERSON, Verdict, record_verdict
+from harness.journal.verdicts import PERSON, Verdict, record_verdict, verdicts_on
 from harness.repo.repository import Repository
 from harness.reviewing.panel import Panel
 
@@ -37,7 +37,10 @@ def test_tasks_that_look_for_approvals_at_once_each_get_their_own(panel):
         approve(panel.journal, commit)
 
     def found_for(commit):
-        return {tuple(one.commit for one in panel.approval(TASK, "", commit)) for _ in range(1000)}
+        return {
+            tuple(one.commit for one in panel.approval(TASK, "", verdicts_on(panel.journal, commit)))
+            for _ in range(1000)
+        }
 
     with ThreadPoolExecutor(len(commits)) as threads:
         assert list(threads.map(found_for, commits)) == [{(commit,)} for commit in commits]
@@ -46,7 +49,7 @@ def test_tasks_that_look_for_approvals_at_once_each_get_their_own(panel):
 def test_an_approval_of_another_commit_never_counts(panel):
     approve(panel.journal, "a" * 40)
     panel.journal.query("UPDATE verdicts SET commit_id = ?", "b" * 40)
-    assert not panel.approval(TASK, "", "b" * 40)
+    assert not panel.approval(TASK, "", verdicts_on(panel.journal, "b" * 40))
 
 
 async def test_a_command_that_prints_keeps_no_other_from_writing(project, crew):

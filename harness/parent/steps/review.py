@@ -31,7 +31,7 @@ async def review(run: Run, task: TaskState) -> AttemptFailed | None:
         if refusal := await in_thread(gate.ask_before_review, run.repo, work):
             return feedback.refused(refusal)
         if not await in_thread(gate.was_it_seen, run.repo, work):
-            reviews = await in_thread(run.panel(task).approval, task.spec, work.base, work.commit)
+            reviews = await in_thread(run.panel(task).approval, task.spec, work.base, list(work.verdicts))
     if reviews is None:
         run.record(task, StepStarted(step="reviewing"))
         check_ahead(run, task)
@@ -82,8 +82,8 @@ async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | 
     check_ahead(run, task, approved_merge=wanted.digest)
     commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
     brief = run.brief(task, tip)
-    brief.sides, brief.unresolved = await in_thread(
-        finer_merge_for_review, run, task.change.base, task.change.commit, tip, wanted.merge
+    brief.sides, brief.unresolved = await finer_merge_for_review(
+        run, task.change.base, task.change.commit, tip, wanted.merge
     )
     reviews = await run.panel(task).judge(TaskReviewers(run, task), brief, commit, hide_history=False)
     run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))

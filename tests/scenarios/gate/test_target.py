@@ -216,3 +216,10 @@ def test_a_second_landing_of_a_persons_worktree_keeps_their_new_commits_under_re
     project.harness("merge", "mine")
     shown = project.git("log", "--reverse", "--format=%s", "--name-only", f"{first}..")
     assert shown.split() == ["Second", "one", "Third", "two"] and project.read("one") == "2\n"
+
+
+def test_a_task_lands_with_its_deletions_on_top_of_one_that_was_squashed_by_hand(project, crew):
+    crew.hire({"lower": "echo 1 > kept; echo 2 > scaffold", "upper": "rm scaffold"})
+    squash(project, crew.run("lower", {"id": "upper", "after": "lower"}, no_merge=True)["lower"].branch)
+    assert crew.merge("upper").states == {"lower": "merged", "upper": "merged"}
+    assert files(project) == {*START, "kept"}
