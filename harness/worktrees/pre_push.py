@@ -5,9 +5,9 @@ their own and a check's rights, and never the user's checkout.
 """
 
 import os
+import shutil
 from pathlib import Path
 
-from harness.core.paths import read_text
 from harness.core.threads import in_thread, uncancellable
 from harness.process.children import execute
 from harness.repo.credentials import without_password
@@ -22,6 +22,7 @@ from harness.worktrees.setup import SetupFailed
 from harness.worktrees.worktree import Worktree
 
 _EVENT = "pre-push"
+_HOOK_COPY = ".harness-hooks"
 
 
 async def run_pre_push(pool: Pool, push: Push) -> None:
@@ -36,6 +37,7 @@ async def run_pre_push(pool: Pool, push: Push) -> None:
             try:
                 await _run(worktree, hooks, push)
             finally:
+                erase(worktree.path / _HOOK_COPY)
                 await uncancellable(in_thread(worktree.files.commands_git.restore_git))
     except SetupFailed as error:
         raise PushRefused(f"the pre-push hook could not run. {error.message}", error.hint) from error
@@ -69,17 +71,36 @@ def _hook_file(repo: Repository) -> Path | None:
 
 
 def _version_to_run(files: WorktreeFiles, hook: Path) -> Path:
-    """Return the user's own hook, or the worktree's copy where that is tracked and the same.
+    """Return the user's version of a hook, at a place from which it finds the worktree's files.
 
-    A script may find the project from its own place. But a change cannot replace the hook that judges it.
+    A script may find the project from its own path, and a change must not replace the hook that judges it.
+    So a hook inside the checkout is copied, with the files around it, to the same depth in the worktree.
     """
-    real = hook.resolve()
-    if real.name != _EVENT or not real.is_relative_to(files.repo.root):
+    root, real = files.repo.root, hook.resolve()
+    source = real if real.name == _EVENT else hook
+    if not source.is_relative_to(root) or source.parent == root:
         return hook
-    name = real.relative_to(files.repo.root)
-    copy = files.path / name
-    same = os.access(copy, os.X_OK) and read_text(copy) == read_text(real)
-    return copy if same and files.git("--literal-pathspecs", "ls-files", "--", str(name)) else hook
+    top, *below = source.relative_to(root).parts
+    copy = files.path / _HOOK_COPY
+    erase(copy)
+    for depth in range(len(below)):
+        folder, copied = root.joinpath(top, *below[:depth]), copy.joinpath(*below[:depth])
+        erase(copied)  # The round before may have linked it.
+        copied.mkdir()
+        if folder.name != ".git":
+            _copy_files(folder, copied)
+    erase(copy / ".gitignore")
+    (copy / ".gitignore").write_text("*\n")
+    return copy.joinpath(*below)
+
+
+def _copy_files(folder: Path, destination: Path) -> None:
+    """Copy a folder's own files, and link its folders."""
+    for entry in folder.iterdir():
+        if entry.is_file():
+            shutil.copy(entry, destination / entry.name)
+        else:
+            (destination / entry.name).symlink_to(entry)
 
 
 def _stand_on_branch(files: WorktreeFiles, push: Push) -> Path:

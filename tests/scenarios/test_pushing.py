@@ -89,6 +89,18 @@ def test_the_pre_push_hook_judges_the_files_that_are_pushed(project, origin):
     assert not having_the_work(origin=origin)
 
 
+@pytest.mark.parametrize(("folder", "up"), [(".git/hooks", "../.."), ("hooks", ".."), (".husky/_", "../..")])
+def test_a_pre_push_hook_that_finds_the_project_from_its_own_path_judges_the_pushed_files(
+    project, origin, folder, up
+):
+    project.git("config", "core.hooksPath", folder)
+    (project.path / folder).mkdir(parents=True, exist_ok=True)
+    script(project.path / folder / "judge", "if [ -e x.txt ]; then echo No x please; exit 1; fi")
+    script(project.path / folder / "pre-push", f'here=$(dirname "$0"); cd "$here/{up}" && "$here/judge"')
+    assert "No x please" in push(project, status=1)
+    assert not having_the_work(origin=origin)
+
+
 def test_the_pre_push_hook_gets_the_branch_the_remote_and_the_commits(project, origin, tmp_path):
     start, seen = project.head, tmp_path / "seen"
     asked = 'echo "$@"; cat; git branch --show-current; git rev-parse HEAD; git status --porcelain'
