@@ -301,6 +301,8 @@ class PrivateGit:
         if self.exposed and "extensions.worktreeconfig" in self._repo.config:  # An agent can write that file.
             lines += ["[core]\n\tbare = false", self._worktree_config()]
             settings.append(("extensions.worktreeConfig", "false"))
+        if self.exposed:  # The config is then read-only, so a new branch could not record its upstream.
+            settings.append(("branch.autoSetupMerge", "false"))
         settings += [(key, "false") for key in SIGNING if key in self._repo.config]
         # The first is for a push to a URL. A rule of the user's would win over it, but not over the others.
         settings.append((f"url.{_NOWHERE}.pushInsteadOf", ""))

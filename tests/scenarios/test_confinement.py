@@ -278,3 +278,12 @@ def test_a_library_that_a_writer_made_is_loaded_only_inside_the_sandbox(project,
     hire(crew, build, checks=["test -e loaded"], env={"LD_PRELOAD": "./probe.so"})
     assert only_task(project, status=0)["state"] == "merged"
     assert not (home / "escaped").exists()
+
+
+@real
+@boxed
+def test_a_writer_can_start_a_branch_from_a_remote_one(project, crew, tmp_path):
+    project.git("remote", "add", "origin", tmp_path / "origin")
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    hire(crew, "git switch -c mine origin/main; touch x")
+    assert only_task(project, status=0)["state"] == "merged"
