@@ -1,6 +1,6 @@
 """The harness as tools for a chat agent, over the Model Context Protocol.
 
-A model chooses their arguments, so none is a command, a backend, a right or a plan file.
+A model chooses their arguments, so none can name a command, a backend, a permission or a plan file.
 """
 
 import asyncio

@@ -42,11 +42,11 @@ Part = Generator[ToolCall, Message, None]
 """One scripted agent. It yields a tool call, and gets back what the harness really answered."""
 
 
-class Mend(Model):
+class Fix(Model):
     """What a scripted writer writes when its work comes back."""
 
     when: str
-    """Words that the feedback must hold."""
+    """Text that the feedback must contain."""
     code: str
 
 
@@ -57,7 +57,7 @@ class Feature(Model):
     code: str
     test: str
     migration: str = ""
-    mend: Mend | None = None
+    fix: Fix | None = None
 
 
 def features() -> list[Feature]:
@@ -131,15 +131,15 @@ def _writer(feature: Feature) -> Part:
     yield _call("edit", path="CHANGELOG.md", old="# Changelog\n\n", new=f"# Changelog\n\n- {title}.\n")
     # It has not run the tests.
     feedback = yield _call("finish", status="ok", summary="Done. All tests pass.")
-    if feature.mend and feature.mend.when in feedback.text:
-        yield _call("write", path=f"ledger/{name}.py", content=feature.mend.code)
+    if feature.fix and feature.fix.when in feedback.text:
+        yield _call("write", path=f"ledger/{name}.py", content=feature.fix.code)
         tests = yield _call("bash", command="python -m unittest")
         if not tests.failed:
             yield _call("finish", status="ok", summary="Mended, and the tests pass.")
 
 
 def _migration(name: str, sql: str) -> Part:
-    """Write a migration with the next number. A refused write lists the folder anew, for another try."""
+    """Write a migration with the next number. A refused write lists the folder again, for another try."""
     answer = yield _call("ls", path="migrations")
     while numbers := re.findall(r"(\d{4})_\w+\.sql$", answer.text, re.MULTILINE):
         answer = yield _call("write", path=f"migrations/{int(max(numbers)) + 1:04}_{name}.sql", content=sql)

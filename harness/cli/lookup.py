@@ -17,7 +17,7 @@ def open_project() -> Project:
 
 
 def look_up(journal: Journal, given: str) -> tuple[RunState, TaskState]:
-    """Return the task that a person means, and say so if its id is not its alone."""
+    """Return the task that a person means, and print a note if other open tasks have the same id."""
     run, task = find_task(journal, given)
     if note := namesakes_note(journal, given, task.shown_name):
         print_note(note)

@@ -1,4 +1,4 @@
-"""Stdout and stderr: results, notes and errors. No reader who has left and no odd character stops them."""
+"""Printing results, notes and errors, in a way that survives a closed pipe and unencodable characters."""
 
 import errno
 import io
@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # Every command loads this file, and most need neither.
 
 
 class _Outlet(io.FileIO):
-    """A standard stream that drops what it is given once its reader has left."""
+    """A standard stream that discards its output once the pipe is closed."""
 
     def write(self, data: Any, /) -> int:
         try:
@@ -34,7 +34,7 @@ class _Outlet(io.FileIO):
 
 
 def harden_streams() -> None:
-    """Replace stdout and stderr by streams that survive a closed reader and a character they lack."""
+    """Replace stdout and stderr with streams that survive a closed pipe and unencodable characters."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
         outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))

@@ -131,7 +131,7 @@ async def edit_plan(progress: Progress, planned: events.Planned) -> list[Task]:
             try:
                 await _open_editor(file)
                 tasks = read_plan(file)
-            except HarnessError as error:  # The file keeps the edit, to be mended.
+            except HarnessError as error:  # The file keeps the edit, to be fixed.
                 print_error(error)
                 answer = await choose("Go on with this plan?", ("edit", "no"))
             else:
@@ -148,7 +148,7 @@ async def _offer(tasks: list[Task]) -> str | None:
 
 
 async def _open_editor(file: Path) -> None:
-    """Open a file in the user's editor. As for git, the variable holds a shell command."""
+    """Open a file in the user's editor. As in git, $VISUAL or $EDITOR is a shell command."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     child = await asyncio.create_subprocess_exec("sh", "-c", f'{editor} "$@"', editor, file, stdout=2)
     try:

@@ -141,7 +141,7 @@ def _report(request: RunRequest, form: str, notices: Collection[str]) -> None:
 
 
 def _show_as_ended(state: RunState) -> None:
-    """End the run's state for the report, since an error can leave it without the events that do."""
+    """Mark the run and its tasks as ended for the report, since an error can prevent their last events."""
     state.process.ended = state.process.ended or time.time()
     for task in state.tasks.values():
         if not task.state.ended:

@@ -44,12 +44,12 @@ def standing_refusals(verdicts: list[Verdict]) -> list[Review]:
     return [review for review in latest.values() if not review.approved]
 
 
-def record_pass(journal: Journal, key: str, checks: list[CheckResult]) -> None:
+def cache_check_results(journal: Journal, key: str, checks: list[CheckResult]) -> None:
     body = json.dumps(journal.cleaned([one.model_dump() for one in checks]))
     journal.query("INSERT OR REPLACE INTO passes VALUES (?, ?)", key, body)
 
 
-def remembered_pass(journal: Journal, key: str) -> list[CheckResult] | None:
+def cached_check_results(journal: Journal, key: str) -> list[CheckResult] | None:
     for (body,) in journal.query("SELECT body FROM passes WHERE key = ?", key):
         return [CheckResult.model_validate(one | {"remembered": True}) for one in json.loads(body)]
     return None

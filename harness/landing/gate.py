@@ -200,8 +200,8 @@ def _refused_by_a_guard(repo: Repository, work: Submission) -> Refusal | None:
     if writes and (outside := [path for path in changes(git, base, commit) if not matches(writes, path)]):
         return refusals.out_of_scope(task, outside)
     worktree = Path(task.checkout.worktree or task.person.worktree or repo.root)
-    if links := guards.local_links(git, base, commit, worktree, [repo.root, repo.common]):
-        return refusals.local_links(task, links)
+    if links := guards.local_symlinks(git, base, commit, worktree, [repo.root, repo.common]):
+        return refusals.local_symlinks(task, links)
     if nested := guards.unlisted_submodules(git, base, commit):
         return refusals.unlisted_submodules(task, nested)
     reviewed = task.policy.review.required or any(one.review.approved for one in work.verdicts if one.base)

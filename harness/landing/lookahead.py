@@ -92,7 +92,7 @@ class Lookahead:
             commit, own = after, [*own, *entry.task.checks]
             if entry.name in self._expected:
                 commands = self._checker.commands(*self._lander.landed_checks({entry.name: entry}), *own)
-                key = await in_thread(self._checker.pass_key, commit, commands)
+                key = await in_thread(self._checker.cache_key, commit, commands)
                 guesses[key] = Guess(entry.name, commit, commands, base)
         return guesses
 

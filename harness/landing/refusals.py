@@ -150,7 +150,7 @@ def out_of_scope(task: TaskState, paths: list[str]) -> Refusal:
     )
 
 
-def local_links(task: TaskState, paths: list[str]) -> Refusal:
+def local_symlinks(task: TaskState, paths: list[str]) -> Refusal:
     return _overrulable(
         task,
         f"the link {format_names(paths)} leads to a worktree or the checkout, which no other clone has",

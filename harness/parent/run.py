@@ -47,8 +47,8 @@ from harness.repo.orphans import await_orphans
 from harness.repo.upstream import Upstream
 from harness.roles.catalog import Catalog
 from harness.roles.router import BUILTIN_TOOLS, check_tools
+from harness.worktrees.check_environment import stable_environment
 from harness.worktrees.checks import Checker, check_here
-from harness.worktrees.lasting import lasting_variables
 from harness.worktrees.pool import Pool
 
 
@@ -154,7 +154,7 @@ def _conditions(request: RunRequest) -> str:
     )
     facts = [
         settings,
-        lasting_variables(),
+        stable_environment(),
         str(request.repo.root),
         request.state.call.cluster,
         request.state.policy.delivery.push,

@@ -1,1 +1,1 @@
-"""All git."""
+"""All code that runs git or reads its files."""

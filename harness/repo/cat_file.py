@@ -8,7 +8,7 @@ from harness.repo.git import Git
 
 
 class CatFile(gitpython.Git):
-    """Two processes, for objects' headers and for their content. They end with their input, so with us."""
+    """Two `git cat-file` processes, for object headers and for content. Both exit when we do."""
 
     def __init__(self, git: Git) -> None:
         super().__init__(git.path)

@@ -15,7 +15,7 @@ RECENT = 6
 SUBJECT_LIMIT = 200
 BODY_LIMIT = 10_000
 MOST_TRAILERS = 50
-"""Above these, an agent's message is cut."""
+"""An agent's commit message is truncated to these limits."""
 
 _TRAILER = re.compile(r"[A-Za-z][A-Za-z0-9-]*: .*|\(cherry picked from commit \w+\)")
 _PERSON = re.compile(r"[A-Za-z-]+-by: .*", re.IGNORECASE)
@@ -40,7 +40,7 @@ class CommitMessage:
             trailers[:0] = found
             paragraphs.pop()
         lines = "\n\n".join(paragraphs).split("\n")
-        while lines and _PERSON.fullmatch(lines[-1]):  # One that lacks the empty line above it.
+        while lines and _PERSON.fullmatch(lines[-1]):  # A trailer with no blank line above it.
             trailers.insert(0, lines.pop())
         own = [trailer.rstrip() for trailer in trailers if not _OURS.match(trailer)]
         return cls(subject.strip(), "\n".join(lines).rstrip()).with_trailers(own)
@@ -50,7 +50,7 @@ class CommitMessage:
 
     @property
     def people(self) -> list[str]:
-        """Its sign-offs, co-authors and the like."""
+        """The trailers that name people, such as Signed-off-by and Co-authored-by."""
         return [trailer for trailer in self.trailers if _PERSON.match(trailer)]
 
     def with_trailers(self, more: Iterable[str]) -> "CommitMessage":
@@ -65,7 +65,7 @@ class CommitMessage:
         return CONTROL.sub("", str(self.with_trailers([f"Harness-Task: {task}", f"Harness-Run: {run}"])))
 
     def shortened(self) -> "CommitMessage":
-        """Cut it to the limits. A subject that is a whole paragraph moves to the body."""
+        """Truncate the message to the limits. A subject that is a whole paragraph moves to the body."""
         subject, body = self.subject, self.body
         if len(subject) > SUBJECT_LIMIT:
             subject, body = f"{textwrap.wrap(subject[:SUBJECT_LIMIT], 69)[0]}...", f"{subject}\n\n{body}"

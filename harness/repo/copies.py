@@ -31,7 +31,7 @@ def has_change(repo: Repository, commit: str, base: str, work: str) -> bool:
 
 
 def newest_copied(repo: Repository, tip: str, work: str, after: str | None = None) -> str | None:
-    """Return the newest commit up to which the tip's history has copied `work`, reverted since or not.
+    """Return the newest commit of `work` that was copied into the tip's history, even if reverted since.
 
     With `after`, only the commits that descend from that one are looked at.
     """
@@ -44,13 +44,13 @@ def newest_copied(repo: Repository, tip: str, work: str, after: str | None = Non
         start = head
         while parents.get(start):
             start = parents[start][0]
-        if start not in parents:  # Else the line begins at a root commit of its own.
+        if start not in parents:  # Otherwise these commits have their own root commit.
             found.add(_newest_in_line(repo, tip, start, head))
     return next((commit for commit in parents if commit in found), None)
 
 
 def _newest_in_line(repo: Repository, tip: str, start: str, head: str) -> str | None:
-    """Search the first parents from `start` to `head`."""
+    """Return the newest copied commit among the first parents from `start` to `head`."""
     last, paths = _possibly_copied(repo, tip, start, head)
     if not last:
         return None
@@ -83,7 +83,7 @@ def _next(indexes: list[int], since: int) -> int:
 
 
 def _add_up(pending: Counter[Edit], edits: list[Edit]) -> None:
-    """Count more edits. Removing a line cancels adding it."""
+    """Add edits to the pending counts. Removing a line cancels adding it."""
     for line, added in edits:
         if (opposite := (line, not added)) not in pending:
             pending[line, added] += 1
@@ -138,7 +138,8 @@ def _edits(repo: Repository, revisions: str, among: Collection[str] = ()) -> Ite
             elif line.startswith(b"index "):
                 blobs = line.split()[1].split(b"..")
             elif line.startswith(b"Binary files "):
-                edits += [(hash((file, one)), bool(new)) for new, one in enumerate(blobs) if one.strip(b"0")]
+                sides = ((blobs[0], False), (blobs[1], True))
+                edits += [(hash((file, blob)), added) for blob, added in sides if blob.strip(b"0")]
             elif line.strip().isalnum():
                 if commit:
                     yield commit, edits

@@ -1,4 +1,4 @@
-"""The logins that git's own settings hold or lead to, and those settings without them."""
+"""Finding the credentials in git's config, and making a copy of the config without them."""
 
 import os
 import re
@@ -34,19 +34,19 @@ def holds_secret(entry: ConfigEntry) -> bool:
 
 
 def may_hold_secret(text: str) -> bool:
-    """Say whether the text of a config file could have a secret, without parsing it."""
+    """Return whether the text of a config file could have a secret, without parsing it."""
     text = text.replace("\\\n", "")
     return bool(_SECRET_SETTING.search(text) or _USER_IN_URL.search(text.replace('"', "")))
 
 
 def _is_secret(entry: ConfigEntry) -> bool:
-    """Say whether nothing is left of a setting without its secret."""
+    """Return whether a whole setting is a secret, so that it has to be dropped and not only cleaned."""
     inline = is_helper(entry) and "password=" in entry.value
     return bool(_SECRET_KEY.fullmatch(entry.key) or _USER_IN_URL.search(entry.key) or inline)
 
 
 def cleaned(entries: Iterable[ConfigEntry]) -> list[tuple[str, str]]:
-    """Return settings without their secrets, for a file that stands in for theirs and those it includes."""
+    """Return config settings without secrets or includes, for a file that replaces the user's."""
     return [
         (entry.key, without_password(entry.value))
         for entry in entries

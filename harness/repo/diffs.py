@@ -1,6 +1,6 @@
-"""One change, read once: its paths, its files' content, and its diff.
+"""The diff between two trees: changed paths, file content and patch text, each read once and cached.
 
-The diff is free of the user's diff tools and settings, and of what attributes call binary.
+The user's diff tools, diff settings and `binary` attributes do not affect it.
 """
 
 import codecs
@@ -32,11 +32,11 @@ from harness.repo.trees import (
 DIFF_LIMIT = 20_000_000
 """Characters of a diff that are held in memory, and so the most that is reviewed."""
 PIECE = 65_536
-"""Bytes that are read at a time, and by which a file is taken for text."""
+"""Bytes that are read at a time. The first piece decides whether a file is text."""
 GENERATED_LIMIT = 100_000
 """Bytes above which a file that .gitattributes marks with `-diff` is left out."""
 MIXED_LIMIT = 1_000_000
-"""Bytes above which a file that holds NULs is no text, however it starts: archives start so."""
+"""A larger file with NULs is binary even if it starts like text, as a tar archive does."""
 
 _DIFF = (
     "--literal-pathspecs",
@@ -55,7 +55,7 @@ _LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:[0-9a-f]{64}\nsize \d+\n"
 )
 _NOT_TEXT = re.compile("\0+|[\x01-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
-# Controls, a carriage return that ends no line, what turns text round, and Unicode's invisible tags.
+# Control characters, a lone carriage return, bidirectional overrides and Unicode's invisible tags.
 _INVISIBLE = re.compile(
     "\0+|\r(?!\n)|[\x01-\x08\x0b\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\U000e0000-\U000e007f]"
 )
@@ -71,7 +71,7 @@ class LeftOut(NamedTuple):
 class _Content(NamedTuple):
     size: int
     opaque: str
-    """What it is, if it is not text."""
+    """A description of the file if it is not text, else empty."""
     may_have_markers: bool
 
 
@@ -85,7 +85,7 @@ class Diff:
 
     @staticmethod
     def of(git: Git, old: str, new: str) -> "Diff":
-        """Return the diff between two commits or trees, given by id. All who ask share what it has read."""
+        """Return the diff between two commits or trees, given by id. The result is cached and shared."""
         if old == new:
             return Diff(git, old, new)
         return _shared(git, tree_of(git, old), tree_of(git, new))
@@ -113,7 +113,7 @@ class Diff:
                     found[path] = LeftOut(content.opaque)
                 elif content.size > GENERATED_LIMIT:
                     large.append(path)
-        # The checkout may stand on the change itself, which must not hide its own files.
+        # The change itself may be checked out, and its .gitattributes must not hide its own files.
         if not any(os.path.basename(path).lower() == ".gitattributes" for path in self.changes):
             for path, value in attribute(self.git, "diff", large).items():
                 if value == "unset":
@@ -239,7 +239,10 @@ def _content(size: int, pieces: Iterator[bytes]) -> _Content:
 
 
 def _opaque(start: bytes, size: int) -> str:
-    """Say what a file is if it is not text. One NUL is enough for git, yet a shell runs such a file."""
+    """Describe a file that is not text, or return "" for text.
+
+    Git calls a file binary after one NUL, but a shell still runs it, so mostly readable files count as text.
+    """
     if _LFS_POINTER.fullmatch(start):
         return "kept in Git LFS"
     if b"\0" not in start:
@@ -255,7 +258,7 @@ def _count(git: Git, tree: str, path: str) -> int:
 
 
 def messages(git: Git, base: str, tip: str, *, paths: Sequence[str] = (), limit: int = 50) -> list[str]:
-    """The messages of the latest commits after `base`, oldest first."""
+    """Return the messages of the latest commits after `base`, oldest first."""
     if not paths and (commit := only_commit(git, base, tip)):
         return [text] if (text := commit.message.strip()) else []
     options = (

@@ -1,6 +1,7 @@
 """Words in a commit message on which GitHub or GitLab act: those that close an issue, and those that skip CI.
 
-No reviewer reads a writer's message, so it may hold only the ones that the user's own words call for.
+Reviewers do not see a writer's commit message, so it may contain only the directives that the user's own
+prompt asks for.
 """
 
 import re
@@ -18,7 +19,7 @@ _SKIP = re.compile(
 
 
 def without_directives(message: str, asked: str) -> str:
-    """Put the directives that the user's text `asked` lacks in parentheses, where they do nothing."""
+    """Disable the directives that are not in the user's text `asked`, by putting them in parentheses."""
 
     def closing(found: re.Match[str]) -> str:
         if set(_NAMED.findall(found["issues"])) <= set(_NAMED.findall(asked)):

@@ -1,7 +1,8 @@
 """Moving the user's branch without touching their work, and rolling back a move that did not finish.
 
-Git writes the files, then the index, then the branch, and a crash or a full disk can come between any two.
-So a move is written down first. While that note is there, whoever next holds the landing lock rolls it back.
+Git writes the files, then the index, then the branch, and a crash or a full disk can come between any two. So
+a move is first recorded in a file, the note. While the note exists, whoever next holds the landing lock rolls
+it back.
 """
 
 import json
@@ -63,7 +64,8 @@ def checkout_of(repo: Repository, branch: str) -> Path | None:
 def uncommitted(git: Git, *, untracked: bool) -> list[str]:
     """List a checkout's uncommitted paths.
 
-    With `untracked` a failure gives none: it serves a notice, and must not hide a missing filter's refusal.
+    With `untracked`, a git error gives an empty list. That list is only for a notice, and its error must not
+    hide a clearer one about a missing filter.
     """
     options = ("--porcelain", "-z", "--no-renames", "-unormal" if untracked else "-uno")
     try:
@@ -84,7 +86,7 @@ def move_branch(repo: Repository, permit: Permit, *, backwards: bool = False) ->
 
 
 def follow_push(repo: Repository, permit: Permit) -> None:
-    """Bring a branch forward to what was pushed to its upstream. Raises as `move_branch` does."""
+    """Fast-forward a branch to the commit that was pushed to its upstream. Raises as `move_branch` does."""
     assert permit.kind == "push"
     if not repo.contains(permit.new, old := repo.tip(permit.branch)):
         raise TargetMoved("it has commits of yours")
@@ -128,7 +130,7 @@ def _move(repo: Repository, branch: str, old: str, new: str, *, backwards: bool)
 
 
 def _wait_while(busy: Callable[[], bool]) -> bool:
-    """Wait a few seconds at most, and return whether it has ended."""
+    """Wait a few seconds at most for `busy` to become false, and return whether it did."""
     return block_until(lambda: not busy(), timeout=INDEX_WAIT_SECONDS)
 
 
@@ -167,7 +169,7 @@ def _expect(git: Git, branch: str, commit: str, *, checked_out: bool = False) ->
 
 
 def _refuse_harm(git: Git, git_dir: Path, changed: Mapping[str, Change]) -> None:
-    """Raise if these changes to a checkout would spoil an operation or a file of the user's.
+    """Raise if these changes would disturb a git operation in progress or overwrite a file of the user's.
 
     Git refuses much of this itself, but in prose. It also brings a deleted file back, and rewinds a branch
     under a merge, whose commit then drops what the branch had.
@@ -191,7 +193,7 @@ def _refuse_harm(git: Git, git_dir: Path, changed: Mapping[str, Change]) -> None
 
 
 def _occupied(root: Path, path: str, changed: Mapping[str, Change]) -> bool:
-    """Say whether a file that the move does not remove stands at, above or below a new path."""
+    """Return whether a file that the move does not remove is at, above or below a new path."""
     file = root / path
     nearby = [file, *(root / parent for parent in Path(path).parents[:-1])]
     if file.is_dir() and not file.is_symlink() and (new := changed[path].new) and new.mode != "160000":
@@ -202,7 +204,7 @@ def _occupied(root: Path, path: str, changed: Mapping[str, Change]) -> bool:
 
 
 def _renamed_by_case(root: Path, name: str, changed: Mapping[str, Change]) -> bool:
-    """Say whether a name only answers for a file that the move removes, on a disk that ignores case."""
+    """Return whether a name exists only as another spelling of a removed file, on a case-insensitive disk."""
     removed = (old for old, change in changed.items() if not change.new and old.casefold() == name.casefold())
     return any(
         os.path.lexists(root / old) and os.path.samestat((root / old).lstat(), (root / name).lstat())
@@ -211,21 +213,21 @@ def _renamed_by_case(root: Path, name: str, changed: Mapping[str, Change]) -> bo
 
 
 class Move(Model):
-    """The note of a move that has begun."""
+    """The write-ahead record of a branch move that has begun."""
 
     checkout: Path | None
-    """None where the branch has none, and only its lock can be left."""
+    """None if the branch is not checked out. A crash can then leave only the ref's lock file."""
     ref: str
     old: str
     changes: dict[str, Change]
-    """Not the new commit, which `git gc` may take after a crash."""
+    """Stored instead of the new commit, which `git gc` may prune after a crash."""
     stamps: dict[str, list[int]] = {}
-    """Of each file before the move. One that still has its stamp was not written."""
+    """Each file's `stamp` before the move. A file whose stamp is the same was not written."""
 
 
 @contextmanager
 def write_ahead(repo: Repository, checkout: Path | None, ref: str, old: str, new: str) -> Iterator[None]:
-    """Note a move for as long as it takes, and roll it back if git fails."""
+    """Keep a write-ahead record on disk during a move, and roll the move back if git fails."""
     move: dict[str, object] = {"checkout": None, "ref": ref, "old": old, "changes": {}}
     if checkout:
         changed = changes(repo.git, old, new)
@@ -245,7 +247,7 @@ def write_ahead(repo: Repository, checkout: Path | None, ref: str, old: str, new
 
 
 def roll_back(repo: Repository) -> None:
-    """Remove what a noted move wrote and no commit has. What the user has changed since stays."""
+    """Roll back the files and index entries of an interrupted move. The user's later changes stay."""
     note = repo.state / _NOTE
     try:
         move = Move.model_validate(json.loads(note.read_bytes()))
@@ -316,7 +318,7 @@ def _vacant(git: Git, path: str) -> bool:
 
 
 def _was_written(git: Git, path: str, blob: Blob) -> bool:
-    """Whether a file is this blob, or its start as a cut-off write leaves it: a whole number of sectors."""
+    """Return whether a file equals this blob, or its first whole sectors after an interrupted write."""
     file = git.path / path
     if file.is_symlink():
         return git("hash-object", "--stdin", stdin=os.fsencode(os.readlink(file))) == blob.id

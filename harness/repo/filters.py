@@ -1,4 +1,4 @@
-"""Git's filters in a worktree run the user's version of their programs, and never a writer's.
+"""Running git's clean and smudge filters from the user's checkout, so that they never run a writer's code.
 
 Git starts a filter outside the sandbox, in the folder that it works in. There `./strip.sh`, `python -m strip`
 or `npx prettier` would be the writer's code. So the filter is started in the user's checkout. By
@@ -32,7 +32,7 @@ def filters_from_checkout(config: Mapping[str, str], checkout: Path) -> tuple[tu
 
 
 def _may_stay(command: str, checkout: Path) -> bool:
-    """Say whether a filter may need the worktree's file, as `sops -e %f` does, and names no project code."""
+    """Return whether a filter can safely run in the worktree: it reads `%f` and names no project code."""
     if _LFS.fullmatch(command):
         return True
     words = _WORD.findall(command)
@@ -43,5 +43,5 @@ def _may_stay(command: str, checkout: Path) -> bool:
 
 
 def _is_project_file(word: str, checkout: Path) -> bool:
-    """A leading slash or variable may follow a way to the root, as in `$PWD/strip.sh`."""
+    """Return whether a word names a file of the project, also in a form such as `$PWD/strip.sh`."""
     return os.path.isfile(checkout / re.sub(r"^(\$\{?\w+\}?)?/", "", word))

@@ -18,7 +18,7 @@ from harness.core.git_folder import LOCATING_VARIABLES
 from harness.core.text import decode
 
 STARTED_BY = "HARNESS_GIT_PARENT"
-"""The variable by which a git is known that has outlived its harness."""
+"""An environment variable with our process id. It identifies a git process that has outlived us."""
 INSTALL_GIT = "Install git 2.38 or newer, on your PATH."
 PRIVATE_GIT = "private/checkout/.git"
 """Where in a worktree's own git folder its private repository lies."""
@@ -49,13 +49,13 @@ _EVENTS = (
 )
 _guards = dict.fromkeys(f"'{guard}'" for guard in (*_GUARDS, *(f"hook.{on}.enabled=false" for on in _EVENTS)))
 _SETTINGS = "GIT_CONFIG_PARAMETERS"
-_FIXED_VARIABLES = {"LC_ALL": "C", "LANGUAGE": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_FIXED_ENVIRONMENT = {"LC_ALL": "C", "LANGUAGE": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 _READ_ATTRIBUTES = ("check-attr", "diff-tree", "merge-tree")
 
 
 @dataclass(frozen=True)
 class Output:
-    """What a git command ended with."""
+    """A git command's exit status and output."""
 
     status: int
     stdout: bytes
@@ -64,17 +64,17 @@ class Output:
 
 @dataclass(frozen=True)
 class Git:
-    """Git in one folder. Calls block, and are safe from any thread."""
+    """Runs git commands in one folder. Calls block, and are thread-safe."""
 
     path: Path
     git_dir: Path | None = None
     """Given for a worktree whose `.git` file an agent could edit."""
     attributes: "Git | None" = None
-    """The git that compares and merges commits instead, where this folder's attributes must not count."""
+    """If set, it runs the diffs and merges, so that this folder's .gitattributes do not apply."""
     settings: tuple[tuple[str, str], ...] = ()
     """Keys and values that override git's config."""
     trees: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
-    """The trees of the commits that were asked about or made here, by the commit's full id."""
+    """A cache of tree ids, by the commit's full id."""
 
     def __call__(self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> str:
         """Run a command and return its output, without the last newline."""
@@ -162,15 +162,15 @@ class Git:
 
     def _environment(self, guarded: bool) -> dict[str, str]:
         """Return the environment variables for a command."""
-        variables = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES}
-        variables |= _FIXED_VARIABLES | {STARTED_BY: str(os.getpid())}
-        settings = [variables.get(_SETTINGS), *(_guards if guarded else ())]
+        environment = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES}
+        environment |= _FIXED_ENVIRONMENT | {STARTED_BY: str(os.getpid())}
+        settings = [environment.get(_SETTINGS), *(_guards if guarded else ())]
         settings += [as_parameter(key, value) for key, value in self.settings]
         if any(settings):
-            variables[_SETTINGS] = " ".join(filter(None, settings))
+            environment[_SETTINGS] = " ".join(filter(None, settings))
         if self.git_dir:
-            return variables | {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
-        return variables | _past_private_git(self.path)
+            return environment | {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
+        return environment | _real_git_environment(self.path)
 
 
 @contextmanager
@@ -217,8 +217,8 @@ def as_parameter(key: str, value: str) -> str:
     return "=".join("'" + text.replace("'", "'\\''") + "'" for text in (key, value))
 
 
-def _past_private_git(start: Path) -> dict[str, str]:
-    """Return the variables for the real repository, where a `.git` file leads to a private one."""
+def _real_git_environment(start: Path) -> dict[str, str]:
+    """Return the environment variables that select the real repository, if `.git` points to a private one."""
     if os.path.isdir(f"{start}/.git"):
         return {}
     start = start.resolve()

@@ -1,4 +1,4 @@
-"""Keeps what no reviewer saw out of the history that lands with a change. All of it blocks."""
+"""Keeping unreviewed content out of the commit history that lands with a change. All calls block."""
 
 import os
 import re
@@ -12,15 +12,15 @@ from harness.repo.repository import Repository
 from harness.repo.trees import Blob, changes, edit_tree, read_file
 
 ATTEMPTS = "refs/harness/attempts/"
-"""Under it stand the commits that were folded away."""
+"""The ref prefix for attempts that were squashed away."""
 FETCHED = "refs/harness/pulls/"
-"""Under it stands each pull request's commit, as it was last fetched."""
+"""The ref prefix for each pull request's last fetched commit."""
 PUBLISHED = ("--remotes", "--glob=refs/harness/pushed", f"--glob={FETCHED}")
-"""What has been pushed, as `git rev-list` takes it."""
+"""The `git rev-list` arguments that select all pushed commits."""
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-"""What no message of an agent may hold, since `git log` would hand it to every reader's terminal."""
+"""Control characters. An agent's message may have none, since `git log` prints them to every terminal."""
 MOST_COMPARED = 50
-"""Earlier versions of files that are compared line by line. Any further one counts as different."""
+"""How many earlier file versions are compared line by line. Any further one counts as different."""
 
 
 class Version(NamedTuple):
@@ -56,9 +56,10 @@ def next_parents(
     """Return the parents for a writer's next commit, which has `tree` and would follow `heads`.
 
     They are `heads`, unless those hold `last_attempt`, content that the tree lacks or a message with control
-    characters. Then the commits since `base` are folded away, and kept under a ref. What `fixed` names, as
-    `git rev-list` takes it, stays. With `reword`, even a `last_attempt` that has this tree is replaced.
-    A writer's commits are also folded for a directive that the user's text `asked` does not call for.
+    characters. Then the commits since `base` are squashed, and the old ones are kept under a ref. The commits
+    that the `git rev-list` arguments `fixed` select are never squashed. With `reword`, even a `last_attempt`
+    that has this tree is replaced. A writer's commits are also squashed for a directive that the user's text
+    `asked` does not call for.
     """
     if heads == [last_attempt] and tree == repo.tree(heads[0]) and not reword:
         return heads
@@ -68,19 +69,19 @@ def next_parents(
         return heads
     listed = repo.git.fields("log", "-z", "--format=%H %an %ae %B", *heads, "--not", base, *fixed, "--")
     sent_back = any(entry.partition(" ")[0] == last_attempt for entry in listed)
-    directs = asked is not None and any(without_directives(entry, asked) != entry for entry in listed)
+    has_directives = asked is not None and any(without_directives(entry, asked) != entry for entry in listed)
     if (
         sent_back
-        or directs
+        or has_directives
         or any(map(CONTROL.search, listed))
         or unseen_versions(repo, heads, tree, base, fixed)
     ):
-        return _fold(repo, heads, base, fixed)
+        return _parents_after_squash(repo, heads, base, fixed)
     return _signed(repo, heads, base, fixed) if repo.enabled("commit.gpgsign") else heads
 
 
 def _signed(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -> list[str]:
-    """Return `heads` with a signature on each commit since `base`, since a writer has no key."""
+    """Sign each commit since `base`, and return the new `heads`. A writer has no signing key."""
     form = "--format=%H%x00%P%x00%T%x00%an%x00%ae%x00%aI%x00%B"
     order = ("-z", "--reverse", "--topo-order", "--encoding=UTF-8")
     fields = iter(repo.git.fields("log", *order, form, *heads, "--not", base, *fixed, *PUBLISHED, "--"))
@@ -120,7 +121,7 @@ def _squashed(repo: Repository, base: str, first: str, work: str, fixed: Sequenc
     date = repo.git("log", "-1", "--format=%cI", work, "--")
     who = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
     when = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-    return repo.commit(repo.tree(work), _fold(repo, [work], base, fixed), message, who | when)
+    return repo.commit(repo.tree(work), _parents_after_squash(repo, [work], base, fixed), message, who | when)
 
 
 def _without_versions(repo: Repository, base: str, work: str, fixed: Sequence[str], paths: set[str]) -> str:
@@ -184,8 +185,8 @@ def copy_of(repo: Repository, commit: str, tip: str) -> str | None:
     return next((other for other in others if commit in edits and edits.get(other) == edits[commit]), None)
 
 
-def _fold(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -> list[str]:
-    """Put the commits since `base` under a ref, and return the parents of the one that replaces them."""
+def _parents_after_squash(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -> list[str]:
+    """Save the commits since `base` under a ref, and return the parents of the squash that replaces them."""
     listed = repo.git("rev-list", "--boundary", *heads, "--not", base, *fixed, "--").split()
     own = {commit for commit in listed if not commit.startswith("-")}
     for head in own.intersection(heads):

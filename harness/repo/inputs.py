@@ -1,7 +1,7 @@
-"""A repository's inputs to the harness, kept apart from the change that they judge.
+"""Where settings, roles and instructions are read from, so that a change cannot alter its own review.
 
-They are the user's checkout. But a checkout may hold the very commits under review, as it does in CI. Then
-they are the base's files, with what the user has not committed on top.
+Normally that is the user's checkout. But the commits under review may be checked out, as they are in CI. Then
+the files come from the base commit, with the user's uncommitted edits on top.
 """
 
 import os
@@ -29,7 +29,7 @@ _PLAIN_INDEX = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"
 
 
 class CheckoutInputs(Inputs):
-    """The user's checkout as it is, except that a committed link leads only to the repository's files."""
+    """Reads the user's checkout. A committed symlink may point only at the repository's own files."""
 
     is_checkout = True
 
@@ -49,7 +49,7 @@ class CheckoutInputs(Inputs):
         name = self._name(target)
         if name is None or ".git" in name.lower().split("/"):
             cause = "is outside the repository's files"
-        # An ignored file may hold keys, as .env does. One of the kind that we came for is fine.
+        # An ignored file may hold keys, as .env does. Markdown, or the symlink's own type, is fine.
         elif target.is_file() and not self.is_committed(target) and not _same_kind(target, link):
             cause = "is not committed"
         else:
@@ -154,7 +154,7 @@ class BaseInputs(CheckoutInputs):
 
     @cached_property
     def _uncopied(self) -> dict[str, bool]:
-        """Every path that the folder still lacks, and whether it is taken from the checkout."""
+        """Each path that is not copied yet, and whether it comes from the checkout instead of the base."""
         paths = {}
         for entry in self._git.fields("ls-tree", "-r", "-z", "--full-tree", self._base):
             details, _, name = entry.partition("\t")
@@ -192,7 +192,7 @@ class BaseInputs(CheckoutInputs):
             self._redirect(name)
 
     def _redirect(self, name: str) -> None:
-        """Point a copied link at the copy of what it names, or at the same place outside the repository."""
+        """Point a copied symlink at the copy of its target, or at the same place outside the repository."""
         link = self.folder / name
         if not link.is_symlink() or link.readlink() == self.checkout / name:
             return
@@ -201,7 +201,7 @@ class BaseInputs(CheckoutInputs):
         link.symlink_to(self.path(target))
 
     def _make_parents(self, file: Path) -> bool:
-        """Make the folders above a file, unless a link or another file stands in their place."""
+        """Make the folders above a file, unless a symlink or a file is in the way."""
         above = [folder for folder in file.parents if folder.is_relative_to(self.folder)]
         if any(folder.is_symlink() or folder.is_file() for folder in above):
             return False
@@ -209,8 +209,8 @@ class BaseInputs(CheckoutInputs):
         return True
 
 
-def holds_any(git: Git, base: str, commits: Iterable[str]) -> bool:
-    """Return whether the checkout's commit has any of what these commits add to the base, or a copy of it."""
+def checkout_contains_any(git: Git, base: str, commits: Iterable[str]) -> bool:
+    """Return whether HEAD contains any of these commits' changes since the base, or a copy of them."""
     ahead = set(git("rev-list", "--ignore-missing", "HEAD", f"^{base}", "--").split())
     if not ahead:
         return False

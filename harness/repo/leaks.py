@@ -1,4 +1,4 @@
-"""Finds the known secrets that commits newly hold. All of it blocks."""
+"""Finding known secrets that commits add. All calls block."""
 
 import os
 import re
@@ -71,14 +71,14 @@ def _leaks(git: Git, base: str, commit: str, _spellings: frozenset[str]) -> list
 
 
 def _is_leak(git: Git, base: str, place: str, spelling: str, secret: Secret) -> bool:
-    if secret.plain_values:  # In an example file they are taken for placeholders.
+    if secret.plain_values:  # In an example file they count as placeholders.
         return not is_example(place) and not all(in_base(git, base, one) for one in secret.plain_values)
     return secret.is_model_key or not in_base(git, base, spelling)
 
 
 @lru_cache(maxsize=1024)
 def in_base(git: Git, base: str, value: str) -> bool:
-    """Tell whether a commit's files hold a value, or it is only the name or the commit of a branch."""
+    """Return whether a value is already public: in the commit's files, or as a ref's name or commit id."""
     search = ("grep", "-q", "-F", "-a", "--no-textconv", "-f", "-", base, "--")
     # On stdin, since other users can read a command's arguments.
     if value == base or not git.run(*search, stdin=os.fsencode(value), ok=range(256)).status:

@@ -25,11 +25,11 @@ T = TypeVar("T")
 PIECE = 2**20
 """Bytes of an object that are read at a time. A larger object is streamed by a git of its own."""
 MANY_OBJECTS = 32
-"""Above this many, one new git is faster than a question for each."""
+"""Above this many objects, one new batch process is faster than a request for each."""
 LONGEST_WALK = 200
 """Commits that `leads_only_to` reads before it gives up."""
 EARLIER_STARTS = 32
-"""How far before a base the work that was merged after it may have started."""
+"""How many commits before a base a merged branch may start, for `leads_only_to`."""
 
 
 class Header(NamedTuple):
@@ -50,7 +50,7 @@ class Commit(NamedTuple):
 
 
 class _Reader:
-    """One repository's long-lived git, which is started again whenever it gives no answer."""
+    """One repository's long-lived `git cat-file`, which is restarted if it fails to answer."""
 
     def __init__(self, git: Git) -> None:
         self._git = git
@@ -59,7 +59,7 @@ class _Reader:
         self._folder: tuple[int, int] | None = None
 
     def ask(self, question: Callable[["CatFile"], T]) -> T | None:
-        """Return the answer, or None if even a new git has none. The old one may have been killed."""
+        """Run a query, and retry once with a new process. Return None if that fails too."""
         with self._lock:
             if self._folder != (folder := _identity(self._git.path)):  # It was moved, or replaced.
                 self._running, self._folder = None, folder
@@ -72,7 +72,7 @@ class _Reader:
             return self._try(CatFile(self._git), question)
 
     def _try(self, process: "CatFile", question: Callable[["CatFile"], T]) -> T | None:
-        # A git is kept only after a whole answer. The rest of a broken one would be taken for the next.
+        # The process is reused only after a complete answer, or the rest would corrupt the next one.
         self._running = None
         try:
             answer = question(process)
@@ -142,7 +142,7 @@ def read(git: Git, name: str) -> bytes:
 
 
 def read_each(git: Git, ids: Iterable[str]) -> Iterator[tuple[Header, Iterator[bytes]]]:
-    """Yield each object once, in any order, with its content in pieces that are to be read before the next.
+    """Yield each object once, in any order, with its content in pieces. Read those before the next object.
 
     There is always a first piece. A piece ends where a line does, unless that line is very long.
     """
@@ -210,10 +210,10 @@ def only_commit(git: Git, base: str, tip: str) -> Commit | None:
 
 
 def leads_only_to(git: Git, base: str, tip: str, *, or_earlier: bool = False) -> set[str] | None:
-    """Return the commits of `base..tip` if every line of them starts at `base`, and they are few.
+    """Return the commits of `base..tip` without starting git, if they are few and all descend from `base`.
 
-    With `or_earlier`, one such line is enough. The others may start shortly before `base`, and then some of
-    its ancestors can be in the result. None means that git must be asked.
+    With `or_earlier`, one path from `base` to `tip` is enough. Other paths may start shortly before `base`,
+    and then some of its ancestors can be in the result. None means that git must be asked.
     """
     if not (starts := _first_parents(git, base, EARLIER_STARTS if or_earlier else 1)):
         return None
@@ -226,7 +226,7 @@ def leads_only_to(git: Git, base: str, tip: str, *, or_earlier: bool = False) ->
         if name in starts or name in found:
             continue
         commit = read_commit(git, name)
-        # An older commit has most likely passed the base by.
+        # A commit that is older than the base most likely does not descend from it.
         if not (commit and commit.parents) or commit.time < oldest or len(found) == LONGEST_WALK:
             return None
         found.add(name)

@@ -1,4 +1,4 @@
-"""Git commands that are still at work. Killing the harness does not kill those that it started."""
+"""Finding git processes that are still running. Killing the harness does not kill those that it started."""
 
 import os
 from contextlib import suppress
@@ -10,17 +10,17 @@ from harness.core.waiting import block_until
 from harness.process.marks import is_alive
 from harness.repo.git import STARTED_BY
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 
 
 def await_orphans() -> None:
-    """Let what a dead harness started finish, since ending it would leave its work half done. Blocks."""
+    """Wait for the git processes that a dead harness left. Killing them would leave their work half done."""
     orphans = list(filter(_is_orphan, _gits()))
-    block_until(lambda: not any(map(is_alive, orphans)), timeout=PATIENCE_SECONDS, every=0.01)
+    block_until(lambda: not any(map(is_alive, orphans)), timeout=TIMEOUT_SECONDS, every=0.01)
 
 
 def git_is_running(*folders: Path) -> bool:
-    """Whether anyone's git is at work in one of these folders."""
+    """Return whether any git process is running in one of these folders."""
     for git in _gits():
         with suppress(psutil.Error):
             only_reads = git.cmdline()[1:2] == ["cat-file"]  # Ours lives as long as its harness.
@@ -30,7 +30,7 @@ def git_is_running(*folders: Path) -> bool:
 
 
 def git_is_switching(checkout: Path) -> bool:
-    """Whether a git is changing this checkout's branch. One whose hook has started us is done with that."""
+    """Return whether a git process is switching this checkout's branch, other than one whose hook runs us."""
     for git in _gits():
         with suppress(psutil.Error):
             switches = not {"switch", "checkout"}.isdisjoint(git.cmdline())

@@ -13,7 +13,7 @@ from harness.core.paths import read_text
 from harness.core.text import encode
 from harness.repo.filters import filters_from_checkout
 from harness.repo.git import FIRST_WITH_CONFIGURED_HOOKS, Git, silence_hooks
-from harness.repo.inputs import BaseInputs, CheckoutInputs, holds_any
+from harness.repo.inputs import BaseInputs, CheckoutInputs, checkout_contains_any
 from harness.repo.objects import leads_only_to, tree_of
 from harness.settings.inputs import Inputs
 
@@ -79,8 +79,8 @@ class Repository:
         return self.base_inputs or CheckoutInputs(self.git)
 
     def judging(self, base: str, commits: Iterable[str]) -> "Repository":
-        """Return this repository with inputs and git attributes that these commits have no say in."""
-        if self.root == self.common or not holds_any(self.git, base, commits):
+        """Return this repository with settings and git attributes that these commits cannot influence."""
+        if self.root == self.common or not checkout_contains_any(self.git, base, commits):
             return self
         return replace(self, base_inputs=BaseInputs(Git(self.root), base))
 
@@ -111,14 +111,14 @@ class Repository:
 
     @cached_property
     def worktree_settings(self) -> tuple[tuple[str, str], ...]:
-        """What git must do differently in a worktree of ours."""
+        """The git settings that are overridden in our worktrees."""
         return filters_from_checkout(self.config, self.root)
 
     def enabled(self, key: str) -> bool:
         return self.config.get(key, "").lower() in ("true", "yes", "on", "1")
 
     def resolve(self, name: str) -> str | None:
-        """Return the commit that a name stands for."""
+        """Resolve a name to a commit id, or return None."""
         return self.git.maybe("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     def head(self) -> str:
@@ -134,7 +134,7 @@ class Repository:
         raise HarnessError(f"There is no branch {branch!r}.", "See the branches with: git branch")
 
     def find_branch(self, branch: str) -> str | None:
-        """Return a branch's commit, or None. Git is asked only where the files of refs leave a doubt."""
+        """Return a branch's commit, or None. Git runs only if the ref files do not settle it."""
         ref = f"refs/heads/{branch}"
         loose = "" if ".." in branch else read_text(f"{self.common}/{ref}")
         if OBJECT_ID.fullmatch(loose):
@@ -168,7 +168,10 @@ class Repository:
         return {ref.removeprefix("refs/heads/"): commit for ref, commit in self.refs("refs/heads").items()}
 
     def set_own_ref(self, ref: str, commit: str) -> None:
-        """Set a ref under refs/harness/. Git waits for its lock, so one that stays is a killed git's."""
+        """Set a ref under refs/harness/.
+
+        A lock file that outlasts git's own wait is stale, and is removed.
+        """
         try:
             self.git("update-ref", ref, commit)
         except GitError:
@@ -198,14 +201,14 @@ class Repository:
         return self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
 
     def _commits_from(self, base: str, tip: str, *, or_earlier: bool = False) -> set[str] | None:
-        """Return the commits since `base` where they all grow from it, if that takes no new process."""
+        """Return the commits since `base` if all descend from it, or None if only git can tell."""
         # Either file gives commits other parents than they name.
         if any(os.path.exists(f"{self.common}/{name}") for name in ("shallow", "info/grafts")):
             return None
         return leads_only_to(self.git, base, tip, or_earlier=or_earlier)
 
     def still_contains(self, tip: str, commit: str) -> bool:
-        """Like `contains`, for a commit that `git gc` may have taken since the journal named it."""
+        """Like `contains`, for a commit that `git gc` may have pruned since the journal named it."""
         return self.resolve(commit) is not None and self.contains(tip, commit)
 
     def commit(self, tree: str, parents: Sequence[str], message: str, author: Mapping[str, str] = {}) -> str:
@@ -226,7 +229,7 @@ class Repository:
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        """Variables that give git a name where the user has set none."""
+        """Environment variables that give git an author and a committer where the user has set none."""
         return {
             f"GIT_{who}_{part}": value
             for who in ("AUTHOR", "COMMITTER")

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness.repo.git import Git
 from harness.repo.trees import Blob
 
-# The first would refuse a file for its line endings, the others would stop looking at files.
+# Left on, safecrlf refuses a file for its line endings, and the other two hide edits.
 _EXACT = (
     *("-c", "core.safecrlf=false", "-c", "core.ignoreStat=false"),
     *("-c", "sparse.expectFilesOutsideOfPatterns=false"),
@@ -63,7 +63,7 @@ class Index:
         return self.status(untracked)[0]
 
     def status(self, untracked: bool = True, ignored: bool = False) -> tuple[list[StatusEntry], list[str]]:
-        """Return those changes and, if asked for, the topmost paths that an ignore rule matches."""
+        """Return the changes since HEAD and, with `ignored`, the topmost ignored paths."""
         status = self.git.run(
             *(*_EXACT, "status", "--porcelain=v2", "-z", "--no-renames", "-uall" if untracked else "-uno"),
             # Looking into a submodule would obey whatever repository an agent has put there.
@@ -86,7 +86,7 @@ class Index:
         self.update(paths, "--force-remove")
 
     def unflag(self, sparse: bool) -> None:
-        """Clear the flags that make git overlook an edit. What a sparse checkout leaves out keeps its own."""
+        """Clear the assume-unchanged and skip-worktree flags, except on files outside a sparse checkout."""
         entries = self("ls-files", "-v", "-z").split("\0")[:-1]
         self.update([entry[2:] for entry in entries if entry[0] in "hs"], "--no-assume-unchanged")
         skipped = [entry[2:] for entry in entries if entry[0] in "Ss"]
@@ -97,8 +97,8 @@ class Index:
     def gitlinks(self) -> dict[str, str]:
         """Return the commit of each submodule."""
         entries = self("ls-files", "--stage", "-z").split("\0")
-        links = (entry.split("\t", 1) for entry in entries if entry.startswith("160000"))
-        return {path: facts.split()[1] for facts, path in links}
+        gitlinks = (entry.split("\t", 1) for entry in entries if entry.startswith("160000"))
+        return {path: facts.split()[1] for facts, path in gitlinks}
 
     def tree(self) -> str:
         return self("write-tree")
@@ -131,7 +131,7 @@ def copied_index(git: Git, git_dir: Path | None = None) -> Iterator[Index]:
     with tempfile.TemporaryDirectory(prefix="harness-index-") as folder:
         index = Index(git, Path(folder, "index"))
         with suppress(FileNotFoundError):
-            # Its time must be kept: git tells by it which files may have changed within the same second.
+            # Keep the mtime. Git uses it to detect files that changed in the same second as the index.
             shutil.copy2(git_dir / "index", index.file)
         yield index
 
@@ -144,13 +144,13 @@ def snapshot_tree(git: Git, leave_out: Callable[[str], bool] = lambda path: Fals
 
 
 def stamp(path: str | Path) -> list[int]:
-    """Return enough to tell that a file has changed. A folder has only its mode, a missing file nothing."""
+    """Return the file status fields that show a change: only the mode for a folder, none if it is missing."""
     try:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return []
     if stat.S_ISDIR(status.st_mode):
         return [status.st_mode]
-    # No program can set the ctime back. But it also moves when uv or pnpm links the same file elsewhere.
+    # No program can set the ctime back. But it also moves when uv or pnpm hard-links the file.
     ctime = status.st_ctime_ns if status.st_nlink == 1 else 0
     return [status.st_mode, status.st_size, status.st_mtime_ns, ctime]

@@ -21,7 +21,7 @@ def submodule_git(top: Git, path: str) -> Git:
 def fill_submodules(
     top: Git, checkout: Path, leave: Container[str] = (), under: str = ""
 ) -> dict[str, str | None]:
-    """Check each out at the commit that the index names. Gives those commits; None for one left empty."""
+    """Check out each submodule at the commit in the index. Return the commits, with None for an empty one."""
     filled: dict[str, str | None] = {}
     for name, commit in _gitlinks(submodule_git(top, under) if under else top).items():
         path = f"{under}/{name}" if under else name
@@ -34,7 +34,7 @@ def fill_submodules(
 
 
 def has_own_objects(git: Git) -> bool:
-    """Say whether anything was staged, stashed or committed in a submodule, which starts with none."""
+    """Return whether anything was staged, stashed or committed in a submodule. Ours start with no objects."""
     assert git.git_dir
     return any(git.git_dir.glob("objects/??/*"))
 

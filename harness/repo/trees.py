@@ -16,7 +16,7 @@ from harness.repo.repository import Repository
 BASE, OURS, THEIRS = 1, 2, 3
 EXECUTABLE, SYMLINK, GITLINK = "100755", "120000", "160000"
 MOST_KNOWN = 512
-"""Comparisons that are remembered."""
+"""How many tree comparisons are cached."""
 _listing = threading.Lock()
 
 
@@ -53,7 +53,7 @@ def changes(git: Git, old: str, new: str) -> Mapping[str, Change]:
 
 
 def preload_changes(git: Git, pairs: Sequence[tuple[str, str]]) -> None:
-    """Compare many pairs of commits in one process, so that `changes` has their answers."""
+    """Compare many pairs of commits in one process, to fill the cache of `changes`."""
     keys = dict.fromkeys(_key(git, old, new) for old, new in pairs[:MOST_KNOWN] if old != new)
     if wanted := [key for key in keys if key not in _known_changes]:
         _compare(wanted)
@@ -64,7 +64,7 @@ def _key(git: Git, old: str, new: str) -> _Key:
 
 
 def _compare(keys: list[_Key]) -> dict[_Key, dict[str, Change]]:
-    """Ask git what differs in each pair of one repository's trees, and remember it."""
+    """Compare each pair of one repository's trees in one git process, and cache the results."""
     git, asked = keys[0][0], "".join(f"{trees}\n" for _, trees in keys)
     options = ("--stdin", "-r", "-z", "--no-renames", "--ignore-submodules=none")
     fields = iter(os.fsdecode(git.run("diff-tree", *options, stdin=asked.encode()).stdout).split("\0"))
@@ -167,7 +167,7 @@ def attribute(git: Git, name: str, paths: list[str]) -> dict[str, str]:
 
 
 def uses_filter(git: Git, commit: str, name: str) -> bool:
-    """Say whether any .gitattributes of a commit names this filter."""
+    """Return whether any .gitattributes of a commit names this filter."""
     where = (commit, "--", ":(glob)**/.gitattributes")
     return git.maybe("grep", "-q", "-w", "-F", "-e", f"filter={name}", *where) is not None
 
@@ -190,7 +190,7 @@ def merge_commits(repo: Repository, ours: str, theirs: str, base: str | None = N
     options = ("--write-tree", "-z", "--no-messages")
     output = repo.git.run("-c", "merge.conflictStyle=diff3", "merge-tree", *options, ours, theirs, ok=(0, 1))
     tree, *records = os.fsdecode(output.stdout).split("\0")
-    if not tree:  # Status 1 also stands for a bad name, and then no tree is printed.
+    if not tree:  # Status 1 also means a bad name, and then no tree is printed.
         raise GitError(f"git merge-tree failed: {output.stderr}")
     conflicts: dict[str, dict[int, Blob]] = {}
     for record in filter(None, records):

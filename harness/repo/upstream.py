@@ -1,4 +1,4 @@
-"""A branch's upstream: how the two stand, fetching it, and pushing to it without force. All of it blocks."""
+"""A branch's upstream: comparing with it, fetching it, and pushing to it without force. All calls block."""
 
 import shlex
 from dataclasses import dataclass
@@ -111,7 +111,7 @@ class Upstream:
             raise TargetMoved(f"{self.name} moved.")
         done = self.pushing(old, new).send(permit, "--quiet")
         if not done.status:
-            self.repo.git.run("update-ref", self.tracking_ref, new, old, ok=(0, 128))  # Git mostly has.
+            self.repo.git.run("update-ref", self.tracking_ref, new, old, ok=(0, 128))  # Usually done already.
         elif self.fetch() != old:
             raise TargetMoved(f"{self.name} moved.")
         else:

@@ -24,12 +24,12 @@ from harness.core.paths import read_text
 from harness.repo.git import Git
 from harness.repo.repository import OBJECT_ID, Repository
 
-# All else in a git folder is left over from its last user: a merge, a rebase, a lock, private refs.
-LASTING = re.compile(
+# What a worktree's git folder keeps between users. The rest is leftover state, such as a merge or a lock.
+PERSISTENT_ENTRIES = re.compile(
     r"HEAD|commondir|gitdir|locked|index|sharedindex\..*|config\.worktree"
     r"|git-crypt|info|modules|private|refs|reftable"
 )
-# The first name that a git folder has tells what its user is in the middle of.
+# The first of these files that exists tells which git operation is in progress.
 _OPERATIONS = {
     "rebase-merge": "a rebase",
     "rebase-apply/applying": "git am",
@@ -56,7 +56,7 @@ _ADDING = threading.Lock()  # Threads queue here, since waiting for a file lock 
 
 @dataclass(frozen=True)
 class Head:
-    """Where a worktree's HEAD stands."""
+    """A worktree's HEAD: its commit and its branch."""
 
     commit: str | None
     """None on a branch that does not exist."""
@@ -65,10 +65,10 @@ class Head:
 
 @dataclass
 class HeldCommits:
-    """The commits that a worktree's state names, and that may go when that state does."""
+    """Commits that only a worktree's reflog or git state may refer to, so that they could be lost."""
 
     named: dict[str, str] = field(default_factory=dict)
-    """Each with words for what holds it."""
+    """Each commit, with a description of what refers to it."""
     rewritten: set[str] = field(default_factory=set)
     """Those that an amend or a rebase has replaced on purpose."""
 
@@ -82,7 +82,7 @@ class HeldCommits:
             self.add_move(old, new, message)
 
     def read_reftable(self, git: Git) -> None:
-        """Ask git for what it keeps in a reftable, in place of files."""
+        """Read the reflog and the worktree's own refs through git, for a repository that uses reftable."""
         log = [line.partition(" ") for line in git("log", "-g", "--format=%H %gs", "HEAD", "--").splitlines()]
         for (new, _, message), (old, _, _) in pairwise([*log, ("", "", "")]):
             self.add_move(old, new, message)
@@ -100,14 +100,14 @@ class HeldCommits:
         self.named |= dict.fromkeys(OBJECT_ID.findall(text), what)
 
     def unreachable(self, git: Git, kept: list[str], env: dict[str, str] | None = None) -> dict[str, str]:
-        """Return the newest of those that neither `kept` nor a ref that outlasts the worktree leads to."""
+        """Return the tips of these commits that neither `kept` nor a branch, tag or harness ref contains."""
         if not (wanted := self.named.keys() - set(kept)):
             return {}
         replaced = [one for one in self.rewritten if self.named.get(one, _REFLOG) == _REFLOG]
         names = [*wanted, *(f"^{commit}" for commit in (*kept, *replaced))]
-        lasting = ("--branches", "--tags", "--remotes", "--glob=refs/harness")
+        persistent_refs = ("--branches", "--tags", "--remotes", "--glob=refs/harness")
         listing = git(
-            *("rev-list", "--ignore-missing", "--parents", "--stdin", "--not", *lasting),
+            *("rev-list", "--ignore-missing", "--parents", "--stdin", "--not", *persistent_refs),
             stdin="\n".join(names).encode(),
             env=env,
         )
@@ -117,7 +117,7 @@ class HeldCommits:
 
 
 def erase(path: Path) -> None:
-    """Remove whatever is at a path, without following a link."""
+    """Remove whatever is at a path, without following a symlink."""
     if os.path.isdir(path) and not os.path.islink(path):
         try:
             shutil.rmtree(path)
@@ -130,9 +130,9 @@ def erase(path: Path) -> None:
 
 @contextmanager
 def _no_other_add(repo: Repository) -> Iterator[None]:
-    """Git fails on reading an entry that `git worktree add` has half made."""
+    """Hold the lock around `git worktree add`. Git fails if it reads an entry that is half made."""
     with _ADDING:
-        make_folder(repo.state)  # Only after the wait, or filelock would make what has moved since.
+        make_folder(repo.state)  # After the wait, or filelock could recreate a moved repository.
         with FileLock(repo.state / "worktrees.lock").acquire(poll_interval=0.005):
             yield
 
@@ -159,7 +159,7 @@ class GitDir:
         return Git(self.worktree, self.path, settings=self.repo.worktree_settings)
 
     def add(self, commit: str) -> None:
-        """Register it, without files."""
+        """Register the worktree with git, without checking out files."""
         with _no_other_add(self.repo):
             self.repo.git(
                 *("worktree", "add", "-q", "--no-checkout", "--detach"),
@@ -190,7 +190,7 @@ class GitDir:
 
     def clear_state(self) -> None:
         for name in os.listdir(self.path):
-            if not LASTING.fullmatch(name):
+            if not PERSISTENT_ENTRIES.fullmatch(name):
                 erase(self.path / name)
         for private in ("bisect", "rewritten", "worktree"):
             if os.path.isdir(f"{self.path}/refs/{private}"):
@@ -205,7 +205,7 @@ class GitDir:
             git.run("reflog", "expire", "--expire=all", "HEAD", ok=(0, 255))  # It may have no reflog.
 
     def clear_locks(self, branch: str | None) -> None:
-        """Drop the locks of a git that was killed here. Only for the worktree's one user to call."""
+        """Remove stale lock files that a killed git left here. Only the worktree's one user may call this."""
         for lock in self.path.glob("*.lock"):
             lock.unlink(missing_ok=True)
         if branch and (lock := self.repo.common / "refs" / "heads" / f"{branch}.lock").is_file():
@@ -227,7 +227,7 @@ class GitDir:
         Git(self.repo.common, self.path)("update-ref", "--no-deref", "HEAD", commit)
 
     def leave_branch(self, commit: str) -> None:
-        """Detach HEAD where it stands. With plain files that needs no process, and no entry in the reflog."""
+        """Detach HEAD at this commit. Without reftable, that starts no process and adds no reflog entry."""
         if (self.path / "reftable").is_dir():
             self.detach(commit)
             return
@@ -266,7 +266,7 @@ class GitDir:
 
 
 def operation_in(git: Git, git_dir: Path) -> str | None:
-    """Name the merge, rebase or the like that is waiting for a checkout's user."""
+    """Return the git operation in progress in a checkout, such as "a rebase", or None."""
     reftable = (git_dir / "reftable").is_dir()  # It has refs in place of some of these files.
     for name, operation in _OPERATIONS.items():
         if (git_dir / name).exists():
@@ -277,7 +277,7 @@ def operation_in(git: Git, git_dir: Path) -> str | None:
 
 
 def branches_in_operations(repo: Repository) -> dict[str, tuple[str, Path]]:
-    """Return the branches that a rebase or a bisect will come back to, each with which it is, and where."""
+    """Return the branches that are being rebased or bisected, each with the operation and the checkout."""
     found = {}
     for git_dir in (repo.common, *repo.common.glob("worktrees/*")):
         checkout = (git_dir / read_text(git_dir / "gitdir")).parent
@@ -319,7 +319,7 @@ def list_worktrees(repo: Repository) -> list[Listed]:
 
 
 def is_privately_bare(repo: Repository) -> bool:
-    """Say whether config.worktree makes the repository bare, which git overlooks in a linked worktree."""
+    """Return whether config.worktree makes the repository bare, which git overlooks in a linked worktree."""
     file = repo.common / "config.worktree"
     if not (file.is_file() and repo.enabled("extensions.worktreeconfig")):
         return False

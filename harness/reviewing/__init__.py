@@ -1,1 +1,1 @@
-"""Judges a change: its reviewers, what they are told beside the diff, and what goes back unreviewed."""
+"""Reviewing a change: running the reviewers, verifying their findings, and tracking them across rounds."""

@@ -1,4 +1,4 @@
-"""Compares what an agent cites with what is there."""
+"""Verifying the files, lines and quotes that an agent cites."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -19,7 +19,7 @@ def _relative_path(path: str, root: Path) -> str:
 def verify_citations(result: AgentResult, git: Git, commit: str, root: Path) -> AgentResult:
     """Mark each fact and finding as verified or not, by the commit and never by the agent's files.
 
-    A fact moves to the line where its quote stands.
+    A fact's line number is corrected to where its quote is.
     """
 
     @cache

@@ -11,12 +11,12 @@ from harness.repo.diffs import Diff, patch
 from harness.repo.history import Version
 from harness.repo.repository import Repository
 from harness.repo.trees import EXECUTABLE, GITLINK, SYMLINK, changes, edit_tree, symlinks
-from harness.worktrees.guards import dependency_folders, destination, outward_links, unlisted_submodules
+from harness.worktrees.guards import dependency_folders, destination, outward_symlinks, unlisted_submodules
 
 MOST_NAMED = 20
 EARLIER = "earlier-commits"
 """The folder under which a diff shows what only a change's earlier commits hold."""
-# In lower case, since macOS finds a file by any case. With no closing slash, since a folder may be a link.
+# In lower case, since macOS finds a file by any case. With no closing slash, since a folder may be a symlink.
 GOVERNING = {
     "settings": ("/harness.toml", "/.worktreeinclude", ".gitattributes", "/.gitmodules", "/.mcp.json"),
     "agents' roles or instructions": (
@@ -49,7 +49,7 @@ class Note:
     """One thing to know about a change."""
 
     text: str
-    """Goes on from "The change" or a task's name."""
+    """The rest of a sentence that starts with "The change" or a task's name."""
     warning: bool = True
     """False for what ordinary work brings, such as a commit that revises another."""
 
@@ -61,7 +61,7 @@ def notes_on(repo: Repository, base: str, commit: str, unseen: Sequence[Version]
     """
     return [
         *_governing(repo, base, commit),
-        *_leading_out(repo, base, commit),
+        *_outside_repository(repo, base, commit),
         *_left_out(repo, base, commit),
         *_note(
             "adds what looks like dependencies or build output", dependency_folders(repo.git, base, commit)
@@ -94,7 +94,7 @@ def _governing(repo: Repository, base: str, commit: str) -> list[Note]:
     notes = []
     for kind, usual in GOVERNING.items():
         patterns = [*usual, *_hooks_path(repo)] if kind == "git hooks" else list(usual)
-        # What such a file links to governs in its place.
+        # If such a file is a symlink, its target counts too.
         linked = [link for link in links if matches(patterns, link.lower())]
         patterns += [f"/{destination(links, link)}".lower() for link in linked]
         notes += _note(f"changes {kind}", (path for path in changed if matches(patterns, path.lower())))
@@ -107,8 +107,8 @@ def _hooks_path(repo: Repository) -> list[str]:
     return [f"/{os.path.relpath(repo.root / os.path.expanduser(folder), repo.root)}".lower()]
 
 
-def _leading_out(repo: Repository, base: str, commit: str) -> list[Note]:
-    links = (f"{path} -> {end}" for path, end in outward_links(repo.git, base, commit).items())
+def _outside_repository(repo: Repository, base: str, commit: str) -> list[Note]:
+    links = (f"{path} -> {end}" for path, end in outward_symlinks(repo.git, base, commit).items())
     unlisted = unlisted_submodules(repo.git, base, commit)
     moved = [
         path

@@ -1,4 +1,4 @@
-"""The reviewers of a run. Each judges the whole diff, and only an explicit approval from all is one."""
+"""The reviewers of a run. Each judges the whole diff, and a change passes only if all of them approve."""
 
 import hashlib
 import io
@@ -51,7 +51,7 @@ class Reviewers(Protocol):
 
 @dataclass(frozen=True)
 class Panel:
-    """Has each reviewer judge a change, and finds the approvals that need not be paid for again."""
+    """Runs each reviewer on a change, and reuses earlier approvals that still apply."""
 
     repo: Repository
     journal: Journal
@@ -59,7 +59,7 @@ class Panel:
     backend: str
     model: str | None
     explicit_fields: frozenset[str]
-    """The fields of a verdict that the call itself named, so that an approval under others does not count."""
+    """Flags that a cached approval must match."""
 
     def approval(self, task: Task, base: str, verdicts: list[Verdict]) -> list[Review] | None:
         """Return the approvals among a commit's verdicts that cover it: a person's, or every reviewer's."""
@@ -107,7 +107,7 @@ class Panel:
             text = diff
             if later and later.changes and later.resolution:
                 later.changes_only, text = True, later.changes
-            elif later and later.changes and len(later.changes) > len(diff):  # It was written anew.
+            elif later and later.changes and len(later.changes) > len(diff):  # It was rewritten.
                 later.changes = None
             elif later and later.changes and agents.can_fetch_diff(spec):
                 later.changes_only, text = True, later.changes
@@ -152,7 +152,10 @@ class Panel:
     async def _conclude(
         self, agents: Reviewers, result: AgentResult, later: LaterRound | None, base: str, commit: str
     ) -> Review:
-        """Prove the new findings and settle the earlier ones. An open blocker outweighs an approval."""
+        """Run the repros of new findings, and settle the earlier ones.
+
+        An open blocker overrides an approval.
+        """
         review = Review(**dict(result), commit=commit)
         if result.status != "ok":
             return review
@@ -183,14 +186,14 @@ class Panel:
     def _earlier_approval(
         self, spec: AgentSpec, task: Task, base: str, verdicts: list[Verdict]
     ) -> Review | None:
-        """Return this reviewer's latest word on the commit, if it is an approval of at least this much."""
+        """Return this reviewer's latest verdict on the commit, if it is an approval that covers this diff."""
         verdict = _latest(spec, verdicts)
         if not (verdict and verdict.review.approved and self._same_terms(spec, task, verdict)):
             return None
         return verdict.review if self.repo.contains(base, verdict.base) else None
 
     def _same_terms(self, spec: AgentSpec, task: Task, verdict: Verdict) -> bool:
-        """Whether a verdict was given under the criteria and the role file of now, and as the call asks."""
+        """Return whether a verdict had the current acceptance criteria, role file and explicit flags."""
         now = self._verdict(spec, task, verdict.base, verdict.review)
         names = ("accept", "prompt", *self.explicit_fields)
         return all(getattr(now, name) == getattr(verdict, name) for name in names)
@@ -224,7 +227,7 @@ async def _review_in_parts(
 
 
 def _join_results(results: list[AgentResult]) -> AgentResult:
-    """Join the results for all parts. All must approve, and no verdict is a failure."""
+    """Join the results for all parts. All must approve, and a missing verdict is a failure."""
     for result in results:
         if result.status != "ok" or result.verdict is None:
             summary = result.summary if result.status != "ok" else "It gave no verdict."

@@ -45,7 +45,7 @@ async def reproduce(
 async def _run(
     pool: Pool, settings: Settings, command: str, base: str, commit: str
 ) -> tuple[bool | None, str]:
-    """Say whether a command shows a fault, and what it printed. None where it shows nothing either way."""
+    """Run a repro, and return whether it reproduces the fault (None if unknown) and its output."""
     seconds = min(settings.check_timeout, LONGEST_SECONDS)
     async with pool.throwaway(commit) as worktree:  # Its own, since it may change any file.
         await worktree.seal([*settings.checks, command])

@@ -1,4 +1,4 @@
-"""A reviewer's memory: what a later round is told of the earlier ones, and what becomes of their findings."""
+"""Later rounds of a review: what a reviewer is told of the earlier ones, and how findings are closed."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -44,27 +44,27 @@ def settle(later: LaterRound, result: AgentResult) -> tuple[list[Finding], list[
     for finding in later.findings:
         if (finding.path, finding.message) in repeated:
             continue
-        word = said.get(finding.number) or _implied(finding, later, result)
-        if word.outcome == "open":
-            update = {"line": word.line or finding.line, "reason": word.reason}
+        answer = said.get(finding.number) or _implied(finding, later, result)
+        if answer.outcome == "open":
+            update = {"line": answer.line or finding.line, "reason": answer.reason}
             still_open.append(finding.model_copy(update=update))
         else:
-            closed.append(ClosedFinding(**dict(finding) | {"reason": word.reason}, outcome=word.outcome))
+            closed.append(ClosedFinding(**dict(finding) | {"reason": answer.reason}, outcome=answer.outcome))
     return still_open, closed[-MOST_CLOSED:]
 
 
 def _implied(finding: Finding, later: LaterRound, result: AgentResult) -> Settlement:
-    """Settle a finding that the reviewer passed over.
+    """Decide the outcome of an earlier finding that the reviewer did not mention.
 
-    A reviewer that settles nothing, such as a linter, lists all that it still finds. From one that does,
-    only an approval closes a finding, and only one that stood in its way.
+    A reviewer that settles nothing, such as a linter, lists all that it still finds. From one that does, only
+    an approval closes a finding, and never a minor one.
     """
     approves = result.verdict == "approve"
-    listed_anew = not (result.settled or later.resolution) and (approves or result.findings)
-    if not (listed_anew or (approves and finding.severity != "minor")):
+    lists_all_findings = not (result.settled or later.resolution) and (approves or result.findings)
+    if not (lists_all_findings or (approves and finding.severity != "minor")):
         return Settlement(finding=finding.number, outcome="open")
-    mended = later.changes != "" and not finding.reproduced
-    outcome = "fixed" if mended else "withdrawn"
+    was_fixed = later.changes != "" and not finding.reproduced
+    outcome = "fixed" if was_fixed else "withdrawn"
     return Settlement(finding=finding.number, outcome=outcome, reason="It was not raised again.")
 
 

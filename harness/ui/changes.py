@@ -1,4 +1,4 @@
-"""A task's diff as it stands."""
+"""Computing and printing a task's current diff."""
 
 from rich.color import ColorSystem
 from rich.console import Console
@@ -40,8 +40,8 @@ def current_work(repo: Repository, task: TaskState) -> str:
 
 
 def compared(repo: Repository, first: TaskState, second: TaskState) -> tuple[str, str]:
-    """Return two trees that differ as the tasks' work does, in the files that either changes. Blocking."""
-    tip = repo.head()  # Stands in for the work of a task that has not started.
+    """Return two trees whose diff compares the tasks' work, in the files that either changes. Blocking."""
+    tip = repo.head()  # Used for a task that has not started.
     old, new = (current_work(repo, task) or tip for task in (first, second))
     touched = {
         *changes(repo.git, first.change.base or tip, old),

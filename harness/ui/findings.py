@@ -13,7 +13,7 @@ from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 
 LEVELS = {"blocker": "error", "major": "error", "minor": "warning"}
-"""Both forms have these two words."""
+"""SARIF and GitHub's workflow commands use the same level names."""
 RULES = {
     "blocker": "A reviewer found something that must not land",
     "major": "A reviewer asks for a change",

@@ -9,7 +9,7 @@ from harness.core.wording import counted, duration
 from harness.repo.repository import Repository
 from harness.ui.next_steps import NextSteps
 from harness.ui.page import Page
-from harness.ui.status_text import spending, status_note, word
+from harness.ui.status_text import spending, state_label, status_note
 
 
 def next_commands(listed: Sequence[ListedTask], repo: Repository) -> list[str | None]:
@@ -36,7 +36,7 @@ def print_list(listed: Sequence[ListedTask], repo: Repository) -> None:
         width = min(max(_columns(one.task.shown_name) for one in listed), 48)
         for one, command in zip(listed, next_commands(listed, repo), strict=True):
             task = one.task
-            label, style = word(task)
+            label, style = state_label(task)
             note = " ".join((status_note(one.run, task) or task.spec.title).split())[:200]
             page.line(
                 (task.shown_name + " " * (width - _columns(task.shown_name)), "bold"),

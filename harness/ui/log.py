@@ -12,7 +12,7 @@ from harness.journal.task_state import TaskState
 from harness.journal.tasks import reviews_of
 from harness.roles.sections import finding_text
 from harness.ui.page import Page, open_console, quoted_lines
-from harness.ui.status_text import word
+from harness.ui.status_text import state_label
 
 INDENT = 9
 EVENTS_AT_ONCE = 20
@@ -57,9 +57,9 @@ def _print_entry(console: Console, when: float, heading: str, body: str) -> None
         console.file.flush()
 
 
-def log_standing(task: TaskState) -> None:
+def log_state(task: TaskState) -> None:
     with Page() as page:
-        page.line((f"{task.id}: ", "bold"), word(task), f": {task.reason}" if task.reason else "")
+        page.line((f"{task.id}: ", "bold"), state_label(task), f": {task.reason}" if task.reason else "")
 
 
 def entry(event: events.Event) -> tuple[str, str] | None:

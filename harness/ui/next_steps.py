@@ -17,12 +17,12 @@ class NextStep:
     purpose: str
     command: str = ""
     main: bool = False
-    """It is the one that moves the task on, where only one is shown."""
+    """It is the step to show where there is room for only one."""
 
 
 @dataclass
 class NextSteps:
-    """Words the commands for the tasks of one run."""
+    """Builds the suggested commands for the tasks of one run."""
 
     state: RunState
     repo: Repository
@@ -49,9 +49,9 @@ class NextSteps:
             case State.READY:
                 return self._ready(task)
             case State.REJECTED if task.policy.only_reviews and not self._mergeable(task):
-                return [self._mend(task)]
+                return [self._fix(task)]
             case State.REJECTED:
-                return [self._mend(task), NextStep("Or overrule the review", _verb("approve", task))]
+                return [self._fix(task), NextStep("Or overrule the review", _verb("approve", task))]
             case State.DROPPED if task.change.saved_ref:
                 return [
                     NextStep(
@@ -82,7 +82,7 @@ class NextSteps:
                     NextStep("The base has all of it. To review it anyway, name an earlier one: --base REF")
                 ]
             case State.EMPTY if task.attempts.count:
-                return [self._mend(task)]
+                return [self._fix(task)]
         return []
 
     def command(self, task: TaskState, *, can_start: bool = False) -> str | None:
@@ -96,7 +96,7 @@ class NextSteps:
         return next((step.command for step in self.of(task) if step.main and task.open), None)
 
     def after_approval(self, task: TaskState) -> NextStep:
-        """Return what follows from a person's approval."""
+        """Return the next step after a person has approved a task."""
         if self.state.live and (not task.state.ended or (task.state == State.READY and task.policy.lands)):
             return NextStep("Its run goes on with it. See it", f"harness status {self.state.id}")
         if task.state == State.STOPPED:
@@ -138,21 +138,21 @@ class NextSteps:
             task.progress.step == "queued" and not task.attempts.current.failure
         ):  # No fault of the writer's.
             return [look, NextStep("Mend the cause, then try again", self._again(task), main=True)]
-        return [look, self._mend(task)]
+        return [look, self._fix(task)]
 
     def _conflict(self, task: TaskState) -> list[NextStep]:
         if not (task.checkout.worktree and task.checkout.on_own_branch):
-            return [self._mend(task)]
+            return [self._fix(task)]
         paths = task.resolution.conflict.paths if task.resolution.conflict else []
-        mend = f"Resolve {', '.join(paths[:8])}" if paths else "Mend what the reason names"
+        fix = f"Resolve {', '.join(paths[:8])}" if paths else "Mend what the reason names"
         where = "this copy of your worktree" if task.person.worktree else "the kept worktree"
         return [
-            NextStep(f"1. {mend} in {where}", shlex.quote(task.checkout.worktree)),
+            NextStep(f"1. {fix} in {where}", shlex.quote(task.checkout.worktree)),
             NextStep("2. Land it", self.merge(task), main=True),
             NextStep("Or tell an agent what to do", _send(task)),
         ]
 
-    def _mend(self, task: TaskState) -> NextStep:
+    def _fix(self, task: TaskState) -> NextStep:
         if task.change.as_given and (folder := task.person.worktree):
             return NextStep(f"Change it in {folder}, then try again", self._again(task), main=True)
         if task.checkout.branch == task.id or (task.external and not task.checkout.branch):

@@ -37,12 +37,12 @@ def print_overlaps(found: OverlapReport) -> None:
 
 
 def _verdict(overlap: Overlap) -> tuple[bool, str]:
-    """The order of the rows: conflicts come last, where they stay in sight."""
+    """Return a row's sort key. Conflicts come last, where they stay on screen."""
     return overlap.conflict, overlap.path
 
 
 def _pair_names(pairs: list[Overlap]) -> list[str]:
-    """Return a row for each pair, or one for all where many share a file and need nobody's hand."""
+    """Return a row for each pair, or one for all where many share a file and need no manual merge."""
     if len(pairs) <= MOST_PAIRS or (pairs[0].conflict and not pairs[0].rule):
         return [f"{pair.one} and {pair.other}" for pair in pairs]
     names = {name for pair in pairs for name in (pair.one, pair.other)}

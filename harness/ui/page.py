@@ -1,4 +1,4 @@
-"""Lines for a person. All text is shown as text: nothing in it is markup, an escape or a line of its own."""
+"""Printing lines for a person. Control characters, markup and newlines in the text are neutralised."""
 
 import os
 import shlex

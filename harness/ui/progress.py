@@ -17,7 +17,7 @@ from harness.core.wording import duration
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.ui.page import Page, Part, open_console, styled
-from harness.ui.status_text import STYLES, activity, lease_wait, spending, tally, time_taken, word
+from harness.ui.status_text import STYLES, activity, lease_wait, spending, state_label, tally, time_taken
 
 MOST_ROWS = 20
 REFRESH_SECONDS = 0.25
@@ -46,7 +46,7 @@ def news(state: RunState, event: events.Event) -> list[Line]:
 
 
 def steps(state: RunState, event: events.Event) -> list[Line]:
-    """Return an event's lines that stand in for the live table, where there is no terminal."""
+    """Return an event's lines that replace the live table, where there is no terminal."""
     match event:
         case events.StepStarted() if event.step != "waiting":
             return [_of(event.task, f"{event.step} {event.detail}")]
@@ -102,7 +102,7 @@ def _urgency(task: TaskState) -> int:
 
 
 def _row(state: RunState, task: TaskState, names: int) -> Text:
-    step, style = word(task)
+    step, style = state_label(task)
     notes = (
         (task.reason or "") if task.state.ended else activity(state, task),
         spending(task.progress.usage),
@@ -143,7 +143,7 @@ class Progress:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leave the terminal to a question. What happens meanwhile is told afterwards."""
+        """Pause the display while a question is asked. Lines that arrive meanwhile are printed afterwards."""
         self.stop()
         try:
             yield
@@ -166,7 +166,7 @@ class Progress:
             console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
         )
         while not self._done.wait(REFRESH_SECONDS if self._tabular else REFRESH_SECONDS / 5):
-            self._tell()
+            self._print_pending()
             if self._tabular and self.began:
                 if not live.is_started:
                     live.start()
@@ -174,9 +174,9 @@ class Progress:
                 with suppress(RuntimeError):  # The state changed while it was read. The next frame has it.
                     live.update(live_table(self._state, *console.size), refresh=True)
         live.stop()
-        self._tell()
+        self._print_pending()
 
-    def _tell(self) -> None:
+    def _print_pending(self) -> None:
         with Page(self._console) as page:
             for _ in range(self._lines.qsize()):
                 page.line(*self._lines.get())

@@ -1,4 +1,4 @@
-"""Where a run and its tasks stand, in a few words."""
+"""Short descriptions of the state of a run and its tasks."""
 
 import time
 from collections import Counter
@@ -28,7 +28,7 @@ STYLES = {
 }
 
 
-def word(task: TaskState) -> tuple[str, str]:
+def state_label(task: TaskState) -> tuple[str, str]:
     """Return a task's state or, while it runs, its step, with a style."""
     if task.person.has_task and task.state == State.STOPPED:
         return "open", "cyan"
@@ -90,12 +90,12 @@ def seconds(task: TaskState, without: Collection[str] = ()) -> float:
 
 
 def time_taken(task: TaskState) -> str:
-    """Word the time on a task's steps. Empty before its first."""
+    """Format the time spent on a task's steps. Empty before its first."""
     return duration(seconds(task)) if task.progress.timeline else ""
 
 
 def spending(usage: Usage) -> str:
-    """Word the tokens and the cost. Empty when nothing was counted."""
+    """Format the tokens and the cost. Empty when nothing was counted."""
     parts = [counted(usage.tokens, "token")] if usage.tokens else []
     if (cost := usage.cost_usd) is not None:
         parts.append(f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}")

@@ -1,4 +1,4 @@
-"""A run's report as text: how each task stands, why, and what to type next."""
+"""A run's report as text: each task's state, why, and what to type next."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -12,13 +12,13 @@ from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.ui.next_steps import NextSteps
 from harness.ui.page import Page
-from harness.ui.status_text import activity, seconds, spending, tally, word
+from harness.ui.status_text import activity, seconds, spending, state_label, tally
 
 INDENT = 2
 TAIL_LINES = 15
 TAIL_CHARACTERS = 2_000
 REPRO_LINES = 4
-RUNGS = {
+RESOLUTION_METHODS = {
     "git": "git's own merge",
     "rule": "a [shared] rule",
     "finer": "the finer merge, by syntax",
@@ -73,7 +73,7 @@ def _had_nothing_to_land(state: RunState, task: TaskState) -> bool:
 
 
 def _task(page: Page, next_steps: NextSteps, task: TaskState, names: int) -> None:
-    state, (label, style) = next_steps.state, word(task)
+    state, (label, style) = next_steps.state, state_label(task)
     notes = [
         "" if task.state.ended else activity(state, task),
         f"{state.onto} has it already, so nothing landed" if _had_nothing_to_land(state, task) else "",
@@ -93,7 +93,7 @@ def _task(page: Page, next_steps: NextSteps, task: TaskState, names: int) -> Non
         page.quote(rest, indent=INDENT)
     if task.state == State.ANSWERED and task.attempts.result:
         _answer(page, task, task.attempts.result)
-    _rung(page, task, dry_run=state.policy.dry_run)
+    _resolution_method(page, task, dry_run=state.policy.dry_run)
     _checks(page, task)
     for review in task.attempts.current.reviews or []:
         _review(page, review, asked=state.policy.only_reviews)
@@ -129,10 +129,10 @@ def _answer(page: Page, task: TaskState, result: AgentResult) -> None:
         page.quote(dump_yaml({"tasks": result.tasks}), indent=INDENT)
 
 
-def _rung(page: Page, task: TaskState, *, dry_run: bool) -> None:
+def _resolution_method(page: Page, task: TaskState, *, dry_run: bool) -> None:
     if not task.resolution.method:
         return
-    how = RUNGS[task.resolution.method] + (
+    how = RESOLUTION_METHODS[task.resolution.method] + (
         f", in {', '.join(task.resolution.paths[:8])}" if task.resolution.paths else ""
     )
     if dry_run:
@@ -198,9 +198,11 @@ def _findings(page: Page, result: AgentResult) -> None:
 
 
 def _comparisons(page: Page, state: RunState) -> None:
-    """Set the rivals of each `--try` side by side."""
-    rivals = [task for task in state.tasks.values() if task.progress.compared and task.origin.run == state.id]
-    for asked, group in groupby(rivals, key=lambda task: task.origin.competes_for):
+    """Print a table that compares the competing tasks of each `--try`."""
+    competitors = [
+        task for task in state.tasks.values() if task.progress.compared and task.origin.run == state.id
+    ]
+    for asked, group in groupby(competitors, key=lambda task: task.origin.competes_for):
         rows = [
             (f"Tries of {asked}", "by", "checks", "findings", "lines", "time", "cost"),
             *map(_compared, group),

@@ -1,1 +1,1 @@
-"""Ready worktrees and their checks."""
+"""Creating, setting up, reusing and saving worktrees, and running checks in them."""

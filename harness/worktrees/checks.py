@@ -1,4 +1,4 @@
-"""Checking a commit: in a fresh worktree, a few at a time, and never a tree that has passed before."""
+"""Running a commit's checks in a fresh worktree, a few at a time. Passing results are cached."""
 
 import asyncio
 import os
@@ -13,15 +13,15 @@ from harness.core.protocols import Emit, RunChecks
 from harness.core.results import CheckResult, first_failure
 from harness.core.threads import end_all, in_thread
 from harness.journal.store import Journal
-from harness.journal.verdicts import record_pass, remembered_pass
+from harness.journal.verdicts import cache_check_results, cached_check_results
 from harness.locks.places import Places
 from harness.process.children import execute
 from harness.process.redaction import known
 from harness.process.strict import strict
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
+from harness.worktrees.check_environment import outside_scripts, stable_environment
 from harness.worktrees.hints import Obstacle, find_obstacle, likely_causes
-from harness.worktrees.lasting import lasting_variables, outside_scripts
 from harness.worktrees.pool import Pool
 from harness.worktrees.records import digest
 from harness.worktrees.redirects import BUILD_VARIABLE
@@ -35,7 +35,7 @@ _SEEN_SETTINGS = {"setup", "env", "keep", "sandbox", "writable", "readable", "ne
 
 @dataclass
 class _EarlyCheck:
-    """A check that was started before anyone asked for it."""
+    """A speculative check, started before its result was needed."""
 
     base: str
     passed: asyncio.Task[list[CheckResult] | None]
@@ -43,7 +43,7 @@ class _EarlyCheck:
 
 
 class Checker:
-    """Checks commits for one command, and remembers each pass in the journal."""
+    """Runs checks for one command, and caches passing results in the journal."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Checker:
         journal: Journal,
         run: RunChecks,
         emit: Emit,
-        places: Places,
+        semaphore: Places,
         cluster: str | None = None,
     ) -> None:
         self._repo = repo
@@ -60,56 +60,56 @@ class Checker:
         self._journal = journal
         self._run = run
         self._emit = emit
-        self._places = places
+        self._semaphore = semaphore
         self._cluster = cluster
-        self._variables = lasting_variables()
+        self._environment = stable_environment()
         self._early: dict[str, _EarlyCheck] = {}
 
     def commands(self, *further: str) -> list[str]:
-        """The repository's checks, then these."""
+        """Return the repository's check commands followed by these, without duplicates."""
         return list(dict.fromkeys([*self._settings.checks, *map(known().resolved, further)]))
 
     async def check(self, commit: str, commands: list[str], base: str) -> list[CheckResult]:
         if not commands:
             return []
-        key = await in_thread(self.pass_key, commit, commands)
-        if passed := self._remembered(key, commit, base) or await self._passed_early(key, base):
+        key = await in_thread(self.cache_key, commit, commands)
+        if passed := self._cached(key, commit, base) or await self._passed_early(key, base):
             return passed
-        async with self._places.one():
-            return await self._run_and_remember(key, commit, commands, base)
+        async with self._semaphore.one():
+            return await self._run_and_cache(key, commit, commands, base)
 
     def start_early(self, key: str, commit: str, commands: list[str], base: str) -> None:
-        """Start a check that may be asked for later, if its result is not known and a place is spare."""
-        if key in self._early or self._remembered(key, commit, base):
+        """Start a speculative check, if its result is not cached and a job slot is free."""
+        if key in self._early or self._cached(key, commit, base):
             return
-        if (place := self._places.take_spare()) is not None:
+        if (slot := self._semaphore.take_spare()) is not None:
             passed = asyncio.create_task(self._try_early(key, commit, commands, base))
-            passed.add_done_callback(lambda _: self._places.release(place))
+            passed.add_done_callback(lambda _: self._semaphore.release(slot))
             self._early[key] = _EarlyCheck(base, passed)
 
     async def make_room(self) -> None:
-        """End the latest early check if another check waits for its place."""
+        """Cancel the latest speculative check if another check is waiting for a job slot."""
         running = [key for key, early in self._early.items() if not (early.passed.done() or early.asked_for)]
-        if running and self._places.in_demand():
+        if running and self._semaphore.in_demand():
             await end_all([self._early.pop(running[-1]).passed])
 
     async def end_early(self, but: Container[str]) -> None:
-        """End the early checks that nobody waits for, except those with these keys."""
+        """Cancel the speculative checks that nobody waits for, except those with these keys."""
         keys = [key for key, early in self._early.items() if not (key in but or early.asked_for)]
         await end_all([self._early.pop(key).passed for key in keys])
 
     async def _try_early(
         self, key: str, commit: str, commands: list[str], base: str
     ) -> list[CheckResult] | None:
-        """Only a pass counts. Whoever asks runs a failed check again, and meets any error then."""
+        """Run a speculative check, and return None unless it passes. A failure is run again when needed."""
         try:
-            checks = await self._run_and_remember(key, commit, commands, base)
+            checks = await self._run_and_cache(key, commit, commands, base)
         except (HarnessError, OSError):
             return None
         return None if first_failure(checks) else checks
 
     async def _passed_early(self, key: str, base: str) -> list[CheckResult] | None:
-        """Wait for an early check of the same tree.
+        """Wait for a speculative check of the same tree, and return its results if it passed.
 
         Its base may be an earlier tip, since it was then checked as one batch with what has landed since.
         """
@@ -124,11 +124,11 @@ class Checker:
             early.asked_for = False
         return None if early.passed.cancelled() else early.passed.result()
 
-    def _remembered(self, key: str, commit: str, base: str) -> list[CheckResult] | None:
+    def _cached(self, key: str, commit: str, base: str) -> list[CheckResult] | None:
         # A commit is its own base only when we ask whether the target is green. Nothing lands on that answer.
-        return remembered_pass(self._journal, key if commit == base else digest(key, base))
+        return cached_check_results(self._journal, key if commit == base else digest(key, base))
 
-    async def _run_and_remember(
+    async def _run_and_cache(
         self, key: str, commit: str, commands: list[str], base: str
     ) -> list[CheckResult]:
         checks = await self._run(commit, commands, base)
@@ -136,22 +136,22 @@ class Checker:
             if check.flaky:
                 self._emit(Notice(text=f"The check `{check.command}` is flaky: it passed only on a retry."))
         if not first_failure(checks):
-            record_pass(self._journal, key, checks)
+            cache_check_results(self._journal, key, checks)
             if commit != base:
-                record_pass(self._journal, digest(key, base), checks)
+                cache_check_results(self._journal, digest(key, base), checks)
         return checks
 
-    def pass_key(self, commit: str, commands: list[str]) -> str:
-        """Return a digest of all that we give a check, apart from the base. Blocking.
+    def cache_key(self, commit: str, commands: list[str]) -> str:
+        """Return the cache key of a check: a hash of all its inputs except the base. Blocking.
 
         It has the tree and not the commit, so that a task is not checked again for its merge commit.
         """
         settings = self._settings.model_dump(mode="json", include=_SEEN_SETTINGS)
         named = re.findall(r"\$\{?(\w+)", " ".join([*commands, *self._settings.setup]))
-        variables = self._variables | {name: os.environ.get(name) for name in named if name != "PWD"}
-        variables |= outside_scripts([*commands, *self._settings.setup])
+        environment = self._environment | {name: os.environ.get(name) for name in named if name != "PWD"}
+        environment |= outside_scripts([*commands, *self._settings.setup])
         return digest(
-            self._repo.tree(commit), commands, settings, variables, read_includes(self._repo), self._cluster
+            self._repo.tree(commit), commands, settings, environment, read_includes(self._repo), self._cluster
         )
 
 
@@ -160,8 +160,8 @@ async def check_here(
 ) -> list[CheckResult]:
     """Check a commit on this machine.
 
-    Raises `MachineError` for a failure that an `Obstacle`, such as the sandbox or the network, caused.
-    The base tells which it is: what stops the checks there too is not the change's doing.
+    Raises `MachineError` for a failure that an `Obstacle`, such as the sandbox or the network, caused. To
+    tell, the checks are also run on the base: if they fail there too, the change is not the cause.
     """
     results, obstacle = await _try_commit(pool, settings, commit, commands, base)
     if not obstacle:
@@ -181,7 +181,7 @@ async def check_here(
 async def _try_commit(
     pool: Pool, settings: Settings, commit: str, commands: list[str], base: str
 ) -> tuple[list[CheckResult], Obstacle | None]:
-    """A setup that fails counts as a failed check, since the change may be what broke it."""
+    """Run the checks in a fresh worktree. A failed setup is a failed check, as the change may cause it."""
     try:
         async with pool.throwaway(commit) as worktree:
             results = await run_checks(worktree, commands, base, settings)
@@ -197,7 +197,7 @@ async def _try_commit(
 async def run_checks(
     worktree: Worktree, commands: Sequence[str], base: str, settings: Settings
 ) -> list[CheckResult]:
-    """In order, up to the first that fails."""
+    """Run check commands in order, and stop at the first that fails."""
     if not commands:
         return []
     site = worktree.site(base)
@@ -216,7 +216,7 @@ async def run_checks(
 
 
 def _warn_of_shared_files(worktree: Worktree) -> None:
-    """Say where the user's own settings lead a check out of its worktree. Those are not overruled."""
+    """Warn if `[env]` makes all worktrees share one build folder. The setting still applies."""
     config = worktree.config
     for name, value in config.settings.env.items():
         if BUILD_VARIABLE.fullmatch(name) and os.path.isabs(value) and "{slot}" not in value:

@@ -17,7 +17,7 @@ from harness.worktrees.records import Record
 
 
 class CommandsGit:
-    """Git as the commands in one worktree meet it."""
+    """Switches the commands in one worktree between the real and the private git repository."""
 
     def __init__(self, record: Record, git_dir: GitDir, private: PrivateGit, sandboxed: bool) -> None:
         self._record = record
@@ -32,7 +32,7 @@ class CommandsGit:
     def use_private_git(
         self, head: Head | None = None, merging: Sequence[str] = (), index: Path | None = None
     ) -> None:
-        """Have setup or a hook use the private git, with this state or else the real one's.
+        """Make setup or a hook use the private repository, with this HEAD and index or else the real ones.
 
         Nothing that they do there is collected. `restore_git` ends this.
         """
@@ -47,7 +47,7 @@ class CommandsGit:
                 self._point(self._private.path)
 
     def restore_git(self) -> None:
-        """Give agents and checks their git: the private one if sandboxed, and else the real one."""
+        """Use the private repository if sandboxed, else the real one."""
         if not self._sandboxed:
             self.use_real_git()
         elif self.lent:
@@ -57,12 +57,12 @@ class CommandsGit:
                 self.seed()
 
     def lend(self) -> None:
-        """Make it ready for an agent or for checks, until `take_back`."""
+        """Prepare git for an agent or for checks, until `take_back`."""
         self.lent = True
         self.restore_git()
 
     def take_back(self) -> None:
-        """Collect what a writer did with its git. From now on only the real repository counts."""
+        """Copy a writer's git state into the real repository, and use only that from now on."""
         self.use_real_git()
         with self.lock:
             self.collect()
@@ -70,7 +70,7 @@ class CommandsGit:
             self.lent = False
 
     def seed(self) -> None:
-        """Show sandboxed commands the real HEAD and index, if it is lent to any."""
+        """Copy the real HEAD and index into the private repository, if sandboxed commands are using it."""
         if self._sandboxed and self.lent and self._private.common.is_dir():
             self._private.seed(self._real.head(), self._real.merging(), self._real.path / "index")
             if self._record.holds_work:  # What a reviewer or a check does is thrown away.
@@ -82,7 +82,7 @@ class CommandsGit:
 
     @contextmanager
     def synced(self) -> Iterator[None]:
-        """Let the harness work under a running writer: collect first, and seed again after a change."""
+        """Sync with the private repository around a change that is made while a writer is running."""
         with self.lock:
             self.collect()
             before = self._git_state() if self._sandboxed and self.lent else None
@@ -94,7 +94,7 @@ class CommandsGit:
         return self._real.head(), self._real.merging(), stamp(self._real.path / "index")
 
     def use_real_git(self) -> None:
-        """Lead the worktree's `.git` file to the user's repository again."""
+        """Point the worktree's `.git` file at the user's repository again."""
         if self._private.common.is_dir():
             self._point(self._real.path)
 

@@ -1,4 +1,4 @@
-"""What all worktrees of one command share, and the refusal of settings with which none could work."""
+"""The configuration that one command's worktrees share, and its validation."""
 
 import os
 import re
@@ -22,7 +22,7 @@ from harness.worktrees.logins import GitLogins
 from harness.worktrees.python_path import Imports
 from harness.worktrees.records import Records, home
 from harness.worktrees.redirects import Redirects, is_login
-from harness.worktrees.setup_files import INCLUDE_FILE, Stamps, leads_out, read_includes
+from harness.worktrees.setup_files import INCLUDE_FILE, Stamps, points_outside, read_includes
 from harness.worktrees.slots import Slot
 from harness.worktrees.user_git import UserGit
 
@@ -47,7 +47,7 @@ class WorktreeConfig:
         self._said: set[str] = set()
 
     def warn(self, text: str) -> None:
-        """Tell the user, once. Only to be called on the loop."""
+        """Warn the user, once for each text. Call it only on the event loop."""
         if text not in self._said:
             self._said.add(text)
             self._notify(text)
@@ -60,8 +60,8 @@ class WorktreeConfig:
     def logins(self) -> GitLogins:
         return GitLogins(self.repo, self.settings.readable)
 
-    def linked_includes(self) -> list[str]:
-        """Warn of each included link through which an agent could write the user's own files. Blocking."""
+    def symlinked_include_warnings(self) -> list[str]:
+        """Return a warning for each included symlink through which an agent could write the user's files."""
         if self.sandboxed:
             return []
         root = self.repo.root
@@ -69,7 +69,7 @@ class WorktreeConfig:
             f"{INCLUDE_FILE} names {path}, a link to what is missing or too large to copy, so worktrees get "
             f"the link. Without a sandbox, agents and checks can change {os.path.realpath(root / path)}."
             for path in self.includes
-            if leads_out(root, path) and not (root / path).is_file()
+            if points_outside(root, path) and not (root / path).is_file()
         ]
 
     def site(
@@ -98,7 +98,7 @@ class WorktreeConfig:
 
     @property
     def sandboxed(self) -> bool:
-        """False only where the user said so."""
+        """Whether commands run in a sandbox. False only if the user has chosen or accepted that."""
         return self.settings.sandbox != "off" and not (self.no_sandbox and self._accepted)
 
     @cached_property
@@ -135,7 +135,7 @@ class WorktreeConfig:
         if sandbox.kind() != "landlock":  # It would then let no file be made beside this one.
             protected.append(worktree / ".git")
         if not keeps_logins:  # The user's own `setup` may install hooks.
-            protected += files.private.obeyed()
+            protected += files.private.protected_paths()
         return Sandbox(
             writable=[worktree, files.private.common, *self._writable],
             protected=protected,
@@ -158,15 +158,15 @@ class WorktreeConfig:
         make_folder(locks)
         writable = [locks]
         for path in (self.repo.root / os.path.expanduser(name) for name in self.settings.writable):
-            # A writer can make a link in the checkout too, by having it land.
+            # A writer can put a symlink in the checkout too, by landing it.
             links = [link for link in Resolver().links(path) if is_inside(link, [str(self.repo.root)])]
             if links and self.repo.git("--literal-pathspecs", "ls-files", "--", *links):
-                self.refuse_link(path)
+                self.refuse_symlink(path)
             else:
                 writable.append(path)
         return writable
 
-    def refuse_link(self, path: Path) -> None:
+    def refuse_symlink(self, path: Path) -> None:
         self.warn(
             f"{path} is not writable in the sandbox: it leads to {os.path.realpath(path)} through a link "
             "that an agent or a check could have made. If it is yours, list that folder in `writable`."

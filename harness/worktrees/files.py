@@ -39,7 +39,7 @@ class Snapshot:
 
 
 class WorktreeFiles:
-    """The blocking half of a worktree: what it holds, and each way in which the harness changes that."""
+    """The blocking operations on a worktree's files, index and HEAD. `Worktree` is the async wrapper."""
 
     def __init__(
         self, records: Records, record: Record, sandboxed: bool = False, user: UserGit | None = None
@@ -55,7 +55,7 @@ class WorktreeFiles:
         self.commands_git = CommandsGit(record, self.git_dir, self.private, sandboxed)
         self.last_snapshot: Snapshot | None = None
         self.notices: list[str] = []
-        """What the user has yet to be told."""
+        """Warnings that have not been shown to the user yet."""
 
     @cached_property
     def setup_files(self) -> SetupFiles:
@@ -65,7 +65,10 @@ class WorktreeFiles:
         return self.git_dir.head().commit or self.record.base
 
     def snapshot(self, deletions: bool = True) -> Snapshot:
-        """Write the tree of all that is neither ignored nor setup's. The worktree stays as it is."""
+        """Write a tree of the files, without ignored ones and those that setup made.
+
+        The worktree stays as is.
+        """
         with self.index() as index:
             found, ignored = index.status(ignored=True)
             changes = [change for change in self._work_among(found) if deletions or not change.gone]
@@ -101,21 +104,21 @@ class WorktreeFiles:
         return paths | {change.path: not os.path.lexists(self.path / change.path) for change in edited}
 
     def tampered(self, commit: str) -> bool:
-        """Say whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
+        """Return whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
         with self.index() as index:
             changes = self._changes(index)
         changes += [change for inner in self._submodule_changes().values() for change in inner]
         return self.git_dir.head().commit != commit or any(change.tracked for change in changes)
 
     def unsaved(self, tree: str) -> bool:
-        """Say whether a snapshot holds anything that neither our branch nor the base has."""
+        """Return whether a snapshot holds anything that neither our branch nor the base has."""
         head = self.git_dir.head()
         commit = head.commit or self.record.base
         held = commit == self.record.base or (head.branch and head.branch == self.record.branch)
         return not held or tree != self.repo.tree(commit)
 
     def save(self, tree: str) -> str | None:
-        """Put a tree under a ref, unless HEAD has it. Return the ref."""
+        """Save a tree under a ref and return the ref, or None if the branch or the base already has it."""
         if not self.unsaved(tree):
             return None
         return self.save_commit(tree, [self.head(), *self.git_dir.merging()])
@@ -129,11 +132,14 @@ class WorktreeFiles:
         return ref
 
     def held_commits(self) -> dict[str, str]:
-        """Return the commits that only git's state for this worktree has, with what holds each."""
+        """Return the commits that removing this worktree would lose, each with what refers to it."""
         return self._held_by_real_git() | self.private.held_commits(self._kept(), everything=True)
 
     def save_held_commits(self, real: bool = True, everything: bool = True) -> None:
-        """Put those commits under refs. Without `everything`, a private stash or branch stays where it is."""
+        """Save under refs the commits that removing this worktree would lose.
+
+        Without `everything`, a stash or a branch in the private repository is left where it is.
+        """
         if held := self.private.held_commits(self._kept(), everything):
             self.private.fetch(held, self.record.base)
         if real:
@@ -156,7 +162,7 @@ class WorktreeFiles:
         self.notices.append(saved_notice(self.record.branch or str(self.path), what, ref))
 
     def emptied(self) -> bool:
-        """Say whether the files went by something that is no edit, such as a cleaner of temporary folders."""
+        """Return whether the files were deleted wholesale, as a cleaner of temporary folders does."""
         names = os.listdir(self.path)
         if ".git" not in names:
             return bool(self.git("ls-files", "--deleted"))
@@ -165,7 +171,7 @@ class WorktreeFiles:
         return any(name[0] != "." for name in self.git.fields("ls-tree", "-z", "--name-only", self.head()))
 
     def mark_handed_out(self) -> None:
-        """Note the time from which a change to a file is its user's."""
+        """Record the time of handing the worktree out, so that later changes to its files can be detected."""
         os.utime(self.path)
         self.record.handed_out = self.path.stat().st_ctime_ns
 
@@ -183,7 +189,7 @@ class WorktreeFiles:
         return stamp(self.git_dir.path / "index") != self.record.index
 
     def trusted(self, index: Index) -> Index:
-        """Clear the flags that an agent may have set in an index, and note the repositories it staged."""
+        """Clear the index flags that could hide an agent's edits, and record any staged repositories."""
         if self.index_was_touched():
             index.unflag(sparse=(self.git_dir.path / "info" / "sparse-checkout").exists())
             # A nested repository that the agent has staged no longer shows as untracked.
@@ -192,7 +198,7 @@ class WorktreeFiles:
 
     @contextmanager
     def index(self) -> Iterator[Index]:
-        """Yield a copy of the index that overlooks no edit."""
+        """Yield a temporary copy of the index, without flags that hide edits."""
         with copied_index(self.git) as index:
             if not index.file.exists():
                 index("read-tree", self.head())  # Else tracked files that are ignored would seem deleted.
@@ -209,7 +215,7 @@ class WorktreeFiles:
         ]
 
     def _as_filled(self, path: str) -> bool:
-        """Say whether this is a submodule that stands where the harness put it."""
+        """Return whether a path is a submodule that is still at the commit that we checked out."""
         git = self._submodules().get(path)
         return git is not None and git("rev-parse", "HEAD") == self.record.submodules[path]
 
@@ -280,7 +286,7 @@ class WorktreeFiles:
         return [tip, *self.git_dir.merging()]
 
     def commit(self, tree: str, parents: list[str], message: str) -> str:
-        """Commit a tree if it or a merge is new. The branch and the index follow, and the files stay."""
+        """Commit a tree, unless nothing is new. The branch and the index are updated, and the files stay."""
         commit = parents[0]
         if parents[1:] or tree != self.repo.tree(commit):
             commit = self.repo.commit(tree, parents, message)
@@ -294,7 +300,7 @@ class WorktreeFiles:
         return commit
 
     def reset_to_tree(self, tree: str) -> None:
-        """Save, then make the files and the index equal a tree. What setup made stays."""
+        """Save unsaved work, then reset the files and the index to a tree. Files that setup made stay."""
         now = self.snapshot()
         if self.record.holds_work:
             self.save(now.tree)
@@ -314,7 +320,7 @@ class WorktreeFiles:
         self.records.write(self.record, durable=self.record.holds_work)
 
     def merge_in(self, onto: str, tree: str) -> None:
-        """Join `onto` to the branch: at once where that is a fast-forward, else with the next commit."""
+        """Merge `onto` into the branch: now if it is a fast-forward, otherwise with the next commit."""
         tip, *others = self.parents()
         self.reset_to_tree(tree)
         others = [other for other in others if not self.repo.contains(onto, other)]

@@ -1,4 +1,4 @@
-"""Finds what a commit holds by mistake: links that work only here, and folders that are not source."""
+"""Finding what was committed by mistake: symlinks that work only here, and folders that are not source."""
 
 import os
 from collections import Counter
@@ -22,13 +22,13 @@ _MADE_BY_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")
 """Files by which a virtual environment and a cache mark their folder."""
 
 
-def destination(links: Mapping[str, str], path: str) -> PurePosixPath:
-    """Follow a path through a tree's links. The result is absolute, or starts with `..`, if it leaves."""
-    return PurePosixPath(follow_symlinks(path, links.get).end)
+def destination(targets: Mapping[str, str], path: str) -> PurePosixPath:
+    """Resolve a path through a tree's symlinks. If it leaves the tree, it is absolute or starts with `..`."""
+    return PurePosixPath(follow_symlinks(path, targets.get).end)
 
 
-def outward_links(git: Git, base: str, tree: str) -> dict[str, PurePosixPath]:
-    """Return the links that lead out of the tree because of this change, with where they lead."""
+def outward_symlinks(git: Git, base: str, tree: str) -> dict[str, PurePosixPath]:
+    """Return the symlinks that point outside the tree because of this change, with their targets."""
     if not any(change.new and change.new.mode == SYMLINK for change in changes(git, base, tree).values()):
         return {}
     before, after = symlinks(git, base), symlinks(git, tree)
@@ -40,19 +40,21 @@ def outward_links(git: Git, base: str, tree: str) -> dict[str, PurePosixPath]:
     }
 
 
-def local_links(git: Git, base: str, tree: str, worktree: Path, checkouts: Sequence[Path]) -> list[str]:
-    """Return the new links that lead to a worktree, even a removed one, or to one of `checkouts`."""
-    if not (links := outward_links(git, base, tree)):
+def local_symlinks(git: Git, base: str, tree: str, worktree: Path, checkouts: Sequence[Path]) -> list[str]:
+    """Return the new symlinks that point into a worktree, even a removed one, or into one of `checkouts`."""
+    if not (targets := outward_symlinks(git, base, tree)):
         return []
     # The folder of worktrees is not itself a root: `../mylib` means a neighbour of the user's checkout.
     beside = worktree.parent.glob("harness-*")
     roots = [os.path.realpath(root) for root in (worktree, *beside, *checkouts)]
     found = []
-    for path, end in links.items():
-        # Its last part may be a link that leads on, as a virtual environment's `python` does.
-        places = [Path(os.path.realpath(place)) for place in (worktree / end, (worktree / end).parent)]
+    for path, end in targets.items():
+        # Its last part may be another symlink, as a virtual environment's `python` does.
+        locations = [
+            Path(os.path.realpath(location)) for location in (worktree / end, (worktree / end).parent)
+        ]
         by_name = any(map(WORKTREE_NAME.fullmatch, end.parts))
-        if by_name or any(place.is_relative_to(root) for place in places for root in roots):
+        if by_name or any(location.is_relative_to(root) for location in locations for root in roots):
             found.append(path)
     return found
 
@@ -80,7 +82,7 @@ def unlisted_submodules(git: Git, base: str, tree: str) -> list[str]:
 def work_in_submodules(repo: Repository, worktree: str, base: str, tree: str) -> list[str]:
     """Return what a worktree of ours has changed in its submodules, apart from caches.
 
-    That includes a submodule which the tree points at a commit that was made there, and that no clone has.
+    That includes a submodule that points at a commit made in the worktree, which no other clone has.
     """
     records = Records(repo)
     if not (record := records.read(Path(worktree).name)) or not record.submodules:

@@ -16,12 +16,12 @@ from harness.worktrees.python_path import OWN_VIRTUALENV
 from harness.worktrees.setup_files import INCLUDE_FILE
 
 _MISSING = re.compile(r"not found|No module named|Cannot find (module|package)|No such file", re.IGNORECASE)
-# In the words of the shells, and of make and env.
+# How the shells, make and env report a missing program.
 _NO_PROGRAM = re.compile(
     r": ([\w.+-]+): (?:command )?not found$|^(?:\S*make\S*|\S*env): \W?([\w.+-]+)\W?: No such file",
     re.MULTILINE,
 )
-# In the words of curl, libc, Node, Go and Java. Git searches with it too, so it has only plain alternatives.
+# How curl, libc, Node, Go and Java report no network. Git uses it too, so it has only plain alternatives.
 _OFFLINE = re.compile(
     "not resolve host|not resolve proxy|n't resolve host|failure in name resolution|Name or service not known"
     "|nodename nor servname|etwork is unreachable|ENETUNREACH|EAI_AGAIN|getaddrinfo ENOTFOUND"
@@ -33,7 +33,7 @@ _SHELLS_NAME = re.compile(r"^\S+: (line )?\d+: ")
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Something of the machine's or of ours that seems to have stopped a command.
+    """A problem with the machine or the sandbox that seems to have made a command fail.
 
     It is read from the output, so it is only a suspicion until the command has failed without the change too.
     """
@@ -61,7 +61,7 @@ _PROTECTED = Obstacle(
 
 
 def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, output: str) -> Obstacle | None:
-    """Look in a failure's output for the sandbox, a missing program, the worktree's place or the network."""
+    """Guess from a failure's output whether the sandbox, a missing program or path, or the network is why."""
     if missing := missing_login(site, command, output):
         name, entries = missing
         advice = readable_advice(config.settings.readable, entries)
@@ -97,8 +97,8 @@ def hook_obstacle(
 ) -> Obstacle | None:
     """Look for an obstacle in a commit hook's output. Blocking.
 
-    A hook cannot be tried without the change, and it may quote the change. So of the sandbox's refusals, only
-    one counts that names a path outside the worktree, and the network only if the change has no such words.
+    A hook cannot be run without the change, and its output may quote the change. So a sandbox denial counts
+    only if it names a path outside the worktree, and a network error only if the diff has no such text.
     """
     offline = _OFFLINE.search(output) and not config.repo.git(
         "diff-tree", "-r", "--name-only", f"-G{_OFFLINE.pattern}", base, tree
@@ -134,7 +134,7 @@ def _refused_write(site: ProcessSpec, output: str) -> Obstacle | None:
     paths = [path for line in output.splitlines() for path in _refused_outside(site, line)[-1:]]
     if any(path.is_relative_to(folder) for path in paths for folder in site.sandbox.protected):
         return _PROTECTED
-    # Landlock's words are also those for a file of the project that has the wrong mode.
+    # Landlock gives the same error as a project file with the wrong permissions does.
     return _READ_ONLY if paths or kind() != "landlock" else None
 
 
@@ -161,7 +161,7 @@ def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str
             )
         if lacks("node_modules"):
             found.append('A new worktree has no node_modules. Install them with, say: setup = ["npm ci"]')
-    if _MISSING.search(output) and (names := _leading_nowhere(site)):
+    if _MISSING.search(output) and (names := _variables_with_missing_paths(site)):
         found.append(
             f"In a worktree, {', '.join(names)} leads to its own files and not to yours. Have `setup` make "
             f"them, list them in {INCLUDE_FILE}, or give the value that you want under [env]."
@@ -173,8 +173,8 @@ def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str
     return "\n".join(found)
 
 
-def _leading_nowhere(site: ProcessSpec) -> list[str]:
-    """Return the variables that were turned to a path that the worktree lacks."""
+def _variables_with_missing_paths(site: ProcessSpec) -> list[str]:
+    """Return the environment variables that were redirected to a path that the worktree lacks."""
     own = re.compile(f"{re.escape(str(site.path))}[^\\s:]*")
     return [
         name for name, value in site.command_env.items() if not all(map(os.path.exists, own.findall(value)))

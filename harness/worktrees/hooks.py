@@ -1,6 +1,6 @@
 """The user's commit hooks. A writer may have edited them, so they run with a writer's rights and no more.
 
-Their git is the worktree's private one, in which the work is staged.
+They use the worktree's private git repository, in which the work is staged.
 """
 
 import os
@@ -57,7 +57,7 @@ async def run_hooks(
             if not parents[1:] and tree == await in_thread(files.repo.tree, compared):
                 continue
             command = [*launch, *hook.words(*arguments[hook.name])]
-            # A formatter commonly mends the files and then fails, to be run once more.
+            # A formatter commonly fixes the files and then fails, so it is run once more.
             for last in (False, True):
                 await in_thread(_stage, files, tree, [compared, *parents[1:]], message)
                 done = await execute(command, site, timeout=timeout)
@@ -133,7 +133,7 @@ def _before_own_commits(files: WorktreeFiles, parents: list[str]) -> str:
 
 
 def _stage(files: WorktreeFiles, tree: str, parents: list[str], message: str) -> None:
-    """Make the private git look as git's own does while it commits this tree."""
+    """Stage a tree and a message in the private repository, as `git commit` has them when hooks run."""
     with files.index() as index:
         index("read-tree", "--reset", tree)
         files.commands_git.use_private_git(Head(parents[0], files.record.branch), parents[1:], index.file)

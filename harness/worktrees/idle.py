@@ -35,10 +35,10 @@ def _idle_names(records: Records) -> set[str]:
 
 
 def surplus(records: Records, size: int | None) -> list[str]:
-    """List the worktrees that hold no work, apart from `size` idle ones. Those that are set up stay first."""
+    """List the worktrees to remove: those without work, except `size` idle ones, preferably set up."""
     spare = [record for name in records.names() if (record := records.read(name)) and not record.holds_work]
-    usable = _idle_names(records)  # One in an earlier home is never handed out again.
-    # What a teardown is to undo, such as a database, must not outlast the command.
+    usable = _idle_names(records)  # One under an earlier HARNESS_HOME is never reused.
+    # A resource that needs a teardown, such as a database, must not outlast the command.
     idle = [record for record in spare if record.name in usable and not record.teardown]
     idle.sort(key=lambda record: not record.ready)
     return [record.name for record in spare if record not in idle[:size]]
@@ -61,7 +61,7 @@ def idle_records(records: Records, taken: set[str]) -> list[Record]:
 def claim_idle(
     records: Records, ready: bool | None, taken: set[str], commit: str
 ) -> tuple[Record, FileLock] | None:
-    """Lock an idle worktree: by preference one that is set up, or one that is not, or with None any.
+    """Lock an idle worktree. `ready` says whether to prefer one that is set up, and None takes any.
 
     One that was last opened at this commit comes first, since the commit may need a setup of its own.
     """
@@ -89,7 +89,7 @@ def park(files: WorktreeFiles) -> None:
     if (head := files.git_dir.head()).branch:
         files.git_dir.clear_locks(None)
         files.git_dir.leave_branch(head.commit or record.base)
-    # First, since a person may write there for as long as it stands in its place, also after a crash.
+    # Move it first: a person may write there while it has its old path, even after a crash.
     idle_path(record).parent.mkdir(exist_ok=True)
     files.path.rename(idle_path(record))
     record.holds_work, record.branch = False, None
@@ -105,9 +105,9 @@ def unpark(files: WorktreeFiles) -> None:
 
 
 def remove_traces(files: WorktreeFiles, *, sweep: bool) -> bool:
-    """Remove what the last user left that git does not see. False when only a new worktree will do.
+    """Remove the last user's changes that git does not see. Return False if the worktree cannot be reused.
 
-    Each tracked file that it touched in any way is deleted, for the checkout to write anew. That covers
+    Each tracked file that it touched in any way is deleted, for the checkout to write again. That covers
     modes, hard links, extended attributes, times, and line endings that git takes for the same. With `sweep`,
     the same walk removes all that is untracked and that setup did not make.
     """
@@ -159,7 +159,7 @@ def discard(files: WorktreeFiles) -> None:
                 _delete([folder], wait=True)
     files.git_dir.forget()
     files.records.delete(files.record.name)
-    if files.path.parent != files.records.trees:  # No later command looks into an earlier home.
+    if files.path.parent != files.records.trees:  # No later command cleans an old HARNESS_HOME.
         empty_trash(files.path.parent, wait=False)
 
 

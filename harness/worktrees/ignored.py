@@ -23,7 +23,7 @@ CACHES = (
     *(".tox/", ".nox/", ".eslintcache", ".stylelintcache", "*.tsbuildinfo", ".turbo/", ".vite/"),
     *(".gradle/", ".nyc_output/", ".DS_Store", f"/{BUILDS}/"),
 )
-"""What tools make again by themselves."""
+"""Caches, which tools recreate by themselves."""
 _DEPENDENCIES = (
     *("node_modules/", "bower_components/", "site-packages/", "*.egg-info/", "Pods/", "/vendor/", "/deps/"),
     ".*/",
@@ -56,7 +56,7 @@ MOST_LINES = 200_000
 
 
 def ignored_files(files: WorktreeFiles, skipped: Sequence[str] = ()) -> Iterator[str]:
-    """Yield the ignored files that are no caches and are not as setup left them."""
+    """Yield the ignored files, except caches and those that are unchanged since setup."""
     patterns = (*CACHES, *skipped)
     listed = files.listed("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
     pending, seen = sorted(listed, reverse=True), set()
@@ -117,7 +117,7 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
 
 
 def _saw_only_caches(files: WorktreeFiles, tree: str) -> bool:
-    """Say whether the snapshot that has just made a tree met nothing ignored that could be source."""
+    """Return whether the latest snapshot, of this tree, saw no ignored file that could be source."""
     seen = files.last_snapshot
     if not seen or seen.tree != tree or files.record.submodules:
         return False
@@ -125,7 +125,7 @@ def _saw_only_caches(files: WorktreeFiles, tree: str) -> bool:
 
 
 def _may_be_source(root: Path, path: PurePosixPath) -> bool:
-    """Say whether a file is of a kind that people write: by its name, or since it starts as a script does."""
+    """Return whether a file looks hand-written, by its name or its #! line."""
     if _CODE.fullmatch(path.suffix) or _DATA.fullmatch(path.suffix) or path.name in _BUILD_FILES:
         return True
     file = root / path
@@ -136,7 +136,7 @@ def _may_be_source(root: Path, path: PurePosixPath) -> bool:
 
 
 def _is_named(path: PurePosixPath, text: str) -> bool:
-    """Say whether a text refers to a file: to code as an import would, and to data beside the source."""
+    """Return whether a text refers to a file: by module name for code, and by file name for data."""
     if not path.suffix:  # A script's name alone is a common word, and a build file goes by its folder's.
         return len(path.parts) > 1 and str(path.parent if path.name in _BUILD_FILES else path) in text
     if not _CODE.fullmatch(path.suffix):
@@ -146,7 +146,7 @@ def _is_named(path: PurePosixPath, text: str) -> bool:
 
 
 def _is_output(root: Path, path: PurePosixPath, known: list[PurePosixPath], at_root: bool) -> bool:
-    """Say whether a file says that a tool made it, or seems to be compiled from a tracked one."""
+    """Return whether a file says that a tool made it, or seems to be compiled from a tracked one."""
     file = root / path
     if file.is_symlink() or not file.is_file() or not os.access(file, os.R_OK):
         return True
@@ -164,7 +164,7 @@ def _is_output(root: Path, path: PurePosixPath, known: list[PurePosixPath], at_r
 
 
 def save_hidden(files: WorktreeFiles, tree: str, paths: list[str]) -> str:
-    """Put a tree, with these ignored files added, under a ref. Return the ref."""
+    """Save a tree with these ignored files added under a ref, and return the ref."""
     with files.index() as index:
         index("read-tree", tree)
         index.update(paths, "--add", "--replace")
@@ -172,7 +172,7 @@ def save_hidden(files: WorktreeFiles, tree: str, paths: list[str]) -> str:
 
 
 def hidden_bookmark(records: Records, branch: str) -> Path:
-    """Return the file that names the ignored source of a branch's last worktree, and the ref that has it."""
+    """Return the file that records the ignored source saved from a branch's last worktree, and its ref."""
     return records.bookmark(f"{branch} ignored")
 
 

@@ -1,4 +1,4 @@
-"""What is ours in a repository, for `harness clean` and `harness diff`. Calls block unless they are async."""
+"""Listing and removing our worktrees and saved work, for `clean` and `diff`. Calls block unless async."""
 
 import json
 import os
@@ -59,7 +59,7 @@ def worktrees(repo: Repository) -> list[WorktreeInfo]:
 
 
 async def remove(pool: Pool, entry: WorktreeInfo) -> ReleaseResult:
-    """Save, tear down and delete. The branch stays."""
+    """Save a worktree's work, run its teardown and delete it. The branch stays."""
     result = await pool.remove(entry.path.name)
     trees = entry.path.parent.parent if entry.path.parent.name == idle.IDLE else entry.path.parent
     await in_thread(idle.empty_trash, trees, wait=True)
@@ -67,7 +67,7 @@ async def remove(pool: Pool, entry: WorktreeInfo) -> ReleaseResult:
 
 
 async def remove_of_branch(pool: Pool, path: Path, branch: str) -> ReleaseResult:
-    """Do the same for the worktree at a path, unless that has gone or serves another branch by now."""
+    """Remove the worktree at a path as `remove` does, unless it is gone or now has another branch."""
     record = pool.records.read(path.name)
     if not (record and record.branch == branch and record.holds_work):
         return ReleaseResult()
@@ -104,7 +104,7 @@ def free_branches(repo: Repository) -> set[str]:
 
 
 def saved(repo: Repository, under: str = SAVED) -> list[Saved]:
-    """Saved work, the oldest first."""
+    """List the refs of saved work, the oldest first."""
     form = "--format=%(refname) %(objectname) %(committerdate:unix) %(subject)"
     lines = repo.git("for-each-ref", "--sort=committerdate", form, under).split("\n")
     rows = (line.split(" ", 3) for line in lines if line)

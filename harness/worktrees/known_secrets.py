@@ -50,7 +50,7 @@ def read_secrets(repo: Repository, settings: Settings | None = None) -> Iterator
 
 
 def with_secrets(settings: Settings, secrets: Secrets) -> Settings:
-    """Return settings that came from the journal as they were, with each secret in its place."""
+    """Return settings from the journal with each reference to a secret replaced by its value."""
 
     def resolved(value: Any) -> Any:
         match value:

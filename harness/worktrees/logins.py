@@ -1,4 +1,4 @@
-"""Keeping the logins that git and SSH are set up with from a sandbox, and saying when a command needs one."""
+"""Hiding git and SSH credentials from a sandbox, and detecting when a command failed for lack of one."""
 
 import json
 import netrc
@@ -53,19 +53,19 @@ class GitLogins:
 
     @property
     def variables(self) -> dict[str, str]:
-        """The variables for agents, checks and hooks."""
+        """The environment variables for agents, checks and hooks."""
         if self._passwords_readable:
             return _with_settings([*self._private_secrets(), *self._no_signing()])
         return self.without_logins
 
     @cached_property
     def for_setup(self) -> dict[str, str]:
-        """The variables that give a private repository back the passwords which its config lacks."""
+        """The environment variables that give setup the passwords removed from git's config."""
         return _with_settings(self._private_secrets())
 
     @cached_property
     def without_logins(self) -> dict[str, str]:
-        """The variables that turn off signing and credential helpers, and lead past the hidden files."""
+        """The environment variables that keep git from signing and from using credentials."""
         off = [(entry.key, "") for entry in self._entries if credentials.is_helper(entry)]
         off = [(credentials.without_password(key), value) for key, value in off] + self._no_signing()
         variables = _with_settings(off)
@@ -86,7 +86,10 @@ class GitLogins:
         return [entry for entry in self._entries if entry.scope in scopes]
 
     def _no_signing(self) -> list[tuple[str, str]]:
-        """Also for the repositories that tests make, which would otherwise ask for the hidden key."""
+        """Return settings that turn off signing, since the key is hidden.
+
+        They also cover repositories that tests create.
+        """
         keys = {entry.key for entry in self._of("system", "global", "command")}
         return [(key, "false") for key in credentials.SIGNING if key in keys]
 
@@ -153,7 +156,7 @@ def _store(file: Path, text: str) -> str:
 
 
 def _ssh_files() -> Iterator[str]:
-    """Yield the keys and agents that ~/.ssh names or links to."""
+    """Yield the key files and agent sockets that ~/.ssh/config names or that ~/.ssh has symlinks to."""
     folder = Path.home() / ".ssh"
     with suppress(OSError):
         yield from (str(entry) for entry in folder.iterdir() if entry.is_symlink())
@@ -162,24 +165,22 @@ def _ssh_files() -> Iterator[str]:
 
 
 def missing_login(site: ProcessSpec, command: str, output: str) -> tuple[str, list[str]] | None:
-    """Look in a failure for a hidden login. Return its name, and the entries that `readable` lacks."""
+    """Find the hidden login that a failed command needed. Return its name and the `readable` entries."""
     if not (sandbox := site.sandbox) or sandbox.keeps_logins or sandbox.sealed:
         return None
     text = "\n".join([command, *filter(_FAILED.search, output.splitlines())])
     allowed, variables = logins.allowed_paths(sandbox), logins.hidden_variables(sandbox, site.path)
 
-    def hidden(places: Iterable[tuple[str, str]]) -> dict[str, str]:
-        return {
-            entry: path for entry, path in places if os.path.exists(path) and not is_inside(path, allowed)
-        }
+    def hidden(paths: Iterable[tuple[str, str]]) -> dict[str, str]:
+        return {entry: path for entry, path in paths if os.path.exists(path) and not is_inside(path, allowed)}
 
     for login in logins.PERSONAL:
-        places = hidden(logins.login_paths(login))
-        entries = [one for one in logins.entries_of(login) if one in places or one[1:] in variables]
+        paths = hidden(logins.login_paths(login))
+        entries = [one for one in logins.entries_of(login) if one in paths or one[1:] in variables]
         has_passwords = sandbox.hidden or sandbox.variables
         if login is logins.GIT and has_passwords and logins.GIT_PASSWORDS not in sandbox.readable:
             entries = list(dict.fromkeys([logins.GIT_PASSWORDS, *entries]))
-        named = any(_names(text, entry, places.get(entry)) for entry in entries)
+        named = any(_names(text, entry, paths.get(entry)) for entry in entries)
         if entries and (named or (login.missed and re.search(login.missed, output))):
             return login.name, entries
     for entry, path in hidden((logins.entry_for(str(path)), str(path)) for path in sandbox.hidden).items():
@@ -189,7 +190,7 @@ def missing_login(site: ProcessSpec, command: str, output: str) -> tuple[str, li
 
 
 def _names(text: str, entry: str, path: str | None) -> bool:
-    """Say whether a text names an entry of `readable`: its variable, its path, or its path from home."""
+    """Return whether a text names an entry of `readable`: its variable, its path, or its path from home."""
     forms = [entry.removeprefix("$"), *filter(None, [path])]
     if entry.startswith("~/"):
         forms += [f"HOME{entry[1:]}", f"HOME}}{entry[1:]}", f'HOME"{entry[1:]}']
@@ -197,6 +198,6 @@ def _names(text: str, entry: str, path: str | None) -> bool:
 
 
 def readable_advice(readable: list[str], entries: list[str]) -> str:
-    """Tell the user the whole line that lets commands use these entries too."""
+    """Return advice with the complete `readable` line that allows these entries too."""
     line = json.dumps(list(dict.fromkeys([*readable, *entries])), ensure_ascii=False)
     return f"To let agents and checks use it, put this line at the top of {user_file()}:\nreadable = {line}\n"

@@ -23,9 +23,9 @@ class OpenOptions:
     new_branch: bool
     setup: bool
     work: bool
-    """What is written there must be saved."""
+    """It is for a writer, so its changes must be saved."""
     spare: bool = False
-    """It is only set up, for later."""
+    """It is a spare: set up now, and used later."""
 
     async def fill(self, worktree: Worktree, warm: bool, checked_out: Callable[[], None]) -> bool:
         """Check out and set up. Return False when an idle worktree turns out to be unfit."""
@@ -63,7 +63,7 @@ class OpenOptions:
                 repo.git("update-ref", "-d", f"refs/heads/{self.branch}", self.commit)
 
     async def _restore_saved(self, worktree: Worktree, branch: str) -> None:
-        """Put in what the branch's last worktree had not committed when it was removed."""
+        """Restore the uncommitted work that was saved when the branch's last worktree was removed."""
         files, bookmark = worktree.files, worktree.files.records.bookmark(branch)
         saved = bookmark.exists() and json.loads(bookmark.read_bytes())
         if not (saved and await in_thread(files.repo.resolve, saved)):

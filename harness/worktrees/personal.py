@@ -1,4 +1,4 @@
-"""A worktree that `open` has handed to a person. It is only read, until it can go without a loss.
+"""A worktree that `harness open` gave to a person. We only read it, and remove it when nothing is lost.
 
 Calls block unless they are async.
 """
@@ -49,7 +49,7 @@ def read_checkout(git: Git, git_dir: Path, setup: SetupFiles | None = None) -> R
 
 
 def unfinished_operation(git: Git, git_dir: Path) -> HarnessError | None:
-    """Return the error for a checkout whose files are only part of its work, because git has stopped."""
+    """Return an error if a rebase, an unresolved conflict or the like is in progress in a checkout."""
     operation = operation_in(git, git_dir)
     if operation not in (None, "a merge"):
         return HarnessError(
@@ -116,7 +116,7 @@ class PersonalWorktree:
         return sorted({path for path in edited if path.startswith(folders)})
 
     async def process_spec(self, config: WorktreeConfig, base: str, **env: str) -> ProcessSpec:
-        """Return its folder and variables. Setup is not run again, since that could reset a database."""
+        """Return how to run a process there. Setup is not run again, since that could reset a database."""
         records, name = self.files.records, self.files.record.name
         if not (claimed := idle.claim(records, name)):
             raise HarnessError(f"Another command is using {self.path}.", "Try again in a moment.")

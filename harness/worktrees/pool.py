@@ -18,7 +18,7 @@ from harness.worktrees import idle
 from harness.worktrees.config import WorktreeConfig, refuse_unusable
 from harness.worktrees.files import WorktreeFiles, saved_notice
 from harness.worktrees.opening import OpenOptions, reopen_as_left
-from harness.worktrees.preflight import link_neighbours, try_sandbox
+from harness.worktrees.preflight import symlink_sibling_folders, try_sandbox
 from harness.worktrees.records import Record, home
 from harness.worktrees.saving import ReleaseResult, read_work, save_all, save_files
 from harness.worktrees.slots import Slots
@@ -46,28 +46,28 @@ class Pool:
 
     @property
     def can_seal(self) -> bool:
-        """Whether code that nobody has approved may run, which takes a sandbox without the network."""
+        """Whether unapproved code may run, which needs a sandbox that can block the network."""
         return self._config.sandboxed and sandbox.kind() != "landlock"
 
     async def preflight(self, commit: str) -> None:
-        """Refuse what cannot work, and clear away what a crash left half-made, which git can trip over."""
+        """Validate the settings and the sandbox, and remove half-made worktrees that a crash left."""
         await in_thread(refuse_unusable, self._config, commit)
         await self._trim(size=None)
-        for warning in await in_thread(self._config.linked_includes):
+        for warning in await in_thread(self._config.symlinked_include_warnings):
             self._config.warn(warning)
         if self._config.sandboxed:
             with suppress(MachineError):  # The task that meets it will stop for it.
                 async with self.throwaway(commit, setup=False) as worktree:
                     await try_sandbox(worktree)
-        await link_neighbours(self._config, commit)
+        await symlink_sibling_folders(self._config, commit)
         self._user_state = await in_thread(
             lambda: UserState.start(self.repo, files=not self._config.sandboxed)
         )
 
     def prepare(self, like: Worktree, count: int) -> None:
-        """Have so many worktrees like a writer's set up in the background, within `pool_size`."""
+        """Set up `count` spare worktrees like a writer's in the background, up to `pool_size`."""
         with suppress(OSError, ValueError):  # A writer may have altered what setup made there.
-            if like.setup.outlasts_a_change():
+            if like.setup.is_reusable_across_commits():
                 self._spares.want(like.files.record.base, min(count, self._config.settings.pool_size))
 
     async def open(self, commit: str, *, branch: str | None = None, setup: bool = True) -> Worktree:
@@ -84,7 +84,7 @@ class Pool:
         """Open a worktree that an earlier command kept, as it was left.
 
         If it is gone or was emptied, a new one on its branch, with its saved work. A deleted branch starts
-        anew at `commit`.
+        again at `commit`.
         """
         name = Path(path).name
         record = self.records.read(name)
@@ -111,14 +111,17 @@ class Pool:
             await self.release(worktree)
 
     async def release(self, worktree: Worktree) -> str | None:
-        """Save it and take it out of the user's sight. Gives the reason if it had to be kept instead."""
+        """Save a worktree's work and return it to the pool.
+
+        Return the reason if it has to be kept instead.
+        """
         result = await self._save_and_recycle(worktree, reuse=True)
         if result.saved and worktree.branch:  # Without one, its files are handed on in another way.
             self._config.warn(saved_notice(worktree.branch, "uncommitted changes", result.saved))
         return result.kept
 
     async def keep(self, worktree: Worktree) -> None:
-        """Save it and leave it for the user."""
+        """Save a worktree's work, and leave the worktree in place for the user."""
         if worktree not in self._in_use:
             return
         try:
@@ -156,7 +159,7 @@ class Pool:
         return record.holds_work and files.path.is_dir() and not files.emptied()
 
     async def _trim(self, size: int | None) -> None:
-        """Remove the unused worktrees that hold no work, apart from so many idle ones."""
+        """Remove the unused worktrees that hold no work, apart from `size` idle ones."""
         for name in idle.surplus(self.records, size):
             with suppress(HarnessError, OSError):
                 if leaving := self._claim_existing(name, lambda record: not record.holds_work):
@@ -173,9 +176,10 @@ class Pool:
         return worktree.path.name
 
     async def _open(self, options: OpenOptions) -> Worktree:
-        """Fill an idle worktree or a new one.
+        """Check out and set up an idle worktree, or else a new one.
 
-        Checkouts take turns, so that the first are at work early, and the last find idle worktrees.
+        Only a few checkouts run at once, so the first tasks start early and the last can reuse idle
+        worktrees.
         """
         await self._turns.acquire()
         while self._spare_is_sooner(options):
@@ -200,7 +204,7 @@ class Pool:
         return {worktree.path.name for worktree in self._in_use}
 
     def _spare_is_sooner(self, options: OpenOptions) -> bool:
-        """Whether a setup that has begun would give a worktree sooner than one that begins now."""
+        """Return whether waiting for a spare that is being set up is faster than starting a new setup."""
         if options.spare or not (options.setup and self._spares.coming):
             return False
         return not any(record.ready for record in idle.idle_records(self.records, self._taken()))
@@ -224,7 +228,7 @@ class Pool:
         await in_thread(options.undo, self.repo)
 
     async def _free_branch(self, branch: str) -> None:
-        """Release the dead or finished run's worktree that has a branch, which git checks out only once."""
+        """Release the old worktree that has a branch checked out, since git allows only one."""
         for name in self.records.names():
             record = self.records.read(name)
             if not (record and record.branch == branch):

@@ -50,7 +50,7 @@ async def _run(worktree: Worktree, hooks: list[Hook], push: Push) -> None:
     timeout = config.settings.check_timeout
     for url in await in_thread(push.urls):
         for hook in hooks:
-            line = await in_thread(_stand_on_branch, worktree.files, push)
+            line = await in_thread(_put_on_branch, worktree.files, push)
             words = hook.words(push.remote, without_password(url))
             done = await execute(
                 ["/bin/sh", "-c", 'exec "$@" <"$0"', str(line), *words], site, timeout=timeout
@@ -103,7 +103,7 @@ def _copy_files(folder: Path, destination: Path) -> None:
             (destination / entry.name).symlink_to(entry)
 
 
-def _stand_on_branch(files: WorktreeFiles, push: Push) -> Path:
+def _put_on_branch(files: WorktreeFiles, push: Push) -> Path:
     """Put the private git on the branch that is pushed, and return a file with the hook's input."""
     files.commands_git.use_private_git(Head(push.commit, push.branch), [], files.git_dir.path / "index")
     file = files.private.path / "PUSHED_REFS"

@@ -28,10 +28,10 @@ _UPWARD_PATH = r"""(\.\./)+[^][:space:]/"'`,;:)}*$]+"""
 
 
 async def try_sandbox(worktree: Worktree) -> None:
-    """Try the real rights in a worktree. If they fail, raise, unless the user accepts having no sandbox."""
+    """Test the sandbox in a real worktree. If it fails, raise, unless the user accepts having no sandbox."""
     config, site = worktree.config, worktree.site(worktree.files.record.base)
     for path in sandbox.rights_of(site, child_environment(site)).refused:
-        config.refuse_link(path)
+        config.refuse_symlink(path)
     worktree.path.chmod(worktree.path.stat().st_mode | 0o700)  # Whatever its last user left.
     search = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
     kept = {name: value for name, value in site.env.items() if name not in config.settings.env}
@@ -49,11 +49,11 @@ async def try_sandbox(worktree: Worktree) -> None:
     config.refuse_unconfined()
 
 
-async def link_neighbours(config: WorktreeConfig, commit: str) -> None:
-    """Let a dependency such as `../mylib` be found beside the worktrees too, or say why it is not."""
-    for path in await in_thread(_neighbours, config, commit):
+async def symlink_sibling_folders(config: WorktreeConfig, commit: str) -> None:
+    """Symlink a dependency such as `../mylib` beside the worktrees, or warn that it cannot be found there."""
+    for path in await in_thread(_sibling_folders, config, commit):
         original = Path(os.path.normpath(config.repo.root / path))
-        # Further up, the folder belongs to all repositories. And no link may lead back to a checkout.
+        # Further up, the folder belongs to all repositories. And no symlink may lead back to a checkout.
         if path.count("/") > 1 or config.redirects.counterpart(str(original), config.records.trees):
             config.warn(
                 f"The project names {path}, which no worktree will find: they lie in {config.records.trees}. "
@@ -68,7 +68,7 @@ async def link_neighbours(config: WorktreeConfig, commit: str) -> None:
             )
 
 
-def _neighbours(config: WorktreeConfig, commit: str) -> list[str]:
+def _sibling_folders(config: WorktreeConfig, commit: str) -> list[str]:
     """Return the existing folders outside the checkout that manifests or commands name by a relative path."""
     found = {posixpath.normpath(path) for path in _upward_paths(config, commit)}
     outside = (

@@ -20,7 +20,7 @@ _PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor"}
 
 
 def private_files(repo: Repository) -> Iterator[tuple[str, Path]]:
-    """Yield the included files and the ignored ones such as `.env`, each after its name. Blocking."""
+    """Yield the included files and the ignored ones such as `.env`, as (name, path). Blocking."""
     included = read_includes(repo) if repo.inputs.file(INCLUDE_FILE).is_file() else {}
     names = {*included, *_env_files(repo.root, ".env*", "*.env", "*/.env*")}
     names = {name for name in names if _PACKAGE_FOLDERS.isdisjoint(PurePosixPath(name).parts)}
@@ -40,18 +40,18 @@ def private_files(repo: Repository) -> Iterator[tuple[str, Path]]:
 
 
 def _env_files(folder: Path, *globs: str) -> Iterator[str]:
-    """Yield the files with such names. Git would refuse a question about one in a link or a submodule."""
+    """Yield the files that match, except in a symlinked folder or a submodule, where check-ignore fails."""
     for glob in globs:
         with suppress(OSError):
             for file in folder.glob(glob):
                 above = file.parent
-                foreign = above != folder and (above.is_symlink() or (above / ".git").exists())
-                if file.is_file() and not (foreign or is_example(file.name)):
+                in_other_repository = above != folder and (above.is_symlink() or (above / ".git").exists())
+                if file.is_file() and not (in_other_repository or is_example(file.name)):
                     yield file.relative_to(folder).as_posix()
 
 
 def _other_worktrees(repo: Repository) -> Iterator[tuple[str, Path]]:
-    """Yield git's name for each, and its folder."""
+    """Yield the name and the folder of each other worktree of the repository."""
     folders = {"": repo.common.parent} if repo.common.name == ".git" else {}
     for pointer in repo.common.glob("worktrees/*/gitdir"):
         with suppress(OSError):
@@ -61,7 +61,7 @@ def _other_worktrees(repo: Repository) -> Iterator[tuple[str, Path]]:
 
 
 def _is_personal(repo: Repository, known_as: str) -> bool:
-    """Tell whether a worktree is a person's. What a writer puts in its own `.env` is made up."""
+    """Return whether a worktree is a person's. A writer's own `.env` holds no real secrets."""
     if not WORKTREE_NAME.fullmatch(known_as):
         return True
     with suppress(HarnessError), closing(Journal.existing(repo.state)) as journal:

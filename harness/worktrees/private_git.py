@@ -2,13 +2,13 @@
 
 It is laid out like the user's, with the worktree linked to it. It borrows the user's objects and has copies
 of the refs, the config and the hooks. Commands reach it through the worktree's `.git` file, since tools drop
-git's variables.
+git's environment variables.
 
 State crosses at fixed points, in one direction each: `seed` before commands run, and `collect` after them. A
 file stays on disk from one to the other, so recovery after a crash is `collect` too.
 
 Whatever is in it may be an agent's. So the harness reads it as data, never runs git with its config, and
-follows no link when it writes there. All calls block.
+follows no symlink when it writes there. All calls block.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ from harness.repo.credentials import SIGNING, config_text
 from harness.repo.git import PRIVATE_GIT, Git
 from harness.repo.repository import OBJECT_ID
 from harness.repo.snapshot import Index, copied_index, stamp
-from harness.repo.worktrees import LASTING, GitDir, Head, HeldCommits, erase
+from harness.repo.worktrees import PERSISTENT_ENTRIES, GitDir, Head, HeldCommits, erase
 from harness.worktrees.untrusted_folder import UntrustedFolder
 from harness.worktrees.user_git import UserGit, pack, unpack
 
@@ -42,12 +42,12 @@ _NOWHERE = "/dev/null/only-the-harness-pushes/"
 """Where every push goes. Git names it in its error."""
 _SUBMODULE = "160000"
 _REWRITTEN = ("packed-refs", "shallow", "gc.pid")
-"""What git replaces through a lock file. It follows a link first, and puts the lock beside the target."""
+"""Files that git replaces through a lock file. If one is a symlink, the lock goes beside its target."""
 
 
 @dataclass
-class Agreed:
-    """The private repository's state when it last agreed with the real one."""
+class SyncedState:
+    """The private repository's state when it was last synced with the real one."""
 
     head: list[str | None]
     """Its commit, its branch, the tip of the task's branch, and the other parents of a merge."""
@@ -59,7 +59,7 @@ class PrivateGit:
     """One worktree's private repository. It lies in the real git folder, and goes when that does."""
 
     def __init__(self, real: GitDir, user: UserGit, *, exposed: bool = False) -> None:
-        """`exposed` is for a sandbox that cannot mount, where a person's git uses it while commands run."""
+        """Set `exposed` if the sandbox cannot mount files, so the user's own git sees this one too."""
         self.exposed = exposed
         self._real = real
         self._repo = real.repo
@@ -72,13 +72,13 @@ class PrivateGit:
         self.folder = self._beside.parent
         self.pointer = self.folder / "dot-git"
         """A `.git` file that leads here."""
-        self._agreed = self.folder / "agreed.json"
+        self._synced_file = self.folder / "agreed.json"
         self._given_refs = self.folder / "refs"
         self._from_setup = self.folder / "setup"
         self._objects = {"GIT_OBJECT_DIRECTORY": str(self.common / "objects")}
 
     def configure(self) -> None:
-        """Give it the user's config and hooks, with what setup added and nothing that a writer did."""
+        """Copy in the user's config and hooks and setup's additions, discarding any changes by a writer."""
         self._lay_out()
         self._files.write(self.common / "config", self._config(self.setup_config()))
         self._files.remove(hooks := self.common / "hooks")
@@ -92,8 +92,8 @@ class PrivateGit:
             erase(hooks / hook.name)
             shutil.copy2(hook, hooks, follow_symlinks=False)
 
-    def obeyed(self) -> list[Path]:
-        """Return what could make a person's git run a program, and so must be read-only to an agent."""
+    def protected_paths(self) -> list[Path]:
+        """Return the paths that could make the user's git run a program, and so are read-only to an agent."""
         # Landlock would let git make no lock beside this file, which names the folder of the other two.
         pointer = [self.path / "commondir"] if sys.platform == "darwin" else []
         return [self.common / "config", self.common / "hooks", *pointer] if self.exposed else []
@@ -124,7 +124,7 @@ class PrivateGit:
         return [(key, value if has_value else "true") for key, has_value, value in parts]
 
     def has_hook(self, name: str) -> bool:
-        """Say whether `configure` gives it this hook."""
+        """Return whether `configure` gives it this hook."""
         folders = (self._repo.common, self._from_setup)
         return any(os.access(folder / "hooks" / name, os.X_OK) for folder in folders)
 
@@ -132,12 +132,12 @@ class PrivateGit:
         erase(self._from_setup)
 
     def reset(self) -> None:
-        """Remove all of the worktree's last user."""
-        self._agreed.unlink(missing_ok=True)
+        """Delete the private repository, with all that the worktree's last user left in it."""
+        self._synced_file.unlink(missing_ok=True)
         erase(self.common)
 
     def seed(self, head: Head, merging: list[str], index: Path) -> None:
-        """Set its HEAD, its index and the user's refs. A stash or a branch that was made here stays."""
+        """Copy in a HEAD, an index and the user's refs. A stash or a branch that was made here stays."""
         self.stop_collecting()
         refs = self._user.refs({head.branch: head.commit} if head.branch and head.commit else {})
         own = self._own_packed_refs()
@@ -161,27 +161,27 @@ class PrivateGit:
 
     def start_collecting(self, branch: str | None) -> None:
         """Treat what changes here from now on as a writer's work."""
-        self._agree(self._head(branch), stamp(self.path / "index"))
+        self._record_sync(self._head(branch), stamp(self.path / "index"))
 
     def stop_collecting(self) -> None:
-        self._agreed.unlink(missing_ok=True)
+        self._synced_file.unlink(missing_ok=True)
 
     def collect(self, branch: str | None) -> None:
         """Bring a writer's commits, HEAD and index into the real repository, if they have changed."""
-        if not (text := read_text(self._agreed)):
+        if not (text := read_text(self._synced_file)):
             return
-        agreed, index, head = Agreed(**json.loads(text)), stamp(self.path / "index"), self._head(branch)
-        # If a person has committed meanwhile, that stands. The writer's commits are saved from the reflog.
-        if (head, index) == (agreed.head, agreed.index) or self._real.head().commit != agreed.real_commit:
+        synced, index, head = SyncedState(**json.loads(text)), stamp(self.path / "index"), self._head(branch)
+        # If a person has committed meanwhile, that wins. The writer's commits are saved from the reflog.
+        if (head, index) == (synced.head, synced.index) or self._real.head().commit != synced.real_commit:
             return
         self._borrow_objects()
         commit, current, tip, *merging = head
         git = self._real_git()
-        if head != agreed.head:
-            self.fetch(filter(None, (commit, tip, *merging)), agreed.real_commit)
-        if index != agreed.index:
+        if head != synced.head:
+            self.fetch(filter(None, (commit, tip, *merging)), synced.real_commit)
+        if index != synced.index:
             self._collect_index(git)
-        if head != agreed.head and commit:
+        if head != synced.head and commit:
             if branch and tip:
                 git("update-ref", f"refs/heads/{branch}", tip)
             if branch and current == branch:
@@ -191,7 +191,7 @@ class PrivateGit:
             (self._real.path / "MERGE_HEAD").unlink(missing_ok=True)
             if merging:
                 self._real.start_merge(list(filter(None, merging)))
-        self._agree(head, index)
+        self._record_sync(head, index)
 
     def fetch(self, objects: Iterable[str], known: str | None = None) -> None:
         """Copy objects and all that they need into the real repository, which checks each one."""
@@ -208,7 +208,10 @@ class PrivateGit:
                 _copy_lfs_object(file, target)
 
     def held_commits(self, kept: list[str], everything: bool) -> dict[str, str]:
-        """Return the commits that only this repository has: in its passing state, or else anywhere."""
+        """Return the commits that only this repository has.
+
+        Without `everything`, only those of an operation in progress, and no stash, branch or reflog entry.
+        """
         if not self.common.is_dir():
             return {}
         self._borrow_objects()
@@ -226,7 +229,7 @@ class PrivateGit:
         """End a merge, a rebase or the like that is in progress here."""
         if self.common.is_dir():
             for name in self._files.names(self.path):
-                if name != "logs" and not LASTING.fullmatch(name):
+                if name != "logs" and not PERSISTENT_ENTRIES.fullmatch(name):
                     self._files.remove(self.path / name)
 
     def _lay_out(self) -> None:
@@ -242,7 +245,7 @@ class PrivateGit:
         for name in _COPIED:
             self._files.write(self._place(name), read_text(f"{real}/{name}"))
         if self.exposed:
-            self._make_room()
+            self._create_for_landlock()
         self._files.write(self.path / "config.worktree", self._worktree_config())
         self._files.write(
             self.path / "info/sparse-checkout", read_text(f"{self._real.path}/info/sparse-checkout")
@@ -258,8 +261,11 @@ class PrivateGit:
         """Return where a file of the common folder is written."""
         return self.common / "rewritten" / name if self.exposed and name in _REWRITTEN else self.common / name
 
-    def _make_room(self) -> None:
-        """Make what git would add to the common folder, since Landlock allows nothing new beside `obeyed`."""
+    def _create_for_landlock(self) -> None:
+        """Create in advance what git would add to the common folder.
+
+        Landlock allows no new file beside the `protected_paths`.
+        """
         recording = ["rr-cache"] if "rerere.enabled" in self._repo.config else []
         for name in ("rewritten", "logs", "info", "lfs", *recording):
             self._files.make_folder(self.common / name)
@@ -270,12 +276,15 @@ class PrivateGit:
                 self._files.link(self.common / name, f"rewritten/{name}")
 
     def _link_checkout(self) -> None:
-        """Hooks look beside the common git folder for what a worktree lacks, such as node_modules."""
+        """Symlink the checkout's files beside the private git folder.
+
+        Hooks look there for node_modules and the like.
+        """
         make_folder(self._beside)
         checkout = self._repo.common.parent
         names = os.listdir(checkout) if self._repo.common.name.startswith(".") else []
         missing = {name: os.path.join(checkout, name) for name in names if name != ".git"}
-        for entry in list(os.scandir(self._beside)):  # The links of its last use are mostly still right.
+        for entry in list(os.scandir(self._beside)):  # Most old symlinks are still right.
             if entry.is_symlink() and os.readlink(entry) == missing.get(entry.name):
                 del missing[entry.name]
             else:
@@ -284,7 +293,7 @@ class PrivateGit:
             os.symlink(target, f"{self._beside}/{name}")
 
     def _borrow_objects(self) -> None:
-        """Name the real objects, also after the repository has moved."""
+        """Point the alternates file at the real object store, which may have moved."""
         self._files.write(self.common / "objects/info/alternates", str(self._repo.common / "objects"))
 
     def _config(self, added: list[tuple[str, str]]) -> str:
@@ -295,7 +304,7 @@ class PrivateGit:
         settings = [*added, *_SETTINGS.items()]
         if "extensions.refstorage" in self._repo.config:
             settings.append(("extensions.refStorage", "files"))
-        for variable, value in self._repo.identity.items():  # GIT_AUTHOR_NAME stands for author.name.
+        for variable, value in self._repo.identity.items():  # GIT_AUTHOR_NAME becomes author.name.
             settings.append((variable.removeprefix("GIT_").replace("_", ".").lower(), value))
         lines = [self._user.config(self._repo.common / "config", self._real_git())]
         if self.exposed and "extensions.worktreeconfig" in self._repo.config:  # An agent can write that file.
@@ -352,13 +361,13 @@ class PrivateGit:
         packed = _read_refs(self.common / "packed-refs")
         return _commits(unpack(packed)).get(f"refs/heads/{branch}")
 
-    def _agree(self, head: list[str | None], index: list[int]) -> None:
-        draft = self._agreed.with_suffix(".new")
-        draft.write_text(json.dumps(asdict(Agreed(head, index, self._real.head().commit))))
-        draft.replace(self._agreed)
+    def _record_sync(self, head: list[str | None], index: list[int]) -> None:
+        draft = self._synced_file.with_suffix(".new")
+        draft.write_text(json.dumps(asdict(SyncedState(head, index, self._real.head().commit))))
+        draft.replace(self._synced_file)
 
     def _collect_index(self, git: Git) -> None:
-        """Copy the entries that differ. Not the file, since git checks a path only when it is added."""
+        """Copy the changed index entries to the real index, one by one, so that git validates each path."""
         if not (self.path / "index").is_file():
             return
         self._real.clear_locks(None)

@@ -1,4 +1,4 @@
-"""No false green: Python in a worktree must import the worktree's code.
+"""Making Python in a worktree import the worktree's code, so that checks test the right files.
 
 An editable install can lead it back to the user's checkout, where the checks would pass whatever the
 writer did. PYTHONPATH comes before an editable install, so the harness can put that right.
@@ -40,7 +40,7 @@ print("\\n" + json.dumps(found))
 """
 _PROBE_TIMEOUT = 30
 
-# Stands for a module that the worktree lacks. A library may have the same name, so it looks on, elsewhere.
+# A stub for a module that the worktree has deleted. It still finds a library of the same name.
 _DELETED = """\
 import importlib.machinery, importlib.util, os, sys
 skipped = [os.path.realpath(folder) for folder in (os.path.dirname(__file__), {checkout!r})]
@@ -54,7 +54,7 @@ spec.loader.exec_module(module)
 
 
 class Imports:
-    """Asks the Pythons that commands may start where they import the project from."""
+    """Finds where each Python interpreter imports the project from, and redirects that to the worktree."""
 
     def __init__(self, redirects: Redirects, warn: Callable[[str], None]) -> None:
         self._redirects = redirects
@@ -63,7 +63,7 @@ class Imports:
         self._probing = asyncio.Lock()
 
     async def redirect(self, site: ProcessSpec, commands: Sequence[str]) -> dict[str, str]:
-        """Return the variables with which these commands import from the worktree."""
+        """Return the environment variables that make these commands import from the worktree."""
         variables = child_environment(site)
         given = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
         folders = list(given)
@@ -83,7 +83,7 @@ class Imports:
         return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(folders))} if folders != given else {}
 
     def _deleted_modules(self, checkout: str, own: Path, worktree: Path) -> dict[str, str]:
-        """Return a stand-in for each tracked top-level module that only the checkout still has."""
+        """Return a stub for each tracked top-level module that only the checkout still has."""
         files = [*Path(checkout).glob("*.py"), *Path(checkout).glob("*/__init__.py")]
         names = (file.relative_to(checkout) for file in files)
         return {
@@ -93,7 +93,10 @@ class Imports:
         }
 
     async def _search_path(self, python: Path, site: ProcessSpec) -> list[str]:
-        """Asked once of each interpreter. One that cannot answer cannot run a check either."""
+        """Return an interpreter's import folders outside its own prefix, cached.
+
+        Empty if it cannot be run.
+        """
         async with self._probing:
             if python not in self._installed:
                 found = []
@@ -105,12 +108,12 @@ class Imports:
 
 
 def _interpreters(commands: Sequence[str], worktree: Path, search: str | None) -> Iterator[Path]:
-    """The Pythons that commands may start: the one on PATH, and those of the programs that they name."""
+    """Yield the Python interpreters that commands may start: the one on PATH, and those of their scripts."""
     for word in dict.fromkeys(["python3", *re.findall(r"""[^\s;&|()'"=]+""", " ".join(commands))]):
         word = os.path.expanduser(os.path.expandvars(word))
         if not (found := shutil.which(worktree / word) if "/" in word else shutil.which(word, path=search)):
             continue
-        # The file itself is not resolved: a virtualenv's python is a link to one that knows nothing of it.
+        # The file itself is not resolved: a virtualenv's python is a symlink to the base interpreter.
         program = Path(found).parent.resolve() / Path(found).name
         if program.name.startswith("python"):
             yield program
@@ -121,12 +124,12 @@ def _interpreters(commands: Sequence[str], worktree: Path, search: str | None) -
                 yield Path(os.fsdecode(named[1]))
 
 
-def installed_as_copy(products: SetupFiles) -> bool:
-    """Whether setup ran the like of `pip install .`, whose copy of the code goes stale with any commit."""
-    for path in products.made:
+def installed_as_copy(setup_files: SetupFiles) -> bool:
+    """Return whether setup ran a non-editable `pip install .`, whose copy goes stale with any commit."""
+    for path in setup_files.made:
         if path.endswith(".dist-info/direct_url.json"):  # PEP 610
-            origin = json.loads((products.root / path).read_bytes())
-            here = products.root.name in origin.get("url", "")
+            origin = json.loads((setup_files.root / path).read_bytes())
+            here = setup_files.root.name in origin.get("url", "")
             if here and "dir_info" in origin and not origin["dir_info"].get("editable"):
                 return True
     return False

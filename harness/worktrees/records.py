@@ -1,4 +1,4 @@
-"""Which worktrees are ours, and who uses them.
+"""The records of our worktrees, and the locks that show which are in use.
 
 Records lie in the repository's git folder, out of a sandboxed agent's reach. A worktree is in use while a
 process holds its kernel lock, so one that a dead run left is simply one whose lock is free.
@@ -37,9 +37,9 @@ class Record:
     """Its files may be someone's only copy. Set before a writer gets it, and cleared once all is saved."""
     slot: int = 0
     ready: str = ""
-    """A digest of all that its finished setup depended on."""
+    """The fingerprint of its finished setup. Empty if it is not set up."""
     teardown: list[str] = field(default_factory=list)
-    """The commands that it still owes."""
+    """The teardown commands that have yet to run."""
     checkout_config: str = ""
     """A digest of the git settings that decide which files it has, and their bytes."""
     index: list[int] = field(default_factory=list)
@@ -101,7 +101,7 @@ class Records:
         return self.folder / f"{name}.{kind}"
 
     def bookmark(self, branch: str) -> Path:
-        """Return the file that names the ref with what a branch's last worktree had not committed."""
+        """Return the file that records the ref of the uncommitted work from a branch's last worktree."""
         return self.folder / f"{digest(branch)[:32]}.saved"
 
     def names(self) -> list[str]:

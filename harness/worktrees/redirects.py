@@ -1,7 +1,7 @@
-"""No false green: whatever would lead a command to a checkout's files leads to its worktree's instead.
+"""Redirecting paths from the user's checkout to a worktree, so that checks test the right files.
 
-That goes for paths in variables, for programs on PATH that are links, and for links that setup made. A
-build folder holds files made from a checkout, so each worktree gets one of its own.
+That covers paths in environment variables, programs on PATH that are symlinks, and symlinks that setup made.
+A build folder holds files made from a checkout, so each worktree gets one of its own.
 """
 
 import os
@@ -23,11 +23,11 @@ from harness.worktrees.records import Records, digest
 from harness.worktrees.setup_files import SetupFiles
 
 BUILDS = ".harness-build"
-"""The folder in a worktree that stands in for shared build folders."""
+"""The folder in a worktree that replaces shared build folders."""
 BUILD_VARIABLE = re.compile(
     r"(.*_)?(TARGET|BUILD|OUT|OUTPUT)_?(DIR|FOLDER|PATH|ROOT)|.*OBJDIR.*|.*BUILD_OUTPUT", re.IGNORECASE
 )
-_NEVER_TURNED = re.compile(r"HOME|TMPDIR|PWD|_|HARNESS_.*")
+_NEVER_REDIRECTED = re.compile(r"HOME|TMPDIR|PWD|_|HARNESS_.*")
 _CLOUD_LOGIN = re.compile(r"(AWS|AZURE|CLOUDSDK|GOOGLE)_.*")
 # A path starts a value, an entry of a list or a word, or follows an option such as -I, or a URL's scheme.
 _BEFORE_PATH = r"""(?:^|[\s:;,='"(@])(?:-[A-Za-z]+|file://|[\w+]+:///)?"""
@@ -38,12 +38,12 @@ _Identity = tuple[int, int] | None
 
 
 def is_login(name: str) -> bool:
-    """Tell whether a variable says who the user is, or which server an agent talks to."""
+    """Return whether an environment variable holds a login, or chooses the server that an agent calls."""
     return bool(STEERS_KEYS.fullmatch(name) or _CLOUD_LOGIN.fullmatch(name))
 
 
 class _Search:
-    """One look at the disk for the checkouts that some paths lead into. Paths share most of their folders."""
+    """Finds which checkout a path is in. It caches what it reads from disk, so use it for one pass only."""
 
     def __init__(self, checkouts: Mapping[_Identity, Path]) -> None:
         self.disk = Resolver()
@@ -51,13 +51,16 @@ class _Search:
         self._others: set[str] = set()
 
     def checkout_of(self, real_path: str) -> str | None:
-        """Tell by the disk and not by the spelling: the disk may ignore case, or be mounted twice."""
+        """Return the checkout that contains a path.
+
+        It compares inodes, since the disk may ignore case or be mounted twice.
+        """
         for folder in (real_path, *parents(real_path)):
             if folder in self._others:
                 continue
             identity = _identity(folder)
             known = self._checkouts.get(identity) if identity else None
-            # One that was deleted since has left its number to another folder.
+            # The inode of a deleted checkout may have been reused.
             if known and _identity(known) == identity:
                 return folder
             self._others.add(folder)
@@ -65,41 +68,44 @@ class _Search:
 
 
 class Redirects:
-    """Turns the paths into any checkout of one repository to the same place in a worktree."""
+    """Rewrites paths inside any checkout of one repository to the same place in a worktree."""
 
     def __init__(self, records: Records) -> None:
         self._repo = records.repo
         self._trees = records.trees
-        self._stand_ins: dict[str, Path | None] = {}
+        self._shims: dict[str, Path | None] = {}
 
     def variables(self, given: Mapping[str, str], chosen: set[str], worktree: Path) -> dict[str, str]:
-        """Return the variables that must differ in this worktree.
+        """Return the environment variables that must differ in this worktree.
 
         The `chosen` ones were set for worktrees on purpose. They may name what only the checkout has.
         """
-        turned, search = {}, _Search(self._identities)
+        redirected, search = {}, _Search(self._identities)
         for name, value in (_cargo_folders(self._repo, given) | dict(given)).items():
-            if _NEVER_TURNED.fullmatch(name):
+            if _NEVER_REDIRECTED.fullmatch(name):
                 continue
             deliberate = name in chosen or is_login(name)
-            own = self._turn(search, value, worktree, only_existing=deliberate)
+            own = self._redirect_value(search, value, worktree, only_existing=deliberate)
             builds = not deliberate and BUILD_VARIABLE.fullmatch(name)
             if builds and own == value and os.path.isabs(value) and not Path(value).is_relative_to(worktree):
                 own = str(worktree / BUILDS / name)
                 with suppress(OSError):
                     (worktree / BUILDS).mkdir()
             if own != value:
-                turned[name] = own
+                redirected[name] = own
         with suppress(OSError):
             ignore_builds(worktree)
-        folders = turned.get("PATH", given.get("PATH", "")).split(os.pathsep)
-        entries = [entry for folder in folders for entry in self._with_stand_ins(folder, worktree)]
+        folders = redirected.get("PATH", given.get("PATH", "")).split(os.pathsep)
+        entries = [entry for folder in folders for entry in self._with_shims(folder, worktree)]
         if "PATH" in given and entries != folders:
-            turned |= {"PATH": os.pathsep.join(entries), "HARNESS_WORKTREE": str(worktree)}
-        return turned
+            redirected |= {"PATH": os.pathsep.join(entries), "HARNESS_WORKTREE": str(worktree)}
+        return redirected
 
     def relink(self, made: SetupFiles) -> list[str]:
-        """Turn the links that setup made. Return those to a folder that only a checkout has. Blocking."""
+        """Redirect the symlinks that setup made.
+
+        Return those to a folder that only a checkout has. Blocking.
+        """
         shared = []
         for name, stamp in made.made.items():
             link = made.root / name
@@ -117,18 +123,19 @@ class Redirects:
         return shared
 
     def command(self, command: str, worktree: Path) -> str:
-        """Turn the paths into a checkout that a shell command spells out, where the worktree has them too."""
+        """Rewrite the checkout paths in a shell command to the worktree, where it has the same files."""
 
-        def turned(match: re.Match[str]) -> str:
+        def redirected(match: re.Match[str]) -> str:
             own = self.counterpart(match["path"], worktree)
             if not (own and own.exists()):
                 return match[0]
             quote = _open_quote(command[: match.start("path")])
-            path = shlex.quote(str(own) + "/" * match["path"].endswith("/"))
+            slash = "/" if match["path"].endswith("/") else ""
+            path = shlex.quote(f"{own}{slash}")
             word = f"{quote}{path}{quote}" if path.startswith("'") else path
             return match[0].replace(match["path"], word)
 
-        return self._paths.sub(turned, command)
+        return self._paths.sub(redirected, command)
 
     def counterpart(self, path: str, worktree: Path) -> Path | None:
         """Return the same place in the worktree, if the path leads into another checkout."""
@@ -138,29 +145,29 @@ class Redirects:
         path = os.path.expanduser(path)
         if not os.path.isabs(path):
             return None
-        places = [search.disk.real(path)]
+        locations = [search.disk.real(path)]
         if search.disk.links(path) and not os.path.isdir(path):
-            # A virtualenv's python is a link, and counts where it stands.
+            # A virtualenv's python is a symlink, so its own location counts first.
             folder, name = os.path.split(path)
-            places.insert(0, os.path.normpath(os.path.join(search.disk.real(folder), name)))
-        for place in places:
-            if is_inside(place, [str(worktree), str(self._repo.common)]):
+            locations.insert(0, os.path.normpath(os.path.join(search.disk.real(folder), name)))
+        for location in locations:
+            if is_inside(location, [str(worktree), str(self._repo.common)]):
                 return None
-            if checkout := search.checkout_of(place):
-                own = worktree / Path(place).relative_to(checkout)
+            if checkout := search.checkout_of(location):
+                own = worktree / Path(location).relative_to(checkout)
                 # A repository of dotfiles holds all of the user's tools, and tracks few of them.
                 return own if own.exists() or not Path.home().resolve().is_relative_to(checkout) else None
         return None
 
-    def _turn(self, search: _Search, value: str, worktree: Path, only_existing: bool) -> str:
-        def turn(match: re.Match[str]) -> str:
+    def _redirect_value(self, search: _Search, value: str, worktree: Path, only_existing: bool) -> str:
+        def redirect(match: re.Match[str]) -> str:
             own = self._counterpart(search, match["path"], worktree)
             if not own or (only_existing and not own.exists()):
                 return match[0]
             slash = "/" if match["path"].endswith("/") else ""
             return f"{match['before']}{own}{slash}"
 
-        return self._paths.sub(turn, value) if "/" in value else value
+        return self._paths.sub(redirect, value) if "/" in value else value
 
     @cached_property
     def _identities(self) -> dict[_Identity, Path]:
@@ -168,27 +175,27 @@ class Redirects:
 
     @cached_property
     def _checkouts(self) -> list[Path]:
-        """The deepest first, since one may lie in another."""
+        """All checkouts of the repository, the deepest first, since one may be inside another."""
         found = {self._repo.root, *(one.path.resolve() for one in list_worktrees(self._repo))}
         return sorted(found, key=lambda path: len(path.parts), reverse=True)
 
     @cached_property
     def _paths(self) -> re.Pattern[str]:
-        """A path ends at a space, unless the space is in the name of a checkout."""
+        """The pattern for a path. It ends at a space, unless the space is in the name of a checkout."""
         starts = "|".join([*(re.escape(str(path)) for path in self._checkouts), "~/", "/(?!/)"])
         return re.compile(f"(?P<before>{_BEFORE_PATH})(?P<path>(?:{starts}){_REST_OF_PATH})")
 
-    def _with_stand_ins(self, folder: str, worktree: Path) -> list[str]:
+    def _with_shims(self, folder: str, worktree: Path) -> list[str]:
         expanded = os.path.expanduser(folder)
         if not os.path.isabs(expanded) or is_inside(expanded, [str(worktree)]):
             return [str(worktree / expanded)]
-        if folder not in self._stand_ins:
-            self._stand_ins[folder] = self._write_stand_ins(dict(self._linked_programs(folder, worktree)))
-        stand_ins = self._stand_ins[folder]
-        return [str(stand_ins), folder] if stand_ins else [folder]
+        if folder not in self._shims:
+            self._shims[folder] = self._write_shims(dict(self._symlinked_programs(folder, worktree)))
+        shims = self._shims[folder]
+        return [str(shims), folder] if shims else [folder]
 
-    def _linked_programs(self, folder: str, worktree: Path) -> Iterator[tuple[str, str]]:
-        """Yield each link in a folder of PATH to a tracked file, as `npm link` makes them, with that file."""
+    def _symlinked_programs(self, folder: str, worktree: Path) -> Iterator[tuple[str, str]]:
+        """Yield each symlink in a PATH folder to a tracked file, as `npm link` makes, with that file."""
         disk, checkouts = Resolver(), tuple(map(str, self._checkouts))
         with suppress(OSError), os.scandir(os.path.expanduser(folder)) as entries:
             for entry in entries:
@@ -204,8 +211,12 @@ class Redirects:
                 return name
         return None
 
-    def _write_stand_ins(self, programs: dict[str, str]) -> Path | None:
-        """A script and not a link: past a link to a deleted file, the shell would find the checkout's."""
+    def _write_shims(self, programs: dict[str, str]) -> Path | None:
+        """Write shims that run the worktree's version of these programs, and return their folder.
+
+        They are scripts because the shell skips a dangling symlink, and would then find the checkout's
+        program.
+        """
         if not programs:
             return None
         script = '#!/bin/sh\nexec "$HARNESS_WORKTREE"/{} "$@"\n'
@@ -244,7 +255,7 @@ def _identity(path: str | Path) -> _Identity:
 
 
 def _cargo_folders(repo: Repository, variables: Mapping[str, str]) -> dict[str, str]:
-    """Return the build folders that Cargo's settings files name, as the variables that override them."""
+    """Return the build folders in Cargo's config files, as the environment variables that override them."""
     found = {}
     for folder in (Path(variables.get("CARGO_HOME") or Path.home() / ".cargo"), repo.root / ".cargo"):
         with suppress(OSError, ValueError, AttributeError):  # Cargo will say what is wrong with it.

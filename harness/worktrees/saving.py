@@ -21,7 +21,7 @@ class ReleaseResult:
     kept: str | None = None
     """Why the worktree is still there."""
     unsavable: bool = False
-    """All was saved that can be, and it is there only for the rest."""
+    """It is kept only because it has content that no ref can hold."""
 
 
 def read_work(files: WorktreeFiles) -> Snapshot:
@@ -32,7 +32,7 @@ def read_work(files: WorktreeFiles) -> Snapshot:
 
 
 def save_files(files: WorktreeFiles, snapshot: Snapshot) -> str | None:
-    """Put a snapshot under a ref, from which the branch's next worktree will start."""
+    """Save a snapshot under a ref, from which the branch's next worktree will start."""
     saved = files.save(snapshot.tree)
     if not files.path.is_dir():
         return saved
@@ -70,7 +70,7 @@ def save_all(files: WorktreeFiles) -> ReleaseResult:
 
 
 def reason_to_stay(files: WorktreeFiles, snapshot: Snapshot) -> str | None:
-    """Say why a worktree must not be removed, even with all saved that can be."""
+    """Return why a worktree must not be removed even after saving, or None."""
     if moved := files.git_dir.moved():
         return f"it was moved to {moved}."
     if not files.path.is_dir():

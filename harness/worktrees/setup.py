@@ -1,4 +1,4 @@
-"""Making a worktree ready, knowing when it still is, and undoing that."""
+"""Running a worktree's `setup` and `teardown`, and deciding when an earlier setup can be reused."""
 
 import re
 from collections.abc import AsyncIterator
@@ -39,7 +39,7 @@ class SetupFailed(HarnessError):
 
 
 class SetupBlocked(SetupFailed, MachineError):
-    """It failed on an obstacle that is the machine's or ours."""
+    """Setup failed because of the machine or the sandbox, and not because of the project."""
 
 
 @dataclass(frozen=True)
@@ -66,22 +66,22 @@ class Setup:
         return digest(includes, settings.setup, settings.teardown, settings.env, where, inputs)
 
     def _includes(self) -> Stamps:
-        """Return the includes that this worktree gets: not those in whose place its commit has a file."""
+        """Return the included files to copy into this worktree, except those that its commit tracks."""
         includes = self.config.includes
         tracked = set(self.files.git.fields("ls-files", "-z")) if includes else set()
         return {path: stamp for path, stamp in includes.items() if path not in tracked}
 
-    def outlasts_a_change(self) -> bool:
-        """Whether there is a setup, and what it made here would serve a commit with other source too."""
+    def is_reusable_across_commits(self) -> bool:
+        """Return whether there is a setup whose results would also serve a commit with other source code."""
         settings = self.config.settings
         on_all_files = "*" in (settings.setup_inputs or ())
         return bool(settings.setup) and not (on_all_files or installed_as_copy(self.files.setup_files))
 
     def reuse(self, fingerprint: str | None, *, swept: bool) -> bool:
-        """Clear away all of the last user. Products stay only if they are as setup would make them.
+        """Remove the last user's files. The files that setup made stay only if they are still valid.
 
-        Return False, with nothing cleared, when they are not and a teardown may still need them.
-        With `swept`, they are all that is left of its untracked files.
+        Return False, with nothing removed, if they are invalid and a teardown may still need them. `swept`
+        means that all other untracked files are gone already.
         """
         files, record = self.files, self.files.record
         current = record.ready and fingerprint in (None, record.ready)
@@ -121,7 +121,7 @@ class Setup:
             )
 
     async def undo(self) -> None:
-        """Run the teardown that is owed, if any. A failure is reported and not tried again."""
+        """Run the pending teardown, if any. A failure is reported and not tried again."""
         record = self.files.record
         if not record.teardown:
             return
@@ -144,7 +144,7 @@ class Setup:
 
     @asynccontextmanager
     async def _private_git(self, commands: list[str]) -> AsyncIterator[None]:
-        """Keep these commands from the user's config and hooks, which many an installer writes."""
+        """Run these commands on the private repository, as installers often write git's config and hooks."""
         if not (commands and self.files.git_dir.path.is_dir()):
             yield
             return
@@ -158,7 +158,7 @@ class Setup:
         return self.config.site(self.files, self.slot, self.files.record.base, {}, keeps_logins=True)
 
     async def _failure(self, command: str, script: str) -> str | None:
-        """Run the script that stands for a command, and describe its failure, if any."""
+        """Run a command's script, and return a description of its failure, or None."""
         timeout = self.config.settings.check_timeout
         done = await execute(script, self._site(), timeout=timeout)
         if done.status == 0:
@@ -173,14 +173,14 @@ class Setup:
         files.private.forget_setup()
         if record.teardown:
             self.slot.reserve(files.records.file(record.name))
-        # Only a writer's worktree has anything that must not be taken for a product.
+        # Only a writer's worktree has files that could be mistaken for setup's.
         present = [path for paths in self._survey() for path in paths] if record.holds_work else []
         before = {path: files.setup_files.stamp(path) for path in present}
         files.setup_files.copied += copy_includes(self.config.includes, files.repo.root, files.path)
         return before
 
     def _end(self, before: Stamps) -> list[str]:
-        """Note what setup made. Return its links to folders that it shares with a checkout."""
+        """Record the files that setup made. Return its symlinks to folders in a checkout."""
         files, record = self.files, self.files.record
         files.setup_files.add(before, *self._survey())
         shared = self.config.redirects.relink(files.setup_files)

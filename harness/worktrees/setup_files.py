@@ -21,14 +21,14 @@ from harness.worktrees.records import write_json
 Stamps = dict[str, list[int]]
 INCLUDE_FILE = ".worktreeinclude"
 COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
-# A linked folder is copied for each worktree, up to these limits.
+# A symlinked folder is copied for each worktree, up to these limits.
 _MOST_BYTES = 500 * 10**6
 _MOST_FILES = 20_000
 _FICLONE = 0x40049409  # ioctl_ficlone(2)
 
 
 def children(root: Path, path: str) -> list[str]:
-    """List a folder. A folder's path ends in a slash; a link to one is not a folder."""
+    """List a folder. A folder's path ends in a slash; a symlink to one is not a folder."""
     with os.scandir(f"{root}/{path}") as entries:
         return [path + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "") for entry in entries]
 
@@ -63,7 +63,7 @@ class SetupFiles:
         return stamp(f"{self.root}/{path.removesuffix('/')}")
 
     def covers(self, path: str) -> bool:
-        """Say whether a file, or every file of a folder, is setup's and no part of anyone's work."""
+        """Return whether setup made a file, or every file of a folder, and nobody has changed it since."""
         if path.endswith("/") and path in self.made:
             return all(self.covers(inner) for inner in children(self.root, path) if inner != f"{path}.git/")
         return self.made.get(path, self.edited.get(path)) == self.stamp(path) or path in self.copied
@@ -100,7 +100,7 @@ def read_includes(repo: Repository) -> Stamps:
     not_ignored = set(repo.git.fields("ls-files", "-z", "--others", "--exclude-standard")) if named else set()
     for path in named:
         if path not in not_ignored and not path.endswith("/"):
-            includes |= _behind_link(repo.root, path) or {path: stamp(repo.root / path)}
+            includes |= _files_behind_symlink(repo.root, path) or {path: stamp(repo.root / path)}
     return includes
 
 
@@ -117,8 +117,8 @@ def _untracked_hooks(repo: Repository) -> list[str]:
     return [path for path in (*ignored, *hooks) if not path.endswith("/")]
 
 
-def leads_out(checkout: Path, path: str) -> bool:
-    """Say whether a path is a link whose copy would lead to the user's own files, and not to other copies."""
+def points_outside(checkout: Path, path: str) -> bool:
+    """Return whether a path is a symlink whose copy would still point at the user's own files."""
     link = checkout / path
     if not link.is_symlink():
         return False
@@ -127,15 +127,15 @@ def leads_out(checkout: Path, path: str) -> bool:
     return link.readlink().is_absolute() or not within
 
 
-def _behind_link(checkout: Path, link: str) -> Stamps:
-    """List what a link leads out to, under the link's own path. Nothing, where that is too much to copy."""
-    if not leads_out(checkout, link):
+def _files_behind_symlink(checkout: Path, link: str) -> Stamps:
+    """List the files behind a symlink that points outside, under its path. Empty if too much to copy."""
+    if not points_outside(checkout, link):
         return {}
     found: Stamps = {}
     size, waiting = 0, [link]
     while waiting:
         source = checkout / (path := waiting.pop())
-        if source.is_symlink() and not (leads_out(checkout, path) and source.exists()):
+        if source.is_symlink() and not (points_outside(checkout, path) and source.exists()):
             found[path] = stamp(source)
         elif not os.access(source, os.R_OK):
             return {}
@@ -151,7 +151,7 @@ def _behind_link(checkout: Path, link: str) -> Stamps:
 
 
 def copy_includes(includes: Stamps, checkout: Path, worktree: Path) -> list[str]:
-    """Copy the includes and return their paths. Nothing is overwritten, or written through a link."""
+    """Copy the includes and return their paths. Nothing is overwritten, or written through a symlink."""
     copied = []
     for path in includes:
         source, target = checkout / path, worktree / path
@@ -167,7 +167,7 @@ def _copy(checkout: Path, path: str, target: Path) -> None:
     if path.endswith("/"):
         target.mkdir()
         return
-    if source.is_symlink() and not leads_out(checkout, path):
+    if source.is_symlink() and not points_outside(checkout, path):
         target.symlink_to(source.readlink())
         return
     if not source.is_file():

@@ -30,7 +30,7 @@ class Slot:
     reservation: Path
 
     def reserve(self, record: Path) -> None:
-        """Keep the slot for a worktree after its process has ended: its database still bears the number."""
+        """Reserve the slot after this process ends, since the worktree's database may be named after it."""
         self.unreserve()
         self.reservation.symlink_to(record)
 

@@ -21,7 +21,7 @@ class Spares:
         self._waiting = 0
 
     def want(self, commit: str, count: int) -> None:
-        """Set up in the background until there are so many."""
+        """Set up spare worktrees in the background until there are `count`."""
         self._commit, self._wanted = commit, count
         while len(self._running) < min(self._at_once, self._wanted - len(self.names)):
             self._running.add(asyncio.create_task(self._add_one()))

@@ -1,4 +1,4 @@
-"""Writing in a folder that an agent can write too, without following any link that it has put there."""
+"""Writing in a folder that an agent can write too, without following any symlink that it has put there."""
 
 import os
 import shutil
@@ -36,7 +36,7 @@ class UntrustedFolder:
                 stream.write(data)
 
     def copy(self, source: Path, file: Path) -> None:
-        """Replace a file, and keep the time, by which git knows an edit within the index's own second."""
+        """Copy a file with its mtime. Git needs that to detect edits made in the same second as the index."""
         with self._opened(file.parent) as folder:
             _remove(folder, file.name)
             with suppress(FileNotFoundError), source.open("rb") as original:
@@ -65,7 +65,10 @@ class UntrustedFolder:
 
     @contextmanager
     def _opened(self, path: Path) -> Iterator[int]:
-        """Yield a descriptor of a folder in here, which is made if need be. A link in its way is removed."""
+        """Yield a descriptor of a folder in here, which is made if need be.
+
+        A symlink in its way is removed.
+        """
         folder = os.open(self.root, os.O_RDONLY)
         try:
             for name in path.parts[len(self.root.parts) :]:
@@ -83,7 +86,7 @@ def _open_folder(parent: int, name: str) -> int:
         return os.open(name, flags, dir_fd=parent)
     except FileNotFoundError:
         pass
-    except OSError:  # A file or a link.
+    except OSError:  # A file or a symlink.
         with suppress(OSError):
             os.unlink(name, dir_fd=parent)
     with suppress(FileExistsError):
@@ -92,7 +95,7 @@ def _open_folder(parent: int, name: str) -> int:
 
 
 def _holds(folder: int, name: str, wanted: bytes) -> bool:
-    """Say whether a plain file has just this content."""
+    """Return whether a plain file has just this content."""
     try:
         file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     except OSError:
@@ -112,5 +115,5 @@ def _remove(folder: int, name: str) -> None:
         os.unlink(name, dir_fd=folder)
     except FileNotFoundError:
         pass
-    except (IsADirectoryError, PermissionError):  # The latter is macOS's word for the former.
+    except (IsADirectoryError, PermissionError):  # macOS raises PermissionError for a folder.
         shutil.rmtree(name, dir_fd=folder)

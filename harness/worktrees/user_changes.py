@@ -1,4 +1,4 @@
-"""Without a sandbox, a change to git's config, hooks and stash or to the checkout can only be noticed."""
+"""Detecting changes to git's config, hooks and stash or to the checkout, which only a sandbox can prevent."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from harness.worktrees.setup_files import Stamps
 
 @dataclass(frozen=True)
 class UserState:
-    """How they stood at one moment. Calls block."""
+    """A snapshot of the user's git config, hooks, stash and uncommitted files. Calls block."""
 
     repo: Repository
     config: dict[str, str]
@@ -38,7 +38,7 @@ class UserState:
         )
 
     def changes(self, branch_prefix: str) -> list[str]:
-        """Warnings. Values are left out, since one may be a token."""
+        """Return a warning for each change since the snapshot. Values are left out, as one may be a token."""
         try:
             return list(
                 self._compare(UserState.start(self.repo, files=self.files is not None), branch_prefix)

@@ -65,7 +65,7 @@ class _Listing:
             return refs
 
     def _stores(self) -> Iterator[str]:
-        """Yield the paths of which git modifies one whenever it changes such a ref."""
+        """Yield the paths to watch: git modifies one of them whenever it changes one of these refs."""
         common = self._repo.common
         yield from (f"{common}/packed-refs", f"{common}/reftable")
         for prefix in self._prefixes:

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Worktree:
-    """What the rest of the harness holds of a worktree: async calls over its `WorktreeFiles`."""
+    """An open worktree, as async calls over its `WorktreeFiles`."""
 
     def __init__(self, config: WorktreeConfig, files: WorktreeFiles, lock: FileLock, slot: Slot) -> None:
         self.config = config
@@ -31,7 +31,7 @@ class Worktree:
         self.setup = Setup(config, files, slot)
         self.wants_setup = False
         self.unused_at = ""
-        """The commit that was checked out, for as long as no agent and no call has had the files."""
+        """The commit that was checked out. Empty once an agent or a call may have changed the files."""
         self._env: dict[str, str] = {}
         self._sealed_env: dict[str, str] | None = None
         self.path = files.path
@@ -63,7 +63,7 @@ class Worktree:
             self._env = await self.config.imports.redirect(self.site(self.files.record.base), checks)
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run a blocking function on the files, once they have what a sandboxed writer did with its git."""
+        """Run a blocking function in a thread, with the private and the real repository synced around it."""
 
         self.unused_at = ""
 
@@ -137,18 +137,18 @@ class Worktree:
             raise
 
     async def merge_in(self, onto: str, tree: str) -> None:
-        """Save, then make the files equal `tree`, which is the work merged with `onto`."""
+        """Save unsaved work, then reset the files to `tree`, which is the work merged with `onto`."""
         await self.call(self.files.merge_in, onto, tree)
         await self.refresh()
 
     async def restore(self, tree: str) -> None:
-        """Save, then make the files equal `tree`. HEAD stays."""
+        """Save unsaved work, then reset the files to `tree`. HEAD stays."""
         await self.call(self.files.reset_to_tree, tree)
 
     async def refresh(self) -> None:
         """Run setup again if its inputs have changed.
 
-        A failure is only reported: the work itself may be the cause, and the writer must be able to mend it.
+        A failure is only reported: the work itself may be the cause, and the writer must be able to fix it.
         """
         try:
             if self.wants_setup:
@@ -157,5 +157,5 @@ class Worktree:
             self.config.warn(f"In {self.path}: {error.message}")
 
     async def tampered(self, commit: str) -> bool:
-        """Say whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
+        """Return whether HEAD or a tracked file differs from a commit, apart from what setup changed."""
         return await in_thread(self.files.tampered, commit)

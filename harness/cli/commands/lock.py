@@ -46,7 +46,7 @@ def hold(paths: list[str], program: list[str], timeout: float | None) -> NoRetur
         raise HarnessError(
             "Name the paths, then `--`, then the command.", "For example: harness lock a.txt -- make"
         )
-    started, told = time.monotonic(), False
+    started, announced = time.monotonic(), False
     held = []
     # Everyone takes them in one order, so no two can wait for each other.
     for file, path in sorted({lock_file(Path(path)): path for path in paths}.items()):
@@ -56,9 +56,9 @@ def hold(paths: list[str], program: list[str], timeout: float | None) -> NoRetur
                     f"{path!r} is still locked after {timeout:g} s. Try again, or raise --timeout.", err=True
                 )
                 sys.exit(1)
-            if not told and time.monotonic() > started + 1 and sys.stderr.isatty():
+            if not announced and time.monotonic() > started + 1 and sys.stderr.isatty():
                 typer.echo(f"Waiting for the lock on {path!r}.", err=True)
-                told = True
+                announced = True
             time.sleep(POLL_SECONDS)
         held.append(lock)
     sys.exit(_run(program))

@@ -26,7 +26,7 @@ def command(
     from harness.cli.output import reader_left
     from harness.journal.runs import catch_up, is_live, observe_run
     from harness.journal.tasks import helper_name
-    from harness.ui.log import log_events, log_standing
+    from harness.ui.log import log_events, log_state
 
     with open_project() as project:
         if name := helper_name(project.journal, task):
@@ -49,4 +49,4 @@ def command(
                 run = observe_run(project.journal, run.id)
             seq = log_events(project.journal, shown, after=seq, short=short)
         if name in run.tasks:
-            log_standing(run.tasks[name])
+            log_state(run.tasks[name])

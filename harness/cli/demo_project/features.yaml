@@ -80,7 +80,7 @@
     class Amounts(unittest.TestCase):
         def test_no_cent_is_lost(self):
             self.assertEqual(amounts.cents("19.99"), 1999)
-  mend:
+  fix:
     when: 1998 != 1999
     code: |
       from decimal import Decimal
@@ -114,7 +114,7 @@
             ledger.add(db, "2025-03-01", "Tea", 250)
             export.write_csv(db, file)
             self.assertEqual(file.getvalue().splitlines(), ["2025-03-01,Tea,250"])
-  mend:
+  fix:
     when: Use the csv module
     code: |
       import csv

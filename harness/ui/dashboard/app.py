@@ -27,7 +27,7 @@ from harness.ui.dashboard.overview import TaskList
 POLL_SECONDS = 0.25
 CLOCK_SECONDS = 1
 LOOK_SECONDS = 2
-"""For what writes no event: a run's death, and edits in a worktree."""
+"""How often to poll for what writes no event: a run's death, and edits in a worktree."""
 
 
 def watch(repo: Repository, run_id: str | None, names: Sequence[str] = ()) -> None:

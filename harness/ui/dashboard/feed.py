@@ -43,7 +43,7 @@ class Feed:
         return self.focus.label(task.name) if self.focus else task.shown_name
 
     def read(self) -> bool:
-        """Fold in new events, and say whether there were any."""
+        """Apply new events from the journal, and return whether there were any."""
         if (latest := self.journal.latest()) == self._seq:
             return False
         reopened = any_opening_since(self.journal, self._seq)
@@ -58,7 +58,7 @@ class Feed:
         return changed
 
     def notice_deaths(self) -> bool:
-        """Say whether a run has just died. That writes no event, so its lock is looked at."""
+        """Return whether a run has just died. That writes no event, so its lock file is checked."""
         gone = [run.id for run in self._runs.values() if run.live and not is_live(self.journal, run.id)]
         self._runs |= {run: observe_run(self.journal, run) for run in gone}
         return bool(gone)

@@ -18,7 +18,7 @@ from harness.core.wording import counted, duration
 from harness.journal.task_state import TaskState
 from harness.ui.dashboard.feed import Feed
 from harness.ui.page import styled
-from harness.ui.status_text import spending, status_note, tally, time_taken, word
+from harness.ui.status_text import spending, state_label, status_note, tally, time_taken
 
 NOTE_LIMIT = 300
 
@@ -29,14 +29,14 @@ def headline(feed: Feed) -> Text:
         total = spending(sum((task.progress.usage for task in tasks), Usage()))
         return styled((counted(sum(task.open for task in tasks), "open task"), "bold"), f"  {total}")
     if state.process.died:
-        standing = (f"died. To go on: harness resume {state.id}", "bold red")
+        status = (f"died. To go on: harness resume {state.id}", "bold red")
     elif state.process.ended:
-        standing = (f"ended after {duration(state.process.ended - state.process.started)}", "bold")
+        status = (f"ended after {duration(state.process.ended - state.process.started)}", "bold")
     else:
-        standing = (f"running for {duration(time.time() - state.process.started)}", "cyan")
+        status = (f"running for {duration(time.time() - state.process.started)}", "cyan")
     name = f"Run {state.id}" + (f" onto {state.onto}" if state.onto else "")
     totals = filter(None, (tally(state) or "planning", spending(state.usage)))
-    return styled((f"{name}  ", "bold"), standing, *(f"  {text}" for text in totals))
+    return styled((f"{name}  ", "bold"), status, *(f"  {text}" for text in totals))
 
 
 def table(feed: Feed, width: int) -> list[Text]:
@@ -48,7 +48,14 @@ def table(feed: Feed, width: int) -> list[Text]:
     for state, task in feed.rows:
         took, note = time_taken(task), status_note(state, task)
         rows.append(
-            _row(names, feed.label(task), word(task), took, *_spent(task.progress.usage), note[:NOTE_LIMIT])
+            _row(
+                names,
+                feed.label(task),
+                state_label(task),
+                took,
+                *_spent(task.progress.usage),
+                note[:NOTE_LIMIT],
+            )
         )
     return rows
 

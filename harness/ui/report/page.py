@@ -1,4 +1,4 @@
-"""Fills in the page, with where the run's time went. It has no script, loads nothing, and escapes all."""
+"""Rendering the HTML report and its timeline. The page has no scripts or outside files, and is escaped."""
 
 import shlex
 from collections.abc import Iterable

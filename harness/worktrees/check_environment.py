@@ -21,28 +21,28 @@ _OF_THE_TERMINAL = re.compile(
     r"|SSH_(TTY|CLIENT|CONNECTION|AUTH_SOCK|AGENT_PID)|XDG_SESSION_ID|SECURITYSESSIONID|INVOCATION_ID"
     r"|JOURNAL_STREAM|SYSTEMD_EXEC_PID"
 )
-"""Variables that differ from one window to the next."""
+"""Environment variables that differ from one terminal window to the next."""
 _FULL_PATH = re.compile(r"""(?<![^\s"'=;|&(])(?<!>\s)(?:~|\$\{?\w+\}?)?/[^\s"';|&()<>]+""")
 _SCRIPT_ENDINGS = (".sh", ".bash", ".py", ".js", ".mjs", ".ts", ".rb", ".pl", ".mk", "Makefile")
 
 
-def lasting_variables() -> dict[str, str]:
-    """Return the environment variables, less those of the window, the model keys and our own settings.
+def stable_environment() -> dict[str, str]:
+    """Return the environment without terminal-specific variables, model keys and our own settings.
 
-    A folder on PATH counts by where it leads, since some version managers make a link for each shell.
+    Folders on PATH are resolved, since some version managers make a symlink for each shell.
     """
     left_out = {*KEY_VARIABLES, *(f"HARNESS_{name.upper()}" for name in Settings.model_fields)}
-    variables = {
+    environment = {
         name: value
         for name, value in sorted(os.environ.items())
         if not (name in left_out or _OF_THE_TERMINAL.fullmatch(name))
     }
     folders = (os.path.realpath(path) if os.path.isabs(path) else path for path in os.get_exec_path())
-    return variables | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
+    return environment | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
 
 
 def outside_scripts(commands: Iterable[str]) -> dict[str, str]:
-    """Return a digest of each script that these commands name by its full path, since no tree has it."""
+    """Return a hash of each script that these commands name by an absolute path, outside any git tree."""
     found = {}
     for name in _FULL_PATH.findall(" ".join(commands)):
         if not os.path.isfile(path := os.path.expanduser(os.path.expandvars(name))):
