@@ -51,13 +51,13 @@ def test_a_reader_that_stops_early_changes_no_verdict(project, crew, word, statu
 def test_without_checks_a_change_that_breaks_make_test_does_not_land(project, crew, need):
     need("make")
     project.commit({"Makefile": f"test:\n\t{SUITE}"})
-    crew.hire(BREAKS, max_rework=0)
+    crew.hire(BREAKS, checks=None, max_rework=0)
     assert "`harness init` would write: `make test`" in run(project, status=1)
 
 
 def test_without_checks_the_drafted_ones_run_and_an_empty_list_means_none(project, crew):
     project.commit(PYTHON_PROJECT)
-    crew.hire(BREAKS, max_rework=0)
+    crew.hire(BREAKS, checks=None, max_rework=0)
     assert "`harness init` would write" in run(project, status=1)
     crew.hire(BREAKS, checks=[])
     assert "nothing was tested" in run(project, status=0)
@@ -69,7 +69,7 @@ def test_a_checked_out_branch_cannot_remove_the_drafted_checks(project, crew, ne
     project.commit({"Makefile": f"test:\n\t{SUITE}"})
     project.branch("p", {"Makefile": "all:\n", "a.txt": "broken\n"})
     project.git("switch", "-q", "p")
-    crew.hire()
+    crew.hire(checks=None)
     assert "make test" in project.harness("merge", "p", "--no-review", status=1).stdout
 
 
@@ -105,7 +105,7 @@ def test_checks_are_drafted_from_the_target_while_the_checkout_is_on_another_bra
     project.git("branch", "old")
     start = project.commit({"Makefile": f"test:\n\t{SUITE}"})
     project.git("switch", "-q", "old")
-    crew.hire(BREAKS, max_rework=0)
+    crew.hire(BREAKS, checks=None, max_rework=0)
     assert "make test" in project.harness("run", "x", "--no-review", "--onto", "main", status=1).stdout
     assert project.git("rev-parse", "main") == start
 

@@ -77,7 +77,7 @@ class Crew:
             "scripted": {"command": ["sh", str(self.folder / "agent.sh")]},
             **settings.pop("backends", {}),
         }
-        settings = {"backend": "scripted", "sandbox": "off", "backends": backends, **settings}
+        settings = {"backend": "scripted", "sandbox": "off", "checks": [], "backends": backends, **settings}
         if settings["sandbox"] == "off":  # Only the user can say that.
             os.environ["HARNESS_SANDBOX"] = os.environ.get("HARNESS_SANDBOX") or "off"
         elif os.environ.get("HARNESS_SANDBOX") == "off":
