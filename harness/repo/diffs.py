@@ -126,11 +126,12 @@ class Diff:
         blobs = (new for _, new in self.changes.values() if new and new.mode != GITLINK)
         return any(self._contents[blob.id].may_have_markers for blob in blobs)
 
-    @cached_property
+    @property
     def marked_files(self) -> list[str]:
         """The files that have more conflict markers than before.
 
-        A file that holds such lines on purpose says so in git's own way, with `conflict-marker-size`.
+        A file that holds such lines on purpose says so in git's own way, with `conflict-marker-size`. That is
+        read from the checkout and may change, so the answer is not cached.
         """
         if not self.may_have_markers:
             return []
