@@ -220,7 +220,7 @@ class _AgentTrials:
                     tools=tools,
                     model=model,
                     max_turns=6,
-                    site=worktree.site(
+                    site=worktree.process_spec(
                         self.head, HARNESS_TASK=RUN, HARNESS_ROLE=role.value, HARNESS_ATTEMPT="1"
                     ),
                     memory=Path(memory),
@@ -300,7 +300,10 @@ async def _setup_and_checks(pool: Pool, settings: Settings, head: str, tell: Tel
             try:
                 (check,) = await run_checks(worktree, [command], head, settings)
                 tell(
-                    _check(check, find_obstacle(worktree.config, worktree.site(head), command, check.output))
+                    _check(
+                        check,
+                        find_obstacle(worktree.config, worktree.process_spec(head), command, check.output),
+                    )
                 )
             except HarnessError as error:
                 tell(_failed("checks", error))

@@ -34,14 +34,14 @@ class Opened:
     """A task that is in a person's hands."""
 
     task: TaskState
-    site: ProcessSpec
+    process_spec: ProcessSpec
     chat: list[str] | None = None
     """The command that continues its agent's conversation, where that was asked for."""
 
     @property
     def variables(self) -> dict[str, str]:
         """The person's own variables, keys included, with the worktree's on top."""
-        return child_environment(self.site, keys=True) | self.site.command_env
+        return child_environment(self.process_spec, keys=True) | self.process_spec.command_env
 
 
 async def open_task(project: Project, given: str, *, chat: bool = False) -> Opened:
@@ -68,17 +68,17 @@ async def _open_task(project: Project, given: str, chat: bool) -> Opened:
     task = recorder.state.tasks[name]
     if personal := _own_worktree(repo, task):
         config = WorktreeConfig(repo, settings, project.mark, say)
-        site = await personal.process_spec(config, task.change.base, HARNESS_TASK=task.id)
+        spec = await personal.process_spec(config, task.change.base, HARNESS_TASK=task.id)
         if task.checkout.on_own_branch and task.open and task.person.made and not task.person.made.landed_as:
             say(
                 f"More was added on a copy. To have it here, commit and run: git merge {task.checkout.branch}"
             )
     else:
-        site = await _hand_over(project, recorder, task)
+        spec = await _hand_over(project, recorder, task)
     if not chat:
-        return Opened(task, site)
+        return Opened(task, spec)
     argv, folder, env = await _chat(project, task, given)
-    return Opened(task, site.model_copy(update={"path": folder, "env": site.env | env}), argv)
+    return Opened(task, spec.model_copy(update={"path": folder, "env": spec.env | env}), argv)
 
 
 def _own_worktree(repo: Repository, task: TaskState) -> PersonalWorktree | None:
@@ -100,7 +100,7 @@ async def _hand_over(project: Project, recorder: Recorder, task: TaskState) -> P
         else:
             worktree = await open_worktree(pool, recorder, task, project.settings.branch_prefix)
         worktree.keep_ports()
-        return worktree.site(task.change.base, HARNESS_TASK=task.id)
+        return worktree.process_spec(task.change.base, HARNESS_TASK=task.id)
 
 
 def _existing(project: Project, given: str) -> TaskState | None:
@@ -174,4 +174,4 @@ async def _chat(
     memory = conversations_of(project.repo, task.name) / quote(writer, safe="")
     async with aclosing(Backends(project.settings, project.repo.inputs)) as backends:
         launch = backends.chat(task.writer_backend, memory, Path(folder))
-    return launch.argv, launch.site.path, launch.env
+    return launch.argv, launch.process_spec.path, launch.env

@@ -26,7 +26,7 @@ class BuiltinBackend:
             raise HarnessError(f"There are two tools named {taken!r}.", "Give yours another name.")
         self._provider_for, self._tools, self._keys = provider_for, tools, keys
 
-    def seals_shell(self, model: str | None) -> bool:
+    def supports_strict_sandbox(self, model: str | None) -> bool:
         return True
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:

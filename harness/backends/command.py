@@ -63,11 +63,11 @@ class CommandBackend:
         self, envelope: TaskEnvelope, prompt: str, emit: Emit
     ) -> tuple[dict[str, Any] | None, str]:
         """Run the program, and return its result, if it gave one, and an excerpt of its stdout."""
-        site = for_agent(envelope.site, " ".join([*self._argv, envelope.model or ""]), known=False)
-        if site.sandbox:  # An agent must reach its model.
-            site.sandbox.network = True
-        redact, answer, transcript = redactor(site.secrets), _Answer(prompt), _Transcript(emit)
-        async with spawn(self._argv, site, keys=True) as child:
+        spec = for_agent(envelope.site, " ".join([*self._argv, envelope.model or ""]), known=False)
+        if spec.sandbox:  # An agent must reach its model.
+            spec.sandbox.network = True
+        redact, answer, transcript = redactor(spec.secrets), _Answer(prompt), _Transcript(emit)
+        async with spawn(self._argv, spec, keys=True) as child:
             try:
                 await child.send(prompt)
                 async for block in whole_lines(child.stdout):

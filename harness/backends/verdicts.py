@@ -37,11 +37,11 @@ async def own_result(envelope: TaskEnvelope, data: dict[str, Any], output: str) 
 
 
 def _is_quoted(envelope: TaskEnvelope, data: dict[str, Any], *, whole_tree: bool) -> bool:
-    site = envelope.site
-    if not (site.git_dir and (base := site.env.get("HARNESS_BASE"))):
+    spec = envelope.site
+    if not (spec.git_dir and (base := spec.env.get("HARNESS_BASE"))):
         return False
-    git = Git(site.path, site.git_dir)
-    head = read_text(site.git_dir / "HEAD")  # A reviewer's is detached.
+    git = Git(spec.path, spec.git_dir)
+    head = read_text(spec.git_dir / "HEAD")  # A reviewer's is detached.
     if not OBJECT_ID.fullmatch(head):
         head = git("rev-parse", "HEAD")
     if data in _results_of_change(git, base, head):

@@ -127,10 +127,10 @@ class RemoteAgent:
         return result
 
     def _request(self, backend: str) -> AgentRequest:
-        site = self._envelope.site
-        base = site.env.get("HARNESS_BASE", "")
+        spec = self._envelope.site
+        base = spec.env.get("HARNESS_BASE", "")
         bare = ProcessSpec(
-            path=site.path, env={name: site.env[name] for name in _PORTABLE if name in site.env}
+            path=spec.path, env={name: spec.env[name] for name in _PORTABLE if name in spec.env}
         )
         envelope = self._envelope.model_copy(update={"site": bare})
         state, memory = self._files.start(base), self._memory.changes()

@@ -88,8 +88,8 @@ class Worker:
                 await in_thread(files.become, request.state)
                 await in_thread(memory.absorb, request.memory)
                 await worktree.refresh()
-                site = worktree.site(request.base, **request.envelope.site.env)
-                envelope = request.envelope.model_copy(update={"site": site, "memory": folder})
+                spec = worktree.process_spec(request.base, **request.envelope.site.env)
+                envelope = request.envelope.model_copy(update={"site": spec, "memory": folder})
                 parent = RemoteParent(self._channel, request.id, worktree, files, memory)
                 async with parent.saving():
                     with knowing(secrets_of(self._repo, self._settings, request.base or request.state.head)):

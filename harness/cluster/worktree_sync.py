@@ -80,7 +80,7 @@ class WorktreeSync:
 
     def _merged(self, now: WorktreeState, update: WorktreeUpdate) -> str:
         sides = (now.tree, update.after.tree, update.before.carrier)
-        return merge_with_rules(self._repo, self._settings, *sides, pinned=True, finer=False).tree
+        return merge_with_rules(self._repo, self._settings, *sides, pinned=True, syntax_aware=False).tree
 
     def _carried(self, state: WorktreeState, parent: str) -> WorktreeState:
         parents = list(filter(None, [state.head, *state.merging, parent]))

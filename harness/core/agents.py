@@ -142,7 +142,7 @@ class Brief(Model):
     runs_repros: bool = False
     """The parent will run the repros of this review."""
     shell: bool = False
-    """This reviewer has a shell, in a sealed sandbox."""
+    """This reviewer has a shell, in a strict sandbox."""
 
 
 class TaskEnvelope(Model):

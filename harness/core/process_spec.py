@@ -28,11 +28,11 @@ class Sandbox(Model):
     state: StateFolder | None = None
     """A writable folder with protected entries, beside which the child must be able to create files."""
     network: bool = True
-    sealed: bool = False
+    strict: bool = False
     """For code that nobody has approved. It has no network, whatever `network` says, cannot read the usual
     files, variables and sockets of keys and logins, and cannot write the package caches."""
     own_logins: list[Path] | None = None
-    """Set for an agent's own program, which keeps these and the network even when sealed."""
+    """Set for an agent's own program, which keeps these and the network even when strict."""
     keeps_logins: bool = False
     """For `setup` and `teardown`, which may use all of the user's logins."""
     hidden: list[Path] = []
@@ -40,7 +40,7 @@ class Sandbox(Model):
     variables: dict[str, str] = {}
     """What git needs to work without those."""
     readable: list[str] = []
-    """The paths and `$VARIABLES` of logins that it may use all the same, unless it is sealed."""
+    """The paths and `$VARIABLES` of logins that it may use all the same, unless it is strict."""
 
 
 class ProcessSpec(Model):

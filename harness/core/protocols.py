@@ -36,7 +36,10 @@ class Parent(Protocol):
 
 
 class Backend(Protocol):
-    """A way to run one subagent. One that can seal a reviewer's shell has a method `seals_shell(model)`."""
+    """A way to run one subagent.
+
+    One that can run a reviewer's shell in the strict sandbox has a method `supports_strict_sandbox(model)`.
+    """
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         """Work in `envelope.site.path`. The parent ends an agent by cancelling this call."""

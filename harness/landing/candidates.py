@@ -90,7 +90,9 @@ def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -
         return Stale(keys=sorted(keys))
     # From several bases git makes one of its own, and the change from that is not the reviewed diff.
     pinned = entry.pinned or len(bases) > 1
-    merge = merge_with_rules(repo, settings, tip, entry.commit, entry.base, pinned=pinned, finer=entry.finer)
+    merge = merge_with_rules(
+        repo, settings, tip, entry.commit, entry.base, pinned=pinned, syntax_aware=entry.finer
+    )
     if merge.conflicts:
         return Conflict(tip=tip, merge=merge, paths=merge.conflicts)
     scanned = (tip, merge.tree) if _may_add_lines(repo, merge) else (entry.base, entry.commit)

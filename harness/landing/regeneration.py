@@ -24,7 +24,9 @@ async def regenerated(
     async def attempt(setup: bool) -> str:
         async with pool.throwaway(commit, setup=setup) as worktree:
             for command in dict.fromkeys(rule.regenerate for rule in rules):
-                done = await execute(strict(command), worktree.site(base), timeout=settings.check_timeout)
+                done = await execute(
+                    strict(command), worktree.process_spec(base), timeout=settings.check_timeout
+                )
                 if done.status != 0:
                     raise RegenerationFailed(
                         f"`{command}` failed on the merged tree:\n{done.output[-2000:].strip()}"

@@ -14,7 +14,7 @@ from harness.journal.store import Journal
 from harness.journal.tasks import read_task
 from harness.landing import gate
 from harness.landing.moves import CheckRun, Move
-from harness.locks.places import Places
+from harness.locks.semaphore import PrioritySemaphore
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
 from harness.worktrees.checks import Checker, check_here
@@ -78,7 +78,9 @@ class UndoChecks:
                 self.say(event.text)
 
         run = partial(check_here, pool, settings)
-        return Checker(self.repo, settings, self.journal, run, emit, Places(settings.checks_at_once))
+        return Checker(
+            self.repo, settings, self.journal, run, emit, PrioritySemaphore(settings.checks_at_once)
+        )
 
     def _checks_of(self, later: list[Landed]) -> list[str]:
         """Return the checks that the tasks which stay were given: their own, and those of a `--check`."""

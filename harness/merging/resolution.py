@@ -28,7 +28,7 @@ Stages = dict[int, Blob]
 
 
 def merge_with_rules(
-    repo: Repository, settings: Settings, tip: str, work: str, base: str, *, pinned: bool, finer: bool
+    repo: Repository, settings: Settings, tip: str, work: str, base: str, *, pinned: bool, syntax_aware: bool
 ) -> MergeResult:
     """Merge `work` into `tip` as far as that needs no model. `pinned` makes `base` the merge base."""
     merged = merge_commits(repo, tip, work, base if pinned else None)
@@ -42,7 +42,7 @@ def merge_with_rules(
     touched = _changed_unions(repo, settings, tip, work, base, pinned=pinned)
     clean = {path: stages for path, stages in touched.items() if path not in left}
     corrected, marked = _correct_unions(repo, merged.tree, clean)
-    by_syntax, orders = _merge_files_by_syntax(repo, others if finer else {})
+    by_syntax, orders = _merge_files_by_syntax(repo, others if syntax_aware else {})
     return MergeResult(
         tree=edit_tree(repo.git, merged.tree, {**regenerated, **joined, **corrected, **marked, **by_syntax}),
         by_rule=[*regenerated, *joined, *corrected],

@@ -222,7 +222,14 @@ class AgentHost:
         theirs = await in_thread(edit_tree, repo.git, work.tree, locked)
         mine = await self.worktree.snapshot()
         merged = await in_thread(
-            merge_with_rules, repo, self.run.settings, mine, theirs, work.start, pinned=True, finer=False
+            merge_with_rules,
+            repo,
+            self.run.settings,
+            mine,
+            theirs,
+            work.start,
+            pinned=True,
+            syntax_aware=False,
         )
         await self.worktree.restore(merged.tree)
         note = f"Its changes to {format_names(changed)} are now in your worktree."
@@ -237,15 +244,17 @@ class AgentHost:
 
 def runs_code(run: Run, task: TaskState) -> bool:
     """Whether a task's reviews may run its code, which they do only in a sandbox on this machine."""
-    return task.policy.review.may_run_code and run.pool.can_seal and not run.call.cluster
+    return task.policy.review.may_run_code and run.pool.has_strict_sandbox and not run.call.cluster
 
 
 def reviewer_tools(run: Run, task: TaskState, spec: AgentSpec, backend: str) -> list[str]:
     """Return the tools that a reviewer is known to have. A program of the user's brings its own."""
-    if not (seals_shell := getattr(run.subagents.backend(backend), "seals_shell", None)):
+    if not (
+        supports_strict_sandbox := getattr(run.subagents.backend(backend), "supports_strict_sandbox", None)
+    ):
         return []
     model = spec.model or task.policy.model_for(AgentRole.REVIEWER, backend)
-    shell = runs_code(run, task) and seals_shell(model)
+    shell = runs_code(run, task) and supports_strict_sandbox(model)
     tools = granted(AgentRole.REVIEWER, spec, task.spec, run.subagents.tools, shell=shell)
     return [tool for tool in tools if tool != "git" or backend not in CLIS]
 
@@ -262,7 +271,7 @@ async def _on_throwaway(run: Run, assignment: Assignment, commit: str) -> AgentR
         if _has_shell(run, assignment):
             try:
                 async with run.pool.throwaway(commit) as worktree:
-                    await worktree.seal(assignment.brief.commands)
+                    await worktree.use_strict_sandbox(assignment.brief.commands)
                     return await _read(run, assignment, worktree, slot, commit, shell=True)
             except SetupFailed as error:
                 text = f"The reviewer of {assignment.task.id!r} has no shell. {error.message}"

@@ -19,7 +19,7 @@ from harness.landing.lookahead import Lookahead
 from harness.landing.moves import Merged, Submission
 from harness.landing.strategies import message_from_prompt
 from harness.locks.leases import Leases
-from harness.locks.places import Places, Rank
+from harness.locks.semaphore import PrioritySemaphore, Rank
 from harness.parent.feedback import told
 from harness.parent.jobs import JobSlot, LandingOrder
 from harness.parent.overlap import OverlapWatcher
@@ -44,8 +44,8 @@ class Run:
     catalog: Catalog
     pool: Pool
     leases: Leases
-    agent_places: Places
-    writer_places: Places | None
+    agent_slots: PrioritySemaphore
+    writer_slots: PrioritySemaphore | None
     """Those that the writers of all commands share. None where the call has its own."""
     subagents: Subagents
     checker: Checker
@@ -99,8 +99,8 @@ class Run:
         return self.repo.tip(self.state.onto) if self.state.onto else self.state.base
 
     def slot(self, task: TaskState, *, writer: bool = False) -> JobSlot:
-        shared = [self.writer_places] if writer and self.writer_places else []
-        return JobSlot([*shared, self.agent_places], self.ranks.get(task.name, (0, 0)))
+        shared = [self.writer_slots] if writer and self.writer_slots else []
+        return JobSlot([*shared, self.agent_slots], self.ranks.get(task.name, (0, 0)))
 
     def workflow(self, name: str) -> Workflow:
         if name not in self._workflows:

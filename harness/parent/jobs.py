@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import takewhile
 
-from harness.locks.places import Places, Rank
+from harness.locks.semaphore import PrioritySemaphore, Rank
 
 GATHER_SECONDS = 3
 """How long approved branches wait for the next in line, so as to be checked in one batch."""
@@ -50,16 +50,16 @@ class LandingOrder:
 class JobSlot:
     """One agent's place among the jobs, and its clock. Waiting costs it neither."""
 
-    def __init__(self, places: Sequence[Places], rank: Rank) -> None:
-        self._places = places
+    def __init__(self, semaphores: Sequence[PrioritySemaphore], rank: Rank) -> None:
+        self._semaphores = semaphores
         self._rank = rank
         self._held: AsyncExitStack | None = None
         self.clock: asyncio.Timeout | None = None
 
     async def __aenter__(self) -> "JobSlot":
         async with AsyncExitStack() as taking:
-            for places in self._places:
-                await taking.enter_async_context(places.one(self._rank))
+            for semaphore in self._semaphores:
+                await taking.enter_async_context(semaphore.one(self._rank))
             self._held = taking.pop_all()
         return self
 

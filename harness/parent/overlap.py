@@ -240,7 +240,7 @@ class OverlapWatcher:
         if not any(found.conflict for found in self._comparer.overlaps(mine, other, tip)):
             return []
         merge = merge_with_rules(
-            repo, settings, other.commit, mine.commit, mine.base, pinned=False, finer=finer
+            repo, settings, other.commit, mine.commit, mine.base, pinned=False, syntax_aware=finer
         )
         return [path for path in merge.conflicts if settings.rule_for(path) != "lock"]
 

@@ -31,7 +31,7 @@ from harness.landing.lander import Lander
 from harness.landing.lookahead import Lookahead
 from harness.landing.transaction import recover_landings
 from harness.locks.leases import Leases
-from harness.locks.places import Places
+from harness.locks.semaphore import PrioritySemaphore
 from harness.parent.context import Run, conversations_of
 from harness.parent.notifier import Notifier
 from harness.parent.overlap import OverlapWatcher
@@ -120,9 +120,11 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
     apart = bool(depth()[0] or remote or state.policy.dry_run)
     own_jobs = apart or "jobs" in state.policy.explicit
     own_checks = apart or (own_jobs and settings.check_jobs is None)
-    check_places = Places(settings.checks_at_once, None if own_checks else repo.state / "places" / "checks")
+    check_slots = PrioritySemaphore(
+        settings.checks_at_once, None if own_checks else repo.state / "places" / "checks"
+    )
     run_checks = remote.run_checks if remote else partial(check_here, pool, settings)
-    checker = Checker(repo, settings, recorder.journal, run_checks, emit, check_places, state.call.cluster)
+    checker = Checker(repo, settings, recorder.journal, run_checks, emit, check_slots, state.call.cluster)
     tools = {**BUILTIN_TOOLS, **{tool.name: tool.read_only for tool in request.tools}}
     upstream = Upstream.needed(repo, state.onto or "") if state.policy.delivery.push else None
     catalog = Catalog.read(repo.inputs, tools=[tool.name for tool in request.tools])
@@ -135,8 +137,10 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
         catalog=catalog,
         pool=pool,
         leases=Leases(repo.state / "leases", emit),
-        agent_places=Places(settings.jobs),
-        writer_places=None if own_jobs else Places(settings.jobs, repo.state / "places" / "writers"),
+        agent_slots=PrioritySemaphore(settings.jobs),
+        writer_slots=None
+        if own_jobs
+        else PrioritySemaphore(settings.jobs, repo.state / "places" / "writers"),
         subagents=Subagents(settings, state, backend, tools, depth()[0], catalog),
         checker=checker,
         lander=lander,

@@ -70,7 +70,7 @@ class Subagents:
         tools = dict(self.tools if assignment.tools is None else assignment.tools)
         if depth >= self.settings.max_depth:
             tools.pop("delegate", None)
-        site = worktree.site(
+        process_spec = worktree.process_spec(
             assignment.brief.base,
             HARNESS_TASK=task.id,
             HARNESS_TASK_NAME=task.name,
@@ -83,7 +83,7 @@ class Subagents:
             assignment.spec,
             assignment.brief,
             tools,
-            site=site,
+            site=process_spec,
             memory=conversations / quote(assignment.memory, safe=""),
             model=task.policy.model_for(assignment.role, assignment.backend),
             max_turns=self.settings.max_turns,

@@ -107,7 +107,7 @@ def _comes_after(repo: Repository, task: TaskState, commits: list[str]) -> bool:
 async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> str:
     name = run.state.label(task.name)
     result = await in_thread(
-        merge_with_rules, run.repo, run.settings, tip, work, base, pinned=False, finer=False
+        merge_with_rules, run.repo, run.settings, tip, work, base, pinned=False, syntax_aware=False
     )
     if result.conflicts:
         raise StackConflict(
@@ -333,7 +333,7 @@ class TaskWorktree:
         }
         kept = edit_tree(repo.git, work, aside)
         finer = finer and self._run.may_merge_finely(self._task)
-        result = merge_with_rules(repo, settings, onto.commit, kept, base, pinned=True, finer=finer)
+        result = merge_with_rules(repo, settings, onto.commit, kept, base, pinned=True, syntax_aware=finer)
         return Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
 
 

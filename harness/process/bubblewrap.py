@@ -64,7 +64,7 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
         twins = [_HOST_TMP / path.relative_to(_TMP)] if not shared and path.is_relative_to(_TMP) else []
         for place in map(str, [path, *twins]):
             words += ["--tmpfs", place] if path.is_dir() else ["--ro-bind", "/dev/null", place]
-    if rights.sealed:  # The package caches are read-only, and some tools do not start without one.
+    if rights.strict:  # The package caches are read-only, and some tools do not start without one.
         words += ["--setenv", "XDG_CACHE_HOME", str(_PRIVATE_TMP / "cache")]
     return [*words, "--chdir", str(folder), *([] if shared else ["--setenv", "TMPDIR", str(_PRIVATE_TMP)])]
 

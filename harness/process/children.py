@@ -180,7 +180,7 @@ class Finished:
 
 
 async def execute(
-    command: str | Sequence[str], site: ProcessSpec, *, timeout: float, spill: Path | None = None
+    command: str | Sequence[str], spec: ProcessSpec, *, timeout: float, spill: Path | None = None
 ) -> Finished:
     """Run a command with no input and no model keys. A string is for the shell: bash, or else sh.
 
@@ -192,7 +192,7 @@ async def execute(
         with suppress(OSError):
             make_folder(spill.parent)
             spill.write_bytes(b"")
-    async with spawn(argv, site, agent=False) as child:
+    async with spawn(argv, spec, agent=False) as child:
         reading = asyncio.create_task(_collect(child.stdout, output, spill))
         status = None
         with suppress(TimeoutError):
@@ -200,7 +200,7 @@ async def execute(
                 status = await child.wait()
     await reading
     if status != 0:
-        check_machine(site)
+        check_machine(spec)
     return Finished(status, str(output), time.monotonic() - start)
 
 
@@ -218,7 +218,7 @@ async def _collect(stream: asyncio.StreamReader, output: Excerpt, spill: Path | 
 @asynccontextmanager
 async def spawn(
     argv: Sequence[str],
-    site: ProcessSpec,
+    spec: ProcessSpec,
     *,
     keys: bool = False,
     env: Mapping[str, str] | None = None,
@@ -228,19 +228,19 @@ async def spawn(
 
     Only an `agent` has a stdin, and a stderr apart from its stdout. Raises `AgentError` if it cannot start.
     """
-    mark = Mark(site.run)
-    variables = child_environment(site, keys=keys) | dict(env or {}) | mark.variables()
+    mark = Mark(spec.run)
+    variables = child_environment(spec, keys=keys) | dict(env or {}) | mark.variables()
     with ExitStack() as stack:
         try:
             # A PATH that was turned to the worktree must not choose the agent's own program.
-            search = os.environ if agent and "PATH" in site.command_env else variables
-            command = [_locate(argv[0], site.path, search), *argv[1:]]
+            search = os.environ if agent and "PATH" in spec.command_env else variables
+            command = [_locate(argv[0], spec.path, search), *argv[1:]]
             launch = Launch(command, variables)
-            if site.sandbox:
-                launch = stack.enter_context(confined(command, site, variables))
+            if spec.sandbox:
+                launch = stack.enter_context(confined(command, spec, variables))
             process = subprocess.Popen(
                 [*mark.launcher(), *launch.argv],
-                cwd=site.path,
+                cwd=spec.path,
                 env=launch.variables,
                 pass_fds=launch.descriptors,
                 stdin=subprocess.PIPE if agent else subprocess.DEVNULL,
@@ -253,7 +253,7 @@ async def spawn(
             bad_command = isinstance(error, ValueError) or error.errno == errno.E2BIG
             failure = AgentError if bad_command else Unavailable
             raise failure(f"Could not start {argv[0]!r}: {error}.") from error
-        child = Child(process, mark, enclosed=bool(site.sandbox) and kind() == "bubblewrap")
+        child = Child(process, mark, enclosed=bool(spec.sandbox) and kind() == "bubblewrap")
         _running.add(child)
         stack.callback(_running.discard, child)
         try:

@@ -18,17 +18,17 @@ _VIRTUALENV_VARIABLES = (
 )
 
 
-def child_environment(site: ProcessSpec, *, keys: bool = False) -> dict[str, str]:
+def child_environment(spec: ProcessSpec, *, keys: bool = False) -> dict[str, str]:
     """Build a child's environment: the user's, without what leads back to their checkout, then the spec's."""
     dropped = {*LOCATING_VARIABLES, *_VIRTUALENV_VARIABLES, "OLDPWD"}
     secret: set[str] = set()
     if not keys:
-        dropped |= {*KEY_VARIABLES, *site.secrets}
-        secret = key_values(site.secrets)
-    if site.sandbox and site.sandbox.sealed and not keys:
+        dropped |= {*KEY_VARIABLES, *spec.secrets}
+        secret = key_values(spec.secrets)
+    if spec.sandbox and spec.sandbox.strict and not keys:
         dropped |= {name for name, value in os.environ.items() if looks_secret(name, value)}
-    if site.sandbox and not (keys and site.sandbox.sealed):
-        dropped |= hidden_variables(site.sandbox, site.path) - set(site.secrets)
+    if spec.sandbox and not (keys and spec.sandbox.strict):
+        dropped |= hidden_variables(spec.sandbox, spec.path) - set(spec.secrets)
     variables = {
         name: value for name, value in os.environ.items() if name not in dropped and value not in secret
     }
@@ -38,6 +38,6 @@ def child_environment(site: ProcessSpec, *, keys: bool = False) -> dict[str, str
         variables["PATH"] = os.pathsep.join(folders) or os.defpath
     if keys and "PATH" in variables:  # Through a relative entry, a branch could replace its reviewer's tools.
         variables["PATH"] = os.pathsep.join(filter(os.path.isabs, variables["PATH"].split(os.pathsep)))
-    if site.sandbox:
-        variables |= site.sandbox.variables
-    return variables | site.env | ({} if keys else site.command_env) | {"PWD": str(site.path)}
+    if spec.sandbox:
+        variables |= spec.sandbox.variables
+    return variables | spec.env | ({} if keys else spec.command_env) | {"PWD": str(spec.path)}

@@ -185,26 +185,26 @@ def entries_of(login: Login) -> list[str]:
     return list(dict.fromkeys([*(entry for entry, _ in login_paths(login)), *variables]))
 
 
-def for_agent(site: ProcessSpec, settings: str, *, known: bool) -> ProcessSpec:
+def for_agent(spec: ProcessSpec, settings: str, *, known: bool) -> ProcessSpec:
     """Return a process spec in which an agent's own program keeps the logins that reach its model.
 
     `settings` is the text that says how it logs in. One that is not `known` may be or start any agent CLI.
     """
-    site = site.model_copy(deep=True)
-    if site.sandbox:
-        text = " ".join([settings, *(name for name in (*os.environ, *site.env) if "_USE_" in name)])
+    spec = spec.model_copy(deep=True)
+    if spec.sandbox:
+        text = " ".join([settings, *(name for name in (*os.environ, *spec.env) if "_USE_" in name)])
         needed = [login for login in PERSONAL if login.used_by and re.search(login.used_by, text, re.I)]
         for login in needed if known else [*needed, AGENT_CLIS]:
-            site.sandbox.readable += entries_of(login)
-    return site
+            spec.sandbox.readable += entries_of(login)
+    return spec
 
 
 def hidden_paths(sandbox: Sandbox) -> list[str]:
     """Return the paths of the logins that this kind of sandbox hides, whether or not they exist."""
-    if sandbox.keeps_logins and not sandbox.sealed:
+    if sandbox.keeps_logins and not sandbox.strict:
         return []
     logins, further = [*PERSONAL], sandbox.hidden
-    if sandbox.sealed:
+    if sandbox.strict:
         logins, further = [*logins, _FOR_BUILDS], [*further, netrc_copies()]
     return [*(path for login in logins for _, path in login_paths(login)), *map(str, further)]
 
@@ -216,22 +216,22 @@ def netrc_copies() -> Path:
 
 def allowed_paths(sandbox: Sandbox) -> list[str]:
     """Return the exceptions to `hidden_paths`."""
-    return [*map(str, sandbox.own_logins or []), *([] if sandbox.sealed else paths_of(sandbox.readable))]
+    return [*map(str, sandbox.own_logins or []), *([] if sandbox.strict else paths_of(sandbox.readable))]
 
 
 def hidden_variables(sandbox: Sandbox, worktree: Path) -> set[str]:
     """Return the environment variables that hold a hidden login, except those that a registry needs."""
-    if sandbox.keeps_logins and not sandbox.sealed:
+    if sandbox.keeps_logins and not sandbox.strict:
         return set()
     names = (name for login in PERSONAL for name in login.tokens.split())
     held = {name for name in names if len(os.environ.get(name, "")) >= _SHORTEST_TOKEN}
-    if held and not sandbox.sealed:
+    if held and not sandbox.strict:
         # Only the user's own files count: an agent can write the worktree's.
         folders = [Path.home(), *(path for path in sandbox.protected if not path.is_relative_to(worktree))]
         texts = [read_text(folder / name) for folder in folders for name in _REGISTRY_SETTINGS]
         held -= set(re.findall(r"\w+", " ".join(texts)))
     held |= {name for login in PERSONAL for name in login.channels.split() if name in os.environ}
-    readable, allowed = [] if sandbox.sealed else sandbox.readable, set(allowed_paths(sandbox))
+    readable, allowed = [] if sandbox.strict else sandbox.readable, set(allowed_paths(sandbox))
     return {
         name for name in held if f"${name}" not in readable and allowed.isdisjoint(paths_of([f"${name}"]))
     }

@@ -20,14 +20,14 @@ def _noise() -> bytes:
     return os.urandom(_TRIAL_BYTES)
 
 
-def check_machine(site: ProcessSpec) -> None:
+def check_machine(spec: ProcessSpec) -> None:
     """Raise `MachineError` if the repository is gone, or a disk that a child writes to takes no more.
 
     What the child printed is no evidence: a test may print anything.
     """
-    if site.git_dir and not site.git_dir.is_dir():
-        raise repository_gone(site.git_dir)
-    for folder in (site.path.parent, Path(tempfile.gettempdir())):
+    if spec.git_dir and not spec.git_dir.is_dir():
+        raise repository_gone(spec.git_dir)
+    for folder in (spec.path.parent, Path(tempfile.gettempdir())):
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
                 file.write(_noise())

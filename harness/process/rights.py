@@ -58,7 +58,7 @@ class Rights:
     """Whether each is writable. Shallow ones come first, so that a later one overrides an earlier."""
     hidden: list[Path]
     network: bool
-    sealed: bool = False
+    strict: bool = False
     refused: list[Path] = field(default_factory=list)
     """Folders that were to be writable, but lie behind a symlink that a command could have made."""
     replaced: dict[Path, Path] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class Rights:
     def of(cls, sandbox: Sandbox, env: Mapping[str, str], shared: Sequence[Path] = ()) -> "Rights":
         """Work out a sandbox's rights. `shared` are the folders that every sandbox of its kind may write."""
         disk, history = Resolver(), platformdirs.user_state_path(_APP) / "writable.jsonl"
-        caches = [] if sandbox.sealed else package_caches(env)
+        caches = [] if sandbox.strict else package_caches(env)
         wanted = [*sandbox.writable, *caches]
         opened_before = _opened_before(history)
         refused = _behind_writable_symlinks(disk, wanted, shared, opened_before)
@@ -90,8 +90,8 @@ class Rights:
         hidden = _hidden(disk, secret, paths)
         if is_inside(disk.real(history), writable):
             paths |= dict.fromkeys(disk.existing([history]), False)
-        network = sandbox.network and (not sandbox.sealed or sandbox.own_logins is not None)
-        return cls(_without_repeats(paths), hidden, network, sandbox.sealed, refused, sandbox.replaced)
+        network = sandbox.network and (not sandbox.strict or sandbox.own_logins is not None)
+        return cls(_without_repeats(paths), hidden, network, sandbox.strict, refused, sandbox.replaced)
 
 
 def _behind_writable_symlinks(

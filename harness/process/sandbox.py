@@ -94,28 +94,28 @@ def remedy() -> str:
     return bubblewrap.remedy()
 
 
-def rights_of(site: ProcessSpec, variables: Mapping[str, str]) -> Rights:
-    assert site.sandbox
-    return Rights.of(site.sandbox, variables, seatbelt.shared_folders() if sys.platform == "darwin" else [])
+def rights_of(spec: ProcessSpec, variables: Mapping[str, str]) -> Rights:
+    assert spec.sandbox
+    return Rights.of(spec.sandbox, variables, seatbelt.shared_folders() if sys.platform == "darwin" else [])
 
 
 @contextmanager
-def confined(command: list[str], site: ProcessSpec, variables: dict[str, str]) -> Iterator[Launch]:
+def confined(command: list[str], spec: ProcessSpec, variables: dict[str, str]) -> Iterator[Launch]:
     """Yield the command wrapped in the process spec's sandbox."""
-    rights, chosen = rights_of(site, variables), kind()
+    rights, chosen = rights_of(spec, variables), kind()
     command, variables = _with_loader_variables_inside(command, variables)
     with ExitStack() as stack:
-        stack.enter_context(restoring_symlinks(site.sandbox.protected if site.sandbox else ()))
-        if chosen != "bubblewrap" and site.git_dir:
+        stack.enter_context(restoring_symlinks(spec.sandbox.protected if spec.sandbox else ()))
+        if chosen != "bubblewrap" and spec.git_dir:
             for file, other in rights.replaced.items():
-                stack.enter_context(stand_ins.swapped(file, other, os.fsencode(f"gitdir: {site.git_dir}\n")))
-        if chosen != "bubblewrap" and not rights.sealed:
-            variables = variables | pnpm.variables(site.path, variables)
+                stack.enter_context(stand_ins.swapped(file, other, os.fsencode(f"gitdir: {spec.git_dir}\n")))
+        if chosen != "bubblewrap" and not rights.strict:
+            variables = variables | pnpm.variables(spec.path, variables)
         if chosen == "landlock":
-            yield stack.enter_context(_in_landlock(command, site, variables, rights))
+            yield stack.enter_context(_in_landlock(command, spec, variables, rights))
         else:
             program = _find_bubblewrap() or _SANDBOX_EXEC
-            yield stack.enter_context(_wrapped(program, command, site.path, variables, rights))
+            yield stack.enter_context(_wrapped(program, command, spec.path, variables, rights))
 
 
 def _with_loader_variables_inside(
@@ -153,14 +153,14 @@ def _temporary_folder() -> Iterator[Path]:
 
 @contextmanager
 def _in_landlock(
-    command: list[str], site: ProcessSpec, variables: dict[str, str], rights: Rights
+    command: list[str], spec: ProcessSpec, variables: dict[str, str], rights: Rights
 ) -> Iterator[Launch]:
     from harness.process import landlock
 
-    assert site.sandbox
+    assert spec.sandbox
     if reason := unavailable():
         raise Unavailable(f"There is no sandbox: {reason}.", remedy())
-    if rights.sealed or not rights.network:
+    if rights.strict or not rights.network:
         require_own_network()
     with ExitStack() as stack:
         own = [stack.enter_context(_temporary_folder())]
@@ -169,8 +169,8 @@ def _in_landlock(
         # Java ignores TMPDIR. Of two values for one property it takes the last, so the user's own wins.
         java = [f"-Djava.io.tmpdir={own[0]}", *filter(None, [variables.get("JAVA_TOOL_OPTIONS")])]
         variables["JAVA_TOOL_OPTIONS"] = " ".join(java)
-        if state := site.sandbox.state:
-            stand_in = stack.enter_context(stand_ins.linked(state, site.sandbox.protected, site.path))
+        if state := spec.sandbox.state:
+            stand_in = stack.enter_context(stand_ins.linked(state, spec.sandbox.protected, spec.path))
             own.append(stand_in.resolve())
             of_all_agents = (state.path / stand_ins.STAND_INS).resolve()
             rights = replace(rights, paths=rights.paths | {of_all_agents: False})

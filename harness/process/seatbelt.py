@@ -28,7 +28,7 @@ _ONLY_LOOPBACK = """\
 (deny network-outbound (remote ip "*:*"))
 (allow network-outbound (remote ip "localhost:*"))"""
 # The loopback is the machine's own here, a name is looked up through a socket, and the keychain is a service.
-_SEALED = """\
+_STRICT = """\
 (deny network*)
 (deny mach-lookup (global-name "com.apple.SecurityServer") (global-name "com.apple.securityd.xpc"))"""
 
@@ -44,7 +44,7 @@ def shared_folders() -> list[Path]:
 
 def variables(rights: Rights, temporary: Path) -> dict[str, str]:
     """Return the environment variables that point a command, and zsh, at its own temporary folder."""
-    cache = {"XDG_CACHE_HOME": str(temporary / "cache")} if rights.sealed else {}
+    cache = {"XDG_CACHE_HOME": str(temporary / "cache")} if rights.strict else {}
     return {"TMPDIR": str(temporary), "TMPPREFIX": str(temporary / "zsh")} | cache
 
 
@@ -65,8 +65,8 @@ def options(rights: Rights, temporary: Path) -> list[str]:
     rules += [
         rule("deny file-write-unlink", folder, "literal") for folder in sorted(fixed) if folder.is_dir()
     ]
-    if rights.sealed and not rights.network:
-        rules.append(_SEALED)
+    if rights.strict and not rights.network:
+        rules.append(_STRICT)
     elif not rights.network:
         rules.append(_ONLY_LOOPBACK)
     return [*(f"-DPATH_{number}={path}" for number, path in enumerate(parameters)), "-p", "\n".join(rules)]

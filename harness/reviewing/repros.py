@@ -30,7 +30,7 @@ _NEVER_BEGAN = re.compile(
 async def reproduce(
     pool: Pool, settings: Settings, findings: Sequence[Finding], base: str, commit: str
 ) -> list[Finding]:
-    """Run each finding's `repro` on a commit, in a sealed sandbox, and return the findings marked."""
+    """Run each finding's `repro` on a commit, in a strict sandbox, and return the findings marked."""
     commands = list(dict.fromkeys(finding.repro for finding in findings if finding.repro.strip()))
     results: dict[str, tuple[bool | None, str]]
     results = dict.fromkeys(commands, (None, f"Only {MOST_REPROS} repros of one review are run."))
@@ -48,9 +48,9 @@ async def _run(
     """Run a repro, and return whether it reproduces the fault (None if unknown) and its output."""
     seconds = min(settings.check_timeout, LONGEST_SECONDS)
     async with pool.throwaway(commit) as worktree:  # Its own, since it may change any file.
-        await worktree.seal([*settings.checks, command])
+        await worktree.use_strict_sandbox([*settings.checks, command])
         try:
-            done = await execute(command, worktree.site(base), timeout=seconds)
+            done = await execute(command, worktree.process_spec(base), timeout=seconds)
         except AgentError as error:
             return None, error.message
     output = clip(done.output.strip(), OUTPUT_BYTES)

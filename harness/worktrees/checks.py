@@ -14,7 +14,7 @@ from harness.core.results import CheckResult, first_failure
 from harness.core.threads import end_all, in_thread
 from harness.journal.store import Journal
 from harness.journal.verdicts import cache_check_results, cached_check_results
-from harness.locks.places import Places
+from harness.locks.semaphore import PrioritySemaphore
 from harness.process.children import execute
 from harness.process.redaction import known
 from harness.process.strict import strict
@@ -52,7 +52,7 @@ class Checker:
         journal: Journal,
         run: RunChecks,
         emit: Emit,
-        semaphore: Places,
+        semaphore: PrioritySemaphore,
         cluster: str | None = None,
     ) -> None:
         self._repo = repo
@@ -188,7 +188,7 @@ async def _try_commit(
             if not (failure := first_failure(results)):
                 return results, None
             return results, find_obstacle(
-                worktree.config, worktree.site(base), failure.command, failure.output
+                worktree.config, worktree.process_spec(base), failure.command, failure.output
             )
     except SetupFailed as error:
         return [CheckResult(command="setup", passed=False, exit_code=1, output=error.message)], error.obstacle
@@ -200,16 +200,16 @@ async def run_checks(
     """Run check commands in order, and stop at the first that fails."""
     if not commands:
         return []
-    site = worktree.site(base)
-    if imports := await worktree.config.imports.redirect(site, commands):
-        site = worktree.site(base, **imports)
+    spec = worktree.process_spec(base)
+    if imports := await worktree.config.imports.redirect(spec, commands):
+        spec = worktree.process_spec(base, **imports)
     _warn_of_shared_files(worktree)
     results = []
     for command in commands:
-        result = await _check(worktree.config.redirects.command(command, worktree.path), site, settings)
+        result = await _check(worktree.config.redirects.command(command, worktree.path), spec, settings)
         results.append(result.model_copy(update={"command": command}))
         if not result.passed:
-            if advice := await in_thread(likely_causes, worktree.config, site, result.output):
+            if advice := await in_thread(likely_causes, worktree.config, spec, result.output):
                 worktree.config.warn(f"The check `{command}` failed. {advice}")
             break
     return results
@@ -226,10 +226,10 @@ def _warn_of_shared_files(worktree: Worktree) -> None:
             )
 
 
-async def _check(command: str, site: ProcessSpec, settings: Settings) -> CheckResult:
+async def _check(command: str, spec: ProcessSpec, settings: Settings) -> CheckResult:
     runs = []
     for _ in range(1 + settings.check_retries):
-        runs.append(done := await execute(strict(command), site, timeout=settings.check_timeout))
+        runs.append(done := await execute(strict(command), spec, timeout=settings.check_timeout))
         if done.status == 0:
             break
     late = f"\nStopped after check_timeout, {settings.check_timeout:g} s." if done.status is None else ""

@@ -72,7 +72,7 @@ class WorktreeConfig:
             if points_outside(root, path) and not (root / path).is_file()
         ]
 
-    def site(
+    def process_spec(
         self, files: WorktreeFiles, slot: Slot, base: str, env: dict[str, str], *, keeps_logins: bool = False
     ) -> ProcessSpec:
         settings = self.settings
@@ -83,7 +83,7 @@ class WorktreeConfig:
         variables |= {"HARNESS_BASE": base, "HARNESS_SLOT": str(slot.number), "HARNESS_PORT": str(slot.port)}
         if keeps_logins:
             variables = self.logins.for_setup | variables
-        site = ProcessSpec(
+        spec = ProcessSpec(
             path=files.path,
             git_dir=files.git_dir.path,
             env=variables | env,
@@ -91,10 +91,10 @@ class WorktreeConfig:
             sandbox=self._sandbox(files, keeps_logins),
             run=self.run,
         )
-        site.command_env = self.redirects.variables(child_environment(site), set(site.env), site.path)
+        spec.command_env = self.redirects.variables(child_environment(spec), set(spec.env), spec.path)
         if files.record.holds_work:
-            site.env |= {name: value for name, value in site.command_env.items() if not is_login(name)}
-        return site
+            spec.env |= {name: value for name, value in spec.command_env.items() if not is_login(name)}
+        return spec
 
     @property
     def sandboxed(self) -> bool:

@@ -60,26 +60,26 @@ _PROTECTED = Obstacle(
 )
 
 
-def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, output: str) -> Obstacle | None:
+def find_obstacle(config: WorktreeConfig, spec: ProcessSpec, command: str, output: str) -> Obstacle | None:
     """Guess from a failure's output whether the sandbox, a missing program or path, or the network is why."""
-    if missing := missing_login(site, command, output):
+    if missing := missing_login(spec, command, output):
         name, entries = missing
         advice = readable_advice(config.settings.readable, entries)
         return Obstacle(f"it needs {name}, which the sandbox hides", advice)
-    if obstacle := _refused_write(site, output):
+    if obstacle := _refused_write(spec, output):
         return obstacle
-    if site.sandbox and not site.sandbox.network and (_OFFLINE.search(output) or "not resolve" in output):
+    if spec.sandbox and not spec.sandbox.network and (_OFFLINE.search(output) or "not resolve" in output):
         return Obstacle("the sandbox gave it no network", "Set network = true in harness.toml.")
-    search = os.pathsep.join(str(site.path / folder) for folder in os.get_exec_path(child_environment(site)))
+    search = os.pathsep.join(str(spec.path / folder) for folder in os.get_exec_path(child_environment(spec)))
     for match in _NO_PROGRAM.finditer(output):
         program = match[1] or match[2]
         if not shutil.which(program, path=search):
             hint = "Install it, or have `setup` in harness.toml install it."
             return Obstacle(f"the program {program} was not found", hint, plain=program in command.split())
     for path in _PATH.findall(output):
-        relative = os.path.relpath(site.path / path, site.path)
+        relative = os.path.relpath(spec.path / path, spec.path)
         original = Path(os.path.normpath(config.repo.root / relative))
-        if relative.startswith("../") and original.exists() and not (site.path / relative).exists():
+        if relative.startswith("../") and original.exists() and not (spec.path / relative).exists():
             return Obstacle(
                 f"it looked for {relative}, which lies beside your checkout and not beside a worktree",
                 f"Name it by its full path, {original}, or make it a submodule.",
@@ -93,7 +93,7 @@ def find_obstacle(config: WorktreeConfig, site: ProcessSpec, command: str, outpu
 
 
 def hook_obstacle(
-    config: WorktreeConfig, site: ProcessSpec, output: str, base: str, tree: str
+    config: WorktreeConfig, spec: ProcessSpec, output: str, base: str, tree: str
 ) -> Obstacle | None:
     """Look for an obstacle in a commit hook's output. Blocking.
 
@@ -103,54 +103,54 @@ def hook_obstacle(
     offline = _OFFLINE.search(output) and not config.repo.git(
         "diff-tree", "-r", "--name-only", f"-G{_OFFLINE.pattern}", base, tree
     )
-    needs_login = missing_login(site, "", output)
+    needs_login = missing_login(spec, "", output)
 
     def counts(line: str) -> bool:
         if offline and (_OFFLINE.search(line) or "pre-commit.log" in line):
             return True
         if f"/{PRIVATE_GIT}/" in line:  # Hook managers try to install themselves again, and go on without.
             return False
-        if needs_login and missing_login(site, "", line):
+        if needs_login and missing_login(spec, "", line):
             return True
-        return bool(_NO_PROGRAM.search(line) or _refused_outside(site, line))
+        return bool(_NO_PROGRAM.search(line) or _refused_outside(spec, line))
 
-    return find_obstacle(config, site, "", "\n".join(filter(counts, output.splitlines())))
+    return find_obstacle(config, spec, "", "\n".join(filter(counts, output.splitlines())))
 
 
-def agent_obstacle(site: ProcessSpec, cause: str) -> Obstacle | None:
-    """Look for the sandbox in the cause of an agent's failure. `writable` does not widen a sealed one."""
-    if not site.sandbox or site.sandbox.sealed:
+def agent_obstacle(spec: ProcessSpec, cause: str) -> Obstacle | None:
+    """Look for the sandbox in the cause of an agent's failure. `writable` does not widen a strict one."""
+    if not spec.sandbox or spec.sandbox.strict:
         return None
     return _refused_write(
-        site, "\n".join(line for line in cause.splitlines() if _refused_outside(site, line))
+        spec, "\n".join(line for line in cause.splitlines() if _refused_outside(spec, line))
     )
 
 
-def _refused_write(site: ProcessSpec, output: str) -> Obstacle | None:
+def _refused_write(spec: ProcessSpec, output: str) -> Obstacle | None:
     """Look for a write that the sandbox refused. What it protects on purpose is never to be made writable."""
-    if not site.sandbox or not mentions_sandbox_denial(output):
+    if not spec.sandbox or not mentions_sandbox_denial(output):
         return None
     # A line may begin with the program's own path.
-    paths = [path for line in output.splitlines() for path in _refused_outside(site, line)[-1:]]
-    if any(path.is_relative_to(folder) for path in paths for folder in site.sandbox.protected):
+    paths = [path for line in output.splitlines() for path in _refused_outside(spec, line)[-1:]]
+    if any(path.is_relative_to(folder) for path in paths for folder in spec.sandbox.protected):
         return _PROTECTED
     # Landlock gives the same error as a project file with the wrong permissions does.
     return _READ_ONLY if paths or kind() != "landlock" else None
 
 
-def _refused_outside(site: ProcessSpec, line: str) -> list[Path]:
+def _refused_outside(spec: ProcessSpec, line: str) -> list[Path]:
     """Return the paths outside the worktree that a line names, if it tells of a refused write."""
-    paths = (Path(os.path.normpath(site.path / path)) for path in _PATH.findall(_SHELLS_NAME.sub("", line)))
-    outside = [path for path in paths if not path.is_relative_to(site.path)]
+    paths = (Path(os.path.normpath(spec.path / path)) for path in _PATH.findall(_SHELLS_NAME.sub("", line)))
+    outside = [path for path in paths if not path.is_relative_to(spec.path)]
     return outside if outside and mentions_sandbox_denial(line) else []
 
 
-def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str:
+def likely_causes(config: WorktreeConfig, spec: ProcessSpec, output: str) -> str:
     """Return advice for the user on what a worktree lacks, or nothing. Blocking."""
     root, settings = config.repo.root, config.settings
 
     def lacks(name: str) -> bool:
-        return (root / name).exists() and not os.path.lexists(site.path / name)
+        return (root / name).exists() and not os.path.lexists(spec.path / name)
 
     found = []
     if _MISSING.search(output) and not settings.setup:
@@ -161,7 +161,7 @@ def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str
             )
         if lacks("node_modules"):
             found.append('A new worktree has no node_modules. Install them with, say: setup = ["npm ci"]')
-    if _MISSING.search(output) and (names := _variables_with_missing_paths(site)):
+    if _MISSING.search(output) and (names := _variables_with_missing_paths(spec)):
         found.append(
             f"In a worktree, {', '.join(names)} leads to its own files and not to yours. Have `setup` make "
             f"them, list them in {INCLUDE_FILE}, or give the value that you want under [env]."
@@ -173,9 +173,9 @@ def likely_causes(config: WorktreeConfig, site: ProcessSpec, output: str) -> str
     return "\n".join(found)
 
 
-def _variables_with_missing_paths(site: ProcessSpec) -> list[str]:
+def _variables_with_missing_paths(spec: ProcessSpec) -> list[str]:
     """Return the environment variables that were redirected to a path that the worktree lacks."""
-    own = re.compile(f"{re.escape(str(site.path))}[^\\s:]*")
+    own = re.compile(f"{re.escape(str(spec.path))}[^\\s:]*")
     return [
-        name for name, value in site.command_env.items() if not all(map(os.path.exists, own.findall(value)))
+        name for name, value in spec.command_env.items() if not all(map(os.path.exists, own.findall(value)))
     ]

@@ -39,7 +39,7 @@ class Hook:
 async def run_hooks(
     hooks: list[Hook],
     files: WorktreeFiles,
-    site: ProcessSpec,
+    spec: ProcessSpec,
     tree: str,
     parents: list[str],
     message: str,
@@ -60,7 +60,7 @@ async def run_hooks(
             # A formatter commonly fixes the files and then fails, so it is run once more.
             for last in (False, True):
                 await in_thread(_stage, files, tree, [compared, *parents[1:]], message)
-                done = await execute(command, site, timeout=timeout)
+                done = await execute(command, spec, timeout=timeout)
                 staged, tree = tree, (await in_thread(files.snapshot)).tree
                 if done.status == 0:
                     break

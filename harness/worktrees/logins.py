@@ -164,12 +164,12 @@ def _ssh_files() -> Iterator[str]:
         yield from (os.path.expanduser(path.strip().replace("%d", "~")) for path in named)
 
 
-def missing_login(site: ProcessSpec, command: str, output: str) -> tuple[str, list[str]] | None:
+def missing_login(spec: ProcessSpec, command: str, output: str) -> tuple[str, list[str]] | None:
     """Find the hidden login that a failed command needed. Return its name and the `readable` entries."""
-    if not (sandbox := site.sandbox) or sandbox.keeps_logins or sandbox.sealed:
+    if not (sandbox := spec.sandbox) or sandbox.keeps_logins or sandbox.strict:
         return None
     text = "\n".join([command, *filter(_FAILED.search, output.splitlines())])
-    allowed, variables = logins.allowed_paths(sandbox), logins.hidden_variables(sandbox, site.path)
+    allowed, variables = logins.allowed_paths(sandbox), logins.hidden_variables(sandbox, spec.path)
 
     def hidden(paths: Iterable[tuple[str, str]]) -> dict[str, str]:
         return {entry: path for entry, path in paths if os.path.exists(path) and not is_inside(path, allowed)}

@@ -125,7 +125,7 @@ class PersonalWorktree:
         try:
             worktree = Worktree(config, self.files, claimed[1], slot)
             await worktree.redirect_imports()
-            return worktree.site(base, **env)
+            return worktree.process_spec(base, **env)
         finally:
             slots.free(slot)
             claimed[1].release()

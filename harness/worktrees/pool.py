@@ -45,7 +45,7 @@ class Pool:
         return self._config.sandboxed
 
     @property
-    def can_seal(self) -> bool:
+    def has_strict_sandbox(self) -> bool:
         """Whether unapproved code may run, which needs a sandbox that can block the network."""
         return self._config.sandboxed and sandbox.kind() != "landlock"
 

@@ -45,19 +45,21 @@ async def run_pre_push(pool: Pool, push: Push) -> None:
 
 async def _run(worktree: Worktree, hooks: list[Hook], push: Push) -> None:
     config, base = worktree.config, push.old or push.commit
-    imports = await config.imports.redirect(worktree.site(base), config.settings.checks)
-    site = worktree.site(base, GIT_LFS_SKIP_PUSH="1", **imports)  # The push itself uploads those files.
+    imports = await config.imports.redirect(worktree.process_spec(base), config.settings.checks)
+    spec = worktree.process_spec(
+        base, GIT_LFS_SKIP_PUSH="1", **imports
+    )  # The push itself uploads those files.
     timeout = config.settings.check_timeout
     for url in await in_thread(push.urls):
         for hook in hooks:
             line = await in_thread(_put_on_branch, worktree.files, push)
             words = hook.words(push.remote, without_password(url))
             done = await execute(
-                ["/bin/sh", "-c", 'exec "$@" <"$0"', str(line), *words], site, timeout=timeout
+                ["/bin/sh", "-c", 'exec "$@" <"$0"', str(line), *words], spec, timeout=timeout
             )
             if done.status != 0:
                 how = "refused the push" if done.status else f"ran past check_timeout, {timeout:g} s"
-                obstacle = await in_thread(find_obstacle, config, site, "", done.output)
+                obstacle = await in_thread(find_obstacle, config, spec, "", done.output)
                 raise PushRefused(
                     f"the pre-push hook {how}: {done.output.strip()[-2000:]}".removesuffix(": "),
                     obstacle.advice if obstacle else "Fix what it reports",

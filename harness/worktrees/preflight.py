@@ -29,18 +29,18 @@ _UPWARD_PATH = r"""(\.\./)+[^][:space:]/"'`,;:)}*$]+"""
 
 async def try_sandbox(worktree: Worktree) -> None:
     """Test the sandbox in a real worktree. If it fails, raise, unless the user accepts having no sandbox."""
-    config, site = worktree.config, worktree.site(worktree.files.record.base)
-    for path in sandbox.rights_of(site, child_environment(site)).refused:
+    config, spec = worktree.config, worktree.process_spec(worktree.files.record.base)
+    for path in sandbox.rights_of(spec, child_environment(spec)).refused:
         config.refuse_symlink(path)
     worktree.path.chmod(worktree.path.stat().st_mode | 0o700)  # Whatever its last user left.
     search = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
-    kept = {name: value for name, value in site.env.items() if name not in config.settings.env}
-    site = site.model_copy(update={"env": kept | {"PATH": search}, "command_env": {}})
+    kept = {name: value for name, value in spec.env.items() if name not in config.settings.env}
+    spec = spec.model_copy(update={"env": kept | {"PATH": search}, "command_env": {}})
     script = "\n".join(f"({trial}\n) || {{ echo '{what}'; exit 1; }}" for what, trial in _TRIALS.items())
-    done = await execute(script, site, timeout=_TRIAL_SECONDS)
+    done = await execute(script, spec, timeout=_TRIAL_SECONDS)
     if done.status == 0:
         return
-    if (await execute(script, site.model_copy(update={"sandbox": None}), timeout=_TRIAL_SECONDS)).status != 0:
+    if (await execute(script, spec.model_copy(update={"sandbox": None}), timeout=_TRIAL_SECONDS)).status != 0:
         return  # It is not the sandbox's doing, and the real command will say what is wrong.
     said, _, what = done.output.strip().rpartition("\n")
     if what not in _TRIALS:

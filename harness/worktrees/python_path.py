@@ -62,17 +62,17 @@ class Imports:
         self._installed: dict[Path, list[str]] = {}
         self._probing = asyncio.Lock()
 
-    async def redirect(self, site: ProcessSpec, commands: Sequence[str]) -> dict[str, str]:
+    async def redirect(self, spec: ProcessSpec, commands: Sequence[str]) -> dict[str, str]:
         """Return the environment variables that make these commands import from the worktree."""
-        variables = child_environment(site)
+        variables = child_environment(spec)
         given = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
         folders = list(given)
         deleted: dict[str, str] = {}
-        for python in dict.fromkeys(_interpreters(commands, site.path, variables.get("PATH"))):
-            for folder in await self._search_path(python, site):
-                if (own := self._redirects.counterpart(folder, site.path)) and own.exists():
+        for python in dict.fromkeys(_interpreters(commands, spec.path, variables.get("PATH"))):
+            for folder in await self._search_path(python, spec):
+                if (own := self._redirects.counterpart(folder, spec.path)) and own.exists():
                     folders.append(str(own))
-                    deleted |= await in_thread(self._deleted_modules, folder, own, site.path)
+                    deleted |= await in_thread(self._deleted_modules, folder, own, spec.path)
                     self._warn(
                         f"{python} imports this project from your checkout, at {folder}, so the worktree's "
                         "own code is put first on PYTHONPATH. "
@@ -92,7 +92,7 @@ class Imports:
             if not (own / name).exists() and self._redirects.tracked(f"{checkout}/{name}", worktree)
         }
 
-    async def _search_path(self, python: Path, site: ProcessSpec) -> list[str]:
+    async def _search_path(self, python: Path, spec: ProcessSpec) -> list[str]:
         """Return an interpreter's import folders outside its own prefix, cached.
 
         Empty if it cannot be run.
@@ -101,7 +101,7 @@ class Imports:
             if python not in self._installed:
                 found = []
                 with suppress(AgentError, ValueError):
-                    done = await execute([str(python), "-E", "-c", _PROBE], site, timeout=_PROBE_TIMEOUT)
+                    done = await execute([str(python), "-E", "-c", _PROBE], spec, timeout=_PROBE_TIMEOUT)
                     found = json.loads(done.output.strip().rpartition("\n")[2])
                 self._installed[python] = found
         return self._installed[python]

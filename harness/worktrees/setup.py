@@ -134,9 +134,9 @@ class Setup:
         self.files.records.write(record, durable=record.holds_work)
 
     def _explained(self, command: str, failure: str) -> SetupFailed:
-        site = self._site()
-        advice = likely_causes(self.config, site, failure)
-        if not (obstacle := find_obstacle(self.config, site, command, failure)):
+        spec = self._process_spec()
+        advice = likely_causes(self.config, spec, failure)
+        if not (obstacle := find_obstacle(self.config, spec, command, failure)):
             return SetupFailed(f"Setup {failure}", advice or "Mend `setup` in harness.toml.")
         error = SetupBlocked(f"Setup {failure}", f"{obstacle.advice} {advice}".strip())
         error.obstacle = obstacle
@@ -154,13 +154,13 @@ class Setup:
         finally:
             await in_thread(self.files.commands_git.restore_git)
 
-    def _site(self) -> ProcessSpec:
-        return self.config.site(self.files, self.slot, self.files.record.base, {}, keeps_logins=True)
+    def _process_spec(self) -> ProcessSpec:
+        return self.config.process_spec(self.files, self.slot, self.files.record.base, {}, keeps_logins=True)
 
     async def _failure(self, command: str, script: str) -> str | None:
         """Run a command's script, and return a description of its failure, or None."""
         timeout = self.config.settings.check_timeout
-        done = await execute(script, self._site(), timeout=timeout)
+        done = await execute(script, self._process_spec(), timeout=timeout)
         if done.status == 0:
             return None
         how = f"exit status {done.status}" if done.status else f"it ran past check_timeout, {timeout:g} s"

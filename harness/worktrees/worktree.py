@@ -33,25 +33,27 @@ class Worktree:
         self.unused_at = ""
         """The commit that was checked out. Empty once an agent or a call may have changed the files."""
         self._env: dict[str, str] = {}
-        self._sealed_env: dict[str, str] | None = None
+        self._strict_env: dict[str, str] | None = None
         self.path = files.path
         self.git = files.git
         self.branch = files.record.branch
 
-    def site(self, base: str, **env: str) -> ProcessSpec:
+    def process_spec(self, base: str, **env: str) -> ProcessSpec:
         """Return where and with what rights a child process runs here."""
-        site = self.config.site(self.files, self.setup.slot, base, self._env | env)
-        if self._sealed_env is not None:
-            assert site.sandbox
-            site.sandbox.sealed, site.sandbox.writable = True, [self.path, self.files.private.common]
-            site.sandbox.variables = self.config.logins.without_logins
-            site.command_env |= self._sealed_env
-        return site
+        spec = self.config.process_spec(self.files, self.setup.slot, base, self._env | env)
+        if self._strict_env is not None:
+            assert spec.sandbox
+            spec.sandbox.strict, spec.sandbox.writable = True, [self.path, self.files.private.common]
+            spec.sandbox.variables = self.config.logins.without_logins
+            spec.command_env |= self._strict_env
+        return spec
 
-    async def seal(self, commands: Sequence[str]) -> None:
-        """From now on, run children in a sealed sandbox, where Python imports from this worktree."""
-        self._sealed_env = {}
-        self._sealed_env = await self.config.imports.redirect(self.site(self.files.record.base), commands)
+    async def use_strict_sandbox(self, commands: Sequence[str]) -> None:
+        """From now on, run children in a strict sandbox, where Python imports from this worktree."""
+        self._strict_env = {}
+        self._strict_env = await self.config.imports.redirect(
+            self.process_spec(self.files.record.base), commands
+        )
 
     def keep_ports(self) -> None:
         """Keep its slot and ports for it after this process has ended, for as long as it exists."""
@@ -60,7 +62,7 @@ class Worktree:
     async def redirect_imports(self) -> None:
         """Have a writer's Python import from this worktree. A reviewer's own program must not."""
         if checks := self.config.settings.checks:
-            self._env = await self.config.imports.redirect(self.site(self.files.record.base), checks)
+            self._env = await self.config.imports.redirect(self.process_spec(self.files.record.base), checks)
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a blocking function in a thread, with the private and the real repository synced around it."""
@@ -127,12 +129,12 @@ class Worktree:
         """Return a tree and a message as the commit hooks leave them. Raises as `commit` does."""
         if not (hooks := await in_thread(find_hooks, self.files)):
             return tree, message
-        site, timeout = self.site(self.files.record.base), self.config.settings.check_timeout
+        spec, timeout = self.process_spec(self.files.record.base), self.config.settings.check_timeout
         try:
-            return await run_hooks(hooks, self.files, site, tree, parents, message, timeout)
+            return await run_hooks(hooks, self.files, spec, tree, parents, message, timeout)
         except HookRejected as error:
             base = self.files.record.base
-            if obstacle := await in_thread(hook_obstacle, self.config, site, error.message, base, tree):
+            if obstacle := await in_thread(hook_obstacle, self.config, spec, error.message, base, tree):
                 raise MachineError(error.message, obstacle.advice) from error
             raise
 

@@ -92,17 +92,17 @@ def _added(lab: Lab, where: str, most: int) -> Row:
 
 async def _commands(project: Project, rounds: int) -> list[float]:
     async with pool_for(project, sandbox="required") as pool, pool.throwaway(project.head) as worktree:
-        confined = worktree.site(project.head)
-        sites = (confined, confined.model_copy(update={"sandbox": None}))
+        confined = worktree.process_spec(project.head)
+        specs = (confined, confined.model_copy(update={"sandbox": None}))
         outside = f"touch {shlex.quote(str(project.path / 'outside'))}"
-        wrote = [(await execute(outside, site, timeout=60)).status == 0 for site in sites]
+        wrote = [(await execute(outside, spec, timeout=60)).status == 0 for spec in specs]
         verify(wrote == [False, True], "the sandbox made no difference")
-        samples = [[await _true(site) for site in sites] for _ in range(rounds)]
+        samples = [[await _true(spec) for spec in specs] for _ in range(rounds)]
     return [median(seconds) * 1000 for seconds in zip(*samples, strict=True)]
 
 
-async def _true(site: ProcessSpec) -> float:
+async def _true(spec: ProcessSpec) -> float:
     start = time.perf_counter()
-    finished = await execute("true", site, timeout=60)
+    finished = await execute("true", spec, timeout=60)
     verify(finished.status == 0, "`true` failed")
     return time.perf_counter() - start

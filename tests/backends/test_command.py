@@ -23,7 +23,7 @@ def said():
 @pytest.fixture
 def run(tmp_path, said):
     async def run(script, role=AgentRole.IMPLEMENTER, prompt="The request.", sandbox=None):
-        site = ProcessSpec(path=tmp_path, env={"HARNESS_TASK": "api"}, sandbox=sandbox)
+        spec = ProcessSpec(path=tmp_path, env={"HARNESS_TASK": "api"}, sandbox=sandbox)
         envelope = TaskEnvelope(
             task="api",
             role=role,
@@ -31,7 +31,7 @@ def run(tmp_path, said):
             prompt=prompt,
             tools=[],
             max_turns=1,
-            site=site,
+            site=spec,
             memory=tmp_path / "memory",
         )
         parent = SimpleNamespace(emit=lambda event: said.append(event.text))

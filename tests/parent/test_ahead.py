@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from harness.locks.places import Places
+from harness.locks.semaphore import PrioritySemaphore
 from tests.support.crew import until
 from tests.support.pools import pool_for
 
@@ -164,7 +164,7 @@ def test_a_branch_from_elsewhere_runs_nothing_before_it_is_approved(project, cre
 
 
 async def test_a_place_is_not_spare_while_another_command_waits_for_it(tmp_path):
-    ours, theirs = Places(1, tmp_path), Places(1, tmp_path)
+    ours, theirs = PrioritySemaphore(1, tmp_path), PrioritySemaphore(1, tmp_path)
     place = ours.take_spare()
     assert place == 0 and not ours.in_demand()
     waiting = asyncio.create_task(theirs.acquire((0, 0)))

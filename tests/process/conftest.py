@@ -28,7 +28,7 @@ def in_each(plain, request, tmp_path_factory, monkeypatch):
 @pytest.fixture(
     params=["plain", *(pytest.param(name, marks=pytest.mark.real) for name in ("boxed", "landlock"))]
 )
-def site(request, tmp_path_factory, monkeypatch, plain):
+def process_spec(request, tmp_path_factory, monkeypatch, plain):
     if request.param == "landlock":
         use_sandbox("landlock", tmp_path_factory, monkeypatch)
         return plain.model_copy(update={"sandbox": Sandbox(writable=[plain.path])})

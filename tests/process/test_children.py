@@ -23,13 +23,13 @@ asyncio.run(execute(sys.argv[2], ProcessSpec(path=".", run=sys.argv[1]), timeout
 """
 
 
-async def test_a_command_gives_its_status_and_both_outputs_in_order(site):
-    done = await execute("echo one; echo two >&2; printf 'caf\\351'; cat; exit 3", site, timeout=60)
+async def test_a_command_gives_its_status_and_both_outputs_in_order(process_spec):
+    done = await execute("echo one; echo two >&2; printf 'caf\\351'; cat; exit 3", process_spec, timeout=60)
     assert (done.status, done.output) == (3, "one\ntwo\ncaf\ufffd")
 
 
-async def test_the_words_of_a_list_never_meet_a_shell(site):
-    done = await execute(["printf", "%s|", "$HOME; x", "--help", ""], site, timeout=60)
+async def test_the_words_of_a_list_never_meet_a_shell(process_spec):
+    done = await execute(["printf", "%s|", "$HOME; x", "--help", ""], process_spec, timeout=60)
     assert done.output == "$HOME; x|--help||"
 
 
@@ -39,15 +39,15 @@ async def test_a_child_has_a_session_of_its_own(plain):
 
 
 @pytest.mark.parametrize("traits", [(), ("detached",)])
-async def test_nothing_outlives_a_command_that_exits(site, sleepers, traits):
-    done = await execute(f"{sleepers.command(*traits)} && echo done", site, timeout=60)
+async def test_nothing_outlives_a_command_that_exits(process_spec, sleepers, traits):
+    done = await execute(f"{sleepers.command(*traits)} && echo done", process_spec, timeout=60)
     assert (done.status, done.output, sleepers.alive()) == (0, "done\n", [])
 
 
 @pytest.mark.real
-async def test_a_detached_process_is_found_without_its_environment(site, sleepers, need):
+async def test_a_detached_process_is_found_without_its_environment(process_spec, sleepers, need):
     need("prlimit")
-    done = await execute(f"env -i {sleepers.command('detached')}", site, timeout=60)
+    done = await execute(f"env -i {sleepers.command('detached')}", process_spec, timeout=60)
     assert (done.status, sleepers.alive()) == (0, [])
 
 
@@ -65,40 +65,42 @@ async def test_a_process_that_escaped_cannot_hang_us_with_the_pipe(plain, sleepe
     assert sleepers.alive()
 
 
-async def test_a_command_that_times_out_has_no_status(site):
-    assert (await execute("sleep 120", site, timeout=0.001)).status is None
+async def test_a_command_that_times_out_has_no_status(process_spec):
+    assert (await execute("sleep 120", process_spec, timeout=0.001)).status is None
 
 
-async def test_a_child_may_clean_up_before_it_is_killed(site):
+async def test_a_child_may_clean_up_before_it_is_killed(process_spec):
     # With one `wait`, the shell could end by itself if its child got the signal first.
     script = "trap 'sleep 0.05 && touch cleaned; exit' TERM; while :; do sleep 120 & echo ready; wait; done"
-    async with spawn(["sh", "-c", script], site) as child:
+    async with spawn(["sh", "-c", script], process_spec) as child:
         await child.stdout.readline()
-    assert (site.path / "cleaned").exists()
+    assert (process_spec.path / "cleaned").exists()
 
 
-async def test_repeated_cancellation_still_ends_a_process_that_ignores_sigterm(site, sleepers, monkeypatch):
+async def test_repeated_cancellation_still_ends_a_process_that_ignores_sigterm(
+    process_spec, sleepers, monkeypatch
+):
     monkeypatch.setattr(marks, "GRACE", 0.1)
     command = f"{sleepers.command('detached', 'stubborn')}; touch ready; sleep 120"
-    task = asyncio.create_task(execute(command, site, timeout=60))
-    await appears(site.path / "ready")
+    task = asyncio.create_task(execute(command, process_spec, timeout=60))
+    await appears(process_spec.path / "ready")
     assert sleepers.alive()
     while task.cancel():
         await asyncio.sleep(0.002)
     assert task.cancelled() and not sleepers.alive()
 
 
-async def test_cancellation_at_any_moment_leaves_no_process_or_descriptor(site):
+async def test_cancellation_at_any_moment_leaves_no_process_or_descriptor(process_spec):
     us = psutil.Process()
     before = us.num_fds(), us.children()
     for turns in range(10):
-        task = asyncio.create_task(execute("sleep 120", site, timeout=60))
+        task = asyncio.create_task(execute("sleep 120", process_spec, timeout=60))
         for _ in range(turns):
             await asyncio.sleep(0)
         task.cancel()
         await asyncio.wait([task])
     assert (us.num_fds(), us.children()) == before
-    assert end_strays(site.run) == 0
+    assert end_strays(process_spec.run) == 0
 
 
 def test_a_loop_that_shuts_down_ends_its_children(plain, sleepers):
@@ -133,8 +135,8 @@ async def test_a_child_that_does_not_read_cannot_block_us(plain):
         assert (await child.wait(), child.stderr) == (5, "err\n")
 
 
-async def test_a_child_can_be_talked_to(site):
-    async with spawn(["cat"], site) as child:
+async def test_a_child_can_be_talked_to(process_spec):
+    async with spawn(["cat"], process_spec) as child:
         child.stdin.write(b"hello\n")
         await child.stdin.drain()
         assert await child.stdout.readline() == b"hello\n"
@@ -172,21 +174,21 @@ async def test_a_flood_of_output_does_not_grow_the_parent(plain, tmp_path, monke
         (["echo", "a\0b"], "null byte"),
     ],
 )
-async def test_a_program_that_cannot_start_names_the_cause(site, argv, cause):
-    (site.path / "text").touch()
+async def test_a_program_that_cannot_start_names_the_cause(process_spec, argv, cause):
+    (process_spec.path / "text").touch()
     with pytest.raises(AgentError, match=cause):
-        await execute(argv, site, timeout=60)
+        await execute(argv, process_spec, timeout=60)
 
 
-async def test_a_missing_folder_is_never_replaced_by_another(site):
-    site.path.rmdir()
+async def test_a_missing_folder_is_never_replaced_by_another(process_spec):
+    process_spec.path.rmdir()
     with pytest.raises(AgentError, match="is gone"):
-        await execute("pwd", site, timeout=60)
+        await execute("pwd", process_spec, timeout=60)
 
 
-async def test_kill_all_ends_every_child_and_what_it_started(site, sleepers):
+async def test_kill_all_ends_every_child_and_what_it_started(process_spec, sleepers):
     script = f"trap '' TERM; {sleepers.command('detached', 'stubborn')}; echo; cat"
-    async with spawn(["sh", "-c", script], site) as child:
+    async with spawn(["sh", "-c", script], process_spec) as child:
         await child.stdout.readline()
         kill_all()
         while sleepers.alive():  # The loop is blocked, so nothing else can be ending them.

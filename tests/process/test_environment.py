@@ -5,10 +5,12 @@ from harness.process.children import execute
 from harness.process.environment import child_environment
 
 
-async def test_pwd_names_the_worktree_for_a_program_without_a_shell(site, monkeypatch):
+async def test_pwd_names_the_worktree_for_a_program_without_a_shell(process_spec, monkeypatch):
     monkeypatch.setenv("PWD", "/the/users/checkout")
-    done = await execute([sys.executable, "-ISc", "import os; print(os.environ['PWD'])"], site, timeout=60)
-    assert done.output == f"{site.path}\n"
+    done = await execute(
+        [sys.executable, "-ISc", "import os; print(os.environ['PWD'])"], process_spec, timeout=60
+    )
+    assert done.output == f"{process_spec.path}\n"
 
 
 def test_a_child_of_a_git_hook_does_not_inherit_its_repository(plain, monkeypatch):

@@ -18,20 +18,20 @@ real = pytest.mark.real
 on_linux = pytest.mark.skipif(sys.platform != "linux" or bubblewrap.is_inside(), reason="is about bubblewrap")
 
 
-async def run(command, site):
-    done = await execute(command, site, timeout=60)
+async def run(command, process_spec):
+    done = await execute(command, process_spec, timeout=60)
     assert done.status == 0, done.output
     return done.output.strip()
 
 
-async def refused(command, site):
-    done = await execute(command, site, timeout=60)
+async def refused(command, process_spec):
+    done = await execute(command, process_spec, timeout=60)
     return done.status != 0 and mentions_sandbox_denial(done.output)
 
 
 @pytest.fixture
 def elsewhere():
-    """A folder straight under /tmp that nothing in a site names."""
+    """A folder straight under /tmp that nothing in a process spec names."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         yield Path(folder)
 
@@ -187,7 +187,7 @@ async def test_a_command_in_the_strict_sandbox_finds_no_keys_or_logins(boxed, ho
     boxed.sandbox.keeps_logins = True
     search = f"cd; cat {' '.join(files)}; env"
     assert (await run(search, boxed)).count("dummy-login") == len(files) + 2
-    boxed.sandbox.sealed = True
+    boxed.sandbox.strict = True
     assert "dummy-login" not in await run(search, boxed)
 
 
@@ -201,14 +201,14 @@ async def test_a_command_in_the_strict_sandbox_reaches_no_server_and_no_key_agen
         command = [sys.executable, "-c", f"from socket import *; print([{tries}].count(0))"]
         boxed.sandbox.keeps_logins = True
         assert await run(command, boxed) == "2"
-        boxed.sandbox.sealed = True
+        boxed.sandbox.strict = True
         assert await run(command, boxed) == "0"
 
 
 @real
 async def test_a_command_in_the_strict_sandbox_leaves_nothing_in_the_package_caches(boxed, home):
     (home / ".cargo/registry").mkdir(parents=True)
-    boxed.sandbox.sealed = True
+    boxed.sandbox.strict = True
     await run('touch own; mkdir -p "$XDG_CACHE_HOME/tool"', boxed)
     assert await refused("touch ~/.cargo/registry/a", boxed)
 

@@ -42,6 +42,6 @@ def test_no_folder_above_a_protected_one_can_be_renamed(tmp_path):
 
 def test_the_strict_profile_denies_logins_the_keychain_and_all_of_the_network(home):
     (home / ".ssh").mkdir()
-    lines = rules(Rights.of(Sandbox(sealed=True), {}))
+    lines = rules(Rights.of(Sandbox(strict=True), {}))
     assert f"(deny file-read* file-write* (subpath {home / '.ssh'}))" in lines
     assert lines[-2] == "(deny network*)" and "com.apple.SecurityServer" in lines[-1]

@@ -63,8 +63,8 @@ def spec(**fields):
 
 
 def send(role, brief=BRIEF, **fields):
-    site = ProcessSpec(path=Path("/worktree"))
-    options = {"site": site, "memory": Path("/memory"), "model": "run/model", "max_turns": 9}
+    process_spec = ProcessSpec(path=Path("/worktree"))
+    options = {"site": process_spec, "memory": Path("/memory"), "model": "run/model", "max_turns": 9}
     return route(role, spec(**fields), brief, BUILTIN_TOOLS, **options)
 
 

@@ -68,13 +68,13 @@ class ScriptedAgent:
         self.main = project
         self.tree = Project(project.path.parent / "tree")
         project.git("worktree", "add", "-q", "--detach", self.tree.path)
-        self.site = ProcessSpec(path=self.tree.path, git_dir=project.path / ".git/worktrees/tree")
+        self.process_spec = ProcessSpec(path=self.tree.path, git_dir=project.path / ".git/worktrees/tree")
         self.memory = project.path.parent / "memory"
         self.parent = RecordingParent()
 
     def envelope(self, **fields):
         usual = {"task": "t", "role": "implementer", "system": "Be brief.", "prompt": "Do the task."}
-        limits = {"tools": list(TOOLS), "max_turns": 100, "site": self.site, "memory": self.memory}
+        limits = {"tools": list(TOOLS), "max_turns": 100, "site": self.process_spec, "memory": self.memory}
         return TaskEnvelope(**usual | limits | fields)
 
     async def run(self, *steps, window=None, further=(), **fields):

@@ -82,9 +82,9 @@ async def test_only_a_writers_own_commands_import_the_worktree(project, virtuale
     monkeypatch.setenv("PYTHONPATH", str(project.path / "src"))
     async with pool_for(project, checks=[f"{sys.executable} -c pass"]) as pool:
         writer = await pool.open(project.head)
-        assert writer.site("").env["PYTHONPATH"] == str(writer.path / "src")
+        assert writer.process_spec("").env["PYTHONPATH"] == str(writer.path / "src")
         async with pool.throwaway(project.head) as reviewer:
-            assert "PYTHONPATH" not in reviewer.site("").env
+            assert "PYTHONPATH" not in reviewer.process_spec("").env
 
 
 async def test_a_program_of_the_active_virtualenv_is_missed_with_a_hint(project, virtualenv, monkeypatch):

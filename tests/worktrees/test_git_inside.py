@@ -183,7 +183,7 @@ class TestInASandbox:
         async with pool_for(project, sandbox="required") as pool:
             worktree = await pool.open(base := project.head, branch="harness/a")
             command = "printf x > a.txt && git stash && git stash pop && git commit -m Own a.txt && touch new"
-            done = await execute(command, worktree.site(base), timeout=60)
+            done = await execute(command, worktree.process_spec(base), timeout=60)
             assert done.status == 0, done.output
             made = await commit(worktree, {})
         assert project.git("log", "--format=%s", f"{base}..{made}") == "Work\nOwn"

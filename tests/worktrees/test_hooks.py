@@ -70,7 +70,7 @@ async def test_a_sandboxed_writer_can_write_only_its_own_worktree(project, tmp_p
         mine, other = await pool.open(project.head), await pool.open(project.head)
 
         async def works(command):
-            return (await execute(command, mine.site(project.head), timeout=30)).status == 0
+            return (await execute(command, mine.process_spec(project.head), timeout=30)).status == 0
 
         for path in ("a.txt", extra / "x", project.path / ".git/harness/locks/x"):
             assert await works(f"echo x >> {path}")

@@ -16,7 +16,7 @@ async def worktree(project):
 
 
 async def run(worktree, command):
-    done = await execute(f"set -e; {command}", worktree.site(worktree.files.record.base), timeout=60)
+    done = await execute(f"set -e; {command}", worktree.process_spec(worktree.files.record.base), timeout=60)
     assert done.status == 0, done.output
     return done.output.splitlines()
 

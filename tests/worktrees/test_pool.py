@@ -176,18 +176,20 @@ async def test_two_commands_open_at_once_with_their_own_slots_and_ports(project)
     async with pool_for(project) as one, pool_for(project) as other:
         opening = [pool.open(project.head, branch=f"harness/{n}") for n, pool in enumerate([one, other] * 4)]
         worktrees = await asyncio.gather(*opening)
-        assert len({worktree.site("").env["HARNESS_SLOT"] for worktree in worktrees}) == len(worktrees)
-        ports = [int(worktree.site("").env["HARNESS_PORT"]) for worktree in worktrees]
+        assert len({worktree.process_spec("").env["HARNESS_SLOT"] for worktree in worktrees}) == len(
+            worktrees
+        )
+        ports = [int(worktree.process_spec("").env["HARNESS_PORT"]) for worktree in worktrees]
         assert len({port + n for port in ports for n in range(10)}) == 80
 
 
 async def test_a_slot_with_a_busy_port_is_passed_over(project):
     async with pool_for(project) as pool:
         async with pool.throwaway(project.head) as first:
-            port = int(first.site("").env["HARNESS_PORT"])
+            port = int(first.process_spec("").env["HARNESS_PORT"])
         with socket.create_server(("127.0.0.1", port + 9)):
             async with pool.throwaway(project.head) as second:
-                assert second.site("").env["HARNESS_PORT"] != str(port)
+                assert second.process_spec("").env["HARNESS_PORT"] != str(port)
 
 
 async def test_a_failed_checkout_leaves_no_worktree_and_no_branch(project):
@@ -300,7 +302,10 @@ async def test_an_accepted_lack_of_a_sandbox_is_said_once_and_required_refuses(p
     remember_answer()
     async with pool_for(project, warnings := [], sandbox="auto") as pool:
         worktree = await pool.open(project.head)
-        assert worktree.site("").sandbox is worktree.site("").sandbox is None and len(warnings) == 1
+        assert (
+            worktree.process_spec("").sandbox is worktree.process_spec("").sandbox is None
+            and len(warnings) == 1
+        )
     async with pool_for(project, sandbox="required") as pool:
         with pytest.raises(HarnessError, match="required"):
             await pool.preflight(project.head)

@@ -16,7 +16,7 @@ def trace(tmp_path, monkeypatch):
 
 async def in_private_git(worktree, command):
     worktree.files.commands_git.use_private_git()
-    done = await execute(command, worktree.site(worktree.files.record.base), timeout=60)
+    done = await execute(command, worktree.process_spec(worktree.files.record.base), timeout=60)
     assert done.status == 0, done.output
     return done.output.split()
 

@@ -192,7 +192,7 @@ class Acp(Cli):
     @asynccontextmanager
     async def converse(self, invocation: Invocation) -> AsyncIterator[Say]:
         launch, client = self.launch(invocation), Client(invocation)
-        async with spawn(launch.argv, launch.site, keys=True, env=launch.env) as child:
+        async with spawn(launch.argv, launch.process_spec, keys=True, env=launch.env) as child:
             pipes = Pipes(child, invocation.transcript.spent)
             async with acp.connect_to_agent(cast(acp.Client, client), pipes) as agent:
                 try:
@@ -243,7 +243,7 @@ class Configured(Acp):
         self._argv = list(argv)
 
     def launch(self, invocation: Invocation) -> Launch:
-        return Launch(self._argv, invocation.site())
+        return Launch(self._argv, invocation.process_spec())
 
     def model_for(self, envelope: TaskEnvelope) -> str | None:
         return envelope.model

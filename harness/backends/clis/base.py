@@ -53,7 +53,7 @@ class Cli(ABC):
         """Return the checkout's settings and the user's files that determine how the CLI logs in."""
         return {}, []
 
-    def seals_shell(self, model: str | None) -> bool:
+    def supports_strict_sandbox(self, model: str | None) -> bool:
         """Whether the CLI can still log in inside the strict sandbox, which hides all other logins."""
         switches = [name for name in os.environ if "_USE_" in name]
         return not _OUTSIDE_LOGIN.search(" ".join([self._account_text(model), *switches]))
@@ -65,8 +65,8 @@ class Cli(ABC):
 
     async def run(self, envelope: TaskEnvelope, parent: Parent) -> AgentResult:
         if envelope.site.sandbox:
-            site = for_agent(envelope.site, self._account_text(self.model_for(envelope)), known=self.known)
-            envelope = envelope.model_copy(update={"site": site})
+            spec = for_agent(envelope.site, self._account_text(self.model_for(envelope)), known=self.known)
+            envelope = envelope.model_copy(update={"site": spec})
         # Not in `memory`: the path of a socket may have only about 100 bytes.
         with tempfile.TemporaryDirectory(prefix="harness-") as folder:
             invocation = Invocation(
@@ -149,7 +149,7 @@ def state_folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or default).expanduser()
 
 
-def site_with_state(
+def spec_with_state(
     invocation: Invocation,
     folder: Path,
     variable: str,
@@ -167,10 +167,10 @@ def site_with_state(
         make_folder(folder)
         for name in code:
             _provide(folder, name)
-    site = invocation.site([folder], [folder / name for name in (*code, *config)])
-    if site.sandbox:
-        site.sandbox.state = StateFolder(path=folder, variable=variable)
-    return site
+    spec = invocation.process_spec([folder], [folder / name for name in (*code, *config)])
+    if spec.sandbox:
+        spec.sandbox.state = StateFolder(path=folder, variable=variable)
+    return spec
 
 
 def _provide(folder: Path, name: str) -> None:
@@ -182,9 +182,9 @@ def _provide(folder: Path, name: str) -> None:
         (folder / name).write_text("{}\n" if name.endswith(".json") else "")
 
 
-def key_variables(site: ProcessSpec) -> list[str]:
+def key_variables(spec: ProcessSpec) -> list[str]:
     """List the environment variables that the CLI gets and its shell commands should not."""
-    names = child_environment(site, keys=True).keys() - child_environment(site).keys()
+    names = child_environment(spec, keys=True).keys() - child_environment(spec).keys()
     return sorted(name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.backends.clis.base import (
     key_variables,
     prelude,
-    site_with_state,
+    spec_with_state,
     state_folder,
     unset,
 )
@@ -79,16 +79,16 @@ class Claude(StreamingCli):
         return self._settings, [self._state / "settings.json"]
 
     def launch(self, invocation: Invocation) -> Launch:
-        tools, site = invocation.tools(TOOLS), self._site(invocation)
+        tools, spec = invocation.tools(TOOLS), self._process_spec(invocation)
         own_keys = self._settings.get("env", {}).keys() & KEY_VARIABLES
-        env = ENV | prelude(invocation, "CLAUDE_ENV_FILE", unset(sorted({*key_variables(site), *own_keys})))
+        env = ENV | prelude(invocation, "CLAUDE_ENV_FILE", unset(sorted({*key_variables(spec), *own_keys})))
         settings = {"hooks": hook_settings(invocation, "Write|Edit|Bash"), "disableAllHooks": False}
-        if site.sandbox:
+        if spec.sandbox:
             settings["sandbox"] = {"enabled": False}  # Its own cannot start inside ours.
             # On macOS it would use /tmp, whatever TMPDIR says.
             temporary = invocation.folder / "tmp"
             temporary.mkdir(exist_ok=True)
-            site.sandbox.writable.append(temporary)
+            spec.sandbox.writable.append(temporary)
             env["CLAUDE_CODE_TMPDIR"] = os.fspath(temporary)
         # The environment in its settings overrides the one that it is started with.
         settings["env"] = self._settings.get("env", {}) | env
@@ -104,7 +104,7 @@ class Claude(StreamingCli):
             argv += [f"--model={invocation.model}"]
         if invocation.memory.session:
             argv += [f"--resume={invocation.memory.session}"]
-        return Launch(argv, site, env)
+        return Launch(argv, spec, env)
 
     def chat(self, memory: Path, worktree: Path) -> Launch:
         session = self._session_in(memory, worktree)
@@ -119,19 +119,19 @@ class Claude(StreamingCli):
         _, words, rest = stderr.partition("apiKeyHelper failed")
         return f"\n{words}{rest}".rstrip()
 
-    def _site(self, invocation: Invocation) -> ProcessSpec:
-        site = site_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
-        if site.sandbox:
-            site.sandbox.own_logins = [self._state, Path.home() / ".claude.json", Path.home() / KEYCHAINS]
-        if site.sandbox and site.sandbox.state and not os.environ.get(STATE_VARIABLE):
-            site.sandbox.state.others.append(Path.home() / ".claude.json")
-        if site.sandbox and sys.platform == "darwin":
+    def _process_spec(self, invocation: Invocation) -> ProcessSpec:
+        spec = spec_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
+        if spec.sandbox:
+            spec.sandbox.own_logins = [self._state, Path.home() / ".claude.json", Path.home() / KEYCHAINS]
+        if spec.sandbox and spec.sandbox.state and not os.environ.get(STATE_VARIABLE):
+            spec.sandbox.state.others.append(Path.home() / ".claude.json")
+        if spec.sandbox and sys.platform == "darwin":
             # A login that it renews and cannot store there is lost, and the user is logged out.
-            site.sandbox.writable.append(Path.home() / KEYCHAINS)
-        if site.sandbox and self._settings.keys() & HELPERS:
+            spec.sandbox.writable.append(Path.home() / KEYCHAINS)
+        if spec.sandbox and self._settings.keys() & HELPERS:
             # They run there, even under the temporary folder.
-            site.sandbox.protected.append(self._inputs.folder)
-        return site
+            spec.sandbox.protected.append(self._inputs.folder)
+        return spec
 
     async def judge(self, invocation: Invocation, call: Json) -> str | None:
         if call["tool_name"] == "Bash":

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from harness.backends.clis.base import Say, key_variables, site_with_state, state_folder
+from harness.backends.clis.base import Say, key_variables, spec_with_state, state_folder
 from harness.backends.clis.codex_scripts import Scripts
 from harness.backends.clis.invocation import Invocation, Launch
 from harness.backends.clis.settings import Json, read_keys
@@ -58,9 +58,9 @@ class Codex(StreamingCli):
         return self._settings, [self._state / "config.toml"]
 
     def launch(self, invocation: Invocation) -> Launch:
-        site = site_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
-        mode = _confine(invocation, site, self._state)
-        settings = self._settings_for(site.path) | {
+        spec = spec_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
+        mode = _confine(invocation, spec, self._state)
+        settings = self._settings_for(spec.path) | {
             "developer_instructions": invocation.system,
             "approval_policy": "never",
             "web_search": "disabled",
@@ -69,20 +69,20 @@ class Codex(StreamingCli):
             "project_doc_max_bytes": 0,
             "skills.include_instructions": False,
             "features": {"hooks": True} | dict.fromkeys(_OFF, False),
-            "shell_environment_policy.set": dict.fromkeys(key_variables(site), ""),
+            "shell_environment_policy.set": dict.fromkeys(key_variables(spec), ""),
         }
-        if site.sandbox and sandbox.kind() == "landlock":
+        if spec.sandbox and sandbox.kind() == "landlock":
             # SQLite makes files beside a database, and Landlock allows none beside the settings.
             make_folder(databases := self._state / "sandboxed-sqlite")
             settings["sqlite_home"] = os.fspath(databases)
-        argv = ["codex", "exec", "--json", "--sandbox", mode, "--cd", os.fspath(site.path)]
+        argv = ["codex", "exec", "--json", "--sandbox", mode, "--cd", os.fspath(spec.path)]
         argv += ["--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
         argv += _options(settings)
         if invocation.model:
             argv += [f"--model={invocation.model}"]
         if invocation.memory.session:
             argv += ["resume", invocation.memory.session]
-        return Launch([*argv, "-"], site)
+        return Launch([*argv, "-"], spec)
 
     def chat(self, memory: Path, worktree: Path) -> Launch:
         argv = ["codex", "resume", "--cd", os.fspath(worktree), *_options(self._settings_for(worktree))]
@@ -122,15 +122,15 @@ class Codex(StreamingCli):
                 exchange.error, exchange.finished = event["error"]["message"], True
 
 
-def _confine(invocation: Invocation, site: ProcessSpec, state: Path) -> str:
+def _confine(invocation: Invocation, spec: ProcessSpec, state: Path) -> str:
     """Choose the mode of Codex's own sandbox.
 
     It reads through its shell, so a role that may not write keeps a shell that only reads.
     """
     writes = invocation.gate.writes or "bash" in invocation.envelope.tools
-    if site.sandbox:
+    if spec.sandbox:
         if not writes:
-            site.sandbox.protected.append(site.path)
+            spec.sandbox.protected.append(spec.path)
         return _UNCONFINED  # One sandbox may not start inside another.
     if not writes:
         return "read-only"

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.backends.clis.acp import Acp
-from harness.backends.clis.base import key_variables, prelude, site_with_state, state_folder, unset
+from harness.backends.clis.base import key_variables, prelude, spec_with_state, state_folder, unset
 from harness.backends.clis.invocation import Invocation, Launch
 from harness.backends.clis.settings import (
     flattened,
@@ -49,9 +49,9 @@ class Gemini(Acp):
         return self._login, [self._state / "settings.json"]
 
     def launch(self, invocation: Invocation) -> Launch:
-        site = site_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
-        if site.sandbox and site.sandbox.state:
-            site.sandbox.state.names_parent = True
+        spec = spec_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
+        if spec.sandbox and spec.sandbox.state:
+            spec.sandbox.state.names_parent = True
         rules = [
             (["*"], "deny"),
             (invocation.tools(READING), "allow"),
@@ -66,11 +66,11 @@ class Gemini(Acp):
         argv += ["--policy", invocation.file("policy.toml", "\n".join(policy))]
         if invocation.model:
             argv += [f"--model={invocation.model}"]
-        keys = unset(sorted({*key_variables(site), "GEMINI_API_KEY", "GOOGLE_API_KEY"}))
+        keys = unset(sorted({*key_variables(spec), "GEMINI_API_KEY", "GOOGLE_API_KEY"}))
         # It sets GEMINI_CLI for its commands. A shell script that only starts it must keep the keys.
         env = {"GEMINI_CLI": ""} | prelude(invocation, "BASH_ENV", f'[ -z "${{GEMINI_CLI-}}" ] || {keys}')
         # Nothing of an untrusted folder is obeyed.
-        return Launch(argv, site, self._login | env | {"GEMINI_CLI_TRUST_WORKSPACE": "false"})
+        return Launch(argv, spec, self._login | env | {"GEMINI_CLI_TRUST_WORKSPACE": "false"})
 
 
 def _login(inputs: Inputs, state: Path) -> dict[str, str]:

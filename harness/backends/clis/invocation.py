@@ -57,7 +57,7 @@ class Launch:
     """A CLI's command line, where it runs, and its additional environment variables."""
 
     argv: list[str]
-    site: ProcessSpec
+    process_spec: ProcessSpec
     env: dict[str, str] = field(default_factory=dict)
 
 
@@ -100,15 +100,15 @@ class Invocation:
         path.write_text(text, encoding="utf-8", errors="replace")
         return os.fspath(path)
 
-    def site(self, writable: Iterable[Path] = (), protected: Iterable[Path] = ()) -> ProcessSpec:
+    def process_spec(self, writable: Iterable[Path] = (), protected: Iterable[Path] = ()) -> ProcessSpec:
         """Return the worktree's process spec, with the network and the state folders that a CLI needs."""
-        site = self.envelope.site.model_copy(deep=True)
-        if site.sandbox:
-            site.sandbox.network = True
-            site.sandbox.own_logins = [*writable]
-            site.sandbox.writable += site.sandbox.own_logins
-            site.sandbox.protected += [*protected, self.folder]
-        return site
+        spec = self.envelope.site.model_copy(deep=True)
+        if spec.sandbox:
+            spec.sandbox.network = True
+            spec.sandbox.own_logins = [*writable]
+            spec.sandbox.writable += spec.sandbox.own_logins
+            spec.sandbox.protected += [*protected, self.folder]
+        return spec
 
     def failure(self, cause: str) -> AgentError:
         return failure(self.name, self.transcript.redacted(cause))

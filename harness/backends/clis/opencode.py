@@ -77,12 +77,12 @@ class Opencode(Acp):
         return self._settings, _users_files()
 
     def launch(self, invocation: Invocation) -> Launch:
-        site = _site(invocation)
+        spec = _process_spec(invocation)
         # The last rule that matches wins.
         permission = {"*": "deny"} | dict.fromkeys(invocation.tools(READING), "allow")
         permission |= dict.fromkeys(invocation.tools(ASKING), "ask")
         bash = shlex.quote(shutil.which("bash") or "/bin/sh")
-        keys = unset([*key_variables(site), "OPENCODE_CONFIG_CONTENT", "OPENCODE_SERVER_PASSWORD"])
+        keys = unset([*key_variables(spec), "OPENCODE_CONFIG_CONTENT", "OPENCODE_SERVER_PASSWORD"])
         shell = invocation.file("bash", f'#!/bin/sh\n{keys}\nexec {bash} "$@"\n')
         os.chmod(shell, 0o700)
         settings = self._settings | {
@@ -105,7 +105,7 @@ class Opencode(Acp):
         env["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
         env |= {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": secrets.token_hex(16)}
         return Launch(
-            ["opencode", "acp", "--pure", "--hostname", "127.0.0.1", "--port", _free_port()], site, env
+            ["opencode", "acp", "--pure", "--hostname", "127.0.0.1", "--port", _free_port()], spec, env
         )
 
     async def watch(self, invocation: Invocation, launch: Launch) -> None:
@@ -135,7 +135,7 @@ def _free_port() -> str:
         return str(server.getsockname()[1])
 
 
-def _site(invocation: Invocation) -> ProcessSpec:
+def _process_spec(invocation: Invocation) -> ProcessSpec:
     """Return a process spec in which opencode can write its state.
 
     Its settings have a folder of their own, which stays read-only.
@@ -155,10 +155,10 @@ def _site(invocation: Invocation) -> ProcessSpec:
         # It does not start unless it finds this file, or can make it.
         if not (config / ".gitignore").exists():
             (config / ".gitignore").write_text("\n".join(_IGNORED))
-    site = invocation.site(state)
-    if site.sandbox:
-        site.sandbox.own_logins = [*state, config]
-    return site
+    spec = invocation.process_spec(state)
+    if spec.sandbox:
+        spec.sandbox.own_logins = [*state, config]
+    return spec
 
 
 def _checkout_settings(inputs: Inputs) -> Flat:

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from harness.backends.clis.base import key_variables, site_with_state, state_folder
+from harness.backends.clis.base import key_variables, spec_with_state, state_folder
 from harness.backends.clis.invocation import Invocation, Launch, text_of
 from harness.backends.clis.settings import Json, read_keys
 from harness.backends.clis.streaming import Exchange, StreamingCli, socket_path
@@ -53,11 +53,11 @@ class Pi(StreamingCli):
         if invocation.memory.session is None or not session.exists():
             session.unlink(missing_ok=True)
             invocation.memory.forget()
-        site = site_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
-        if site.sandbox:
+        spec = spec_with_state(invocation, self._state, STATE_VARIABLE, code=CODE, config=CONFIG)
+        if spec.sandbox:
             # It takes a lock beside the settings that it reads.
-            site.sandbox.writable += [session.parent, settings.parent]
-            site.sandbox.protected.append(settings)
+            spec.sandbox.writable += [session.parent, settings.parent]
+            spec.sandbox.protected.append(settings)
         argv = ["pi", "-p", "--mode", "json", "--session", os.fspath(session)]
         argv += ["--no-extensions", "--no-skills", "--no-prompt-templates", "--no-context-files"]
         argv += ["--extension", os.fspath(Path(__file__).with_name("pi_extension.ts"))]
@@ -66,12 +66,12 @@ class Pi(StreamingCli):
         if invocation.model:
             argv += ["--model", invocation.model]
         setup = {
-            "worktree": os.fspath(site.path),
+            "worktree": os.fspath(spec.path),
             "checkout": os.fspath(self._inputs.checkout),
             "socket": socket_path(invocation),
-            "keys": key_variables(site),
+            "keys": key_variables(spec),
         }
-        return Launch(argv, site.model_copy(update={"path": folder}), {"HARNESS_PI": json.dumps(setup)})
+        return Launch(argv, spec.model_copy(update={"path": folder}), {"HARNESS_PI": json.dumps(setup)})
 
     async def judge(self, invocation: Invocation, call: Json) -> str | None:
         if call["tool_name"] == "bash":

@@ -86,7 +86,7 @@ class StreamingCli(Cli):
         launch, exchange, noise = self.launch(invocation), Exchange(), Excerpt(1000)
         status = None
         invocation.transcript.restarted()
-        async with spawn(launch.argv, launch.site, keys=True, env=launch.env) as child:
+        async with spawn(launch.argv, launch.process_spec, keys=True, env=launch.env) as child:
             await child.send(message)
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as limit:

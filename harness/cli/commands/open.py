@@ -49,12 +49,13 @@ def command(
         opened = run_loop(open_task(project, name, chat=chat))
     print_note(f"To land it: harness merge {shlex.quote(opened.task.name)}")
     if not (words := opened.chat or program):
-        echo(os.fsencode(opened.site.path))
+        echo(os.fsencode(opened.process_spec.path))
         return
-    os.chdir(opened.site.path)
+    os.chdir(opened.process_spec.path)
     try:
         os.execvpe(words[0], words, opened.variables)
     except OSError as error:
         raise HarnessError(
-            f"{words[0]!r} cannot be run: {error.strerror}.", f"The worktree is ready, at {opened.site.path}"
+            f"{words[0]!r} cannot be run: {error.strerror}.",
+            f"The worktree is ready, at {opened.process_spec.path}",
         ) from None

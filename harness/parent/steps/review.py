@@ -42,7 +42,7 @@ async def review(run: Run, task: TaskState) -> AttemptFailed | None:
             task.risks,
         )
         brief.sides = task.sides
-        if "exec" in task.policy.explicit and not run.pool.can_seal:
+        if "exec" in task.policy.explicit and not run.pool.has_strict_sandbox:
             needed = (
                 "a sandbox without the network, which Landlock is not" if run.pool.sandboxed else "a sandbox"
             )

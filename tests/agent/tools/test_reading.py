@@ -51,7 +51,7 @@ async def test_ls_marks_folders_and_links(agent):
 
 async def test_lines_are_read_as_they_were_at_the_base_even_of_a_deleted_file(agent):
     agent.tree.commit({"src/f.py": "one\ntwo\nthree\n"})
-    agent.site.env["HARNESS_BASE"] = agent.tree.git("rev-parse", "HEAD")
+    agent.process_spec.env["HARNESS_BASE"] = agent.tree.git("rev-parse", "HEAD")
     agent.tree.git("rm", "src/f.py")
     agent.tree.commit({"new.py": "new\n"})
     answer = await agent.use(call("read", path="src/f.py", offset=2, limit=1, at_base=True))

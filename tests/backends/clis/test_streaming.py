@@ -236,4 +236,4 @@ def test_on_macos_a_sandboxed_claude_can_store_its_renewed_login(tmp_path, home,
     claude = Backends(Settings(), tmp_path).get("claude")
     invocation = Invocation("claude", envelope_for(tmp_path, sandboxed=True), Listener(), tmp_path, None, [])
     monkeypatch.setattr("sys.platform", "darwin")
-    assert home / "Library/Keychains" in claude.launch(invocation).site.sandbox.writable
+    assert home / "Library/Keychains" in claude.launch(invocation).process_spec.sandbox.writable

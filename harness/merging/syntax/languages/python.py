@@ -8,7 +8,7 @@ from tree_sitter import Node as Syntax
 from harness.merging.syntax.language import Language, forms, kinds, named, ranks
 from harness.merging.syntax.nodes import Node
 
-MERGED_FILE = "<finer merge>"
+MERGED_FILE = "<syntax-aware merge>"
 # Compiling warns about the user's own code, such as an odd escape, and `catch_warnings` is not thread-safe.
 warnings.filterwarnings("ignore", module=MERGED_FILE)
 

@@ -1,4 +1,4 @@
-"""`jobs` and `check_jobs`: how many work at once, in one command or in all of a repository's."""
+"""The semaphore behind `jobs` and `check_jobs`, for one command or for all of a repository's."""
 
 import asyncio
 import heapq
@@ -16,10 +16,10 @@ POLL_SECONDS = 0.05
 Rank = tuple[int, int]
 
 
-class Places:
+class PrioritySemaphore:
     """A semaphore that serves the lowest rank first.
 
-    With a folder, each place is also a kernel lock there, so all commands share the same number of them.
+    With a folder, each slot is also a kernel lock there, so all commands share one limit.
     """
 
     def __init__(self, count: int, folder: Path | None = None) -> None:
@@ -33,15 +33,15 @@ class Places:
 
     @asynccontextmanager
     async def one(self, rank: Rank = (0, 0)) -> AsyncIterator[None]:
-        """Hold a place."""
-        place = await self.acquire(rank)
+        """Hold a slot."""
+        slot = await self.acquire(rank)
         try:
             yield
         finally:
-            self.release(place)
+            self.release(slot)
 
     async def acquire(self, rank: Rank) -> int:
-        """Wait for a place, and return its number."""
+        """Wait for a slot, and return its number."""
         turn: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         heapq.heappush(self._line, (rank, next(self._arrival), turn))
         self._serve()
@@ -53,23 +53,23 @@ class Places:
             raise
 
     def take_spare(self) -> int | None:
-        """Take a place if one is free and nobody waits, in this command or in another."""
+        """Take a slot if one is free and nobody waits, in this command or in another."""
         if self._line or len(self._taken) >= self._count:
             return None
-        place = self._take(retrying=False)
+        slot = self._take(retrying=False)
         self._next_in_line = None
-        return place
+        return slot
 
     def in_demand(self) -> bool:
-        """Whether someone waits for a place because none is free, in this command or in another."""
+        """Whether someone waits for a slot because none is free, in this command or in another."""
         if any(not turn.done() for _, _, turn in self._line):
             return len(self._taken) >= self._count or self._retry is not None
         return self._folder is not None and not try_lock(self._folder / "next")
 
-    def release(self, place: int) -> None:
-        if lock := self._taken.pop(place):
+    def release(self, slot: int) -> None:
+        if lock := self._taken.pop(slot):
             lock.release()
-        # Not at once: the task that lets go often asks again right away, and may outrank those in line.
+        # Not at once: the task that releases often asks again right away, and may outrank those in line.
         asyncio.get_running_loop().call_soon(self._serve)
 
     def _serve(self, *, retrying: bool = False) -> None:
@@ -80,11 +80,13 @@ class Places:
             turn = self._line[0][2]
             try:
                 if not turn.done():
-                    if (place := self._take(retrying)) is None:
+                    if (slot := self._take(retrying)) is None:
                         loop = asyncio.get_running_loop()
-                        self._retry = loop.call_later(self._patience(), lambda: self._serve(retrying=True))
+                        self._retry = loop.call_later(
+                            self._poll_interval(), lambda: self._serve(retrying=True)
+                        )
                         return
-                    turn.set_result(place)
+                    turn.set_result(slot)
             except Exception as error:  # This may be a callback, whose error would leave all waiting.
                 turn.set_exception(error)
             heapq.heappop(self._line)
@@ -92,18 +94,21 @@ class Places:
         self._next_in_line = None
 
     def _take(self, retrying: bool) -> int | None:
-        """Take a free place. A command that is waiting already gets its chance first."""
-        free = [place for place in range(self._count) if place not in self._taken]
+        """Take a free slot. A command that is waiting already gets its chance first."""
+        free = [slot for slot in range(self._count) if slot not in self._taken]
         if self._folder is None:
             self._taken[free[0]] = None
             return free[0]
         self._next_in_line = self._next_in_line or try_lock(self._folder / "next")
-        for place in free if self._next_in_line or retrying else ():
-            if lock := try_lock(self._folder / str(place)):
-                self._taken[place] = lock
-                return place
+        for slot in free if self._next_in_line or retrying else ():
+            if lock := try_lock(self._folder / str(slot)):
+                self._taken[slot] = lock
+                return slot
         return None
 
-    def _patience(self) -> float:
-        """The others only look less often, so that a suspended command cannot hold them all up."""
+    def _poll_interval(self) -> float:
+        """Return the seconds until the next try.
+
+        A command that is not next in line polls too, but less often, so a suspended one cannot block it.
+        """
         return POLL_SECONDS if self._next_in_line else 5 * POLL_SECONDS

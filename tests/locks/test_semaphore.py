@@ -3,12 +3,12 @@ import asyncio
 import pytest
 
 from harness.core.errors import MachineError
-from harness.locks.places import Places
+from harness.locks.semaphore import PrioritySemaphore
 
 
 async def test_waiting_for_a_job_slot_fails_when_the_repository_has_moved(project):
     folder = project.path / ".git/harness/places"
-    ours, theirs = Places(1, folder), Places(1, folder)
+    ours, theirs = PrioritySemaphore(1, folder), PrioritySemaphore(1, folder)
     async with theirs.one():
         waiting = asyncio.create_task(ours.acquire((0, 0)))
         await asyncio.sleep(0)
