@@ -108,11 +108,13 @@ def hook_obstacle(
     def counts(line: str) -> bool:
         if offline and (_OFFLINE.search(line) or "pre-commit.log" in line):
             return True
+        if _NO_PROGRAM.search(line):
+            return True
         if f"/{PRIVATE_GIT}/" in line:  # Hook managers try to install themselves again, and go on without.
             return False
         if needs_login and missing_login(spec, "", line):
             return True
-        return bool(_NO_PROGRAM.search(line) or _refused_outside(spec, line))
+        return bool(_refused_outside(spec, line))
 
     return find_obstacle(config, spec, "", "\n".join(filter(counts, output.splitlines())))
 
