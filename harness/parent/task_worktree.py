@@ -254,10 +254,11 @@ class TaskWorktree:
         worktree = await self.open(setup=setup)
         # Git prunes what only the journal names.
         await in_thread(worktree.files.save_commit, result.tree, [onto.commit])
+        conflict: list[events.Event] = []
         if sides := update.sides:
             trees, left = [onto.commit, update.work], result.conflicts
-            run.record(task, events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
-            run.record(task, events.ResolutionChosen.from_merge(result))
+            conflict.append(events.Conflicted(sides=sides, marked=result.tree, trees=trees, paths=left))
+            conflict.append(events.ResolutionChosen.from_merge(result))
         based = events.BaseChanged(
             base=onto.commit,
             stacks_on=onto.stacks_on,
@@ -266,7 +267,7 @@ class TaskWorktree:
             tree=result.tree,
             failure=failure,
         )
-        run.record(task, based)
+        run.record(task, *conflict, based)  # Together, or the old commit would pass for a resolution.
         await self._checkout_update()
 
     async def _checkout_update(self) -> None:
