@@ -25,7 +25,7 @@ from harness.journal.verdicts import PERSON, Verdict, standing_refusals
 from harness.landing import refusals
 from harness.landing.landed import Work, unmet
 from harness.landing.moves import CheckRun, Move, Submission
-from harness.merging.resolution import one_sided
+from harness.merging.resolution import dropped_elsewhere, one_sided
 from harness.repo.diffs import marked_files
 from harness.repo.history import PUBLISHED, builds_on_replaced_attempt, unseen_versions
 from harness.repo.leaks import find_leaks
@@ -205,10 +205,20 @@ def _refused_by_a_guard(repo: Repository, work: Submission) -> Refusal | None:
     if nested := guards.unlisted_submodules(git, base, commit):
         return refusals.unlisted_submodules(task, nested)
     reviewed = task.policy.review.required or any(one.review.approved for one in work.verdicts if one.base)
-    met = task.resolution.conflict
-    if met and not reviewed and (picked := one_sided(repo, met.marked, commit, met.trees, met.paths)):
-        return refusals.one_side_taken(task, picked)
-    return None
+    return None if reviewed else _resolution_drops_a_side(repo, work)
+
+
+def _resolution_drops_a_side(repo: Repository, work: Submission) -> Refusal | None:
+    """Refuse a resolution that loses one side's change, in a conflict or in a file that git had merged."""
+    task = work.task
+    if not (met := task.resolution.conflict):
+        return None
+    picked = one_sided(repo, met.marked, work.commit, met.trees, met.paths)
+    if not task.inbox.delivered:  # The user's message may ask for just that.
+        dropped = dropped_elsewhere(repo, met.marked, work.commit, met.trees, met.paths)
+        from_target = changes(repo.git, met.trees[0], work.base) if dropped else {}
+        picked += [path for path in dropped if path not in from_target]
+    return refusals.one_side_taken(task, picked) if picked else None
 
 
 # 4. Was it seen?

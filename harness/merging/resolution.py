@@ -183,6 +183,16 @@ def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], pa
     return found
 
 
+def dropped_elsewhere(
+    repo: Repository, marked: str, resolved: str, sides: list[str], paths: list[str]
+) -> list[str]:
+    """Return the files without a conflict that a resolution put back as one side had them."""
+    edited = changes(repo.git, marked, resolved).keys() - set(paths)
+    return sorted(
+        {path for side in sides if edited for path in edited - changes(repo.git, side, resolved).keys()}
+    )
+
+
 def markers_kept(
     repo: Repository, marked: str, resolved: str, sides: list[str], paths: list[str]
 ) -> list[str]:

@@ -176,8 +176,11 @@ def _after_failure(task: TaskState, failure: AttemptFailed, rules: Rules) -> Dec
 
 
 def _after_no_change(task: TaskState) -> Decision:
-    if task.resolution.conflict:
-        return TaskEnded(state=State.CONFLICT, reason="the resolution dropped all of its own change")
+    if met := task.resolution.conflict:
+        restore = f"To get it back, run in the worktree: git restore --source={met.marked[:12]} :/"
+        return TaskEnded(
+            state=State.CONFLICT, reason=f"the resolution dropped all of its own change.\n{restore}"
+        )
     if task.change.as_given:
         return TaskEnded(state=State.EMPTY, reason="it has no changes")
     if task.attempts.idled:

@@ -12,6 +12,7 @@ from pathlib import Path
 from harness.core.errors import HarnessError
 from harness.core.events import Reading, Selected
 from harness.core.paths import read_text
+from harness.core.tasks import State
 from harness.core.wording import format_names
 from harness.journal import tasks
 from harness.journal.store import Journal
@@ -21,6 +22,7 @@ from harness.landing.landed import Work, holds_whole
 from harness.parent.worktree_source import Work as WorktreeWork
 from harness.parent.worktree_source import left_behind, not_whole, taken_back, work_of
 from harness.pull_requests.github import PullRequest, PullRequests
+from harness.repo.diffs import marked_files
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
 from harness.repo.trees import changes
@@ -271,10 +273,25 @@ class RefResolver:
             return self.of_task(tasks.observe_task(self.journal, name))
         task = tasks.foreign_task(self.journal, branch)
         if task and (
-            task.person.branch or (task.checkout.on_own_branch and task.inbox.delivered)
+            task.person.branch
+            or (task.checkout.on_own_branch and (task.inbox.delivered or self._is_resolved_on_copy(task)))
         ):  # They went on with a copy.
             return self.of_task(task)
         return ResolvedRef(branch, self._branches[branch], branch, task)
+
+    def _is_resolved_on_copy(self, task: TaskState) -> bool:
+        """Whether the copy of an external branch has a resolution of its conflict with this target."""
+        commit = task.change.commit
+        if self._uncommitted or not task.resolution.conflict or self.target != task.policy.onto:
+            return False
+        if not (commit and self.repo.resolve(commit)):
+            return False
+        if task.state != State.CONFLICT:
+            return task.state in (State.READY, State.MERGED) and commit != task.change.external_commit
+        copy = self._of_pool(task)
+        if copy.problem or not (copy.edits or copy.commit != commit):
+            return bool(copy.problem)
+        return not marked_files(self.repo.git, task.change.base, copy.edits or self.repo.tree(copy.commit))
 
     def _of_pull_request(self, given: str) -> ResolvedRef:
         if not (number := re.fullmatch("#?([0-9]{1,10})", given.removeprefix(PULL_PREFIX))):

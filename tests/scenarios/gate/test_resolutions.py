@@ -1,0 +1,74 @@
+"""A conflict loses neither side's change, and the person who resolves it is not made to do so twice."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.outcomes import files, refused
+
+RESOLVE = "echo both > a.txt"
+
+
+def conflicting_task(project, crew, resolution):
+    """Leave the task `t` ready, in conflict with main over a.txt. Each side also adds a file."""
+    crew.hire("echo task > a.txt; echo new > task.txt")
+    project.harness("run", "t", "--no-merge")
+    project.commit({"a.txt": "main\n", "main.txt": "mine\n", "b.txt": "mine\n"})
+    crew.hire(resolution, max_rework=1)
+
+
+def kept_worktree(project, task):
+    return Path(project.harness("path", task).stdout.strip())
+
+
+@pytest.mark.parametrize("dropping", ["rm -f main.txt", "rm -f task.txt", "git checkout main~ b.txt"])
+@pytest.mark.slow
+def test_an_unreviewed_resolution_cannot_drop_a_change_that_had_no_conflict(project, crew, dropping):
+    conflicting_task(project, crew, f"{RESOLVE}; {dropping}")
+    before = project.head
+    said = refused(project, "merge", "t", "--no-review")
+    assert f"the resolution of {dropping.split()[-1]} is one side's version" in said
+    assert project.head == before
+
+
+def test_an_unreviewed_resolution_may_adapt_other_files(project, crew):
+    conflicting_task(project, crew, f"{RESOLVE}; echo adapted >> main.txt; echo new > helper.txt")
+    project.harness("merge", "t", "--no-review")
+    assert project.read("main.txt") == "mine\nadapted\n" and {"task.txt", "helper.txt"} <= files(project)
+
+
+@pytest.mark.slow
+def test_the_printed_command_brings_back_work_that_a_resolution_reset_away(project, crew):
+    conflicting_task(project, crew, "git reset -q --hard main")
+    restore = re.search(r"git restore .*", refused(project, "merge", "t"))
+    worktree = kept_worktree(project, "t")
+    subprocess.run(restore[0].split(), cwd=worktree, check=True)
+    assert "<<<<<<<" in (worktree / "a.txt").read_text()
+    (worktree / "a.txt").write_text("both\n")
+    project.harness("merge", "t")
+    assert project.read("a.txt") == "both\n" and {"task.txt", "main.txt"} <= files(project)
+
+
+@pytest.mark.slow
+def test_repeating_the_merge_of_a_branch_lands_the_resolution_in_its_kept_worktree(project, crew):
+    crew.hire("true", max_rework=0)
+    project.branch("feature", {"a.txt": "feature\n"})
+    project.commit({"a.txt": "main\n"})
+    refused(project, "merge", "feature")
+    (kept_worktree(project, "feature") / "a.txt").write_text("both\n")
+    project.harness("merge", "feature")
+    assert project.read("a.txt") == "both\n"
+    landed = project.head
+    assert "has it already" in project.harness("merge", "feature").stdout and project.head == landed
+
+
+def test_a_branch_whose_conflict_has_gone_from_the_target_lands_as_it_is(project, crew):
+    crew.hire("true", max_rework=0)
+    project.branch("feature", {"a.txt": "feature\n"})
+    project.commit({"a.txt": "main\n"})
+    refused(project, "merge", "feature")
+    project.git("revert", "--no-edit", "HEAD")
+    project.harness("merge", "feature")
+    assert project.read("a.txt") == "feature\n"
