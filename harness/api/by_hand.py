@@ -1,4 +1,4 @@
-"""What people have done to tasks with git: landed them, or gone on in a landed task's worktree.
+"""What people have done to tasks with git: landed them, taken them back, or gone on in a worktree.
 
 All calls block. `list` asks each time, so most tasks are ruled out before the code that reads a branch or a
 worktree is even imported.
@@ -10,13 +10,14 @@ from os import fsencode
 
 from harness.api.project import Project
 from harness.core.errors import HarnessError
-from harness.core.events import TaskEnded
+from harness.core.events import LandingUndone, TaskEnded
 from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import observe_task, tasks_with_people
 from harness.repo.repository import Repository
 
 BY_HAND = "it was landed by hand"
+TAKEN_BACK = "its landing was taken back by hand"
 MOST_COMPARED = 20
 """How many of a task's files are looked at to rule it out."""
 
@@ -37,6 +38,9 @@ def show_as_git_has_them(project: Project, tasks: list[TaskState], continued: li
     """Correct the tasks' states for what people have done, in these objects alone."""
     for task in landed_by_hand(project, tasks):
         task.state, task.person.has_task, task.reason = State.MERGED, False, BY_HAND
+    for task in _taken_back(project.repo, _with_files_as_before(project.repo, tasks)):
+        task.apply(_undoing(task))
+        task.reason = TAKEN_BACK
     for task in tasks:
         if task.name in continued:
             task.state, task.person.has_task, task.reason = State.STOPPED, True, "you have it open"
@@ -49,6 +53,62 @@ def record_landings(project: Project, names: Iterable[str]) -> None:
     for task in landed_by_hand(project, [observe_task(journal, name) for name in names]):
         ended = TaskEnded(run=task.progress.run, state=State.MERGED, reason=BY_HAND)
         journal.append_if_unchanged(task.name, task.progress.run, seen, [ended.of(task.name)])
+
+
+def record_undoing(project: Project, name: str) -> bool:
+    """Treat a task as undone from now on if a person has taken its landing back. Return whether so."""
+    journal = project.journal
+    seen, task = journal.latest(), observe_task(journal, name)
+    if not _taken_back(project.repo, [task]):
+        return False
+    journal.append_if_unchanged(name, task.progress.run, seen, [_undoing(task)])
+    return True
+
+
+def _undoing(task: TaskState) -> LandingUndone:
+    landed = task.delivery.landings[-1]
+    return LandingUndone(run=landed.run, part=landed.part, reopens=True).of(task.name)
+
+
+def _landed_on(repo: Repository, task: TaskState) -> str | None:
+    """Return the tip of the branch on which the harness has landed a task's present commit."""
+    part = task.delivery.landed
+    if task.state != State.MERGED or not part or part.commit != task.change.commit:
+        return None
+    try:
+        tip = repo.tip(task.delivery.landings[-1].onto)
+    except HarnessError:
+        return None
+    return None if tip == part.after else tip
+
+
+def _with_files_as_before(repo: Repository, tasks: list[TaskState]) -> list[TaskState]:
+    """Return the landed tasks whose target has their files as they were before the landing."""
+    spans = {
+        task: (task.delivery.landings[-1].part.before, tip)
+        for task in tasks
+        if (tip := _landed_on(repo, task))
+    }
+    changed = {task for task, same in _compare_files(repo, spans) if not same}
+    return [task for task in spans if task not in changed]
+
+
+def _taken_back(repo: Repository, tasks: list[TaskState]) -> list[TaskState]:
+    """Return the landed tasks that a person has reverted or reset away."""
+    if not (tips := {task: tip for task in tasks if (tip := _landed_on(repo, task))}):
+        return []
+    from harness.landing.landed import Work, was_taken_back
+
+    def not_pulled(task: TaskState, tip: str) -> bool:
+        return task.policy.delivery.push and not repo.still_contains(
+            tip, task.delivery.landings[-1].part.after
+        )
+
+    return [
+        task
+        for task, tip in tips.items()
+        if not not_pulled(task, tip) and was_taken_back(repo, tip, Work.of(task))
+    ]
 
 
 def landed_by_hand(project: Project, tasks: Iterable[TaskState]) -> list[TaskState]:
@@ -76,20 +136,26 @@ def _moved_tip(repo: Repository, task: TaskState) -> str | None:
 
 def _with_changed_files(repo: Repository, tips: dict[TaskState, str]) -> list[TaskState]:
     """Leave out each task that changes a file which its target still has as the task found it."""
+    spans = {task: (task.change.base, tip) for task, tip in tips.items() if not task.person.worktree}
+    unchanged = {task for task, same in _compare_files(repo, spans) if same}
+    return [task for task in tips if task not in unchanged]
+
+
+def _compare_files(repo: Repository, spans: dict[TaskState, tuple[str, str]]) -> list[tuple[TaskState, bool]]:
+    """Say for the first files of each task whether two commits have them the same, in one process."""
     asked = [
         (task, f"{commit}:{path}\n")
-        for task, tip in tips.items()
-        for path in ([] if task.person.worktree else task.change.files[:MOST_COMPARED])
+        for task, commits in spans.items()
+        for path in task.change.files[:MOST_COMPARED]
         if path.isprintable()
-        for commit in (task.change.base, tip)
+        for commit in commits
     ]
     if not asked:
-        return list(tips)
+        return []
     names = fsencode("".join(name for _, name in asked))
     answers = repo.git("cat-file", "--batch-check=%(objectname)", stdin=names).split("\n")
     ids = [answer.rpartition(" ")[2] for answer in answers]  # Each is an id, or "missing".
-    same = {task for (task, _), old, new in zip(asked[::2], ids[::2], ids[1::2], strict=True) if old == new}
-    return [task for task in tips if task not in same]
+    return [(task, old == new) for (task, _), old, new in zip(asked[::2], ids[::2], ids[1::2], strict=True)]
 
 
 def _has_landed(project: Project, task: TaskState, tip: str) -> bool:

@@ -12,7 +12,7 @@ from functools import partial
 
 import psutil
 
-from harness.api.by_hand import record_landings
+from harness.api.by_hand import record_landings, record_undoing
 from harness.api.project import Project
 from harness.core import events
 from harness.core.clock import run_loop
@@ -93,7 +93,8 @@ def send(project: Project, given: str, text: str) -> Delivered | RunRequest:
         task = tasks.observe_task(journal, name)
         changed = task.state.ended and bool(task.person.worktree or _has_moved(repo, task))
         if task.state == State.MERGED and not changed:
-            if (follow_up := tasks.latest_follow_up(journal, name)) == name:
+            follow_up = tasks.latest_follow_up(journal, name)
+            if follow_up == name and not record_undoing(project, name):
                 return for_follow_up(repo, task, text)
             name = follow_up
         elif changed or not (task.has_writer and task.policy.lasting):
@@ -406,6 +407,11 @@ async def undo(project: Project, given: str | None, *, force: bool = False) -> U
         task = named_task(project, run)
         await recover_landings(repo, project.recorder(task.progress.run))
         if not (landings := tasks.read_task(journal, task.name).delivery.landings):
+            if earlier := tasks.followed_landing(journal, task):
+                raise HarnessError(
+                    f"{task.name} is a follow-up that has not landed, or was undone already.",
+                    f"To take back the work that it follows, run: harness undo {earlier}",
+                )
             raise HarnessError(
                 f"Task {task.id!r} has nothing to undo: it has not landed, or was undone already.",
                 "See how it stands: harness list --all",

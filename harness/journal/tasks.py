@@ -173,6 +173,15 @@ def latest_follow_up(journal: Journal, name: str) -> str:
     return name
 
 
+def followed_landing(journal: Journal, task: TaskState) -> str | None:
+    """Return the newest task that this one follows up, directly or not, and whose landing stands."""
+    while task.origin.follows:
+        task = read_task(journal, task.origin.follows)
+        if task.delivery.landings:
+            return task.name
+    return None
+
+
 def latest_proposer(journal: Journal, url: str) -> str:
     """Return the task that pushed to a pull request last. The same call made again is another task."""
     condition = "kind = 'Proposed' AND json_extract(body, '$.url') = ?"

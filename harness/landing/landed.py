@@ -69,6 +69,14 @@ def holds_whole(repo: Repository, tip: str, work: Work) -> bool:
     return not work.undone or has_change(repo, tip, *arrival)
 
 
+def was_taken_back(repo: Repository, tip: str, work: Work) -> bool:
+    """Whether a person has reverted all of a change's last landing, or reset the target to before it."""
+    part = work.landings[-1]
+    if holds(repo, tip, work) or not (repo.resolve(part.commit) and repo.resolve(part.base)):
+        return False
+    return _has_none_of(repo, tip, part)
+
+
 def only_follows(repo: Repository, tip: str, commit: str) -> bool:
     """Whether a commit is one at which the target itself has stood, and so is nobody's own work."""
     if commit == tip or not repo.contains(tip, commit):

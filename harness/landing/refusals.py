@@ -18,8 +18,9 @@ HOOK_OUTPUT = 2_000
 """Characters of a hook's output in a task's reason."""
 
 
-def _merge(repo: Repository, task: TaskState) -> str:
-    return shlex.join(task.merge_command(repo.current_branch()))
+def _merge(repo: Repository, task: TaskState, first: Sequence[str] = ()) -> str:
+    program, verb, *rest = task.merge_command(repo.current_branch())
+    return shlex.join([program, verb, *first, *rest])
 
 
 def _approve(task: TaskState) -> str:
@@ -92,7 +93,7 @@ def builds_on_unlanded(repo: Repository, task: TaskState, below: Sequence[Unmet]
     return Refusal(
         question="whole",
         reason=f"it builds on {names}, which has not landed",
-        next_step=f"Land that, then run: {_merge(repo, task)}",
+        next_step=f"To land them together, run: {_merge(repo, task, [other.name for other in below])}",
         state=State.READY,
     )
 

@@ -85,6 +85,7 @@ def _squashed(commits: list[_Commit], whole: str) -> CommitMessage:
 def _replay(repo: Repository, commits: list[_Commit], base: str, tip: str, tree: str) -> str | None:
     """Apply the commits one by one. None where that cannot be done, so that they must land as one.
 
+    As in git, one whose change the tip has already is left out, and one that was made empty is kept.
     The last may be a merge into `base`: a person's new commits, joined to what has landed of their worktree.
     """
     *earlier, last = commits
@@ -102,9 +103,13 @@ def _replay(repo: Repository, commits: list[_Commit], base: str, tip: str, tree:
         if any(path not in own or path in changed_by_others for path in merged.conflicts):
             return None
         made = edit_tree(repo.git, merged.tree, {path: own[path].new for path in merged.conflicts})
-        if not joins or made != repo.tree(tip):
+        if made != repo.tree(tip) or not (joins or _changes_files(repo, commit)):
             tip = repo.commit(made, [tip], commit.message, commit.author)
-    if joins and repo.tree(tip) == tree:
+    if repo.tree(tip) == tree and (joins or _changes_files(repo, last)):
         return tip
     unchanged = last.parents == tip and repo.tree(last.id) == tree
     return last.id if unchanged else repo.commit(tree, [tip], last.message, last.author)
+
+
+def _changes_files(repo: Repository, commit: _Commit) -> bool:
+    return repo.tree(commit.id) != repo.tree(commit.parents)

@@ -13,7 +13,7 @@ from harness.core.threads import in_thread, uncancellable
 from harness.journal.landings import standing_landings
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
-from harness.journal.tasks import landed_on_top_of, observe_task
+from harness.journal.tasks import followed_landing, landed_on_top_of, observe_task
 from harness.landing.moves import Move, Undo
 from harness.landing.transaction import LOCK, recover_landings
 from harness.landing.undo_checks import UndoChecks
@@ -43,6 +43,8 @@ class UndoResult:
     """The ref that keeps the old tip."""
     dependents: list[str] = field(default_factory=list)
     """The tasks that build on what was undone, and stay landed."""
+    followed: list[str] = field(default_factory=list)
+    """The tasks of which only a follow-up was undone."""
 
 
 async def undo_landings(
@@ -107,7 +109,9 @@ async def _recorded(
             told.append(Committed(commit=part.commit, base=part.base, files=task.change.files).of(task.name))
         told.append(LandingUndone(part=part, reopens=current).of(task.name))
     recorder.emit(*told)
-    return replace(done, dependents=landed_on_top_of(recorder.journal, [part.task_name for part in parts]))
+    journal, names = recorder.journal, [part.task_name for part in parts]
+    followed = (followed_landing(journal, observe_task(journal, name)) for name in names)
+    return replace(done, dependents=landed_on_top_of(journal, names), followed=list(filter(None, followed)))
 
 
 def _with_a_commit(repo: Repository, part: LandingPart) -> LandingPart:

@@ -255,7 +255,9 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
         spec = ref.own.spec if ref.own else Task(id=ref.id, prompt=prompt or f"The changes of {ref.id}")
         if ref.own and prompt:
             spec = spec.model_copy(update={"prompt": prompt})
-        below = [base.on, *(task.name for task in resolver.below(ref))] if merging else []
+        # A task that was dropped or reverted counts only where this call names it too.
+        named = [one for one in ref.own.builds_on if one in names] if ref.own else []
+        below = [base.on, *(task.name for task in resolver.below(ref)), *named] if merging else []
         keys = [key for key in dict.fromkeys(below) if key]
         # It waits only for what this run has too. What was left out keeps it from landing.
         source.stacks_on = [names.get(key, key) for key in keys]

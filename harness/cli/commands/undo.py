@@ -52,6 +52,9 @@ def command(
     for other in done.dependents:
         command = shlex.join(["harness", "undo", other])
         print_line(f"{other} builds on that, and stays. To take it back too: {command}")
+    for other in done.followed:
+        command = shlex.join(["harness", "undo", other])
+        print_line(f"That was a follow-up of {other}, which stays. To take it back too: {command}")
     if done.run.policy.delivery.push and done.new != done.old:
         print_line("That is not pushed. To take them back on the remote too: git push")
     print_line(f"The old tip is kept as {done.saved}")
