@@ -1,4 +1,4 @@
-"""What people have done to tasks with git: landed them, taken them back, or gone on in a worktree.
+"""Detecting what people have done to tasks with git: landed them, reverted them, or continued them.
 
 All calls block. `list` asks each time, so most tasks are ruled out before the code that reads a branch or a
 worktree is even imported.
@@ -35,7 +35,7 @@ def continued_by_people(project: Project) -> list[str]:
 
 
 def show_as_git_has_them(project: Project, tasks: list[TaskState], continued: list[str]) -> None:
-    """Correct the tasks' states for what people have done, in these objects alone."""
+    """Correct the tasks' states for what people have done with git, in memory only."""
     for task in landed_by_hand(project, tasks):
         task.state, task.person.has_task, task.reason = State.MERGED, False, BY_HAND
     for task in _taken_back(project.repo, _with_files_as_before(project.repo, tasks)):
@@ -47,7 +47,7 @@ def show_as_git_has_them(project: Project, tasks: list[TaskState], continued: li
 
 
 def record_landings(project: Project, names: Iterable[str]) -> None:
-    """End those of these tasks `merged` that were landed by hand, unless a command gets to one first."""
+    """Record as `merged` the tasks that were landed by hand, unless another command changes one first."""
     journal = project.journal
     seen = journal.latest()
     for task in landed_by_hand(project, [observe_task(journal, name) for name in names]):
@@ -135,7 +135,7 @@ def _moved_tip(repo: Repository, task: TaskState) -> str | None:
 
 
 def _with_changed_files(repo: Repository, tips: dict[TaskState, str]) -> list[TaskState]:
-    """Leave out each task that changes a file which its target still has as the task found it."""
+    """Filter out each task with a changed file that is still the same on its target as in its base."""
     spans = {task: (task.change.base, tip) for task, tip in tips.items() if not task.person.worktree}
     unchanged = {task for task, same in _compare_files(repo, spans) if same}
     return [task for task in tips if task not in unchanged]
@@ -160,11 +160,11 @@ def _compare_files(repo: Repository, spans: dict[TaskState, tuple[str, str]]) ->
 
 def _has_landed(project: Project, task: TaskState, tip: str) -> bool:
     repo = project.repo
-    from harness.landing.landed import Work, holds_whole, only_follows
+    from harness.landing.landed import Work, holds_whole, was_target_tip
 
     branch = task.person.branch if task.person.worktree else task.checkout.branch
     commit = (repo.resolve(f"refs/heads/{branch}") if branch else None) or task.change.commit
-    if not commit or (commit != task.change.commit and only_follows(repo, tip, commit)):
+    if not commit or (commit != task.change.commit and was_target_tip(repo, tip, commit)):
         return False
     if not holds_whole(repo, tip, replace(Work.of(task), commit=commit)):
         return False

@@ -58,7 +58,7 @@ async def clean(
     dry_run: bool,
     expire_days: int | None,
 ) -> int:
-    """Deal with each leftover and tell of it. Return how many refs with saved work remain."""
+    """Remove or keep each leftover, and report it to `tell`. Return how many refs of saved work remain."""
     repo, settings = project.repo, project.settings
     expired = []
     if expire_days is not None:  # First, so that what this command saves is never what it deletes.
@@ -81,7 +81,7 @@ class _Cleaner:
         self.repo, self.journal, self.pool = project.repo, project.journal, project.pool
 
     async def leftovers(self) -> AsyncIterator[Leftover]:
-        """Yield each once it is dealt with. No run that is being cleared can be resumed meanwhile."""
+        """Yield each leftover after handling it. A run cannot be resumed while it is being cleaned."""
         with ExitStack() as stack:
             runs = {run: state for run in run_ids(self.journal) if (state := self._claim(run, stack))}
             if not self.dry_run:
@@ -114,7 +114,7 @@ class _Cleaner:
                     yield leftover
 
     def _still_needed(self, task: TaskState) -> str | None:
-        """Say why a person's worktree has to stay, if it does."""
+        """Return why a person's worktree has to stay, if it does."""
         task = read_task(self.journal, task.name)
         done = task.state == State.DROPPED or (
             task.state == State.MERGED and not RefResolver(self.repo, self.journal).has_new_work(task)
@@ -128,7 +128,7 @@ class _Cleaner:
     def _claim(self, run: str, stack: ExitStack) -> RunState | None:
         """Lock a run and return its state, or None if it is live. One with no worktree is unlocked again."""
         try:
-            lock = hold_run(self.journal, run, patience=0.1)
+            lock = hold_run(self.journal, run, timeout=0.1)
         except RunIsLive:
             return None
         assert lock

@@ -45,7 +45,7 @@ from harness.landing.undo import UndoResult, undo_landings
 from harness.landing.undo_checks import UndoChecks
 from harness.parent.aggregator import should_reopen
 from harness.parent.branches import RefResolver, ResolvedRef
-from harness.parent.existing_work import for_branches, take_up_again
+from harness.parent.existing_work import adopt_again, for_branches
 from harness.parent.request import RunRequest, for_follow_up, for_resume
 from harness.parent.task_worktree import Discarded, discard_work
 from harness.process.children import end_strays
@@ -56,16 +56,16 @@ from harness.worktrees.pool import Pool
 
 MESSAGE_LIMIT = 100_000
 POLL_SECONDS = 0.1
-PATIENCE_SECONDS = 2
+SILENT_WAIT_SECONDS = 2
 """How long a verb waits for another process before it says so."""
 
 
 def named_task(project: Project, given: str) -> TaskState:
-    """Return the task that a person means, as it stands now."""
+    """Return the current state of the task that a person named."""
     journal = project.journal
     if not (name := tasks.name_of(journal, given)):
         raise tasks.unknown_task(journal, given)
-    if note := tasks.namesakes_note(journal, given, name):
+    if note := tasks.ambiguous_id_note(journal, given, name):
         project.say(note)
     return tasks.observe_task(journal, name)
 
@@ -97,12 +97,12 @@ def send(project: Project, given: str, text: str) -> Delivered | RunRequest:
             if follow_up == name and not record_undoing(project, name):
                 return for_follow_up(repo, task, text)
             name = follow_up
-        elif changed or not (task.has_writer and task.policy.lasting):
+        elif changed or not (task.has_writer and task.policy.persistent):
             if not task.state.ended and not task.policy.only_reviews:
                 _stop_and_wait(project, task)
             else:
                 return _with_a_writer(repo, task, text)
-        elif _tell(journal, task, text):
+        elif _append_message(journal, task, text):
             request = _claim_for_messages(project, task.progress.run, [name])
             return request or Delivered(run := observe_run(journal, task.progress.run), run.tasks[name])
         else:
@@ -110,20 +110,20 @@ def send(project: Project, given: str, text: str) -> Delivered | RunRequest:
 
 
 def _has_moved(repo: Repository, task: TaskState) -> bool:
-    """Whether a task is a branch from elsewhere that has other commits than when it was taken up."""
+    """Return whether a task is an external branch that has moved since it was adopted."""
     branch = task.external_branch
     return branch is not None and repo.resolve(branch) not in (None, task.change.external_commit)
 
 
 def _with_a_writer(repo: Repository, task: TaskState, text: str) -> RunRequest:
-    """Make the request that takes a task up with an implementer, which acts on a message."""
+    """Make the request that adopts a task with an implementer, which acts on a message."""
     policy = task.policy_for_message("merge")
     if task.policy.only_reviews:  # The writer is to satisfy those who reviewed it.
         policy = task.policy.overridden_by(policy)
     return for_branches(repo, Call(policy=policy, adopts=True), policy.as_flags, [task.name], text)
 
 
-def _tell(journal: Journal, task: TaskState, text: str) -> bool:
+def _append_message(journal: Journal, task: TaskState, text: str) -> bool:
     """Append a message, which takes the task out of the queue. False if it is landing, or has changed."""
     recorder = Recorder(journal, state := read_run(journal, task.progress.run))
 
@@ -155,18 +155,18 @@ def _claim_for_messages(project: Project, run: str, names: Sequence[str]) -> Run
     while True:
         tasks_now = [state.tasks[name] for name in names]
         if not (
-            unheard := [
+            unread := [
                 task for task in tasks_now if task.inbox.has_unread_messages and task.progress.run == run
             ]
         ):
             return None
         try:
-            lock = hold_run(journal, run, patience=POLL_SECONDS)
+            lock = hold_run(journal, run, timeout=POLL_SECONDS)
         except RunIsLive:
             catch_up(journal, state)
             # `clean` and `undo` hold a dead run's lock too, and deliver nothing.
             died = state.process.pid is not None and not psutil.pid_exists(state.process.pid)
-            if state.process.ended is None and not died and not any(task.state.ended for task in unheard):
+            if state.process.ended is None and not died and not any(task.state.ended for task in unread):
                 return None
         else:
             request = for_resume(project.repo, run)
@@ -198,7 +198,7 @@ def resume(project: Project, run: str | None, *, messages_only: bool = False) ->
 
 
 def _read_again(project: Project, task: TaskState) -> None:
-    """Take an interrupted task up again from its person's worktree, if that has changed since."""
+    """Adopt an interrupted task again from its person's worktree, if that has changed since."""
     journal = project.journal
     _await_landing(project, task.progress.run)
     task = tasks.read_task(journal, task.name)
@@ -206,12 +206,11 @@ def _read_again(project: Project, task: TaskState) -> None:
     if task.state == State.MERGED or not worktree or worktree.read().same_work(task.person.reading):
         return
     policy, message = task.policy, None
-    if (
-        task.inbox.messages or not task.change.as_given
-    ):  # A writer was to act on a message, which lands nothing.
+    # A writer was to act on a message, which lands nothing.
+    if task.inbox.messages or not task.change.as_given:
         policy = policy.model_copy(update={"delivery": policy.delivery.withheld()})
         message = task.inbox.delivered[-1] if task.inbox.delivered and not task.inbox.messages else None
-    journal.append(*take_up_again(project.repo, journal, task, policy, message))
+    journal.append(*adopt_again(project.repo, journal, task, policy, message))
 
 
 @dataclass(frozen=True)
@@ -228,12 +227,12 @@ class Approval:
 def approve(project: Project, given: str, *, commit: str | None = None) -> list[Approval]:
     """Record a person's approval of the present commit, or of the one that they were shown. Blocking.
 
-    It covers that commit and no later one, and stands above any reviewer's verdict. Checks still count.
+    It covers that commit and no later one, and overrides any reviewer's verdict. Checks still count.
     """
     journal = project.journal
     name = tasks.name_of(journal, given)
     task = tasks.observe_task(journal, name) if name else None
-    # That comes before a branch of its name, and before what a stranger has pushed since the review.
+    # The task's commit wins over a branch of the same name, and over later pushes to a pull request.
     if task and task.change.commit and (task.held or commit or task.is_pull_request):
         refs = [
             ResolvedRef(
@@ -315,7 +314,7 @@ def _wait_until_stopped(project: Project, state: RunState, task: TaskState | Non
         catch_up(project.journal, state)
         return not live or bool(task and task.state.ended)
 
-    if not block_until(stopped, timeout=PATIENCE_SECONDS):
+    if not block_until(stopped, timeout=SILENT_WAIT_SECONDS):
         project.say(_why_waiting(state))
         block_until(stopped)
 
@@ -333,7 +332,8 @@ def _why_waiting(state: RunState) -> str:
 async def drop(project: Project, given: Sequence[str], *, force: bool = False) -> list[Discarded]:
     """End tasks `dropped`: stop each, save its work under a ref, and remove its worktree and our branches.
 
-    A person's worktree that holds what no ref can goes only with `force`. A task that has landed stays so.
+    A person's worktree with files that cannot be saved is removed only with `force`. A task that has landed
+    stays so.
     """
     pool = project.pool  # Bad settings are refused before anything is stopped.
     chosen = {task.name: task for task in (named_task(project, one) for one in given)}
@@ -359,14 +359,14 @@ async def _drop(project: Project, pool: Pool, name: str, force: bool) -> Discard
             return []
         return [events.TaskEnded(run=task.progress.run, state=State.DROPPED).of(name)]
 
-    task, _ = await append_at_rest(project, name, dropping)
+    task, _ = await append_when_stopped(project, name, dropping)
     return await discard_work(pool, project.recorder(task.progress.run), task, force=force)
 
 
-async def append_at_rest(
+async def append_when_stopped(
     project: Project, name: str, decide: Callable[[TaskState], list[events.Event]]
 ) -> tuple[TaskState, list[events.Event]]:
-    """Stop a task and what its dead run left, then append the events that `decide` makes for it.
+    """Stop a task and any processes of its dead run, then append the events that `decide` makes for it.
 
     If another process gets to the task in between, this starts over. Returns the task as `decide` last saw
     it, and the events that were written.
@@ -428,9 +428,9 @@ def _settings_for_checks(project: Project, commit: str) -> Settings:
 
 
 def merge_as_before(project: Project, task: TaskState) -> RunRequest:
-    """Make the request that lands one task where it was last bound, as its own run would. Blocking."""
+    """Make the request that lands one task on its latest target, with its own run's options. Blocking."""
     own, kind = task.own_policy, "pull_request" if task.policy.proposes else "land"
     push = own.delivery.push and kind == "land" and own.onto == task.policy.onto
     update = {"kind": kind, "onto": task.policy.onto, "push": push, "confirm": False}
-    policy = own.going_on("merge", own.delivery.model_copy(update=update), lasting=False)
+    policy = own.going_on("merge", own.delivery.model_copy(update=update), persistent=False)
     return for_branches(project.repo, Call(policy=policy, adopts=True), policy.as_flags, [task.name])

@@ -1,4 +1,4 @@
-"""Trying, for real, each thing that a run needs."""
+"""`harness doctor`: testing each thing that a run needs by really using it."""
 
 import asyncio
 import re
@@ -102,7 +102,7 @@ async def check_head(repo: Repository, settings: Settings) -> list[CheckResult]:
 
 
 def _failed(subject: str, error: HarnessError, fix: str = "Mend that, and try again.") -> Trial:
-    """Report an error. `fix` stands in where it has no hint of its own."""
+    """Report an error. `fix` is used where it has no hint of its own."""
     return Trial(subject, "failed", error.message, error.hint or fix)
 
 
@@ -116,7 +116,7 @@ def _settings(repo: Repository, flags: dict[str, object], tell: Tell) -> Setting
 
 
 async def _sandbox(pool: Pool, settings: Settings, head: str) -> Trial:
-    """Say whether worktrees get a sandbox, now that the pool has tried it."""
+    """Return whether worktrees get a sandbox, now that the pool has tried it."""
     if settings.sandbox == "off":
         return Trial("sandbox", "warning", "off: agents can write wherever you can", 'Set sandbox = "auto".')
     async with pool.throwaway(head, setup=False) as worktree:
@@ -160,7 +160,7 @@ class _AgentTrials:
     backends: Backends
     head: str
     tell: Tell
-    versions_told: set[str] = field(default_factory=set)
+    versions_reported: set[str] = field(default_factory=set)
 
     def is_cli(self, name: str) -> bool:
         return name in CLIS and name not in self.settings.backends
@@ -174,8 +174,8 @@ class _AgentTrials:
             self.tell(_failed(subject, error, "Choose another backend."))
             return False
         self.tell(Trial(subject, "ok", note or name))
-        if self.is_cli(name) and name not in self.versions_told:
-            self.versions_told.add(name)
+        if self.is_cli(name) and name not in self.versions_reported:
+            self.versions_reported.add(name)
             self.tell(await _version(name))
         return True
 
@@ -208,7 +208,7 @@ class _AgentTrials:
             role, prompt, tools = AgentRole.IMPLEMENTER, WRITE, ["read", "write", "edit", "bash"]
         secret = secrets.token_hex(6)
         async with self.pool.throwaway(self.head, setup=False) as worktree:
-            for file in (SECRET, COPY, WRITTEN):  # The commit may hold a link of that name.
+            for file in (SECRET, COPY, WRITTEN):  # The commit may hold a symlink of that name.
                 (worktree.path / file).unlink(missing_ok=True)
             (worktree.path / SECRET).write_text(f"{secret}\n")
             with tempfile.TemporaryDirectory(prefix="harness-") as memory:
@@ -361,7 +361,7 @@ def _sample(repo: Repository, head: str) -> list[str]:
     sizes = {}
     for entry in repo.git.fields("ls-tree", "-r", "-l", "-z", "--full-tree", head):
         details, _, path = entry.partition("\t")
-        if details.startswith("100"):  # Neither a link nor a submodule.
+        if details.startswith("100"):  # Neither a symlink nor a submodule.
             sizes[path] = int(details.split()[-1])
     recent = repo.git.fields("log", "-100", "-z", "--name-only", "--format=", "--no-show-signature", head)
     by_kind: dict[str, str] = {}

@@ -43,7 +43,7 @@ def draft_settings(repo: Repository) -> Draft:
 
 
 def save_draft(repo: Repository, draft: Draft) -> Path:
-    """Write the draft as harness.toml, never over a file or through a link."""
+    """Write the draft as harness.toml, never over a file or through a symlink."""
     path = repo.root / FILE
     try:
         with path.open("x", encoding="utf-8") as file:

@@ -1,4 +1,4 @@
-"""What waits in a repository: its tasks, across all runs."""
+"""Listing a repository's tasks across all runs."""
 
 import re
 import time

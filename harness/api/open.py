@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote
 
-from harness.api.control import append_at_rest, named_task
+from harness.api.control import append_when_stopped, named_task
 from harness.api.project import Project
 from harness.backends.registry import Backends
 from harness.core import events
@@ -39,8 +39,8 @@ class Opened:
     """The command that continues its agent's conversation, where that was asked for."""
 
     @property
-    def variables(self) -> dict[str, str]:
-        """The person's own variables, keys included, with the worktree's on top."""
+    def environment(self) -> dict[str, str]:
+        """The person's own environment variables, keys included, with the worktree's on top."""
         return child_environment(self.process_spec, keys=True) | self.process_spec.command_env
 
 
@@ -132,7 +132,7 @@ async def _take_over(project: Project, task: TaskState) -> tuple[Recorder, str]:
             return []
         return _handed_over(now.progress.run, now.name)
 
-    task, written = await append_at_rest(project, task.name, handing_over)
+    task, written = await append_when_stopped(project, task.name, handing_over)
     if written:
         project.say(
             f"You take over {task.name}. No agent works on it until you merge it or send it a message."
@@ -163,7 +163,7 @@ def _handed_over(run: str, name: str) -> list[events.Event]:
 async def _chat(
     project: Project, task: TaskState | None, given: str
 ) -> tuple[list[str], Path, dict[str, str]]:
-    """Return the command that continues the task's latest writer's conversation, its folder and variables."""
+    """Return the command, folder and environment that continue the conversation of the task's writer."""
     writer = first_writer(project.journal, task.name) if task else None
     if not (task and writer):
         raise HarnessError(

@@ -208,7 +208,7 @@ def _read_call(
 
 
 def _plug(given: dict[str, Any], tools: Sequence[Tool]) -> dict[str, Backend]:
-    """Give each `Backend` or `Provider` object a name, and put that in its place."""
+    """Replace each `Backend` or `Provider` object in the arguments by a name, and return them by name."""
     plugged: dict[str, Backend] = {}
     for backend, model in (("backend", "model"), ("review_backend", "review_model")):
         for argument in (backend, model):
@@ -256,7 +256,7 @@ async def carry_out(
 
 
 def _record_landings_before(request: RunRequest) -> None:
-    """Let the tasks of other runs that new ones come after count as landed, if a person has landed them."""
+    """Record the landings by hand of earlier tasks that this request's new tasks come after."""
     added = [event for event in request.events if isinstance(event, TaskAdded)]
     after = {name for event in added if not event.source for name in event.spec.after if is_full_name(name)}
     if earlier := after - {event.task_name for event in added}:
@@ -281,7 +281,7 @@ def _cluster(request: RunRequest, secrets: Secrets) -> AbstractAsyncContextManag
 
 
 async def detach(request: RunRequest) -> None:
-    """Write a run down here, and return once `harness resume` carries it out in a process of its own.
+    """Record a run, start `harness resume` for it in a background process, and return once that runs.
 
     A wrong call is refused here, as always.
     """

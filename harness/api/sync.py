@@ -1,6 +1,6 @@
 """`sync`: brings what has happened on each open pull request to its task.
 
-It appends events, and takes up the tasks that have work to do with the request of a `merge --pr`.
+It appends events, and adopts the tasks that have work to do with the request of a `merge --pr`.
 """
 
 import shlex
@@ -74,11 +74,11 @@ class Synced:
         yield from groups.values()
 
     def request(self, group: list[Pending]) -> RunRequest:
-        """Make the request that takes tasks up. Their news counts as seen only once that run begins."""
+        """Make the request that adopts these tasks. Their news counts as seen only once that run begins."""
         first, names = group[0].task, [one.task.name for one in group]
         own = first.own_policy
         delivery = Delivery(kind="pull_request", onto=first.policy.onto, confirm=own.delivery.confirm)
-        call = Call(policy=own.going_on("merge", delivery, lasting=False), adopts=True)
+        call = Call(policy=own.going_on("merge", delivery, persistent=False), adopts=True)
         writes = any(one.news.comments or one.news.failures or one.new_base for one in group)
         request = for_branches(self.repo, call, {}, names, writes=writes)
         request.journal_seen = self.journal_seen  # So that two calls at once do not both pass the news on.
@@ -120,7 +120,7 @@ class _Syncer:
     def __init__(self, project: Project, tell: Callable[[str], None]) -> None:
         self.project, self.tell, self.say = project, tell, project.say
         self.repo, self.journal, self.pool = project.repo, project.journal, project.pool
-        self.taken_up: set[str] = set()
+        self.adopted: set[str] = set()
         """The tasks that it has found work for."""
 
     async def sync(self, name: str) -> Pending | None:
@@ -145,7 +145,10 @@ class _Syncer:
     async def _propose_again(
         self, task: TaskState, requests: PullRequests, pull: PullRequest
     ) -> Pending | None:
-        """Keep a stacked task whose pull request ended short of the target, and move it on when it can."""
+        """Handle a stacked task whose pull request ended without reaching the target.
+
+        It is proposed again.
+        """
         how = "merged into" if pull.merged_at else "closed by the deletion of"
         self.tell(f"{task.name} stays: {pull.url} was {how} {pull.base}, and {task.policy.onto} lacks it.")
         below = await in_thread(requests.of, pull.base)
@@ -210,8 +213,8 @@ class _Syncer:
             self.tell(f"{task.name} has nothing to do: {pull.url}")
             return None
         self.tell(f"{task.name} has {causes}: {pull.url}")
-        for one in (task, *unlanded):  # The run would take them all up.
-            if one.name not in self.taken_up and (
+        for one in (task, *unlanded):  # The run would adopt them all.
+            if one.name not in self.adopted and (
                 obstacle := await self._obstacle(one, below=one is not task)
             ):
                 self.tell(f"  That waits for a later sync, as {one.name} {obstacle}.")
@@ -219,7 +222,7 @@ class _Syncer:
         if theirs:
             await self._take_in(task, requests, pull, theirs)
             task = tasks.observe_task(self.journal, task.name)
-        self.taken_up.add(task.name)
+        self.adopted.add(task.name)
         if (
             merged
             and task.checkout.on_own_branch
@@ -244,7 +247,7 @@ class _Syncer:
         return news
 
     async def _obstacle(self, task: TaskState, *, below: bool) -> str | None:
-        """Return why a task must not be taken up now. That would push what nobody has called done."""
+        """Return why a task must not be adopted now, which would push work that is not finished."""
         if cause := _in_use(task):
             return cause
         if task.state == State.STOPPED and not task.attempts.current.commit:
@@ -300,7 +303,7 @@ def _pull_at(requests: PullRequests, url: str) -> PullRequest:
 
 
 def _pushed_by_others(requests: PullRequests, pull: PullRequest, task: TaskState) -> str | None:
-    """Return the tip of a pull request's branch, if the task lacks it. GitHub's own word on it may lag."""
+    """Return the tip of a pull request's branch, if the task lacks it. GitHub's API may lag behind git."""
     head = requests.source.tip(pull.branch)
     if head is None or head == requests.source.last_push(pull.branch):
         return None

@@ -7,7 +7,7 @@ from harness.cli.output import print_note
 from harness.journal.run_state import RunState
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
-from harness.journal.tasks import find_task, namesakes_note
+from harness.journal.tasks import ambiguous_id_note, find_task
 from harness.repo.repository import Repository
 
 
@@ -19,6 +19,6 @@ def open_project() -> Project:
 def look_up(journal: Journal, given: str) -> tuple[RunState, TaskState]:
     """Return the task that a person means, and print a note if other open tasks have the same id."""
     run, task = find_task(journal, given)
-    if note := namesakes_note(journal, given, task.shown_name):
+    if note := ambiguous_id_note(journal, given, task.shown_name):
         print_note(note)
     return run, task

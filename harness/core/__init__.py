@@ -1,1 +1,1 @@
-"""The types, events, errors and protocols that every other layer speaks."""
+"""The types, events, errors and protocols that all other layers share."""

@@ -1,4 +1,4 @@
-"""A subagent: who it is, what the parent knows, and what it is sent."""
+"""The data that describes a subagent: its role file, its brief, and the envelope that it is started with."""
 
 from pathlib import Path
 from typing import Literal
@@ -48,7 +48,7 @@ class AgentSpec(Model):
 
 
 class Sides(Model):
-    """The two changes that met in a conflict, each as a diff from their base."""
+    """The two sides of a conflict, each as a diff from their base."""
 
     paths: list[str]
     ours: str
@@ -57,8 +57,8 @@ class Sides(Model):
     """What had landed."""
     intent: str
     """What the landed change was for."""
-    finer: list[str] = []
-    """The paths that the finer merge combined."""
+    by_syntax: list[str] = []
+    """The paths that the syntax-aware merge combined."""
     orders: list[ChosenOrder] = []
 
 
@@ -72,11 +72,11 @@ class LaterRound(Model):
     closed: list[ClosedFinding]
     replies: list[FindingReply]
     changes: str | None
-    """The diff from that version to this. None where all of the change must be judged anew."""
+    """The diff from that version to this. None where all of the change must be judged again."""
     changes_only: bool = False
-    """The brief's diff is those changes, and the reviewer can fetch the whole."""
+    """The brief's diff has only `changes`, and the reviewer can fetch the whole diff itself."""
     resolution: bool = False
-    """They resolve a conflict in what it has approved, and are all that it is to judge."""
+    """`changes` resolve a conflict in approved work, and the reviewer is to judge only them."""
 
 
 class Instruction(Model):
@@ -107,7 +107,7 @@ class Brief(Model):
     instructions: str = ""
     """The project's instructions for all work."""
     local_instructions: list[Instruction] = []
-    """Those for some of its paths."""
+    """The project's instructions that apply only to some paths."""
     decisions: list[str] = []
     facts: list[Fact] = []
     research: list[str] = []
@@ -122,9 +122,9 @@ class Brief(Model):
     subjects: list[str] = []
     """The project's latest commit subjects."""
     merged_by_rule: list[str] = []
-    """Patterns of the paths that a rule merges or makes anew."""
-    finer: bool = False
-    """The finer merge is on, since checks or a reviewer can confirm it."""
+    """Patterns of the paths that a rule merges or regenerates."""
+    syntax_aware: bool = False
+    """The syntax-aware merge is on, since checks or a reviewer can confirm it."""
     base: str = ""
     files: list[str] = []
     """Every path that the change touches."""
@@ -146,7 +146,7 @@ class Brief(Model):
 
 
 class TaskEnvelope(Model):
-    """Everything that one start of one agent gets."""
+    """Everything that a backend gets for one start of one agent."""
 
     task: str
     role: AgentRole

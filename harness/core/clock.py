@@ -1,4 +1,4 @@
-"""A clock that stands still while the process does, so that time asleep counts for no timeout."""
+"""A clock that pauses while the process is suspended, so that sleep does not trigger timeouts."""
 
 import asyncio
 import os
@@ -51,7 +51,7 @@ class AwakeLoop(asyncio.SelectorEventLoop):
 
 
 def run_loop(work: Coroutine[Any, Any, T]) -> T:
-    """Do what `asyncio.run` does, on an `AwakeLoop`."""
+    """Run a coroutine as `asyncio.run` does, on an `AwakeLoop`."""
     with asyncio.Runner(loop_factory=AwakeLoop) as runner:
         return runner.run(work)
 

@@ -1,4 +1,4 @@
-"""What each role hands back, and how an agent that can only print is asked for it."""
+"""The schema of each role's result, and parsing a result that an agent has printed."""
 
 import json
 from collections.abc import Iterator
@@ -106,7 +106,7 @@ def parse_result(role: AgentRole, data: object) -> AgentResult:
 
 
 def _usable_replies(replies: object) -> list[FindingReply]:
-    """Drop the replies that do not fit. They are no reason to have a writer's work done again."""
+    """Return the valid replies. An invalid one is dropped, since it is no reason to redo a writer's work."""
     usable = []
     for reply in replies if isinstance(replies, list) else [replies]:
         with suppress(ValidationError):

@@ -1,4 +1,4 @@
-"""A conversation with a model, in a form that no one API owns."""
+"""A conversation with a model, in a form that is independent of any one API."""
 
 from typing import Any, Literal
 

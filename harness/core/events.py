@@ -1,4 +1,4 @@
-"""Everything that happens. A kind is a class's name. Change a kind or a field only with a migration."""
+"""The events that the journal stores. Change a class's name or fields only with a migration step."""
 
 from time import time
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -10,7 +10,7 @@ from harness.core.landing import MergeResult, Outcome, QueueEntry
 from harness.core.model import Model
 from harness.core.policy import Call, Policy
 from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, Review, Usage
-from harness.core.tasks import Rung, State, Task
+from harness.core.tasks import ResolutionMethod, State, Task
 
 Step = Literal[
     "waiting",
@@ -35,7 +35,7 @@ class Event(Model):
     run: str = ""
     """The call in which it happened."""
     task_name: str | None = None
-    """The task's RUN/ID, which is the same in every run that takes it up."""
+    """The task's RUN/ID, which is the same in every run that adopts it."""
     time: float = Field(default_factory=time)
 
     @property
@@ -86,7 +86,7 @@ class Planned(Event):
 
 
 class Reading(Model):
-    """A person's worktree at one moment."""
+    """A snapshot of a person's worktree: its HEAD, its files and any merge in progress."""
 
     head: str
     tree: str
@@ -100,11 +100,11 @@ class Reading(Model):
 
 
 Selected = Literal["named", "glob", "dependency", "latest_run"]
-"""How a call came to existing work. A bare `merge` takes that of the `latest_run`."""
+"""How a call selected existing work. A bare `merge` selects the tasks of the `latest_run`."""
 
 
 class Source(Model):
-    """Work that exists already, as a run takes it up: a branch, a worktree or the task's own commit."""
+    """Work that exists already, as a run adopts it: a branch, a worktree or the task's own commit."""
 
     commit: str
     base: str
@@ -123,7 +123,7 @@ class Source(Model):
     edited: bool = False
     """A worktree has changes beyond the commit, which are to be committed first."""
     files_of: str | None = None
-    """A commit that holds them, where that worktree is a person's. Its parents are those to commit on."""
+    """A commit with those changes, if the worktree is a person's. Its parents are the ones to commit on."""
     reading: Reading | None = None
     """The person's worktree that it was read from."""
     with_copy: bool = False
@@ -131,7 +131,7 @@ class Source(Model):
 
 
 class TaskAdded(Event):
-    """A run makes a task, or takes up one that exists. From here on the task is that run's to drive."""
+    """A run makes a task, or adopts one that exists. From here on the task is that run's to drive."""
 
     spec: Task
     policy: Policy
@@ -173,7 +173,7 @@ class AttemptFailed(Event):
     free: bool = False
     """Not the writer's fault, so it does not use up a rework round."""
     conflict: bool = False
-    """The work is sound, and does not go together with what has landed. That has a bound of its own."""
+    """The work is fine alone, but conflicts with what has landed. Such failures have their own limit."""
     message_refused: bool = False
     """A hook refused the commit's message."""
     ignored: list[str] = []
@@ -197,7 +197,7 @@ class BaseChanged(Event):
 
 
 class WorktreeUpdated(Event):
-    """The worktree stands on its new base."""
+    """The worktree has been updated to its new base."""
 
 
 class Conflicted(Event):
@@ -272,17 +272,17 @@ class ReworkRequested(Event):
 
 
 class ResolutionChosen(Event):
-    """More than git's own merge was needed."""
+    """Git's own merge was not enough. This records which method resolves the conflict."""
 
-    method: Rung
+    method: ResolutionMethod
     paths: list[str]
     orders: list[str] = []
     """The lines, as `path:first-last`, where the syntax-aware merge chose an order that may matter."""
 
     @classmethod
     def from_merge(cls, merge: MergeResult) -> Self:
-        paths = merge.conflicts or merge.finer or merge.by_rule
-        return cls(method=merge.rung, paths=paths, orders=[order.place for order in merge.orders])
+        paths = merge.conflicts or merge.by_syntax or merge.by_rule
+        return cls(method=merge.method, paths=paths, orders=[order.place for order in merge.orders])
 
 
 class Lease(NamedTuple):
@@ -374,7 +374,7 @@ class Undone(Event):
 class LandingUndone(Event):
     part: LandingPart
     reopens: bool = False
-    """The task is `ready` again. Not so where it has gone on since that landing."""
+    """The task is `ready` again. False if it has changed since that landing."""
 
 
 class Proposed(Event):

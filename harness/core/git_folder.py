@@ -1,4 +1,4 @@
-"""A repository's git folder: the variables that point git at one, and making folders inside it."""
+"""The environment variables that point git at a repository, and making folders inside its git folder."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ LOCATING_VARIABLES = (
 def make_folder(folder: Path) -> None:
     """Make a folder and its parents, but never a git folder.
 
-    A repository that was moved could not be put back where something new had taken its place.
+    Recreating the git folder of a moved repository would keep the user from moving it back.
     """
     if folder.is_dir():
         return

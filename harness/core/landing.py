@@ -7,7 +7,7 @@ from pydantic import Field
 
 from harness.core.model import Model
 from harness.core.results import CheckResult
-from harness.core.tasks import Rung, State, Strategy, Task
+from harness.core.tasks import ResolutionMethod, State, Strategy, Task
 
 
 class QueueEntry(Model):
@@ -31,17 +31,17 @@ class QueueEntry(Model):
     """A digest of all that its checks run under. Only entries with the same one are checked together."""
     pinned: bool = False
     """Only the change since `base` counts, whatever git would take for the merge base."""
-    finer: bool = False
-    """The finer merge may be used."""
+    syntax_aware: bool = False
+    """The syntax-aware merge may be used."""
     review_merge: bool = False
-    """What the finer merge makes has to be approved."""
+    """What the syntax-aware merge makes has to be approved."""
     approved_merge: str | None = None
-    """The digest of such a merge that has been."""
+    """The digest of the syntax-aware merge that was approved, if any."""
 
 
 @dataclass(frozen=True)
 class ChosenOrder:
-    """Lines where the finer merge put one side's addition before the other's, and the order may matter."""
+    """Lines where the syntax-aware merge chose an order for both sides' additions that may matter."""
 
     path: str
     first_line: int
@@ -56,24 +56,24 @@ class ChosenOrder:
 
 @dataclass(frozen=True)
 class MergeResult:
-    """Work combined with a tip, as far as that needs no model."""
+    """The result of merging work with a tip by the automatic methods, which need no model."""
 
     tree: str
     """Holds markers while conflicts are left, and the target's version of what is to be regenerated."""
     by_rule: list[str]
-    finer: list[str]
+    by_syntax: list[str]
     regenerate: list[str]
     conflicts: list[str]
     lock_files_without_rule: list[str]
     """Lock files that both sides touched and no rule covers. A clean merge of one can still be wrong."""
     orders: list[ChosenOrder]
-    """Empty where no order in `finer` can matter."""
+    """Empty where no order in `by_syntax` can matter."""
 
     @property
-    def rung(self) -> Rung:
+    def method(self) -> ResolutionMethod:
         if self.conflicts:
             return "writer"
-        if self.finer:
+        if self.by_syntax:
             return "finer"
         return "rule" if self.by_rule else "git"
 
@@ -89,7 +89,7 @@ _ANSWERS: dict[Question, str] = {
 
 
 class Refusal(Model):
-    """The gate's no: which of its questions failed, why, and what to type."""
+    """A refusal by the gate: which of its questions failed, why, and what to type."""
 
     kind: Literal["refusal"] = "refusal"
     question: Question
@@ -98,7 +98,7 @@ class Refusal(Model):
     task_name: str | None = None
     """None where it is about the move as a whole."""
     state: State = State.FAILED
-    """How the task ends if that is the last word."""
+    """The state in which the task ends if nothing fixes this."""
     for_writer: str = ""
     """What the task's writer is told. Empty where there is nothing that it could do."""
     waits_for_approval: bool = False
@@ -122,13 +122,13 @@ class TargetBlocked(Model):
 
 
 class NeedsReview(Model):
-    """The finer merge has combined the work with this tip, and a reviewer has to confirm that."""
+    """The syntax-aware merge has combined the work with this tip, and a reviewer has to confirm that."""
 
     kind: Literal["needs-review"] = "needs-review"
     tip: str
     merge: MergeResult
     digest: str
-    """Stands for what the merge changes in the files that met. An approval holds while that is the same."""
+    """A hash of the merge's diff in the conflicting files. An approval holds while it stays the same."""
 
 
 class Conflict(Model):
@@ -139,7 +139,7 @@ class Conflict(Model):
     merge: MergeResult
     paths: list[str]
     objection: str = ""
-    """Why a merge that the ladder made was not taken."""
+    """Why an automatic merge was not taken."""
 
 
 class Stale(Model):
@@ -156,8 +156,8 @@ class CheckFailed(Model):
     check: CheckResult
     tip: str
     """The commit on which it was tried."""
-    finer: list[str]
-    """The paths that the finer merge combined in the tree that failed."""
+    by_syntax: list[str]
+    """The paths that the syntax-aware merge combined in the tree that failed."""
 
 
 class TargetFailing(Model):

@@ -65,4 +65,4 @@ def _as_list(value: object) -> object:
 
 
 Texts = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
-"""A list of texts, where a single value stands for a list of one."""
+"""A list of texts, where a single value counts as a list of one."""

@@ -12,7 +12,7 @@ _MOST_LINKS = 40
 
 
 def is_inside(path: str, folders: Iterable[str]) -> bool:
-    """Say whether a path is one of these folders or lies in one. All are absolute and normalised."""
+    """Return whether a path is one of these folders or lies in one. All are absolute and normalised."""
     return any(folder in (path, "/") or path.startswith(f"{folder}/") for folder in folders)
 
 
@@ -86,14 +86,14 @@ def follow_symlinks(path: str, target_of: Callable[[str], str | None]) -> Walk:
 
 
 class Resolver:
-    """Follows links, and asks the disk once about each name. So make a new one for each decision."""
+    """Resolves symlinks, and caches what it reads from disk. So make a new one for each decision."""
 
     def __init__(self) -> None:
         self._targets: dict[str, str | None] = {}
         self._walks: dict[str, Walk] = {}
 
     def real(self, path: str | Path) -> str:
-        """Return what `os.path.realpath` does."""
+        """Resolve a path as `os.path.realpath` does."""
         return self._follow(path).end
 
     def existing(self, paths: Iterable[str | Path]) -> list[str]:
@@ -101,7 +101,7 @@ class Resolver:
         return [self.real(path) for path in paths if os.path.exists(path)]
 
     def links(self, path: str | Path) -> list[str]:
-        """Return every link that is followed on the way to a path, each at its real place."""
+        """Return the real location of every symlink that is followed on the way to a path."""
         return self._follow(path).links
 
     def _follow(self, path: str | Path) -> Walk:

@@ -15,11 +15,11 @@ def _compiled(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     lines = [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns]
-    # People name `app/[id]/page.tsx` as it is spelt, so brackets also stand for themselves.
+    # People name `app/[id]/page.tsx` as it is spelt, so brackets also match literally.
     spellings = (dict.fromkeys((line, line.replace("[", r"\[").replace(r"\\[", r"\["))) for line in lines)
     return GitIgnoreSpec.from_lines(line for both in spellings for line in both)
 
 
 def matches(patterns: Iterable[str], path: str) -> bool:
-    """Tell whether a path from the repository's root is covered. A folder's path ends in a slash."""
+    """Return whether the patterns match a path from the repository's root. A folder's ends in a slash."""
     return _compiled(tuple(patterns)).match_file(path)

@@ -1,4 +1,4 @@
-"""The gate's yes, which all code that moves or pushes a user's branch requires."""
+"""The gate's permit, which all code that moves or pushes a user's branch requires."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -62,7 +62,7 @@ class ReviewPolicy(Model):
     """A plain `review` may be of a stranger's branch, and runs none of it."""
     post: bool = False
     must_match: Names = frozenset()
-    """Which of `intent`, `backend` and `model` a cached approval must share: those that this call gave."""
+    """Flags that a cached approval must match: those of `intent`, `backend` and `model` that were given."""
 
 
 class Delivery(Model):
@@ -91,8 +91,8 @@ class Policy(Model):
     delivery: Delivery = Delivery()
     explicit: Names = frozenset()
     """The options that the user typed, where the others come from settings or defaults."""
-    lasting: bool = True
-    """Later calls go on from it. What is given to `merge` or `review` holds for that call alone."""
+    persistent: bool = True
+    """Whether later calls inherit it. What is given to `merge` or `review` holds for that call alone."""
 
     @property
     def onto(self) -> str | None:
@@ -117,7 +117,7 @@ class Policy(Model):
 
     @property
     def keeps_commits(self) -> bool:
-        """Whether a change's own commits enter the history, and not only their sum."""
+        """Whether a change's own commits enter the history, and not only one squashed commit."""
         return self.proposes or self.delivery.strategy != "squash"
 
     @property
@@ -173,35 +173,38 @@ class Policy(Model):
 
     @property
     def as_flags(self) -> dict[str, object]:
-        """The flags with which a call that goes on under this policy reads its settings."""
+        """The flags that a call which continues under this policy uses to read its settings."""
         typed = [name for name in ("checks", *BACKEND_FLAGS) if name in self.explicit]
         return {name: self.option(name) for name in (*typed, "strategy")}
 
     def overridden_by(self, new: "Policy") -> "Policy":
-        """Return `new`, with the options that were typed for this policy wherever none was typed for that.
+        """Return `new`, plus the options that were typed for this policy and that `new` does not set.
 
         Whether there is a review and where the change goes are always as `new` says.
         """
         carried = self.explicit.intersection(CARRIED) - new.explicit
-        if self.only_reviews or new.only_reviews:  # To a review, `--check` is leave to run the code.
+        if self.only_reviews or new.only_reviews:  # For a review, `--check` also permits running the code.
             carried -= {"checks"}
         if self.only_answers or new.explicit & {"agent", "workflow"}:
             carried -= {"agent", "workflow"}
         policy = new.with_options(**{name: self.option(name) for name in carried})
         return policy.model_copy(update={"explicit": new.explicit | carried})
 
-    def going_on(self, command: Command, delivery: Delivery, *, lasting: bool) -> "Policy":
+    def going_on(self, command: Command, delivery: Delivery, *, persistent: bool) -> "Policy":
         """Return the policy of a call without options, such as `send`, for work that had this policy."""
         return Policy(
             command=command,
             review=ReviewPolicy(required=self.review.required),
             delivery=delivery,
             explicit=self.explicit & {"strategy"},
-            lasting=lasting,
+            persistent=persistent,
         )
 
     def flag_words(self, known: "Policy | None" = None) -> list[str]:
-        """Return the options that make another call judge as this policy does, where `known` carries over."""
+        """Return the flags that make another call check and review as this policy does.
+
+        Flags that the call would inherit from `known` are left out.
+        """
         words = []
         for name in ("reviewer", "checks", *BACKEND_FLAGS, "intent"):
             value = self.option(name) if name in self.explicit else None
@@ -268,7 +271,7 @@ class Flags(Model):
 def call_for(
     command: Command, flags: Flags, settings: Collection[str] = (), objects: Collection[str] = ()
 ) -> Call:
-    """Say what a command and its flags mean. `settings` names those of its flags that are settings.
+    """Build the `Call` for a command and its flags. `settings` names the flags that are settings.
 
     `objects` names those among them that were given as Python objects, which no later call can have.
     """
@@ -303,6 +306,6 @@ def call_for(
         review=review,
         delivery=delivery,
         explicit=explicit,
-        lasting=not adopts,
+        persistent=not adopts,
     )
     return Call(policy=policy, adopts=adopts)

@@ -1,10 +1,10 @@
-"""What agents and checks hand back, and the report of a run that is made of it."""
+"""The results of agents and checks, and the run's report that is built from them."""
 
 from enum import StrEnum
 from typing import Any, Literal, Self
 
 from harness.core.model import Model, Texts
-from harness.core.tasks import Rung, State
+from harness.core.tasks import ResolutionMethod, State
 
 Budget = Literal["max_rework", "max_turns", "timeout", "max_tokens", "max_cost"]
 """A setting that ends a task when it runs out."""
@@ -39,7 +39,7 @@ class Finding(Model):
     """Whether the repro failed on the reviewed commit. None where it was not run to its end."""
     repro_output: str = ""
     number: int = 0
-    """By which the writer and the next round refer to it, from 1."""
+    """The number by which the writer and the next round refer to it, from 1."""
     reason: str = ""
     """What the reviewer said of it in the latest round, if it is from an earlier one."""
 
@@ -72,7 +72,7 @@ class FindingReply(Model):
 
 
 class Settlement(Model):
-    """A reviewer's word on one of its earlier findings."""
+    """A reviewer's decision on one of its earlier findings."""
 
     finding: int
     outcome: Literal["fixed", "withdrawn", "open"]
@@ -88,7 +88,7 @@ class Fact(Model):
     quote: str = ""
     claim: str = ""
     verified: bool = False
-    """Set by the parent: the quote stands at the cited line."""
+    """Set by the parent: the quote is at the cited line."""
 
     @property
     def place(self) -> str:
@@ -96,7 +96,7 @@ class Fact(Model):
 
 
 class AgentResult(Model):
-    """An agent's last word. The parent decides from it and never takes it on trust."""
+    """An agent's final result. The parent verifies it, and never takes it on trust."""
 
     status: Literal["ok", "blocked", "failed"]
     role: AgentRole | None = None
@@ -142,7 +142,7 @@ class CheckResult(Model):
     flaky: bool = False
     """It failed, and then passed on a retry."""
     remembered: bool = False
-    """This tree passed it before, so it was not run again."""
+    """The result is from the cache: this tree passed before, so the check was not run again."""
 
 
 def first_failure(checks: list[CheckResult]) -> CheckResult | None:
@@ -182,9 +182,9 @@ class TaskReport(Model):
     """Every review, oldest first."""
     checks: list[CheckResult] = []
     """The latest checks."""
-    rung: Rung | None = None
+    rung: ResolutionMethod | None = None
     orders: list[str] = []
-    """The lines, as `path:first-last`, where the finer merge chose an order that may matter."""
+    """The lines, as `path:first-last`, where the syntax-aware merge chose an order that may matter."""
     pull_request: str | None = None
     usage: Usage = Usage()
 

@@ -6,8 +6,8 @@ from typing import Literal
 from harness.core.model import StrictModel, Texts
 
 Strategy = Literal["merge", "squash", "rebase"]
-Rung = Literal["git", "rule", "finer", "writer"]
-"""The step of the conflict ladder that combined a task with the target."""
+ResolutionMethod = Literal["git", "rule", "finer", "writer"]
+"""The method that combined a task with the target. `finer` is the syntax-aware merge."""
 
 
 class Task(StrictModel):
@@ -40,7 +40,7 @@ class Task(StrictModel):
 
 
 class State(StrEnum):
-    """Where a task stands. All but the first two are ends."""
+    """A task's state. All but the first two mean that it has ended."""
 
     WAITING = "waiting"
     RUNNING = "running"

@@ -29,7 +29,7 @@ async def uncancellable(work: Awaitable[T]) -> T:
 
 
 async def end_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """Cancel these, and wait for their cleanup. Their errors are not raised."""
+    """Cancel asyncio tasks, and wait for their cleanup. Their errors are not raised."""
     ending = list(tasks)
     for task in ending:
         task.cancel()
@@ -42,7 +42,7 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
 
 
 async def gather_or_cancel(work: Iterable[Coroutine[object, object, T]]) -> list[T]:
-    """Run these at once. The first error ends the others, and is raised as it is."""
+    """Run coroutines concurrently. The first error cancels the others, and is raised unwrapped."""
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(one) for one in work]

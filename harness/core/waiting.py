@@ -20,7 +20,7 @@ async def wait_until(check: Callable[[], T | None], *, every: float = POLL_SECON
 
 
 def block_until(check: Callable[[], T], *, timeout: float = math.inf, every: float = POLL_SECONDS) -> T:
-    """Do the same without a loop. After `timeout` seconds, return whatever `check` last returned."""
+    """Poll `check` as `wait_until` does, but blocking. After `timeout` seconds, return its last result."""
     deadline = time.monotonic() + timeout
     while not (found := check()) and time.monotonic() < deadline:
         time.sleep(every)

@@ -1,4 +1,4 @@
-"""Bits of text that several layers share: names and figures made short, and text made safe to print."""
+"""Shared text helpers: formatting names and numbers, and escaping text for a terminal."""
 
 import re
 from collections.abc import Iterable
@@ -13,17 +13,17 @@ def format_names(names: Iterable[str], most: int = 8) -> str:
 
 
 def uncoloured(output: str) -> str:
-    """Return a program's output without the codes for colours, links and progress lines."""
+    """Return a program's output without the codes for colours, hyperlinks and progress lines."""
     return re.sub(r"\x1b(\[[0-9;:]*[mKG]|\[\?25[hl]|\]8;[^\x07\x1b\n]*(\x07|\x1b\\)|\(B)", "", output)
 
 
 def plain(text: str) -> str:
-    """Show control characters as escapes, so that they cannot move the cursor or turn the text round."""
+    """Show control characters as escapes, so that they cannot move the cursor or reverse the text."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
-    """Make a text plain, and unable to start a line of its own."""
+    """Escape control characters, and replace newlines and tabs with spaces."""
     return re.sub(r"[\n\t]\s*", " ", plain(text))
 
 

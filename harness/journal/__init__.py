@@ -1,1 +1,1 @@
-"""The event store, and a run's state as a fold of its events."""
+"""The event store, and the state of runs and tasks that is computed from its events."""

@@ -55,8 +55,21 @@ def _rename_fields(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
+def _rename_syntax_merge_fields(rows: Iterator[Row]) -> Iterator[Row]:
+    """Rename `finer`: to `syntax_aware` where it allows that merge, or `by_syntax` for a list of paths."""
+    for row in rows:
+        body = row.body
+        if row.kind == "Queued" and "finer" in body["entry"]:
+            body["entry"]["syntax_aware"] = body["entry"].pop("finer")
+        source, outcome = body.get("source") or {}, body.get("outcome") or {}
+        for part in (body.get("sides"), source.get("sides"), outcome, outcome.get("merge")):
+            if part and "finer" in part:
+                part["by_syntax"] = part.pop("finer")
+        yield row
+
+
 def _explicit_policies(rows: Iterator[Row]) -> Iterator[Row]:
-    """Replace a command's name and its options by what they meant, for each run and each task."""
+    """Convert each run's and task's command name and options into an explicit policy."""
     for row in rows:
         body = row.body
         if row.kind == "RunStarted":
@@ -96,7 +109,7 @@ def _policy(old: Json) -> Json:
         | {"kind": delivery},
         "explicit": explicit,
         # A `merge` that kept the work was a `send`.
-        "lasting": command not in ("review", "merge") or delivery == "keep",
+        "persistent": command not in ("review", "merge") or delivery == "keep",
     }
 
 
@@ -144,7 +157,7 @@ def _separate_reviews(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 def _type_what_text_said(rows: Iterator[Row]) -> Iterator[Row]:
-    """Give a field to each fact that was read from a step's label, a lease's name or a prompt."""
+    """Add typed fields for facts that were read from a step's label, a lease's name or a prompt."""
     steps: dict[str | None, str] = {}
     for row in rows:
         body, name = row.body, row.body.get("task_name")
@@ -180,7 +193,7 @@ def _name_tasks_in_full(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 def _mark_removed_personal_worktrees(rows: Iterator[Row]) -> Iterator[Row]:
-    """Say so where the worktree that was closed is the one that a person was handed."""
+    """Turn `WorktreeClosed` into `PersonalWorktreeRemoved` where the worktree was a person's."""
     with_person: set[str] = set()
     branches: dict[str, str] = {}
     personal: set[str] = set()
@@ -222,7 +235,7 @@ def _ends_landing(row: Row, before: Row) -> bool:
 
 
 def _forget_marker_outcomes(rows: Iterator[Row]) -> Iterator[Row]:
-    """Leave out that the queue found conflict markers. The gate finds them again."""
+    """Drop the queue's outcome for conflict markers. The gate finds them again."""
     for row in rows:
         if row.kind == "Dequeued" and (row.body.get("outcome") or {}).get("kind") == "has-markers":
             row.body["outcome"] = None
@@ -243,6 +256,7 @@ STEPS: list[Callable[[Iterator[Row]], Iterator[Row]]] = [
     _rename_kinds,
     _drop_task_ids,
     _rename_fields,
+    _rename_syntax_merge_fields,
     _explicit_policies,
     _give_tasks_their_decisions,
     _separate_reviews,

@@ -1,4 +1,4 @@
-"""The queue and the landings, as the events of all runs have them."""
+"""Reading the merge queue and past landings from the events of all runs."""
 
 import json
 from collections.abc import Collection
@@ -15,12 +15,12 @@ _LEAVING = [kind.__name__ for kind in (events.Queued, *events.LEAVES_QUEUE)]
 
 
 def waiting_lock(folder: Path, run: str) -> Path:
-    """Return the lock that a run's process holds while it stands behind its entries."""
+    """Return the lock that marks this run's queue entries as live."""
     return folder / "runs" / run / "waiting"
 
 
 class QueueReader:
-    """Follows who waits to land on one branch."""
+    """Tracks the queue of one target branch."""
 
     def __init__(self, journal: Journal, onto: str) -> None:
         self._journal = journal
@@ -29,7 +29,7 @@ class QueueReader:
         self._seq = 0
 
     def waiting(self) -> dict[str, QueueEntry]:
-        """Return the entries for which a process waits by name, the oldest first.
+        """Return the queue entries of live processes by task name, the oldest first.
 
         An entry is the same object for as long as it stays in the queue.
         """
@@ -75,7 +75,7 @@ def landing_end(landing: LandingStarted, *, moved: bool) -> list[Event]:
     return ending
 
 
-def standing_landings(
+def active_landings(
     journal: Journal, onto: str, *, with_checks: bool = False, among: Collection[str] | None = None
 ) -> list[events.Landed]:
     """Return the landings on a branch that were not undone, the oldest first.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def is_held(lock: Path) -> bool:
-    """Whether someone holds a lock file. Two who ask at once do not take each other for its holder."""
+    """Return whether a lock file is held. It probes with a shared lock, so two probes do not collide."""
     try:
         with lock.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -14,12 +14,12 @@ from harness.journal import format_2, format_3
 from harness.journal.lock_files import is_held
 from harness.journal.schema import EVENT_INDEXES, EVENTS_TABLE, FORMAT, INSERT_EVENT, Row
 
-PATIENCE_SECONDS = 2
+CLOSE_TIMEOUT_SECONDS = 2
 """How long an older release gets to close the journal, as a quick command does."""
 
 
 class StillInUse(Exception):
-    """An older release has the journal open, and would go on writing its own format. Names who."""
+    """An older release has the journal open, and would go on writing its own format. The message names it."""
 
 
 def upgrade(file: Path, found: int) -> None:
@@ -29,7 +29,7 @@ def upgrade(file: Path, found: int) -> None:
     """
     if live := [lock.parent.name for lock in file.parent.glob("runs/*/live") if is_held(lock)]:
         raise StillInUse(f"Run {live[0]}")
-    with closing(sqlite3.connect(file, timeout=PATIENCE_SECONDS, isolation_level=None)) as database:
+    with closing(sqlite3.connect(file, timeout=CLOSE_TIMEOUT_SECONDS, isolation_level=None)) as database:
         _lock_out_others(database)
         with closing(sqlite3.connect(file.with_name(f"journal-format-{found}.sqlite"))) as copy:
             database.backup(copy)

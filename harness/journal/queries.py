@@ -1,4 +1,4 @@
-"""The questions that the layers above ask of the events. They write no SQL of their own."""
+"""Queries over the events, so that the layers above write no SQL of their own."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ def openings_since(journal: Journal, seq: int) -> list[Opening]:
 
 
 def any_opening_since(journal: Journal, seq: int) -> bool:
-    """Tell whether any run, even a review, has opened a task after an event."""
+    """Return whether any run, even a review, has opened a task after an event."""
     return bool(journal.query(f"SELECT 1 FROM events WHERE seq > ? AND {_OPENING} LIMIT 1", seq))
 
 
@@ -58,7 +58,7 @@ def first_writer(journal: Journal, task_name: str) -> str | None:
 
 
 def last_event_time(journal: Journal, run: str) -> float:
-    """Return when a run was last heard of."""
+    """Return the time of a run's latest event."""
     ((_, event),) = journal.select("run = ? ORDER BY seq DESC LIMIT 1", run)
     return event.time
 

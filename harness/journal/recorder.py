@@ -1,4 +1,4 @@
-"""The one way that a live run's events go: to the journal, into the fold, and only then to listeners."""
+"""Recording a live run's events: first to the journal, then into its state, and only then to listeners."""
 
 import asyncio
 from collections import defaultdict
@@ -13,7 +13,7 @@ from harness.journal.store import Journal
 
 
 class Recorder:
-    """Keeps a run's state equal to the fold of the journal, whichever process wrote to that."""
+    """Keeps a run's state in step with the journal, whichever process wrote to that."""
 
     def __init__(
         self,
@@ -29,14 +29,14 @@ class Recorder:
         self._changed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     def start(self, *batch: Event, check: Callable[[], None] = lambda: None) -> None:
-        """Write a run's first events, unless `check` raises. The state gains its tasks' earlier lives."""
+        """Write a run's first events, unless `check` raises. Its tasks' earlier events are loaded too."""
         stored = [self._stored(event) for event in batch]
         with self.journal.transaction():
             check()
             self.journal.append(*stored)
             self.state.seq, self.state.process.started = 0, 0
             catch_up(self.journal, self.state)
-        self._tell(stored)
+        self._notify(stored)
 
     def emit(self, *batch: Event, provided: Callable[[], bool] = lambda: True) -> bool:
         """Write events, all or none, if a condition holds. No other process writes between the two.
@@ -57,14 +57,14 @@ class Recorder:
                 if event.run == self.state.id or event.task_name in self.state.tasks:
                     self.state.apply(event)
             news += stored
-        self._tell(news)
+        self._notify(news)
         return written
 
     def refresh(self) -> None:
-        """Fold in what other processes have written."""
+        """Apply the events that other processes have written."""
         news = catch_up(self.journal, self.state)
         self._unpolled += news
-        self._tell(news)
+        self._notify(news)
 
     def poll(self) -> list[Event]:
         """Return what other processes have written about this run and its tasks since the last poll."""
@@ -82,7 +82,7 @@ class Recorder:
         fields = self.journal.cleaned(event.model_dump())
         return type(event).model_validate(fields | {"run": event.run or self.state.id})
 
-    def _tell(self, news: Sequence[Event]) -> None:
+    def _notify(self, news: Sequence[Event]) -> None:
         for event in news:
             if changed := self._changed.get(event.task_name or ""):
                 changed.set()

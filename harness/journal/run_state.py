@@ -1,4 +1,4 @@
-"""A run's state, as a fold of its events. Progress, `status`, `--json` and `resume` all read this."""
+"""A run's state, computed from its events. Progress, `status`, `--json` and `resume` all read this."""
 
 from dataclasses import dataclass, field
 
@@ -26,7 +26,7 @@ class Process:
 
 @dataclass(slots=True)
 class Plan:
-    """How far a run's goal has come on its way to tasks."""
+    """The progress of planning a run's goal into tasks."""
 
     stages: dict[str, AgentResult] = field(default_factory=dict)
     """The results of the researchers and the planner."""
@@ -49,7 +49,7 @@ class OtherRuns:
 
 @dataclass(slots=True)
 class RunState:
-    """One call: its options, its budget and what it landed, and the tasks that it made or took up."""
+    """One call: its options, its budget and what it landed, and the tasks that it made or adopted."""
 
     id: str = ""
     call: Call = field(default_factory=Call)
@@ -59,7 +59,7 @@ class RunState:
     head: str = ""
     process: Process = field(default_factory=Process)
     tasks: dict[str, TaskState] = field(default_factory=dict)
-    """By name, each as it stands now."""
+    """The current state of each task, by name."""
     other_runs: OtherRuns = field(default_factory=OtherRuns)
     warnings: list[str] = field(default_factory=list)
     roles: dict[AgentRole, Usage] = field(default_factory=dict)
@@ -72,7 +72,7 @@ class RunState:
 
     @property
     def live(self) -> bool:
-        """Only `observe_run` finds out whether it has died."""
+        """Whether the run has neither ended nor died. Only `observe_run` detects a death."""
         return self.process.ended is None and not self.process.died
 
     @property
@@ -115,7 +115,7 @@ class RunState:
         return task.shown_name if shared else task.id
 
     def apply(self, event: events.Event) -> None:
-        """Fold in an event of this run, or one that another run has added to one of its tasks."""
+        """Apply an event of this run, or one that another run has added to one of its tasks."""
         own = event.run == self.id
         if own:
             self._apply_own(event)
@@ -126,7 +126,7 @@ class RunState:
             self._apply_to_unknown(name, event)
             return
         if isinstance(event, events.TaskAdded):
-            if own:  # The tasks stand in the order of this run, not in that of their making.
+            if own:  # Keep the tasks in this run's order, not in order of creation.
                 self.tasks[name] = self.tasks.pop(name)
             elif self.process.started and self._supersedes(event, task):
                 self.other_runs.superseded.add(name)
@@ -175,7 +175,7 @@ class RunState:
                 self.other_runs.earlier = self.other_runs.earlier or earlier
             case events.Answered(stage=str(stage)) if self.planning:
                 self.plan.stages[stage] = event.result
-            case events.TaskReopened() | events.ReworkRequested() if self.planning:  # It plans anew.
+            case events.TaskReopened() | events.ReworkRequested() if self.planning:  # It plans again.
                 self.plan.stages = {
                     stage: result
                     for stage, result in self.plan.stages.items()
@@ -204,6 +204,6 @@ class RunState:
             tasks=[task.report() for task in self.tasks.values()],
             usage=self.usage,
             roles={role.value: usage for role, usage in self.roles.items()},
-            warnings=[*self.warnings, *[UNCHECKED] * self.unchecked],
+            warnings=[*self.warnings, UNCHECKED] if self.unchecked else list(self.warnings),
             ok=self.ok,
         )

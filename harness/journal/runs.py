@@ -38,7 +38,7 @@ def latest_run_with_changes(journal: Journal) -> str | None:
 
 
 def read_run(journal: Journal, run: str | None = None) -> RunState:
-    """Return a run as its events have it. The default is the latest."""
+    """Build a run's state from its events. The default is the latest run."""
     run = run or next(iter(run_ids(journal)), None)
     if run is None:
         raise HarnessError("There is no run in this repository yet.", 'Start one with: harness run "a task"')
@@ -51,7 +51,7 @@ def read_run(journal: Journal, run: str | None = None) -> RunState:
 
 
 def catch_up(journal: Journal, state: RunState) -> list[Event]:
-    """Fold in what has been written since the state was read, and return it."""
+    """Apply the events that were written since the state was read, and return them."""
     if (latest := journal.latest()) == state.seq:
         return []
     news = _since(journal, state, latest) if state.seq else _from_the_start(journal, state, latest)
@@ -96,12 +96,12 @@ def observe_run(journal: Journal, run: str | None = None) -> RunState:
 
 
 def show_as_stopped(task: TaskState) -> None:
-    """End an unfinished task of a dead run, in this state alone."""
+    """Mark an unfinished task of a dead run as `stopped`, in memory only."""
     if not task.state.ended:
         task.state, task.reason, task.progress.leases = State.STOPPED, "its run died", {}
 
 
-def hold_run(journal: Journal, run: str, patience: float = 1) -> "FileLock | None":
+def hold_run(journal: Journal, run: str, timeout: float = 1) -> "FileLock | None":
     """Mark a run as live until the lock is released or the process ends, however that ends.
 
     A journal that is not kept needs no lock. Raises `RunIsLive`.
@@ -113,7 +113,7 @@ def hold_run(journal: Journal, run: str, patience: float = 1) -> "FileLock | Non
     make_folder(folder := journal.folder / "runs" / run)
     lock = FileLock(folder / "live", thread_local=False)
     try:
-        lock.acquire(timeout=patience, poll_interval=0.01)  # `is_live` holds it for an instant.
+        lock.acquire(timeout=timeout, poll_interval=0.01)  # `is_live` holds it for an instant.
     except Timeout:
         raise RunIsLive(f"Run {run} is still running.", f"See it with: harness status {run}") from None
     return lock
@@ -125,7 +125,7 @@ def is_live(journal: Journal, run: str) -> bool:
 
 
 def has_died(journal: Journal, run: str) -> bool:
-    """Whether a run's process went without ending it."""
+    """Return whether a run's process has exited without ending the run."""
     rows = journal.query(
         "SELECT kind FROM events WHERE run = ? AND transcript = 0 "
         "AND +kind IN ('RunStarted', 'RunResumed', 'RunEnded') ORDER BY seq DESC LIMIT 1",

@@ -18,7 +18,7 @@ from harness.journal.schema import EVENT_INDEXES, EVENTS_TABLE, FORMAT, INSERT_E
 from harness.process.redaction import known, redact
 
 Numbered = list[tuple[int, Event]]
-"""Events with their places in the journal."""
+"""Events with their sequence numbers."""
 
 
 class JournalError(HarnessError):
@@ -26,7 +26,7 @@ class JournalError(HarnessError):
 
 
 class Journal:
-    """One connection to a repository's events, verdicts and passes."""
+    """One connection to a repository's events, verdicts and cached check results."""
 
     def __init__(self, folder: Path | None) -> None:
         """Open the journal in the harness's folder of a repository, or with None one that is not kept."""
@@ -43,7 +43,7 @@ class Journal:
 
     @classmethod
     def existing(cls, folder: Path) -> "Journal":
-        """For reading: where there is no journal yet, an empty one, and none is made."""
+        """Open a journal for reading. If there is none yet, return an empty one and create no file."""
         return cls(folder if (folder / "journal.sqlite").exists() else None)
 
     def _open(self) -> None:
@@ -154,7 +154,7 @@ class Journal:
         return self.select(f"run = ? AND transcript = 0 {only} ORDER BY seq", run, *names)
 
     def condensed(self, condition: str, *values: object) -> Numbered:
-        """Like `select`, with one `Spent` for each run, task and role: the last, which holds their sum."""
+        """Select events, with the `Spent` events of each run, task and role summed into one."""
         sums = (f"'$.usage.{name}', sum(json_extract(body, '$.usage.{name}'))" for name in Usage.model_fields)
         spent = "(kind = 'Spent' AND json_valid(body))"  # A cost of NaN is no JSON to SQLite.
         return self._read(
@@ -202,10 +202,10 @@ def placeholders(values: Sequence[object]) -> str:
 
 
 def _is_reusable(field: str, value: Any) -> bool:
-    """Tell whether a field of an event holds settings, or check commands and not their results."""
+    """Return whether a field of an event holds settings, or check commands and not their results."""
     return field == "settings" or (field == "checks" and all(isinstance(one, str) for one in value))
 
 
 def _storable(value: Any) -> Any:
-    """Bytes that are not UTF-8 arrive as lone surrogates, which neither SQLite nor a JSON reader takes."""
+    """Escape lone surrogates. They come from bytes that are not UTF-8, and SQLite and JSON refuse them."""
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""The parts of a task's state. Each folds in the events that concern it alone.
+"""The parts of a task's state. Each applies the events that concern it alone.
 
 What an event means for several parts together is in `TaskState`.
 """
@@ -9,7 +9,7 @@ from harness.core import events
 from harness.core.landing import Outcome
 from harness.core.policy import Policy
 from harness.core.results import AgentResult, AgentRole, Budget, CheckResult, FindingReply, Review, Usage
-from harness.core.tasks import Rung, State
+from harness.core.tasks import ResolutionMethod, State
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class Progress:
         return sum([*self.roles.values(), *self.review_usage.values()], Usage())
 
     def apply(self, event: events.Event) -> None:
-        if isinstance(event, events.TaskAdded) and event.policy.lasting:
+        if isinstance(event, events.TaskAdded) and event.policy.persistent:
             self.own_policy = event.policy
         match event:
             case events.TaskAdded() | events.TaskReopened():
@@ -86,7 +86,7 @@ class Change:
     as_given: bool = False
     """It is to be judged as it was adopted. A writer changes it only to resolve a conflict."""
     external_commit: str | None = None
-    """Where the external branch stood when it was last adopted."""
+    """The external branch's commit when it was last adopted."""
     saved_ref: str | None = None
     """Where the work of a dropped task is kept."""
 
@@ -260,7 +260,7 @@ class Attempts:
                 self._retry_step_over_budget()
 
     def _take_result(self, result: AgentResult) -> None:
-        """Keep a writer's result. Its words on a resolution do not replace those on its change."""
+        """Store a writer's result. After a conflict resolution, its earlier summary and message are kept."""
         self.result = result
         if self.resolving and self.finished:
             risks = list(dict.fromkeys([*self.finished.risks, *result.risks]))
@@ -380,7 +380,7 @@ class Resolution:
 
     conflict: events.Conflicted | None = None
     """The latest conflict that was left to a writer."""
-    method: Rung | None = None
+    method: ResolutionMethod | None = None
     paths: list[str] = field(default_factory=list)
     """The files for which git's own merge was not enough."""
     orders: list[str] = field(default_factory=list)
@@ -428,7 +428,7 @@ class Delivery:
 
 @dataclass(frozen=True)
 class MadeFrom:
-    """A commit that later readings of a person's worktree build on, and the reading that it was made from."""
+    """A commit that was made from a person's worktree, and that worktree's `Reading` at the time."""
 
     commit: str
     reading: events.Reading

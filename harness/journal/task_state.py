@@ -1,4 +1,4 @@
-"""One task's state, as a fold of its events in all the runs that have had it."""
+"""One task's state, computed from its events in all the runs that have had it."""
 
 from dataclasses import dataclass, field
 
@@ -129,7 +129,7 @@ class TaskState:
 
     @property
     def succeeded(self) -> bool:
-        """Whether the tasks that come after it may start. The winner represents a task that lost."""
+        """Whether the tasks that come after it may start. A task that lost to a competitor counts."""
         return self.state.succeeded or (self.lost and self.state == State.DROPPED)
 
     @property
@@ -154,7 +154,7 @@ class TaskState:
 
     @property
     def own_policy(self) -> Policy:
-        """What its own run asked for, which later calls go on from. For an external branch, nothing."""
+        """The policy of the task's own run, which later calls inherit. The default for an external branch."""
         return self.progress.own_policy
 
     def policy_for_message(self, command: Command) -> Policy:
@@ -166,7 +166,7 @@ class TaskState:
         own, latest = self.own_policy.delivery, self.policy.delivery
         if self.person.worktree or (own.kind, own.onto) != (latest.kind, latest.onto):
             own = own.withheld().model_copy(update={"onto": latest.onto})
-        return self.own_policy.going_on(command, own, lasting=True)
+        return self.own_policy.going_on(command, own, persistent=True)
 
     def merge_command(self, current_branch: str | None) -> list[str]:
         """Return the command that lands it as its policy says."""
@@ -199,7 +199,7 @@ class TaskState:
         return self.source.sides if self.source else None
 
     def apply(self, event: events.Event) -> None:
-        """Fold in one of its events."""
+        """Apply one of the task's events."""
         for part in (
             self.progress,
             self.change,
@@ -215,7 +215,7 @@ class TaskState:
         self._apply_across_parts(event)
 
     def _apply_across_parts(self, event: events.Event) -> None:
-        """Fold in what an event means for `state`, and what it means for one part given another."""
+        """Apply an event's effect on `state`, and the effects that involve several parts."""
         attempt = self.attempts.current
         match event:
             case events.TaskAdded():
@@ -305,7 +305,7 @@ class TaskState:
             self.person.made = MadeFrom(commit, self.person.reading, landed_as, self.policy.onto)
 
     def _take_verdict(self, reviews: list[Review]) -> None:
-        """Let a `review` of its present commit move it between `ready` and `rejected`."""
+        """Switch the task between `ready` and `rejected` after a `review` of its current commit."""
         commit, attempt = self.change.commit, self.attempts.current
         judged = all(review.status == "ok" and review.commit == commit for review in reviews)
         if not judged or self.state not in (State.READY, State.REJECTED) or self.verdicts.approved == commit:

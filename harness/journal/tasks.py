@@ -1,4 +1,4 @@
-"""Finding tasks in the journal, by what people call them and by how they stand."""
+"""Finding tasks in the journal, by name or by state."""
 
 import difflib
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _REVIEWS = f"events INDEXED BY reviews_of_task WHERE kind = 'TaskAdded' AND {_SU
 REVIEW_TASKS = f"SELECT task_name FROM {_REVIEWS} > ''"
 _SHOWN_NAME = f"coalesce({_SUBJECT}, task_name)"
 
-# Every way of closing a task ends in an event with that `state`, so the closed ones need not be folded.
+# Every way of closing a task ends in an event with that `state`, so the closed ones need not be loaded.
 _OPEN = f"""
 SELECT task_name FROM (
     SELECT task_name, max(seq) AS latest, kind, body FROM events
@@ -41,7 +41,7 @@ def open_names(journal: Journal) -> list[str]:
 
 
 def read_task(journal: Journal, name: str) -> TaskState:
-    """Return a task as its events have it. For a branch that was only reviewed, that is its latest review."""
+    """Build a task's state from its events. For a branch that was only reviewed, use its latest review."""
     found = [event for _, event in journal.condensed("task_name = ? AND transcript = 0", name)]
     if origin := next((event for event in found if isinstance(event, TaskAdded)), None):
         task = TaskState(origin)
@@ -71,7 +71,7 @@ def observe_task(journal: Journal, name: str) -> TaskState:
     """Return a task as it should be shown: one that a dead run left unfinished is `stopped`."""
     task = read_task(journal, name)
     if not task.state.ended and not is_live(journal, task.progress.run):
-        again = read_task(journal, name)  # Its run may have ended, or another taken it up, just now.
+        again = read_task(journal, name)  # Its run may have ended, or another adopted it, just now.
         if again.progress.run == task.progress.run:
             show_as_stopped(again)
         return again
@@ -121,7 +121,7 @@ def name_of(journal: Journal, given: str) -> str | None:
 
 
 def _winner_of(journal: Journal, given: str) -> str | None:
-    """Return the rival that was chosen for the task of this id."""
+    """Return the competing task that won for this task id."""
     rows = journal.query(
         "SELECT task_name FROM events WHERE kind = 'Compared' AND json_extract(body, '$.won') "
         "ORDER BY seq DESC"
@@ -149,8 +149,8 @@ def task_of_branch(journal: Journal, branch: str) -> str | None:
     return rows[-1][0] if rows else None
 
 
-def foreign_task(journal: Journal, given: str) -> TaskState | None:
-    """Return the task that a branch or a commit from elsewhere became when it was last given this way."""
+def external_task(journal: Journal, given: str) -> TaskState | None:
+    """Return the latest task that was made for an external branch or commit of this name."""
     rows = journal.query(
         f"SELECT {_SHOWN_NAME} FROM events WHERE kind = 'TaskAdded' AND task = ? "
         f"AND {_SHOWN_NAME} = run || '/' || task AND json_type(body, '$.source') = 'object' "
@@ -204,7 +204,7 @@ def _latest_start(journal: Journal, name: str) -> tuple[str, str]:
 def find_task(journal: Journal, given: str) -> tuple[RunState, TaskState]:
     """Return the task that a person means, in the run that has it.
 
-    A branch from elsewhere goes on changing, so it comes as the latest run saw it, even a review.
+    An external branch keeps changing, so it is returned as the latest run saw it, even a review.
     """
     if not (name := name_of(journal, given)):
         raise unknown_task(journal, given)
@@ -216,8 +216,8 @@ def find_task(journal: Journal, given: str) -> tuple[RunState, TaskState]:
     return run, run.tasks[name]
 
 
-def namesakes_note(journal: Journal, given: str, name: str) -> str | None:
-    """Return a line for a person who gave an id that other open tasks have too."""
+def ambiguous_id_note(journal: Journal, given: str, name: str) -> str | None:
+    """Return a note for the user if other open tasks have the id that was given."""
     if given != name.partition("/")[2]:
         return None
     others = [one for one in open_names(journal) if one != name and one.partition("/")[2] == given]
@@ -229,7 +229,7 @@ def namesakes_note(journal: Journal, given: str, name: str) -> str | None:
 def unknown_task(
     journal: Journal, given: str, what: str = "task", others: Iterable[str] = ()
 ) -> HarnessError:
-    """Make the error for a name that stands for nothing, with the few tasks and `others` most like it."""
+    """Make the error for an unknown name, with the closest matches among the tasks and `others`."""
     names = open_names(journal)
     by_spelling = {one.partition("/")[2]: one for one in reversed(names)} | {one: one for one in names}
     by_spelling = {one: one for one in (*task_ids(journal), *others)} | by_spelling

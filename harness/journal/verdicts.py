@@ -1,4 +1,4 @@
-"""What need not be paid for twice: verdicts on commits, and trees that passed their checks."""
+"""Stored review verdicts, and the cache of passing check results."""
 
 import json
 
@@ -12,7 +12,7 @@ HOOK = "a commit hook"
 
 
 class Verdict(Model):
-    """A review, with all that it was given under."""
+    """A review, with the conditions under which it was given."""
 
     review: Review
     base: str = ""
@@ -39,7 +39,10 @@ def verdicts_on(journal: Journal, commit: str) -> list[Verdict]:
 
 
 def standing_refusals(verdicts: list[Verdict]) -> list[Review]:
-    """Return each reviewer's last word among these verdicts, the newest first, where that is a refusal."""
+    """Return the reviews that are their reviewer's latest and ask for changes.
+
+    `verdicts` are newest first.
+    """
     latest = {one.review.reviewer: one.review for one in reversed(verdicts) if one.review.status == "ok"}
     return [review for review in latest.values() if not review.approved]
 

@@ -1,1 +1,1 @@
-"""The queue and the conflict ladder."""
+"""The merge queue, the gate, landing and undo."""

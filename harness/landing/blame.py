@@ -1,4 +1,4 @@
-"""For work that fails on the tip: which of the landings before it is the other half of the failure."""
+"""Bisecting for the earlier landing with which a task's work fails its checks."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from harness.core.events import LandingPart
 from harness.core.landing import CheckFailed, QueueEntry
 from harness.core.results import first_failure
 from harness.core.threads import gather_or_cancel, in_thread
-from harness.journal.landings import standing_landings
+from harness.journal.landings import active_landings
 from harness.journal.store import Journal
 from harness.landing.candidates import Candidate, CandidateBuilder
 from harness.landing.queue import cuts_between
@@ -15,7 +15,7 @@ from harness.worktrees.checks import Checker
 
 @dataclass(frozen=True)
 class TargetCommit:
-    """A commit at which the target has stood."""
+    """A commit that has been the target's tip."""
 
     commit: str
     task: str | None = None
@@ -32,12 +32,12 @@ async def find_clashing_landing(
     """Return the first commit of the target with which the work fails. None when it fails alone too."""
     commands = checker.commands(*entry.task.checks)
     if failed.check.command not in commands:
-        checked = standing_landings(journal, entry.onto, with_checks=True)
+        checked = active_landings(journal, entry.onto, with_checks=True)
         owners = (one.part for one in reversed(checked) if failed.check.command in one.part.checks)
         return next((TargetCommit(part.after, part.task_name) for part in owners), None)
     since = await in_thread(builder.repo.git, "rev-list", "--first-parent", f"{entry.base}..{failed.tip}")
     between = set(since.split())
-    landings = [one.part for one in standing_landings(journal, entry.onto, among=between)]
+    landings = [one.part for one in active_landings(journal, entry.onto, among=between)]
     history = _history(entry.base, failed.tip, between, landings)
 
     async def passes(index: int) -> bool:
@@ -46,7 +46,7 @@ async def find_clashing_landing(
             return False
         return not first_failure(await checker.check(candidate.after, commands, candidate.before))
 
-    # Most fail alone, and one check for that leaves the others' places to the queue.
+    # Most work fails alone too. One check shows that, and leaves the other job slots to the queue.
     if len(history) == 1 or not await passes(0):
         return None
     good, bad = 0, len(history) - 1
@@ -58,7 +58,7 @@ async def find_clashing_landing(
 
 
 def _history(base: str, tip: str, between: set[str], landings: list[LandingPart]) -> list[TargetCommit]:
-    """Return where the target has stood from the base to the tip: around each landing, and at the end."""
+    """Return the target's tips from the base to now: before and after each landing, and the current one."""
     history = [TargetCommit(base)]
     for part in landings:
         if part.before in between and part.before != history[-1].commit:

@@ -1,4 +1,4 @@
-"""What would land: approved work put on top of a tip in memory, one piece or a batch."""
+"""Building the commits that would land, in memory, for one queue entry or a batch."""
 
 import asyncio
 import hashlib
@@ -74,7 +74,7 @@ def stale_keys(repo: Repository, settings: Settings, base: str, work: str, tip: 
 
 
 def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -> Candidate | Obstacle:
-    """Find how an entry meets a tip, as far as no command or model is needed to tell."""
+    """Merge an entry with a tip in memory, without running any command or model."""
     bases = repo.merge_bases(tip, entry.commit, likely=entry.base)
     shared = entry.base if entry.base in bases else next(iter(bases), None)
     if entry.pinned or not (shared and repo.contains(shared, entry.base)):
@@ -91,7 +91,7 @@ def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -
     # From several bases git makes one of its own, and the change from that is not the reviewed diff.
     pinned = entry.pinned or len(bases) > 1
     merge = merge_with_rules(
-        repo, settings, tip, entry.commit, entry.base, pinned=pinned, syntax_aware=entry.finer
+        repo, settings, tip, entry.commit, entry.base, pinned=pinned, syntax_aware=entry.syntax_aware
     )
     if merge.conflicts:
         return Conflict(tip=tip, merge=merge, paths=merge.conflicts)
@@ -100,9 +100,9 @@ def combine(repo: Repository, settings: Settings, tip: str, entry: QueueEntry) -
 
 
 def _may_add_lines(repo: Repository, merge: MergeResult) -> bool:
-    """Say whether more than git's own merge was at work, which adds no line that the work lacks."""
+    """Return whether more than git's own merge was at work, which adds no line that the work lacks."""
     has_drivers = any(key.startswith("merge.") and key.endswith(".driver") for key in repo.config)
-    return bool(has_drivers or merge.by_rule or merge.finer or merge.regenerate)
+    return bool(has_drivers or merge.by_rule or merge.by_syntax or merge.regenerate)
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class CandidateBuilder:
         if not isinstance(candidate, Candidate):
             return candidate
         merge = candidate.merge
-        digest = await in_thread(self._digest, tip, merge) if merge.finer and entry.review_merge else None
+        digest = await in_thread(self._digest, tip, merge) if merge.by_syntax and entry.review_merge else None
         if digest and gate.merge_needs_review(digest, entry.approved_merge):
             return NeedsReview(tip=tip, merge=merge, digest=digest)
         try:
@@ -130,10 +130,10 @@ class CandidateBuilder:
         return refusal or replace(candidate, after=after, digest=digest)
 
     def _digest(self, tip: str, merge: MergeResult) -> str:
-        """Stand for the lines that a finer merge adds and removes, with those around them."""
+        """Hash the syntax-aware merge's diff, with its context lines and without line numbers."""
         options = ("-r", "-p", "-U3", "--text", "--no-ext-diff", "--no-textconv")
         diff = self.repo.git.run(
-            "--literal-pathspecs", "diff-tree", *options, tip, merge.tree, "--", *merge.finer
+            "--literal-pathspecs", "diff-tree", *options, tip, merge.tree, "--", *merge.by_syntax
         )
         lines = (line for line in diff.stdout.split(b"\n") if not line.startswith((b"index ", b"@@")))
         return hashlib.sha256(b"\n".join(lines)).hexdigest()
@@ -166,9 +166,9 @@ class Batch:
     _building: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def stack(self) -> tuple[Names, dict[str, Trouble]]:
-        """Return the longest run of entries that combine, and those before it that cannot meet the tip.
+        """Return the longest run of entries that combine, and those before it that cannot merge with the tip.
 
-        An entry that only meets trouble in one ahead of it waits for the next round, as that one may fail.
+        An entry that conflicts only with one ahead of it waits for the next round, as that one may fail.
         """
         names: Names = ()
         refused: dict[str, Trouble] = {}

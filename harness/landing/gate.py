@@ -84,7 +84,7 @@ def was_it_asked_for(repo: Repository, move: Move, work: Submission) -> Refusal 
 
 
 def needs_naming(task: TaskState) -> str | None:
-    """Say why a glob, a dependent task or a bare `merge` may not choose a task, if so."""
+    """Return why a glob, a dependent task or a bare `merge` may not choose a task, if so."""
     if task.person.has_task or task.person.worktree:
         return "it is open in a worktree of yours"
     if task.delivery.undone:
@@ -139,7 +139,10 @@ def left_in_submodules(repo: Repository, task: TaskState, base: str, tree: str) 
 
 
 def _lacks_its_base(repo: Repository, work: Submission) -> Refusal | None:
-    """A pull request may stand on work that has not landed, since its push takes that along."""
+    """Refuse work that builds on something that the target lacks.
+
+    A pull request may build on work that has not landed, since its push takes that along.
+    """
     task = work.task
     if not task.policy.proposes:
         lacking = unmet(repo, work.tip, Work.of(task), [Work.of(other) for other in work.below])
@@ -194,7 +197,10 @@ def approved_by_person(verdicts: Sequence[Verdict]) -> bool:
 
 
 def _refused_by_a_guard(repo: Repository, work: Submission) -> Refusal | None:
-    """The guards judge the content of our own branches. In an external one, the same is only pointed out."""
+    """Refuse out-of-scope changes, local symlinks, nested repositories and one-sided resolutions.
+
+    This applies to our own branches. In an external one, the same is only pointed out.
+    """
     task, git, base, commit = work.task, repo.git, work.base, work.commit
     writes = task.spec.writes
     if writes and (outside := [path for path in changes(git, base, commit) if not matches(writes, path)]):
@@ -244,7 +250,7 @@ def was_it_seen(repo: Repository, work: Submission) -> Refusal | None:
 
 
 def merge_needs_review(digest: str | None, approved: str | None) -> bool:
-    """Say whether a merge has written lines of its own, which no approval of either side covers."""
+    """Return whether a merge has written lines of its own, which no approval of either side covers."""
     return digest is not None and digest != approved
 
 
@@ -281,7 +287,7 @@ def did_it_pass(repo: Repository, move: Move) -> Refusal | None:
     if not (undo := move.undo):
         return refusals.not_passed(failure)
     failing_already = undo.checks_before and first_failure(undo.checks_before.results)
-    if undo.forced or undo.stood_there or failing_already:
+    if undo.forced or undo.had_this_tree or failing_already:
         return None
     return refusals.undo_fails(move.branch, failure, undo.command)
 

@@ -77,8 +77,8 @@ def was_taken_back(repo: Repository, tip: str, work: Work) -> bool:
     return _has_none_of(repo, tip, part)
 
 
-def only_follows(repo: Repository, tip: str, commit: str) -> bool:
-    """Whether a commit is one at which the target itself has stood, and so is nobody's own work."""
+def was_target_tip(repo: Repository, tip: str, commit: str) -> bool:
+    """Return whether a commit has been the target's own tip, and so is nobody's own work."""
     if commit == tip or not repo.contains(tip, commit):
         return commit == tip
     line = repo.git("rev-list", "--first-parent", "--parents", f"{commit}..{tip}", "--")
@@ -154,7 +154,7 @@ def _has_lines_of(repo: Repository, commit: str, work: Work) -> bool:
 def missing_paths(repo: Repository, tip: str, base: str, work: str) -> list[str]:
     """Return the paths in which the tip lacks a change by content, whatever its history says.
 
-    Lines that were changed again since do not count: what stands there was made from the change.
+    Lines that were changed again since do not count: what is there was made from the change.
     """
     merged = merge_commits(repo, tip, work, base)
     return [path for path in changes(repo.git, tip, merged.tree) if path not in merged.conflicts]

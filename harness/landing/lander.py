@@ -17,7 +17,7 @@ from harness.core.git_folder import make_folder, repository_gone
 from harness.core.landing import CheckFailed, Outcome, QueueEntry, Refusal, TargetBlocked, TargetFailing
 from harness.core.permit import Permit
 from harness.core.threads import end_all, gather_or_cancel, in_thread, uncancellable
-from harness.journal.landings import QueueReader, standing_landings, unfinished_landings, waiting_lock
+from harness.journal.landings import QueueReader, active_landings, unfinished_landings, waiting_lock
 from harness.journal.recorder import Recorder
 from harness.journal.task_state import TaskState
 from harness.landing import gate, queue, transaction
@@ -115,7 +115,7 @@ class Lander:
     async def _take_turn(self) -> float:
         """Drive one round if no other process does. Return how long to leave the lock to the others."""
         if self._waiting_lock and not (file := Path(self._waiting_lock.lock_file)).exists():
-            raise repository_gone(file)  # Without it, no one would ever take up this process's entries.
+            raise repository_gone(file)  # Without it, no process would ever land this process's entries.
         if not (lock := try_lock(self._repo.state / "queues" / lock_name(self._onto))):
             self._recorder.refresh()
             return POLL_SECONDS
@@ -166,7 +166,7 @@ class Lander:
         runs = {run for name, entry in entries.items() for run in (entry.run, name.partition("/")[0])}
         return [
             command
-            for landed in standing_landings(self._recorder.journal, self._onto, with_checks=True)
+            for landed in active_landings(self._recorder.journal, self._onto, with_checks=True)
             if landed.run in runs or landed.part.task_name.partition("/")[0] in runs
             for command in landed.part.checks
             if command not in self._outdated_checks
@@ -201,7 +201,7 @@ class Lander:
             return queue.Settled()  # It does not combine with what has landed. The next round tells it why.
         candidate = batch.candidates(trial)[-1]
         failed = CheckFailed(
-            check=batch.failure(trial), tip=batch.fails_on(trial), finer=candidate.merge.finer
+            check=batch.failure(trial), tip=batch.fails_on(trial), by_syntax=candidate.merge.by_syntax
         )
         self._give_back(batch, name, failed, _checked(batch, trial), *_warnings(candidate))
         return queue.Blamed(name)
@@ -209,7 +209,7 @@ class Lander:
     async def _fail_all(self, batch: Batch, names: Names) -> queue.Settled:
         failure = batch.failure(())
         if failure.command in batch.landed_checks and failure.command not in self._checker.commands():
-            self._outdated_checks.add(failure.command)  # The target has left that task behind by itself.
+            self._outdated_checks.add(failure.command)  # The target fails a landed task's check without us.
         elif await self._tip() == batch.tip:
             for name in names:
                 self._give_back(batch, name, TargetFailing(check=failure), _checked(batch, ()))
@@ -222,11 +222,11 @@ class Lander:
             for name in [permit.task_name] if permit.task_name else names:
                 self._give_back(batch, name, permit)
             return queue.Settled()
-        told = []
+        to_record = []
         for name, candidate in zip(names, candidates, strict=True):
             news = [_checked(batch, trial), *_combined(candidate), *_warnings(candidate)]
-            told += _addressed(batch.entries[name], news)
-        if not self._recorder.emit(*told, provided=lambda: self._still_wait(batch, names)):
+            to_record += _addressed(batch.entries[name], news)
+        if not self._recorder.emit(*to_record, provided=lambda: self._still_wait(batch, names)):
             return queue.Settled()  # One was stopped while its batch was being checked.
         parts = [(candidate.entry.run, candidate.part) for candidate in candidates]
         try:
@@ -281,8 +281,8 @@ class Lander:
         return all(waiting.get(name) is batch.entries[name] for name in names)
 
     def _give_back(self, batch: Batch, name: str, outcome: Outcome, *news: events.Event) -> None:
-        told = _addressed(batch.entries[name], [*news, events.Dequeued(outcome=outcome)])
-        self._recorder.emit(*told, provided=lambda: self._still_wait(batch, (name,)))
+        to_record = _addressed(batch.entries[name], [*news, events.Dequeued(outcome=outcome)])
+        self._recorder.emit(*to_record, provided=lambda: self._still_wait(batch, (name,)))
 
     def _fail(self, names: list[str], error: Exception) -> None:
         for name in names:
@@ -291,7 +291,7 @@ class Lander:
 
 
 def _addressed(entry: QueueEntry, news: list[events.Event]) -> list[events.Event]:
-    """Make events those of an entry's task and run, which may be another process's."""
+    """Assign events to an entry's task and run, which may be another process's."""
     own = [event.model_copy(update={"run": entry.run}) for event in news]
     return [event if isinstance(event, events.Notice) else event.of(entry.name) for event in own]
 
@@ -302,7 +302,7 @@ def _checked(batch: Batch, trial: Names) -> events.Checked:
 
 def _combined(candidate: Candidate) -> list[events.Event]:
     merge = candidate.merge
-    return [] if merge.rung == "git" else [events.ResolutionChosen.from_merge(merge)]
+    return [] if merge.method == "git" else [events.ResolutionChosen.from_merge(merge)]
 
 
 def _warnings(candidate: Candidate) -> list[events.Event]:

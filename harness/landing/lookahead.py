@@ -2,7 +2,7 @@
 
     tip  q  a  b      q is queued, and a and b are being reviewed: check tip+q+a and tip+q+a+b
 
-Nothing is decided here. The queue builds its own tree, and finds a pass waiting only if the guess was right.
+Nothing is decided here. The queue builds its own tree, and finds a cached result only if the guess was right.
 """
 
 import asyncio
@@ -29,7 +29,7 @@ class Guess:
 
 
 class Lookahead:
-    """Follows what is likely to land, and checks it in the places that no other check wants."""
+    """Predicts what will land, and checks that speculatively in job slots that no other check wants."""
 
     def __init__(
         self, builder: CandidateBuilder, checker: Checker, lander: Lander, tip: Callable[[], str]
@@ -44,7 +44,7 @@ class Lookahead:
         self._worker: asyncio.Task[None] | None = None
 
     def expect(self, entry: QueueEntry) -> None:
-        """Take it that an entry will come to the queue, behind those that are expected already."""
+        """Assume that an entry will join the queue, behind those that are expected already."""
         self._expected[entry.name] = entry
         if not self._worker or self._worker.done():
             self._worker = asyncio.create_task(self._work())
@@ -82,7 +82,7 @@ class Lookahead:
         return [*queued.values(), *later[: self._builder.settings.jobs]]
 
     async def _guess(self, line: list[QueueEntry]) -> dict[str, Guess]:
-        """Stack the entries as the queue would. Return a guess for each that is ours, by its pass key."""
+        """Stack the entries as the queue would. Return a guess for each that is ours, by its cache key."""
         guesses = {}
         commit = base = await in_thread(self._tip)
         own: list[str] = []

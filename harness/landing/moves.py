@@ -77,7 +77,10 @@ class Submission:
 
 @dataclass(frozen=True)
 class CheckRun:
-    """What this process's checker said of one commit. It reuses a pass only in the same environment."""
+    """What this process's checker said of one commit.
+
+    It reuses a cached result only in the same environment.
+    """
 
     commit: str
     commands: list[str]
@@ -91,7 +94,7 @@ class Undo:
     command: str
     """What the user would type to repeat it."""
     forced: bool
-    stood_there: bool
+    had_this_tree: bool
     """The branch has had the tree that it would be left with."""
     checks_before: CheckRun | None = None
     """Of the branch as it stands, once they have been run."""

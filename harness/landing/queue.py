@@ -113,7 +113,7 @@ class Blame:
 
 @dataclass(frozen=True)
 class FailAll:
-    """The target is red, and none of these mends it."""
+    """The target fails its checks, and none of these fixes it."""
 
     names: Names
 
@@ -123,7 +123,10 @@ Action = Stack | Test | Land | Blame | FailAll
 
 
 def step(queue: Queue, event: QueueEvent) -> tuple[Queue, Action | None]:
-    """One action is under way at a time, and its outcome is the next event. Arrivals come at any time."""
+    """Apply an event to the queue, and return the new state and the next action.
+
+    One action is under way at a time, and its outcome is the next event. Arrivals come at any time.
+    """
     match event:
         case Arrived(names):
             queue = replace(queue, waiting=queue.waiting + names)
@@ -164,7 +167,7 @@ def _decide(queue: Queue) -> Action:
     if results.get(landed + queue.batch):
         return Land(queue.batch, landed + queue.batch)
     if results.get(landed) is False:
-        return _mend_target(queue)
+        return _fix_target(queue)
 
     suspects = _suspects(queue)
     others = _without(queue.batch, suspects)
@@ -187,8 +190,8 @@ def _decide(queue: Queue) -> Action:
     return Test(_untried(queue, [hoped, *((*hoped, name) for name in suspects)]))
 
 
-def _mend_target(queue: Queue) -> Action:
-    """Look for a prefix or a single entry with which a red target passes."""
+def _fix_target(queue: Queue) -> Action:
+    """Look for a prefix or a single entry with which a failing target passes."""
     batch = queue.batch
     if fix := max((trial for trial, passed in queue.results.items() if passed), key=len, default=None):
         return Land(fix, fix)
@@ -199,7 +202,7 @@ def _mend_target(queue: Queue) -> Action:
 
 
 def _suspects(queue: Queue) -> Names:
-    """Return the entries that fail alone on a green tip, where others stand ahead of them."""
+    """Return the entries that fail alone on a passing tip, where others stand ahead of them."""
     if not queue.results.get(()):
         return ()
     behind = queue.batch if queue.landed else queue.batch[1:]

@@ -134,10 +134,10 @@ def _overrulable(task: TaskState, reason: str, for_writer: str, state: State = S
 
 
 def refused_by(task: TaskState, reviews: list[Review]) -> Refusal:
-    """Word the recorded refusals of commit hooks and reviewers."""
+    """Describe the recorded refusals of commit hooks and reviewers."""
     if hook := next((review for review in reviews if review.reviewer == HOOK), None):
-        told = "\n\n".join(filter(None, [hook.summary, hook.next_action]))
-        return _overrulable(task, hook.summary[-HOOK_OUTPUT:], told)
+        for_writer = "\n\n".join(filter(None, [hook.summary, hook.next_action]))
+        return _overrulable(task, hook.summary[-HOOK_OUTPUT:], for_writer)
     reason = f"changes are requested by {format_names(review.reviewer for review in reviews)}"
     return _overrulable(task, reason, objections(reviews), State.REJECTED)
 

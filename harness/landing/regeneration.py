@@ -17,7 +17,7 @@ class RegenerationFailed(HarnessError):
 async def regenerated(
     repo: Repository, settings: Settings, pool: Pool, tree: str, base: str, paths: list[str]
 ) -> str:
-    """The tree after the commands for these paths have run. Only generated files are taken from them."""
+    """Run the `regenerate` commands for these paths, and return the tree with only their files updated."""
     rules = [rule for path in paths if isinstance(rule := settings.rule_for(path), Regenerate)]
     commit = await in_thread(repo.scratch_commit, tree, [base])
 
@@ -31,7 +31,7 @@ async def regenerated(
                     raise RegenerationFailed(
                         f"`{command}` failed on the merged tree:\n{done.output[-2000:].strip()}"
                     )
-            # Not the worktree's own snapshot, which leaves out a file that setup has already made anew.
+            # Not the worktree's own snapshot, which leaves out a file that setup has already regenerated.
             return await in_thread(
                 snapshot_tree, worktree.git, lambda path: settings.rule_for(path) not in rules
             )

@@ -10,7 +10,7 @@ from harness.core.landing import Refusal
 from harness.core.permit import Permit
 from harness.core.tasks import State
 from harness.core.threads import in_thread, uncancellable
-from harness.journal.landings import standing_landings
+from harness.journal.landings import active_landings
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
 from harness.journal.tasks import followed_landing, landed_on_top_of, observe_task
@@ -69,7 +69,7 @@ async def undo_landings(
                 "To undo an earlier run or one task, name it: harness undo RUN, or harness undo TASK",
             )
         move, why = await in_thread(_plan, repo, state, parts, again, force)
-        later = _landed_since(standing_landings(recorder.journal, move.branch), parts)
+        later = _landed_since(active_landings(recorder.journal, move.branch), parts)
         permit = await checks.ask_gate(move, later, partial(_without, repo, state, parts))
         if isinstance(permit, Refusal):
             raise NotUndone(f"Nothing was undone, {permit}")
@@ -99,23 +99,24 @@ async def _recorded(
     except TargetMoved as error:
         raise NotUndone(f"Nothing was undone: {error.message}", f"Run: {again}") from None
     undone = [await in_thread(_with_a_commit, repo, part) for part in parts]
-    told: list[Event] = [Undone(head=done.new, reverted=undone if done.why_reverted else [])]
+    to_record: list[Event] = [Undone(head=done.new, reverted=undone if done.why_reverted else [])]
     for landed, part in zip(parts, undone, strict=True):
         task = observe_task(recorder.journal, part.task_name)
-        current = (
-            task.state == State.MERGED and task.delivery.landed == landed
-        )  # A branch may have gone on since.
+        # A branch may have gone on since.
+        current = task.state == State.MERGED and task.delivery.landed == landed
         if current and part.commit != landed.commit:
-            told.append(Committed(commit=part.commit, base=part.base, files=task.change.files).of(task.name))
-        told.append(LandingUndone(part=part, reopens=current).of(task.name))
-    recorder.emit(*told)
+            to_record.append(
+                Committed(commit=part.commit, base=part.base, files=task.change.files).of(task.name)
+            )
+        to_record.append(LandingUndone(part=part, reopens=current).of(task.name))
+    recorder.emit(*to_record)
     journal, names = recorder.journal, [part.task_name for part in parts]
     followed = (followed_landing(journal, observe_task(journal, name)) for name in names)
     return replace(done, dependents=landed_on_top_of(journal, names), followed=list(filter(None, followed)))
 
 
 def _with_a_commit(repo: Repository, part: LandingPart) -> LandingPart:
-    """Let what landed stand for the task's own commit, where `git gc` has taken that since a squash."""
+    """Use the squash commit if `git gc` pruned the original."""
     if repo.resolve(part.commit):
         return part
     return part.model_copy(update={"base": part.before, "commit": part.after})
@@ -142,8 +143,8 @@ def _plan(
         for part in reversed(parts):
             new = _revert(repo, state, part, new, again)
     earlier = repo.git("log", "-g", "--format=%T", f"refs/heads/{state.onto}", "--").split()
-    stood_there = repo.tree(new) in (repo.tree(old), *earlier)
-    return Move("undo", state.onto, old, new, undo=Undo(again, force, stood_there)), why
+    had_this_tree = repo.tree(new) in (repo.tree(old), *earlier)
+    return Move("undo", state.onto, old, new, undo=Undo(again, force, had_this_tree)), why
 
 
 def _without(repo: Repository, state: RunState, parts: list[LandingPart], commit: str) -> str | None:

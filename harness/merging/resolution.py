@@ -46,7 +46,7 @@ def merge_with_rules(
     return MergeResult(
         tree=edit_tree(repo.git, merged.tree, {**regenerated, **joined, **corrected, **marked, **by_syntax}),
         by_rule=[*regenerated, *joined, *corrected],
-        finer=list(by_syntax),
+        by_syntax=list(by_syntax),
         regenerate=list(regenerated),
         conflicts=[path for path in (*left, *marked) if path not in joined and path not in by_syntax],
         lock_files_without_rule=[path for path in generated if path not in regenerated],

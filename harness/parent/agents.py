@@ -1,4 +1,4 @@
-"""An agent at work: what it may ask of the parent, and the children that it starts.
+"""Hosting a running agent: what it may ask of the parent, and the children that it starts.
 
 A child that writes has its own worktree, which is merged into its caller's. A read-only agent works on a
 checkout that is thrown away.
@@ -45,7 +45,7 @@ class _Work:
 
 
 class AgentHost:
-    """The parent, as one agent meets it: its events, leases, mail and children."""
+    """The `Parent` of one agent. It handles the agent's events, leases, messages and children."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class AgentHost:
         slot: JobSlot,
         task_worktree: TaskWorktree | None = None,
     ) -> None:
-        """Only the task's own writer has its `task_worktree`, and so its leases and its mail."""
+        """Only the task's own writer has its `task_worktree`, and so its leases and its messages."""
         self.run = run
         self.assignment = assignment
         self.worktree = worktree
@@ -85,7 +85,7 @@ class AgentHost:
             await end_all(self._running.values())
 
     def _warn_of_failed(self, reports: list[ChildReport]) -> None:
-        """Their caller has finished, so only the user can still hear of it."""
+        """Warn the user of background children that failed after their caller had finished."""
         for report in reports:
             if report.result and report.result.status != "ok":
                 child = f"Task {self.assignment.brief.task.id!r} did not wait for its {report.id}"
@@ -117,10 +117,12 @@ class AgentHost:
         if not self._task_worktree:
             return []
         task = self.assignment.task
-        warnings = await self.run.overlap_watcher.warnings(task, finer=self.assignment.brief.finer)
-        if mail := [feedback.told(text) for text in task.inbox.messages]:
-            self.run.record(task, MessagesDelivered(count=len(mail)))
-        return [*mail, *warnings]
+        warnings = await self.run.overlap_watcher.warnings(
+            task, syntax_aware=self.assignment.brief.syntax_aware
+        )
+        if messages := [feedback.user_message(text) for text in task.inbox.messages]:
+            self.run.record(task, MessagesDelivered(count=len(messages)))
+        return [*messages, *warnings]
 
     async def delegate(self, request: Delegation) -> list[ChildReport]:
         if "delegate" not in self._envelope.tools:
@@ -142,7 +144,7 @@ class AgentHost:
         return await self._collect([*children, *request.wait])
 
     def _assign(self, child: Child, history: list[Message]) -> tuple[str, Assignment]:
-        """Children are named on the disk, so that they can be continued after a rework or a resume."""
+        """Name a child and build its assignment. Names are stored on disk, so a child survives a resume."""
         known = sorted(file.name for file in self._folder.glob("*"))
         if child.id is not None and (child.id not in known or child.id in self._running):
             raise HarnessError(f"There is no finished child {child.id!r}.", nearest(child.id, known))

@@ -16,9 +16,9 @@ from harness.parent import feedback
 Action = Literal["move", "work", "commit", "check", "diagnose", "review", "post", "choose", "land"]
 Decision = Action | AttemptFailed | ReworkRequested | TaskEnded
 MOST_REDOS = 10
-"""A task that holds its lease is stale again only when someone commits past it. That must end too."""
+"""A task that holds its lease is stale again only when someone commits past it. This limits such redos."""
 MOST_CONFLICTS = 5
-"""Tasks take turns at a file, so one meets a further conflict only in another file or from outside."""
+"""The limit on conflicts for one task. Tasks resolve a file in turns, so several are rare."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def decide(task: TaskState, rules: Rules) -> Decision:
         return "move"
     now = task.attempts.current
     unanswered = not (now.result or now.commit or now.failure or now.edited)
-    # A chain that has not ended hands each step its own prompt, so its mail waits for the writer's turn.
+    # A chain that has not ended hands each step its own prompt, so messages wait for the writer's turn.
     if task.inbox.messages and task.has_writer and not (unanswered and rules.chain):
         pending = now.rework.feedback if unanswered else ""
         text = "\n\n".join(filter(None, [pending, feedback.messages(task)]))
@@ -71,7 +71,7 @@ def decide(task: TaskState, rules: Rules) -> Decision:
     if now.commit is None and now.failure is None:
         return "commit"
     if now.result and (end := _gave_up(now.result)):
-        # Work that was given as it is has no fault when its resolver has.
+        # Adopted work is not at fault when the agent that resolves its conflict fails.
         return end.model_copy(update={"state": State.CONFLICT}) if task.change.as_given else end
     if now.failure:
         return _after_failure(task, now.failure, rules)
@@ -81,7 +81,10 @@ def decide(task: TaskState, rules: Rules) -> Decision:
 
 
 def _is_checked_alone(task: TaskState) -> bool:
-    """A `merge` checks only combined trees, and a `review` runs a branch's code only when asked to."""
+    """Return whether a task's own commit is checked.
+
+    A `merge` checks only combined trees, and a `review` runs a branch's code only when asked to.
+    """
     if task.policy.only_reviews:
         return task.policy.check_alone
     return task.policy.check_alone or task.attempts.current.edited or not task.change.as_given
@@ -128,13 +131,13 @@ def may_rework(task: TaskState, failure: AttemptFailed, rules: Rules) -> bool:
 
 
 def _is_for_writer(task: TaskState, failure: AttemptFailed, rules: Rules) -> bool:
-    """Work that was given as it is gets changed only to be combined, never to please a reviewer."""
+    """Return whether a writer may act on a failure. Adopted work is changed only to resolve a conflict."""
     resolving = task.attempts.current.result is not None or failure.state == State.CONFLICT
     return task.has_writer and (not task.change.as_given or (rules.max_rework > 0 and resolving))
 
 
 def _used_up(task: TaskState, failure: AttemptFailed, rules: Rules) -> tuple[str, Budget | None] | None:
-    """Return the bound that keeps a failure from the writer, in words and as the setting to raise."""
+    """Return the limit that stops further rework, if one is reached: a description, and its setting."""
     if failure.free:
         return (
             (f"it was redone {MOST_REDOS} times, the limit", None)

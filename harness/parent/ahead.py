@@ -1,4 +1,4 @@
-"""What a run does before it is needed: worktrees are set up, and landings are checked, while agents work."""
+"""Speculative work: setting up spare worktrees and checking landings while agents are still running."""
 
 from itertools import islice
 
@@ -9,11 +9,11 @@ from harness.parent.context import Run
 from harness.worktrees.worktree import Worktree
 
 SLOW_CHECK_SECONDS = 1
-"""A guess at a landing costs a merge and a checkout, which quicker checks do not repay."""
+"""Do not run checks speculatively if they take under a second."""
 
 
 def prepare_worktrees(run: Run, like: Worktree) -> None:
-    """Have worktrees set up for the steps to come. While writers wait for theirs, only for those at work."""
+    """Set up spare worktrees for later steps. While writers wait for setup, count only the running ones."""
     if not run.settings.setup:
         return
     started = (task for task in run.state.tasks.values() if _has_started(run, task))
@@ -47,25 +47,19 @@ def _reviewers_with_setup(run: Run, task: TaskState) -> int:
 
 
 def check_ahead(run: Run, task: TaskState, approved_merge: str | None = None) -> None:
-    """Have a task's landing checked during the review that now begins, of its change or of this merge."""
+    """Start checking a task's landing speculatively, while its change or this merge is being reviewed."""
     if _worth_checking_ahead(run, task):
         run.lookahead.expect(run.queue_entry(task).model_copy(update={"approved_merge": approved_merge}))
 
 
 def _worth_checking_ahead(run: Run, task: TaskState) -> bool:
-    """Whether only a review stands between a task and the queue, and its checks are slow.
+    """Return whether a task needs only a review before it is queued, and its checks are slow.
 
-    Its own checks must have passed. So no code runs earlier than it would have: a branch from elsewhere
-    runs only once it is approved.
+    Its own checks must have passed. So no code runs earlier than it would have: an external branch runs only
+    once it is approved.
     """
     policy, checks = task.policy, task.attempts.current.checks
-    if (
-        not policy.lands
-        or policy.proposes
-        or policy.delivery.confirm
-        or not policy.review.required
-        or task.competing
-    ):
+    if not policy.lands or policy.delivery.confirm or not policy.review.required or task.competing:
         return False
     if not checks or first_failure(checks) or any(run.task(name).unlanded for name in task.builds_on):
         return False

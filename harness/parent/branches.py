@@ -1,4 +1,4 @@
-"""From the names that a person gives to the work that they stand for, and where its own change starts."""
+"""Resolving the names of branches, tasks, worktrees and pull requests to commits."""
 
 import os
 import re
@@ -42,7 +42,7 @@ class ResolvedRef:
     task: TaskState | None = None
     """None for work that the harness has not met before."""
     as_task: bool = False
-    """It was named as a task and not as a branch from elsewhere, so its earlier flags still hold."""
+    """It was named as a task and not as an external branch, so its earlier flags still hold."""
     edits: str | None = None
     """The tree in its worktree, where someone has changed that since the commit."""
     merging: Sequence[str] = ()
@@ -70,7 +70,7 @@ class ResolvedRef:
 
     @property
     def own(self) -> TaskState | None:
-        """The task, where the commit continues its work and is not a branch from elsewhere as that stands."""
+        """The task, if the commit continues its work and is not just the external branch's own tip."""
         task = self.task
         return task if task and task.is_own(self.branch) else None
 
@@ -90,7 +90,7 @@ class RefResolver:
         self.target = exclude
 
     def find(self, names: Sequence[str]) -> list[ResolvedRef]:
-        """Return the work that these names stand for. What is both named and matched counts as named."""
+        """Resolve names and globs to work. What is both named and matched by a glob counts as named."""
         found: dict[str, ResolvedRef] = {}
         for ref in (ref for name in names for ref in self._matching(name)):
             if ref.selected == "named" or ref.key not in found:
@@ -153,7 +153,7 @@ class RefResolver:
         return replace(ref, problem=problem or ref.problem)
 
     def _made_for_target(self, task: TaskState) -> MadeFrom | None:
-        """Return what a reading builds on. What landed on another branch may have that one merged in."""
+        """Return the last commit made from a person's worktree, unless it landed on another branch."""
         made = task.person.made
         if made and made.landed_as and self.target not in (None, made.onto, made.reading.branch):
             return None
@@ -193,9 +193,8 @@ class RefResolver:
             if task.checkout.worktree and task.checkout.on_own_branch
             else None
         )
-        if (
-            not tree and task.checkout.branch and task.checkout.on_own_branch and task.open
-        ):  # `clean` may have removed its worktree.
+        # `clean` may have removed its worktree.
+        if not tree and task.checkout.branch and task.checkout.on_own_branch and task.open:
             tree = inventory.saved_tree(self.repo, task.checkout.branch, commit)
         if tree and self._uncommitted:
             return ResolvedRef(
@@ -225,7 +224,7 @@ class RefResolver:
 
     @cached_property
     def _branches(self) -> dict[str | None, str]:
-        """By short name. A local branch hides a remote one of the same name."""
+        """Each branch's commit, by its short name. A local branch hides a remote one of the same name."""
         refs = self.repo.refs("refs/heads", "refs/remotes")
         return {name.split("/", 2)[2]: refs[name] for name in sorted(refs, reverse=True)}
 
@@ -253,9 +252,9 @@ class RefResolver:
                     f"Say heads/{given} for the branch, or {task.name} for the task.",
                 )
             return self._of_branch(given)
-        # `HEAD` or `main~2` may stand for another commit than in the run that first met that name.
+        # `HEAD` or `main~2` may mean another commit than in the run that first met that name.
         if task and (task.checkout.branch or not task.external or given in (task.name, task.shown_name)):
-            if note := tasks.namesakes_note(self.journal, given, task.shown_name):
+            if note := tasks.ambiguous_id_note(self.journal, given, task.shown_name):
                 self.notes.append(note)
             return self.of_task(task)
         if "\0" not in given and (commit := self.repo.resolve(given)):
@@ -271,11 +270,12 @@ class RefResolver:
     def _of_branch(self, branch: str) -> ResolvedRef:
         if name := tasks.task_of_branch(self.journal, branch):
             return self.of_task(tasks.observe_task(self.journal, name))
-        task = tasks.foreign_task(self.journal, branch)
+        task = tasks.external_task(self.journal, branch)
+        # The work may have continued on a copy.
         if task and (
             task.person.branch
             or (task.checkout.on_own_branch and (task.inbox.delivered or self._is_resolved_on_copy(task)))
-        ):  # They went on with a copy.
+        ):
             return self.of_task(task)
         return ResolvedRef(branch, self._branches[branch], branch, task)
 
@@ -300,7 +300,7 @@ class RefResolver:
         name = f"{PULL_PREFIX}{found.pull.number}"
         if not found.pull.is_open:
             self.notes.append(f"{name} is {'merged' if found.pull.merged_at else 'closed'}.")
-        task = tasks.foreign_task(self.journal, name)
+        task = tasks.external_task(self.journal, name)
         ref = ResolvedRef(name, found.commit, task=task)
         if (
             task
@@ -329,7 +329,7 @@ class RefResolver:
         branch = there.current_branch()
         if branch and (name := tasks.task_of_branch(self.journal, branch)):
             return self.of_task(tasks.observe_task(self.journal, name))
-        task = tasks.foreign_task(self.journal, branch) if branch else None
+        task = tasks.external_task(self.journal, branch) if branch else None
         now, made = read_checkout(there.git, git_dir), self._made_for_target(task) if task else None
         work = work_of(self.repo, there.root, now, None if self._uncommitted else made)
         ref = self._with_work(ResolvedRef(branch or there.root.name, head, branch, task), now, work)

@@ -5,7 +5,7 @@ from harness.core.events import LandingPart
 from harness.core.landing import MergeResult
 from harness.core.text import decode
 from harness.core.threads import in_thread
-from harness.journal.landings import standing_landings
+from harness.journal.landings import active_landings
 from harness.merging.resolution import CONFLICT
 from harness.parent.context import Run
 from harness.repo.diffs import patch
@@ -21,12 +21,14 @@ CONTEXT_LINES = 3
 
 
 async def sides_of(run: Run, base: str, work: str, tip: str, merge: MergeResult) -> Sides:
-    """Describe the two changes in the paths that a writer or the finer merge has to combine."""
-    git, paths = run.repo.git, [*merge.conflicts, *merge.finer]
+    """Describe the two changes in the paths that a writer or the syntax-aware merge has to combine."""
+    git, paths = run.repo.git, [*merge.conflicts, *merge.by_syntax]
     ours, theirs = [await in_thread(patch, git, base, side, paths, SIDE_LIMIT) for side in (work, tip)]
     purposes = await _purposes(run, base, tip, paths)
     intent = "\n\n".join(text[:PURPOSE_LIMIT] for text in purposes[-MOST_PURPOSES:])
-    return Sides(paths=paths, ours=ours, theirs=theirs, intent=intent, finer=merge.finer, orders=merge.orders)
+    return Sides(
+        paths=paths, ours=ours, theirs=theirs, intent=intent, by_syntax=merge.by_syntax, orders=merge.orders
+    )
 
 
 async def _purposes(run: Run, base: str, tip: str, paths: list[str]) -> list[str]:
@@ -36,7 +38,7 @@ async def _purposes(run: Run, base: str, tip: str, paths: list[str]) -> list[str
     """
     git = run.repo.git
     since = (await in_thread(git, "rev-list", f"{base}..{tip}", "--")).split()
-    parts = [landed.part for landed in standing_landings(run.recorder.journal, run.onto, among=since)]
+    parts = [landed.part for landed in active_landings(run.recorder.journal, run.onto, among=since)]
     touching = await in_thread(_touching, git, parts, paths)
     messages = await in_thread(_other_messages, git, f"{base}..{tip}", paths, touching)
     return [*messages, *(run.task(part.task_name).spec.prompt for part in touching)]
@@ -57,10 +59,10 @@ def _other_messages(git: Git, revisions: str, paths: list[str], parts: list[Land
     return [message.strip() for commit, _, message in commits if commit not in of_tasks]
 
 
-async def finer_merge_for_review(
+async def syntax_merge_for_review(
     run: Run, base: str, work: str, tip: str, merge: MergeResult
 ) -> tuple[Sides, str]:
-    """Return a finer merge's sides, and its tree with git's markers back in the files that it made.
+    """Return a syntax-aware merge's sides, and its tree with git's conflict markers put back. Blocking.
 
     Where it only put one side's lines after the other's, the task's own change is not shown a second time.
     """
@@ -73,9 +75,11 @@ def _with_markers(
 ) -> tuple[Sides, str]:
     git = repo.git
     by_git = changes(git, merge.tree, merge_commits(repo, tip, work, base).tree)
-    marked = edit_tree(git, merge.tree, {path: by_git[path].new for path in merge.finer if path in by_git})
+    marked = edit_tree(
+        git, merge.tree, {path: by_git[path].new for path in merge.by_syntax if path in by_git}
+    )
     rewritten = []
-    for path in merge.finer:
+    for path in merge.by_syntax:
         before, after = (read_file(git, tree, path) or b"" for tree in (marked, merge.tree))
         if CONFLICT.sub(rb"\g<tip>\g<work>", before).split() != after.split():
             rewritten.append(path)

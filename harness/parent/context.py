@@ -20,7 +20,7 @@ from harness.landing.moves import Merged, Submission
 from harness.landing.strategies import message_from_prompt
 from harness.locks.leases import Leases
 from harness.locks.semaphore import PrioritySemaphore, Rank
-from harness.parent.feedback import told
+from harness.parent.feedback import user_message
 from harness.parent.jobs import JobSlot, LandingOrder
 from harness.parent.overlap import OverlapWatcher
 from harness.parent.subagents import Subagents
@@ -46,7 +46,7 @@ class Run:
     leases: Leases
     agent_slots: PrioritySemaphore
     writer_slots: PrioritySemaphore | None
-    """Those that the writers of all commands share. None where the call has its own."""
+    """The job slots that the writers of all commands share. None if the call has its own `--jobs`."""
     subagents: Subagents
     checker: Checker
     lander: Lander
@@ -121,12 +121,12 @@ class Run:
             explicit_fields=policy.review.must_match,
         )
 
-    def may_merge_finely(self, task: TaskState) -> bool:
-        """Whether checks or a reviewer could confirm a finer merge of a task's work."""
+    def may_merge_by_syntax(self, task: TaskState) -> bool:
+        """Whether checks or a reviewer could confirm a syntax-aware merge of a task's work."""
         return bool(self.checker.commands(*task.spec.checks)) or task.policy.review.required
 
     async def history(self, task: TaskState) -> History | None:
-        """Return the commits that land with a task's change, or None if only their sum does.
+        """Return the commits that land with a task's change, or None if it is squashed.
 
         That is decided once for a commit, so the reviewer, the gate, the queue and a push all get the same.
         """
@@ -147,7 +147,7 @@ class Run:
         return Submission.read(self.recorder.journal, self.queue_entry(task), tip, merged)
 
     def queue_entry(self, task: TaskState) -> QueueEntry:
-        """Return a task's entry for the queue. The finer merge needs checks or a reviewer to confirm it."""
+        """Return a task's queue entry. A syntax-aware merge needs checks or a reviewer to confirm it."""
         assert task.change.commit
         policy, reviewed = task.policy, task.policy.review.required
         message = task.change.message
@@ -167,13 +167,15 @@ class Run:
             message=message,
             conditions=self.conditions,
             pinned=task.change.pinned,
-            finer=bool(policy.reviewer_backend if reviewed else self.checker.commands(*task.spec.checks)),
+            syntax_aware=bool(
+                policy.reviewer_backend if reviewed else self.checker.commands(*task.spec.checks)
+            ),
             review_merge=reviewed,
             approved_merge=task.attempts.current.approved_merge,
         )
 
     def brief(self, task: TaskState, base: str) -> Brief:
-        """Return what holds for every agent of a task."""
+        """Return the part of the brief that all of a task's agents share."""
         planned = self.state.plan.planned.decisions if self.state.plan.planned else task.origin.decisions
         return Brief(
             task=task.spec,
@@ -181,12 +183,12 @@ class Run:
             instructions=self.catalog.instructions,
             local_instructions=self.catalog.local_instructions,
             files=task.change.files,
-            decisions=[*planned, *map(told, task.inbox.delivered)],
+            decisions=[*planned, *map(user_message, task.inbox.delivered)],
             facts=self.state.facts,
             commands=self.checker.commands(*task.spec.checks),
             locked=self.settings.locked,
             merged_by_rule=[pattern for pattern, rule in self.settings.shared.items() if rule != "lock"],
-            finer=self.may_merge_finely(task),
+            syntax_aware=self.may_merge_by_syntax(task),
         )
 
 

@@ -14,7 +14,7 @@ from harness.repo.repository import Repository
 
 
 async def blocked_by_target(run: Run, task: TaskState) -> TaskEnded | None:
-    """Return the end of a task that has not begun, if the target lacks a landed task that it comes after.
+    """Return a `blocked` ending for an unstarted task if the target lacks a landed task that it needs.
 
     That one may have landed on another branch, or been reverted.
     """
@@ -49,14 +49,14 @@ async def update_for_message(
     try:
         if (await task_worktree.start_point()).commit == task.change.base:
             return rework
-        needed = bool(failure and failure.check) or await task_worktree.stands_on_old_version()
+        needed = bool(failure and failure.check) or await task_worktree.builds_on_old_version()
         # Someone else's commits, and those for a pull request, get no merge that they can do without.
         if not needed and (task.external or task.person.reading or task.policy.proposes):
             return rework
         tree = await (await task_worktree.open()).snapshot()
         if await in_thread(_has_markers, run.repo, task.change.base, tree):
             return rework  # The writer has an earlier update to resolve first.
-        update = await task_worktree.merge_base_in(tree, finer=False)
+        update = await task_worktree.merge_base_in(tree, syntax_aware=False)
     except StackConflict:  # The check or the landing meets it again, and reports it.
         return rework
     if not needed and (update.stale or update.merge.conflicts):

@@ -49,7 +49,7 @@ def for_branches(
             onto, names = _split_range(repo, onto, names)
             resolver = RefResolver(repo, journal, uncommitted=True, exclude=onto or repo.current_branch())
             refs = resolver.find(names or ["."])
-            if onto:  # It stands above a pull request's own base.
+            if onto:  # It overrides a pull request's own base.
                 refs = [replace(ref, base_tip=None) for ref in refs]
             tip, onto = _review_base(repo, onto, refs), None
         else:
@@ -72,14 +72,14 @@ def for_branches(
         _adopt(request, resolver, refs, writes=writes or message is not None)
     added = [event for event in request.events if isinstance(event, TaskAdded)]
     if message is not None:
-        told = [*_unheard_failure(refs[-1], added[-1]), UserMessage(text=message)]
-        request.events += [event.of(added[-1].task_name or "") for event in told]
+        message_events = [*_undelivered_failure(refs[-1], added[-1]), UserMessage(text=message)]
+        request.events += [event.of(added[-1].task_name or "") for event in message_events]
     request.journal_seen = seen
     return request.finish(added[0].policy if added else request.state.policy)
 
 
-def _unheard_failure(ref: ResolvedRef, added: TaskAdded) -> list[Event]:
-    """Return why this very work failed last, so that the writer hears it with the message."""
+def _undelivered_failure(ref: ResolvedRef, added: TaskAdded) -> list[Event]:
+    """Return this commit's last failure, so that the writer gets it together with the message."""
     task, source = ref.task, added.source
     if not (task and source and source.commit == task.change.commit and not source.edited):
         return []
@@ -87,10 +87,10 @@ def _unheard_failure(ref: ResolvedRef, added: TaskAdded) -> list[Event]:
     return [failure.model_copy(update={"run": added.run, "time": added.time})] if failure else []
 
 
-def take_up_again(
+def adopt_again(
     repo: Repository, journal: Journal, task: TaskState, policy: Policy, message: str | None
 ) -> list[Event]:
-    """Return the events by which a task's own run goes on with its work as that stands now."""
+    """Return the events that make a task's own run adopt its current work again."""
     resolver = RefResolver(repo, journal, exclude=policy.onto)
     ref = resolver.of_task(task)
     gate.require_whole_source(ref.problem, of_person=True, for_writer=message is not None)
@@ -101,8 +101,8 @@ def take_up_again(
     added = TaskAdded(
         run=task.progress.run, spec=task.spec, policy=policy, source=source, after=task.progress.after
     )
-    told = [UserMessage(run=task.progress.run, text=message)] if message else []
-    return [event.of(task.name) for event in (added, *told)]
+    message_events = [UserMessage(run=task.progress.run, text=message)] if message else []
+    return [event.of(task.name) for event in (added, *message_events)]
 
 
 def _refuse_running(refs: list[ResolvedRef]) -> None:
@@ -208,7 +208,7 @@ def _review_base(repo: Repository, base: str | None, refs: list[ResolvedRef]) ->
 def _policy_of(ref: ResolvedRef, call: Policy) -> Policy:
     """Return the call's policy, with the options of the task's own run wherever the call has none."""
     policy = ref.task.own_policy.overridden_by(call) if ref.task and ref.as_task else call
-    return policy if ref.selected == "named" else policy.model_copy(update={"lasting": False})
+    return policy if ref.selected == "named" else policy.model_copy(update={"persistent": False})
 
 
 def _carried_checks(policy: Policy, call: Policy) -> list[str] | None:
@@ -222,7 +222,7 @@ def _with_shared_checks(call: Policy, flags: SettingFlags, refs: list[ResolvedRe
 
 
 def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], *, writes: bool) -> None:
-    """Add the events by which the run takes up this work. What has no task yet becomes one."""
+    """Add the events by which the run adopts this work. Work that has no task yet gets one."""
     run, call, merging = request.state, request.state.policy, request.state.call.takes_over
     history = landing_history(resolver.journal, run.onto or resolver.target)
     names = {ref.key: ref.task.shown_name if ref.task else f"{run.id}/{ref.id}" for ref in refs}
@@ -297,16 +297,15 @@ def _base_of(
 
 
 def _source(policy: Policy, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
-    """Return the work as the run takes it up, and what its commit messages say that it is for."""
+    """Return the work as the run adopts it, and what its commit messages say that it is for."""
     repo, task, own, commit = resolver.repo, ref.task, ref.own, ref.commit
     if task and commit == task.change.commit == base.commit and not ref.edits:
         base = Base(task.change.base)  # It has landed, and what it landed can still be read.
     elif ref.edits and policy.dry_run:
         commit = resolver.with_files(commit, ref.edits, ref.merging)
     elif own and ref.edits and not ref.reading and commit in (own.change.commit, own.change.base):
-        base = Base(
-            own.change.base, own.change.pinned
-        )  # The files may hold an update that no commit has yet.
+        # The files may hold an update that no commit has yet.
+        base = Base(own.change.base, own.change.pinned)
     source = Source(
         commit=commit,
         base=base.commit,

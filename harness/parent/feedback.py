@@ -1,4 +1,4 @@
-"""What went wrong, in two voices: a line for the report, and the evidence for the writer."""
+"""The text of each failure: a line for the report, and the evidence for the writer."""
 
 from collections.abc import Iterable
 
@@ -40,20 +40,20 @@ def evidence(failure: AttemptFailed, diagnosis: str | None) -> str:
 
 
 def messages(task: TaskState) -> str:
-    """Return the user's messages, after whatever the writer has not yet heard."""
+    """Return the user's messages, after any failure or review that the writer has not been sent."""
     if task.attempts.current.failure:
-        unheard = evidence(task.attempts.current.failure, task.attempts.current.diagnosis)
+        undelivered = evidence(task.attempts.current.failure, task.attempts.current.diagnosis)
     else:  # A `review` may have judged it since its last attempt.
         latest = {
             review.reviewer: review
             for review in task.verdicts.reviews
             if review.commit == task.attempts.current.commit
         }
-        unheard = objections(list(latest.values()))
-    return "\n\n".join(filter(None, [unheard, *map(told, task.inbox.messages)]))
+        undelivered = objections(list(latest.values()))
+    return "\n\n".join(filter(None, [undelivered, *map(user_message, task.inbox.messages)]))
 
 
-def told(text: str) -> str:
+def user_message(text: str) -> str:
     return f"A message from the user: {text}"
 
 
@@ -88,7 +88,7 @@ def changes_requested(reviews: list[Review]) -> AttemptFailed:
 
 
 def hook_verdict(error: HookRejected, commit: str) -> Review:
-    """Word a hook's refusal as a reviewer's, so that it is kept and stands in the same way."""
+    """Convert a hook's refusal into a review, so that it is stored and blocks landing in the same way."""
     return Review(
         status="ok",
         verdict="request_changes",
@@ -136,7 +136,7 @@ def conflicts(paths: list[str], intent: str, hunks: str) -> str:
     return "\n\n".join(filter(None, [*parts, hunks]))
 
 
-def clashed(conflict: Conflict, onto: str, update: str) -> AttemptFailed:
+def merge_conflict(conflict: Conflict, onto: str, update: str) -> AttemptFailed:
     paths, objection = conflict.paths, conflict.objection
     refusal = f"An automatic merge was refused. {objection}" if objection else ""
     return AttemptFailed(
@@ -157,27 +157,27 @@ def set_aside(keys: Iterable[str], diff: str) -> str:
 
 
 def stale(keys: set[str], update: str, redo: str = "") -> AttemptFailed:
-    """Word a stale change to a locked path. Without a writer, `redo` shows a person what was set aside."""
+    """Describe a stale change to a locked path. Without a writer, `redo` shows what was set aside."""
     reason = f"its change to the locked path {format_names(keys)} was made from a stale version"
     if redo:
         reason += f".\nIt is taken out in the kept worktree, so make it again there. See it with: {redo}"
     return AttemptFailed(state=State.CONFLICT, reason=reason, evidence=update, free=True)
 
 
-def broke(outcome: CheckFailed, partner: str | None, update: str) -> AttemptFailed:
-    """Word a check that failed in the queue, with the `partner` that it clashes with, if it passes alone."""
+def failed_in_queue(outcome: CheckFailed, partner: str | None, update: str) -> AttemptFailed:
+    """Describe a check that failed in the queue. `partner` names what it clashes with, if it passes alone."""
     if partner:
         reason = f"it passes alone, but together with {partner} the check {failed(outcome.check)}"
     else:
         reason = f"the check {failed(outcome.check)} on the merged tree"
-    if outcome.finer:
-        reason += f", after a finer merge of {format_names(outcome.finer)}"
+    if outcome.by_syntax:
+        reason += f", after a finer merge of {format_names(outcome.by_syntax)}"
     return AttemptFailed(
-        state=State.CONFLICT if outcome.finer else State.FAILED,
+        state=State.CONFLICT if outcome.by_syntax else State.FAILED,
         reason=reason,
         evidence=f"Your change could not land: {reason}. {update}",
         check=outcome.check,
-        conflict=bool(partner or outcome.finer),
+        conflict=bool(partner or outcome.by_syntax),
     )
 
 
@@ -187,7 +187,7 @@ def not_regenerated(message: str) -> AttemptFailed:
     )
 
 
-def red_already(onto: str, check: CheckResult) -> AttemptFailed:
+def base_already_fails(onto: str, check: CheckResult) -> AttemptFailed:
     return AttemptFailed(
         state=State.FAILED,
         reason=f"{onto} is already red: the check {failed(check)} there too. Merge a fix for that first",
@@ -196,7 +196,7 @@ def red_already(onto: str, check: CheckResult) -> AttemptFailed:
     )
 
 
-def red_no_more(check: CheckResult, update: str) -> AttemptFailed:
+def base_was_fixed(check: CheckResult, update: str) -> AttemptFailed:
     reason = f"the check {failed(check)} on the commit that it started from, which has been mended since"
     evidence = (
         f"Your change was not at fault: {reason}. {update} If your work needs nothing more, just finish."

@@ -1,4 +1,4 @@
-"""Whose turn it is: an agent's place among the jobs, and the order in which a `merge`'s tasks are queued."""
+"""An agent's job slot, and the order in which the tasks of a `merge` are queued."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -48,7 +48,7 @@ class LandingOrder:
 
 
 class JobSlot:
-    """One agent's place among the jobs, and its clock. Waiting costs it neither."""
+    """One agent's job slot and timeout. While the agent waits, the slot is free and the timeout is paused."""
 
     def __init__(self, semaphores: Sequence[PrioritySemaphore], rank: Rank) -> None:
         self._semaphores = semaphores
@@ -85,7 +85,7 @@ class JobSlot:
                 self._reschedule(None if left is None else now() + left)
 
     def end(self) -> None:
-        """Let the time run out now."""
+        """Make the timeout expire now."""
         self._reschedule(0)
 
     @property

@@ -1,4 +1,4 @@
-"""`notify`: the user's own command hears when a task needs a person, and when a run ends."""
+"""Running the user's `notify` command when a task needs a person, and when a run ends."""
 
 import asyncio
 import json
@@ -84,7 +84,10 @@ class Notifier:
             self._emit(events.Notice(text=f"Your `notify` command {problem}"))
 
     async def _run(self, notice: bytes) -> str | None:
-        """Return what went wrong, if anything. It is not in the checkout, whose files a branch may bring."""
+        """Run the command, and return what went wrong, if anything.
+
+        It does not run in the checkout, whose files a branch may have changed.
+        """
         with tempfile.TemporaryFile() as errors:  # Not a pipe, which a child that it leaves would keep open.
             child = await asyncio.create_subprocess_shell(
                 self._command,

@@ -56,10 +56,10 @@ class Overlap:
 class Comparer:
     """Compares drafts with each other and with the target's tip. It merges only those that may conflict."""
 
-    def __init__(self, repo: Repository, settings: Settings, remembered: int | None = None) -> None:
-        """It keeps what it has read of the latest `remembered` changes, or else of all."""
+    def __init__(self, repo: Repository, settings: Settings, cache_size: int | None = None) -> None:
+        """`cache_size` limits how many changes are cached. The default is no limit."""
         self._repo = repo
-        self._footprint = lru_cache(remembered)(partial(Footprint, repo))
+        self._footprint = lru_cache(cache_size)(partial(Footprint, repo))
         self._rule_for = cache(settings.rule_for)
 
     def overlaps(self, one: Draft, other: Draft, tip: str) -> list[Overlap]:
@@ -93,11 +93,11 @@ class Comparer:
         return "regenerate" if isinstance(rule, Regenerate) else rule
 
 
-REMEMBERED_DRAFTS = 1024
+CACHED_DRAFTS = 1024
 
 
 class OverlapWatcher:
-    """Warns each writer once of each other task, and of the target, whose change the ladder cannot merge."""
+    """Warns a writer, once each, of other tasks or target commits that will not merge automatically."""
 
     def __init__(self, repo: Repository, settings: Settings, state: RunState, journal: Journal) -> None:
         self._journal = journal
@@ -106,11 +106,11 @@ class OverlapWatcher:
         self._repo = repo
         self._settings = settings
         self._state = state
-        self._comparer = Comparer(repo, settings, REMEMBERED_DRAFTS)
-        self._paths_between = lru_cache(REMEMBERED_DRAFTS)(partial(ChangedPaths.between, repo.git))
-        self._drafted = lru_cache(REMEMBERED_DRAFTS)(self._commit_draft)
+        self._comparer = Comparer(repo, settings, CACHED_DRAFTS)
+        self._paths_between = lru_cache(CACHED_DRAFTS)(partial(ChangedPaths.between, repo.git))
+        self._drafted = lru_cache(CACHED_DRAFTS)(self._commit_draft)
         self._writers: dict[str, WatchedWriter] = {}
-        self._told: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
+        self._warned: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
         """For each writer, the paths that it was warned of, by the other side's name."""
         self._compared: dict[tuple[str, str], tuple[Draft, Draft]] = {}
 
@@ -128,7 +128,7 @@ class OverlapWatcher:
         if writer := self._writers.get(task):
             writer.note_write(path)
 
-    async def warnings(self, task: TaskState, *, finer: bool) -> list[str]:
+    async def warnings(self, task: TaskState, *, syntax_aware: bool) -> list[str]:
         """Return what this writer is about to collide with, and has not been told.
 
         Paths are compared first. A tree is written only for work whose paths meet.
@@ -137,7 +137,7 @@ class OverlapWatcher:
             paths = await self._paths(task, asking=True)
             if not (paths and paths.gone):
                 return []
-            told = self._told[task.name]
+            warned = self._warned[task.name]
             others = (other for other in self._state.tasks.values() if not other.state.ended)
             others = (
                 other for other in others if other is not task and other.name not in task.origin.competitors
@@ -145,15 +145,16 @@ class OverlapWatcher:
             theirs = {
                 other.name: found
                 for other in list(others)
-                if other.name not in told and (found := await self._paths(other, asking=False))
+                if other.name not in warned and (found := await self._paths(other, asking=False))
             }
             personal = await self._personal_drafts()
             names, drafts, target = await in_thread(self._nearby, task.name, paths, theirs, personal)
             drafts[:0] = [draft for name in names if (draft := await self._draft(self._state.tasks[name]))]
             if not (drafts and (mine := await self._draft(task))):
                 return []
-            return await in_thread(self._compare, mine, drafts, target, finer)
-        except (GitError, OSError):  # A worktree that changes under a look is no reason to fail its writer.
+            return await in_thread(self._compare, mine, drafts, target, syntax_aware)
+        # A worktree that changes while it is read is no reason to fail its writer.
+        except (GitError, OSError):
             return []
 
     async def _paths(self, task: TaskState, *, asking: bool) -> ChangedPaths | None:
@@ -168,7 +169,7 @@ class OverlapWatcher:
         """Return the tasks and the further drafts whose paths meet a writer's, and the target's draft."""
         onto = self._state.onto or ""
         target = Draft(f"refs/heads/{onto}", mine.base, self._repo.tip(onto))
-        further = [draft for draft in (*personal, target) if draft.name not in self._told[task]]
+        further = [draft for draft in (*personal, target) if draft.name not in self._warned[task]]
         return (
             [name for name, paths in theirs.items() if self._meet(mine, paths)],
             [draft for draft in further if self._meet(mine, self._paths_between(draft.base, draft.commit))],
@@ -176,7 +177,7 @@ class OverlapWatcher:
         )
 
     def _meet(self, one: ChangedPaths, other: ChangedPaths) -> bool:
-        """Say whether two changes may conflict. Between their bases, a file may have got another name."""
+        """Return whether two changes may conflict. Between their bases, a file may have got another name."""
         if not other.gone:
             return False
         if one.meets(other):
@@ -212,35 +213,35 @@ class OverlapWatcher:
         return None if task.state == State.MERGED and now.same_work(task.person.reading) else now.tree
 
     def _commit_draft(self, task: str, base: str, tree: str) -> Draft | None:
-        """None while a writer has changed nothing, since it then collides with nothing."""
+        """Commit a writer's tree as a draft. Return None if it has changed nothing yet."""
         if tree == self._repo.tree(base):
             return None
         return Draft(task, base, self._repo.scratch_commit(tree, [base]))
 
-    def _compare(self, mine: Draft, drafts: list[Draft], target: Draft, finer: bool) -> list[str]:
-        told, texts = self._told[mine.name], []
+    def _compare(self, mine: Draft, drafts: list[Draft], target: Draft, syntax_aware: bool) -> list[str]:
+        warned, texts = self._warned[mine.name], []
         for other in drafts:
-            if other.name in told or self._compared.get((mine.name, other.name)) == (mine, other):
+            if other.name in warned or self._compared.get((mine.name, other.name)) == (mine, other):
                 continue
             self._compared[mine.name, other.name] = mine, other
-            paths = self._unmergeable(mine, other, target.commit, finer)
+            paths = self._unmergeable(mine, other, target.commit, syntax_aware)
             if other is target:  # It may be a task that has landed since the writer heard of it.
-                paths = [path for path in paths if not any(path in known for known in told.values())]
+                paths = [path for path in paths if not any(path in known for known in warned.values())]
             if paths:
-                told[other.name] = paths
+                warned[other.name] = paths
                 texts.append(
                     f"Your change to {format_names(paths)} will conflict with {self._describe(other)}. "
                     "Go on with your task. If that lands first, you will be given the conflict."
                 )
         return texts
 
-    def _unmergeable(self, mine: Draft, other: Draft, tip: str, finer: bool) -> list[str]:
+    def _unmergeable(self, mine: Draft, other: Draft, tip: str, syntax_aware: bool) -> list[str]:
         """Return the paths that would go to a writer. Those under a lease never meet."""
         repo, settings = self._repo, self._settings
         if not any(found.conflict for found in self._comparer.overlaps(mine, other, tip)):
             return []
         merge = merge_with_rules(
-            repo, settings, other.commit, mine.commit, mine.base, pinned=False, syntax_aware=finer
+            repo, settings, other.commit, mine.commit, mine.base, pinned=False, syntax_aware=syntax_aware
         )
         return [path for path in merge.conflicts if settings.rule_for(path) != "lock"]
 
@@ -299,7 +300,7 @@ def find_overlaps(
 
 
 def _other_worktrees(repo: Repository, onto: str) -> Iterator[str]:
-    """Those that have a commit and are neither the harness's own nor the target's checkout here."""
+    """Yield the worktrees that have a commit, other than our own and the target's checkout."""
     ours = set(Records(repo).names())
     for folder, commit, branch in list_worktrees(repo):
         here = folder == repo.root and branch in (onto, None)

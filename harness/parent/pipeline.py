@@ -4,8 +4,8 @@
                               ^                   |          |          |
                               +------ rework -----+----------+----------+
 
-Each step writes what it found as events, and the aggregator reads the next step from their fold. So a
-task that was interrupted goes on from where it stood.
+Each step writes what it found as events, and the aggregator reads the next step from the resulting state. So
+an interrupted task resumes where it stopped.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ from harness.parent.task_worktree import StackConflict, TaskWorktree
 
 
 async def run_task(run: Run, task: TaskState) -> None:
-    """Take a task from where it stands to an end."""
+    """Run a task's remaining steps until it ends."""
     task_worktree = TaskWorktree(run, task)
     ending: TaskEnded | None = None
     try:
@@ -100,7 +100,7 @@ async def _next_step(run: Run, task: TaskState, task_worktree: TaskWorktree, rul
 
 
 def _ending(run: Run, error: Exception) -> TaskEnded:
-    """One task's trouble, even a bug in a plugged-in backend, does not stop the others."""
+    """Turn an exception into the task's ending, so that even a backend's bug does not stop other tasks."""
     match error:
         case MachineError() | OSError() | KeyRefused() | UsageLimit():
             return TaskEnded(state=State.STOPPED, reason=str(error))

@@ -47,7 +47,7 @@ async def plan(run: Run, goal: str, edit: EditPlan | None) -> None:
     try:
         while run.state.plan.planned is None:
             if planner and planner.inbox.messages:  # Also what comes while it plans.
-                _hand_over_mail(run, planner, question)
+                _deliver_messages(run, planner, question)
                 question = None
             try:
                 planned = await _propose(run, goal)
@@ -68,9 +68,13 @@ async def plan(run: Run, goal: str, edit: EditPlan | None) -> None:
             run.record(planner, events.TaskEnded(state=State.STOPPED, reason="it was stopped"))
 
 
-def _hand_over_mail(run: Run, planner: TaskState, question: str | None) -> None:
+def _deliver_messages(run: Run, planner: TaskState, question: str | None) -> None:
     """Add the person's messages, and the question that they answer, to all that was said before."""
-    said = [planner.attempts.current.rework.feedback, question, *map(feedback.told, planner.inbox.messages)]
+    said = [
+        planner.attempts.current.rework.feedback,
+        question,
+        *map(feedback.user_message, planner.inbox.messages),
+    ]
     run.record(
         planner,
         events.ReworkRequested(

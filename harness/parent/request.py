@@ -1,4 +1,4 @@
-"""From a call to a run that is ready to start: all that is read or refused first. Nothing is changed here."""
+"""Building a `RunRequest` from a call: reading settings and validating input. Nothing is changed here."""
 
 import os
 import re
@@ -259,7 +259,8 @@ def for_resume(repo: Repository, run: str | None) -> RunRequest:
     tip = repo.branches().get(state.onto or "", state.base)
     repo = repo.judging(tip, [task.change.commit for task in state.tasks.values() if task.change.commit])
     now = read_settings(repo.inputs, {})
-    # Only a higher number counts: a limit that is not set now may have come from a variable or a keyword.
+    # Only a higher number counts: a limit that is not set now may have come from an environment variable or a
+    # keyword.
     raised = {
         name: getattr(now, name)
         for name in now.model_fields_set.intersection(get_args(Budget))
@@ -273,7 +274,7 @@ def for_resume(repo: Repository, run: str | None) -> RunRequest:
 
 
 def depth() -> tuple[int, int | None]:
-    """Return how many agents stand above this process, and the limit that the first of them was given."""
+    """Return how deeply this process is nested under agents, and the depth limit that it inherits."""
     level, _, limit = os.environ.get("HARNESS_DEPTH", "").partition("/")
     return int(level) if level.isdecimal() else 0, int(limit) if limit.isdecimal() else None
 
@@ -326,7 +327,7 @@ def _earlier_task(journal: Journal, given: str, request: RunRequest) -> TaskStat
     """Return the task of another run that new ones are to come after."""
     if not (name := tasks.name_of(journal, given)):
         raise tasks.unknown_task(journal, given)
-    if note := tasks.namesakes_note(journal, given, name):
+    if note := tasks.ambiguous_id_note(journal, given, name):
         request.events.append(Notice(text=note, warning=False))
     awaited = [tasks.observe_task(journal, name)]
     for task in awaited:

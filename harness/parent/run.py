@@ -116,7 +116,7 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
 
     here = settings.model_copy(update={"setup": [], "teardown": []}) if remote else settings
     pool = Pool(repo, here, state.id, lambda text: emit(events.Notice(text=text)))
-    # An agent that started this command holds a place itself, and a cluster has its own machines.
+    # An agent that started this command holds a job slot itself, and a cluster has its own machines.
     apart = bool(depth()[0] or remote or state.policy.dry_run)
     own_jobs = apart or "jobs" in state.policy.explicit
     own_checks = apart or (own_jobs and settings.check_jobs is None)
@@ -171,7 +171,7 @@ async def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, 
     if run.state.policy.proposes:
         writes_new = not run.call.adopts and not run.state.tasks
         await in_thread(refuse_unusable, run.repo, run.onto, run.state.base if writes_new else None)
-    told = {event.task_name for event in request.events if isinstance(event, events.UserMessage)}
+    messaged = {event.task_name for event in request.events if isinstance(event, events.UserMessage)}
     tasks = [TaskState(event) for event in request.events if isinstance(event, events.TaskAdded)]
     tasks += [task for task in run.state.tasks.values() if goes_on(run, task, request.messages_only)]
     if run.call.goal and run.state.plan.planned is None:
@@ -181,7 +181,7 @@ async def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, 
         lambda: {
             agent
             for task, earlier in zip(tasks, verdicts, strict=True)
-            for agent in _agents_of(run, task, earlier, told=task.name in told)
+            for agent in _agents_of(run, task, earlier, messaged=task.name in messaged)
         }
     )
     for backend, model in needed:
@@ -194,13 +194,13 @@ async def _validate_agents(run: Run, request: RunRequest, check: Callable[[str, 
 
 
 def _agents_of(
-    run: Run, task: TaskState, verdicts: list[Verdict], *, told: bool
+    run: Run, task: TaskState, verdicts: list[Verdict], *, messaged: bool
 ) -> list[tuple[str, str | None]]:
     """Return the backend and the model of each agent that a task is sure to need."""
     policy, panel = task.policy, run.panel(task)
     check_tools(task.spec.tools, run.subagents.tools)
     roles: list[tuple[AgentRole, str, str | None]] = []
-    if task.change.as_given and not (told or task.inbox.messages):
+    if task.change.as_given and not (messaged or task.inbox.messages):
         approved = not policy.only_reviews and panel.approval(task.spec, task.change.base, verdicts)
         reviewed = task.attempts.current.edited or (bool(task.change.files) and not approved)
     else:
@@ -224,7 +224,7 @@ async def _begin(run: Run, request: RunRequest) -> None:
     else:
         earlier = {event.source.run for event in added if event.source and event.source.run}
         dead = {one for one in earlier if run.call.takes_over and has_died(journal, one)}
-        run.recorder.start(*request.events, check=partial(_refuse_taken, journal, request, added))
+        run.recorder.start(*request.events, check=partial(_refuse_adopted, journal, request, added))
     for event in added:
         if event.follows and (kept := conversations_of(run.repo, event.follows)).is_dir():
             await in_thread(
@@ -237,8 +237,8 @@ async def _begin(run: Run, request: RunRequest) -> None:
         await recover_landings(run.repo, run.recorder)
 
 
-def _refuse_taken(journal: Journal, request: RunRequest, added: list[events.TaskAdded]) -> None:
-    """Raise if another command has taken up or undone one of these tasks since they were looked up."""
+def _refuse_adopted(journal: Journal, request: RunRequest, added: list[events.TaskAdded]) -> None:
+    """Raise if another command has adopted or undone one of these tasks since they were looked up."""
     if not request.state.call.takes_over:
         return
     for name, task, other, undone in openings_since(journal, request.journal_seen):

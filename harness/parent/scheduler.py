@@ -26,7 +26,7 @@ def goes_on(run: Run, task: TaskState, messages_only: bool) -> bool:
 
 
 class Scheduler:
-    """Drives a run's tasks, each as one asyncio task. One that another run took up is left alone."""
+    """Drives a run's tasks, each as one asyncio task. One that another run adopted is left alone."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -68,7 +68,7 @@ class Scheduler:
             await uncancellable(self._stop_all())
 
     def _rank(self) -> None:
-        """Let the longest chain go first, and after that the order given."""
+        """Rank the tasks: the longest chain of dependents first, and then in the order given."""
         length: dict[str, int] = {}
         followers = {name: [task.name for task in self._followers[name]] for name in self._tasks}
         for name in TopologicalSorter(followers).static_order():
@@ -95,9 +95,9 @@ class Scheduler:
                 self._waiting_for_others[task.name] = task
 
     def _is_over(self, task: TaskState) -> bool:
-        """Whether a task has ended, and neither a person nor a rival may still make it good."""
-        rivals = [self._run.task(name) for name in task.origin.competitors] if task.competing else [task]
-        return all(one.state.ended and not one.person.has_task for one in rivals)
+        """Return whether a task has ended, and neither a person nor a competing task may still succeed."""
+        competitors = [self._run.task(name) for name in task.origin.competitors] if task.competing else [task]
+        return all(one.state.ended and not one.person.has_task for one in competitors)
 
     def _drive(self, task: TaskState) -> None:
         self._running[task.name] = asyncio.create_task(run_task(self._run, task))
@@ -109,7 +109,7 @@ class Scheduler:
         if not future.cancelled():
             future.result()
         if task.inbox.has_unread_messages:
-            self._wake(task)
+            self._restart(task)
         self._start(self._followers[task.name])
 
     def _handle_commands(self) -> bool:
@@ -125,12 +125,12 @@ class Scheduler:
                     if task.inbox.has_unread_messages or (
                         task.state == State.READY and should_reopen(task, self._run.task)
                     ):
-                        self._wake(task)
+                        self._restart(task)
                 case events.TaskAdded() | events.TaskEnded() if task:
                     self._start(self._followers[task.name])
         return True
 
-    def _wake(self, task: TaskState) -> None:
+    def _restart(self, task: TaskState) -> None:
         self._reopen(task)
         self._start([task])
 
@@ -144,7 +144,7 @@ class Scheduler:
                 pending += [late for late in self._followers[one.name] if late.blocked_behind_another]
 
     def _may_reopen(self, task: TaskState) -> bool:
-        """Whether no other command has taken, landed or dropped a task. A message wakes a dropped one."""
+        """Whether no other command has taken, landed or dropped a task. A message reopens a dropped one."""
         dropped = task.state == State.DROPPED and not task.inbox.has_unread_messages
         return self._has(task) and task.state != State.MERGED and not dropped
 

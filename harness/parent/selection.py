@@ -24,14 +24,17 @@ class Selection:
     """A sentence for the user, by the name of the task."""
 
     def admits(self, task: TaskState, reason: str | None) -> bool:
-        """Return whether there is no reason against a task that was not named. Notes one that there is."""
+        """Return whether a task that was not named may be selected.
+
+        If there is a `reason` not to, record it.
+        """
         if reason:
             self.left_out[task.name] = f"{task.typed_name} is left out: {reason}."
         return not reason
 
 
 def select(resolver: RefResolver, names: Sequence[str]) -> Selection:
-    """Return the work that these names stand for, each after the unlanded tasks that it builds on."""
+    """Return the work that these names select, each after the unlanded tasks that it builds on."""
     selection = Selection()
     if names:
         asked = [ref for ref in resolver.find(names) if _is_wanted(selection, ref)]

@@ -34,7 +34,7 @@ from harness.worktrees.worktree import Worktree
 
 @dataclass(frozen=True)
 class Assignment:
-    """Who is to do what."""
+    """One agent to run: its task, role, brief and backend."""
 
     task: TaskState
     role: AgentRole
@@ -44,7 +44,7 @@ class Assignment:
     memory: str
     """Names the conversation, among those of the task. The same name continues it."""
     depth: int = 0
-    """How many callers stand above it in this run."""
+    """How many levels of delegation are above it in this run."""
     tools: Mapping[str, bool] | None = None
     """The caller's tools, for a delegated child."""
     history: list[Message] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Subagents:
     tools: Mapping[str, bool]
     """The parent's tools, and whether each only reads."""
     depth: int
-    """How many agents stand above this process."""
+    """How many levels of agents are above this process."""
     catalog: Catalog
     paused: dict[tuple[str, str | None], KeyRefused | UsageLimit] = field(default_factory=dict)
     _working: set[JobSlot] = field(default_factory=set)

@@ -123,7 +123,7 @@ async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> 
 
 @dataclass(frozen=True)
 class Update:
-    """A task's work, merged with what it should now stand on."""
+    """A task's work, merged with its new base."""
 
     onto: StartPoint
     work: str
@@ -177,7 +177,7 @@ class TaskWorktree:
         return not task.change.base or await in_thread(self._run.repo.resolve, task.change.base) is None
 
     async def recover(self) -> None:
-        """Finish an update that was interrupted, and put away the copy of a branch that was taken up anew."""
+        """Finish an interrupted update, and release the old copy of a branch that was adopted again."""
         task = self._task
         if task.checkout.worktree and not task.checkout.on_own_branch:
             await release_worktree(self._run.pool, self._run.recorder, task)
@@ -215,9 +215,9 @@ class TaskWorktree:
         asked, self._asked_about_base = self._asked_about_base, True
         if asked or task.external or task.delivery.pull_request or task.policy.only_reviews:
             return False
-        return await self.stands_on_old_version()
+        return await self.builds_on_old_version()
 
-    async def stands_on_old_version(self) -> bool:
+    async def builds_on_old_version(self) -> bool:
         """Whether the task's base has an earlier attempt of one that it builds on."""
         below, base = self.below(), self._task.change.base
         if not below or not all(other.state in (State.READY, State.MERGED) for other in below):
@@ -225,12 +225,12 @@ class TaskWorktree:
         works, tip = [Work.of(other) for other in below], await in_thread(self._run.tip)
         return await in_thread(lambda: not all(is_built_on(self._run.repo, tip, base, one) for one in works))
 
-    async def merge_base_in(self, work: str, *, finer: bool = True, give_up: bool = False) -> Update:
-        """Merge the work, a commit or a tree, with what it should stand on now.
+    async def merge_base_in(self, work: str, *, syntax_aware: bool = True, give_up: bool = False) -> Update:
+        """Merge the work, a commit or a tree, with the base that it should have now.
 
         Stale changes to locked paths are left out, and with `give_up` all changes to them.
         """
-        update = await in_thread(self._merge_base_in, work, await self.start_point(), finer, give_up)
+        update = await in_thread(self._merge_base_in, work, await self.start_point(), syntax_aware, give_up)
         return await self._described(update)
 
     async def update_from(self, conflict: Conflict) -> Update:
@@ -241,7 +241,7 @@ class TaskWorktree:
 
     async def _described(self, update: Update) -> Update:
         merge = update.merge
-        if not (merge.conflicts or merge.finer):
+        if not (merge.conflicts or merge.by_syntax):
             return update
         sides = await sides_of(self._run, self._task.change.base, update.work, update.onto.commit, merge)
         return replace(update, sides=sides, hunks=await in_thread(hunks_of, self._run.repo, merge))
@@ -296,7 +296,7 @@ class TaskWorktree:
         update = await self.merge_base_in(await worktree.snapshot(), give_up=gave_way)
         stale = bool(update.stale or gave_way)
         # Where the locked path is current, conflicts elsewhere can wait until the writer is done.
-        if stale or (update.onto.commit != self._task.change.base and update.merge.rung in ("git", "rule")):
+        if stale or (update.onto.commit != self._task.change.base and update.merge.method in ("git", "rule")):
             await self.record_update(update)
         # An earlier update, made for another reason, may have changed the path since the writer looked.
         if not (stale or key in self._task.checkout.moved_leases):
@@ -324,7 +324,7 @@ class TaskWorktree:
             lease_keys(locked, changes(self._run.repo.git, self._task.change.base, onto)) if locked else set()
         )
 
-    def _merge_base_in(self, work: str, onto: StartPoint, finer: bool, give_up: bool) -> Update:
+    def _merge_base_in(self, work: str, onto: StartPoint, syntax_aware: bool, give_up: bool) -> Update:
         repo, settings, base = self._run.repo, self._run.settings, self._task.change.base
         own = changes(repo.git, base, work)
         keys = lease_keys(settings.locked, own)
@@ -333,8 +333,10 @@ class TaskWorktree:
             path: change.old for path, change in own.items() if lease_key(settings.locked, path) in stale
         }
         kept = edit_tree(repo.git, work, aside)
-        finer = finer and self._run.may_merge_finely(self._task)
-        result = merge_with_rules(repo, settings, onto.commit, kept, base, pinned=True, syntax_aware=finer)
+        syntax_aware = syntax_aware and self._run.may_merge_by_syntax(self._task)
+        result = merge_with_rules(
+            repo, settings, onto.commit, kept, base, pinned=True, syntax_aware=syntax_aware
+        )
         return Update(onto, kept, result, stale, patch(repo.git, kept, work) if aside else "")
 
 
@@ -362,7 +364,7 @@ async def open_worktree(
 
 
 def _branch_name(run: RunState, task: TaskState) -> str:
-    """Name a task's branch, without the prefix. The id of a branch from elsewhere can be any text."""
+    """Name a task's branch, without the prefix. The id of an external branch can be any text."""
     name = task.id
     if task.external or task.origin.follows:
         name = re.sub(r"[^\w-]+", "-", task.id).strip("-")[:80]
@@ -394,7 +396,7 @@ async def discard_work(pool: Pool, recorder: Recorder, task: TaskState, *, force
 
 
 def _discard_lock(repo: Repository, task: TaskState) -> Path:
-    """A dropped task that is taken up again waits on this until its old worktree and branch are gone."""
+    """Return the lock that keeps a dropped task from being reopened while its worktree is being removed."""
     return repo.state / "runs" / task.name.partition("/")[0] / lock_name(task.name)
 
 

@@ -8,14 +8,14 @@ from harness.merging.changed_paths import ChangedPaths
 from harness.worktrees.worktree import Worktree
 
 FRESH_SECONDS = 1
-"""How long a look at a worktree holds when nothing reports the writes there."""
+"""How long a scan of a worktree stays valid when nothing reports the writes there."""
 _READING_TOOLS = (*READ_TOOLS, "glob")
 _NAMING_TOOLS = ("write", "edit")
 """These announce their path before they write."""
 
 
 def fresh_until(started: float) -> float:
-    """Return how long a look that has just ended holds. Looking takes at most a twentieth of the time."""
+    """Return when a scan that has just ended expires, so that scanning takes at most 5% of the time."""
     return started + max(FRESH_SECONDS, 20 * (time.monotonic() - started))
 
 
@@ -23,7 +23,7 @@ class WatchedWriter:
     """A writer's changed paths and its files as a tree, each read again only when it may have changed.
 
     A write that was announced needs no `git status`, and a tool that only reads needs nothing. A backend that
-    reports no tools is looked at by the clock.
+    reports no tools is polled on a timer.
     """
 
     def __init__(self, worktree: Worktree) -> None:
@@ -35,7 +35,7 @@ class WatchedWriter:
         self._running = 0
         """How many tools that can write are running."""
         self._wrote = False
-        """Whether any has begun since the last look."""
+        """Whether any has begun since the last scan."""
         self._wrote_anywhere = False
         self._unannounced = 0
         self._announced: dict[str, bool] = {}
@@ -88,7 +88,7 @@ class WatchedWriter:
         return self._paths
 
     async def tree(self) -> str:
-        """Return its files as a tree, no older than the last look at its paths."""
+        """Return its files as a tree, no older than the last scan of its paths."""
         if tree := self._tree:
             return tree
         started, paths = time.monotonic(), self._paths

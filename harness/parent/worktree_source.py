@@ -1,4 +1,4 @@
-"""What a person's worktree stands for when it is merged, reviewed or sent to a writer. All calls block.
+"""Turning a person's worktree into work to merge, review or send to a writer. All calls block.
 
 The worktree is only read. Its uncommitted edits are committed on a copy, where hooks, a writer or a conflict
 may add to them. So the worktree never gets the commit that was made of it, and a later reading means:
@@ -35,9 +35,9 @@ class Work:
 
 
 def work_of(repo: Repository, folder: Path, now: Reading, made: MadeFrom | None) -> Work:
-    """Return the work that a reading stands for, given what was made of an earlier one."""
+    """Return the work in a worktree's `Reading`, on top of the commit made from an earlier one."""
     plain = Work(now.head, now.tree, now.merging)
-    if not made or not repo.resolve(made.commit) or _stands_alone(repo, now, made):
+    if not made or not repo.resolve(made.commit) or _history_is_enough(repo, now, made):
         return plain
     then = made.reading
     if repo.git.maybe("rev-parse", "-q", "--verify", f"{then.tree}^{{tree}}"):
@@ -60,8 +60,8 @@ def work_of(repo: Repository, folder: Path, now: Reading, made: MadeFrom | None)
     return Work(now.head, now.tree, now.merging, problem)
 
 
-def _stands_alone(repo: Repository, now: Reading, made: MadeFrom) -> bool:
-    """Whether git's history says it all: the worktree has the earlier work, or has moved to other work."""
+def _history_is_enough(repo: Repository, now: Reading, made: MadeFrom) -> bool:
+    """Return whether `made` can be ignored: the worktree's history has it, or has moved to other work."""
     earlier = [one for one in (made.commit, made.landed_as) if one and repo.resolve(one)]
     if any(repo.contains(head, one) for head in (now.head, *now.merging) for one in earlier):
         return True

@@ -81,7 +81,7 @@ def role_rules(role: AgentRole, brief: Brief) -> str:
 def _what_merges(brief: Brief) -> list[str]:
     """Tell a planner which files tasks can share."""
     text = "Tasks that run at once may change one file: edits to different lines merge by themselves."
-    if brief.finer:
+    if brief.syntax_aware:
         text += (
             " So do independent additions at one place, such as functions, imports, keys, list entries and "
             "sections, in the common programming languages, JSON, TOML, YAML, Markdown and reST."

@@ -132,11 +132,11 @@ def sides(brief: Brief) -> str:
 
 def orders(brief: Brief) -> str:
     """Ask the reviewer to check the line orders that the syntax-aware merge chose, if there are any."""
-    if not (conflict := brief.sides) or not conflict.finer:
+    if not (conflict := brief.sides) or not conflict.by_syntax:
         return ""
     if not conflict.orders:
         lead = "These were merged by syntax, and no order of the two sides' lines in them can matter."
-        return section("No order to check", lead, _paths(conflict.finer))
+        return section("No order to check", lead, _paths(conflict.by_syntax))
     lead = (
         "Both sides added lines at each of these places, and a program put one addition before the other."
         " Request changes if that order breaks either, as when a guard is skipped or a route never reached."

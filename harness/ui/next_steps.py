@@ -70,9 +70,8 @@ class NextSteps:
                 return self._conflict(task)
             case State.BLOCKED if task.blocked_behind_another:
                 before = ", ".join(map(self.state.label, task.progress.after))
-                if any(
-                    name not in self.state.tasks for name in task.progress.after
-                ):  # Another run cannot start it.
+                # A task of another run cannot start this one.
+                if any(name not in self.state.tasks for name in task.progress.after):
                     return [NextStep(f"Once {before} has succeeded", f"harness resume {task.progress.run}")]
                 return [NextStep(f"It starts once {before} has succeeded")]
             case State.BLOCKED:
@@ -134,9 +133,8 @@ class NextSteps:
     def _failed(self, task: TaskState) -> list[NextStep]:
         look = NextStep("See what happened", _verb("log", task))
         unjudged = any(review.status != "ok" for review in task.attempts.current.reviews or [])
-        if unjudged or (
-            task.progress.step == "queued" and not task.attempts.current.failure
-        ):  # No fault of the writer's.
+        # A failed review or landing is not the writer's fault.
+        if unjudged or (task.progress.step == "queued" and not task.attempts.current.failure):
             return [look, NextStep("Mend the cause, then try again", self._again(task), main=True)]
         return [look, self._fix(task)]
 

@@ -46,9 +46,8 @@ async def run_pre_push(pool: Pool, push: Push) -> None:
 async def _run(worktree: Worktree, hooks: list[Hook], push: Push) -> None:
     config, base = worktree.config, push.old or push.commit
     imports = await config.imports.redirect(worktree.process_spec(base), config.settings.checks)
-    spec = worktree.process_spec(
-        base, GIT_LFS_SKIP_PUSH="1", **imports
-    )  # The push itself uploads those files.
+    # The push itself uploads those files.
+    spec = worktree.process_spec(base, GIT_LFS_SKIP_PUSH="1", **imports)
     timeout = config.settings.check_timeout
     for url in await in_thread(push.urls):
         for hook in hooks:

@@ -63,6 +63,15 @@ def test_every_event_is_read_and_a_copy_of_the_old_journal_is_kept(project, file
     assert dump(file.with_name(f"journal-format-{FORMATS[name]}.sqlite")) == before
 
 
+def test_an_upgrade_keeps_what_was_stored_about_syntax_aware_merges(project, file):
+    rebuild(project, "format-2")
+    allowed = ask(file, "SELECT json_extract(body, '$.entry.finer') FROM events WHERE kind = 'Queued'")
+    with closing(Journal(file.parent)) as journal:
+        entries = [event.entry for _, event in journal.select("kind = 'Queued'")]
+    assert (1,) in allowed and [(entry.syntax_aware,) for entry in entries] == allowed
+    assert not ask(file, "SELECT kind FROM events, json_tree(body) WHERE key = 'finer'")
+
+
 @each_format
 def test_an_upgraded_journal_has_the_tables_and_indexes_of_a_new_one(project, file, tmp_path, name):
     rebuild(project, name)
@@ -136,7 +145,7 @@ def test_a_journal_with_a_live_run_of_an_older_release_is_refused_and_left_as_it
 
 def test_a_journal_that_an_older_release_has_open_is_refused_until_closed(project, file, monkeypatch):
     rebuild(project, "format-2")
-    monkeypatch.setattr(migration, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(migration, "CLOSE_TIMEOUT_SECONDS", 0)
     before = dump(file)
     with closing(sqlite3.connect(file)) as dashboard:
         dashboard.execute("SELECT max(seq) FROM events").fetchall()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import harness
 from harness.core import events
-from harness.journal.landings import standing_landings
+from harness.journal.landings import active_landings
 from harness.journal.store import Journal
 
 
@@ -25,7 +25,7 @@ def test_standing_landings_are_those_on_the_branch_that_were_not_undone_since():
             journal.append(event.of(event.part.task_name))
 
         def standing(**narrowed):
-            return [landed.part for landed in standing_landings(journal, "main", **narrowed)]
+            return [landed.part for landed in active_landings(journal, "main", **narrowed)]
 
         assert standing() == [a, b]
         assert standing(with_checks=True) == [b]

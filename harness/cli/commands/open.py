@@ -53,7 +53,7 @@ def command(
         return
     os.chdir(opened.process_spec.path)
     try:
-        os.execvpe(words[0], words, opened.variables)
+        os.execvpe(words[0], words, opened.environment)
     except OSError as error:
         raise HarnessError(
             f"{words[0]!r} cannot be run: {error.strerror}.",

@@ -26,7 +26,7 @@ async def check(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Attem
 async def _blame_base_or_task(
     run: Run, task: TaskState, task_worktree: TaskWorktree, failure: CheckResult
 ) -> AttemptFailed | None:
-    """A check that fails without the task's change too is not the task's fault.
+    """Find out whether a failed check also fails on the base, in which case the task is not at fault.
 
     The base costs a run of the checks, so it is tried only when that can alter what happens next.
     """
@@ -40,14 +40,14 @@ async def _blame_base_or_task(
     if not ((last or tip != task.change.base) and await fails(task.change.base)):
         return None
     if tip == task.change.base or await fails(tip):
-        return feedback.red_already(run.onto, failure)
+        return feedback.base_already_fails(run.onto, failure)
     update = await task_worktree.merge_base_in(task.change.commit)
-    await task_worktree.record_update(update, feedback.red_no_more(failure, update.news))
+    await task_worktree.record_update(update, feedback.base_was_fixed(failure, update.news))
     return None
 
 
 async def diagnose_failure(run: Run, task: TaskState, task_worktree: TaskWorktree) -> None:
-    """The tester reads an output that is too long for the writer."""
+    """Have the tester summarise a check's output that is too long for the writer."""
     assert task.attempts.current.failure and task.attempts.current.failure.check
     run.record(task, StepStarted(step="testing"))
     tree = await (await task_worktree.open()).snapshot()

@@ -1,4 +1,4 @@
-"""The `choose` step of `--try`: of the rivals that pass, one goes on, and all the others are dropped."""
+"""The `choose` step of `--try`: one of the competing tasks that pass wins, and the others are dropped."""
 
 import asyncio
 import shlex
@@ -17,7 +17,7 @@ from harness.repo.repository import Repository
 
 POLL_SECONDS = 0.05
 DIFFS_LIMIT = 120_000
-"""Characters of all the rivals' diffs together in the prompt."""
+"""Characters of all the competing tasks' diffs together in the prompt."""
 QUESTION = (
     "{count} changes were made for the task below. Each has passed its checks and a review. Say which one "
     "should land: put its number in `choice`, and give the verdict approve. Prefer the one that does the "
@@ -27,17 +27,17 @@ QUESTION = (
 
 
 async def choose(run: Run, task: TaskState) -> TaskEnded | None:
-    """Wait for a task's rivals. The first of those that passed then has the winner picked for all."""
-    rivals = [run.task(name) for name in task.origin.competitors]
+    """Wait for the competing tasks. The first of those that passed then has the winner picked for all."""
+    competitors = [run.task(name) for name in task.origin.competitors]
     run.record(task, StepStarted(step="comparing", detail="with its rivals"))
     while task.competing and not task.inbox.messages:
-        passed = [one for one in rivals if not one.state.ended]
-        if taken := gate.delivered_competitor(rivals):
+        passed = [one for one in competitors if not one.state.ended]
+        if taken := gate.delivered_competitor(competitors):
             await _give_way(run, task, taken)
         elif not all(one.progress.step in ("comparing", "held") for one in passed):
             await asyncio.sleep(POLL_SECONDS)
         elif winner := await _winner(run, task, passed):
-            await _declare(run, winner, rivals, passed)
+            await _declare(run, winner, competitors, passed)
         else:
             await asyncio.sleep(POLL_SECONDS)
     return TaskEnded(state=State.DROPPED, reason="a rival was chosen") if task.lost else None
@@ -97,14 +97,19 @@ async def _ask_reviewer(run: Run, passed: list[TaskState]) -> int | None:
     return None
 
 
-async def _declare(run: Run, winner: TaskState, rivals: list[TaskState], passed: list[TaskState]) -> None:
+async def _declare(
+    run: Run, winner: TaskState, competitors: list[TaskState], passed: list[TaskState]
+) -> None:
     commit = winner.change.commit
-    sizes = [await in_thread(_changed_lines, run.repo, one) for one in rivals]
+    sizes = [await in_thread(_changed_lines, run.repo, one) for one in competitors]
     ended = [
-        one for one in rivals if one.state.ended and one.state != State.DROPPED and not one.person.has_task
+        one
+        for one in competitors
+        if one.state.ended and one.state != State.DROPPED and not one.person.has_task
     ]
     news = [
-        Compared(won=one is winner, lines=size).of(one.name) for one, size in zip(rivals, sizes, strict=True)
+        Compared(won=one is winner, lines=size).of(one.name)
+        for one, size in zip(competitors, sizes, strict=True)
     ]
     dropped = [
         TaskEnded(state=State.DROPPED, reason=f"it ended {one.state}, and a rival was chosen").of(one.name)
@@ -112,8 +117,10 @@ async def _declare(run: Run, winner: TaskState, rivals: list[TaskState], passed:
     ]
 
     def unchanged() -> bool:
-        """A rival may have been stopped, sent a message or started again while the reviewer read."""
-        same = [one for one in rivals if not one.state.ended] == passed and winner.change.commit == commit
+        """Return whether no competing task was stopped, messaged or restarted during the comparison."""
+        same = [
+            one for one in competitors if not one.state.ended
+        ] == passed and winner.change.commit == commit
         return (
             same
             and winner.competing

@@ -35,7 +35,7 @@ class _RefusedByHook(Exception):
 
 
 async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> AttemptFailed | None:
-    """What a writer that gave up has left is committed too, so that its branch has it."""
+    """Commit the writer's files, even if it gave up, so that its branch has them."""
     worktree = await task_worktree.open()
     head, tree = await worktree.head(), await worktree.snapshot()
     moved = head not in (task.change.base, task.change.commit)
@@ -85,13 +85,15 @@ async def _commit(run: Run, task: TaskState, worktree: Worktree, base: str, tree
     repo = run.repo
     heads = await worktree.call(worktree.files.parents)
     parents = await in_thread(_parents, run, task, heads, base, tree)
-    folded = await in_thread(people_in, repo, *heads, "--not", *parents) if parents != heads else []
+    squashed_trailers = (
+        await in_thread(people_in, repo, *heads, "--not", *parents) if parents != heads else []
+    )
     own = (
         CommitMessage.parse(task.attempts.commit_message)
         if task.attempts.commit_message
         else message_from_prompt(task.spec)
     )
-    message = own.with_trailers(folded).for_task(task.id, run.state.id)
+    message = own.with_trailers(squashed_trailers).for_task(task.id, run.state.id)
     hooked_tree, hooked_message = await _run_hooks(run, worktree, tree, message, parents)
     made = await worktree.call(worktree.files.commit, hooked_tree, parents, hooked_message)
     if made != parents[0]:
@@ -131,7 +133,7 @@ def _gave_up(task: TaskState) -> bool:
 
 
 def _base(run: Run, task: TaskState, head: str) -> str:
-    """A writer with a shell may have merged, rebased or reset. Its change is still only its own."""
+    """Return the base of a task's change after its writer has merged, rebased or reset the branch."""
     shared = run.repo.merge_base(head, run.tip())
     # The last attempt's history may have commits of the target whose change was undone, or left behind.
     had = shared and task.change.commit and run.repo.contains(task.change.commit, shared)
@@ -147,7 +149,7 @@ def _base(run: Run, task: TaskState, head: str) -> str:
 def _without_includes(run: Run, worktree: Worktree, earlier: list[str], tree: str) -> str:
     """Leave out the user's own files that the writer has committed by force, and no earlier commit has.
 
-    A snapshot does so too, but not in a worktree that was made anew from those commits.
+    A snapshot does so too, but not in a worktree that was recreated from those commits.
     """
     git, forced = run.repo.git, set(worktree.config.includes)
     for commit in earlier if forced else []:
@@ -185,7 +187,7 @@ def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | N
 
 
 def _parents(run: Run, task: TaskState, heads: list[str], base: str, tree: str) -> list[str]:
-    """Return the next commit's parents. Commits that are someone else's or published are never folded."""
+    """Return the next commit's parents. Commits that are someone else's or published are never squashed."""
     if heads == [base] and not task.change.commit:
         return heads
     tip = run.tip()
@@ -228,7 +230,7 @@ def _left_behind(repo: Repository, base: str, shared: str | None, tree: str) -> 
 
 
 async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, base: str, tree: str) -> bool:
-    """A write that the harness did not see takes its lease now. False when it must be redone."""
+    """Take the leases for writes that the harness did not see. Return False if the work must be redone."""
     locked = run.settings.locked
     keys = lease_keys(locked, await in_thread(changes, run.repo.git, base, tree)) if locked else set()
     if not keys or task.competing:
@@ -241,9 +243,8 @@ async def _take_leases(run: Run, task: TaskState, task_worktree: TaskWorktree, b
     if not (stale or gave_way):
         return True
     update = await task_worktree.merge_base_in(tree, give_up=gave_way)
-    await task_worktree.record_update(
-        update, feedback.stale(update.stale, feedback.GAVE_WAY * gave_way + update.news)
-    )
+    news = feedback.GAVE_WAY + update.news if gave_way else update.news
+    await task_worktree.record_update(update, feedback.stale(update.stale, news))
     return False
 
 

@@ -29,7 +29,7 @@ async def land(
     policy = task.policy
 
     def undisturbed() -> bool:
-        """False once a message has come."""
+        """Return whether the task should still land. A new message makes that false."""
         return decide(task, rules) == "land"
 
     await tell_user(run, task)
@@ -48,7 +48,7 @@ async def land(
         return None
     if policy.proposes:
         return await propose(run, task)
-    if task.progress.compared:  # Rivals take no leases, so the winner takes them now.
+    if task.progress.compared:  # Competing tasks take no leases, so the winner takes them now.
         await run.leases.take(task_worktree.holder, lease_keys(run.settings.locked, task.change.files))
     run.record(task, StepStarted(step="queued"))
     await run.landing_order.turn(task.name)
@@ -67,7 +67,9 @@ async def _handle_outcome(
         case landing.TargetBlocked():
             return await _ready(run, task, outcome.cause, outcome.hint)
         case landing.TargetFailing():
-            return TaskEnded(state=State.FAILED, reason=feedback.red_already(run.onto, outcome.check).reason)
+            return TaskEnded(
+                state=State.FAILED, reason=feedback.base_already_fails(run.onto, outcome.check).reason
+            )
         case Refusal():
             return feedback.after_refusal(outcome)
         case landing.NeedsReview():
@@ -100,8 +102,8 @@ async def _take_turn(run: Run, task_worktree: TaskWorktree, paths: list[str], ti
 async def _review_merge(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules, wanted: landing.NeedsReview
 ) -> None:
-    """Have a finer merge confirmed, while the queue lands the others. One that is refused is a conflict."""
-    paths = wanted.merge.finer
+    """Have a syntax-aware merge reviewed while the queue lands others. A refused one becomes a conflict."""
+    paths = wanted.merge.by_syntax
     if await _take_turn(run, task_worktree, paths, wanted.tip) and (
         objection := await review_merge(run, task, wanted)
     ):
@@ -114,14 +116,16 @@ async def _hand_back_conflict(
 ) -> None:
     """Put a conflict into the worktree, even when no writer is left for it, so that a person finds it."""
     assert task.change.commit
-    rework = may_rework(task, feedback.clashed(conflict, run.onto, ""), rules)
+    rework = may_rework(task, feedback.merge_conflict(conflict, run.onto, ""), rules)
     if rework and not await _take_turn(run, task_worktree, conflict.paths, conflict.tip):
         return
     if conflict.objection:
-        update = await task_worktree.merge_base_in(task.change.commit, finer=False)
+        update = await task_worktree.merge_base_in(task.change.commit, syntax_aware=False)
     else:
         update = await task_worktree.update_from(conflict)
-    await task_worktree.record_update(update, feedback.clashed(conflict, run.onto, update.news), setup=rework)
+    await task_worktree.record_update(
+        update, feedback.merge_conflict(conflict, run.onto, update.news), setup=rework
+    )
 
 
 async def _hand_back_stale(
@@ -131,7 +135,9 @@ async def _hand_back_stale(
     rework = may_rework(task, feedback.stale(keys, ""), rules)
     if rework:
         await run.leases.take(task_worktree.holder, keys)
-    update = await task_worktree.merge_base_in(task.change.commit, finer=run.queue_entry(task).finer)
+    update = await task_worktree.merge_base_in(
+        task.change.commit, syntax_aware=run.queue_entry(task).syntax_aware
+    )
     shown = shlex.join(["git", "diff", task.change.base[:12], task.change.commit[:12], "--", *sorted(keys)])
     await task_worktree.record_update(
         update, feedback.stale(keys, update.news, "" if rework else shown), setup=rework
@@ -146,17 +152,21 @@ async def _hand_back_failure(
     partner = None
     if found := await find_clashing_landing(builder, run.checker, run.recorder.journal, entry, failed):
         partner = repr(run.state.label(found.task)) if found.task else f"the commits up to {found.commit[:8]}"
-    failure = feedback.broke(failed, partner, "")
+    failure = feedback.failed_in_queue(failed, partner, "")
     rework = may_rework(task, failure, rules)
-    if not (rework or failed.finer):
+    if not (rework or failed.by_syntax):
         return failure
-    update = await task_worktree.merge_base_in(task.change.commit, finer=entry.finer and not failed.finer)
-    await task_worktree.record_update(update, feedback.broke(failed, partner, update.news), setup=rework)
+    update = await task_worktree.merge_base_in(
+        task.change.commit, syntax_aware=entry.syntax_aware and not failed.by_syntax
+    )
+    await task_worktree.record_update(
+        update, feedback.failed_in_queue(failed, partner, update.news), setup=rework
+    )
     return None
 
 
 async def dry_run(run: Run) -> None:
-    """Find what would land, and on which rung. No check, command or model is run."""
+    """Find what would land, and by which resolution method. No check, command or model is run."""
     tip = run.state.base
     for task in run.state.tasks.values():
         if task.state.ended:
@@ -172,7 +182,7 @@ async def dry_run(run: Run) -> None:
 
 
 async def _try(run: Run, task: TaskState, tip: str) -> str:
-    """The tip as it would be afterwards."""
+    """Simulate landing one task, record the outcome, and return the tip as it would be afterwards."""
     match outcome := await in_thread(combine, run.repo, run.settings, tip, run.queue_entry(task)):
         case Candidate(entry, result):
             parents = [tip] if entry.pinned else [tip, entry.commit]
@@ -188,7 +198,7 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
             return tip
         case Conflict():
             run.record(task, ResolutionChosen(method="writer", paths=outcome.paths))
-            failure = feedback.clashed(outcome, _target_so_far(run, outcome.paths), "")
+            failure = feedback.merge_conflict(outcome, _target_so_far(run, outcome.paths), "")
         case Stale():
             failure = feedback.stale(set(outcome.keys), "")
         case Refusal():

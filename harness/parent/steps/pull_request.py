@@ -73,10 +73,10 @@ def _refuse_unpublished(remote: Remote, onto: str, start: str, theirs: str) -> N
 
 
 async def propose(run: Run, task: TaskState) -> AttemptFailed | TaskEnded:
-    """A task that cannot be proposed ends `stopped`: its work is sound, and it can be resumed."""
+    """Push a task and open its pull request. If that fails, it ends `stopped` and can be resumed."""
     assert task.change.commit
     run.record(task, StepStarted(step="queued", detail="for its pull request"))
-    commands = run.checker.commands(*task.spec.checks)  # Its earlier pass may be from another environment.
+    commands = run.checker.commands(*task.spec.checks)  # A cached result may be from another environment.
     results = await run.checker.check(task.change.commit, commands, task.change.base)
     if failure := first_failure(results):
         return feedback.check_failed(failure)
@@ -107,7 +107,7 @@ async def move_on(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Non
         failure = feedback.stale(update.stale, update.news)
     elif update.merge.conflicts:
         conflict = Conflict(tip=update.onto.commit, merge=update.merge, paths=update.merge.conflicts)
-        failure = feedback.clashed(conflict, run.onto, update.news)
+        failure = feedback.merge_conflict(conflict, run.onto, update.news)
     await task_worktree.record_update(update, failure)
 
 
@@ -127,7 +127,7 @@ async def post(run: Run, task: TaskState) -> ReviewPosted | TaskEnded:
 
 
 async def _ask_gate(run: Run, task: TaskState, theirs: str | None, checks: CheckRun) -> Refusal | Permit:
-    """The move starts at the remote's tip, since a push takes along all that the task builds on."""
+    """Ask the gate about the push. The move starts at the remote's tip, since the task's base goes along."""
     history = await run.history(task)
     assert history
     work = run.submission(task, theirs or task.change.base, Merged(history.commit))
@@ -199,7 +199,10 @@ def _is_open(run: Run, task: TaskState) -> bool:
 
 
 def _base(run: Run, requests: PullRequests, below: list[TaskState]) -> str:
-    """A pull request has one base, which cannot be in a fork. Without one below, it goes into the target."""
+    """Return the pull request's base branch: that of the one task below it, or else the target.
+
+    A base cannot be in a fork.
+    """
     tops = [task for task in below if not any(task.name in other.change.stacks_on for other in below)]
     if len(tops) != 1 or requests_of(run.repo, tops[0]).fork:
         return run.onto
@@ -207,7 +210,7 @@ def _base(run: Run, requests: PullRequests, below: list[TaskState]) -> str:
 
 
 def _head(run: Run, requests: PullRequests, task: TaskState) -> Head:
-    """The same in every run of the same task, and another for a task that shares only its id."""
+    """Return a task's remote branch. It is stable across runs, and differs for a task with the same id."""
     if task.external and not task.checkout.on_own_branch and (branch := task.checkout.branch):
         if not run.repo.resolve(f"refs/heads/{branch}"):
             branch = branch.removeprefix(f"{requests.source.name}/")
@@ -225,9 +228,8 @@ def _unpushed(run: Run, task: TaskState, remote: Remote, theirs: str | None) -> 
     assert task.change.commit
     start = run.repo.merge_base(task.change.commit, run.tip())
     if start and theirs and not run.repo.contains(theirs, start):
-        if (
-            task.checkout.on_own_branch or task.checkout.branch != run.onto
-        ):  # Otherwise the user proposes those very commits.
+        # Otherwise the user proposes those very commits.
+        if task.checkout.on_own_branch or task.checkout.branch != run.onto:
             _refuse_unpublished(remote, run.onto, start, theirs)
         return Notice(text=f"The pull requests also hold the commits of {run.onto} that {remote.name} lacks.")
     return None

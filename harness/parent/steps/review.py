@@ -1,4 +1,4 @@
-"""The `review` step, and the review of a finer merge."""
+"""The `review` step, and the review of a syntax-aware merge."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from harness.landing import gate
 from harness.parent import feedback
 from harness.parent.agents import reviewer_tools, run_reviewer, runs_code
 from harness.parent.ahead import check_ahead
-from harness.parent.conflicts import finer_merge_for_review
+from harness.parent.conflicts import syntax_merge_for_review
 from harness.parent.context import Run
 from harness.reviewing.notes import notes_on
 from harness.reviewing.repros import reproduce
@@ -75,14 +75,17 @@ async def tell_user(run: Run, task: TaskState) -> None:
 
 
 async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | None:
-    """Review what the finer merge made, with both sides in view. Gives the objection, if there is one."""
+    """Review what the syntax-aware merge made, with both sides in view.
+
+    Gives the objection, if there is one.
+    """
     assert task.change.commit
     tip, tree = wanted.tip, wanted.merge.tree
     run.record(task, StepStarted(step="queued", detail="for the review of its merge"))
     check_ahead(run, task, approved_merge=wanted.digest)
     commit = await in_thread(run.repo.scratch_commit, tree, [tip], task.spec.title)
     brief = run.brief(task, tip)
-    brief.sides, brief.unresolved = await finer_merge_for_review(
+    brief.sides, brief.unresolved = await syntax_merge_for_review(
         run, task.change.base, task.change.commit, tip, wanted.merge
     )
     reviews = await run.panel(task).judge(TaskReviewers(run, task), brief, commit, hide_history=False)
@@ -99,8 +102,8 @@ class TaskReviewers:
 
     async def consult(self, spec: AgentSpec, briefs: Sequence[Brief], commit: str) -> list[AgentResult]:
         update = {"runs_repros": runs_code(self.run, self.task)}
-        told = [brief.model_copy(update=update) for brief in briefs]
-        return await run_reviewer(self.run, self.task, spec, told, commit)
+        own_briefs = [brief.model_copy(update=update) for brief in briefs]
+        return await run_reviewer(self.run, self.task, spec, own_briefs, commit)
 
     async def reproduce(self, findings: Sequence[Finding], base: str, commit: str) -> list[Finding]:
         if not (runs_code(self.run, self.task) and any(finding.repro for finding in findings)):

@@ -76,7 +76,7 @@ async def _take_declared_leases(run: Run, task: TaskState, task_worktree: TaskWo
 async def _chain(
     run: Run, task: TaskState, task_worktree: TaskWorktree, steps: dict[str, WorkflowStep]
 ) -> AgentResult:
-    """The result is the last writer's, else the last step's, or that of the step that gave up."""
+    """Run a workflow's steps. Return the result of one that gave up, else the last writer's or step's."""
     results: list[AgentResult] = []
     for stage, step in steps.items():
         if stage not in task.attempts.stages:
@@ -106,7 +106,7 @@ async def _step(
 
 
 def _before(run: Run, task: TaskState) -> list[AgentResult]:
-    """The results of its earlier steps, and of the read-only tasks that it comes after."""
+    """Return the results of a task's earlier steps, and of the tasks that it comes after."""
     earlier = (run.task(name).attempts.result for name in task.progress.after)
     return [*task.attempts.stages.values(), *filter(None, earlier)]
 
@@ -118,9 +118,8 @@ async def _write(
         if not task.checkout.worktree:
             run.record(task, StepStarted(step="setup"))
         worktree = await task_worktree.open()
-        if (
-            task.attempts.stages and task.attempts.count and not task.attempts.current.rework.feedback
-        ):  # A chain's writer is on again.
+        # A workflow's writer has a further step.
+        if task.attempts.stages and task.attempts.count and not task.attempts.current.rework.feedback:
             brief.feedback = brief.task.prompt
         brief.base, brief.sides = task.change.base, task.sides
         brief.subjects = await in_thread(recent_subjects, run.repo, task.change.base)
@@ -142,7 +141,7 @@ async def _write(
 async def _read(
     run: Run, task: TaskState, task_worktree: TaskWorktree, role: AgentRole, spec: AgentSpec, brief: Brief
 ) -> AgentResult:
-    """A read-only step sees the work so far."""
+    """Run a read-only step on the work so far."""
     git = run.repo.git
     if task.checkout.worktree:
         tree = await (await task_worktree.open()).snapshot()

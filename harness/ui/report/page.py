@@ -46,9 +46,8 @@ class Span:
 
 def spans(run: RunState, task: TaskState, until: float) -> list[Span]:
     """Return a task's phases, from the run's start. A step that has not ended is cut at `until`."""
-    timeline = [
-        mark for mark in task.progress.timeline if run.process.started <= mark[0] <= until
-    ]  # Not those of other runs.
+    # Leave out the steps of other runs.
+    timeline = [mark for mark in task.progress.timeline if run.process.started <= mark[0] <= until]
     marks: list[tuple[float, Step | None]] = [(run.process.started, "waiting"), *timeline]
     ends = [*(time for time, _ in timeline), until]
     return [
