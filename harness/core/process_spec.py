@@ -11,7 +11,7 @@ class StateFolder(Model):
     path: Path
     variable: str
     names_parent: bool = False
-    """Whether the variable names the folder above this one."""
+    """Whether the environment variable names the folder above this one."""
     others: list[Path] = []
     """Files that the program looks for in that folder once the variable is set."""
 
@@ -29,8 +29,11 @@ class Sandbox(Model):
     """A writable folder with protected entries, beside which the child must be able to create files."""
     network: bool = True
     strict: bool = False
-    """For code that nobody has approved. It has no network, whatever `network` says, cannot read the usual
-    files, variables and sockets of keys and logins, and cannot write the package caches."""
+    """For code that nobody has approved.
+
+    It has no network, whatever `network` says, cannot read the usual files, environment variables and sockets
+    of keys and logins, and cannot write the package caches.
+    """
     own_logins: list[Path] | None = None
     """Set for an agent's own program, which keeps these and the network even when strict."""
     keeps_logins: bool = False
@@ -44,18 +47,21 @@ class Sandbox(Model):
 
 
 class ProcessSpec(Model):
-    """How a child process runs: its folder, variables and sandbox. An envelope holds one as its `site`."""
+    """How a child process runs: its folder, environment and sandbox. An envelope holds one as its `site`."""
 
     path: Path
     git_dir: Path | None = None
     """The worktree's own git folder. The `.git` file is never trusted for this."""
     env: dict[str, str] = {}
-    """Variables on top of the user's own."""
+    """Environment variables on top of the user's own."""
     command_env: dict[str, str] = {}
-    """Variables on top of those, for a command and not for an agent's own program. They lead to the worktree
-    where the user's lead to a checkout. A writer has most of them in `env` too; a reviewer must not."""
+    """Further environment variables for commands, but not for an agent's own program.
+
+    They redirect paths from a checkout to the worktree. A writer has most of them in `env` too; a reviewer
+    must not.
+    """
     secrets: list[str] = []
-    """Names of further variables that hold model keys, beside the well-known ones."""
+    """Names of further environment variables that hold model keys, beside the well-known ones."""
     sandbox: Sandbox | None = None
     run: str = ""
     """Marks every child, so that those of a dead run can be found."""

@@ -29,7 +29,7 @@ class Parent(Protocol):
         """
 
     async def notices(self) -> list[str]:
-        """Return what the agent should hear before its next turn. Each text is handed out once."""
+        """Return what the agent should be sent before its next turn. Each text is handed out once."""
 
     async def delegate(self, request: Delegation) -> list[ChildReport]:
         """Start, continue or wait for children. Raises `HarnessError` for a request that is not allowed."""

@@ -85,7 +85,7 @@ class RefResolver:
         self.repo = repo
         self.journal = journal
         self.notes: list[str] = []
-        """What the person should hear about how a name was read."""
+        """Notes for the user on how a name was interpreted."""
         self._uncommitted = uncommitted
         self.target = exclude
 

@@ -225,7 +225,7 @@ class OverlapWatcher:
                 continue
             self._compared[mine.name, other.name] = mine, other
             paths = self._unmergeable(mine, other, target.commit, syntax_aware)
-            if other is target:  # It may be a task that has landed since the writer heard of it.
+            if other is target:  # It may be a task that has landed since the writer was warned of it.
                 paths = [path for path in paths if not any(path in known for known in warned.values())]
             if paths:
                 warned[other.name] = paths
@@ -267,7 +267,7 @@ def find_overlaps(
     onto: str | None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> OverlapReport:
-    """Compare the named work, or else all that is unlanded. `progress` hears how many pairs are done."""
+    """Compare the named work, or else all that is unlanded. `progress` gets how many pairs are done."""
     latest = None if names else latest_run_with_changes(journal)
     run = observe_run(journal, latest) if latest else RunState()
     tasks = [task for task in run.tasks.values() if task.checkout.branch and task.open]

@@ -79,7 +79,7 @@ def mapped(refspecs: list[str], *names: str) -> str | None:
 
 
 def _starred(pattern: str, name: str) -> str | None:
-    """Return what the pattern's star stands for in a name, or None if they do not match."""
+    """Return what the pattern's star matches in a name, or None if they do not match."""
     start, star, end = pattern.partition("*")
     if not star:
         return "" if pattern == name else None

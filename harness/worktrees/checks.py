@@ -125,7 +125,7 @@ class Checker:
         return None if early.passed.cancelled() else early.passed.result()
 
     def _cached(self, key: str, commit: str, base: str) -> list[CheckResult] | None:
-        # A commit is its own base only when we ask whether the target is green. Nothing lands on that answer.
+        # A commit is its own base only when we ask whether the target passes. Nothing lands on that answer.
         return cached_check_results(self._journal, key if commit == base else digest(key, base))
 
     async def _run_and_cache(

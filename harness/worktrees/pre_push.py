@@ -96,7 +96,7 @@ def _version_to_run(files: WorktreeFiles, hook: Path) -> Path:
 
 
 def _copy_files(folder: Path, destination: Path) -> None:
-    """Copy a folder's own files, and link its folders."""
+    """Copy a folder's own files, and symlink its folders."""
     for entry in folder.iterdir():
         if entry.is_file():
             shutil.copy(entry, destination / entry.name)
