@@ -121,8 +121,18 @@ def landed_by_hand(project: Project, tasks: Iterable[TaskState]) -> list[TaskSta
 
 def _waits(task: TaskState) -> bool:
     """Whether a task has work that waits for a person. `sync` follows those with a pull request."""
+    if _is_unfinished(task):
+        return False
     at_rest = task.open and task.state.ended and not task.inbox.messages
     return at_rest and bool(task.change.files or task.person.worktree) and not task.delivery.pull_request
+
+
+def _is_unfinished(task: TaskState) -> bool:
+    """Whether its writer stopped halfway. That half may be on the target while the task is still to do."""
+    if task.person.worktree or not task.attempts.count:
+        return False
+    result = task.attempts.current.result
+    return result.status != "ok" if result else task.state == State.STOPPED
 
 
 def _moved_tip(repo: Repository, task: TaskState) -> str | None:
