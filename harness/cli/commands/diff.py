@@ -1,4 +1,5 @@
 import codecs
+import hashlib
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -59,16 +60,15 @@ def _print_patch(repo: "Repository", old: str, new: str) -> None:
     from harness.process.redaction import known
     from harness.repo.diffs import Diff
 
-    missing = 0
+    original, shown = hashlib.sha1(), hashlib.sha1()
 
     def exact() -> Iterator[str]:
-        nonlocal missing
         for text in codecs.iterdecode(Diff.of(repo.git, old, new).exact(), "utf-8", errors="surrogateescape"):
-            missing += len(text)
+            original.update(text.encode(errors="surrogateescape"))
             yield text
 
     for text in known().redact_pieces(exact()):
-        missing -= len(text)
-        echo(text.encode(errors="surrogateescape"), nl=False)
-    if missing:
+        shown.update(data := text.encode(errors="surrogateescape"))
+        echo(data, nl=False)
+    if shown.digest() != original.digest():
         echo(f"Secrets are redacted. For the exact patch, run: git diff {old[:12]} {new[:12]}", err=True)
