@@ -64,7 +64,8 @@ def test_a_full_disk_under_the_worktrees_stops_a_task_and_it_resumes(project, cr
 @pytest.mark.slow
 def test_a_repository_that_is_renamed_during_a_run_stops_the_task(project, crew, tmp_path, step):
     moved = tmp_path / "moved"
-    hire(crew, step, f'if mkdir "$CREW/once"; then mv {project.path} {moved}; git status; fi')
+    rename = f"(cd {tmp_path} && mv project moved)"  # In a check, the full path would lead to the worktree.
+    hire(crew, step, f'if mkdir "$CREW/once"; then {rename}; git status; fi')
     report = project.json("run", "x", status=1)
     assert states(report) == {"x": "stopped"} and str(project.path) in report["tasks"][0]["reason"]
     moved.rename(project.path)
