@@ -242,11 +242,14 @@ def was_it_seen(repo: Repository, work: Submission) -> Refusal | None:
         return None
     if work.merged and merge_needs_review(work.merged.digest, task.attempts.current.approved_merge):
         return refusals.unseen(repo, task, "its syntax-aware merge")
+    return None if is_approved(repo, work) else refusals.unseen(repo, task, "all that it would bring")
+
+
+def is_approved(repo: Repository, work: Submission) -> bool:
+    """Return whether a person, or else each of its reviewers, has approved all that the work brings."""
     if approved_by_person(work.verdicts):
-        return None
-    if not work.reviewers or not all(_has_approved(repo, work, name) for name in work.reviewers):
-        return refusals.unseen(repo, task, "all that it would bring")
-    return None
+        return True
+    return bool(work.reviewers) and all(_has_approved(repo, work, name) for name in work.reviewers)
 
 
 def merge_needs_review(digest: str | None, approved: str | None) -> bool:

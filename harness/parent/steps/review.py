@@ -30,7 +30,7 @@ async def review(run: Run, task: TaskState) -> AttemptFailed | None:
         work = run.submission(task, task.change.base)
         if refusal := await in_thread(gate.ask_before_review, run.repo, work):
             return feedback.refused(refusal)
-        if not await in_thread(gate.was_it_seen, run.repo, work):
+        if await in_thread(gate.is_approved, run.repo, work):
             reviews = await in_thread(run.panel(task).approval, task.spec, work.base, list(work.verdicts))
     if reviews is None:
         run.record(task, StepStarted(step="reviewing"))
