@@ -63,7 +63,7 @@ class Lab:
         agent.write_text(AGENT.replace("REVIEW", reviewer) + writer)
         scripted = {"backend": "scripted", "backends": {"scripted": {"command": ["sh", str(agent)]}}}
         settings = {**scripted, "checks": [CHECK], **settings}
-        if settings.get("sandbox") == "off":  # Only the user can say that: see `timed`.
+        if settings.get("sandbox") == "off":  # Only the user can say that: see `environment`.
             project.path.with_name(UNCONFINED).touch()
         project.commit({"harness.toml": "".join(f"{key} = {toml(item)}\n" for key, item in settings.items())})
         return project
@@ -113,17 +113,21 @@ def harness(project: Project, *args: str | Path, **variables: str) -> Outcome:
     return Outcome(json.loads(output), seconds, **json.loads(used.read_text()))
 
 
+def environment(project: Project) -> dict[str, str]:
+    """The environment for a project's commands."""
+    unconfined = project.path.with_name(UNCONFINED).exists()
+    return os.environ | ({"HARNESS_SANDBOX": "off"} if unconfined else {})
+
+
 def timed(
     project: Project, command: Sequence[str | Path], ok: Sequence[int] = (0,), **variables: str
 ) -> tuple[float, str]:
     """The seconds from a command's start to its exit, and its output."""
-    if project.path.with_name(UNCONFINED).exists():
-        variables["HARNESS_SANDBOX"] = "off"
     start = time.perf_counter()
     done = subprocess.run(
         command,
         cwd=project.path,
-        env=os.environ | variables,
+        env=environment(project) | variables,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

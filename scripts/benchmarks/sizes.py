@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts.benchmarks.lab import Lab, verify
+from scripts.benchmarks.lab import Lab, environment, verify
 from scripts.benchmarks.table import Figure, Row
 from tests.support.project import Project
 
@@ -97,6 +97,13 @@ def _capped(project: Project, verb: str) -> Cost:
     probe = [sys.executable, "-P", Path(__file__).with_name("probe.py"), used, verb, *args]
     with output.open("wb") as file:
         command = ["sh", "-c", f'{cap}exec "$@"', "sh", *map(str, probe)]
-        done = subprocess.run(command, cwd=project.path, stdout=file, stderr=subprocess.PIPE, text=True)
+        done = subprocess.run(
+            command,
+            cwd=project.path,
+            env=environment(project),
+            stdout=file,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
     verify(done.returncode == 0, f"harness {verb} exited with {done.returncode}:\n{done.stderr[-2000:]}")
     return Cost(**json.loads(used.read_text()), printed=os.path.getsize(output))

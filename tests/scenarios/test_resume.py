@@ -73,8 +73,9 @@ def test_a_landing_that_is_cut_off_happens_once_and_keeps_the_users_work(project
     project.write({"mine": "staged\n"})
     project.git("add", "mine")
     project.write({"mine": "edited\n"})
-    project.harness("run", "x", env=with_git(crew, "merge", MOVES[moment]), status=-signal.SIGKILL)
-    resuming = project.start("resume", "--json")
+    env = with_git(crew, "merge", MOVES[moment])  # For both commands, since another PATH is checked again.
+    project.harness("run", "x", env=env, status=-signal.SIGKILL)
+    resuming = project.start("resume", "--json", env=env)
     until(lambda: not latest(project).process.died)
     (crew.folder / "again").write_text("go")
     assert states(json.loads(resuming.communicate()[0])) == {"x": "merged"}
@@ -259,7 +260,7 @@ def test_an_interrupted_update_is_finished_after_git_has_pruned(project, crew):
 def test_a_stack_is_made_anew_when_git_has_pruned_it_before_its_branch_was_made(project, crew):
     crew.hire({"top": "cat x.txt y.txt > top.txt"})
     plan = crew.plan("x", "y", {"id": "top", "after": ["x", "y"]})
-    env = with_git(crew, "refs/heads/harness/'*'/top^{commit}", "kill -9 $PPID")
+    env = with_git(crew, "-b harness/'*'/top", "kill -9 $PPID")
     project.harness("run", "--plan", str(plan), "--no-merge", env=env, status=-signal.SIGKILL)
     project.git("gc", "-q", "--prune=now")
     assert not Repository.find(project.path).resolve(task_of(latest(project), "top").change.base)
@@ -277,7 +278,8 @@ def test_a_message_to_a_task_that_cannot_start_is_tried_once(project, crew):
 def test_a_blocked_task_starts_once_what_it_comes_after_was_merged_by_hand(project, crew):
     crew.hire(reviewer={"x": "reject no"}, max_rework=0)
     run = crew.run("x", {"id": "y", "after": "x"}).report.run
-    crew.merge("x", no_review=True)
+    project.harness("approve", "x")
+    crew.merge("x")
     assert states(project.json("resume", run)) == {"x": "merged", "y": "merged"}
 
 
