@@ -161,12 +161,15 @@ class Round:
     def _going_on(self) -> list[list[str]]:
         """Return what a user types next. A command that was killed before its first event is typed again."""
         known = {task.id for task in self.tasks}
-        only_reviewed = {task.id for task in self.tasks if task.state == "ready" and not task.next}
+        unoffered = [task for task in self.tasks if task.state == "ready" and not task.next]
+        undone = [task for task in unoffered if "undone" in (task.reason or "")]
+        only_reviewed = {task.id for task in unoffered if task not in undone}
         commands = [
             args
             for first, args in self._openings.items()
             if first not in known or (args[0] == "merge" and first in only_reviewed)
         ]
+        commands += [["merge", task.name, "--onto", "main"] for task in undone]  # Only its name lands it.
         offered = (task.next for task in self.tasks if task.state in ("stopped", "ready") and task.next)
         for _, verb, *args in map(shlex.split, dict.fromkeys(offered)):
             # The user may have switched branch since it was printed.
