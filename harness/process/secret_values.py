@@ -28,12 +28,20 @@ _SETTING = re.compile(
 _BOUNDARY = re.compile(r"[\r\n]|\\n|\$\{\w+\}|\{slot\}|\{port\}")
 """A value is known line by line, as diffs and tools show it, and without the parts that are filled in."""
 _SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.I)
+_PUBLIC_KEY = re.compile(r"(^|_)(PUBLIC|PUBLISHABLE)_KEY$", re.I)
+_DESCRIPTIVE_NAME = re.compile(
+    r"_(UR[LI]|ENDPOINT|DOMAIN|HOST|ISSUER|AUDIENCE|SCOPES?|REGION|ARN|NAME|PREFIX|PATH|FILE|DIR|MODEL|BACKEND"
+    r"|CLASS|HASHER|ALGORITHM|TYPE|VERSION|AT|KEY_HEADER)$"
+    r"|(^|_)(CACHE|SORT|PARTITION|ROUTING|OBJECT|S3)_KEY$|TOKENIZER$",
+    re.I,
+)
+"""A name such as `TOKEN_URL`, which says where a secret is or how it is used, or a key that only looks up."""
+_WORD_BREAK = re.compile(r"[^A-Za-z0-9]|[A-Z][a-z]{5,}")
 
 
 def in_variable(name: str, value: str) -> Iterator[str]:
     """Yield the secrets that an environment variable holds."""
-    if _is_secret_name(name):
-        yield from _long_enough(value)
+    yield from _named_secrets(name, value)
     if "WEBHOOK" in name.upper() and (address := _WEBHOOK.fullmatch(value)):
         yield from _long_enough(address[1])
     yield from _url_passwords(value)
@@ -78,13 +86,33 @@ def in_file(file: Path) -> Iterator[tuple[str, str]]:
 
 def _is_secret_name(name: str) -> bool:
     """Tell whether a name is like a secret's, also as `api-key`, `db.pass` or `privateKey`."""
-    return looks_secret(re.sub(r"[.-]|(?<=[a-z])(?=[A-Z])", "_", name), "")
+    return looks_secret(_with_underscores(name), "")
+
+
+def _with_underscores(name: str) -> str:
+    return re.sub(r"[.-]|(?<=[a-z])(?=[A-Z])", "_", name)
+
+
+def _named_secrets(name: str, value: str) -> Iterator[str]:
+    """Yield the parts of a value that its name makes secret."""
+    name = _with_underscores(name)
+    if not looks_secret(name, "") or _PUBLIC_KEY.search(name):
+        return
+    if not _DESCRIPTIVE_NAME.search(name) or _looks_random(value):
+        yield from _long_enough(value)
+
+
+def _looks_random(value: str) -> bool:
+    """Tell whether a value has a part that is no word or number, such as a token at the end of a URL."""
+    return any(
+        len(part) >= SHORTEST_VALUE or (len(part) >= 8 and re.search(r"\d\D+\d|\D\d+\D", part))
+        for part in _WORD_BREAK.split(value)
+    )
 
 
 def _settings(text: str) -> Iterator[tuple[str, str]]:
     for name, *values in _SETTING.findall(text):
-        if _is_secret_name(name):
-            yield from ((name, secret) for secret in _long_enough("".join(values)))
+        yield from ((name, secret) for secret in _named_secrets(name, "".join(values)))
 
 
 def _url_passwords(text: str) -> Iterator[str]:

@@ -31,6 +31,11 @@ KEY_VARIABLES = (
 )
 SHORTEST_KEY = 8
 """A shorter value is a placeholder for a local server, such as "none", and would match ordinary words."""
+_PLACEHOLDER_KEY = re.compile(
+    r"(?:(?:sk|api|key|not?|none|needed|required|unused|empty|placeholder|local|ollama|lm|studio)[-_ ]?)+",
+    re.I,
+)
+"""Longer placeholders, such as "not-needed" and "lm-studio"."""
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|AUTH|PASS|PAT)(_|$)|(?<!OLD)_PWD$", re.I
 )
@@ -49,10 +54,15 @@ def is_example(path: str) -> bool:
     return bool(re.search(r"(?i)(example|sample|template|defaults?|\.dist|\.tpl)\b[^/]*$", path))
 
 
+def is_model_key(value: str) -> bool:
+    """Tell whether a value that is given as a model key is one, and no placeholder."""
+    return len(value) >= SHORTEST_KEY and not _PLACEHOLDER_KEY.fullmatch(value)
+
+
 def key_values(names: Iterable[str] = (), values: Iterable[str] = ()) -> set[str]:
     """Return the keys in the well-known and the named environment variables, and the given ones."""
     found = [*(os.environ.get(name, "") for name in (*KEY_VARIABLES, *names)), *values]
-    return {key for key in map(str.strip, found) if len(key) >= SHORTEST_KEY}
+    return {key for key in map(str.strip, found) if is_model_key(key)}
 
 
 def redactor(names: Iterable[str] = (), values: Iterable[str] = ()) -> Callable[[str], str]:

@@ -15,7 +15,8 @@ _FUNCTIONS = " ".join(
     line.strip()
     for line in """
     _harness_passed() {
-      set -- "$?";
+      set -- "$?" "$1";
+      [ "$1" != "$2" ] || return 0;
       [ "$1" = 0 ] || echo "Stopped, since a command exited with status $1." >&2;
       return "$1";
     };
@@ -55,6 +56,10 @@ _LEAVES = {"exit", "return", "break", "continue"}
 _ENDLESS = re.compile(r"^(yes|while|until|ping|watch)\b|\b(tail|logs|journalctl)\b.*\s(-\w*[fF]|--follow)\b")
 _READS_STATUS = re.compile(r"\$\{?\?")
 _ASSIGNMENT = re.compile(r"\w+=")
+_COUNTS = re.compile(r"\(\( *(\w+(\+\+|--)|(\+\+|--)\w+|\w+ *[-+]= *\$?\w+) *\)\)|let \w+(\+\+|--)")
+"""Arithmetic that changes a counter. Its status is 1 where its value is 0."""
+_READS_ALL = re.compile(r"""\s-r?d ?(''|"")\s.*<<""")
+"""The options of a `read` that takes a whole here-document, and so always meets its end."""
 _SHELLS = {"sh", "bash", "dash"}
 _STARTS_OTHERS = {"env", "exec", "nice", "timeout", "xvfb-run", "uv", "poetry", "pdm", "pipenv", "bundle"}
 _QUOTED_SCRIPT = re.compile(r"""'[^']*'|"(?:[^"\\`$]|\$(?!\())*\"""")
@@ -113,7 +118,21 @@ class _Rewriter:
             if not context.stop or self._lenient or chain.background or _is_guard(chain):
                 continue
             if not self._reads_status(following) if following else block.role == "loop":
-                yield chain.end, f'; _harness_passed "${{_-}}" || {context.stop}'
+                harmless = self._harmless_status(chain, is_last=not following)
+                yield chain.end, f'; _harness_passed {harmless} "${{_-}}" || {context.stop}'
+
+    def _harmless_status(self, chain: Chain, *, is_last: bool) -> int:
+        """Return the status that is no failure of a chain that only sets a variable, or else 0."""
+        if chain.operators or chain.pipelines[0].negated or len(chain.pipelines[0].commands) > 1:
+            return 0
+        command, text = chain.pipelines[0].commands[0], self._text[chain.start : chain.end]
+        if _COUNTS.fullmatch(text) or (_name(command) == "read" and _READS_ALL.search(text)):
+            return 1
+        if is_last or _name(command) or len(command.blocks) != 1 or len(command.blocks[0].chains) != 1:
+            return 0
+        # In `count=$(grep -c TODO file)`, nothing found is an answer. After a pipe it could hide a failure.
+        inner = [one for pipeline in command.blocks[0].chains[0].pipelines for one in pipeline.commands]
+        return _no_match(inner[0]) if len(inner) == 1 else 0
 
     def _reads_status(self, chain: Chain) -> bool:
         """Tell whether a chain uses the exit status of the one before. Only printing it does not count."""

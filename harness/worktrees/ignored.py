@@ -31,7 +31,7 @@ _DEPENDENCIES = (
 _OUTPUT = (
     *("build/", "_build/", "build-*/", "cmake-build-*/", "CMakeFiles/", "dist/", "dist-*/", "out/"),
     *("output/", "target/", "obj/", "coverage/", "htmlcov/", "site/", "_site/", "*-report/", "*-static/"),
-    *("tmp/", "temp/", "cache/", "/public/"),
+    *("tmp/", "temp/", "cache/", "/public/", "staticfiles/"),
 )
 """Folders that usually hold output, though a project may have source in one of the same name."""
 _GENERATED = (
@@ -47,6 +47,9 @@ _DATA = re.compile(
     r"\.(json[c5]?|ya?ml|toml|ini|cfg|conf|properties|xml|xsd|html?|css|less|sql|graphql|gql|prisma|[ct]sv|txt"
     r"|mdx?|rst|po|j2|jinja2?|hbs|ejs|erb|njk|liquid|twig|te?mpl|tpl|mk|cmake|svg|png|jpe?g|gif|webp|ico|woff2?|ttf)"
 )
+_IMPORTED_BY_NAME = re.compile(r"\.(pyi?|[cm]?[jt]sx?|sh|lua)")
+"""Code that others can use only by naming its file or its module."""
+_LOCAL_SETTINGS = ("*.local.*", "local_settings.py", "settings_local.py")
 _BUILD_FILES = ("Makefile", "Dockerfile", "Containerfile", "Rakefile", "justfile")
 _COMPILES_TO_JS = (".ts", ".tsx", ".mts", ".cts", ".jsx", ".coffee", ".vue", ".svelte")
 MOST_FILES = 200
@@ -81,14 +84,16 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
     """Return the new source files that `tree` lacks because git ignores them.
 
     Code counts wherever it is not plainly output. Data, and code in a folder such as `src/build/`, count only
-    if the change since `base` names them. With `named_only` that holds for all.
+    if the change since `base` names them. With `named_only` that holds for all, and local settings never count.
     """
     if _saw_only_caches(files, tree):
         return []
     setup = files.setup_files
     found = [
         PurePosixPath(path)
-        for path in ignored_files(files, (*_DEPENDENCIES, *_GENERATED))
+        for path in ignored_files(
+            files, (*_DEPENDENCIES, *_GENERATED, *(_LOCAL_SETTINGS if named_only else ()))
+        )
         if path not in setup.made and path not in setup.copied
     ]
     found = [path for path in found if _may_be_source(files.path, path)]
@@ -101,7 +106,7 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
         top = next((one for one in reversed(path.parents) if one not in folders), path.parent)
         by_folder.setdefault(top, []).append(path)
     lines = Diff.of(files.repo.git, base, tree).lines()
-    added = "".join(line.text for line in islice(lines, MOST_LINES) if line.kind == "added")
+    added = "\n".join(line.text.removeprefix("+") for line in islice(lines, MOST_LINES) if line.kind == "added")
     hidden = []
     for top, paths in by_folder.items():
         at_root = len(top.parts) == 1 and top not in folders
@@ -141,8 +146,20 @@ def _is_named(path: PurePosixPath, text: str) -> bool:
         return len(path.parts) > 1 and str(path.parent if path.name in _BUILD_FILES else path) in text
     if not _CODE.fullmatch(path.suffix):
         return len(path.parts) > 1 and path.name in text
-    name = path.parent.name if path.stem in ("index", "__init__", "mod") else path.stem
-    return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text) is not None
+    module = path.parent if path.stem in ("index", "__init__", "mod") else path.with_suffix("")
+    name = re.escape(module.name)
+    word = re.compile(rf"(?<![\w-]){name}(?![\w-])")
+    if not _IMPORTED_BY_NAME.fullmatch(path.suffix):
+        return word.search(text) is not None
+    # A file such as test.py is named after a common word, so the line must use it as a module or a path.
+    forms = [
+        r"import|require|\bfrom\b",
+        rf"(/|-m ){name}\b|\b{name}(/|:\w|\.\w)|[\"']{name}[\"']",
+        rf"^\s*{name}( as \w+)?,?\s*$",
+        *([rf"{re.escape(module.parent.name)}\.{name}\b"] if module.parent.name else []),
+    ]
+    use = re.compile("|".join(forms))
+    return any(word.search(line) and use.search(line) for line in text.splitlines() if module.name in line)
 
 
 def _is_output(root: Path, path: PurePosixPath, known: list[PurePosixPath], at_root: bool) -> bool:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from harness.core.errors import HarnessError
 from harness.process import secret_values
 from harness.process.redaction import REFERENCE, Secret, Secrets
-from harness.process.secrets import KEY_VARIABLES, SHORTEST_KEY
+from harness.process.secrets import KEY_VARIABLES, is_model_key
 from harness.repo.leaks import in_base
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
@@ -71,5 +71,5 @@ def with_secrets(settings: Settings, secrets: Secrets) -> Settings:
 
 def _model_key(value: str, origin: str) -> Iterator[Secret]:
     for line in map(str.strip, value.splitlines()):
-        if len(line) >= SHORTEST_KEY:
+        if is_model_key(line):
             yield Secret(line, origin, is_model_key=True)

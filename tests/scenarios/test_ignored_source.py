@@ -50,6 +50,7 @@ def test_build_output_and_caches_are_no_source(project, crew):
         *("lib/util.js", "lib/util.d.ts", "dist/main.js", "build/lib/pkg/new.py", "src/util.js", "run.log"),
         *("node_modules/dep/index.js", ".venv/bin/activate.sh", "src/__pycache__/a.pyc", "coverage/sort.js"),
         *("src/api_pb2.py", "packages/a/dist/chunk.js", "results.json", "pkg.egg-info/SOURCES.txt"),
+        "staticfiles/admin/core.js",
     ]
     project.commit({".gitignore": "".join(f"/{path}\n" for path in output), "packages/a/a.ts": ""})
     made = "; ".join(f"mkdir -p {Path(path).parent}; echo x > {path}" for path in output)
@@ -103,3 +104,14 @@ def test_scripts_build_files_and_templates_are_source_too(project, crew, path, u
     crew.hire(f"mkdir -p {Path(path).parent}; echo '#!/bin/sh' > {path}; echo {use} > go.sh", max_rework=0)
     assert path in project.harness("run", "x", status=1).stdout
     assert path in saved_files(project)
+
+
+def test_a_persons_scratch_files_stop_a_merge_only_where_they_are_used(project, crew):
+    project.commit({".gitignore": "scratch/\nlocal_settings.py\n"})
+    crew.hire()
+    mine = Project(Path(project.harness("open", "t").stdout.strip()))
+    mine.write({"scratch/test.py": "", "scratch/debug.py": "", "local_settings.py": ""})
+    mine.write({"app.py": "import local_settings\n# Run the test first.\nlog.debug(1)\n"})
+    project.harness("merge", "t")
+    mine.write({"more.py": "from scratch import (\n    debug,\n)\n"})
+    assert "names scratch/debug.py, which" in project.harness("merge", "t", status=2).stderr

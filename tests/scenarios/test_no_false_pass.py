@@ -116,3 +116,9 @@ def test_a_pass_does_not_count_once_a_script_outside_the_repository_has_changed(
     run(project, "--no-merge", status=0)
     (home / "gate.sh").write_text("false\n")
     project.harness("merge", "x", "--no-review", status=1)
+
+
+@pytest.mark.parametrize(("word", "status"), [("TODO", 1), ("DONE", 0)])
+def test_a_check_can_count_what_a_search_finds(project, crew, word, status):
+    crew.hire(f"echo {word} > a", checks=['count=$(grep -c TODO a); test "$count" = 0'], max_rework=0)
+    run(project, status=status)

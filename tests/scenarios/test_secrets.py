@@ -322,3 +322,21 @@ def test_tokens_in_addresses_and_under_short_names_are_redacted(project, crew):
     crew.hire(checks=["cat .env; false"], max_rework=0)
     said = run(project, crew, status=1)
     assert said.count("[redacted]") >= 3 and SECRET not in said + stored(project)
+
+
+def test_settings_that_only_describe_a_secret_and_placeholder_keys_can_land(project, crew, monkeypatch):
+    harmless = {
+        "TOKEN_URL": "https://login.example.com/oauth2/token",
+        "TOKENIZER_MODEL": "bert-base-uncased-v2-large",
+        "AUTH_DOMAIN": "myapp-12345.firebaseapp.com",
+        "SECRET_NAME": "prod/app/database-v2",
+        "PRIVATE_KEY_PATH": "./certs/dev-2024.pem",
+        "PASSWORD_HASHER": "django.contrib.auth.hashers.PBKDF2PasswordHasher",
+        "STRIPE_PUBLISHABLE_KEY": "pk_test_51Habcdefghijk12345",
+        "S3_KEY": "uploads/2024/report-final.csv",
+    }
+    project.write({".env": DOTENV + "".join(f"{name}={value}\n" for name, value in harmless.items())})
+    monkeypatch.setenv("OPENAI_API_KEY", "not-needed")
+    crew.hire(f"echo not-needed {' '.join(harmless.values())} > a.txt", max_rework=0)
+    run(project, crew)
+    assert project.read("a.txt").split() == ["not-needed", *harmless.values()]
