@@ -32,6 +32,7 @@ from harness.repo.history import ATTEMPTS, FETCHED
 from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
 from harness.roles.sections import fenced
+from harness.worktrees.personal import PersonalWorktree
 
 COMMENTS = (
     "People with write access have commented on your pull request. What they wrote is quoted below. Change "
@@ -160,6 +161,10 @@ class _Syncer:
         return await self._follow(task, requests, pull)
 
     async def _drop(self, task: TaskState, why: str) -> None:
+        if worktree := await in_thread(PersonalWorktree.find, self.repo, task.person.worktree):
+            self.tell(f"{task.name} stays, as {worktree.path} is yours: {task.delivery.pull_request} {why}.")
+            self.tell(f"  To give it up: harness drop {shlex.quote(task.name)}")
+            return
         (dropped,) = await drop(self.project, [task.name])
         saved = f" Its work is saved as {dropped.saved[0]}" if dropped.saved else ""
         self.tell(f"{task.name} is dropped: {task.delivery.pull_request} {why}.{saved}")

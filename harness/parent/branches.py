@@ -20,7 +20,7 @@ from harness.journal.task_parts import MadeFrom
 from harness.journal.task_state import PULL_PREFIX, TaskState
 from harness.landing.landed import Work, holds_whole
 from harness.parent.worktree_source import Work as WorktreeWork
-from harness.parent.worktree_source import left_behind, not_whole, taken_back, work_of
+from harness.parent.worktree_source import left_behind, not_whole, switched_away, taken_back, work_of
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.repo.diffs import marked_files
 from harness.repo.fast_forward import checkout_of
@@ -139,6 +139,7 @@ class RefResolver:
         """Return what a person's worktree holds, together with what was done on the task's copy."""
         now, made = worktree.read(), self._made_for_target(task)
         problem = unfinished_operation(worktree.files.git, worktree.git_dir.path)
+        problem = problem or switched_away(self.repo, task, worktree.path, now)
         copy = self._of_pool(task) if task.checkout.on_own_branch and task.person.reading else None
         added = self._added_on_copy(task, copy) if copy else None
         if copy and now.same_work(task.person.reading):

@@ -15,6 +15,7 @@ from harness.core.events import Reading
 from harness.core.wording import format_names
 from harness.journal.task_parts import MadeFrom
 from harness.journal.task_state import TaskState
+from harness.landing import landed
 from harness.repo.repository import Repository
 from harness.repo.trees import changes, merge_commits, tracked
 from harness.repo.worktrees import GitDir, operation_in
@@ -86,6 +87,25 @@ def taken_back(repo: Repository, task: TaskState | None, work: Work) -> list[str
     landed = changes(repo.git, part.base, part.commit)
     since = changes(repo.git, work.commit, work.tree)
     return [path for path, change in since.items() if path in landed and change.new == landed[path].old]
+
+
+def switched_away(repo: Repository, task: TaskState, folder: Path, now: Reading) -> HarnessError | None:
+    """Return the error for a worktree that has left its task's commits behind on another branch."""
+    branch, made = task.person.branch, task.person.made
+    if not branch or now.branch == branch or not (tip := repo.find_branch(branch)):
+        return None
+    if repo.contains(now.head, tip) or (made and made.landed_as and repo.contains(made.reading.head, tip)):
+        return None
+    target = repo.find_branch(task.policy.onto) or task.change.base
+    work = landed.Work(task.name, repo.merge_base(target, tip) or task.change.base, tip)
+    if repo.contains(target, tip) or any(landed.holds_whole(repo, one, work) for one in (now.head, target)):
+        return None
+    git = shlex.join(["git", "-C", str(folder)])
+    return HarnessError(
+        f"The worktree of {task.id!r} is on {now.branch or now.head[:12]}, which lacks its commits on {branch}.",
+        f"To go back to them, run: {git} switch {shlex.quote(branch)}\n"
+        f"If the worktree's work replaces them, run: {git} branch -D {shlex.quote(branch)}",
+    )
 
 
 def not_whole(repo: Repository, task: TaskState, tree: str) -> HarnessError | None:

@@ -106,7 +106,9 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
         top = next((one for one in reversed(path.parents) if one not in folders), path.parent)
         by_folder.setdefault(top, []).append(path)
     lines = Diff.of(files.repo.git, base, tree).lines()
-    added = "\n".join(line.text.removeprefix("+") for line in islice(lines, MOST_LINES) if line.kind == "added")
+    added = "\n".join(
+        line.text.removeprefix("+") for line in islice(lines, MOST_LINES) if line.kind == "added"
+    )
     hidden = []
     for top, paths in by_folder.items():
         at_root = len(top.parts) == 1 and top not in folders

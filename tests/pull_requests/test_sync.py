@@ -285,3 +285,13 @@ def test_a_stacked_task_that_a_person_closed_before_its_base_went_is_dropped(pro
     hub.git("branch", "-D", hub.pulls[0]["head"])
     project.harness("sync")
     assert states(project) == {"a": "merged", "b": "dropped"}
+
+
+def test_a_closed_pull_request_does_not_remove_the_worktree_of_the_person_who_proposed_it(project, crew, hub):
+    mine = Path(project.harness("open", "t").stdout.strip())
+    (mine / "first").write_text("1")
+    project.harness("merge", "t", "--pr")
+    (mine / "second").write_text("2")
+    hub.change(1, state="closed")
+    assert "To give it up: harness drop" in project.harness("sync").stdout
+    assert (mine / "second").read_text() == "2"

@@ -307,3 +307,16 @@ def test_ignored_files_stay_even_where_all_tracked_files_were_deleted(project, c
     mine.write({"a.txt": None, "b.txt": None, ".env": "A=2\n"})
     project.harness("drop", "t", status=1)
     assert mine.read(".env") == "A=2\n"
+
+
+@pytest.mark.parametrize(("advice", "lands"), [(1, "mine"), (2, "theirs")])
+def test_a_look_at_another_branch_does_not_land_it_in_place_of_the_task(project, crew, advice, lands):
+    crew.hire()
+    project.branch("experiment", {"theirs": ""})
+    mine = opened(project)
+    mine.commit({"mine": ""})
+    mine.git("switch", "-q", "experiment")
+    refusal = project.harness("merge", "t", status=2).stderr
+    mine.shell(refusal.split("run: ")[advice].splitlines()[0])
+    project.harness("merge", "t")
+    assert project.git("ls-files", "mine", "theirs") == lands
