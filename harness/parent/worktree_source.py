@@ -96,13 +96,13 @@ def switched_away(repo: Repository, task: TaskState, folder: Path, now: Reading)
         return None
     if repo.contains(now.head, tip) or (made and made.landed_as and repo.contains(made.reading.head, tip)):
         return None
-    target = repo.find_branch(task.policy.onto) or task.change.base
+    target = repo.find_branch(task.policy.onto or "") or task.change.base
     work = landed.Work(task.name, repo.merge_base(target, tip) or task.change.base, tip)
     if repo.contains(target, tip) or any(landed.holds_whole(repo, one, work) for one in (now.head, target)):
         return None
     git = shlex.join(["git", "-C", str(folder)])
     return HarnessError(
-        f"The worktree of {task.id!r} is on {now.branch or now.head[:12]}, which lacks its commits on {branch}.",
+        f"Task {task.id!r} is now on {now.branch or now.head[:12]}, which lacks its commits on {branch}.",
         f"To go back to them, run: {git} switch {shlex.quote(branch)}\n"
         f"If the worktree's work replaces them, run: {git} branch -D {shlex.quote(branch)}",
     )

@@ -84,7 +84,7 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
     """Return the new source files that `tree` lacks because git ignores them.
 
     Code counts wherever it is not plainly output. Data, and code in a folder such as `src/build/`, count only
-    if the change since `base` names them. With `named_only` that holds for all, and local settings never count.
+    if the change since `base` names them. With `named_only` that holds for all but local settings.
     """
     if _saw_only_caches(files, tree):
         return []
@@ -106,9 +106,7 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
         top = next((one for one in reversed(path.parents) if one not in folders), path.parent)
         by_folder.setdefault(top, []).append(path)
     lines = Diff.of(files.repo.git, base, tree).lines()
-    added = "\n".join(
-        line.text.removeprefix("+") for line in islice(lines, MOST_LINES) if line.kind == "added"
-    )
+    added = "".join(line.text.removeprefix("+") for line in islice(lines, MOST_LINES) if line.kind == "added")
     hidden = []
     for top, paths in by_folder.items():
         at_root = len(top.parts) == 1 and top not in folders
