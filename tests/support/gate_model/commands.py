@@ -305,7 +305,8 @@ def review(scene, work, strict=False):
 @verb(1.5, lambda dice: {"work": dice.work(lambda work: not dice.scene.model.has_landed(work))}, "tidy")
 def drop(scene, work):
     work = scene.work(work)
-    if scene.harness("drop", work.name).status == 0:
+    done = scene.harness("drop", work.name)
+    if done.status == 0 or done.stdout.startswith("Dropped "):  # It exits 1 where it must keep the worktree.
         work.dropped, work.is_open, work.worktree = True, False, None
 
 
