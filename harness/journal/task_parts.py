@@ -385,11 +385,15 @@ class Resolution:
     """The files for which git's own merge was not enough."""
     orders: list[str] = field(default_factory=list)
     """The lines, as `path:first-last`, where the syntax-aware merge chose an order that may matter."""
+    messages: list[str] = field(default_factory=list)
+    """What the user has sent since the latest conflict."""
 
     def apply(self, event: events.Event) -> None:
         match event:
             case events.Conflicted():
-                self.conflict = event
+                self.conflict, self.messages = event, []
+            case events.UserMessage():
+                self.messages.append(event.text)
             case events.ResolutionChosen():
                 self.method, self.paths, self.orders = event.method, event.paths, event.orders
 

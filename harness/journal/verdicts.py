@@ -1,6 +1,7 @@
 """Stored review verdicts, and the cache of passing check results."""
 
 import json
+from typing import NamedTuple
 
 from harness.core.model import Model
 from harness.core.results import CheckResult, Review
@@ -45,6 +46,46 @@ def standing_refusals(verdicts: list[Verdict]) -> list[Review]:
     """
     latest = {one.review.reviewer: one.review for one in reversed(verdicts) if one.review.status == "ok"}
     return [review for review in latest.values() if not review.approved]
+
+
+class RefusedCommit(NamedTuple):
+    """A commit that a guard or a commit hook has refused."""
+
+    commit: str
+    task_name: str | None
+    """None for a hook's verdict."""
+    writes: list[str]
+    reason: str
+
+
+# With max(), SQLite takes the other columns from the latest row of each group.
+_REFUSED = """
+SELECT commit_id, task_name, reason, (
+    SELECT json_extract(body, '$.spec.writes') FROM events
+    WHERE task_name = refused.task_name AND transcript = 0 AND +kind = 'TaskAdded' ORDER BY seq LIMIT 1
+) FROM (
+    SELECT max(seq), json_extract(body, '$.commit') AS commit_id, task_name,
+        json_extract(body, '$.failure.reason') AS reason
+    FROM events WHERE kind = 'Committed' GROUP BY commit_id, task_name
+    HAVING json_type(body, '$.failure') = 'object'
+        AND coalesce(json_extract(body, '$.failure.state'), 'failed') = 'failed'
+    UNION ALL
+    SELECT max(seq), commit_id, NULL, json_extract(body, '$.review.summary')
+    FROM verdicts WHERE json_extract(body, '$.review.reviewer') = ? GROUP BY commit_id
+    HAVING json_extract(body, '$.review.verdict') IS NOT 'approve'
+) AS refused WHERE NOT EXISTS (
+    SELECT 1 FROM verdicts
+    WHERE verdicts.commit_id = refused.commit_id AND json_extract(body, '$.review.reviewer') = ?
+)
+"""
+
+
+def refused_commits(journal: Journal) -> list[RefusedCommit]:
+    """Return the commits that a guard or a commit hook has refused, and that no person has approved."""
+    return [
+        RefusedCommit(commit, name, json.loads(writes or "[]"), reason or "")
+        for commit, name, reason, writes in journal.query(_REFUSED, HOOK, PERSON)
+    ]
 
 
 def cache_check_results(journal: Journal, key: str, checks: list[CheckResult]) -> None:

@@ -11,6 +11,7 @@ paid for work that cannot land, but only `decide` makes a permit. To add a rule,
 All of this blocks.
 """
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from harness.core.tasks import State
 from harness.journal.task_state import TaskState
 from harness.journal.verdicts import PERSON, Verdict, standing_refusals
 from harness.landing import refusals
-from harness.landing.landed import Work, unmet
+from harness.landing.landed import Work, unmet, was_taken_back
 from harness.landing.moves import CheckRun, Move, Submission
 from harness.merging.resolution import dropped_elsewhere, one_sided
 from harness.repo.diffs import marked_files
@@ -75,12 +76,21 @@ def was_it_asked_for(repo: Repository, move: Move, work: Submission) -> Refusal 
     if policy.delivery.confirm and task.verdicts.approved != work.commit:
         return refusals.unconfirmed(task)
     ahead = [one.task for one in move.submissions[: move.submissions.index(work)]]
-    winner = delivered_competitor(work.competitors) or next(
+    standing = [other for other in work.competitors if not _was_taken_back(repo, move, work, other)]
+    winner = delivered_competitor(standing) or next(
         (other for other in ahead if other.name in task.origin.competitors), None
     )
-    if winner and not _is_delivered(task):
+    if winner and (not _is_delivered(task) or _was_taken_back(repo, move, work, task)):
         return refusals.competitor_landed(repo, task, winner)
     return None
+
+
+def _was_taken_back(repo: Repository, move: Move, work: Submission, task: TaskState) -> bool:
+    """Return whether a task has landed on the move's branch, and a person has taken that back with git."""
+    if not task.delivery.landings or task.policy.onto != move.branch:
+        return False
+    tip = repo.tip(move.branch) if work.task.policy.proposes else work.tip
+    return was_taken_back(repo, tip, Work.of(task))
 
 
 def needs_naming(task: TaskState) -> str | None:
@@ -167,7 +177,29 @@ def was_it_refused(repo: Repository, work: Submission, asked_again: Sequence[str
         return None
     if standing := [one for one in standing_refusals(work.verdicts) if one.reviewer not in asked_again]:
         return refusals.refused_by(work.task, standing)
-    return _refused_by_a_guard(repo, work) if work.task.is_own(work.task.checkout.branch) else None
+    own = work.task.is_own(work.task.checkout.branch)
+    return (_refused_by_a_guard(repo, work) if own else None) or _holds_refused_work(repo, work)
+
+
+def _holds_refused_work(repo: Repository, work: Submission) -> Refusal | None:
+    """Refuse a person's branch that holds a commit which a guard or a hook refused, with its files unchanged.
+
+    Those are any of the files outside its task's `writes`, or else all that it changed.
+    """
+    task, git = work.task, repo.git
+    # The guards judge a task's own commits afresh, and so do the hooks where it is not an external branch.
+    others = [one for one in work.refused if one.task_name != task.name and (one.task_name or task.external)]
+    held = set(git("rev-list", f"{work.base}..{work.commit}", "--").split()) if others else set()
+    for refused in (one for one in others if one.commit in held):
+        start = repo.merge_base(work.base, refused.commit) or work.base
+        paths, since = list(changes(git, start, refused.commit)), changes(git, refused.commit, work.commit)
+        if refused.writes and (outside := [path for path in paths if not matches(refused.writes, path)]):
+            unchanged = [path for path in outside if path not in since]
+        else:
+            unchanged = paths if since.keys().isdisjoint(paths) else []
+        if unchanged:
+            return refusals.holds_refused_work(task, refused, unchanged)
+    return None
 
 
 def refusals_after_update(
@@ -220,11 +252,15 @@ def _resolution_drops_a_side(repo: Repository, work: Submission) -> Refusal | No
     if not (met := task.resolution.conflict):
         return None
     picked = one_sided(repo, met.marked, work.commit, met.trees, met.paths)
-    if not task.inbox.delivered:  # The user's message may ask for just that.
-        dropped = dropped_elsewhere(repo, met.marked, work.commit, met.trees, met.paths)
-        from_target = changes(repo.git, met.trees[0], work.base) if dropped else {}
-        picked += [path for path in dropped if path not in from_target]
+    dropped = dropped_elsewhere(repo, met.marked, work.commit, met.trees, met.paths)
+    from_target = changes(repo.git, met.trees[0], work.base) if dropped else {}
+    said = "\n".join(task.resolution.messages)  # The user may have asked for just that.
+    picked += [path for path in dropped if path not in from_target and not _names_file(said, path)]
     return refusals.one_side_taken(task, picked) if picked else None
+
+
+def _names_file(text: str, path: str) -> bool:
+    return bool(re.search(rf"(?<![\w.-]){re.escape(Path(path).name)}(?!\.?[\w-])", text))
 
 
 # 4. Was it seen?

@@ -12,7 +12,7 @@ from harness.core.results import CheckResult
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import read_task
-from harness.journal.verdicts import Verdict, verdicts_on
+from harness.journal.verdicts import RefusedCommit, Verdict, refused_commits, verdicts_on
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Submission:
     """The commit that it is put on."""
     merged: Merged | None = None
     """None where the gate is asked early."""
+    refused: Sequence[RefusedCommit] = ()
+    """The refused commits that it might hold. Only a person can have brought those in."""
 
     @classmethod
     def read(
@@ -72,6 +74,7 @@ class Submission:
             competitors=[read_task(journal, other) for other in task.origin.competitors if other != name],
             below=[read_task(journal, other) for other in task.builds_on],
             tip=base,
+            refused=refused_commits(journal) if task.external or task.person.branch else (),
         )
 
 

@@ -8,7 +8,7 @@ from harness.core.results import CheckResult, Review
 from harness.core.tasks import State
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
-from harness.journal.verdicts import HOOK
+from harness.journal.verdicts import HOOK, RefusedCommit
 from harness.landing.landed import Unmet
 from harness.repo.leaks import Leak
 from harness.repo.repository import Repository
@@ -140,6 +140,13 @@ def refused_by(task: TaskState, reviews: list[Review]) -> Refusal:
         return _overrulable(task, hook.summary[-HOOK_OUTPUT:], for_writer)
     reason = f"changes are requested by {format_names(review.reviewer for review in reviews)}"
     return _overrulable(task, reason, objections(reviews), State.REJECTED)
+
+
+def holds_refused_work(task: TaskState, refused: RefusedCommit, paths: list[str]) -> Refusal:
+    source = f"task {refused.task_name}" if refused.task_name else f"commit {refused.commit[:12]}"
+    why = refused.reason.removeprefix("refused: ")[-HOOK_OUTPUT:]
+    reason = f"it has {format_names(paths)} unchanged from {source}, which was refused: {why}"
+    return _overrulable(task, reason, f"Your change is refused, because {reason}")
 
 
 def out_of_scope(task: TaskState, paths: list[str]) -> Refusal:

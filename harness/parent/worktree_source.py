@@ -90,22 +90,57 @@ def taken_back(repo: Repository, task: TaskState | None, work: Work) -> list[str
 
 
 def switched_away(repo: Repository, task: TaskState, folder: Path, now: Reading) -> HarnessError | None:
-    """Return the error for a worktree that has left its task's commits behind on another branch."""
+    """Return the error for a worktree that has left its task's commits behind, or is on other work."""
     branch, made = task.person.branch, task.person.made
     if not branch or now.branch == branch or not (tip := repo.find_branch(branch)):
         return None
-    if repo.contains(now.head, tip) or (made and made.landed_as and repo.contains(made.reading.head, tip)):
-        return None
     target = repo.find_branch(task.policy.onto or "") or task.change.base
-    work = landed.Work(task.name, repo.merge_base(target, tip) or task.change.base, tip)
-    if repo.contains(target, tip) or any(landed.holds_whole(repo, one, work) for one in (now.head, target)):
+    known = [tip, target, *([made.reading.head] if made else [])]
+    if task.policy.onto:
+        known.append(
+            f"refs/remotes/{repo.config.get(f'branch.{task.policy.onto}.remote')}/{task.policy.onto}"
+        )
+    if _lacks_commits(repo, task, now.head, tip, target):
+        cause = f"lacks its commits on {branch}"
+    elif _switched_to_other_work(folder, now.head, known):
+        cause = "has commits that were not made in its worktree"
+    else:
         return None
     git = shlex.join(["git", "-C", str(folder)])
     return HarnessError(
-        f"Task {task.id!r} is now on {now.branch or now.head[:12]}, which lacks its commits on {branch}.",
-        f"To go back to them, run: {git} switch {shlex.quote(branch)}\n"
-        f"If the worktree's work replaces them, run: {git} branch -D {shlex.quote(branch)}",
+        f"Task {task.id!r} is now on {now.branch or now.head[:12]}, which {cause}.",
+        f"To go back to the task's branch, run: {git} switch {shlex.quote(branch)}\n"
+        f"If the worktree's work replaces that, run: {git} branch -D {shlex.quote(branch)}",
     )
+
+
+def _lacks_commits(repo: Repository, task: TaskState, head: str, tip: str, target: str) -> bool:
+    """Return whether the task's branch, at `tip`, has work that is neither in `head` nor landed."""
+    made = task.person.made
+    if repo.contains(head, tip) or (made and made.landed_as and repo.contains(made.reading.head, tip)):
+        return False
+    work = landed.Work(task.name, repo.merge_base(target, tip) or task.change.base, tip)
+    return not (
+        repo.contains(target, tip) or any(landed.holds_whole(repo, one, work) for one in (head, target))
+    )
+
+
+def _switched_to_other_work(folder: Path, head: str, known: list[str]) -> bool:
+    """Return whether a switch brought commits into a worktree's history that none of `known` has.
+
+    Without a reflog, any commit beyond those counts.
+    """
+    git = Repository.find(folder).git
+    if not (new := set(git("rev-list", "--ignore-missing", head, "--not", *known, "--").split())):
+        return False
+    switched_to, made_here = set[str](), set[str]()
+    for entry in git("log", "-g", "--no-show-signature", "--format=%H %gs", "HEAD", "--").splitlines():
+        commit, _, action = entry.partition(" ")
+        if action.startswith("checkout:"):
+            switched_to.add(commit)
+        elif not action.startswith("reset: moving to HEAD"):  # `git stash` writes that.
+            made_here.add(commit)
+    return not (switched_to or made_here) or bool(new & switched_to - made_here)
 
 
 def not_whole(repo: Repository, task: TaskState, tree: str) -> HarnessError | None:

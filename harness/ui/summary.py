@@ -22,7 +22,7 @@ RESOLUTION_METHODS = {
     "git": "git's own merge",
     "rule": "a [shared] rule",
     "finer": "the finer merge, by syntax",
-    "writer": "a writer's resolution",
+    "writer": "a resolution of the conflict",
 }
 
 

@@ -320,3 +320,25 @@ def test_a_look_at_another_branch_does_not_land_it_in_place_of_the_task(project,
     mine.shell(refusal.split("run: ")[advice].splitlines()[0])
     project.harness("merge", "t")
     assert project.git("ls-files", "mine", "theirs") == lands
+
+
+@pytest.mark.parametrize("switch", ["experiment", "--detach experiment"])
+def test_another_branch_does_not_land_in_place_of_stashed_edits(project, crew, switch):
+    crew.hire()
+    project.branch("experiment", {"theirs": ""})
+    mine = opened(project)
+    mine.shell(f"touch mine; git stash -qu; git switch -q {switch}")
+    refusal = project.harness("merge", "t", status=2).stderr
+    mine.shell(refusal.split("run: ")[1].splitlines()[0] + "; git stash pop -q")
+    project.harness("merge", "t")
+    assert project.git("ls-files", "mine", "theirs") == "mine"
+
+
+def test_commits_made_in_the_worktree_land_from_a_new_branch(project, crew):
+    crew.hire()
+    mine = opened(project)
+    mine.git("switch", "-qc", "better-name")
+    mine.commit({"mine": ""})
+    mine.shell("git switch -q -; git switch -q -")
+    project.harness("merge", "t")
+    assert project.git("ls-files", "mine") == "mine"

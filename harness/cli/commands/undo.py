@@ -55,7 +55,9 @@ def command(
     for other in done.followed:
         command = shlex.join(["harness", "undo", other])
         print_line(f"That was a follow-up of {other}, which stays. To take it back too: {command}")
+    again = NextSteps(done.run, project.repo).merge(*tasks)
     if done.run.policy.delivery.push and done.new != done.old:
+        again = f"git push && {again}"
         print_line("That is not pushed. To take them back on the remote too: git push")
     print_line(f"The old tip is kept as {done.saved}")
-    print_line(f"To land them again: {NextSteps(done.run, project.repo).merge(*tasks)}")
+    print_line(f"To land them again: {again}")

@@ -3,6 +3,8 @@
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.support.crew import until
 from tests.support.outcomes import add_origin, attempt, files, finish, refused
 
@@ -95,3 +97,31 @@ def test_a_merge_that_names_two_competing_tasks_lands_one(project, crew):
         project.harness("approve", name)
     assert "harness undo" in refused(project, "merge", "hard.1", "hard.2")
     assert files(project) == {"a.txt", "b.txt", "hard.1.txt"}
+
+
+@pytest.mark.slow
+def test_a_winner_that_was_reverted_by_hand_makes_way_for_its_competitor(project, crew):
+    agent = {"command": ["sh", str(crew.folder / "agent.sh")]}
+    crew.hire(reviewer="reject No", backends={"alpha": agent, "beta": agent}, max_rework=0)
+    project.harness("run", "hard", "--try", "alpha", "--try", "beta", status=1)
+    for name in ("hard.1", "hard.2"):
+        project.harness("approve", name)
+    project.harness("merge", "hard.1")
+    project.git("revert", "-m1", "--no-edit", "HEAD")
+    project.harness("merge", "hard.2")
+    said = refused(project, "merge", "hard.1")
+    assert files(project) == {"a.txt", "b.txt", "hard.2.txt"}
+    for command in said.split("run: ")[1].splitlines()[0].split(" && "):
+        project.harness(*command.split()[1:])
+    assert files(project) == {"a.txt", "b.txt", "hard.1.txt"}
+
+
+def test_the_command_that_undo_prints_lands_pushed_work_again(project, crew):
+    crew.hire()
+    origin = add_origin(project)
+    project.harness("run", "t", "--push")
+    push, merge = project.harness("undo").stdout.split("To land them again: ")[1].split(" && ")
+    project.shell(push)
+    assert "t.txt" not in files(origin)
+    project.harness(*merge.split()[1:])
+    assert "t.txt" in files(origin)

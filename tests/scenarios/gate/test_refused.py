@@ -93,3 +93,36 @@ def test_a_refusal_stands_when_the_harness_only_brings_the_work_onto_a_newer_bas
     project.harness("merge", "lower")
     assert "harness approve" in refused(project, "merge", "upper", "--no-review")
     assert "upper.txt" not in files(project)
+
+
+def branch_on_top(project, edits):
+    project.git(
+        "switch", "-qc", "top", project.git("for-each-ref", "--format=%(refname)", "refs/heads/harness")
+    )
+    project.commit(edits)
+    project.git("switch", "-q", "main")
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [refused_by_a_commit_hook, refused_for_a_path_outside_its_writes, refused_for_a_link_into_the_checkout],
+)
+@pytest.mark.slow
+def test_a_refusal_stands_inside_a_persons_branch_until_they_approve(project, crew, plan):
+    project.harness("run", "--plan", plan(project, crew), status=1)
+    project.git("config", "core.hooksPath", "none")
+    branch_on_top(project, {"unrelated": ""})
+    said = refused(project, "merge", "top")
+    assert "it has refused unchanged from" in said and "harness approve top" in said
+    assert "refused" not in files(project)
+    project.harness("approve", "top")
+    project.harness("merge", "top")
+    assert {"refused", "unrelated"} <= files(project)
+
+
+@pytest.mark.parametrize(("edits", "status"), [({"refused": None}, 0), ({"allowed": "more"}, 1)])
+def test_a_persons_branch_lands_once_the_refused_file_itself_has_changed(project, crew, edits, status):
+    project.harness("run", "--plan", refused_for_a_path_outside_its_writes(project, crew), status=1)
+    branch_on_top(project, edits)
+    project.harness("merge", "top", status=status)
+    assert files(project) & {"allowed", "refused"} == (set() if status else {"allowed"})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.outcomes import files, refused
+from tests.support.outcomes import attempt, files, refused
 
 RESOLVE = "echo both > a.txt"
 
@@ -72,3 +72,33 @@ def test_a_branch_whose_conflict_has_gone_from_the_target_lands_as_it_is(project
     project.git("revert", "--no-edit", "HEAD")
     project.harness("merge", "feature")
     assert project.read("a.txt") == "feature\n"
+
+
+def test_an_earlier_message_does_not_let_a_resolution_drop_a_file(project, crew):
+    crew.hire("echo task > a.txt; echo new >> task.txt")
+    project.harness("run", "t", "--no-merge")
+    project.harness("send", "t", "Add a line to task.txt")
+    project.commit({"a.txt": "main\n"})
+    crew.hire(f"{RESOLVE}; rm -f task.txt", max_rework=1)
+    assert "task.txt is one side's version" in refused(project, "merge", "t", "--no-review")
+
+
+@pytest.mark.parametrize(("message", "lands"), [("Try again", False), ("Delete main.txt.", True)])
+@pytest.mark.slow
+def test_a_message_lets_a_resolution_drop_only_a_file_that_it_names(project, crew, message, lands):
+    crew.hire("echo task > a.txt")
+    project.harness("run", "t", "--no-merge", "--no-review")
+    project.commit({"a.txt": "main\n", "main.txt": "mine\n"})
+    crew.hire("true", max_rework=0)
+    refused(project, "merge", "t")
+    crew.hire(f"{RESOLVE}; rm -f main.txt", max_rework=0)
+    attempt(project, "send", "t", message)
+    attempt(project, "merge", "t", "--no-review")
+    assert ("main.txt" not in files(project)) == lands
+
+
+def test_a_persons_resolution_is_not_called_a_writers(project, crew):
+    conflicting_task(project, crew, "true")
+    refused(project, "merge", "t")
+    (kept_worktree(project, "t") / "a.txt").write_text("both\n")
+    assert "combined by: a resolution of the conflict" in project.harness("merge", "t").stdout
