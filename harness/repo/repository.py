@@ -142,7 +142,8 @@ class Repository:
         # Read second, since `git gc` packs a ref before it deletes the ref's own file.
         if loose or "extensions.refstorage" in self.config or f" {ref}\n" in self._packed_refs():
             return self.resolve(ref)
-        return None
+        # If the repository itself is gone, git reports that.
+        return None if (self.common / "HEAD").exists() else self.resolve(ref)
 
     def _packed_refs(self) -> str:
         return read_text(f"{self.common}/packed-refs") + "\n"
