@@ -78,6 +78,7 @@ def run(scene, kinds, shape=None, after=None, hold=None, onto="main", strategy=N
     """Start one task, or two that compete, stand side by side, form a stack or come from a planner."""
     require(not (hold and scene.held) and (shape != "goal" or "stray" not in kinds))
     earlier = [scene.work(after)] if after else []
+    require(not any(work.is_open for work in earlier))  # The run would wait for the person.
     name, no_merge = f"t{scene.number}", options.pop("no_merge", False)
     call = scene.call(onto=onto, lands=not no_merge and not options.get("pr"), **options)
     suffixes = {None: [""], "try": [".1", ".2"]}.get(shape, ["a", "b"])
