@@ -213,9 +213,24 @@ class TaskWorktree:
         """Whether the task has to be moved before it is judged. It is asked once a run."""
         task = self._task
         asked, self._asked_about_base = self._asked_about_base, True
+        if not asked and await self._follows_squashed_pull_request():
+            return True
         if asked or task.external or task.delivery.pull_request or task.policy.only_reviews:
             return False
         return await self.builds_on_old_version()
+
+    async def _follows_squashed_pull_request(self) -> bool:
+        """Whether the task's next pull request would show the change of its last one again."""
+        task, change = self._task, self._task.change
+        if task.external or not (task.policy.proposes and task.delivery.pull_request):
+            return False
+        if not change.pinned or change.stacks_on:
+            return False
+        repo, tip = self._run.repo, await in_thread(self._run.tip)
+        if await in_thread(repo.contains, tip, change.base):
+            return False
+        # Moving onto unpushed commits would keep it from being proposed at all.
+        return not await in_thread(repo.git, "rev-list", "-1", tip, "--not", "--remotes", "--")
 
     async def builds_on_old_version(self) -> bool:
         """Whether the task's base has an earlier attempt of one that it builds on."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.github_server import Answer, hub, used_up  # noqa: F401
+from tests.support.project import Project
 
 STACK = "a", {"id": "b", "after": "a"}
 LOG = (
@@ -295,3 +296,18 @@ def test_a_closed_pull_request_does_not_remove_the_worktree_of_the_person_who_pr
     hub.change(1, state="closed")
     assert "To give it up: harness drop" in project.harness("sync").stdout
     assert (mine / "second").read_text() == "2"
+
+
+@pytest.mark.parametrize("habit", ["true", "git add -A; git commit -qm Mine"])
+@pytest.mark.slow
+def test_after_a_squash_the_next_pull_request_shows_only_what_is_new(project, crew, hub, habit):
+    mine = Project(Path(project.harness("open", "t").stdout.strip()))
+    mine.shell(f"echo 1 > first; {habit}")
+    project.harness("merge", "t", "--pr")
+    hub.merge(1, squash=True)
+    project.git("pull", "-q", "origin", "main")
+    for name in ("second", "third"):
+        mine.shell(f"echo 2 > {name}; {habit}")
+        project.harness("merge", "t", "--pr")
+        assert "first" not in shown(hub, 2)
+    assert shown(hub, 2) == ["second", "third"] and len(hub.pulls) == 2
