@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import fnmatch
 import re
 import shlex
 from collections.abc import Iterator
@@ -110,12 +111,24 @@ def targets(folder: Folder) -> dict[str, str]:
     """Map each command that runs one of the project's check targets, such as `make lint`, to its name."""
     found = {}
     for runner, files in (("make", MAKEFILES), ("just", JUSTFILES)):
-        for name in re.findall(r"^@?([\w-]+)(?: [^:=\n]*)?:(?!=)", "\n".join(map(folder.text, files)), re.M):
+        text = "\n".join(map(folder.text, _with_included(folder, files)))
+        for name in re.findall(r"^@?([\w-]+)(?: [^:=\n]*)?:(?!=)", text, re.M):
             found[f"{runner} {name}"] = name
     found |= {f"tox -e {name}": name for name in tox_environments(folder)}
     found |= {f"nox -s {name}": name for name in re.findall(r"^def (\w+)", folder.text("noxfile.py"), re.M)}
     found = {command: name for command, name in found.items() if GATE.fullmatch(name)}
     return found | ({"pre-commit run --all-files": "lint"} if PRE_COMMIT in folder.files else {})
+
+
+def _with_included(folder: Folder, names: tuple[str, ...]) -> list[str]:
+    """Return these files of make or just, followed by the project's files that they include."""
+    found = list(names)
+    for name in found:
+        for line in re.findall(r"^(?:[-s]?include|import\??) +([^#\n]+)", folder.text(name), re.M):
+            for word in line.split():
+                included = fnmatch.filter(folder.files, word.strip("\"'").removeprefix("./"))
+                found += sorted(set(included) - set(found))
+    return found
 
 
 def _matrix(job: dict[str, Any]) -> dict[str, list[str]]:

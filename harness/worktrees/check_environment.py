@@ -3,8 +3,9 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from harness.process.secrets import KEY_VARIABLES
 from harness.settings.model import Settings
@@ -24,6 +25,12 @@ _OF_THE_TERMINAL = re.compile(
 """Environment variables that differ from one terminal window to the next."""
 _FULL_PATH = re.compile(r"""(?<![^\s"'=;|&(])(?<!>\s)(?:~|\$\{?\w+\}?)?/[^\s"';|&()<>]+""")
 _SCRIPT_ENDINGS = (".sh", ".bash", ".py", ".js", ".mjs", ".ts", ".rb", ".pl", ".mk", "Makefile")
+_READS_HISTORY = re.compile(
+    r"\bgit\b[^;|&\n]* (log|rev-list|shortlog|show|describe|verify-commit)\b"
+    r"|commit-?lint|gitlint|\b(cz|cog) check"
+)
+_MOST_PROGRAMS = 500
+"""A larger folder is the system's. Its packages replace files, which changes the folder's own time."""
 
 
 def stable_environment() -> dict[str, str]:
@@ -44,10 +51,41 @@ def stable_environment() -> dict[str, str]:
 def outside_scripts(commands: Iterable[str]) -> dict[str, str]:
     """Return a hash of each script that these commands name by an absolute path, outside any git tree."""
     found = {}
-    for name in _FULL_PATH.findall(" ".join(commands)):
-        if not os.path.isfile(path := os.path.expanduser(os.path.expandvars(name))):
-            continue
+    for name, path in _named_files(commands):
         with suppress(OSError), open(path, "rb") as stream:
             if (start := stream.read(2)) == b"#!" or path.endswith(_SCRIPT_ENDINGS):
                 found[name] = hashlib.sha256(start + stream.read()).hexdigest()
     return found
+
+
+def reads_history(commands: Iterable[str]) -> bool:
+    """Tell whether a command looks at commits, so that its result depends on more than the files."""
+    return any(map(_READS_HISTORY.search, commands))
+
+
+def program_folders(commands: Iterable[str]) -> list[str]:
+    """Return the folders on PATH, and those of the programs that these commands name by an absolute path."""
+    named = (os.path.dirname(path) for _, path in _named_files(commands) if os.access(path, os.X_OK))
+    return sorted({os.path.realpath(one) for one in (*os.get_exec_path(), *named) if os.path.isabs(one)})
+
+
+def installed_in(folder: str) -> str:
+    """Return a hash that changes with a folder's programs, and with the Python packages that go with them."""
+    found: list[object] = []
+    with suppress(OSError):
+        names = sorted(os.listdir(folder))
+        paths = [folder] if len(names) > _MOST_PROGRAMS else [os.path.join(folder, name) for name in names]
+        for path in paths:
+            if os.access(path, os.X_OK) and (path == folder or os.path.isfile(path)):
+                stat = os.stat(path)
+                found.append((path, stat.st_size, stat.st_mtime_ns))
+        for packages in sorted(Path(folder).parent.glob("lib/python*/*-packages")):
+            found.append(sorted(set(os.listdir(packages)) - {"__pycache__"}))
+    return hashlib.sha256(ascii(found).encode()).hexdigest()
+
+
+def _named_files(commands: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield each file that these commands name by an absolute path, as it is written and as a path."""
+    for name in _FULL_PATH.findall(" ".join(commands)):
+        if os.path.isfile(path := os.path.expanduser(os.path.expandvars(name))):
+            yield name, path

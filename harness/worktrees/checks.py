@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from harness.core.errors import HarnessError, MachineError
 from harness.core.events import Notice
@@ -20,7 +21,13 @@ from harness.process.redaction import known
 from harness.process.strict import strict
 from harness.repo.repository import Repository
 from harness.settings.model import Settings
-from harness.worktrees.check_environment import outside_scripts, stable_environment
+from harness.worktrees.check_environment import (
+    installed_in,
+    outside_scripts,
+    program_folders,
+    reads_history,
+    stable_environment,
+)
 from harness.worktrees.hints import Obstacle, find_obstacle, likely_causes
 from harness.worktrees.pool import Pool
 from harness.worktrees.records import digest
@@ -63,6 +70,7 @@ class Checker:
         self._semaphore = semaphore
         self._cluster = cluster
         self._environment = stable_environment()
+        self._installed_in = cache(installed_in)
         self._early: dict[str, _EarlyCheck] = {}
 
     def commands(self, *further: str) -> list[str]:
@@ -144,15 +152,17 @@ class Checker:
     def cache_key(self, commit: str, commands: list[str]) -> str:
         """Return the cache key of a check: a hash of all its inputs except the base. Blocking.
 
-        It has the tree and not the commit, so that a task is not checked again for its merge commit.
+        It has the tree and not the commit, so that a task is not checked again for its merge commit,
+        unless a check reads the history.
         """
         settings = self._settings.model_dump(mode="json", include=_SEEN_SETTINGS)
         named = re.findall(r"\$\{?(\w+)", " ".join([*commands, *self._settings.setup]))
         environment = self._environment | {name: os.environ.get(name) for name in named if name != "PWD"}
         environment |= outside_scripts([*commands, *self._settings.setup])
-        return digest(
-            self._repo.tree(commit), commands, settings, environment, read_includes(self._repo), self._cluster
-        )
+        for folder in program_folders([*commands, *self._settings.setup]):
+            environment[folder] = self._installed_in(folder)
+        subject = commit if reads_history(commands) else self._repo.tree(commit)
+        return digest(subject, commands, settings, environment, read_includes(self._repo), self._cluster)
 
 
 async def check_here(

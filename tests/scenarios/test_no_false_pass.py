@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.github_server import script
+
 BREAKS = "echo broken > a.txt"
 SUITE = "grep -qx a a.txt\n"
 PYTHON_PROJECT = {
@@ -122,3 +124,38 @@ def test_a_pass_does_not_count_once_a_script_outside_the_repository_has_changed(
 def test_a_check_can_count_what_a_search_finds(project, crew, word, status):
     crew.hire(f"echo {word} > a", checks=['count=$(grep -c TODO a); test "$count" = 0'], max_rework=0)
     run(project, status=status)
+
+
+@pytest.mark.parametrize("check", ["sh suite.sh", "~/tools/bin/lint"])
+@pytest.mark.parametrize("changed", ["bin/lint", "lib/python3.11/site-packages/rules-2.dist-info"])
+def test_a_pass_does_not_count_once_a_tool_has_changed(project, crew, home, monkeypatch, check, changed):
+    project.commit({"suite.sh": "lint\n"})
+    (home / "tools/lib/python3.11/site-packages").mkdir(parents=True)
+    (home / "tools/bin").mkdir()
+    script(home / "tools/bin/lint", "echo ran >> ~/runs")
+    if check == "sh suite.sh":
+        monkeypatch.setenv("PATH", f"{home}/tools/bin", prepend=":")
+    crew.hire(checks=[check])
+    run(project, "--no-merge", status=0)
+    with (home / "tools" / changed).open("a") as stream:
+        stream.write("\n")
+    project.harness("merge", "x", "--no-review")
+    assert (home / "runs").read_text() == "ran\nran\n"
+
+
+def test_a_check_of_the_history_runs_again_for_other_commits_with_the_same_files(project, crew):
+    crew.hire(checks=["! git log --format=%s | grep -q WIP"])
+    start = project.head
+    project.branch("good", {"new": "x\n"})
+    project.git("branch", "bad", project.git("commit-tree", "good^{tree}", "-p", start, "-m", "WIP"))
+    project.harness("merge", "good", "--no-review")
+    project.git("reset", "-q", "--hard", start)
+    assert "WIP" in project.harness("merge", "bad", "--no-review", status=1).stdout
+
+
+@pytest.mark.real
+def test_a_test_target_in_an_included_makefile_is_drafted(project, crew, need):
+    need("make")
+    project.commit({"Makefile": "include mk/*.mk\n", "mk/tests.mk": f"test:\n\t{SUITE}"})
+    crew.hire(BREAKS, checks=None, max_rework=0)
+    assert "`make test`" in run(project, status=1)
