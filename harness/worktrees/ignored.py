@@ -49,6 +49,8 @@ _DATA = re.compile(
 )
 _IMPORTED_BY_NAME = re.compile(r"\.(pyi?|[cm]?[jt]sx?|sh|lua)")
 """Code that others can use only by naming its file or its module."""
+_MIGRATIONS = ("migrations/", "migration/", "migrate/")
+"""Folders whose SQL files are run without being named."""
 _LOCAL_SETTINGS = ("*.local.*", "local_settings.py", "settings_local.py")
 _BUILD_FILES = ("Makefile", "Dockerfile", "Containerfile", "Rakefile", "justfile")
 _COMPILES_TO_JS = (".ts", ".tsx", ".mts", ".cts", ".jsx", ".coffee", ".vue", ".svelte")
@@ -115,7 +117,10 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
         for path in paths:
             if _is_output(files.path, path, known, at_root):
                 continue
-            sure = _CODE.fullmatch(path.suffix) and not (named_only or matches(_OUTPUT, str(path)))
+            is_migration = path.suffix == ".sql" and matches(_MIGRATIONS, str(path))
+            sure = (is_migration or _CODE.fullmatch(path.suffix)) and not (
+                named_only or matches(_OUTPUT, str(path))
+            )
             if sure or _is_named(path, added):
                 hidden.append(str(path))
     return hidden
@@ -145,7 +150,9 @@ def _is_named(path: PurePosixPath, text: str) -> bool:
     if not path.suffix:  # A script's name alone is a common word, and a build file goes by its folder's.
         return len(path.parts) > 1 and str(path.parent if path.name in _BUILD_FILES else path) in text
     if not _CODE.fullmatch(path.suffix):
-        return len(path.parts) > 1 and path.name in text
+        # A file at the root is often a program's output, so only a page's link to it counts.
+        link = rf"""(\b(src|href)=|\burl\(|\]\()["']?\.?/?{re.escape(path.name)}"""
+        return path.name in text and (len(path.parts) > 1 or re.search(link, text) is not None)
     module = path.parent if path.stem in ("index", "__init__", "mod") else path.with_suffix("")
     name = re.escape(module.name)
     word = re.compile(rf"(?<![\w-]){name}(?![\w-])")

@@ -115,3 +115,11 @@ def test_a_persons_scratch_files_stop_a_merge_only_where_they_are_used(project, 
     project.harness("merge", "t")
     mine.write({"more.py": "from scratch import (\n    debug,\n)\n"})
     assert "names scratch/debug.py, which" in project.harness("merge", "t", status=2).stderr
+
+
+@pytest.mark.parametrize("path", ["migrations/002_users.sql", "logo.png"])
+def test_a_change_does_not_land_without_its_migration_or_an_image_that_it_links(project, crew, path):
+    project.commit({".gitignore": "*.sql\n*.png\n"})
+    crew.hire(f"mkdir migrations; echo x > {path}; echo '<img src=logo.png>' > index.html", max_rework=0)
+    assert path in project.harness("run", "x", status=1).stdout
+    assert path in saved_files(project)
