@@ -86,12 +86,24 @@ class Rights:
         secret = disk.existing([settings, *(file for file in settings.glob("*") if file.is_symlink())])
         # A variable such as KUBECONFIG may name /dev/null, which every command needs.
         present = [path for path in disk.existing(logins.hidden_paths(sandbox)) if path != os.devnull]
-        secret += _except(disk, present, disk.existing(logins.allowed_paths(sandbox)))
+        allowed = disk.existing(logins.allowed_paths(sandbox))
+        secret += _except(disk, present, allowed)
+        secret += _linked_files(disk, present, allowed)
         hidden = _hidden(disk, secret, paths)
         if is_inside(disk.real(history), writable):
             paths |= dict.fromkeys(disk.existing([history]), False)
         network = sandbox.network and (not sandbox.strict or sandbox.own_logins is not None)
         return cls(_without_repeats(paths), hidden, network, sandbox.strict, refused, sandbox.replaced)
+
+
+def _linked_files(disk: Resolver, folders: list[str], allowed: list[str]) -> list[str]:
+    """Return the files that hidden folders have symlinks to, as when logins are kept among dotfiles."""
+    links: list[str] = []
+    for folder in (one for one in folders if not is_inside(one, allowed)):
+        with suppress(OSError), os.scandir(folder) as entries:
+            links += [one.path for one in entries if one.is_symlink() and one.is_file()]
+    files = disk.existing([link for link in links if not os.access(link, os.X_OK)])
+    return [file for file in files if not is_inside(file, allowed)]
 
 
 def _behind_writable_symlinks(

@@ -25,6 +25,13 @@ _SETTING = re.compile(
     r"""(?="([^"\r\n]{1,8192}+)"|'([^'\r\n]{1,8192}+)'|([^\s"'()\[\]{},;&]{1,8192}+)(?![(\[]))"""
 )
 """A name with its value, in a comment, a URL's query, a connection string, JSON, YAML or code."""
+_OTHER_SETTINGS = (
+    re.compile(r"<([\w.-]++)>([^<\r\n]{1,8192}+)</"),
+    re.compile(r"""\bdefine\( *["'](\w++)["'], *["']([^"'\r\n]{1,8192}+)"""),
+)
+"""A name with its value in an XML element, and in a PHP constant."""
+_DSN_PASSWORD = re.compile(r"(?<![\w.-])[\w.-]++:([^\s@]{1,8192}+)@(?:tcp|unix)\(")
+"""Go's address of a MySQL server, which is no URL."""
 _BOUNDARY = re.compile(r"[\r\n]|\\n|\$\{\w+\}|\{slot\}|\{port\}")
 """A value is known line by line, as diffs and tools show it, and without the parts that are filled in."""
 _SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.I)
@@ -100,6 +107,8 @@ def _named_secrets(name: str, value: str) -> Iterator[str]:
         return
     if not _DESCRIPTIVE_NAME.search(name) or _looks_random(value):
         yield from _long_enough(value)
+        if re.fullmatch(r"[\w+/=.-]++(, ?[\w+/=.-]++)+", value):
+            yield from _long_enough("\n".join(filter(_looks_random, value.split(","))))
 
 
 def _looks_random(value: str) -> bool:
@@ -111,13 +120,13 @@ def _looks_random(value: str) -> bool:
 
 
 def _settings(text: str) -> Iterator[tuple[str, str]]:
-    for name, *values in _SETTING.findall(text):
+    for name, *values in (one for form in (_SETTING, *_OTHER_SETTINGS) for one in form.findall(text)):
         yield from ((name, secret) for secret in _named_secrets(name, "".join(values)))
 
 
 def _url_passwords(text: str) -> Iterator[str]:
     """Yield each password. One that is too short to count alone counts as its whole URL."""
-    for token in _URL_TOKEN.findall(text):
+    for token in (*_URL_TOKEN.findall(text), *_DSN_PASSWORD.findall(text)):
         yield from _long_enough(token)
     for url in _URL_PASSWORD.finditer(text):
         if len(password := url[1]) >= SHORTEST_VALUE:

@@ -37,7 +37,9 @@ _PLACEHOLDER_KEY = re.compile(
 )
 """Longer placeholders, such as "not-needed" and "lm-studio"."""
 _SECRET_NAME = re.compile(
-    r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|AUTH|PASS|PAT)(_|$)|(?<!OLD)_PWD$", re.I
+    r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|AUTH|PASS|PAT)(_|$)|(?<!OLD)_PWD$"
+    r"|(DB|PG|SQL|SMTP|MAIL|FTP|ADMIN|ROOT|USER)PASS$|(API|APP|ACCESS|SIGNING|ENCRYPTION)_KEYS$",
+    re.I,
 )
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s@]*:[^/\s@]+@")
 

@@ -1,6 +1,7 @@
 """The ignored files in which a person keeps secrets, in their checkout and their other worktrees."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
@@ -17,17 +18,22 @@ from harness.worktrees.setup_files import INCLUDE_FILE, read_includes
 
 _PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor"}
 """What they hold is published, and too much to read."""
+_PRIVATE_NAME = re.compile(
+    r"\.env.*|.*\.(env|tfvars|pem|key)|\.dev\.vars|\.secrets|\.npmrc|\.pypirc|local_settings\.py|wp-config\.php"
+    r"|(\.?secrets?|credentials|.*\.local)\.(json|ya?ml|toml|ini|properties|py)"
+)
+"""The usual names of files that are ignored because they hold secrets."""
 
 
 def private_files(repo: Repository) -> Iterator[tuple[str, Path]]:
     """Yield the included files and the ignored ones such as `.env`, as (name, path). Blocking."""
     included = read_includes(repo) if repo.inputs.file(INCLUDE_FILE).is_file() else {}
-    names = {*included, *_env_files(repo.root, ".env*", "*.env", "*/.env*")}
+    names = {*included, *_named_as_private(repo.root, "*", "*/*")}
     names = {name for name in names if _PACKAGE_FOLDERS.isdisjoint(PurePosixPath(name).parts)}
     found = [(name, repo.root / name) for name in sorted(names)]
     for known_as, folder in _other_worktrees(repo):
         # Of a large included folder, only what is near the root is compared.
-        near = {name for name in names if name.count("/") <= 2} | set(_env_files(folder, ".env*", "*.env"))
+        near = {name for name in names if name.count("/") <= 2} | set(_named_as_private(folder, "*"))
         own = [name for name in sorted(near) if text_of(folder / name) not in ("", text_of(repo.root / name))]
         if own and _is_personal(repo, known_as):
             found += [(name, folder / name) for name in own]
@@ -39,11 +45,11 @@ def private_files(repo: Repository) -> Iterator[tuple[str, Path]]:
     yield from ((name, file) for name, file in found if name in private)
 
 
-def _env_files(folder: Path, *globs: str) -> Iterator[str]:
-    """Yield the files that match, except in a symlinked folder or a submodule, where check-ignore fails."""
+def _named_as_private(folder: Path, *globs: str) -> Iterator[str]:
+    """Yield such files among the matches, except in a symlinked folder or a submodule: check-ignore fails."""
     for glob in globs:
         with suppress(OSError):
-            for file in folder.glob(glob):
+            for file in (one for one in folder.glob(glob) if _PRIVATE_NAME.fullmatch(one.name)):
                 above = file.parent
                 in_other_repository = above != folder and (above.is_symlink() or (above / ".git").exists())
                 if file.is_file() and not (in_other_repository or is_example(file.name)):

@@ -26,6 +26,7 @@ LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
         ("local.json", f'{{"client_secret": "{VALUE}", "port": 1}}', VALUE),
         ("local.yml", f"service:\n  api-key: {VALUE}\n", VALUE),
         ("local.py", f"SECRET_KEY = '{VALUE}'\n", VALUE),
+        ("settings.xml", f"<server><password>{VALUE}</password></server>", VALUE),
         ("master.key", f"{VALUE}\n", VALUE),
         ("id_rsa", f"-----BEGIN RSA PRIVATE KEY-----\n{LINE}\n", LINE),
     ],

@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 
 import base64
+import json
 import re
 import socket
 import sys
@@ -264,3 +265,12 @@ def test_a_writer_can_take_a_lock_where_gits_config_is_hidden(project, crew):
     hire(crew, f"{sys.executable} -m harness lock x.txt -- touch x.txt")
     project.harness("run", "x")
     assert project.git("ls-files", "x.txt")
+
+
+@pytest.mark.parametrize("readable", [[], ["~/.config/gh"]])
+def test_a_login_that_is_linked_from_dotfiles_is_hidden_there_too(project, crew, home, monkeypatch, readable):
+    Project(home).write({"dotfiles/hosts.yml": PASSWORD, ".config/gh/config.yml": ""})
+    (home / ".config/gh/hosts.yml").symlink_to(home / "dotfiles/hosts.yml")
+    monkeypatch.setenv("HARNESS_READABLE", json.dumps(readable))
+    outputs = everyone_runs(project, crew, "cat ~/dotfiles/hosts.yml")
+    assert who_saw(PASSWORD, outputs) == (list(outputs) if readable else ["setup", "teardown"])

@@ -340,3 +340,23 @@ def test_settings_that_only_describe_a_secret_and_placeholder_keys_can_land(proj
     crew.hire(f"echo not-needed {' '.join(harmless.values())} > a.txt", max_rework=0)
     run(project, crew)
     assert project.read("a.txt").split() == ["not-needed", *harmless.values()]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (".env", f"API_KEYS=first,{SECRET}"),
+        (".env", f"DBPASS={SECRET}"),
+        (".env", f"DSN=app:{SECRET}@tcp(db:3306)/app"),
+        ("infra/prod.tfvars", f'db_password = "{SECRET}"'),
+        ("config/secrets.yml", f"api_key: {SECRET}"),
+        ("wp-config.php", f"define('DB_PASSWORD', '{SECRET}');"),
+    ],
+    ids=["list", "name", "dsn", "tfvars", "yaml", "php"],  # Or $PYTEST_CURRENT_TEST would hold the secret.
+)
+@pytest.mark.slow
+def test_a_secret_is_known_in_the_other_usual_files_and_forms(project, crew, path, text):
+    project.commit({".gitignore": f".env\n{path}\n"})
+    project.write({".env": "", path: text})
+    project.branch("p", {"a.py": LEAK})
+    assert f" in {path}" in project.harness("merge", "p", "--no-review", status=1).stdout
