@@ -12,7 +12,7 @@ from functools import partial
 
 import psutil
 
-from harness.api.by_hand import record_landings, record_undoing
+from harness.api.by_hand import BY_HAND, landed_by_hand, record_landings, record_undoing
 from harness.api.project import Project
 from harness.core import events
 from harness.core.clock import run_loop
@@ -407,6 +407,11 @@ async def undo(project: Project, given: str | None, *, force: bool = False) -> U
         task = named_task(project, run)
         await recover_landings(repo, project.recorder(task.progress.run))
         if not (landings := tasks.read_task(journal, task.name).delivery.landings):
+            if task.reason == BY_HAND or task in await in_thread(landed_by_hand, project, [task]):
+                raise HarnessError(
+                    f"{task.name} was landed by hand, and `undo` takes back only what the harness landed.",
+                    f"Find its commit on {task.policy.onto} with `git log`, and run: git revert COMMIT",
+                )
             if earlier := tasks.followed_landing(journal, task):
                 raise HarnessError(
                     f"{task.name} is a follow-up that has not landed, or was undone already.",

@@ -263,9 +263,16 @@ def _after_copies(repo: Repository, tip: str, branch: Branch, base: Base, after:
 
 
 def _lost_landing(repo: Repository, history: History, tip: str, branch: Branch) -> LandingPart | None:
-    """Return the branch's last landing on the target, if the target no longer has that change."""
+    """Return the branch's last landing on the target, if the target no longer has that change.
+
+    Where that was an earlier version landing again, the versions that follow it may still be lost.
+    """
+    age = {past.part.commit: index for index, past in enumerate(history)}
+    age_of_held = len(history)
     for past in history:
         part, revert = past.part, past.revert
+        if age[part.commit] >= age_of_held:
+            continue
         if not (branch.owns(part) and repo.still_contains(branch.commit, part.commit)):
             continue
         if not (landed := _landed_as(repo, tip, part)):
@@ -280,7 +287,9 @@ def _lost_landing(repo: Repository, history: History, tip: str, branch: Branch) 
             lost = bool(missing_paths(repo, tip, part.before, part.after))
         else:  # For a branch that has gone on, what the target has changed since stays changed, as in git.
             lost = _has_none_of(repo, tip, part) and not _has_none_of(repo, branch.commit, part)
-        return part if lost else None
+        if lost:
+            return part
+        age_of_held = age[part.commit]
     return None
 
 

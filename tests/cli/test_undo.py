@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -238,3 +239,28 @@ def test_an_undone_task_does_not_stack_on_work_that_has_its_own_landing(project,
     project.harness("undo", run)
     project.harness("send", "x", "Go on.", status=1)  # The run still has y, which is undone.
     assert files(project) == {"m/x", "x.1", "x.2"}
+
+
+@pytest.mark.slow
+def test_an_undone_follow_up_lands_again_after_the_work_that_it_follows(project, crew):
+    crew.hire("if [ -f first ]; then echo two > second; else echo one > first; fi")
+    first = crew.run("x").report.run
+    second = json.loads(project.harness("send", "x", "go on", "--json").stdout)["run"]
+    project.write({"other": "mine\n"})
+    project.git("add", "other")
+    project.git("commit", "-qm", "Add other")
+    project.harness("undo", f"{second}/x")
+    project.harness("undo", f"{first}/x")
+    crew.merge(f"{first}/x")
+    assert files(project) == {"first", "other"}
+    crew.merge(f"{second}/x")
+    assert files(project) == {"first", "second", "other"}
+
+
+def test_undo_says_how_to_take_back_a_task_that_was_landed_by_hand(project, crew):
+    crew.hire()
+    run = json.loads(project.harness("run", "x", "--no-merge", "--json").stdout)["run"]
+    project.git("merge", "--squash", f"harness/{run}/x")
+    project.git("commit", "-qm", "Squash")
+    said = project.harness("undo", "x", status=2).stderr
+    assert "landed by hand" in said and "git revert" in said and files(project) == {"x.txt"}
