@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from harness.core.errors import HarnessError
 from harness.core.paths import folders_of
 from harness.repo.worktrees import erase
 from harness.worktrees.files import WorktreeFiles
@@ -157,6 +158,9 @@ def discard(files: WorktreeFiles) -> None:
                 folder.rename(trash / folder.name)
             except OSError:
                 _delete([folder], wait=True)
+    files.record.holds_work = False
+    with suppress(HarnessError, OSError):  # After a crash, a half-deleted git folder would look like work.
+        files.records.write(files.record)
     files.git_dir.forget()
     files.records.delete(files.record.name)
     if files.path.parent != files.records.trees:  # No later command cleans an old HARNESS_HOME.

@@ -10,7 +10,8 @@ from contextlib import suppress
 import pytest
 
 from harness.core.errors import HarnessError
-from harness.worktrees import inventory
+from harness.repo.worktrees import GitDir
+from harness.worktrees import idle, inventory
 from tests.support.pools import inside, listed, pool_for, saved_refs
 
 CHANGES = {"os.rename", "os.remove", "os.symlink", "subprocess.Popen"}
@@ -74,3 +75,18 @@ def test_a_fault_at_any_step_loses_nothing_and_blocks_nothing(project, fault, st
             break
     assert wrote and step > 10
     project.git("fsck")
+
+
+async def test_a_half_deleted_git_folder_does_not_block_the_branch(project, monkeypatch):
+    def cut_off(git_dir):
+        (git_dir.path / "HEAD").unlink()
+        raise OSError("cut off")
+
+    async with pool_for(project) as pool:
+        worktree = await pool.open(project.head, branch="task")
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="cut off"):
+            patch.setattr(GitDir, "forget", cut_off)
+            idle.discard(worktree.files)
+        assert not pool.records.read(worktree.path.name).holds_work
+    async with pool_for(project) as pool:
+        assert await pool.release(await pool.open(project.head, branch="task")) is None
