@@ -30,11 +30,14 @@ _OTHER_SETTINGS = (
     re.compile(r"""\bdefine\( *["'](\w++)["'], *["']([^"'\r\n]{1,8192}+)"""),
 )
 """A name with its value in an XML element, and in a PHP constant."""
+_OPTION = re.compile(r"(?<![\w-])--([\w-]++) ++(\w[\w+/=.-]{0,8192}+)")
 _DSN_PASSWORD = re.compile(r"(?<![\w.-])[\w.-]++:([^\s@]{1,8192}+)@(?:tcp|unix)\(")
 """Go's address of a MySQL server, which is no URL."""
 _BOUNDARY = re.compile(r"[\r\n]|\\n|\$\{\w+\}|\{slot\}|\{port\}")
 """A value is known line by line, as diffs and tools show it, and without the parts that are filled in."""
 _SCHEME = re.compile(r"^(Bearer|Basic|Token) +", re.I)
+_WRAPPED = re.compile(r"`([^`]+)`|base64:(.+)|\$\{\w+:?-([^}]+)\}")
+"""A value in backticks, behind the name of its encoding, or as the default of a variable."""
 _PUBLIC_KEY = re.compile(r"(^|_)(PUBLIC|PUBLISHABLE)_KEY$", re.I)
 _DESCRIPTIVE_NAME = re.compile(
     r"_(UR[LI]|ENDPOINT|DOMAIN|HOST|ISSUER|AUDIENCE|SCOPES?|REGION|ARN|NAME|PREFIX|PATH|FILE|DIR|MODEL|BACKEND"
@@ -107,6 +110,8 @@ def _named_secrets(name: str, value: str) -> Iterator[str]:
         return
     if not _DESCRIPTIVE_NAME.search(name) or _looks_random(value):
         yield from _long_enough(value)
+        if (wrapped := _WRAPPED.fullmatch(value)) and _looks_random(inner := "".join(wrapped.groups(""))):
+            yield from _long_enough(inner)
         if re.fullmatch(r"[\w+/=.-]++(, ?[\w+/=.-]++)+", value):
             yield from _long_enough("\n".join(filter(_looks_random, value.split(","))))
 
@@ -120,7 +125,8 @@ def _looks_random(value: str) -> bool:
 
 
 def _settings(text: str) -> Iterator[tuple[str, str]]:
-    for name, *values in (one for form in (_SETTING, *_OTHER_SETTINGS) for one in form.findall(text)):
+    found = [one for form in (_SETTING, *_OTHER_SETTINGS) for one in form.findall(text)]
+    for name, *values in (*found, *(one for one in _OPTION.findall(text) if _looks_random(one[1]))):
         yield from ((name, secret) for secret in _named_secrets(name, "".join(values)))
 
 

@@ -1,10 +1,12 @@
 """The part of the environment on which a check's result may depend."""
 
+import glob
 import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from harness.process.secrets import KEY_VARIABLES
@@ -23,8 +25,13 @@ _OF_THE_TERMINAL = re.compile(
     r"|JOURNAL_STREAM|SYSTEMD_EXEC_PID"
 )
 """Environment variables that differ from one terminal window to the next."""
-_FULL_PATH = re.compile(r"""(?<![^\s"'=;|&(])(?<!>\s)(?:~|\$\{?\w+\}?)?/[^\s"';|&()<>]+""")
+_FULL_PATH = re.compile(r"""(?<![^\s"'=;|&(])(?<!>\s)(?:(?:~|\$\{?\w+\}?)?/[^\s"';|&()<>]+|\$\{?\w+\}?)""")
 _SCRIPT_ENDINGS = (".sh", ".bash", ".py", ".js", ".mjs", ".ts", ".rb", ".pl", ".mk", "Makefile")
+_SETTINGS_ENDINGS = (".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf", "rc")
+_READ_BY_OPTION = re.compile(r"""--(?:config|config-file|file|rules|rcfile)[= ]["']?([^\s"';|&()<>]+)""")
+_BESIDE = re.compile(r"""(?<![^\s"'=:])\.\./(\w[\w.-]*)""")
+_NOT_SOURCE = {"node_modules", "__pycache__", "target", "build", "venv"}
+_MOST_SOURCE_FILES = 5000
 _READS_HISTORY = re.compile(
     r"\bgit\b[^;|&\n]* (log|rev-list|shortlog|show|describe|verify-commit)\b"
     r"|commit-?lint|gitlint|\b(cz|cog) check"
@@ -49,13 +56,34 @@ def stable_environment() -> dict[str, str]:
 
 
 def outside_scripts(commands: Iterable[str]) -> dict[str, str]:
-    """Return a hash of each script that these commands name by an absolute path, outside any git tree."""
-    found = {}
+    """Return a hash of each script or settings file that these commands name by an absolute path."""
+    commands = list(commands)
+    found, read = {}, _READ_BY_OPTION.findall(" ".join(commands))
     for name, path in _named_files(commands):
         with suppress(OSError), open(path, "rb") as stream:
-            if (start := stream.read(2)) == b"#!" or path.endswith(_SCRIPT_ENDINGS):
-                found[name] = hashlib.sha256(start + stream.read()).hexdigest()
+            start = stream.read(2)
+            if start == b"#!" or name in read or path.endswith((*_SCRIPT_ENDINGS, *_SETTINGS_ENDINGS)):
+                found[path] = hashlib.sha256(start + stream.read()).hexdigest()
     return found
+
+
+def projects_beside(root: Path, commands: Iterable[str]) -> dict[str, str]:
+    """Return a hash that changes with each folder such as `../mylib` that these commands name."""
+    found = {}
+    for name in _BESIDE.findall(" ".join(commands)):
+        stamps = list(islice(_stamps(root.parent / name), _MOST_SOURCE_FILES))
+        found[f"../{name}"] = hashlib.sha256(ascii(stamps).encode()).hexdigest()
+    return found
+
+
+def _stamps(top: Path) -> Iterator[tuple[str, int, int]]:
+    """Yield the name, size and time of each file in a folder, except dependencies and build output."""
+    for folder, inner, names in os.walk(top):
+        inner[:] = sorted(one for one in inner if not one.startswith(".") and one not in _NOT_SOURCE)
+        for name in sorted(names):
+            with suppress(OSError):
+                stat = os.stat(os.path.join(folder, name))
+                yield name, stat.st_size, stat.st_mtime_ns
 
 
 def reads_history(commands: Iterable[str]) -> bool:
@@ -87,5 +115,6 @@ def installed_in(folder: str) -> str:
 def _named_files(commands: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield each file that these commands name by an absolute path, as it is written and as a path."""
     for name in _FULL_PATH.findall(" ".join(commands)):
-        if os.path.isfile(path := os.path.expanduser(os.path.expandvars(name))):
-            yield name, path
+        if os.path.isabs(path := os.path.expanduser(os.path.expandvars(name))):
+            paths = [path] if os.path.exists(path) else sorted(glob.glob(path))
+            yield from ((name, one) for one in paths if os.path.isfile(one))

@@ -25,6 +25,7 @@ from harness.worktrees.check_environment import (
     installed_in,
     outside_scripts,
     program_folders,
+    projects_beside,
     reads_history,
     stable_environment,
 )
@@ -159,6 +160,7 @@ class Checker:
         named = re.findall(r"\$\{?(\w+)", " ".join([*commands, *self._settings.setup]))
         environment = self._environment | {name: os.environ.get(name) for name in named if name != "PWD"}
         environment |= outside_scripts([*commands, *self._settings.setup])
+        environment |= projects_beside(self._repo.root, [*commands, *self._settings.setup])
         for folder in program_folders([*commands, *self._settings.setup]):
             environment[folder] = self._installed_in(folder)
         subject = commit if reads_history(commands) else self._repo.tree(commit)

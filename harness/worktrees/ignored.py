@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from harness.core.patterns import matches
+from harness.process.secret_values import text_of
 from harness.repo.diffs import Diff
 from harness.repo.trees import tracked
 from harness.worktrees.files import WorktreeFiles
@@ -49,6 +50,8 @@ _DATA = re.compile(
 )
 _IMPORTED_BY_NAME = re.compile(r"\.(pyi?|[cm]?[jt]sx?|sh|lua)")
 """Code that others can use only by naming its file or its module."""
+_WHOLE_PACKAGES = (".go", ".kt", ".scala", ".swift")
+_DEFINITION = re.compile(r"(?m)^(?:func|fun|type|class|struct|interface) (\w{3,})")
 _MIGRATIONS = ("migrations/", "migration/", "migrate/")
 """Folders whose SQL files are run without being named."""
 _LOCAL_SETTINGS = ("*.local.*", "local_settings.py", "settings_local.py")
@@ -121,7 +124,7 @@ def hidden_source(files: WorktreeFiles, base: str, tree: str, *, named_only: boo
             sure = (is_migration or _CODE.fullmatch(path.suffix)) and not (
                 named_only or matches(_OUTPUT, str(path))
             )
-            if sure or _is_named(path, added):
+            if sure or _is_named(path, added) or _is_used_in_package(files.path, path, known, added):
                 hidden.append(str(path))
     return hidden
 
@@ -167,6 +170,16 @@ def _is_named(path: PurePosixPath, text: str) -> bool:
     ]
     use = re.compile("|".join(forms))
     return any(word.search(line) and use.search(line) for line in text.splitlines() if module.name in line)
+
+
+def _is_used_in_package(root: Path, path: PurePosixPath, known: list[PurePosixPath], text: str) -> bool:
+    """Return whether a text uses what a file defines, in a language whose packages need no file names."""
+    if path.suffix not in _WHOLE_PACKAGES:
+        return False
+    if not any(one.parent == path.parent and one.suffix == path.suffix for one in known):
+        return False
+    defined = set(_DEFINITION.findall(text_of(root / path))) - {"main", "init", *_DEFINITION.findall(text)}
+    return not defined.isdisjoint(re.findall(r"\w+", text))
 
 
 def _is_output(root: Path, path: PurePosixPath, known: list[PurePosixPath], at_root: bool) -> bool:

@@ -1,5 +1,6 @@
 """Hiding git and SSH credentials from a sandbox, and detecting when a command failed for lack of one."""
 
+import glob
 import json
 import netrc
 import os
@@ -156,12 +157,22 @@ def _store(file: Path, text: str) -> str:
 
 
 def _ssh_files() -> Iterator[str]:
-    """Yield the key files and agent sockets that ~/.ssh/config names or that ~/.ssh has symlinks to."""
+    """Yield the key files and agent sockets that SSH's settings name or that ~/.ssh has symlinks to."""
     folder = Path.home() / ".ssh"
     with suppress(OSError):
         yield from (str(entry) for entry in folder.iterdir() if entry.is_symlink())
-        named = re.findall(r'(?im)^\s*Identity(?:File|Agent)[\s=]+"?([^"\n]+)', read_text(folder / "config"))
-        yield from (os.path.expanduser(path.strip().replace("%d", "~")) for path in named)
+    pending, seen = [str(folder / "config")], set()
+    while pending:
+        if (file := os.path.realpath(pending.pop())) in seen:
+            continue
+        seen.add(file)
+        with suppress(OSError):
+            text = read_text(file)
+            named = re.findall(r'(?im)^\s*Identity(?:File|Agent)[\s=]+"?([^"\n]+)', text)
+            yield from (os.path.expanduser(path.strip().replace("%d", "~")) for path in named)
+            included = " ".join(re.findall(r"(?im)^\s*Include[\s=]+(.+)", text))
+            for quoted, plain in re.findall(r'"([^"]+)"|(\S+)', included):
+                pending += glob.glob(os.path.join(folder, os.path.expanduser(quoted or plain)))
 
 
 def missing_login(spec: ProcessSpec, command: str, output: str) -> tuple[str, list[str]] | None:

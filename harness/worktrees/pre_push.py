@@ -5,11 +5,14 @@ their own and a check's rights, and never the user's checkout.
 """
 
 import os
+import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from harness.core.threads import in_thread, uncancellable
 from harness.process.children import execute
+from harness.process.secret_values import text_of
 from harness.repo.credentials import without_password
 from harness.repo.pushing import Push, PushRefused
 from harness.repo.repository import Repository
@@ -23,6 +26,7 @@ from harness.worktrees.worktree import Worktree
 
 _EVENT = "pre-push"
 _HOOK_COPY = ".harness-hooks"
+_GITS_OWN = re.compile(r"[A-Z_]+|config(\.worktree)?|index|packed-refs|shallow|.*\.lock")
 
 
 async def run_pre_push(pool: Pool, push: Push) -> None:
@@ -32,12 +36,16 @@ async def run_pre_push(pool: Pool, push: Push) -> None:
         return
     try:
         async with pool.throwaway(push.commit) as worktree:
-            if file:
-                hooks.append(Hook.of_file(await in_thread(_version_to_run, worktree.files, file)))
+            lent: list[Path] = []
             try:
+                if file:
+                    hooks.append(Hook.of_file(await in_thread(_version_to_run, worktree.files, file)))
+                    await in_thread(_put_on_branch, worktree.files, push)  # It makes the private git folder.
+                    lent = await in_thread(_link_named_files, worktree.files, file)
                 await _run(worktree, hooks, push)
             finally:
-                erase(worktree.path / _HOOK_COPY)
+                for path in (worktree.path / _HOOK_COPY, *lent):
+                    erase(path)
                 await uncancellable(in_thread(worktree.files.commands_git.restore_git))
     except SetupFailed as error:
         raise PushRefused(f"the pre-push hook could not run. {error.message}", error.hint) from error
@@ -92,7 +100,52 @@ def _version_to_run(files: WorktreeFiles, hook: Path) -> Path:
             _copy_files(folder, copied)
     erase(copy / ".gitignore")
     (copy / ".gitignore").write_text("*\n")
-    return copy.joinpath(*below)
+    script = copy.joinpath(*below)
+    if top == ".git":  # In a worktree that is a file, so the hook is led to the copy.
+        for entry in _named_in_git_folder(files.repo, text_of(script)):
+            if not os.path.lexists(copy / entry.name):
+                (copy / entry.name).symlink_to(entry)
+            named = (
+                rf"""(?:(?<![\w./-])|(?<=\./)|(?<=toplevel\)/))\.git(?=/{re.escape(entry.name)}(?![\w.-]))"""
+            )
+            script.write_bytes(re.sub(os.fsencode(named), _HOOK_COPY.encode(), script.read_bytes()))
+    return script
+
+
+def _named_in_git_folder(repo: Repository, text: str) -> list[Path]:
+    """Return the hooks folder and the user's own files in the git folder, as far as a script names them."""
+    names = {name for name in re.findall(r"/([\w.-]+)", text) if not _GITS_OWN.fullmatch(name)}
+    return [repo.common / name for name in sorted(names) if name == "hooks" or (repo.common / name).is_file()]
+
+
+def _link_named_files(files: WorktreeFiles, hook: Path) -> list[Path]:
+    """Link the local files that a hook names and a fresh worktree lacks, and return the links.
+
+    Hooks often skip a step whose file is missing, such as a private list of forbidden words.
+    """
+    repo, text = files.repo, text_of(hook)
+    wanted = {files.private.path / entry.name: entry for entry in _named_in_git_folder(repo, text)}
+    words = {word.removeprefix("./").lstrip("/") for word in re.findall(r"[\w./-]+", text)}
+    local = [
+        word
+        for word in words
+        if ".." not in word and text_of(repo.root / word) and _is_plain_folder(files.path, Path(word).parent)
+    ]
+    if local:
+        listed = os.fsencode("\0".join(local))
+        ignored = repo.git.run("check-ignore", "-z", "--stdin", stdin=listed, ok=(0, 1, 128)).stdout
+        wanted |= {files.path / name: repo.root / name for name in os.fsdecode(ignored).split("\0") if name}
+    links = []
+    for link, target in wanted.items():
+        with suppress(FileExistsError):
+            link.symlink_to(target)
+            links.append(link)
+    return links
+
+
+def _is_plain_folder(root: Path, folder: Path) -> bool:
+    """Tell whether a folder exists below the root, with no symlink on the way to it."""
+    return (root / folder).is_dir() and (root / folder).resolve() == root.resolve() / folder
 
 
 def _copy_files(folder: Path, destination: Path) -> None:

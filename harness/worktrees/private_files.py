@@ -18,8 +18,11 @@ from harness.worktrees.setup_files import INCLUDE_FILE, read_includes
 
 _PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor"}
 """What they hold is published, and too much to read."""
+_IN_WORKSPACES = ("apps/*/*", "packages/*/*", "services/*/*")
+"""Where a repository of several projects keeps the settings of each."""
 _PRIVATE_NAME = re.compile(
     r"\.env.*|.*\.(env|tfvars|pem|key)|\.dev\.vars|\.secrets|\.npmrc|\.pypirc|local_settings\.py|wp-config\.php"
+    r"|(local|keystore)\.properties"
     r"|(\.?secrets?|credentials|.*\.local)\.(json|ya?ml|toml|ini|properties|py)"
 )
 """The usual names of files that are ignored because they hold secrets."""
@@ -28,7 +31,7 @@ _PRIVATE_NAME = re.compile(
 def private_files(repo: Repository) -> Iterator[tuple[str, Path]]:
     """Yield the included files and the ignored ones such as `.env`, as (name, path). Blocking."""
     included = read_includes(repo) if repo.inputs.file(INCLUDE_FILE).is_file() else {}
-    names = {*included, *_named_as_private(repo.root, "*", "*/*")}
+    names = {*included, *_named_as_private(repo.root, "*", "*/*", *_IN_WORKSPACES)}
     names = {name for name in names if _PACKAGE_FOLDERS.isdisjoint(PurePosixPath(name).parts)}
     found = [(name, repo.root / name) for name in sorted(names)]
     for known_as, folder in _other_worktrees(repo):
@@ -50,8 +53,8 @@ def _named_as_private(folder: Path, *globs: str) -> Iterator[str]:
     for glob in globs:
         with suppress(OSError):
             for file in (one for one in folder.glob(glob) if _PRIVATE_NAME.fullmatch(one.name)):
-                above = file.parent
-                in_other_repository = above != folder and (above.is_symlink() or (above / ".git").exists())
+                above = [folder / one for one in file.relative_to(folder).parents[:-1]]
+                in_other_repository = any(one.is_symlink() or (one / ".git").exists() for one in above)
                 if file.is_file() and not (in_other_repository or is_example(file.name)):
                     yield file.relative_to(folder).as_posix()
 

@@ -274,3 +274,9 @@ def test_a_login_that_is_linked_from_dotfiles_is_hidden_there_too(project, crew,
     monkeypatch.setenv("HARNESS_READABLE", json.dumps(readable))
     outputs = everyone_runs(project, crew, "cat ~/dotfiles/hosts.yml")
     assert who_saw(PASSWORD, outputs) == (list(outputs) if readable else ["setup", "teardown"])
+
+
+def test_a_key_that_an_included_ssh_config_names_is_hidden(project, crew, home):
+    config = {".ssh/config": "Include conf.d/*\n", ".ssh/conf.d/work": "IdentityFile ~/keys/work\n"}
+    Project(home).write({**config, "keys/work": PASSWORD})
+    assert who_saw(PASSWORD, everyone_runs(project, crew, "cat ~/keys/work")) == ["setup", "teardown"]

@@ -159,3 +159,44 @@ def test_a_test_target_in_an_included_makefile_is_drafted(project, crew, need):
     project.commit({"Makefile": "include mk/*.mk\n", "mk/tests.mk": f"test:\n\t{SUITE}"})
     crew.hire(BREAKS, checks=None, max_rework=0)
     assert "`make test`" in run(project, status=1)
+
+
+@pytest.mark.parametrize(
+    ("check", "name"),
+    [
+        ('sh "$GATE"', "gate.sh"),
+        ("for one in ~/gates/*.sh; do sh $one; done", "gate.sh"),
+        ("echo true | grep -q --file=$HOME/gates/rules", "rules"),
+        ("grep -q true ~/gates/lint.toml", "lint.toml"),
+    ],
+)
+@pytest.mark.slow
+def test_a_pass_does_not_count_once_a_file_that_the_check_reads_has_changed(
+    project, crew, home, monkeypatch, check, name
+):
+    (home / "gates").mkdir()
+    (home / "gates" / name).write_text("true\n")
+    monkeypatch.setenv("GATE", str(home / "gates/gate.sh"))
+    crew.hire(checks=[check])
+    run(project, "--no-merge", status=0)
+    (home / "gates" / name).write_text("false\n")
+    project.harness("merge", "x", "--no-review", status=1)
+
+
+def test_a_pass_does_not_count_once_a_project_beside_the_repository_has_changed(project, crew):
+    (library := project.path.parent / "mylib").mkdir()
+    (library / "gate.sh").write_text("true\n")
+    crew.hire(checks=["sh ../mylib/gate.sh"])
+    run(project, "--no-merge", status=0)
+    (library / "gate.sh").write_text("false\n")
+    project.harness("merge", "x", "--no-review", status=1)
+
+
+def test_a_change_does_not_land_without_the_ignored_file_of_its_package_that_it_calls(project, crew):
+    crew.hire()
+    project.commit({"lib/a.go": "package lib\n"})
+    project.commit({".gitignore": "lib/\n"})
+    project.git("worktree", "add", "-q", mine := project.path.parent / "mine")
+    (mine / "lib/b.go").write_text("package lib\nfunc Parse() {}\n")
+    (mine / "lib/a.go").write_text("package lib\nfunc Run() { Parse() }\n")
+    assert "lib/b.go" in project.harness("merge", str(mine), "--no-review", status=2).stderr

@@ -166,3 +166,23 @@ def test_no_commit_is_pushed_whose_submodule_is_not_where_git_checks_that(projec
     assert subprocess.run(["git", "push", "-q", "origin", "newer"], cwd=project.path, check=False).returncode
     project.harness("merge", "newer", "--no-review", "--push", status=1)
     assert origin.git("rev-parse", "main") == before
+
+
+@pytest.mark.parametrize(
+    ("place", "named"),
+    [
+        (".git/hooks/pre-push.d/judge", ".git/hooks/pre-push.d/judge"),
+        (".git/hooks/pre-push.d/judge", '"$(git rev-parse --git-dir)"/hooks/pre-push.d/judge'),
+        (".git/judge", "$(git rev-parse --show-toplevel)/.git/judge"),
+        (".git/judge", '"$(git rev-parse --git-dir)/judge"'),
+        ("judge.local", "./judge.local"),
+    ],
+)
+@pytest.mark.slow
+def test_the_pre_push_hook_finds_the_local_files_that_it_names(project, origin, place, named):
+    project.write(
+        {".git/info/exclude": "*.local\n", place: "if [ -e x.txt ]; then echo No x please; exit 1; fi"}
+    )
+    script(project.path / ".git/hooks/pre-push", f"if [ -f {named} ]; then sh {named}; fi")
+    assert "No x please" in push(project, status=1)
+    assert not having_the_work(origin=origin) and (project.path / place).is_file()

@@ -351,8 +351,15 @@ def test_settings_that_only_describe_a_secret_and_placeholder_keys_can_land(proj
         ("infra/prod.tfvars", f'db_password = "{SECRET}"'),
         ("config/secrets.yml", f"api_key: {SECRET}"),
         ("wp-config.php", f"define('DB_PASSWORD', '{SECRET}');"),
+        (".env", f"A_TOKEN=`{SECRET}`"),
+        (".env", f"A_TOKEN=${{OTHER:-{SECRET}}}"),
+        (".env", f"APP_KEY=base64:{SECRET}"),
+        (".env", f"HASH_SALT={SECRET}"),
+        (".env", f'FLAGS="--password {SECRET}"'),
+        ("apps/web/.env.local", f"A_TOKEN={SECRET}"),
+        ("local.properties", f"API_KEY={SECRET}"),
     ],
-    ids=["list", "name", "dsn", "tfvars", "yaml", "php"],  # Or $PYTEST_CURRENT_TEST would hold the secret.
+    ids=lambda _: "case",  # Or $PYTEST_CURRENT_TEST would hold the secret.
 )
 @pytest.mark.slow
 def test_a_secret_is_known_in_the_other_usual_files_and_forms(project, crew, path, text):
