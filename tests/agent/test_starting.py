@@ -31,7 +31,7 @@ async def test_a_result_is_not_paid_for_twice_nor_given_for_another_request(agen
 
 
 async def test_an_agent_that_the_sandbox_stopped_tries_again(agent):
-    await agent.run(call("finish", status="failed", summary="/x: EROFS, EPERM"))
+    await agent.run(call("finish", status="failed", summary="/x: EROFS, EACCES, EPERM"))
     assert (await agent.run(DONE)).status == "ok"
     assert agent.sent[-1].text == TRY_AGAIN
 
