@@ -2,7 +2,7 @@
 
 What the call names is always selected. A glob, a dependency or a bare `merge` selects one of our own tasks
 only if it is `ready`, and nobody has it open or has undone it. A glob also selects external branches,
-unless they were dropped.
+unless they were dropped or undone. Further commits do not change that, since they would bring the rest along.
 """
 
 from collections.abc import Sequence
@@ -87,7 +87,7 @@ def _is_wanted(selection: Selection, ref: ResolvedRef) -> bool:
     task = ref.task
     if ref.selected == "named" or task is None:
         return True
-    if ref.own or (task.delivery.undone and ref.commit == task.change.commit):
+    if ref.own or task.delivery.undone:
         return selection.admits(task, gate.needs_naming(task))
     return True
 

@@ -49,6 +49,10 @@ def test_a_glob_does_not_bring_back_an_external_branch_that_was_undone(project, 
     project.harness("merge", "feature")
     project.harness("undo")
     assert "feature is left out" in project.harness("merge", "feat*", status=2).stderr
+    project.git("switch", "-q", "feature")
+    project.commit({"more.txt": "more\n"})
+    project.git("switch", "-q", "main")
+    assert "feature is left out" in project.harness("merge", "feat*", status=2).stderr
     assert "feature.txt" not in files(project)
 
 
