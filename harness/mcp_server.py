@@ -5,7 +5,6 @@ A model chooses their arguments, so none can name a command, a backend, a permis
 
 import asyncio
 import inspect
-import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import wraps
@@ -171,14 +170,14 @@ class Tools:
         self,
         run: RunId = None,
         wait: Annotated[float, Field(ge=0, description=f"Seconds, cut to {LONGEST_WAIT}.")] = 0,
-    ) -> compact.Json:
+    ) -> CallToolResult:
         """A run's tasks in short: states, concerns, latest reviews and checks. While `running` is true, they
         are not final. With `wait`, it returns when the run has ended or that time is up."""
         deadline = time.monotonic() + min(wait, LONGEST_WAIT)
         while (status := await in_thread(self._status, run))["running"] and time.monotonic() < deadline:
             run = status["run"]
             await asyncio.sleep(POLL_SECONDS)
-        return status
+        return _result(*compact.status_copies(status, STATUS_SIZE * max(len(status["tasks"]), 4) // 4))
 
     async def show(
         self,
@@ -279,8 +278,7 @@ class Tools:
             show_as_git_has_them(project, list(state.tasks.values()), continued_by_people(project))
         summaries = Summaries(project.repo)
         tasks = [compact.task_status(task.report(), summaries.brief(task)) for task in state.tasks.values()]
-        status = state.report().model_dump(mode="json") | {"tasks": tasks, "running": state.live}
-        return compact.fitted(status, STATUS_SIZE * max(len(tasks), 4) // 4)
+        return state.report().model_dump(mode="json") | {"tasks": tasks, "running": state.live}
 
 
 class Server(MCPServer[None]):
@@ -336,10 +334,12 @@ def _lean(schema: Any) -> Any:
     }
 
 
-def _result(value: object) -> CallToolResult:
+def _result(value: object, text: str = "") -> CallToolResult:
     """Return a tool's result as structured content, and as JSON without spaces for clients that read text."""
+    if isinstance(value, CallToolResult):
+        return value
     data = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
-    text = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
+    text = text or compact.as_text(data)
     return CallToolResult(content=[TextContent(type="text", text=text)], structured_content=data)
 
 

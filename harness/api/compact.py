@@ -1,6 +1,7 @@
 """Shortening JSON documents for a chat agent, which pays for every token and can ask for the rest."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from harness.core.results import TaskReport
@@ -16,6 +17,7 @@ _PROSE = (
 )
 _PASSED_OUTPUT = 60
 _NULL_KEPT = ("verdict", "line")
+_OVERVIEW = {"id", "state", "reason", "concerns", "pull_request"}
 _RESULT = {"status", "summary", "risks", "facts", "next_action"}
 _REVIEW = {"reviewer", "status", "verdict", "summary", "findings", "closed"}
 _FINDING = {"number", "path", "line", "severity", "message", "verified", "reproduced", "outcome"}
@@ -47,16 +49,38 @@ def task_summary(summary: TaskSummary) -> Json:
     return summary.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
 
 
-def fitted(document: Json, characters: int) -> Json:
+def as_text(document: object) -> str:
+    """Return JSON without spaces."""
+    return json.dumps(document, separators=(",", ":"), ensure_ascii=False)
+
+
+def status_copies(status: Json, characters: int) -> tuple[Json, str]:
+    """Return a run's status as a document and as text, which together fit in this many characters.
+
+    The text is the whole document if there is room for that, and otherwise an overview.
+    """
+    cut = fitted(status, characters, lambda one: as_text(one) + as_text(_overview(one)))
+    whole = as_text(cut)
+    return cut, whole if 2 * len(whole) <= characters else as_text(_overview(cut))
+
+
+def _overview(status: Json) -> Json:
+    return _only(status, {"run", "running", "ok", "warnings"}) | {
+        "tasks": [_only(task, _OVERVIEW) for task in status["tasks"]],
+        "shortened": "Use `show` for findings and checks.",
+    }
+
+
+def fitted(document: Json, characters: int, sent: Callable[[Json], str] = json.dumps) -> Json:
     """Cut a document's prose and its inner lists until it fits. No task is left out, and no name is cut.
 
-    If anything was cut, the document says so under `shortened`.
+    `sent` gives all the text that it is sent as. If anything was cut, the document says so under `shortened`.
     """
     for text_limit, list_limit in _LIMITS:
         cut: Json = _shortened(document, "", text_limit, list_limit)
         if cut != document:
             cut["shortened"] = "Texts and lists were cut. Use `show` on one task for more."
-        if len(json.dumps(cut)) <= characters:
+        if len(sent(cut)) <= characters:
             break
     return cut
 

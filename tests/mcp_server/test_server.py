@@ -46,7 +46,9 @@ async def test_a_run_returns_at_once_and_outlives_its_client(crew, project):
     async with connect(project.path) as client:
         started = await use(client, "run", tasks=[{"id": "a", "prompt": "Do a"}, "plain"])
         assert started["tasks"] == ["a", "plain"]
-        assert (await use(client, "status"))["running"]
+        short = await client.call_tool("status", {})
+        assert short.structured_content["running"]
+        assert json.loads(short.content[0].text) == short.structured_content
     crew.signal("go")
     async with connect(project.path) as client:
         tasks = await outcome(client, started)
@@ -115,8 +117,11 @@ async def test_a_wordy_status_stays_short_and_show_and_diff_give_the_rest(crew, 
     crew.hire(writer, f"result '{json.dumps(verdict)}'", checks=["seq 5000"])
     await asyncio.to_thread(crew.run, *"abcd", no_merge=True)
     async with Client(Server(project.path)) as client:
-        status = await use(client, "status")
-        assert tokens(status) <= 2000 and "show" in status["shortened"]
+        result = await client.call_tool("status", {})
+        status, text = result.structured_content, result.content[0].text
+        assert len(text + json.dumps(status, separators=",:")) / 4 <= 2000 and "show" in status["shortened"]
+        assert [task["state"] for task in json.loads(text)["tasks"]] == ["ready"] * 4 and "`show`" in text
+        assert all(task["reviews"][0]["findings"] for task in status["tasks"])
         assert [task["concerns"][-1] for task in status["tasks"]] == ["minor findings"] * 4
         (shown,) = (await use(client, "show", tasks=["a"]))["tasks"]
         assert shown["files"][0] == {"path": "big.txt", "status": "new", "added": 9000, "removed": 0}
