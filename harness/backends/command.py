@@ -1,6 +1,8 @@
 """Any program as an agent: the prompt goes to its stdin, and a JSON line of its stdout is the result."""
 
+import os
 import signal
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from harness.backends.verdicts import own_result
 from harness.core.agents import TaskEnvelope
 from harness.core.contract import last_result, result_instructions
-from harness.core.errors import HarnessError
+from harness.core.errors import HarnessError, NoService, Outage, UsageLimit
 from harness.core.events import AgentOutput, Spent
 from harness.core.protocols import Emit, Parent
 from harness.core.results import AgentResult, AgentRole, Usage
@@ -20,6 +22,7 @@ from harness.process.children import spawn
 from harness.process.logins import for_agent
 from harness.process.output import Excerpt, whole_lines
 from harness.process.secrets import redactor
+from harness.providers.reset_times import reset_in
 
 LIVE_LIMIT = 64 * 2**10
 """Characters of stdout that reach the transcript as they come. Of the rest, an excerpt follows at the end."""
@@ -29,6 +32,11 @@ _EVENT_COST = 128
 _STDERR_TAIL = 2000
 _MIN_ECHO_LENGTH = 16
 """A shorter line may be in both the prompt and the output by chance."""
+_NO_SERVICE: dict[str, tuple[type[NoService], str]] = {
+    "usage_limit": (UsageLimit, "is at its usage limit"),
+    "outage": (Outage, "got no answer from its model"),
+}
+"""The statuses by which a program says that its model takes no requests."""
 
 
 class _Reported(BaseModel):
@@ -77,12 +85,29 @@ class CommandBackend:
             finally:
                 stderr = redact(child.stderr).strip()
                 transcript.close(stderr)
+        said, result = stderr or str(transcript.printed).strip(), answer.result or {}
+        if status == os.EX_TEMPFAIL and str(result.get("status")) not in _NO_SERVICE:
+            result = {"status": "usage_limit", "usage": result.get("usage")}
+        if str(result.get("status")) in _NO_SERVICE:
+            _count_usage(result, emit)
+            raise _no_service(self._argv[0], result, redact(str(result.get("summary") or said)))
         if status:
-            said = stderr or str(transcript.printed).strip()
             ending = f":\n{said[-_STDERR_TAIL:]}" if said else "."
             summary = f"{self._argv[0]} {_cause(status)}{ending}"
-            return {"status": "failed", "summary": summary, "usage": (answer.result or {}).get("usage")}, ""
+            return {"status": "failed", "summary": summary, "usage": result.get("usage")}, ""
         return answer.result, str(transcript.printed).strip()
+
+
+def _no_service(program: str, result: dict[str, Any], said: str) -> NoService:
+    """Return the error for a reported limit or outage. It ends at `retry_after`, or when its text says."""
+    kind, what = _NO_SERVICE[result["status"]]
+    said, now = uncoloured(said)[-_STDERR_TAIL:], time.time()
+    try:
+        until: float | None = now + float(result["retry_after"])
+    except (KeyError, TypeError, ValueError, OverflowError):
+        until = reset_in(said, now)
+    message = f"{program} {what}: {said}" if said else f"{program} {what}."
+    return kind(message, "When it is over, run: harness resume").ending_at(until)
 
 
 def _count_usage(result: dict[str, Any], emit: Emit) -> None:

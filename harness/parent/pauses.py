@@ -5,10 +5,11 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from harness.backends.clis.models import maker_of
 from harness.backends.registry import CLIS, choose
 from harness.core.errors import CannotWait, HarnessError
 from harness.core.events import Notice, StepStarted
@@ -37,6 +38,11 @@ def fallback_account(
 ) -> Account:
     """Return the account that an entry of `fallback` names, or raise if it cannot be used. Blocking."""
     backend, _, model = (part.strip() for part in entry.partition(":"))
+    if backend == "builtin" and not model and (wanted := settings.model):
+        with suppress(HarnessError):  # A CLI's login may serve a model for which there is no key.
+            wanted = _with_provider(wanted)
+            check(backend, wanted)
+            model = wanted
     try:
         chosen = choose(settings.model_copy(update={"backend": backend, "model": model or None}))
         if model and not chosen.model:
@@ -55,6 +61,18 @@ def fallback_account(
             f"{error.hint} To continue without it, remove it from `fallback` or HARNESS_FALLBACK.".strip(),
         ) from error
     return Account(backend, chosen.model)
+
+
+def _with_provider(model: str) -> str:
+    """Return a CLI's name for a model as provider/model, or raise if its provider is not known."""
+    from harness.providers.models import resolve_alias
+
+    if "/" in model:
+        return model
+    maker = maker_of(model)
+    if not maker:
+        raise HarnessError(f"No provider is known for the model {model!r}.")
+    return resolve_alias(model, f"{maker}/{model}")
 
 
 def clock_time(moment: float) -> str:
@@ -92,7 +110,7 @@ class Pauses:
                 if not (limit := self.limits.on(account)):
                     if limited:
                         cause = limited[accounts[0]].name_for(accounts[0])
-                        self._tell(f"Task {task.id!r} uses the fallback {account}, because of {cause}.")
+                        self._tell(f"Agents use the fallback {account}, because of {cause}.")
                     return account
                 limited[account] = limit
             in_time = {

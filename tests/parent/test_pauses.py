@@ -8,8 +8,11 @@ import time
 import pytest
 
 from harness import AgentResult, HarnessError
+from harness.backends.registry import Backends
 from harness.core.errors import Outage, UsageLimit
 from harness.parent import pauses
+from harness.providers.models import default_model
+from harness.settings.model import Settings
 from tests.support.crew import until
 from tests.support.faults import states
 from tests.support.model_server import Fail, ModelServer, call
@@ -113,11 +116,41 @@ def test_a_fallback_continues_in_the_same_worktree_and_reviews_too(project, crew
     backend = ScriptedLimited(limit(HOUR))
     monkeypatch.setenv("HARNESS_FALLBACK", "scripted")
     crew.hire({"x": "test -e x.begun; echo x > x.txt"})
-    tasks = crew.run("x", backend=backend)
+    tasks = crew.run("x", {"id": "y", "after": "x"}, backend=backend)
     assert (tasks["x"].state, tasks["x"].attempts, len(backend.starts)) == ("merged", 1, 1)
     assert {"x.begun", "x.txt"} <= set(project.git("ls-files").split())
     assert "Another agent began this work" in crew.prompts("x")[0] and crew.prompts("x", "reviewer")
-    assert any("uses the fallback scripted" in warning for warning in tasks.report.warnings)
+    assert sum("use the fallback scripted" in warning for warning in tasks.report.warnings) == 1
+
+
+def test_a_command_reports_a_limit_by_its_result_or_its_exit_status(crew, skip_pauses):
+    writer = """
+        if [ ! -e one ]; then touch one; echo '{"status": "usage_limit", "retry_after": 1800}'; exit 1; fi
+        if [ ! -e two ]; then touch two; echo 'Try again in 20m' >&2; exit 75; fi
+        if [ ! -e three ]; then touch three; result '{"status": "outage", "retry_after": []}'; fi
+    """
+    crew.hire({"x": writer, "y": "echo No credit >&2; exit 75"}, max_wait=9 * HOUR, max_rework=0)
+    task = crew.run("x", no_review=True, on_event=skip_pauses)["x"]
+    assert (task.state, task.attempts) == ("merged", 1)
+    assert ["usage limit" in one.detail for one in skip_pauses.seen] == [True, True, False]
+    task = crew.run("y", no_review=True)["y"]
+    assert task.state == "stopped" and "usage limit: No credit" in task.reason
+
+
+@pytest.mark.parametrize(
+    ("asked", "used"),
+    [
+        ("openai/gpt-4o", "openai/gpt-4o"),
+        ("gpt-4o", "openai/gpt-4o"),
+        ("sonnet", None),
+        ("private-model", None),
+    ],
+)
+def test_the_builtin_fallback_keeps_the_runs_model_if_it_has_a_key_for_it(project, monkeypatch, asked, used):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-a-key-for-tests")
+    settings = Settings(backend="opencode", model=asked)
+    account = pauses.fallback_account("builtin", settings, Backends(settings, project.path).check, local=True)
+    assert account == ("builtin", used or default_model({})[0])
 
 
 def test_a_fallback_that_cannot_work_or_that_the_repository_names_is_refused(crew, monkeypatch):
