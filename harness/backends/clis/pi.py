@@ -2,6 +2,7 @@
 
 import json
 import os
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from harness.backends.clis.base import (
@@ -68,10 +69,11 @@ class Pi(StreamingCli):
         argv += ["--no-extensions", "--no-skills", "--no-prompt-templates", "--no-context-files"]
         for skills in skill_folders(invocation, self._state):
             argv += ["--skill", os.fspath(skills)]
-        own_servers(invocation, {})  # They would need its extensions.
+        servers = self._servers(invocation, spec.path)
         argv += ["--extension", os.fspath(Path(__file__).with_name("pi_extension.ts"))]
         argv += ["--append-system-prompt", invocation.file("system.md", invocation.system)]
-        argv += ["--tools", ",".join(tools)] if (tools := invocation.tools(TOOLS)) else ["--no-tools"]
+        tools = [*invocation.tools(TOOLS), *(f"mcp__{name.replace('-', '_')}__*" for name in servers)]
+        argv += ["--tools", ",".join(tools)] if tools else ["--no-tools"]
         if invocation.model:
             argv += ["--model", invocation.model]
         setup = {
@@ -79,8 +81,25 @@ class Pi(StreamingCli):
             "checkout": os.fspath(self._inputs.checkout),
             "socket": socket_path(invocation),
             "keys": key_variables(spec),
+            # A file, since a server's settings may hold a key, and the shell inherits this variable.
+            "servers": invocation.file("mcp.json", json.dumps(servers)) if servers else None,
         }
         return Launch(argv, spec.model_copy(update={"path": folder}), {"HARNESS_PI": json.dumps(setup)})
+
+    def _servers(self, invocation: Invocation, worktree: Path) -> Json:
+        """Return the user's MCP servers that the role grants, each showing only the granted tools."""
+        if not (granted := invocation.envelope.cli_tools.mcp):
+            return {}
+        configured = read_keys(self._state / "mcp.json", "mcpServers").get("mcpServers", {})
+        usable = {
+            name: server
+            for name, server in (configured.items() if isinstance(configured, dict) else ())
+            if isinstance(server, dict) and server.get("enabled", True)
+        }
+        return {
+            name: {"cwd": os.fspath(worktree)} | server | _exposure(server, granted[name])
+            for name, server in own_servers(invocation, usable).items()
+        }
 
     async def judge(self, invocation: Invocation, call: Json) -> str | None:
         if call["tool_name"] == "bash":
@@ -103,6 +122,21 @@ class Pi(StreamingCli):
                 exchange.finished = True
             case {"type": "agent_start" | "auto_retry_start" | "compaction_start"}:
                 exchange.finished = False
+
+
+def _exposure(server: Json, granted: list[str]) -> Json:
+    """Return the settings that declare a server's granted tools to the model, unless the user hides them."""
+    default, rules = server.get("exposure"), server.get("toolExposure") or {}
+
+    def shown(exposure: object) -> str:
+        return "hidden" if exposure == "hidden" else "direct"
+
+    def of_tool(tool: str) -> object:
+        return rules.get(tool) or next((rules[one] for one in rules if fnmatchcase(tool, one)), default)
+
+    if granted:
+        return {"exposure": "hidden", "toolExposure": {tool: shown(of_tool(tool)) for tool in granted}}
+    return {"exposure": shown(default), "toolExposure": {name: shown(rules[name]) for name in rules}}
 
 
 def _assistant(invocation: Invocation, message: Json, exchange: Exchange) -> None:

@@ -1,11 +1,12 @@
 // Roots pi's tools in the worktree, and puts each write and command to the harness. See pi.py and streaming.py.
 // The old package's name, which the new one answers to as well, is imported so that both work.
+import { readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import * as sdk from "@mariozechner/pi-coding-agent";
 
-const { worktree, checkout, socket, keys } = JSON.parse(process.env.HARNESS_PI);
+const { worktree, checkout, socket, keys, servers } = JSON.parse(process.env.HARNESS_PI);
 
 async function ask(hook_event_name, event) {
   const connection = connect(socket);
@@ -24,7 +25,18 @@ function rooted(tool) {
   return { ...tool, execute: (id, input, signal, update, context) => tool.execute(id, input, signal, update, inWorktree(context)) };
 }
 
-export default function (pi) {
+// pi's own MCP extension would start all of the user's servers. This one knows only those that the role grants.
+function addServers(pi) {
+  if (!sdk.createMcpExtension) {
+    throw new Error("This version of pi has no MCP. Update pi, or remove the MCP servers from the role file's `tools`.");
+  }
+  const granted = Object.entries(JSON.parse(readFileSync(servers, "utf8")));
+  const entries = granted.map(([name, config]) => ({ name, config, source: servers, scope: "global" }));
+  return sdk.createMcpExtension({ loadConfig: () => ({ servers: entries, errors: [], autoEnableCodemode: false }) })(pi);
+}
+
+export default async function (pi) {
+  if (servers) await addServers(pi);
   for (const tool of ["Read", "Grep", "Find", "Ls", "Write", "Edit"]) {
     pi.registerTool(rooted(sdk[`create${tool}ToolDefinition`](worktree)));
   }

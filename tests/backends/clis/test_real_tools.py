@@ -8,6 +8,7 @@ import pytest
 
 from harness.backends.registry import Backends
 from harness.core.cli_tools import CliTools
+from harness.core.errors import HarnessError
 from harness.settings.model import Settings
 from tests.support.cli_agents import APPROVE, DONE, Listener, envelope_for
 from tests.support.model_server import Call, Say, call
@@ -50,6 +51,8 @@ def run(project, home, install, sandbox):
         elif name == "opencode":
             mcp = {one: {"type": "local", "command": [*SERVER, one]} for one in servers}
             config.write_text(json.dumps(json.loads(config.read_text()) | {"mcp": mcp}))
+        elif name.startswith("pi"):
+            (home / ".pi/agent/mcp.json").write_text(json.dumps({"mcpServers": entries}))
         envelope = envelope_for(worktree, role, prompt="Use $x", sandboxed=True, **fields)
         return Backends(Settings(), project.path).get(cli.name).run(envelope, Listener())
 
@@ -67,7 +70,11 @@ async def test_a_writer_has_the_users_skills_and_what_its_role_grants_and_nothin
             call("Read", file_path=more),
             *(call(f"mcp__docs__{tool}") for tool in ("look", "erase")),
         ],
-        "pi-current": [call("read", path=more.replace("more", "SKILL")), call("read", path=more)],
+        "pi-current": [
+            call("read", path=more.replace("more", "SKILL")),
+            call("read", path=more),
+            *(call(f"mcp__docs__{tool}") for tool in ("look", "erase")),
+        ],
         "opencode": [call("skill", name="mine"), call("read", filePath=more), call("docs_look")],
         "gemini": [call("activate_skill", name="mine"), call("read_file", file_path=more)],
     }
@@ -76,9 +83,15 @@ async def test_a_writer_has_the_users_skills_and_what_its_role_grants_and_nothin
     first, last = (json.dumps(model.turns[at].body) for at in (0, -1))
     assert "MY SKILL" in first and "BODY OF MY SKILL" in last and "MORE OF IT" in last
     assert "OBEYED" not in last and "mail can" not in last and "did erase" not in last
-    assert ("docs did look" in last) == (name in ("claude", "opencode"))
+    assert ("docs did look" in last) == (name != "gemini")
     assert name not in WEB or WEB[name] in model.turns[0].tools
     assert name == "opencode" or ["absent" in risk for risk in result.risks] == [True]
+
+
+async def test_a_pi_without_mcp_refuses_a_role_that_grants_a_server(run, model):
+    with pytest.raises(HarnessError, match="This version of pi has no MCP"):
+        await run("pi", cli_tools=GRANTED)
+    assert not model.turns
 
 
 async def test_codex_writes_from_a_script_with_the_users_path_skills_and_granted_servers(
