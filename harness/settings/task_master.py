@@ -38,7 +38,7 @@ class _Entry(Model):
 
     @property
     def state(self) -> str:
-        return (self.status or "pending").strip().lower().replace("_", "-")
+        return _state(self.status)
 
     @property
     def text(self) -> str:
@@ -70,7 +70,19 @@ def task_master_plan(data: object, path: Path, source: str, warn: Callable[[str]
         if entry.id in needs:
             after = [names[other] for other in needs[entry.id]]
             plan.tasks.append(Task(id=names[entry.id], prompt=_prompt(entry), after=after))
+    if not plan.tasks and (others := [name for name in tags if name != tag and _has_work(tags[name])]):
+        warn(f"Other tags have open tasks: {format_names(others)}. Choose one: task-master use-tag NAME")
     return plan
+
+
+def _has_work(table: dict[str, Any]) -> bool:
+    return _has_entries(table) and any(
+        isinstance(one, dict) and _state(str(one.get("status") or "")) in TO_DO for one in table["tasks"]
+    )
+
+
+def _state(status: str | None) -> str:
+    return (status or "pending").strip().lower().replace("_", "-")
 
 
 def _has_entries(table: dict[str, Any]) -> bool:

@@ -63,6 +63,14 @@ def test_task_masters_current_tag_is_the_one_that_runs(tmp_path):
     [
         ("- [ ] T001 x (depends on T009)", "tasks.md:1: T001 depends on the unknown task T009"),
         ("- [ ] T001 x\n  depends on T002\n- [ ] T002 x", "cycle: t00.-x after t00.-x after"),
+        (
+            {
+                "master": {"tasks": []},
+                "old": {"tasks": [entry(1, status="done")]},
+                "new": {"tasks": [entry(1)]},
+            },
+            "Other tags have open tasks: new. Choose one",
+        ),
         ({"tasks": [entry(1, 7)]}, "task 1 depends on the unknown task 7"),
         ({"tasks": [entry(1, 2), entry(2, 1)]}, "cycle: .-x after .-x after"),
         ({"tasks": [entry(1), entry(1)]}, "2 tasks have the id 1"),
