@@ -1,5 +1,6 @@
 """Reads the new comments and failed CI jobs of a pull request. All of it blocks."""
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -53,14 +54,18 @@ def read_news(api: Api, pull: PullRequest, seen: Collection[str], say: Callable[
     def is_trusted(comment: Any) -> bool:
         return comment.get("author_association") == "OWNER" or may_write(comment["user"]["login"])
 
-    for key, comment in _comments(api, pull.number):
+    sent = {key.partition(" ")[0] for key in seen}
+    for name, comment in _comments(api, pull.number):
         user, text = comment["user"], _text(comment)
         if not (text and user):
             continue
         # Only comments on lines have threads. Each reply names the first comment of its own.
         thread = threads[comment.get("in_reply_to_id") or comment["id"]] if "path" in comment else []
-        if key not in seen and user["type"] != "Bot":
-            item = Item(key, comment["html_url"], f"{user['login']}{_place(comment)}", text)
+        key = f"{name} {_digest(comment)}"
+        # Earlier releases stored only the name, which leaves no way to notice an edit.
+        if key not in seen and name not in seen and user["type"] != "Bot":
+            edited = " (edited)" if name in sent else ""
+            item = Item(key, comment["html_url"], f"{user['login']}{edited}{_place(comment)}", text)
             if is_trusted(comment):
                 news.comments.append(replace(item, answers=_answered(thread, is_trusted)))
             else:
@@ -78,7 +83,7 @@ def read_news(api: Api, pull: PullRequest, seen: Collection[str], say: Callable[
 
 
 def _comments(api: Api, number: int) -> Iterator[tuple[str, Any]]:
-    """Yield the reviews and comments, each with its key. The text of an approval is skipped."""
+    """Yield the reviews and comments, each with its name. The text of an approval is skipped."""
     reviews = list(api.pages(f"pulls/{number}/reviews"))
     drafts = {review["id"] for review in reviews if review["state"] == "PENDING"}
     for review in reviews:
@@ -89,6 +94,12 @@ def _comments(api: Api, number: int) -> Iterator[tuple[str, Any]]:
             yield f"line-{comment['id']}", comment
     for comment in api.pages(f"issues/{number}/comments"):
         yield f"comment-{comment['id']}", comment
+
+
+def _digest(comment: Any) -> str:
+    """Return a digest of a comment's words, so that an edit makes it new."""
+    words = " ".join(visible(comment.get("body")).split())
+    return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:12]
 
 
 def _text(comment: Any) -> str:
