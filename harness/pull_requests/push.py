@@ -99,7 +99,7 @@ class Remote:
             return None
         if tip and not untouched and not repo.contains(commit, tip):
             raise Diverged(f"{self.name}/{branch} has commits that were not pushed from here by the harness")
-        return Push(repo, self.name, branch, commit, f"refs/heads/{branch}", tip)
+        return Push(repo, self.name, branch, commit, f"refs/heads/{branch}", tip, is_proposal=True)
 
     def push(self, push: Push, permit: Permit, *, own: bool) -> None:
         """Run the push that `plan` returned."""

@@ -1,16 +1,23 @@
 """Where the user's own `git push` sends a branch, and the one push that sends a commit. All of it blocks."""
 
+import os
+import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.permit import Permit
+from harness.core.text import decode
 from harness.repo.git import Output
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 
 NETWORK_TIMEOUT = 1800
 """A first fetch or push may be large."""
+_NEW_TAG = re.compile(r"^\*\t(refs/tags/[^:]+):", re.MULTILINE)
+_WAY_TO_CONNECT = ("receivepack", "proxy", "proxyauthmethod", "vcs")
 
 
 class PushRefused(GitError):
@@ -29,29 +36,75 @@ class Push:
     ref: str
     old: str | None
     """Where the remote's ref stands, if it exists."""
+    is_proposal: bool = False
+    """It is a pull request's branch, which takes no tags along."""
 
     @property
-    def line(self) -> str:
+    def lines(self) -> str:
         """What git tells a pre-push hook of it."""
-        return f"refs/heads/{self.branch} {self.commit} {self.ref} {self.old or '0' * len(self.commit)}\n"
+        missing = "0" * len(self.commit)
+        ids = self.repo.git("rev-parse", *self.tags).split() if self.tags else []
+        tags = (f"{tag} {one} {tag} {missing}\n" for tag, one in zip(self.tags, ids, strict=True))
+        return "".join([f"refs/heads/{self.branch} {self.commit} {self.ref} {self.old or missing}\n", *tags])
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """The tags that the user's git would send along, under push.followTags."""
+        if self.is_proposal or not self.repo.enabled("push.followtags"):
+            return []
+        done = self._git_push("--dry-run", "--porcelain", "--follow-tags")
+        return list(dict.fromkeys(_NEW_TAG.findall(decode(done.stdout))))
 
     def urls(self) -> list[str]:
         return self.repo.git("remote", "get-url", "--push", "--all", "--", self.remote).split("\n")
 
     def send(self, permit: Permit, *options: str) -> Output:
-        """Push without the pre-push hook, which the caller has run on the commit's own files."""
+        """Push without the pre-push hook, which the caller has run on the commit's own files.
+
+        Git sends each ref to each URL even if another is refused. So the branch goes to the main URL first,
+        and tags and other URLs get nothing unless the work has landed there.
+        """
         assert permit.kind in ("push", "propose") and permit.new == self.commit
         repo = self.repo
         if repo.config.get("filter.lfs.clean") and uses_filter(repo.git, self.commit, "lfs"):
             # Its part of the hook uploads the files, which takes the user's login.
             for url in self.urls():
                 upload = ("lfs", "pre-push", self.remote, url)
-                done = repo.git.run(*upload, stdin=self.line.encode(), ok=range(256), timeout=NETWORK_TIMEOUT)
+                done = repo.git.run(
+                    *upload, stdin=os.fsencode(self.lines), ok=range(256), timeout=NETWORK_TIMEOUT
+                )
                 if done.status:
                     return done
-        options += ("--no-verify", "--no-follow-tags", f"--recurse-submodules={_submodules(repo)}")
-        words = ("push", *options, "--", self.remote, f"{self.commit}:{self.ref}")
-        return repo.git.run(*words, ok=range(-64, 256), timeout=NETWORK_TIMEOUT)
+        options += ("--no-follow-tags",)
+        main_url = None if self.is_proposal else self._main_of_several_urls()
+        if (main_url or self.tags) and (done := self._git_push(*options, only_to=main_url)).status:
+            return done
+        return self._git_push(*options, tags=self.tags)
+
+    def _main_of_several_urls(self) -> str | None:
+        """Return the push URL of the repository that is fetched from, or else the first."""
+        key, values = f"remote.{self.remote}", self.repo.config_values
+        if len(values(f"{key}.pushurl") or values(f"{key}.url")) < 2:
+            return None
+        fetched, urls = _place(self.repo.git("remote", "get-url", "--", self.remote)), self.urls()
+        return next((url for url in urls if _place(url) == fetched), urls[0])
+
+    def _git_push(self, *options: str, only_to: str | None = None, tags: Sequence[str] = ()) -> Output:
+        remote, settings = self.remote, list[str]()
+        if only_to:  # Git has no option for one URL of a remote, so this call gets a remote of its own.
+            remote, config = "harness-main-url", self.repo.config
+            values = {key: config.get(f"remote.{self.remote}.{key}") for key in _WAY_TO_CONNECT}
+            for key, value in (values | {"url": only_to, "pushurl": only_to}).items():
+                settings += [] if value is None else ["-c", f"remote.{remote}.{key}={value}"]
+        options += ("--no-verify", f"--recurse-submodules={_submodules(self.repo)}")
+        refspecs = (f"{self.commit}:{self.ref}", *(f"{tag}:{tag}" for tag in tags))
+        words = (*settings, "push", *options, "--", remote, *refspecs)
+        return self.repo.git.run(*words, ok=range(-64, 256), timeout=NETWORK_TIMEOUT)
+
+
+def _place(url: str) -> str:
+    """Return a URL's host and path, which are the same over SSH and HTTPS."""
+    return re.sub(r"^\w+://|[^/@]*@|(\.git)?/*$", "", url).replace(":", "/")
 
 
 def _submodules(repo: Repository) -> str:

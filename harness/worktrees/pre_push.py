@@ -207,5 +207,5 @@ def _put_on_branch(files: WorktreeFiles, push: Push) -> Path:
     files.commands_git.use_private_git(Head(push.commit, push.branch), [], files.git_dir.path / "index")
     file = files.private.path / "PUSHED_REFS"
     erase(file)
-    file.write_bytes(os.fsencode(push.line))
+    file.write_bytes(os.fsencode(push.lines))
     return file

@@ -52,6 +52,22 @@ def test_a_push_url_that_refuses_is_reported_although_another_took_the_work(proj
     assert having_the_work(origin=origin, mirror=mirror) == ["origin/main"] and project.head == origin.head
 
 
+def test_no_mirror_or_tag_is_pushed_until_the_main_url_has_taken_the_work(project, origin, tmp_path):
+    mirror, seen = remote(project, "mirror"), tmp_path / "seen"
+    for one in (mirror, origin):
+        project.git("remote", "set-url", "--add", "--push", "origin", one.path)
+    project.shell("git config push.followTags true; git tag -am One v1; git tag lightweight")
+    project.git("tag", "-am", "Elsewhere", "elsewhere", project.branch("side", {"side": ""}))
+    script(origin.path / "hooks/update", 'test "$1" != refs/heads/main')
+    assert "was refused" in push(project, status=1)
+    assert not having_the_work(origin=origin, mirror=mirror) and origin.git("tag") == mirror.git("tag") == ""
+    (origin.path / "hooks/update").unlink()
+    script(project.path / ".git/hooks/pre-push", f"cat > '{seen}'")
+    project.harness("merge", "x", "--no-review", "--push")
+    assert project.head == origin.head == mirror.head and origin.git("tag") == mirror.git("tag") == "v1"
+    assert f"refs/tags/v1 {project.git('rev-parse', 'v1')} refs/tags/v1 000" in seen.read_text()
+
+
 def test_a_branch_that_was_made_from_the_remotes_main_is_not_pushed_to_main(project, crew, origin):
     project.git("switch", "-q", "-c", "feature", "origin/main")
     assert "git push -u origin feature" in push(project, status=2)
