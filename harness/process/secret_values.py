@@ -74,6 +74,14 @@ _IDENTIFIER_NAME = re.compile(
     re.I,
 )
 """A name whose value is random, but only identifies something."""
+_DOCUMENT = re.compile(
+    r"(doc|document|sheet|spreadsheet|slide|presentation|form|folder|drive|file|page|wiki|note|board|design"
+    r"|dashboard|calendar|video|playlist|channel|photo|image|avatar|logo|asset|article|post|issue|gist|survey"
+    r"|guide|help|term|policy|notion|figma|loom|airtable)s?"
+)
+"""A word by which a URL, or its name, says that it leads to something that people look at."""
+_ENTRANCE = re.compile(r"hook|(?<![a-z])(api|rpc|key|token|secret|private|auth|ping|invite|upload)")
+"""A word by which it says that its last part lets a caller in."""
 _TOKEN = re.compile(r"(?!pk_|sha\d+-|/)[\w+/.~|-]++=*")
 _SETTINGS_FILE = re.compile(r"env|local|conf|settings|vars|^\.\w+rc$|\.(ini|cfg|properties)$", re.I)
 _WORD_BREAK = re.compile(r"[^A-Za-z0-9]|[A-Z][a-z]{5,}")
@@ -123,7 +131,7 @@ def opaque_tokens(text: str) -> Iterator[tuple[str, str]]:
     for name, *parts in _SETTING.findall(text):
         value, excuses = "".join(parts), [_IDENTIFIER_NAME, _DESCRIPTIVE_NAME]
         if address := _WEBHOOK.fullmatch(value):
-            if _IDENTIFIER_NAME.search(value.rstrip("/").split("/")[-2]):  # As in a link to a commit.
+            if _ends_in_identifier(name, value[: address.start(1)]):
                 continue
             value, excuses = address[1], [_IDENTIFIER_NAME]
         if not _TOKEN.fullmatch(value) or not _is_random_word(value):
@@ -134,6 +142,14 @@ def opaque_tokens(text: str) -> Iterator[tuple[str, str]]:
         named = (form.search(_with_underscores(name)) for form in excuses)
         if is_opaque and not is_host_or_file and not any(named):
             yield name, value
+
+
+def _ends_in_identifier(name: str, start: str) -> bool:
+    """Tell from its name and its start whether a URL is a link to a commit, a document or the like."""
+    if _IDENTIFIER_NAME.search(start.split("/")[-2]):
+        return True
+    text = f"{_with_underscores(name)} {start}".lower()
+    return any(map(_DOCUMENT.fullmatch, re.findall("[a-z0-9]+", text))) and not _ENTRANCE.search(text)
 
 
 def has_secret_setting(text: str) -> bool:

@@ -84,3 +84,18 @@ def test_an_opaque_token_counts_under_any_name_but_that_of_an_identifier():
     assert dict(opaque_tokens("".join(f"{k}={v}\n" for k, v in (secret | plain).items()))) == secret
     assert dict(opaque_tokens(f"RPC_URL=https://node.test/v2/{WORD}")) == {"RPC_URL": WORD}
     assert not dict(opaque_tokens(f"SOURCE=https://git.test/acme/app/commit/{WORD}"))
+
+
+@pytest.mark.parametrize(
+    ("start", "counts"),
+    [
+        ("ROADMAP=https://docs.office.test/spreadsheets/d/", False),
+        ("HANDBOOK_URL=https://notion.test/acme/Handbook-", False),
+        ("FEEDBACK_FORM=https://ask.test/to/", False),
+        ("ALERTS=https://hooks.chat.test/channel/", True),
+        ("SHEET_API=https://rows.test/v1/", True),
+        ("CALENDAR=https://time.test/private/", True),
+    ],
+)
+def test_the_id_at_the_end_of_a_link_to_a_document_is_no_token(start, counts):
+    assert bool(dict(opaque_tokens(start + WORD))) == counts
