@@ -12,11 +12,12 @@ from harness.core.results import CheckResult, first_failure
 from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.process.children import execute
+from harness.process.logins import allowed_paths
 from harness.process.strict import strict
 from harness.settings.model import Settings
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.hints import Obstacle, find_obstacle, likely_causes
-from harness.worktrees.ignored_kinds import CACHES
+from harness.worktrees.ignored_kinds import CACHES, is_build
 from harness.worktrees.pool import Pool
 from harness.worktrees.redirects import BUILD_VARIABLE
 from harness.worktrees.setup import SetupFailed
@@ -107,9 +108,15 @@ async def _undo_edits(worktree: Worktree, tracked: TrackedFiles, command: str) -
 
 
 def keep_from_checkouts(sandbox: Sandbox, config: WorktreeConfig) -> None:
-    """Have a sandbox keep its commands from the tracked files of the user's checkouts. Blocking."""
+    """Have a sandbox keep its commands from the source and the builds in the user's checkouts. Blocking."""
+    named = " ".join([*allowed_paths(sandbox), *config.settings.env.values()])
     for root, untracked in config.redirects.untracked.items():
-        wanted = (path.rstrip("/") for path in untracked if "/" not in path[:-1] or not matches(CACHES, path))
+        wanted = [
+            path.rstrip("/")
+            for path in untracked
+            if ("/" not in path[:-1] or not matches(CACHES, path))
+            and (not is_build(root, path) or str(root / path) in named)
+        ]
         sandbox.checkouts.append(Checkout(root=root, untracked=[".git", *wanted]))
         sandbox.protected.append(root)
 

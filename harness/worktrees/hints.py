@@ -11,6 +11,7 @@ from harness.process.environment import child_environment
 from harness.process.sandbox import kind, mentions_sandbox_denial
 from harness.repo.git import PRIVATE_GIT
 from harness.worktrees.config import WorktreeConfig
+from harness.worktrees.ignored_kinds import is_build
 from harness.worktrees.logins import missing_login, readable_advice
 from harness.worktrees.python_path import OWN_VIRTUALENV
 from harness.worktrees.setup_files import INCLUDE_FILE
@@ -72,6 +73,11 @@ def find_obstacle(config: WorktreeConfig, spec: ProcessSpec, command: str, outpu
         name, entries = missing
         advice = readable_advice(config.settings.readable, entries)
         return Obstacle(f"it needs {name}, which the sandbox hides", advice)
+    if spec.sandbox and command and (build := _hidden_build(config, output)):
+        return Obstacle(
+            f"it looked for {build}, which was built from your checkout and not from the change",
+            "Build it in the check, and use a relative path. If it is a tool, list it in `readable`.",
+        )
     if obstacle := _refused_write(spec, output):
         if obstacle is _PROTECTED and command and kind() != "bubblewrap":
             return _CHECKOUT
@@ -97,6 +103,17 @@ def find_obstacle(config: WorktreeConfig, spec: ProcessSpec, command: str, outpu
         if "pre-commit.log" in output:
             hint += " `pre-commit install-hooks` does that, and `pre-commit uninstall` turns the hook off."
         return Obstacle("it could not reach the network", hint)
+    return None
+
+
+def _hidden_build(config: WorktreeConfig, output: str) -> Path | None:
+    """Return the build in the user's checkout that an output names as missing or forbidden."""
+    lines = [line for line in output.splitlines() if _MISSING.search(line) or mentions_sandbox_denial(line)]
+    named = [Path(path) for line in lines for path in _PATH.findall(_SHELLS_NAME.sub("", line))]
+    for root, untracked in config.redirects.untracked.items() if named else ():
+        for path in untracked:
+            if any(one.is_relative_to(root / path) for one in named) and is_build(root, path):
+                return root / path
     return None
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from harness.core.patterns import matches
 from harness.worktrees.redirects import BUILDS
 
 CACHES = (
@@ -14,10 +15,15 @@ CACHES = (
 """Caches, which tools recreate by themselves."""
 PACKAGES = ("node_modules/", "bower_components/", "site-packages/", "*.egg-info/", "Pods/")
 """What package managers install."""
-BUILT = (
+_BUILD_FOLDERS = (
     *("build/", "_build/", "build-*/", "cmake-build-*/", "CMakeFiles/", "dist/", "dist-*/", "out/"),
-    *("target/", "obj/", "coverage/", "htmlcov/", "site/", "_site/", "*-report/", "*-static/", "/public/"),
-    *("staticfiles/", ".next/", ".nuxt/", ".svelte-kit/", "/vendor/", "/deps/"),
+    *("target/", "obj/", ".next/", ".nuxt/", ".svelte-kit/"),
+)
+"""Folders for what a build makes of the project's own source."""
+BUILT = (
+    *_BUILD_FOLDERS,
+    *("coverage/", "htmlcov/", "site/", "_site/", "*-report/", "*-static/", "/public/", "staticfiles/"),
+    *("/vendor/", "/deps/"),
 )
 """Folders that a build usually fills, though a project may have source in one of the same name."""
 GENERATED = (
@@ -64,6 +70,13 @@ def is_program(file: Path) -> bool:
         return False
     with file.open("rb") as stream:
         return stream.read(4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+
+
+def is_build(root: Path, path: str) -> bool:
+    """Return whether an untracked path of a checkout seems to be built from that checkout's source."""
+    if not path.endswith("/"):
+        return not os.path.islink(root / path) and is_program(root / path)
+    return matches(_BUILD_FOLDERS, f"{Path(path).name}/") and not os.path.exists(root / path / "pyvenv.cfg")
 
 
 def may_be_compiled(path: str) -> bool:

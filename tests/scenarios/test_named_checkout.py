@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.processes import sandboxed, use_sandbox  # noqa: F401
+from tests.support.processes import each_sandbox, sandboxed, use_sandbox  # noqa: F401
 from tests.support.project import Project
 
 
@@ -44,6 +44,18 @@ def test_a_script_that_spells_out_the_checkout_finds_the_change_and_the_untracke
     writers = {"bad": "echo BAD > src/b", "good": "mv old done"}
     crew.hire(writers, checks=["sh check.sh"], max_rework=0, sandbox="required", writable=[str(crew.folder)])
     assert only_the_good_one_lands(project, crew)
+
+
+@pytest.mark.real
+@pytest.mark.usefixtures("each_sandbox")
+def test_a_check_does_not_pass_on_the_checkouts_own_build(project, crew, monkeypatch):
+    project.commit({"check.sh": f"sh {project.path}/dist/selftest\n", ".gitignore": "dist/\n"})
+    project.write({"dist/selftest": ":\n"})
+    crew.hire(checks=["sh check.sh"], sandbox="required", writable=[str(crew.folder)])
+    done = project.harness("run", "x", "--no-review", status=1)
+    assert "built from your checkout" in " ".join((done.stdout + done.stderr).split())
+    monkeypatch.setenv("HARNESS_READABLE", f'["{project.path}/dist"]')
+    project.harness("merge", "x", "--no-review")
 
 
 @pytest.mark.real
