@@ -101,6 +101,10 @@ class HeldCommits:
     def add(self, text: str, what: str) -> None:
         self.named |= dict.fromkeys(OBJECT_ID.findall(text), what)
 
+    def replaced(self) -> "HeldCommits":
+        """Return those that an amend or a rebase has replaced, which `unreachable` leaves out."""
+        return HeldCommits(dict.fromkeys(sorted(self.rewritten), _REFLOG))
+
     def unreachable(self, git: Git, kept: list[str], env: dict[str, str] | None = None) -> dict[str, str]:
         """Return the tips of these commits that neither `kept` nor a branch, tag or harness ref contains."""
         if not (wanted := self.named.keys() - set(kept)):

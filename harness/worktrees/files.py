@@ -143,6 +143,17 @@ class WorktreeFiles:
             held |= self._held_by_real_git()
         for commit, what in held.items():
             self.tell_saved(what, self.save_commit(self.repo.tree(commit), [commit]))
+        self._save_replaced_commits(real, private=everything)
+
+    def _save_replaced_commits(self, real: bool, private: bool) -> None:
+        """Save the commits that an amend or a rebase has replaced. That was meant, so nobody is told."""
+        if replaced := self.private.replaced_commits(self._kept()) if private else {}:
+            self.private.fetch(replaced, self.record.base)
+        if real:
+            replaced |= self.git_dir.held_commits().replaced().unreachable(self.repo.git, self._kept())
+        for commit in replaced:
+            if (tree := self.repo.tree(commit)) != self.repo.tree(self.head()):
+                self.save_commit(tree, [commit])
 
     def _held_by_real_git(self) -> dict[str, str]:
         return self.git_dir.held_commits().unreachable(self.repo.git, self._kept())

@@ -21,7 +21,7 @@ from harness.worktrees.records import Records
 from harness.worktrees.setup_files import children
 
 _GENERATED_HEADER = re.compile(rb"(?i)@generated|auto-?generated|generated (by|from|file|code)|do not edit")
-_CODE = re.compile(
+CODE = re.compile(
     r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|rb|php|cs|fs|swift|mm?|[ch](c|pp|xx)?|exs?|erl"
     r"|hs|ml|lua|dart|zig|p[lm]|r|jl|clj|sh|proto|tf|s[ac]ss)"
 )
@@ -155,14 +155,14 @@ def _is_among_its_kind(path: PurePosixPath, home: PurePosixPath, known: list[Pur
 
 
 def _is_code(root: Path, path: PurePosixPath) -> bool:
-    return bool(_CODE.fullmatch(path.suffix)) or text_of(root / path).startswith("#!")
+    return bool(CODE.fullmatch(path.suffix)) or text_of(root / path).startswith("#!")
 
 
 def _is_named(path: PurePosixPath, text: str) -> bool:
     """Return whether a text refers to a file: by module name for code, and by file name for data."""
     if not path.suffix:  # A script's name alone is a common word, and a build file goes by its folder's.
         return len(path.parts) > 1 and str(path.parent if path.name in _BUILD_FILES else path) in text
-    if not _CODE.fullmatch(path.suffix):
+    if not CODE.fullmatch(path.suffix):
         # A file at the root is often a program's output, so only a page's link to it counts.
         link = rf"""(\b(src|href)=|\burl\(|\]\()["']?\.?/?{re.escape(path.name)}"""
         return path.name in text and (len(path.parts) > 1 or re.search(link, text) is not None)

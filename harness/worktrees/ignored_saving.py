@@ -16,6 +16,7 @@ from harness.settings.reader import read_settings
 from harness.worktrees import ignored_kinds as kinds
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.ignored import (
+    CODE,
     hidden_bookmark,
     hidden_source,
     ignored_files,
@@ -24,12 +25,14 @@ from harness.worktrees.ignored import (
     topmost_except,
 )
 from harness.worktrees.records import write_json
-from harness.worktrees.setup_files import children
 
 MOST_MEGABYTES = 100
 MOST_SAVED = 5000
 """The most files that are saved. A worktree with more, or with more megabytes, stays."""
 _MOST_OUTPUT_BYTES = 5 * 10**6
+_MOST_SEARCHED = 50_000
+"""The files of one folder of output that are searched for somebody's own."""
+_TEXTS = (".md", ".rst", ".sql", ".ipynb", ".patch")
 
 
 def save_ignored(files: WorktreeFiles, tree: str) -> str | None:
@@ -86,22 +89,41 @@ def _sorted_out(files: WorktreeFiles, tree: str) -> tuple[list[str], list[str]]:
                 output.setdefault(top if top.endswith("/") else "", []).append(path)
             elif not (_holds_secret(files, path) and is_mostly_settings(text_of(files.path / path))):
                 own[path] = None  # A writer's copy of `.env` is no loss, and must stay out of git.
-    small = (path for paths in output.values() if not _is_bulk(files, paths) for path in paths)
+    small = (path for paths in output.values() for path in _worth_saving(files, paths))
     without_secrets = [path for path in small if not _holds_secret(files, path)]
     return [path for path in own if _is_file(files, path)], without_secrets
 
 
 def _without_bulk(files: WorktreeFiles, top: str, skipped: list[str]) -> list[str]:
-    """List the files of an ignored path. Of a folder that a build filled, only what was put there since."""
+    """List the files of an ignored path. Of a folder that a build filled, only those that stand out."""
     if not (top.endswith("/") and matches(kinds.OUTPUT, top)):
         return list(islice(ignored_files(files, skipped, [top]), 2 * MOST_SAVED))
-    if top not in files.setup_files.made:
-        paths = list(islice(ignored_files(files, skipped, [top]), kinds.MOST_FILES + 1))
-        if len(paths) <= kinds.MOST_FILES:
-            return paths
-    nearest = [path for path in children(files.path, top) if not path.endswith("/")]
-    later = [path for path in ignored_files(files, skipped, nearest) if _is_from_after_commit(files, path)]
-    return later if len(later) <= kinds.MOST_FILES else []
+    paths = list(islice(ignored_files(files, skipped, [top]), _MOST_SEARCHED))
+    if len(paths) <= kinds.MOST_FILES:
+        return paths
+    later = [path for path in paths if _is_from_after_commit(files, path)]
+    if len(later) > kinds.MOST_FILES:  # A person has run the build.
+        later = [path for path in later if "/" not in path.removeprefix(top)]
+    return list(
+        dict.fromkeys([*(later if len(later) <= kinds.MOST_FILES else []), *_rare_source(files, paths)])
+    )
+
+
+def _worth_saving(files: WorktreeFiles, output: list[str]) -> list[str]:
+    return _rare_source(files, output) if _is_bulk(files, output) else output
+
+
+def _rare_source(files: WorktreeFiles, paths: list[str]) -> list[str]:
+    """Return the code and texts in bulk output that are of a type that the build did not make many of."""
+    by_type: dict[str, list[str]] = {}
+    for path in paths:
+        if CODE.fullmatch(suffix := os.path.splitext(path)[1]) or suffix in _TEXTS:
+            by_type.setdefault(suffix, []).append(path)
+    rare: list[str] = []
+    for alike in sorted(by_type.values(), key=len):
+        if not _is_bulk(files, rare + alike):
+            rare += alike
+    return rare
 
 
 def _is_from_after_commit(files: WorktreeFiles, path: str) -> bool:

@@ -226,6 +226,12 @@ class PrivateGit:
         held.read_state(self.path)
         return held.unreachable(self._repo.git, kept, self._objects)
 
+    def replaced_commits(self, kept: list[str]) -> dict[str, str]:
+        """Return the commits that an amend or a rebase has replaced here, and that nothing else has."""
+        held = HeldCommits()
+        held.read_reflog(self.path / "logs/HEAD")
+        return held.replaced().unreachable(self._repo.git, kept, self._objects)
+
     def clear_state(self) -> None:
         """End a merge, a rebase or the like that is in progress here."""
         if self.common.is_dir():

@@ -131,17 +131,19 @@ def test_what_a_writer_or_a_person_left_ignored_is_saved_but_bulk_output_is_not(
     project.commit({".gitignore": rules, ".worktreeinclude": ".env\n", "a.c": '#include "config.h"\n'})
     project.write({".env": "A_TOKEN=tok_9f8e7d6c5b4a39281706\n"})
     build = "mkdir dist; for n in $(seq 201); do echo > dist/$n.js; done; echo > config.h; echo 2 > made"
+    build += "; mkdir -p dist/a/b; echo 'print(1)' > dist/a/b/tool.py"
     crew.hire(
         f"{build}; echo mine > notes.xyz; cp a.c b.c; cp .env copy.xyz; echo B=2 >> .env",
         setup="echo 1 > made",
     )
     project.harness("run", "x", "--no-merge")
     theirs = Project(Path(project.harness("path", "x").stdout.strip()))
-    theirs.write({"my.db": b"\0rows", "dist/kept.txt": "mine"})
+    theirs.write({"my.db": b"\0rows", "dist/kept.txt": "mine", "dist/a/b/mine.js": "mine"})
     said = project.harness("merge", "x")
     assert "my.db" in said.stdout + said.stderr and not theirs.path.exists()
     tracked = set(project.git("ls-files").split())
-    assert saved_files(project) - tracked == {"my.db", "dist/kept.txt", "notes.xyz", "config.h"}
+    in_output = {"dist/kept.txt", "dist/a/b/mine.js", "dist/a/b/tool.py"}
+    assert saved_files(project) - tracked == {"my.db", "notes.xyz", "config.h", *in_output}
 
 
 def test_a_worktree_stays_while_it_has_an_ignored_repository_or_a_file_too_large_to_save(project, crew):

@@ -72,6 +72,14 @@ def test_ordinary_use_of_git_leaves_nothing_to_save(project, kept, command):
     assert not kept.path.exists() and "saved" not in done.stdout + done.stderr
 
 
+@pytest.mark.parametrize("sandbox", ["off", pytest.param("required", marks=pytest.mark.real)])
+def test_a_commit_that_an_amend_replaced_outlives_its_worktree(project, crew, sandbox):
+    amend = f"{COMMIT}; echo other > b.txt; git commit -qa --amend -m Other"
+    crew.hire(amend, sandbox=sandbox, writable=[str(crew.folder)])
+    project.harness("run", "x", "--no-review")
+    assert "precious" in saved_texts(project, project.git("for-each-ref"))
+
+
 def test_what_was_written_after_the_commit_is_named_when_the_task_lands(project, crew):
     crew.hire(
         'echo task > a.txt; pwd > "$CREW/path"',
