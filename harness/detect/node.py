@@ -1,5 +1,6 @@
 """Node projects: npm, pnpm, Yarn or Bun, with the scripts of package.json."""
 
+import posixpath
 import re
 import shlex
 from typing import NamedTuple
@@ -108,8 +109,8 @@ class Node(Toolchain):
         program, *rest = call.words
         if program == self._name:
             text = " ".join([self._program, *rest])
-        elif program in MANAGERS and call.parts and len(names := [one for one in rest if one != "run"]) == 1:
-            text = f"{self._program} run {shlex.quote(names[0])}"
+        elif program in MANAGERS and call.parts and (name := self._plain_script(call)):
+            text = f"{self._program} run {shlex.quote(name)}"
         elif program in (*MANAGERS, "node", "deno") or "/" in program.lstrip("@")[:2]:
             text = " ".join(call.words)
         elif not call.guessed and not self._depends_on(program):
@@ -119,6 +120,15 @@ class Node(Toolchain):
         # With CI set, test runners run once and do not watch.
         is_test = call.kind == "test" or any(leaf.kind == "test" for leaf in call.leaves())
         return f"CI=true {text}" if is_test else text
+
+    def _plain_script(self, call: Call) -> str:
+        """Return the script that another package manager starts, if this project's would do the same."""
+        name, *more = [one for one in call.args[1:] if one != "run"] or [""]
+        places = self.folder.above(posixpath.relpath(call.folder, self.place), PACKAGE)
+        known = scripts(self.folder.inner([*places, "."][0]))
+        # Yarn from version 2 and pnpm before 9 would skip these.
+        skips = self._name in ("yarn", "pnpm") and known.keys() & {f"pre{name}", f"post{name}"}
+        return "" if more or (call.args[0] == "npm" and (skips or name == "t")) else name
 
     def _depends_on(self, program: str) -> bool:
         name = {"tsc": "typescript", "nuxi": "nuxt", "ng": "@angular/cli"}.get(program, program)

@@ -271,6 +271,17 @@ def test_an_expression_has_githubs_value_or_is_unknown(expression, value):
             id="a linter that fixes can still refuse",
         ),
         pytest.param(
+            {
+                "package.json": package(
+                    packageManager="yarn@4.1.0",
+                    scripts={"prebuild": "tsc", "build": "vite build", "lint": "eslint .", "test": "jest"},
+                )
+            },
+            ["npm run build", "npm run lint", "npm t"],
+            ["npm run build", "yarn run lint", "CI=true npm t"],
+            id="npm stays where Yarn would not run the same scripts",
+        ),
+        pytest.param(
             {"uv.lock": "", "pyproject.toml": "[project]", **PYTEST},
             ["uv run pytest -v", "uv run pytest --cov=. --cov-fail-under=90", "uv run pytest"],
             ["uv run pytest --cov=. --cov-fail-under=90"],
@@ -296,7 +307,7 @@ def test_an_expression_has_githubs_value_or_is_unknown(expression, value):
     ],
 )
 def test_the_draft_runs_what_ci_would_refuse_a_change_for(project, installed, files, steps, checks):
-    installed("uv", "npm", "npx", "cmake", "make")
+    installed("uv", "npm", "npx", "yarn", "cmake", "make")
     project.commit(IGNORED | files | workflow(*steps))
     assert drafted(project).checks == checks
     assert "pytest exits 5" not in draft_settings(Repository.find(project.path)).text()
