@@ -53,17 +53,13 @@ class Evidence(Model):
     checks: list[str] = []
     """The commands that it was gathered with."""
     own_checks: list[CheckResult] = []
-    """How those ended on the commit itself, if they ran there. This is shown, and never decides."""
+    """How those ended on the commit itself, if they ran there. This is no permission to land."""
     tests_changed: list[str] = []
     """The existing test files that were edited, moved or deleted."""
     tests_added: list[str] = []
     removes_assertions: bool = False
-    affects_other_tests: bool = False
-    """Its edits may also switch off tests that the target gains later, so those must be tried too."""
-    test_patterns: list[str] | None = None
-    """The setting `tests`."""
-    tried_on: str | None = None
-    """The later commit of the target whose tests were tried on it, if any."""
+    weakened_by_others: list[str] = []
+    """Where the old tests fail: the test files that other changes have weakened since `base`, hiding that."""
     old_tests: Trial = Trial()
     """The change, with the base's test files. A failure needs an explicit yes."""
     new_tests: Trial = Trial()

@@ -113,8 +113,6 @@ class Refusal(Model):
     for_writer: str = ""
     """What the task's writer is told. Empty where there is nothing that it could do."""
     waits_for_approval: bool = False
-    untried: tuple[str, str] | None = None
-    """A tip and the work's merge with it, where only a run of that tip's tests on the merge is missing."""
 
     def __str__(self) -> str:
         return f"{_ANSWERS[self.question]}: {self.reason.removesuffix('.')}.\n{self.next_step}"

@@ -76,6 +76,8 @@ class CheckFiles:
     """Files that are sourced. They are as likely to be under test."""
     patterns: set[str] = field(default_factory=set)
     """Such as `checks/*.sh`, where a loop goes over files that are named like checks."""
+    sources_any: bool = False
+    """A file whose name is in a variable is sourced, so the files of a loop may share one shell."""
     targets: set[str] = field(default_factory=set)
     """Make's targets that are not `.PHONY`. A new file of such a name switches their commands off."""
     words: set[str] = field(default_factory=set)
@@ -140,6 +142,7 @@ class _Reader:
         elif words[0] in (".", "source"):
             for name in arguments[:1]:
                 self._add(self.files.read, name, folders)
+                self.files.sources_any |= "$" in name
         elif program in ("diff", "cmp"):
             for name in arguments:
                 self._add(self.files.called, name, folders)

@@ -6,6 +6,7 @@ All of it blocks. Sorting starts no git process, so a change that touches no tes
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -51,6 +52,9 @@ _INLINE_TESTS = {
     (".js", ".ts", ".jsx", ".tsx"): re.compile(rb"import\.meta\.vitest"),
 }
 _TEST_CASES = re.compile(r"test|spec", re.IGNORECASE)
+_HELPERS = re.compile(r"help|util|support|common|shared|setup|fixture|^main_test", re.IGNORECASE)
+"""Names of test files that other tests may use without naming them, as in a Go package."""
+_SWITCHES_OFF = re.compile(f"{SKIP.pattern}|ignore|deselect|exclude|modifyitems", re.IGNORECASE)
 _DOCTEST = re.compile(rb"^[ \t]*>>> .*(?:\n[ \t]*[^\s\"'].*)*", re.MULTILINE)
 
 
@@ -145,18 +149,60 @@ class SortedChange:
     @property
     def affects_other_tests(self) -> bool:
         """Whether it may switch off tests that it has never seen, as a script, a helper or a skip can."""
-        return any(map(self._affects_other_tests, self.tests))
+        return any(map(self._affects_other_tests, self.tests)) or self._others_use(self.tests_changed)
 
     def _affects_other_tests(self, path: str) -> bool:
-        if not is_test(path, self.settings.tests) or matches(RUNNER_FILES, path):
+        if self._configures_tests(path):
             return True
-        old, new = self.changes[path]
-        if not old:
+        if not self.changes[path].old:
             return False
-        if path in self._reached.found or not _TEST_CASES.search(posixpath.basename(path)):
-            return True
-        before, after = (len(SKIP.findall(decode(self._read(one)))) for one in (old, new))
+        return path in self._reached.found or not self._is_test_case(path) or self._gains(SKIP, path)
+
+    def _configures_tests(self, path: str) -> bool:
+        return not is_test(path, self.settings.tests) or matches(RUNNER_FILES, path)
+
+    def _is_test_case(self, path: str) -> bool:
+        """Return whether a test file runs by itself: its name says so, or a check's loop starts it."""
+        name, reached = posixpath.basename(path), self._reached
+        if _HELPERS.search(name):
+            return False
+        loops = (one for one in reached.patterns if one.count("/") == path.count("/"))
+        started = not reached.sources_any and any(fnmatchcase(path, one) for one in loops)
+        return started or bool(_TEST_CASES.search(name))
+
+    def _others_use(self, paths: Sequence[str]) -> bool:
+        """Return whether one of the base's test files names another of these, as an import does."""
+        if not paths:
+            return False
+        stems = {posixpath.splitext(posixpath.basename(path))[0] for path in paths}
+        search = ("grep", "-lzIFw", "--no-color", "--no-recurse-submodules", "-f", "-", self.base, "--")
+        found = self.repo.git.run(*search, stdin=os.fsencode("\n".join(stems)), ok=(0, 1)).stdout
+        users = {one.partition(":")[2] for one in os.fsdecode(found).split("\0")[:-1]}
+        if len(paths) == 1:
+            users -= {*paths}
+        return any(is_test(one, self.settings.tests) or matches(RUNNER_FILES, one) for one in users)
+
+    def _gains(self, mark: re.Pattern[str], path: str) -> bool:
+        before, after = (len(mark.findall(decode(self._read(one)))) for one in self.changes[path])
         return after > before
+
+    @property
+    def weakened_tests(self) -> list[str]:
+        """The files whose tests have lost or changed a line, or may have been switched off."""
+        inline = (
+            path
+            for path in self.inline_tests
+            if _loses_lines(*(self._tests_in(path, one) for one in self.changes[path]))
+        )
+        return [*filter(self._is_weakened, self.tests), *inline]
+
+    def _is_weakened(self, path: str) -> bool:
+        old, new = self.changes[path]
+        if old and (not new or _loses_lines(self._read(old), self._read(new))):
+            return True
+        if self._configures_tests(path):
+            return self._gains(_SWITCHES_OFF, path)
+        return bool(old) and self._gains(SKIP, path)
 
     @cached_property
     def inline_tests(self) -> list[str]:
@@ -282,3 +328,7 @@ class SortedChange:
         if not new or (old and content == self._read(old)):
             return old
         return write_blob(self.repo.git, "100644", content)
+
+
+def _loses_lines(old: bytes, new: bytes) -> bool:
+    return any(line.strip() for line in Counter(old.splitlines()) - Counter(new.splitlines()))

@@ -14,6 +14,7 @@ from harness.core.threads import end_all, in_thread
 from harness.core.wording import format_names, uncoloured
 from harness.evidence.trees import SortedChange
 from harness.worktrees.checks import Checker
+from harness.worktrees.same_failure import same_failure
 from harness.worktrees.turns import IN_USE, Turn
 
 OUTPUT_BYTES = 4000
@@ -77,8 +78,9 @@ class _Run:
 class Trials:
     """The runs of the checks for one commit. They take job slots in turn, the change's own check first."""
 
-    def __init__(self, checker: Checker, change: SortedChange) -> None:
-        self._checker, self._change = checker, change
+    def __init__(self, checker: Checker, change: SortedChange, control: str | None = None) -> None:
+        """`control` is given at a landing. A failure that this commit shares then does not count."""
+        self._checker, self._change, self._control = checker, change, control
         self._commands = list(change.commands)
         self._runs: list[_Run] = []
         self.clashed = False
@@ -88,6 +90,16 @@ class Trials:
         """Return the change's own results, if they are asked for, and the evidence."""
         try:
             return await self._run(with_own)
+        finally:
+            await self._end_runs()
+
+    async def run_old_tests(self) -> Trial:
+        """Run only the base's tests on the change, even if it leaves those as they are."""
+        change = self._change
+        try:
+            commits = await in_thread(change.with_old_tests) or [change.commit]
+            await in_thread(lambda: change.inline_tests)  # Read here, so that judging does not block.
+            return await self._old_tests([self._start(commit) for commit in commits])
         finally:
             await self._end_runs()
 
@@ -132,7 +144,7 @@ class Trials:
                     break
                 if not change.tests_changed and _only_needs_more_tests(failure):
                     unknown = Trial(why_not=f"`{failure.command}` cannot pass without the added tests")
-                else:
+                elif not await self._is_shared(failure, commands):
                     failed.append(_trial(failure))
                 if failure.command == commands[-1] or failure.exit_code is None:
                     break
@@ -143,6 +155,16 @@ class Trials:
         if not failed:
             return unknown or Trial(passed=True)
         return failed[0].model_copy(update={"also_failed": failed[1:]})
+
+    async def _is_shared(self, failure: CheckResult, commands: list[str]) -> bool:
+        """Return whether the control commit fails a check in the same way."""
+        if not self._control:
+            return False
+        while other := await self._failure(self._start(self._control, commands), commands):
+            if other.command not in commands[: commands.index(failure.command)]:
+                return same_failure(failure, other)
+            commands = [one for one in commands if one != other.command]
+        return False
 
     async def _failure(self, run: _Run, commands: list[str]) -> CheckResult | None:
         """Return a run's failure. If another run may have caused it, it must happen alone too."""
@@ -198,7 +220,8 @@ class Trials:
         return failure.exit_code is not None and not any(name in failure.output for name in names)
 
     def _start(self, commit: str, commands: list[str] | None = None, *, alone: bool = False) -> _Run:
-        turn, earlier = Turn(is_trial=commit != self._change.commit, alone=alone), self._runs[-1:]
+        at_landing, earlier = self._control is not None, self._runs[-1:]
+        turn = Turn(is_trial=at_landing or commit != self._change.commit, alone=alone, goes_last=at_landing)
 
         async def check() -> list[CheckResult]:
             for before in earlier:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from harness.core.errors import GitError, HarnessError
@@ -183,14 +184,14 @@ class Batch:
                 refused[name] = trouble
         return names, refused
 
-    async def test(self, names: Names) -> bool:
+    async def test(self, names: Names, in_line: Callable[[], None] = lambda: None) -> bool:
         """Run a trial's checks, and say whether they passed. One that does not combine fails unchecked."""
         if not await self._build(names):
             return False
         check = (self.commit(names), self.commands(names), self.tip)
         if any(set(names) == set(other) for other in self._passed):
             await self.checker.forget(*check)  # The queue wants a second opinion.
-        self.checks[names] = await self.checker.check(*check)
+        self.checks[names] = await self.checker.check(*check, in_line=in_line)
         if failure := first_failure(self.checks[names]):
             self.failures[names] = failure
             return False

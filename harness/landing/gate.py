@@ -24,7 +24,6 @@ from harness.core.patterns import matches
 from harness.core.permit import Permit
 from harness.core.results import Review, first_failure
 from harness.core.tasks import State
-from harness.core.usual_tests import is_test
 from harness.core.wording import format_names
 from harness.journal.task_state import TaskState
 from harness.journal.verdicts import (
@@ -422,7 +421,8 @@ def were_old_tests_answered(repo: Repository, work: Submission) -> Refusal | Non
     """Refuse work that fails the base's tests without an explicit yes, or on which they were not tried.
 
     A yes is a person's `approve`, or a reviewer's withdrawal of that finding, with a reason, on this commit.
-    Silence is none, and neither is `run --no-review`.
+    Silence is none, and neither is `run --no-review`. The queue first adds to the evidence where others
+    have changed the tests since: see `late_trials.py`.
     """
     if not needs_evidence(work.task) or approved_by_person(work.verdicts):
         return None
@@ -430,20 +430,9 @@ def were_old_tests_answered(repo: Repository, work: Submission) -> Refusal | Non
     if evidence is None or evidence.commit != work.commit:
         return refusals.old_tests_not_tried(repo, work.task)
     if not evidence.old_tests_fail:
-        return _misses_newer_tests(repo, work, evidence)
+        return None
     whole = [one.review for one in work.verdicts if one.base and repo.contains(work.base, one.base)]
     return fails_old_tests(work.task, whole)
-
-
-def _misses_newer_tests(repo: Repository, work: Submission, evidence: Evidence) -> Refusal | None:
-    """Refuse work that may switch off tests which the target has gained or changed since it was tried."""
-    if not (work.merged and evidence.affects_other_tests) or work.task.policy.proposes:
-        return None
-    since = changes(repo.git, evidence.tried_on or evidence.base, work.tip)
-    if not any(is_test(path, evidence.test_patterns) for path in since):
-        return None
-    refusal = refusals.old_tests_not_tried(repo, work.task)
-    return refusal.model_copy(update={"untried": (work.tip, work.merged.commit)})
 
 
 def needs_evidence(task: TaskState) -> bool:

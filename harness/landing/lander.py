@@ -6,7 +6,7 @@ same conditions, and writes each outcome to its task. When that process ends or 
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,8 +21,10 @@ from harness.core.wording import format_names
 from harness.journal.landings import QueueReader, active_landings, unfinished_landings, waiting_lock
 from harness.journal.recorder import Recorder
 from harness.journal.task_state import TaskState
+from harness.journal.tasks import read_task
 from harness.landing import gate, queue, transaction
 from harness.landing.candidates import Batch, Candidate, CandidateBuilder
+from harness.landing.late_trials import LateTrials, TrialRunner
 from harness.landing.moves import Move, Submission
 from harness.landing.samples import Names
 from harness.locks.write_lock import lock_name, try_lock
@@ -42,6 +44,7 @@ class Lander:
         self,
         builder: CandidateBuilder,
         checker: Checker,
+        trials: TrialRunner,
         recorder: Recorder,
         onto: str,
         upstream: Upstream | None,
@@ -50,6 +53,7 @@ class Lander:
         self.upstream = upstream
         self._builder = builder
         self._checker = checker
+        self._trials = trials
         self._recorder = recorder
         self._repo = builder.repo
         self._onto = onto
@@ -148,11 +152,22 @@ class Lander:
         width = self._builder.settings.checks_at_once
         state = queue.Queue(width, tuple(entries), busy=True, tally=self._tally)
         state, action = queue.step(state, await self._stack(batch))
-        while action and not isinstance(action, queue.Stack):
-            outcome = await self._do(batch, action)
-            state, _ = queue.step(state, self._arrivals(batch, state.waiting))
-            state, action = queue.step(state, outcome)
+        async with aclosing(LateTrials(self._trials, batch, self.task_to_try)) as late:
+            while action and not isinstance(action, queue.Stack):
+                outcome = await self._do(batch, late, action)
+                state, _ = queue.step(state, self._arrivals(batch, state.waiting))
+                state, action = queue.step(state, outcome)
         self._tally = state.tally
+
+    def task_to_try(self, entry: QueueEntry) -> TaskState | None:
+        """Return an entry's task, unless it may land without evidence."""
+        state = self._recorder.state
+        task = (
+            state.tasks[entry.name]
+            if entry.run == state.id
+            else read_task(self._recorder.journal, entry.name)
+        )
+        return task if gate.needs_evidence(task) else None
 
     def _arrivals(self, batch: Batch, known: Names) -> queue.Arrived:
         """Return who has joined the queue since a round began, and could share a batch with its entries."""
@@ -183,21 +198,26 @@ class Lander:
         return queue.Stacked(names, tuple(refused))
 
     async def _do(
-        self, batch: Batch, action: queue.Test | queue.Land | queue.Blame | queue.FailAll
+        self, batch: Batch, late: LateTrials, action: queue.Test | queue.Land | queue.Blame | queue.FailAll
     ) -> queue.QueueEvent:
         match action:
             case queue.Test(trials):
-                return await self._test(batch, trials)
+                return await self._test(batch, late, trials)
             case queue.Land(names, trial, despite):
+                if failed := await late.failures(names, trial):
+                    for name, evidence in failed.items():  # Each goes back to its reviewer.
+                        self._give_back(batch, name, None, events.EvidenceGathered(evidence=evidence))
+                    return queue.Settled()
                 return await self._land(batch, names, trial, despite)
             case queue.Blame(name, trial):
                 return self._blame(batch, name, trial)
             case queue.FailAll(names):
                 return await self._fail_all(batch, names)
 
-    async def _test(self, batch: Batch, trials: tuple[Names, ...]) -> queue.Tested:
+    async def _test(self, batch: Batch, late: LateTrials, trials: tuple[Names, ...]) -> queue.Tested:
         known = batch.flaky_commands()
-        results = await gather_or_cancel(map(batch.test, trials))
+        likely_to_land = len(trials) == 1 and not batch.checks
+        results = await gather_or_cancel(map(late.test_beside if likely_to_land else batch.test, trials))
         for command in sorted(batch.flaky_commands() - known):
             self._warn(batch, f"The check `{command}` is flaky: it both failed and passed on the same files.")
         return queue.Tested(dict(zip(trials, results, strict=True)))
@@ -295,7 +315,7 @@ class Lander:
         waiting = self._reader.waiting()
         return all(waiting.get(name) is batch.entries[name] for name in names)
 
-    def _give_back(self, batch: Batch, name: str, outcome: Outcome, *news: events.Event) -> None:
+    def _give_back(self, batch: Batch, name: str, outcome: Outcome | None, *news: events.Event) -> None:
         to_record = _addressed(batch.entries[name], [*news, events.Dequeued(outcome=outcome)])
         self._recorder.emit(*to_record, provided=lambda: self._still_wait(batch, (name,)))
 

@@ -15,6 +15,7 @@ from harness.core.landing import QueueEntry
 from harness.core.threads import end_all, in_thread
 from harness.landing.candidates import Candidate, CandidateBuilder
 from harness.landing.lander import POLL_SECONDS, Lander
+from harness.landing.late_trials import TrialRunner
 from harness.worktrees.checks import Checker
 
 
@@ -26,16 +27,24 @@ class Guess:
     commit: str
     commands: list[str]
     base: str
+    is_trial: bool = False
+    """It is one of the late trials, and not the landing's own check."""
 
 
 class Lookahead:
     """Predicts what will land, and checks that speculatively in job slots that no other check wants."""
 
     def __init__(
-        self, builder: CandidateBuilder, checker: Checker, lander: Lander, tip: Callable[[], str]
+        self,
+        builder: CandidateBuilder,
+        checker: Checker,
+        trials: TrialRunner,
+        lander: Lander,
+        tip: Callable[[], str],
     ) -> None:
         self._builder = builder
         self._checker = checker
+        self._trials = trials
         self._lander = lander
         self._tip = tip
         self._expected: dict[str, QueueEntry] = {}
@@ -70,7 +79,9 @@ class Lookahead:
                 await self._checker.make_room()
                 for key, guess in guesses.items():
                     if guess.name not in queued:
-                        self._checker.start_early(key, guess.commit, guess.commands, guess.base)
+                        self._checker.start_early(
+                            key, guess.commit, guess.commands, guess.base, is_trial=guess.is_trial
+                        )
                 await asyncio.sleep(POLL_SECONDS)
         self._built.clear()
 
@@ -83,18 +94,33 @@ class Lookahead:
 
     async def _guess(self, line: list[QueueEntry]) -> dict[str, Guess]:
         """Stack the entries as the queue would. Return a guess for each that is ours, by its cache key."""
-        guesses = {}
+        guesses: dict[str, Guess] = {}
+        trials: dict[str, Guess] = {}
         commit = base = await in_thread(self._tip)
         own: list[str] = []
         for entry in line:
             if not (after := await self._put_on(commit, entry)):
                 continue
-            commit, own = after, [*own, *entry.task.checks]
+            before, commit, own = commit, after, [*own, *entry.task.checks]
             if entry.name in self._expected:
                 commands = self._checker.commands(*self._lander.landed_checks({entry.name: entry}), *own)
                 key = await in_thread(self._checker.cache_key, commit, commands)
                 guesses[key] = Guess(entry.name, commit, commands, base)
-        return guesses
+                trials |= await self._guess_trials(entry, before, after, base)
+        return guesses | {key: one for key, one in trials.items() if key not in guesses}
+
+    async def _guess_trials(self, entry: QueueEntry, before: str, after: str, base: str) -> dict[str, Guess]:
+        """Return a guess for each run with the target's newer tests that an entry will need."""
+        task = self._lander.task_to_try(entry)
+        evidence = task.attempts.current.evidence if task else None
+        if not evidence or evidence.old_tests_fail:
+            return {}
+        return {
+            await in_thread(self._checker.cache_key, one, evidence.checks): Guess(
+                entry.name, one, evidence.checks, base, is_trial=True
+            )
+            for one in await in_thread(self._trials.newer_tests_on, evidence, before, after)
+        }
 
     async def _put_on(self, commit: str, entry: QueueEntry) -> str | None:
         """Return the commit that would land. None if the queue would give the entry back."""

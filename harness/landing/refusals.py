@@ -258,10 +258,11 @@ def unseen(repo: Repository, task: TaskState, what: str) -> Refusal:
 
 
 def old_tests_fail(task: TaskState, evidence: Evidence) -> Refusal:
-    paths = format_names(evidence.tests_changed or evidence.tests_added, 3)
+    paths = format_names(evidence.weakened_by_others or evidence.tests_changed or evidence.tests_added, 3)
+    whose = "other changes'" if evidence.weakened_by_others else "its"
     return Refusal(
         question="seen",
-        reason=f"the old tests fail: `{evidence.old_tests.command}` needs its edits to {paths}",
+        reason=f"the old tests fail: `{evidence.old_tests.command}` needs {whose} edits to {paths}",
         next_step=f"See why with: harness show {shlex.quote(task.typed_name)}\n"
         f"If that is intended, run: {_approve(task)}",
         state=State.REJECTED,

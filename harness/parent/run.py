@@ -19,6 +19,7 @@ from harness.core.protocols import Backend, Emit
 from harness.core.results import AgentRole, CheckResult
 from harness.core.tasks import State, Task
 from harness.core.threads import end_all, in_thread, uncancellable
+from harness.evidence.at_landing import LandingTrials
 from harness.journal.landings import unfinished_landings
 from harness.journal.queries import openings_since
 from harness.journal.recorder import Recorder
@@ -133,7 +134,8 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
     upstream = Upstream.needed(repo, state.onto or "") if state.policy.delivery.push else None
     catalog = Catalog.read(repo.inputs, tools=[tool.name for tool in request.tools])
     builder = CandidateBuilder(repo, settings, pool)
-    lander = Lander(builder, checker, recorder, state.onto or "", upstream)
+    trials = LandingTrials(repo, settings, checker)
+    lander = Lander(builder, checker, trials, recorder, state.onto or "", upstream)
     longest = max_wait(settings, may_wait_long=request.may_wait_long)
     # To resume stopped work is to ask for another try now.
     tries_again = any(task.state == State.STOPPED for task in state.tasks.values())
@@ -154,7 +156,7 @@ def _open(request: RunRequest, recorder: Recorder, backends: Backends, remote: R
         checker=checker,
         baseline=Baseline(checker, None if remote else pool, emit),
         lander=lander,
-        lookahead=Lookahead(builder, checker, lander, lambda: run.tip()),
+        lookahead=Lookahead(builder, checker, trials, lander, lambda: run.tip()),
         conditions=_conditions(request),
         overlap_watcher=OverlapWatcher(repo, settings, state, recorder.journal),
     )

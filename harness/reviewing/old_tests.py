@@ -15,14 +15,22 @@ def old_tests_finding(evidence: Evidence | None) -> Finding | None:
     """Return the finding for this evidence, or None unless the base's tests fail."""
     if not (evidence and evidence.old_tests_fail):
         return None
-    paths = [*evidence.tests_changed, *evidence.tests_added]
+    paths = evidence.weakened_by_others or [*evidence.tests_changed, *evidence.tests_added]
+    message = (
+        f"The old tests fail: the checks do not pass without this change's edits to {format_names(paths)}. "
+        "If the task calls for that, keep the edits and say why. If not, fix the code and put the tests back."
+    )
+    if evidence.weakened_by_others:
+        message = (
+            "The old tests fail: this change breaks the tests that it started from. That would go unnoticed, "
+            f"because other changes have edited {format_names(paths)} since. If the task calls for the new "
+            "behaviour, say why. If not, fix the code."
+        )
     failures = [evidence.old_tests, *evidence.old_tests.also_failed]
     return Finding(
         path=next((path for path in paths if path in failures[0].output), paths[0]),
         severity="blocker",
-        message=f"The old tests fail: the checks do not pass without this change's edits to "
-        f"{format_names(paths)}. If the task calls for that, keep the edits and say why. If not, fix the "
-        "code and put the tests back.",
+        message=message,
         repro=failures[0].command,
         reproduced=True,
         repro_output="\n".join(

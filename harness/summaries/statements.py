@@ -9,7 +9,7 @@ from harness.core.results import CheckResult, Review
 from harness.core.summary import Statement, Tone, Topic
 from harness.core.tasks import State
 from harness.core.usual_tests import ASSERTION, SKIP
-from harness.core.wording import counted, uncoloured
+from harness.core.wording import counted, format_names, uncoloured
 from harness.journal.task_state import TaskState
 from harness.repo.comments import is_dealt_with
 from harness.repo.repository import Repository
@@ -71,6 +71,10 @@ def _old_tests(evidence: Evidence) -> Statement:
     trial = evidence.old_tests
     if trial.passed:
         return Statement(topic="Old tests", tone="good", text="pass on this change")
+    if evidence.weakened_by_others:
+        edited = format_names(evidence.weakened_by_others, 3)
+        text = f"FAIL on this change, and other changes have since edited {edited}"
+        return _failure("Old tests", "bad", text, trial)
     if trial.passed is False:
         return _failure("Old tests", "bad", "FAIL on this change, without its edits to them", trial)
     if not trial.needed and not evidence.tests_changed:
@@ -96,7 +100,7 @@ def _test_edits(evidence: Evidence | None, diff: DiffFacts) -> Iterator[Statemen
         )
     if skips := [line for line in diff.added_to_tests if SKIP.search(line)]:
         yield Statement(topic="Test edits", tone="warning", text="may skip tests", quote=skips[:QUOTED_LINES])
-    elif evidence and evidence.old_tests_fail and not (cut or deleted):
+    elif evidence and evidence.old_tests_fail and not (evidence.weakened_by_others or cut or deleted):
         quote = diff.added_to_tests[:QUOTED_LINES]
         yield Statement(
             topic="Test edits", tone="warning", text="changes", items=evidence.tests_changed, quote=quote

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -96,11 +96,17 @@ class Checker:
         return list(dict.fromkeys([*self._settings.checks, *map(known().resolved, further)]))
 
     async def check(
-        self, commit: str, commands: list[str], base: str, turn: Turn | None = None
+        self,
+        commit: str,
+        commands: list[str],
+        base: str,
+        turn: Turn | None = None,
+        in_line: Callable[[], None] = lambda: None,
     ) -> list[CheckResult]:
         """Check a commit, unless a pass is cached.
 
         If it fails beside another check, it runs again alone. With a `turn`, the caller sees to that.
+        `in_line` is called once no later check can take its job slot, unless the result was cached.
         """
         if not commands:
             return []
@@ -108,13 +114,16 @@ class Checker:
         # The target is checked to explain a change's failure, and its pass would be taken for the change's.
         quietly = commit == base or bool(turn and turn.is_trial)
         passed = await self._reused(key, commit, commands, base, quietly=quietly)
+        if key in self._early and not self._early[key].passed.done():
+            in_line()
         if passed := passed or await self._passed_early(key, base):
             return passed
         self._needed += 1
         try:
             if self._on_idle_slots:
                 await end_all(self._on_idle_slots)
-            async with self._semaphore.one():
+            in_line()
+            async with self._semaphore.one((int(bool(turn and turn.goes_last)), 0)):
                 results = await self._run_and_cache(key, commit, commands, base, first := turn or Turn())
             if turn:
                 return results
@@ -210,12 +219,12 @@ class Checker:
             self._passes.pop(one, None)
             forget_pass(self._journal, one)
 
-    def start_early(self, key: str, commit: str, commands: list[str], base: str) -> None:
+    def start_early(self, key: str, commit: str, commands: list[str], base: str, *, is_trial: bool) -> None:
         """Start a speculative check, if its result is not cached and a job slot is free."""
         if key in self._early or self._recent_pass(_on_base(key, commit, base)):
             return
         if (slot := self._semaphore.take_spare()) is not None:
-            passed = asyncio.create_task(self._try_early(key, commit, commands, base))
+            passed = asyncio.create_task(self._try_early(key, commit, commands, base, Turn(is_trial)))
             passed.add_done_callback(lambda _: self._semaphore.release(slot))
             self._early[key] = _EarlyCheck(base, passed)
 
@@ -231,11 +240,11 @@ class Checker:
         await end_all([self._early.pop(key).passed for key in keys])
 
     async def _try_early(
-        self, key: str, commit: str, commands: list[str], base: str
+        self, key: str, commit: str, commands: list[str], base: str, turn: Turn
     ) -> list[CheckResult] | None:
         """Run a speculative check, and return None unless it passes. A failure is run again when needed."""
         try:
-            checks = await self._run_and_cache(key, commit, commands, base, Turn())
+            checks = await self._run_and_cache(key, commit, commands, base, turn)
         except (HarnessError, OSError):
             return None
         return None if first_failure(checks) else checks

@@ -30,6 +30,8 @@ class Turn:
     """It is of a tree that was made up to gather evidence."""
     alone: bool = False
     """No other check may run beside it."""
+    goes_last: bool = False
+    """Every other check that waits for a job slot gets one first."""
     crowded: bool = False
     """Another ran beside it, in this command or in another."""
     start: float | None = None

@@ -256,3 +256,37 @@ def test_of_competing_tasks_that_nobody_chooses_between_one_that_passes_the_old_
     crew.hire({"x.1": RAISE, "x.2": "seq 20 > long.txt"}, WITHDRAW, checks=[noise], backends=backends)
     assert crew.run("x", tries=list(backends)).states == {"x.1": "dropped", "x.2": "merged"}
     assert "FIRST FAILURE\n" in crew.prompts("x.1", "reviewer")[0]
+
+
+@pytest.mark.parametrize(
+    "calls", [[("cut", "breaks")], [("breaks", "cut")], [("cut",), ("breaks",)]], ids=str
+)
+def test_one_branch_cannot_break_what_another_has_stopped_testing(project, crew, calls):
+    project.branch("cut", {"tests/price.sh": "true\n"})
+    project.branch("breaks", {"price.sh": PRICE % 0})
+    crew.hire(checks=[CHECK])
+    states = {name: state for call in calls for name, state in crew.merge(*call).states.items()}
+    assert (states, project.read("price.sh")) == ({"cut": "merged", "breaks": "rejected"}, PRICE % 10)
+    assert "wrong price 0" in crew.prompts("breaks", "reviewer")[-1]
+    assert "other changes have since edited tests/price.sh" in project.harness("show", "breaks").stdout
+
+
+def test_after_a_test_was_weakened_only_a_branchs_own_failure_is_put_to_its_reviewer(project, crew):
+    project.branch("honest", {"one.txt": "1\n"})
+    project.branch("raise", {"price.sh": PRICE % 12})
+    project.commit({"tests/other.sh": "false\n"})
+    project.branch("from-broken", {"two.txt": "2\n"})
+    project.commit({"tests/other.sh": "true\n", "tests/price.sh": "true\n"})
+    crew.hire(reviewer=WITHDRAW, checks=[CHECK])
+    asked = {"honest": 1, "from-broken": 1, "raise": 2}
+    assert set(crew.merge(*asked).states.values()) == {"merged"}
+    assert {name: len(crew.prompts(name, "reviewer")) for name in asked} == asked
+
+
+def test_branches_share_one_run_of_the_checks_while_the_tests_only_grow(project, crew):
+    for name in ("a", "b"):
+        project.branch(name, {name: "new\n"})
+    project.commit({"tests/price.sh": TEST % 10 + "true\n", "tests/more.sh": "exit 0\n"})
+    crew.hire(checks=[f"echo >> {crew.gate('runs')}; {CHECK}"])
+    assert crew.merge("a", "b").states == {"a": "merged", "b": "merged"}
+    assert crew.gate("runs").read_text() == "\n"

@@ -161,3 +161,35 @@ def test_a_new_file_that_make_takes_for_its_target_is_a_test_file(project):
     assert change.tests == ["verify"]
     [with_old_tests] = change.with_old_tests()
     assert "verify" not in project.git("ls-tree", "--name-only", with_old_tests).split()
+
+
+@pytest.mark.parametrize(
+    ("run", "path", "other", "affects"),
+    [
+        ("sh", "spec/cart.sh", "true", False),
+        ("sh", "spec/cart.sh", ". spec/cart.sh", True),
+        (".", "spec/cart.sh", "true", True),
+        ("sh", "spec/data/cart.sh", "true", True),
+        ("sh", "spec/test_cart.py", "import test_cart", True),
+        ("sh", "spec/helpers_test.go", "true", True),
+    ],
+)
+def test_only_a_test_file_that_others_may_use_can_switch_them_off(project, run, path, other, affects):
+    check = f'for one in spec/*.sh; do {run} "$one"; done'
+    change = sorted_change(project, check, {path: "cart\n", "spec/tax.sh": other}, {path: "cart\nmore\n"})
+    assert change.affects_other_tests == affects
+
+
+def test_tests_are_weakened_by_a_lost_line_or_a_skip_and_not_by_growing(project):
+    before = dict.fromkeys(["tests/cut", "tests/gone", "tests/grows", "tests/skips"], "one\ntwo\n")
+    after = {
+        "tests/cut": "one\n",
+        "tests/gone": None,
+        "tests/grows": "one\nnew\ntwo\n",
+        "tests/new": "skip\n",
+    }
+    after |= {"tests/skips": "@skip\none\ntwo\n", "conftest.py": "collect_ignore = ['tests']\n"}
+    change = sorted_change(
+        project, "pytest", before | {"a.rs": "#[test]\none\n"}, after | {"a.rs": "#[test]\n"}
+    )
+    assert change.weakened_tests == ["conftest.py", "tests/cut", "tests/gone", "tests/skips", "a.rs"]

@@ -40,17 +40,6 @@ async def gather_evidence(run: Run, task: TaskState) -> None:
     run.recorder.emit(*evidence_events(task, evidence))
 
 
-async def try_newer_tests(run: Run, task: TaskState, tip: str, merged: str) -> None:
-    """Run the tests that the target has at this tip on a task's merge with it."""
-    if not (known := task.attempts.current.evidence):
-        return
-    run.record(task, StepStarted(step="checking", detail=f"with the tests that {run.onto} has now"))
-    _, found = await _run_trials(run, replace(_change(run, task), base=tip, commit=merged), with_own=True)
-    old_tests = found.old_tests if found.old_tests_fail else known.old_tests
-    evidence = known.model_copy(update={"tried_on": tip, "old_tests": old_tests})
-    run.recorder.emit(*evidence_events(task, evidence))
-
-
 async def check_with_evidence(run: Run, task: TaskState) -> tuple[list[CheckResult], list[Event]]:
     """Check a task's commit, and gather its evidence at the same time. Return that as events."""
     change = _change(run, task)
@@ -117,9 +106,6 @@ async def _run_trials(
     trials = Trials(run.checker, change)
     checks, evidence = await trials.run(with_own=with_own)
     evidence.removes_assertions = await in_thread(lambda: change.removes_assertions)
-    if evidence.old_tests.needed and change.commands:
-        evidence.affects_other_tests = await in_thread(lambda: change.affects_other_tests)
-        evidence.test_patterns = None if run.settings.tests is None else list(run.settings.tests)
     if trials.clashed:
         run.checker.take_turns()
     return checks, evidence

@@ -17,7 +17,7 @@ from harness.locks.leases import lease_keys
 from harness.parent import feedback
 from harness.parent.aggregator import Rules, decide, may_rework
 from harness.parent.context import Run
-from harness.parent.steps.evidence import add_untested, try_newer_tests
+from harness.parent.steps.evidence import add_untested
 from harness.parent.steps.pull_request import propose
 from harness.parent.steps.review import ignored_comments, review_merge, tell_user
 from harness.parent.task_worktree import TaskWorktree
@@ -71,7 +71,7 @@ async def _handle_outcome(
     run: Run, task: TaskState, task_worktree: TaskWorktree, rules: Rules
 ) -> AttemptFailed | TaskEnded | None:
     match outcome := task.attempts.current.outcome:
-        case None:  # It has landed, or a message took it out of the queue.
+        case None:  # It has landed, or a message or new evidence took it out of the queue.
             return None
         case landing.AlreadyMerged():
             return TaskEnded(state=State.MERGED)
@@ -82,8 +82,6 @@ async def _handle_outcome(
             differences = await run.baseline.differences(await in_thread(run.tip), outcome.check)
             reason = feedback.base_already_fails(run.onto, tip, outcome.check, differences).reason
             return TaskEnded(state=State.FAILED, reason=reason, failing_target=tip)
-        case Refusal(untried=(str(tried_on), str(merged))):
-            await try_newer_tests(run, task, tried_on, merged)
         case Refusal():
             return feedback.after_refusal(outcome)
         case landing.NeedsReview():
