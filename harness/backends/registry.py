@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +12,7 @@ from harness.backends.clis.models import MAKERS, lacking, maker_of, translated
 from harness.backends.configured import ConfiguredBackend
 from harness.core.errors import HarnessError, nearest
 from harness.core.protocols import Backend, Provider, Tool
+from harness.core.wording import format_names
 from harness.settings.inputs import Inputs
 from harness.settings.model import Settings
 
@@ -66,6 +67,16 @@ def choose(settings: Settings) -> Choice:
     default, payer = _default_model(settings)
     model = _qualified(model, default)
     return Choice("builtin", model, f"Using {model}, paid for by {payer}. Choose another with --model.")
+
+
+def refuse_servers(backend: str, settings: Settings, role: str, servers: Collection[str]) -> None:
+    """Raise if a role grants MCP servers that its CLI cannot use without obeying the branch."""
+    if servers and backend == "gemini" and backend not in settings.backends:
+        raise HarnessError(
+            f"The role {role!r} grants the MCP server {format_names(servers)}, which gemini cannot use here. "
+            "It connects only in a folder that it trusts, where it would also run the branch's own hooks.",
+            "Choose another backend with --backend, or remove the server from that role file's `tools`.",
+        )
 
 
 def _installed_cli(model: str) -> str | None:

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import takewhile
 from typing import Protocol
 
-from harness.backends.registry import Backends
+from harness.backends.registry import Backends, refuse_servers
 from harness.core import events
 from harness.core.errors import HarnessError
 from harness.core.policy import BACKEND_FLAGS
@@ -50,7 +50,7 @@ from harness.process.children import end_strays
 from harness.repo.orphans import await_orphans
 from harness.repo.upstream import Upstream
 from harness.roles.catalog import Catalog
-from harness.roles.router import BUILTIN_TOOLS, check_tools
+from harness.roles.router import BUILTIN_TOOLS, check_tools, granted_in_cli
 from harness.worktrees.check_commands import check_here
 from harness.worktrees.check_environment import stable_environment
 from harness.worktrees.checks import Checker
@@ -226,6 +226,9 @@ def _agents_of(
     else:
         specs = [run.catalog.get(step.agent) for step in steps_of(run, task)]
         roles = [(role_in(task, spec), task.writer_backend, spec.model) for spec in specs]
+        for spec in specs:
+            servers = granted_in_cli(role_in(task, spec), spec, task.spec).mcp
+            refuse_servers(task.writer_backend, run.settings, spec.name, servers)
         reviewed = any(role is AgentRole.IMPLEMENTER for role, _, _ in roles)
     if reviewed and policy.review.required:
         roles += [(AgentRole.REVIEWER, panel.backend, spec.model) for spec in panel.reviewers]
