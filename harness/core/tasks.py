@@ -1,5 +1,6 @@
 """What is to be done, and how it can end."""
 
+import zlib
 from enum import StrEnum
 from typing import Literal
 
@@ -51,6 +52,11 @@ class PlanItem(Model):
     ordered: bool = False
     may_change_nothing: bool = False
     """It only verifies, or its parts may cover it, so it can succeed without a change."""
+
+    @property
+    def mark(self) -> str:
+        """What names the item in a commit. It has only a digest of the path, which may be private."""
+        return f"{self.key}-{zlib.crc32(self.file.encode()):08x}" if self.file else self.key
 
 
 class State(StrEnum):

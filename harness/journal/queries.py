@@ -61,11 +61,15 @@ def undecided_reviews(journal: Journal) -> dict[str, str]:
 
 
 def tasks_of_plan(journal: Journal, file: str) -> dict[str, list[str]]:
-    """Return the names of the tasks made from a plan file, by their item's key, the newest first."""
+    """Return the names of the tasks made from a plan file, by their item's key, the newest first.
+
+    An empty name is a plan from a pipe, which may have been any file.
+    """
     rows = journal.query(
         "SELECT json_extract(body, '$.item.key'), task_name FROM events "
-        "WHERE kind = 'TaskAdded' AND json_extract(body, '$.item.file') = ? ORDER BY seq DESC",
-        file,
+        "WHERE kind = 'TaskAdded' AND json_extract(body, '$.item.key') IS NOT NULL "
+        "AND (? = '' OR json_extract(body, '$.item.file') IN (?, '')) ORDER BY seq DESC",
+        *(file, file),
     )
     found: dict[str, list[str]] = {}
     for key, name in rows:

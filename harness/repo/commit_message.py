@@ -16,6 +16,7 @@ SUBJECT_LIMIT = 200
 BODY_LIMIT = 10_000
 MOST_TRAILERS = 50
 """An agent's commit message is truncated to these limits."""
+ITEM_TRAILER = "Harness-Item"
 
 _TRAILER = re.compile(r"[A-Za-z][A-Za-z0-9-]*: .*|\(cherry picked from commit \w+\)")
 _PERSON = re.compile(r"[A-Za-z-]+-by: .*", re.IGNORECASE)
@@ -59,6 +60,11 @@ class CommitMessage:
         for trailer in (*self.trailers, *more):
             unique.setdefault(trailer.lower(), trailer)
         return replace(self, trailers=tuple(unique.values()))
+
+    def for_item(self, mark: str | None) -> "CommitMessage":
+        """Name the plan item that the change does, if any, and no other that its writer has copied."""
+        own = tuple(trailer for trailer in self.trailers if not trailer.startswith(f"{ITEM_TRAILER}:"))
+        return replace(self, trailers=(*own, f"{ITEM_TRAILER}: {mark}") if mark else own)
 
     def for_task(self, task: str, run: str) -> str:
         """Return the message with the trailers that name a task and a run."""
