@@ -32,6 +32,8 @@ def _usable_at_once(run: Run, tasks: list[TaskState]) -> int:
     reviewers = sum(_reviewers_with_setup(run, task) for task in tasks)
     writers = sum(not task.checkout.worktree for task in tasks)
     checks = sum(bool(run.checker.commands(*task.spec.checks)) for task in tasks)
+    # A `check_jobs` above `jobs` is there for the evidence, which takes up to two more runs for a task.
+    checks += min(max(run.settings.checks_at_once - run.settings.jobs, 0), 2 * checks)
     if checks and reviewers:
         checks -= 1  # The first to land is checked before its review, and the others during theirs too.
     return min(run.settings.jobs, reviewers + writers) + min(run.settings.checks_at_once, checks)

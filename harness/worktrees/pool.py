@@ -48,7 +48,7 @@ class Pool:
         self._in_use: set[Worktree] = set()
         self._user_state: UserState | None = None
         self._turns = asyncio.Semaphore(max(2, os.cpu_count() or 0))
-        self._spares = Spares(self._set_up_spare, at_once=settings.jobs)
+        self._spares = Spares(self._set_up_spare, at_once=max(settings.jobs, settings.checks_at_once))
 
     @property
     def sandboxed(self) -> bool:
@@ -126,6 +126,7 @@ class Pool:
         Return the reason if it has to be kept instead.
         """
         result = await self._save_and_recycle(worktree, reuse=True)
+        self._spares.given_back()
         if result.saved and worktree.branch:  # Without one, its files are handed on in another way.
             self._config.warn(saved_notice(worktree.branch, "uncommitted changes", result.saved))
         return result.kept
@@ -201,6 +202,13 @@ class Pool:
         worktrees.
         """
         await self._turns.acquire()
+        if (
+            options.setup
+            and not (options.work or options.spare)
+            and self._spares.all_busy(self._taken())
+            and not self._has_ready()
+        ):
+            self._spares.add()  # Then take whichever is free first, the new one or one that comes back.
         while self._spare_is_sooner(options):
             self._turns.release()
             await self._spares.wait()
@@ -226,7 +234,10 @@ class Pool:
         """Return whether waiting for a spare that is being set up is faster than starting a new setup."""
         if options.spare or not (options.setup and self._spares.coming):
             return False
-        return not any(record.ready for record in idle.idle_records(self.records, self._taken()))
+        return not self._has_ready()
+
+    def _has_ready(self) -> bool:
+        return any(record.ready for record in idle.idle_records(self.records, self._taken()))
 
     async def _fill(self, worktree: Worktree, options: OpenOptions, turn: ExitStack, warm: bool) -> bool:
         if options.work:

@@ -30,6 +30,7 @@ def lines(crew, name):
         ("pq", {}, 5),
         ("pq", {"check_jobs": 1, "jobs": 2}, 5),
         ("p", {"checks": []}, 1),
+        ("p", {"check_jobs": 12}, 4),
     ],
 )
 def test_the_worktrees_for_checks_and_reviews_are_set_up_while_the_writers_work(
@@ -101,6 +102,21 @@ async def test_a_spare_that_nobody_used_is_torn_down_with_the_command(project, t
         await asyncio.to_thread(until, lambda: list(pool.records.trees.glob(".idle/*")))
         assert not log.exists()
     assert log.read_text().split() == ["down", "down"]
+
+
+async def test_a_check_takes_the_worktree_that_comes_back_before_a_new_one_is_set_up(project, tmp_path):
+    setup = f"mkdir {tmp_path}/first || {{ touch {tmp_path}/second; exec sleep 600; }}"
+
+    async def second_check():
+        async with pool.throwaway(project.head) as worktree:
+            return worktree.files.record.name
+
+    async with pool_for(project, setup=[setup]) as pool:
+        async with pool.throwaway(project.head) as first:
+            pool.prepare(first, 1)
+            name, second = first.files.record.name, asyncio.create_task(second_check())
+            await asyncio.to_thread(until, (tmp_path / "second").exists)
+        assert await asyncio.wait_for(second, 60) == name
 
 
 def test_no_spare_is_set_up_where_every_change_needs_a_setup_of_its_own(crew):
