@@ -72,6 +72,8 @@ class CheckFiles:
     """The Makefile, the runner's settings, and the scripts that are named like checks."""
     called: set[str] = field(default_factory=set)
     """Other scripts whose exit status counts, and expected outputs. They may also be what is tested."""
+    called_patterns: set[str] = field(default_factory=set)
+    """The same where a variable or a loop gives the name, such as `qa/*.sh` for `sh qa/$step.sh`."""
     read: set[str] = field(default_factory=set)
     """Files that are sourced. They are as likely to be under test."""
     patterns: set[str] = field(default_factory=set)
@@ -99,6 +101,8 @@ class _Reader:
     def __init__(self, git: Git, commit: str) -> None:
         self._git, self._commit = git, commit
         self._scripts_seen: set[tuple[str, str]] = set()
+        self._loops: dict[str, list[str]] = {}
+        """The values of each loop's variable."""
         self.files = CheckFiles()
 
     def scan(self, text: str, folders: Sequence[str], *, named: bool = False) -> None:
@@ -147,6 +151,8 @@ class _Reader:
             for name in arguments:
                 self._add(self.files.called, name, folders)
         elif program in ("for", "run-parts"):
+            if program == "for" and arguments:
+                self._loops[arguments[0]] = arguments[2:MOST_FILES]
             parts = [f"{name}/*" for name in arguments]
             globs = filter(_CHECK_NAME.search, arguments[2:]) if program == "for" else parts
             self.files.patterns.update(path for name in globs for path in _paths(name, folders))
@@ -157,7 +163,7 @@ class _Reader:
             self._follow(words[words.index("-c") + 1 :], folders, named=named, captured=captured)
         elif _INTERPRETER.fullmatch(program) and arguments and not {"-n", "--check"} & set(words):
             self._script(arguments[0], folders, named=named, captured=captured)
-        elif "/" in words[0] and self._is_program(words[0], folders):
+        elif ("/" in words[0] and self._is_program(words[0], folders)) or ("$" in words[0] and not arguments):
             self._script(words[0], folders, named=named, captured=captured)
         elif words[0].startswith("$") and arguments:  # The program is not known, so only the name can tell.
             self._script(arguments[0], folders, named=False, captured=True)
@@ -167,10 +173,23 @@ class _Reader:
             self._js_setup_files(runner, folders)
 
     def _script(self, name: str, folders: list[str], *, named: bool, captured: bool) -> None:
-        if _CHECK_NAME.search(name):
+        if "$" in name:
+            for one in () if captured else self._values(name):
+                if "*" not in one:
+                    self._script(one, folders, named=named, captured=captured)
+                elif not posixpath.normpath(one).startswith("*"):  # That could be any file.
+                    self.files.called_patterns.update(_paths(one, folders))
+        elif _CHECK_NAME.search(name):
             self._add(self.files.certain if named or not captured else self.files.called, name, folders)
         elif not captured or self._starts_tests(name, folders):
             self._add(self.files.called, name, folders)
+
+    def _values(self, word: str) -> list[str]:
+        """Return what a word with variables can stand for. A value that is not known becomes `*`."""
+        words = [word]
+        if (use := _VARIABLE.search(word)) and (values := self._loops.get(use[use.lastindex or 0])):
+            words = [word.replace(use[0], value) for value in values]
+        return [_VARIABLE.sub("*", one).replace("$", "*") for one in words]
 
     def _starts_tests(self, name: str, folders: list[str]) -> bool:
         """Return whether this is a shell script that calls a test runner, and so is not what is tested."""

@@ -77,6 +77,12 @@ class SortedChange:
         return find_check_files(self.repo.git, self.base, tuple(self.commands))
 
     @cached_property
+    def _called(self) -> set[str]:
+        """The changed files that a check runs, or compares with."""
+        named, patterns = self._reached.called, self._reached.called_patterns
+        return {path for path in self.changes if path in named or _in_globs(path, patterns)}
+
+    @cached_property
     def _certain(self) -> set[str]:
         """The files that are tests, or define the checks, and nothing else."""
         return {path for path in self.changes if self._is_test_file(path)}
@@ -101,7 +107,7 @@ class SortedChange:
     def _doubtful(self) -> set[str]:
         """The files that the checks run or read, and that could also be what they test."""
         others = self.changes.keys() - self._certain
-        called, read = others & self._reached.called, others & self._reached.read
+        called, read = others & self._called, others & self._reached.read
         # A sourced file can only hide a break in other code. If that code uses it, it is code itself.
         code = sorted(filter(self._is_code, others - read - called))[:MOST_READ] if read else []
         sources = b"\n".join(self._read(self.changes[path].old) for path in code)
@@ -119,7 +125,7 @@ class SortedChange:
     @cached_property
     def code(self) -> list[str]:
         """The changed files that are neither tests, manifests nor prose."""
-        tests = self._certain | self._reached.called
+        tests = self._certain | self._called
         return [path for path in self.changes if path not in tests and self._is_code(path)]
 
     @cached_property
@@ -166,8 +172,7 @@ class SortedChange:
         name, reached = posixpath.basename(path), self._reached
         if _HELPERS.search(name):
             return False
-        loops = (one for one in reached.patterns if one.count("/") == path.count("/"))
-        started = not reached.sources_any and any(fnmatchcase(path, one) for one in loops)
+        started = not reached.sources_any and _in_globs(path, reached.patterns)
         return started or bool(_TEST_CASES.search(name))
 
     def _others_use(self, paths: Sequence[str]) -> bool:
@@ -237,7 +242,7 @@ class SortedChange:
     @property
     def brings_tests(self) -> bool:
         """Whether it has both new or edited tests and other code."""
-        tests = self._certain | (self._doubtful & self._reached.called)
+        tests = self._certain | (self._doubtful & self._called)
         return bool(self.code) and any(self.changes[path].new for path in tests)
 
     def with_old_code(self) -> str:
@@ -328,6 +333,11 @@ class SortedChange:
         if not new or (old and content == self._read(old)):
             return old
         return write_blob(self.repo.git, "100644", content)
+
+
+def _in_globs(path: str, patterns: Iterable[str]) -> bool:
+    """Return whether a shell would expand one of these patterns to a path. Its `*` stays in one folder."""
+    return any(one.count("/") == path.count("/") and fnmatchcase(path, one) for one in patterns)
 
 
 def _loses_lines(old: bytes, new: bytes) -> bool:

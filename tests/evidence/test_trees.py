@@ -193,3 +193,13 @@ def test_tests_are_weakened_by_a_lost_line_or_a_skip_and_not_by_growing(project)
         project, "pytest", before | {"a.rs": "#[test]\none\n"}, after | {"a.rs": "#[test]\n"}
     )
     assert change.weakened_tests == ["conftest.py", "tests/cut", "tests/gone", "tests/skips", "a.rs"]
+
+
+def test_a_script_whose_name_comes_from_a_loop_or_a_variable_is_a_test_file(project):
+    check = (
+        'for step in one two; do sh steps/$step.sh; done; for file in qa/*; do "$file"; done; '
+        "sh os/$OS.sh; sh $ANY; sh bin/$TOOL | grep OK"
+    )
+    run, code = ["os/linux.sh", "qa/cart", "steps/two.sh"], ["app.sh", "bin/tool", "steps/deploy.sh"]
+    change = sorted_change(project, check, *(dict.fromkeys(run + code, text) for text in ("old", "new")))
+    assert (change.tests_changed, sorted(change.code)) == (run, code)
