@@ -105,7 +105,11 @@ class Folder:
 
     def ignore_commands(self, name: str) -> list[str]:
         """Return the setup commands that make git ignore a tool's folder, if no .gitignore does."""
-        if self.ignores(self.path / name / "x"):
+        # A .gitignore that a tool left inside the folder is not in a new worktree.
+        is_own = f"{name}/.gitignore" not in self.committed and os.path.exists(
+            self.path / name / ".gitignore"
+        )
+        if self.ignores(self.path / name if is_own else self.path / name / "x"):
             return []
         return [f"mkdir -p {name} && echo '*' > {name}/.gitignore"]
 

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from harness.detect import package_scripts, runners, tools
 from harness.detect.calls import Call, Scope
@@ -14,8 +13,9 @@ from harness.detect.github import github_jobs
 from harness.detect.gitlab import gitlab_jobs
 from harness.detect.jobs import ROOT, Job, Step
 from harness.detect.node import Node
+from harness.detect.omissions import LeftOut, builds_on
 from harness.detect.python import NO_TESTS, Python
-from harness.detect.rendering import assignments, for_this_machine, from_folder, needs_ci
+from harness.detect.rendering import assignments, for_this_machine, from_folder, needs_ci, without_addresses
 from harness.detect.script_reader import Reader
 from harness.detect.toolchain import UNPINNED, Default, Toolchain, entering, is_within
 from harness.detect.toolchains import find_toolchains
@@ -24,14 +24,6 @@ from harness.detect.tools import CHECKS, Kind, resolved
 _RUNS = (*CHECKS, "generate")
 _HOOK_FILES = re.compile(r"\.(husky|githooks)/[\w-]+|\.?lefthook[\w.]*")
 Key = tuple[str, ...]
-
-
-class LeftOut(NamedTuple):
-    """A step that is not a check."""
-
-    source: str
-    what: str
-    reason: str
 
 
 @dataclass
@@ -88,6 +80,9 @@ class _Chooser:
         for call in runnable:
             env, dropped = assignments(call, self._root, with_services=bool(services))
             call.env = env
+            if services:
+                call.words, named = without_addresses(call)
+                dropped += named
             unpinned = pinned_only and not all(self._owner(one).is_pinned(one) for one in _working(call))
             if missing := self._missing(call):
                 self._gates.doubtful[self._text(call)] = f"{missing} is not installed"
@@ -108,7 +103,7 @@ class _Chooser:
         """Yield a job's usable commands, without those that build on one that is left out."""
         earlier = len(self._gates.left_out)
         for call in (one for given in self._calls(job) for one in self._usable(given, job.source)):
-            lacking = [one.what for one in self._gates.left_out[earlier:] if _builds_on(call, one.what)]
+            lacking = [one.what for one in self._gates.left_out[earlier:] if builds_on(call, one)]
             if lacking:
                 reason = f"it needs `{' '.join(lacking[0].split()[:2])}`, which is left out"
                 self._gates.left_out.append(LeftOut(job.source, " ".join(call.words), reason))
@@ -295,11 +290,15 @@ class _Chooser:
         near = (leaf for leaf in near if leaf.runtime == "node" or not leaf.guessed)
         if not is_lint and any(self._owner(leaf) is project for leaf in near):
             return
+        # A command that loads the application needs the variables that CI gives to its tests.
+        tests = (call for call in self._chosen if "test" in _kinds(call) and self._owner(call) is project)
+        given = next((call.env for call in tests), {}) if default.kind is None else {}
+        variables = "".join(f"{name}={value} " for name, value in given.items())
         for script in default.scripts:
             self._sources.discard(script)
             doubt = "CI does not run it" if is_lint and has_ci and not self._is_hooked(script) else ""
             pinned_only = default.kind in ("lint", "types")
-            found = self.take(Job(script, [Step(script, place)]), doubt, pinned_only=pinned_only)
+            found = self.take(Job(script, [Step(variables + script, place)]), doubt, pinned_only=pinned_only)
             if found and (default.kind != "test" or self._has_tests(place)):
                 return
 
@@ -371,16 +370,6 @@ def _asserts(call: Call) -> bool:
     leaves = [leaf.args for leaf in call.leaves()]
     gives_up = not call.divisible and any(args[0] == "exit" and args[1:] != ["0"] for args in leaves)
     return gives_up or leaves[-1][0] in ("grep", "diff", "test", "[")
-
-
-def _builds_on(call: Call, omission: str) -> bool:
-    """Return whether a command depends on an earlier one. With no build, `ctest` passes on nothing."""
-    if re.match(r"cmake (?!--install|-E|.*--target install)", omission):
-        return call.args[0] in ("cmake", "ctest", "ninja") or (
-            call.args[0] == "make" and call.kind != "other"
-        )
-    in_browser = re.search(r"e2e|browser|playwright", " ".join(call.args))
-    return bool(in_browser and "playwright install" in omission and "test" in _kinds(call))
 
 
 def _objection(call: Call) -> str:

@@ -15,6 +15,7 @@ UNKNOWN = "${CI_UNKNOWN}"
 NEEDS_SECRET = "it needs a secret"
 DEPLOYS = "it deploys, publishes or uploads"
 MAY_FAIL = "it is allowed to fail"
+IN_BACKGROUND = "it runs in the background"
 NOT_ON_PULL_REQUESTS = "it does not run on a pull request"
 OTHER_SYSTEM = re.compile(r"windows|macos|darwin|\bosx\b|\bwin(32|64)?\b", re.IGNORECASE)
 MAX_CELLS = 256

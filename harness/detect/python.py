@@ -1,5 +1,6 @@
 """Python projects: one virtualenv, made with the checkout's interpreter by uv, Poetry, PDM or pip."""
 
+import json
 import os
 import posixpath
 import re
@@ -21,11 +22,6 @@ NO_TESTS = "|| [ $? = 5 ]"
 CONSTRAINTS = (
     r"""awk -F'"' '/^\[\[package\]\]/ { getline; p = $2; getline; if (/^version/) { n[p]++; v[p] = $2 } }"""
     r""" END { for (p in n) if (n[p] == 1) print p "==" v[p] }'"""
-)
-# For an application that is not a package, which `pip install .` would try to build.
-DEPENDENCIES = (
-    """.venv/bin/python -c 'import tomllib; """
-    """print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\\n")'"""
 )
 
 
@@ -229,8 +225,8 @@ class Python(Toolchain):
         wanted = [f"-r {shlex.quote(name)}" for name in self._files]
         if packages.is_package(folder):
             wanted.append(f"-e {shlex.quote('.[' + ','.join(extras) + ']')}" if extras else "-e .")
-        elif folder.table(PYPROJECT, "project").get("dependencies"):
-            commands.append(f"{DEPENDENCIES} | {pip} -r /dev/stdin")
+        elif listing := _listing_dependencies(folder, extras):
+            commands.append(f"{listing} | {pip} -r /dev/stdin")
         inner = [
             name
             for name in self._members
@@ -245,7 +241,7 @@ class Python(Toolchain):
         if wanted and (lock_file := min(folder.committed & packages.LOCK_FILES, default=None)):
             commands.append(f"{CONSTRAINTS} {lock_file} > .venv/locked.txt")
             wanted.insert(0, "-c .venv/locked.txt")
-        if not (wanted or further or folder.table(PYPROJECT, "project").get("dependencies")):
+        if not (wanted or further or _listing_dependencies(folder, extras)):
             return []
         # Apart, since pre-commit may pin another version than the rest of the project does.
         return commands + [" ".join([pip, *dict.fromkeys(words)]) for words in (wanted, further) if words]
@@ -262,9 +258,8 @@ class Python(Toolchain):
             program, rest = "python", call.words
         program = re.sub(r"^(\S*/)?python[\d.]*$", "python", program)
         tool = _tool(call.args)
-        if (
-            tool == "ruff" and "check" in rest
-        ):  # Under `fix = true` it would fix the check's own copy, and pass.
+        # Under `fix = true` Ruff would fix the check's own copy, and pass. It refuses a repeated option.
+        if tool == "ruff" and "check" in rest and "--no-fix" not in rest:
             rest = [word for one in rest for word in ([one, "--no-fix"] if one == "check" else [one])]
         elif tool == "flake8":  # The only linter that walks into a virtualenv.
             rest += _skipping_virtualenv(self.folder)
@@ -286,6 +281,16 @@ class Python(Toolchain):
     def is_pinned(self, call: Call) -> bool:
         name = tools.PACKAGES.get(tool := _tool(call.args), tool)
         return not name or name in self._locked or "==" in self._wanted.get(name, "")
+
+
+def _listing_dependencies(folder: Folder, extras: list[str]) -> str:
+    """Return a command that prints what an application needs, since `pip install .` would try to build it."""
+    optional = folder.table(PYPROJECT, "project", "optional-dependencies")
+    lists = ['*p["dependencies"]'] if folder.table(PYPROJECT, "project").get("dependencies") else []
+    lists += [f'*p["optional-dependencies"][{json.dumps(name)}]' for name in extras if name in optional]
+    load = 'import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]'
+    code = f'{load}; print({", ".join(lists)}, sep="\\n")'
+    return f".venv/bin/python -c {shlex.quote(code)}" if lists else ""
 
 
 def _tool(args: list[str]) -> str:

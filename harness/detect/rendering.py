@@ -76,6 +76,17 @@ def assignments(call: Call, root: Folder, *, with_services: bool) -> tuple[dict[
     return kept, dropped
 
 
+def without_addresses(call: Call) -> tuple[list[str], list[str]]:
+    """Take the variables that lead to a service out of `make test DATABASE_URL=...`, and name them."""
+    given = {
+        word: arg.partition("=")[0] for word, arg in zip(call.words, call.args, strict=True) if "=" in arg
+    }
+    found = {word: name for word, name in given.items() if name.isidentifier() and _OF_A_SERVICE.search(name)}
+    if call.args[0] not in ("make", "just"):
+        found = {}
+    return [word for word in call.words if word not in found], list(found.values())
+
+
 def from_folder(text: str, folder: str) -> str:
     """Write the repository's root as a path from this folder."""
     return text.replace(ROOT, posixpath.relpath(".", folder))

@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from harness.core.errors import HarnessError
@@ -20,6 +21,7 @@ SCRIPT = re.compile(r"(?:scripts?|bin|tools|ci)/(check|lint|test|typecheck)s?(?:
 CHECK_NAME = re.compile(
     r"lint|style|check|tests?|py|typ(es|ing)|type-?check|mypy|flake8|ruff|(fmt|format)-?check"
 )
+_INSTALLS_PLUGINS = re.compile(r"^\.github/.*\.ya?ml$|requirements.*\.txt$|(pyproject|tox)\.(toml|ini)$")
 HOOKS = {
     **dict.fromkeys(("ruff", "ruff-check"), "ruff check --extend-exclude='*.toml'"),
     "ruff-format": "ruff format --check",
@@ -115,6 +117,15 @@ class Recipes:
         return text.replace("$(shell ", "$(")
 
 
+def option_values(args: list[str], *options: str) -> list[str]:
+    """List the values of an option, given as `-e x`, `-e=x` or `-ex`."""
+    words = []
+    for word in args:
+        parts = word.split("=", 1) if word.startswith("-") else [word]
+        words += [word[:2], word[2:]] if word[:2] in options and parts[0] not in options else parts
+    return [value for option, value in pairwise(words) if option in options]
+
+
 def tox_environments(folder: Folder) -> dict[str, dict[str, Any]]:
     """Return tox's environments by name. The one that the others inherit from has the empty name."""
     parser = configparser.ConfigParser(interpolation=None, strict=False)
@@ -128,16 +139,29 @@ def tox_environments(folder: Folder) -> dict[str, dict[str, Any]]:
     return found or {name: env for name, env in tables.items() if isinstance(env, dict)}
 
 
+def tox_defaults(root: Folder, folder: Folder, args: list[str]) -> list[str]:
+    """List the environments that tox runs if none is named: those of `envlist` with a chosen factor.
+
+    `-f` chooses factors, and so do the plugins tox-gh and tox-gh-actions, by a table of their own.
+    """
+    factors = re.findall(r" -f((?: [^-\s]\S*)+)", " " + " ".join(args).partition(" -- ")[0])
+    text = "\n".join(map(folder.text, ("tox.ini", "tox.toml", "pyproject.toml")))
+    tables = re.findall(
+        r"^\[(?:tool\.(?:tox\.)?)?gh(?:-actions)?(?:[:.]\w+)?\].*((?:\n(?!\[).*)*)", text, re.M
+    )
+    if tables and not factors:
+        installing = (name for name in root.files if _INSTALLS_PLUGINS.search(name))
+        factors = tables if any(root.matches(name, b"tox[-_]gh") for name in installing) else []
+    wanted = set(re.findall(r"[\w.]+", re.sub(r"#.*", "", "\n".join(factors))))
+    default = re.search(r"^env_?list *=(.*(\n[ \t].*)*)", text, re.M)
+    known = tox_environments(folder)
+    names = (one for one in re.findall(r"[\w.-]+", default[1] if default else "") if one in known)
+    return ["py", *(name for name in names if not wanted or wanted.intersection(name.split("-")))]
+
+
 def tox(folder: Folder, names: list[str], posargs: str) -> list[Part] | None:
-    """List the installs and commands of these environments, or of those that a bare `tox` runs."""
+    """List the installs and commands of these environments."""
     environments = tox_environments(folder)
-    if not names:
-        text = "\n".join(map(folder.text, ("tox.ini", "tox.toml", "pyproject.toml")))
-        default = re.search(r"^env_?list *=(.*(\n[ \t].*)*)", text, re.M)
-        names = [
-            "py",
-            *(one for one in re.findall(r"[\w.-]+", default[1] if default else "") if one in environments),
-        ]
     parts = []
     for name in names if environments else ():
         env = environments.get("", {}) | environments.get(name, {})

@@ -6,14 +6,22 @@ import re
 import shlex
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 
 from harness.detect import package_scripts, runners, tools
 from harness.detect.calls import Call, Scope, unquoted
 from harness.detect.folder import Folder
-from harness.detect.jobs import DEPLOYS, MAX_DEPTH, MAY_FAIL, NEEDS_SECRET, ROOT, SECRET, UNKNOWN
+from harness.detect.jobs import (
+    DEPLOYS,
+    IN_BACKGROUND,
+    MAX_DEPTH,
+    MAY_FAIL,
+    NEEDS_SECRET,
+    ROOT,
+    SECRET,
+    UNKNOWN,
+)
 from harness.detect.python_packages import django_settings
-from harness.detect.runners import Part
+from harness.detect.runners import Part, option_values
 from harness.detect.tools import CHECKS, Kind, resolved
 from harness.process.shell_syntax import Block, Chain, Unreadable, parse
 
@@ -95,7 +103,7 @@ class Reader:
         text = _substituted(script[chain.start : chain.end], scope)
         call = Call([text], scope.folder, dict(scope.env), parts=calls, divisible=False)
         if chain.background:
-            call.left_out = "it runs in the background"
+            call.left_out = IN_BACKGROUND
         elif chain.operators[-1:] == ["||"] and commands[-1].words[0] in ("true", ":", "echo"):
             call.left_out = MAY_FAIL
         elif not chain.operators and commands[-1].words[0] == "tee" and len(commands) == 2:
@@ -282,11 +290,11 @@ class Reader:
             return self._recipes(program, args, inner)
         if program in ("tox", "nox", "poe", "task"):
             call.whole, inner.runtime = False, "python"
-            names = _values(args, "-e", "-s", "--session", "--sessions") or [
-                inner.env.get(one, "") for one in ("TOXENV", "TOX_ENV")
-            ]
+            options = ("-e",) if program == "tox" else ("-e", "-s", "--session", "--sessions")
+            names = option_values(args, *options) or [inner.env.get(one, "") for one in ("TOXENV", "TOX_ENV")]
             names = [name for given in names for name in given.split(",") if name and UNKNOWN not in name]
             if program == "tox":
+                names = names or runners.tox_defaults(self._root, folder, args)
                 return runners.tox(folder, names, posargs)
             if program == "poe" and not runners.python_tasks(folder):
                 return self._outer_task(args[:1], inner.folder)
@@ -310,7 +318,7 @@ class Reader:
                 return [part for part in parts if not part.left_out and not part.script.startswith("pip ")]
             return parts
         is_shell = program in ("bash", "sh", "source", ".")
-        if is_shell and (scripts := _values(args, "-c", "-ec", "-lc")):
+        if is_shell and (scripts := option_values(args, "-c", "-ec", "-lc")):
             return [Part("", scripts[0])]
         file = next((word for word in args if not word.startswith("-")), "") if is_shell else program
         path = resolved(inner.folder, file)
@@ -337,7 +345,7 @@ class Reader:
         return None
 
     def _recipes(self, program: str, args: list[str], inner: Scope) -> list[Part] | None:
-        places, files = _values(args, "-C", "--directory"), _values(args, "-f", "--file")
+        places, files = option_values(args, "-C", "--directory"), option_values(args, "-f", "--file")
         inner.folder = resolved(inner.folder, places[0]) if places else inner.folder
         goals = [word for word in args if not re.match(r"-|\d+$|\$\(", word) and word not in places + files]
         folder = self._root.inner(inner.folder)
@@ -369,12 +377,6 @@ def _of_part(calls: list[Call], part: Part, purpose: Kind | None, *, whole: bool
         ):
             leaf.kind = "other"
     return calls
-
-
-def _values(args: list[str], *options: str) -> list[str]:
-    """List the values of an option, given as `-e x` or `-e=x`."""
-    words = [part for word in args for part in (word.split("=", 1) if word.startswith("-") else [word])]
-    return [value for option, value in pairwise(words) if option in options]
 
 
 def _substituted(text: str, scope: Scope) -> str:

@@ -59,6 +59,7 @@ _REFUSED = {
     r"(sudo|su|systemctl|service|crontab|kill|pkill|killall)(?!\S)|\S+( \S+)* (-g|--global)$"
     r"|(npm|pnpm|yarn|bun) (link|global)|(make|ninja|cmake|meson|mvnw?)( \S+)* (--)?install\b"
     r"|git (?!status|diff|log|rev-parse|ls-files|describe|show|grep)": _CHANGES_THE_MACHINE,
+    r"ctest( \S+)* --build-and-test": "it builds another project, which may need this one installed",
     r"(docker|docker-compose|podman|buildah)(?!\S)": "it needs Docker",
     r"(curl|wget|ssh|scp|sftp|ftp|lftp|rsync|nc|gh|glab|aws|gcloud|gsutil|az|kubectl|helm|terraform|pulumi"
     r"|ansible\S*|vercel|netlify|firebase|fly|flyctl|heroku|serverless|sls|cdk|surge|twine|codecov|coveralls"

@@ -1,4 +1,6 @@
 import json
+import shlex
+import subprocess
 import sys
 
 import pytest
@@ -11,6 +13,13 @@ from tests.support.drafts import BIN, IGNORED, PIP, PYTEST, drafted, package, su
 
 installed = drafts.installed
 CI = ".github/workflows/ci.yml"
+TOX = {
+    "uv.lock": "",
+    "pyproject.toml": "[project]",
+    "tox.ini": "[tox]\nenvlist = flake8,mypy,style,py312\n[gh-actions]\npython =\n  3.12: py312, style\n"
+    "[testenv]\ncommands = pytest\n[testenv:flake8]\ncommands = flake8\n[testenv:mypy]\ncommands = mypy\n"
+    "[testenv:style]\ncommands = black --check .\n",
+}
 
 
 def left_out(project):
@@ -304,6 +313,46 @@ def test_an_expression_has_githubs_value_or_is_unknown(expression, value):
             ["uv run pytest a", "cd ./b && uv run python -m pytest -q"],
             id="tests of one member do not stand for those of another",
         ),
+        pytest.param(
+            TOX,
+            ["pip install tox-gh-actions", "tox -eflake8", "tox"],
+            ["uv run flake8 --extend-exclude=.venv", "uv run pytest", "uv run black --check ."],
+            id="a plugin chooses the environments of tox",
+        ),
+        pytest.param(
+            TOX,
+            ["tox -s false"],
+            [
+                "uv run pytest",
+                "uv run flake8 --extend-exclude=.venv",
+                "uv run mypy",
+                "uv run black --check .",
+            ],
+            id="the table of a plugin that is not installed chooses nothing",
+        ),
+        pytest.param(
+            TOX, ["tox run -f py312 mypy"], ["uv run pytest", "uv run mypy"], id="factors choose environments"
+        ),
+        pytest.param(
+            {
+                "uv.lock": "",
+                "pyproject.toml": "[project]",
+                "Makefile": "test-api:\n\tHOST=http://localhost:8000 specs/api.sh\ntest-e2e:\n\thurl a\n",
+            },
+            ["docker compose up -d", "make test-api", "python -m app &", "make test-e2e", "pytest"],
+            ["uv run pytest"],
+            id="an unknown program that tests a server is left out with that server",
+        ),
+        pytest.param(
+            {"uv.lock": "", "pyproject.toml": "[project]", "manage.py": "import django"},
+            ["ruff check --no-fix", "DEBUG=1 NAME='a b' python manage.py test"],
+            [
+                "uv run ruff check --no-fix",
+                "DEBUG=1 NAME='a b' uv run python manage.py test --noinput",
+                "DEBUG=1 NAME='a b' uv run python manage.py makemigrations --check --dry-run",
+            ],
+            id="Django checks its migrations with the variables of its tests",
+        ),
     ],
 )
 def test_the_draft_runs_what_ci_would_refuse_a_change_for(project, installed, files, steps, checks):
@@ -337,6 +386,27 @@ def test_pytest_gets_the_plugins_of_the_checkout_where_no_manifest_lists_it(proj
     assert drafted(project).install[-1] == f"{PIP}pytest pytest-django"
     project.commit({"requirements.txt": "django\npytest\n"})
     assert drafted(project).install[-1] == f"{PIP}-r requirements.txt"
+
+
+def test_an_application_that_is_no_package_gets_its_extras_in_a_virtualenv_that_git_ignores(
+    project, installed
+):
+    manifest = '[project]\ndependencies = ["flask"]\noptional-dependencies = {ci = ["ruff"], docs = ["furo"]}'
+    project.commit({"pyproject.toml": manifest, "app.py": ""} | workflow("pip install .[ci]", "ruff check"))
+    project.write({".venv/.gitignore": "*"})  # As uv and virtualenv leave it.
+    _, ignoring, listing, *_ = drafted(project).install
+    assert ignoring == "mkdir -p .venv && echo '*' > .venv/.gitignore"
+    assert listing.endswith(f" | {PIP}-r /dev/stdin")
+    command = [sys.executable, *shlex.split(listing)[1:3]]
+    assert subprocess.check_output(command, cwd=project.path, text=True).split() == ["flask", "ruff"]
+
+
+def test_the_address_of_a_service_is_not_copied_from_an_argument_of_make(project, installed):
+    steps = workflow("sudo service postgresql start", "make test RACE=1 DATABASE_URL=postgres://localhost/a")
+    project.commit({"go.mod": "", "Makefile": "test:\n\tgo test ./...\n"} | steps)
+    draft = draft_settings(Repository.find(project.path))
+    assert draft.checks == ["make test RACE=1", "go vet ./..."]
+    assert "set DATABASE_URL under [env]" in draft.services[0]
 
 
 def test_paths_start_where_the_job_checks_the_repository_out(project):
