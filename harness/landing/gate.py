@@ -13,7 +13,7 @@ All of this blocks.
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from harness.core.comments import Comment
@@ -341,9 +341,15 @@ def refusals_after_update(
     return [review.model_copy(update={"commit": commit}) for review in standing]
 
 
-def known_secret(repo: Repository, old: str, new: str, *, committed: bool = True) -> Refusal | None:
-    """Refuse commits that newly hold a known secret, in a file, a name or a message."""
-    leaks = find_leaks(repo.git, old, new)
+def known_secret(
+    repo: Repository, old: str, new: str, *, committed: bool = True, tip: Callable[[], str] | None = None
+) -> Refusal | None:
+    """Refuse commits that newly hold a known secret, in a file, a name or a message.
+
+    `tip` gives the target's commit, to which the user may have added the value since `old`.
+    """
+    if (leaks := find_leaks(repo.git, old, new)) and tip:
+        leaks = find_leaks(repo.git, old, new, tip())
     return refusals.secret_held(leaks, committed=committed) if leaks else None
 
 

@@ -157,13 +157,16 @@ def builds_on_replaced_attempt(repo: Repository, task: TaskState, base: str) -> 
     )
 
 
+_IF_NO_SECRET = "If it is no secret, commit that value to the target branch yourself, and try again."
+
+
 def secret_held(leaks: Sequence[Leak], *, committed: bool) -> Refusal:
     places = format_names({f"{leak.place} holds {leak.origin}" for leak in leaks})
     if not committed:
         return Refusal(
             question="refused",
             reason=f"it would commit a secret: {places}",
-            next_step="Take it out, or add the file to .gitignore.",
+            next_step=f"Take it out, or add the file to .gitignore.\n{_IF_NO_SECRET}",
             for_writer=f"Your change is refused, because it has a secret: {places}. Delete any copy or "
             "backup of a file with secrets. In code, read the value from the environment, and in an example "
             "use a placeholder. If it is in the message of a commit of yours, amend that commit.",
@@ -173,7 +176,7 @@ def secret_held(leaks: Sequence[Leak], *, committed: bool) -> Refusal:
         reason=f"it would commit a secret: {places}, from commit {leaks[0].commit[:12]} on",
         next_step="Take it out of each commit that has it, with `git commit --amend` or `git rebase -i`, and "
         "merge again. If only an earlier commit has it, you can instead land it, without a pull request, "
-        "with: --strategy squash",
+        f"with: --strategy squash\n{_IF_NO_SECRET}",
     )
 
 

@@ -32,17 +32,20 @@ class _Change(NamedTuple):
     new: str | None
 
 
-def find_leaks(git: Git, base: str, commit: str) -> list[Leak]:
+def find_leaks(git: Git, base: str, commit: str, target: str | None = None) -> list[Leak]:
     """Return the known secrets that any commit of `base..commit` newly holds. Both are object ids.
 
     It searches each commit's message and author, and the name and the bytes of each file that it changes.
+    A value that the `target` commit has is as public as one that the base has.
     """
     secrets = known()
-    return _leaks(git, base, commit, frozenset(secrets.spellings)) if secrets.spellings else []
+    return (
+        _leaks(git, base, commit, target or base, frozenset(secrets.spellings)) if secrets.spellings else []
+    )
 
 
 @lru_cache(maxsize=256)
-def _leaks(git: Git, base: str, commit: str, _spellings: frozenset[str]) -> list[Leak]:
+def _leaks(git: Git, base: str, commit: str, target: str, _spellings: frozenset[str]) -> list[Leak]:
     secrets = known()
     if not (commits := _commits(git, base, commit)):
         return []
@@ -67,6 +70,7 @@ def _leaks(git: Git, base: str, commit: str, _spellings: frozenset[str]) -> list
         Leak(one, secrets.redact(place), secret.origin)
         for one, place, text in sorted(found, key=lambda item: commits.index(item[0]))
         if _is_leak(git, base, place, text, secret := secrets.spellings[text])
+        and _is_leak(git, target, place, text, secret)
     ]
 
 

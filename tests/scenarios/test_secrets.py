@@ -159,6 +159,14 @@ def test_a_model_key_that_the_base_holds_may_stay_but_not_spread(project, crew, 
     assert KEY not in crew.prompts("a", "reviewer")[0]
 
 
+def test_refused_work_lands_once_the_user_has_committed_the_value_to_the_target(project, crew):
+    crew.hire(f"echo {SECRET} > link.md", max_rework=0)
+    assert "commit that value" in " ".join(run(project, crew, status=1).split())
+    project.commit({"public.md": SECRET})
+    project.harness("merge", "a")
+    assert SECRET in project.read("link.md")
+
+
 def test_placeholders_paths_and_what_the_base_holds_are_no_secrets(project, crew, monkeypatch):
     old, url = "key_that_is_public_0123", "postgres://postgres:postgres@localhost:5432/app"
     project.commit({"old.py": old})

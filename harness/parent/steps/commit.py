@@ -72,7 +72,7 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     refusal = await in_thread(gate.ask_before_review, run.repo, work)
     # The files were searched above. A writer's own commits have messages too, which it can still change.
     if moved and not (refusal or task.attempts.current.edited):
-        refusal = await in_thread(gate.known_secret, run.repo, base, made, committed=False)
+        refusal = await in_thread(gate.known_secret, run.repo, base, made, committed=False, tip=run.tip)
     failure = feedback.refused(refusal) if refusal else None
     by_writer = moved or bool(task.attempts.commit_message)
     run.record(
@@ -182,7 +182,9 @@ def _unfit(run: Run, task: TaskState, base: str, tree: str) -> AttemptFailed | N
         kept = markers_kept(repo, met.marked, tree, met.trees, met.paths)
         refusal = refusals.markers_left(kept) if kept else None
     if not refusal and known().spellings:
-        refusal = gate.known_secret(repo, base, repo.scratch_commit(tree, [base]), committed=False)
+        refusal = gate.known_secret(
+            repo, base, repo.scratch_commit(tree, [base]), committed=False, tip=run.tip
+        )
     if refusal:
         return feedback.refused(refusal)
     # Only a writer that knows the whole task may decide that one side is enough.
