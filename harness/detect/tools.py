@@ -41,7 +41,7 @@ _OTHER: dict[Kind, str] = {
     "generate": r"go (generate|mod tidy|fmt)|templ generate|sqlc generate"
     r"|git diff( \S+)* --(exit-code|quiet)",
     "files": r"cp|mkdir|touch|cmake -E make_directory",
-    "install": r"(pip3?|uv pip|pipx|uv tool|poetry|pdm|pipenv) (install|sync)|uv (sync|venv|python)|venv"
+    "install": r"(pip3?|uv pip|pipx|uv tool|poetry|pdm|pipenv) ((un)?install|sync)|uv (sync|venv|python)|venv"
     r"|virtualenv|(poetry|pdm) (config|env|use)|(npm|pnpm|yarn|bun) (ci|i|install|add|config|store)|corepack"
     r"|go (mod download|get|install)|cargo (fetch|install)|rustup",
     "other": r"echo|printf|true|false|exit|:|\[\[?|test|set|source|\.|ls|pwd|cat|grep|head|tail|tee|wc"

@@ -18,7 +18,7 @@ TOX = {
     "pyproject.toml": "[project]",
     "tox.ini": "[tox]\nenvlist = flake8,mypy,style,py312\n[gh-actions]\npython =\n  3.12: py312, style\n"
     "[testenv]\ncommands = pytest\n[testenv:flake8]\ncommands = flake8\n[testenv:mypy]\ncommands = mypy\n"
-    "[testenv:style]\ncommands = black --check .\n",
+    "[testenv:style]\ncommands = pip uninstall a\n  black --check .\n",
 }
 
 
