@@ -32,6 +32,8 @@ FADING = 0.8
 """What is left of the tally's weight after each further round."""
 MOSTLY_BAD = 0.25
 """From this share of bad entries on, screening tests them alone, which the report on each needs anyway."""
+FEW = 2
+"""So few entries that passed apart are taken to pass together. More get a run to show that first."""
 
 
 @dataclass(frozen=True)
@@ -205,19 +207,19 @@ def _decide(queue: Queue) -> Action:
     trials = _search(queue, line, good, bad)
     # A second run is wasted unless what lies under it passes.
     safe = [trial for trial in again if verdicts.get(trial[:-1])]
-    likely = [
-        trial for trial in again if trial[:-1] in trials and samples.seen_passing.issuperset(trial[:-1])
-    ]
+    hopeful = [] if samples.has_clash else list(filter(samples.seen_passing.issuperset, trials))
+    likely = [trial for trial in again if trial[:-1] in hopeful]
     return Test(tuple(dict.fromkeys([*trials, *safe, *likely]))[: queue.width])
 
 
 def _search(queue: Queue, line: Names, good: int, bad: int | None) -> Sequence[Names]:
     """Return what to test next of the entries that are not suspects, given their known prefixes."""
-    landed = queue.landed
+    landed, seen = queue.landed, queue.samples.seen_passing
     passing, rest = landed + line[: max(good, 0)], line[max(good, 0) :]
     if not rest:
         return [] if queue.samples.may_land(passing) else [passing]
-    if trials := _screening(queue, passing, rest):
+    holds_clash = bad is not None and good >= 0 and seen.issuperset(line[:bad])  # Only prefixes find it.
+    if not holds_clash and (trials := _screening(queue, passing, rest)):
         return trials
     if bad is None:
         return [passing + rest[: _batch_limit(queue)]]
@@ -226,6 +228,8 @@ def _search(queue: Queue, line: Names, good: int, bad: int | None) -> Sequence[N
     # At the very front, testing alone takes the same runs as prefixes, and may find several culprits.
     if good < 0 and bad <= queue.width < len(line):
         return _untried(queue, [(), *((name,) for name in line[:bad])])
+    if good >= 0 and not queue.samples.strikes and seen.issuperset(line[: bad - 1]):
+        return [landed + line[: bad - 1]]  # All but the last have passed apart, so that one is the likeliest.
     return [landed + line[:cut] for cut in _cuts_between(good, bad, queue.width)]
 
 
@@ -289,20 +293,29 @@ def _screening(queue: Queue, passing: Names, rest: Names) -> tuple[Names, ...]:
     steps_for_one_culprit = 1 + math.log(len(queue.batch), queue.width + 1)
     rate = _failure_rate(queue, passing + rest)
     culprits_in_one_step = rate * min(queue.width, len(queue.batch))
-    if culprits_in_one_step * steps_for_one_culprit < 1:
+    many_pairs = samples.has_clash and len(samples.strikes) > 2
+    if culprits_in_one_step * steps_for_one_culprit < 1 and not many_pairs:
         return ()
     # The report on a culprit needs its run alone anyway. Here it tells a clash from a bad entry.
     suspects = [(name,) for name in samples.strikes]
-    if suspects and not any(trial in samples.runs for trial in suspects):
+    tried = [trial in samples.runs for trial in suspects]
+    if not all(tried) and not (samples.has_clash and any(tried)):
         return _untried(queue, [(), *suspects])
-    alone = [samples.verdicts.get(trial) for trial in suspects]
-    mostly_bad = rate >= MOSTLY_BAD or alone.count(False) > 1
-    under = () if mostly_bad and not any(alone) else passing
+    under = () if _screens_alone(samples, rate) else passing
     cleared = tuple(takewhile(samples.seen_passing.__contains__, rest))
-    if under and len(cleared) > 1 and under + cleared not in samples.runs:
-        return (under + cleared,)  # If it passes, the next ones meet all of these.
+    if under and len(cleared) <= FEW and under + cleared not in samples.runs:
+        under += cleared
+    elif len(cleared) > FEW and (under or rate < MOSTLY_BAD) and passing + cleared not in samples.runs:
+        return (passing + cleared,)  # It shows a clash among these, or lets the next ones meet them all.
     own = [under, *((*under, name) for name in rest if name not in samples.seen_passing)]
     return _untried(queue, own if samples.runs else [rest, *own])
+
+
+def _screens_alone(samples: Samples, rate: float) -> bool:
+    """Return whether the suspects are bad by themselves, and so many that the rest are best tested alone."""
+    alone = [samples.verdicts.get((name,)) for name in samples.strikes]
+    has_begun = any(passed and len(trial) == 1 for trial, passed in samples.verdicts.items())
+    return not any(alone) and (rate >= MOSTLY_BAD or alone.count(False) > (0 if has_begun else 1))
 
 
 def _failure_rate(queue: Queue, hoped: Names) -> float:

@@ -41,6 +41,12 @@ class Samples:
         return {name for trial, passed in self.verdicts.items() if passed for name in trial}
 
     @cached_property
+    def has_clash(self) -> bool:
+        """Whether a trial fails although each of its entries passes in another."""
+        failing = (trial for trial, passed in self.verdicts.items() if trial and not passed)
+        return any(map(self.seen_passing.issuperset, failing))
+
+    @cached_property
     def strikes(self) -> dict[str, list[Names]]:
         """For each suspect, the trials that fail with it as the only addition to one that passes.
 

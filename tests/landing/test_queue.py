@@ -117,6 +117,13 @@ def test_every_second_one_bad_costs_under_two_runs_each(first):
     assert world.runs < 40
 
 
+@pytest.mark.parametrize("bad", ["hqrftndieg", "osntblmikq", "qnjlrcmtsi", "fnsjprdmhi"])
+def test_a_few_good_ones_in_a_row_among_many_bad_ones_cost_no_further_run_for_each_culprit(bad):
+    world = World(4, bad=bad).drain("abcdefghijklmnopqrst")
+    not_seen_alone = [name for name in bad if ((name,), False) not in world.seen]  # Its report needs that.
+    assert len(world.target) == 10 and world.runs + len(not_seen_alone) <= 40
+
+
 def test_many_clashes_with_one_branch_are_found_several_at_a_time():
     names = numbered(40)
     world = World(4, clashes=[(names[0], name) for name in names[1:]]).drain(names)
@@ -225,6 +232,11 @@ def test_several_clashing_pairs_are_found_in_the_same_step():
     world = World(4, clashes=["ae", "bg", "ch", "di"]).drain("abcdefghijklmn")
     assert world.target == tuple("abcdfjklmn")
     assert any({"g", "h", "i"} <= {trial[-1] for trial in trials if trial} for trials in world.rounds)
+
+
+def test_clashes_behind_a_bad_branch_are_looked_for_before_all_the_rest_are_tested_alone():
+    world = World(4, bad="cj", clashes=["be", "hl", "di"]).drain("abcdefghijklmn")
+    assert world.target == tuple("abdfghkmn") and world.runs <= 35
 
 
 def mixed(seed):
