@@ -57,6 +57,7 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
         and await in_thread(repo.contains, task.change.base, commit)
     ):
         commit = task.change.base
+    checked = bool(unlanded and run.checker.commands(*task.spec.checks))
     # The highest of a stack first: it brings the others along.
     for other in sorted(unlanded.values(), key=lambda other: -len(other.change.stacks_on)):
         assert other.change.commit
@@ -64,7 +65,7 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
         if shared == commit:
             commit = other.change.commit
         elif shared != other.change.commit:
-            commit = await _merged(run, commit, other.change.commit, shared or other.change.base, other)
+            commit = await _merged(run, commit, shared or other.change.base, other, checked=checked)
     return StartPoint(commit, [name for name in stacks_on if run.task(name).state == State.READY])
 
 
@@ -83,10 +84,12 @@ def _comes_after(repo: Repository, task: TaskState, commits: list[str]) -> bool:
     return any(repo.still_contains(task.change.commit or task.change.base, one) for one in commits)
 
 
-async def _merged(run: Run, tip: str, work: str, base: str, task: TaskState) -> str:
-    name = run.state.label(task.name)
+async def _merged(run: Run, tip: str, base: str, task: TaskState, *, checked: bool) -> str:
+    """Merge a task into a start point. `checked` says that checks will confirm a certain merge."""
+    name, work = run.state.label(task.name), task.change.commit
+    assert work
     result = await in_thread(
-        merge_with_rules, run.repo, run.settings, tip, work, base, pinned=False, syntax_aware=False
+        merge_with_rules, run.repo, run.settings, tip, work, base, pinned=False, syntax_aware=checked
     )
     if result.conflicts:
         raise StackConflict(

@@ -1,5 +1,7 @@
 """A certain merge needs only the checks. A guess needs a reviewer, and is a conflict without one."""
 
+import shlex
+
 import pytest
 
 from harness.core.events import ResolutionChosen
@@ -98,3 +100,25 @@ def test_a_writers_resolution_is_reported_though_a_rule_merged_another_file_late
             resolution.apply(event)
     resolution.apply(ResolutionChosen(method="rule", paths=["NEWS.md"]))
     assert (resolution.method, resolution.paths) == ("writer", ["lib.js"])
+
+
+@pytest.mark.parametrize(
+    ("additions", "checks", "state"),
+    [(FUNCTIONS, ["true"], "ready"), (FUNCTIONS, [], "conflict"), (ROUTES, ["true"], "conflict")],
+    ids=["certain", "unchecked", "guess"],
+)
+def test_a_task_starts_on_two_unlanded_ones_only_if_checks_can_confirm_their_merge(
+    project, crew, additions, checks, state
+):
+    project.commit({"app.js": SERVER.format("")})
+    writers = {
+        name: f"printf %s {shlex.quote(SERVER.format(text))} > app.js"
+        for name, text in zip("pq", additions, strict=True)
+    }
+    crew.hire({**writers, "r": "cp app.js seen.txt"}, checks=checks)
+    tasks = crew.run("p", "q", {"id": "r", "after": ["p", "q"]}, no_merge=True)
+    assert tasks.states == {"p": "ready", "q": "ready", "r": state}
+    if state == "ready":
+        assert crew.merge().states == dict.fromkeys("pqr", "merged")
+        for name in ("app.js", "seen.txt"):
+            assert all((project.path / name).read_text().count(text) == 1 for text in additions)
