@@ -23,6 +23,7 @@ from harness.repo.worktrees import GitDir, list_worktrees, operation_in
 from harness.worktrees.ignored import hidden_source
 from harness.worktrees.personal import PersonalWorktree, unfinished_operation
 from harness.worktrees.records import WORKTREE_NAME
+from harness.worktrees.setup_files import read_includes
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,11 @@ def not_whole(repo: Repository, task: TaskState, tree: str) -> HarnessError | No
     )
     if git_dir and operation_in(git_dir.git, git_dir.path) not in (None, "a merge"):
         return unfinished_operation(git_dir.git, git_dir.path)
+    if not git_dir and (forced := _forced_includes(repo, task, tree)):
+        return HarnessError(
+            f"The writer of {task.id!r} committed your {format_names(forced)} before it was interrupted.",
+            f"To finish the task without that, run: harness resume {task.progress.run}",
+        )
     ignored = task.attempts.current.failure.ignored if task.attempts.current.failure else []
     lacking = [path for path in ignored if path not in tracked(repo.git, tree)]
     if task.checkout.worktree:  # One that was deleted there is not wanted.
@@ -173,6 +179,15 @@ def not_whole(repo: Repository, task: TaskState, tree: str) -> HarnessError | No
         f'Tell its writer what to do: harness send {shlex.quote(task.typed_name)} "..."\n'
         "Or `git add -f` or delete the file in its worktree.",
     )
+
+
+def _forced_includes(repo: Repository, task: TaskState, tree: str) -> list[str]:
+    """Return the included files that a writer has committed, and that no commit step has taken out yet."""
+    if task.attempts.current.commit or task.attempts.current.failure or not task.open:
+        return []
+    includes = read_includes(repo)
+    added = changes(repo.git, task.change.commit or task.change.base, tree) if includes else {}
+    return [path for path, change in added.items() if path in includes and not change.old]
 
 
 def left_by_branches(

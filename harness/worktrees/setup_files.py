@@ -16,6 +16,7 @@ from pathlib import Path
 
 from harness.repo.repository import Repository
 from harness.repo.snapshot import Index, stamp
+from harness.repo.trees import changes, edit_tree
 from harness.worktrees.records import write_json
 
 Stamps = dict[str, list[int]]
@@ -104,6 +105,17 @@ def read_includes(repo: Repository) -> Stamps:
         if path not in not_ignored and not path.endswith("/"):
             includes |= _files_behind_symlink(repo.root, path) or {path: stamp(repo.root / path)}
     return includes
+
+
+def without_includes(repo: Repository, includes: Iterable[str], earlier: list[str], tree: str) -> str:
+    """Leave out the user's own files that a writer has committed by force, and no earlier commit has.
+
+    A snapshot does so too, but not in a worktree that was recreated from those commits.
+    """
+    forced = set(includes)
+    for commit in earlier if forced else []:
+        forced &= {path for path, change in changes(repo.git, commit, tree).items() if not change.old}
+    return edit_tree(repo.git, tree, dict.fromkeys(forced))
 
 
 def _untracked_hooks(repo: Repository) -> list[str]:

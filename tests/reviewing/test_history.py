@@ -65,7 +65,9 @@ def test_a_writers_own_commits_are_folded_when_they_hold_what_the_diff_lacks(pro
     assert project.read("app.py") == "ok\n" and "KEY-42" not in history(project)
 
 
-@pytest.mark.parametrize(("then", "lost"), [("resume", False), ("resume", True), ("merge x", False)])
+@pytest.mark.parametrize(
+    ("then", "lost"), [("resume", False), ("resume", True), ("merge x", False), ("merge x", True)]
+)
 @pytest.mark.parametrize("by", [signal.SIGKILL, signal.SIGTERM])
 @pytest.mark.slow
 def test_an_included_file_that_a_killed_writer_committed_reaches_nobody(project, crew, then, lost, by):
@@ -78,6 +80,9 @@ def test_an_included_file_that_a_killed_writer_committed_reaches_nobody(project,
     interrupt(project, crew, "run", "x", by=by)
     if lost:
         shutil.rmtree(project.harness("path", "x").stdout.strip())
+    if lost and then == "merge x" and by == signal.SIGKILL:  # Nothing was saved but the writer's commit.
+        assert "committed your .env" in project.harness("merge", "x", status=2).stderr
+        then = "resume"
     project.harness(*then.split())
     assert project.read("app.py") == "ok\n"
     assert "KEY-42" not in history(project) + "".join(crew.prompts("x", "reviewer"))

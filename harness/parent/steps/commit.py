@@ -22,10 +22,11 @@ from harness.process.redaction import known
 from harness.repo.commit_message import CommitMessage
 from harness.repo.history import PUBLISHED, first_attempt, next_parents
 from harness.repo.repository import Repository
-from harness.repo.trees import changes, edit_tree, merge_commits
+from harness.repo.trees import changes, merge_commits
 from harness.reviewing.citations import missing_artifacts
 from harness.worktrees import guards
 from harness.worktrees.ignored import hidden_source, save_hidden
+from harness.worktrees.setup_files import without_includes
 from harness.worktrees.worktree import Worktree
 
 
@@ -44,8 +45,10 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     base = await in_thread(_base, run, task, head) if astray else task.change.base
     if (placed := task.checkout.placed_base) and placed != base:
         base = await in_thread(_base_with_update, run.repo, base, placed, worktree)
-    if moved:
-        tree = await in_thread(_without_includes, run, worktree, [base, task.change.commit or base], tree)
+    if moved or (task.attempts.current.edited and not task.person.reading):
+        earlier_commit = task.change.commit if moved else task.change.external_commit
+        includes = worktree.config.includes
+        tree = await in_thread(without_includes, run.repo, includes, [base, earlier_commit or base], tree)
     if failure := await _ignored_source(run, worktree, base, tree):
         return failure
     if failure := await in_thread(_unfit, run, task, base, tree):
@@ -153,17 +156,6 @@ def _base_with_update(repo: Repository, base: str, placed: str, worktree: Worktr
     """Return the base of files into which an earlier command merged `placed`, and left that unfinished."""
     has_it = any(repo.contains(head, placed) for head in worktree.files.parents())
     return placed if has_it and not repo.contains(base, placed) else base
-
-
-def _without_includes(run: Run, worktree: Worktree, earlier: list[str], tree: str) -> str:
-    """Leave out the user's own files that the writer has committed by force, and no earlier commit has.
-
-    A snapshot does so too, but not in a worktree that was recreated from those commits.
-    """
-    git, forced = run.repo.git, set(worktree.config.includes)
-    for commit in earlier if forced else []:
-        forced &= {path for path, change in changes(git, commit, tree).items() if not change.old}
-    return edit_tree(git, tree, dict.fromkeys(forced))
 
 
 async def _ignored_source(run: Run, worktree: Worktree, base: str, tree: str) -> AttemptFailed | None:
