@@ -9,14 +9,12 @@ from functools import cached_property
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.permit import Permit
-from harness.core.text import decode
 from harness.repo.git import Output
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 
 NETWORK_TIMEOUT = 1800
 """A first fetch or push may be large."""
-_NEW_TAG = re.compile(r"^\*\t(refs/tags/[^:]+):", re.MULTILINE)
 _WAY_TO_CONNECT = ("receivepack", "proxy", "proxyauthmethod", "vcs")
 
 
@@ -52,8 +50,15 @@ class Push:
         """The tags that the user's git would send along, under push.followTags."""
         if self.is_proposal or not self.repo.enabled("push.followtags"):
             return []
-        done = self._git_push("--dry-run", "--porcelain", "--follow-tags")
-        return list(dict.fromkeys(_NEW_TAG.findall(decode(done.stdout))))
+        git, fields = self.repo.git, "--format=%(objecttype) %(refname)"
+        rows = git("for-each-ref", f"--merged={self.commit}", fields, "refs/tags").split("\n")
+        annotated = {row.removeprefix("tag ") for row in rows if row.startswith("tag ")}
+        missing: set[str] = set()
+        for url in self.urls() if annotated else []:
+            listed = git.run("ls-remote", "--tags", "--", url, ok=range(256), timeout=NETWORK_TIMEOUT)
+            if not listed.status:  # Otherwise the push itself says what is wrong.
+                missing |= annotated.difference(os.fsdecode(listed.stdout).split())
+        return sorted(missing)
 
     def urls(self) -> list[str]:
         return self.repo.git("remote", "get-url", "--push", "--all", "--", self.remote).split("\n")
@@ -77,9 +82,9 @@ class Push:
                     return done
         options += ("--no-follow-tags",)
         main_url = None if self.is_proposal else self._main_of_several_urls()
-        if (main_url or self.tags) and (done := self._git_push(*options, only_to=main_url)).status:
+        if (main_url or self.tags) and (done := _git_push(self, permit, *options, only_to=main_url)).status:
             return done
-        return self._git_push(*options, tags=self.tags)
+        return _git_push(self, permit, *options, tags=self.tags)
 
     def _main_of_several_urls(self) -> str | None:
         """Return the push URL of the repository that is fetched from, or else the first."""
@@ -89,17 +94,20 @@ class Push:
         fetched, urls = _place(self.repo.git("remote", "get-url", "--", self.remote)), self.urls()
         return next((url for url in urls if _place(url) == fetched), urls[0])
 
-    def _git_push(self, *options: str, only_to: str | None = None, tags: Sequence[str] = ()) -> Output:
-        remote, settings = self.remote, list[str]()
-        if only_to:  # Git has no option for one URL of a remote, so this call gets a remote of its own.
-            remote, config = "harness-main-url", self.repo.config
-            values = {key: config.get(f"remote.{self.remote}.{key}") for key in _WAY_TO_CONNECT}
-            for key, value in (values | {"url": only_to, "pushurl": only_to}).items():
-                settings += [] if value is None else ["-c", f"remote.{remote}.{key}={value}"]
-        options += ("--no-verify", f"--recurse-submodules={_submodules(self.repo)}")
-        refspecs = (f"{self.commit}:{self.ref}", *(f"{tag}:{tag}" for tag in tags))
-        words = (*settings, "push", *options, "--", remote, *refspecs)
-        return self.repo.git.run(*words, ok=range(-64, 256), timeout=NETWORK_TIMEOUT)
+
+def _git_push(
+    push: Push, permit: Permit, *options: str, only_to: str | None = None, tags: Sequence[str] = ()
+) -> Output:
+    remote, settings = push.remote, list[str]()
+    if only_to:  # Git has no option for one URL of a remote, so this call gets a remote of its own.
+        remote, config = "harness-main-url", push.repo.config
+        values = {key: config.get(f"remote.{push.remote}.{key}") for key in _WAY_TO_CONNECT}
+        for key, value in (values | {"url": only_to, "pushurl": only_to}).items():
+            settings += [] if value is None else ["-c", f"remote.{remote}.{key}={value}"]
+    options += ("--no-verify", f"--recurse-submodules={_submodules(push.repo)}")
+    refspecs = (f"{permit.new}:{push.ref}", *(f"{tag}:{tag}" for tag in tags))
+    words = (*settings, "push", *options, "--", remote, *refspecs)
+    return push.repo.git.run(*words, ok=range(-64, 256), timeout=NETWORK_TIMEOUT)
 
 
 def _place(url: str) -> str:
