@@ -24,9 +24,11 @@ from typing import Any
 from scripts.benchmarks.lab import HARNESS, NotDone, execute, verify
 
 BRANCH = "bench-application"
+# An upstream commit may change a behaviour together with its test, which a reviewer has to accept.
 AGENT = """cat > /dev/null
 if [ "$HARNESS_ROLE" = reviewer ]; then
-  echo '{"status": "ok", "verdict": "approve"}'
+  echo '{"status": "ok", "verdict": "approve",' \\
+    '"settled": [{"finding": 1, "outcome": "withdrawn", "reason": "Upstream changed this test."}]}'
 else
   exec sh -e "$(dirname "$0")/$HARNESS_TASK.sh"
 fi

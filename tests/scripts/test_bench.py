@@ -79,8 +79,9 @@ def test_a_ratio_over_its_target_is_missed(seconds, result):
 
 @pytest.mark.slow
 def test_the_benchmark_of_an_application_tells_a_caught_break_from_one_that_lands(project, capsys):
-    project.commit({"Makefile": "test:\n\tsh test.sh\n", "test.sh": "grep -q a a.txt\n"})
-    project.commit({"new.txt": "b\n"})
+    test = "grep -q a a.txt && grep -q {} new.txt\n".format
+    project.commit({"Makefile": "test:\n\tsh tests/a.sh\n", "tests/a.sh": test("a"), "new.txt": "a\n"})
+    project.commit({"new.txt": "b\n", "tests/a.sh": test("'[bc]'")})  # The old test fails on this.
     project.commit({"new.txt": "c\n"})
     before = project.git("for-each-ref"), project.git("worktree", "list")
     breaks = ["--break", "echo x > a.txt", "--break", "echo x > b.txt"]
