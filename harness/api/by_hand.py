@@ -6,9 +6,15 @@ worktree is even imported.
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from os import fsencode
 
 from harness.api.project import Project
+from harness.api.reverted import (
+    compare_files,
+    landed_on,
+    reverted_by_hand,
+    taken_back,
+    taken_back_after_hand_landing,
+)
 from harness.core.errors import HarnessError
 from harness.core.events import Event, LandingUndone, TaskEnded
 from harness.core.tasks import State
@@ -18,8 +24,6 @@ from harness.repo.repository import Repository
 
 BY_HAND = "it was landed by hand"
 TAKEN_BACK = "its landing was taken back by hand"
-MOST_COMPARED = 20
-"""How many of a task's files are looked at to rule it out."""
 
 
 def continued_by_people(project: Project) -> list[str]:
@@ -35,23 +39,28 @@ def continued_by_people(project: Project) -> list[str]:
 
 
 def show_as_git_has_them(
-    project: Project, tasks: list[TaskState], continued: list[str], reverted: Collection[str] = ()
+    project: Project, tasks: list[TaskState], continued: list[str], reverted: Collection[str] | None = None
 ) -> None:
     """Correct the tasks' states for what people have done with git, in memory only.
 
-    The `reverted` tasks are known to have been taken back, so git is not asked about them again.
+    `reverted` is the answer of `reverted_by_hand`, if the caller has it.
     """
     repo = project.repo
     gone = taken_back_after_hand_landing(repo, tasks)
     for task in landed_by_hand(project, tasks):
         task.state, task.person.has_task, task.reason = State.MERGED, False, BY_HAND
-    known = [task for task in tasks if task.name in reverted and _landed_on(repo, task)]
-    others = [task for task in tasks if task.name not in reverted]
+        task.delivery.by_hand = True
+    landed = [task for task in tasks if landed_on(repo, task)]
+    if reverted is None:
+        reverted = reverted_by_hand(project) if landed else ()
+    known = [task for task in landed if task.name in reverted]
+    others = [task for task in landed if task.name not in reverted]
     for task in (*known, *taken_back(repo, _with_files_as_before(repo, others))):
         task.apply(_undoing(task))
         task.reason = TAKEN_BACK
     for task in gone:
         task.state, task.reason = State.READY, TAKEN_BACK
+        task.delivery.by_hand = False
     for task in tasks:
         if _failing_target_has_moved(repo, task):
             task.reason = f"{task.policy.onto} was failing a check when this was tried, and has moved since"
@@ -70,7 +79,7 @@ def record_landings(project: Project, names: Iterable[str]) -> None:
     journal = project.journal
     seen = journal.latest()
     for task in landed_by_hand(project, [observe_task(journal, name) for name in names]):
-        ended = TaskEnded(run=task.progress.run, state=State.MERGED, reason=BY_HAND)
+        ended = TaskEnded(run=task.progress.run, state=State.MERGED, reason=BY_HAND, by_hand=True)
         journal.append_if_unchanged(task.name, task.progress.run, seen, [ended.of(task.name)])
 
 
@@ -88,38 +97,9 @@ def record_undoing(project: Project, name: str) -> bool:
     return True
 
 
-def taken_back_after_hand_landing(repo: Repository, tasks: list[TaskState]) -> list[TaskState]:
-    """Return the tasks recorded as landed by hand whose target has their files as in their base again."""
-    spans = {
-        task: (task.change.base, tip)
-        for task in tasks
-        if task.state == State.MERGED and task.reason == BY_HAND
-        if (tip := repo.find_branch(task.policy.onto or ""))
-    }
-    compared = _compare_files(repo, spans)
-    changed = {task for task, same in compared if not same}
-    if not (suspects := dict.fromkeys(task for task, _ in compared if task not in changed)):
-        return []
-    from harness.landing.landed import Work, holds
-
-    return [task for task in suspects if not holds(repo, spans[task][1], Work.of(task))]
-
-
 def _undoing(task: TaskState) -> LandingUndone:
     landed = task.delivery.landings[-1]
     return LandingUndone(run=landed.run, part=landed.part, reopens=True).of(task.name)
-
-
-def _landed_on(repo: Repository, task: TaskState) -> str | None:
-    """Return the tip of the branch on which the harness has landed a task's present commit."""
-    part = task.delivery.landed
-    if task.state != State.MERGED or not part or part.commit != task.change.commit:
-        return None
-    try:
-        tip = repo.tip(task.delivery.landings[-1].onto)
-    except HarnessError:
-        return None
-    return None if tip == part.after else tip
 
 
 def _with_files_as_before(repo: Repository, tasks: list[TaskState]) -> list[TaskState]:
@@ -127,28 +107,10 @@ def _with_files_as_before(repo: Repository, tasks: list[TaskState]) -> list[Task
     spans = {
         task: (task.delivery.landings[-1].part.before, tip)
         for task in tasks
-        if (tip := _landed_on(repo, task))
+        if (tip := landed_on(repo, task))
     }
-    changed = {task for task, same in _compare_files(repo, spans) if not same}
+    changed = {task for task, same in compare_files(repo, spans) if not same}
     return [task for task in spans if task not in changed]
-
-
-def taken_back(repo: Repository, tasks: list[TaskState]) -> list[TaskState]:
-    """Return the landed tasks that a person has reverted or reset away."""
-    if not (tips := {task: tip for task in tasks if (tip := _landed_on(repo, task))}):
-        return []
-    from harness.landing.landed import Work, was_taken_back
-
-    def not_pulled(task: TaskState, tip: str) -> bool:
-        return task.policy.delivery.push and not repo.still_contains(
-            tip, task.delivery.landings[-1].part.after
-        )
-
-    return [
-        task
-        for task, tip in tips.items()
-        if not not_pulled(task, tip) and was_taken_back(repo, tip, Work.of(task))
-    ]
 
 
 def landed_by_hand(project: Project, tasks: Iterable[TaskState]) -> list[TaskState]:
@@ -185,25 +147,8 @@ def _moved_tip(repo: Repository, task: TaskState) -> str | None:
 def with_changed_files(repo: Repository, tips: dict[TaskState, str]) -> list[TaskState]:
     """Filter out each task with a changed file that is still the same on its target as in its base."""
     spans = {task: (task.change.base, tip) for task, tip in tips.items() if not task.person.worktree}
-    unchanged = {task for task, same in _compare_files(repo, spans) if same}
+    unchanged = {task for task, same in compare_files(repo, spans) if same}
     return [task for task in tips if task not in unchanged]
-
-
-def _compare_files(repo: Repository, spans: dict[TaskState, tuple[str, str]]) -> list[tuple[TaskState, bool]]:
-    """Say for the first files of each task whether two commits have them the same, in one process."""
-    asked = [
-        (task, f"{commit}:{path}\n")
-        for task, commits in spans.items()
-        for path in task.change.files[:MOST_COMPARED]
-        if path.isprintable()
-        for commit in commits
-    ]
-    if not asked:
-        return []
-    names = fsencode("".join(name for _, name in asked))
-    answers = repo.git("cat-file", "--batch-check=%(objectname)", stdin=names).split("\n")
-    ids = [answer.rpartition(" ")[2] for answer in answers]  # Each is an id, or "missing".
-    return [(task, old == new) for (task, _), old, new in zip(asked[::2], ids[::2], ids[1::2], strict=True)]
 
 
 def _has_landed(project: Project, task: TaskState, tip: str) -> bool:

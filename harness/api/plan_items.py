@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from harness.api.by_hand import landed_by_hand, taken_back
+from harness.api.by_hand import landed_by_hand
 from harness.api.project import Project
+from harness.api.reverted import taken_back
 from harness.core.errors import HarnessError
 from harness.core.events import Notice, TaskAdded
 from harness.core.policy import Call

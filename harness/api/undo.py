@@ -4,7 +4,7 @@ import shlex
 from contextlib import ExitStack
 from functools import partial
 
-from harness.api.by_hand import BY_HAND, landed_by_hand
+from harness.api.by_hand import landed_by_hand
 from harness.api.control import named_task
 from harness.api.project import Project
 from harness.core.errors import HarnessError
@@ -69,7 +69,7 @@ def _last_landings(journal: Journal, name: str, *, whole_line: bool) -> list[Lan
 
 
 def _nothing_to_undo(project: Project, task: TaskState) -> HarnessError:
-    if task.reason == BY_HAND or task in landed_by_hand(project, [task]):
+    if task.delivery.by_hand or task in landed_by_hand(project, [task]):
         return HarnessError(
             f"{task.name} was landed by hand, and `undo` reverts only what the harness landed.",
             f"Find its commit on {task.policy.onto} with `git log`, and run: git revert COMMIT",

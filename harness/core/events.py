@@ -337,6 +337,8 @@ class TaskEnded(Event):
     """A person stopped it."""
     failing_target: str | None = None
     """The target's tip, where the cause is that the target fails a check too."""
+    by_hand: bool = False
+    """It is `merged` because a person landed it with git."""
 
 
 class Queued(Event):

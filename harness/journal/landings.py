@@ -118,12 +118,12 @@ def recent_landings(journal: Journal, count: int) -> list[RecentLanding]:
     return [RecentLanding(*row) for row in rows]
 
 
-def recently_ended_with(journal: Journal, reason: str, count: int) -> list[str]:
-    """Return the names of the tasks that got this reason, among the latest `count` endings."""
+def recently_landed_by_hand(journal: Journal, count: int) -> list[str]:
+    """Return the names of the tasks that were landed by hand, among the latest `count` endings."""
     rows = journal.query(
-        "SELECT DISTINCT task_name FROM events WHERE json_extract(body, '$.reason') = ? AND seq IN "
+        "SELECT DISTINCT task_name FROM events WHERE json_extract(body, '$.by_hand') AND seq IN "
         "(SELECT seq FROM events WHERE kind = 'TaskEnded' ORDER BY seq DESC LIMIT ?)",
-        *(reason, count),
+        count,
     )
     return [name for (name,) in rows]
 

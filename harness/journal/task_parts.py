@@ -292,6 +292,8 @@ class Delivery:
     """Those that were not undone. An external branch may land many times."""
     undone: bool = False
     """The landing of its present commit was undone, and no run has had the task since."""
+    by_hand: bool = False
+    """It is `merged` because a person landed it with git."""
     pull_request: str | None = None
     proposed: str | None = None
     """Its commit when it was last pushed to the pull request."""
@@ -305,7 +307,7 @@ class Delivery:
     def apply(self, event: events.Event) -> None:
         match event:
             case events.TaskAdded() | events.TaskReopened():
-                self.undone = False
+                self.undone = self.by_hand = False
             case events.Landed():
                 self.landings.append(event)
             case events.LandingUndone():
@@ -314,6 +316,8 @@ class Delivery:
                 self.pull_request = event.url
             case events.NewsSeen():
                 self.seen_news |= set(event.keys)
+            case events.TaskEnded():
+                self.by_hand = event.by_hand
 
 
 @dataclass(frozen=True)

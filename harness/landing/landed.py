@@ -11,11 +11,12 @@ from dataclasses import dataclass, field, replace
 
 from harness.core.errors import HarnessError
 from harness.core.events import LandingPart
-from harness.journal.landings import History
+from harness.journal.landings import History, PastLanding
 from harness.journal.task_state import TaskState
 from harness.repo.copies import has_change, newest_copied
 from harness.repo.history import copy_of
 from harness.repo.repository import Repository
+from harness.repo.traces import HandMerge, amended_versions, made_on, standing_reverts
 from harness.repo.trees import changes, merge_commits
 
 
@@ -59,7 +60,18 @@ def holds(repo: Repository, tip: str, work: Work) -> bool:
     paths = changes(repo.git, before, after)
     if not paths or paths.keys() - changes(repo.git, after, tip).keys():
         return True
-    return not has_change(repo, tip, after, before) or _removed_by_a_task(repo, tip, after, next(iter(paths)))
+    if has_change(repo, tip, after, before):
+        return _removed_by_a_task(repo, tip, after, next(iter(paths)))
+    return not _was_reverted(repo, tip, before, after)
+
+
+def _was_reverted(repo: Repository, tip: str, before: str, after: str) -> bool:
+    """Whether `git revert` took back all of a change, which has not returned. Its lines may be edited."""
+    if not (reverts := standing_reverts(repo, after, tip)):
+        return False
+    own = set(repo.git("rev-list", f"{before}..{after}", "--").split())
+    last = next((revert for commit, revert in reverts.items() if commit in own), None)
+    return bool(last and has_change(repo, last, after, before) and not has_change(repo, tip, before, after))
 
 
 def holds_whole(repo: Repository, tip: str, work: Work) -> bool:
@@ -75,7 +87,9 @@ def was_taken_back(repo: Repository, tip: str, work: Work) -> bool:
     part = work.landings[-1]
     if holds(repo, tip, work) or not (repo.resolve(part.commit) and repo.resolve(part.base)):
         return False
-    return _has_none_of(repo, tip, part)
+    if _has_none_of(repo, tip, part):
+        return True
+    return repo.still_contains(tip, part.after) and _was_reverted(repo, tip, part.before, part.after)
 
 
 def was_target_tip(repo: Repository, tip: str, commit: str) -> bool:
@@ -181,7 +195,7 @@ class Branch:
     """The other work of the same call that lands first without keeping its commits: its key by its tip."""
 
     def owns(self, part: LandingPart) -> bool:
-        return part.commit == self.commit or part.task == self.id
+        return (part.commit == self.commit and not self.edited) or part.task == self.id
 
 
 @dataclass(frozen=True)
@@ -199,9 +213,16 @@ class Base:
     """The commits up to here have been on the target and were taken back. They do not land again."""
 
 
-def base_of(repo: Repository, history: History, tip: str, branch: Branch) -> Base:
-    """Find where a branch's own change starts: after all that has been on the target, in any form."""
-    if part := _lost_landing(repo, history, tip, branch):
+def base_of(
+    repo: Repository, history: History, tip: str, branch: Branch, by_hand: Sequence[HandMerge] = ()
+) -> Base:
+    """Find where a branch's own change starts: after all that has been on the target, in any form.
+
+    `by_hand` are a person's own merges into the target. Only the reflog tells of a fast-forward, and of a
+    merge that was reset away.
+    """
+    own, others = _as_landings(repo, branch, () if branch.started_at else by_hand)
+    if part := _lost_landing(repo, [*history, *own], tip, branch):
         return Base(part.base, pinned=True, lost=True)
     shared = repo.merge_base(tip, branch.commit)
     if shared is None:
@@ -220,11 +241,30 @@ def base_of(repo: Repository, history: History, tip: str, branch: Branch) -> Bas
             return Base(start, pinned=True, lost=True)  # Its commits were merged without their change.
         return Base(shared)
     stacked = start if start and not repo.contains(shared, start) else None
-    base = _after_landings(repo, history, tip, branch, shared, stacked)
+    base = _after_landings(repo, [*history, *others], tip, branch, shared, stacked)
     base = base or taken_back or Base(stacked or shared)
     if shared == tip or base.commit == branch.commit or base.lost:
         return base
-    return _after_copies(repo, tip, branch, base, None if base.commit == shared else base.commit) or base
+    # Beside its own last landing is the rewrite of that, which looks like a copy.
+    is_own_landing = any(past.part.commit == shared and branch.owns(past.part) for past in history)
+    after = None if base.commit == shared and not is_own_landing else base.commit
+    return _after_copies(repo, tip, branch, base, after) or base
+
+
+def _as_landings(repo: Repository, branch: Branch, merges: Sequence[HandMerge]) -> tuple[History, History]:
+    """Return as landings a person's fast-forwards to this branch, and their merges of other work."""
+    own: History = []
+    others: History = []
+    made = made_on(repo, branch.id) if merges else set()
+    for name, commit, before, after in merges:
+        is_own = commit in made or f"/{name}".endswith(f"/{branch.id}") or branch.id.endswith(f"/{name}")
+        task = branch.id if is_own else name
+        part = LandingPart(task=task, task_name=task, base=before, commit=commit, before=before, after=after)
+        if not is_own:
+            others.append(PastLanding(part, None, on_target=True))
+        elif commit == after:  # `_after_reverted_merge` reads a merge commit from the history.
+            own.append(PastLanding(part, None, on_target=True))
+    return own, others
 
 
 def _after_reverted_merge(
@@ -250,6 +290,25 @@ def _after_reverted_merge(
     if shared == branch.commit or re.search(rf"['/]{re.escape(branch.id)}('|$)", subject):
         return Base(start, pinned=True, lost=True)
     return Base(shared, left_out=True)
+
+
+def is_rewrite_of(repo: Repository, tip: str, commit: str, was: str, landings: Sequence[LandingPart]) -> bool:
+    """Whether a branch that has landed from `was` is still that work at `commit`, and not other work.
+
+    It has to have some of what landed, and not just because it starts from a target that has that.
+    """
+    last = landings[-1]
+    start = last.base
+    for part in reversed(landings):
+        start = part.base if part.commit == start else start
+    shared = repo.merge_base(tip, commit)
+    if not (shared and all(map(repo.resolve, (start, last.commit, was)))):
+        return False
+    if not (repo.contains(last.commit, shared) or has_change(repo, shared, last.commit, start)):
+        return False
+    if missing_paths(repo, commit, last.commit, start):
+        return True
+    return any(repo.still_contains(commit, one) for one in amended_versions(repo, was))
 
 
 def dropped_by_rewrite(repo: Repository, history: History, tip: str, branch: Branch, base: str) -> list[str]:
@@ -330,7 +389,8 @@ def _lost_landing(repo: Repository, history: History, tip: str, branch: Branch) 
             part, revert = part.model_copy(update={"before": part.base, "after": part.commit}), None
         by_hand = f"--grep=This reverts commit {landed or part.after}"
         if revert := revert or repo.git("log", "-1", "--format=%H", by_hand, f"{part.after}..{tip}"):
-            lost = not repo.still_contains(branch.commit, revert)  # Work begun after the revert is new work.
+            is_new_work = repo.still_contains(branch.commit, revert)
+            lost = not (is_new_work or has_change(repo, tip, part.before, part.after))
         elif part.commit == branch.commit:
             lost = bool(missing_paths(repo, tip, part.before, part.after))
         else:  # For a branch that has gone on, what the target has changed since stays changed, as in git.
@@ -350,7 +410,13 @@ def _landed_as(repo: Repository, tip: str, part: LandingPart) -> str | None:
     if repo.contains(tip, part.after):
         return part.after
     last = repo.git("rev-list", "-1", "--no-merges", f"{part.before}..{part.after}", "--")
-    return copy_of(repo, last, tip) if last else None
+    if not last:
+        return None
+    if copy := copy_of(repo, last, tip):
+        return copy
+    amended = reversed(amended_versions(repo, last))
+    versions = (one if repo.contains(tip, one) else copy_of(repo, one, tip) for one in amended)
+    return next(filter(None, versions), None)
 
 
 def _has_none_of(repo: Repository, commit: str, part: LandingPart) -> bool:

@@ -24,6 +24,7 @@ from harness.merging.resolution import revert_unions
 from harness.repo.fast_forward import InProgress, InTheWay, TargetMoved, move_branch
 from harness.repo.repository import Repository
 from harness.repo.trees import edit_tree, merge_commits
+from harness.repo.upstream import is_published
 from harness.settings.model import Settings
 from harness.worktrees.files import SAVED
 
@@ -161,7 +162,7 @@ def _plan(
             f"Nothing was undone: {onto} does not have the commits that were pushed.",
             f"Run `git pull` there, then: {again}",
         )
-    why, new = _why_revert(repo, parts, old), parts[0].before
+    why, new = _why_revert(repo, parts, onto, old), parts[0].before
     if why:
         new = old
         for part in reversed(parts):
@@ -195,12 +196,12 @@ def _move(
     return UndoResult([_landed_by(runs, part) for part in parts], permit.branch, parts, old, new, why, saved)
 
 
-def _why_revert(repo: Repository, parts: list[LandingPart], tip: str) -> str | None:
+def _why_revert(repo: Repository, parts: list[LandingPart], onto: str, tip: str) -> str | None:
     if tip != parts[-1].after or any(one.after != other.before for one, other in pairwise(parts)):
         return "it has other commits since"
     # By first parents, since a branch that was merged may well have been pushed before.
     own = repo.git("rev-list", "--first-parent", f"{parts[0].before}..{tip}").split()
-    return "they were pushed" if own and repo.refs(f"--contains={own[-1]}", "refs/remotes") else None
+    return "they were pushed" if own and is_published(repo, onto, own[-1]) else None
 
 
 def _revert(repo: Repository, state: RunState, part: LandingPart, tip: str, again: str) -> str:

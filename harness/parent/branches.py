@@ -18,7 +18,7 @@ from harness.journal import tasks
 from harness.journal.store import Journal
 from harness.journal.task_parts import MadeFrom
 from harness.journal.task_state import PULL_PREFIX, TaskState
-from harness.landing.landed import Work, holds_whole
+from harness.landing.landed import Work, holds_whole, is_rewrite_of
 from harness.parent.worktree_source import Work as WorktreeWork
 from harness.parent.worktree_source import (
     is_behind_its_branch,
@@ -107,10 +107,14 @@ class RefResolver:
     def of_task(self, task: TaskState, seen_at: Path | None = None) -> ResolvedRef:
         """Return a task's work as it stands now, so that a commit added since its review is seen."""
         branch, continued = task.external_branch, task.checkout.branch in task.made_branches
-        if branch in self._branches and (
-            not continued or self._branches[branch] != task.change.external_commit
+        if (
+            branch
+            and branch in self._branches
+            and (not continued or self._branches[branch] != task.change.external_commit)
         ):
-            return ResolvedRef(task.id, self._branches[branch], branch, task, as_task=True)
+            return self._after_rewrite(
+                ResolvedRef(task.id, self._branches[branch], branch, task, as_task=True)
+            )
         if worktree := PersonalWorktree.find(self.repo, task.person.worktree, seen_at):
             return self._of_person(task, worktree)
         tip = self._branches.get(task.person.branch or "")
@@ -285,7 +289,29 @@ class RefResolver:
             or (task.checkout.on_own_branch and (task.inbox.delivered or self._is_resolved_on_copy(task)))
         ):
             return self.of_task(task)
-        return ResolvedRef(branch, self._branches[branch], branch, task)
+        return self._after_rewrite(ResolvedRef(branch, self._branches[branch], branch, task))
+
+    def _after_rewrite(self, ref: ResolvedRef) -> ResolvedRef:
+        """Return a branch that was amended or reset after it landed as what landed, and the edits since.
+
+        Git's merge of the branch itself would leave on the target what the rewrite took back.
+        """
+        repo, task, tip = self.repo, ref.task, self._branches.get(self.target)
+        made = self._made_for_target(task) if task and not self._uncommitted else None
+        if not (task and tip and made and made.landed_as and made.reading.branch == ref.branch):
+            return ref
+        was, landings = made.reading.head, Work.of(task).landings
+        if not (landings and repo.resolve(was) and repo.resolve(made.commit)):
+            return ref
+        if any(repo.still_contains(ref.commit, one) for one in (made.commit, made.landed_as)):
+            return ref
+        # Where more landed than the branch's commits had, lacking that is no sign of taking it back.
+        more_landed = repo.tree(made.commit) != repo.tree(was)
+        if more_landed or not is_rewrite_of(repo, tip, ref.commit, was, landings):
+            return ref
+        now = Reading(head=ref.commit, tree=repo.tree(ref.commit), branch=ref.branch)
+        work = work_of(repo, repo.root, now, made)
+        return ref if work.problem else self._with_work(ref, now, work)
 
     def _is_resolved_on_copy(self, task: TaskState) -> bool:
         """Whether the copy of an external branch has a resolution of its conflict with this target."""

@@ -23,6 +23,7 @@ from harness.parent.worktree_source import left_by_branches
 from harness.repo.diffs import messages
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
+from harness.repo.traces import HandMerge, hand_merges
 from harness.repo.trees import changes, preload_changes
 
 
@@ -95,7 +96,7 @@ def adopt_again(
     ref = resolver.of_task(task)
     gate.require_whole_source(ref.problem, of_person=True, for_writer=message is not None)
     onto, tip = find_target(repo, policy.onto, needed=True, push=policy.delivery.push)
-    base = _base_of(resolver, landing_history(journal, onto), tip, ref, [])
+    base = _base_of(resolver, landing_history(journal, onto), hand_merges(repo, onto), tip, ref, [])
     source, _ = _source(policy, resolver, ref, base)
     source.stacks_on = task.change.stacks_on
     added = TaskAdded(
@@ -182,12 +183,13 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
     run, call, merging = request.state, request.state.policy, request.state.call.takes_over
     history = landing_history(resolver.journal, run.onto or resolver.target)
     names = {ref.key: ref.task.shown_name if ref.task else f"{run.id}/{ref.id}" for ref in refs}
+    by_hand = hand_merges(resolver.repo, run.onto or resolver.target)
     landed_commits = {past.part.commit for past in history}
 
     def find_base(index: int) -> Base:
         ahead = refs[:index] if call.delivery.strategy != "merge" else []
         tip = run.base if merging else refs[index].base_tip or run.base
-        return _base_of(resolver, history, tip, refs[index], ahead)
+        return _base_of(resolver, history, by_hand, tip, refs[index], ahead)
 
     with ThreadPoolExecutor(4) as threads:
         bases = list(threads.map(find_base, range(len(refs))))
@@ -253,13 +255,18 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
 
 
 def _base_of(
-    resolver: RefResolver, history: History, tip: str, ref: ResolvedRef, ahead: list[ResolvedRef]
+    resolver: RefResolver,
+    history: History,
+    by_hand: list[HandMerge],
+    tip: str,
+    ref: ResolvedRef,
+    ahead: list[ResolvedRef],
 ) -> Base:
     if ref.edits and ref.merging:  # Its files have the other parents' changes too.
         ref = replace(ref, commit=resolver.with_files(ref.commit, ref.edits, ref.merging))
     started_at = ref.own.change.base if ref.own else None
     branch = Branch(ref.id, ref.commit, started_at, bool(ref.edits), {one.commit: one.key for one in ahead})
-    return base_of(resolver.repo, history, tip, branch)
+    return base_of(resolver.repo, history, tip, branch, by_hand)
 
 
 def _source(policy: Policy, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:

@@ -7,7 +7,7 @@ and a merge confirms the match. Patches are read only for files that both histor
 import os
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 
 from harness.repo.repository import Repository
@@ -47,6 +47,18 @@ def newest_copied(repo: Repository, tip: str, work: str, after: str | None = Non
         if start not in parents:  # Otherwise these commits have their own root commit.
             found.add(_newest_in_line(repo, tip, start, head))
     return next((commit for commit in parents if commit in found), None)
+
+
+def with_most_lines_of(
+    repo: Repository, commit: str, others: Sequence[str], paths: Collection[str]
+) -> str | None:
+    """Return the first other commit that adds more than half of the lines that `commit` adds there."""
+    if not others:
+        return None
+    edits = _edits(repo, "\n".join([commit, *others]), paths, "--no-walk")
+    added = {one: {line for line, is_added in own if is_added} for one, own in edits}
+    own = added.get(commit, set())
+    return next((other for other in others if 2 * len(own & added.get(other, set())) > len(own)), None)
 
 
 def _newest_in_line(repo: Repository, tip: str, start: str, head: str) -> str | None:
@@ -120,9 +132,11 @@ def _changed_paths(repo: Repository, revisions: str, among: Collection[str] = ()
     return found
 
 
-def _edits(repo: Repository, revisions: str, among: Collection[str] = ()) -> Iterator[tuple[str, list[Edit]]]:
+def _edits(
+    repo: Repository, revisions: str, among: Collection[str] = (), *options: str
+) -> Iterator[tuple[str, list[Edit]]]:
     """Yield each commit and its edits, the oldest first. A mode or a binary file counts as one line."""
-    arguments, stdin = _log(revisions, among, *_WHOLE_PATCH)
+    arguments, stdin = _log(revisions, among, *_WHOLE_PATCH, *options)
     commit, file, blobs, in_header = "", b"", [b"", b""], False
     edits: list[Edit] = []
     with repo.git.stream(*arguments, stdin=stdin) as output:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from harness.repo.copies import with_most_lines_of
 from harness.repo.directives import without_directives
 from harness.repo.objects import only_commit
 from harness.repo.repository import Repository
@@ -167,13 +168,14 @@ def last_by_hand(repo: Repository, base: str, work: str) -> list[str]:
 
 
 def copy_of(repo: Repository, commit: str, tip: str) -> str | None:
-    """Return a commit of the tip's with the same task and run as this one, or with the same edits."""
+    """Return a commit of the tip's with the same task and run as this one, or with most of its edits."""
     if not (paths := repo.git.fields("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit)):
         return None
     form = "--format=%H %(trailers:key=Harness-Task,key=Harness-Run,unfold,separator=%x20)"
     options = ("--no-merges", "--no-commit-header", form)
     own = repo.git("rev-list", "-1", *options, commit, "--").partition(" ")[2]
-    listed = repo.git("--literal-pathspecs", "rev-list", *options, f"{commit}..{tip}", "--", paths[0])
+    among = paths[:MOST_COMPARED]
+    listed = repo.git("--literal-pathspecs", "rev-list", *options, f"{commit}..{tip}", "--", *among)
     others: dict[str, str] = dict(re.findall(r"^(\w+) ?(.*)", listed, re.MULTILINE))
     if named := [other for other, trailers in others.items() if own and trailers == own]:
         return named[0]
@@ -182,7 +184,9 @@ def copy_of(repo: Repository, commit: str, tip: str) -> str | None:
     patches = repo.git.run("diff-tree", "--stdin", "-p", "-U0", "--full-index", stdin=asked).stdout
     words = repo.git("patch-id", "--stable", stdin=patches).split()
     edits = dict(zip(words[1::2], words[::2], strict=True))
-    return next((other for other in others if commit in edits and edits.get(other) == edits[commit]), None)
+    if same := [other for other in others if commit in edits and edits.get(other) == edits[commit]]:
+        return same[0]
+    return with_most_lines_of(repo, commit, [other for other in others if not others[other]], among)
 
 
 def _parents_after_squash(repo: Repository, heads: list[str], base: str, fixed: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """A branch's upstream: comparing with it, fetching it, and pushing to it without force. All calls block."""
 
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.core.errors import GitError, HarnessError
@@ -10,6 +11,35 @@ from harness.repo.credentials import without_password
 from harness.repo.fast_forward import TargetMoved
 from harness.repo.pushing import NETWORK_TIMEOUT, Push, PushRefused, destination, mapped
 from harness.repo.repository import Repository
+
+ASKING_TIMEOUT = 10
+"""Seconds to wait for a remote whose answer is useful, but not needed."""
+_QUIETLY = ("-q", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--no-auto-gc")
+
+
+def is_published(repo: Repository, branch: str, commit: str) -> bool:
+    """Return whether a remote-tracking branch has a commit, or the remote to which `branch` is pushed.
+
+    The remote is asked because a push to its URL moves no remote-tracking branch. It may be out of reach.
+    """
+    if repo.refs(f"--contains={commit}", "refs/remotes"):
+        return True
+    config = repo.config
+    keys = (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
+    names = [key[7:-4] for key in config if key.startswith("remote.") and key.endswith(".url")]
+    unnamed = names if len(names) == 1 else [name for name in names if name == "origin"]
+    remote = next((one for one in (*map(config.get, keys), *unnamed) if one and one != "."), None)
+    if not remote:
+        return False
+    ref, url = f"refs/heads/{branch}", config.get(f"remote.{remote}.pushurl") or remote
+    with suppress(GitError):
+        listed = decode(repo.git.run("ls-remote", "--heads", "--", url, timeout=ASKING_TIMEOUT).stdout)
+        tips = {name: tip for tip, _, name in (line.partition("\t") for line in listed.splitlines())}
+        if ref in tips and not repo.resolve(tips[ref]):  # Others have pushed since.
+            repo.git.run("fetch", *_QUIETLY, "--refmap=", "--", url, ref, timeout=ASKING_TIMEOUT)
+        asked = "".join(f"{line}\n" for line in (commit, *(f"^{tip}" for tip in tips.values())))
+        return not repo.git("rev-list", "-1", "--ignore-missing", "--stdin", stdin=asked.encode())
+    return False
 
 
 @dataclass(frozen=True)
@@ -87,8 +117,7 @@ class Upstream:
 
     def fetch(self) -> str:
         """Bring the tracking ref up to date, and return its commit."""
-        quietly = ("-q", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--no-auto-gc")
-        words = ("fetch", *quietly, "--", self.remote, f"+{self.remote_ref}:{self.tracking_ref}")
+        words = ("fetch", *_QUIETLY, "--", self.remote, f"+{self.remote_ref}:{self.tracking_ref}")
         try:
             try:
                 self.repo.git.run(*words, timeout=NETWORK_TIMEOUT)

@@ -71,12 +71,13 @@ def test_after_a_later_commit_undo_reverts_and_the_work_can_land_again(project, 
     assert crew.merge("x", strategy=strategy).report.head == project.head
 
 
-def test_a_pushed_landing_is_reverted(project, crew, tmp_path):
+@pytest.mark.parametrize("by_url", [False, True])
+def test_a_pushed_landing_is_reverted(project, crew, tmp_path, by_url):
     with_remote(project, tmp_path)
     crew.hire()
     crew.run("x")
     pushed = project.head
-    project.git("push", "-q", "origin", "main")
+    project.git("push", "-q", tmp_path / "remote" if by_url else "origin", "main")
     assert "pushed" in project.harness("undo").stdout
     assert project.git("rev-parse", "HEAD^") == pushed and not files(project)
 

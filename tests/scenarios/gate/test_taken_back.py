@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from harness.api import reverted
+from harness.api.project import Project as OpenProject
+from harness.repo.repository import Repository
 from tests.support.outcomes import add_origin, attempt, files, refused
 
 TAKING_BACK = [("reset", "--hard", "HEAD~"), ("revert", "--no-edit", "-m1", "HEAD")]
@@ -88,6 +91,22 @@ def test_list_shows_a_revert_behind_later_landings_and_asks_git_only_once(projec
     assert "taken back by hand" in project.harness("list", "--json", env={"GIT_TRACE": str(trace)}).stdout
     assert not re.search("cat-file|diff-tree|merge", trace.read_text())
     project.harness("drop", "t")
+    assert states(project, "list") == []
+
+
+def test_a_revert_is_shown_however_old_the_landing_is_and_after_an_edit(project, crew, monkeypatch):
+    crew.hire({"old": "echo old > a.txt"})
+    landed = crew.run("old", no_review=True).report
+    crew.run("later", no_review=True)
+    project.git("revert", "--no-edit", "-m1", landed.head)
+    revert = project.head
+    project.commit({"a.txt": "mine\n"})
+    monkeypatch.setattr(reverted, "MOST_RECENT", 1)
+    with OpenProject(Repository.find(project.path)) as opened:
+        assert reverted.reverted_by_hand(opened) == [f"{landed.run}/old"]
+    assert states(project, "list") == ["ready"] and states(project, "status", landed.run) == ["ready"]
+    project.git("revert", "--no-edit", "-Xtheirs", revert)
+    project.commit({"a.txt": "old and mine\n"})
     assert states(project, "list") == []
 
 

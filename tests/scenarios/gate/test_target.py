@@ -238,20 +238,53 @@ def test_a_branch_that_was_merged_and_reverted_by_hand_lands_whole_when_it_is_na
     assert files(project) == {*START, "upper.txt", "lower.txt", "fix.txt"}
 
 
-def test_a_landed_branch_that_was_amended_to_drop_a_file_is_not_called_merged(project, crew):
-    crew.hire(strategy="squash")
+def test_a_fast_forward_that_was_taken_back_lands_again_only_when_its_branch_is_named(project, crew):
+    crew.hire()
+    project.branch("reset", {"reset.txt": "reset\n"})
+    project.branch("upper", {"upper.txt": "upper\n"}, start="reset")
+    project.git("merge", "reset")
+    project.git("reset", "--hard", "HEAD~")
+    project.branch("reverted", {"reverted.txt": "reverted\n"})
+    project.git("merge", "reverted")
+    project.git("revert", "--no-edit", "HEAD")
+    assert "was undone" in attempt(project, "merge", "upper", "rev*", "--no-review").stderr
+    assert files(project) == {*START, "upper.txt"}
+    commit_on(project, "reset", {"fix.txt": "fix\n"})
+    project.git("branch", "-m", "reset", "renamed")
+    project.harness("merge", "renamed", "reverted", "--no-review")
+    assert files(project) == {*START, "upper.txt", "reset.txt", "fix.txt", "reverted.txt"}
+
+
+@pytest.mark.parametrize("strategy", ["merge", "squash"])
+@pytest.mark.slow
+def test_what_an_amend_takes_back_from_a_landed_branch_lands_too(project, crew, strategy):
+    crew.hire(strategy=strategy)
+    start = project.head
     project.branch("feature", {"feature.txt": "new\n", "debug.txt": "debug\n"})
     project.harness("merge", "feature", "--no-review")
-    project.git("switch", "-q", "feature")
-    project.git("rm", "debug.txt")
-    project.git("commit", "--amend", "--no-edit")
-    project.git("switch", "-q", "main")
-    merged = attempt(project, "merge", "feature", "--no-review")
-    assert merged.status == 2 and "debug.txt" in merged.text and "git rebase main feature" in merged.text
-    project.git("branch", "-D", "feature")
-    project.branch("feature", {"other.txt": "other\n"}, start="main~")
+    project.shell("git switch -q feature && git rm debug.txt && git commit --amend --no-edit && git switch -")
+    merged = attempt(project, "merge", "feature")
+    assert merged.status == 0 and "debug.txt" in merged.text and files(project) == {*START, "feature.txt"}
+    assert "debug.txt" in crew.prompts("feature", "reviewer")[0]
+    head = project.head
+    assert attempt(project, "merge", "feature").status == 0 and project.head == head
+    commit_on(project, "feature", {"feature.txt": "newer\n"})
     project.harness("merge", "feature", "--no-review")
-    assert files(project) == {*START, "feature.txt", "debug.txt", "other.txt"}
+    assert project.read("feature.txt") == "newer\n"
+    project.git("branch", "-D", "feature")
+    project.branch("feature", {"other.txt": "other\n"}, start=start)
+    project.harness("merge", "feature", "--no-review")
+    assert files(project) == {*START, "feature.txt", "other.txt"}
+
+
+def test_a_landed_task_whose_commit_got_other_lines_and_another_message_does_not_land_again(project, crew):
+    crew.hire({"x": "seq 5 > x.txt", "y": "echo y > y.txt"}, strategy="squash")
+    crew.run("x", no_review=True)
+    project.shell("git reset -q --soft HEAD~ && seq 4 > x.txt && git commit -qam Mine")
+    crew.run("y", no_review=True)
+    project.shell("echo mine > y.txt && git commit -qa --amend -m Mine")
+    head = project.head
+    assert crew.merge("x", "y").states == {"x": "merged", "y": "merged"} and project.head == head
 
 
 @pytest.mark.parametrize("sent", [False, True])
