@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from harness.api.by_hand import landed_by_hand
+from harness.api.plan_history import landed_items
 from harness.api.project import Project
 from harness.api.reverted import taken_back
 from harness.core.errors import HarnessError
@@ -86,14 +87,17 @@ def _documents(repo: Repository, commit: str, path: Path, plan: PlanFile) -> lis
 
 def _done(project: Project, call: Call, plan: PlanFile, file: str) -> dict[str, list[str]]:
     """Return the ids of the items that earlier runs have done, each with the tasks yet to be pulled."""
-    if not (earlier := tasks_of_plan(project.journal, file)):
-        return {}
-    policy = call.policy
+    earlier, policy = tasks_of_plan(project.journal, file), call.policy
     onto, tip = find_target(project.repo, policy.onto, needed=False, push=policy.delivery.push)
     after = {task.id: task.after for task in plan.tasks}
+    in_history = landed_items(project.repo, tip, file, set(plan.keys.values()))
     done: dict[str, list[str]] = {}
     for name in TopologicalSorter(after).static_order():
-        for task in (observe_task(project.journal, one) for one in earlier.get(plan.keys[name], [])):
+        tried = [observe_task(project.journal, one) for one in earlier.get(plan.keys[name], [])]
+        if plan.keys[name] in in_history and not any(task.delivery.landings for task in tried):
+            done[name] = []
+            continue
+        for task in tried:
             if task.state == State.ANSWERED:  # What it has verified must not have changed since.
                 if task.policy.onto == onto and all(other in done for other in after[name]):
                     done[name] = []

@@ -56,7 +56,7 @@ class PlanItem(Model):
     @property
     def mark(self) -> str:
         """What names the item in a commit. It has only a digest of the path, which may be private."""
-        return f"{self.key}-{zlib.crc32(self.file.encode()):08x}" if self.file else self.key
+        return f"{self.key}-{zlib.crc32(self.file.encode()):08x}"
 
 
 class State(StrEnum):

@@ -79,6 +79,18 @@ def test_a_checklist_that_is_run_again_does_only_what_the_target_lacks(project, 
     assert (len(crew.prompts("cart")), len(crew.prompts("till"))) == (1, 2)
 
 
+def test_landed_items_are_left_out_in_a_clone_without_the_journal(project, crew):
+    crew.hire()
+    project.write({"todo.md": "- [ ] Cart\n- [ ] Till\n"})
+    run(project, "todo.md")
+    for file in (project.path / ".git/harness").glob("journal.sqlite*"):
+        file.unlink()
+    assert "has landed already" in run(project, "todo.md", status=2)
+    project.git("revert", "--no-edit", "-m", "1", "HEAD")
+    run(project, "todo.md")
+    assert len(crew.prompts("cart")) + len(crew.prompts("till")) == 3
+
+
 def test_undo_names_the_item_that_builds_on_it_across_a_checkpoint(project, crew):
     crew.hire({"2-checkpoint": "true"})
     project.commit({"tasks.md": "# Implementation Plan\n- [ ] 1. Cart\n- [ ] 2. Checkpoint\n- [ ] 3. Till\n"})

@@ -98,7 +98,7 @@ async def _commit(run: Run, task: TaskState, worktree: Worktree, base: str, tree
         if task.attempts.commit_message
         else message_from_prompt(task.spec)
     )
-    mark = task.origin.item.mark if task.origin.item else None
+    mark = task.origin.item.mark if task.origin.item and task.origin.item.file else None
     message = own.with_trailers(squashed_trailers).for_item(mark).for_task(task.id, run.state.id)
     hooked_tree, hooked_message = await _run_hooks(run, worktree, tree, message, parents)
     made = await worktree.call(worktree.files.commit, hooked_tree, parents, hooked_message)
