@@ -92,7 +92,7 @@ class Trial:
 
 @contextmanager
 def trial(checkout: Path, program: str, log: Path | None) -> Iterator[Trial]:
-    """Go back two commits on a new branch, and commit what `init` drafts there."""
+    """Go back two commits that change files on a new branch, and commit what `init` drafts there."""
     journal = checkout / ".git" / "harness"
     verify((checkout / ".git").is_dir(), f"{checkout} is not the root of a clone")
     verify(
@@ -102,8 +102,9 @@ def trial(checkout: Path, program: str, log: Path | None) -> Iterator[Trial]:
     used = used or bool(git(checkout, "for-each-ref", "refs/harness", "refs/heads/harness"))
     verify(not used, "the harness has been used in this clone: give a new one")
     start = git(checkout, "symbolic-ref", "--short", "HEAD")
-    base, *commits = git(checkout, "rev-parse", "HEAD~2", "HEAD~1", "HEAD").split()
-    git(checkout, "switch", "-c", BRANCH, base)
+    commits = git(checkout, "rev-list", "--first-parent", "--reverse", "-2", "HEAD", "--", ".").split()
+    verify(len(commits) == 2, "the clone needs two commits that change files, and one before them")
+    git(checkout, "switch", "-c", BRANCH, f"{commits[0]}~")
     with tempfile.TemporaryDirectory(prefix="bench-") as name:
         made = Trial(checkout, Path(name).resolve(), program, commits, log)
         try:

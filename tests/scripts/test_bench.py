@@ -83,6 +83,7 @@ def test_the_benchmark_of_an_application_tells_a_caught_break_from_one_that_land
     project.commit({"Makefile": "test:\n\tsh tests/a.sh\n", "tests/a.sh": test("a"), "new.txt": "a\n"})
     project.commit({"new.txt": "b\n", "tests/a.sh": test("'[bc]'")})  # The old test fails on this.
     project.commit({"new.txt": "c\n"})
+    project.git("commit", "--allow-empty", "-m", "Change nothing")
     before = project.git("for-each-ref"), project.git("worktree", "list")
     breaks = ["--break", "echo x > a.txt", "--break", "echo x > b.txt"]
     assert main(["applications", str(project.path), "--only", "changes", *breaks]) == 1
