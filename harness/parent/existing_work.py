@@ -19,7 +19,7 @@ from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import OpenProject, RunRequest, SettingFlags, find_target, new_request
 from harness.parent.review_bases import compare
 from harness.parent.selection import select
-from harness.parent.worktree_source import left_by_branches
+from harness.parent.worktree_source import HoldsPrivateFile, left_by_branches
 from harness.repo.diffs import messages
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
@@ -48,6 +48,9 @@ def for_branches(
         resolver = RefResolver(repo, journal, uncommitted=True)
         comparison = compare(resolver, onto, names)
         refs, tip, trusted, onto = comparison.refs, comparison.tip, comparison.settings_from, None
+        for ref in refs:
+            if isinstance(ref.problem, HoldsPrivateFile):
+                raise ref.problem
     else:
         resolver = RefResolver(repo, journal, exclude=onto or repo.current_branch())
         selection = select(resolver, names)

@@ -26,6 +26,10 @@ from harness.worktrees.records import WORKTREE_NAME
 from harness.worktrees.setup_files import read_includes
 
 
+class HoldsPrivateFile(HarnessError):
+    """A task's commits hold a file of the user's own, so not even a reviewer may read them."""
+
+
 @dataclass(frozen=True)
 class Work:
     """A commit, and what is still to be committed on top of it."""
@@ -164,7 +168,7 @@ def not_whole(repo: Repository, task: TaskState, tree: str) -> HarnessError | No
     if git_dir and operation_in(git_dir.git, git_dir.path) not in (None, "a merge"):
         return unfinished_operation(git_dir.git, git_dir.path)
     if not git_dir and (forced := _forced_includes(repo, task, tree)):
-        return HarnessError(
+        return HoldsPrivateFile(
             f"The writer of {task.id!r} committed your {format_names(forced)} before it was interrupted.",
             f"To finish the task without that, run: harness resume {task.progress.run}",
         )

@@ -81,7 +81,8 @@ def test_an_included_file_that_a_killed_writer_committed_reaches_nobody(project,
     if lost:
         shutil.rmtree(project.harness("path", "x").stdout.strip())
     if lost and then == "merge x" and by == signal.SIGKILL:  # Nothing was saved but the writer's commit.
-        assert "committed your .env" in project.harness("merge", "x", status=2).stderr
+        for verb in ("review", "merge"):
+            assert "committed your .env" in project.harness(verb, "x", status=2).stderr
         then = "resume"
     project.harness(*then.split())
     assert project.read("app.py") == "ok\n"
