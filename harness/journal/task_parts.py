@@ -266,16 +266,12 @@ class Resolution:
     """The lines, as `path:first-last`, where an automatic merge is a guess."""
     by_writer: list[str] = field(default_factory=list)
     """The files that were left to a writer since the task last landed."""
-    messages: list[str] = field(default_factory=list)
-    """What the user has sent since the latest conflict."""
 
     def apply(self, event: events.Event) -> None:
         match event:
             case events.Conflicted():
-                self.conflict, self.messages = event, []
+                self.conflict = event
                 self.by_writer = list(dict.fromkeys([*self.by_writer, *event.paths]))
-            case events.UserMessage():
-                self.messages.append(event.text)
             case events.ResolutionChosen():
                 # A later merge that needs no writer does not undo what a writer resolved.
                 self.method = "writer" if self.by_writer else event.method

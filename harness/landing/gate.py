@@ -11,7 +11,6 @@ paid for work that cannot land, but only `decide` makes a permit. To add a rule,
 All of this blocks.
 """
 
-import re
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -385,13 +384,8 @@ def _resolution_drops_a_side(repo: Repository, work: Submission) -> Refusal | No
     picked = one_sided(repo, met.marked, work.commit, met.trees, met.paths)
     dropped = dropped_elsewhere(repo, met.marked, work.commit, met.trees, met.paths)
     from_target = changes(repo.git, met.trees[0], work.base) if dropped else {}
-    said = "\n".join(task.resolution.messages)  # The user may have asked for just that.
-    picked += [path for path in dropped if path not in from_target and not _names_file(said, path)]
+    picked += [path for path in dropped if path not in from_target]
     return refusals.one_side_taken(task, picked) if picked else None
-
-
-def _names_file(text: str, path: str) -> bool:
-    return bool(re.search(rf"(?<![\w.-]){re.escape(Path(path).name)}(?!\.?[\w-])", text))
 
 
 # 4. Was it seen?

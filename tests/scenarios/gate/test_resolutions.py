@@ -83,18 +83,21 @@ def test_an_earlier_message_does_not_let_a_resolution_drop_a_file(project, crew)
     assert "task.txt is one side's version" in refused(project, "merge", "t", "--no-review")
 
 
-@pytest.mark.parametrize(("message", "lands"), [("Try again", False), ("Delete main.txt.", True)])
 @pytest.mark.slow
-def test_a_message_lets_a_resolution_drop_only_a_file_that_it_names(project, crew, message, lands):
+def test_a_resolution_that_drops_a_file_needs_approval_even_if_a_message_names_the_file(project, crew):
     crew.hire("echo task > a.txt")
     project.harness("run", "t", "--no-merge", "--no-review")
     project.commit({"a.txt": "main\n", "main.txt": "mine\n"})
     crew.hire("true", max_rework=0)
     refused(project, "merge", "t")
     crew.hire(f"{RESOLVE}; rm -f main.txt", max_rework=0)
-    attempt(project, "send", "t", message)
-    attempt(project, "merge", "t", "--no-review")
-    assert ("main.txt" not in files(project)) == lands
+    attempt(project, "send", "t", "Don't delete main.txt")
+    said = refused(project, "merge", "t", "--no-review")
+    assert "main.txt is one side's version" in said and "harness approve" in said
+    assert "main.txt" in files(project)
+    project.harness("approve", "t")
+    project.harness("merge", "t", "--no-review")
+    assert project.read("a.txt") == "both\n" and "main.txt" not in files(project)
 
 
 def test_a_persons_resolution_is_not_called_a_writers(project, crew):
