@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.core.errors import HarnessError
 from harness.core.patterns import matches
-from harness.detect.draft import Draft, often_changed, shared_rules
+from harness.detect.draft import Draft, indentation, often_changed, shared_rules
 from harness.detect.fallback import is_ignored
 from harness.detect.folder import Folder
 from harness.detect.gates import find_gates
@@ -30,7 +30,8 @@ def draft_settings(repo: Repository) -> Draft:
     listed = repo.git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", *others)
     files = frozenset(path for path in listed if path.isprintable() and "node_modules/" not in path)
     committed = frozenset(tracked(repo.git, head) if head else ())
-    found = find_gates(Folder(repo.root, files, committed, partial(is_ignored, repo)))
+    root = Folder(repo.root, files, committed, partial(is_ignored, repo))
+    found = find_gates(root)
     rules = shared_rules(files, found.toolchains)
     commits = _commits(repo, head) if head else []
     changed = {path for commit in commits for path in commit} & files
@@ -39,6 +40,7 @@ def draft_settings(repo: Repository) -> Draft:
         rules,
         often_changed(commits, {path for path in changed if not matches(rules, path)}),
         len(commits),
+        indentation(root),
     )
 
 

@@ -1,4 +1,8 @@
-"""Drafts the text of a first harness.toml, with rules for the paths that many tasks may change."""
+"""Drafts the text of a first harness.toml, with rules for the paths that many tasks may change.
+
+A project's format check may cover this file too. So it is laid out as TOML formatters leave it at any line
+width: each list holds a comment, which keeps it from being joined, and no value has a comment after it.
+"""
 
 import json
 import re
@@ -7,6 +11,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.core.patterns import pattern_of
+from harness.detect.folder import Folder
 from harness.detect.gates import Gates
 from harness.detect.jobs import SECRET, UNKNOWN
 from harness.detect.toolchain import Toolchain, entering
@@ -18,8 +23,8 @@ RULES = """\
 # Paths that many tasks change. "lock": one writer at a time. "union": keep every side's lines.
 # `regenerate`: generate the file again after a merge."""
 REASONS = {
-    "PYTHONDONTWRITEBYTECODE": "no .gitignore keeps __pycache__ out of commits",
-    "POETRY_VIRTUALENVS_IN_PROJECT": "one virtualenv for each worktree",
+    "PYTHONDONTWRITEBYTECODE": "No .gitignore keeps __pycache__ out of commits.",
+    "POETRY_VIRTUALENVS_IN_PROJECT": "One virtualenv for each worktree.",
 }
 CHANGELOG = re.compile(
     r"(changelog|changes|history|news|release[-_]notes)(\.(md|rst|txt|adoc))?", re.IGNORECASE
@@ -38,6 +43,7 @@ class Draft:
     often_changed: list[tuple[str, int]]
     commits: int
     """How many commits were read for `often_changed`."""
+    indent: str = "  "
 
     @property
     def checks(self) -> list[str]:
@@ -73,30 +79,30 @@ class Draft:
 
     def text(self) -> str:
         install, setup, keep, env = self.install, self.setup, self.keep, self.env
-        remarks = [found.untested for found in self.gates.toolchains if found.untested] + self.services
+        installs = "Installs the dependencies once. Each worktree gets a copy."
         parts = [
             [HEADER],
-            install
-            and ["# Installs the dependencies once. Each worktree gets a copy.", _list("install", install)],
-            setup and ["# Makes a fresh worktree ready.", _list("setup", setup)],
-            [
-                "# Must pass, in a fresh worktree, before anything lands.",
-                *(f"# {remark}" for remark in dict.fromkeys(remarks)),
-                self._checks(),
-            ],
+            install and self._list("install", install, installs),
+            setup and self._list("setup", setup, "Makes a fresh worktree ready."),
+            self._checks(),
             self._left_out(),
-            keep and ["# Build caches that stay when a worktree is used again.", _list("keep", keep)],
+            keep and self._list("keep", keep, "Build caches that stay when a worktree is used again."),
             env and ["[env]", *(_variable(name, value) for name, value in env.items())],
             self._shared(),
         ]
         return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
-    def _checks(self) -> str:
-        if not self.gates.doubtful:
-            return _list("checks", self.checks) if self.checks else '# checks = ["make test"]'
-        lines = [f"  {_text(check)}," for check in self.checks]
-        lines += [f"  # {_text(check)},  # {_line(why)}" for check, why in self.gates.doubtful.items()]
-        return "\n".join(["checks = [", *lines, "]"])
+    def _list(self, name: str, items: list[str], *comments: str, after: Iterable[str] = ()) -> list[str]:
+        lines = [*(f"# {one}" for one in comments), *(f"{_text(one)}," for one in items), *after]
+        return [f"{name} = [", *(self.indent + line for line in lines), "]"]
+
+    def _checks(self) -> list[str]:
+        remarks = [found.untested for found in self.gates.toolchains if found.untested] + self.services
+        comments = ["Must pass, in a fresh worktree, before anything lands.", *dict.fromkeys(remarks)]
+        doubtful = [f"# {_text(check)},  # {_line(why)}" for check, why in self.gates.doubtful.items()]
+        if not (self.checks or doubtful):
+            return [*(f"# {one}" for one in comments), '# checks = ["make test"]']
+        return self._list("checks", self.checks, *comments, after=doubtful)
 
     def _left_out(self) -> list[str]:
         by_source: dict[str, list[str]] = {}
@@ -135,15 +141,15 @@ def _line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
-def _list(name: str, items: list[str]) -> str:
-    line = f"{name} = [{', '.join(map(_text, items))}]"
-    if len(line) <= 100:
-        return line
-    return "\n".join([f"{name} = [", *(f"  {_text(one)}," for one in items), "]"])
-
-
 def _variable(name: str, value: str) -> str:
-    return f"{name} = {_text(value)}" + (f"  # {REASONS[name]}" if name in REASONS else "")
+    return (f"# {REASONS[name]}\n" if name in REASONS else "") + f"{name} = {_text(value)}"
+
+
+def indentation(root: Folder) -> str:
+    """Return how the project indents its own settings files, which its formatter has likely been over."""
+    names = [*sorted(name for name in root.files if re.fullmatch(r"[^/]+\.toml", name)), "package.json"]
+    found = (re.search(r'[\[{]\r?\n([ \t]+)"', root.text(name)) for name in names)
+    return next((one[1] for one in found if one), "  ")
 
 
 def _rule(rule: SharedRule) -> str:

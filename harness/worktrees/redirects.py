@@ -94,6 +94,8 @@ class Redirects:
                     (worktree / BUILDS).mkdir()
             if own != value:
                 redirected[name] = own
+        if "TURBO_CACHE_DIR" not in given and _shares_turbo_cache(worktree):
+            redirected["TURBO_CACHE_DIR"] = ".turbo/cache"
         with suppress(OSError):
             ignore_builds(worktree)
         folders = redirected.get("PATH", given.get("PATH", "")).split(os.pathsep)
@@ -285,6 +287,15 @@ def _cargo_folders(repo: Repository, variables: Mapping[str, str]) -> dict[str, 
                 if path := build.get(f"{kind}-dir"):
                     found[f"CARGO_BUILD_{kind.upper()}_DIR"] = os.path.normpath(folder.parent / str(path))
     return found
+
+
+def _shares_turbo_cache(worktree: Path) -> bool:
+    """Return whether Turborepo would use the cache in the user's checkout, as it does unless one is named."""
+    for name in ("turbo.json", "turbo.jsonc"):
+        with suppress(OSError):
+            if (worktree / name).is_file():
+                return b'"cacheDir"' not in (worktree / name).read_bytes()
+    return False
 
 
 def _open_quote(start: str) -> str:

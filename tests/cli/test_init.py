@@ -398,3 +398,14 @@ def test_a_fresh_npm_project_runs_with_no_edit_and_lands_no_litter(project, home
     project.commit({"package.json": project.read("package.json"), "index.js": ""})
     good = "touch new.js node_modules/litter"
     assert init_and_run(project, home, good, "echo 'throw 1' > index.js") == ["new.js"]
+
+
+@pytest.mark.parametrize("indent", ["  ", "    ", "\t"])
+def test_the_draft_is_laid_out_as_the_projects_formatter_would_leave_it(project, installed, indent):
+    manifest = json.dumps({"scripts": {"test": "jest"}}, indent=indent)
+    project.commit({"package.json": manifest, "api/requirements.txt": "", "api/test_a.py": ""})
+    text = draft_settings(Repository.find(project.path)).text()
+    # Formatters join a list that holds no comment, and move a comment that follows a value.
+    assert re.findall(rf"(?m)^(\w+) = \[\n{indent}# ", text) == ["install", "checks"]
+    assert f'\n{indent}"CI=true npm test",\n' in text and "PYTHONDONTWRITEBYTECODE" in text
+    assert not re.search(r'(?m)^\s*[\w"].* # ', text)

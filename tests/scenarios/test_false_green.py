@@ -129,6 +129,15 @@ def test_a_build_folder_is_shared_with_nobody_and_never_committed(
     assert project.git("diff", "--name-only", "HEAD^") == "good"
 
 
+def test_turborepo_gets_a_cache_in_the_worktree_unless_the_project_names_one(project, crew):
+    project.commit({"turbo.json": "{}"})
+    check = 'if [ -e named ]; then [ -z "$TURBO_CACHE_DIR" ]; else [ "$TURBO_CACHE_DIR" = .turbo/cache ]; fi'
+    named = """echo '{"cacheDir": "cache"}' > turbo.json; touch named"""
+    crew.hire({"plain": "touch plain", "named": named}, checks=[check], max_rework=0)
+    report = project.json("run", "--plan", crew.plan("plain", "named"), "--no-review")
+    assert states(report) == {"plain": "merged", "named": "merged"}
+
+
 @pytest.mark.parametrize("folder", ["CARGO_HOME", "checkout"])
 def test_a_build_folder_from_cargos_settings_is_not_shared_either(project, crew, home, folder):
     settings = '[build]\ntarget-dir = "/shared/target"\n'
