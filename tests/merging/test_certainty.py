@@ -41,8 +41,32 @@ CERTAIN = {
     "requires.js": "a();\n" + both("const b = require('b');\n", "const c = require('c');\n"),
     "members of one object.js": "a();\n" + both("exports.b = f;\n", "exports.c = g;\n"),
     "a new version and a new key.yaml": "a: x\nb: x\nc: «x¦y¦x¦y»\n«¦¦d: z\n¦d: z\n»",
+    "a new version and another package.json": '{\n"a/x": "^«1¦2¦1¦2».0",\n«¦¦"b/y": "^1.4",\n¦"b/y": "^1.4",\n»"c": 1}',
+    "names that share a word.py": "a()\n" + both("def to_csv(): ...\n", "def to_json(): ...\n"),
+    "imported names.ts": "import { a" + both(", Cart", ", CartItem") + " } from 'm';\n",
+    "fields of a type.ts": "interface A {\n  showName: B;\n"
+    + both("  showPrice: B;\n", "  showStock: B;\n")
+    + "}\n",
+    "beside an edit.py": "def a():\n    return «0¦1¦0¦1»\n"
+    + "«¦¦@¦@»".replace("@", "def b():\n    return 0\n"),
 }
 GUESSES = {
+    "a test that the other includes.py": "a()\n"
+    + both(
+        "def test_sum():\n    cart = Cart(tax=0)\n    cart.add(pen, 2)\n    assert cart.total == 4\n",
+        "def test_totals():\n    cart = Cart(tax=0)\n    cart.add(pen, 2)\n    assert cart.total == 4\n"
+        "    assert cart.count == 2\n",
+    ),
+    "a name within the other.py": "a()\n" + both("def retry(): ...\n", "def retry_call(f): ...\n"),
+    "a key within the other.yaml": "a: x\n" + both("timeout: 3\n", "timeout_ms: 3000\n"),
+    "two fields for one new thing.ts": "interface A {\n  name: B;\n"
+    + both("  pickColor: C;\n", "  onColorChange: D;\n")
+    + "}\n",
+    "a version that was replaced.toml": "a = '«1.2¦2.0¦1.2¦2.0»'\n«¦¦b = '1.2'\n¦b = '1.2'\n»",
+    "a package of the same family.json": '{\n"a/x": "^«1¦2¦1¦2».0",\n«¦¦"a/y": "^1.4",\n¦"a/y": "^1.4",\n»"c": 1}',
+    "a line that was replaced.py": "def a():\n    serve(«app¦guard(app)¦app¦guard(app)»)\n"
+    + "«¦¦@¦@»".replace("@", "def b():\n    log()\n    serve(app)\n"),
+    "an import with nothing left.ts": "import { «a, b¦a¦b¦»« ¦ ¦ ¦»} from 'm';\n",
     "one payment, written twice.py": "def buy(o):\n    check(o)\n"
     + both("    gateway.charge(o.total)\n", "    pay(o)\n"),
     "a variable that moved.py": "«n = 1\n¦¦n = 1\n¦»a()\n«¦¦b(n)\n¦b(n)\n»c()\nd()\ne()\n«¦n = 1\n¦¦n = 1\n»"

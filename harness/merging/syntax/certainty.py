@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from harness.merging.outline import version_of
 from harness.merging.syntax.language import Form
-from harness.merging.syntax.lookalikes import are_alike, assigned_members, is_step
+from harness.merging.syntax.lookalikes import Addition, is_step, name_words
 from harness.merging.syntax.matching import Changes
 from harness.merging.syntax.names import names_of, parameters_of, scope_names
 from harness.merging.syntax.nodes import WORD, Item, Node
@@ -20,6 +20,7 @@ from harness.merging.syntax.trees import MergedNode
 VERSION_PART = re.compile(rb"(?i)major|minor|micro|tiny|(?<!dis)patch")
 ROUTE = re.compile(rb"""["']/""")
 QUALIFIED = re.compile(rb"\b(\w+)(?:\.|::|->)(?=(\w+))")
+VERSIONED = re.compile(rb"(?m)^[^\w\n]*+([A-Za-z]++)[^\n]*?(?<![\d.])((\d+)(?:\.\d+)+)")
 
 
 class Edit(NamedTuple):
@@ -45,7 +46,8 @@ def _guesses(node: Node, line: int, merged: dict[Node, MergedNode]) -> Iterator[
     if not (entry := merged.get(node)):
         return
     whole = range(line, line + node.text.count(b"\n") + 1)
-    if node.kind not in node.language.containers or node.form is Form.COMMENT:
+    is_emptied = not node.items and entry.ours.side.items and entry.theirs.side.items
+    if node.kind not in node.language.containers or node.form is Form.COMMENT or is_emptied:
         yield whole
         return
     doubts = list(_doubts(entry))
@@ -80,7 +82,7 @@ def _doubts(entry: MergedNode) -> Iterator[Edit]:
         yield from unnamed[0] + unnamed[1]
     yield from _uses_of_moved(ours, theirs, known)
     yield from _uses_of_moved(theirs, ours, known)
-    yield from _copies(ours, theirs)
+    yield from _copies(ours, theirs, known)
     yield from _missed_changes(entry.base, ours, theirs)
     yield from _missed_changes(entry.base, theirs, ours)
 
@@ -195,15 +197,18 @@ def _uses_of_moved(mover: list[Edit], other: list[Edit], known: set[bytes]) -> I
             yield from (edit, *users)
 
 
-def _copies(ours: list[Edit], theirs: list[Edit]) -> Iterator[Edit]:
+def _copies(ours: list[Edit], theirs: list[Edit], known: set[bytes]) -> Iterator[Edit]:
     """Yield what both sides added under names that differ, with little else to tell the two apart."""
-    left, right = (
+    sides = [
         [edit for edit in edits if not edit.old and edit.names and not _is_import(edit.item.node)]
         for edits in (ours, theirs)
-    )
-    for one, other in product(left, right):
-        a, b = (one.item.node, one.names), (other.item.node, other.names)
-        if are_alike(*a, *b) or assigned_members(*a) & assigned_members(*b):
+    ]
+    if not all(sides):
+        return
+    old = name_words(known)
+    left, right = ([(edit, Addition.of(edit.item.node, edit.names, old)) for edit in side] for side in sides)
+    for (one, a), (other, b) in product(left, right):
+        if a.is_like(b):
             yield from (one, other)
 
 
@@ -216,25 +221,35 @@ def _missed_changes(base: Node, changer: list[Edit], other: list[Edit]) -> Itera
     edited = [edit for edit in edited if b"\n" not in edit.item.node.text.strip()]
     if added and len(edited) > max(3, sum(not item.is_note for item in base.items) / 2):
         yield from (*edited, *added)  # As when every field got a tag, or every dependency a new version.
+    yield from _uses_of_replaced(changer, other)
     if base.language.is_code:
-        yield from _uses_of_replaced(changer, other)
         yield from _imports_beside_moved(changer, added)
 
 
 def _uses_of_replaced(changer: list[Edit], other: list[Edit]) -> Iterator[Edit]:
-    """Yield the edits that turned an `a.x` into another `x`, and the other side's new uses of `a.x`."""
-    new_uses = [(edit, _qualified(edit.new) - _qualified(edit.old)) for edit in other]
+    """Yield the edits that replaced some wording, and the other side's new text that has the old wording."""
+    new_uses = [(edit, _wording(edit.new) - _wording(edit.old)) for edit in other]
     for edit in changer:
         if not (edit.old and edit.new):
             continue
         before, after = edit.old.node.code_words, edit.new.node.code_words
-        gone = {(a, x) for a, x in _qualified(edit.old) - _qualified(edit.new) if after[x] >= before[x]}
+        # An `a.x` that left with its `x` was removed, not replaced.
+        gone = {(a, x) for a, x in _wording(edit.old) - _wording(edit.new) if after[x] >= before[x]}
         if users := [one for one, uses in new_uses if gone & uses]:
             yield from (edit, *users)
 
 
-def _qualified(item: Item | None) -> set[tuple[bytes, bytes]]:
-    return set(QUALIFIED.findall(item.node.code)) if item and not _is_import(item.node) else set()
+def _wording(item: Item | None) -> set[tuple[bytes, bytes]]:
+    """Return what new text may copy from an item: each `a.x` and line with a call, or data's versions."""
+    if not item or item.is_note or _is_import(item.node):
+        return set()
+    node = item.node
+    if node.language.is_code:
+        lines = {(line, b"") for line in node.code_lines if b"(" in line and len(WORD.findall(line)) > 1}
+        return lines | set(QUALIFIED.findall(node.code))
+    # Packages that are released together share a version, or the start of their name and a major version.
+    found = VERSIONED.findall(node.uncommented)
+    return {(text, b"") for name, version, major in found for text in (version, name + b" " + major)}
 
 
 def _imports_beside_moved(changer: list[Edit], added: list[Edit]) -> Iterator[Edit]:
