@@ -1,5 +1,6 @@
 """Where a task starts: the target's tip, with the unlanded work that it builds on."""
 
+import shlex
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
@@ -65,7 +66,8 @@ async def find_start_point(run: Run, task: TaskState, keys: set[str]) -> StartPo
         if shared == commit:
             commit = other.change.commit
         elif shared != other.change.commit:
-            commit = await _merged(run, commit, shared or other.change.base, other, checked=checked)
+            base, advice = shared or other.change.base, _advice(task, list(unlanded.values()))
+            commit = await _merged(run, commit, base, other, advice, checked=checked)
     return StartPoint(commit, [name for name in stacks_on if run.task(name).state == State.READY])
 
 
@@ -84,7 +86,19 @@ def _comes_after(repo: Repository, task: TaskState, commits: list[str]) -> bool:
     return any(repo.still_contains(task.change.commit or task.change.base, one) for one in commits)
 
 
-async def _merged(run: Run, tip: str, base: str, task: TaskState, *, checked: bool) -> str:
+def _advice(task: TaskState, unlanded: list[TaskState]) -> str:
+    """Say how a task can go on when the work that it builds on does not combine. All of that has to land."""
+    if all(one.delivery.pull_request for one in unlanded):
+        names = format_names([one.typed_name for one in unlanded])
+        first = f"Merge the pull request of each of {names}, and run `harness sync` after each. Then pull."
+    else:
+        first = "Land what it builds on: " + shlex.join(
+            ["harness", "merge", *(one.typed_name for one in unlanded)]
+        )
+    return f"{first}\nThen continue it: {shlex.join(['harness', 'send', task.typed_name, 'Go on'])}"
+
+
+async def _merged(run: Run, tip: str, base: str, task: TaskState, advice: str, *, checked: bool) -> str:
     """Merge a task into a start point. `checked` says that checks will confirm a certain merge."""
     name, work = run.state.label(task.name), task.change.commit
     assert work
@@ -95,7 +109,7 @@ async def _merged(run: Run, tip: str, base: str, task: TaskState, *, checked: bo
         raise StackConflict(
             f"it builds on {name!r}, which conflicts with the rest of its base in "
             f"{format_names(result.conflicts)}",
-            f"Land that first: harness merge {task.typed_name}",
+            advice,
         )
     tree = result.tree
     if result.regenerate:

@@ -6,6 +6,7 @@ import pytest
 
 from harness.core.events import ResolutionChosen
 from harness.journal.task_parts import Resolution
+from tests.support.github_server import hub  # noqa: F401
 
 SERVER = "const app = express();\n{}app.listen(80);\n"
 ROUTES = ("app.use(notFound);\n", "app.get('/health', health);\n")
@@ -122,3 +123,45 @@ def test_a_task_starts_on_two_unlanded_ones_only_if_checks_can_confirm_their_mer
         assert crew.merge().states == dict.fromkeys("pqr", "merged")
         for name in ("app.js", "seen.txt"):
             assert all((project.path / name).read_text().count(text) == 1 for text in additions)
+
+
+def run_after_a_guess(project, crew, **options):
+    """Run c after p and q, whose merge is a guess. Return why c could not start."""
+    project.commit({"app.js": SERVER.format("")})
+    if options.get("pr"):
+        project.git("push", "origin", "main")
+    texts = {"p": ROUTES[0], "q": ROUTES[1]}
+    write = 'if grep -q "<<<<" app.js; then printf %s {} > app.js; else printf %s {} > app.js; fi'
+    resolved = shlex.quote(SERVER.format("".join(ROUTES)))
+    writers = {name: write.format(resolved, shlex.quote(SERVER.format(text))) for name, text in texts.items()}
+    crew.hire({**writers, "c": "cp app.js seen.js"}, checks=["true"])
+    tasks = crew.run("p", "q", {"id": "c", "after": ["p", "q"]}, **options)
+    assert tasks.states == {"p": "ready", "q": "ready", "c": "conflict"} and not crew.prompts("c")
+    return tasks["c"].reason
+
+
+def follow(project, line):
+    """Run the command that ends a line of advice, and return its tasks by id."""
+    return {task["id"]: task for task in project.json(*shlex.split(line.partition(": harness ")[2]))["tasks"]}
+
+
+@pytest.mark.slow
+def test_a_task_after_two_whose_merge_is_a_guess_goes_on_by_the_printed_commands(project, crew):
+    _, land, go_on = run_after_a_guess(project, crew, no_merge=True).splitlines()
+    assert follow(project, land)["q"]["guesses"] == ["app.js:2-3"]
+    task = follow(project, go_on)["c"]
+    assert task["state"] == "ready" and "Do c" in crew.prompts("c")[0]
+    assert project.git("show", f"{task['commit']}:seen.js") == SERVER.format("".join(ROUTES)).strip()
+
+
+@pytest.mark.slow
+def test_with_pull_requests_it_goes_on_once_they_are_merged(project, crew, hub):  # noqa: F811
+    _, land, go_on = run_after_a_guess(project, crew, pr=True).splitlines()
+    assert "harness sync" in land and "harness merge" not in land
+    for number in (1, 2):
+        hub.merge(number)
+        project.harness("sync")
+    project.git("pull", "--ff-only", "origin", "main")
+    task = follow(project, go_on)["c"]
+    assert task["state"] == "ready" and len(hub.pulls) == 3
+    assert hub.git("show", f"{hub.tip(3)}:seen.js") == SERVER.format("".join(ROUTES)).strip()

@@ -9,6 +9,7 @@ from tests.merging.syntax.cases import both, versions
 
 LOG = "# Log\n\n## Unreleased\n\n- Old.\n{}\n## 1.0\n\n- First.\n"
 SPACED = "«¦## 2.0\n\n- A\n\n¦## 2.0\n\n- B\n\n¦## 2.0\n\n- A\n\n- B\n\n»## 1.0\n\n- x\n\n- y\n"
+PACKAGES = '{{\n"a/x": "^«1¦2¦1¦2».0",\n«¦¦"{0}": "^1.4",\n¦"{0}": "^1.4",\n»"c": 1}}'
 
 # A case whose name ends in `union` is merged by that rule.
 CERTAIN = {
@@ -41,7 +42,7 @@ CERTAIN = {
     "requires.js": "a();\n" + both("const b = require('b');\n", "const c = require('c');\n"),
     "members of one object.js": "a();\n" + both("exports.b = f;\n", "exports.c = g;\n"),
     "a new version and a new key.yaml": "a: x\nb: x\nc: «x¦y¦x¦y»\n«¦¦d: z\n¦d: z\n»",
-    "a new version and another package.json": '{\n"a/x": "^«1¦2¦1¦2».0",\n«¦¦"b/y": "^1.4",\n¦"b/y": "^1.4",\n»"c": 1}',
+    "a new version and another package.json": PACKAGES.format("b/y"),
     "names that share a word.py": "a()\n" + both("def to_csv(): ...\n", "def to_json(): ...\n"),
     "imported names.ts": "import { a" + both(", Cart", ", CartItem") + " } from 'm';\n",
     "fields of a type.ts": "interface A {\n  showName: B;\n"
@@ -63,7 +64,7 @@ GUESSES = {
     + both("  pickColor: C;\n", "  onColorChange: D;\n")
     + "}\n",
     "a version that was replaced.toml": "a = '«1.2¦2.0¦1.2¦2.0»'\n«¦¦b = '1.2'\n¦b = '1.2'\n»",
-    "a package of the same family.json": '{\n"a/x": "^«1¦2¦1¦2».0",\n«¦¦"a/y": "^1.4",\n¦"a/y": "^1.4",\n»"c": 1}',
+    "a package of the same family.json": PACKAGES.format("a/y"),
     "a line that was replaced.py": "def a():\n    serve(«app¦guard(app)¦app¦guard(app)»)\n"
     + "«¦¦@¦@»".replace("@", "def b():\n    log()\n    serve(app)\n"),
     "an import with nothing left.ts": "import { «a, b¦a¦b¦»« ¦ ¦ ¦»} from 'm';\n",
