@@ -10,6 +10,7 @@ and turns `! git diff | grep -q X` into a pass. So the command's text is kept, w
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from harness.process.shell_syntax import Block, Chain, Command, Pipeline, Unreadable, parse
 
@@ -42,6 +43,17 @@ _FUNCTIONS = " ".join(
       [ "$_failed" = 0 ] || echo "A command in the background failed." >&2;
       return "$_failed";
     };
+    _harness_each() {
+      shift;
+      [ "$#" != 0 ] || { wait; return; };
+      _failed=0;
+      for _job in "$@"; do
+        wait "$_job" && _last=0 || _last=$?;
+        [ "$_last" = 0 ] || [ "$_last" = 143 ] || _failed=$_last;
+      done;
+      [ "$_failed" = 0 ] || return "$_failed";
+      return "$_last";
+    };
     _harness_status() {
       _last=1 _early=0;
       while IFS=' ' read -r _place _status; do
@@ -58,6 +70,7 @@ _FUNCTIONS = " ".join(
 What a reader such as `head` leaves unread is drained, up to 8 MiB, so that a test suite before it runs to its
 own end. A writer that goes on beyond that gets SIGPIPE, status 141, which is no failure.
 The shell drops the status of a `$(...)` in an argument, so a failure there ends the shell by a signal.
+`wait A B` has only B's status, so each job gets its own `wait`. One that `kill` ended has not failed.
 It has no trap, which bash 5.2 can lose while it reads another `$(...)`.
 """
 
@@ -72,6 +85,7 @@ _PASSES_ON = {
 _GIVES_ANSWER = re.compile(r"\bsed .*[qQ] ?[1-9]|\bsort .*(-[a-z]*[cC]|--check)\b")
 """The uses of those programs in which it does."""
 _LEAVES = {"exit", "return", "break", "continue"}
+_COMPOUND = {"{", "(", "for", "while", "until", "if", "case"}
 _ENDLESS = re.compile(r"^(yes|while|until|ping|watch)\b|\b(tail|logs|journalctl)\b.*\s(-\w*[fF]|--follow)\b")
 _READS_STATUS = re.compile(r"\$\{?\?")
 _ASSIGNMENT = re.compile(r"\w+=")
@@ -176,7 +190,23 @@ class _Rewriter:
                 own = _Context(stop=None, is_condition=True)
             elif "||" in later:
                 own = replace(context, stop=None, is_handled=context.is_handled or not _leaves(chain))
-            yield from self._pipeline(pipeline, own)
+            if later.count("||") == 1 and _gives_up(chain) and not (pipeline.negated or context.is_condition):
+                yield from self._required(pipeline, own)
+            else:
+                yield from self._pipeline(pipeline, own)
+
+    def _required(self, pipeline: Pipeline, context: _Context) -> Iterator[Insertion]:
+        """Give a group before `|| exit 1` the status of a failure in any of its lines."""
+        command = pipeline.commands[0]
+        if len(pipeline.commands) > 1 or command.words[0] not in _COMPOUND:
+            yield from self._pipeline(pipeline, context)
+            return
+        # To exit from a group would skip what follows the `||`, so its failure waits in a variable.
+        status = f"_harness_group{command.start}"
+        stop = "exit" if command.words[0] == "(" else f"{status}=$?"
+        yield command.start, f"{{ {status}=0; "
+        yield from self._pipeline(pipeline, replace(context, stop=stop))
+        yield command.end, f' && (exit "${status}"); }}'
 
     def _pipeline(self, pipeline: Pipeline, context: _Context) -> Iterator[Insertion]:
         commands = pipeline.commands
@@ -201,9 +231,11 @@ class _Rewriter:
     def _blocks(self, command: Command, context: _Context) -> Iterator[Insertion]:
         for block in command.blocks:
             yield from self.block(block, context)
+        if command.words[0] == "wait" and _names_jobs(command) and not self._lenient:
+            yield command.start, "_harness_each "
         if context.is_condition or self._lenient:
             return
-        if command.words == ["wait"] and self._awaits:
+        if command.words[0] == "wait" and not _wait_arguments(command) and self._awaits:
             yield command.start, "_harness_"
         substitutions = [block for block in command.blocks if block.role == "substitution" and block.chains]
         if len(substitutions) == 1 and all(map(_ASSIGNMENT.match, command.words)):
@@ -278,9 +310,30 @@ def _ends_in_condition(chain: Chain) -> bool:
     return any(_ends_in_condition(block.chains[-1]) for block in blocks if block.chains)
 
 
-def _leaves(chain: Chain) -> bool:
-    """Tell whether a chain ends in `exit` or the like."""
+def _wait_arguments(command: Command) -> list[str]:
+    """Return the words between `wait` and its redirections."""
+    return list(takewhile(lambda word: not re.match(r"[\d&]*[<>]", word), command.words[1:]))
+
+
+def _names_jobs(command: Command) -> bool:
+    return any(not word.startswith("-") for word in _wait_arguments(command)[:1])
+
+
+def _final(chain: Chain) -> Command:
+    """Return the command that a chain ends in, also where that is the last of a group."""
     command = chain.pipelines[-1].commands[0]
     if command.words[0] == "{" and command.blocks[0].chains:
-        command = command.blocks[0].chains[-1].pipelines[0].commands[0]
-    return _name(command) in _LEAVES
+        return command.blocks[0].chains[-1].pipelines[0].commands[0]
+    return command
+
+
+def _leaves(chain: Chain) -> bool:
+    """Tell whether a chain ends in `exit` or the like."""
+    return _name(_final(chain)) in _LEAVES
+
+
+def _gives_up(chain: Chain) -> bool:
+    """Tell whether a chain ends in `|| exit 1`, or another way to leave with a failure."""
+    if chain.operators[-1:] != ["||"] or (command := _final(chain)).words[0] not in ("exit", "return"):
+        return False
+    return command.words[1] != "0" if command.words[1:] else command is chain.pipelines[-1].commands[0]
