@@ -4,6 +4,7 @@ A command sets them once, with `know`. Its asyncio tasks and their threads inher
 """
 
 import hashlib
+import html
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -46,11 +47,10 @@ class Secrets:
 
     @cached_property
     def spellings(self) -> dict[str, Secret]:
-        """Each secret as it is, and as JSON and URLs escape it. The longest come first."""
+        """Each secret as it is, and as programs escape it. The longest come first."""
         found: dict[str, Secret] = {}
         for secret in sorted(self._read(), key=lambda one: not one.is_model_key):
-            value = secret.value
-            for text in (value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")):
+            for text in _escaped(secret.value):
                 found.setdefault(text, secret)
         return dict(sorted(found.items(), key=lambda item: -len(item[0])))
 
@@ -109,6 +109,18 @@ class Secrets:
             if (text.endswith(one[:size]) if at_end else text.startswith(one[-size:]))
         )
         return max(sizes, default=0)
+
+
+def _escaped(value: str) -> Iterator[str]:
+    """Yield a value as it is, and as it stands in a URL, JSON, a string literal, a shell's word or markup."""
+    in_json, in_literal = json.dumps(value)[1:-1], value.replace("\\", "\\\\")
+    yield from (value, in_json, quote(value, safe="", errors="replace"))
+    yield in_json.replace("/", "\\/")
+    yield re.sub("[&<>]", lambda found: f"\\u{ord(found[0]):04x}", in_json)
+    yield from (in_literal, in_literal.replace("'", "\\'"))
+    yield from (value.replace("'", apostrophe) for apostrophe in ("'\\''", "'\"'\"'"))
+    yield html.escape(value, quote=False)
+    yield from (html.escape(value).replace("&#x27;", one) for one in ("&#x27;", "&#39;", "&apos;", "'"))
 
 
 def _reference(spelling: str) -> str:

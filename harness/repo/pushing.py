@@ -9,6 +9,7 @@ from functools import cached_property
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.permit import Permit
+from harness.process.redaction import redact
 from harness.repo.git import Output
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
@@ -71,6 +72,13 @@ class Push:
         """
         assert permit.kind in ("push", "propose") and permit.new == self.commit
         repo = self.repo
+        for tag in self.tags:
+            if redact(text := repo.git("cat-file", "tag", tag)) != text:
+                name = tag.removeprefix("refs/tags/")
+                raise PushRefused(
+                    f"push.followTags would send the tag {name}, which holds a secret",
+                    f"Delete it with `{shlex.join(['git', 'tag', '-d', name])}`, or rewrite its message",
+                )
         if repo.config.get("filter.lfs.clean") and uses_filter(repo.git, self.commit, "lfs"):
             # Its part of the hook uploads the files, which takes the user's login.
             for url in self.urls():

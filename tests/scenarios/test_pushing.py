@@ -68,6 +68,17 @@ def test_no_mirror_or_tag_is_pushed_until_the_main_url_has_taken_the_work(projec
     assert f"refs/tags/v1 {project.git('rev-parse', 'v1')} refs/tags/v1 000" in seen.read_text()
 
 
+def test_a_tag_that_holds_a_secret_stops_the_push(project, origin, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", secret := "zq7Hk29fLm4Xw81RtYb3")
+    project.shell(f"git config push.followTags true; git tag -am 'Deploy with {secret}' v1")
+    said = push(project, status=1)
+    assert "git tag -d v1" in said and secret not in said
+    assert not having_the_work(origin=origin) and origin.git("tag") == ""
+    project.git("tag", "-d", "v1")
+    project.harness("merge", "x", "--no-review", "--push")
+    assert having_the_work(origin=origin) == ["origin/main"]
+
+
 def test_a_branch_that_was_made_from_the_remotes_main_is_not_pushed_to_main(project, crew, origin):
     project.git("switch", "-q", "-c", "feature", "origin/main")
     assert "git push -u origin feature" in push(project, status=2)
