@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -147,6 +148,13 @@ _FOR_BUILDS = Login(
 )
 """Hidden only in the strict sandbox."""
 _REGISTRY_SETTINGS = (".npmrc", ".yarnrc.yml", ".m2/settings.xml")
+_SHELL_SETTINGS = Login(
+    "your shell's settings",
+    "~/.profile ~/.bashrc ~/.bash_profile ~/.bash_login ~/.bash_aliases ~/.zshenv ~/.zprofile ~/.zshrc "
+    "~/.zlogin {config}/zsh/.zshenv {config}/zsh/.zshrc {config}/fish/config.fish "
+    "{config}/fish/fish_variables",
+)
+"""Hidden only where one has a login's token, which any shell that reads it would get back."""
 _SHORTEST_TOKEN = 16
 """A shorter value is a placeholder for an emulator, such as "test"."""
 
@@ -213,7 +221,14 @@ def for_agent(spec: ProcessSpec, settings: str, *, known: bool) -> ProcessSpec:
 
 def unlisted_logins() -> list[Path]:
     """Return the files that look like logins, apart from those of the tools that are listed here."""
-    return other_logins.find({path for login in PERSONAL for _, path in login_paths(login)})
+    names = "|".join(name for login in PERSONAL for name in login.tokens.split())
+    sets_token = rf"""\b({names})[= :]["']?[\w+.-][\w+/.=~-]{{{_SHORTEST_TOKEN - 1}}}"""
+    found = other_logins.find({path for login in PERSONAL for _, path in login_paths(login)})
+    for _, path in login_paths(_SHELL_SETTINGS):
+        with suppress(OSError):
+            if (text := read_text(path)) and re.search(sets_token, text):
+                found.append(Path(path))
+    return found
 
 
 def all_paths() -> list[str]:

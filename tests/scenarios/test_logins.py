@@ -65,13 +65,16 @@ def test_other_hosts_logins_and_other_shells_histories_are_hidden(project, crew,
     Project(home).write(private)
     for name in private:
         (home / name).chmod(0o600)
-    files += private
+    token = f"export GH_TOKEN='{PASSWORD}-2'"
+    shells = {".zshrc": token, ".bashrc": 'export GH_TOKEN="$(cat ~/.config/gh/token)" # kept-3'}
+    Project(home).write(shells)
+    files += [*private, *shells]
     for name in ("GITHUB_PAT", "GITEA_TOKEN", "BW_SESSION"):
         monkeypatch.setenv(name, PASSWORD)
     copies = "find ../.caches -name 'token*' -exec cat {} +"
     outputs = everyone_runs(project, crew, f"{copies}; cd; cat {' '.join(files)}; env")
     assert who_saw(PASSWORD, outputs) == ["setup", "teardown"]
-    assert "kept-1" in outputs["check"] and "kept-2" in outputs["check"]
+    assert all(f"kept-{number}" in outputs["check"] for number in (1, 2, 3))
 
 
 def test_registries_databases_variables_and_included_files_stay(project, crew, home, monkeypatch):
