@@ -82,6 +82,21 @@ def holds_whole(repo: Repository, tip: str, work: Work) -> bool:
     return not work.undone or has_change(repo, tip, *arrival)
 
 
+def was_landed_by_hand(repo: Repository, tip: str, work: Work, task_id: str) -> bool:
+    """Whether a person has put all of this version of a change on the target, where it still is.
+
+    Another task that has landed the same lines does not count.
+    """
+    if not work.commit or tip == work.base or any(part.commit == work.commit for part in work.landings):
+        return False
+    if not (path := next(iter(changes(repo.git, work.base, work.commit)), None)):
+        return False
+    form = "--format=%H %(trailers:key=Harness-Task,valueonly,separator=%x20)"
+    log = repo.git("--literal-pathspecs", "log", "--first-parent", form, f"{work.base}..{tip}", "--", path)
+    by_hand = any(line.split()[1:] in ([], [task_id]) for line in log.splitlines())
+    return by_hand and repo.contains(work.commit, work.base) and holds_whole(repo, tip, work)
+
+
 def was_taken_back(repo: Repository, tip: str, work: Work) -> bool:
     """Whether a person has reverted all of a change's last landing, or reset the target to before it."""
     part = work.landings[-1]

@@ -60,7 +60,7 @@ def next_parents(
     characters. Then the commits since `base` are squashed, and the old ones are kept under a ref. The commits
     that the `git rev-list` arguments `fixed` select are never squashed. With `reword`, even a `last_attempt`
     that has this tree is replaced. A writer's commits are also squashed for a directive that the user's text
-    `asked` does not call for.
+    `asked` does not call for, and for replacing a `last_attempt` that has become the base.
     """
     if heads == [last_attempt] and tree == repo.tree(heads[0]) and not reword:
         return heads
@@ -71,8 +71,10 @@ def next_parents(
     listed = repo.git.fields("log", "-z", "--format=%H %an %ae %B", *heads, "--not", base, *fixed, "--")
     sent_back = any(entry.partition(" ")[0] == last_attempt for entry in listed)
     has_directives = asked is not None and any(without_directives(entry, asked) != entry for entry in listed)
+    replaces_base = last_attempt == base and not any(repo.contains(head, base) for head in heads)
     if (
         sent_back
+        or replaces_base
         or has_directives
         or any(map(CONTROL.search, listed))
         or unseen_versions(repo, heads, tree, base, fixed)

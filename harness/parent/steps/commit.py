@@ -10,6 +10,7 @@ from harness.journal.task_state import TaskState
 from harness.journal.verdicts import HOOK, Verdict, record_verdict, standing_refusals, verdicts_on
 from harness.landing import gate, refusals
 from harness.landing.candidates import stale_keys
+from harness.landing.landed import Work, was_landed_by_hand
 from harness.landing.moves import Submission
 from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import message_from_prompt, people_in
@@ -45,6 +46,8 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     base = await in_thread(_base, run, task, head) if astray else task.change.base
     if (placed := task.checkout.placed_base) and placed != base:
         base = await in_thread(_base_with_update, run.repo, base, placed, worktree)
+    if task.change.commit and base == task.change.base:
+        base = await in_thread(_base_after_hand_landing, run, task, tree)
     if moved or (task.attempts.current.edited and not task.person.reading):
         earlier_commit = task.change.commit if moved else task.change.external_commit
         includes = worktree.config.includes
@@ -150,6 +153,17 @@ def _base(run: Run, task: TaskState, head: str) -> str:
         head, task.change.base
     )
     return shared if shared and (newer or behind) else task.change.base
+
+
+def _base_after_hand_landing(run: Run, task: TaskState, tree: str) -> str:
+    """Return the last attempt if a person has landed it, or else the task's base.
+
+    Measured from the old base, the files would not show what they take back of that attempt.
+    """
+    last = task.change.commit
+    if not last or task.policy.proposes or tree == run.repo.tree(last):
+        return task.change.base
+    return last if was_landed_by_hand(run.repo, run.tip(), Work.of(task), task.id) else task.change.base
 
 
 def _base_with_update(repo: Repository, base: str, placed: str, worktree: Worktree) -> str:
