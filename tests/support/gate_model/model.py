@@ -107,6 +107,13 @@ class History:
     trees: set = field(default_factory=set)
 
 
+def files_on_the_way(old, new):
+    """Return the files that a target had between two tips. One command may land a file and its deletion."""
+    span = f"{old.commit.hexsha}..{new.commit.hexsha}"
+    moved = old.commit != new.commit
+    return set().union(*map(files_in, new.commit.repo.iter_commits(span, first_parent=True) if moved else []))
+
+
 class Model:
     def __init__(self, tips):
         self.works = {}
@@ -166,7 +173,7 @@ class Model:
             history.undone -= tip.files
             history.trees.add(tip.files)
             if target in self.tips:
-                history.left |= self.files(target) - tip.files
+                history.left |= (self.files(target) | files_on_the_way(self.tips[target], tip)) - tip.files
         self.tips = tips
 
     def learn(self, entry):
