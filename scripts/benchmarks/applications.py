@@ -16,7 +16,7 @@ import tempfile
 import time
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,8 +45,15 @@ def git(checkout: Path, *args: str) -> str:
 
 def megabytes(folder: Path) -> float:
     """The room that a folder takes on disk, without git's own folder. Hard links count once."""
-    files = (path.lstat() for path in folder.rglob("*") if path.relative_to(folder).parts[0] != ".git")
-    return sum({file.st_ino: file.st_blocks for file in files}.values()) * 512 / 1e6
+    blocks = {}
+    for parent, folders, files in os.walk(folder):
+        if parent == str(folder) and ".git" in folders:
+            folders.remove(".git")
+        for name in (*folders, *files):
+            with suppress(FileNotFoundError):  # A deletion in the background may still go on.
+                status = os.lstat(os.path.join(parent, name))
+                blocks[status.st_ino] = status.st_blocks
+    return sum(blocks.values()) * 512 / 1e6
 
 
 @dataclass(frozen=True)
@@ -167,7 +174,7 @@ def count_installs(made: Trial, checks: Sequence[str] | None) -> str:
             {f"{state}-{n}": f"echo {n} > {state}-{n}.txt" for n in range(4)}, chained=False, **settings
         )
         results.append(f"{state} {len(tally.read_text())} in {time.perf_counter() - start:.1f} s")
-    deadline = time.monotonic() + 60  # Worktrees are deleted in the background. What stays after that counts.
+    deadline = time.monotonic() + 300  # Worktrees are deleted in the background. What stays longer counts.
     while any(made.folder.glob("pool/*/.trash/*")) and time.monotonic() < deadline:
         time.sleep(1)
     pool, checkout = megabytes(made.folder / "pool"), megabytes(made.checkout)
