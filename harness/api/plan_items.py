@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from harness.journal.task_state import TaskState
 from harness.journal.tasks import observe_task
 from harness.landing.landed import Work, holds
 from harness.parent.request import RunRequest, SettingFlags, find_target, for_tasks
+from harness.pull_requests.push import Remote
 from harness.repo import objects
 from harness.repo.repository import Repository
 from harness.settings.documents import STDIN
@@ -91,6 +93,7 @@ def _done(project: Project, call: Call, plan: PlanFile, file: str) -> dict[str, 
     onto, tip = find_target(project.repo, policy.onto, needed=False, push=policy.delivery.push)
     after = {task.id: task.after for task in plan.tasks}
     in_history = landed_items(project.repo, tip, file, set(plan.keys.values()))
+    remote_tip = cache(lambda: Remote.of(project.repo, onto).tip(onto) if onto and policy.proposes else None)
     done: dict[str, list[str]] = {}
     for name in TopologicalSorter(after).static_order():
         tried = [observe_task(project.journal, one) for one in earlier.get(plan.keys[name], [])]
@@ -99,19 +102,26 @@ def _done(project: Project, call: Call, plan: PlanFile, file: str) -> dict[str, 
             continue
         for task in tried:
             if task.state == State.ANSWERED:  # What it has verified must not have changed since.
-                if task.policy.onto == onto and all(other in done for other in after[name]):
+                if (
+                    task.attempts.count
+                    and task.policy.onto == onto
+                    and all(other in done for other in after[name])
+                ):
                     done[name] = []
             elif _has_landed(project, task, onto, tip):
                 done[name] = []
-            elif task.state == State.MERGED and task.delivery.pull_request and task.policy.onto == onto:
-                done[name] = [task.name]
+            elif task.delivery.pull_request and task.policy.onto == onto:
+                theirs = remote_tip() if task.state == State.READY else None  # `sync` may not have run.
+                if task.state == State.MERGED or (theirs and holds(project.repo, theirs, Work.of(task))):
+                    done[name] = [task.name]
             if name in done:
                 break
     return done
 
 
 def _has_landed(project: Project, task: TaskState, onto: str | None, tip: str) -> bool:
-    if task.state != State.MERGED and not landed_by_hand(project, [task]):
+    was_proposed = task.delivery.pull_request and Work.of(task).commit
+    if task.state != State.MERGED and not (was_proposed or landed_by_hand(project, [task])):
         return False
     if task.delivery.landed and task.delivery.landings[-1].onto == onto:
         return not taken_back(project.repo, [task])

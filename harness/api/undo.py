@@ -9,6 +9,7 @@ from harness.api.control import named_task
 from harness.api.project import Project
 from harness.core.errors import HarnessError
 from harness.core.events import Landed
+from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal import tasks
 from harness.journal.queries import run_to_undo
@@ -73,6 +74,11 @@ def _nothing_to_undo(project: Project, task: TaskState) -> HarnessError:
         return HarnessError(
             f"{task.name} was landed by hand, and `undo` reverts only what the harness landed.",
             f"Find its commit on {task.policy.onto} with `git log`, and run: git revert COMMIT",
+        )
+    if task.state == State.MERGED and task.delivery.pull_request and not task.delivery.landings:
+        return HarnessError(
+            f"{task.name} was merged on GitHub, and `undo` reverts only what the harness landed.",
+            f"Revert it there: {task.delivery.pull_request}",
         )
     if earlier := tasks.followed_landing(project.journal, task):
         return HarnessError(

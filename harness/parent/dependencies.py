@@ -1,11 +1,14 @@
 """Giving a writer what its task builds on: the target, and the earlier tasks in their latest version."""
 
 import shlex
+from itertools import takewhile
 
 from harness.core.events import ReworkRequested, TaskEnded
 from harness.core.tasks import State
 from harness.core.threads import in_thread
+from harness.journal.queries import tasks_of_plan
 from harness.journal.task_state import TaskState
+from harness.journal.tasks import observe_task
 from harness.landing.landed import Work, holds
 from harness.parent.context import Run
 from harness.parent.start_point import StackConflict
@@ -31,6 +34,21 @@ async def blocked_by_target(run: Run, task: TaskState) -> TaskEnded | None:
             return TaskEnded(
                 state=State.BLOCKED, reason=f"{reason}. {advice}, then run: harness resume {run.state.id}"
             )
+    return None
+
+
+async def done_by_later_run(run: Run, task: TaskState) -> TaskEnded | None:
+    """Return the ending of an unstarted plan item that a later run of the same plan has landed."""
+    item, journal = task.origin.item, run.recorder.journal
+    if not item or task.change.commit or task.checkout.worktree or task.inbox.messages:
+        return None
+    newest_first = tasks_of_plan(journal, item.file).get(item.key, [])
+    for name in takewhile(lambda name: name != task.name, newest_first):
+        later = observe_task(journal, name)
+        if later.state == State.MERGED and await in_thread(
+            holds, run.repo, await in_thread(run.tip), Work.of(later)
+        ):
+            return TaskEnded(state=State.ANSWERED, reason=f"it has landed already, as {name}")
     return None
 
 

@@ -18,7 +18,7 @@ from harness.journal.store import JournalError
 from harness.journal.task_state import TaskState
 from harness.parent.aggregator import Rules, decide
 from harness.parent.context import Run
-from harness.parent.dependencies import blocked_by_target, update_for_message
+from harness.parent.dependencies import blocked_by_target, done_by_later_run, update_for_message
 from harness.parent.start_point import StackConflict
 from harness.parent.steps.check import check, compare_with_base, diagnose_failure
 from harness.parent.steps.choose import choose
@@ -57,8 +57,8 @@ async def _run_steps(run: Run, task: TaskState, task_worktree: TaskWorktree) -> 
         read_only=not (task.source or writers_of(run, task)),
         chain=task.source is None and len(steps_of(run, task)) > 1,
     )
-    if blocked := await blocked_by_target(run, task):
-        return blocked
+    if ending := await done_by_later_run(run, task) or await blocked_by_target(run, task):
+        return ending
     await task_worktree.recover()
     while not task.state.ended:
         event = await _next_step(run, task, task_worktree, rules)

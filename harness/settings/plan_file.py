@@ -1,11 +1,17 @@
 """What is read from a plan file: its tasks, and how they relate to its items."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from harness.core.tasks import Task
+
+_TICK = "[✅✔☑✓🚧⏳🔄]\ufe0f?"
+_STATUS = "(?:done|completed?|in progress|wip)"
+PROGRESS_MARK = re.compile(rf"(?im)(?:{_TICK} *| [-:] ){_STATUS} *$|{_TICK}|[(\[]{_STATUS}[)\]]")
+"""What people add to a heading or an item as the work goes on."""
 
 
 @dataclass
@@ -29,6 +35,6 @@ def item_keys(texts: Iterable[str]) -> list[str]:
     seen: Counter[str] = Counter()
     keys = []
     for text in texts:
-        seen[words := " ".join(text.split())] += 1
+        seen[words := " ".join(PROGRESS_MARK.sub("", text).split())] += 1
         keys.append(hashlib.sha256(f"{seen[words]} {words}".encode(errors="replace")).hexdigest()[:16])
     return keys

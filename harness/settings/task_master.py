@@ -61,7 +61,10 @@ def task_master_plan(data: object, path: Path, source: str, warn: Callable[[str]
     listed = data["tasks"] if isinstance(data["tasks"], list) else []
     entries = [validated(_Entry, one, f"{source}, task {n}") for n, one in enumerate(listed, 1)]
     needs = _runnable(entries, source, warn)
-    keys = item_keys(f"{tag}\n{entry.title}\n{entry.description}" for entry in entries)
+    keys = item_keys(
+        "\n".join([tag, entry.title, str(entry.description), *(sub.title for sub in entry.subtasks or [])])
+        for entry in entries
+    )
     ids = FreshIds([])
     names = {entry.id: ids.make(entry.title, entry.id) for entry in entries}
     plan = PlanFile([], f"{reading}: each pending task after its dependencies", True, ["../docs"])

@@ -380,3 +380,27 @@ def test_in_ghs_clone_of_a_fork_the_pull_request_goes_to_the_parent(project, cre
     assert pull["owner"] == "me" and hub.branches == ["main"] and fork.git("branch", "--list", pull["head"])
     hub.merge(1)
     assert "is merged" in project.harness("sync").stdout
+
+
+@pytest.mark.slow
+def test_work_sent_after_a_squash_is_proposed_alone_with_its_deletions(project, crew, hub):
+    crew.hire("if [ -e junk.txt ]; then rm junk.txt; else echo x > junk.txt; echo y > kept.txt; fi")
+    crew.run("a", pr=True, no_review=True)
+    hub.merge(1, squash=True)
+    project.harness("send", "a", "Remove the junk")
+    assert shown(hub, 2) == ["junk.txt"]
+    hub.merge(2, squash=True)
+    assert hub.git("ls-tree", "--name-only", "main").split() == ["a.txt", "b.txt", "kept.txt"]
+    project.harness("sync")
+    assert "was merged on GitHub" in project.harness("undo", "a", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_plan_item_whose_pull_request_was_merged_is_not_done_again_before_a_sync(project, crew, hub):
+    project.write({"todo.md": "- [ ] Cart\n"})
+    command = "run", "--pr", "--no-review", "--plan", "todo.md"
+    project.harness(*command)
+    hub.merge(1, squash=True)
+    assert "landed already" in project.harness(*command, status=2).stderr
+    project.git("pull", "-q", "origin", "main")
+    assert "landed already" in project.harness("run", "--plan", "todo.md", status=2).stderr

@@ -1,5 +1,7 @@
 """Checklists, and the plans of spec-kit, Kiro and Task Master, through the command line."""
 
+from harness.settings.plans import load_plan
+
 SPEC_KIT = """# Tasks: Shop
 ## Phase 1: Setup
 - [ ] T001 Base
@@ -97,3 +99,25 @@ def test_undo_names_the_item_that_builds_on_it_across_a_checkpoint(project, crew
     run(project, "tasks.md")
     undone = project.harness("undo", "1-cart")
     assert "3-till" in undone.stdout + undone.stderr
+
+
+def test_an_item_that_a_later_run_landed_does_not_start_in_the_earlier_one(project, crew):
+    crew.hire({"t001-base": "exit 1"})
+    project.commit({"tasks.md": "- [ ] T001 Base\n- [ ] T002 Cart\n"})
+    first = project.json("run", "--no-review", "--plan", "tasks.md", status=1)["run"]
+    crew.hire({"t001-base": 'echo x > "base-$HARNESS_ATTEMPT.txt"'})
+    run(project, "tasks.md")
+    assert "it has landed already" in project.harness("send", f"{first}/t001-base", "Again").stdout
+    assert len(crew.prompts("t002-cart")) == 1
+
+
+def test_progress_marks_leave_an_item_the_same_and_a_new_subtask_does_not(tmp_path):
+    def keys(name, text):
+        (tmp_path / name).write_text(text)
+        return load_plan(tmp_path / name, lambda warning: None).keys
+
+    for mark in (" ✅", " (done)", " - COMPLETE", " ✅ Done"):
+        assert keys("tasks.md", SPEC_KIT.replace("Story", f"Story{mark}")) == keys("tasks.md", SPEC_KIT)
+    assert keys("tasks.md", SPEC_KIT.replace("Story", "Other story")) != keys("tasks.md", SPEC_KIT)
+    grown = TASK_MASTER.replace('"Cart",', '"Cart", "subtasks": [{"id": 1, "title": "Tax"}],')
+    assert keys("tasks.json", grown)["3-cart"] != keys("tasks.json", TASK_MASTER)["3-cart"]

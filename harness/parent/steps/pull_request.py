@@ -6,7 +6,16 @@ import shlex
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
-from harness.core.events import AttemptFailed, Notice, Proposed, ReviewPosted, StepStarted, TaskEnded
+from harness.core.events import (
+    AttemptFailed,
+    BaseChanged,
+    BaseChangeRequested,
+    Notice,
+    Proposed,
+    ReviewPosted,
+    StepStarted,
+    TaskEnded,
+)
 from harness.core.landing import Conflict, Refusal
 from harness.core.permit import Permit
 from harness.core.results import first_failure
@@ -58,8 +67,11 @@ def refuse_unusable(repo: Repository, onto: str, start: str | None = None) -> No
         gate.require_published(repo, remote.name, onto, start, theirs)
 
 
-async def propose(run: Run, task: TaskState) -> AttemptFailed | TaskEnded:
-    """Push a task and open its pull request. If that fails, it ends `stopped` and can be resumed."""
+async def propose(run: Run, task: TaskState) -> AttemptFailed | TaskEnded | None:
+    """Push a task and open its pull request. If that fails, it ends `stopped` and can be resumed.
+
+    Return None if the task has to be moved onto the target first.
+    """
     assert task.change.commit
     run.record(task, StepStarted(step="queued", detail="for its pull request"))
     commands = run.checker.commands(*task.spec.checks)  # A cached result may be from another environment.
@@ -71,6 +83,9 @@ async def propose(run: Run, task: TaskState) -> AttemptFailed | TaskEnded:
         async with holding(run.repo.state / LOCK):
             remote = (await in_thread(requests_of, run.repo, task)).remote
             theirs = await in_thread(remote.tip, run.onto)
+            if theirs and (merged := await in_thread(_merged_version, run, task, theirs)):
+                run.record(task, BaseChanged(base=merged), BaseChangeRequested(commit=theirs))
+                return None
             if warning := await in_thread(_unpushed, run, task, remote, theirs):
                 run.emit(warning)
             permit = await _ask_gate(run, task, theirs, CheckRun(task.change.commit, commands, results))
@@ -147,6 +162,23 @@ async def _publish(run: Run, task: TaskState, permit: Permit, below: list[TaskSt
         return _open_or_update(run, task, below, requests, head, earlier)
 
     return await in_thread(push_and_open)
+
+
+def _merged_version(run: Run, task: TaskState, theirs: str) -> str | None:
+    """Return the task's earlier commit, if its pull request was merged and git cannot see that.
+
+    After a squash, the next pull request would repeat that commit's change, and miss what was deleted since.
+    """
+    repo, proposed, commit = run.repo, task.delivery.proposed, task.change.commit
+    if task.external or not (proposed and commit) or proposed == commit or not repo.resolve(proposed):
+        return None
+    was_moved_since = repo.contains(commit, theirs) or not repo.contains(proposed, task.change.base)
+    if was_moved_since or (repo.contains(theirs, proposed) and repo.contains(commit, proposed)):
+        return None
+    requests = requests_of(repo, task)
+    earlier = requests.of(_head(run, requests, task).branch)
+    last = next((one for one in earlier if one.url == task.delivery.pull_request), None)
+    return proposed if last and requests.reached(last, run.onto) else None
 
 
 def _merged_as(run: Run, requests: PullRequests, earlier: list[PullRequest], commit: str) -> str | None:
