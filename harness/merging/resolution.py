@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 from itertools import pairwise
 
 from harness.core.landing import Guess, MergeResult
@@ -201,6 +202,7 @@ def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], pa
     """Return the paths whose resolution drops a side's change.
 
     It took one side's whole file, the same side or the base in every conflict, or left nothing of the file.
+    Or it took back all that git had merged from one side in the rest of the file.
     """
     found = []
     for path in paths:
@@ -210,9 +212,42 @@ def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], pa
         picks = [*whole, *(CONFLICT.sub(side, before) for side in (rb"\g<tip>", rb"\g<work>"))]
         if all(hunk["base"] is not None for hunk in CONFLICT.finditer(before)):
             picks.append(CONFLICT.sub(rb"\g<base>", before))
-        if not after.split() or after.split() in [pick.split() for pick in picks]:
+        if (
+            not after.split()
+            or after.split() in [pick.split() for pick in picks]
+            or (CONFLICT.search(before) and any(map(_lacks_edits, whole, picks[2:4], [after, after])))
+        ):
             found.append(path)
     return found
+
+
+def _lacks_edits(old: bytes, new: bytes, result: bytes) -> bool:
+    """Whether `new` differs from `old`, and the result still reads like `old` at each of those places."""
+    before, after, lines = ([b"\0", *text.splitlines(), b"\0"] for text in (old, new, result))
+
+    def has(part: list[bytes]) -> bool:
+        return b"\n".join([b"", *part, b""]) in b"\n".join([b"", *lines, b""])
+
+    places = list(SequenceMatcher(None, before, after).get_grouped_opcodes(1))
+    return bool(places) and all(
+        has(before[place[0][1] : place[-1][2]]) and not has(after[place[0][3] : place[-1][4]])
+        for place in places
+    )
+
+
+def with_update(repo: Repository, before: str, updated: str, tree: str, in_conflict: list[str]) -> str:
+    """Return `tree` with what it lacks of the update from `before` to `updated`.
+
+    Where both changed one place, `tree` stands if it has the update, or if that file was to be resolved.
+    """
+    merged = merge_commits(repo, updated, tree, before)
+    own: dict[str, Blob | None] = {}
+    for path, change in changes(repo.git, merged.tree, tree).items():
+        if path in merged.conflicts:
+            versions = (read_file(repo.git, one, path) or b"" for one in (before, updated, tree))
+            if path in in_conflict or not _lacks_edits(*versions):
+                own[path] = change.new
+    return edit_tree(repo.git, merged.tree, own)
 
 
 def dropped_elsewhere(

@@ -15,7 +15,7 @@ from harness.landing.moves import Submission
 from harness.landing.regeneration import RegenerationFailed, regenerated
 from harness.landing.strategies import message_from_prompt, people_in
 from harness.locks.leases import lease_keys
-from harness.merging.resolution import dropped_elsewhere, markers_kept, one_sided
+from harness.merging.resolution import dropped_elsewhere, markers_kept, one_sided, with_update
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
@@ -46,6 +46,8 @@ async def commit(run: Run, task: TaskState, task_worktree: TaskWorktree) -> Atte
     base = await in_thread(_base, run, task, head) if astray else task.change.base
     if (placed := task.checkout.placed_base) and placed != base:
         base = await in_thread(_base_with_update, run.repo, base, placed, worktree)
+    if placed == base:
+        tree = await _finish_update(run, task, worktree, base, tree)
     if task.change.commit and base == task.change.base:
         base = await in_thread(_base_after_hand_landing, run, task, tree)
     if moved or (task.attempts.current.edited and not task.person.reading):
@@ -170,6 +172,23 @@ def _base_with_update(repo: Repository, base: str, placed: str, worktree: Worktr
     """Return the base of files into which an earlier command merged `placed`, and left that unfinished."""
     has_it = any(repo.contains(head, placed) for head in worktree.files.parents())
     return placed if has_it and not repo.contains(base, placed) else base
+
+
+async def _finish_update(run: Run, task: TaskState, worktree: Worktree, base: str, tree: str) -> str:
+    """Put an update back into the files if its merge was called off, as `git merge --abort` or `reset` does.
+
+    Committed on the new base without it, they would take back all that has landed meanwhile.
+    """
+    last, updated, met = task.change.commit, task.checkout.placed_tree, task.resolution.conflict
+    if not (last and updated):
+        return tree
+    heads = await worktree.call(worktree.files.parents)
+    if base in heads or await in_thread(lambda: any(run.repo.contains(head, base) for head in heads)):
+        return tree
+    in_conflict = met.paths if met and met.marked == updated else []
+    whole = await in_thread(with_update, run.repo, last, updated, tree, in_conflict)
+    await worktree.merge_in(base, whole)
+    return whole
 
 
 async def _ignored_source(run: Run, worktree: Worktree, base: str, tree: str) -> AttemptFailed | None:

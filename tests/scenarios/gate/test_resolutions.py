@@ -33,6 +33,26 @@ def test_an_unreviewed_resolution_cannot_drop_a_change_that_had_no_conflict(proj
     assert project.head == before
 
 
+def test_a_writer_that_aborts_the_merge_does_not_take_back_what_has_landed(project, crew):
+    conflicting_task(project, crew, f"git merge --abort || true; {RESOLVE}")
+    project.harness("merge", "t")
+    assert (project.read("a.txt"), project.read("b.txt")) == ("both\n", "mine\n")
+    assert {"task.txt", "main.txt"} <= files(project)
+
+
+def test_an_unreviewed_resolution_cannot_drop_what_git_merged_in_the_same_file(project, crew):
+    crew.hire("git show feature:a.txt | sed s/feature/both/ > a.txt", max_rework=1)
+    project.commit({"a.txt": "base\n1\n2\n3\n"})
+    project.branch("feature", {"a.txt": "feature\n1\n2\n3\n"})
+    project.commit({"a.txt": "main\n1\n2\n3\nlanded\n"})
+    command = ("merge", "feature", "--no-review", "--backend", "scripted")
+    assert "a.txt is one side's version" in refused(project, *command)
+    crew.hire("true", max_rework=0)
+    (kept_worktree(project, "feature") / "a.txt").write_text("both\n1\n2\n3\nadapted\n")
+    project.harness(*command)
+    assert project.read("a.txt") == "both\n1\n2\n3\nadapted\n"
+
+
 def test_an_unreviewed_resolution_may_adapt_other_files(project, crew):
     conflicting_task(project, crew, f"{RESOLVE}; echo adapted >> main.txt; echo new > helper.txt")
     project.harness("merge", "t", "--no-review")
