@@ -11,6 +11,7 @@ from harness.process.redaction import Secret, Secrets, known
 from harness.process.secrets import is_example
 from harness.repo.git import Git
 from harness.repo.objects import PIECE, only_commit, read_each
+from harness.repo.refused_secrets import remember
 from harness.repo.trees import GITLINK
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")
@@ -36,7 +37,8 @@ def find_leaks(git: Git, base: str, commit: str, target: str | None = None) -> l
     """Return the known secrets that any commit of `base..commit` newly holds. Both are object ids.
 
     It searches each commit's message and author, and the name and the bytes of each file that it changes.
-    A value that the `target` commit has is as public as one that the base has.
+    A value that the `target` commit has is as public as one that the base has. What it finds is
+    remembered for later commands.
     """
     secrets = known()
     return (
@@ -51,9 +53,11 @@ def _leaks(git: Git, base: str, commit: str, target: str, _spellings: frozenset[
         return []
     changes = list(_changes(git, commits))
     held = _search(git, secrets, {*commits, *(change.new for change in changes if change.new)})
-    found = [(one, "the message", text) for one in commits for text in held.get(one, ())]
+    found: list[tuple[str, str, str, str | None]] = [
+        (one, "the message", text, one) for one in commits for text in held.get(one, ())
+    ]
     found += [
-        (change.commit, f"the name of {change.path}", text)
+        (change.commit, f"the name of {change.path}", text, None)
         for change in changes
         if not change.old
         for text in secrets.spellings
@@ -65,13 +69,25 @@ def _leaks(git: Git, base: str, commit: str, target: str, _spellings: frozenset[
         for one, path, old, new in suspects:
             if new and (one, new) not in moved:
                 added = held[new].difference(*(before.get(blob, ()) for blob in old))
-                found += [(one, path, text) for text in added]
-    return [
-        Leak(one, secrets.redact(place), secret.origin)
-        for one, place, text in sorted(found, key=lambda item: commits.index(item[0]))
-        if _is_leak(git, base, place, text, secret := secrets.spellings[text])
-        and _is_leak(git, target, place, text, secret)
-    ]
+                found += [(one, path, text, new) for text in added]
+    leaks, holders = [], {}
+    for one, place, text, holder in sorted(found, key=lambda item: commits.index(item[0])):
+        secret = secrets.spellings[text]
+        if _is_leak(git, base, place, text, secret) and _is_leak(git, target, place, text, secret):
+            leaks.append(Leak(one, secrets.redact(place), secret.origin))
+            holders[text] = holder
+    for text, holder in holders.items():
+        remember(git, holder, text, secrets.spellings[text])
+    return leaks
+
+
+def tag_holds_secret(git: Git, tag: str) -> bool:
+    """Tell whether an annotated tag holds a known secret, which is then remembered for later commands."""
+    secrets, text = known(), git("cat-file", "tag", tag)
+    held = [one for one in secrets.spellings if one in text and secrets.redact(one) != one]
+    for spelling in held:
+        remember(git, git("rev-parse", tag), spelling, secrets.spellings[spelling])
+    return bool(held)
 
 
 def _is_leak(git: Git, base: str, place: str, spelling: str, secret: Secret) -> bool:

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from harness.core.errors import GitError, HarnessError
 from harness.core.permit import Permit
-from harness.process.redaction import redact
 from harness.repo.git import Output
+from harness.repo.leaks import tag_holds_secret
 from harness.repo.repository import Repository
 from harness.repo.trees import uses_filter
 
@@ -73,7 +73,7 @@ class Push:
         assert permit.kind in ("push", "propose") and permit.new == self.commit
         repo = self.repo
         for tag in self.tags:
-            if redact(text := repo.git("cat-file", "tag", tag)) != text:
+            if tag_holds_secret(repo.git, tag):
                 name = tag.removeprefix("refs/tags/")
                 raise PushRefused(
                     f"push.followTags would send the tag {name}, which holds a secret",

@@ -15,6 +15,7 @@ from harness.process import secret_values
 from harness.process.redaction import REFERENCE, Secret, Secrets
 from harness.process.secrets import KEY_VARIABLES, is_example, is_model_key
 from harness.repo.leaks import in_base
+from harness.repo.refused_secrets import remembered
 from harness.repo.repository import Repository
 from harness.settings.headers import CUSTOM_HEADERS, custom_headers, secrets_in
 from harness.settings.model import Settings
@@ -52,8 +53,21 @@ def read_secrets(repo: Repository, settings: Settings | None = None) -> Iterator
                 yield from (
                     Secret(one, origin.format(name)) for one in secret_values.in_variable(name, value)
                 )
-    for private in private_files(repo):
+    files = list(private_files(repo))
+    for private in files:
         yield from _in_file(private)
+    if refused := list(remembered(repo.git, repo.common)):
+        lines = [f"{name}={value}" for name, value in (*os.environ.items(), *settings.env.items())]
+        text = "\n".join([*lines, *(secret_values.text_of(private.file) for private in files)])
+        yield from (secret for secret in refused if not _is_renamed(secret, text))
+
+
+def _is_renamed(secret: Secret, settings: str) -> bool:
+    """Tell whether the user has said that a refused value is no secret, by giving it a name like `APP_ID`."""
+    return all(
+        re.search(rf"""(?i:_ID)["']?\s*[=:]\s*["']?{re.escape(value)}""", settings)
+        for value in secret.plain_values or [secret.value]
+    )
 
 
 def _in_file(private: PrivateFile) -> Iterator[Secret]:

@@ -392,3 +392,22 @@ def test_any_ignored_file_and_a_ci_token_are_known_but_build_output_is_not(proje
     crew.hire(f"cp {project.path}/release.jks store; echo $CI_JOB_TOKEN > ci", max_rework=0)
     said = run(project, crew, task="b", status=1)
     assert "a copy of release.jks" in said and "$CI_JOB_TOKEN" in said
+
+
+@pytest.mark.slow
+def test_a_refused_secret_stays_refused_and_redacted_once_it_is_no_longer_set(project, crew, monkeypatch):
+    other = "mw55Jd19QsYc72NeUf60Tb"
+    monkeypatch.setenv("DEPLOY_TOKEN", other)
+    project.write({".env": "DB_PASSWORD=hunter2\nDEBUG=1\n"})
+    crew.hire("echo $DEPLOY_TOKEN > a.txt; cp .env copy", max_rework=0)
+    run(project, crew, status=1)
+    monkeypatch.delenv("DEPLOY_TOKEN")
+    project.write({".env": DOTENV})
+    said = project.harness("merge", "a", status=1).stdout + project.harness("diff", "a").stdout
+    assert "a.txt holds $DEPLOY_TOKEN" in said and "copy holds a copy of .env" in said
+    assert other not in said + stored(project) + history(project, "--branches")
+
+    crew.hire("rm copy")
+    monkeypatch.setenv("DEPLOY_ID", other)
+    project.harness("send", "a", "That value is no secret")
+    assert other in history(project)
