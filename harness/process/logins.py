@@ -140,7 +140,7 @@ PERSONAL = (
     AGENT_CLIS,
 )
 """Hidden from agents, checks and commit hooks."""
-_FOR_BUILDS = Login(
+FOR_BUILDS = Login(
     "package registries and databases",
     "~/.netrc $NETRC ~/.pgpass ~/.my.cnf ~/.npmrc ~/.yarnrc.yml ~/.pypirc ~/.gem/credentials "
     "~/.cargo/credentials ~/.cargo/credentials.toml ~/.m2/settings.xml ~/.gradle/gradle.properties "
@@ -233,7 +233,7 @@ def unlisted_logins() -> list[Path]:
 
 def all_paths() -> list[str]:
     """Return the paths of the logins that any kind of sandbox hides, whether or not they exist."""
-    listed = (path for login in (*PERSONAL, _FOR_BUILDS) for _, path in login_paths(login))
+    listed = (path for login in (*PERSONAL, FOR_BUILDS) for _, path in login_paths(login))
     return [*listed, *map(str, (*unlisted_logins(), netrc_copies()))]
 
 
@@ -243,7 +243,7 @@ def hidden_paths(sandbox: Sandbox) -> list[str]:
         return []
     logins, further = [*PERSONAL], [*sandbox.hidden, *sandbox.other_logins]
     if sandbox.strict:
-        logins, further = [*logins, _FOR_BUILDS], [*further, netrc_copies()]
+        logins, further = [*logins, FOR_BUILDS], [*further, netrc_copies()]
     return [*(path for login in logins for _, path in login_paths(login)), *map(str, further)]
 
 

@@ -84,6 +84,7 @@ _ENTRANCE = re.compile(r"hook|(?<![a-z])(api|rpc|key|token|secret|private|auth|p
 """A word by which it says that its last part lets a caller in."""
 _TOKEN = re.compile(r"(?!pk_|sha\d+-|/)[\w+/.~|-]++=*")
 _SETTINGS_FILE = re.compile(r"env|local|conf|settings|vars|^\.\w+rc$|\.(ini|cfg|properties)$", re.I)
+_HOST_OR_FILE = re.compile(r"\.[a-z]{2,5}$")
 _WORD_BREAK = re.compile(r"[^A-Za-z0-9]|[A-Z][a-z]{5,}")
 
 
@@ -138,9 +139,8 @@ def opaque_tokens(text: str) -> Iterator[tuple[str, str]]:
             continue
         runs = re.findall(r"[A-Za-z0-9]{12,}", value)
         is_opaque = any(re.search(r"\d\D+\d", run) or len(run) >= 20 for run in runs)
-        is_host_or_file = re.search(r"\.[a-z]{2,5}$", value)
         named = (form.search(_with_underscores(name)) for form in excuses)
-        if is_opaque and not is_host_or_file and not any(named):
+        if is_opaque and not _HOST_OR_FILE.search(value) and not any(named):
             yield name, value
 
 
@@ -173,7 +173,7 @@ def in_file(file: Path, folder: str = "") -> Iterator[tuple[str, str]]:
     if is_small and is_one_word and (named or _looks_random(text)):
         yield from (("the key", secret) for secret in _long_enough(text))
     elif is_small and named and "-----BEGIN " not in text:
-        yield from _random_words(text, "a key")
+        yield from (found for found in _random_words(text, "a key") if not _HOST_OR_FILE.search(found[1]))
     for key in _PRIVATE_KEY.findall(text):
         yield from (("the key", secret) for secret in _long_enough(key))
     if not _HINT.search(text.lower()):

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from harness.core.errors import HarnessError
 from harness.process import secret_values
+from harness.process.logins import FOR_BUILDS, login_paths
 from harness.process.redaction import REFERENCE, Secret, Secrets
 from harness.process.secrets import KEY_VARIABLES, is_example, is_model_key
 from harness.repo.leaks import in_base
@@ -53,6 +54,8 @@ def read_secrets(repo: Repository, settings: Settings | None = None) -> Iterator
                 yield from (
                     Secret(one, origin.format(name)) for one in secret_values.in_variable(name, value)
                 )
+    for entry, path in login_paths(FOR_BUILDS):  # Writers may read these, so they could copy them.
+        yield from (Secret(value, f"{name} in {entry}") for name, value in secret_values.in_file(Path(path)))
     files = list(private_files(repo))
     for private in files:
         yield from _in_file(private)

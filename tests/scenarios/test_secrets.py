@@ -110,6 +110,17 @@ def test_a_secret_in_an_earlier_commit_is_not_pushed_but_can_be_squashed_away(pr
     assert "TOKEN = None" in history(origin) and SECRET not in history(origin)
 
 
+def test_a_login_that_writers_may_read_is_a_secret_but_its_host_is_not(project, crew):
+    token, host = "npm_a8Kd93jfLq02MxZp77aaBc", "db.c9a1k3x8z2.example.com"
+    (Path.home() / ".npmrc").write_text(f"//registry.example.com/:_authToken={token}\n")
+    (Path.home() / ".pgpass").write_text(f"{host}:5432:app:app:Zk38dhQ91mmxP0aa72Lq\n")
+    project.branch("copy", {".npmrc": (Path.home() / ".npmrc").read_text()})
+    project.branch("address", {"db.ini": f"host = {host}\n"})
+    done = project.harness("merge", "copy", "address", "--no-review", status=1)
+    assert "in ~/.npmrc" in done.stdout and token not in done.stdout + history(project)
+    assert host in project.read("db.ini")
+
+
 def test_a_pull_request_is_not_opened_with_a_secret_in_its_history(project, hub):
     added_and_removed(project)
     assert "settings.py" in project.harness("merge", "theirs", "--pr", status=1).stdout
