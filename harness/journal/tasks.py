@@ -203,13 +203,11 @@ def followed_landing(journal: Journal, task: TaskState) -> str | None:
     return None
 
 
-def latest_proposer(journal: Journal, url: str) -> str:
+def latest_proposer(journal: Journal, url: str) -> str | None:
     """Return the task that pushed to a pull request last. The same call made again is another task."""
     condition = "kind = 'Proposed' AND json_extract(body, '$.url') = ?"
-    ((name,),) = journal.query(
-        f"SELECT task_name FROM events WHERE {condition} ORDER BY seq DESC LIMIT 1", url
-    )
-    return str(name)
+    rows = journal.query(f"SELECT task_name FROM events WHERE {condition} ORDER BY seq DESC LIMIT 1", url)
+    return next((str(name) for (name,) in rows), None)
 
 
 def _latest_start(journal: Journal, name: str) -> tuple[str, str]:

@@ -12,7 +12,7 @@ All of this blocks.
 """
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from harness.core.comments import Comment
@@ -140,6 +140,16 @@ def require_published(repo: Repository, remote: str, onto: str, start: str, thei
     """Raise if a pull request of work from `start` would be the first to publish commits of the target."""
     if private := repo.git("rev-list", "--abbrev-commit", start, "--not", theirs, *PUBLISHED, "--").split():
         raise refusals.would_publish(remote, onto, private, theirs)
+
+
+def brings_declined_work(repo: Repository, task: TaskState, declined: Mapping[str, str]) -> Refusal | None:
+    """Refuse a pull request that would propose declined work again, unless the call names that work.
+
+    `declined` has the closed pull requests whose work it would show, each with the name of its task.
+    """
+    named = not task.source or task.source.selected == "named"
+    unasked = {url: name for url, name in declined.items() if not (named and name == task.name)}
+    return refusals.brings_declined_work(repo, task, unasked) if unasked else None
 
 
 def proposes_the_target(task: TaskState) -> bool:

@@ -1,7 +1,7 @@
 """The words of the gate's refusals: the cause, what to type, and what the task's writer is told."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness.core.comments import Comment
 from harness.core.errors import HarnessError
@@ -74,6 +74,16 @@ def would_publish(remote: str, onto: str, commits: list[str], theirs: str) -> Ha
         f"Push them, to any branch: {shlex.join(['git', 'push', remote, onto])}\n"
         f"Or set them aside, on {onto}, and start new work: git branch unpushed && "
         f"git reset --keep {theirs[:12]}",
+    )
+
+
+def brings_declined_work(repo: Repository, task: TaskState, declined: Mapping[str, str]) -> Refusal:
+    others = [name for name in declined.values() if name != task.name]
+    return Refusal(
+        question="asked",
+        reason=f"it has the work of {format_names(declined)}, which was closed without a merge",
+        next_step=f"To propose that work again, run: {_merge(repo, task, others)}",
+        state=State.STOPPED,
     )
 
 

@@ -111,9 +111,10 @@ class PullRequests:
         if pull.base == onto or not (carriers := self.of(pull.base)):
             return True
         later = (one for one in carriers if one.merged_at and one.merged_at > pull.merged_at)
-        return any(self.reached(one, onto) for one in later) or self._holds(onto, pull)
+        return any(self.reached(one, onto) for one in later) or self.holds(onto, pull)
 
-    def _holds(self, branch: str, pull: PullRequest) -> bool:
+    def holds(self, branch: str, pull: PullRequest) -> bool:
+        """Say whether a branch has a pull request's change, however it got there."""
         repo, tip = self.remote.repo, self.remote.tip(branch)
         if not (tip and (head := self.remote.fetch(f"refs/pull/{pull.number}/head"))):
             return False

@@ -1,5 +1,6 @@
 """Pushes a commit to a remote branch without dropping anyone else's commits. All of it blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.core.errors import HarnessError
@@ -76,6 +77,14 @@ class Remote:
 
     def last_push(self, branch: str) -> str | None:
         return self.repo.resolve(f"{PUSHED}/{self.name}/{branch}")
+
+    def pushed_with(self, commits: Sequence[str]) -> dict[str, str]:
+        """Return our last push to each branch, even a deleted one, that has any of these commits."""
+        if not commits:
+            return {}
+        prefix, having = f"{PUSHED}/{self.name}/", (f"--contains={commit}" for commit in commits)
+        listed = self.repo.git("for-each-ref", "--format=%(refname) %(objectname)", *having, prefix)
+        return {ref.removeprefix(prefix): commit for ref, commit in map(str.split, listed.splitlines())}
 
     def branch_for(self, branch: str) -> str:
         """Return the remote's branch that `git push REMOTE BRANCH` updates under remote.NAME.push."""

@@ -22,12 +22,14 @@ from harness.core.results import first_failure
 from harness.core.tasks import State
 from harness.core.threads import in_thread
 from harness.journal.task_state import PULL_PREFIX, TaskState
+from harness.journal.tasks import latest_proposer
 from harness.landing import gate
 from harness.landing.moves import CheckRun, Merged, Move
 from harness.locks.write_lock import holding
 from harness.parent import feedback
 from harness.parent.context import Run
 from harness.parent.task_worktree import TaskWorktree
+from harness.pull_requests.declined import declined, declined_below
 from harness.pull_requests.description import describe_task
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.pull_requests.posting import post_review
@@ -92,6 +94,8 @@ async def propose(run: Run, task: TaskState) -> AttemptFailed | TaskEnded | None
             if isinstance(permit, Refusal):
                 return feedback.after_refusal(permit)
             url = await _publish(run, task, permit, [*map(run.task, task.change.stacks_on)])
+            if isinstance(url, Refusal):
+                return feedback.after_refusal(url)
     except Diverged as error:
         return TaskEnded(state=State.STOPPED, reason=str(error))
     except HarnessError as error:
@@ -136,13 +140,22 @@ async def _ask_gate(run: Run, task: TaskState, theirs: str | None, checks: Check
     return await in_thread(gate.decide, run.repo, move)
 
 
-async def _publish(run: Run, task: TaskState, permit: Permit, below: list[TaskState]) -> str:
+async def _publish(run: Run, task: TaskState, permit: Permit, stack: list[TaskState]) -> str | Refusal:
     requests = await in_thread(requests_of, run.repo, task)
     head = await in_thread(_head, run, requests, task)
     earlier = await in_thread(requests.of, head.branch)
     commit = permit.new
     if url := await in_thread(_merged_as, run, requests, earlier, commit):
         return url
+    found = next((one for one in earlier if one.is_open), None)
+    below = await in_thread(lambda: [one for one in stack if _is_open(run, one)])
+    base = await in_thread(_base, run, requests, below)
+    if found and found.base != base and await in_thread(_keeps_its_base, run, task, stack, requests, found):
+        base = found.base
+    if not (found and found.base == base):  # Otherwise its diff gains only the task's own new work.
+        closed = await in_thread(_declined_in, run, task, requests, earlier, base)
+        if refusal := await in_thread(gate.brings_declined_work, run.repo, task, closed):
+            return refusal
     remote = requests.source
     try:
         push = await in_thread(remote.plan, commit, head.branch, own=head.own)
@@ -159,7 +172,11 @@ async def _publish(run: Run, task: TaskState, permit: Permit, below: list[TaskSt
     def push_and_open() -> str:
         if push:
             remote.push(push, permit, own=head.own)
-        return _open_or_update(run, task, below, requests, head, earlier)
+        description = describe_task(task, Summaries(run.repo).full(task, run.state), below)
+        if found:
+            requests.update(found, base, description)
+            return found.url
+        return requests.open(head.branch, base, task.title.replace("\0", ""), description)
 
     return await in_thread(push_and_open)
 
@@ -191,23 +208,14 @@ def _merged_as(run: Run, requests: PullRequests, earlier: list[PullRequest], com
     return None
 
 
-def _open_or_update(
-    run: Run,
-    task: TaskState,
-    below: list[TaskState],
-    requests: PullRequests,
-    head: Head,
-    earlier: list[PullRequest],
-) -> str:
-    stack, below = below, [one for one in below if _is_open(run, one)]
-    base = _base(run, requests, below)
-    description = describe_task(task, Summaries(run.repo).full(task, run.state), below)
-    if found := next((one for one in earlier if one.is_open), None):
-        if found.base != base and _keeps_its_base(run, task, stack, requests, found):
-            base = found.base
-        requests.update(found, base, description)
-        return found.url
-    return requests.open(head.branch, base, task.title.replace("\0", ""), description)
+def _declined_in(
+    run: Run, task: TaskState, requests: PullRequests, earlier: list[PullRequest], base: str
+) -> dict[str, str]:
+    """Return the closed pull requests whose work the task would bring into `base`, each with its task."""
+    below = declined_below(requests, task.change.base, run.onto, base)
+    own = declined(requests, earlier)
+    names = {one.url: latest_proposer(run.recorder.journal, one.url) or one.branch for one in below}
+    return names | ({own.url: task.name} if own else {})
 
 
 def _keeps_its_base(
