@@ -26,6 +26,7 @@ from harness.merging.syntax.threeway import Conflict, merge_text, pick_words, pr
 MAX_BYTES = 8_000_000
 MAX_COMPARISONS = 10_000
 SETTING = re.compile(rb"\s*([\w.\[\]-]+)\s*(?:[=<>~!:@]|$)")  # a line that names a key or a package
+ONE_NAME = re.compile(rb"\s*\S*\w\S*(?<!:)\s*")  # a whole entry of a plain list, such as a path
 
 Key = tuple[bytes, int]  # a block's words, and how many earlier siblings have the same words
 Siblings = dict[Key, Block]
@@ -64,6 +65,11 @@ def _merge(base: Block, ours: Block, theirs: Block, *, gap: bytes) -> Block:
         return prefer(base, ours, theirs)
     old, left, right = map(_keyed, (base, ours, theirs))
     is_certain = _only_adds(old, left) and _only_adds(old, right) and _are_separate(old, left, right)
+    # A new line such as `Before:` is no heading: what each side put below it belongs to that side's entry.
+    if ours.text and not base.text and _is_plain(ours) and left.keys() != right.keys():
+        if any(map(_is_plain, (*ours.children, *theirs.children))):
+            raise Conflict("both sides added one line, with different text below it")
+        is_certain = False
     left, right = _follow_edits(old, left, right), _follow_edits(old, right, left)
     _refuse_doubled_release(old, left, right)
     kept = {
@@ -101,13 +107,14 @@ def _are_separate(base: Siblings, ours: Siblings, theirs: Siblings) -> bool:
         return False
     lines = [[block for block in own if _is_plain(block) and not block.children] for own in (left, right)]
     # Among bullets, a plain line is a title for those below it.
-    if any(lines) and any(re.match(BULLET, block.text) for block in (*ours.values(), *theirs.values())):
+    has_bullets = any(re.match(BULLET, block.text) for block in (*ours.values(), *theirs.values()))
+    if any(lines) and has_bullets:
         return False
     names = [{found[1].lower() for one in own if (found := SETTING.match(one.text))} for own in lines]
-    # A line that both added may be a part of two longer entries, such as a closing bracket.
+    # A line that both added may be a part of two longer entries, such as a closing bracket or a label.
     shared = (block for key, block in ours.items() if key in theirs and key not in base)
     return not names[0] & names[1] and not any(
-        _is_plain(block) and not block.children and not re.fullmatch(rb"\s*\S*\w\S*\s*", block.text)
+        _is_plain(block) and (has_bullets or block.children or not ONE_NAME.fullmatch(block.text))
         for block in shared
     )
 

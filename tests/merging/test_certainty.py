@@ -107,8 +107,15 @@ GUESSES = {
     "an edit, union": "- Add «a¦an¦a¦an» export.\n«¦¦- B.\n¦- B.\n»",
     "two pins, union": "a==1\n" + both("b==1\n", "b==2\n"),
     "a plain title, union": "- a\n" + both("Fixes:\n- b\n", "- c\n"),
+    "one label above two lists, union": "# L\n«¦Was:\n  - b\n¦Was:\n  - c\n¦Was:\n  - b\n  - c\n»",
+    "one warning for two entries, union": "- a\n«¦- b\n{0}¦- c\n{0}¦- b\n- c\n{0}»".format(
+        "\n.. warning::\n\n   Slow.\n"
+    ),
+    "one mark for two entries, union": "- a\n«¦- b\n{0}¦- c\n{0}¦- b\n- c\n{0}»".format("\n**Breaking**\n"),
 }
 DECLINED = {
+    "two examples, union": "- a\n«¦- b\n\nBefore:\n\n    b()\n¦- c\n\nBefore:\n\n    c()\n»",
+    "two warnings, union": "- a\n«¦\n.. warning::\n\n   Slow.\n¦\n.. warning::\n\n   Big.\n»",
     "parts of a version.py": "V = (2, «3, 1¦4, 0¦3, 1», «'rc'¦'rc'¦'stable'»)\n",
     "parts of a version.json": '[«"a"¦"b"¦"a"», «"rc"¦"rc"¦"stable"»]\n',
     "one release, union": "«¦## 1.1.0 (next)\n\n- A\n\n¦## 1.1.0 (in progress)\n\n- B\n\n»## 1.0\n\n- x\n",
