@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from difflib import SequenceMatcher
+from difflib import Match, SequenceMatcher
 from itertools import pairwise
 
 from harness.core.landing import Guess, MergeResult
@@ -202,7 +202,7 @@ def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], pa
     """Return the paths whose resolution drops a side's change.
 
     It took one side's whole file, the same side or the base in every conflict, or left nothing of the file.
-    Or it took back all that git had merged from one side in the rest of the file.
+    Or it took back an edit that git had merged from one side in the rest of the file.
     """
     found = []
     for path in paths:
@@ -215,24 +215,37 @@ def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], pa
         if (
             not after.split()
             or after.split() in [pick.split() for pick in picks]
-            or (CONFLICT.search(before) and any(map(_lacks_edits, whole, picks[2:4], [after, after])))
+            or (
+                CONFLICT.search(before)
+                and any(lacks_an_edit(whole[side], picks[2 + side], after, before) for side in (0, 1))
+            )
         ):
             found.append(path)
     return found
 
 
-def _lacks_edits(old: bytes, new: bytes, result: bytes) -> bool:
-    """Whether `new` differs from `old`, and the result still reads like `old` at each of those places."""
-    before, after, lines = ([b"\0", *text.splitlines(), b"\0"] for text in (old, new, result))
+def lacks_an_edit(old: bytes, new: bytes, result: bytes, given: bytes) -> bool:
+    """Tell whether the result reads exactly like `old` at any place where `new` differs from that.
 
-    def has(part: list[bytes]) -> bool:
-        return b"\n".join([b"", *part, b""]) in b"\n".join([b"", *lines, b""])
+    `given` is the text that the result was made from. Added lines that were only moved are not lacking.
+    """
+    before, after, lines, start = ([b"\0", *text.splitlines(), b"\0"] for text in (old, new, result, given))
+    as_before, as_after = (SequenceMatcher(None, one, lines).get_matching_blocks() for one in (before, after))
 
-    places = list(SequenceMatcher(None, before, after).get_grouped_opcodes(1))
-    return bool(places) and all(
-        has(before[place[0][1] : place[-1][2]]) and not has(after[place[0][3] : place[-1][4]])
-        for place in places
-    )
+    def stands(blocks: list[Match], first: int, end: int) -> bool:
+        return any(block.a < first and end < block.a + block.size for block in blocks)
+
+    def count(part: list[bytes], text: list[bytes]) -> int:
+        return sum(text[at : at + len(part)] == part for at, line in enumerate(text) if line == part[0])
+
+    for kind, old_first, old_end, first, end in SequenceMatcher(None, before, after).get_opcodes():
+        added = after[first:end]
+        if kind == "equal" or not b"".join([*before[old_first:old_end], *added]).strip():
+            continue
+        put_back = stands(as_before, old_first, old_end) and not stands(as_after, first, end)
+        if put_back and (kind != "insert" or count(added, lines) < count(added, start)):
+            return True
+    return False
 
 
 def with_update(repo: Repository, before: str, updated: str, tree: str, in_conflict: list[str]) -> str:
@@ -244,8 +257,8 @@ def with_update(repo: Repository, before: str, updated: str, tree: str, in_confl
     own: dict[str, Blob | None] = {}
     for path, change in changes(repo.git, merged.tree, tree).items():
         if path in merged.conflicts:
-            versions = (read_file(repo.git, one, path) or b"" for one in (before, updated, tree))
-            if path in in_conflict or not _lacks_edits(*versions):
+            old, new, result = (read_file(repo.git, one, path) or b"" for one in (before, updated, tree))
+            if path in in_conflict or not lacks_an_edit(old, new, result, new):
                 own[path] = change.new
     return edit_tree(repo.git, merged.tree, own)
 
