@@ -138,7 +138,7 @@ async def release_worktree(
             commit=task.change.commit or task.change.base,
             setup=False,
         )
-        kept = await pool.release(worktree)
+        kept = await pool.release(worktree, task.checkout.placed_tree)
     except HarnessError as error:
         kept = error.message
     if kept:

@@ -120,14 +120,15 @@ class Pool:
         finally:
             await self.release(worktree)
 
-    async def release(self, worktree: Worktree) -> str | None:
-        """Save a worktree's work and return it to the pool.
+    async def release(self, worktree: Worktree, placed: str | None = None) -> str | None:
+        """Save a worktree's work and return it to the pool. Return the reason if it has to be kept instead.
 
-        Return the reason if it has to be kept instead.
+        `placed` is the tree that the harness put there, which is nobody's uncommitted work.
         """
         result = await self._save_and_recycle(worktree, reuse=True)
         self._spares.given_back()
-        if result.saved and worktree.branch:  # Without one, its files are handed on in another way.
+        # Without a branch, its files are handed on in another way.
+        if result.saved and worktree.branch and await in_thread(self.repo.tree, result.saved) != placed:
             self._config.warn(saved_notice(worktree.branch, "uncommitted changes", result.saved))
         return result.kept
 
