@@ -72,7 +72,8 @@ def _last_landings(journal: Journal, name: str, *, whole_line: bool) -> list[Lan
 def _nothing_to_undo(project: Project, task: TaskState) -> HarnessError:
     if task.delivery.by_hand or task in landed_by_hand(project, [task]):
         return HarnessError(
-            f"{task.name} was landed by hand, and `undo` reverts only what the harness landed.",
+            f"{task.name} was landed by hand or as a part of another branch, "
+            "so it has no landing of its own for `undo` to revert.",
             f"Find its commit on {task.policy.onto} with `git log`, and run: git revert COMMIT",
         )
     if task.state == State.MERGED and task.delivery.pull_request and not task.delivery.landings:

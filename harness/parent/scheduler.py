@@ -12,6 +12,7 @@ from harness.core.tasks import State
 from harness.core.threads import end_all, uncancellable
 from harness.journal.task_state import TaskState
 from harness.parent.aggregator import should_reopen
+from harness.parent.carried import end_carried_tasks
 from harness.parent.context import Run
 from harness.parent.pipeline import run_task
 from harness.parent.steps.evidence import add_untested
@@ -72,6 +73,7 @@ class Scheduler:
                     search.result()
                 waiting, self._waiting_for_others = self._waiting_for_others, {}
                 self._start(waiting.values())
+            await end_carried_tasks(self._run)
         finally:
             await uncancellable(self._stop_all())
 
