@@ -21,6 +21,7 @@ from harness.repo.repository import Repository
 from harness.settings.headers import CUSTOM_HEADERS, custom_headers, secrets_in
 from harness.settings.model import Settings
 from harness.settings.reader import read_settings
+from harness.worktrees.mcp_secrets import mcp_secrets
 from harness.worktrees.private_files import PrivateFile, private_files
 
 _KEY_STORES = (".p12", ".pfx", ".jks", ".keystore", ".der", ".key", ".kdbx")
@@ -56,6 +57,7 @@ def read_secrets(repo: Repository, settings: Settings | None = None) -> Iterator
                 )
     for entry, path in login_paths(FOR_BUILDS):  # Writers may read these, so they could copy them.
         yield from (Secret(value, f"{name} in {entry}") for name, value in secret_values.in_file(Path(path)))
+    yield from mcp_secrets()
     files = list(private_files(repo))
     for private in files:
         yield from _in_file(private)
