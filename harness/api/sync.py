@@ -28,6 +28,7 @@ from harness.parent.steps.pull_request import requests_of
 from harness.pull_requests.gh import Unanswered
 from harness.pull_requests.github import PullRequest, PullRequests
 from harness.pull_requests.news import Item, News, read_news
+from harness.repo.copies import has_change
 from harness.repo.history import ATTEMPTS, FETCHED
 from harness.repo.repository import Repository
 from harness.repo.trees import merge_commits
@@ -136,7 +137,7 @@ class _Syncer:
         pull = await in_thread(_pull_at, requests, url)
         replaced = tasks.latest_proposer(self.journal, url) != name
         if not replaced and await in_thread(requests.reached, pull, task.policy.onto or ""):
-            await self._end_merged(task, pull)
+            await self._end_merged(task, requests, pull)
         elif not replaced and (pull.merged_at or await in_thread(requests.closed_with_its_base, pull)):
             return await self._propose_again(task, requests, pull)
         elif not pull.is_open:
@@ -173,12 +174,9 @@ class _Syncer:
         for what in dropped.kept:
             self.tell(f"  Kept {what}")
 
-    async def _end_merged(self, task: TaskState, pull: PullRequest) -> None:
+    async def _end_merged(self, task: TaskState, requests: PullRequests, pull: PullRequest) -> None:
         ref = await in_thread(RefResolver(self.repo, self.journal).of_task, task)
-        if ref.edits or (
-            task.checkout.branch in task.made_branches
-            and ref.commit not in (task.delivery.proposed, pull.commit)
-        ):
+        if bool(ref.edits) or await in_thread(_has_later_work, requests, pull, task, ref.commit):
             self.tell(
                 f"{task.name} stays, as it has work that {pull.url} was merged without. Propose that with "
                 f"`harness merge --pr {shlex.quote(task.name)}`, or drop it."
@@ -339,6 +337,19 @@ def _pull_at(requests: PullRequests, url: str) -> PullRequest:
         f"{url} is not a pull request of {requests.api.name}, which {requests.remote.name} names now.",
         "Look it up again with `harness merge --pr`, or drop the task.",
     )
+
+
+def _has_later_work(requests: PullRequests, pull: PullRequest, task: TaskState, commit: str) -> bool:
+    """Return whether a commit has a change that neither a merged pull request nor the target has."""
+    if commit in (task.delivery.proposed, pull.commit):
+        return False
+    repo, merged = requests.remote.repo, requests.remote.fetch(f"refs/pull/{pull.number}/head")
+    if merged and repo.contains(merged, commit):
+        return False
+    tip = requests.remote.tip(task.policy.onto or "")
+    if not (tip and (start := repo.merge_base(tip, commit))):
+        return True
+    return not has_change(repo, tip, start, commit)
 
 
 def _pushed_by_others(requests: PullRequests, pull: PullRequest, task: TaskState) -> str | None:

@@ -404,3 +404,19 @@ def test_a_plan_item_whose_pull_request_was_merged_is_not_done_again_before_a_sy
     assert "landed already" in project.harness(*command, status=2).stderr
     project.git("pull", "-q", "origin", "main")
     assert "landed already" in project.harness("run", "--plan", "todo.md", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_persons_branch_stays_while_it_has_commits_that_were_not_merged(project, crew, hub):
+    project.branch("feature", {"f.txt": "1\n"})
+    crew.hire()
+    crew.merge("feature", pr=True)
+    project.git("switch", "-q", "feature")
+    project.commit({"f.txt": "2\n"})
+    project.git("switch", "-q", "main")
+    hub.merge(1, True)
+    assert "stays, as it has work" in project.harness("sync").stdout
+    assert states(project) == {"feature": "ready"}
+    project.shell("git fetch -q origin && git branch -f feature origin/main")
+    project.harness("sync")
+    assert states(project) == {"feature": "merged"}
