@@ -14,8 +14,11 @@ MOST_COMMITS = 10_000
 _MARK = re.compile(rf"^\s*{ITEM_TRAILER}: (?P<mark>(?P<key>\w+)-\w+)\s*$", re.MULTILINE)
 
 
-def landed_items(repo: Repository, tip: str, file: str, keys: Collection[str]) -> set[str]:
-    """Return the keys of the items whose commits a tip has, unless those were reverted."""
+def landed_items(repo: Repository, tip: str, files: Collection[str], keys: Collection[str]) -> set[str]:
+    """Return the keys of the items whose commits a tip has, unless those were reverted.
+
+    `files` are the paths that the plan has had.
+    """
     found: set[str] = set()
     options = ("-z", f"-{MOST_COMMITS}", "--encoding=UTF-8", "--format=%H%x00%P%x00%B")
     fields = iter(repo.git.fields("log", *options, tip, "--"))
@@ -26,7 +29,7 @@ def landed_items(repo: Repository, tip: str, file: str, keys: Collection[str]) -
         merges |= dict.fromkeys(parents[1:], (parents[0], commit))
         before, after = merges.get(commit, (parents[0], commit))  # A revert names the merge.
         for mark, key in _MARK.findall(message):
-            is_same_file = mark == PlanItem(file=file, key=key).mark
+            is_same_file = any(mark == PlanItem(file=file, key=key).mark for file in files)
             if key in keys and is_same_file and holds(repo, tip, Work(key, before, after)):
                 found.add(key)
     return found

@@ -22,6 +22,7 @@ from harness.landing.landed import Work, holds
 from harness.parent.request import RunRequest, SettingFlags, find_target, for_tasks
 from harness.pull_requests.push import Remote
 from harness.repo import objects
+from harness.repo.renames import paths_of
 from harness.repo.repository import Repository
 from harness.settings.documents import STDIN
 from harness.settings.plan_file import PlanFile
@@ -89,10 +90,11 @@ def _documents(repo: Repository, commit: str, path: Path, plan: PlanFile) -> lis
 
 def _done(project: Project, call: Call, plan: PlanFile, file: str) -> dict[str, list[str]]:
     """Return the ids of the items that earlier runs have done, each with the tasks yet to be pulled."""
-    earlier, policy = tasks_of_plan(project.journal, file), call.policy
+    files = paths_of(project.repo.git, file)
+    earlier, policy = tasks_of_plan(project.journal, files), call.policy
     onto, tip = find_target(project.repo, policy.onto, needed=False, push=policy.delivery.push)
     after = {task.id: task.after for task in plan.tasks}
-    in_history = landed_items(project.repo, tip, file, set(plan.keys.values()))
+    in_history = landed_items(project.repo, tip, files, set(plan.keys.values()))
     remote_tip = cache(lambda: Remote.of(project.repo, onto).tip(onto) if onto and policy.proposes else None)
     done: dict[str, list[str]] = {}
     for name in TopologicalSorter(after).static_order():

@@ -1,5 +1,6 @@
 """Queries over the events, so that the layers above write no SQL of their own."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.core.events import Event
@@ -60,16 +61,17 @@ def undecided_reviews(journal: Journal) -> dict[str, str]:
     return dict(rows)
 
 
-def tasks_of_plan(journal: Journal, file: str) -> dict[str, list[str]]:
+def tasks_of_plan(journal: Journal, files: Sequence[str]) -> dict[str, list[str]]:
     """Return the names of the tasks made from a plan file, by their item's key, the newest first.
 
-    An empty name is a plan from a pipe, which may have been any file.
+    `files` are the paths that it has had. An empty one is a plan from a pipe, which may have been any file.
     """
+    names = [*files, ""]
     rows = journal.query(
         "SELECT json_extract(body, '$.item.key'), task_name FROM events "
         "WHERE kind = 'TaskAdded' AND json_extract(body, '$.item.key') IS NOT NULL "
-        "AND (? = '' OR json_extract(body, '$.item.file') IN (?, '')) ORDER BY seq DESC",
-        *(file, file),
+        f"AND (? OR json_extract(body, '$.item.file') IN {placeholders(names)}) ORDER BY seq DESC",
+        *("" in files, *names),
     )
     found: dict[str, list[str]] = {}
     for key, name in rows:

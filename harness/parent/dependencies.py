@@ -14,6 +14,7 @@ from harness.parent.context import Run
 from harness.parent.start_point import StackConflict
 from harness.parent.task_worktree import TaskWorktree
 from harness.repo.diffs import Diff
+from harness.repo.renames import paths_of
 from harness.repo.repository import Repository
 
 
@@ -42,12 +43,19 @@ async def done_by_later_run(run: Run, task: TaskState) -> TaskEnded | None:
     item, journal = task.origin.item, run.recorder.journal
     if not item or task.change.commit or task.checkout.worktree or task.inbox.messages:
         return None
-    newest_first = tasks_of_plan(journal, item.file).get(item.key, [])
+    newest_first = tasks_of_plan(journal, [""]).get(item.key, [])  # The plan may have been moved since.
     for name in takewhile(lambda name: name != task.name, newest_first):
         later = observe_task(journal, name)
-        if later.state == State.MERGED and await in_thread(
-            holds, run.repo, await in_thread(run.tip), Work.of(later)
+        if later.state != State.MERGED or not later.origin.item:
+            continue
+        file = later.origin.item.file
+        if (
+            item.file
+            and file not in ("", item.file)
+            and item.file not in await in_thread(paths_of, run.repo.git, file)
         ):
+            continue
+        if await in_thread(holds, run.repo, await in_thread(run.tip), Work.of(later)):
             return TaskEnded(state=State.ANSWERED, reason=f"it has landed already, as {name}")
     return None
 

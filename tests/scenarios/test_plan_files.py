@@ -93,6 +93,19 @@ def test_landed_items_are_left_out_in_a_clone_without_the_journal(project, crew)
     assert len(crew.prompts("cart")) + len(crew.prompts("till")) == 3
 
 
+def test_a_plan_that_was_moved_keeps_its_landed_items_and_a_copy_does_not(project, crew):
+    crew.hire()
+    project.commit({"one/todo.md": "- [ ] Cart\n"})
+    run(project, "one/todo.md")
+    project.shell("git mv one two && git commit -qm Move && git mv two three")
+    assert "has landed already" in run(project, "three/todo.md", status=2)
+    project.shell("git commit -qm Move && rm .git/harness/journal.sqlite*")
+    assert "has landed already" in run(project, "three/todo.md", status=2)
+    project.commit({"copy.md": "- [ ] Cart\n"})
+    run(project, "copy.md")
+    assert len(crew.prompts("cart")) == 2
+
+
 def test_undo_names_the_item_that_builds_on_it_across_a_checkpoint(project, crew):
     crew.hire({"2-checkpoint": "true"})
     project.commit({"tasks.md": "# Implementation Plan\n- [ ] 1. Cart\n- [ ] 2. Checkpoint\n- [ ] 3. Till\n"})
