@@ -46,6 +46,10 @@ class Call:
     """False if only its parts are to be run, as with tox, which would make environments of its own."""
     divisible: bool = True
     """False if its parts mean nothing by themselves, as in a loop."""
+    saves_failure: bool = False
+    """Whether it can fail only together with the rest of its script."""
+    alone: list["Call"] = field(default_factory=list)
+    """The commands whose failure it saves, to run in its place."""
     guessed: bool = False
     """Whether its kind comes only from the name of the script that holds it."""
 

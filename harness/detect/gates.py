@@ -65,7 +65,17 @@ class _Chooser:
         services = job.services + [" ".join(call.args) for call in calls if call.kind == "service"]
         # Another cell of a matrix that differs only in its options is the same check.
         loose = job.source in self._sources
-        runnable = [call for call in calls if _runs(call) and not self._keys(call, loose) <= self._seen]
+        compare = job.in_ci and not loose
+        runnable = [
+            call
+            for call in calls
+            if _runs(call)
+            and self._is_new(
+                call,
+                loose,
+                assignments(call, self._root, with_services=bool(services))[0] if compare else None,
+            )
+        ]
         # Generating files and then `git diff --exit-code` checks that the committed ones are current.
         compares = len(runnable) > 1 and runnable[-1].args[:2] == ["git", "diff"]
         if not (compares or any(map(_is_check, runnable))):
@@ -88,7 +98,7 @@ class _Chooser:
                 self._gates.doubtful[self._text(call)] = f"{missing} is not installed"
             elif doubt or unpinned:
                 self._gates.doubtful[self._text(call)] = doubt or UNPINNED
-            elif not self._keys(call, loose) <= self._seen:
+            elif self._is_new(call, loose, env if compare else None):
                 self._choose(call)
                 for service in services:
                     self._gates.services[service] = sorted({*self._gates.services.get(service, ()), *dropped})
@@ -127,6 +137,11 @@ class _Chooser:
 
     def _usable(self, call: Call, source: str) -> Iterator[Call]:
         """Yield a command if all that it starts may run here, and else those of its parts that may."""
+        if call.saves_failure and not call.left_out and _runs(call):
+            yield from (usable for one in call.alone for usable in self._usable(one, source))
+            if call.alone:
+                return
+            call = replace(call, left_out="it leaves it to a later command to report its failure")
         if not call.left_out and _runs(call):
             call = for_this_machine(call, self._root)
         reason = call.left_out or (needs_ci(call, self._root) if _runs(call) else "")
@@ -215,16 +230,22 @@ class _Chooser:
             found.add((call.folder, *given))
         return found
 
+    def _is_new(self, call: Call, loose: bool, env: dict[str, str] | None) -> bool:
+        """Return whether no check does this work yet. With `env`, tests under other variables are new."""
+        keys = self._keys(call, loose)
+        return not (_under(env, keys) if env is not None and "test" in _kinds(call) else keys) <= self._seen
+
     def _choose(self, call: Call) -> None:
         keys = self._keys(call, False)
         without_coverage = {tuple(word for word in key if not word.startswith("--cov")) for key in keys}
         self._seen |= keys | without_coverage | self._keys(call, True)
+        self._seen |= _under(call.env, keys | without_coverage)
         # A linter that this command runs anyway, or the same tests without their coverage.
         self._chosen = [
             one
             for one in self._chosen
             if (_kinds(one) - {"lint", "types"} or not self._keys(one, False) <= keys)
-            and not self._keys(one, False) <= without_coverage - keys
+            and not (one.env == call.env and self._keys(one, False) <= without_coverage - keys)
         ]
         self._chosen.append(call)
         for leaf in _working(call):
@@ -297,6 +318,7 @@ class _Chooser:
         for script in default.scripts:
             self._sources.discard(script)
             doubt = "CI does not run it" if is_lint and has_ci and not self._is_hooked(script) else ""
+            doubt += ", or only in a step that is left out" if doubt and self._gates.left_out else ""
             pinned_only = default.kind in ("lint", "types")
             found = self.take(Job(script, [Step(variables + script, place)]), doubt, pinned_only=pinned_only)
             if found and (default.kind != "test" or self._has_tests(place)):
@@ -348,6 +370,10 @@ class _Chooser:
         return gates
 
 
+def _under(env: dict[str, str], keys: set[Key]) -> set[Key]:
+    return {(*key, repr(sorted(env.items()))) for key in keys}
+
+
 def _working(call: Call) -> list[Call]:
     """List the commands that do a check's work. That is the command itself if none of its parts is known."""
     return [leaf for leaf in call.leaves() if leaf.kind in _RUNS] or ([call] if call.kind in _RUNS else [])
@@ -369,7 +395,8 @@ def _asserts(call: Call) -> bool:
     """Return whether a command of plain shell tools is there to fail, as `! grep -r TODO src` is."""
     leaves = [leaf.args for leaf in call.leaves()]
     gives_up = not call.divisible and any(args[0] == "exit" and args[1:] != ["0"] for args in leaves)
-    return gives_up or leaves[-1][0] in ("grep", "diff", "test", "[")
+    looks_for_file = leaves[-1][0] == "ls" and any(word[:1] != "-" for word in leaves[-1][1:])
+    return gives_up or looks_for_file or leaves[-1][0] in ("grep", "diff", "test", "[")
 
 
 def _objection(call: Call) -> str:

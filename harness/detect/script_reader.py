@@ -7,7 +7,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import replace
 
-from harness.detect import package_scripts, runners, tools
+from harness.detect import package_scripts, runners, saved_failures, tools
 from harness.detect.calls import Call, Scope, unquoted
 from harness.detect.folder import Folder
 from harness.detect.jobs import (
@@ -104,6 +104,10 @@ class Reader:
         call = Call([text], scope.folder, dict(scope.env), parts=calls, divisible=False)
         if chain.background:
             call.left_out = IN_BACKGROUND
+        elif saved_failures.holds_one(chain):
+            call.saves_failure = True
+            if tried := saved_failures.tried(chain):
+                call.alone = self._block(script, tried, scope.copy())
         elif chain.operators[-1:] == ["||"] and commands[-1].words[0] in ("true", ":", "echo"):
             call.left_out = MAY_FAIL
         elif not chain.operators and commands[-1].words[0] == "tee" and len(commands) == 2:
@@ -173,6 +177,10 @@ class Reader:
         call.left_out = tools.refusal([one for one in args if not (fixes and one == "--fix")], scope.folder)
         if re.search(r"\b(compose|docker)\b.* (up|run -d)\b|(systemctl|service)\b.*start", " ".join(args)):
             kind = "service"
+        if args[0] == "find" and (started := re.search(r" -exec(?:dir)? (.+)", " ".join(args))):
+            call.left_out = call.left_out or (
+                "" if tools.classify(started[1].split() or ["true"])[0] == "other" else NOT_KNOWN
+            )
         if "collectstatic" in args and "storages.backends" in django_settings(self._root):
             call.left_out = DEPLOYS
         if kind is None:

@@ -432,3 +432,33 @@ def test_a_loop_over_test_scripts_is_a_check_and_tests_written_in_shell_are_name
     assert list(left_out(project)) == asserts
     project.commit({"tests/b.sh": "scp app host:"})
     assert draft_settings(Repository.find(project.path)).gates.checks == []
+
+
+@pytest.mark.parametrize(
+    ("script", "check"),
+    [
+        ("go test ./a || failed=1\nexit $failed", "go test ./a"),
+        ("cd a && go test || { echo no; rc=$?; }", "cd ./a && go test"),
+        ("if ! go test ./a; then ((errors++)); fi", "go test ./a"),
+        ("if go test ./a; then passed=1; else failed=1; fi", "go test ./a"),
+        ("go test ./a || { rc=$?; exit $rc; }", None),
+        ("go test ./a || RETRY=1 go test ./a", None),
+    ],
+)
+def test_a_failure_that_ci_saves_for_later_still_fails_the_check(project, installed, script, check):
+    project.commit(workflow(script) | {"a/a.go": ""})
+    assert drafted(project).checks == [check or script]
+
+
+def test_a_script_that_saves_failures_runs_whole_and_a_loop_by_itself_is_named(project, installed):
+    loop = "for n in 1 2; do go vet ./a || rc=1; done"
+    script = "#!/bin/sh\nfor n in 1 2; do go test ./a || rc=1; done\nexit $rc"
+    unknown = ["find . -exec shellcheck {} +", "ls dist/app"]
+    project.commit(workflow("./all.sh", f"{loop}\nexit $rc", *unknown) | {"all.sh": script})
+    assert drafted(project).checks == ["./all.sh"]
+    assert list(left_out(project)) == [loop, *unknown]
+
+
+def test_the_same_tests_under_other_variables_are_another_check(project, installed):
+    project.commit(workflow("STORE=file go test", "STORE=memory go test", "STORE=file go test"))
+    assert drafted(project).checks == ["STORE=file go test", "STORE=memory go test"]
