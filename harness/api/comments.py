@@ -5,10 +5,12 @@ import re
 from pathlib import Path
 
 from harness.api.project import Project
+from harness.api.reverted import taken_back
 from harness.core.comments import FIRST_NUMBER, NEARBY, Comment
 from harness.core.errors import HarnessError, nearest
 from harness.core.events import UserMessage
 from harness.core.results import Finding
+from harness.core.tasks import State
 from harness.core.text import decode
 from harness.core.wording import counted, format_names, plain
 from harness.journal import tasks
@@ -21,13 +23,20 @@ from harness.roles.sections import finding_text
 LINE_WIDTH = 300
 
 
-def comment_on_line(project: Project, given: str, task: TaskState | None, text: str, at: str) -> UserMessage:
-    """Make the comment on a line of a task's work as it is now, uncommitted files included."""
+def comment_on_line(
+    project: Project, given: str, task: TaskState | None, text: str, at: str, *, in_diff: bool = False
+) -> UserMessage:
+    """Make the comment on a line of a task's work as it is now, uncommitted files included.
+
+    Landed work is read on its target, unless the line was chosen `in_diff`, which shows the task's commit.
+    """
     if not (place := re.fullmatch(r"([^\0\n]+?):(\d{1,9})(?:[-:]\d+)?", at.strip())):
         raise HarnessError(f"{at!r} is not a file and a line.", "Give PATH:LINE, such as: --at src/api.py:42")
     resolver = RefResolver(project.repo, project.journal, uncommitted=True)
     refs = [resolver.of_task(task)] if task else resolver.find([given])
     commit, line = refs[0].commit, int(place[2])
+    if task and not in_diff and commit == task.change.commit:
+        commit = _tip_that_has(project, task) or commit
     path = _path_in(project, task, commit, place[1])
     comment = Comment(path=path, line=line, message=text, commit=commit)
     lines = _lines(project, comment)
@@ -56,6 +65,13 @@ def finding_sent_back(
     fields = {name: getattr(finding, name) for name in Finding.model_fields if name != "old_tests"}
     comment = Comment(**fields | {"message": message, "severity": "major"}, commit=review.commit)
     return _message(project, task, comment, text.strip() or finding.message.partition("\n")[0])
+
+
+def _tip_that_has(project: Project, task: TaskState) -> str | None:
+    """Return the target's tip if a task has landed there, and a follow-up would start from it."""
+    if task.state != State.MERGED or task.person.worktree or taken_back(project.repo, [task]):
+        return None
+    return project.repo.find_branch(onto) if (onto := task.policy.onto) else None
 
 
 def _path_in(project: Project, task: TaskState | None, commit: str, given: str) -> str:

@@ -72,11 +72,18 @@ class Delivered:
 
 
 def send(
-    project: Project, given: str, text: str, *, at: str | None = None, finding: int | None = None
+    project: Project,
+    given: str,
+    text: str,
+    *,
+    at: str | None = None,
+    finding: int | None = None,
+    in_diff: bool = False,
 ) -> Delivered | RunRequest:
     """Get a message to a task's writer. Blocking.
 
     With `at`, a PATH:LINE, or the number of a reviewer's `finding`, the writer must fix or answer it.
+    `in_diff` says that the line was chosen in the task's diff.
     """
     repo, journal = project.repo, project.journal
     text = os.fsencode(text).decode(errors="replace")
@@ -89,7 +96,7 @@ def send(
         raise tasks.unknown_task(journal, given, "task or branch", repo.branches())
     message = events.UserMessage(text=text)
     if at is not None:
-        message = comment_on_line(project, given, task, text, at)
+        message = comment_on_line(project, given, task, text, at, in_diff=in_diff)
     elif finding is not None:
         message = finding_sent_back(project, given, task, text, finding)
     if task:

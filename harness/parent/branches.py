@@ -32,7 +32,7 @@ from harness.pull_requests.github import PullRequest, PullRequests
 from harness.repo.diffs import marked_files
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
-from harness.repo.trees import changes
+from harness.repo.trees import changes, merge_commits
 from harness.repo.worktrees import list_worktrees
 from harness.worktrees import inventory
 from harness.worktrees.personal import PersonalWorktree, read_checkout, unfinished_operation
@@ -112,9 +112,8 @@ class RefResolver:
             and branch in self._branches
             and (not continued or self._branches[branch] != task.change.external_commit)
         ):
-            return self._after_rewrite(
-                ResolvedRef(task.id, self._branches[branch], branch, task, as_task=True)
-            )
+            ref = ResolvedRef(task.id, self._branches[branch], branch, task, as_task=True)
+            return self._beside_copy(self._after_rewrite(ref))
         if worktree := PersonalWorktree.find(self.repo, task.person.worktree, seen_at):
             return self._of_person(task, worktree)
         tip = self._branches.get(task.person.branch or "")
@@ -126,6 +125,34 @@ class RefResolver:
         ):
             return ResolvedRef(task.id, tip, task.person.branch, task, as_task=True)  # Its folder is gone.
         return self._of_pool(task)
+
+    def _beside_copy(self, ref: ResolvedRef) -> ResolvedRef:
+        """Give an external branch a problem if it has moved on without what a writer did on its copy."""
+        task = ref.task
+        if not (task and task.open and task.inbox.delivered and task.checkout.branch in task.made_branches):
+            return ref
+        start, copy = task.change.external_commit, self._branches.get(task.checkout.branch)
+        if not (start and copy) or copy == start or self.repo.contains(ref.commit, copy):
+            return ref
+        merged = merge_commits(self.repo, ref.commit, copy, base=start)
+        if not merged.conflicts and merged.tree == self.repo.tree(ref.commit):
+            return ref
+        problem = HarnessError(
+            f"{task.id} has new commits, but lacks what a writer changed on its copy after your message.",
+            f"To keep both, run this on that branch, and try again: git merge {task.checkout.branch}\n"
+            f'Or have the writer do it again on the new commits: harness send {task.typed_name} "..."\n'
+            f"Or give up the copy, and try again: harness drop {task.typed_name}",
+        )
+        return replace(ref, problem=ref.problem or problem)
+
+    def other_names(self, ref: ResolvedRef) -> list[str]:
+        """Return the names that a branch had before it was renamed, and the other branches at its commit."""
+        twins = [name for name, tip in self._branches.items() if name and tip == ref.commit]
+        return [old for old, new in self._renamed.items() if new == ref.branch] + twins
+
+    @cached_property
+    def _renamed(self) -> dict[str, str]:
+        return self.repo.renamed_branches()
 
     def has_new_work(self, task: TaskState) -> bool:
         """Whether a person's worktree has anything that was not there when its task landed."""
@@ -343,6 +370,8 @@ class RefResolver:
         ):
             # The person went on with a copy.
             ref = self.of_task(task)
+        else:
+            ref = self._beside_copy(ref)
         return replace(ref, pull=found.pull, base_tip=found.base_tip)
 
     def _folder(self, name: str) -> Path | None:

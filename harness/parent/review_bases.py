@@ -66,7 +66,7 @@ def _without_dropped(resolver: RefResolver, refs: list[ResolvedRef]) -> list[Res
     for ref in refs:
         task = dropped.get(ref.key)
         if task and ref.commit in (task.change.commit, task.change.external_commit):
-            resolver.notes.append(why_dropped(task))
+            resolver.notes.append(why_dropped(ref, task))
         else:
             kept.append(ref)
     return kept

@@ -13,7 +13,7 @@ from harness.core.tasks import State
 from harness.journal.queries import undecided_reviews
 from harness.journal.runs import latest_run_with_changes, observe_run
 from harness.journal.task_state import TaskState
-from harness.journal.tasks import observe_task
+from harness.journal.tasks import external_task, observe_task
 from harness.landing import gate
 from harness.parent.branches import RefResolver, ResolvedRef
 
@@ -42,7 +42,9 @@ def select(resolver: RefResolver, names: Sequence[str]) -> Selection:
     if names:
         found = resolver.find(names)
         dropped = dropped_matches(resolver, found)
-        selection.left_out |= {key: why_dropped(task) for key, task in dropped.items()}
+        selection.left_out |= {
+            ref.key: why_dropped(ref, dropped[ref.key]) for ref in found if ref.key in dropped
+        }
         asked = [ref for ref in found if ref.key not in dropped and _is_wanted(selection, ref)]
     else:
         asked = _ready_in_latest_run(selection, resolver)
@@ -68,19 +70,27 @@ def select(resolver: RefResolver, names: Sequence[str]) -> Selection:
 
 
 def dropped_matches(resolver: RefResolver, refs: Sequence[ResolvedRef]) -> dict[str, TaskState]:
-    """Return the external branches that only a glob matches and that were last dropped, by their key."""
-    met = {ref.key: ref.task for ref in refs if ref.task and ref.selected == "glob" and not ref.own}
-    reviews = undecided_reviews(resolver.journal) if met else {}
-    latest = {
-        key: observe_task(resolver.journal, review) if (review := reviews.get(task.shown_name)) else task
-        for key, task in met.items()
-    }
-    return {key: task for key, task in latest.items() if task.state == State.DROPPED}
+    """Return the external branches that only a glob matches and that were last dropped, by their key.
+
+    One that is new under its name also counts if it was dropped under another.
+    """
+    journal = resolver.journal
+    matches = [ref for ref in refs if ref.selected == "glob" and not ref.own]
+    reviews = undecided_reviews(journal) if matches else {}
+    dropped = {}
+    for ref in matches:
+        known = [ref.task] if ref.task else [external_task(journal, one) for one in resolver.other_names(ref)]
+        for task in filter(None, known):
+            latest = observe_task(journal, review) if (review := reviews.get(task.shown_name)) else task
+            if latest.state == State.DROPPED:
+                dropped[ref.key] = latest
+    return dropped
 
 
-def why_dropped(task: TaskState) -> str:
+def why_dropped(ref: ResolvedRef, task: TaskState) -> str:
     """Return the sentence that says why a glob leaves a dropped branch out."""
-    return f"{task.id} is left out: it was dropped. Name it to bring it back."
+    under = "" if task.id == ref.id else f" as {task.id}"
+    return f"{ref.id} is left out: it was dropped{under}. Name it to bring it back."
 
 
 def _is_wanted(selection: Selection, ref: ResolvedRef) -> bool:

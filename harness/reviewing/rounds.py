@@ -64,6 +64,8 @@ def _implied(finding: Finding, later: LaterRound, result: AgentResult) -> Settle
     if not (lists_all_findings or (approves and finding.severity != "minor")):
         return Settlement(finding=finding.number, outcome="open")
     was_fixed = later.changes != "" and not finding.reproduced
+    if later.changes and finding.severity == "minor" and finding.path:  # No writer had to act on it.
+        was_fixed = was_fixed and f" b/{finding.path}\n" in later.changes
     outcome = "fixed" if was_fixed else "withdrawn"
     return Settlement(finding=finding.number, outcome=outcome, reason="It was not raised again.")
 

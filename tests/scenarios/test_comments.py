@@ -94,3 +94,24 @@ def test_an_ignored_comment_holds_back_copies_of_the_change_and_branches_built_o
     tasks = project.json("merge", "copy", "stacked", "fixed", "--no-review", status=1)["tasks"]
     held = {task["id"] for task in tasks if "your comment on code.txt:3" in (task["reason"] or "")}
     assert held == {"copy", "stacked"} and "right" in project.read("code.txt")
+
+
+def test_a_comment_on_landed_work_means_the_line_that_the_target_has_now(project, crew):
+    project.commit({"code.txt": LINES})
+    crew.hire("echo more >> code.txt")
+    crew.run("a", no_review=True)
+    project.commit({"code.txt": "above\n" * 8 + project.read("code.txt")})
+    crew.hire("sed 's/line 10/fixed/' code.txt > new; mv new code.txt", max_rework=0)
+    project.harness("send", "a", "FIX THIS", "--at", "code.txt:18")
+    assert "> 18 | line 10\n" in crew.prompts("a")[-1] and "fixed" in project.read("code.txt")
+
+
+def test_a_minor_finding_in_an_untouched_file_is_not_called_fixed(project, crew):
+    minor = [{"path": "one.txt", "line": 1, "severity": "minor", "message": "ODD"}]
+    approval = json.dumps({"status": "ok", "verdict": "approve", "findings": minor})
+    crew.hire(
+        "if test -e one.txt; then echo b > two.txt; else echo a > one.txt; fi",
+        reviewer=f"if test -e two.txt; then approve; else result '{approval}'; fi",
+    )
+    crew.run("a", no_merge=True)
+    assert "withdrawn: one.txt:1: ODD" in project.harness("send", "a", "Add two").stdout

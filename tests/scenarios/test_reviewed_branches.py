@@ -100,3 +100,28 @@ def test_a_renamed_branch_still_waits_and_is_not_blamed_for_a_base_that_fails(pr
     assert waiting(project)["p"]["next"] == "harness review r --exec"
     project.harness("review", "r")
     assert list(waiting(project)) == ["r"]
+
+
+def test_a_glob_skips_a_dropped_branch_under_another_name(project, crew):
+    crew.hire()
+    for name in ("renamed", "copied"):
+        project.branch(f"old/{name}", {name: "1\n"})
+    project.harness("review", "old/*")
+    project.git("branch", "-m", "old/renamed", "x/renamed")
+    project.git("branch", "x/copied", "old/copied")
+    project.harness("drop", "old/renamed", "old/copied")
+    said = project.harness("merge", "x/*", status=2).stderr
+    assert "x/renamed is left out: it was dropped as old/renamed" in said and "as old/copied" in said
+    project.harness("merge", "x/renamed")
+
+
+def test_a_branch_that_moves_on_does_not_land_without_the_fix_on_its_copy(project, crew):
+    crew.hire("echo fixed > p.txt")
+    project.branch("p", {"p.txt": "broken\n"})
+    project.harness("send", "p", "Fix it")
+    project.shell("git switch -q p && touch late && git add late && git commit -qm Late && git switch -q -")
+    said = project.harness("merge", "p", status=2).stderr
+    copy = said.partition("git merge ")[2].split()[0]
+    project.shell(f"git switch -q p && git merge -q --no-edit {copy} && git switch -q -")
+    project.harness("merge", "p")
+    assert (project.read("p.txt"), project.read("late")) == ("fixed\n", "")

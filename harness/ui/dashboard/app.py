@@ -204,7 +204,7 @@ class Dashboard(App[HarnessError]):
 
     async def _send(self, task: TaskState, text: str, at: str | None = None) -> str:
         with Project(self._repo, self._say) as project:
-            sent = await in_thread(control.send, project, task.name, text, at=at)
+            sent = await in_thread(control.send, project, task.name, text, at=at, in_diff=True)
         if not isinstance(sent, control.Delivered):
             await detach(sent)
         return "Sent."
