@@ -18,6 +18,7 @@ from harness.core.results import (
     Fact,
     Finding,
     FindingReply,
+    Review,
 )
 from harness.core.tasks import PlanItem, Task
 
@@ -146,6 +147,8 @@ class Brief(Model):
     unresolved: str = ""
     """The tree with a conflict's markers, where the diff starts there and not at the base."""
     later_round: LaterRound | None = None
+    refused_merges: list[Review] = []
+    """Refusals of an automatic merge of this conflict. Each reviewer is sent only its own."""
     evidence: Evidence | None = None
     question: Finding | None = None
     """The parent's finding that the base's tests fail, which this reviewer has to settle."""

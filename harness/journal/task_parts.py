@@ -206,6 +206,8 @@ class Verdicts:
     """All of them, the oldest first."""
     last_round: dict[str, Review] = field(default_factory=dict)
     """Each reviewer's latest verdict on the work that has not landed."""
+    refused_merges: dict[str, Review] = field(default_factory=dict)
+    """Each reviewer's latest refusal of the guesses in a merge of that work."""
     replies: list[FindingReply] = field(default_factory=list)
     """What the writer has said to the findings of that round."""
     approved: str | None = None
@@ -229,6 +231,9 @@ class Verdicts:
                 self.reviews += event.reviews
                 if event.merge is None:
                     self._end_round(event.reviews)
+                else:
+                    refusals = (one for one in event.reviews if one.status == "ok" and not one.approved)
+                    self.refused_merges |= {one.reviewer: one for one in refusals}
             case events.ReviewRecorded():
                 self.reviews += event.reviews
                 self._end_round(event.reviews)
@@ -244,7 +249,7 @@ class Verdicts:
             case events.Approved():
                 self.approved, self.comments = event.commit, []
             case events.Landed():
-                self.last_round, self.comments = {}, []
+                self.last_round, self.refused_merges, self.comments = {}, {}, []
 
     def _end_round(self, reviews: list[Review]) -> None:
         """Keep what the next round of review is told."""

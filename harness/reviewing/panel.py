@@ -126,7 +126,8 @@ class Panel:
                 later.changes = None
             elif later and later.changes and agents.can_fetch_diff(spec):
                 later.changes_only, text = True, later.changes
-            own_brief = brief.model_copy(update={"later_round": later})
+            refused = [one for one in brief.refused_merges if one.reviewer == spec.name]
+            own_brief = brief.model_copy(update={"later_round": later, "refused_merges": refused})
             if question and past:
                 own_brief.answers = earlier_answers(past.last_round.get(spec.name), past.replies)
             result = await _review_in_parts(agents, spec, own_brief, text + earlier, shown)

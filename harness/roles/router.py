@@ -31,6 +31,7 @@ POLICIES: Mapping[ContextPolicy, tuple[Callable[[Brief], str], ...]] = {
         sections.sides,
         sections.guesses,
         sections.later_round,
+        sections.refused_merges,
         sections.diff,
     ),
     "test-output": (*_CHANGE, sections.commands),

@@ -283,6 +283,16 @@ def later_round(brief: Brief) -> str:
     return section("Your earlier review", lead, "\n\n".join(parts))
 
 
+def refused_merges(brief: Brief) -> str:
+    """Remind a reviewer why it refused a guess, since a writer may resolve the conflict in the same way."""
+    said = [text for one in brief.refused_merges for text in (one.summary, *map(finding_text, one.findings))]
+    lead = (
+        "You refused an automatic merge of this change with what had landed. The result that you judge now "
+        "may have the same fault, or the very same text. If what you said still holds, raise it again."
+    )
+    return section("A merge that you refused", lead, quoted([text for text in said if text]))
+
+
 def diff(brief: Brief) -> str:
     if brief.sides and brief.sides.guesses:
         return ""

@@ -59,6 +59,16 @@ def test_a_guess_that_the_reviewer_does_not_approve_is_a_conflict(project, crew,
     assert project.read("app.js") == SERVER.format(ROUTES[0])
 
 
+def test_a_reviewer_that_refused_a_guess_is_shown_its_finding_with_the_resolution(project, crew):
+    add_on_two_branches(project, app=ROUTES)
+    reviewer = f'if grep -q "{QUESTION}" "$PROMPT"; then reject unreachable; else approve; fi'
+    crew.hire("grep -v '^[<|=>]' app.js > both; mv both app.js", reviewer=reviewer)
+    project.harness("merge", "p", "q", "--backend", "scripted")
+    *earlier, resolution = crew.prompts("q", "reviewer")
+    assert "unreachable" in resolution.partition("A merge that you refused")[2]
+    assert not any("A merge that you refused" in prompt for prompt in earlier)
+
+
 @pytest.mark.parametrize(("checks", "reviews"), [(["true"], 1), ([], 2)])
 def test_a_certain_merge_goes_to_the_reviewer_only_where_no_check_confirms_it(project, crew, checks, reviews):
     add_on_two_branches(project, app=FUNCTIONS)

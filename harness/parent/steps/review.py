@@ -61,6 +61,7 @@ async def review(run: Run, task: TaskState) -> AttemptFailed | None:
             cause = f"--exec needs {needed}, so the reviewer runs none of {task.id!r}."
             run.emit(Notice(text=f"{cause} See: harness doctor"))
         past = read_verdicts(run.recorder.journal, task.subject) if task.subject else task.verdicts
+        brief.refused_merges = list(past.refused_merges.values())
         brief.evidence = task.attempts.current.evidence or _gathered_before(run, task, past.evidence)
         reviews = await run.panel(task).judge(
             TaskReviewers(run, task),
@@ -120,6 +121,7 @@ async def review_merge(run: Run, task: TaskState, wanted: NeedsReview) -> str | 
     brief = run.brief(task, tip)
     brief.sides, brief.unresolved = await guesses_of(run, task.change.base, tip, wanted.merge)
     brief.files = wanted.merge.guessed_paths
+    brief.refused_merges = list(task.verdicts.refused_merges.values())
     reviews = await run.panel(task).judge(TaskReviewers(run, task), brief, commit, hide_history=False)
     run.record(task, Reviewed(reviews=reviews, merge=wanted.digest))
     return objections(reviews) or None
