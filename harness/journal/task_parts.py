@@ -271,6 +271,8 @@ class Resolution:
     """The lines, as `path:first-last`, where an automatic merge is a guess."""
     by_writer: list[str] = field(default_factory=list)
     """The files that were left to a writer since the task last landed."""
+    met_at: str | None = None
+    """The task's commit when files were last left to a writer. Empty if it had none."""
 
     def apply(self, event: events.Event) -> None:
         match event:
@@ -282,7 +284,7 @@ class Resolution:
                 self.method = "writer" if self.by_writer else event.method
                 self.paths, self.guesses = self.by_writer or event.paths, event.guesses
             case events.Landed():
-                self.by_writer = []
+                self.by_writer, self.met_at = [], None
 
 
 @dataclass(slots=True)

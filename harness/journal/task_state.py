@@ -223,6 +223,11 @@ class TaskState:
         return ("" if self.external else self.change.message.partition("\n")[0]) or self.spec.title
 
     @property
+    def in_conflict(self) -> bool:
+        """Whether it has a conflict that no commit resolves yet, whatever it stopped for."""
+        return self.state == State.CONFLICT or self.resolution.met_at == (self.change.commit or "")
+
+    @property
     def sides(self) -> Sides | None:
         if self.resolution.conflict:
             return self.resolution.conflict.sides
@@ -263,6 +268,8 @@ class TaskState:
                 self._build_on(event.part.commit, event.part.after)
             case events.TaskEnded():
                 self.state, self.reason = event.state, event.reason
+            case events.Conflicted() if event.paths:
+                self.resolution.met_at = self.change.commit or ""
             case events.WorktreeOpened():
                 self._open_worktree(event)
             case events.Committed() if self.person.branch and self._has_more_than_was_read():

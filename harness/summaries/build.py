@@ -170,7 +170,7 @@ def _failures(summary: TaskSummary, reviews: Sequence[Review], task: TaskState) 
         yield Concern.SERIOUS_FINDINGS
     elif summary.findings:
         yield Concern.MINOR_FINDINGS
-    if task.resolution.method in ("finer", "writer") and task.state != State.CONFLICT:
+    if task.resolution.method in ("finer", "writer") and not task.in_conflict:
         yield Concern.CONFLICT_RESOLVED
 
 

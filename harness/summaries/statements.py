@@ -7,7 +7,6 @@ from harness.core.evidence import Evidence, Trial
 from harness.core.landing import TargetFailing
 from harness.core.results import CheckResult, Review
 from harness.core.summary import Statement, Tone, Topic
-from harness.core.tasks import State
 from harness.core.usual_tests import ASSERTION, SKIP
 from harness.core.wording import counted, format_names, uncoloured
 from harness.journal.task_state import TaskState
@@ -221,7 +220,7 @@ def of_comments(repo: Repository | None, task: TaskState) -> Iterator[Statement]
 
 def of_conflicts(task: TaskState) -> Iterator[Statement]:
     resolution = task.resolution
-    if task.state == State.CONFLICT:
+    if task.in_conflict:
         paths = resolution.conflict.paths if resolution.conflict else resolution.paths
         yield Statement(topic="Conflicts", tone="bad", text="not resolved", items=paths)
     elif resolution.method and resolution.method != "git":

@@ -152,9 +152,9 @@ def _resolution_method(page: Page, task: TaskState, *, dry_run: bool) -> None:
     )
     if dry_run:
         page.line("would need: ", how, indent=INDENT)
-    elif task.resolution.method != "git" and task.state != State.CONFLICT:
+    elif task.resolution.method != "git" and not task.in_conflict:
         page.line("combined by: ", how, indent=INDENT)
-    if task.resolution.guesses and task.state != State.CONFLICT:
+    if task.resolution.guesses and not task.in_conflict:
         label = "guessed, for a reviewer to judge: " if dry_run else "guessed, and approved by a reviewer: "
         page.line(label, ", ".join(task.resolution.guesses), indent=INDENT)
 
