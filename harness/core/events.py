@@ -133,6 +133,8 @@ class Source(Model):
     """It also holds what was left uncommitted or added by hand on the task's copy."""
     compared_with: str | None = None
     """For a review: the name of its base."""
+    landed: bool = False
+    """For a review: this commit of the task has landed already."""
 
 
 class TaskAdded(Event):

@@ -14,7 +14,7 @@ from harness.journal.landings import History, landing_history
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState, review_name
 from harness.landing import gate
-from harness.landing.landed import Base, Branch, base_of, dropped_by_rewrite
+from harness.landing.landed import Base, Branch, Work, base_of, dropped_by_rewrite, holds_whole
 from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import OpenProject, RunRequest, SettingFlags, find_target, new_request
 from harness.parent.review_bases import compare
@@ -272,10 +272,32 @@ def _base_of(
     return base_of(resolver.repo, history, tip, branch, by_hand)
 
 
+def _has_landed(resolver: RefResolver, ref: ResolvedRef, base: Base) -> bool:
+    """Return whether work to review is a task's own change, with nothing of it left to land."""
+    repo, task = resolver.repo, ref.task
+    if not task or task.policy.only_reviews or ref.commit != task.change.commit:
+        return False
+    if base.commit == ref.commit:
+        return True
+    if task.state != State.MERGED:
+        return False
+    branches = repo.branches()
+    if resolver.target != task.policy.onto and resolver.target in branches:
+        return False  # It can still land on that one.
+    tip = branches.get(task.policy.onto or "")
+    return task.policy.proposes or bool(tip and holds_whole(repo, tip, Work.of(task)))
+
+
 def _source(policy: Policy, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
     """Return the work as the run adopts it, and what its commit messages say that it is for."""
     repo, task, own, commit = resolver.repo, ref.task, ref.own, ref.commit
-    if task and commit == task.change.commit == base.commit and not ref.edits:
+    landed = policy.only_reviews and _has_landed(resolver, ref, base)
+    if (
+        task
+        and commit == task.change.commit == base.commit
+        and not ref.edits
+        and (landed or not policy.only_reviews)
+    ):
         base = Base(task.change.base)  # It has landed, and what it landed can still be read.
     elif ref.edits and policy.dry_run:
         commit = resolver.with_files(commit, ref.edits, ref.merging)
@@ -296,6 +318,7 @@ def _source(policy: Policy, resolver: RefResolver, ref: ResolvedRef, base: Base)
         edited=bool(ref.edits) and not policy.dry_run,
         reading=ref.reading,
         with_copy=ref.with_copy,
+        landed=landed,
     )
     if source.edited and ref.reading and ref.edits:
         source.files_of = resolver.with_files(commit, ref.edits, ref.merging)

@@ -217,7 +217,7 @@ def test_output_that_is_cut_in_the_middle_of_a_secret_shows_no_part_of_it(projec
 
 def test_a_review_its_report_and_the_diff_do_not_show_a_secret(project, crew):
     project.branch("theirs", {"settings.py": LEAK, "long.js": "x" * 65_525 + SECRET})
-    project.harness("review", "theirs")
+    project.harness("review", "theirs", status=1)
     project.harness("report", "-o", "page.html")
     diff = project.harness("diff", "theirs")
     for text in (crew.prompts("theirs", "reviewer")[0], project.read("page.html"), diff.stdout):

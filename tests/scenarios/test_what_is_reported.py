@@ -12,3 +12,19 @@ def test_a_conflict_is_not_called_resolved_while_a_usage_limit_holds_up_its_writ
     assert not any(words in stopped + shown for words in ("conflict resolved", "combined by"))
     crew.hire("printf 'mine\\ntheirs\\n' > a.txt")
     assert "combined by: a resolution" in project.harness("resume").stdout
+
+
+def test_a_review_does_not_offer_to_land_what_has_landed_or_holds_a_secret(project, crew, monkeypatch):
+    crew.hire()
+    start = project.head
+    crew.run("a")
+    reviewed = project.harness("review", "a").stdout
+    assert "merged" in reviewed and "reviewer approves" in reviewed and "Land it" not in reviewed
+    assert crew.review("a", base=start).states == {"a": "merged"}
+    project.git("revert", "--no-edit", "-m", "1", "HEAD")
+    assert crew.review("a").states == {"a": "ready"}
+
+    monkeypatch.setenv("MY_API_TOKEN", token := "abcd1234efgh5678ijkl")
+    project.branch("leak", {"k.txt": f"{token}\n"})
+    refused = project.harness("review", "leak", status=1).stdout
+    assert "k.txt holds $MY_API_TOKEN" in refused and "Land it" not in refused and token not in refused

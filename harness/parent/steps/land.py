@@ -35,6 +35,10 @@ async def land(
 
     await tell_user(run, task)
     if not policy.move:
+        if task.source and task.source.landed:
+            return TaskEnded(state=State.MERGED, reason="it had landed before this review")
+        if policy.only_reviews and (secret := await in_thread(_secret_in_reviewed, run, task)):
+            return feedback.refused(secret)
         if ignored := await in_thread(ignored_comments, run, task):
             return feedback.refused(ignored)
         return TaskEnded(state=State.READY)
@@ -217,6 +221,14 @@ async def _try(run: Run, task: TaskState, tip: str) -> str:
             failure = feedback.refused(outcome)
     run.record(task, TaskEnded(state=failure.state, reason=failure.reason))
     return tip
+
+
+def _secret_in_reviewed(run: Run, task: TaskState) -> Refusal | None:
+    """Return the refusal that a merge of reviewed work would meet for a known secret."""
+    base, commit = task.change.base, task.change.commit or task.change.base
+    if run.settings.strategy == "squash":
+        commit = run.repo.scratch_commit(run.repo.tree(commit), [base])
+    return gate.known_secret(run.repo, base, commit, tip=run.tip)
 
 
 def _secret_in(run: Run, entry: landing.QueueEntry, tip: str, after: str) -> Refusal | None:
