@@ -22,6 +22,8 @@ class Process:
     ended: float | None = None
     died: bool = False
     pid: int | None = None
+    left_alone: set[str] = field(default_factory=set)
+    """The tasks that it does not go on with, as it only delivers messages. Only that process knows them."""
 
 
 @dataclass(slots=True)
@@ -97,7 +99,8 @@ class RunState:
     @property
     def ok(self) -> bool:
         wanted = (State.MERGED, State.ANSWERED, *(() if self.policy.lands else (State.READY,)))
-        return not self.planning and all(task.state in wanted or task.lost for task in self.tasks.values())
+        driven = (task for name, task in self.tasks.items() if name not in self.process.left_alone)
+        return not self.planning and all(task.state in wanted or task.lost for task in driven)
 
     @property
     def policy(self) -> Policy:
@@ -121,6 +124,8 @@ class RunState:
             self._apply_own(event)
         if not (name := event.task_name):
             return
+        if own and isinstance(event, events.TaskReopened | events.TaskEnded):
+            self.process.left_alone.discard(name)
         task = self.tasks.get(name)
         if task is None:
             self._apply_to_unknown(name, event)

@@ -241,6 +241,9 @@ async def _begin(run: Run, request: RunRequest) -> None:
     added = [event for event in request.events if isinstance(event, events.TaskAdded)]
     if request.resumed:
         run.emit(events.RunResumed(pid=os.getpid(), budgets=request.raised))
+        if request.messages_only:
+            others = (task for task in run.state.tasks.values() if not goes_on(run, task, messages_only=True))
+            run.state.process.left_alone = {task.name for task in others}
         for name, limit in request.raised.items():
             run.emit(events.Notice(text=f"`{name}` is raised to {limit:,}.", warning=False))
         dead = {run.state.id}

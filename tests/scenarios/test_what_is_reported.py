@@ -28,3 +28,10 @@ def test_a_review_does_not_offer_to_land_what_has_landed_or_holds_a_secret(proje
     project.branch("leak", {"k.txt": f"{token}\n"})
     refused = project.harness("review", "leak", status=1).stdout
     assert "k.txt holds $MY_API_TOKEN" in refused and "Land it" not in refused and token not in refused
+
+
+def test_send_succeeds_or_fails_with_its_own_task(project, crew):
+    crew.hire(reviewer={"bad": "reject wrong"}, max_rework=0)
+    assert crew.run("good", "bad", no_merge=True).states == {"good": "ready", "bad": "rejected"}
+    assert project.json("send", "good", "More")["ok"]
+    assert not project.json("send", "bad", "More", status=1)["ok"]
