@@ -255,7 +255,7 @@ def unlisted_submodules(task: TaskState, paths: list[str]) -> Refusal:
 def one_side_taken(task: TaskState, paths: list[str]) -> Refusal:
     return _overrulable(
         task,
-        f"the resolution of {format_names(paths)} is one side's version or neither's, "
+        f"the resolution of {format_names(paths)} is one side's version or neither's, in whole or in part, "
         "which needs a reviewer's approval",
         f"In {format_names(paths)} you dropped what a side changed. Keep what both sides meant.",
         State.CONFLICT,
