@@ -40,6 +40,11 @@ class Task(StrictModel):
         return line if len(line) <= 72 else line[:69].rsplit(" ", 1)[0] + "..."
 
 
+def prompt_for_unexplained(name: str) -> str:
+    """Return the prompt of existing work whose author has not said what it is for."""
+    return f"The changes of {name}"
+
+
 class PlanItem(Model):
     """The item of a checklist, or of another tool's plan, that a task was made from."""
 

@@ -170,11 +170,16 @@ class Inbox:
     delivered: list[str] = field(default_factory=list)
     has_unread_messages: bool = False
     """A message came after the task last started or was stopped, so the task should start for it."""
+    first_words: str = ""
+    """The first message as the user gave it, without what the writer is told about a comment."""
 
     def apply(self, event: events.Event) -> None:
         match event:
             case events.UserMessage():
                 self.messages.append(event.text)
+                self.first_words = self.first_words or (
+                    event.comment.message if event.comment else event.text
+                )
                 self.has_unread_messages = True
             case events.MessagesDelivered():
                 self._deliver(event.count)

@@ -8,7 +8,7 @@ from functools import partial
 from harness.core.errors import HarnessError
 from harness.core.events import Event, Notice, Source, TaskAdded, TaskEnded, UserMessage
 from harness.core.policy import Call, Policy
-from harness.core.tasks import State, Task
+from harness.core.tasks import State, Task, prompt_for_unexplained
 from harness.core.wording import format_names
 from harness.journal.landings import History, landing_history
 from harness.journal.store import Journal
@@ -223,7 +223,7 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
             if ref.selected == "glob":
                 continue
         policy = request.with_backends(_policy_of(ref, call), writes=writes)
-        spec = ref.own.spec if ref.own else Task(id=ref.id, prompt=prompt or f"The changes of {ref.id}")
+        spec = ref.own.spec if ref.own else Task(id=ref.id, prompt=prompt or prompt_for_unexplained(ref.id))
         if ref.own and prompt:
             spec = spec.model_copy(update={"prompt": prompt})
         # A task that was dropped or reverted counts only where this call names it too.

@@ -8,7 +8,7 @@ from harness.core.errors import GitError, HarnessError
 from harness.core.evidence import Evidence
 from harness.core.results import Finding, Review, first_failure
 from harness.core.summary import ChangedFile, Concern, Statement, TaskSummary
-from harness.core.tasks import State
+from harness.core.tasks import State, prompt_for_unexplained
 from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.journal.verdicts import HOOK, PERSON
@@ -101,9 +101,16 @@ def _has_code(task: TaskState) -> bool:
     return not all(map(is_prose, task.change.files))
 
 
+def _given_words(task: TaskState) -> str:
+    """Return the part of a task's prompt that a person or an author wrote."""
+    if task.origin.follows and task.spec.prompt == task.origin.spec.prompt:
+        return task.inbox.first_words
+    return "" if task.spec.prompt == prompt_for_unexplained(task.id) else task.spec.prompt
+
+
 def _unmeasured(task: TaskState) -> TaskSummary:
     """Return what was asked and claimed."""
-    result, prompt = task.attempts.result, task.spec.prompt
+    result, prompt = task.attempts.result, _given_words(task)
     own_words = task.external and not task.policy.review.intent  # Its prompt is what its author wrote.
     # The summary of a result that is not ok is an error or a question, and is the task's reason.
     said = result.summary if result and result.status == "ok" else ""

@@ -35,3 +35,14 @@ def test_send_succeeds_or_fails_with_its_own_task(project, crew):
     assert crew.run("good", "bad", no_merge=True).states == {"good": "ready", "bad": "rejected"}
     assert project.json("send", "good", "More")["ok"]
     assert not project.json("send", "bad", "More", status=1)["ok"]
+
+
+def test_show_quotes_only_words_that_somebody_wrote(project, crew):
+    crew.hire('echo "$$" > a.txt')
+    crew.run("a")
+    project.harness("send", "a", "Count from one", "--at", "a.txt:1")
+    assert project.json("show", "a")["tasks"][0]["asked"] == "Count from one"
+    project.git("branch", "idle")
+    crew.review("idle")
+    shown = project.harness("show", "idle").stdout
+    assert "empty" in shown and "author says" not in shown
