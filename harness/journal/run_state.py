@@ -124,7 +124,7 @@ class RunState:
             self._apply_own(event)
         if not (name := event.task_name):
             return
-        if own and isinstance(event, events.TaskReopened | events.TaskEnded):
+        if own and isinstance(event, events.TaskReopened):
             self.process.left_alone.discard(name)
         task = self.tasks.get(name)
         if task is None:

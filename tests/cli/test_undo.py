@@ -240,7 +240,7 @@ def test_an_undone_task_does_not_stack_on_work_that_has_its_own_landing(project,
     crew.hire(writer, shared={"m/": "lock"}, strategy="squash")
     run = crew.run({"id": "x", "writes": ["m/", "x.*"]}, {"id": "y", "after": "x"}).report.run
     project.harness("undo", run)
-    project.harness("send", "x", "Go on.", status=1)  # The run still has y, which is undone.
+    project.harness("send", "x", "Go on.")
     assert files(project) == {"m/x", "x.1", "x.2"}
 
 

@@ -11,7 +11,7 @@ def test_a_review_does_not_take_away_a_tasks_checks_stack_or_writer(project, cre
     crew.hire(max_rework=0)
     crew.run("x", {"id": "y", "after": "x"}, {"id": "z", "checks": "test ! -e z.txt"}, no_merge=True)
     crew.review("y", "z")
-    project.harness("send", "y", "Once more", status=1)
+    project.harness("send", "y", "Once more")
     crew.review("y")
     assert crew.merge("y", "z").states == {"x": "merged", "y": "merged", "z": "failed"}
     assert project.read("y.txt") == "y\ny\n"

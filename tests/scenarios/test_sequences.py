@@ -67,7 +67,7 @@ def test_a_message_wakes_only_its_own_task(project, crew, by):
     first = "signal $HARNESS_TASK; await x; await y; signal working; await never"
     crew.hire(f'if [ "$HARNESS_ATTEMPT" = 1 ]; then {first}; fi; {NUMBERED}')
     interrupt(project, crew, "run", "x", "y", by=by)
-    assert states(project.json("send", "x", "Go on", status=1)) == {"x": "merged", "y": "stopped"}
+    assert states(project.json("send", "x", "Go on")) == {"x": "merged", "y": "stopped"}
     assert len(crew.prompts("y")) == 1
 
 
