@@ -221,7 +221,7 @@ def left_by_branches(
 def left_behind(
     repo: Repository, worktree: PersonalWorktree, base: str, tree: str, *, committed: bool = False
 ) -> HarnessError | None:
-    """Return the error for a change that has a part in a submodule, or in a file that git ignores.
+    """Return the error for a change that has a part in another repository, or in a file that git ignores.
 
     `committed` means that only the worktree's commits land.
     """
@@ -229,6 +229,13 @@ def left_behind(
         return HarnessError(
             f"The edits to {format_names(edited)} are in a submodule, so they would not land with the rest.",
             "Commit and push them in the submodule, or stash them there. Then repeat this command.",
+        )
+    if not committed and (nested := worktree.nested_repositories()):
+        return HarnessError(
+            f"{format_names(nested)} in {worktree.path} is a git repository of its own, "
+            "so its files would not land with the rest.",
+            "To land them, move the `.git` folder out of it. To leave them out, add it to .gitignore, or "
+            "move it out of the worktree. Then repeat this command.",
         )
     hidden = hidden_source(worktree.files, base, tree, named_only=True)
     # One that the main checkout has too is a local file by design, such as a developer's own settings.

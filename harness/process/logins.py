@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -152,7 +151,7 @@ _SHELL_SETTINGS = Login(
     "your shell's settings",
     "~/.profile ~/.bashrc ~/.bash_profile ~/.bash_login ~/.bash_aliases ~/.zshenv ~/.zprofile ~/.zshrc "
     "~/.zlogin {config}/zsh/.zshenv {config}/zsh/.zshrc {config}/fish/config.fish "
-    "{config}/fish/fish_variables",
+    "{config}/fish/fish_variables {config}/fish/conf.d ~/.bashrc.d ~/.zshrc.d ~/.zsh ~/.oh-my-zsh/custom",
 )
 """Hidden only where one has a login's token, which any shell that reads it would get back."""
 _SHORTEST_TOKEN = 16
@@ -223,12 +222,11 @@ def unlisted_logins() -> list[Path]:
     """Return the files that look like logins, apart from those of the tools that are listed here."""
     names = "|".join(name for login in PERSONAL for name in login.tokens.split())
     sets_token = rf"""\b({names})[= :]["']?[\w+.-][\w+/.=~-]{{{_SHORTEST_TOKEN - 1}}}"""
-    found = other_logins.find({path for login in PERSONAL for _, path in login_paths(login)})
-    for _, path in login_paths(_SHELL_SETTINGS):
-        with suppress(OSError):
-            if (text := read_text(path)) and re.search(sets_token, text):
-                found.append(Path(path))
-    return found
+    known = {path for login in PERSONAL for _, path in login_paths(login)}
+    found = other_logins.find(known)
+    known |= {path for _, path in login_paths(FOR_BUILDS)}
+    shell = other_logins.shell_files([path for _, path in login_paths(_SHELL_SETTINGS)], known)
+    return list(dict.fromkeys([*found, *(Path(path) for path, text in shell if re.search(sets_token, text))]))
 
 
 def all_paths() -> list[str]:

@@ -1,10 +1,12 @@
 """Finds the logins of tools that no list names, near the top of the home folder's settings. It blocks."""
 
+import glob
 import os
 import re
 import stat
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from harness.core.paths import entries_in, read_text
@@ -29,6 +31,7 @@ _LOGIN_NAME = re.compile(
 _SETTINGS_NAME = re.compile(r"conf|cfg|settings|profile|account|env|rc$", re.I)
 _DATA = re.compile(r"\.?[^.]*|.*\.(json|ya?ml|toml|ini|conf|cfg|txt|xml|env|properties|pem|key|db|token)")
 _BACKUP = re.compile(r"(\.(bak|backup|old|orig|save|\d+)|~)$")
+_IN_HOME = re.compile(r"""(?:~|\$HOME|\$\{HOME\})"?/([\w.*/-]+)""")
 _MOST_FOLDERS = 16
 _LARGEST = 2**15
 _MOST_ENTRIES = 64
@@ -44,6 +47,27 @@ def find(known: Collection[str]) -> list[Path]:
     tools += [(entry, in_cache) for folder, in_cache in _roots().items() for entry in entries_in(folder)]
     wanted = [(tool, in_cache) for tool, in_cache in tools if not (tool.path in known or _is_kept(tool.name))]
     return [Path(file) for tool, in_cache in wanted for file in _logins(tool, in_cache)]
+
+
+def shell_files(settings: Collection[str], known: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield the path and text of each file that a shell may load, apart from the `known` ones.
+
+    Those are its `settings` (files or folders), the files that they name, and the home folder's dot-files.
+    """
+    home = Path.home()
+    loaded = [*settings, *(entry.path for path in settings for entry in entries_in(path, _MOST_ENTRIES))]
+    others = [entry.path for entry in entries_in(str(home)) if entry.name.startswith(".")]
+    seen = set(known)
+    for paths in (loaded, others):
+        for path in paths:
+            with suppress(OSError):
+                if path in seen or (path not in settings and os.stat(path).st_size > _LARGEST):
+                    continue
+                seen.add(path)
+                yield path, (text := read_text(path))
+                for name in _IN_HOME.findall(text) if paths is loaded else ():
+                    found = islice(glob.iglob(name, root_dir=home), _MOST_ENTRIES)
+                    loaded += (os.path.normpath(home / one) for one in found)
 
 
 def tool_of(login: Path) -> str:

@@ -242,12 +242,17 @@ class _Rewriter:
             return  # The assignment has its status.
         for last in (block.chains[-1] for block in substitutions):
             text = self._text[last.start : last.end]
-            # With `2>` errors are expected, `$(<file)` is no command, and the "no" of `command -v` varies.
-            if not (
-                context.is_handled or last.background or "2>" in text or text.startswith(("<", "command -v"))
-            ):
+            is_handled = context.is_handled or _expects_errors(command, text)
+            # `$(<file)` is no command, and the "no" of `command -v` varies.
+            if not (is_handled or last.background or text.startswith(("<", "command -v"))):
                 answer = _no(last.pipelines[-1].commands[-1]) or int(bool(_action_of(last)))
                 yield last.end, f" || _harness_lost {answer}"
+
+
+def _expects_errors(command: Command, substitution: str) -> bool:
+    """Tell whether a substitution sends its errors away, or hands them to a command that examines them."""
+    examines = _name(command) in {*_QUESTIONS, *_SEARCHES, "case"}
+    return "2>" in (substitution if examines else substitution.replace("2>&1", ""))
 
 
 def _inside(block: Block, outer: _Context) -> _Context:

@@ -17,7 +17,7 @@ from harness.core.wording import format_names
 from harness.repo.git import Git
 from harness.repo.repository import Repository
 from harness.repo.snapshot import copied_index
-from harness.repo.worktrees import GitDir, operation_in
+from harness.repo.worktrees import GitDir, list_worktrees, operation_in
 from harness.settings.reader import read_settings
 from harness.worktrees import idle, inventory
 from harness.worktrees.config import WorktreeConfig
@@ -116,6 +116,16 @@ class PersonalWorktree:
         edited = self.files.listed("diff-index", "--cached", "--name-only", "HEAD")
         edited += self.files.listed("ls-files", "--modified")
         return sorted({path for path in edited if path.startswith(folders)})
+
+    def nested_repositories(self) -> list[str]:
+        """List the repositories inside it that git neither tracks nor ignores, apart from what setup made."""
+        untracked = self.files.git.fields("ls-files", "-z", "--others", "--exclude-standard")
+        nested = [
+            path for path in untracked if path.endswith("/") and path not in self.files.setup_files.made
+        ]
+        # Another worktree of this repository has a branch of its own.
+        linked = {one.path.resolve() for one in list_worktrees(self.files.repo)} if nested else set()
+        return [path for path in nested if (self.path / path).resolve() not in linked]
 
     async def process_spec(self, config: WorktreeConfig, base: str, **env: str) -> ProcessSpec:
         """Return how to run a process there. Setup is not run again, since that could reset a database."""

@@ -18,12 +18,13 @@ from harness.core.paths import read_text
 from harness.core.patterns import matches
 from harness.journal.store import Journal
 from harness.journal.tasks import tasks_with_people
-from harness.process.secret_values import LARGEST_FILE, SMALL_FILE, text_of
+from harness.process.secret_values import LARGEST_FILE, SMALL_FILE, is_settings_file, text_of
 from harness.process.secrets import is_example, looks_secret
 from harness.repo.git import Git
 from harness.repo.repository import Repository
 from harness.settings.reader import FILE
 from harness.worktrees import ignored_kinds as kinds
+from harness.worktrees.ignored import CODE
 from harness.worktrees.records import WORKTREE_NAME
 from harness.worktrees.setup_files import INCLUDE_FILE, children, read_includes
 
@@ -41,13 +42,13 @@ class PrivateFile(NamedTuple):
 
 def private_files(repo: Repository) -> Iterator[PrivateFile]:
     """Yield the included and the ignored files of the checkout, and of the person's other worktrees."""
-    included = _included(repo)
+    included, unignored = _included(repo), _listed_but_not_ignored(repo)
     checkouts = {repo.root: repo.git} | dict(_other_worktrees(repo))
     with ThreadPoolExecutor(4) as threads:
         for folder, names in zip(
             checkouts, threads.map(_ignored, checkouts, checkouts.values()), strict=True
         ):
-            for name in dict.fromkeys([*included, *names]):
+            for name in dict.fromkeys([*included, *unignored, *names]):
                 if folder == repo.root or text_of(folder / name) not in ("", text_of(repo.root / name)):
                     yield PrivateFile(name, folder / name, name in included)
 
@@ -59,6 +60,21 @@ def _included(repo: Repository) -> dict[str, None]:
     counts = Counter(name.partition("/")[0] for name in installed)
     bulk = {name for name in installed if counts[name.partition("/")[0]] > kinds.MOST_FILES}
     return dict.fromkeys(name for name in names if name not in bulk)
+
+
+def _listed_but_not_ignored(repo: Repository) -> list[str]:
+    """Return the untracked settings and keys that `.worktreeinclude` names, though no rule ignores them."""
+    if not (file := repo.inputs.file(INCLUDE_FILE)).is_file():
+        return []
+    likely = [
+        path
+        for path in repo.git.fields("ls-files", "-z", "--others", "--exclude-standard")
+        # A wide pattern also matches new source files, which are on their way to the target.
+        if (is_settings_file(name := os.path.basename(path)) or looks_secret(name, ""))
+        and not (CODE.fullmatch(Path(name).suffix) or is_example(path) or path == FILE)
+    ]
+    listing = ("--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", f"--exclude-from={file}")
+    return repo.git.fields(*listing, "--", *likely[:MOST_IN_FOLDER]) if likely else []
 
 
 def _ignored(folder: Path, git: Git) -> list[str]:

@@ -11,6 +11,8 @@ from harness.process.strict import strict
 LOUD = f"{sys.executable} -S -c 'print(\"x\\n\" * 300000); raise SystemExit(%d)'"
 FAILING = [
     "false | tail -20",
+    'echo "$(false 2>&1)" | tail -5',
+    "export OUT=$(false 2>&1)",
     "false 2>&1 | tee log | tail -1",
     "true && false 2>&1 | cat",
     "false | cat && echo ok",
@@ -125,6 +127,8 @@ UNCHANGED = [
     "echo sh -c 'a | b'",
     'test -z "$(seq 3 | grep x)"',
     'test -z "$(ls missing 2>/dev/null)"',
+    'test -n "$(ls missing 2>&1)"',
+    'case "$(ls missing 2>&1)" in *missing*) echo yes;; esac',
     'if [ -z "$(ls missing)" ]; then echo none; fi',
     'test -z "$(false; echo found)"',
     "cd /; x=1\npwd; echo $x",

@@ -67,6 +67,8 @@ def test_other_hosts_logins_and_other_shells_histories_are_hidden(project, crew,
         (home / name).chmod(0o600)
     token = f"export GH_TOKEN='{PASSWORD}-2'"
     shells = {".zshrc": token, ".bashrc": 'export GH_TOKEN="$(cat ~/.config/gh/token)" # kept-3'}
+    shells[".profile"] = 'for file in "$HOME"/dotfiles/*.sh; do . "$file"; done'
+    shells |= dict.fromkeys([".zshrc.bak", ".exports", "dotfiles/a.sh", ".config/fish/conf.d/a.fish"], token)
     Project(home).write(shells)
     files += [*private, *shells]
     for name in ("GITHUB_PAT", "GITEA_TOKEN", "BW_SESSION"):

@@ -286,6 +286,17 @@ def test_the_commits_of_a_worktree_that_was_removed_with_git_are_still_there(pro
     assert project.git("ls-files", "committed")
 
 
+def test_a_nested_repository_is_not_left_out_silently(project, crew, tmp_path):
+    crew.hire()
+    mine = opened(project)
+    mine.git("init", "-q", "inner")
+    mine.write({"inner/part.py": "x = 1", "whole.py": "from inner import part"})
+    assert "inner/" in project.harness("merge", "t", status=2).stderr
+    (mine.path / "inner/.git").rename(tmp_path / "inner.git")
+    project.harness("merge", "t")
+    assert project.git("ls-files", "inner") == "inner/part.py"
+
+
 def test_a_nested_repository_goes_only_by_force(project, crew):
     crew.hire()
     mine = opened(project)

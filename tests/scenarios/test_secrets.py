@@ -48,6 +48,14 @@ def stored(project):
     return "".join(file.read_text(errors="replace") for file in files)
 
 
+def test_a_listed_file_has_known_secrets_even_if_git_does_not_ignore_it(project):
+    project.write({".gitignore": ""})
+    project.git("commit", "-qam", "Ignore nothing")
+    Path(project.harness("open", "t").stdout.strip(), "prod.cfg").write_text(DOTENV)
+    assert "SERVICE_TOKEN in .env" in project.harness("merge", "t", status=1).stdout
+    assert SECRET not in history(project) + stored(project)
+
+
 def test_a_copy_of_an_included_file_is_neither_committed_nor_pushed(project, crew, origin):
     crew.hire("sed -i.bak s/SERVICE/OTHER/ .env; echo new > a.txt", max_rework=0)
     said = run(project, crew, "--push", status=1)
