@@ -134,9 +134,9 @@ def _send_to_task(project: Project, name: str, message: events.UserMessage) -> D
 
 
 def _has_moved(repo: Repository, task: TaskState) -> bool:
-    """Return whether a task is an external branch that has moved since it was adopted."""
-    branch = task.external_branch
-    return branch is not None and repo.resolve(branch) not in (None, task.change.external_commit)
+    """Return whether a task is an external branch that has moved since it was adopted, or lost its copy."""
+    tip = repo.resolve(task.external_branch) if task.external_branch else None
+    return tip is not None and (tip != task.change.external_commit or task.copy_was_dropped)
 
 
 def _with_a_writer(project: Project, task: TaskState, text: str) -> RunRequest:

@@ -53,8 +53,9 @@ def list_tasks(project: Project, *, everything: bool = False, since: str | None 
     if everything or since:
         ended = names_active_since(journal, (time.time() - _seconds(since)) if since else 0)
     reviewed = [one for one in reviewed_branches(project) if one.shown_name not in (*continued, *reverted)]
-    recent = set(ended) - {one.shown_name for one in reviewed}
-    names = [*continued, *reverted, *open_names(journal), *(name for name in ended if name in recent)]
+    as_reviews = {one.shown_name for one in reviewed}
+    recent = set(ended) - as_reviews
+    names = [*continued, *reverted, *(one for one in (*open_names(journal), *ended) if one not in as_reviews)]
     run_of = cache(lambda run: observe_run(journal, run))
     stored = {name: read_task(journal, name) for name in dict.fromkeys(names)}
     runs = {name: run_of(task.progress.run) for name, task in stored.items()}

@@ -5,12 +5,14 @@ from functools import cache
 
 from harness.api.by_hand import BY_HAND, with_changed_files
 from harness.api.project import Project
+from harness.api.reverted import compare_files
 from harness.core.tasks import State
 from harness.journal.queries import undecided_reviews
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import name_of, observe_task, open_names
 from harness.repo.repository import Repository
+from harness.summaries.work import reviews_uncommitted_files
 
 
 def latest_review(project: Project, name: str) -> TaskState | None:
@@ -27,10 +29,20 @@ def reviewed_branches(project: Project) -> list[TaskState]:
         return []
     taken_up = set(open_names(journal))
     branches = repo.local_and_remote_branches()
-    reviews = (observe_task(journal, review) for name, review in undecided.items() if name not in taken_up)
+    reviews = [
+        review
+        for review in (observe_task(journal, name) for name in undecided.values())
+        if review.shown_name not in taken_up or _supersedes(review, observe_task(journal, review.shown_name))
+    ]
     tips = _tips(repo, reviews, branches, journal)
     landed = _landed(repo, tips, branches)
     return [review for review in tips if review not in landed]
+
+
+def _supersedes(review: TaskState, task: TaskState) -> bool:
+    """Return whether a review is of a newer version of an external branch than its open task knows."""
+    at_rest = task.external and task.state.ended and not task.person.worktree
+    return at_rest and review.change.commit not in (task.change.commit, task.change.external_commit)
 
 
 def _tips(
@@ -51,7 +63,10 @@ def _tip(repo: Repository, review: TaskState, branches: dict[str, str]) -> str |
     """Return the present commit of what was reviewed. None for a single commit, or a task of our own."""
     if review.is_pull_request:
         return repo.resolve(review.change.commit or "")
-    return branches.get(review.id) if review.checkout.branch == review.id else None
+    commit, tip = review.change.commit, branches.get(review.id)
+    if not tip or review.checkout.branch != review.id:
+        return None
+    return commit if tip != commit and reviews_uncommitted_files(repo, review, commit, tip) else tip
 
 
 def show_landed_reviews(project: Project, tasks: Iterable[TaskState]) -> None:
@@ -90,11 +105,24 @@ def _landed(repo: Repository, tips: dict[TaskState, str], branches: dict[str, st
     for target, reviews in waiting.items():
         unmoved = [one for one in reviews if tips[one] == one.change.commit]
         possible = {one: target for one in unmoved if one.change.base != target}
-        for review in (*with_changed_files(repo, possible), *(one for one in reviews if one not in unmoved)):
+        moved = [one for one in reviews if one not in unmoved]
+        for review in (*with_changed_files(repo, possible), *_with_any_trace(repo, target, moved, tips)):
             tip = tips[review]
             if review not in landed and (tip in merged_into(target) or _is_copied(repo, target, review, tip)):
                 landed.add(review)
     return landed
+
+
+def _with_any_trace(
+    repo: Repository, target: str, moved: list[TaskState], tips: dict[TaskState, str]
+) -> list[TaskState]:
+    """Filter out each review whose branch left its change behind, and none of whose files the target changed.
+
+    Such a branch may be all on the target, as after a reset, without anything having landed.
+    """
+    spans = {one: (one.change.base, target) for one in moved}
+    changed = {one for one, same in compare_files(repo, spans) if not same}
+    return [one for one in moved if one in changed or repo.still_contains(tips[one], one.change.commit or "")]
 
 
 def _is_copied(repo: Repository, target: str, review: TaskState, tip: str) -> bool:

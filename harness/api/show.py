@@ -89,4 +89,16 @@ def _with_notes(project: Project, task: TaskState, summary: TaskSummary) -> Task
             for note in notes_on(project.repo, task.change.base, summary.commit):
                 text, _, names = note.text.partition(": ")
                 summary.statements.append(Statement(topic="Note", tone="warning", text=text, items=[names]))
+            summary.statements += _left_out_by_base(project.repo, task)
     return summary
+
+
+def _left_out_by_base(repo: Repository, task: TaskState) -> list[Statement]:
+    """Say if a review's base has commits that a `merge` into the current branch would bring along."""
+    base, current = task.source and task.source.compared_with, repo.current_branch()
+    if not (base and current and task.policy.only_reviews) or base == current or task.state.closed:
+        return []
+    if not (tip := repo.find_branch(current)) or repo.contains(tip, task.change.base):
+        return []
+    text = f"was compared with {base}, whose own commits are not shown here but would land on {current} too"
+    return [Statement(topic="Note", tone="warning", text=text)]

@@ -248,9 +248,14 @@ class SortedChange:
     def with_old_code(self) -> str:
         """Return a commit of the base with the change's test files and manifests."""
         code = set(self.code)
-        return self.edited(
-            self.base, {path: one.new for path, one in self.changes.items() if path not in code}
-        )
+        edits = {path: one.new for path, one in self.changes.items() if path not in code}
+        # Without the `__init__.py` of a new package, unittest would silently skip the tests inside.
+        for path in self.code:
+            folder = path.removesuffix("__init__.py")
+            is_new_package = path.endswith("/__init__.py") and not self.changes[path].old
+            if is_new_package and any(one.startswith(folder) for one in self.tests):
+                edits[path] = write_blob(self.repo.git, "100644", b"")
+        return self.edited(self.base, edits)
 
     def edited(self, start: str, edits: Mapping[str, Blob | None]) -> str:
         """Return a commit with these edits. It has the change's history, since a check may read that."""

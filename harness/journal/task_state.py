@@ -104,6 +104,12 @@ class TaskState:
         """All the branches that the harness made for it, also the one that a person was handed."""
         return [*filter(None, [self.person.branch]), *self.checkout.own_branches]
 
+    @property
+    def copy_was_dropped(self) -> bool:
+        """Whether it is external work whose copy was given up, so that only the original counts."""
+        dropped = self.external and self.state == State.DROPPED and not self.person.worktree
+        return dropped and self.checkout.branch in self.made_branches
+
     def is_own(self, branch: str | None) -> bool:
         """Whether work on this branch continues the task, and is not the external branch as it stands."""
         return not self.external or branch in self.made_branches

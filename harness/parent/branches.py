@@ -106,7 +106,8 @@ class RefResolver:
 
     def of_task(self, task: TaskState, seen_at: Path | None = None) -> ResolvedRef:
         """Return a task's work as it stands now, so that a commit added since its review is seen."""
-        branch, continued = task.external_branch, task.checkout.branch in task.made_branches
+        branch = task.external_branch
+        continued = task.checkout.branch in task.made_branches and not task.copy_was_dropped
         if (
             branch
             and branch in self._branches
@@ -367,6 +368,7 @@ class RefResolver:
             task
             and task.checkout.branch in task.made_branches
             and task.change.external_commit == found.commit
+            and not task.copy_was_dropped
         ):
             # The person went on with a copy.
             ref = self.of_task(task)

@@ -70,8 +70,18 @@ def read_diff(
             _keep(facts.removed_from_tests if replacing else facts.added_to_tests, line)
         elif any(line.new in span for span in spans):
             _keep(facts.untested_lines, line)
+    facts.files = _once_each(facts.files)
     facts.files.sort(key=lambda one: (_KINDS.index(one.kind), -(one.added or 0) - (one.removed or 0)))
     return facts
+
+
+def _once_each(files: list[ChangedFile]) -> list[ChangedFile]:
+    """Join the deletion and the addition as which git shows a file that becomes a symlink, or the reverse."""
+    found: dict[str, ChangedFile] = {}
+    for file in files:
+        if (first := found.setdefault(file.path, file)) is not file:
+            first.status, first.added = "edited", file.added
+    return list(found.values())
 
 
 def _read_header(file: ChangedFile, text: str) -> None:

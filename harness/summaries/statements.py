@@ -101,8 +101,9 @@ def _test_edits(evidence: Evidence | None, diff: DiffFacts) -> Iterator[Statemen
         yield Statement(topic="Test edits", tone="warning", text="may skip tests", quote=skips[:QUOTED_LINES])
     elif evidence and evidence.old_tests_fail and not (evidence.weakened_by_others or cut or deleted):
         quote = diff.added_to_tests[:QUOTED_LINES]
+        text, items = ("changes" if evidence.tests_changed else "adds"), evidence.tests_changed
         yield Statement(
-            topic="Test edits", tone="warning", text="changes", items=evidence.tests_changed, quote=quote
+            topic="Test edits", tone="warning", text=text, items=items or evidence.tests_added, quote=quote
         )
 
 

@@ -34,12 +34,14 @@ def branch_has_moved(repo: Repository, task: TaskState, branches: Mapping[str, s
         tip = branches.get(branch or "")
         if not (tip and commit) or tip in (commit, task.change.commit):
             continue
-        # A review of uncommitted files is of a commit that was made on top of the branch.
-        if not (
-            task.policy.only_reviews and repo.resolve(f"{commit}^") == tip and _never_had_commit(repo, task)
-        ):
+        if not reviews_uncommitted_files(repo, task, commit, tip):
             return True
     return False
+
+
+def reviews_uncommitted_files(repo: Repository, task: TaskState, commit: str | None, tip: str) -> bool:
+    """Whether a review's commit was made of a worktree's files, on top of its branch's present tip."""
+    return task.policy.only_reviews and repo.resolve(f"{commit}^") == tip and _never_had_commit(repo, task)
 
 
 def _never_had_commit(repo: Repository, task: TaskState) -> bool:

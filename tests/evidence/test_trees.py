@@ -203,3 +203,13 @@ def test_a_script_whose_name_comes_from_a_loop_or_a_variable_is_a_test_file(proj
     run, code = ["os/linux.sh", "qa/cart", "steps/two.sh"], ["app.sh", "bin/tool", "steps/deploy.sh"]
     change = sorted_change(project, check, *(dict.fromkeys(run + code, text) for text in ("old", "new")))
     assert (change.tests_changed, sorted(change.code)) == (run, code)
+
+
+def test_the_old_code_has_a_new_package_empty_so_that_its_tests_are_found(project):
+    after = {"new/__init__.py": "x = 1\n", "new/test_x.py": "", "other/__init__.py": ""}
+    old_code = sorted_change(project, "python -m unittest", {"app.py": ""}, after).with_old_code()
+    assert project.git("show", f"{old_code}:new/__init__.py") == ""
+    assert project.git("diff", "--name-only", old_code, "HEAD").split() == [
+        "new/__init__.py",
+        "other/__init__.py",
+    ]

@@ -125,3 +125,52 @@ def test_a_branch_that_moves_on_does_not_land_without_the_fix_on_its_copy(projec
     project.shell(f"git switch -q p && git merge -q --no-edit {copy} && git switch -q -")
     project.harness("merge", "p")
     assert (project.read("p.txt"), project.read("late")) == ("fixed\n", "")
+
+
+def test_a_dropped_copy_of_a_branch_neither_lands_nor_is_continued(project, crew):
+    project.branch("p", {"p.txt": "1\n"})
+    for unwanted in ("first.txt", "second.txt"):
+        crew.hire(f"test ! -e first.txt; echo 1 > {unwanted}")
+        project.harness("send", "p", "Add a file")
+        project.harness("drop", "p")
+    project.harness("merge", "p")
+    assert [path.name for path in project.path.glob("*.txt") if path.stem in ("p", "first", "second")] == [
+        "p.txt"
+    ]
+
+
+def test_a_review_of_uncommitted_files_waits_and_is_not_called_landed(project, crew, tmp_path):
+    project.git("worktree", "add", "-q", "-b", "p", str(folder := tmp_path / "theirs"))
+    (folder / "p.txt").write_text("1\n")
+    crew.hire()
+    project.harness("review", str(folder))
+    assert not waiting(project)["p"]["outdated"]
+    project.commit({"other.txt": "1\n"})
+    project.git("-C", str(folder), "merge", "-q", "main")
+    assert project.json("show", "p")["tasks"][0]["state"] == "ready"
+    project.shell(f"git -C '{folder}' add -A && git -C '{folder}' commit -qm P && git merge -q p")
+    assert not waiting(project)
+
+
+def test_a_new_review_replaces_a_refused_merge_in_the_list_and_names_an_unlanded_base(project, crew):
+    project.branch("below", {"below.txt": "1\n"})
+    project.branch("p", {"p.txt": "1\n"}, start="below")
+    crew.hire(reviewer="reject Wrong")
+    project.harness("merge", "p", status=1)
+    add_commit(project, {"p.txt": "2\n"})
+    crew.hire()
+    project.harness("review", "p", "--base", "below")
+    listed = project.json("list")
+    assert listed["tasks"] == [] and [one["state"] for one in listed["reviewed"]] == ["ready"]
+    assert "was compared with below" in project.harness("show").stdout
+    project.harness("drop", "p")
+    assert project.json("show")["tasks"] == []
+
+
+def test_a_file_that_becomes_a_symlink_is_shown_once(project, crew):
+    project.commit({"p.txt": "1\n2\n"})
+    project.shell("git switch -qc p && ln -sf other p.txt && git commit -qam Link && git switch -q main")
+    crew.hire()
+    project.harness("review", "p")
+    (file,) = project.json("show", "p")["tasks"][0]["files"]
+    assert (file["status"], file["added"], file["removed"]) == ("edited", 1, 2)
