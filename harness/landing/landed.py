@@ -16,8 +16,18 @@ from harness.journal.task_state import TaskState
 from harness.repo.copies import has_change, newest_copied
 from harness.repo.history import copy_of
 from harness.repo.repository import Repository
-from harness.repo.traces import HandMerge, amended_versions, made_on, standing_reverts
+from harness.repo.traces import (
+    ByHand,
+    HandMerge,
+    amended_versions,
+    made_on,
+    standing_reverts,
+    tips_before_rewrites,
+)
 from harness.repo.trees import changes, merge_commits
+
+MOST_REWRITES = 5
+"""How many earlier versions of a branch are looked for on the target."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +97,18 @@ def was_landed_by_hand(repo: Repository, tip: str, work: Work, task_id: str) -> 
 
     Another task that has landed the same lines does not count.
     """
+    return _may_have_come_by_hand(repo, tip, work, task_id) and holds_whole(repo, tip, work)
+
+
+def was_reverted_after_hand_landing(repo: Repository, tip: str, work: Work, task_id: str) -> bool:
+    """Whether a person has put this version of a change on the target, and has taken all of it back."""
+    if not _may_have_come_by_hand(repo, tip, work, task_id):
+        return False
+    return bool(_arrival(repo, tip, work)) and not holds(repo, tip, work)
+
+
+def _may_have_come_by_hand(repo: Repository, tip: str, work: Work, task_id: str) -> bool:
+    """Whether the harness never landed a change, and no other task explains the edits to its first file."""
     if not work.commit or tip == work.base or any(part.commit == work.commit for part in work.landings):
         return False
     if not (path := next(iter(changes(repo.git, work.base, work.commit)), None)):
@@ -94,7 +116,7 @@ def was_landed_by_hand(repo: Repository, tip: str, work: Work, task_id: str) -> 
     form = "--format=%H %(trailers:key=Harness-Task,valueonly,separator=%x20)"
     log = repo.git("--literal-pathspecs", "log", "--first-parent", form, f"{work.base}..{tip}", "--", path)
     by_hand = any(line.split()[1:] in ([], [task_id]) for line in log.splitlines())
-    return by_hand and repo.contains(work.commit, work.base) and holds_whole(repo, tip, work)
+    return by_hand and repo.contains(work.commit, work.base)
 
 
 def was_taken_back(repo: Repository, tip: str, work: Work) -> bool:
@@ -228,15 +250,13 @@ class Base:
     """The commits up to here have been on the target and were taken back. They do not land again."""
 
 
-def base_of(
-    repo: Repository, history: History, tip: str, branch: Branch, by_hand: Sequence[HandMerge] = ()
-) -> Base:
+def base_of(repo: Repository, history: History, tip: str, branch: Branch, by_hand: ByHand) -> Base:
     """Find where a branch's own change starts: after all that has been on the target, in any form.
 
-    `by_hand` are a person's own merges into the target. Only the reflog tells of a fast-forward, and of a
-    merge that was reset away.
+    `by_hand` is what a person did to the target. Only the reflog tells of a fast-forward, of a merge that
+    was reset away, and of commits that were rewritten.
     """
-    own, others = _as_landings(repo, branch, () if branch.started_at else by_hand)
+    own, others = _as_landings(repo, branch, () if branch.started_at else by_hand.merges)
     if part := _lost_landing(repo, [*history, *own], tip, branch):
         return Base(part.base, pinned=True, lost=True)
     shared = repo.merge_base(tip, branch.commit)
@@ -256,14 +276,31 @@ def base_of(
             return Base(start, pinned=True, lost=True)  # Its commits were merged without their change.
         return Base(shared)
     stacked = start if start and not repo.contains(shared, start) else None
+    replaced = _after_replaced(repo, [*history, *own], tip, branch, shared, by_hand)
+    stacked = replaced.commit if replaced else stacked
     base = _after_landings(repo, [*history, *others], tip, branch, shared, stacked)
-    base = base or taken_back or Base(stacked or shared)
+    base = base or replaced or taken_back or Base(stacked or shared)
     if shared == tip or base.commit == branch.commit or base.lost:
         return base
     # Beside its own last landing is the rewrite of that, which looks like a copy.
     is_own_landing = any(past.part.commit == shared and branch.owns(past.part) for past in history)
     after = None if base.commit == shared and not is_own_landing else base.commit
     return _after_copies(repo, tip, branch, base, after) or base
+
+
+def _after_replaced(
+    repo: Repository, history: History, tip: str, branch: Branch, shared: str, by_hand: ByHand
+) -> Base | None:
+    """Return the branch's newest commit that it has from the target, which was rewritten to lack it."""
+    if branch.started_at or not by_hand.replaced:
+        return None
+    commits = repo.git("rev-list", "--topo-order", f"{shared}..{branch.commit}", "--").split()
+    found = next((commit for commit in commits if commit in by_hand.replaced), None)
+    if not found or found == branch.commit or found in made_on(repo, branch.id):
+        return None
+    if any(branch.owns(past.part) and repo.still_contains(found, past.part.commit) for past in history):
+        return None
+    return Base(found, pinned=True, left_out=bool(missing_paths(repo, tip, shared, found)))
 
 
 def _as_landings(repo: Repository, branch: Branch, merges: Sequence[HandMerge]) -> tuple[History, History]:
@@ -326,12 +363,16 @@ def is_rewrite_of(repo: Repository, tip: str, commit: str, was: str, landings: S
     return any(repo.still_contains(commit, one) for one in amended_versions(repo, was))
 
 
-def dropped_by_rewrite(repo: Repository, history: History, tip: str, branch: Branch, base: str) -> list[str]:
+def dropped_by_rewrite(
+    repo: Repository, history: History, tip: str, branch: Branch, base: str, by_hand: ByHand
+) -> list[str]:
     """Return the paths where a branch was amended or reset to lack a part of what it has landed.
 
     Git's merge would leave that part on the target. A branch with none of it is other work under that name.
     """
     part = next((past.part for past in history if past.on_target and branch.owns(past.part)), None)
+    if not part and base != tip:
+        part = _hand_landing_before_rewrite(repo, history, tip, branch, by_hand)
     if not (part and repo.resolve(part.commit) and repo.resolve(part.base)):
         return []
     if any(repo.still_contains(branch.commit, one) for one in (part.commit, part.after)):
@@ -342,6 +383,21 @@ def dropped_by_rewrite(repo: Repository, history: History, tip: str, branch: Bra
         set(missing_paths(repo, one, part.base, part.commit)) for one in (branch.commit, base, tip)
     )
     return sorted(own & before - target)
+
+
+def _hand_landing_before_rewrite(
+    repo: Repository, history: History, tip: str, branch: Branch, by_hand: ByHand
+) -> LandingPart | None:
+    """Return as a landing the newest earlier version of a branch that a person has put on the target."""
+    for was in tips_before_rewrites(repo, branch.id)[:MOST_REWRITES]:
+        if any(past.part.commit == was for past in history):  # It has landed as another branch.
+            continue
+        before = next((merge.before for merge in by_hand.merges if merge.commit == was), tip)
+        start = repo.merge_base(before, was)
+        if start and start != was and holds_whole(repo, tip, Work(branch.id, start, was)):
+            name = branch.id
+            return LandingPart(task=name, task_name=name, base=start, commit=was, before=start, after=was)
+    return None
 
 
 def _after_landings(
@@ -379,8 +435,8 @@ def _after_copies(repo: Repository, tip: str, branch: Branch, base: Base, after:
             return Base(base.commit, pinned=True, lost=True)
         return Base(branch.commit, pinned=True)
     reverted = has_change(repo, tip, copied, start)
-    if reverted and branch.started_at:  # They are the task's own commits, and it is asked to land.
-        return None
+    if reverted and (branch.started_at or copied in made_on(repo, branch.id)):
+        return None  # They are its own commits, and it is asked to land.
     return Base(copied, pinned=True, left_out=reverted)
 
 

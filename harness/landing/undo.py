@@ -14,8 +14,9 @@ from harness.core.threads import in_thread, uncancellable
 from harness.journal.landings import active_landings
 from harness.journal.recorder import Recorder
 from harness.journal.run_state import RunState
+from harness.journal.task_state import TaskState
 from harness.journal.tasks import followed_landing, landed_on_top_of, observe_task
-from harness.landing.landed import Work, was_taken_back
+from harness.landing.landed import Work, holds, was_taken_back
 from harness.landing.moves import Move, Undo
 from harness.landing.transaction import LOCK, recover_landings
 from harness.landing.undo_checks import UndoChecks
@@ -49,6 +50,8 @@ class UndoResult:
     """The tasks that build on what was undone, and stay landed."""
     followed: list[str] = field(default_factory=list)
     """The tasks of which only a follow-up was undone."""
+    landed_earlier: list[str] = field(default_factory=list)
+    """The tasks and branches of which an earlier landing stays."""
 
 
 async def undo_landings(
@@ -130,7 +133,16 @@ async def _recorded(
     followed = (followed_landing(journal, observe_task(journal, name)) for name in names)
     on_top = [Work.of(observe_task(journal, name)) for name in landed_on_top_of(journal, names)]
     staying = [work.name for work in on_top if not await in_thread(was_taken_back, repo, done.old, work)]
-    return replace(done, dependents=staying, followed=list(filter(None, followed)))
+    undone_tasks = [observe_task(journal, name) for name in dict.fromkeys(names)]
+    earlier = [task.typed_name for task in undone_tasks if await in_thread(_has_landing, repo, done, task)]
+    return replace(done, dependents=staying, followed=list(filter(None, followed)), landed_earlier=earlier)
+
+
+def _has_landing(repo: Repository, done: UndoResult, task: TaskState) -> bool:
+    """Whether the branch still has what a task landed before the landing that was undone."""
+    if not (part := task.delivery.landed):
+        return False
+    return holds(repo, done.new, Work(task.name, part.base, part.commit, [part]))
 
 
 def _landed_by(runs: list[RunState], part: LandingPart) -> RunState:

@@ -23,7 +23,7 @@ from harness.parent.worktree_source import HoldsPrivateFile, left_by_branches
 from harness.repo.diffs import messages
 from harness.repo.fast_forward import checkout_of
 from harness.repo.repository import Repository
-from harness.repo.traces import HandMerge, hand_merges
+from harness.repo.traces import ByHand, done_by_hand
 from harness.repo.trees import changes, preload_changes
 
 
@@ -99,7 +99,7 @@ def adopt_again(
     ref = resolver.of_task(task)
     gate.require_whole_source(ref.problem, of_person=True, for_writer=message is not None)
     onto, tip = find_target(repo, policy.onto, needed=True, push=policy.delivery.push)
-    base = _base_of(resolver, landing_history(journal, onto), hand_merges(repo, onto), tip, ref, [])
+    base = _base_of(resolver, landing_history(journal, onto), done_by_hand(repo, onto), tip, ref, [])
     source, _ = _source(policy, resolver, ref, base)
     source.stacks_on = task.change.stacks_on
     added = TaskAdded(
@@ -186,7 +186,7 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
     run, call, merging = request.state, request.state.policy, request.state.call.takes_over
     history = landing_history(resolver.journal, run.onto or resolver.target)
     names = {ref.key: ref.task.shown_name if ref.task else f"{run.id}/{ref.id}" for ref in refs}
-    by_hand = hand_merges(resolver.repo, run.onto or resolver.target)
+    by_hand = done_by_hand(resolver.repo, run.onto or resolver.target)
     landed_commits = {past.part.commit for past in history}
 
     def find_base(index: int) -> Base:
@@ -206,7 +206,7 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
             request.events.append(Notice(text=f"{cause} Only its own change counts."))
         if merging and ref.branch and not (ref.own or base.lost or ref.edits or writes):
             dropped = dropped_by_rewrite(
-                resolver.repo, history, run.base, Branch(ref.id, ref.commit), base.commit
+                resolver.repo, history, run.base, Branch(ref.id, ref.commit), base.commit, by_hand
             )
             if dropped and ref.selected == "glob":
                 text = f"{ref.id} is left out: it was rewritten after it landed. Name it to see what to do."
@@ -227,7 +227,8 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
         if ref.own and prompt:
             spec = spec.model_copy(update={"prompt": prompt})
         # A task that was dropped or reverted counts only where this call names it too.
-        named = [one for one in ref.own.builds_on if one in names] if ref.own else []
+        earlier = [*ref.own.builds_on, ref.own.origin.follows] if ref.own else []
+        named = [one for one in earlier if one in names]
         below = [base.on, *(task.name for task in resolver.below(ref)), *named] if merging else []
         keys = [key for key in dict.fromkeys(below) if key]
         # It waits only for what this run has too. What was left out keeps it from landing.
@@ -260,7 +261,7 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
 def _base_of(
     resolver: RefResolver,
     history: History,
-    by_hand: list[HandMerge],
+    by_hand: ByHand,
     tip: str,
     ref: ResolvedRef,
     ahead: list[ResolvedRef],

@@ -15,6 +15,7 @@ from harness.journal.runs import latest_run_with_changes, observe_run
 from harness.journal.task_state import TaskState
 from harness.journal.tasks import external_task, observe_task
 from harness.landing import gate
+from harness.landing.landed import Work, was_reverted_after_hand_landing, was_taken_back
 from harness.parent.branches import RefResolver, ResolvedRef
 
 
@@ -40,12 +41,12 @@ def select(resolver: RefResolver, names: Sequence[str]) -> Selection:
     """Return the work that these names select, each after the unlanded tasks that it builds on."""
     selection = Selection()
     if names:
-        found = resolver.find(names)
+        found = _with_undone_predecessors(resolver, resolver.find(names), names)
         dropped = dropped_matches(resolver, found)
         selection.left_out |= {
             ref.key: why_dropped(ref, dropped[ref.key]) for ref in found if ref.key in dropped
         }
-        asked = [ref for ref in found if ref.key not in dropped and _is_wanted(selection, ref)]
+        asked = [ref for ref in found if ref.key not in dropped and _is_wanted(selection, resolver, ref)]
     else:
         asked = _ready_in_latest_run(selection, resolver)
     by_key = {ref.key: ref for ref in asked}
@@ -93,12 +94,47 @@ def why_dropped(ref: ResolvedRef, task: TaskState) -> str:
     return f"{ref.id} is left out: it was dropped{under}. Name it to bring it back."
 
 
-def _is_wanted(selection: Selection, ref: ResolvedRef) -> bool:
+def _with_undone_predecessors(
+    resolver: RefResolver, refs: list[ResolvedRef], names: Sequence[str]
+) -> list[ResolvedRef]:
+    """Put before each follow-up that is named by its id the tasks that it follows, if they were taken back.
+
+    As for `undo`, an id means the task with all its follow-ups. The last one alone is only a part of it.
+    """
+    found: dict[str, ResolvedRef] = {}
+    for ref in refs:
+        line, task = [ref], ref.own if ref.id in names else None
+        while task and task.origin.follows:
+            task = observe_task(resolver.journal, task.origin.follows)
+            if task.state == State.READY or _was_taken_back_by_hand(resolver, task):
+                line.insert(0, resolver.of_task(task))
+        found |= {one.key: one for one in line}
+    return list(found.values())
+
+
+def _was_taken_back_by_hand(resolver: RefResolver, task: TaskState) -> bool:
+    if task.state != State.MERGED or not task.delivery.landings or task.policy.delivery.push:
+        return False
+    tip = resolver.repo.find_branch(task.delivery.landings[-1].onto)
+    return bool(tip and was_taken_back(resolver.repo, tip, Work.of(task)))
+
+
+def _needs_naming(resolver: RefResolver, task: TaskState) -> str | None:
+    """Return why a task may not be chosen unnamed, going by the journal and then by its target."""
+    if reason := gate.needs_naming(task):
+        return reason
+    tip = resolver.repo.find_branch(resolver.target) if resolver.target else None
+    if tip and was_reverted_after_hand_landing(resolver.repo, tip, Work.of(task), task.id):
+        return "it was landed by hand, and then reverted"
+    return None
+
+
+def _is_wanted(selection: Selection, resolver: RefResolver, ref: ResolvedRef) -> bool:
     task = ref.task
     if ref.selected == "named" or task is None:
         return True
     if ref.own or task.delivery.undone:
-        return selection.admits(task, gate.needs_naming(task))
+        return selection.admits(task, _needs_naming(resolver, task))
     return True
 
 
@@ -116,7 +152,7 @@ def _ready_in_latest_run(selection: Selection, resolver: RefResolver) -> list[Re
 
 def _if_ready(selection: Selection, resolver: RefResolver, task: TaskState) -> ResolvedRef | None:
     """Return a task's work, if it may land without being named."""
-    if not selection.admits(task, gate.needs_naming(task)):
+    if not selection.admits(task, _needs_naming(resolver, task)):
         return None
     ref = resolver.of_task(task)
     moved = not ref.own and ref.commit != task.change.commit

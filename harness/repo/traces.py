@@ -1,12 +1,14 @@
 """Reading what a person's own git commands leave: reflogs, and the messages of reverts. All calls block."""
 
 import re
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from harness.repo.repository import Repository
 
 REVERTS = "This reverts commit"
+_REWRITES = re.compile(r"commit \(amend\)|(rebase|pull)[^:]*\(finish\)")
 
 
 class HandMerge(NamedTuple):
@@ -41,13 +43,37 @@ def _steps(repo: Repository, *refs: str) -> list[_Step]:
     ]
 
 
-def hand_merges(repo: Repository, branch: str | None) -> list[HandMerge]:
-    """Return the merges into a branch, the newest first."""
-    return [
+class ByHand(NamedTuple):
+    """What a person has done to a branch."""
+
+    merges: Sequence[HandMerge] = ()
+    """The newest is first."""
+    replaced: Collection[str] = ()
+    """The commits that an amend or a rebase has taken out of its history.
+
+    A reset does not count, since that is also how commits are moved to a branch of their own.
+    """
+
+
+def done_by_hand(repo: Repository, branch: str | None) -> ByHand:
+    """Return the merges into a branch, and the commits that were rewritten out of it."""
+    steps = _steps(repo, f"refs/heads/{branch}") if branch else []
+    merges = [
         HandMerge(named[1], step.after if named[2] else step.parents[-1], step.before, step.after)
-        for step in (_steps(repo, f"refs/heads/{branch}") if branch else [])
+        for step in steps
         if (named := re.match(r"merge (\S+): (?:(Fast-forward)|Merge made)", step.action))
     ]
+    if not (old_tips := [step.before for step in steps if _REWRITES.match(step.action)]):
+        return ByHand(merges)
+    revisions = "\n".join([*old_tips, f"^{steps[0].after}\n"]).encode()
+    replaced = repo.git("rev-list", "--first-parent", "--ignore-missing", "--stdin", stdin=revisions)
+    return ByHand(merges, set(replaced.split()))
+
+
+def tips_before_rewrites(repo: Repository, branch: str) -> list[str]:
+    """Return where a branch stood before each amend, rebase or reset, the newest first."""
+    steps = _steps(repo, f"refs/heads/{branch}")
+    return [step.before for step in steps if _REWRITES.match(step.action) or step.action.startswith("reset")]
 
 
 def made_on(repo: Repository, branch: str) -> set[str]:

@@ -56,6 +56,9 @@ def command(
     for other in done.followed:
         command = shlex.join(["harness", "undo", other])
         print_line(f"That was a follow-up of {other}, which stays. To undo it too: {command}")
+    for other in done.landed_earlier:
+        command = shlex.join(["harness", "undo", other])
+        print_line(f"{other} has landed before, and that landing stays. To undo it too: {command}")
     by_run: dict[str, list[TaskState]] = {}
     for run, task in zip(done.runs, tasks, strict=True):
         by_run.setdefault(run.id, []).append(task)
