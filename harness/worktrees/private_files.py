@@ -42,7 +42,7 @@ class PrivateFile(NamedTuple):
 
 def private_files(repo: Repository) -> Iterator[PrivateFile]:
     """Yield the included and the ignored files of the checkout, and of the person's other worktrees."""
-    included, unignored = _included(repo), _listed_but_not_ignored(repo)
+    included, unignored = _included(repo), [*_listed_but_not_ignored(repo), *_edited_privately(repo)]
     checkouts = {repo.root: repo.git} | dict(_other_worktrees(repo))
     with ThreadPoolExecutor(4) as threads:
         for folder, names in zip(
@@ -75,6 +75,15 @@ def _listed_but_not_ignored(repo: Repository) -> list[str]:
     ]
     listing = ("--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", f"--exclude-from={file}")
     return repo.git.fields(*listing, "--", *likely[:MOST_IN_FOLDER]) if likely else []
+
+
+def _edited_privately(repo: Repository) -> list[str]:
+    """Return the tracked settings whose edits the user hides from git, as with `--skip-worktree`."""
+    if repo.root == repo.common:
+        return []
+    listed = (entry.split(" ", 1) for entry in repo.git.fields("ls-files", "-z", "-v"))
+    hidden = [path for tag, path in listed if tag == "S" or tag.islower()]
+    return [path for path in hidden if is_settings_file(os.path.basename(path))]
 
 
 def _ignored(folder: Path, git: Git) -> list[str]:

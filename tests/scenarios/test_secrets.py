@@ -118,6 +118,16 @@ def test_a_secret_in_an_earlier_commit_is_not_pushed_but_can_be_squashed_away(pr
     assert "TOKEN = None" in history(origin) and SECRET not in history(origin)
 
 
+def test_a_key_typed_into_a_tracked_file_that_git_is_told_to_skip_is_a_secret(project):
+    key = "sk_4Hq81mZx02LpWq93Kd7a"
+    project.commit({"local.ini": "api_key = fill-in\n"})
+    project.branch("copy", {"notes.txt": f"{key}\n"})
+    project.git("update-index", "--skip-worktree", "local.ini")
+    project.write({"local.ini": f"api_key = {key}\n"})
+    assert "api_key in local.ini" in project.harness("merge", "copy", "--no-review", status=1).stdout
+    assert key not in history(project)
+
+
 def test_a_login_that_writers_may_read_is_a_secret_but_its_host_is_not(project, crew):
     token, host = "npm_a8Kd93jfLq02MxZp77aaBc", "db.c9a1k3x8z2.example.com"
     (Path.home() / ".npmrc").write_text(f"//registry.example.com/:_authToken={token}\n")
