@@ -220,18 +220,22 @@ def resume(project: Project, run: str | None, *, messages_only: bool = False) ->
         return state
     request.lock = hold_run(journal, state.id)
     for task in own:
-        if task.person.worktree and should_reopen(task, lambda name: tasks.observe_task(journal, name)):
+        is_theirs = task.person.worktree or (task.external_branch and not task.policy.only_reviews)
+        if is_theirs and should_reopen(task, lambda name: tasks.observe_task(journal, name)):
             _read_again(project, task)
     return request
 
 
 def _read_again(project: Project, task: TaskState) -> None:
-    """Adopt an interrupted task again from its person's worktree, if that has changed since."""
+    """Adopt an interrupted task again from its person's worktree or branch, if that has changed since."""
     journal = project.journal
     _await_landing(project, task.progress.run)
     task = tasks.read_task(journal, task.name)
     worktree = PersonalWorktree.find(project.repo, task.person.worktree)
-    if task.state == State.MERGED or not worktree or worktree.read().same_work(task.person.reading):
+    changed = (
+        not worktree.read().same_work(task.person.reading) if worktree else _has_moved(project.repo, task)
+    )
+    if task.state == State.MERGED or not changed:
         return
     policy, message = task.policy, None
     # A writer was to act on a message, which lands nothing.

@@ -257,6 +257,21 @@ def test_resume_reads_the_worktree_as_it_is_then(project, crew):
     assert project.read("a.txt") == mine.read("a.txt") == "after\n"
 
 
+def test_resume_reads_an_external_branch_as_it_is_then(project, crew):
+    crew.hire(reviewer=WAITS)
+    project.branch("side", {"a.txt": "before\n"})
+    merging = project.start("merge", "side")
+    crew.wait("reviewing")
+    merging.kill()
+    crew.signal("go")
+    merging.communicate()
+    project.git("switch", "-q", "side")
+    project.commit({"a.txt": "after\n"})
+    project.git("switch", "-q", "main")
+    project.harness("resume")
+    assert project.read("a.txt") == "after\n" and "+after" in crew.prompts("side", "reviewer")[-1]
+
+
 def test_two_opens_at_once_make_one_task(project, crew):
     crew.hire()
     both = [project.start("open", "t") for _ in range(2)]
