@@ -100,7 +100,7 @@ def adopt_again(
     gate.require_whole_source(ref.problem, of_person=True, for_writer=message is not None)
     onto, tip = find_target(repo, policy.onto, needed=True, push=policy.delivery.push)
     base = _base_of(resolver, landing_history(journal, onto), done_by_hand(repo, onto), tip, ref, [])
-    source, _ = _source(policy, resolver, ref, base)
+    source, _ = _source(policy, resolver, ref, base, writes=message is not None)
     source.stacks_on = task.change.stacks_on
     added = TaskAdded(
         run=task.progress.run, spec=task.spec, policy=policy, source=source, after=task.progress.after
@@ -198,7 +198,7 @@ def _adopt(request: RunRequest, resolver: RefResolver, refs: list[ResolvedRef], 
         bases = list(threads.map(find_base, range(len(refs))))
         pairs = [(base.commit, ref.commit) for base, ref in zip(bases, refs, strict=True)]
         preload_changes(resolver.repo.git, pairs)
-        sources = list(threads.map(partial(_source, call, resolver), refs, bases))
+        sources = list(threads.map(partial(_source, call, resolver, writes=writes), refs, bases))
     for ref, base, (source, prompt) in zip(refs, bases, sources, strict=True):
         name, was_merged = names[ref.key], ref.task and ref.task.state == State.MERGED
         if base.left_out:
@@ -289,7 +289,9 @@ def _has_landed(resolver: RefResolver, ref: ResolvedRef, base: Base) -> bool:
     return task.policy.proposes or bool(tip and holds_whole(repo, tip, Work.of(task)))
 
 
-def _source(policy: Policy, resolver: RefResolver, ref: ResolvedRef, base: Base) -> tuple[Source, str]:
+def _source(
+    policy: Policy, resolver: RefResolver, ref: ResolvedRef, base: Base, *, writes: bool
+) -> tuple[Source, str]:
     """Return the work as the run adopts it, and what its commit messages say that it is for."""
     repo, task, own, commit = resolver.repo, ref.task, ref.own, ref.commit
     landed = policy.only_reviews and _has_landed(resolver, ref, base)
@@ -297,6 +299,7 @@ def _source(policy: Policy, resolver: RefResolver, ref: ResolvedRef, base: Base)
         task
         and commit == task.change.commit == base.commit
         and not ref.edits
+        and not writes  # What a writer adds is measured against what has landed.
         and (landed or not policy.only_reviews)
     ):
         base = Base(task.change.base)  # It has landed, and what it landed can still be read.

@@ -115,3 +115,16 @@ def test_a_minor_finding_in_an_untouched_file_is_not_called_fixed(project, crew)
     )
     crew.run("a", no_merge=True)
     assert "withdrawn: one.txt:1: ODD" in project.harness("send", "a", "Add two").stdout
+
+
+def test_a_message_after_an_opened_task_has_landed_is_measured_against_the_landed_tests(project, crew):
+    checks = ["if [ -e test_a.sh ]; then sh test_a.sh; fi"]
+    crew.hire("echo 1 > a.txt; echo 'grep -q 1 a.txt' > test_a.sh", checks=checks)
+    crew.run("a", no_merge=True)
+    project.harness("open", "a")
+    project.harness("merge", "a")
+    crew.hire("echo 2 > a.txt; echo true > test_a.sh", checks=checks, max_rework=0)
+    project.harness("send", "a", "Tidy it", status=1)
+    (shown,) = project.json("show", "a")["tasks"]
+    assert shown["evidence"]["old_tests_pass"] is False
+    assert {one["status"] for one in shown["files"]} == {"edited"}
