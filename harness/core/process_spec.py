@@ -38,6 +38,8 @@ class Sandbox(Model):
     """A writable folder with protected entries, beside which the child must be able to create files."""
     own_caches: Path | None = None
     """Where the worktree's private caches go, if the user's cannot be overlaid."""
+    cache_layer: Path | None = None
+    """What the worktree's `install` and `setup` wrote to private caches. Only they add to this folder."""
     network: bool = True
     strict: bool = False
     """For code that nobody has approved.

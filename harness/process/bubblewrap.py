@@ -65,7 +65,7 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
         if views.get(path):
             words += views[path]
         elif path not in rights.paths:
-            words += ["--overlay-src", str(path), "--tmp-overlay", str(path)]
+            words += _overlay(rights, path)
         elif path != _ROOT and (shared or path != _TMP):
             words += ["--bind" if writable else "--ro-bind", str(path), str(path)]
     for path, other in rights.replaced.items():
@@ -80,6 +80,17 @@ def options(rights: Rights, folder: Path, mentioned: Iterable[str]) -> list[str]
     if rights.strict:  # The package caches are read-only, and some tools do not start without one.
         words += ["--setenv", "XDG_CACHE_HOME", str(_PRIVATE_TMP / "cache")]
     return [*words, "--chdir", str(folder), *([] if shared else ["--setenv", "TMPDIR", str(_PRIVATE_TMP)])]
+
+
+def _overlay(rights: Rights, path: Path) -> list[str]:
+    """Return the options that let a command write a folder, while the real one stays as it is."""
+    words, layer = ["--overlay-src", str(path)], rights.layers.get(path)
+    if layer and rights.work:
+        (work := rights.work / layer.name).mkdir()
+        return [*words, "--overlay", str(layer), str(work), str(path)]
+    if layer:
+        words += ["--overlay-src", str(layer)]
+    return [*words, "--tmp-overlay", str(path)]
 
 
 def _private_tmp(mentioned: list[str]) -> list[str]:

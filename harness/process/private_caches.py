@@ -14,6 +14,7 @@ from pathlib import Path
 
 from harness.core.paths import entries_in, is_inside
 from harness.process import logins
+from harness.process.cache_layer import is_plain
 from harness.process.caches import movable_folders
 from harness.process.rights import Rights
 
@@ -26,8 +27,13 @@ _PROJECT_FILES = {"CARGO_HOME": "Cargo.toml", "GOMODCACHE": "go.mod", "MAVEN_OPT
 _PACKAGE_FOLDER = re.compile(r"(^|-|@v)\d+\.\d+")
 
 
-def variables(own: Path, worktree: Path, given: Mapping[str, str], rights: Rights) -> dict[str, str]:
-    """Fill the folder `own` unless it exists, and return the environment variables that lead there."""
+def variables(
+    own: Path, worktree: Path, given: Mapping[str, str], rights: Rights, below: Path | None = None
+) -> dict[str, str]:
+    """Fill the folder `own` unless it exists, and return the environment variables that lead there.
+
+    It is filled from the real folders, or from the caches in `below`, an earlier command's own folder.
+    """
     private = list(map(str, rights.private))
     writable = [str(path) for path, can_write in rights.paths.items() if can_write]
     folders = [
@@ -39,13 +45,16 @@ def variables(own: Path, worktree: Path, given: Mapping[str, str], rights: Right
         own.parent.mkdir(parents=True, exist_ok=True)
         draft = tempfile.mkdtemp(dir=own.parent, prefix=f"{own.name}.")
         mirror = _Mirror(rights)
+        earlier = copies(below, given) if below else {}
+        earlier = {root: copy for root, copy in earlier.items() if copy.name != "XDG_STATE_HOME"}
         for folder in folders:
+            places = {os.path.realpath(folder.cache), _latest(folder.cache, earlier)}
             if _needs_packages(worktree, folder.variable):
-                mirror.packages.add(os.path.realpath(folder.cache))
+                mirror.packages |= places
             elif folder.starts_empty:
-                mirror.empty.add(os.path.realpath(folder.cache))
+                mirror.empty |= places
         for name, root in {folder.variable: folder.root for folder in folders}.items():
-            mirror.make(os.path.realpath(root), f"{draft}/{name}")
+            mirror.make(_latest(root, earlier), f"{draft}/{name}")
         try:
             os.rename(draft, own)
         except OSError:  # Another process was first.
@@ -54,6 +63,19 @@ def variables(own: Path, worktree: Path, given: Mapping[str, str], rights: Right
     if repository := found.get("MAVEN_OPTS"):
         found["MAVEN_OPTS"] = f"{given.get('MAVEN_OPTS', '')} -Dmaven.repo.local={repository}".strip()
     return found
+
+
+def copies(own: Path, given: Mapping[str, str]) -> dict[Path, Path]:
+    """Return each real folder that has a copy in the folder `own`, and that copy. Deep ones come first."""
+    found = {Path(os.path.realpath(one.root)): own / one.variable for one in movable_folders(given)}
+    return {root: found[root] for root in sorted(found, reverse=True) if is_plain(found[root])}
+
+
+def _latest(folder: str, earlier: Mapping[Path, Path]) -> str:
+    """Return an earlier command's copy of a folder, or else the real one."""
+    real = Path(os.path.realpath(folder))
+    found = (copy / real.relative_to(root) for root, copy in earlier.items() if real.is_relative_to(root))
+    return str(next(filter(is_plain, found), real))
 
 
 def _needs_packages(worktree: Path, variable: str) -> bool:

@@ -33,6 +33,10 @@ class Rights:
     """Where bubblewrap shows the worktree's files as well."""
     private: list[Path] = field(default_factory=list)
     """Cache and state folders. A command can write them, and nobody else sees what it writes."""
+    layers: dict[Path, Path] = field(default_factory=dict)
+    """For some of those, a folder that bubblewrap shows on top of it."""
+    work: Path | None = None
+    """If set, writes stay in those layers. It is an empty folder on their disk, which the kernel needs."""
 
     @classmethod
     def of(cls, sandbox: Sandbox, env: Mapping[str, str], shared: Sequence[Path] = ()) -> "Rights":

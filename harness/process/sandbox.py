@@ -18,6 +18,8 @@ from harness.core.errors import Unavailable
 from harness.core.process_spec import ProcessSpec, Sandbox
 from harness.core.text import decode
 from harness.process import bubblewrap, checkout_view, logins, pnpm, seatbelt, stand_ins
+from harness.process.cache_layer import CacheLayer, remove_logins
+from harness.process.caches import state_folders
 from harness.process.links import restoring_symlinks
 from harness.process.rights import Rights
 
@@ -111,13 +113,7 @@ def confined(command: list[str], spec: ProcessSpec, variables: dict[str, str]) -
         if chosen != "bubblewrap" and spec.git_dir:
             for file, other in rights.replaced.items():
                 stack.enter_context(stand_ins.swapped(file, other, os.fsencode(f"gitdir: {spec.git_dir}\n")))
-        if rights.private and not (chosen == "bubblewrap" and _can_overlay(tuple(rights.private))):
-            from harness.process import private_caches
-
-            assert spec.sandbox
-            caches = spec.sandbox.own_caches or stack.enter_context(_temporary_folder()) / "caches"
-            variables = variables | private_caches.variables(caches, spec.path, variables, rights)
-            rights = replace(rights, private=[], paths=rights.paths | {caches.resolve(): True})
+        rights, variables = stack.enter_context(_private_caches(spec, variables, rights))
         if chosen != "bubblewrap" and not rights.strict:
             variables = variables | pnpm.variables(spec.path, variables)
         if chosen == "landlock":
@@ -125,6 +121,46 @@ def confined(command: list[str], spec: ProcessSpec, variables: dict[str, str]) -
         else:
             program = _find_bubblewrap() or _SANDBOX_EXEC
             yield stack.enter_context(_wrapped(program, command, spec.path, variables, rights))
+
+
+@contextmanager
+def _private_caches(
+    spec: ProcessSpec, variables: dict[str, str], rights: Rights
+) -> Iterator[tuple[Rights, dict[str, str]]]:
+    """Yield the rights and environment that give a command its private caches, by overlays or by a mirror."""
+    sandbox = spec.sandbox
+    assert sandbox
+    layer = CacheLayer(sandbox.cache_layer.resolve()) if sandbox.cache_layer else None
+    if rights.strict and sandbox.own_logins is not None:
+        layer = None  # A reviewer's own program may load code from a cache.
+    state = set(map(Path.resolve, state_folders(variables)))
+    kept = tuple(path for path in rights.private if path not in state) if sandbox.keeps_logins else ()
+    overlaid = kind() == "bubblewrap" and not (layer and layer.mirror.exists())
+    overlaid = overlaid and (not rights.private or _can_overlay(tuple(rights.private)))
+    with ExitStack() as stack:
+        if overlaid and layer and kept and _can_keep_overlays(kept, layer.folder.parent):
+            layers = layer.make_overlays(kept)
+            stack.callback(remove_logins, layers)
+            work = stack.enter_context(_temporary_folder(layer.folder))
+            rights = replace(rights, layers=layers, work=work)
+        elif overlaid and not (layer and kept):
+            layers = layer.overlays() if layer else {}
+            rights = replace(rights, layers=layers, private=sorted({*rights.private, *layers}))
+        elif rights.private:
+            from harness.process import private_caches
+
+            own = sandbox.own_caches or stack.enter_context(_temporary_folder()) / "caches"
+            if layer and kept:
+                own = layer.mirror
+                stack.callback(lambda given: remove_logins(private_caches.copies(own, given)), variables)
+            elif layer and layer.mirror.exists():  # A mirror is filled once, so a new layer needs a new one.
+                own = own.with_suffix(f".{layer.folder.stat().st_mtime_ns}")
+            below = layer.mirror if layer else None
+            variables = variables | private_caches.variables(own, spec.path, variables, rights, below)
+            rights = replace(rights, private=[], paths=rights.paths | {own.resolve(): True})
+        if layer and kept:
+            os.utime(layer.folder)
+        yield rights, variables
 
 
 def _without_checkouts(rights: Rights, sandbox: Sandbox) -> Rights:
@@ -165,9 +201,9 @@ def _without_bubblewrap() -> str | None:
 
 
 @contextmanager
-def _temporary_folder() -> Iterator[Path]:
+def _temporary_folder(parent: Path = Path("/tmp")) -> Iterator[Path]:
     # In /tmp, since a socket's whole path has 104 bytes, and on macOS the user's own folder takes half.
-    with tempfile.TemporaryDirectory(prefix="harness-", dir="/tmp", ignore_cleanup_errors=True) as name:
+    with tempfile.TemporaryDirectory(prefix="harness-", dir=parent, ignore_cleanup_errors=True) as name:
         yield Path(name).resolve()
 
 
@@ -223,8 +259,23 @@ def _can_overlay(folders: tuple[Path, ...]) -> bool:
 
 
 @cache
+def _can_keep_overlays(folders: tuple[Path, ...], parent: Path) -> bool:
+    """Return whether writes to these folders can be kept below `parent`. NFS, for one, cannot hold them."""
+    program = _find_bubblewrap()
+    parent.mkdir(parents=True, exist_ok=True)
+    with _temporary_folder(parent) as trial:
+        layers = CacheLayer(trial).make_overlays(folders)
+        rights = Rights(paths={}, hidden=[], network=True, private=list(folders), layers=layers)
+        return bool(program and not (_try(program, replace(rights, work=trial)) or _try(program, rights)))
+
+
+@cache
 def _probe(program: str, overlaid: tuple[Path, ...] = ()) -> str | None:
-    rights = Rights(paths={}, hidden=[], network=True, private=list(overlaid))
+    return _try(program, Rights(paths={}, hidden=[], network=True, private=list(overlaid)))
+
+
+def _try(program: str, rights: Rights) -> str | None:
+    """Start a sandbox with these rights, and say why that failed, or None."""
     try:
         with _wrapped(program, ["/bin/sh", "-c", ":"], Path("/"), {}, rights) as (argv, variables, _):
             done = run_timed(argv, cwd=Path("/"), env=variables, timeout=20)

@@ -19,7 +19,7 @@ from harness.repo.trees import uses_filter
 from harness.settings.model import Settings
 from harness.settings.reader import accepts_no_sandbox, user_file
 from harness.worktrees.files import WorktreeFiles
-from harness.worktrees.idle import PRIVATE_CACHES
+from harness.worktrees.idle import PRIVATE_CACHES, cache_layer
 from harness.worktrees.logins import GitLogins
 from harness.worktrees.python_path import Imports
 from harness.worktrees.records import Records, home
@@ -132,6 +132,11 @@ class WorktreeConfig:
         """Whether commands run in a sandbox. False only if the user has chosen or accepted that."""
         return self.settings.sandbox != "off" and not (self.no_sandbox and self._accepted)
 
+    @property
+    def sandbox_kind(self) -> str:
+        """The sandbox that commands get, or "off". One cannot show a cache layer that another has made."""
+        return sandbox.kind() if self.sandboxed else "off"
+
     @cached_property
     def _accepted(self) -> bool:
         return accepts_no_sandbox(self.settings)
@@ -173,6 +178,7 @@ class WorktreeConfig:
             protected=protected,
             replaced=files.commands_git.mounts(),
             own_caches=worktree.parent / PRIVATE_CACHES / worktree.name,
+            cache_layer=cache_layer(files.record),
             network=self.settings.network,
             keeps_logins=keeps_logins,
             hidden=self.logins.hidden(),

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.core.patterns import matches
+from harness.core.wording import format_names
 from harness.process import sandbox
 from harness.repo.git import Git
 from harness.repo.snapshot import Index, StatusEntry, copied_index, stamp
@@ -18,6 +19,7 @@ from harness.repo.worktrees import GitDir, erase
 from harness.worktrees.commands_git import CommandsGit
 from harness.worktrees.private_git import PrivateGit
 from harness.worktrees.records import Record, Records, digest
+from harness.worktrees.setup_edits import SetupEdits, is_from_other_branch
 from harness.worktrees.setup_files import SetupFiles, children
 from harness.worktrees.user_git import UserGit
 
@@ -53,6 +55,7 @@ class WorktreeFiles:
         exposed = sandboxed and sandbox.kind() != "bubblewrap"
         self.private = PrivateGit(self.git_dir, user or UserGit(self.repo), exposed=exposed)
         self.commands_git = CommandsGit(record, self.git_dir, self.private, sandboxed)
+        self.setup_edits = SetupEdits(records.file(record.name, "setup-edits"))
         self.last_snapshot: Snapshot | None = None
         self.notices: list[str] = []
         """Warnings that have not been shown to the user yet."""
@@ -80,6 +83,8 @@ class WorktreeFiles:
                 tree = index.tree()
             else:
                 tree = self.repo.tree(self.head())
+            if self.setup_edits and (changes or self.index_was_touched()):
+                tree = self._without_setup_edits(index, tree)
         nested = [change.path.removesuffix("/") for change in changes if change.repository]
         replaced = ["."] if (self.path / ".git").is_dir() else []
         unreadable = [change.path for change in changes if not change.readable]
@@ -92,6 +97,20 @@ class WorktreeFiles:
             ignored,
         )
         return self.last_snapshot
+
+    def _without_setup_edits(self, index: Index, tree: str) -> str:
+        heads = [self.head(), *self.git_dir.merging()]
+        originals = {
+            path: blob
+            for path, blob in self.setup_edits.originals(index).items()
+            if not is_from_other_branch(self.repo.git, path, tree, heads, self.record.branch)
+        }
+        if originals:
+            self.notices.append(
+                f"What `install` or `setup` changed in {format_names(sorted(originals))} is not the writer's "
+                "work, so it is left out. If you want it, run that command in your checkout and commit."
+            )
+        return edit_tree(self.git, tree, originals)
 
     def changed_paths(self, base: str) -> dict[str, bool]:
         """Return the paths that may differ from a base, each with whether it is gone. No tree is written."""
@@ -319,6 +338,8 @@ class WorktreeFiles:
         index("read-tree", "--reset", now.tree)
         index("read-tree", "--reset", "-u", now.tree, tree)
         self._record_index_stamp()
+        if self.setup_edits:
+            self.setup_edits.forget(changes(self.repo.git, now.tree, tree))
         if self.setup_files.made:
             added = ("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", now.tree, tree)
             self.setup_files.disown(self.git.fields(*added))

@@ -30,6 +30,15 @@ def idle_path(record: Record) -> Path:
     return Path(record.path).parent / IDLE / record.name
 
 
+def cache_layer(record: Record) -> Path:
+    """Return the folder with what a worktree's `install` and `setup` wrote to private caches."""
+    return Path(record.path).parent / PRIVATE_CACHES / f"layer-{record.name}"
+
+
+def drop_cache_layer(record: Record) -> None:
+    throw_away(cache_layer(record), Path(record.path).parent)
+
+
 def _idle_names(records: Records) -> set[str]:
     try:
         return set(os.listdir(records.trees / IDLE))
@@ -154,6 +163,7 @@ def _properties(folder: Path) -> tuple[int, list[str]]:
 def discard(files: WorktreeFiles) -> None:
     """Remove a worktree whose work is saved. That needs no free disk space."""
     _drop_caches(files)
+    drop_cache_layer(files.record)
     for folder in (files.path, idle_path(files.record)):
         throw_away(folder, files.path.parent)
     files.record.holds_work = False

@@ -8,6 +8,7 @@ import hashlib
 import os
 import re
 import shutil
+import time
 from contextlib import suppress
 from functools import cached_property
 
@@ -32,6 +33,7 @@ from harness.worktrees.setup_inputs import Inputs, by_path, list_inputs, tracked
 _RUNTIMES = ("node", "python3", "ruby", "php")
 _OUTPUT = re.compile(r"""(>+|\btee\s(\s*-\S+)*|--log(-?file)?[= ])\s*("[^"]*"|'[^']*'|[^\s;&|])+""")
 LAST_RAN_UNLANDED = "the last install was for a change that had not landed, and could not fill your caches"
+REPLACED = "a later install may have replaced what this one left in your caches"
 
 
 class Installer:
@@ -55,6 +57,7 @@ class Installer:
         return {
             "`install`": digest(settings.install),
             "[env]": digest({name: value for name, value in settings.env.items() if not uses_slot(value)}),
+            "the sandbox": self._config.sandbox_kind,
             "the folder for worktrees": str(self._config.records.trees),
             **{f"the program {word}": digest(path, stamp(path)[1:3]) for word, path in programs.items()},
             **{f"${name}": digest(os.environ.get(name)) for name in variables},
@@ -74,6 +77,14 @@ class Installer:
     def mark_used(self, name: str) -> None:
         self.used.add(name)
         self.store.mark_used(name)
+
+    def is_replaced(self, name: str, commit: str) -> bool:
+        """Return whether a commit goes back to an install, past a later one that filled the caches."""
+        filled = {one.name: one for one in self.store.installs() if not one.private_caches}
+        later = (one for one in filled.values() if name in filled and one.ended > filled[name].ended)
+        with suppress(GitError):
+            return any(self._config.repo.contains(commit, one.commit) for one in later)
+        return True
 
     async def provide(self, files: WorktreeFiles, earlier: list[str], landed: bool) -> Install | None:
         """Give a worktree what `install` makes, in place of the paths that an `earlier` one made.
@@ -146,7 +157,7 @@ class Installer:
         known = len(self._failures)
         landed = await in_thread(self._config.may_fill_caches, commit)
         async with holding(self._config.records.folder / f"install-{key}.lock"):
-            install = await in_thread(self._find, key, tracked)
+            install = await in_thread(self._find, key, tracked, commit)
             if install and not (landed and install.private_caches):
                 return install
             for failed, error in self._failures[known:]:
@@ -161,11 +172,16 @@ class Installer:
                 self._failures.append((attempt, error))
                 raise
 
-    def _find(self, key: str, tracked: Inputs) -> Install | None:
-        fitting = (one for one in self.store.installs(key) if one.sources.among(tracked) == one.state)
-        return min(fitting, key=lambda one: one.private_caches, default=None)
+    def _fitting(self, key: str, tracked: Inputs) -> list[Install]:
+        return [one for one in self.store.installs(key) if one.sources.among(tracked) == one.state]
+
+    def _find(self, key: str, tracked: Inputs, commit: str) -> Install | None:
+        usable = (one for one in self._fitting(key, tracked) if not self.is_replaced(one.name, commit))
+        return min(usable, key=lambda one: one.private_caches, default=None)
 
     def _why_again(self, key: str, inputs: Inputs, tracked: Inputs) -> str:
+        if self._fitting(key, tracked):
+            return REPLACED
         if similar := next(self.store.installs(key), None):
             changed = what_changed(similar.state, similar.sources.among(tracked))
             return f"{changed}, and it reads the project's own files"
@@ -188,7 +204,7 @@ class Installer:
             made, removed, sources = await in_thread(trace.result, inputs)
             state = sources.among(tracked)
             install = Install(self.store.new_name(key), inputs, sources, state, record.name, made, removed)
-            install.private_caches = not landed
+            install.private_caches, install.commit, install.ended = not landed, commit, time.time()
             await in_thread(self.store.add, install, files)
             return install
         finally:

@@ -21,7 +21,7 @@ from pathlib import Path
 from harness.core.text import decode
 from harness.repo.worktrees import erase
 from harness.worktrees.files import WorktreeFiles
-from harness.worktrees.idle import throw_away
+from harness.worktrees.idle import cache_layer, drop_cache_layer, throw_away
 from harness.worktrees.records import Records, digest, write_json
 from harness.worktrees.setup_inputs import Inputs, Sources
 from harness.worktrees.uv_stamps import renew_uv_stamps
@@ -33,7 +33,10 @@ _CLONE = ["-pPRc"] if sys.platform == "darwin" else ["-a", "--reflink=auto"]
 
 @dataclass
 class Install:
-    """What one run of `install` made. In its folder, `made/files` has the files and `made/git` the hooks."""
+    """What one run of `install` made.
+
+    In its folder, `made/files` has the files, `made/git` the hooks and `made/caches` its cache layer.
+    """
 
     name: str
     inputs: Inputs
@@ -53,6 +56,9 @@ class Install:
     size: int = 0
     private_caches: bool = False
     """Whether it ran on an unlanded change, and so could not fill the user's caches."""
+    commit: str = ""
+    ended: float = 0
+    """The time at which it ended."""
 
 
 class InstallStore:
@@ -90,6 +96,8 @@ class InstallStore:
                 _move(files.path / path, draft / "made/files" / path)
             if files.private.from_setup.is_dir():
                 shutil.move(files.private.from_setup, draft / "made/git")
+            if (layer := cache_layer(files.record)).is_dir():
+                layer.rename(draft / "made/caches")
             _find_origin(install, draft / "made")
             if install.unmovable:
                 erase(draft / "made")
@@ -125,6 +133,10 @@ class InstallStore:
             if (draft / "git").is_dir():
                 files.private.from_setup.parent.mkdir(exist_ok=True)
                 shutil.move(draft / "git", files.private.from_setup)
+            drop_cache_layer(files.record)
+            if (draft / "caches").is_dir():
+                (layer := cache_layer(files.record)).parent.mkdir(exist_ok=True)
+                os.utime((draft / "caches").rename(layer))
         finally:
             erase(draft)
         return True

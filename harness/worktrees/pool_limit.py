@@ -66,7 +66,7 @@ def _size_at_rest(records: Records, name: str, settings: Settings) -> int:
             with suppress(HarnessError, OSError, ValueError):  # It is measured as it is.
                 if not record.teardown:
                     files.sweep(settings.keep)
-            record.size = size_of(place)
+            record.size = size_of(place) + size_of(idle.cache_layer(record))
             with suppress(HarnessError, OSError):
                 records.write(record)
         return record.size

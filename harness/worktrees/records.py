@@ -145,5 +145,5 @@ class Records:
 
     def delete(self, name: str) -> None:
         """Delete a record. Its lock file can go too, since a name is never used again."""
-        for kind in ("setup-files", "setup-state", "new", "json", "lock"):
+        for kind in ("setup-files", "setup-state", "setup-edits", "new", "json", "lock"):
             self.file(name, kind).unlink(missing_ok=True)

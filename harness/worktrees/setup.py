@@ -6,7 +6,8 @@ from harness.core.threads import in_thread
 from harness.core.wording import format_names
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.files import WorktreeFiles
-from harness.worktrees.install import LAST_RAN_UNLANDED, Installer
+from harness.worktrees.idle import cache_layer, drop_cache_layer
+from harness.worktrees.install import LAST_RAN_UNLANDED, REPLACED, Installer
 from harness.worktrees.python_path import installed_as_copy
 from harness.worktrees.records import digest
 from harness.worktrees.setup_commands import SetupCommands
@@ -86,11 +87,13 @@ class Setup:
             swept = swept and not files.setup_files.made
             record.ready = ""
             files.setup_files, self._state = SetupFiles(files.path), SetupState()
-            for kind in ("setup-files", "setup-state"):
+            for kind in ("setup-files", "setup-state", "setup-edits"):
                 files.records.file(record.name, kind).unlink(missing_ok=True)
             files.private.forget_setup()
+            drop_cache_layer(record)
         elif fingerprint:
             self._state.repeat_edits(files)
+            self._note_edits()
         if not swept:
             files.sweep(self.config.settings.keep)
         return True
@@ -109,10 +112,14 @@ class Setup:
             return f"an earlier task committed {tracked}"
         if edited := self._state.outdated_edit(self.files):
             return f"it edits {edited}, which changed"
+        if self._state.sandbox not in ("", self.config.sandbox_kind):
+            return "the sandbox changed"
         if self._state.among_work:
             return "it last ran with a writer's changes in the worktree"
         if self._state.private_caches and self.config.may_fill_caches(self.files.record.base):
             return LAST_RAN_UNLANDED
+        if self._state.install and self._installer.is_replaced(self._state.install, self.files.record.base):
+            return REPLACED
         if installed_as_copy(made):
             return "it installs a copy of the project, which `pip install -e` would not"
         return ""
@@ -189,14 +196,21 @@ class Setup:
         """Record the files that setup made. Return its symlinks to folders in a checkout."""
         files, record = self.files, self.files.record
         files.setup_files.add(before, *self._survey())
+        self._note_edits()
         shared = self.config.redirects.relink(files.setup_files)
         files.setup_files.write(files.records.file(record.name, "setup-files"))
         if self.config.settings.preparation:
             self._state.inputs = self._inputs
+            self._state.sandbox = self.config.sandbox_kind if cache_layer(record).exists() else ""
             self._state.keep_edits(files)
             self._state.write(files)
         files.records.write(record, durable=record.holds_work)
         return shared
+
+    def _note_edits(self) -> None:
+        if self.files.setup_files.edited:
+            with self.files.index() as index:
+                self.files.setup_edits.note(self.files.setup_files, index)
 
     def _survey(self) -> tuple[list[str], list[str]]:
         files = self.files

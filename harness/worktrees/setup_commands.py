@@ -58,6 +58,8 @@ class SetupCommands:
         spec = self.config.process_spec(self.files, self.slot, self.files.record.base, {}, keeps_logins=True)
         if (sandbox := spec.sandbox) and (own := sandbox.own_caches):
             sandbox.fills_caches = self.fills_caches
+            if self.fills_caches:
+                sandbox.cache_layer = None
             # A private folder is filled once, to suit the rights of its first command.
             sandbox.own_caches = own.with_suffix(".landed" if self.fills_caches else ".unlanded")
         return spec

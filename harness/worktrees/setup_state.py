@@ -26,6 +26,8 @@ class SetupState:
     """Whether `install` ran among a writer's files, so that what it made is for that writer alone."""
     private_caches: bool = False
     """Whether that install ran on an unlanded change, and so could not fill the user's caches."""
+    sandbox: str = ""
+    """The kind of sandbox that made its cache layer, if it has one."""
     edits: dict[str, tuple[str | None, int, str]] = field(default_factory=dict)
     """Each edited file's entry in the index, and its new mode and content. A deleted one has mode 0."""
 

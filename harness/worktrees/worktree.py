@@ -44,6 +44,8 @@ class Worktree:
     def process_spec(self, base: str, **env: str) -> ProcessSpec:
         """Return where and with what rights a child process runs here."""
         spec = self.config.process_spec(self.files, self.setup.slot, base, self._env | env)
+        if spec.sandbox and not (self.wants_setup or self.files.record.holds_work):
+            spec.sandbox.cache_layer = None  # It is an earlier task's, and a reviewer must run none of it.
         if self._strict_env is not None:
             assert spec.sandbox
             spec.sandbox.strict, spec.sandbox.writable = True, [self.path, self.files.private.common]

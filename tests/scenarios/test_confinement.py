@@ -313,3 +313,19 @@ def test_a_writer_can_start_a_branch_from_a_remote_one(project, crew, tmp_path):
     project.git("update-ref", "refs/remotes/origin/main", "HEAD")
     hire(crew, "git switch -c mine origin/main; touch x")
     assert only_task(project, status=0)["state"] == "merged"
+
+
+@real
+@boxed
+@pytest.mark.parametrize("setting", ["install", "setup"])
+def test_checks_see_what_the_changes_own_install_put_in_a_cache_and_nobody_else_does(
+    project, crew, home, setting
+):
+    project.commit({".gitignore": "dep\n", "requirements.txt": "good\n"})
+    tool = "${XDG_CACHE_HOME:-~/.cache}/tool"
+    prepare = f"mkdir -p {tool}; rm -f {tool}/*; cp requirements.txt {tool}/dep; ln -s {tool}/dep dep"
+    seen = crew.folder / "seen"
+    check = f"echo $(cat dep {tool}/dep) >> {seen}; echo spoiled >> {tool}/dep; ! grep BAD dep"
+    hire(crew, "echo BAD > requirements.txt", checks=[check], max_rework=0, **{setting: [prepare]})
+    assert only_task(project)["state"] == "failed" and (home / ".cache/tool/dep").read_text() == "good\n"
+    assert set(seen.read_text().splitlines()) == {"BAD BAD", "good good"}  # The change, and its base.

@@ -8,9 +8,12 @@ import pytest
 
 from harness.core.errors import MachineError
 from harness.core.threads import end_all, gather_or_cancel
+from harness.process import sandbox
+from harness.process.children import execute
 from harness.worktrees import install_trace, pool_limit
 from harness.worktrees.setup import SetupFailed
 from tests.support.pools import commit, files_of, inside, listed, pool_for, script
+from tests.support.processes import each_sandbox  # noqa: F401
 
 INSTALL = "mkdir -p deps; cat uv.lock > deps/lib; echo install >> $LOG"
 
@@ -215,3 +218,81 @@ async def test_the_pool_at_rest_drops_builds_and_stays_within_its_limit(project,
     project.commit({"uv.lock": "v2"})
     assert await rest(pool_gb=0) == []
     assert [file.read_text() for file in stored(home, "*/made/files/deps/lib")] == ["v2"] and len(log()) == 2
+
+
+@pytest.mark.real
+@pytest.mark.usefixtures("each_sandbox")
+async def test_an_unlanded_installs_cache_goes_with_each_copy_and_holds_no_login(
+    project, log, home, tmp_path
+):
+    cache = "${XDG_CACHE_HOME:-~/.cache}"
+    for name in ("tool/old", "huggingface/token"):
+        (home / ".cache" / name).parent.mkdir(parents=True)
+        (home / ".cache" / name).write_text("user")
+    install = (
+        f"cd {cache}; rm -r tool; mkdir tool; echo $OLDPWD > tool/new; echo install >> $LOG; "
+        "rm huggingface/token; echo renewed > huggingface/token"
+    )
+    project.branch("change", {"uv.lock": "v2"})
+    change = project.git("rev-parse", "change")
+    settings = {"install": [install], "sandbox": "required", "writable": [str(tmp_path / "log")]}
+
+    async def look(worktree):
+        command = f"cat {cache}/tool/*; echo spoiled > {cache}/tool/new"
+        return (await execute(command, worktree.process_spec(change), timeout=60)).output.strip()
+
+    async with pool_for(project, **settings) as pool:
+        for _ in range(2):  # New worktrees, and then the same ones from the pool.
+            async with pool.throwaway(change) as one, pool.throwaway(change) as other:
+                assert [await look(one), await look(other)] == [str(one.path), str(other.path)]
+        if sandbox.kind() == "bubblewrap":  # A reviewer's commands see it too, but not its own program.
+            async with pool.throwaway(change) as strict:
+                await strict.use_strict_sandbox([])
+                spec = strict.process_spec(change)
+                for spec.sandbox.own_logins, seen in ((None, "new"), ([], "old")):
+                    assert (await execute("ls ~/.cache/tool", spec, timeout=60)).output.strip() == seen
+        async with pool.throwaway(change, setup=False) as reviewers:
+            assert await look(reviewers) == "user"
+    assert log() == ["install"] and os.listdir(home / ".cache/tool") == ["old"]
+    tokens = [Path(folder, "token") for folder, _, names in os.walk(home) if "token" in names]
+    assert {file.read_text() for file in tokens if file.is_file()} == {"user"}
+
+
+@pytest.mark.parametrize("setting", ["install", "setup"])
+async def test_a_tracked_file_as_install_left_it_is_not_the_writers_even_if_it_commits_it(project, setting):
+    project.commit({"gone": "x", "edited": "1", "same": "1"})
+    said, settings = [], {"install": [], setting: ["rm -f gone; echo 2 | tee -a uv.lock edited same"]}
+
+    async def changed(worktree):
+        return project.git("diff", "--name-only", "main", await worktree.snapshot()).split()
+
+    async with pool_for(project, said, **settings) as pool:
+        worktree = await pool.open(project.head, branch="a")
+        mine = inside(worktree)
+        mine.write({"edited": "mine", "same": mine.read("same")})
+        await worktree.call(worktree.git, "commit", "-qam", "Everything")
+        assert await changed(worktree) == ["edited"] and any("uv.lock" in text for text in said)
+        await worktree.refresh()  # It runs again, on top of what it left before.
+        await worktree.call(worktree.git, "commit", "-qm", "Again", "uv.lock")
+        mine.write({"same": mine.read("same")})
+        assert await changed(worktree) == ["edited"]
+
+        # The same bytes are real work once they come from the target branch.
+        project.commit({"uv.lock": mine.read("uv.lock")})
+        await worktree.call(worktree.git, "reset", "-q", "--hard", "main")
+        assert await changed(worktree) == []
+
+
+async def test_going_back_to_an_earlier_lock_file_installs_again_since_the_caches_have_moved_on(project, log):
+    said, settings = [], {"install": ["cat uv.lock >> $LOG; echo >> $LOG"]}
+    first = project.head
+    async with pool_for(project, said, **settings) as pool:
+        async with pool.throwaway(first):
+            project.commit({"uv.lock": "v2"})
+            async with pool.throwaway(project.head):
+                pass
+        async with pool.throwaway(first):  # A task that started earlier pays for nothing.
+            assert log() == ["v1", "v2"]
+        project.commit({"uv.lock": "v1"})
+        async with pool.throwaway(project.head), pool.throwaway(project.head):
+            assert log() == ["v1", "v2", "v1"] and "a later install" in said[-1]
