@@ -430,6 +430,9 @@ def _after_copies(repo: Repository, tip: str, branch: Branch, base: Base, after:
         return None
     start = repo.merge_base(tip, copied) if after is None else after
     assert start
+    # If `after` was merged into the branch, the commits from before that merge have not been compared.
+    if after and not was_target_tip(repo, copied, after) and missing_paths(repo, tip, after, copied):
+        return None
     if copied == branch.commit:
         if missing_paths(repo, tip, start, branch.commit):
             return Base(base.commit, pinned=True, lost=True)

@@ -40,6 +40,18 @@ def test_a_commit_that_was_amended_on_the_target_does_not_return_inside_a_branch
     assert old not in project.git("rev-list", "main")
 
 
+def test_a_branch_that_merged_a_target_which_was_then_rebased_lands_all_its_own_commits(project, crew):
+    crew.hire()
+    project.commit({"private": "1\n"})
+    project.branch("feature", {"first": "2\n"})
+    project.commit({"kept": "3\n"})
+    project.shell("git switch feature && git merge --no-edit main")
+    project.commit({"second": "4\n"})
+    project.shell("git switch main && git rebase --onto HEAD~2 HEAD~ && git cherry-pick feature")
+    crew.merge("feature")
+    assert files(project) == {"a.txt", "b.txt", "kept", "first", "second"}
+
+
 def test_commits_that_were_moved_to_a_branch_by_a_reset_land_with_it(project, crew):
     crew.hire()
     project.commit({"moved": "1\n"})
