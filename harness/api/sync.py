@@ -225,7 +225,11 @@ class _Syncer:
             f"a conflict with {pull.base}": conflict,
         }
         if not (causes := ", ".join(cause for cause in found if found[cause])):
-            if not (advice or declined):
+            if task.state != State.READY and not advice:
+                step = f"resume {task.progress.run}" if task.state == State.STOPPED else "list"
+                said = _in_use(task) or f"has ended {task.state}. To go on, run: harness {step}"
+                self.tell(f"{task.name} has no news on {pull.url}, and {said}")
+            elif not (advice or declined):
                 self.tell(f"{task.name} has nothing to do: {pull.url}")
             return None
         self.tell(f"{task.name} has {causes}: {pull.url}")

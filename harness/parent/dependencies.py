@@ -39,9 +39,14 @@ async def blocked_by_target(run: Run, task: TaskState) -> TaskEnded | None:
 
 
 async def done_by_later_run(run: Run, task: TaskState) -> TaskEnded | None:
-    """Return the ending of an unstarted plan item that a later run of the same plan has landed."""
+    """Return the ending of a plan item that a later run of the same plan has landed, begun or not.
+
+    It goes on if the user has asked for this very task, by a `merge` or a message.
+    """
     item, journal = task.origin.item, run.recorder.journal
-    if not item or task.change.commit or task.checkout.worktree or task.inbox.messages:
+    if not item or task.source or task.inbox.messages or task.inbox.delivered:
+        return None
+    if task.delivery.pull_request or task.delivery.landings or task.person.worktree:
         return None
     newest_first = tasks_of_plan(journal, [""]).get(item.key, [])  # The plan may have been moved since.
     for name in takewhile(lambda name: name != task.name, newest_first):

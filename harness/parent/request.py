@@ -262,6 +262,12 @@ def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunReque
     """Make the request of a new task that goes on from a landed one, as that one's own run asked."""
     policy = landed.own_policy.overridden_by(landed.policy_for_message("run")).with_options(intent=None)
     onto, tip = find_target(repo, policy.onto, needed=True, push=policy.delivery.push)
+    if onto and _is_yet_to_be_pulled(repo, landed, onto, tip):
+        raise HarnessError(
+            f"{landed.name} was merged on GitHub, and your {onto} does not have it yet. "
+            "A follow-up would start without its code.",
+            f"Run `git pull` on {onto}, then send the message again.",
+        )
     request = new_request(repo, Call(policy=policy, folder=landed.origin.folder), policy.as_flags, onto, tip)
     prompt = (
         f"{message}\n\nThis follows up on a change that has landed, which was for:\n\n{landed.spec.prompt}"
@@ -276,6 +282,19 @@ def for_follow_up(repo: Repository, landed: TaskState, message: str) -> RunReque
     ]
     _note_uncommitted(request)
     return request.finish(call.policy)
+
+
+def _is_yet_to_be_pulled(repo: Repository, task: TaskState, onto: str, tip: str) -> bool:
+    """Return whether the target lacks a task's merged pull request, and a pull would bring commits."""
+    if not task.delivery.pull_request or task.delivery.landed:
+        return False
+    from harness.landing.landed import Work, holds
+    from harness.pull_requests.push import Remote
+
+    if holds(repo, tip, Work.of(task)):
+        return False
+    theirs = Remote.of(repo, onto).tip(onto)
+    return theirs is not None and not repo.contains(tip, theirs)
 
 
 def for_resume(project: OpenProject, run: str | None) -> RunRequest:

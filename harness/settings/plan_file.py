@@ -10,7 +10,12 @@ from harness.core.tasks import Task
 
 _TICK = "[✅✔☑✓🚧⏳🔄]\ufe0f?"
 _STATUS = "(?:done|completed?|in progress|wip)"
-PROGRESS_MARK = re.compile(rf"(?im)(?:{_TICK} *| [-:] ){_STATUS} *$|{_TICK}|[(\[]{_STATUS}[)\]]")
+_COUNT = r"\d+(?:%| ?/ ?\d+| of \d+)(?: (?:tasks|items))?"
+# A bare "(1/2)" is none: it may be all that tells two items apart.
+_PROGRESS = rf"(?:{_COUNT} {_STATUS}|{_STATUS}(?::? {_COUNT})?)"
+PROGRESS_MARK = re.compile(
+    rf"(?im)(?:{_TICK} *| [-\u2013\u2014:] ){_PROGRESS} *$|{_TICK}|[(\[]{_PROGRESS}[)\]]"
+)
 """What people add to a heading or an item as the work goes on."""
 
 

@@ -1,7 +1,7 @@
 """Task Master's `tasks.json` as a plan: its pending tasks, each after its dependencies."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -118,19 +118,33 @@ def _runnable(entries: list[_Entry], source: str, warn: Callable[[str], None]) -
             raise HarnessError(f"{source}: {count} tasks have the id {name}.", "Give each an id of its own.")
     owners = {f"{one.id}.{part.id}": (one, part) for one in entries for part in one.subtasks or []}
     owners |= {one.id: (one, one) for one in entries}
-    needs: dict[str, list[str]] = {}
-    for entry in (one for one in entries if one.state in TO_DO):
-        needs[entry.id] = []
-        for name in entry.dependencies:
+
+    def awaited(entry: _Entry, label: str, names: list[str]) -> Iterator[str]:
+        for name in names:
             if name not in owners:
                 raise HarnessError(
-                    f"{source}: task {entry.id} depends on the unknown task {name}.",
+                    f"{source}: task {label} depends on the unknown task {name}.",
                     "Correct it, or run: task-master fix-dependencies",
                 )
             owner, needed = owners[name]
             is_own_part = owner is entry and needed is not entry
             if not (is_own_part or owner.state in DONE or needed.state in DONE):
-                needs[entry.id].append(owner.id)
+                yield owner.id
+
+    to_do = [one for one in entries if one.state in TO_DO]
+    needs = {one.id: list(awaited(one, one.id, one.dependencies)) for one in to_do}
+    for entry in to_do:
+        for part in (one for one in entry.subtasks or [] if one.state in TO_DO):
+            label = f"{entry.id}.{part.id}"
+            # A number without a dot means a subtask of the same task.
+            for other in awaited(entry, label, [name for name in part.dependencies if "." in name]):
+                if _comes_after(needs, other, entry.id):
+                    warn(
+                        f"{source}: subtask {label} needs a part of task {other}, which comes after task "
+                        f"{entry.id}. Each task runs whole, so {entry.id} runs first."
+                    )
+                elif other not in needs[entry.id]:
+                    needs[entry.id].append(other)
     left_out = [f"{one.id} ({one.state})" for one in entries if one.state not in (*TO_DO, *DONE)]
     while waiting := {name: one for name, others in needs.items() for one in others if one not in needs}:
         for name, other in waiting.items():
@@ -139,6 +153,16 @@ def _runnable(entries: list[_Entry], source: str, warn: Callable[[str], None]) -
     if left_out:
         warn(f"{source}: these tasks are left out: {format_names(left_out)}.")
     return needs
+
+
+def _comes_after(needs: dict[str, list[str]], later: str, earlier: str) -> bool:
+    """Return whether one task depends on another, also through others."""
+    found: set[str] = set()
+    level = {later}
+    while level:
+        level = {other for name in level for other in needs.get(name, [])} - found
+        found |= level
+    return earlier in found
 
 
 def _prompt(entry: _Entry) -> str:

@@ -87,7 +87,8 @@ def test_failed_commit_statuses_reach_the_writer_once_also_without_the_right_to_
     done = project.harness("sync", status=1)
     assert "The check runs of" in done.stderr and "failed jobs (ci/docs, ci/tests)" in done.stdout
     assert "ci/tests:\n2 tests failed\nhttps://ci.example/7" in crew.prompts("a")[1]
-    assert "has nothing to do" in project.harness("sync").stdout
+    said = project.harness("sync").stdout
+    assert "has no news" in said and "has ended rejected" in said
 
 
 @pytest.mark.slow
@@ -420,3 +421,20 @@ def test_a_persons_branch_stays_while_it_has_commits_that_were_not_merged(projec
     project.shell("git fetch -q origin && git branch -f feature origin/main")
     project.harness("sync")
     assert states(project) == {"feature": "merged"}
+
+
+@pytest.mark.slow
+def test_sync_names_stopped_work_and_a_follow_up_waits_until_the_merge_is_pulled(project, crew, hub):
+    crew.run("a", pr=True)
+    crew.hire("exit 75")
+    hub.comment(1, "Rename it")
+    project.harness("sync", status=1)
+    said = project.harness("sync").stdout
+    assert "harness resume" in said and "nothing to do" not in said
+    hub.merge(1, squash=True)
+    project.harness("sync")
+    assert "git pull" in project.harness("send", "a", "More", status=2).stderr
+    project.git("pull", "-q", "origin", "main")
+    crew.hire("cp a.txt seen.txt")
+    project.harness("send", "a", "More")
+    assert hub.git("show", f"{hub.tip(2)}:seen.txt").split() == ["a", "a"]

@@ -1,5 +1,7 @@
 """Checklists, and the plans of spec-kit, Kiro and Task Master, through the command line."""
 
+import json
+
 from harness.settings.plans import load_plan
 
 SPEC_KIT = """# Tasks: Shop
@@ -124,12 +126,36 @@ def test_an_item_that_a_later_run_landed_does_not_start_in_the_earlier_one(proje
     assert len(crew.prompts("t002-cart")) == 1
 
 
+def test_a_begun_item_that_a_later_run_landed_does_not_land_again_on_resume(project, crew):
+    crew.hire("echo half > half.txt; exit 75")
+    project.commit({"todo.md": "- [ ] Cart\n"})
+    first = project.json("run", "--no-review", "--plan", "todo.md", status=1)["run"]
+    crew.hire()
+    run(project, "todo.md")
+    landed = project.head
+    assert "it has landed already" in project.harness("resume", first).stdout
+    assert project.head == landed and len(crew.prompts("cart")) == 2
+    assert project.git("log", "--glob=refs/harness/saved", "--format=%h", "--", "half.txt")
+
+
+def test_a_subtask_that_needs_part_of_another_task_orders_the_two_tasks(tmp_path):
+    def entry(number, *needs):
+        part = {"id": 1, "title": "Part", "dependencies": needs}
+        return {"id": number, "title": "Do", "status": "pending", "subtasks": [part]}
+
+    file, warnings = tmp_path / "tasks.json", []
+    file.write_text(json.dumps({"tasks": [entry(1, "2.1"), entry(2, "3.1", 1), entry(3, "1.1")]}))
+    plan = load_plan(file, warnings.append)
+    assert [task.after for task in plan.tasks] == [["2-do"], ["3-do"], []]
+    assert len(warnings) == 1 and "subtask 3.1 needs a part of task 1" in warnings[0]
+
+
 def test_progress_marks_leave_an_item_the_same_and_a_new_subtask_does_not(tmp_path):
     def keys(name, text):
         (tmp_path / name).write_text(text)
         return load_plan(tmp_path / name, lambda warning: None).keys
 
-    for mark in (" ✅", " (done)", " - COMPLETE", " ✅ Done"):
+    for mark in (" ✅", " (done)", " - COMPLETE", " ✅ Done", " (2/4 done)", " - 50% complete"):
         assert keys("tasks.md", SPEC_KIT.replace("Story", f"Story{mark}")) == keys("tasks.md", SPEC_KIT)
     assert keys("tasks.md", SPEC_KIT.replace("Story", "Other story")) != keys("tasks.md", SPEC_KIT)
     grown = TASK_MASTER.replace('"Cart",', '"Cart", "subtasks": [{"id": 1, "title": "Tax"}],')
