@@ -196,7 +196,8 @@ class Setup:
         """Record the files that setup made. Return its symlinks to folders in a checkout."""
         files, record = self.files, self.files.record
         files.setup_files.add(before, *self._survey())
-        self._note_edits()
+        if not self._follows_a_writers_edit():
+            self._note_edits()
         shared = self.config.redirects.relink(files.setup_files)
         files.setup_files.write(files.records.file(record.name, "setup-files"))
         if self.config.settings.preparation:
@@ -206,6 +207,12 @@ class Setup:
             self._state.write(files)
         files.records.write(record, durable=record.holds_work)
         return shared
+
+    def _follows_a_writers_edit(self) -> bool:
+        """Return whether this run is for a writer's manifest, whose new lock file the writer may commit."""
+        before, now = self._state.inputs, self._inputs
+        changed = {path for path in before.keys() | now.keys() if before.get(path) != now.get(path)}
+        return bool(before and self.files.record.holds_work and changed - set(self.files.setup_files.edited))
 
     def _note_edits(self) -> None:
         if self.files.setup_files.edited:

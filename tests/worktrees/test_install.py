@@ -283,6 +283,20 @@ async def test_a_tracked_file_as_install_left_it_is_not_the_writers_even_if_it_c
         assert await changed(worktree) == []
 
 
+@pytest.mark.parametrize("setting", ["install", "setup"])
+async def test_a_writer_can_commit_the_lock_file_that_install_made_from_its_manifest(project, setting):
+    project.commit({"package.json": "{}", "package-lock.json": "{}"})
+    async with pool_for(
+        project, [], **{"install": [], setting: ["cp package.json package-lock.json"]}
+    ) as pool:
+        worktree = await pool.open(project.head, branch="a")
+        inside(worktree).write({"package.json": '{"dependencies": {"new": "1"}}'})
+        await worktree.call(worktree.git, "commit", "-qam", "Add a package")
+        await worktree.refresh()
+        await worktree.call(worktree.git, "commit", "-qam", "Lock it")
+        assert "new" in project.git("show", f"{await worktree.snapshot()}:package-lock.json")
+
+
 async def test_going_back_to_an_earlier_lock_file_installs_again_since_the_caches_have_moved_on(project, log):
     said, settings = [], {"install": ["cat uv.lock >> $LOG; echo >> $LOG"]}
     first = project.head
