@@ -276,6 +276,9 @@ class TaskState:
                 self.state, self.reason = event.state, event.reason
             case events.Conflicted() if event.paths:
                 self.resolution.met_at = self.change.commit or ""
+            case events.Queued() if self.resolution.met_at == self.change.commit:
+                # Nothing was resolved. If the conflict is still there, the queue meets it again.
+                self.resolution = Resolution(conflict=self.resolution.conflict, met_at=self.change.commit)
             case events.WorktreeOpened():
                 self._open_worktree(event)
             case events.Committed() if self.person.branch and self._has_more_than_was_read():

@@ -113,10 +113,23 @@ def _are_separate(base: Siblings, ours: Siblings, theirs: Siblings) -> bool:
     names = [{found[1].lower() for one in own if (found := SETTING.match(one.text))} for own in lines]
     # A line that both added may be a part of two longer entries, such as a closing bracket or a label.
     shared = (block for key, block in ours.items() if key in theirs and key not in base)
+    in_records = _in_new_paragraphs(base, ours) | _in_new_paragraphs(base, theirs)
     return not names[0] & names[1] and not any(
-        _is_plain(block) and (has_bullets or block.children or not ONE_NAME.fullmatch(block.text))
+        _is_plain(block)
+        and (has_bullets or block.children or block.text in in_records or not ONE_NAME.fullmatch(block.text))
         for block in shared
     )
+
+
+def _in_new_paragraphs(base: Siblings, side: Siblings) -> set[bytes]:
+    """Return the new lines in a group of lines that is new as a whole, such as a name and its licence."""
+    groups: list[list[Key]] = []
+    for key, block in side.items():
+        if block.gap or not groups:
+            groups.append([])
+        groups[-1].append(key)
+    new = (group for group in groups if len(groups) > 1 and len(group) > 1 and base.keys().isdisjoint(group))
+    return {side[key].text for group in new for key in group}
 
 
 def _is_plain(block: Block) -> bool:

@@ -320,9 +320,10 @@ class RefResolver:
         return self._after_rewrite(ResolvedRef(branch, self._branches[branch], branch, task))
 
     def _after_rewrite(self, ref: ResolvedRef) -> ResolvedRef:
-        """Return a branch that was amended or reset after it landed as what landed, and the edits since.
+        """Return a branch that lacks the commit that it landed as, as that commit and the edits since.
 
-        Git's merge of the branch itself would leave on the target what the rewrite took back.
+        Either the branch was amended or reset, or a copy of it landed, such as one that resolves a conflict.
+        Git's merge of the branch itself would miss what it took back, or meet that conflict again.
         """
         repo, task, tip = self.repo, ref.task, self._branches.get(self.target)
         made = self._made_for_target(task) if task and not self._uncommitted else None
@@ -333,9 +334,17 @@ class RefResolver:
             return ref
         if any(repo.still_contains(ref.commit, one) for one in (made.commit, made.landed_as)):
             return ref
-        # Where more landed than the branch's commits had, lacking that is no sign of taking it back.
-        more_landed = repo.tree(made.commit) != repo.tree(was)
-        if more_landed or not is_rewrite_of(repo, tip, ref.commit, was, landings):
+        if repo.tree(made.commit) == repo.tree(was):
+            continues = is_rewrite_of(repo, tip, ref.commit, was, landings)
+        else:
+            # Where uncommitted edits landed too, lacking them is no sign of taking them back.
+            continues = (
+                made.reading.tree in (was, repo.tree(was))
+                and repo.contains(ref.commit, was)
+                and repo.still_contains(tip, made.landed_as)
+                and not repo.contains(tip, was)
+            )
+        if not continues:
             return ref
         now = Reading(head=ref.commit, tree=repo.tree(ref.commit), branch=ref.branch)
         work = work_of(repo, repo.root, now, made)
@@ -348,12 +357,25 @@ class RefResolver:
             return False
         if not (commit and self.repo.resolve(commit)):
             return False
+        if task.state == State.READY and self._conflict_is_gone(task):
+            return False
         if task.state != State.CONFLICT:
             return task.state in (State.READY, State.MERGED) and commit != task.change.external_commit
         copy = self._of_pool(task)
         if copy.problem or not (copy.edits or copy.commit != commit):
             return bool(copy.problem)
         return not marked_files(self.repo.git, task.change.base, copy.edits or self.repo.tree(copy.commit))
+
+    def _conflict_is_gone(self, task: TaskState) -> bool:
+        """Whether the target has lost what an external branch conflicted with, as after an `undo`."""
+        repo, met, commit = self.repo, task.resolution.conflict, task.change.external_commit
+        tip = self._branches.get(self.target)
+        if not (met and commit and tip and repo.resolve(met.trees[0])) or repo.contains(tip, commit):
+            return False
+        if not (base := repo.merge_base(met.trees[0], commit)):
+            return False
+        then, now = (merge_commits(repo, target, commit, base).conflicts for target in (met.trees[0], tip))
+        return bool(then and not now)
 
     def _of_pull_request(self, given: str) -> ResolvedRef:
         if not (number := re.fullmatch("#?([0-9]{1,10})", given.removeprefix(PULL_PREFIX))):

@@ -271,6 +271,30 @@ def test_a_named_backend_resolves_a_conflict_on_a_copy(project, crew, rivals):
     assert "q" in project.git("branch", "--merged").split()
 
 
+def test_a_branch_that_was_resolved_and_squashed_later_brings_only_its_new_commits(project, crew):
+    project.branch("q", {"a.txt": "q\n", "draft.txt": "draft\n"})
+    project.commit({"a.txt": "p\n"})
+    crew.hire("echo p and q > a.txt", strategy="squash")
+    assert crew.merge("q").states == {"q": "merged"}
+    project.shell("git switch -q q && git mv draft.txt final.txt && git commit -qm Rename && git switch -q -")
+    assert crew.merge("q").states == {"q": "merged"} and len(crew.prompts("q")) == 1
+    assert project.read("a.txt") == "p and q\n" and project.git("ls-files", "draft.txt", "f*") == "final.txt"
+
+
+def test_a_resolution_is_not_used_once_the_other_side_is_undone(project, crew, rivals):
+    crew.hire("echo p and q > a.txt")
+    assert crew.merge("p", "q").states == {"p": "merged", "q": "merged"}
+    project.harness("undo")
+    assert crew.merge("q").states == {"q": "merged"} and project.read("a.txt") == "q\n"
+
+
+def test_a_conflict_that_went_away_is_not_reported_as_resolved(project, crew, rivals):
+    task = merge(crew, "p", "q")["q"]
+    project.git("reset", "-q", "--hard", "HEAD~")
+    task = merge(crew, task.branch)["q"]
+    assert task.state == "merged" and task.rung is None and project.read("a.txt") == "q\n"
+
+
 @pytest.mark.parametrize(
     "resolver", ["true", "echo q > a.txt", "echo p > a.txt", "git commit -qam Done", "rm a.txt"]
 )

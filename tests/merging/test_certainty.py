@@ -106,6 +106,7 @@ GUESSES = {
     "two headings, union": LOG.format(both("\n### Fixed\n\n- A.\n", "\n### Bugs\n\n- B.\n")),
     "an edit, union": "- Add «a¦an¦a¦an» export.\n«¦¦- B.\n¦- B.\n»",
     "two pins, union": "a==1\n" + both("b==1\n", "b==2\n"),
+    "one line of two records, union": "Ann\nMIT\n«¦\nBob\nMIT\n¦\nCy\nMIT\n¦\nBob\n\nCy\nMIT\n»",
     "a plain title, union": "- a\n" + both("Fixes:\n- b\n", "- c\n"),
     "one label above two lists, union": "# L\n«¦Was:\n  - b\n¦Was:\n  - c\n¦Was:\n  - b\n  - c\n»",
     "one warning for two entries, union": "- a\n«¦- b\n{0}¦- c\n{0}¦- b\n- c\n{0}»".format(
