@@ -299,10 +299,14 @@ def _source(
         task
         and commit == task.change.commit == base.commit
         and not ref.edits
-        and not writes  # What a writer adds is measured against what has landed.
         and (landed or not policy.only_reviews)
     ):
-        base = Base(task.change.base)  # It has landed, and what it landed can still be read.
+        if not writes:
+            base = Base(task.change.base)  # It has landed, and what it landed can still be read.
+        elif (
+            task.change.files
+        ):  # A writer's work is measured against what has landed, even if it amends that.
+            base = Base(commit, pinned=True)
     elif ref.edits and policy.dry_run:
         commit = resolver.with_files(commit, ref.edits, ref.merging)
     elif own and ref.edits and not ref.reading and commit in (own.change.commit, own.change.base):
