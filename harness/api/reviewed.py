@@ -83,6 +83,7 @@ def show_landed_reviews(project: Project, tasks: Iterable[TaskState]) -> None:
 def _landed(repo: Repository, tips: dict[TaskState, str], branches: dict[str, str]) -> set[TaskState]:
     """Return the reviews whose branch is all on the one that it was compared with, or on the main branch."""
     mains = repo.main_branches() if tips else []
+    renamed = cache(repo.renamed_branches)
 
     @cache
     def merged_into(target: str) -> set[str]:
@@ -97,7 +98,10 @@ def _landed(repo: Repository, tips: dict[TaskState, str], branches: dict[str, st
 
     waiting: dict[str, list[TaskState]] = {}
     for review in tips:
-        names = [*filter(None, [review.source and review.source.compared_with]), *mains]
+        base = review.source and review.source.compared_with
+        if base and base not in branches:
+            base = renamed().get(base, base)
+        names = [*filter(None, [base]), *mains]
         spellings = (spelling for name in names for spelling in (name, f"origin/{name}"))
         for target in {branches[name] for name in spellings if name in branches}:
             waiting.setdefault(target, []).append(review)

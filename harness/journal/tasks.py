@@ -258,5 +258,5 @@ def unknown_task(
     elif names:
         hint = f"The latest open tasks are {', '.join(names[:5])}. See them all: harness list"
     else:
-        hint = "No task is open. See the earlier ones: harness list --all"
+        hint = "See the reviewed branches and the earlier tasks: harness list --all"
     return HarnessError(f"There is no {what} {given!r}.", hint)

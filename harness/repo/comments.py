@@ -12,13 +12,15 @@ def is_dealt_with(repo: Repository, comment: Comment, base: str, commit: str) ->
     """Return whether a comment has a reply, or a commit has changed the code that it is about.
 
     Blank lines and trailing white space are no change, and neither is what a newer base has brought.
+    A comment without a line is about its file, and one without a file is about the whole change.
     """
     if comment.reply:
         return True
     untouched = _on_base(repo, comment.commit, base)
     if not (comment.blob and comment.line):
-        return bool(repo.resolve(comment.commit)) and repo.tree(commit) != (
-            untouched or repo.tree(comment.commit)
+        before = untouched or comment.commit
+        return bool(repo.resolve(comment.commit)) and (
+            _id_at(repo, commit, comment.path) != _id_at(repo, before, comment.path)
         )
     now = read_file(repo.git, commit, comment.path)
     if not objects.find(repo.git, comment.blob):
@@ -31,6 +33,12 @@ def is_dealt_with(repo: Repository, comment: Comment, base: str, commit: str) ->
         blocks = SequenceMatcher(None, then, lines).get_matching_blocks()
         versions += [(lines, new + line - old) for old, new, size in blocks if old <= line < old + size]
     return all(_differs(lines, at, _between_ends(one)) for lines, at in versions for one in places)
+
+
+def _id_at(repo: Repository, version: str, path: str) -> str | None:
+    """Return the id of a file or folder in a commit or tree. The empty path is its root."""
+    found = objects.find(repo.git, f"{version}:{path}")
+    return found.id if found else None
 
 
 def _on_base(repo: Repository, earlier: str, base: str) -> str | None:

@@ -215,7 +215,8 @@ def of_comments(repo: Repository | None, task: TaskState) -> Iterator[Statement]
         elif (
             repo and task.change.commit and is_dealt_with(repo, comment, task.change.base, task.change.commit)
         ):
-            said.tone, said.text = "neutral", "has no answer, but the code there has changed"
+            code = "the code there" if comment.path else "the code"
+            said.tone, said.text = "neutral", f"has no answer, but {code} has changed"
         yield said
 
 

@@ -1,7 +1,10 @@
 """A task's work as git has it now, which may be newer than what the journal knows. All calls block."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
+from harness.core.errors import HarnessError
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 
@@ -23,7 +26,10 @@ def current_work(repo: Repository, task: TaskState) -> str:
 
 
 def branch_has_moved(repo: Repository, task: TaskState, branches: Mapping[str, str]) -> bool:
-    """Whether a branch that `merge` would take for the task is no longer where the task last saw it."""
+    """Whether a branch that `merge` would take for the task is no longer where the task last saw it.
+
+    If uncommitted files were reviewed, the branch's worktree must still have those very files.
+    """
     reading = task.person.reading
     seen = {task.checkout.branch: task.change.commit}
     if task.external_branch:
@@ -34,9 +40,28 @@ def branch_has_moved(repo: Repository, task: TaskState, branches: Mapping[str, s
         tip = branches.get(branch or "")
         if not (tip and commit) or tip in (commit, task.change.commit):
             continue
-        if not reviews_uncommitted_files(repo, task, commit, tip):
+        if not (reviews_uncommitted_files(repo, task, commit, tip) and _is_in_worktree(repo, branch, commit)):
             return True
     return False
+
+
+def _is_in_worktree(repo: Repository, branch: str | None, commit: str) -> bool:
+    """Whether a branch is checked out somewhere, with the files of this commit."""
+    from harness.worktrees.personal import read_checkout
+
+    if folder := worktree_of(repo, branch):
+        with suppress(HarnessError):
+            git = Repository.find(folder).git
+            return read_checkout(git, Path(git("rev-parse", "--absolute-git-dir"))).tree == repo.tree(commit)
+    return False
+
+
+def worktree_of(repo: Repository, branch: str | None) -> Path | None:
+    """Return the folder that has a branch checked out, unless it has been deleted."""
+    from harness.repo.fast_forward import checkout_of
+
+    folder = checkout_of(repo, branch) if branch else None
+    return folder if folder and folder.is_dir() else None
 
 
 def reviews_uncommitted_files(repo: Repository, task: TaskState, commit: str | None, tip: str) -> bool:

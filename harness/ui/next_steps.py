@@ -12,6 +12,7 @@ from harness.journal.run_state import RunState
 from harness.journal.task_state import TaskState
 from harness.repo.repository import Repository
 from harness.summaries.build import Summaries
+from harness.summaries.work import reviews_uncommitted_files, worktree_of
 
 
 @dataclass(frozen=True)
@@ -225,7 +226,8 @@ class NextSteps:
             return _with_review(self.merge(task)) if task.state == State.REJECTED else self.merge(task)
         words = ["harness", "review"]
         if task.checkout.branch != self._current:
-            words.append(self._new_name(task) or (task.typed_name if task.checkout.branch else task.id))
+            name = task.typed_name if task.checkout.branch else task.id
+            words.append(self._new_name(task) or self._reviewed_folder(task) or name)
             base = task.source and task.source.compared_with
             if base and base in self._branches:
                 words += [] if base == self._current else ["--base", base]
@@ -234,6 +236,13 @@ class NextSteps:
         if "exec" in task.policy.explicit:
             words.append("--exec")
         return shlex.join([*words, *task.policy.flag_words()])
+
+    def _reviewed_folder(self, task: TaskState) -> str | None:
+        """Return the worktree whose uncommitted files were reviewed. Its branch's name would omit them."""
+        tip, commit = self._branches.get(task.checkout.branch or ""), task.change.commit
+        if tip and tip != commit and reviews_uncommitted_files(self.repo, task, commit, tip):
+            return str(worktree_of(self.repo, task.checkout.branch) or "") or None
+        return None
 
     def _new_name(self, task: TaskState) -> str | None:
         """Return what a reviewed branch is called now, if it was renamed."""

@@ -54,6 +54,17 @@ def test_a_minor_finding_is_sent_back_by_its_number(project, crew):
     assert "TWO" in told and "ONE" not in told and "> 1 | a\n" in told
 
 
+def test_a_finding_without_a_line_is_settled_only_by_a_change_to_its_file(project, crew):
+    project.commit({"code.txt": LINES})
+    minor = [{"path": "code.txt", "severity": "minor", "message": "OUT OF DATE"}]
+    approval = json.dumps({"status": "ok", "verdict": "approve", "findings": minor})
+    crew.hire("echo more >> a.txt", reviewer=f"result '{approval}'", max_rework=0)
+    crew.run("a", no_merge=True)
+    assert "neither fixed nor answered" in project.harness("send", "a", "--finding", "1", status=1).stdout
+    crew.hire("echo more >> code.txt")
+    project.harness("send", "a", "Again")
+
+
 def test_a_comment_on_a_running_writers_uncommitted_line_holds_its_landing(project, crew):
     crew.hire("echo draft > new.txt; signal written; await commented", max_rework=0)
     running = project.start("run", "--plan", crew.plan("a"))

@@ -24,6 +24,7 @@ def test_reviewed_branches_wait_with_their_checks_until_they_land_in_any_way(pro
     project.commit({"merged.txt": "edited since\n"})
     assert list(waiting(project)) == ["x/failing"]
     assert project.json("show", "x/squashed")["tasks"][0]["state"] == "merged"
+    project.git("branch", "-m", "main", "trunk")
     assert "1 reviewed branch, of which 1 needs you" in project.harness("list").stdout
 
 
@@ -145,6 +146,10 @@ def test_a_review_of_uncommitted_files_waits_and_is_not_called_landed(project, c
     crew.hire()
     project.harness("review", str(folder))
     assert not waiting(project)["p"]["outdated"]
+    (folder / "p.txt").unlink()
+    listed = waiting(project)["p"]
+    assert listed["outdated"] and listed["next"] == f"harness review {folder}"
+    (folder / "p.txt").write_text("1\n")
     project.commit({"other.txt": "1\n"})
     project.git("-C", str(folder), "merge", "-q", "main")
     assert project.json("show", "p")["tasks"][0]["state"] == "ready"
