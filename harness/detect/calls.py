@@ -50,6 +50,10 @@ class Call:
     """Whether it can fail only together with the rest of its script."""
     alone: list["Call"] = field(default_factory=list)
     """The commands whose failure it saves, to run in its place."""
+    exports: dict[str, str] = field(default_factory=dict)
+    """The exported variables at the end of the script that it starts."""
+    compares: list["Call"] = field(default_factory=list)
+    """For `git diff --exit-code`, the earlier commands whose edits it looks for."""
     guessed: bool = False
     """Whether its kind comes only from the name of the script that holds it."""
 

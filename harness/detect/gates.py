@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from harness.detect import package_scripts, runners, tools
 from harness.detect.calls import Call, Scope
@@ -61,7 +62,7 @@ class _Chooser:
 
     def take(self, job: Job, doubt: str = "", *, pinned_only: bool = False) -> bool:
         """Add a job's new checks, or with `doubt` suggest them. Return whether it has any."""
-        calls = list(self._kept(job))
+        calls = list(self._with_comparisons(self._kept(job), job.source))
         services = job.services + [" ".join(call.args) for call in calls if call.kind == "service"]
         # Another cell of a matrix that differs only in its options is the same check.
         loose = job.source in self._sources
@@ -76,9 +77,7 @@ class _Chooser:
                 assignments(call, self._root, with_services=bool(services))[0] if compare else None,
             )
         ]
-        # Generating files and then `git diff --exit-code` checks that the committed ones are current.
-        compares = len(runnable) > 1 and runnable[-1].args[:2] == ["git", "diff"]
-        if not (compares or any(map(_is_check, runnable))):
+        if not any(call.compares or _is_check(call) for call in runnable):
             if not (loose or any(map(_is_check, calls))):  # The manifest's tests may need them as well.
                 self._gates.services |= {one: [] for one in job.services if one not in self._gates.services}
             return any(map(_is_check, calls))
@@ -87,6 +86,10 @@ class _Chooser:
                 owner = self._owner(replace(leaf, runtime="python") if _installs_python(leaf) else leaf)
                 if leaf.kind == "install" and not doubt:
                     owner.require(leaf)
+        for call in (one for later in runnable for one in later.compares):
+            if not any(call is one for one in runnable):  # Another job has it too, and it runs again here.
+                call.env = assignments(call, self._root, with_services=bool(services))[0]
+                call.words = without_addresses(call)[0] if services else call.words
         for call in runnable:
             env, dropped = assignments(call, self._root, with_services=bool(services))
             call.env = env
@@ -108,6 +111,25 @@ class _Chooser:
         for call in calls:
             self._prepare(call, job.source)
         return True
+
+    def _with_comparisons(self, calls: Iterator[Call], source: str) -> Iterator[Call]:
+        """Give each `git diff --exit-code` the commands before it. Alone it could never fail.
+
+        What a check writes is undone before the next one, so they have to be one check.
+        """
+        earlier: list[Call] = []
+        for call in calls:
+            if _runs(call) and _only_compares(call):
+                writers = [one for one in earlier if not self._missing(one)]
+                call.compares = list(dropwhile(lambda one: _kinds(one) == {"test"}, writers)) or writers
+                earlier = []
+                if not call.compares:
+                    reason = "no step that is kept changes files before it"
+                    self._gates.left_out.append(LeftOut(source, " ".join(call.words), reason))
+                    continue
+            elif _runs(call):
+                earlier.append(call)
+            yield call
 
     def _kept(self, job: Job) -> Iterator[Call]:
         """Yield a job's usable commands, without those that build on one that is left out."""
@@ -228,7 +250,7 @@ class _Chooser:
         is_shell = call.args[0] in ("sh", "bash")
         if found and call.parts and call.divisible and (is_shell or "/" in call.args[0]) and given[is_shell:]:
             found.add((call.folder, *given))
-        return found
+        return found | {("git", "diff", *key) for one in call.compares for key in self._keys(one, loose)}
 
     def _is_new(self, call: Call, loose: bool, env: dict[str, str] | None) -> bool:
         """Return whether no check does this work yet. With `env`, tests under other variables are new."""
@@ -350,11 +372,15 @@ class _Chooser:
             command = f"{variables} {command}" if is_plain else f"export {variables} && {command}"
         if not call.divisible and call.folder != "." and "||" in command:
             command = f"{{ {command}; }}"
-        return entering(call.folder, command)
+        texts = [*map(self._text, call.compares), entering(call.folder, command)]
+        if not call.compares:
+            return texts[0]
+        return " && ".join(f"({text})" if re.search(r"[;&|\n]", text) else text for text in texts)
 
     def result(self) -> Gates:
         gates = self._gates
-        gates.checks = list(dict.fromkeys(map(self._text, self._chosen)))
+        joined = {id(one) for call in self._chosen for one in call.compares}
+        gates.checks = list(dict.fromkeys(self._text(one) for one in self._chosen if id(one) not in joined))
         for project in gates.toolchains:
             tested = (leaf for call in self._chosen for leaf in _working(call) if leaf.kind == "test")
             own = (leaf for leaf in tested if self._owner(leaf) is project)
@@ -389,6 +415,13 @@ def _runs(call: Call) -> bool:
 
 def _is_check(call: Call) -> bool:
     return not _kinds(call).isdisjoint(CHECKS)
+
+
+def _only_compares(call: Call) -> bool:
+    """Return whether a command only asks git if the files differ from the commit, and reports that."""
+    texts = (" ".join(leaf.args) for leaf in call.leaves())
+    reports = r"git (diff|status|add)\b(?!.*(\.\.|HEAD[~^]|origin/))|(echo|printf|exit|false)\b"
+    return all(re.match(reports, text) for text in texts)
 
 
 def _asserts(call: Call) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from harness.core.errors import HarnessError
 from harness.detect.folder import Folder
-from harness.detect.jobs import MAX_DEPTH, UNKNOWN, listed, read_yaml, table
+from harness.detect.jobs import MAX_DEPTH, ROOT, UNKNOWN, listed, read_yaml, table
 
 FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile", ".justfile")}
 PRE_COMMIT = ".pre-commit-config.yaml"
@@ -22,6 +22,7 @@ CHECK_NAME = re.compile(
     r"lint|style|check|tests?|py|typ(es|ing)|type-?check|mypy|flake8|ruff|(fmt|format)-?check"
 )
 _INSTALLS_PLUGINS = re.compile(r"^\.github/.*\.ya?ml$|requirements.*\.txt$|(pyproject|tox)\.(toml|ini)$")
+_ASSIGNMENT = r"([\w.-]+) *([:?+!]*)= *(.*?) *(#.*)?$"
 HOOKS = {
     **dict.fromkeys(("ruff", "ruff-check"), "ruff check --extend-exclude='*.toml'"),
     "ruff-format": "ruff format --check",
@@ -41,6 +42,8 @@ class Part(NamedTuple):
     left_out: str = ""
     certain: bool = True
     """False if it may run, so that it must be harmless and does not count as a check."""
+    env: tuple[tuple[str, str], ...] = ()
+    """The variables that the runner exports to it."""
 
 
 class Recipes:
@@ -51,6 +54,13 @@ class Recipes:
         self._variables = {"MAKE": "make", "CC": "cc", "CXX": "c++", "RM": "rm -f", "AR": "ar", "CURDIR": "."}
         self.targets: dict[str, tuple[list[str], list[str]]] = {}
         """Each target's prerequisites and lines."""
+        self._exported: set[str] = set()
+        self._defaults: set[str] = set()
+        """The variables that give way to the environment."""
+        self._own: dict[str, list[tuple[str, str, str]]] = {}
+        """Each target's own assignments, as name, operator and value."""
+        self._places: dict[str, str] = {}
+        self._given: dict[str, str] = {}
         names = [file] if file else [name for name in FILES[program] if name in folder.files][:1]
         for name in names:
             text = folder.text(name).replace("\\\n", " ")
@@ -62,26 +72,49 @@ class Recipes:
 
     def _read(self, text: str) -> None:
         current: list[str] = []
+        place = ""
         for line in text.split("\n"):
             if current and line.startswith("\t" if self._program == "make" else ("\t", " ")):
                 for name in current:
                     self.targets[name][1].append(line.strip())
-            elif found := re.match(r"\s*(?:export )?([\w.-]+) *([:?+!]*)= *(.*?) *(#.*)?$", line):
+            elif found := re.match(r"""(\[|set )working-directory\W+?["'](.+)["']""", line):
+                if found[1] == "[":
+                    place = found[2]
+                else:
+                    self._places[""] = found[2]
+            elif found := re.match(r"\s*export +([\w ]+)$", line):
+                self._exported.update(found[1].split())
+            elif found := re.match(rf"\s*(?:export +)?{_ASSIGNMENT}", line):
                 value = found[3].strip("\"'") if self._program == "just" else found[3]
+                if line.split()[0] == "export":
+                    self._exported.add(found[1])
+                if found[2] == "?" and found[1] not in self._variables:
+                    self._defaults.add(found[1])
                 if found[2] == "+":
                     self._variables[found[1]] = f"{self._variables.get(found[1], '')} {value}"
                 else:  # The first wins: a later one is conditional.
                     self._variables.setdefault(found[1], value)
+            elif found := re.match(rf"([^\s:#=][^:#=]*): *(export +)?{_ASSIGNMENT}", line):
+                self._exported.update([found[3]] if found[2] else [])
+                for name in self._filled(found[1]).split():
+                    self._own.setdefault(name, []).append((found[3], found[4], found[5]))
             elif found := re.match(r"@?([^\s:#][^:#]*)::?([^#;=]*)(?:;(.*)|#.*)?$", line):
                 current = self._filled(found[1]).split()[: None if self._program == "make" else 1]
                 for name in current:
                     needs, lines = self.targets.setdefault(name, ([], []))
                     needs += found[2].split()
                     lines += filter(None, [found[3]])
+                    if self._program == "just":
+                        self._places |= {name: place} if place else {}
+                        place = ""
+                        for mark, parameter, value in re.findall(r"""(\$?)(\w+)=["'](.*?)["']""", found[1]):
+                            self._exported.update([parameter] if mark else [])
+                            self._own.setdefault(name, []).append((parameter, "", value))
 
-    def parts(self, goals: list[str]) -> list[Part] | None:
+    def parts(self, goals: list[str], env: dict[str, str]) -> list[Part] | None:
         """List the lines of these goals, prerequisites first. None if a goal is not defined."""
-        self._variables |= dict(goal.split("=", 1) for goal in goals if "=" in goal)
+        self._given = dict(goal.split("=", 1) for goal in goals if "=" in goal)
+        self._variables |= {name: env[name] for name in self._defaults if name in env} | self._given
         first = [name for name in self.targets if not re.search(r"^\.|%", name)][:1]
         default = self._variables.get(".DEFAULT_GOAL", "").split() or first
         goals = [goal for goal in goals if "=" not in goal] or default
@@ -98,12 +131,21 @@ class Recipes:
             one for one in self.targets if "%" in one and fnmatch.fnmatch(name, one.replace("%", "*"))
         )
         needs, lines = self.targets.get(name) or self.targets.get(next(patterns, ""), ([], []))
+        outer, self._variables = self._variables, dict(self._variables)
+        for variable, operator, value in self._own.get(name, ()):
+            earlier = self._variables.get(variable, "")
+            if variable not in self._given and not (operator == "?" and earlier):
+                self._variables[variable] = f"{earlier} {value}".strip() if operator == "+" else value
         for need in self._filled(" ".join(needs)).split():
             yield from self._parts(need, seen)
+        exported = sorted(self._exported & self._variables.keys())
+        env = tuple((one, self._filled(self._variables[one])) for one in exported)
+        place = posixpath.join(self._places.get("", "."), self._places.get(name, "."))
         for line in lines:
             marks, script = re.findall(r"([@+-]*)(.*)", self._filled(line).replace("$@", name).strip())[0]
             script = re.sub(r"\$[<^*]", UNKNOWN, script).replace("$$", "$")
-            yield Part(name, f"{script} || true" if "-" in marks else script)
+            yield Part(name, f"{script} || true" if "-" in marks else script, place, env=env)
+        self._variables = outer
 
     def _filled(self, text: str) -> str:
         plain = (
@@ -171,7 +213,8 @@ def tox(folder: Folder, names: list[str], posargs: str) -> list[Part] | None:
         needs += [f"--group={group}" for group in lines.get("dependencygroups", ())]
         variables = (re.fullmatch(r"(\w+) *= *([\w./:,-]+)", line) for line in lines.get("setenv", ()))
         exports = "".join(f"export {found[1]}={found[2]}\n" for found in variables if found)
-        commands = [f"{one[1:]} || true" if one[0] == "-" else one for one in lines.get("commands", ())]
+        given = (one for key in ("commandspre", "commands", "commandspost") for one in lines.get(key, ()))
+        commands = [f"{one[1:]} || true" if one[0] == "-" else one for one in given]
         script = "\n".join([shlex.join(["pip", "install", *needs]), exports, *commands])
         place = next(iter(lines.get("changedir", ())), ".")
         parts.append(Part(name if name in environments else "test", script, place))
@@ -232,11 +275,25 @@ def _nox_lines(body: list[ast.stmt], constants: dict[str, list[str]]) -> Iterato
                 )
             case ast.With(body=inner) | ast.Try(body=inner):
                 yield from _nox_lines(inner, constants)
-            case ast.Expr(value=ast.Call(func=ast.Attribute(attr=method), args=args)):
+            case ast.Assign(targets=[ast.Subscript(value=ast.Attribute(attr="env"), slice=key)], value=value):
+                yield from (f"export {one}" for one in _nox_variables(ast.Dict([key], [value]), constants))
+            case ast.Expr(value=ast.Call(func=ast.Attribute(attr=method), args=args, keywords=keywords)):
                 words = [word for arg in args for word in _words(arg, constants)]
                 text = " ".join(word if word == UNKNOWN else shlex.quote(word) for word in words)
-                if start := {"install": "pip install ", "chdir": "cd ", "run": " "}.get(method.split("_")[0]):
+                envs = (_nox_variables(one.value, constants) for one in keywords if one.arg == "env")
+                run = " ".join(next(envs, [])) + " "
+                starts = {"install": "pip install ", "chdir": "cd ", "run": run}
+                if method == "notify":
+                    yield f"(cd {ROOT} && nox -s {text})"
+                elif start := starts.get(method.split("_")[0]):
                     yield start + text
+
+
+def _nox_variables(node: ast.expr, constants: dict[str, list[str]]) -> list[str]:
+    """List the entries of a dictionary as shell assignments."""
+    pairs = zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ()
+    texts = (["".join(_words(one, constants)) for one in (key, value)] for key, value in pairs if key)
+    return [f"{name}={shlex.quote(value)}" for name, value in texts if name.isidentifier()]
 
 
 def _words(node: ast.expr, constants: dict[str, list[str]]) -> list[str]:

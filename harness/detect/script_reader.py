@@ -142,7 +142,10 @@ class Reader:
             if found := _ASSIGNMENT.fullmatch(unquoted(words[1])):
                 scope.for_later_steps[found[1]] = found[2]
             return []
-        return self._command(words, replace(scope, env=scope.env | own))
+        calls = self._command(words, replace(scope, env=scope.env | own))
+        if words[0] in ("source", ".") and calls:
+            scope.env.update(calls[-1].exports)
+        return calls
 
     def _command(self, words: list[str], scope: Scope) -> list[Call]:
         words = [re.sub(r"^\S*(venv|env|node_modules)/\.?bin/", "", words[0]), *words[1:]]
@@ -267,7 +270,9 @@ class Reader:
                 inherited = None if re.match(rf"({tools.SERVES})\b", part.name) else inner.purpose
                 purpose = tools.kind_of_name(part.name) or inherited
                 own = replace(inner.copy(), folder=part.folder, purpose=purpose, stack=(*scope.stack, key))
+                own.env.update(part.env)
                 call.parts += _of_part(self.read(part.script, own), part, purpose, whole=call.whole)
+                call.exports = own.env
         call.parts = call.parts or [Call(["true"], scope.folder)]
         if (
             call.args[0] in runners.FILES
@@ -367,7 +372,7 @@ class Reader:
         )
         if is_generated and program == "make" and set(targets) <= {"all", "test", "check"}:
             return []  # CMake writes this Makefile.
-        return runners.Recipes(folder, program, next(iter(files), None)).parts(goals)
+        return runners.Recipes(folder, program, next(iter(files), None)).parts(goals, inner.env)
 
 
 def _of_part(calls: list[Call], part: Part, purpose: Kind | None, *, whole: bool) -> list[Call]:
@@ -389,7 +394,8 @@ def _of_part(calls: list[Call], part: Part, purpose: Kind | None, *, whole: bool
 
 def _substituted(text: str, scope: Scope) -> str:
     """Fill in the variables whose values are known and mean nothing to a shell."""
-    known = {"GITHUB_WORKSPACE": ROOT, "CI_PROJECT_DIR": ROOT} | scope.env | scope.variables
+    known = {"GITHUB_WORKSPACE": ROOT, "CI_PROJECT_DIR": ROOT} | ({"CI": "true"} if scope.in_ci else {})
+    known |= scope.env | scope.variables
 
     def value(found: re.Match[str]) -> str:
         name = found[1] or found[2]

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -462,3 +463,57 @@ def test_a_script_that_saves_failures_runs_whole_and_a_loop_by_itself_is_named(p
 def test_the_same_tests_under_other_variables_are_another_check(project, installed):
     project.commit(workflow("STORE=file go test", "STORE=memory go test", "STORE=file go test"))
     assert drafted(project).checks == ["STORE=file go test", "STORE=memory go test"]
+
+
+def checks_of(project, files):
+    project.commit(files)
+    return draft_settings(Repository.find(project.path)).gates.checks
+
+
+def test_a_comparison_with_the_commit_is_one_check_with_the_commands_that_write(project, installed):
+    installed("npm", "git")
+    compare = "git diff --exit-code"
+    scripts = {"package.json": package(scripts={"build": "vite build", "test": "vitest run"})}
+    steps = workflow("npm test", "npm run build", compare, "prettier --write .", "git diff --quiet")
+    assert checks_of(project, scripts | steps) == ["CI=true npm test", f"npm run build && {compare}"]
+    assert left_out(project)["git diff --quiet"] == "no step that is kept changes files before it"
+
+
+NOX = "@nox.session\ndef a(s):\n s.env['A'] = '1'\n s.run('pytest', env={'B': '2'})\n s.notify('b')\n"
+
+
+@pytest.mark.parametrize(
+    ("step", "files", "expected"),
+    [
+        (
+            "make all other",
+            {
+                "Makefile": "export A ?= 1\nB = 0\nexport B\nIN = unit\nall: B = 2\nall: IN = tests\n"
+                "all: test\ntest:\n\tpytest $(IN)\nother:\n\tmypy $(IN)\n"
+            },
+            ["A=1 B=2 pytest tests", "A=1 B=0 mypy unit"],
+        ),
+        (
+            "just all",
+            {"justfile": 'export A := "1"\n[working-directory: "tests"]\nall $B="2":\n  pytest\n'},
+            ["cd ./tests && A=1 B=2 pytest"],
+        ),
+        (
+            "nox -s a",
+            {"noxfile.py": NOX + "@nox.session\ndef b(s):\n s.run('mypy')\n"},
+            ["A=1 B=2 pytest", "A=1 mypy"],
+        ),
+        (
+            "tox -e py",
+            {"tox.ini": "[testenv]\ncommands_pre = mypy\ncommands = pytest\ncommands_post = flake8\n"},
+            ["mypy", "pytest", "flake8 --extend-exclude=.venv"],
+        ),
+        (". ci/env.sh\npytest", {"ci/env.sh": "export A=1\n"}, ["A=1 pytest"]),
+        ('[ -z "$CI" ] || pytest', {}, ['[ -z "true" ] || pytest']),
+    ],
+)
+def test_a_command_taken_out_of_a_runner_keeps_its_variables_and_neighbours(project, step, files, expected):
+    checks = checks_of(
+        project, {"requirements.txt": "pytest", "tests/test_a.py": ""} | files | workflow(step)
+    )
+    assert [re.sub(r"(export )?PATH=\S+ (&& )?|\S*\.venv/bin/", "", one) for one in checks] == expected
