@@ -16,6 +16,7 @@ from harness.core.errors import GitError
 from harness.core.paths import folders_of
 from harness.core.threads import in_thread, uncancellable
 from harness.locks.write_lock import holding
+from harness.process.caches import cache_folders
 from harness.process.machine import check_machine
 from harness.repo.snapshot import nul_ended, stamp
 from harness.worktrees import idle
@@ -34,6 +35,20 @@ _RUNTIMES = ("node", "python3", "ruby", "php")
 _OUTPUT = re.compile(r"""(>+|\btee\s(\s*-\S+)*|--log(-?file)?[= ])\s*("[^"]*"|'[^']*'|[^\s;&|])+""")
 LAST_RAN_UNLANDED = "the last install was for a change that had not landed, and could not fill your caches"
 REPLACED = "a later install may have replaced what this one left in your caches"
+_MOST_FOLDERS = 64
+
+
+def _cached_folders() -> list[str]:
+    """List the tools' folders in the user's caches, and those in them, such as each browser of Playwright."""
+
+    def inside(folder: str) -> list[str]:
+        with suppress(OSError), os.scandir(folder) as entries:
+            lasting = (one for one in entries if not re.search(r"^\.|te?mp|lock", one.name))
+            return [one.path for one in lasting if one.is_dir()]
+        return []
+
+    tools = [path for cache in cache_folders(os.environ) for path in inside(str(cache))]
+    return tools + [path for found in map(inside, tools) if len(found) <= _MOST_FOLDERS for path in found]
 
 
 class Installer:
@@ -78,7 +93,14 @@ class Installer:
         self.used.add(name)
         self.store.mark_used(name)
 
-    def is_replaced(self, name: str, commit: str) -> bool:
+    def why_outdated(self, name: str, commit: str) -> str:
+        """Say what has happened outside the worktrees that spoils an install. Empty if nothing has."""
+        lost = next(
+            (one.lost() for one in self.store.installs(name.partition("-")[0]) if one.name == name), ""
+        )
+        return lost or (REPLACED if self._is_replaced(name, commit) else "")
+
+    def _is_replaced(self, name: str, commit: str) -> bool:
         """Return whether a commit goes back to an install, past a later one that filled the caches."""
         filled = {one.name: one for one in self.store.installs() if not one.private_caches}
         later = (one for one in filled.values() if name in filled and one.ended > filled[name].ended)
@@ -176,12 +198,12 @@ class Installer:
         return [one for one in self.store.installs(key) if one.sources.among(tracked) == one.state]
 
     def _find(self, key: str, tracked: Inputs, commit: str) -> Install | None:
-        usable = (one for one in self._fitting(key, tracked) if not self.is_replaced(one.name, commit))
+        usable = (one for one in self._fitting(key, tracked) if not self.why_outdated(one.name, commit))
         return min(usable, key=lambda one: one.private_caches, default=None)
 
     def _why_again(self, key: str, inputs: Inputs, tracked: Inputs) -> str:
-        if self._fitting(key, tracked):
-            return REPLACED
+        if fitting := self._fitting(key, tracked):
+            return fitting[0].lost() or REPLACED
         if similar := next(self.store.installs(key), None):
             changed = what_changed(similar.state, similar.sources.among(tracked))
             return f"{changed}, and it reads the project's own files"
@@ -205,6 +227,7 @@ class Installer:
             state = sources.among(tracked)
             install = Install(self.store.new_name(key), inputs, sources, state, record.name, made, removed)
             install.private_caches, install.commit, install.ended = not landed, commit, time.time()
+            install.relies_on = await in_thread(_cached_folders)
             await in_thread(self.store.add, install, files)
             return install
         finally:

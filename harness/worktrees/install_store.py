@@ -59,6 +59,13 @@ class Install:
     commit: str = ""
     ended: float = 0
     """The time at which it ended."""
+    relies_on: list[str] = field(default_factory=list)
+    """The outside paths that it may need: the folders in the user's caches, and what its symlinks name."""
+
+    def lost(self) -> str:
+        """Say which of the outside paths that it may need is gone. Empty if none is."""
+        gone = next((path for path in self.relies_on if not os.path.exists(path)), None)
+        return f"{gone} was removed" if gone else ""
 
 
 class InstallStore:
@@ -207,13 +214,15 @@ def _measure(folder: Path) -> tuple[str, int]:
 
 
 def _find_origin(install: Install, folder: Path) -> None:
-    """Note the files that name the tree in which the install ran."""
+    """Note the files that name the tree in which the install ran, and the symlinks that lead outside."""
     origin = install.origin.encode()
     for entry in _entries(str(folder)):
         path = entry.path[len(str(folder)) + 1 :]
         if entry.is_symlink():
-            if install.origin in os.readlink(entry):
+            if install.origin in (target := os.readlink(entry)):
                 install.to_rewrite.append(path)
+            elif path.startswith("files/") and os.path.isabs(target) and os.path.exists(target):
+                install.relies_on.append(target)
         elif entry.stat().st_size >= len(origin):
             with open(entry, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
                 if content.find(origin) < 0:

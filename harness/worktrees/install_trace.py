@@ -27,7 +27,7 @@ _DEPENDENCIES = re.compile(
     r"(.*/)?(node_modules|\.?venv|vendor|\.yarn|\.husky|[^/]+\.egg-info|__pycache__)/.*"
 )
 _SCRIPT = re.compile(r"(.*/)?(Makefile|justfile|.*\.(sh|bash|py|rb|[cm]?[jt]s))")
-_PATH = r"(?<![\w.-])[\w.-]+(?:/[\w.-]+)*\.\w+"
+_PATH = r"(?<![\w.-])[\w.-]+(?:/[\w.-]+)*"
 _SMALL_FILE = 1_000_000
 
 
@@ -57,7 +57,7 @@ class Trace:
         used = sorted(path for path in read | changed if path not in inputs and path in self._before)
         found = {*used, *self._known_by_name(made, listed, inputs)}
         names = {pattern for path in found if (pattern := _siblings(path, listed))}
-        names |= set(map(re.escape, self._looked_for(read, inputs)))
+        names |= self._looked_for(read, inputs)
         return made, removed, Sources(used, sorted(names))
 
     def _known_by_name(self, made: list[str], listed: set[str], inputs: Container[str]) -> list[str]:
@@ -72,11 +72,11 @@ class Trace:
         return [path for path in files if not words.isdisjoint(re.findall(r"[\w-]+", Path(path).name)[:1])]
 
     def _looked_for(self, read: set[str], inputs: Container[str]) -> set[str]:
-        """Return the paths that the install's scripts name. Asking whether a file exists leaves no trace."""
+        """Return patterns for the paths that the install's scripts name. Looking for one leaves no trace."""
         texts = ((path, self._text(path)) for path in read if path in inputs)
         scripts = (text for path, text in texts if text.startswith("#!") or _SCRIPT.fullmatch(path))
-        named = {path for text in scripts for path in re.findall(_PATH, text)}
-        return {posixpath.normpath(path) for path in named}
+        named = {posixpath.normpath(path) for text in scripts for path in re.findall(_PATH, text)}
+        return {f"{re.escape(path)}(?:/.*)?" for path in named - self._folders}
 
     def _text(self, path: str) -> str:
         """Return the text of a small regular file, and nothing for any other."""

@@ -7,7 +7,7 @@ from harness.core.wording import format_names
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.idle import cache_layer, drop_cache_layer
-from harness.worktrees.install import LAST_RAN_UNLANDED, REPLACED, Installer
+from harness.worktrees.install import LAST_RAN_UNLANDED, Installer
 from harness.worktrees.python_path import installed_as_copy
 from harness.worktrees.records import digest
 from harness.worktrees.setup_commands import SetupCommands
@@ -118,8 +118,9 @@ class Setup:
             return "it last ran with a writer's changes in the worktree"
         if self._state.private_caches and self.config.may_fill_caches(self.files.record.base):
             return LAST_RAN_UNLANDED
-        if self._state.install and self._installer.is_replaced(self._state.install, self.files.record.base):
-            return REPLACED
+        name, base = self._state.install, self.files.record.base
+        if name and (outdated := self._installer.why_outdated(name, base)):
+            return outdated
         if installed_as_copy(made):
             return "it installs a copy of the project, which `pip install -e` would not"
         return ""

@@ -310,3 +310,27 @@ async def test_going_back_to_an_earlier_lock_file_installs_again_since_the_cache
         project.commit({"uv.lock": "v1"})
         async with pool.throwaway(project.head), pool.throwaway(project.head):
             assert log() == ["v1", "v2", "v1"] and "a later install" in said[-1]
+
+
+async def test_a_new_file_or_folder_that_the_script_looks_for_installs_again(project):
+    looks = "mkdir deps; if [ -f .flag ]; then touch deps/flag; fi; if [ -d extra ]; then touch deps/more; fi"
+    project.commit({"install.sh": looks})
+    assert not await use(project, install=["sh install.sh"])
+    project.commit({".flag": ""})
+    assert list(await use(project, install=["sh install.sh"])) == ["deps/flag"]
+    project.commit({"extra/a": ""})
+    assert "deps/more" in await use(project, install=["sh install.sh"])
+
+
+async def test_an_install_runs_again_once_its_cache_or_interpreter_is_removed(project, log, tmp_path):
+    said, cached, python = [], Path.home() / ".cache/tool/v1", tmp_path / "python"
+    cached.mkdir(parents=True)
+    python.touch()
+    install = [INSTALL, 'ln -s "$(cat interpreter)" deps/python']
+    project.commit({"interpreter": str(python)})
+    for remove in (lambda: None, cached.rmdir, python.unlink, lambda: None):
+        remove()
+        async with pool_for(project, said, install=install) as pool, pool.throwaway(project.head):
+            pass
+    assert said == [f"`install` runs again, because {path} was removed." for path in (cached, python)]
+    assert len(log()) == 3
