@@ -164,7 +164,7 @@ def left_to_land(repo: Repository, tip: str, entry: QueueEntry, bases: list[str]
     """Return an entry with the base that its change counts from, or None if the target has it already.
 
     `bases` are its merge bases with the tip. Commits in the target's history count only while their change
-    is there too. `landed.base_of` has already left out what people copied to the target by hand.
+    is there too. `base_of` has already left out what people copied to the target by hand.
     """
     shared = entry.base if entry.base in bases else next(iter(bases), None)
     if entry.pinned or not (shared and repo.contains(shared, entry.base)):

@@ -18,7 +18,8 @@ from harness.journal import tasks
 from harness.journal.store import Journal
 from harness.journal.task_parts import MadeFrom
 from harness.journal.task_state import PULL_PREFIX, TaskState
-from harness.landing.landed import Work, holds_whole, is_rewrite_of
+from harness.landing.landed import Work, holds_whole
+from harness.landing.own_change import is_rewrite_of
 from harness.parent.worktree_source import Work as WorktreeWork
 from harness.parent.worktree_source import (
     is_behind_its_branch,

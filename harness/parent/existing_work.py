@@ -14,7 +14,8 @@ from harness.journal.landings import History, landing_history
 from harness.journal.store import Journal
 from harness.journal.task_state import TaskState, review_name
 from harness.landing import gate
-from harness.landing.landed import Base, Branch, Work, base_of, dropped_by_rewrite, holds_whole
+from harness.landing.landed import Work, holds_whole
+from harness.landing.own_change import Base, Branch, base_of, dropped_by_rewrite
 from harness.parent.branches import RefResolver, ResolvedRef
 from harness.parent.request import OpenProject, RunRequest, SettingFlags, find_target, new_request
 from harness.parent.review_bases import compare
