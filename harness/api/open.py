@@ -23,6 +23,7 @@ from harness.locks.write_lock import holding, lock_name
 from harness.parent.checkouts import open_worktree
 from harness.parent.context import conversations_of
 from harness.parent.request import for_person
+from harness.parent.worktree_source import moved_since_read
 from harness.process.environment import child_environment
 from harness.repo.repository import Repository
 from harness.worktrees.config import WorktreeConfig
@@ -92,9 +93,11 @@ async def _hand_over(project: Project, recorder: Recorder, task: TaskState) -> P
         if not task.change.base:
             tip = await in_thread(project.repo.tip, recorder.state.onto or "")
             recorder.emit(events.BaseChanged(base=tip).of(task.name))
-        if (
-            branch := task.person.branch
-        ) and not task.checkout.on_own_branch:  # The person has deleted its folder.
+        branch, copy = task.person.branch, task.checkout.on_own_branch and task.checkout.branch
+        # The person has deleted its folder. The copy lacks what they have committed since it was made.
+        if branch and (not copy or await in_thread(moved_since_read, project.repo, task)):
+            if copy:
+                project.say(f"Earlier work on this task is on a copy. To have it here, run: git merge {copy}")
             worktree = await pool.open(task.change.commit or task.change.base, branch=branch)
             recorder.emit(events.WorktreeOpened(path=str(worktree.path), branch=branch).of(task.name))
         else:

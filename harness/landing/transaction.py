@@ -12,7 +12,7 @@ from harness.core.threads import in_thread, uncancellable
 from harness.journal.landings import landing_end, unfinished_landings
 from harness.journal.recorder import Recorder
 from harness.locks.write_lock import holding
-from harness.repo.fast_forward import TargetMoved, follow_push, move_branch, roll_back
+from harness.repo.fast_forward import InTheWay, TargetMoved, follow_push, move_branch, roll_back
 from harness.repo.orphans import await_orphans
 from harness.repo.repository import Repository
 from harness.repo.upstream import Upstream
@@ -106,9 +106,10 @@ def _follow(upstream: Upstream, permit: Permit) -> str | None:
         follow_push(repo, permit)
     except HarnessError as error:
         cause = error.message.rstrip(".")
-        return (
-            f"The work is on {upstream.name}, but {branch} could not follow: {cause}. Run `git pull` there."
-        )
+        # `git pull` overwrites an ignored file without a word.
+        step = f"{error.hint}, then run" if isinstance(error, InTheWay) else "Run"
+        behind = f"The work is on {upstream.name}, but {branch} could not follow"
+        return f"{behind}: {cause}. {step} `git pull` there."
     return None
 
 

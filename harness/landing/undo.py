@@ -172,7 +172,7 @@ def _plan(
     if state.policy.delivery.push and not repo.contains(old, parts[-1].after):
         raise NotUndone(
             f"Nothing was undone: {onto} does not have the commits that were pushed.",
-            f"Run `git pull` there, then: {again}",
+            f"Move away any ignored file of yours that they add, run `git pull` there, then: {again}",
         )
     why, new = _why_revert(repo, parts, onto, old), parts[0].before
     if why:

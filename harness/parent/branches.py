@@ -24,6 +24,7 @@ from harness.parent.worktree_source import Work as WorktreeWork
 from harness.parent.worktree_source import (
     is_behind_its_branch,
     left_behind,
+    moved_since_read,
     not_whole,
     switched_away,
     taken_back,
@@ -118,14 +119,13 @@ class RefResolver:
             return self._beside_copy(self._after_rewrite(ref))
         if worktree := PersonalWorktree.find(self.repo, task.person.worktree, seen_at):
             return self._of_person(task, worktree)
-        tip = self._branches.get(task.person.branch or "")
-        if (
-            tip
-            and task.person.reading
-            and task.person.reading.branch == task.person.branch
-            and tip != task.person.reading.head
-        ):
-            return ResolvedRef(task.id, tip, task.person.branch, task, as_task=True)  # Its folder is gone.
+        if tip := moved_since_read(self.repo, task):  # Its folder is gone.
+            ref = ResolvedRef(task.id, tip, task.person.branch, task, as_task=True)
+            made = task.person.made
+            if not made or made.landed_as:
+                return ref
+            now = Reading(head=tip, tree=self.repo.tree(tip), branch=ref.branch)
+            return self._with_work(ref, now, work_of(self.repo, self.repo.root, now, made))
         return self._of_pool(task)
 
     def _beside_copy(self, ref: ResolvedRef) -> ResolvedRef:

@@ -85,6 +85,15 @@ def _history_is_enough(repo: Repository, now: Reading, made: MadeFrom) -> bool:
     return edited.keys().isdisjoint(changes(repo.git, then.head, now.tree))
 
 
+def moved_since_read(repo: Repository, task: TaskState) -> str | None:
+    """Return the tip of a person's branch, if they have moved it since their worktree was last read."""
+    branch, reading = task.person.branch, task.person.reading
+    if not (branch and reading and reading.branch == branch):
+        return None
+    tip = repo.find_branch(branch)
+    return None if tip == reading.head else tip
+
+
 def taken_back(repo: Repository, task: TaskState | None, work: Work) -> list[str]:
     """Return the paths that the work puts back as they were before the task's last landing."""
     if not (

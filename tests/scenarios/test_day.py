@@ -292,6 +292,7 @@ def test_a_local_branch_that_cannot_follow_is_left_as_it_is(project, crew, colle
     project.write({"a.txt": "mine\n"})
     report = crew.run("x", push=True).report
     assert report.ok and any("could not follow" in warning for warning in report.warnings)
+    assert any("move them away, then run `git pull`" in warning for warning in report.warnings)
     assert on_remote(project) != project.head and project.read("a.txt") == "mine\n"
     assert "git pull" in project.harness("undo", status=1).stderr
 

@@ -1,5 +1,6 @@
 """A worktree from `open` is its person's: it is read, and never changed or removed with anything in it."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -381,3 +382,19 @@ def test_commits_made_in_the_worktree_land_from_a_new_branch(project, crew):
     mine.shell("git switch -q -; git switch -q -")
     project.harness("merge", "t")
     assert project.git("ls-files", "mine") == "mine"
+
+
+@pytest.mark.parametrize("reopen", [False, True])
+def test_deleting_the_folder_loses_neither_a_later_commit_nor_a_writers_work(project, crew, reopen):
+    crew.hire()
+    mine = opened(project)
+    mine.commit({"first": ""})
+    project.harness("send", "t", "more")
+    mine.commit({"later": ""})
+    shutil.rmtree(mine.path)
+    if reopen:
+        done = project.harness("open", "t")
+        again = Project(Path(done.stdout.strip()))
+        again.git("merge", "--no-edit", done.stderr.partition("git merge ")[2].split()[0])
+    project.harness("merge", "t")
+    assert project.git("ls-files", "first", "later", "t.txt").split() == ["first", "later", "t.txt"]
