@@ -72,11 +72,13 @@ async def _run(worktree: Worktree, hooks: list[Hook], push: Push, lent: list[Pat
         await in_thread(keep_from_checkouts, spec.sandbox, config)
         spec.sandbox.protected += _hooks_in_checkout(spec.sandbox, push.repo, hooks)
     timeout = config.settings.check_timeout
-    for url in await in_thread(push.urls):
+    urls = [without_password(url) for url in await in_thread(push.urls)]
+    for url in urls:
         for hook in hooks:
             line = await in_thread(_put_on_branch, worktree.files, push)
+            await in_thread(worktree.files.private.show_push_urls, push.remote, urls)
             await in_thread(_ignore, worktree.files, lent)
-            words = hook.words(push.remote, without_password(url))
+            words = hook.words(push.remote, url)
             done = await execute(
                 ["/bin/sh", "-c", 'exec "$@" <"$0"', str(line), *words], spec, timeout=timeout
             )

@@ -16,7 +16,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -76,6 +76,10 @@ class PrivateGit:
         self._given_refs = self.folder / "refs"
         self.from_setup = self.folder / "setup"
         self._objects = {"GIT_OBJECT_DIRECTORY": str(self.common / "objects")}
+
+    def show_push_urls(self, remote: str, urls: list[str]) -> None:
+        """Let a pre-push hook ask git where a remote's pushes go, until the next `configure`."""
+        self._files.write(self.common / "config", self._config(self.setup_config(), {remote: urls}))
 
     def configure(self) -> None:
         """Copy in the user's config and hooks and setup's additions, discarding any changes by a writer."""
@@ -303,7 +307,7 @@ class PrivateGit:
         """Point the alternates file at the real object store, which may have moved."""
         self._files.write(self.common / "objects/info/alternates", str(self._repo.common / "objects"))
 
-    def _config(self, added: list[tuple[str, str]]) -> str:
+    def _config(self, added: list[tuple[str, str]], push_urls: Mapping[str, list[str]] = {}) -> str:
         """Return a copy of the user's config that has no passwords, and neither signs nor pushes.
 
         It is not an include, because `git config --local` follows none.
@@ -322,8 +326,12 @@ class PrivateGit:
         settings += [(key, "false") for key in SIGNING if key in self._repo.config]
         # The first is for a push to a URL. A rule of the user's would win over it, but not over the others.
         settings.append((f"url.{_NOWHERE}.pushInsteadOf", ""))
-        remotes = (key for key in self._repo.config if key.startswith("remote.") and key.endswith(".url"))
-        settings += [(f"{key.removesuffix('.url')}.pushurl", _NOWHERE) for key in remotes]
+        for key in self._repo.config:
+            if key.startswith("remote.") and key.endswith(".url"):
+                name = key.removeprefix("remote.").removesuffix(".url")
+                settings += [(f"remote.{name}.pushurl", url) for url in push_urls.get(name, [_NOWHERE])]
+        # A push to a URL that is shown fails all the same: for lack of this program, or over HTTP of a login.
+        settings += [(f"remote.{name}.receivepack", _NOWHERE) for name in push_urls]
         return "\n".join([*lines, config_text(settings).removesuffix("\n")])
 
     def _worktree_config(self) -> str:

@@ -139,6 +139,13 @@ def test_a_pre_push_hook_that_finds_the_project_from_its_own_path_judges_the_pus
     assert not having_the_work(origin=origin)
 
 
+def test_the_pre_push_hook_can_ask_git_where_the_push_goes_but_cannot_push(project, origin):
+    asked = 'git push -q --no-verify "$1" HEAD:main; echo "To $(git remote get-url --push "$1")."; exit 1'
+    script(project.path / ".git/hooks/pre-push", asked)
+    assert f"To {origin.path}." in push(project, status=1)
+    assert not having_the_work(origin=origin)
+
+
 def test_the_pre_push_hook_gets_the_branch_the_remote_and_the_commits(project, origin, tmp_path):
     start, seen = project.head, tmp_path / "seen"
     asked = 'echo "$@"; cat; git branch --show-current; git rev-parse HEAD; git status --porcelain'
