@@ -212,11 +212,13 @@ def one_sided(repo: Repository, marked: str, resolved: str, sides: list[str], pa
         picks = [*whole, *(CONFLICT.sub(side, before) for side in (rb"\g<tip>", rb"\g<work>"))]
         if all(hunk["base"] is not None for hunk in CONFLICT.finditer(before)):
             picks.append(CONFLICT.sub(rb"\g<base>", before))
+        # A heading's underline can look like the line between the sides, which are then unknown.
+        dividers = {hunk[0].splitlines().count(b"=======") for hunk in CONFLICT.finditer(before)}
         if (
             not after.split()
             or after.split() in [pick.split() for pick in picks]
             or (
-                CONFLICT.search(before)
+                dividers == {1}
                 and any(lacks_an_edit(whole[side], picks[2 + side], after, before) for side in (0, 1))
             )
         ):
