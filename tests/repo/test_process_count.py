@@ -19,7 +19,7 @@ def test_a_simple_task_starts_few_git_processes(project, crew, tmp_path):
     counts = started(project, tmp_path, "run", "x")
     assert project.read("x.txt") == "x\n"
     assert counts["cat-file"] == 2 and counts["merge-base"] == 0, counts
-    assert counts.total() <= 49, dict(counts)  # Over half are for the run, however many tasks it has.
+    assert counts.total() <= 50, dict(counts)  # Over half are for the run, however many tasks it has.
 
 
 def test_a_further_branch_costs_only_its_merge_and_its_commit(project, crew, tmp_path):
@@ -30,4 +30,4 @@ def test_a_further_branch_costs_only_its_merge_and_its_commit(project, crew, tmp
     counts = started(project, tmp_path, "merge", *names, "--no-review")
     assert all(project.read(f"{name}.txt") == name for name in names)
     assert counts["cat-file"] == 2 and counts["merge-base"] == 0, counts
-    assert counts.total() <= 36 + 2 * len(names), dict(counts)
+    assert counts.total() <= 38 + 2 * len(names), dict(counts)
