@@ -182,6 +182,8 @@ class _Syncer:
                 f"`harness merge --pr {shlex.quote(task.name)}`, or drop it."
             )
             return
+        stacked = pull.base != task.policy.onto and len(await in_thread(requests.of, pull.base)) > 0
+        branch = task.policy.onto if stacked else pull.base
         with self.journal.transaction():
             now = tasks.observe_task(self.journal, task.name)
             if (now.progress.run, now.state, now.change.commit) != (
@@ -195,7 +197,7 @@ class _Syncer:
             recorder = Recorder(self.journal, read_run(self.journal, task.progress.run))
             if kept := await release_worktree(self.pool, recorder, task):
                 self.say(f"The worktree of {task.name} is kept: {kept}")
-        self.tell(f"{task.name} is merged, and your {pull.base} gets it when you pull: {pull.url}")
+        self.tell(f"{task.name} is merged, and your {branch} gets it when you pull: {pull.url}")
 
     async def _follow(self, task: TaskState, requests: PullRequests, pull: PullRequest) -> Pending | None:
         """Find what an open pull request gives its task to do, and take in what others have pushed."""

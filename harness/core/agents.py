@@ -76,6 +76,8 @@ class LaterRound(Model):
     replies: list[FindingReply]
     changes: str | None
     """The diff from that version to this. None where all of the change must be judged again."""
+    unchanged: bool = False
+    """The change is the same as in that version, so nothing in it was fixed."""
     changes_only: bool = False
     """The brief's diff has only `changes`, and the reviewer can fetch the whole diff itself."""
     resolution: bool = False

@@ -185,6 +185,8 @@ def unmet(repo: Repository, tip: str, work: Work, below: Sequence[Work]) -> list
         built_on = next((one for one in versions if is_built_on(repo, tip, work.base, one)), None)
         # A base that the target has been rebased away from has the task by its content alone.
         built_on = built_on or next((one for one in versions if _has_lines_of(repo, work.base, one)), None)
+        # A base from after a revert has no version, and the change was built on the one that was reverted.
+        built_on = built_on or next((one for one in versions if _once_had(repo, tip, work.base, one)), None)
         if not (built_on and holds(repo, tip, built_on)):
             found.append(Unmet(lower.name, outdated=holds(repo, tip, versions[0])))
     return found
@@ -192,6 +194,11 @@ def unmet(repo: Repository, tip: str, work: Work, below: Sequence[Work]) -> list
 
 def _has_lines_of(repo: Repository, commit: str, work: Work) -> bool:
     return holds(repo, commit, replace(work, landings=()))
+
+
+def _once_had(repo: Repository, tip: str, commit: str, work: Work) -> bool:
+    """Whether a commit is part of the target, and a change had arrived there before it."""
+    return repo.contains(tip, commit) and bool(_arrival(repo, commit, work))
 
 
 def missing_paths(repo: Repository, tip: str, base: str, work: str) -> list[str]:

@@ -157,8 +157,11 @@ class Panel:
             return None  # That work has landed in some other way.
         changes = None
         verdict = _latest(spec, verdicts_on(self.journal, last.commit))
-        if verdict and self._same_terms(spec, brief.task, verdict):
+        if verdict:
             changes = await in_thread(changes_since, self.repo, verdict.base, last.commit, brief.base, commit)
+        unchanged = changes == "" or (changes is None and last.commit == commit)
+        if verdict and not self._same_terms(spec, brief.task, verdict):
+            changes = None
         if last.approved and not (changes or last.findings):
             return None  # It is asked for a second opinion.
         own = [finding for finding in last.findings if not finding.old_tests]
@@ -171,6 +174,7 @@ class Panel:
             closed=last.closed,
             replies=past.replies,
             changes=changes,
+            unchanged=unchanged,
             resolution=resolution,
         )
         return without_old_tests(later, raised=brief.question is not None)

@@ -63,7 +63,7 @@ def _implied(finding: Finding, later: LaterRound, result: AgentResult) -> Settle
     lists_all_findings = not (result.settled or later.resolution) and (approves or result.findings)
     if not (lists_all_findings or (approves and finding.severity != "minor")):
         return Settlement(finding=finding.number, outcome="open")
-    was_fixed = later.changes != "" and not finding.reproduced
+    was_fixed = not (later.unchanged or finding.reproduced)
     if later.changes and finding.severity == "minor" and finding.path:  # No writer had to act on it.
         was_fixed = was_fixed and f" b/{finding.path}\n" in later.changes
     outcome = "fixed" if was_fixed else "withdrawn"

@@ -278,8 +278,19 @@ def test_a_task_merged_into_the_one_below_counts_as_merged_once_that_is(project,
     project.harness("sync")
     assert states(project) == {"a": "ready", "b": "ready"}
     hub.merge(1, squash=True)
-    project.harness("sync")
+    assert "/b is merged, and your main gets it" in project.harness("sync").stdout
     assert states(project) == {"a": "merged", "b": "merged"} and len(hub.pulls) == 2
+
+
+@pytest.mark.slow
+def test_a_stack_lands_together_after_its_lower_task_was_merged_and_reverted(project, crew, hub):
+    project.harness("run", "--pr", "--plan", crew.plan(*STACK))
+    hub.merge(1, squash=True)
+    project.shell("git pull -q origin main && git revert --no-edit HEAD && git push -q origin main")
+    project.harness("sync")
+    assert "builds on a, which has not landed" in project.harness("merge", "b", status=1).stdout
+    project.harness("merge", "a", "b")
+    assert (project.read("a.txt"), project.read("b.txt")) == ("a\na\n", "b\nb\n")
 
 
 @pytest.mark.slow

@@ -262,3 +262,12 @@ def test_a_commit_that_main_has_is_reviewed_as_a_range_and_a_landed_branch_gets_
     project.harness("review", "main~2..main~1")
     (seen,) = crew.prompts("main~1", "reviewer")
     assert "+second" in seen and "+first" not in seen and "+third" not in seen
+
+
+def test_a_finding_is_not_called_fixed_when_another_backend_approves_the_same_code(project, crew):
+    approving = {"command": ["echo", '{"status": "ok", "verdict": "approve"}']}
+    crew.hire(reviewer="reject Wrong", backends={"other": approving})
+    project.branch("p", {"p.txt": "one\n"})
+    project.harness("review", "p", status=1)
+    review = project.json("review", "p", "--review-backend", "other")["tasks"][0]["reviews"][-1]
+    assert [one["outcome"] for one in review["closed"]] == ["withdrawn"]
