@@ -1,6 +1,6 @@
 """Bisecting for the earlier landing with which a task's work fails its checks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.core.events import LandingPart
 from harness.core.landing import CheckFailed, QueueEntry
@@ -19,6 +19,8 @@ class TargetCommit:
     commit: str
     task: str | None = None
     """The name of the task that landed there. None for a commit that someone else made."""
+    after_others: bool = False
+    """It also has earlier changes that the work's base lacks, and the failure may need those too."""
 
 
 async def find_clashing_landing(
@@ -61,7 +63,7 @@ async def find_clashing_landing(
         ):  # One failure names nobody. The queue confirmed the last.
             good = failing.pop()
         else:
-            return history[bad]
+            return replace(history[bad], after_others=bad > 1)
 
 
 def _history(base: str, tip: str, between: set[str], landings: list[LandingPart]) -> list[TargetCommit]:

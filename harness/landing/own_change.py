@@ -222,7 +222,10 @@ def _after_landings(
     if not (history or branch.ahead):
         return None
     landings = {one: past for past in reversed(history) for one in (past.part.after, past.part.commit)}
-    for commit in repo.git("rev-list", "--topo-order", f"{shared}..{branch.commit}", "--").split():
+    commits = repo.git("rev-list", "--topo-order", f"{shared}..{branch.commit}", "--").split()
+    if commits[1:]:
+        landings = _before_resolutions(repo, history, branch, shared, set(commits[1:])) | landings
+    for commit in commits:
         past = landings.get(commit)
         if past and not past.revert and landed_as(repo, tip, past.part):
             return Base(commit, pinned=True, left_out=has_none_of(repo, tip, past.part))
@@ -237,6 +240,31 @@ def _after_landings(
         if commit == stacked:
             break
     return None
+
+
+def _before_resolutions(
+    repo: Repository, history: History, branch: Branch, shared: str, commits: set[str]
+) -> dict[str, PastLanding]:
+    """Return those of the commits that landed as other work, once their conflict was resolved on a copy.
+
+    Such a landing names the copy's commit, which a branch on top of the original does not have.
+    """
+    others = [past for past in history if not branch.owns(past.part) and past.part.base != shared]
+    if not others:
+        return {}
+    asked = "".join(f"{past.part.commit}\n" for past in others) + f"^{shared}\n"
+    listed = repo.git("rev-list", "--parents", "--ignore-missing", "--stdin", stdin=asked.encode())
+    parents = {row[0]: row[1:] for row in map(str.split, listed.splitlines())}
+    found = {}
+    for past in reversed(others):
+        commit, updated = past.part.commit, False
+        while (above := parents.get(commit)) and commit != past.part.base:
+            updated = updated or past.part.base in above[1:]
+            commit = above[0]
+            if updated and above[1:] and commit in commits:
+                found[commit] = past
+                break
+    return found
 
 
 def _after_copies(repo: Repository, tip: str, branch: Branch, base: Base, after: str | None) -> Base | None:

@@ -23,7 +23,7 @@ from harness.parent.hunks import Hunks, hunks_of
 from harness.parent.jobs import JobSlot
 from harness.parent.start_point import StartPoint, find_start_point
 from harness.repo.diffs import patch
-from harness.repo.trees import changes, edit_tree, tracked
+from harness.repo.trees import Change, changes, edit_tree, tracked
 from harness.worktrees.worktree import Worktree
 
 
@@ -196,8 +196,23 @@ class TaskWorktree:
 
     async def _checkout_update(self) -> None:
         if tree := self._task.checkout.pending_tree:
-            await (await self.open()).merge_in(self._task.change.base, tree)
+            unmerged = await in_thread(self._conflicts_without_markers, tree)
+            await (await self.open()).merge_in(self._task.change.base, tree, unmerged)
             self._run.record(self._task, events.WorktreeUpdated())
+
+    def _conflicts_without_markers(self, tree: str) -> dict[str, Change]:
+        """Return both sides of each conflict where the tree just has one side's file, such as an image."""
+        git, conflict = self._run.repo.git, self._task.resolution.conflict
+        if not (conflict and conflict.paths and conflict.marked == tree):
+            return {}
+        target, work = conflict.trees
+        sides, merged = changes(git, target, work), changes(git, target, tree)
+        found = {}
+        for path in filter(sides.__contains__, conflict.paths):
+            kept = merged[path].new if path in merged else sides[path].old
+            if kept and kept in sides[path] and all(one.is_file for one in sides[path] if one):
+                found[path] = sides[path]
+        return found
 
     async def before_write(self, path: str, slot: JobSlot) -> str | None:
         """Take the lease for a write that the harness sees, and bring the worktree up to date.

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from harness.process import sandbox
 from harness.repo.git import Git
 from harness.repo.snapshot import Index, StatusEntry, copied_index, stamp
 from harness.repo.submodules import fill_submodules, has_own_objects, submodule_git
-from harness.repo.trees import changes, edit_tree
+from harness.repo.trees import BASE, OURS, THEIRS, Change, changes, edit_tree
 from harness.repo.worktrees import GitDir, erase
 from harness.worktrees.commands_git import CommandsGit
 from harness.worktrees.private_git import PrivateGit
@@ -362,6 +362,22 @@ class WorktreeFiles:
         self.git("update-ref", "HEAD", tip)
         if others:
             self.git_dir.start_merge(others)
+
+    def mark_unmerged(self, sides: Mapping[str, Change]) -> None:
+        """Put conflicts in the index, so that `git status` lists them and `git checkout --ours` works.
+
+        Each path's `old` is the version that is being merged in, and its `new` is the worktree's own.
+        """
+        tip, *others = self.parents()
+        base = self.repo.merge_base(tip, others[-1]) if others else tip
+        since = changes(self.repo.git, base, others[-1]) if base and others else {}
+        lines = ""
+        for path, (theirs, ours) in sides.items():
+            stages = {BASE: since[path].old if path in since else None, OURS: ours, THEIRS: theirs}
+            lines += "".join(f"{one.mode} {one.id} {n}\t{path}\0" for n, one in stages.items() if one)
+        index = self._own_index()
+        index.drop(list(sides))
+        index("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
 
     def _sweep(self, path: str, keep: Sequence[str]) -> None:
         made = path in self.setup_files.made

@@ -1,6 +1,6 @@
 """One worktree while it is in use."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import ParamSpec, TypeVar
 
@@ -9,6 +9,7 @@ from filelock import FileLock
 from harness.core.errors import GitError, HookRejected, MachineError
 from harness.core.process_spec import ProcessSpec
 from harness.core.threads import in_thread
+from harness.repo.trees import Change
 from harness.worktrees.config import WorktreeConfig
 from harness.worktrees.files import WorktreeFiles
 from harness.worktrees.hints import hook_obstacle
@@ -143,9 +144,11 @@ class Worktree:
                 raise MachineError(error.message, obstacle.advice) from error
             raise
 
-    async def merge_in(self, onto: str, tree: str) -> None:
+    async def merge_in(self, onto: str, tree: str, unmerged: Mapping[str, Change] | None = None) -> None:
         """Save unsaved work, then reset the files to `tree`, which is the work merged with `onto`."""
         await self.call(self.files.merge_in, onto, tree)
+        if unmerged:
+            await self.call(self.files.mark_unmerged, unmerged)
         await self.refresh()
 
     async def restore(self, tree: str) -> None:

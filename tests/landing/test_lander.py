@@ -105,6 +105,42 @@ def test_a_branch_that_passes_alone_is_told_which_it_clashes_with(project, crew)
     assert tasks["s"].state == "failed" and "together with 'q'" in tasks["s"].reason
 
 
+@pytest.mark.slow
+def test_a_clash_that_may_need_several_branches_is_not_put_on_one(project, crew):
+    check = "! test -e p.txt -a -e q.txt -a -e s.txt"
+    tasks = merge(crew, *branches(project, "p", "q", "s"), check=check)
+    assert "together with 'q' and what landed before it" in tasks["s"].reason
+
+
+@pytest.mark.slow
+def test_a_branch_on_one_that_was_resolved_and_squashed_brings_only_its_own_change(project, crew):
+    crew.hire("echo both > a.txt")
+    project.branch("lower", {"a.txt": "lower\n", "draft": "1"})
+    project.git("switch", "-qc", "upper", "lower")
+    project.git("rm", "-q", "draft")
+    project.commit({"upper": "1"})
+    project.git("switch", "-q", "main")
+    project.commit({"a.txt": "main\n"})
+    assert merge(crew, "lower", strategy="squash").states == {"lower": "merged"}
+    landed = project.head
+    assert merge(crew, "upper", strategy="squash").states == {"upper": "merged"}
+    assert project.git("diff", "--name-status", "--no-renames", landed).split() == [
+        "D",
+        "draft",
+        "A",
+        "upper",
+    ]
+
+
+def test_a_writer_can_pick_a_side_of_a_binary_conflict_with_git(project, crew):
+    crew.hire("git status -s | grep '^UU logo'; git checkout --ours logo")
+    project.commit({"logo": "\0base"})
+    project.branch("x", {"logo": "\0branch"})
+    project.commit({"logo": "\0main"})
+    assert crew.merge("x").states == {"x": "merged"}
+    assert (project.path / "logo").read_text() == "\0branch"
+
+
 def test_a_later_task_cannot_break_the_check_of_one_that_has_landed(crew):
     crew.hire({"y": "await landed; touch y.txt"}, max_rework=0)
     tasks = crew.run(

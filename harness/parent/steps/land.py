@@ -168,6 +168,8 @@ async def _hand_back_failure(
     partner = None
     if found := await find_clashing_landing(builder, run.checker, run.recorder.journal, entry, failed):
         partner = repr(run.state.label(found.task)) if found.task else f"the commits up to {found.commit[:8]}"
+        if found.task and found.after_others:
+            partner += " and what landed before it,"
     failure = feedback.failed_in_queue(failed, partner, "")
     rework = may_rework(task, failure, rules)
     if not (rework or failed.by_syntax):
