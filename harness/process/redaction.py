@@ -7,6 +7,7 @@ import hashlib
 import html
 import json
 import re
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,6 +21,8 @@ from harness.core.text import encode
 REDACTED = "[redacted]"
 REFERENCE = re.compile(r"\[redacted [0-9a-f]{12}\]")
 """Replaces a secret in a stored setting or command, so that it can be restored when that is read."""
+_SHORTEST_ENCODED = 8
+"""The base64 of a shorter value could occur by chance."""
 
 
 class Secret(NamedTuple):
@@ -47,10 +50,10 @@ class Secrets:
 
     @cached_property
     def spellings(self) -> dict[str, Secret]:
-        """Each secret as it is, and as programs escape it. The longest come first."""
+        """Each secret as it is, and as programs escape or encode it. The longest come first."""
         found: dict[str, Secret] = {}
         for secret in sorted(self._read(), key=lambda one: not one.is_model_key):
-            for text in _escaped(secret.value):
+            for text in (*_escaped(secret.value), *_in_base64(secret.value)):
                 found.setdefault(text, secret)
         return dict(sorted(found.items(), key=lambda item: -len(item[0])))
 
@@ -121,6 +124,15 @@ def _escaped(value: str) -> Iterator[str]:
     yield from (value.replace("'", apostrophe) for apostrophe in ("'\\''", "'\"'\"'"))
     yield html.escape(value, quote=False)
     yield from (html.escape(value).replace("&#x27;", one) for one in ("&#x27;", "&#39;", "&apos;", "'"))
+
+
+def _in_base64(value: str) -> Iterator[str]:
+    """Yield the base64 characters that a value alone decides, for each of its three possible offsets."""
+    data = encode(value)
+    if len(data) < _SHORTEST_ENCODED:
+        return
+    for offset, skipped in enumerate((0, 2, 3)):
+        yield b64encode(bytes(offset) + data).decode()[skipped : (offset + len(data)) * 4 // 3]
 
 
 def _reference(spelling: str) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from harness.process.redaction import Secret, Secrets, known
 from harness.process.secrets import is_example
+from harness.repo.archives import with_unpacked
 from harness.repo.git import Git
 from harness.repo.objects import PIECE, only_commit, read_each
 from harness.repo.refused_secrets import remember
@@ -93,7 +94,8 @@ def tag_holds_secret(git: Git, tag: str) -> bool:
 def _is_leak(git: Git, base: str, place: str, spelling: str, secret: Secret) -> bool:
     if secret.plain_values:  # In an example file they count as placeholders.
         return not is_example(place) and not all(in_base(git, base, one) for one in secret.plain_values)
-    return secret.is_model_key or not in_base(git, base, spelling)
+    forms = {spelling} if "\n" in secret.value else {spelling, secret.value}  # git greps by lines.
+    return secret.is_model_key or not any(in_base(git, base, form) for form in forms)
 
 
 @lru_cache(maxsize=1024)
@@ -146,10 +148,10 @@ def _search(git: Git, secrets: Secrets, objects: set[str]) -> dict[str, set[str]
     overlap = max(map(len, with_wide))
     held: dict[str, set[str]] = {}
 
-    def search(name: str, pieces: Iterable[bytes]) -> bytes:
+    def search(name: str, pieces: Iterator[bytes]) -> bytes:
         """Note the secrets in an object's content, and return the last piece."""
         piece = b""
-        for more in pieces:
+        for more in with_unpacked(pieces):
             piece = piece[-overlap:] + more
             for wanted, text in (with_wide if b"\0" in piece else plain).items():
                 if wanted in piece:

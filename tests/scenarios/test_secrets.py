@@ -2,8 +2,11 @@
 
 # ruff: noqa: F811
 
+import base64
+import gzip
 import hashlib
 import json
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -63,6 +66,20 @@ def test_a_copy_of_an_included_file_is_neither_committed_nor_pushed(project, cre
     assert SECRET not in history(origin) + history(project, "--branches")
     project.harness("merge", "a", "--no-review", "--push", status=1)
     assert SECRET not in history(origin) + history(project, "--branches")
+
+
+def test_a_secret_in_an_archive_or_in_base64_is_refused(project):
+    worktree = Path(project.harness("open", "t").stdout.strip())
+    (worktree / "damaged.gz").write_bytes(gzip.compress(b"harmless")[:12])
+    (worktree / "backup.gz").write_bytes(gzip.compress(DOTENV.encode() * 9))
+    with zipfile.ZipFile(worktree / "deploy.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(".env", DOTENV * 9)
+    (worktree / "secret.yaml").write_bytes(b"auth: " + base64.b64encode(f"user:{SECRET}\n".encode()))
+    said = project.harness("merge", "t", status=1).stdout
+    assert all(f"{name} holds" in said for name in ("backup.gz", "deploy.zip", "secret.yaml"))
+    project.commit({"public.txt": SECRET})
+    project.harness("merge", "t")
+    assert {"damaged.gz", "secret.yaml"} <= set(project.git("ls-files").split())
 
 
 @pytest.mark.parametrize(
