@@ -128,9 +128,14 @@ class Pool:
         result = await self._save_and_recycle(worktree, reuse=True)
         self._spares.given_back()
         # Without a branch, its files are handed on in another way.
-        if result.saved and worktree.branch and await in_thread(self.repo.tree, result.saved) != placed:
+        if result.saved and worktree.branch and not (placed and await self._has_tree(result.saved, placed)):
             self._config.warn(saved_notice(worktree.branch, "uncommitted changes", result.saved))
         return result.kept
+
+    async def _has_tree(self, ref: str, tree: str) -> bool:
+        with suppress(OSError):  # The work is saved, so a full disk must not fail the release now.
+            return await in_thread(self.repo.tree, ref) == tree
+        return False
 
     async def keep(self, worktree: Worktree) -> None:
         """Save a worktree's work, and leave the worktree in place for the user."""
