@@ -20,16 +20,16 @@ async def _never(*_):
     return False
 
 
-async def _pass_untested(self, names):
+async def _pass_untested(self, names, in_line=None):
     self.checks[names] = [CheckResult(command=command, passed=True) for command in self.commands(names)]
     return True
 
 
-async def _obey_the_branch(self, commit, commands, base, turn=None):
+async def _obey_the_branch(self, commit, commands, base, *turn, **options):
     switched_off = read_file(self._repo.git, commit, "harness.toml") == b"checks = []\n"
     if switched_off:
         return [CheckResult(command=command, passed=True) for command in commands]
-    return await _check(self, commit, commands, base, turn)
+    return await _check(self, commit, commands, base, *turn, **options)
 
 
 # For each promise: the kinds of task that put it to the test, and what is replaced by what.
